@@ -10,8 +10,7 @@ const RUN: &str = "small.toml --set embedding.type=word2vec --set train.epochs=1
 
 fn entries(project: &Project) -> BTreeMap<PathBuf, SystemTime> {
     let files = WalkDir::new(project.path("runs/.cache")).min_depth(2).into_iter().flatten();
-    let entries = files.filter(|file| file.path().extension().is_none());
-    entries.map(|file| (file.path().into(), file.metadata().unwrap().modified().unwrap())).collect()
+    files.map(|file| (file.path().into(), file.metadata().unwrap().modified().unwrap())).collect()
 }
 
 #[test]

@@ -86,5 +86,5 @@ fn bad_data_is_refused_before_a_run_begins() {
     project.write("data/test.jsonl", "{\"text\": \"no labels\"}\n");
     project.clinlab("run small.toml").says(2, &["test.jsonl, line 1", "`labels`"]);
     project.clinlab("run small.toml --set data.test=absent.csv").says(2, &["absent.csv"]);
-    assert!(!project.path("runs/small").exists());
+    assert!(!project.path("runs/small/default").exists());
 }

@@ -137,7 +137,7 @@ fn damage_is_placed_and_never_quoted() {
             "run own.toml --set learner.type=logistic --set data.notes.path=bad.{extension}"
         ));
         refused.says(2, &[&format!("bad.{extension}, line "), phrase]);
-        assert!(!refused.stderr.contains("marker") && !project.path("runs/own").exists());
+        assert!(!refused.stderr.contains("marker") && !project.path("runs/own/default").exists());
     }
 }
 

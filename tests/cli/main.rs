@@ -2,7 +2,10 @@
 
 mod audit;
 mod cache;
+#[cfg(unix)]
+mod chaos;
 mod check;
+mod clean;
 mod fetch;
 mod files;
 mod hospital;
@@ -14,4 +17,8 @@ mod registry;
 mod repeatable;
 mod run;
 mod score;
+mod search;
+mod shapes;
+mod stages;
+mod sweeps;
 mod vectors;

@@ -48,11 +48,7 @@ fn trained_vectors_are_repeatable_and_shared_between_seeds() {
     let trained = |flags: &str| vector(&project, &format!("--set embedding.type=word2vec {flags}"), "fever");
     let first = trained("--threads 1");
     assert_eq!(trained("--seed 1"), first);
-    assert_eq!(
-        std::fs::read_dir(project.path("runs/.cache/vectors")).unwrap().count(),
-        2,
-        "an entry and its lock"
-    );
+    assert_eq!(std::fs::read_dir(project.path("runs/.cache/vectors")).unwrap().count(), 1);
     assert_eq!(trained("--threads 2 --runs elsewhere"), first);
     assert_ne!(trained("--set embedding.algorithm=skip-gram"), first);
 }

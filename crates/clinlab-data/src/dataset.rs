@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use clinlab_runs::{Cache, Fingerprint, Leak, Observer, Report, Stage};
-use clinlab_spec::{Error, InputPath, Problem, Resolved, Result, Spec};
+use clinlab_spec::{AtPath, Error, Input, InputPath, Problem, Resolved, Result, Spec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -116,15 +116,19 @@ impl Dataset {
         CodeBook::read(&[files, &self.source.title_files()].concat(), self.source.icd_version())
     }
 
-    /// What the inputs hold now. The error for a missing one says how to get it.
-    pub fn fingerprints(&self, resolved: &Resolved, cache: &Cache) -> Result<BTreeMap<String, Fingerprint>> {
+    /// An error for the first input that is missing, which says how to get it.
+    pub fn find_inputs(&self, resolved: &Resolved) -> Result<()> {
         let is_known = self.card.access.is_some() || !self.card.downloads.is_empty();
-        let is_ours = |name: &str| name.starts_with("data.") || name.starts_with("split.");
-        let missing = resolved.inputs.iter().find(|input| !input.path.exists());
-        Fingerprint::of_all(&resolved.inputs, cache).map_err(|error| match missing {
-            Some(input) if is_known && is_ours(&input.name) => error
-                .help("see `clinlab data fetch` with this spec, or set CLINLAB_DATA to where the data is"),
-            _ => error,
+        let mut given = resolved.inputs.iter().filter(|input| input.made_by.is_none());
+        given.try_for_each(|Input { name, path, .. }| {
+            path.metadata().map(drop).reading(path).map_err(|error| {
+                match is_known && (name.starts_with("data.") || name.starts_with("split.")) {
+                    true => error.help(
+                        "see `clinlab data fetch` with this spec, or set CLINLAB_DATA to where the data is",
+                    ),
+                    false => error,
+                }
+            })
         })
     }
 
@@ -137,7 +141,7 @@ impl Dataset {
         observer: &dyn Observer,
     ) -> Result<Prepared> {
         let check_unchanged = || {
-            let now = Fingerprint::of_all(&resolved.inputs, cache)?;
+            let now = Fingerprint::of_all(&resolved.inputs, |path| cache.digest(path))?;
             inputs.iter().find(|&(name, before)| now.get(name) != Some(before)).map_or(
                 Ok(()),
                 |(_, input)| {

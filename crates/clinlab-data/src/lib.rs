@@ -36,6 +36,7 @@ pub use sources::Source;
 pub use split::{Part, Pool, Splitter, Verdict};
 pub use summary::{Hierarchy, LabelSummary, Lengths, SetSummary, Summary};
 pub use tokenizer::{PADDING, Tokenizer, UNKNOWN, Vocabulary};
+pub use words::stored_tokens;
 
 /// Adds the tables that say what the examples are, with their built-in components.
 pub fn register(catalog: &mut Catalog) {

@@ -24,9 +24,12 @@ pub use network::{Architecture, Network};
 pub use pass::Pass;
 pub use weights::{Builder, Init, Parameter, Weight, Weights};
 
+/// The file of a model's folder that holds its weights.
+pub const WEIGHTS_FILE: &str = "weights.safetensors";
+
 /// Registers the built-in embeddings, encoders, heads and losses.
 pub fn register(catalog: &mut Catalog) {
-    register!(catalog, dyn Embedding: embeddings::Random, embeddings::File, embeddings::Trained);
+    register!(catalog, dyn Embedding: embeddings::Random, embeddings::File, embeddings::Trained, embeddings::Pretrained);
     register!(catalog, dyn Encoder: encoders::Cnn, encoders::BiGru, encoders::BiLstm);
     register!(catalog, dyn Head: heads::Pooled, heads::Caml, heads::Laat, heads::JointLaat);
     register!(catalog, dyn Loss: losses::Bce, losses::CrossEntropy, losses::Focal, losses::Joint);

@@ -10,7 +10,7 @@ use crate::{
     States, Subset, Weights,
 };
 
-const TABLE: &str = "embedding.weight";
+pub(crate) const TABLE: &str = "embedding.weight";
 
 /// The components of a neural classifier, known to fit together.
 #[non_exhaustive]

@@ -1,30 +1,38 @@
 //! Results that runs share, found by the digest of what they were made from.
 //!
-//! An entry is renamed into place whole, and ends in its own checksum. Locks only spare two processes
-//! the same work, so a file system without them is still safe.
+//! An entry is renamed into place whole, and ends in its own checksum. Claims only spare two
+//! processes the same work.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{self, File},
     io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
-use clinlab_spec::{AtPath, Result};
+use clinlab_spec::Result;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Build, Digest, Observer, Recorder, Report, create_private_dir, files::replace, hide_from_git, read_ahead,
+    Build, Claims, Digest, Observer, Recorder, Report, entries, files::replace, hide_from_git, is_older,
+    read_ahead,
 };
 
 const BUFFER: usize = 1 << 18;
 /// A smaller file is read again rather than remembered.
 const SMALLEST_REMEMBERED: u64 = 1 << 20;
 
+/// The one kind of entry that every build shares.
+const DIGESTS: &str = "digests";
+
+fn build_prefix() -> String {
+    format!("{}-", Build::current().executable.short())
+}
+
 /// The folder `.cache` among the runs.
 #[derive(Clone)]
 pub struct Cache {
-    pub(crate) folder: PathBuf,
+    pub(crate) claims: Claims,
     pub(crate) stores: bool,
 }
 
@@ -38,9 +46,12 @@ impl Cache {
         observer: &dyn Observer,
         make: impl FnOnce(&dyn Observer) -> Result<T>,
     ) -> Result<T> {
-        let path = self.folder.join(kind).join(Digest::of_value(&(Build::current(), key)).to_string());
+        let path = self.folder().join(kind).join(format!("{}{}", build_prefix(), Digest::of_value(key)));
         let recall = || {
             let (warnings, value): (Vec<String>, T) = read_entry(&path)?;
+            if self.stores {
+                note_use(&path);
+            }
             warnings.iter().for_each(|warning| observer.report(Report::Warning(warning)));
             Some(value)
         };
@@ -50,7 +61,7 @@ impl Cache {
         if !self.stores {
             return make(observer);
         }
-        let _lock = self.lock(&path, kind, observer)?;
+        let _claim = self.claims.claim(&path, kind, observer)?;
         if let Some(value) = recall() {
             return Ok(value);
         }
@@ -64,33 +75,39 @@ impl Cache {
     pub fn digest(&self, path: &Path) -> Result<Digest> {
         Digest::of_tree(path, &|file| {
             let Some(before) = settled_state(file) else { return Digest::of_file(file) };
-            let entry = self.folder.join("digests").join(before.to_string());
+            let entry = self.folder().join(DIGESTS).join(before.to_string());
             if let Some(digest) = read_entry(&entry) {
                 return Ok(digest);
             }
             let digest = Digest::of_file(file)?;
             if self.stores && settled_state(file) == Some(before) {
-                hide_from_git(&self.folder)?;
+                hide_from_git(self.folder())?;
                 write_entry(&entry, &digest)?;
             }
             Ok(digest)
         })
     }
 
-    fn lock(&self, entry: &Path, kind: &str, observer: &dyn Observer) -> Result<File> {
-        hide_from_git(&self.folder)?;
-        create_private_dir(&self.folder.join(kind))?;
-        let path = entry.with_extension("lock");
-        let lock = File::create(&path).writing(&path)?;
-        let is_taken = || matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
-        if is_taken() {
-            observer.report(Report::Note(&format!("waiting for another process to cache the same {kind}")));
-            while is_taken() {
-                observer.proceed()?;
-                std::thread::sleep(Duration::from_millis(50));
-            }
-        }
-        Ok(lock)
+    /// Where it is.
+    pub fn folder(&self) -> &Path {
+        &self.claims.root
+    }
+
+    /// Each entry's file, and whether this build can use it.
+    pub fn entries(&self) -> Vec<(PathBuf, bool)> {
+        let kinds = entries(self.folder()).into_iter().filter(|kind| *kind != self.claims.folder());
+        let is_ours = |entry: &Path| {
+            entry.parent().is_some_and(|kind| kind.ends_with(DIGESTS))
+                || entry.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&build_prefix()))
+        };
+        kinds.flat_map(|kind| entries(&kind)).map(|entry| (entry.clone(), is_ours(&entry))).collect()
+    }
+}
+
+/// `clean` goes by the time of last use, to the hour. One that cannot be noted costs only a later miss.
+fn note_use(entry: &Path) {
+    if is_older(entry, Duration::from_secs(3600)) {
+        _ = File::open(entry).and_then(|file| file.set_modified(SystemTime::now()));
     }
 }
 

@@ -24,6 +24,8 @@ use tensorboard_proto::{
 };
 use tensorboard_rs::{record_writer::RecordWriter, summary};
 
+use crate::{Claim, claims::replaced};
+
 const HISTOGRAM_BUCKETS: usize = 30;
 
 /// The confusion counts at one threshold: true and false positives, true and false negatives.
@@ -33,6 +35,7 @@ pub type PrPoint = [u64; 4];
 pub struct Events {
     file: File,
     path: PathBuf,
+    gate: Option<PathBuf>,
 }
 
 fn now() -> f64 {
@@ -40,16 +43,28 @@ fn now() -> f64 {
 }
 
 impl Events {
-    /// Starts the file of the `attempt`th process to work in `folder`.
-    pub fn create(folder: &Path, attempt: usize) -> Result<Self> {
+    /// A name for the file of the `attempt`th process to work in a folder.
+    pub fn file_name(attempt: usize) -> String {
         // TensorBoard reads files in the order of their names, and hosts' clocks can disagree.
-        let path = folder.join(format!("events.out.tfevents.{attempt:06}.{}", Utc::now().timestamp_micros()));
-        let mut events = Self { file: File::create_new(&path).writing(&path)?, path };
+        format!("events.out.tfevents.{attempt:06}.{}", Utc::now().timestamp_micros())
+    }
+
+    /// Starts the file at `path`.
+    pub fn create(path: &Path) -> Result<Self> {
+        let mut events = Self { file: File::create(path).writing(path)?, path: path.into(), gate: None };
         events.write(0, |event| event.set_file_version("brain.Event:2".into()))?;
         Ok(events)
     }
 
+    /// For a file that has been moved to `path`, and may grow only while `claim` holds.
+    pub(crate) fn owned_by(self, claim: &Claim, path: PathBuf) -> Self {
+        Self { path, gate: Some(claim.gate()), ..self }
+    }
+
     fn write(&mut self, step: u64, fill: impl FnOnce(&mut Event)) -> Result<()> {
+        if self.gate.as_ref().is_some_and(|gate| !gate.exists()) {
+            return Err(replaced());
+        }
         let mut event = Event { wall_time: now(), step: step as i64, ..Event::new() };
         fill(&mut event);
         let mut record = Vec::new();
@@ -130,14 +145,15 @@ impl Events {
         self.plugin("pr_curves", content.write_to_bytes().writing(&self.path)?, tag, step, tensor)
     }
 
-    /// Logs the settings, but for paths, as the run's hyperparameters.
-    pub fn hparams(&mut self, settings: &[Setting], synthetic: bool) -> Result<()> {
+    /// Logs the settings, but for paths, and any `further` facts as the run's hyperparameters.
+    pub fn hparams(&mut self, settings: &[Setting], further: &[(&str, Value)]) -> Result<()> {
         let mut data = HParamsPluginData::new();
         let session = data.mut_session_start_info();
         session.start_time_secs = now();
         let shown = settings.iter().filter(|setting| !setting.is_path && !setting.key.starts_with("card."));
-        for (key, setting) in
-            shown.map(|it| (it.key.as_str(), &it.value)).chain([("synthetic", &synthetic.into())])
+        for (key, setting) in shown
+            .map(|it| (it.key.as_str(), &it.value))
+            .chain(further.iter().map(|(key, value)| (*key, value)))
         {
             let mut value = well_known_types::Value::new();
             match setting {

@@ -3,7 +3,8 @@
 use std::{
     fs::{self, File},
     io::{self, BufWriter, Write},
-    path::Path,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
 use clinlab_spec::{AtPath, Error, Result};
@@ -27,7 +28,7 @@ pub(crate) fn replace(
     sync: bool,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = folder_of(path);
     create_private_dir(folder)?;
     let write = || -> io::Result<()> {
         let mut file = BufWriter::new(tempfile::Builder::new().prefix(TEMPORARY).tempfile_in(folder)?);
@@ -37,13 +38,47 @@ pub(crate) fn replace(
             file.as_file().sync_all()?;
         }
         file.persist(path)?;
-        if sync && cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+        if sync { sync_folder_of(path) } else { Ok(()) }
     };
     write().writing(path)
 }
 
 /// How the name of a file that is still being written starts.
 pub(crate) const TEMPORARY: &str = ".tmp";
+
+/// Whether `path` is something that was still being written, or being removed.
+pub fn is_temporary(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(TEMPORARY.as_bytes()))
+}
+
+/// Whether `path` exists, and was last written at least this long ago.
+pub fn is_older(path: &Path, age: Duration) -> bool {
+    let written = path.symlink_metadata().and_then(|file| file.modified()).ok();
+    written.and_then(|time| time.elapsed().ok()).is_some_and(|elapsed| elapsed >= age)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Makes a rename to `path` survive a power cut.
+pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
+}
+
+/// What `folder` holds, in order. One that cannot be listed holds nothing.
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    paths
+}
+
+/// A name that no other call gives, in any process.
+pub fn nonce() -> String {
+    use std::hash::{BuildHasher, RandomState};
+    format!("{:016x}", RandomState::new().hash_one(SystemTime::now()))
+}
 
 /// [`write_with`] for bytes that are at hand.
 pub fn write_atomically(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
@@ -102,6 +137,25 @@ pub trait Stored: Serialize + DeserializeOwned {
     /// Reads the file at `path`.
     fn load(path: &Path) -> Result<Self> {
         Self::from_json(&fs::read_to_string(path).reading(path)?, path)
+    }
+
+    /// Reads the file at `path`, if there is one.
+    fn load_if_any(path: &Path) -> Result<Option<Self>> {
+        match fs::read_to_string(path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            text => Self::from_json(&text.reading(path)?, path).map(Some),
+        }
+    }
+
+    /// Writes the file at `path` unless another process has, and gives what it then holds.
+    fn save_first(&self, path: &Path) -> Result<Self> {
+        let draft = path.with_file_name(format!("{TEMPORARY}{}", nonce()));
+        self.save(&draft)?;
+        // Unlike a rename, a link never replaces a file, on NFS either.
+        let linked = fs::hard_link(&draft, path);
+        fs::remove_file(&draft).writing(&draft)?;
+        if path.exists() { Ok(()) } else { linked.writing(path) }?;
+        Self::load(path)
     }
 }
 

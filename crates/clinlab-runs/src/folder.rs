@@ -1,117 +1,81 @@
-//! The layout of the runs folder.
+//! The folder of one run.
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File, TryLockError},
+    fs,
     path::{Path, PathBuf},
 };
 
-use clinlab_spec::{AtPath, Error, Result};
+use clinlab_spec::{AtPath, Result};
 use walkdir::WalkDir;
 
 use crate::{
-    Cache, Digest, Manifest, Status, Stored, create_private_dir,
-    files::{TEMPORARY, damaged},
-    hide_from_git,
+    Claim, Digest, Events, History, Manifest, Results, Status, Stored, create_private_dir, files::damaged,
 };
 
-/// The folder that holds all runs, and the cache that they share.
-pub struct Runs {
-    root: PathBuf,
-    caches: bool,
-}
-
-impl Runs {
-    /// Nothing is created until it is written to.
-    pub fn at(root: &Path) -> Result<Self> {
-        if root.is_file() {
-            return Err(Error::input(format!("{} is a file, so it cannot hold runs", root.display()))
-                .help("name a folder"));
-        }
-        Ok(Self { root: std::path::absolute(root).reading(root)?, caches: true })
-    }
-
-    /// The same folder, with a cache to which nothing is added.
-    #[must_use]
-    pub fn without_caching(self) -> Self {
-        Self { caches: false, ..self }
-    }
-
-    /// Where a run belongs.
-    pub fn path_of(&self, spec: &str, variant: &str, seed: u64, id: &str) -> PathBuf {
-        self.root.join(spec).join(variant).join(format!("{seed}-{id}"))
-    }
-
-    /// The shared cache.
-    pub fn cache(&self) -> Cache {
-        Cache { folder: self.root.join(".cache"), stores: self.caches }
-    }
-
-    /// Takes sole charge of the run at `path`. With `afresh`, a finished result stays in place until
-    /// [`RunFolder::publish`] replaces it.
-    pub fn claim(&self, path: &Path, afresh: bool) -> Result<RunFolder> {
-        let name = path.strip_prefix(&self.root).unwrap_or(path);
-        for top in name.iter().take(1).chain([".locks".as_ref()]) {
-            hide_from_git(&self.root.join(top))?;
-        }
-        let lock_path = self.root.join(".locks").join(Digest::of_value(&name.to_string_lossy()).short());
-        let lock = File::create(&lock_path).writing(&lock_path)?;
-        // Some cluster file systems have no locks, and that alone must not stop a run.
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            let message = format!("another process is working on {}", path.display());
-            return Err(Error::failure(message).help("wait for it to end, or stop it"));
-        }
-        let mut folder = RunFolder { path: path.into(), home: path.into(), _lock: lock };
-        folder.finish_replacing()?;
-        if afresh {
-            let finished = matches!(folder.manifest(), Ok(Some(Manifest { status: Status::Finished, .. })));
-            folder.path = if finished { folder.sibling("new") } else { path.into() };
-            // A replacement that this build left unfinished comes out as a new one would.
-            let is_resumable = |manifest: Manifest| {
-                matches!(manifest.status, Status::Running | Status::Interrupted)
-                    && manifest.is_by_this_build()
-            };
-            if !(finished && folder.manifest().ok().flatten().is_some_and(is_resumable)) {
-                remove_folder(&folder.path)?;
-            }
-        }
-        create_private_dir(&folder.path)?;
-        for entry in WalkDir::new(&folder.path).into_iter().flatten() {
-            if entry.file_name().to_string_lossy().starts_with(TEMPORARY) {
-                fs::remove_file(entry.path()).writing(entry.path())?;
-            }
-        }
-        Ok(folder)
-    }
-}
-
-fn remove_folder(path: &Path) -> Result<()> {
-    if path.exists() { fs::remove_dir_all(path).writing(path) } else { Ok(()) }
-}
-
-/// The folder of one run, which this process alone writes to.
+/// A run's folder, which this process alone writes to.
 pub struct RunFolder {
     /// Where it is being written.
     path: PathBuf,
     /// Where it belongs.
     home: PathBuf,
-    _lock: File,
+    claim: Claim,
+}
+
+fn sibling(home: &Path, suffix: &str) -> PathBuf {
+    home.with_file_name(format!(".{}.{suffix}", home.file_name().unwrap_or_default().display()))
 }
 
 impl RunFolder {
+    /// All that prediction needs.
+    pub const MODEL: &str = "model";
+    /// The folder that holds what training resumes from.
+    pub const CHECKPOINT: &str = "checkpoint";
+    const MANIFEST: &str = "manifest.json";
+
+    /// Opens the run at `home`, which `claim` covers. Nothing is created until it is written to.
+    pub fn open(home: &Path, claim: Claim) -> Result<Self> {
+        let folder = Self { path: home.into(), home: home.into(), claim };
+        folder.finish_replacing().map(|()| folder)
+    }
+
+    /// Sets aside all work but what was done for the request named `force`. A finished result stays in
+    /// place until [`RunFolder::publish`] replaces it.
+    pub fn start_afresh(&mut self, force: &str) -> Result<()> {
+        let at_home = self.manifest().ok().flatten();
+        let finished = at_home.as_ref().is_some_and(|manifest| manifest.status == Status::Finished);
+        if at_home.is_some_and(|manifest| manifest.is_forced_by(force)) {
+            return Ok(());
+        }
+        if finished {
+            self.path = Self::replacement_of(&self.home);
+        }
+        // A replacement that this build left unfinished comes out as a new one would.
+        let is_resumable = |manifest: Manifest| {
+            manifest.is_forced_by(force)
+                || (matches!(manifest.status, Status::Running | Status::Interrupted)
+                    && manifest.is_by_this_build())
+        };
+        if finished && self.manifest().ok().flatten().is_some_and(is_resumable) {
+            Ok(())
+        } else {
+            self.claim.remove(&self.path)
+        }
+    }
+
+    /// Where a run that is to replace the finished one at `home` is written.
+    pub fn replacement_of(home: &Path) -> PathBuf {
+        sibling(home, "new")
+    }
+
     /// Where it is being written.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// All that prediction needs.
-    pub fn model(&self) -> PathBuf {
-        self.path.join("model")
-    }
-
-    /// The file that training resumes from.
-    pub fn checkpoint(&self) -> PathBuf {
-        self.path.join("checkpoint/state.safetensors")
+    /// What covers it.
+    pub fn claim(&self) -> &Claim {
+        &self.claim
     }
 
     /// The manifest, if an attempt has begun.
@@ -121,23 +85,62 @@ impl RunFolder {
 
     /// The manifest of the run at `path`, if an attempt has begun.
     pub fn manifest_at(path: &Path) -> Result<Option<Manifest>> {
-        let path = path.join("manifest.json");
-        path.exists().then(|| Manifest::load(&path)).transpose()
+        Manifest::load_if_any(&path.join(Self::MANIFEST))
+    }
+
+    /// Lets `write` make the file or folder `name` at a private path, and then moves it into place.
+    pub fn put<T>(&self, name: &str, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+        self.claim.put(&self.path.join(name), write)
     }
 
     /// Writes the manifest.
     pub fn record(&self, manifest: &Manifest) -> Result<()> {
-        manifest.save(&self.path.join("manifest.json"))
+        self.put(Self::MANIFEST, |path| manifest.save(path))
     }
 
-    /// Removes one of its folders.
+    /// Starts the event file of the `attempt`th process to work on it.
+    pub fn events(&self, attempt: usize) -> Result<Events> {
+        let name = Events::file_name(attempt);
+        Ok(self.put(&name, Events::create)?.owned_by(&self.claim, self.path.join(name)))
+    }
+
+    /// Removes one of its files or folders.
     pub fn discard(&self, name: &str) -> Result<()> {
-        remove_folder(&self.path.join(name))
+        self.claim.remove(&self.path.join(name))
+    }
+
+    /// Copies what training left in the finished run at `twin`, to be evaluated in another way.
+    pub fn adopt(&self, twin: &Path, manifest: Manifest) -> Result<()> {
+        let copy = |from: &Path, to: &Path| -> Result<()> {
+            for entry in WalkDir::new(from) {
+                let entry = entry.reading(from)?;
+                let inside = entry.path().strip_prefix(from).unwrap_or(entry.path());
+                let target = to.join(inside).components().collect::<PathBuf>();
+                match entry.file_type().is_dir() {
+                    true => create_private_dir(&target)?,
+                    false => fs::copy(entry.path(), &target).map(drop).writing(&target)?,
+                }
+            }
+            Ok(())
+        };
+        for name in [Self::MODEL, History::FILE].into_iter().filter(|name| twin.join(name).exists()) {
+            self.put(name, |path| copy(&twin.join(name), path))?;
+        }
+        self.record(&Manifest { evaluation: Digest::default(), ..manifest })
+    }
+
+    /// Removes the model, and keeps the scores and predictions.
+    pub fn remove_model(&self) -> Result<()> {
+        if let Some(mut manifest) = self.manifest()? {
+            manifest.files.retain(|name, _| !Manifest::is_in_model(name));
+            self.record(&manifest)?;
+        }
+        self.discard(Self::MODEL)
     }
 
     /// The digests of the results that are there now.
     pub fn digests(&self) -> Result<BTreeMap<String, Digest>> {
-        let results = ["spec.toml", "metrics.json", "model", "predictions"];
+        let results = ["spec.toml", Results::FILE, History::FILE, Self::MODEL, "predictions"];
         let entries = results.into_iter().flat_map(|name| WalkDir::new(self.path.join(name))).flatten();
         entries
             .filter(|entry| entry.file_type().is_file())
@@ -155,7 +158,7 @@ impl RunFolder {
         let mut changed =
             manifest.files.iter().filter(|(name, digest)| found.get(*name) != Some(digest)).peekable();
         let intact = changed.peek().is_none();
-        match changed.find(|(name, _)| name.starts_with("model/")) {
+        match changed.find(|(name, _)| Manifest::is_in_model(name)) {
             Some((name, _)) => {
                 Err(damaged(&self.path.join(name), "it is missing, or differs from the manifest"))
             }
@@ -165,9 +168,10 @@ impl RunFolder {
 
     /// Drops the checkpoint of a finished run, and moves the run to where it belongs.
     pub fn publish(&mut self) -> Result<()> {
-        self.discard("checkpoint")?;
+        self.discard(Self::CHECKPOINT)?;
         if self.path != self.home {
-            fs::rename(&self.home, self.sibling("old")).writing(&self.home)?;
+            self.claim.check()?;
+            fs::rename(&self.home, sibling(&self.home, "old")).writing(&self.home)?;
             self.path = self.home.clone();
         }
         self.finish_replacing()
@@ -175,13 +179,10 @@ impl RunFolder {
 
     /// The second half of a replacement, which a crash may have cut off.
     fn finish_replacing(&self) -> Result<()> {
-        if self.sibling("old").exists() && !self.home.exists() {
-            fs::rename(self.sibling("new"), &self.home).writing(&self.home)?;
+        let (old, new) = (sibling(&self.home, "old"), Self::replacement_of(&self.home));
+        if old.exists() && !self.home.exists() {
+            fs::rename(if new.exists() { &new } else { &old }, &self.home).writing(&self.home)?;
         }
-        remove_folder(&self.sibling("old"))
-    }
-
-    fn sibling(&self, suffix: &str) -> PathBuf {
-        self.home.with_file_name(format!(".{}.{suffix}", self.home.file_name().unwrap_or_default().display()))
+        self.claim.remove(&old)
     }
 }

@@ -4,24 +4,41 @@
 
 mod audit;
 mod cache;
+mod claims;
 mod digest;
 mod events;
 mod files;
 mod folder;
+mod layout;
 mod manifest;
 mod observer;
+mod order;
+mod plan;
+mod process;
+mod progress;
 mod random;
 mod read_ahead;
+mod results;
 mod tensors;
 
 pub use audit::{Exclusion, Leak, LeakKind, Stage};
 pub use cache::Cache;
+pub use claims::{Claim, Claims, Holder, revoke};
 pub use digest::Digest;
 pub use events::{Events, PrPoint};
-pub use files::{Stored, create_private_dir, hide_from_git, write_atomically, write_with};
-pub use folder::{RunFolder, Runs};
+pub use files::{
+    Stored, create_private_dir, entries, hide_from_git, is_older, is_temporary, nonce, write_atomically,
+    write_with,
+};
+pub use folder::RunFolder;
+pub use layout::Runs;
 pub use manifest::{Attempt, Build, Fingerprint, Manifest, Status};
 pub use observer::{Observer, Recorder, Report, Silent};
+pub use order::{Order, Outcome, Profile, Size};
+pub use plan::Plan;
+pub use process::Process;
+pub use progress::{Meter, Progress};
 pub use random::{Random, random};
 pub use read_ahead::read_ahead;
+pub use results::{Epoch, History, Results, Scores, Yardstick};
 pub use tensors::{Array, Tensors};

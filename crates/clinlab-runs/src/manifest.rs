@@ -1,12 +1,16 @@
 //! `manifest.json`: what a run is, what it read, who made it and what it wrote.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::LazyLock};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
 use chrono::{DateTime, Utc};
 use clinlab_spec::{Input, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{Cache, Digest, Leak, Stage, Stored};
+use crate::{Digest, Leak, Process, Stage, Stored, Yardstick};
 
 /// How far a run has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +26,8 @@ pub enum Status {
     Failed,
     /// Stopped on request, and ready to resume.
     Interrupted,
+    /// Stopped at an epoch where a search judges it. It resumes only if it is chosen to.
+    Pruned,
 }
 
 /// The content of one input.
@@ -36,10 +42,16 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    /// Reads each input, and keys the result by its name.
-    pub fn of_all(inputs: &[Input], cache: &Cache) -> Result<BTreeMap<String, Self>> {
+    /// Takes the `digest` of each input that no stage makes, and keys the result by its name.
+    pub fn of_all(
+        inputs: &[Input],
+        digest: impl Fn(&Path) -> Result<Digest>,
+    ) -> Result<BTreeMap<String, Self>> {
         let read = |input: &Input| {
-            let digest = cache.digest(&input.path)?;
+            let digest = input
+                .made_by
+                .as_ref()
+                .map_or_else(|| digest(&input.path), |run| Ok(Digest::of_value(run)))?;
             Ok((input.name.clone(), Self { path: input.path.clone(), digest, trains: input.trains }))
         };
         inputs.iter().map(read).collect()
@@ -59,7 +71,7 @@ impl Build {
     /// The build that is running.
     pub fn current() -> &'static Self {
         static CURRENT: LazyLock<Build> = LazyLock::new(|| {
-            let executable = std::env::current_exe().ok().and_then(|path| Digest::of_file(&path).ok());
+            let executable = Digest::of_file(&Process::executable());
             Build { version: env!("CARGO_PKG_VERSION").into(), executable: executable.unwrap_or_default() }
         });
         &CURRENT
@@ -86,7 +98,7 @@ pub struct Attempt {
 impl Attempt {
     /// An attempt that begins now, on this machine.
     pub fn begin(device: String, threads: usize) -> Self {
-        let host = gethostname::gethostname().to_string_lossy().into();
+        let host = Process::current().host.clone();
         Self { build: Build::current().clone(), host, device, threads, started: Utc::now(), seconds: None }
     }
 
@@ -107,6 +119,16 @@ pub struct Manifest {
     pub status: Status,
     /// Why it failed, if it did.
     pub error: Option<String>,
+    /// Whether it failed by leaving the finite numbers, as it would again.
+    pub diverged: bool,
+    /// The request to train it again that it answers, if any.
+    pub forced_by: Option<String>,
+    /// The metric that sums it up.
+    pub yardstick: Option<Yardstick>,
+    /// Its model's score by that metric, on the validation split.
+    pub score: Option<f64>,
+    /// The score that chooses the epoch, after each, and negated if lower is better.
+    pub merits: Vec<f64>,
     /// Whether its data was simulated.
     pub synthetic: bool,
     /// The digest of the settings that training reads.
@@ -139,6 +161,26 @@ impl Manifest {
     /// Every warning, in the order of the work.
     pub fn all_warnings(&self) -> impl Iterator<Item = &String> {
         self.data_warnings.iter().chain(&self.warnings).chain(&self.evaluation_warnings)
+    }
+
+    /// Whether it answers this request to train again.
+    pub fn is_forced_by(&self, request: &str) -> bool {
+        self.forced_by.as_deref() == Some(request)
+    }
+
+    /// Whether a name among its `files` is that of a part of the model.
+    pub fn is_in_model(name: &str) -> bool {
+        name.starts_with("model/")
+    }
+
+    /// Whether it vouches for a model. `clean` can remove a finished run's.
+    pub fn has_model(&self) -> bool {
+        self.files.keys().any(|name| Self::is_in_model(name))
+    }
+
+    /// The time that its attempts took, but for any that were killed.
+    pub fn seconds(&self) -> f64 {
+        self.attempts.iter().filter_map(|attempt| attempt.seconds).sum()
     }
 
     /// Whether every attempt was made by the build that is running.

@@ -71,17 +71,19 @@ pub struct Input {
     pub path: PathBuf,
     /// Whether training reads it, as opposed to evaluation alone.
     pub trains: bool,
+    /// If a stage makes it: that run's id and the path in its model, which stand for its content.
+    pub made_by: Option<String>,
 }
 
 impl Input {
     /// An input that training reads.
     pub fn training(name: impl Into<String>, path: PathBuf) -> Self {
-        Self { name: name.into(), path, trains: true }
+        Self { name: name.into(), path, trains: true, made_by: None }
     }
 
     /// An input that only evaluation reads.
     pub fn evaluation(name: impl Into<String>, path: PathBuf) -> Self {
-        Self { name: name.into(), path, trains: false }
+        Self { trains: false, ..Self::training(name, path) }
     }
 }
 

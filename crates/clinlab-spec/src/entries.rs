@@ -53,6 +53,11 @@ impl Entries {
         Ok(all)
     }
 
+    /// These entries, and those of the project that the spec at `path` is in.
+    pub(crate) fn around(&self, path: &Path) -> Result<Self> {
+        self.with_project(path.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new(".")))
+    }
+
     /// Every name, sorted.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.entries.keys().map(String::as_str)

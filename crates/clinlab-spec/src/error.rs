@@ -1,9 +1,12 @@
 //! The one error type of the workspace.
 
-use std::{fmt, path::Path};
+use std::{any::Any, fmt, io, path::Path};
+
+use serde::{Deserialize, Serialize};
 
 /// Whose problem an error is, which decides the exit status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A bad spec, flag or input file.
@@ -12,10 +15,18 @@ pub enum ErrorKind {
     Failure,
     /// The user or a scheduler asked for a stop.
     Interrupted,
+    /// Training left the finite numbers, as it would again with the same settings.
+    Diverged,
+    /// Training reached the epoch at which a search judges it.
+    Pruned,
+    /// There is no room to write. The work is sound, and can go on once there is.
+    DiskFull,
+    /// Another process has taken the work over.
+    Replaced,
 }
 
 /// A message that names the place and the cause, with the remedy kept apart.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
@@ -27,7 +38,8 @@ pub struct Error {
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+    /// An error of any kind.
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self { kind, message: message.to_string(), help: None, diagnostics: Vec::new() }
     }
 
@@ -52,8 +64,16 @@ impl Error {
         Self { help: Some(help.to_string()), ..self }
     }
 
-    pub(crate) fn after(self, diagnostics: Vec<String>) -> Self {
-        Self { diagnostics, ..self }
+    /// Sums up `count` mistakes in the spec called `name`, and shows the first hundred.
+    pub fn mistakes(name: &str, count: usize, excerpts: impl Iterator<Item = String>) -> Self {
+        let error = Self::input(format!("{name} has {count} mistake{}", if count == 1 { "" } else { "s" }));
+        Self { diagnostics: excerpts.take(100).collect(), ..error }
+    }
+
+    /// The same error, naming `to` wherever it named the path `from`.
+    #[must_use]
+    pub fn moved(self, from: &Path, to: &Path) -> Self {
+        Self { message: self.message.replace(&*from.to_string_lossy(), &to.to_string_lossy()), ..self }
     }
 
     /// Whose problem this is.
@@ -97,7 +117,7 @@ pub trait AtPath<T> {
     fn writing(self, path: &Path) -> Result<T>;
 }
 
-impl<T, E: fmt::Display> AtPath<T> for Result<T, E> {
+impl<T, E: fmt::Display + Any> AtPath<T> for Result<T, E> {
     fn reading(self, path: &Path) -> Result<T> {
         self.map_err(|cause| {
             let error = Error::input(format!("cannot read {}: {cause}", path.display()));
@@ -107,8 +127,13 @@ impl<T, E: fmt::Display> AtPath<T> for Result<T, E> {
 
     fn writing(self, path: &Path) -> Result<T> {
         self.map_err(|cause| {
-            Error::failure(format!("cannot write {}: {cause}", path.display()))
-                .help("check the folder's permissions and free space, then repeat the command")
+            use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+            let message = format!("cannot write {}: {cause}", path.display());
+            match (&cause as &dyn Any).downcast_ref().map(io::Error::kind) {
+                Some(StorageFull | QuotaExceeded | FileTooLarge) => Error::new(ErrorKind::DiskFull, message)
+                    .help("the disk is full: free some space (see `clinlab clean`), then repeat the command"),
+                _ => Error::failure(message).help("check the folder's permissions, then repeat the command"),
+            }
         })
     }
 }

@@ -12,12 +12,13 @@ use crate::{
 
 const DEEPEST: usize = 32;
 
+#[derive(Clone)]
 pub(crate) struct Stack<'a> {
     entries: &'a Entries,
     /// The layers being read, outermost first, each with its identity and its name.
     open: Vec<(PathBuf, String)>,
     /// A layer that two others extend applies once, below both.
-    seen: Vec<PathBuf>,
+    seen: Vec<(PathBuf, Rank)>,
     pub layers: Vec<Layer>,
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -48,7 +49,18 @@ impl<'a> Stack<'a> {
     }
 
     pub fn push(&mut self, source: Source, rank: Rank) {
-        let mut layer = Layer::parse(source, rank, &mut self.diagnostics);
+        let layer = Layer::parse(source, rank, &mut self.diagnostics);
+        self.push_layer(layer);
+    }
+
+    /// Lets what comes next apply an entry again, above those that are here: a variant's recipe applies whole.
+    pub fn forget_entries(&mut self) {
+        self.seen.retain(|(_, rank)| *rank != Rank::Entry);
+    }
+
+    /// Adds what `layer` extends, and then itself.
+    pub fn push_layer(&mut self, mut layer: Layer) {
+        let rank = layer.rank;
         for (name, location) in layer.take_strings("extends", &mut self.diagnostics) {
             if let Err(error) = self.push_parent(&name, &location, rank) {
                 self.diagnostics.push(Diagnostic::error(Some(location), error.message(), error.remedy()));
@@ -83,8 +95,8 @@ impl<'a> Stack<'a> {
             let message = format!("`extends` forms a cycle: {} -> {}", names.join(" -> "), names[0]);
             return Err(Error::input(message).help("remove one of these links"));
         }
-        if !self.seen.contains(&identity) {
-            self.seen.push(identity.clone());
+        if self.seen.iter().all(|(seen, _)| *seen != identity) {
+            self.seen.push((identity.clone(), rank));
             self.open.push((identity, source.name.clone()));
             self.push(source, rank);
             self.open.pop();

@@ -8,7 +8,10 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
-use crate::diagnostic::{Diagnostic, Location, Source};
+use crate::{
+    diagnostic::{Diagnostic, Location, Source},
+    sweep::holds_dotted_keys,
+};
 
 /// The steps from the root to a value. An array's items are numbered from 0.
 pub(crate) type Key = Vec<String>;
@@ -19,6 +22,30 @@ pub(crate) fn split_key(dotted: &str) -> Key {
 
 pub(crate) fn child(key: &[String], step: impl ToString) -> Key {
     key.iter().cloned().chain([step.to_string()]).collect()
+}
+
+const DEEPEST_KEY: usize = 16;
+
+pub(crate) fn descend<'v>(values: &'v Value, key: &[String]) -> Option<&'v Value> {
+    key.iter().try_fold(values, |value, step| match value {
+        Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+        value => value.get(step),
+    })
+}
+
+fn nest(key: &[String], value: Value) -> Value {
+    key.iter().rev().fold(value, |value, step| Value::Object(Map::from_iter([(step.clone(), value)])))
+}
+
+/// Merges `new` into `values`, and says whether that replaced nothing.
+pub(crate) fn absorb(values: &mut Value, new: Value) -> bool {
+    match (values, new) {
+        (Value::Object(table), Value::Object(new)) => {
+            let absorbed = |(name, value)| absorb(table.entry::<String>(name).or_insert(Value::Null), value);
+            new.into_iter().map(absorbed).filter(|clean| !clean).count() == 0
+        }
+        (old, new) => std::mem::replace(old, new).is_null(),
+    }
 }
 
 /// Where a key's name and its value were written.
@@ -33,9 +60,12 @@ pub(crate) struct Origin {
 pub(crate) enum Rank {
     Entry,
     File,
+    /// The values of one point of a sweep.
+    Point,
     Flag,
 }
 
+#[derive(Clone)]
 pub(crate) struct Layer {
     pub rank: Rank,
     pub source: Arc<Source>,
@@ -66,11 +96,51 @@ impl Layer {
     }
 
     fn read_table(&mut self, table: &DeTable, key: &[String], diagnostics: &mut Vec<Diagnostic>) -> Value {
-        let entries = table.iter().map(|(name, value)| {
-            let value = self.read(name.span(), value, child(key, name.get_ref()), diagnostics);
-            (name.get_ref().to_string(), value)
-        });
-        Value::Object(entries.collect::<Map<_, _>>())
+        let mut values = Value::Object(Map::new());
+        for (name, value) in table {
+            // A sweep's `"optimizer.lr"` and `optimizer.lr` are one key.
+            let steps = if holds_dotted_keys(key) {
+                split_key(name.get_ref())
+            } else {
+                vec![name.get_ref().to_string()]
+            };
+            if steps.len() > DEEPEST_KEY {
+                let message = format!("a key has more than {DEEPEST_KEY} parts");
+                diagnostics.push(Diagnostic::error(
+                    Some(self.locate(name.span())),
+                    message,
+                    "name a key of the spec",
+                ));
+                continue;
+            }
+            let whole_key = [key, &steps].concat();
+            let value = self.read(name.span(), value, whole_key.clone(), diagnostics);
+            self.place_parents(&whole_key, key.len());
+            if !absorb(&mut values, nest(&steps, value)) {
+                let message = format!("`{}` is set twice", steps.join("."));
+                diagnostics.push(Diagnostic::error(Some(self.locate(name.span())), message, "remove one"));
+            }
+        }
+        values
+    }
+
+    /// Gives the tables around `key`, past its first `skipped` steps, its origin if they have none.
+    fn place_parents(&mut self, key: &[String], skipped: usize) {
+        for length in skipped + 1..key.len() {
+            let origin = self.origins[key].clone();
+            self.origins.entry(key[..length].into()).or_insert(origin);
+        }
+    }
+
+    /// A layer that holds, at `to`, only what this one holds at `from`.
+    pub fn part(&self, from: &[String], to: &[String], rank: Rank) -> Option<Self> {
+        let values = nest(to, self.get(from)?.clone());
+        let inside = self.origins.range(from.to_vec()..).take_while(|(key, _)| key.starts_with(from));
+        let origins =
+            inside.map(|(key, origin)| ([to, &key[from.len()..]].concat(), origin.clone())).collect();
+        let mut part = Self { rank, source: self.source.clone(), values, origins, whole: self.whole };
+        part.place_parents(to, 0);
+        Some(part)
     }
 
     fn read(
@@ -118,10 +188,11 @@ impl Layer {
     }
 
     pub fn get(&self, key: &[String]) -> Option<&Value> {
-        key.iter().try_fold(&self.values, |value, step| match value {
-            Value::Array(items) => items.get(step.parse::<usize>().ok()?),
-            value => value.get(step),
-        })
+        descend(&self.values, key)
+    }
+
+    pub fn replace(&mut self, key: &[String], value: Value) {
+        self.values = nest(key, value);
     }
 
     pub fn origin(&self, key: &[String]) -> Option<&Origin> {

@@ -2,7 +2,7 @@
 //!
 //! A [`Catalog`] says which tables and components exist. [`Spec::load`] reads a file with all that it
 //! extends, merges the layers and checks every value. Callers then take the parts they need, and
-//! [`Spec::finish`] gives either every mistake or the [`Resolved`] spec.
+//! [`Spec::finish`] gives either every mistake or the [`Resolved`] spec. A [`Sweep`] gives one spec for each of its points.
 
 mod catalog;
 mod component;
@@ -16,7 +16,9 @@ mod resolved;
 mod schema;
 mod shape;
 mod spec;
+mod stage;
 mod suggest;
+mod sweep;
 mod validate;
 
 pub use catalog::{Catalog, Registration};
@@ -27,5 +29,10 @@ pub use resolved::{Resolved, Setting};
 pub use schema::json_schema;
 pub use shape::{Field, Shape};
 pub use spec::Spec;
+pub use stage::Stage;
 pub use suggest::{one_of, suggestion};
+pub use sweep::{
+    Assignment, DEFAULT_VARIANT, Dimension, FOLD, Method, Pruning, Range, Search, Selection, Sweep, Variant,
+    flag, register_sweep,
+};
 pub use validate::data_folder;

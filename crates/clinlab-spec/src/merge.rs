@@ -1,18 +1,21 @@
 //! Merges layers with figment, after taking out what a higher layer unsets or makes meaningless.
 
+use std::sync::Arc;
+
 use figment::{Figment, providers::Serialized};
 use serde_json::Value;
 
 use crate::{
     Catalog, Shape,
     diagnostic::Diagnostic,
-    layer::{Key, Layer, Origin, Rank, child, split_key},
+    layer::{Key, Layer, Origin, Rank, absorb, child, descend, split_key},
     suggestion,
 };
 
 /// The layers that remain, and their sum.
+#[derive(Clone)]
 pub(crate) struct Merged {
-    layers: Vec<Layer>,
+    pub layers: Vec<Arc<Layer>>,
     pub values: Value,
 }
 
@@ -26,9 +29,25 @@ impl Merged {
         }
         let figment =
             layers.iter().fold(Figment::new(), |all, layer| all.merge(Serialized::defaults(&layer.values)));
-        let merged = Self { values: figment.extract().expect("tables merge into a table"), layers };
+        let values = figment.extract().expect("tables merge into a table");
+        let merged = Self { values, layers: layers.into_iter().map(Arc::new).collect() };
         merged.note_overrides(&[], &merged.values, diagnostics);
         merged
+    }
+
+    /// Adds a top layer that unsets nothing and changes no `type`.
+    pub fn cover(&mut self, layer: &Arc<Layer>) {
+        absorb(&mut self.values, layer.values.clone());
+        self.layers.push(layer.clone());
+    }
+
+    pub fn get(&self, key: &[String]) -> Option<&Value> {
+        descend(&self.values, key)
+    }
+
+    /// The highest layer that sets `key`.
+    pub fn setter(&self, key: &[String]) -> Option<&Layer> {
+        self.layers.iter().rev().map(Arc::as_ref).find(|layer| layer.get(key).is_some())
     }
 
     /// Whether every layer could be read. If not, a missing key may be in what could not.
@@ -55,6 +74,7 @@ impl Merged {
         let mut entries = self.layers.iter().rev().filter(|layer| layer.rank == Rank::Entry);
         if let Some((entry, old)) = entries.find_map(|layer| Some((layer, layer.get(key)?)))
             && old != value
+            && self.setter(key).is_some_and(|layer| layer.rank != Rank::Point)
         {
             let message = format!("`{} = {value}` overrides {old} from {}", key.join("."), entry.source.name);
             diagnostics.push(Diagnostic::note(self.origin(key).map(|origin| origin.name.clone()), message));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::{Catalog, Field, Input, Shape, layer::child};
+use crate::{Catalog, Field, Input, Shape, Stage, layer::child, validate::escape_path};
 
 /// One value of a resolved spec.
 #[derive(Clone, Debug, Serialize)]
@@ -34,6 +34,8 @@ pub struct Resolved {
     pub components: BTreeMap<String, u32>,
     /// The files that a run reads.
     pub inputs: Vec<Input>,
+    /// The other specs whose output is among those files.
+    pub stages: Vec<Stage>,
     /// The settings that decide what training computes.
     ///
     /// Paths are left out, and so are values at their default, so that a new option changes no id.
@@ -52,6 +54,13 @@ impl Resolved {
         let is_theirs = |key: &str| key.split_once('.').is_some_and(|(table, _)| tables.contains(&table));
         self.training.extend(self.evaluation.extract_if(.., |key, _| is_theirs(key)));
         self.inputs.iter_mut().for_each(|input| input.trains |= is_theirs(&input.name));
+    }
+
+    /// The value or table at the dotted `key`, as a spec would write it.
+    pub fn value(&self, key: &str) -> Option<&Value> {
+        let mut steps = key.split('.');
+        let top = self.written.get(steps.next()?)?;
+        steps.try_fold(top, |value, step| value.get(step))
     }
 
     /// A spec that needs no other, without the dotted keys in `omitted`.
@@ -135,8 +144,10 @@ impl Recorder<'_> {
         let origin = (self.origin)(key);
         self.resolved.settings.push(Setting { key: dotted.clone(), value: value.clone(), origin, is_path });
         if let (true, Some(path)) = (is_path, value.as_str()) {
-            self.paths.push(Input { name: dotted, path: path.into(), trains: role.trains });
-            return path.replace('$', "$$").into();
+            let stage = self.resolved.stages.iter().find(|stage| stage.key == dotted);
+            let written = stage.map_or_else(|| escape_path(path).into(), Stage::written);
+            self.paths.push(Input { trains: role.trains, ..Input::training(dotted, path.into()) });
+            return written;
         }
         if !role.at_default {
             self.identify(key, value.clone(), role.trains);

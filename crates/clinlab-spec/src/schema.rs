@@ -4,7 +4,7 @@ use std::ops::Bound;
 
 use serde_json::{Map, Value, json};
 
-use crate::{Catalog, Entries, Field, Shape};
+use crate::{Catalog, Entries, Field, Shape, Stage};
 
 /// The schema of everything in `catalog`, which also completes the names of `entries`.
 pub fn json_schema(catalog: &Catalog, entries: &Entries) -> Value {
@@ -18,6 +18,7 @@ pub fn json_schema(catalog: &Catalog, entries: &Entries) -> Value {
     root["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     root["title"] = "clinlab spec".into();
     root["definitions"] = catalog.kinds().into_iter().map(|kind| (kind, component(catalog, kind))).collect();
+    root["definitions"]["stage"] = accepting(catalog, Stage::shape());
     root
 }
 
@@ -38,7 +39,9 @@ fn property(catalog: &Catalog, field: &Field) -> Value {
 fn accepting(catalog: &Catalog, shape: &Shape) -> Value {
     match shape {
         Shape::Bool => json!({ "type": "boolean" }),
-        Shape::Text | Shape::Path => json!({ "type": "string" }),
+        Shape::Any => json!({}),
+        Shape::Text => json!({ "type": "string" }),
+        Shape::Path => json!({ "anyOf": [{ "type": "string" }, { "$ref": "#/definitions/stage" }] }),
         Shape::Number { whole, range } => {
             let mut schema = json!({ "type": if *whole { "integer" } else { "number" } });
             for (bound, closed, open) in

@@ -41,6 +41,8 @@ pub enum Shape {
     Either(Vec<Shape>),
     /// A component of this kind.
     Component(String),
+    /// Any value, which is checked where it is used.
+    Any,
 }
 
 /// One key of a table.
@@ -111,10 +113,13 @@ impl Shape {
                 item: Box::new(Self::read(&schema["items"])),
                 length: (count("minItems").unwrap_or(0), count("maxItems").unwrap_or(usize::MAX)),
             },
-            Some("object") if schema["additionalProperties"].is_object() => {
+            Some("object")
+                if schema["additionalProperties"].is_object() || schema["additionalProperties"] == true =>
+            {
                 Self::Map(Box::new(Self::read(&schema["additionalProperties"])))
             }
             Some("object") => Self::Table(fields(schema)),
+            None if schema["$ref"].is_null() => Self::Any,
             _ => panic!("an option has a type that a spec cannot hold: {schema}"),
         }
     }
@@ -165,6 +170,7 @@ impl fmt::Display for Shape {
                     Bound::Unbounded => Ok(()),
                 }
             }
+            Self::Any => f.write_str("any value"),
             Self::Text => f.write_str("a string"),
             Self::Path => f.write_str("a path"),
             Self::Word(words) => f.write_str(&one_of(words.iter().map(|(word, _)| word))),

@@ -6,36 +6,39 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Catalog, Choice, Entries, Error, Input, Kind, Problem, Resolved, Result, Shape,
+    Catalog, Choice, Entries, Error, Input, Kind, Problem, Resolved, Result, Shape, Stage,
     catalog::Parsed,
     diagnostic::{Diagnostic, Severity, Source},
     extends::Stack,
-    layer::{Rank, split_key},
+    layer::{Layer, Rank, split_key},
     merge::Merged,
     one_of,
     resolved::{Recorder, Role},
+    sweep::SWEEP,
     validate::Validator,
 };
 
-const MOST_ERRORS_SHOWN: usize = 100;
-
 /// A merged spec. A method that returns `None` has recorded why.
+#[derive(Clone)]
 pub struct Spec<'a> {
-    name: String,
-    catalog: &'a Catalog,
-    merged: Merged,
+    pub(crate) name: String,
+    pub(crate) catalog: &'a Catalog,
+    pub(crate) merged: Merged,
     /// The top-level values that passed their checks.
-    checked: Map<String, Value>,
+    pub(crate) checked: Map<String, Value>,
     /// The top-level keys in use, each with the inputs that its component declared, if any.
     taken: BTreeMap<String, Option<Vec<Input>>>,
-    diagnostics: Vec<Diagnostic>,
+    stages: Vec<Stage>,
+    pub(crate) diagnostics: Vec<Diagnostic>,
+    /// Whether only its mistakes are wanted, and not every value with its origin.
+    brief: bool,
 }
 
 impl<'a> Spec<'a> {
     /// Reads the file at `path` with all that it extends, and applies `flags` of the form `KEY=VALUE`.
+    /// A `[sweep]` in it has no effect; see [`Sweep`](crate::Sweep).
     pub fn load(path: &Path, flags: &[String], catalog: &'a Catalog, entries: &Entries) -> Result<Self> {
-        let folder = path.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new("."));
-        let entries = entries.with_project(folder)?;
+        let entries = entries.around(path)?;
         let mut stack = Stack::new(&entries);
         stack.push_file(path)?;
         flags.iter().try_for_each(|flag| stack.push_flag(flag))?;
@@ -56,13 +59,42 @@ impl<'a> Spec<'a> {
         Ok(Self::new(name.into(), stack, catalog))
     }
 
-    fn new(name: String, stack: Stack, catalog: &'a Catalog) -> Self {
-        let Stack { layers, mut diagnostics, .. } = stack;
+    fn new(name: String, Stack { layers, diagnostics, .. }: Stack, catalog: &'a Catalog) -> Self {
+        let mut spec = Self::unchecked(name, layers, diagnostics, catalog);
+        spec.validate(|_| true);
+        spec
+    }
+
+    pub(crate) fn unchecked(
+        name: String,
+        layers: Vec<Layer>,
+        mut diagnostics: Vec<Diagnostic>,
+        catalog: &'a Catalog,
+    ) -> Self {
         let merged = Merged::new(layers, catalog, &mut diagnostics);
-        let root = merged.values.as_object().cloned().unwrap_or_default();
-        let mut validator = Validator { catalog, merged: &merged, diagnostics: &mut diagnostics };
-        let checked = validator.table(&[], &root, catalog.keys(), "the spec").unwrap_or_default();
-        Self { name, catalog, merged, checked, taken: BTreeMap::new(), diagnostics }
+        let (checked, taken, stages) = Default::default();
+        Self { name, catalog, merged, checked, taken, stages, diagnostics, brief: false }
+    }
+
+    /// Checks the top-level keys that are `chosen`. Each must be chosen once.
+    pub(crate) fn validate(&mut self, chosen: impl Fn(&str) -> bool) {
+        let root = self.merged.values.as_object().into_iter().flatten();
+        let root =
+            root.filter(|(key, _)| chosen(key)).map(|(key, value)| (key.clone(), value.clone())).collect();
+        let keys = self.catalog.keys();
+        let checked = self.validator().table(&[], &root, keys, "the spec");
+        self.checked.extend(checked.into_iter().flatten());
+    }
+
+    pub(crate) fn validator(&mut self) -> Validator<'_> {
+        let Self { catalog, merged, diagnostics, stages, .. } = self;
+        Validator { catalog, merged, diagnostics, stages }
+    }
+
+    /// Makes [`Spec::finish`] quick: of a spec with no stage, it then resolves only the warnings and notes.
+    #[must_use]
+    pub fn brief(self) -> Self {
+        Self { brief: true, ..self }
     }
 
     /// Whether any layer sets the dotted `key`.
@@ -129,9 +161,7 @@ impl<'a> Spec<'a> {
     }
 
     fn check(&mut self, key: &str, value: &Value, shape: &Shape) -> Option<Value> {
-        let mut validator =
-            Validator { catalog: self.catalog, merged: &self.merged, diagnostics: &mut self.diagnostics };
-        validator.value(&split_key(key), value, shape)
+        self.validator().value(&split_key(key), value, shape)
     }
 
     fn build<K: Kind + ?Sized>(&mut self, key: &str, value: &Value) -> Option<(Box<K>, Option<Vec<Input>>)> {
@@ -148,9 +178,12 @@ impl<'a> Spec<'a> {
 
     /// Records a mistake that only the caller can see, such as parts that do not fit together.
     pub fn report(&mut self, problem: Problem) {
-        let location =
-            self.merged.nearest_origin(&split_key(&problem.key)).map(|origin| origin.value.clone());
-        self.diagnostics.push(Diagnostic::error(location, problem.message, problem.help));
+        self.report_at(&split_key(&problem.key), problem.message, &problem.help);
+    }
+
+    pub(crate) fn report_at(&mut self, key: &[String], message: String, help: &str) {
+        let location = self.merged.nearest_origin(key).map(|origin| origin.value.clone());
+        self.diagnostics.push(Diagnostic::error(location, message, help));
     }
 
     /// Gives every mistake, or else the resolved spec and what was `built` from it.
@@ -158,20 +191,9 @@ impl<'a> Spec<'a> {
     /// # Panics
     /// If nothing was built, yet no mistake was recorded.
     pub fn finish<T>(mut self, built: Option<T>) -> Result<(T, Resolved)> {
-        let place = |diagnostic: &Diagnostic| {
-            diagnostic.location.as_ref().map(|at| (at.source.name.clone(), at.span.start))
-        };
-        self.diagnostics.sort_by_key(place);
-        self.diagnostics.dedup_by(|a, b| a.message == b.message && place(a) == place(b));
-        let errors =
-            self.diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).count();
-        if errors > 0 {
-            let mistakes = if errors == 1 { "1 mistake".into() } else { format!("{errors} mistakes") };
-            let shown = self.rendered(Severity::Error).take(MOST_ERRORS_SHOWN).collect();
-            return Err(Error::input(format!("{} has {mistakes}", self.name)).after(shown));
-        }
+        self.verdict()?;
         let keys = self.merged.values.as_object().into_iter().flat_map(Map::keys);
-        for key in keys.filter(|key| !self.taken.contains_key(*key)) {
+        for key in keys.filter(|key| !self.taken.contains_key(*key) && *key != SWEEP) {
             let location = self.merged.origin(&split_key(key)).map(|origin| origin.name.clone());
             let help = format!("remove it, or write `unset = \"{key}\"`");
             self.diagnostics.push(Diagnostic::warning(
@@ -181,6 +203,22 @@ impl<'a> Spec<'a> {
             ));
         }
         Ok((built.expect("a part is missing only after a mistake"), self.resolve()))
+    }
+
+    /// Every mistake so far.
+    pub(crate) fn verdict(&mut self) -> Result<()> {
+        let place = |diagnostic: &Diagnostic| {
+            diagnostic.location.as_ref().map(|at| (at.source.name.clone(), at.span.start))
+        };
+        self.diagnostics.sort_by_key(place);
+        self.diagnostics.dedup_by(|a, b| a.message == b.message && place(a) == place(b));
+        let errors =
+            self.diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).count();
+        if errors == 0 {
+            Ok(())
+        } else {
+            Err(Error::mistakes(&self.name, errors, self.rendered(Severity::Error)))
+        }
     }
 
     fn rendered(&self, severity: Severity) -> impl Iterator<Item = String> {
@@ -193,7 +231,12 @@ impl<'a> Spec<'a> {
     fn resolve(&self) -> Resolved {
         let (warnings, notes) =
             (self.rendered(Severity::Warning).collect(), self.rendered(Severity::Note).collect());
-        let mut resolved = Resolved { warnings, notes, ..Resolved::default() };
+        let in_use = |stage: &&Stage| self.taken.contains_key(&split_key(&stage.key)[0]);
+        let stages: Vec<_> = self.stages.iter().filter(in_use).cloned().collect();
+        let mut resolved = Resolved { warnings, notes, stages, ..Resolved::default() };
+        if self.brief && resolved.stages.is_empty() {
+            return resolved;
+        }
         let origin =
             |key: &[String]| self.merged.origin(key).map_or("default".into(), |origin| origin.name.brief());
         for field in self.catalog.keys() {
@@ -211,6 +254,9 @@ impl<'a> Spec<'a> {
                 declared.as_ref().map_or(recorder.paths, |inputs| inputs.iter().map(named).collect());
             resolved.inputs.extend(inputs);
             resolved.written.insert(key.clone(), written);
+        }
+        for input in &mut resolved.inputs {
+            input.made_by = resolved.stages.iter().find_map(|stage| stage.mark(&input.path));
         }
         resolved
     }

@@ -11,7 +11,7 @@ use std::{
 use serde_json::{Map, Value};
 
 use crate::{
-    Catalog, Error, Field, Result, Shape, diagnostic::Diagnostic, layer::child, merge::Merged, one_of,
+    Catalog, Error, Field, Result, Shape, Stage, diagnostic::Diagnostic, layer::child, merge::Merged, one_of,
     suggestion,
 };
 
@@ -37,23 +37,37 @@ pub(crate) fn expand_path(written: &str, folder: &Path) -> Result<PathBuf> {
     Ok(if from_variable { PathBuf::from(&*expanded) } else { folder.join(&*expanded) })
 }
 
+/// What [`expand_path`] turns back into this absolute path.
+pub(crate) fn escape_path(path: &str) -> String {
+    path.replace('$', "$$")
+}
+
 pub(crate) struct Validator<'a> {
     pub catalog: &'a Catalog,
     pub merged: &'a Merged,
     pub diagnostics: &'a mut Vec<Diagnostic>,
+    /// The paths that were given as another spec's output.
+    pub stages: &'a mut Vec<Stage>,
 }
 
 impl Validator<'_> {
     pub fn value(&mut self, key: &[String], value: &Value, shape: &Shape) -> Option<Value> {
         match (shape, value) {
             (_, Value::Null) => None,
-            (Shape::Bool, Value::Bool(_)) | (Shape::Text, Value::String(_)) => Some(value.clone()),
+            (Shape::Any, _) | (Shape::Bool, Value::Bool(_)) | (Shape::Text, Value::String(_)) => {
+                Some(value.clone())
+            }
             (Shape::Number { whole, range }, Value::Number(number))
                 if range.contains(&number.as_f64()?) && !(*whole && number.is_f64()) =>
             {
                 Some(if *whole { value.clone() } else { number.as_f64().into() })
             }
             (Shape::Path, Value::String(path)) if !path.is_empty() => self.path(key, path),
+            (Shape::Path, Value::Object(_))
+                if key.last().is_some_and(|name| name != "from") && !self.is_in_list(key) =>
+            {
+                self.stage(key, value)
+            }
             (Shape::Word(words), Value::String(given)) if words.iter().any(|(word, _)| word == given) => {
                 Some(value.clone())
             }
@@ -79,7 +93,7 @@ impl Validator<'_> {
             (Shape::Either(options), _) => {
                 let fits = |shape: &&Shape| {
                     let (catalog, merged) = (self.catalog, self.merged);
-                    Validator { catalog, merged, diagnostics: &mut Vec::new() }
+                    Validator { catalog, merged, diagnostics: &mut Vec::new(), stages: &mut Vec::new() }
                         .value(key, value, shape)
                         .is_some()
                 };
@@ -138,6 +152,22 @@ impl Validator<'_> {
             Ok(path) => Some(path.to_string_lossy().into()),
             Err(error) => self.report(key, error.message().into(), error.remedy()),
         }
+    }
+
+    fn is_in_list(&self, key: &[String]) -> bool {
+        key.iter().try_fold(&self.merged.values, |value, step| value.get(step)).is_none()
+    }
+
+    /// Gives the path that `{ from = ... }` stands for.
+    fn stage(&mut self, key: &[String], value: &Value) -> Option<Value> {
+        let stage = Stage::read(key, self.value(key, value, Stage::shape())?);
+        if !stage.stays_in_model() {
+            let message = format!("`{}.file` leads out of the stage's model", key.join("."));
+            return self.report(&child(key, "file"), message, "name a file in its `model` folder");
+        }
+        let path = stage.output().to_string_lossy().into();
+        self.stages.push(stage);
+        Some(path)
     }
 
     fn component(&mut self, key: &[String], value: &Value, kind: &str) -> Option<Value> {
@@ -204,6 +234,10 @@ impl Validator<'_> {
         let directives = ["extends", "unset"];
         let keys = self.catalog.keys();
         let is_value = |field: &Field| !matches!(field.shape, Shape::Table(_) | Shape::Component(_));
+        let plural = format!("{name}s");
+        if fields.iter().any(|field| field.name == plural) {
+            return suggestion(name, [plural]);
+        }
         if directives.contains(&name) || keys.iter().any(|field| field.name == name && is_value(field)) {
             return "move it above the first table heading".into();
         }

@@ -1,7 +1,7 @@
 //! The part of a spec that says what the examples are, for commands that train nothing.
 
 use clinlab_data::{Dataset, Tokenizer};
-use clinlab_spec::{Resolved, Result, Spec};
+use clinlab_spec::{Error, Resolved, Result, Spec};
 
 use crate::{Task, eval::Eval};
 
@@ -23,6 +23,13 @@ impl DataSpec {
         let dataset = Eval::dataset(&mut spec, answer);
         let tokenizer = spec.component_or::<dyn Tokenizer>("words");
         let ((dataset, tokenizer), resolved) = spec.finish(dataset.zip(tokenizer))?;
+        if let Some(stage) = resolved.stages.iter().find(|stage| !stage.is_bound()) {
+            return Err(Error::input(format!(
+                "`{}` is made by a stage, which this command does not run",
+                stage.key
+            ))
+            .help("name the `spec.toml` of one of its runs instead"));
+        }
         Ok(Self { dataset, tokenizer, resolved })
     }
 

@@ -10,19 +10,19 @@ mod eval;
 mod experiment;
 mod gradient;
 mod model;
-mod results;
+
 mod run;
 mod task;
 
 pub use classify::{Classes, Classifier, Fit, Fitted, Learner, Lesson, Workload};
 use clinlab_models::{Embedding, Encoder, Head, Loss};
+use clinlab_runs::{Profile, Scores, Size};
 use clinlab_spec::{Catalog, register};
 pub use data_spec::DataSpec;
-pub use experiment::{Experiment, Plan};
+pub use experiment::{Experiment, LastData};
 pub use gradient::{GradientLoop, Objective, Optimizer, Progress, Schedule, Validation};
 pub use model::Model;
-pub use results::{Results, Scores};
-pub use run::{Outcome, RunOptions};
+
 pub use task::{Context, Detail, Evaluation, Pipeline, Predictor, Task, Trained};
 
 /// The tables of a spec, with every built-in component.
@@ -40,6 +40,7 @@ pub fn catalog() -> Catalog {
     catalog.table::<dyn Schedule>("How the learning rate changes.");
     catalog.key::<gradient::Train>("train");
     catalog.key::<eval::Eval>("eval");
+    clinlab_spec::register_sweep(&mut catalog);
 
     clinlab_models::register(&mut catalog);
     clinlab_metrics::register(&mut catalog);

@@ -7,7 +7,7 @@ use std::{
 
 use burn::tensor::Device;
 use clinlab_data::{Answer, Dataset, Layout};
-use clinlab_runs::{Stored, write_atomically};
+use clinlab_runs::{RunFolder, Stored, write_atomically};
 use clinlab_spec::{Catalog, Entries, Error, Result, Spec};
 use serde::{Deserialize, Serialize};
 
@@ -43,15 +43,20 @@ impl Model {
     /// The files that [`Model::describe`] writes, by their path in a run.
     pub(crate) const DESCRIPTION: [&str; 2] = ["model/model.json", "model/spec.toml"];
 
-    /// Adds the spec and the card to what a pipeline wrote in `folder`.
-    pub(crate) fn describe(experiment: &Experiment, run: &str, synthetic: bool, folder: &Path) -> Result<()> {
-        let (resolved, layout) = (&experiment.resolved, experiment.dataset.layout());
-        write_atomically(
-            &folder.join(SPEC),
-            resolved.to_toml(&[&Dataset::TABLES[..], &["eval.sets"]].concat()),
-        )?;
-        Card { run: run.into(), synthetic, components: resolved.components.clone(), layout }
-            .save(&folder.join(CARD))
+    /// Adds the spec and the card to what a pipeline wrote.
+    pub(crate) fn describe(
+        experiment: &Experiment,
+        run: &str,
+        synthetic: bool,
+        folder: &RunFolder,
+    ) -> Result<()> {
+        let (resolved, layout, [card, spec]) =
+            (&experiment.resolved, experiment.dataset.layout(), Self::DESCRIPTION);
+        let text = resolved.to_toml(&[&Dataset::TABLES[..], &["eval.sets"]].concat());
+        folder.put(spec, |path| write_atomically(path, text))?;
+        folder.put(card, |path| {
+            Card { run: run.into(), synthetic, components: resolved.components.clone(), layout }.save(path)
+        })
     }
 
     /// Finds the model in a run's folder or in a copy of its `model/`. `flags` change its spec.

@@ -1,91 +1,84 @@
 //! One run, from wherever its folder shows that it has got to.
 
-use std::{path::PathBuf, time::Duration};
-
 use clinlab_data::Prepared;
 use clinlab_kernels::Compute;
 use clinlab_runs::{
-    Attempt, Events, Manifest, Observer, Recorder, Report, RunFolder, Runs, Status, Stored, write_atomically,
-    write_with,
+    Attempt, Claim, Events, History, Manifest, Observer, Order, Outcome, Recorder, Report, Results,
+    RunFolder, Status, Stored, entries, nonce, write_atomically, write_with,
 };
 use clinlab_spec::{Error, ErrorKind, Result};
-use smart_default::SmartDefault;
 
-use crate::{Context, Experiment, Model, Plan, Results, Trained};
-
-const METRICS: &str = "metrics.json";
-
-/// Choices that change no result.
-#[derive(Clone, Copy, SmartDefault)]
-#[non_exhaustive]
-pub struct RunOptions {
-    /// Whether to train again from the start, whatever the folder holds.
-    pub force: bool,
-    /// The longest stretch of training that a crash may lose.
-    #[default(Duration::from_secs(300))]
-    pub checkpoint_every: Duration,
-}
-
-/// How a run ended.
-#[non_exhaustive]
-pub struct Outcome {
-    /// Its folder. An unfinished replacement lies beside the planned one.
-    pub dir: PathBuf,
-    /// Its record.
-    pub manifest: Manifest,
-    /// Whether its model was trained before this call.
-    pub reused: bool,
-    /// Empty unless it has a model.
-    pub results: Results,
-    /// Why it did not finish, if it did not.
-    pub error: Option<Error>,
-}
+use crate::{Context, Experiment, Model, Trained};
 
 impl Experiment {
-    /// Reuses, evaluates again, resumes or starts the planned run. An error means that nothing was begun.
+    /// Reuses, evaluates again, resumes or starts the run that `claim` covers. An error means that no
+    /// outcome was recorded.
     pub fn run(
         &self,
-        plan: &Plan,
-        runs: &Runs,
-        options: RunOptions,
+        order: &Order,
+        claim: Claim,
         compute: &Compute,
         observer: &dyn Observer,
     ) -> Result<Outcome> {
-        let mut claimed = None;
-        if !options.force && plan.dir.exists() {
-            let folder = claimed.insert(runs.claim(&plan.dir, false)?);
-            if let Some(outcome) = reuse(plan, folder, observer)? {
-                return Ok(outcome);
-            }
-        } else if let Some(warning) = plan.abandoned_run() {
-            observer.report(Report::Warning(&warning));
+        let observer = &claim.watch(observer);
+        let mut folder = RunFolder::open(&order.dir, claim)?;
+        order.force.as_ref().map(|request| folder.start_afresh(request)).transpose()?;
+        let is_adopted = prepare(order, &mut folder, observer)?;
+        if let Some(outcome) = reuse(order, &mut folder, observer)? {
+            return Ok(outcome);
         }
         let recorder = Recorder::new(observer);
         compute.install(|| {
-            let data = self.load(plan, &runs.cache(), &recorder)?;
-            let folder = claimed.map_or_else(|| runs.claim(&plan.dir, options.force), Ok)?;
+            let data = self.load(&order.plan, &order.runs.cache(), &recorder)?;
             let mut manifest = folder.manifest()?.unwrap_or_default();
             (manifest.flow, manifest.leaks) = (data.corpus.flow.clone(), data.leaks.clone());
             manifest.data_warnings = recorder.take_warnings();
             manifest.attempts.push(Attempt::begin(compute.choice().to_string(), compute.threads()));
-            let events = Events::create(folder.path(), manifest.attempts.len())?;
-            let work = Work {
-                experiment: self,
-                plan,
+            let events = folder.events(manifest.attempts.len())?;
+            let (experiment, history) = (self, History::default());
+            let mut work = Work {
+                experiment,
+                order,
                 data: &data,
                 compute,
                 recorder: &recorder,
                 folder,
                 manifest,
+                history,
                 events,
             };
-            work.carry_out(runs, options)
+            if is_adopted {
+                work.introduce()?;
+            }
+            work.carry_out()
         })
     }
 }
 
+/// Sees to it that a finished run has a model if it needs one, and says whether it took its twin's.
+fn prepare(order: &Order, folder: &mut RunFolder, observer: &dyn Observer) -> Result<bool> {
+    let is_finished = |manifest: &Manifest| manifest.status == Status::Finished;
+    if let Some(manifest) = folder.manifest()? {
+        let needs_work = || {
+            Ok(order.needs_model || !order.plan.is_evaluated_in(&manifest) || !folder.is_intact(&manifest)?)
+        };
+        if is_finished(&manifest) && !manifest.has_model() && needs_work()? {
+            observer.report(Report::Note("its model was removed, so it is trained again"));
+            folder.start_afresh(&nonce())?;
+        }
+        return Ok(false);
+    }
+    if let Some(twin) = &order.twin
+        && let Some(manifest) = RunFolder::manifest_at(twin)?.filter(|it| is_finished(it) && it.has_model())
+    {
+        return folder.adopt(twin, manifest).map(|()| true);
+    }
+    order.plan.abandoned_run(&order.dir).inspect(|warning| observer.report(Report::Warning(warning)));
+    Ok(false)
+}
+
 /// The outcome of a finished run that needs no more work.
-fn reuse(plan: &Plan, folder: &mut RunFolder, observer: &dyn Observer) -> Result<Option<Outcome>> {
+fn reuse(order: &Order, folder: &mut RunFolder, observer: &dyn Observer) -> Result<Option<Outcome>> {
     let Some(manifest) = folder.manifest()? else { return Ok(None) };
     if !manifest.is_by_this_build() {
         let notice =
@@ -94,33 +87,33 @@ fn reuse(plan: &Plan, folder: &mut RunFolder, observer: &dyn Observer) -> Result
     }
     if manifest.status != Status::Finished
         || !folder.is_intact(&manifest)?
-        || !plan.is_evaluated_in(&manifest)
+        || !order.plan.is_evaluated_in(&manifest)
     {
         return Ok(None);
     }
     folder.publish()?;
     manifest.all_warnings().for_each(|warning| observer.report(Report::Warning(warning)));
-    let results = Results::load(&folder.path().join(METRICS))?;
-    Ok(Some(Outcome { dir: plan.dir.clone(), manifest, reused: true, results, error: None }))
+    let results = Results::load(&folder.path().join(Results::FILE))?;
+    Ok(Some(Outcome { dir: order.dir.clone(), manifest, reused: true, results, error: None }))
 }
 
 /// One attempt at a run.
 struct Work<'a> {
     experiment: &'a Experiment,
-    plan: &'a Plan,
+    order: &'a Order,
     data: &'a Prepared,
     compute: &'a Compute,
     recorder: &'a Recorder<'a>,
     folder: RunFolder,
     manifest: Manifest,
+    history: History,
     events: Events,
 }
 
 impl Work<'_> {
-    fn carry_out(mut self, runs: &Runs, options: RunOptions) -> Result<Outcome> {
+    fn carry_out(mut self) -> Result<Outcome> {
         let reused = self.manifest.status == Status::Finished;
-        let trained =
-            if reused { Ok(None) } else { self.begin(false).and_then(|()| self.train(runs, options)) };
+        let trained = if reused { Ok(None) } else { self.begin(false).and_then(|()| self.train()) };
         for warning in self.recorder.take_warnings() {
             if !self.manifest.warnings.contains(&warning) {
                 self.manifest.warnings.push(warning);
@@ -132,29 +125,39 @@ impl Work<'_> {
         };
         self.manifest.status = match error.as_ref().map(Error::kind) {
             None => Status::Finished,
-            Some(ErrorKind::Interrupted) => Status::Interrupted,
+            Some(ErrorKind::Interrupted | ErrorKind::DiskFull | ErrorKind::Replaced) => Status::Interrupted,
+            Some(ErrorKind::Pruned) => Status::Pruned,
             Some(_) => Status::Failed,
         };
         let failure = error.as_ref().filter(|_| self.manifest.status == Status::Failed);
         self.manifest.error = failure.map(|error| error.message().into());
+        self.manifest.diverged = failure.is_some_and(|error| error.kind() == ErrorKind::Diverged);
+        self.manifest.yardstick = self.experiment.profile().yardstick().cloned();
+        self.manifest.score =
+            self.manifest.yardstick.as_ref().and_then(|it| results.get("valid", &it.metric));
         // The record of a finished run stands, whatever happens to a later evaluation.
         if !reused || error.is_none() {
-            self.end()?;
+            // A full disk may refuse the record too, and its first error says more.
+            self.end().map_err(|second| {
+                error.clone().filter(|first| first.kind() == second.kind()).unwrap_or(second)
+            })?;
         }
         Ok(Outcome { dir: self.folder.path().into(), manifest: self.manifest, reused, results, error })
     }
 
     fn begin(&mut self, trained: bool) -> Result<()> {
-        let (manifest, plan, resolved) = (&mut self.manifest, self.plan, &self.experiment.resolved);
+        let (manifest, plan, resolved) = (&mut self.manifest, &self.order.plan, &self.experiment.resolved);
         // The manifest vouches for no file that this attempt will write again.
         manifest.files.retain(|name, _| {
-            trained && name.starts_with("model/") && !Model::DESCRIPTION.contains(&&**name)
+            trained && Manifest::is_in_model(name) && !Model::DESCRIPTION.contains(&&**name)
         });
         *manifest = Manifest {
             id: plan.id.clone(),
             seed: plan.seed,
             status: if trained { Status::Finished } else { Status::Running },
             error: None,
+            diverged: false,
+            forced_by: self.order.force.clone().or(manifest.forced_by.take()),
             synthetic: self.data.corpus.synthetic,
             settings: plan.settings.clone(),
             evaluation: Default::default(),
@@ -163,28 +166,39 @@ impl Work<'_> {
             ..std::mem::take(manifest)
         };
         self.folder.record(manifest)?;
-        write_atomically(&self.folder.path().join("spec.toml"), resolved.to_toml(&[]))
+        self.folder.put("spec.toml", |path| write_atomically(path, resolved.to_toml(&[])))
+    }
+
+    /// Logs what the run is.
+    fn introduce(&mut self) -> Result<()> {
+        let resolved = &self.experiment.resolved;
+        self.events.start_from(0)?;
+        self.events.text("spec", 0, &resolved.to_toml(&[]))?;
+        let facts = [
+            ("synthetic", self.data.corpus.synthetic.into()),
+            ("variant", self.order.variant.as_str().into()),
+        ];
+        self.events.hparams(&resolved.settings, &facts)
     }
 
     /// Gives what cut training short, if it still has a model to show.
-    fn train(&mut self, runs: &Runs, options: RunOptions) -> Result<Option<Error>> {
-        let (resolved, checkpoint) = (&self.experiment.resolved, self.folder.checkpoint());
-        if !checkpoint.exists() {
-            self.events.start_from(0)?;
-            self.events.text("spec", 0, &resolved.to_toml(&[]))?;
-            self.events.hparams(&resolved.settings, self.data.corpus.synthetic)?;
+    fn train(&mut self) -> Result<Option<Error>> {
+        if entries(&self.folder.path().join(RunFolder::CHECKPOINT)).is_empty() {
+            self.introduce()?;
         }
         let mut context = Context {
-            seed: self.plan.seed,
+            seed: self.order.plan.seed,
             device: self.compute.device(),
-            cache: &runs.cache(),
+            cache: &self.order.runs.cache(),
             observer: self.recorder,
             events: &mut self.events,
-            checkpoint,
-            checkpoint_every: options.checkpoint_every,
+            last_epoch: self.order.last_epoch,
+            history: &mut self.history,
+            checkpoint_every: self.order.checkpoint_every,
+            folder: &self.folder,
         };
-        let Trained { counts, failure } =
-            self.experiment.pipeline.train(&self.data.corpus, &self.folder.model(), &mut context)?;
+        let train = |model: &_| self.experiment.pipeline.train(&self.data.corpus, model, &mut context);
+        let Trained { counts, failure } = self.folder.put(RunFolder::MODEL, train)?;
         self.manifest.counts = counts;
         Ok(failure)
     }
@@ -195,7 +209,8 @@ impl Work<'_> {
 
     /// Scores the model as it was stored, so that the results are what `predict` gives.
     fn evaluate(&mut self, reused: bool) -> Result<Results> {
-        let (model, step, recorder) = (self.folder.model(), self.last_step(), self.recorder);
+        let (model, step, recorder) =
+            (self.folder.path().join(RunFolder::MODEL), self.last_step(), self.recorder);
         let predictor = self.experiment.pipeline.open(&model, self.compute.device())?;
         let evaluate = |(name, examples)| Ok((name, predictor.evaluate(name, examples, recorder)?));
         let evaluations = self.data.held_out().map(evaluate).collect::<Result<Vec<_>>>()?;
@@ -205,13 +220,14 @@ impl Work<'_> {
         if reused {
             self.begin(true)?;
         }
-        Model::describe(self.experiment, &self.plan.id, self.data.corpus.synthetic, &model)?;
+        Model::describe(self.experiment, &self.order.plan.id, self.data.corpus.synthetic, &self.folder)?;
         self.folder.discard("predictions")?;
         let mut results = Results::default();
         for (name, mut evaluation) in evaluations {
-            write_with(&self.folder.path().join(format!("predictions/{name}.jsonl")), |file| {
+            let write = |file: &mut dyn std::io::Write| {
                 evaluation.rows.try_for_each(|row| writeln!(file, "{}", serde_json::Value::Object(row)))
-            })?;
+            };
+            self.folder.put(&format!("predictions/{name}.jsonl"), |path| write_with(path, write))?;
             for (metric, value) in &evaluation.metrics {
                 value
                     .as_f64()
@@ -224,18 +240,22 @@ impl Work<'_> {
             results.sets.insert(name.into(), evaluation.metrics);
             results.baseline.insert(name.into(), evaluation.baseline);
         }
-        results.save(&self.folder.path().join(METRICS))?;
+        self.folder.put(Results::FILE, |path| results.save(path))?;
         Ok(results)
     }
 
     fn end(&mut self) -> Result<()> {
         let status = self.manifest.status;
-        if status != Status::Interrupted {
+        if matches!(status, Status::Finished | Status::Failed) {
             self.events.end(self.last_step(), status == Status::Finished)?;
         }
         self.events.sync()?;
         let manifest = &mut self.manifest;
-        manifest.evaluation = self.plan.evaluation.clone();
+        if !self.history.epochs.is_empty() {
+            self.folder.put(History::FILE, |path| self.history.save(path))?;
+            manifest.merits = self.history.epochs.iter().map(|epoch| epoch.merit).collect();
+        }
+        manifest.evaluation = self.order.plan.evaluation.clone();
         manifest.files = self.folder.digests()?;
         manifest.attempts.last_mut().map(Attempt::end);
         self.folder.record(manifest)?;

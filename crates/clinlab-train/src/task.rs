@@ -1,15 +1,12 @@
 //! What a run asks of a task.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use burn::tensor::Device;
 use clinlab_data::{Answer, Corpus, Example};
-use clinlab_runs::{Cache, Events, Observer, PrPoint};
+use clinlab_runs::{Cache, Events, History, Observer, PrPoint, Profile, RunFolder, Size, Tensors};
 use clinlab_spec::{Error, Kind, Result, Spec};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 use crate::Scores;
@@ -40,10 +37,29 @@ pub struct Context<'a> {
     pub observer: &'a dyn Observer,
     /// The TensorBoard log.
     pub events: &'a mut Events,
-    /// The file to resume from if it exists, and to save to.
-    pub checkpoint: PathBuf,
+    /// The epoch after which to stop with [`ErrorKind::Pruned`](clinlab_spec::ErrorKind), if training would go on.
+    pub last_epoch: Option<usize>,
+    /// The epochs so far, which training keeps up to date.
+    pub history: &'a mut History,
     /// The longest stretch of work that a crash may lose.
     pub checkpoint_every: Duration,
+    pub(crate) folder: &'a RunFolder,
+}
+
+impl Context<'_> {
+    const CHECKPOINT: &'static str = "checkpoint/state.safetensors";
+
+    /// What was last saved, if anything was.
+    pub fn checkpoint<Record: DeserializeOwned>(&self) -> Result<Option<(Tensors, Record)>> {
+        let path = self.folder.path().join(Self::CHECKPOINT);
+        path.exists().then(|| Tensors::load(&path)).transpose()
+    }
+
+    /// Saves all that training needs to resume.
+    pub fn save_checkpoint(&self, tensors: &Tensors, record: &impl Serialize) -> Result<()> {
+        self.events.sync()?;
+        self.folder.put(Self::CHECKPOINT, |path| tensors.save(path, record))
+    }
 }
 
 /// How training ended, once it has a model to show.
@@ -58,6 +74,12 @@ pub struct Trained {
 
 /// A task with its components.
 pub trait Pipeline: Send + Sync {
+    /// What it reports and needs.
+    fn profile(&self) -> Profile;
+
+    /// The disk that a run on `corpus` would take, found without training.
+    fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size>;
+
     /// Refuses data that it could not train on or score, before any work is spent.
     fn vet(&self, corpus: &Corpus, further: &[&[Example]]) -> Result<()>;
 

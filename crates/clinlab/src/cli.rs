@@ -1,10 +1,10 @@
 //! The command line: its commands, shared flags and exit status.
 
-use std::{num::NonZeroU16, process::ExitCode};
+use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
 
 use clap::{Args, Parser, Subcommand};
-use clinlab_kernels::{Compute, DeviceChoice};
-use clinlab_spec::{Error, ErrorKind, Result};
+use clinlab_runs::Runs;
+use clinlab_spec::{ErrorKind, Result, Selection};
 
 use crate::{Registry, commands::*, output::Output, terminal::Terminal};
 
@@ -30,6 +30,9 @@ enum Command {
     Describe(Describe),
     Check(Check),
     Run(Run),
+    Status(Status),
+    Cancel(Cancel),
+    Clean(Clean),
     Predict(Predict),
     Evaluate(Evaluate),
     Score(Score),
@@ -38,6 +41,10 @@ enum Command {
     Bench(Bench),
     /// Print the JSON Schema of specs, for an editor's completion
     Schema,
+    #[command(hide = true)]
+    Worker(Worker),
+    #[command(hide = true, name = Job::NAME)]
+    Job(Job),
 }
 
 /// What every command works with.
@@ -47,22 +54,47 @@ pub(crate) struct Console<'a> {
     pub terminal: Terminal,
 }
 
-#[derive(Args)]
-pub(crate) struct Hardware {
-    /// Where to compute: cpu, cuda or cuda:N
-    #[arg(long, default_value_t)]
-    device: DeviceChoice,
-    /// CPU threads, which change no result [default: one for each core]
-    #[arg(long, value_name = "N")]
-    threads: Option<NonZeroU16>,
+impl Console<'_> {
+    /// Prints the text that ends a command's results, which has no place among lines of JSON.
+    pub fn summarise(&self, text: String) -> Result<()> {
+        if !self.output.json {
+            return self.output.line(text);
+        }
+        self.terminal.say(text);
+        Ok(())
+    }
 }
 
-impl Hardware {
-    pub fn open(&self) -> Result<Compute> {
-        Compute::open(self.device, self.threads.map(|threads| threads.get().into())).map_err(|cause| {
-            Error::input(format!("cannot compute on {}: {cause}", self.device))
-                .help("`--device cpu` needs no GPU")
-        })
+#[derive(Args)]
+pub(crate) struct RunsFolder {
+    /// The folder that holds all runs, and the cache
+    #[arg(long, value_name = "DIR", default_value = "runs")]
+    runs: PathBuf,
+}
+
+impl RunsFolder {
+    pub fn open(&self) -> Result<Runs> {
+        Runs::at(&self.runs)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Choices {
+    /// Change one key of the spec, such as encoder.hidden=128. Setting a swept key pins its axis
+    #[arg(long = "set", value_name = "[VARIANT:]KEY=VALUE")]
+    flags: Vec<String>,
+    /// Take only this variant; may be repeated
+    #[arg(long = "variant", value_name = "NAME")]
+    variants: Vec<String>,
+    /// Use this seed instead of the spec's; may be repeated
+    #[arg(long = "seed", value_name = "N", value_parser = clap::value_parser!(u64).range(..=i64::MAX as u64))]
+    seeds: Vec<u64>,
+}
+
+impl Choices {
+    pub fn selection(&self) -> Selection {
+        let seeds = BTreeSet::from_iter(self.seeds.iter().copied()).into_iter().collect();
+        Selection { flags: self.flags.clone(), variants: self.variants.clone(), seeds }
     }
 }
 
@@ -83,6 +115,11 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Describe(command) => command.execute(&console),
         Command::Check(command) => command.execute(&console),
         Command::Run(command) => command.execute(&console),
+        Command::Status(command) => command.execute(&console),
+        Command::Cancel(command) => command.execute(&console),
+        Command::Clean(command) => command.execute(&console),
+        Command::Worker(command) => command.execute(&console),
+        Command::Job(command) => command.execute(&console),
         Command::Predict(command) => command.execute(&console),
         Command::Evaluate(command) => command.execute(&console),
         Command::Score(command) => command.execute(&console),

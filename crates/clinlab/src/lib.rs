@@ -4,9 +4,11 @@
 
 mod cli;
 mod commands;
+mod hardware;
 mod output;
 mod registry;
 mod terminal;
+mod trainer;
 
 pub use cli::main;
 pub use registry::Registry;

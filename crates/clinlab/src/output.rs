@@ -3,11 +3,15 @@
 use std::{
     fmt::Display,
     io::{ErrorKind, Write, stdout},
+    path::Path,
+    time::Duration,
 };
 
+use clinlab_runs::{Progress, Scores};
 use clinlab_spec::{Error, Result};
-use clinlab_train::Scores;
+use clinlab_sweep::Cause;
 use comfy_table::{Table, presets::NOTHING};
+use indicatif::HumanDuration;
 use serde_json::Value;
 
 pub struct Output {
@@ -54,4 +58,44 @@ pub fn score_table(results: &[(&str, &Scores)]) -> String {
             .collect()
     };
     columns([header].into_iter().chain(metrics.map(row)))
+}
+
+/// A path from the working folder, if it is below that.
+pub fn near(path: &Path) -> std::path::Display<'_> {
+    std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok()).unwrap_or(path).display()
+}
+
+/// A run that is being worked on.
+pub fn progress_row(name: &str, Progress { note, share, seconds_left, .. }: &Progress) -> Vec<String> {
+    let left = seconds_left.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let share = share.map_or(String::new(), |share| format!("{:3.0}%", share * 100.0));
+    vec![
+        name.into(),
+        share,
+        left.map_or(String::new(), |left| format!("{:#} left", HumanDuration(left))),
+        note.chars().take(60).collect(),
+    ]
+}
+
+/// Each cause once, with the first few of its runs and their logs.
+pub fn failures(causes: &[Cause]) -> String {
+    const SHOWN: usize = 3;
+    let mut lines = Vec::new();
+    for cause in causes {
+        lines.push(format!("{} failed: {}", cause.len(), cause[0].error.message()));
+        lines.extend(
+            Some(cause[0].error.remedy())
+                .filter(|help| !help.is_empty())
+                .map(|help| format!("  help: {help}")),
+        );
+        for failure in cause.iter().take(SHOWN) {
+            lines.push(format!("  {}", near(&failure.run)));
+            lines.extend(failure.log.as_deref().map(|log| format!("    log: {}", near(log))));
+        }
+        lines.extend(
+            (cause.len() > SHOWN)
+                .then(|| format!("  and {} more, which `clinlab status --json` lists", cause.len() - SHOWN)),
+        );
+    }
+    lines.join("\n")
 }

@@ -27,10 +27,6 @@ impl Default for Registry {
 }
 
 impl Registry {
-    pub(crate) fn load(&self, path: &Path, flags: &[String]) -> Result<Spec<'_>> {
-        Spec::load(path, flags, &self.catalog, &self.entries)
-    }
-
     pub(crate) fn parse(&self, name: &str, text: &str, flags: &[String]) -> Result<Spec<'_>> {
         Spec::parse(name, text, flags, &self.catalog, &self.entries)
     }

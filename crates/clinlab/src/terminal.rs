@@ -11,13 +11,18 @@ use std::{
 
 use clinlab_runs::{Observer, Report};
 use clinlab_spec::{Error, Result};
+use clinlab_sweep::{Monitor, Snapshot};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
     flag,
 };
 
-/// Draws a bar while work is under way, if stderr is a terminal.
+use crate::output::{columns, progress_row};
+
+const MOST_ROWS: usize = 32;
+
+/// Draws a bar, or a sweep's table, while work is under way, if stderr is a terminal.
 pub struct Terminal {
     bar: ProgressBar,
     stop: Arc<AtomicBool>,
@@ -30,15 +35,41 @@ impl Default for Terminal {
 }
 
 impl Terminal {
-    /// From now on, Ctrl-C or SIGTERM asks for a checkpoint and a stop. A second one ends the process.
-    pub fn stop_gently(&self) -> Result<()> {
-        let listen = |signal| {
-            flag::register_conditional_shutdown(signal, 1, self.stop.clone())?;
-            flag::register(signal, self.stop.clone()).map(drop)
+    /// From now on, Ctrl-C or SIGTERM asks for a checkpoint and a stop, and a second one ends the process.
+    /// A scheduler's warning, SIGUSR1 or SIGUSR2, asks the same, and also sets the flag that this gives.
+    pub fn stop_gently(&self) -> Result<Arc<AtomicBool>> {
+        let (is_warned, is_impatient) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
+        let listen = || {
+            for signal in [SIGINT, SIGTERM] {
+                flag::register_conditional_shutdown(signal, 1, is_impatient.clone())?;
+                flag::register(signal, is_impatient.clone())?;
+                flag::register(signal, self.stop.clone())?;
+            }
+            #[cfg(unix)]
+            {
+                use signal_hook::consts::{SIGUSR1, SIGUSR2, SIGXFSZ};
+                for signal in [SIGUSR1, SIGUSR2] {
+                    flag::register(signal, is_warned.clone())?;
+                    flag::register(signal, self.stop.clone())?;
+                }
+                // A write past a limit on file size then fails, as on a full disk, rather than kills.
+                flag::register(SIGXFSZ, Arc::default())?;
+            }
+            Ok(())
         };
-        listen(SIGINT)
-            .and_then(|()| listen(SIGTERM))
-            .map_err(|cause| Error::failure(format!("cannot listen for Ctrl-C: {cause}")))
+        listen()
+            .map_err(|cause: std::io::Error| Error::failure(format!("cannot listen for Ctrl-C: {cause}")))?;
+        Ok(is_warned)
+    }
+
+    pub fn request_stop(&self) {
+        self.stop.store(true, Ordering::Relaxed);
+    }
+
+    /// Takes the bar or the table away.
+    pub fn clear(&self) {
+        self.bar.finish_and_clear();
+        self.bar.set_draw_target(ProgressDrawTarget::hidden());
     }
 
     pub fn say(&self, line: impl Display) {
@@ -50,7 +81,7 @@ impl Terminal {
     }
 
     pub fn fail(&self, error: &Error) {
-        self.report(Report::Ended);
+        self.clear();
         self.say(error);
     }
 }
@@ -79,10 +110,7 @@ impl Observer for Terminal {
                 self.bar.set_draw_target(ProgressDrawTarget::stderr());
             }
             Report::Advanced(count) => self.bar.inc(count),
-            Report::Ended => {
-                self.bar.finish_and_clear();
-                self.bar.set_draw_target(ProgressDrawTarget::hidden());
-            }
+            Report::Ended => self.clear(),
             Report::Note(note) => self.say(note),
             Report::Warning(warning) => self.warn(warning),
             _ => {}
@@ -91,5 +119,17 @@ impl Observer for Terminal {
 
     fn stop_requested(&self) -> bool {
         self.stop.load(Ordering::Relaxed)
+    }
+}
+
+impl Monitor for Terminal {
+    fn show(&self, Snapshot { counts, running }: &Snapshot) {
+        if self.bar.is_hidden() {
+            self.bar.reset();
+            self.bar.set_style(ProgressStyle::with_template("{msg}").expect("a valid template"));
+            self.bar.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        let rows = running.iter().take(MOST_ROWS).map(|(name, progress)| progress_row(name, progress));
+        self.bar.set_message(format!("\n{}\n{counts}", columns(rows)));
     }
 }

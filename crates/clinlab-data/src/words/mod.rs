@@ -5,7 +5,12 @@
 
 mod scan;
 
-use std::{cmp::Reverse, path::Path};
+use std::{
+    cmp::Reverse,
+    collections::BTreeMap,
+    path::Path,
+    sync::{Mutex, PoisonError},
+};
 
 use clinlab_runs::{Cache, Digest, Observer, write_atomically};
 use clinlab_spec::{AtPath, Component, Error, Problem, Result};
@@ -64,7 +69,10 @@ impl Component for Words {
     const NAME: &'static str = "words";
 
     fn problems(&self) -> Vec<Problem> {
-        let fault = self.regex().err();
+        // Compiling takes a millisecond, and a sweep asks at each of its points.
+        static FAULTS: Mutex<BTreeMap<String, Option<Error>>> = Mutex::new(BTreeMap::new());
+        let mut faults = FAULTS.lock().unwrap_or_else(PoisonError::into_inner);
+        let fault = faults.entry(self.pattern.clone()).or_insert_with(|| self.regex().err()).as_ref();
         fault.map(|error| Problem::new("pattern", error.message(), error.remedy())).into_iter().collect()
     }
 }
@@ -160,12 +168,17 @@ impl Tokenizer for Words {
     }
 
     fn load(&self, folder: &Path) -> Result<Box<dyn Vocabulary>> {
-        let path = folder.join(FILE);
-        let mut tokens: Vec<_> =
-            tokenizers::Tokenizer::from_file(&path).reading(&path)?.get_vocab(false).into_iter().collect();
-        tokens.sort_unstable_by_key(|&(_, id)| id);
-        self.with_tokens(tokens.into_iter().map(|(token, _)| token).collect())
+        self.with_tokens(stored_tokens(folder)?)
     }
+}
+
+/// The tokens of the model in `folder`, in the order of their ids.
+pub fn stored_tokens(folder: &Path) -> Result<Vec<String>> {
+    let path = folder.join(FILE);
+    let mut tokens: Vec<_> =
+        tokenizers::Tokenizer::from_file(&path).reading(&path)?.get_vocab(false).into_iter().collect();
+    tokens.sort_unstable_by_key(|&(_, id)| id);
+    Ok(tokens.into_iter().map(|(token, _)| token).collect())
 }
 
 struct WordVocabulary {

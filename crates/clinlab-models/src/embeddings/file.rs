@@ -1,5 +1,5 @@
-use clinlab_data::{UNKNOWN, vectors::read_vectors};
-use clinlab_runs::{Array, Report};
+use clinlab_data::vectors::read_vectors;
+use clinlab_runs::Array;
 use clinlab_spec::{Component, InputPath, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -22,13 +22,7 @@ impl Component for File {
 impl Embedding for File {
     fn vectors(&self, materials: Materials) -> Result<Array> {
         let table = read_vectors(&self.path, materials.vocabulary.tokens())?;
-        let words = UNKNOWN as usize + 1..table.shape[0];
-        let found = words.clone().filter(|&word| table.row(word).iter().any(|&value| value != 0.0)).count();
-        let coverage = format!("{} has vectors for {found} of {} words", self.path.display(), words.len());
-        materials.observer.report(match found * 2 < words.len() {
-            true => Report::Warning(&coverage),
-            false => Report::Note(&coverage),
-        });
+        super::report_coverage(&table, &self.path, materials.observer);
         Ok(table)
     }
 

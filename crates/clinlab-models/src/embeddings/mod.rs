@@ -1,13 +1,17 @@
 //! The components that `[embedding]` can choose.
 
 mod file;
+mod pretrained;
 mod random;
 mod word2vec;
 
-use clinlab_data::{Corpus, PADDING, Vocabulary};
-use clinlab_runs::{Array, Cache, Observer};
+use std::path::Path;
+
+use clinlab_data::{Corpus, PADDING, UNKNOWN, Vocabulary};
+use clinlab_runs::{Array, Cache, Observer, Report};
 use clinlab_spec::{Kind, Result};
 pub(crate) use file::File;
+pub(crate) use pretrained::Pretrained;
 pub(crate) use random::Random;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -68,12 +72,29 @@ pub trait Embedding: Send + Sync {
     /// A row for each token. A row of zeros stands for a token that it has no vector for.
     fn vectors(&self, materials: Materials) -> Result<Array>;
 
+    /// The length of a vector, found with as little work as it can be.
+    fn width(&self, materials: Materials) -> Result<usize> {
+        Ok(self.vectors(materials)?.shape[1])
+    }
+
     /// How the table is used.
     fn options(&self) -> &TableOptions;
 }
 
 impl Kind for dyn Embedding {
     const NAME: &'static str = "embedding";
+}
+
+/// Says how many words of the vocabulary have a vector in a `table` that was read from `path`.
+fn report_coverage(table: &Array, path: &Path, observer: &dyn Observer) {
+    let words = UNKNOWN as usize + 1..table.shape[0];
+    let found = words.clone().filter(|&word| table.row(word).iter().any(|&value| value != 0.0)).count();
+    let coverage = format!("{} has vectors for {found} of {} words", path.display(), words.len());
+    observer.report(if found * 2 < words.len() {
+        Report::Warning(&coverage)
+    } else {
+        Report::Note(&coverage)
+    });
 }
 
 impl dyn Embedding {

@@ -37,6 +37,10 @@ impl Embedding for Trained {
         })
     }
 
+    fn width(&self, _: Materials) -> Result<usize> {
+        Ok(self.settings.dimensions)
+    }
+
     fn options(&self) -> &TableOptions {
         &self.options
     }

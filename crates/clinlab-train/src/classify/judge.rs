@@ -1,6 +1,7 @@
 //! Deciding on labels and measuring them, as `[eval]` says.
 
 use clinlab_metrics::{Metric, Predictions, Target, confusion_by_threshold, tune_threshold};
+use clinlab_runs::Yardstick;
 use clinlab_spec::{Choice, Problem, Spec};
 
 use crate::{
@@ -34,6 +35,10 @@ pub fn metric_for(
     Some(metric)
 }
 
+pub fn yardstick(metric: &dyn Metric) -> Yardstick {
+    Yardstick { metric: metric.name(), higher_is_better: metric.higher_is_better() }
+}
+
 fn usual_metrics(target: Target) -> &'static [&'static str] {
     match target {
         Target::Binary => &["auroc", "auprc", "f1", "accuracy"],
@@ -65,6 +70,10 @@ impl Judge {
         })
     }
 
+    pub fn yardsticks(&self) -> Vec<Yardstick> {
+        self.metrics.iter().map(|metric| yardstick(&**metric)).collect()
+    }
+
     /// The threshold to keep, given the scores on the validation split.
     pub fn threshold(&self, valid: &Predictions) -> f64 {
         match self.threshold {
@@ -86,7 +95,7 @@ impl Judge {
         let value = select_by.measure(&valid);
         let mut metrics = Scores::from_iter([(select_by.name(), value.into())]);
         metrics.extend(self.measure(&valid));
-        let merit = value.unwrap_or(0.0) * if select_by.higher_is_better() { 1.0 } else { -1.0 };
+        let merit = yardstick(select_by).merit(value.unwrap_or(0.0));
         Validation { merit, metrics, curve: confusion_by_threshold(&valid) }
     }
 }

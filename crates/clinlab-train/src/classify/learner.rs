@@ -3,10 +3,11 @@
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Vocabulary};
 use clinlab_metrics::{Metric, Target};
+use clinlab_models::Materials;
 use clinlab_runs::{Observer, Tensors};
 use clinlab_spec::{Kind, Result, Spec};
 
-use crate::{Context, Trained, Validation};
+use crate::{Context, Size, Trained, Validation};
 
 /// A way to fit a classifier of token sequences.
 pub trait Learner: Send + Sync {
@@ -62,6 +63,14 @@ pub trait Fit: Send + Sync {
 
     /// The classifier that these weights make.
     fn restore(&self, weights: Tensors, classes: Classes, device: &Device) -> Result<Box<dyn Classifier>>;
+
+    /// The disk that its weights, events and checkpoint would take.
+    fn size(&self, materials: Materials, labels: &[String], device: &Device) -> Result<Size>;
+
+    /// Whether a GPU would be of use.
+    fn uses_device(&self) -> bool {
+        false
+    }
 
     /// The validation metric that it chooses by, if it chooses.
     fn selects_by(&self) -> Option<&dyn Metric> {

@@ -5,7 +5,10 @@ use std::{array::from_fn, time::Instant};
 use burn::tensor::Device;
 use clinlab_data::UNKNOWN;
 use clinlab_metrics::Target;
-use clinlab_models::logistic::{LANES, Solver, SparseRow, sigmoid};
+use clinlab_models::{
+    Materials,
+    logistic::{LANES, Solver, SparseRow, sigmoid},
+};
 use clinlab_runs::{Array, Observer, Report, Tensors};
 use clinlab_spec::{Component, Error, Result, Spec};
 use rayon::prelude::*;
@@ -14,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{Classes, Classifier, Fit, Fitted, Learner, Lesson, learner::softmax};
-use crate::{Context, Trained};
+use crate::{Context, Size, Trained};
 
 /// A row for each label: a weight for each token, then the intercept.
 const WEIGHTS: &str = "weights";
@@ -86,10 +89,9 @@ impl Fit for Logistic {
     fn fit(&self, lesson: &Lesson, context: &mut Context) -> Result<Fitted> {
         let (labels, features) = (lesson.classes.labels.len(), lesson.classes.vocabulary.tokens().len());
         let (shape, observer) = ([labels, features + 1], context.observer);
-        let (mut weights, mut position) = match context.checkpoint.exists() {
-            true => Tensors::load(&context.checkpoint)
-                .and_then(|(stored, at)| Ok((take_weights(stored, shape)?, at)))?,
-            false => (Array::zeros(shape), Position::default()),
+        let (mut weights, mut position) = match context.checkpoint()? {
+            Some((stored, position)) => (take_weights(stored, shape)?, position),
+            None => (Array::zeros(shape), Position::default()),
         };
         let rows: Vec<_> = lesson.documents.par_iter().map(|document| self.features.of(document)).collect();
         let solver = Solver {
@@ -116,7 +118,7 @@ impl Fit for Logistic {
         let mut saved = Instant::now();
         for round in blocks.chunks(rayon::current_num_threads()) {
             if observer.stop_requested() || saved.elapsed() >= context.checkpoint_every {
-                stored(weights.clone()).save(&context.checkpoint, &position)?;
+                context.save_checkpoint(&stored(weights.clone()), &position)?;
                 saved = Instant::now();
                 observer.proceed()?;
             }
@@ -139,6 +141,11 @@ impl Fit for Logistic {
         context.events.histogram("weights/weights", 0, &weights.values)?;
         let counts = [("parameters".into(), weights.values.len() as u64)].into();
         Ok(Fitted { weights: stored(weights), trained: Trained { counts, failure: None } })
+    }
+
+    fn size(&self, materials: Materials, labels: &[String], _: &Device) -> Result<Size> {
+        let bytes = (labels.len() * (materials.vocabulary.tokens().len() + 1) * size_of::<f32>()) as u64;
+        Ok(Size { kept: bytes, checkpoint: bytes })
     }
 
     fn restore(&self, weights: Tensors, classes: Classes, _: &Device) -> Result<Box<dyn Classifier>> {

@@ -4,13 +4,13 @@ use burn::tensor::Device;
 use clinlab_kernels::{Matrix, to_values};
 use clinlab_metrics::{Metric, Target};
 use clinlab_models::{Architecture, Materials, Network, Pass, Subset, Truth, Weights, logistic::sigmoid};
-use clinlab_runs::{Observer, Tensors};
+use clinlab_runs::{Array, Observer, Tensors};
 use clinlab_spec::{Choice, Component, Result, Spec};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Classes, Classifier, Fit, Fitted, Learner, Lesson, judge::metric_for, learner::softmax};
-use crate::{Context, GradientLoop, Objective, Validation, gradient::Train};
+use crate::{Context, GradientLoop, Objective, Size, Validation, gradient::Train};
 
 /// Trains [embedding], [encoder] and [head] on [loss], as [optimizer], [schedule] and [train] say.
 #[derive(Deserialize, JsonSchema)]
@@ -77,6 +77,16 @@ impl Fit for Neural {
         let tokens = classes.vocabulary.tokens().len();
         let (network, weights) = self.architecture.restore(weights, tokens, classes.labels, device)?;
         Ok(Box::new(self.classifier(network, weights)))
+    }
+
+    fn size(&self, materials: Materials, labels: &[String], device: &Device) -> Result<Size> {
+        let table = [materials.vocabulary.tokens().len(), self.architecture.embedding.width(materials)?];
+        let (_, weights) = self.architecture.build(Array::zeros(table), labels, 0, device)?;
+        Ok(self.rules.size(&weights, materials.corpus.train.len()))
+    }
+
+    fn uses_device(&self) -> bool {
+        true
     }
 
     fn selects_by(&self) -> Option<&dyn Metric> {

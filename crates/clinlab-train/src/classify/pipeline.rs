@@ -5,21 +5,21 @@ use std::path::Path;
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Example, Tokenizer};
 use clinlab_metrics::{Metric, Predictions, Target, tune_threshold};
-use clinlab_runs::{Observer, Report, Stored, Tensors};
+use clinlab_models::{Materials, WEIGHTS_FILE};
+use clinlab_runs::{Cache, Observer, Report, Silent, Stored, Tensors};
 use clinlab_spec::{Error, Result, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Classes, Classifier, Fit, Fitted, Learner, Lesson,
-    judge::Judge,
+    judge::{Judge, yardstick},
     labels::LabelSet,
     predictor::Opened,
     tokens::{remark_on_lengths, tokenize, tokenize_once},
 };
-use crate::{Context, Pipeline, Predictor, Trained};
+use crate::{Context, Detail, Pipeline, Predictor, Profile, Size, Trained};
 
 const LABELS: &str = "labels.json";
-const WEIGHTS: &str = "weights.safetensors";
 
 /// `labels.json`.
 #[derive(Serialize, Deserialize)]
@@ -78,6 +78,23 @@ impl Classification {
 }
 
 impl Pipeline for Classification {
+    fn profile(&self) -> Profile {
+        let selects_by = self.learner.selects_by().map(yardstick);
+        Profile { metrics: self.judge.yardsticks(), selects_by, uses_device: self.learner.uses_device() }
+    }
+
+    fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
+        let (labels, vocabulary) = (self.labels(corpus)?.labels, self.tokenizer.fit(corpus, cache, &Silent)?);
+        let materials = Materials::new(corpus, &*vocabulary, cache, &Silent, 0);
+        let mut size = self.learner.size(materials, &labels, device)?;
+        let scores =
+            if let Detail::Top(top) = self.judge.detail { top.min(labels.len()) } else { labels.len() };
+        let words: usize = vocabulary.tokens().iter().map(|token| token.len() + 9).sum();
+        // A line of predictions has about 120 bytes, and 20 for each score.
+        size.kept += (words + (corpus.valid.len() + corpus.test.len()) * (120 + 20 * scores)) as u64;
+        Ok(size)
+    }
+
     fn vet(&self, corpus: &Corpus, further: &[&[Example]]) -> Result<()> {
         let set = self.labels(corpus)?;
         further
@@ -140,7 +157,7 @@ impl Pipeline for Classification {
         let Fitted { weights, mut trained } = self.learner.fit(&lesson, context)?;
 
         vocabulary.save(model)?;
-        weights.save(&model.join(WEIGHTS), &())?;
+        weights.save(&model.join(WEIGHTS_FILE), &())?;
         let classifier = self.learner.restore(weights, classes, context.device)?;
         let threshold = self.judge.threshold(&score(&*classifier, context.observer)?);
         let baseline_threshold = tune_threshold(&self.baseline(&set, valid_truth.clone()));
@@ -157,7 +174,7 @@ impl Pipeline for Classification {
                 format!("{} is damaged: its labels have been changed", model.join(LABELS).display());
             return Err(Error::input(message).help("restore it from a copy"));
         }
-        let (weights, ()) = Tensors::load(&model.join(WEIGHTS))?;
+        let (weights, ()) = Tensors::load(&model.join(WEIGHTS_FILE))?;
         let classes = Classes { target: self.target, labels, vocabulary: &*vocabulary };
         let classifier = self.learner.restore(weights, classes, device)?;
         Ok(Box::new(Opened { task: self, decisions, vocabulary, classifier }))

@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use clinlab_models::Weights;
-use clinlab_runs::{Report, Tensors};
-use clinlab_spec::{Error, Result};
+use clinlab_runs::{Epoch, Report, Tensors};
+use clinlab_spec::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Descent, GradientLoop, Objective, Progress, Validation, batches::batches};
@@ -15,8 +15,8 @@ use crate::{Context, Trained};
 struct Position {
     /// The number of steps taken.
     step: u64,
-    /// The validation result of each finished epoch.
-    merits: Vec<f64>,
+    /// The finished epochs.
+    epochs: Vec<Epoch>,
     /// The examples of the present epoch that are done, and the sum of their losses.
     examples: usize,
     loss: f64,
@@ -25,9 +25,9 @@ struct Position {
 impl Position {
     /// The first epoch with the best result, counted from 1.
     fn best_epoch(&self) -> Option<usize> {
-        let better =
-            |best: usize, epoch: usize| if self.merits[epoch] > self.merits[best] { epoch } else { best };
-        (0..self.merits.len()).reduce(better).map(|epoch| epoch + 1)
+        let merit = |epoch: usize| self.epochs[epoch].merit;
+        let better = |best: usize, epoch: usize| if merit(epoch) > merit(best) { epoch } else { best };
+        (0..self.epochs.len()).reduce(better).map(|epoch| epoch + 1)
     }
 }
 
@@ -76,9 +76,9 @@ impl GradientLoop {
 
 impl Training<'_, '_> {
     fn resume(&mut self) -> Result<()> {
-        if self.context.checkpoint.exists() {
-            let mut stored;
-            (stored, self.position) = Tensors::load(&self.context.checkpoint)?;
+        if let Some((mut stored, position)) = self.context.checkpoint()? {
+            self.position = position;
+            self.context.history.epochs.clone_from(&self.position.epochs);
             self.best = stored.unnest("best/");
             self.descent.restore(stored)?;
             self.context.events.start_from(self.position.step + 1)?;
@@ -90,27 +90,32 @@ impl Training<'_, '_> {
     }
 
     fn save(&mut self) -> Result<()> {
-        self.context.events.sync()?;
         let mut stored = self.descent.store();
         stored.nest("best/", std::mem::take(&mut self.best));
-        stored.save(&self.context.checkpoint, &self.position)?;
+        self.context.save_checkpoint(&stored, &self.position)?;
         self.best = stored.unnest("best/");
         self.saved = Instant::now();
         Ok(())
     }
 
     fn is_done(&self) -> bool {
-        let (train, epochs) = (&self.rules.train, self.position.merits.len());
+        let (train, epochs) = (&self.rules.train, self.position.epochs.len());
         let waited = epochs - self.position.best_epoch().unwrap_or(0);
         epochs >= train.epochs || train.patience.is_some_and(|patience| waited >= patience)
     }
 
     fn run(&mut self) -> Result<Health> {
-        let done = (self.position.merits.len() * self.lengths.len() + self.position.examples) as u64;
+        let done = (self.position.epochs.len() * self.lengths.len() + self.position.examples) as u64;
         let total = (self.rules.train.epochs * self.lengths.len()) as u64;
         self.context.observer.report(Report::Began { work: "training", unit: "examples", done, total });
         self.check_the_warm_up();
         while !self.is_done() {
+            if let Some(last) = self.context.last_epoch.filter(|&last| self.position.epochs.len() >= last) {
+                return Err(Error::new(
+                    ErrorKind::Pruned,
+                    format!("stopped after epoch {last}, for the search to judge"),
+                ));
+            }
             if let diverged @ Health::Diverged(_) = self.take_steps()? {
                 return Ok(diverged);
             }
@@ -125,7 +130,7 @@ impl Training<'_, '_> {
     }
 
     fn steps_per_epoch(&self) -> usize {
-        self.lengths.len().div_ceil(self.rules.train.batch_size).div_ceil(self.rules.train.accumulate)
+        self.rules.steps_per_epoch(self.lengths.len())
     }
 
     fn steps(&self) -> u64 {
@@ -134,10 +139,10 @@ impl Training<'_, '_> {
 
     /// The rate of the step after `step`.
     fn rate(&self, step: u64) -> f64 {
-        let steps = self.steps();
+        let merits: Vec<_> = self.position.epochs.iter().map(|epoch| epoch.merit).collect();
         self.rules
             .schedule
-            .rate(self.rules.optimizer.lr(), Progress { step, steps, merits: &self.position.merits })
+            .rate(self.rules.optimizer.lr(), Progress { step, steps: self.steps(), merits: &merits })
     }
 
     fn check_the_warm_up(&self) {
@@ -151,7 +156,7 @@ impl Training<'_, '_> {
 
     /// What is left of the present epoch.
     fn take_steps(&mut self) -> Result<Health> {
-        let (train, epoch) = (&self.rules.train, self.position.merits.len());
+        let (train, epoch) = (&self.rules.train, self.position.epochs.len());
         let batches = batches(&self.lengths, train, self.context.seed, epoch);
         let per_epoch = self.steps_per_epoch();
         for group in batches.chunks(train.accumulate).skip(self.position.step as usize - epoch * per_epoch) {
@@ -182,8 +187,8 @@ impl Training<'_, '_> {
     fn end_epoch(&mut self, Validation { merit, metrics, curve }: Validation) -> Result<()> {
         let (position, events) = (&mut self.position, &mut *self.context.events);
         let loss = std::mem::take(&mut position.loss) / std::mem::take(&mut position.examples) as f64;
-        position.merits.push(merit);
-        let (step, epoch) = (position.step, position.merits.len());
+        position.epochs.push(Epoch { step: position.step, loss, merit, valid: metrics.clone() });
+        let (step, epoch) = (position.step, position.epochs.len());
         let values: Vec<_> =
             metrics.iter().filter_map(|(name, value)| Some((name, value.as_f64()?))).collect();
 
@@ -203,6 +208,7 @@ impl Training<'_, '_> {
             self.best = weights;
         }
         self.save()?;
+        self.context.history.epochs.extend(self.position.epochs.last().cloned());
         let chosen =
             values.first().map_or(String::new(), |(name, value)| format!("  valid {name} {value:.4}"));
         let line = format!("epoch {epoch}  loss {loss:.5}{chosen}{}", if is_best { "  (best)" } else { "" });
@@ -211,12 +217,12 @@ impl Training<'_, '_> {
     }
 
     fn finish(mut self, health: Health) -> Result<(Weights, Trained)> {
-        let Position { step, ref merits, .. } = self.position;
+        let (step, epochs) = (self.position.step, self.position.epochs.len());
         let diverged = |what: &str, kept: String| {
-            Error::failure(format!(
-                "{what} is not finite after step {step}, in epoch {}; {kept}",
-                merits.len() + 1
-            ))
+            Error::new(
+                ErrorKind::Diverged,
+                format!("{what} is not finite after step {step}, in epoch {}; {kept}", epochs + 1),
+            )
             .help("lower `optimizer.lr`, or set `train.clip_norm`")
         };
         let (best_epoch, failure) = match (self.position.best_epoch(), health) {
@@ -229,7 +235,7 @@ impl Training<'_, '_> {
         self.descent.set_trainable(self.best)?;
         let counts = [
             ("parameters", self.descent.weights.trainable_count() as u64),
-            ("epochs", merits.len() as u64),
+            ("epochs", epochs as u64),
             ("best_epoch", best_epoch as u64),
             ("steps", step),
         ];

@@ -20,7 +20,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::Scores;
+use crate::{Scores, Size};
 
 /// How long training lasts, and how its examples are batched.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
@@ -87,5 +87,23 @@ impl GradientLoop {
         let schedule = spec.component_or::<dyn Schedule>("constant");
         let train = spec.settings("train");
         Some(Self { optimizer: optimizer?, schedule: schedule?, train })
+    }
+
+    fn steps_per_epoch(&self, examples: usize) -> usize {
+        examples.div_ceil(self.train.batch_size).div_ceil(self.train.accumulate)
+    }
+
+    /// The disk that training these `weights` on so many `examples` would take, if it ran every epoch.
+    pub fn size(&self, weights: &Weights, examples: usize) -> Size {
+        let all: usize =
+            weights.all().iter().map(|weight| weight.value.dims().iter().product::<usize>()).sum();
+        // The events of a step take about 160 bytes, a histogram 600, and the rest of an epoch 3,500.
+        let epoch = 160 * self.steps_per_epoch(examples) + 600 * weights.all().len() + 3500;
+        // A checkpoint holds the present weights, the best ones, and the optimizer's memory.
+        let checkpoint = size_of::<f32>() * weights.trainable_count() * (2 + self.optimizer.slots());
+        Size {
+            kept: (size_of::<f32>() * all + self.train.epochs * epoch) as u64,
+            checkpoint: checkpoint as u64,
+        }
     }
 }

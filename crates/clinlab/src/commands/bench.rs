@@ -4,7 +4,10 @@ use clinlab_train::Workload;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::{Console, Hardware, Overrides};
+use crate::{
+    cli::{Console, Overrides},
+    hardware::Hardware,
+};
 
 const MOST_TOKENS: usize = 1 << 21;
 

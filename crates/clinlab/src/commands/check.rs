@@ -1,26 +1,27 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use clinlab_spec::{Error, Resolved, Result};
-use clinlab_train::Experiment;
+use clinlab_spec::{Error, Result};
+use clinlab_sweep::{Remarks, Review};
 use serde_json::json;
 
 use crate::{
-    cli::{Console, Overrides},
+    cli::{Choices, Console},
     output::columns,
+    trainer::Experiments,
 };
 
-/// Report every mistake in specs, without reading their data
+/// Report every mistake in specs, at every point of their sweeps, without reading their data
 #[derive(Args)]
 pub struct Check {
     /// The specs
     #[arg(required = true, value_name = "SPEC")]
     specs: Vec<PathBuf>,
-    /// Print each value, and where it was set
+    /// Print each value, and where it was set; of a sweep, those of each variant's first point
     #[arg(long)]
     show: bool,
     #[command(flatten)]
-    overrides: Overrides,
+    choices: Choices,
 }
 
 impl Check {
@@ -28,8 +29,8 @@ impl Check {
         let mut errors = Vec::new();
         for path in &self.specs {
             let name = path.display().to_string();
-            match console.registry.load(path, &self.overrides.flags).and_then(Experiment::check) {
-                Ok(experiment) => self.pass(&name, experiment.resolved(), console)?,
+            match Review::check(path, &self.choices.selection(), &Experiments::new(console.registry)) {
+                Ok(review) => self.pass(&name, &review, console)?,
                 Err(error) => {
                     if console.output.json {
                         let whole = [error.to_string()];
@@ -48,24 +49,24 @@ impl Check {
         Err(Error::input(format!("{} of {} specs have mistakes", errors.len(), self.specs.len())))
     }
 
-    fn pass(
-        &self,
-        name: &str,
-        resolved: &Resolved,
-        Console { output, terminal, .. }: &Console,
-    ) -> Result<()> {
-        let Resolved { settings, warnings, notes, .. } = resolved;
+    fn pass(&self, name: &str, review: &Review, Console { output, terminal, .. }: &Console) -> Result<()> {
+        let Review { blueprint, is_sweep, remarks: Remarks { warnings, notes }, settings } = review;
         notes.iter().chain(warnings).for_each(|line| terminal.say(line));
-        let mut json =
-            json!({ "spec": name, "ok": true, "errors": [], "warnings": warnings, "notes": notes });
-        let mut text = format!("{name}: ok");
-        if self.show {
-            json["settings"] = json!(settings);
+        let (points, runs) = (blueprint.points(), blueprint.runs());
+        let mut json = json!({ "spec": name, "ok": true, "errors": [], "warnings": warnings, "notes": notes, "points": points, "runs": runs });
+        let mut text = String::new();
+        for (variant, settings) in settings.iter().filter(|_| self.show) {
             let rows = settings.iter().map(|setting| {
                 vec![format!("{} = {}", setting.key, setting.value), format!("# {}", setting.origin)]
             });
-            text = format!("{}\n{text}", columns(rows));
+            if *is_sweep {
+                json["variants"][variant] = json!(settings);
+                text += &format!("# variant {variant}\n");
+            }
+            json.as_object_mut().map(|json| json.entry("settings").or_insert(json!(settings)));
+            text += &(columns(rows) + "\n");
         }
-        output.either(json, text)
+        let size = if *is_sweep { format!("; points: {points}, runs: {runs}") } else { String::new() };
+        output.either(json, format!("{text}{name}: ok{size}"))
     }
 }

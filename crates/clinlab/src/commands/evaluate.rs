@@ -6,10 +6,7 @@ use clinlab_train::Model;
 use serde_json::json;
 
 use super::{notes::Reading, score::Unseen};
-use crate::{
-    cli::{Console, Hardware},
-    output::score_table,
-};
+use crate::{cli::Console, hardware::Hardware, output::score_table};
 
 /// Score a trained model on other labelled notes, at its stored threshold
 #[derive(Args)]

@@ -1,7 +1,9 @@
 //! One file for each command. A command's doc comments are its `--help`.
 
 mod bench;
+mod cancel;
 mod check;
+mod clean;
 mod data;
 mod describe;
 mod evaluate;
@@ -11,9 +13,13 @@ mod notes;
 mod predict;
 mod run;
 mod score;
+mod status;
+mod worker;
 
 pub use bench::Bench;
+pub use cancel::Cancel;
 pub use check::Check;
+pub use clean::Clean;
 pub use data::Data;
 pub use describe::Describe;
 pub use evaluate::Evaluate;
@@ -22,3 +28,5 @@ pub use list::List;
 pub use predict::Predict;
 pub use run::Run;
 pub use score::Score;
+pub use status::Status;
+pub use worker::{Job, Worker};

@@ -7,7 +7,7 @@ use clinlab_train::{Detail, Model};
 use serde_json::{Map, Value, json};
 
 use super::notes::{Reading, STDIN};
-use crate::cli::{Console, Hardware};
+use crate::{cli::Console, hardware::Hardware};
 
 /// Predict for raw notes, as JSON Lines
 #[derive(Args)]

@@ -7,7 +7,7 @@ use clinlab_spec::{Error, Result};
 use serde_json::{Map, json};
 
 use super::{Subject, prepare};
-use crate::cli::Console;
+use crate::cli::{Console, RunsFolder};
 
 const SPEC: &str = "data.toml";
 
@@ -19,9 +19,8 @@ pub struct Export {
     /// A new or empty folder
     #[arg(long, short, value_name = "DIR")]
     output: PathBuf,
-    /// The folder that holds all runs, and the cache
-    #[arg(long, value_name = "DIR", default_value = "runs")]
-    runs: PathBuf,
+    #[command(flatten)]
+    runs: RunsFolder,
 }
 
 impl Export {

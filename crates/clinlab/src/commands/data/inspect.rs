@@ -7,7 +7,10 @@ use clinlab_spec::Result;
 use serde_json::{Map, json};
 
 use super::{Subject, prepare};
-use crate::{cli::Console, output::columns};
+use crate::{
+    cli::{Console, RunsFolder},
+    output::columns,
+};
 
 /// Count, measure and audit a spec's examples
 #[derive(Args)]
@@ -20,9 +23,8 @@ pub struct Inspect {
     /// Read codes' titles and hierarchy from this file; may be repeated
     #[arg(long, value_name = "FILE")]
     titles: Vec<PathBuf>,
-    /// The folder that holds all runs, and the cache
-    #[arg(long, value_name = "DIR", default_value = "runs")]
-    runs: PathBuf,
+    #[command(flatten)]
+    runs: RunsFolder,
 }
 
 fn flow_table(flow: &[Stage]) -> String {

@@ -5,15 +5,16 @@ mod fetch;
 mod inspect;
 mod synth;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use clinlab_data::{Answer, Prepared};
-use clinlab_runs::{Cache, Runs};
-use clinlab_spec::Result;
+use clinlab_runs::{Cache, Fingerprint};
+use clinlab_spec::{Result, Selection, Sweep};
+use clinlab_sweep::{label, point_of};
 use clinlab_train::DataSpec;
 
-use crate::cli::{Console, Overrides};
+use crate::cli::{Console, Overrides, RunsFolder};
 
 /// Audit, write out, simulate or download data
 #[derive(Subcommand)]
@@ -41,22 +42,37 @@ struct Subject {
     spec: PathBuf,
     #[command(flatten)]
     overrides: Overrides,
+    /// Of a sweep, take this variant instead of the first
+    #[arg(long, value_name = "NAME")]
+    variant: Option<String>,
 }
 
 impl Subject {
-    fn check(&self, Console { registry, .. }: &Console) -> Result<DataSpec> {
-        let (name, flags) = (self.spec.to_string_lossy(), &self.overrides.flags);
-        DataSpec::check(match self.spec.is_file() || name.ends_with(".toml") {
-            true => registry.load(&self.spec, flags)?,
-            false => registry.entry(&name, flags)?,
-        })
+    fn check(&self, Console { registry, terminal, .. }: &Console) -> Result<DataSpec> {
+        let (name, flags) = (self.spec.to_string_lossy(), self.overrides.flags.clone());
+        if !self.spec.is_file() && !name.ends_with(".toml") {
+            return DataSpec::check(registry.entry(&name, &flags)?);
+        }
+        let selection =
+            Selection { flags, variants: self.variant.iter().cloned().collect(), seeds: Vec::new() };
+        let sweep = Sweep::load(&self.spec, &selection, &registry.catalog, &registry.entries)?;
+        let (variant, points) = (&sweep.variants[0], sweep.variants[0].points());
+        let point = points.first().cloned().unwrap_or_default();
+        if sweep.variants.len() > 1 || points.len() > 1 {
+            let first = label(&variant.name, &point_of(&point));
+            terminal.say(format_args!(
+                "this is the data of the sweep's point {first}; `--variant` and `--set` choose another"
+            ));
+        }
+        DataSpec::check(variant.spec(&point))
     }
 }
 
-fn prepare(spec: &DataSpec, runs: &Path, console: &Console) -> Result<(Prepared, Cache)> {
-    let cache = Runs::at(runs)?.cache();
+fn prepare(spec: &DataSpec, runs: &RunsFolder, console: &Console) -> Result<(Prepared, Cache)> {
+    let cache = runs.open()?.cache();
     console.terminal.stop_gently()?;
-    let inputs = spec.dataset.fingerprints(&spec.resolved, &cache)?;
+    spec.dataset.find_inputs(&spec.resolved)?;
+    let inputs = Fingerprint::of_all(&spec.resolved.inputs, |path| cache.digest(path))?;
     let data = spec.dataset.prepare(&spec.resolved, &inputs, &cache, &console.terminal)?;
     data.corpus.check_usable()?;
     if spec.dataset.answer == Answer::Outcome {

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use clinlab_metrics::{Metric, Need, Target};
+use clinlab_runs::Scores;
 use clinlab_spec::{Choice, Error, Result};
-use clinlab_train::Scores;
 use file::ScoreFile;
 use serde::Serialize;
 use serde_json::json;

@@ -1,0 +1,126 @@
+//! A claim that this process holds: its heartbeat, and the only way to change what it covers.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+        mpsc::{self, RecvTimeoutError, Sender},
+    },
+    thread,
+    time::Duration,
+};
+
+use clinlab_spec::{AtPath, Error, ErrorKind, Result};
+
+use super::{GATE, HOLDER, Holder, revoke};
+use crate::{Meter, Observer, Report, Stored, create_private_dir, files::sync_folder_of, nonce};
+
+const HEARTBEAT: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+struct Pulse {
+    meter: Mutex<Meter>,
+    is_lost: AtomicBool,
+}
+
+/// Released when dropped.
+pub struct Claim {
+    folder: PathBuf,
+    pulse: Arc<Pulse>,
+    /// Dropping it ends the heartbeat.
+    _alive: Sender<()>,
+}
+
+pub(crate) fn replaced() -> Error {
+    Error::new(
+        ErrorKind::Replaced,
+        "this process was silent for so long that another has taken its work over",
+    )
+    .help("repeat the command to see the result")
+}
+
+impl Claim {
+    pub(super) fn hold(folder: PathBuf, mut holder: Holder) -> Self {
+        let (pulse, gate, (_alive, ended)) = (Arc::new(Pulse::default()), folder.join(GATE), mpsc::channel());
+        let claim = Self { folder, pulse: pulse.clone(), _alive };
+        thread::spawn(move || {
+            while ended.recv_timeout(HEARTBEAT.min(holder.lease / 5)) == Err(RecvTimeoutError::Timeout) {
+                holder.progress = pulse.meter.lock().map(|meter| meter.progress()).unwrap_or_default();
+                // A beat that is lost, as on a full disk, can only get this process replaced.
+                let beat = gate.join("beat");
+                _ = fs::write(&beat, holder.to_json()).and_then(|()| fs::rename(&beat, gate.join(HOLDER)));
+                pulse.is_lost.fetch_or(!gate.exists(), Ordering::Relaxed);
+            }
+        });
+        claim
+    }
+
+    /// The folder that exists for as long as the claim holds. Nothing ever creates it again.
+    pub(crate) fn gate(&self) -> PathBuf {
+        self.folder.join(GATE)
+    }
+
+    /// An error if another process has taken over.
+    pub fn check(&self) -> Result<()> {
+        if self.gate().exists() { Ok(()) } else { Err(replaced()) }
+    }
+
+    /// Lets `write` make a file or folder at a private path, and moves that to `path` if the claim still holds.
+    pub fn put<T>(&self, path: &Path, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+        let (draft, in_gate) =
+            (self.folder.join("work").join(path.file_name().unwrap_or_default()), self.gate().join(nonce()));
+        let publish = || {
+            create_private_dir(&self.folder.join("work"))?;
+            let made = write(&draft)?;
+            fs::rename(&draft, &in_gate).writing(path)?;
+            if in_gate.is_dir() {
+                self.remove(path)?;
+            }
+            path.parent().map(create_private_dir).transpose()?;
+            fs::rename(&in_gate, path).and_then(|()| sync_folder_of(path)).writing(path).map(|()| made)
+        };
+        publish().or_else(|error| self.check().and(Err(error.moved(&draft, path))))
+    }
+
+    /// Removes a file or folder, if there is one and the claim still holds.
+    pub fn remove(&self, path: &Path) -> Result<()> {
+        let away = self.gate().join(nonce());
+        if path.symlink_metadata().is_err() {
+            return Ok(());
+        }
+        let remove = || if away.is_dir() { fs::remove_dir_all(&away) } else { fs::remove_file(&away) };
+        fs::rename(path, &away)
+            .and_then(|()| remove())
+            .writing(path)
+            .or_else(|error| self.check().and(Err(error)))
+    }
+
+    /// Stands before `observer`, to show the work's progress to other processes, and to stop it if one takes over.
+    pub fn watch<'a>(&self, observer: &'a dyn Observer) -> impl Observer + use<'a> {
+        Watch { observer, pulse: self.pulse.clone() }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        revoke(&self.folder);
+    }
+}
+
+struct Watch<'a> {
+    observer: &'a dyn Observer,
+    pulse: Arc<Pulse>,
+}
+
+impl Observer for Watch<'_> {
+    fn report(&self, report: Report) {
+        _ = self.pulse.meter.lock().map(|mut meter| meter.observe(report));
+        self.observer.report(report);
+    }
+
+    fn stop_requested(&self) -> bool {
+        self.pulse.is_lost.load(Ordering::Relaxed) || self.observer.stop_requested()
+    }
+}

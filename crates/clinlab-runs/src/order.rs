@@ -1,0 +1,71 @@
+//! What is asked of one attempt at a run, and what comes of it.
+
+use std::{path::PathBuf, time::Duration};
+
+use clinlab_spec::Error;
+use serde::{Deserialize, Serialize};
+
+use crate::{Manifest, Plan, Results, Runs, Yardstick};
+
+/// A request for work on one run. Only the plan bears on the result.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Order {
+    /// The run.
+    pub plan: Plan,
+    /// The folder of all runs.
+    pub runs: Runs,
+    /// Its own folder there.
+    pub dir: PathBuf,
+    /// The variant that it belongs to, for TensorBoard.
+    pub variant: String,
+    /// The name of a request to train it again from the start. Each request is honoured once.
+    pub force: Option<String>,
+    /// The epoch after which it stops, for a search to judge it.
+    pub last_epoch: Option<usize>,
+    /// A run with the same id, whose model spares this one its training.
+    pub twin: Option<PathBuf>,
+    /// Whether to train a finished run again if its model has been removed.
+    pub needs_model: bool,
+    /// The longest stretch of training that a crash may lose.
+    pub checkpoint_every: Duration,
+}
+
+/// How an attempt ended.
+pub struct Outcome {
+    /// The run's folder. An unfinished replacement lies beside the ordered one.
+    pub dir: PathBuf,
+    /// Its record.
+    pub manifest: Manifest,
+    /// Whether its model was trained before this attempt.
+    pub reused: bool,
+    /// Empty unless it has a model.
+    pub results: Results,
+    /// Why it did not finish, if it did not.
+    pub error: Option<Error>,
+}
+
+/// What a sweep needs to know of a model, without its data.
+pub struct Profile {
+    /// The metrics that it reports.
+    pub metrics: Vec<Yardstick>,
+    /// The metric that chooses the epoch, if it has epochs.
+    pub selects_by: Option<Yardstick>,
+    /// Whether a GPU would be of use.
+    pub uses_device: bool,
+}
+
+impl Profile {
+    /// The reported metric that sums a run up.
+    pub fn yardstick(&self) -> Option<&Yardstick> {
+        self.metrics.iter().find(|&metric| Some(metric) == self.selects_by.as_ref()).or(self.metrics.first())
+    }
+}
+
+/// About how many bytes a run takes on disk.
+#[derive(Clone, Copy, Default)]
+pub struct Size {
+    /// Once it has finished.
+    pub kept: u64,
+    /// Beyond that, until then.
+    pub checkpoint: u64,
+}

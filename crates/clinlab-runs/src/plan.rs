@@ -1,0 +1,74 @@
+//! What identifies a run.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use clinlab_spec::Resolved;
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Fingerprint, Manifest, RunFolder, Status, entries};
+
+/// The run that a resolved spec stands for, given what its inputs hold.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The digest of all that training computes from.
+    pub id: String,
+    /// Its seed.
+    pub seed: u64,
+    /// Its inputs, by name.
+    pub inputs: BTreeMap<String, Fingerprint>,
+    /// The digest of the settings that training reads.
+    pub settings: Digest,
+    /// The digest of the settings and inputs that only evaluation reads.
+    pub evaluation: Digest,
+}
+
+impl Plan {
+    /// `inputs` are the fingerprints of those of `resolved`.
+    pub fn new(resolved: &Resolved, inputs: BTreeMap<String, Fingerprint>) -> Self {
+        let contents = |trains: bool| -> BTreeMap<_, _> {
+            let chosen = inputs.iter().filter(|(_, input)| input.trains == trains);
+            chosen.map(|(name, input)| (name, &input.digest)).collect()
+        };
+        let settings = Digest::of_value(&resolved.training);
+        let id = Digest::of_value(&(&settings, contents(true))).short().to_owned();
+        let evaluation = Digest::of_value(&(&resolved.evaluation, contents(false)));
+        let seed = resolved.value("seed").and_then(|seed| seed.as_u64()).unwrap_or(0);
+        Self { id, seed, inputs, settings, evaluation }
+    }
+
+    /// The first input whose content differs from what `other` records for the same file.
+    pub fn changed_input(&self, other: &BTreeMap<String, Fingerprint>) -> Option<&Path> {
+        let differs = |name: &String, ours: &Fingerprint| {
+            other.get(name).is_some_and(|theirs| theirs.path == ours.path && theirs.digest != ours.digest)
+        };
+        self.inputs.iter().find(|(name, ours)| differs(name, ours)).map(|(_, ours)| ours.path.as_path())
+    }
+
+    /// Whether `manifest` records an evaluation with the present settings and test sets.
+    pub fn is_evaluated_in(&self, manifest: &Manifest) -> bool {
+        manifest.evaluation == self.evaluation
+    }
+
+    /// Says why an unfinished run of the same settings is not the one being resumed at `dir`, if there is one.
+    pub fn abandoned_run(&self, dir: &Path) -> Option<String> {
+        let prefix = format!("{}-", self.seed);
+        let has_our_seed = |folder: &PathBuf| {
+            folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&prefix))
+        };
+        entries(dir.parent()?).into_iter().filter(has_our_seed).find_map(|folder| {
+            let Manifest { settings, status, inputs, .. } = RunFolder::manifest_at(&folder).ok()??;
+            let changed = self
+                .changed_input(&inputs)
+                .filter(|_| settings == self.settings && status != Status::Finished)?;
+            Some(format!(
+                "{} has changed, so {} cannot resume; this is a new run",
+                changed.display(),
+                folder.display()
+            ))
+        })
+    }
+}

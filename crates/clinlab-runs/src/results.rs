@@ -1,0 +1,82 @@
+//! `metrics.json` and `history.json`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Stored;
+
+/// Each metric's value by its name, in the order of the spec. An undefined one is null.
+pub type Scores = Map<String, Value>;
+
+/// A run's scores on each set of examples.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Results {
+    /// The model's, under `valid`, `test` and the names in `[eval.sets]`.
+    #[serde(flatten)]
+    pub sets: BTreeMap<String, Scores>,
+    /// Those of a guess that ignores the text, under the same names.
+    pub baseline: BTreeMap<String, Scores>,
+}
+
+impl Stored for Results {
+    const FORMAT: u32 = 1;
+}
+
+impl Results {
+    /// Its name in a run's folder.
+    pub const FILE: &str = "metrics.json";
+
+    /// One score, if it was measured and is defined.
+    pub fn get(&self, set: &str, metric: &str) -> Option<f64> {
+        self.sets.get(set)?.get(metric)?.as_f64()
+    }
+}
+
+/// How a run stood after one epoch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Epoch {
+    /// The number of steps taken by then.
+    pub step: u64,
+    /// The mean training loss.
+    pub loss: f64,
+    /// The score that chooses the epoch, negated if lower is better.
+    pub merit: f64,
+    /// The scores on the validation split.
+    pub valid: Scores,
+}
+
+/// A run's learning curves.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct History {
+    /// In order.
+    pub epochs: Vec<Epoch>,
+}
+
+impl History {
+    /// Its name in a run's folder.
+    pub const FILE: &str = "history.json";
+}
+
+impl Stored for History {
+    const FORMAT: u32 = 1;
+}
+
+/// A metric that runs can be compared by.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Yardstick {
+    /// Its name.
+    pub metric: String,
+    /// Its direction.
+    pub higher_is_better: bool,
+}
+
+impl Yardstick {
+    /// A score as a number of which more is better, or such a number as a score.
+    pub fn merit(&self, score: f64) -> f64 {
+        if self.higher_is_better { score } else { -score }
+    }
+}

@@ -1,0 +1,203 @@
+//! The values that a sweep's keys take: grids, paired axes, folds and exclusions.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde_json::Value;
+
+use super::FOLD;
+use crate::{
+    Spec,
+    layer::{Key, Layer, Rank, child, split_key},
+};
+
+/// One value of one swept key.
+#[derive(Clone)]
+pub struct Assignment {
+    /// The dotted key.
+    pub key: String,
+    /// Its value, as written.
+    pub value: Value,
+    pub(super) layer: Arc<Layer>,
+}
+
+impl Assignment {
+    /// Gives `key` the value that is written at `from`.
+    pub(super) fn read(spec: &Spec, from: &[String], key: &[String]) -> Option<Self> {
+        let layer = spec.merged.setter(from)?.part(from, key, Rank::Point)?;
+        Some(Self { key: key.join("."), value: layer.get(key)?.clone(), layer: Arc::new(layer) })
+    }
+
+    /// Gives the same key another value, which messages blame on the same place.
+    pub(super) fn with(&self, value: Value) -> Self {
+        let mut layer = Layer::clone(&self.layer);
+        layer.replace(&split_key(&self.key), value.clone());
+        Self { key: self.key.clone(), value, layer: Arc::new(layer) }
+    }
+
+    /// Whether it can change which other keys apply.
+    pub(super) fn reshapes(&self) -> bool {
+        self.value.is_object() || self.key.rsplit('.').next() == Some("type")
+    }
+
+    /// What a flag gives the same key, if one does.
+    pub(super) fn pinned(&self, spec: &Spec) -> Option<Self> {
+        let key = split_key(&self.key);
+        spec.merged.setter(&key).filter(|layer| layer.rank == Rank::Flag)?;
+        Self::read(spec, &key, &key)
+    }
+
+    /// Whether `wanted` is its value, or a list that holds it.
+    fn is_in(&self, wanted: &Value) -> bool {
+        same(&self.value, wanted)
+            || wanted.as_array().is_some_and(|all| all.iter().any(|one| same(&self.value, one)))
+    }
+}
+
+fn same(a: &Value, b: &Value) -> bool {
+    a == b || a.as_f64().is_some_and(|a| Some(a) == b.as_f64())
+}
+
+/// Rows of assignments to the same keys, of which each point takes one.
+pub(super) type Axis = Vec<Vec<Assignment>>;
+
+/// The keys below the table at `root` that hold anything but a table, or that `is_leaf` accepts.
+pub(super) fn leaves(spec: &Spec, root: &[String], is_leaf: fn(&Value) -> bool) -> Vec<(Key, Value)> {
+    let mut found = Vec::new();
+    let mut open = Vec::from_iter(spec.merged.get(root).map(|table| (Key::new(), table)));
+    while let Some((key, value)) = open.pop() {
+        match value.as_object().filter(|_| key.is_empty() || !is_leaf(value)) {
+            Some(table) => open.extend(table.iter().rev().map(|(name, value)| (child(&key, name), value))),
+            None => found.extend((!key.is_empty() && !value.is_null()).then(|| (key, value.clone()))),
+        }
+    }
+    found
+}
+
+/// The values listed for `key` in the table at `root`. There are none after a mistake.
+pub(super) fn listed(spec: &mut Spec, root: &[String], key: &[String], value: &Value) -> Vec<Assignment> {
+    let (place, dotted) = ([root, key].concat(), key.join("."));
+    let count = value.as_array().map_or(0, Vec::len);
+    if count == 0 {
+        spec.report_at(
+            &place,
+            format!("`{dotted}` has no list of values to take"),
+            "write one, as in [1, 2]",
+        );
+    }
+    if !may_be_swept(spec, &place, key) {
+        return Vec::new();
+    }
+    (0..count).filter_map(|index| Assignment::read(spec, &child(&place, index), key)).collect()
+}
+
+pub(super) fn may_be_swept(spec: &mut Spec, place: &[String], key: &[String]) -> bool {
+    let help = match key[0].as_str() {
+        "seed" => "use `sweep.seeds`",
+        "extends" | "unset" | "sweep" | "variant" => "use [sweep.variants]",
+        _ => return true,
+    };
+    spec.report_at(place, format!("`{}` cannot be swept here", key.join(".")), help);
+    false
+}
+
+/// Whether each row differs from the others. If not, says so.
+pub(super) fn are_distinct(
+    spec: &mut Spec,
+    place: &[String],
+    rows: impl IntoIterator<Item = String>,
+) -> bool {
+    let mut seen = BTreeSet::new();
+    let twice = rows.into_iter().find(|row| !seen.insert(row.clone()));
+    twice.inspect(|row| spec.report_at(place, format!("{row} is listed twice"), "remove one")).is_none()
+}
+
+pub(super) fn shown(row: &[Assignment]) -> String {
+    Vec::from_iter(row.iter().map(|one| format!("`{} = {}`", one.key, one.value))).join(" with ")
+}
+
+/// Zips lists of one length into an axis, and applies the flags that pin it.
+fn axis(spec: &mut Spec, place: &[String], columns: &[Vec<Assignment>]) -> Option<Axis> {
+    let length = columns.first()?.len();
+    if let Some(other) = columns.iter().find(|column| column.len() != length) {
+        let (a, b) = (&columns[0].first()?.key, &other.first()?.key);
+        let message =
+            format!("`{a}` has {length} values, and `{b}`, which is paired with it, has {}", other.len());
+        spec.report_at(place, message, "give paired keys lists of one length");
+        return None;
+    }
+    let mut rows: Axis =
+        (0..length).map(|row| columns.iter().map(|column| column[row].clone()).collect()).collect();
+    are_distinct(spec, place, rows.iter().map(|row| shown(row)));
+    for (index, column) in columns.iter().enumerate() {
+        let Some(pin) = column.first()?.pinned(spec) else { continue };
+        if rows.iter().any(|row| same(&row[index].value, &pin.value)) {
+            rows.retain(|row| same(&row[index].value, &pin.value));
+        } else {
+            let mut seen = BTreeSet::new();
+            rows.iter_mut().for_each(|row| row[index] = pin.clone());
+            rows.retain(|row| seen.insert(shown(row)));
+        }
+    }
+    Some(rows)
+}
+
+/// The grid's axes, then the paired ones, then that of `folds`.
+pub(super) fn read_axes(spec: &mut Spec, paired: usize, folds: Option<Vec<u64>>) -> Vec<Axis> {
+    let mut axes = Vec::new();
+    let grid = split_key("sweep.grid");
+    for (key, value) in leaves(spec, &grid, |_| false) {
+        let column = listed(spec, &grid, &key, &value);
+        axes.extend(axis(spec, &[&grid[..], &key].concat(), &[column]));
+    }
+    for root in (0..paired).map(|index| child(&split_key("sweep.paired"), index)) {
+        let keys = leaves(spec, &root, |_| false);
+        let columns: Vec<_> = keys.iter().map(|(key, value)| listed(spec, &root, key, value)).collect();
+        axes.extend(axis(spec, &root, &columns));
+    }
+    let place = split_key("sweep.folds");
+    if let Some((folds, first)) = folds.zip(Assignment::read(spec, &place, &split_key(FOLD))) {
+        axes.extend(axis(spec, &place, &[folds.into_iter().map(|fold| first.with(fold.into())).collect()]));
+    }
+    axes
+}
+
+/// One row of each axis, in every combination. The last axis changes fastest.
+pub(super) fn combinations(axes: &[Axis]) -> Vec<Vec<&Assignment>> {
+    axes.iter().fold(vec![Vec::new()], |points, axis| {
+        points
+            .iter()
+            .flat_map(|point| axis.iter().map(|row| point.iter().copied().chain(row).collect()))
+            .collect()
+    })
+}
+
+/// One table of `sweep.exclude`.
+pub(super) struct Exclusion {
+    pub place: Key,
+    pub variants: Option<Value>,
+    pub values: Vec<(String, Value)>,
+}
+
+impl Exclusion {
+    pub fn read(spec: &Spec, index: usize) -> Self {
+        let place = child(&split_key("sweep.exclude"), index);
+        let mut values: Vec<_> =
+            leaves(spec, &place, |_| false).into_iter().map(|(key, value)| (key.join("."), value)).collect();
+        let variants = values.extract_if(.., |(key, _)| key == "variant").next().map(|(_, names)| names);
+        Self { place, variants, values }
+    }
+
+    pub fn covers(&self, variant: &str) -> bool {
+        let names = |names: &Value| {
+            names == variant || names.as_array().is_some_and(|all| all.iter().any(|name| name == variant))
+        };
+        self.variants.as_ref().is_none_or(names)
+    }
+
+    /// Whether each of its keys has one of its values among `assignments`.
+    pub fn matches<'a>(&self, assignments: impl Iterator<Item = &'a Assignment> + Clone) -> bool {
+        self.values
+            .iter()
+            .all(|(key, wanted)| assignments.clone().any(|one| one.key == *key && one.is_in(wanted)))
+    }
+}

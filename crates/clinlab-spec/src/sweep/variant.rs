@@ -1,0 +1,193 @@
+//! One variant of a sweep, and the spec at each of its points.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use super::{
+    Assignment, Dimension, SWEEP, Search, Table,
+    axes::{Axis, Exclusion, are_distinct, combinations, read_axes},
+    space::read_space,
+    table::Numbers,
+};
+use crate::{
+    Catalog, Error, Problem, Spec,
+    diagnostic::Diagnostic,
+    extends::Stack,
+    layer::{Layer, Rank, split_key},
+    suggestion,
+};
+
+/// A named spec with its axes.
+pub struct Variant<'a> {
+    /// Its name.
+    pub name: String,
+    /// The seeds of each point. With none, a point runs once, with its own `seed`.
+    pub seeds: Vec<u64>,
+    /// The number of folds, if `sweep.folds` counts rather than lists them.
+    pub fold_count: Option<u64>,
+    /// The class of resources that it asks for.
+    pub resources: Option<String>,
+    /// What is searched at each point, if anything.
+    pub search: Option<Search>,
+    /// The keys of that search.
+    pub space: Vec<Dimension>,
+    axes: Vec<Axis>,
+    exclusions: Vec<Exclusion>,
+    spec_name: String,
+    catalog: &'a Catalog,
+    layers: Vec<Layer>,
+    diagnostics: Vec<Diagnostic>,
+    /// Points that differ in no `type` share the slow merging, and the checks of their other tables.
+    drafts: Mutex<BTreeMap<Vec<usize>, Arc<Spec<'a>>>>,
+}
+
+impl<'a> Variant<'a> {
+    /// Reads the `[sweep]` table of `spec`, to which it reports the mistakes there.
+    pub(super) fn read(name: &str, spec: &mut Spec<'a>, stack: Stack, seeds: &[u64]) -> Self {
+        spec.validate(|key| key == SWEEP);
+        let table = spec.checked.shift_remove(SWEEP).and_then(|table| serde_json::from_value(table).ok());
+        let table: Table = table.unwrap_or_default();
+        let count = |tables: &Option<Vec<_>>| tables.as_ref().map_or(0, Vec::len);
+        let axes = read_axes(spec, count(&table.paired), table.folds.as_ref().map(Numbers::all));
+        let space = table.search.as_ref().map_or(Vec::new(), |search| read_space(spec, search));
+
+        let rows = axes.iter().filter_map(|axis| axis.first()).flatten();
+        let keys: Vec<_> = rows.chain(space.iter().map(|it| &it.values[0])).map(|one| &one.key).collect();
+        if let Some((_, key)) = keys.iter().enumerate().find(|&(index, key)| keys[..index].contains(key)) {
+            spec.report_at(
+                &[SWEEP.into()],
+                format!("`{key}` is swept twice"),
+                "keep it on one axis, or in the search",
+            );
+        }
+        let is_pinned = spec.merged.setter(&["seed".into()]).is_some_and(|layer| layer.rank == Rank::Flag);
+        let listed = table.seeds.filter(|_| !is_pinned).map_or(Vec::new(), |seeds| seeds.all());
+        are_distinct(spec, &split_key("sweep.seeds"), listed.iter().map(|seed| format!("the seed {seed}")));
+        Self {
+            name: name.into(),
+            seeds: if seeds.is_empty() { listed } else { seeds.into() },
+            fold_count: if let Some(Numbers::Count(count)) = table.folds { Some(count) } else { None },
+            resources: table.resources,
+            search: table.search.filter(|_| !space.is_empty()),
+            space,
+            axes,
+            exclusions: (0..count(&table.exclude)).map(|index| Exclusion::read(spec, index)).collect(),
+            spec_name: spec.name.clone(),
+            catalog: spec.catalog,
+            layers: stack.layers,
+            diagnostics: stack.diagnostics,
+            drafts: Mutex::default(),
+        }
+    }
+
+    fn assignments(&self) -> impl Iterator<Item = &Assignment> + Clone {
+        self.axes.iter().flatten().flatten()
+    }
+
+    /// Reports the exclusions that could leave nothing out of any of `all` variants.
+    pub(super) fn check_exclusions(&self, spec: &mut Spec, all: &[Self]) {
+        for rule in &self.exclusions {
+            let covered = || all.iter().filter(|variant| rule.covers(&variant.name));
+            let swept = || covered().flat_map(Self::assignments).map(|one| &one.key);
+            let is_pinned =
+                |key: &str| spec.merged.setter(&split_key(key)).is_some_and(|it| it.rank == Rank::Flag);
+            let (message, help) = if covered().next().is_none() {
+                let named = rule.variants.as_ref().and_then(|name| name.as_str()).unwrap_or_default();
+                ("names no variant of this sweep".into(), suggestion(named, all.iter().map(|it| &it.name)))
+            } else if let Some((key, _)) = rule.values.iter().find(|(key, _)| swept().all(|it| it != key)) {
+                (
+                    format!("names `{key}`, which is on no axis"),
+                    suggestion(key, std::collections::BTreeSet::from_iter(swept())),
+                )
+            } else if !covered().any(|variant| rule.matches(variant.assignments()))
+                && !rule.values.iter().any(|(key, _)| is_pinned(key))
+            {
+                ("matches no point".into(), "use values that the axes list".into())
+            } else {
+                continue;
+            };
+            spec.report_at(&rule.place, format!("this exclusion {message}"), &help);
+        }
+    }
+
+    /// The number of trials of its search at each point.
+    pub fn trials(&self) -> usize {
+        let all = || self.space.iter().map(|it| it.values.len()).fold(1, usize::saturating_mul);
+        self.search.as_ref().map_or(0, |search| search.trials.unwrap_or_else(all))
+    }
+
+    /// A mistake that only the caller can see, shown where it was written.
+    pub fn mistake(&self, problem: Problem) -> Error {
+        let mut spec = Spec::unchecked(self.spec_name.clone(), self.layers.clone(), Vec::new(), self.catalog);
+        spec.report(problem);
+        spec.verdict().expect_err("a mistake was just reported")
+    }
+
+    /// Before exclusions, so that it is known at once.
+    pub(super) fn most_runs(&self) -> usize {
+        let shapes = self.shaping_axes().iter().map(Vec::len).fold(1, usize::saturating_mul);
+        let each = self.trials().max(shapes - 1).saturating_add(self.seeds.len().max(1));
+        self.axes.iter().map(Vec::len).fold(each, usize::saturating_mul)
+    }
+
+    /// Its points, folds included.
+    pub fn points(&self) -> Vec<Vec<&Assignment>> {
+        let rules: Vec<_> = self.exclusions.iter().filter(|rule| rule.covers(&self.name)).collect();
+        let mut points = combinations(&self.axes);
+        points.retain(|point| !rules.iter().any(|rule| rule.matches(point.iter().copied())));
+        points
+    }
+
+    fn shaping_axes(&self) -> Vec<Axis> {
+        let shaping = self.space.iter().filter(|it| it.shapes_the_spec());
+        shaping.map(|it| it.values.chunks(1).map(Vec::from).collect()).collect()
+    }
+
+    /// Each combination of the searched values that [shape the spec](Dimension::shapes_the_spec), with
+    /// the first value of every other searched key. Without a search, there is one, and it is empty.
+    pub fn shapes(&self) -> Vec<Vec<Assignment>> {
+        let firsts = self.space.iter().filter(|it| !it.shapes_the_spec()).map(|it| &it.values[0]);
+        let axes = self.shaping_axes();
+        combinations(&axes)
+            .into_iter()
+            .map(|shape| shape.into_iter().chain(firsts.clone()).cloned().collect())
+            .collect()
+    }
+
+    /// The spec with these of its values.
+    pub fn spec(&self, point: &[&Assignment]) -> Spec<'a> {
+        let plain = || point.iter().filter(|one| !one.reshapes());
+        let is_open = |table: &str| plain().any(|one| one.key.split('.').next() == Some(table));
+        let identity =
+            point.iter().map(|one| if one.reshapes() { Arc::as_ptr(&one.layer).addr() } else { 0 });
+        let mut drafts = self.drafts.lock().unwrap_or_else(PoisonError::into_inner);
+        let draft = drafts
+            .entry(identity.collect())
+            .or_insert_with(|| {
+                // A `type` comes first, so that a swept option that it lacks is reported and not dropped.
+                let swept = point.iter().filter(|one| one.reshapes()).chain(plain());
+                let layers = self.layers.iter().cloned().chain(swept.map(|one| Layer::clone(&one.layer)));
+                let mut draft = Spec::unchecked(
+                    self.spec_name.clone(),
+                    layers.collect(),
+                    self.diagnostics.clone(),
+                    self.catalog,
+                );
+                draft.merged.values.as_object_mut().map(|root| root.shift_remove(SWEEP));
+                draft.validate(|table| !is_open(table));
+                Arc::new(draft)
+            })
+            .clone();
+        drop(drafts);
+        let mut spec = Spec::clone(&draft);
+        // A flag may have pinned, unset or dropped the key.
+        let applies = |one: &&&Assignment| {
+            draft.merged.setter(&split_key(&one.key)).is_some_and(|it| it.rank == Rank::Point)
+        };
+        plain().filter(applies).for_each(|one| spec.merged.cover(&one.layer));
+        spec.validate(is_open);
+        spec
+    }
+}

@@ -1,0 +1,119 @@
+//! A checked sweep, in a form that needs none of its spec files.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use clinlab_runs::{Digest, Profile};
+use clinlab_spec::{Assignment, Catalog, Entries, FOLD, Resolved, Result, Spec};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::search::Terms;
+
+/// The value of each swept key.
+pub type Point = Map<String, Value>;
+
+/// The point that these values make.
+pub fn point_of(assignments: &[&Assignment]) -> Point {
+    assignments.iter().map(|one| (one.key.clone(), one.value.clone())).collect()
+}
+
+/// A spec with no mistake.
+pub struct Checked {
+    /// Its values.
+    pub resolved: Resolved,
+    /// Its model.
+    pub profile: Profile,
+}
+
+/// What a sweep needs from the code that trains.
+pub trait Trainer: Sync {
+    /// What a spec may say, and what it may extend.
+    fn registry(&self) -> (&Catalog, &Entries);
+
+    /// Finds every mistake that can be found without data.
+    fn check(&self, spec: Spec) -> Result<Checked>;
+
+    /// Called when an input of `spec` is missing. Gets it, or says how to.
+    fn gather(&self, spec: Spec) -> Result<()>;
+}
+
+/// A resolved spec, to which seeds, searched numbers and the places of stages are still to be added.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Template {
+    /// The name that its runs are filed under.
+    pub name: String,
+    pub text: String,
+    /// The folder that holds the run, if the spec is a run's own.
+    pub label: Option<String>,
+    /// The class of resources that it asks for.
+    pub class: String,
+    pub stages: Vec<Link>,
+}
+
+/// A stage, and what ties it to the spec that reads it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Link {
+    pub key: String,
+    pub inherit: Vec<String>,
+    pub template: Arc<Template>,
+}
+
+/// One point of one variant.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Cell {
+    pub variant: String,
+    pub point: Point,
+    pub seeds: Vec<u64>,
+    /// One, or one for each shape that its search can give it.
+    pub templates: Vec<Arc<Template>>,
+    pub search: Option<Terms>,
+}
+
+impl Cell {
+    /// Its seeds, or else once with the template's own.
+    pub fn each_seed(&self) -> impl Iterator<Item = Option<u64>> {
+        self.seeds.iter().copied().map(Some).chain(self.seeds.is_empty().then_some(None))
+    }
+
+    pub fn point_without_fold(&self) -> Point {
+        self.point.clone().into_iter().filter(|(key, _)| key != FOLD).collect()
+    }
+
+    /// The classes that its runs and their stages ask for.
+    pub fn classes(&self) -> BTreeSet<&str> {
+        let (mut classes, mut open) = (BTreeSet::new(), Vec::from_iter(&self.templates));
+        while let Some(template) = open.pop() {
+            classes.insert(template.class.as_str());
+            open.extend(template.stages.iter().map(|link| &link.template));
+        }
+        classes
+    }
+}
+
+/// Everything that one command is to run.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Blueprint {
+    /// The name that its runs are filed under.
+    pub name: String,
+    pub(crate) cells: Vec<Cell>,
+    /// Whether the command picks seeds or a fold, so that its groups lack some of their runs.
+    pub(crate) is_partial: bool,
+}
+
+impl Blueprint {
+    /// What two commands share if they ask for the same.
+    pub fn identity(&self) -> Digest {
+        Digest::of_value(self)
+    }
+
+    /// The number of its points.
+    pub fn points(&self) -> usize {
+        self.cells.len()
+    }
+
+    /// The number of its runs, not counting stages, if no two are the same.
+    pub fn runs(&self) -> usize {
+        let trials = |cell: &Cell| cell.search.as_ref().map_or(0, |terms| terms.trials - 1);
+        self.cells.iter().map(|cell| cell.seeds.len().max(1) + trials(cell)).sum()
+    }
+}

@@ -1,0 +1,126 @@
+//! One run of a sweep: what is wanted of it, and what its folder shows.
+
+use std::sync::Arc;
+
+use clinlab_runs::{Manifest, Order, Results, RunFolder, Status, Stored};
+use serde::{Deserialize, Serialize};
+
+use crate::{Failure, blueprint::Template};
+
+/// How far a run is to be taken.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Goal {
+    /// Nothing yet: a search has still to say.
+    Rest,
+    Epoch(usize),
+    End,
+}
+
+/// All that a worker needs for one run.
+#[derive(Serialize, Deserialize)]
+pub struct Task {
+    /// What messages call the spec.
+    pub name: String,
+    /// The resolved spec.
+    pub text: String,
+    /// What is added to it.
+    pub flags: Vec<String>,
+    /// What to do with it.
+    pub order: Order,
+}
+
+/// What a run's folder held when it was last read.
+#[derive(Default)]
+pub struct Seen {
+    pub manifest: Option<Manifest>,
+    pub results: Results,
+    /// Whether it is finished, evaluated as planned, and tidy.
+    pub is_done: bool,
+}
+
+impl Seen {
+    /// Damage counts as work left to do, so that the worker who meets it can name it.
+    pub fn read(order: &Order) -> Self {
+        let at = |dir: &_| RunFolder::manifest_at(dir).ok().flatten();
+        let counts =
+            |manifest: &Manifest| order.force.as_ref().is_none_or(|request| manifest.is_forced_by(request));
+        let Some(manifest) = at(&order.dir).filter(counts) else {
+            let replacement = order.force.as_ref().and_then(|_| at(&RunFolder::replacement_of(&order.dir)));
+            return Self { manifest: replacement.filter(counts), ..Self::default() };
+        };
+        let results = manifest
+            .files
+            .contains_key(Results::FILE)
+            .then(|| Results::load(&order.dir.join(Results::FILE)).ok())
+            .flatten();
+        let is_done = manifest.status == Status::Finished
+            && order.plan.is_evaluated_in(&manifest)
+            && results.is_some()
+            && (manifest.has_model() || !order.needs_model)
+            && manifest.files.keys().all(|name| order.dir.join(name).exists())
+            && !order.dir.join(RunFolder::CHECKPOINT).exists()
+            && !order.runs.claims(&order.dir).is_abandoned(&order.dir);
+        Self { manifest: Some(manifest), results: results.unwrap_or_default(), is_done }
+    }
+
+    pub fn merits(&self) -> &[f64] {
+        self.manifest.as_ref().map_or(&[], |manifest| &manifest.merits)
+    }
+
+    pub fn status(&self) -> Option<Status> {
+        self.manifest.as_ref().map(|manifest| manifest.status)
+    }
+
+    pub fn has_diverged(&self) -> bool {
+        self.manifest.as_ref().is_some_and(|manifest| manifest.diverged)
+    }
+}
+
+pub struct Job {
+    pub template: Arc<Template>,
+    pub flags: Vec<String>,
+    pub order: Order,
+    /// The jobs whose models it reads.
+    pub stages: Vec<usize>,
+    /// The job that trains the same model first.
+    pub twin: Option<usize>,
+    pub goal: Goal,
+    /// Whether a search or another job waits for it.
+    pub is_awaited: bool,
+    /// Whether only searches want it. To them, a divergence is a result.
+    pub is_only_a_trial: bool,
+    pub seen: Seen,
+    /// Why this submission has given up on it.
+    pub failure: Option<Failure>,
+    /// Whether one of this process's workers has it.
+    pub is_ours: bool,
+    /// Whether one of them has trained it.
+    pub was_trained: bool,
+}
+
+impl Job {
+    pub fn has_reached_its_goal(&self) -> bool {
+        let has_passed = match self.goal {
+            Goal::Rest => true,
+            Goal::Epoch(epoch) => self.seen.merits().len() >= epoch,
+            Goal::End => false,
+        };
+        has_passed || self.seen.is_done || (self.is_only_a_trial && self.seen.has_diverged())
+    }
+
+    /// Whether work on it remains.
+    pub fn is_open(&self) -> bool {
+        self.is_ours || (self.failure.is_none() && !self.has_reached_its_goal())
+    }
+
+    pub fn task(&self) -> Task {
+        let last_epoch = if let Goal::Epoch(epoch) = self.goal { Some(epoch) } else { None };
+        let Template { name, text, .. } = &*self.template;
+        Task {
+            name: name.clone(),
+            text: text.clone(),
+            flags: self.flags.clone(),
+            order: Order { last_epoch, ..self.order.clone() },
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The distinct runs of a sweep, each after those that it needs.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use clinlab_runs::{Order, Runs};
+use clinlab_spec::{DEFAULT_VARIANT, Result, Stage};
+use serde::{Deserialize, Serialize};
+
+use super::job::{Goal, Job, Seen};
+use crate::{
+    Point,
+    planner::{Planned, Planner, Shelves},
+};
+
+/// Choices that change no result.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Options {
+    /// Where the runs go.
+    pub runs: Runs,
+    /// The name of a request to train them again. Stages are left as they are.
+    pub force: Option<String>,
+    /// The longest stretch of training that a crash may lose.
+    pub checkpoint_every: Duration,
+}
+
+pub struct Jobs<'a> {
+    pub planner: Planner<'a>,
+    pub options: Options,
+    pub all: Vec<Job>,
+    /// The jobs that are stages, each with the values that it inherits.
+    pub stages: Vec<(usize, Point)>,
+    shelves: Shelves,
+    /// By spec and id.
+    known: BTreeMap<(String, String), Vec<usize>>,
+}
+
+impl<'a> Jobs<'a> {
+    pub fn new(planner: Planner<'a>, options: Options) -> Self {
+        Self {
+            planner,
+            options,
+            all: Vec::new(),
+            stages: Vec::new(),
+            shelves: Shelves::default(),
+            known: BTreeMap::new(),
+        }
+    }
+
+    /// The job for `planned`, which is added, with its stages, if it is new. Nothing is wanted of it yet.
+    pub fn add(&mut self, planned: Planned, variant: &str, point: &Point) -> Result<usize> {
+        let force = self.options.force.clone();
+        self.add_forced(planned, variant, point, force)
+    }
+
+    /// Wants the job taken to its end, as more than a trial.
+    pub fn require(&mut self, index: usize) {
+        (self.all[index].goal, self.all[index].is_only_a_trial) = (Goal::End, false);
+    }
+
+    fn add_stage(&mut self, planned: Planned, point: Point) -> Result<usize> {
+        let index = self.add_forced(planned, DEFAULT_VARIANT, &point, None)?;
+        self.require(index);
+        let job = &mut self.all[index];
+        if !job.order.needs_model {
+            (job.order.needs_model, job.is_awaited) = (true, true);
+            job.seen = Seen::read(&job.order);
+            self.stages.push((index, point));
+        }
+        Ok(index)
+    }
+
+    fn add_forced(
+        &mut self,
+        mut planned: Planned,
+        variant: &str,
+        point: &Point,
+        force: Option<String>,
+    ) -> Result<usize> {
+        let key = (planned.template.name.clone(), planned.plan.id.clone());
+        let alike = self.known.get(&key).cloned().unwrap_or_default();
+        if let Some(&same) =
+            alike.iter().find(|&&job| self.all[job].order.plan.evaluation == planned.plan.evaluation)
+        {
+            return Ok(same);
+        }
+        let mut stages = Vec::new();
+        for (key, point, stage) in std::mem::take(&mut planned.stages) {
+            let index = self.add_stage(stage, point)?;
+            let Order { dir, plan, .. } = &self.all[index].order;
+            planned.flags.push(Stage::binding(&key, dir, &plan.id));
+            stages.push(index);
+        }
+        if !stages.is_empty() {
+            planned.plan =
+                self.planner.fingerprint(&self.planner.resolve(&planned.template, &planned.flags)?)?;
+        }
+        let Options { runs, checkpoint_every, .. } = self.options.clone();
+        let taken: Vec<_> = alike.iter().map(|&job| self.all[job].order.dir.as_path()).collect();
+        let (dir, old_twin) = self.shelves.place(&runs, &planned, variant, point, &taken);
+        let twin = alike.first().copied();
+        let order = Order {
+            plan: planned.plan,
+            runs,
+            dir,
+            variant: variant.into(),
+            twin: twin.map(|job| self.all[job].order.dir.clone()).or(old_twin.filter(|_| force.is_none())),
+            force,
+            last_epoch: None,
+            needs_model: false,
+            checkpoint_every,
+        };
+        twin.into_iter().for_each(|job| self.all[job].is_awaited = true);
+        self.known.entry(key).or_default().push(self.all.len());
+        self.all.push(Job {
+            template: planned.template,
+            flags: planned.flags,
+            seen: Seen::read(&order),
+            order,
+            stages,
+            twin,
+            goal: Goal::Rest,
+            is_awaited: false,
+            is_only_a_trial: true,
+            failure: None,
+            is_ours: false,
+            was_trained: false,
+        });
+        Ok(self.all.len() - 1)
+    }
+}

@@ -1,0 +1,198 @@
+//! The runs of a sweep, as they are reported.
+
+use std::collections::BTreeSet;
+
+use clinlab_runs::{Manifest, Order, Results, Status};
+use clinlab_spec::{DEFAULT_VARIANT, Error};
+use serde::Serialize;
+
+use super::{Board, Work, job::Job};
+use crate::{Counts, Failure, Point, State, label, search::asha::Verdict};
+
+/// Why a sweep has a run.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// Another run reads its model.
+    Stage,
+    /// A search tried it, and chose another.
+    Trial,
+    /// It is one of the results.
+    Result,
+}
+
+/// How a run stands in one sweep. Its folder may hold more than that sweep asked for.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Standing {
+    /// How far it has come.
+    pub state: State,
+    /// What remains to be done with it: `train`, `resume`, `evaluate` or `reuse`.
+    pub action: &'static str,
+}
+
+/// One run.
+pub struct Line<'a> {
+    /// Its job, for [`Board::task`]. Points that compute the same share one.
+    pub job: usize,
+    /// Its plan and its folder.
+    pub order: &'a Order,
+    /// Why it is there.
+    pub role: Role,
+    /// Its variant.
+    pub variant: &'a str,
+    /// The values of its swept and searched keys.
+    pub point: Point,
+    /// The name that it shares with the runs of other seeds and folds.
+    pub group: String,
+    /// Its number in its search.
+    pub trial: Option<usize>,
+    /// How it stands.
+    pub standing: Standing,
+    /// Whether this command spent no training on it.
+    pub reused: bool,
+    /// Its record, if it was begun.
+    pub manifest: Option<&'a Manifest>,
+    /// Its scores, if it has a model and was not pruned.
+    pub results: Option<&'a Results>,
+    /// Why it failed in this submission.
+    pub failure: Option<&'a Failure>,
+}
+
+fn standing(job: &Job, is_pruned: bool) -> Standing {
+    let (state, action) = match job.seen.status() {
+        _ if is_pruned => (State::Pruned, "reuse"),
+        _ if job.seen.is_done => (State::Finished, "reuse"),
+        None if job.order.twin.is_some() => (State::Pending, "evaluate"),
+        None => (State::Pending, "train"),
+        Some(Status::Finished) if job.seen.manifest.as_ref().is_some_and(Manifest::has_model) => {
+            (State::Pending, "evaluate")
+        }
+        Some(Status::Finished) => (State::Pending, "train"),
+        Some(Status::Failed) if !job.is_open() && job.failure.is_none() => (State::Failed, "reuse"),
+        Some(Status::Failed) if job.failure.is_none() => (State::Pending, "resume"),
+        Some(_) => (State::Interrupted, "resume"),
+    };
+    let state = if job.is_ours {
+        State::Running
+    } else if job.failure.is_some() && !is_pruned {
+        State::Failed
+    } else {
+        state
+    };
+    Standing { state, action }
+}
+
+impl Board<'_> {
+    /// Stages first, and then in the order of the spec.
+    pub fn lines(&self) -> Vec<Line<'_>> {
+        let (mut lines, mut met) = (Vec::new(), BTreeSet::new());
+        let mut add = |index: usize, role, variant, point, group, trial: Option<(usize, Verdict)>| {
+            let (job, is_pruned) = (&self.jobs.all[index], matches!(trial, Some((_, Verdict::Pruned(..)))));
+            lines.push(Line {
+                job: index,
+                order: &job.order,
+                role,
+                variant,
+                point,
+                group,
+                trial: trial.map(|(number, _)| number),
+                standing: standing(job, is_pruned),
+                reused: !(met.insert(index) && job.was_trained),
+                manifest: job.seen.manifest.as_ref(),
+                results: (!is_pruned).then_some(&job.seen.results),
+                failure: job.failure.as_ref(),
+            });
+        };
+        for (job, point) in &self.jobs.stages {
+            add(
+                *job,
+                Role::Stage,
+                DEFAULT_VARIANT,
+                point.clone(),
+                self.jobs.all[*job].template.name.clone(),
+                None,
+            );
+        }
+        for (cell, work) in self.blueprint.cells.iter().zip(&self.work) {
+            let (variant, group) = (cell.variant.as_str(), label(&cell.variant, &cell.point_without_fold()));
+            match work {
+                Work::Runs(jobs) => jobs.iter().for_each(|&job| {
+                    add(job, Role::Result, variant, cell.point.clone(), group.clone(), None)
+                }),
+                Work::Search(study) => {
+                    let (best, repeats) = study.winner.clone().unwrap_or_default();
+                    for (number, trial) in study.trials.iter().enumerate() {
+                        if let Some(&job) =
+                            trial.job.as_ref().ok().filter(|job| number != best || !repeats.contains(job))
+                        {
+                            add(
+                                job,
+                                Role::Trial,
+                                variant,
+                                study.whole(&trial.point),
+                                group.clone(),
+                                Some((number, trial.verdict)),
+                            );
+                        }
+                    }
+                    for job in repeats {
+                        let point = study.whole(&study.trials[best].point);
+                        add(
+                            job,
+                            Role::Result,
+                            variant,
+                            point,
+                            group.clone(),
+                            Some((best, Verdict::Finished)),
+                        );
+                    }
+                }
+            }
+        }
+        lines
+    }
+
+    /// The number of its distinct runs in each state.
+    pub fn counts(&self) -> Counts {
+        let trials = self.studies().flat_map(|study| &study.trials);
+        let pruned = trials
+            .filter(|trial| matches!(trial.verdict, Verdict::Pruned(..)))
+            .filter_map(|trial| trial.job.as_ref().ok());
+        let pruned: BTreeSet<_> = pruned.collect();
+        let state =
+            |(index, job): (usize, &Job)| standing(job, job.is_only_a_trial && pruned.contains(&index)).state;
+        let mut counts: Counts = self.jobs.all.iter().enumerate().map(state).collect();
+        counts.pending += self.unchosen();
+        counts
+    }
+
+    /// A sentence on each search that has a winner, and on each trial whose values made no valid spec.
+    pub fn findings(&self) -> Vec<String> {
+        let mut findings = Vec::new();
+        for study in self.studies() {
+            let name = label(&study.cell.variant, &study.cell.point);
+            let values = |point: &Point| {
+                Vec::from_iter(point.iter().map(|(key, value)| format!("{key} = {value}"))).join(", ")
+            };
+            for (number, trial) in study.trials.iter().enumerate() {
+                let cause =
+                    |error: &Error| error.diagnostics()[0].lines().next().unwrap_or_default().to_owned();
+                findings.extend(trial.job.as_ref().err().map(|error| {
+                    format!(
+                        "{name}: trial {number}, with {}, cannot run: {}",
+                        values(&trial.point),
+                        cause(error)
+                    )
+                }));
+            }
+            findings.extend(study.winner.as_ref().map(|(best, _)| {
+                let (metric, count) = (&study.terms.yardstick.metric, study.trials.len());
+                format!(
+                    "{name}: of {count} trials, the best validation {metric} is that of {}",
+                    values(&study.trials[*best].point)
+                )
+            }));
+        }
+        findings
+    }
+}

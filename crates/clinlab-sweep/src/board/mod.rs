@@ -1,0 +1,298 @@
+//! What is left to do in a sweep, as the run folders show it.
+
+mod job;
+mod jobs;
+mod lines;
+mod means;
+mod study;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+    sync::PoisonError,
+};
+
+use clinlab_runs::{Digest, Holder, Order};
+use clinlab_spec::{Error, Result, flag};
+pub use job::Task;
+use job::{Job, Seen};
+use jobs::Jobs;
+pub use jobs::Options;
+pub use lines::{Line, Role, Standing};
+use rayon::prelude::*;
+use study::Study;
+
+use crate::{
+    Blueprint, Failure, Submission, Trainer,
+    blueprint::Cell,
+    planner::{Digests, Planner},
+};
+
+/// One process's view of a sweep.
+pub struct Board<'a> {
+    blueprint: &'a Blueprint,
+    jobs: Jobs<'a>,
+    /// For each cell, what stands for it.
+    work: Vec<Work<'a>>,
+    /// The classes of resources that this process takes runs of. Unset, it takes all.
+    classes: Option<BTreeSet<String>>,
+    /// The groups of cells whose mean curves are still to be written.
+    unaveraged: Vec<Vec<usize>>,
+}
+
+enum Work<'a> {
+    /// A job for each seed.
+    Runs(Vec<usize>),
+    Search(Box<Study<'a>>),
+}
+
+impl<'a> Board<'a> {
+    /// Reads the inputs and the run folders, and writes nothing but to the cache.
+    pub fn new(blueprint: &'a Blueprint, options: Options, trainer: &'a dyn Trainer) -> Result<Self> {
+        Self::with_digests(blueprint, options, trainer, Digests::new())
+    }
+
+    /// Likewise, for inputs that must hold what they held at submission.
+    pub(crate) fn with_digests(
+        blueprint: &'a Blueprint,
+        options: Options,
+        trainer: &'a dyn Trainer,
+        digests: Digests,
+    ) -> Result<Self> {
+        let mut jobs = Jobs::new(Planner::new(trainer, options.runs.clone(), digests), options);
+        let plan = |cell: &Cell| {
+            let seeds = Vec::from_iter(cell.each_seed().filter(|_| cell.search.is_none()));
+            let flags = |seed: Option<u64>| Vec::from_iter(seed.map(|seed| flag("seed", &seed.into())));
+            seeds.into_par_iter().map(|seed| jobs.planner.plan(&cell.templates[0], flags(seed))).collect()
+        };
+        let planned: Vec<Vec<_>> = blueprint.cells.par_iter().map(plan).collect::<Result<_>>()?;
+        let mut work = Vec::new();
+        for (cell, planned) in blueprint.cells.iter().zip(planned) {
+            let runs: Vec<_> = planned
+                .into_iter()
+                .map(|run| jobs.add(run, &cell.variant, &cell.point))
+                .collect::<Result<_>>()?;
+            runs.iter().for_each(|&job| jobs.require(job));
+            work.push(match &cell.search {
+                Some(terms) => Work::Search(Study::new(cell, terms, &mut jobs)?.into()),
+                None => Work::Runs(runs),
+            });
+        }
+        let mut board = Self { blueprint, jobs, work, classes: None, unaveraged: means::groups(blueprint) };
+        board.decide(false).map(|()| board)
+    }
+
+    pub(crate) fn blueprint(&self) -> &Blueprint {
+        self.blueprint
+    }
+
+    /// The folder of its spec's runs.
+    pub fn home(&self) -> PathBuf {
+        self.options().runs.root().join(&self.blueprint.name)
+    }
+
+    /// Whether any of its searches prunes.
+    pub fn prunes(&self) -> bool {
+        self.studies().any(|study| study.terms.sampler.search.prune.is_some())
+    }
+
+    pub(crate) fn is_open(&self, job: usize) -> bool {
+        self.jobs.all[job].is_open()
+    }
+
+    /// What it was made with.
+    pub fn options(&self) -> &Options {
+        &self.jobs.options
+    }
+
+    pub(crate) fn digests(&self) -> Digests {
+        self.jobs.planner.digests.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// What two commands share if they ask for the same, of the same data.
+    pub(crate) fn scope(&self) -> Digest {
+        Digest::of_value(&(self.blueprint.identity(), self.digests()))
+    }
+
+    pub(crate) fn take_only(&mut self, classes: BTreeSet<String>) {
+        self.classes = Some(classes);
+    }
+
+    fn studies(&self) -> impl Iterator<Item = &Study<'a>> {
+        self.work.iter().filter_map(|work| if let Work::Search(study) = work { Some(&**study) } else { None })
+    }
+
+    /// The folders of the runs that are known so far, and the records of the searches that will add more.
+    pub(crate) fn paths(&self) -> (Vec<PathBuf>, Vec<PathBuf>) {
+        let inside = |path: &Path| self.options().runs.inside(path);
+        (
+            self.jobs.all.iter().map(|job| inside(&job.order.dir)).collect(),
+            self.studies().map(|study| inside(&study.path)).collect(),
+        )
+    }
+
+    /// The run, if there is only one.
+    pub fn only_task(&self) -> Option<Task> {
+        (self.jobs.all.len() == 1 && self.studies().count() == 0).then(|| self.jobs.all[0].task())
+    }
+
+    /// What a worker is told for a job.
+    pub fn task(&self, job: usize) -> Task {
+        self.jobs.all[job].task()
+    }
+
+    pub(crate) fn order(&self, job: usize) -> &Order {
+        &self.jobs.all[job].order
+    }
+
+    /// The number of runs that searches have still to choose.
+    pub fn unchosen(&self) -> usize {
+        self.studies().map(Study::unchosen).sum()
+    }
+
+    /// For each class of resources, about how many workers it could keep busy.
+    pub fn demand(&self) -> BTreeMap<String, usize> {
+        let mut demand = BTreeMap::new();
+        for job in self.jobs.all.iter().filter(|job| job.is_open()) {
+            *demand.entry(job.template.class.clone()).or_default() += 1;
+        }
+        let mut later = BTreeMap::<_, usize>::new();
+        for study in self.studies().filter(|study| study.winner.is_none() && !demand.is_empty()) {
+            let width =
+                study.terms.sampler.search.parallel.min(study.terms.trials).max(study.cell.seeds.len());
+            study.cell.classes().into_iter().for_each(|class| *later.entry(class).or_default() += width);
+        }
+        for (class, width) in later {
+            demand.entry(class.into()).and_modify(|now| *now = width.max(*now)).or_insert(width);
+        }
+        demand
+    }
+
+    /// Why searches have no winner, once no more work can be done.
+    pub fn obstacles(&self) -> Vec<Error> {
+        self.studies().filter_map(|study| study.obstacle(&self.jobs.all)).collect()
+    }
+
+    fn decide(&mut self, writes: bool) -> Result<()> {
+        for work in &mut self.work {
+            if let Work::Search(study) = work {
+                study.advance(&mut self.jobs, writes)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes what follows from the runs: the searches' decisions, and the mean curves. Unless they are
+    /// wanted `now`, some may wait.
+    pub fn publish(&mut self, now: bool) -> Result<()> {
+        for work in &mut self.work {
+            if let Work::Search(study) = work {
+                study.record(&self.jobs, now)?;
+            }
+        }
+        self.write_means()
+    }
+
+    fn takes(&self, class: &str) -> bool {
+        self.classes.as_ref().is_none_or(|classes| classes.contains(class))
+    }
+
+    fn is_held(&self, job: &Job) -> bool {
+        self.options().runs.claims(&job.order.dir).holder(&job.order.dir).is_some()
+    }
+
+    /// Reads a job's folder again, and says whether its work is over.
+    fn look_at(&mut self, index: usize, submission: &Submission) -> bool {
+        let job = &mut self.jobs.all[index];
+        (job.seen, job.failure) = (Seen::read(&job.order), submission.failure_of(&job.order));
+        !job.is_open()
+    }
+
+    /// Takes a job that nobody is working on and that waits for nothing.
+    pub(crate) fn take_next(&mut self, submission: &Submission) -> Result<Option<usize>> {
+        loop {
+            self.decide(true)?;
+            let mut has_news = false;
+            // Others' jobs are looked at only when there is none of ours.
+            let count = self.jobs.all.len();
+            for (ours, index) in
+                [true, false].into_iter().flat_map(|ours| (0..count).map(move |index| (ours, index)))
+            {
+                let (all, job) = (&self.jobs.all, &self.jobs.all[index]);
+                if !job.is_open()
+                    || job.is_ours
+                    || self.takes(&job.template.class) != ours
+                    || !(ours || job.is_awaited)
+                {
+                    continue;
+                }
+                if let Some(failure) = job.stages.iter().find_map(|&stage| all[stage].failure.as_ref()) {
+                    self.give_up(index, failure.of_stage(), submission)?;
+                    has_news = true;
+                } else if job.stages.iter().chain(&job.twin).all(|&needed| !all[needed].is_open())
+                    && !self.is_held(job)
+                {
+                    if self.look_at(index, submission) {
+                        has_news = true;
+                    } else if ours {
+                        self.jobs.all[index].is_ours = true;
+                        return Ok(Some(index));
+                    }
+                }
+            }
+            if !has_news {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// A job's validation score, with its metric's name.
+    pub(crate) fn score(&self, job: usize) -> Option<String> {
+        let manifest = self.jobs.all[job].seen.manifest.as_ref()?;
+        Some(format!("valid {} {:.4}", manifest.yardstick.as_ref()?.metric, manifest.score?))
+    }
+
+    /// Takes a job back from one of our workers.
+    pub(crate) fn take_back(&mut self, index: usize, trained: bool, submission: &Submission) {
+        let job = &mut self.jobs.all[index];
+        (job.is_ours, job.was_trained) = (false, job.was_trained || trained);
+        self.look_at(index, submission);
+    }
+
+    /// Tells every process of this submission not to try the job again.
+    pub(crate) fn give_up(&mut self, index: usize, failure: Failure, submission: &Submission) -> Result<()> {
+        let job = &mut self.jobs.all[index];
+        job.failure = Some(submission.record_failure(&job.order, failure)?);
+        Ok(())
+    }
+
+    /// Whether no work remains, for anyone.
+    pub fn is_settled(&self) -> bool {
+        !self.jobs.all.iter().any(Job::is_open)
+    }
+
+    /// Whether a run of our classes is waiting for something, or may yet be chosen.
+    pub(crate) fn may_need_us(&self) -> bool {
+        let searches = |study: &Study| {
+            study.winner.is_none() && study.cell.classes().iter().any(|class| self.takes(class))
+        };
+        let waits = |job: &Job| job.is_open() && self.takes(&job.template.class) && !self.is_held(job);
+        self.jobs.all.iter().any(waits) || (self.studies().any(searches) && !self.is_settled())
+    }
+
+    /// The processes that are working on its runs.
+    pub(crate) fn holders(&self) -> impl Iterator<Item = Holder> {
+        let others = self.jobs.all.iter().filter(|job| job.is_open() && !job.is_ours);
+        others.filter_map(|job| self.options().runs.claims(&job.order.dir).holder(&job.order.dir))
+    }
+
+    /// Reads again every run that was unfinished.
+    pub(crate) fn catch_up(&mut self, submission: &Submission) -> Result<()> {
+        for index in 0..self.jobs.all.len() {
+            if self.jobs.all[index].is_open() {
+                self.look_at(index, submission);
+            }
+        }
+        self.decide(true)
+    }
+}

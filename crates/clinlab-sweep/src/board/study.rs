@@ -1,0 +1,250 @@
+//! One search under way: it adds trials to the jobs, sets their goals, and repeats the winner.
+
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use clinlab_runs::{Digest, Status, Stored};
+use clinlab_spec::{Error, Result, flag};
+
+use super::{
+    job::{Goal, Job},
+    jobs::Jobs,
+};
+use crate::{
+    Point,
+    blueprint::Cell,
+    label,
+    search::{
+        Decision, Proposal, Record, Terms, TrialRecord,
+        asha::{End, Evidence, Verdict, judge},
+    },
+};
+
+/// A record of many trials is large, and only people wait for it.
+const RECORD_EVERY: Duration = Duration::from_secs(2);
+
+pub struct Trial {
+    /// The searched values.
+    pub point: Point,
+    /// An error if its values make no valid spec.
+    pub job: Result<usize>,
+    pub verdict: Verdict,
+}
+
+pub struct Study<'a> {
+    pub cell: &'a Cell,
+    pub terms: &'a Terms,
+    pub trials: Vec<Trial>,
+    /// The best trial, and the jobs that repeat it.
+    pub winner: Option<(usize, Vec<usize>)>,
+    /// Where its decisions are recorded.
+    pub path: PathBuf,
+    proposals: PathBuf,
+    recorded: Option<(Instant, usize)>,
+}
+
+impl<'a> Study<'a> {
+    pub fn new(cell: &'a Cell, terms: &'a Terms, jobs: &mut Jobs) -> Result<Self> {
+        let ids = cell.templates.iter().map(|template| Ok(jobs.planner.plan(template, Vec::new())?.plan.id));
+        let id = Digest::of_value(&(&terms.sampler, &terms.yardstick, ids.collect::<Result<Vec<_>>>()?));
+        let home = jobs.options.runs.root().join(&cell.templates[0].name);
+        let path = home.join(label(&cell.variant, &cell.point)).join(format!(
+            "search-{}-{}.json",
+            terms.trials,
+            id.short()
+        ));
+        let proposals = home.join(".searches").join(id.short());
+        let mut study =
+            Self { cell, terms, trials: Vec::new(), winner: None, path, proposals, recorded: None };
+        terms.sampler.opening(terms.trials).into_iter().try_for_each(|point| study.add_trial(point, jobs))?;
+        Ok(study)
+    }
+
+    /// The cell's point with a trial's values.
+    pub fn whole(&self, searched: &Point) -> Point {
+        self.cell.point.clone().into_iter().chain(searched.clone()).collect()
+    }
+
+    fn add_job(&self, point: &Point, seed: Option<u64>, jobs: &mut Jobs) -> Result<usize> {
+        let (template, mut flags) = self.terms.apply(point);
+        flags.extend(seed.map(|seed| flag("seed", &seed.into())));
+        let planned = jobs.planner.plan(&self.cell.templates[template], flags)?;
+        jobs.add(planned, &self.cell.variant, &self.whole(point))
+    }
+
+    fn add_trial(&mut self, point: Point, jobs: &mut Jobs) -> Result<()> {
+        let job = match self.add_job(&point, None, jobs) {
+            // Values that are each allowed may still not go together.
+            Err(error) if !error.diagnostics().is_empty() => Err(error),
+            job => Ok(job?),
+        };
+        job.iter().for_each(|&job| jobs.all[job].is_awaited = true);
+        self.trials.push(Trial { point, job, verdict: Verdict::Wait });
+        Ok(())
+    }
+
+    /// Makes every decision that the results allow. Unless it `writes`, it records none.
+    pub fn advance(&mut self, jobs: &mut Jobs, writes: bool) -> Result<()> {
+        while self.winner.is_none() {
+            self.judge(&mut jobs.all);
+            let ended = self.trials.iter().take_while(|trial| Self::has_ended(trial, &jobs.all)).count();
+            if ended == self.terms.trials {
+                self.crown(jobs)?;
+                break;
+            }
+            let Some(point) = self.propose(ended, &jobs.all, writes)? else { break };
+            self.add_trial(point, jobs)?;
+        }
+        Ok(())
+    }
+
+    fn judge(&mut self, jobs: &mut [Job]) {
+        let evidence = self.trials.iter().map(|trial| {
+            let Ok(seen) = trial.job.as_ref().map(|&job| &jobs[job].seen) else {
+                return Evidence { merits: &[], end: Some(End::Hopeless) };
+            };
+            // Any other failure might not recur, so it is no result, and decisions wait for a retry.
+            let finished = (seen.status() == Some(Status::Finished)).then_some(End::Finished);
+            Evidence { merits: seen.merits(), end: finished.or(seen.has_diverged().then_some(End::Hopeless)) }
+        });
+        let verdicts = judge(self.terms.sampler.search.prune, evidence);
+        for (trial, verdict) in self.trials.iter_mut().zip(verdicts) {
+            let goal = match verdict {
+                Verdict::Train(Some(epoch)) => Goal::Epoch(epoch),
+                Verdict::Train(None) | Verdict::Finished => Goal::End,
+                Verdict::Wait | Verdict::Pruned(..) | Verdict::Failed => Goal::Rest,
+            };
+            trial.job.iter().for_each(|&job| jobs[job].goal = jobs[job].goal.max(goal));
+            trial.verdict = verdict;
+        }
+    }
+
+    fn has_ended(trial: &Trial, jobs: &[Job]) -> bool {
+        match trial.verdict {
+            Verdict::Finished => trial.job.as_ref().is_ok_and(|&job| jobs[job].seen.is_done),
+            verdict => matches!(verdict, Verdict::Pruned(..) | Verdict::Failed),
+        }
+    }
+
+    /// The validation score of a trial that was not pruned. No other split's is ever read.
+    fn score(&self, trial: &Trial, jobs: &[Job]) -> Option<f64> {
+        let job = trial.job.as_ref().ok().filter(|_| trial.verdict == Verdict::Finished)?;
+        jobs[*job].seen.results.get("valid", &self.terms.yardstick.metric)
+    }
+
+    /// The first `count` trials from the best down: the finished, then the pruned by how far they came.
+    fn ranking(&self, count: usize, jobs: &[Job]) -> Vec<usize> {
+        let worth = |trial: &Trial| match (self.score(trial, jobs), trial.verdict) {
+            (Some(score), _) => (usize::MAX, self.terms.yardstick.merit(score)),
+            (None, Verdict::Pruned(epoch, merit)) => (epoch, merit),
+            _ => (0, 0.0),
+        };
+        let mut ranked: Vec<_> = self.trials[..count].iter().map(worth).enumerate().collect();
+        ranked.sort_by(|(_, a), (_, b)| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
+        ranked.into_iter().map(|(trial, _)| trial).collect()
+    }
+
+    fn propose(&self, ended: usize, jobs: &[Job], writes: bool) -> Result<Option<Point>> {
+        let (sampler, number) = (&self.terms.sampler, self.trials.len());
+        if number == self.terms.trials || ended < sampler.awaits(number) {
+            return Ok(None);
+        }
+        let path = self.proposals.join(format!("trial-{number}.json"));
+        let proposal = match Proposal::load_if_any(&path)? {
+            Some(recorded) => recorded,
+            None => {
+                let earlier: Vec<_> = self.trials.iter().map(|trial| &trial.point).collect();
+                let new =
+                    Proposal { point: sampler.next(&earlier, &self.ranking(sampler.awaits(number), jobs)) };
+                if writes { new.save_first(&path)? } else { new }
+            }
+        };
+        proposal.checked(sampler, &path).map(Some)
+    }
+
+    fn crown(&mut self, jobs: &mut Jobs) -> Result<()> {
+        let best = self.ranking(self.trials.len(), &jobs.all)[0];
+        if self.score(&self.trials[best], &jobs.all).is_some() {
+            let point = &self.trials[best].point;
+            let repeats = self
+                .cell
+                .each_seed()
+                .map(|seed| self.add_job(point, seed, jobs))
+                .collect::<Result<Vec<_>>>()?;
+            repeats.iter().for_each(|&job| jobs.require(job));
+            self.winner = Some((best, repeats));
+        }
+        Ok(())
+    }
+
+    /// The number of runs that it has still to choose.
+    pub fn unchosen(&self) -> usize {
+        let repeats = self.cell.seeds.len().saturating_sub(1);
+        if self.winner.is_some() { 0 } else { self.terms.trials - self.trials.len() + repeats }
+    }
+
+    /// Why it has no winner, once no more work can be done.
+    pub fn obstacle(&self, jobs: &[Job]) -> Option<Error> {
+        let name = format!("the search of {}", label(&self.cell.variant, &self.cell.point));
+        let error = match self.trials.iter().position(|trial| !Self::has_ended(trial, jobs)) {
+            Some(trial) => Error::failure(format!("{name} waits for trial {trial}, which failed"))
+                .help("remove the cause and repeat the command; going on without it would change the search"),
+            None => Error::failure(format!(
+                "{name} has no finished trial with a `{}`",
+                self.terms.yardstick.metric
+            ))
+            .help("change `sweep.search.space`"),
+        };
+        self.winner.is_none().then_some(error)
+    }
+
+    /// Writes its decisions if there are new ones. Unless they are wanted `now`, they may wait a moment.
+    pub fn record(&mut self, jobs: &Jobs, now: bool) -> Result<()> {
+        let is_complete = |&(_, extent): &(_, usize)| extent > 2 * self.terms.trials;
+        if self
+            .recorded
+            .as_ref()
+            .is_some_and(|last| is_complete(last) || (!now && last.0.elapsed() < RECORD_EVERY))
+        {
+            return Ok(());
+        }
+        let run = |&job: &usize| jobs.options.runs.inside(&jobs.all[job].order.dir);
+        let trial = |trial: &Trial| {
+            let (decision, epoch, score) = match trial.verdict {
+                _ if !Self::has_ended(trial, &jobs.all) => (Decision::Open, None, None),
+                Verdict::Pruned(epoch, merit) => {
+                    (Decision::Pruned, Some(epoch), Some(self.terms.yardstick.merit(merit)))
+                }
+                Verdict::Finished => (Decision::Finished, None, self.score(trial, &jobs.all)),
+                _ => (Decision::Failed, None, None),
+            };
+            TrialRecord {
+                point: trial.point.clone(),
+                run: trial.job.as_ref().ok().map(run),
+                decision,
+                epoch,
+                score,
+            }
+        };
+        let record = Record {
+            yardstick: self.terms.yardstick.clone(),
+            unchosen: self.unchosen(),
+            winner: self.winner.as_ref().map(|(trial, _)| *trial),
+            repeats: self.winner.iter().flat_map(|(_, repeats)| repeats).map(run).collect(),
+            trials: self.trials.iter().map(trial).collect(),
+        };
+        if self.recorded.is_some_and(|(_, extent)| extent == record.extent()) {
+            return Ok(());
+        }
+        // Another process may have seen more.
+        let is_news =
+            |old: Record| old != record && (record.winner.is_some() || old.extent() <= record.extent());
+        if Record::load(&self.path).ok().is_none_or(is_news) {
+            record.save(&self.path)?;
+        }
+        self.recorded = Some((Instant::now(), record.extent()));
+        Ok(())
+    }
+}

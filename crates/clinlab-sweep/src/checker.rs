@@ -1,0 +1,287 @@
+//! Checks every point of a sweep and every stage that it needs, and freezes them.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use clinlab_runs::Runs;
+use clinlab_spec::{
+    Assignment, Error, FOLD, Problem, Resolved, Result, Selection, Setting, Stage, Sweep, Variant, flag,
+};
+use rayon::prelude::*;
+
+use crate::{
+    Blueprint, Checked, Trainer,
+    blueprint::{Cell, Link, Template},
+    label, point_of,
+    search::Terms,
+};
+
+const DEEPEST_STAGE: usize = 8;
+
+/// What checking has to say, beside mistakes. Each line stands once.
+#[derive(Clone, Default)]
+pub struct Remarks {
+    /// Things that the user should know.
+    pub warnings: Vec<String>,
+    /// What layering overrode or dropped.
+    pub notes: Vec<String>,
+}
+
+impl Remarks {
+    fn add(&mut self, warnings: Vec<String>, notes: Vec<String>) {
+        for (kept, lines) in [(&mut self.warnings, warnings), (&mut self.notes, notes)] {
+            lines.into_iter().for_each(|line| kept.extend((!kept.contains(&line)).then_some(line)));
+        }
+    }
+}
+
+/// A sweep with no mistake.
+pub struct Review {
+    /// Its runs.
+    pub blueprint: Blueprint,
+    /// Whether the spec has a `[sweep]`.
+    pub is_sweep: bool,
+    /// What the user should be told.
+    pub remarks: Remarks,
+    /// Each variant's name, with every value of its first point.
+    pub settings: Vec<(String, Vec<Setting>)>,
+}
+
+impl Review {
+    /// Finds every mistake of every point, quickly. The blueprint can be counted, and not run.
+    pub fn check(path: &Path, selection: &Selection, trainer: &dyn Trainer) -> Result<Self> {
+        Checker { trainer, is_brief: true, stages: Mutex::default() }.review(path, selection)
+    }
+
+    /// Likewise, and resolves each point.
+    pub fn freeze(path: &Path, selection: &Selection, trainer: &dyn Trainer) -> Result<Self> {
+        Checker { trainer, is_brief: false, stages: Mutex::default() }.review(path, selection)
+    }
+}
+
+type CheckedStage = Result<(Arc<Template>, Vec<String>)>;
+
+struct Checker<'a> {
+    trainer: &'a dyn Trainer,
+    is_brief: bool,
+    /// By spec and inherited values, each with its warnings.
+    stages: Mutex<BTreeMap<(PathBuf, Vec<String>), CheckedStage>>,
+}
+
+/// The file that a template comes from.
+struct Place {
+    name: String,
+    label: Option<String>,
+    /// The specs that lead to it as a stage, and then itself.
+    chain: Vec<PathBuf>,
+}
+
+impl Place {
+    fn new(path: &Path, before: &[PathBuf]) -> Self {
+        let (name, run) = Runs::name_of(path);
+        let label = run.and_then(|run| Some(run.parent()?.file_name()?.to_str()?.into()));
+        Self { name, label, chain: [before, &[path.canonicalize().unwrap_or_else(|_| path.into())]].concat() }
+    }
+}
+
+/// The flags that give a stage the values that `resolved` has for `keys`. An error is a key that has none.
+pub(crate) fn inheritance<'k>(keys: &'k [String], resolved: &Resolved) -> Result<Vec<String>, &'k str> {
+    let mut flags = Vec::new();
+    for key in keys {
+        let value = resolved.value(key).ok_or(key.as_str())?;
+        // A table is taken whole, and not merged with the stage's own.
+        flags.extend(value.is_object().then(|| flag("unset", &key.as_str().into())));
+        flags.push(flag(key, value));
+    }
+    Ok(flags)
+}
+
+impl Checker<'_> {
+    fn review(&self, path: &Path, selection: &Selection) -> Result<Review> {
+        let (catalog, entries) = self.trainer.registry();
+        let (sweep, place) = (Sweep::load(path, selection, catalog, entries)?, Place::new(path, &[]));
+        let (mut cells, mut remarks, mut settings, mut mistakes) =
+            (Vec::new(), Remarks::default(), Vec::new(), Vec::new());
+        for variant in &sweep.variants {
+            let points = variant.points();
+            let check = |(index, point): (usize, &Vec<_>)| self.cell(variant, point, &place, index == 0);
+            let checked: Vec<_> = points.par_iter().enumerate().map(check).collect();
+            for (point, checked) in points.iter().zip(checked) {
+                match checked {
+                    Ok((cell, (warnings, notes, values))) => {
+                        remarks.add(warnings, notes);
+                        settings.extend((!values.is_empty()).then(|| (variant.name.clone(), values)));
+                        cells.push(cell);
+                    }
+                    Err(error) if !sweep.is_declared => return Err(error),
+                    Err(error) => mistakes.push((label(&variant.name, &point_of(point)), error)),
+                }
+            }
+        }
+        if !mistakes.is_empty() {
+            return Err(sum_up(path, &mistakes));
+        }
+        if cells.is_empty() {
+            return Err(Error::input(format!("{} excludes every point", path.display()))
+                .help("narrow `sweep.exclude`"));
+        }
+        let is_partial = !selection.seeds.is_empty()
+            || selection.flags.iter().any(|flag| flag.contains("seed=") || flag.contains(FOLD));
+        let blueprint = Blueprint { name: place.name, cells, is_partial };
+        Ok(Review { blueprint, is_sweep: sweep.is_declared, remarks, settings })
+    }
+
+    /// Also gives the warnings, the notes and, for the first point, the settings.
+    #[expect(clippy::type_complexity, reason = "it is taken apart at once")]
+    fn cell(
+        &self,
+        variant: &Variant,
+        point: &[&Assignment],
+        place: &Place,
+        is_first: bool,
+    ) -> Result<(Cell, (Vec<String>, Vec<String>, Vec<Setting>))> {
+        let is_brief = self.is_brief && !is_first && variant.search.is_none();
+        let (mut templates, mut search, mut remarks, mut settings) =
+            (Vec::new(), None, Remarks::default(), Vec::new());
+        for shape in variant.shapes() {
+            let whole: Vec<_> = point.iter().copied().chain(&shape).collect();
+            let spec = variant.spec(&whole);
+            let mut checked = self.trainer.check(if is_brief { spec.brief() } else { spec })?;
+            if variant.search.is_some() {
+                self.try_each_value(variant, &whole)?;
+                let terms = Terms::new(variant, &checked).map_err(|problem| variant.mistake(problem))?;
+                search.get_or_insert(terms);
+            }
+            templates.push(Arc::new(self.template(variant, &mut checked, place)?));
+            let mut resolved = checked.resolved;
+            resolved.warnings.extend(fold_warning(variant, &resolved));
+            remarks.add(resolved.warnings, resolved.notes);
+            if is_first && settings.is_empty() {
+                settings = resolved.settings;
+            }
+        }
+        let cell = Cell {
+            variant: variant.name.clone(),
+            point: point_of(point),
+            seeds: variant.seeds.clone(),
+            templates,
+            search,
+        };
+        Ok((cell, (remarks.warnings, remarks.notes, settings)))
+    }
+
+    /// Checks each listed number and each end of a range, with the other keys as in `first`.
+    fn try_each_value(&self, variant: &Variant, first: &[&Assignment]) -> Result<()> {
+        let others = variant.space.iter().filter(|it| !it.shapes_the_spec()).flat_map(|it| &it.values[1..]);
+        others.into_iter().try_for_each(|other| {
+            let point: Vec<_> =
+                first.iter().map(|&one| if one.key == other.key { other } else { one }).collect();
+            self.trainer.check(variant.spec(&point).brief()).map(drop)
+        })
+    }
+
+    /// The warnings of its stages are added to those of `checked`.
+    fn template(
+        &self,
+        variant: &Variant,
+        Checked { resolved, profile }: &mut Checked,
+        place: &Place,
+    ) -> Result<Template> {
+        let mut stages = Vec::new();
+        for stage @ Stage { key, inherit, .. } in &resolved.stages.clone() {
+            let flags = inheritance(inherit, resolved).map_err(|missing| {
+                let (message, help) = (
+                    format!("`{key}` inherits `{missing}`, which has no value here"),
+                    "name a key that `clinlab check --show` lists",
+                );
+                variant.mistake(Problem::new(format!("{key}.inherit"), message, help))
+            })?;
+            let (template, warnings) =
+                self.stage(stage, flags, place).map_err(|error| match error.diagnostics() {
+                    [] => {
+                        variant.mistake(Problem::new(format!("{key}.from"), error.message(), error.remedy()))
+                    }
+                    _ => error,
+                })?;
+            resolved.warnings.extend(warnings);
+            if resolved.value(FOLD).is_some()
+                && !stage.is_bound()
+                && !inherit.iter().any(|key| FOLD.split('.').next() == Some(key) || key == FOLD)
+            {
+                resolved.warnings.push(format!("`{key}` does not inherit `{FOLD}`, so every fold shares one run of that stage; make sure that it reads no note of theirs"));
+            }
+            stages.push(Link { key: key.clone(), inherit: inherit.clone(), template });
+        }
+        let class = variant
+            .resources
+            .clone()
+            .unwrap_or_else(|| if profile.uses_device { "gpu" } else { "cpu" }.into());
+        let text = if self.is_brief { String::new() } else { resolved.to_toml(&[]) };
+        Ok(Template { name: place.name.clone(), text, label: place.label.clone(), class, stages })
+    }
+
+    fn stage(&self, stage: &Stage, flags: Vec<String>, reader: &Place) -> CheckedStage {
+        let known = || self.stages.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (stage.from.to_path_buf(), flags);
+        if let Some(checked) = known().get(&key) {
+            return checked.clone();
+        }
+        let checked = self.new_stage(&stage.from, key.1.clone(), Place::new(&stage.from, &reader.chain));
+        known().insert(key, checked.clone());
+        checked
+    }
+
+    fn new_stage(&self, path: &Path, flags: Vec<String>, place: Place) -> CheckedStage {
+        if place.chain.split_last().is_some_and(|(last, before)| before.contains(last)) {
+            return Err(Error::input(format!("{} needs its own output", path.display()))
+                .help("break the cycle of stages"));
+        }
+        if place.chain.len() > DEEPEST_STAGE + 1 {
+            return Err(Error::input(format!("stages go more than {DEEPEST_STAGE} deep"))
+                .help("run the first ones by hand"));
+        }
+        let (catalog, entries) = self.trainer.registry();
+        let sweep = Sweep::load(path, &Selection { flags, ..Selection::default() }, catalog, entries)?;
+        let (variant, points) = (&sweep.variants[0], sweep.variants[0].points());
+        if sweep.variants.len() > 1
+            || points.len() != 1
+            || !variant.seeds.is_empty()
+            || variant.search.is_some()
+        {
+            return Err(Error::input(format!(
+                "{} stands for several runs, and a stage is one",
+                path.display()
+            ))
+            .help("add the keys that it sweeps to `inherit` (`seed` for its seeds), or remove its [sweep]"));
+        }
+        let mut checked = self.trainer.check(variant.spec(&points[0]))?;
+        Ok((Arc::new(self.template(variant, &mut checked, &place)?), checked.resolved.warnings))
+    }
+}
+
+fn fold_warning(variant: &Variant, resolved: &Resolved) -> Option<String> {
+    let (swept, all) = (variant.fold_count?, resolved.value("split.folds")?.as_u64()?);
+    (swept < all).then(|| format!("`sweep.folds` runs only {swept} of the split's {all} folds; set `split.folds = {swept}` to test every example"))
+}
+
+/// Each distinct mistake once, with the first point that has it.
+fn sum_up(path: &Path, mistakes: &[(String, Error)]) -> Error {
+    let mut distinct: BTreeMap<String, (usize, &str, usize)> = BTreeMap::new();
+    for (label, error) in mistakes {
+        let whole = [error.to_string()];
+        for excerpt in if error.diagnostics().is_empty() { &whole } else { error.diagnostics() } {
+            let order = distinct.len();
+            distinct.entry(excerpt.clone()).or_insert((order, label, 0)).2 += 1;
+        }
+    }
+    let mut distinct = Vec::from_iter(distinct);
+    distinct.sort_by_key(|(_, (order, ..))| *order);
+    let excerpts = distinct.iter().map(|(excerpt, (_, label, count))| match count {
+        1 => format!("{excerpt}\n  = note: at {label}"),
+        _ => format!("{excerpt}\n  = note: at {count} points, first {label}"),
+    });
+    Error::mistakes(&path.display().to_string(), distinct.len(), excerpts)
+}

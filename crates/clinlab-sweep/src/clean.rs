@@ -1,0 +1,172 @@
+//! Finds what can be removed from the runs folder, and removes it. Nothing in use is touched.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use clinlab_runs::{Manifest, RunFolder, Runs, Status, entries, is_older, is_temporary, revoke};
+use clinlab_spec::{AtPath, Result};
+use serde::Serialize;
+use walkdir::WalkDir;
+
+use crate::{
+    Submission,
+    slurm::programs,
+    survey::{is_active, queue_of},
+};
+
+/// A temporary that nobody has written to for this long has lost its writer.
+const ABANDONED: Duration = Duration::from_secs(3600);
+
+/// Why something can go.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// A killed process left it.
+    Temporary,
+    /// A cache entry of another build, or one long unused.
+    Cache,
+    /// The copy of the program for Slurm jobs that have all ended.
+    Program,
+    /// The checkpoint of a pruned run.
+    Checkpoint,
+    /// The model of a run that is not among the best.
+    Model,
+}
+
+/// A file or folder that can go.
+#[derive(Serialize)]
+pub struct Item {
+    /// Why.
+    pub kind: Kind,
+    /// Where it is.
+    pub path: PathBuf,
+    /// Its size.
+    pub bytes: u64,
+}
+
+/// What to look for.
+pub struct Rules {
+    /// The names of the specs to look at. With none, it is all of them, and what they share.
+    pub specs: Vec<String>,
+    /// A cache entry goes once it has been unused for this long.
+    pub cache_age: Duration,
+    /// If set, all models go but those of this many runs of each spec, the best on the validation split.
+    pub keep_models: Option<usize>,
+}
+
+/// The size of a file, or of all the files in a folder.
+pub fn bytes_in(path: &Path) -> u64 {
+    let all = WalkDir::new(path).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
+    all.filter(fs::Metadata::is_file).map(|file| file.len()).sum()
+}
+
+/// Everything that `rules` would remove.
+pub fn find(runs: &Runs, rules: &Rules) -> Result<Vec<Item>> {
+    let mut submissions = Vec::new();
+    runs.specs()
+        .iter()
+        .try_for_each(|spec| Submission::all_named(runs, spec).map(|all| submissions.extend(all)))?;
+    let queue = queue_of(&submissions).ok();
+    submissions.retain(|it| is_active(it, runs, queue.as_ref()).unwrap_or(true));
+    // An active sweep may yet promote a pruned run, or read a stage that is filed under another spec.
+    let wanted = submissions.iter().flat_map(|it| it.record.runs.iter().filter_map(|run| run.iter().next()));
+    let in_use: BTreeSet<_> = wanted.map(|spec| spec.to_string_lossy()).collect();
+
+    let mut found = Vec::new();
+    for spec in runs.specs().into_iter().filter(|spec| rules.specs.is_empty() || rules.specs.contains(spec)) {
+        let home = runs.root().join(&spec);
+        found.extend(leftovers(&home, runs));
+        if !in_use.contains(spec.as_str()) {
+            found.extend(in_runs(runs.of_spec(&spec), rules.keep_models));
+        }
+    }
+    if rules.specs.is_empty() {
+        let cache = runs.cache();
+        found.extend(leftovers(cache.folder(), runs));
+        let is_unused = |(entry, is_ours): &(PathBuf, bool)| {
+            !is_temporary(entry) && (is_older(entry, rules.cache_age) || (!is_ours && submissions.is_empty()))
+        };
+        found.extend(cache.entries().into_iter().filter(is_unused).map(|(entry, _)| (Kind::Cache, entry)));
+        let is_idle = |copy: &PathBuf| {
+            copy.is_dir() && submissions.iter().all(|it| !copy.ends_with(it.record.build.executable.short()))
+        };
+        found.extend(entries(&programs(runs)).into_iter().filter(is_idle).map(|copy| (Kind::Program, copy)));
+    }
+    found.sort();
+    Ok(found.into_iter().map(|(kind, path)| Item { kind, bytes: bytes_in(&path), path }).collect())
+}
+
+/// The dead claims and the abandoned temporaries below `home`.
+fn leftovers(home: &Path, runs: &Runs) -> Vec<(Kind, PathBuf)> {
+    let mut found: Vec<_> = runs
+        .claims(home)
+        .all()
+        .into_iter()
+        .filter(|(_, holder)| holder.is_none())
+        .map(|(claim, _)| claim)
+        .collect();
+    let mut walk = WalkDir::new(home).follow_root_links(true).max_depth(4).into_iter();
+    while let Some(entry) = walk.next() {
+        let Ok(entry) = entry else { continue };
+        let is_claim = entry.depth() == 2 && entry.path().parent() == Some(&runs.claims(home).folder());
+        if is_temporary(entry.path()) && is_older(entry.path(), ABANDONED) {
+            found.push(entry.path().into());
+        }
+        if entry.file_type().is_dir() && (is_claim || is_temporary(entry.path())) {
+            walk.skip_current_dir();
+        }
+    }
+    found.into_iter().map(|path| (Kind::Temporary, path)).collect()
+}
+
+fn in_runs(runs: Vec<PathBuf>, keep_models: Option<usize>) -> Vec<(Kind, PathBuf)> {
+    let (mut found, mut by_metric) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    for run in runs {
+        let Ok(Some(Manifest { status, yardstick, score, .. })) = RunFolder::manifest_at(&run) else {
+            continue;
+        };
+        let (checkpoint, model) = (run.join(RunFolder::CHECKPOINT), run.join(RunFolder::MODEL));
+        if status == Status::Pruned && checkpoint.exists() {
+            found.push((Kind::Checkpoint, checkpoint));
+        } else if status == Status::Finished && model.exists() {
+            let merit =
+                yardstick.as_ref().zip(score).map_or(f64::MIN, |(yardstick, score)| yardstick.merit(score));
+            by_metric.entry(yardstick.map(|it| it.metric)).or_default().push((merit, model));
+        }
+    }
+    for mut models in by_metric.into_values() {
+        models.sort_by(|a, b| b.0.total_cmp(&a.0));
+        found.extend(
+            models.into_iter().skip(keep_models.unwrap_or(usize::MAX)).map(|(_, model)| (Kind::Model, model)),
+        );
+    }
+    found
+}
+
+impl Item {
+    /// Removes it, unless a process has taken its run up since it was found. Says whether it did.
+    pub fn remove(&self, runs: &Runs) -> Result<bool> {
+        let (path, run) = (&self.path, self.path.parent().unwrap_or(&self.path));
+        match self.kind {
+            Kind::Checkpoint | Kind::Model => {
+                let Some(claim) = runs.claims(run).try_claim(run)? else { return Ok(false) };
+                let folder = RunFolder::open(run, claim)?;
+                match folder.manifest()?.map(|manifest| manifest.status) {
+                    Some(Status::Pruned) => folder.discard(RunFolder::CHECKPOINT)?,
+                    Some(Status::Finished) if self.kind == Kind::Model => folder.remove_model()?,
+                    _ => return Ok(false),
+                }
+            }
+            Kind::Temporary if !is_temporary(path) => revoke(path),
+            _ if path.is_dir() => fs::remove_dir_all(path).writing(path)?,
+            _ => fs::remove_file(path)
+                .or_else(|cause| if path.exists() { Err(cause) } else { Ok(()) })
+                .writing(path)?,
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,146 @@
+//! From a template to a run: its id, its stages and its folder.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use clinlab_runs::{Digest, Fingerprint, Plan, RunFolder, Runs, Status};
+use clinlab_spec::{DEFAULT_VARIANT, Error, Resolved, Result, Spec, Stage};
+
+use crate::{Point, Trainer, blueprint::Template, checker::inheritance, label};
+
+/// The digest of each input, as it was when the sweep was submitted.
+pub type Digests = BTreeMap<PathBuf, Digest>;
+
+/// A run whose folder is not yet chosen.
+pub struct Planned {
+    pub template: Arc<Template>,
+    /// What is added to the template.
+    pub flags: Vec<String>,
+    pub plan: Plan,
+    /// Each stage's key, the single values that it inherits, and its run.
+    pub stages: Vec<(String, Point, Planned)>,
+}
+
+pub struct Planner<'a> {
+    trainer: &'a dyn Trainer,
+    runs: Runs,
+    pub digests: Mutex<Digests>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(trainer: &'a dyn Trainer, runs: Runs, digests: Digests) -> Self {
+        Self { trainer, runs, digests: digests.into() }
+    }
+
+    fn spec(&self, template: &Template, flags: &[String]) -> Result<Spec<'a>> {
+        let (catalog, entries) = self.trainer.registry();
+        Spec::parse(&template.name, &template.text, flags, catalog, entries)
+    }
+
+    pub fn resolve(&self, template: &Template, flags: &[String]) -> Result<Resolved> {
+        Ok(self.trainer.check(self.spec(template, flags)?)?.resolved)
+    }
+
+    fn digest(&self, path: &Path) -> Result<Digest> {
+        // The lock is held meanwhile, so that many runs of one large file read it once.
+        let mut digests = self.digests.lock().unwrap_or_else(PoisonError::into_inner);
+        if !digests.contains_key(path) {
+            digests.insert(path.into(), self.runs.cache().digest(path)?);
+        }
+        Ok(digests[path].clone())
+    }
+
+    fn lacks_an_input(&self, resolved: &Resolved) -> bool {
+        let digests = self.digests.lock().unwrap_or_else(PoisonError::into_inner);
+        resolved.inputs.iter().any(|input| {
+            input.made_by.is_none() && !digests.contains_key(&input.path) && !input.path.exists()
+        })
+    }
+
+    pub fn plan(&self, template: &Arc<Template>, flags: Vec<String>) -> Result<Planned> {
+        let mut resolved = self.resolve(template, &flags)?;
+        if self.lacks_an_input(&resolved) {
+            self.trainer.gather(self.spec(template, &flags)?)?;
+            resolved = self.resolve(template, &flags)?;
+        }
+        let (mut stages, mut bound) = (Vec::new(), flags.clone());
+        for link in &template.stages {
+            let inherited = inheritance(&link.inherit, &resolved).map_err(|key| {
+                Error::input(format!("`{}` inherits `{key}`, which has no value", link.key))
+            })?;
+            let stage = self.plan(&link.template, inherited)?;
+            let values =
+                link.inherit.iter().filter_map(|key| Some((key.clone(), resolved.value(key)?.clone())));
+            // Its folder bears on no id, and is set when it is placed.
+            bound.push(Stage::binding(&link.key, &self.runs.path_of(&link.key, "", 0, ""), &stage.plan.id));
+            stages.push((
+                link.key.clone(),
+                values.filter(|(key, value)| key != "seed" && !value.is_object()).collect(),
+                stage,
+            ));
+        }
+        if !stages.is_empty() {
+            resolved = self.resolve(template, &bound)?;
+        }
+        let plan = self.fingerprint(&resolved)?;
+        Ok(Planned { template: template.clone(), flags, plan, stages })
+    }
+
+    pub fn fingerprint(&self, resolved: &Resolved) -> Result<Plan> {
+        Ok(Plan::new(resolved, Fingerprint::of_all(&resolved.inputs, |path| self.digest(path))?))
+    }
+}
+
+/// Finds the folders that runs already have, whatever their points were called then.
+#[derive(Default)]
+pub struct Shelves {
+    /// By spec, and then by id.
+    known: BTreeMap<String, BTreeMap<String, Vec<PathBuf>>>,
+}
+
+impl Shelves {
+    /// The folder for a run, and that of a finished twin: one with the same id, evaluated in another way.
+    /// Folders that are `taken` belong to other runs of this sweep.
+    pub fn place(
+        &mut self,
+        runs: &Runs,
+        planned: &Planned,
+        variant: &str,
+        point: &Point,
+        taken: &[&Path],
+    ) -> (PathBuf, Option<PathBuf>) {
+        let (Template { name, label: own_label, .. }, plan) = (&*planned.template, &planned.plan);
+        let label = own_label
+            .clone()
+            .filter(|_| variant == DEFAULT_VARIANT && point.is_empty())
+            .unwrap_or_else(|| label(variant, point));
+        let mut own = runs.path_of(name, &label, plan.seed, &plan.id);
+        if taken.contains(&&*own) {
+            own = runs.path_of(name, &format!("{label}+{}", plan.evaluation.short()), plan.seed, &plan.id);
+        }
+        let by_id = self.known.entry(name.clone()).or_insert_with(|| {
+            let mut by_id = BTreeMap::<_, Vec<_>>::new();
+            runs.of_spec(name).into_iter().for_each(|run| {
+                by_id.entry(Runs::id_in(&run).unwrap_or_default().into()).or_default().push(run)
+            });
+            by_id
+        });
+        let others = by_id.get(&plan.id).into_iter().flatten().filter(|run| !taken.contains(&run.as_path()));
+        let mut twin = None;
+        for run in others.filter(|_| !own.exists()) {
+            match RunFolder::manifest_at(run) {
+                Ok(Some(manifest))
+                    if manifest.status == Status::Finished && !plan.is_evaluated_in(&manifest) =>
+                {
+                    twin = Some(run.clone())
+                }
+                Ok(_) => return (run.clone(), None),
+                Err(_) => {}
+            }
+        }
+        (own, twin)
+    }
+}

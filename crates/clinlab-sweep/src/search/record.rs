@@ -1,0 +1,77 @@
+//! What a search leaves on disk.
+
+use std::path::{Path, PathBuf};
+
+use clinlab_runs::{Stored, Yardstick};
+use clinlab_spec::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Sampler;
+use crate::Point;
+
+/// The values of a trial that depends on earlier results. The first process to choose them binds all others.
+#[derive(Serialize, Deserialize)]
+pub struct Proposal {
+    pub point: Point,
+}
+
+impl Stored for Proposal {
+    const FORMAT: u32 = 1;
+}
+
+impl Proposal {
+    /// The recorded values, unless someone has edited them into others than `sampler` can give.
+    pub fn checked(self, sampler: &Sampler, path: &Path) -> Result<Point> {
+        let damaged =
+            || Error::input(format!("{} is not a trial of this search", path.display())).help("remove it");
+        sampler.holds(&self.point).then_some(self.point).ok_or_else(damaged)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    Open,
+    Finished,
+    Pruned,
+    Failed,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct TrialRecord {
+    pub point: Point,
+    /// Its folder, from the runs folder. A trial whose values make no valid spec has none.
+    pub run: Option<PathBuf>,
+    pub decision: Decision,
+    /// The epoch after which it was pruned.
+    pub epoch: Option<usize>,
+    /// Its validation score: the best by that epoch, or that of its finished model.
+    pub score: Option<f64>,
+}
+
+/// `search-ID.json`: every decision so far.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    #[serde(flatten)]
+    pub yardstick: Yardstick,
+    /// The number of runs still to be chosen, the winner's repeats included.
+    pub unchosen: usize,
+    /// The number of the best trial, once all have ended.
+    pub winner: Option<usize>,
+    /// The winner's run with each seed.
+    pub repeats: Vec<PathBuf>,
+    pub trials: Vec<TrialRecord>,
+}
+
+impl Record {
+    /// Grows as the search goes on.
+    pub fn extent(&self) -> usize {
+        self.trials.len()
+            + self.trials.iter().filter(|trial| trial.decision != Decision::Open).count()
+            + self.repeats.len()
+    }
+}
+
+impl Stored for Record {
+    const FORMAT: u32 = 1;
+}

@@ -1,0 +1,106 @@
+//! What runs inside one Slurm job.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    process::Command,
+    time::Duration,
+};
+
+use clinlab_runs::{Process, Report, Stored};
+use clinlab_spec::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    queue::{Queue, call},
+    site::Class,
+};
+use crate::{Blueprint, Board, Ending, Monitor, Options, Pool, Submission, Trainer, planner::Digests};
+
+pub const FROZEN: &str = "frozen.json";
+
+/// The jobs of one class.
+#[derive(Serialize, Deserialize)]
+pub struct Team {
+    pub class: Class,
+    /// The classes that their runs ask for.
+    pub serves: BTreeSet<String>,
+}
+
+/// All that a job reads instead of the spec and the site file.
+#[derive(Serialize, Deserialize)]
+pub struct Frozen {
+    pub blueprint: Blueprint,
+    pub options: Options,
+    pub digests: Digests,
+    pub teams: BTreeMap<String, Team>,
+}
+
+impl Stored for Frozen {
+    const FORMAT: u32 = 1;
+}
+
+/// What a job needs from the program that it runs in.
+pub trait Host: Monitor {
+    /// The command for a worker with so many threads, on the job's GPU or else on the CPU.
+    fn worker(&self, threads: usize, has_gpu: bool) -> Command;
+
+    /// Whether the stop that was requested is Slurm's warning of the time limit.
+    fn is_warned(&self) -> bool;
+}
+
+/// Works on the submission in `dir` as a job of `class`, one run at a time, until none is left for it.
+pub fn work(dir: &Path, class: &str, trainer: &dyn Trainer, host: &dyn Host) -> Result<()> {
+    let (submission, Frozen { blueprint, options, digests, mut teams }) =
+        (Submission::open(dir)?, Frozen::load(&dir.join(FROZEN))?);
+    let Team { class, serves } = teams
+        .remove(class)
+        .ok_or_else(|| Error::input(format!("{} has no class `{class}`", dir.display())))?;
+    let us = Process::current();
+    host.report(Report::Note(&format!("{us} starts, after {} requeues", us.restarts)));
+    let mut board = Board::with_digests(&blueprint, options, trainer, digests)
+        .inspect_err(|error| submission.pause(error))?;
+    board.take_only(serves);
+    let command = |_| host.worker(class.cpus(), class.has_gpu());
+    let pool = Pool {
+        workers: 1,
+        command: &command,
+        patience: Some(Duration::from_secs(class.idle_seconds())),
+        monitor: host,
+    };
+    let reason = match pool.run(&mut board, &submission)? {
+        Ending::Done => return Ok(()),
+        Ending::Interrupted if host.is_warned() => "the time limit is near",
+        // Slurm requeues a preempted job by itself, and a cancelled one must not come back. Neither may exit with 0.
+        Ending::Interrupted | Ending::Cancelled => return Err(Error::interrupted()),
+        Ending::Idle if board.holders().next().is_some() || has_other_class(&submission) => {
+            "every run that is left waits for another job"
+        }
+        Ending::Idle => {
+            let error = Error::failure("the runs that are left wait for a class that has no job")
+                .help("repeat the command");
+            submission.pause(&error);
+            return Err(error);
+        }
+    };
+    host.report(Report::Note(&format!("returning to the queue, since {reason}")));
+    requeue(us, class.requeues()).inspect_err(|error| submission.pause(error))
+}
+
+/// If Slurm cannot say, it may have.
+fn has_other_class(submission: &Submission) -> bool {
+    let Ok(queue) = Queue::read() else { return true };
+    let jobs = queue.of(&submission.name());
+    let ours = jobs.iter().find(|job| Some(&job.id) == Process::current().job.as_ref()).map(|job| &job.class);
+    jobs.iter().any(|job| job.is_alive() && Some(&job.class) != ours)
+}
+
+fn requeue(us: &Process, most: u32) -> Result<()> {
+    let job = us.job.as_ref().filter(|_| us.restarts < most).ok_or_else(|| {
+        Error::failure(format!("{us} has used its {most} requeues"))
+            .help("repeat the command, with more `time` or `requeues` in the site file")
+    })?;
+    // Slurm ends this process, and its call, as soon as it agrees.
+    call("scontrol", ["requeue", job]).map_err(|error| error.help("repeat the command to resume"))?;
+    Ok(())
+}

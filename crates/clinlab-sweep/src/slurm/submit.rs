@@ -1,0 +1,171 @@
+//! Freezes a sweep, and queues jobs for it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env,
+    fs::File,
+    path::{Path, PathBuf},
+};
+
+use clinlab_runs::{
+    Build, Process, Runs, Stored, create_private_dir, hide_from_git, write_atomically, write_with,
+};
+use clinlab_spec::{AtPath, Error, Result};
+
+use super::{
+    Site,
+    job::{FROZEN, Frozen, Team},
+    queue::{Queue, call, job_name, largest_array, plain},
+};
+use crate::{Board, Launcher, Submission};
+
+/// The jobs that a sweep needs.
+pub struct Request {
+    teams: BTreeMap<String, Team>,
+    /// How many of each class.
+    pub jobs: BTreeMap<String, usize>,
+    /// How many are not needed, because the same command has queued them already.
+    pub queued: usize,
+}
+
+impl Request {
+    /// A job for each run that is left, up to the `most` for one class.
+    pub fn new(board: &Board, site: &Site, most: Option<usize>) -> Result<Self> {
+        let (mut teams, mut jobs) = (BTreeMap::<_, Team>::new(), BTreeMap::<_, usize>::new());
+        for (asked, width) in board.demand() {
+            let (name, class) = site.serving(&asked)?;
+            teams
+                .entry(name.clone())
+                .or_insert_with(|| Team { class: class.clone(), serves: BTreeSet::new() })
+                .serves
+                .insert(asked);
+            let count = jobs.entry(name.clone()).or_default();
+            *count = (*count + width).min(most.unwrap_or(class.jobs()));
+        }
+        Ok(Self { teams, jobs, queued: 0 })
+    }
+
+    /// Whether any job takes a GPU.
+    pub fn needs_a_gpu(&self) -> bool {
+        self.teams.values().any(|team| team.class.has_gpu())
+    }
+
+    /// What each class asks of sbatch.
+    pub fn arguments(&self, class: &str) -> Vec<String> {
+        self.teams[class].class.arguments()
+    }
+
+    /// Leaves out the jobs that the same command has in the queue.
+    pub fn deduct_queued(&mut self, spec: &Path, board: &Board) -> Result<()> {
+        let (queue, scope, options) = (Queue::read()?, board.scope(), board.options());
+        let mut same = Submission::all(&options.runs, spec)?;
+        same.retain(|it| it.record.scope == scope && it.record.force == options.force && !it.is_cancelled());
+        // Those jobs will not try their failed runs again.
+        let fewest =
+            same.last().map(Submission::failures).transpose()?.map_or(0, |failures| failures.len().min(1));
+        for (class, count) in &mut self.jobs {
+            let jobs = same.iter().flat_map(|it| queue.of(&it.name()));
+            let alive = jobs.filter(|job| job.is_alive() && job.class == plain(class)).count();
+            *count = count.saturating_sub(alive).max(fewest);
+            self.queued += alive;
+        }
+        self.jobs.retain(|_, count| *count > 0);
+        Ok(())
+    }
+
+    /// Queues the jobs, and gives the ids that sbatch printed. `command` is the arguments that make this
+    /// program [`work`](super::work), given a submission's folder and a class.
+    pub fn submit(self, spec: &Path, board: &mut Board, command: &str) -> Result<(Submission, Vec<String>)> {
+        let largest = largest_array()?;
+        let advise = |error: Error| error.help("correct the site file, then repeat the command");
+        for class in self.jobs.keys() {
+            call(
+                "sbatch",
+                self.arguments(class).iter().map(String::as_str).chain(["--test-only", "--wrap=true"]),
+            )
+            .map_err(advise)?;
+        }
+        let (submission, program) =
+            (Submission::begin(spec, board, Launcher::Slurm)?, freeze_program(&board.options().runs)?);
+        board.publish(true)?;
+        let (dir, blueprint) = (submission.dir(), board.blueprint());
+        let frozen = Frozen {
+            blueprint: blueprint.clone(),
+            options: board.options().clone(),
+            digests: board.digests(),
+            teams: self.teams,
+        };
+        frozen.save(&dir.join(FROZEN))?;
+        // sbatch accepts a log folder that is missing, and the job then fails without a word.
+        create_private_dir(&dir.join("logs"))?;
+
+        let mut ids = Vec::new();
+        for (number, (name, &count)) in self.jobs.iter().enumerate() {
+            let (class, script) = (&frozen.teams[name].class, dir.join(format!("job-{number}.sh")));
+            write_atomically(
+                &script,
+                script_text(class.setup(), &[&program, command.as_ref(), "--".as_ref(), dir, name.as_ref()])?,
+            )?;
+            for first in (0..count).step_by(largest.max(1)) {
+                let mut arguments = class.arguments();
+                arguments.extend(
+                    ["--parsable", "--requeue", "--open-mode=append", "--nodes=1", "--ntasks=1"]
+                        .map(String::from),
+                );
+                arguments.push(format!("--job-name={}", job_name(&blueprint.name, &submission.name(), name)));
+                // A relative path keeps any % or backslash in the folder's own from being read as a pattern.
+                arguments.extend([
+                    format!("--chdir={}", dir.display()),
+                    format!("--output=logs/job-{}.log", if largest > 0 { "%A_%a" } else { "%j" }),
+                ]);
+                arguments
+                    .extend((largest > 0).then(|| format!("--array=0-{}", (count - first).min(largest) - 1)));
+                arguments.push(script.display().to_string());
+                let printed = call("sbatch", arguments).map_err(|error| match ids.is_empty() {
+                    true => advise(error),
+                    false => error.help(format!(
+                        "the jobs {} are queued, and will work; repeat the command to add the rest",
+                        ids.join(", ")
+                    )),
+                })?;
+                ids.push(
+                    printed.lines().last().unwrap_or_default().split(';').next().unwrap_or_default().into(),
+                );
+            }
+        }
+        Ok((submission, ids))
+    }
+}
+
+/// Where the programs of queued jobs are kept.
+pub(crate) fn programs(runs: &Runs) -> PathBuf {
+    runs.root().join(".builds")
+}
+
+/// Copies this program, so that a rebuild changes no queued or requeued job.
+fn freeze_program(runs: &Runs) -> Result<PathBuf> {
+    let (source, copy) =
+        (Process::executable(), programs(runs).join(Build::current().executable.short()).join("clinlab"));
+    if !copy.exists() {
+        hide_from_git(&programs(runs))?;
+        let mut program = File::open(&source).reading(&source)?;
+        write_with(&copy, |file| std::io::copy(&mut program, file).map(drop))?;
+    }
+    source
+        .metadata()
+        .and_then(|program| std::fs::set_permissions(&copy, program.permissions()))
+        .writing(&copy)?;
+    Ok(copy)
+}
+
+/// The program replaces the shell, which would die of the time limit's warning. It is not run under srun,
+/// which answers the signal of a preemption by killing it before it can save.
+fn script_text(setup: &[String], command: &[&Path]) -> Result<String> {
+    let quoted = |words: &[&Path]| {
+        shlex::try_join(words.iter().map(|word| word.to_str().unwrap_or_default()))
+            .map_err(|cause| Error::input(format!("cannot write the job's script: {cause}")))
+    };
+    let here = env::current_dir().reading(Path::new("."))?;
+    let setup: String = setup.iter().map(|line| format!("{line}\n")).collect();
+    Ok(format!("#!/bin/bash\nset -e\ncd {}\n{setup}exec {}\n", quoted(&[&here])?, quoted(command)?))
+}

@@ -1,0 +1,252 @@
+//! The record of one `run` command, in `SPEC/.sweeps/`, through which others follow or stop it.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use chrono::{DateTime, Utc};
+use clinlab_runs::{
+    Build, Claim, Digest, Order, Runs, Stored, entries, hide_from_git, is_temporary, nonce, write_atomically,
+};
+use clinlab_spec::{AtPath, Error, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::{Blueprint, Board};
+
+const RECORD: &str = "submission.json";
+const CANCELLED: &str = "cancelled";
+const SETTLED: &str = "settled";
+const PAUSED: &str = "paused.json";
+
+/// Where a sweep's workers run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Launcher {
+    /// On this machine, for as long as the command runs.
+    Local,
+    /// As Slurm jobs.
+    Slurm,
+}
+
+/// Why a run was given up on.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Failure {
+    /// The run's folder.
+    pub run: PathBuf,
+    /// The cause.
+    pub error: Error,
+    /// What its worker wrote.
+    pub log: Option<PathBuf>,
+}
+
+impl Stored for Failure {
+    const FORMAT: u32 = 1;
+}
+
+impl Failure {
+    /// The failure of a run that needed this one as its stage.
+    pub(crate) fn of_stage(&self) -> Self {
+        let error =
+            Error::failure(format!("a stage failed: {}", self.error.message())).help(self.error.remedy());
+        Self { error, ..self.clone() }
+    }
+}
+
+/// Failures that differ only in their numbers.
+pub type Cause = Vec<Failure>;
+
+impl Failure {
+    /// The commonest cause first.
+    pub fn by_cause(failures: impl IntoIterator<Item = Self>) -> Vec<Cause> {
+        let mut causes = BTreeMap::<String, Cause>::new();
+        for failure in failures {
+            let message = failure.error.message().replace(&*failure.run.to_string_lossy(), "");
+            causes.entry(message.replace(|c: char| c.is_ascii_digit(), "")).or_default().push(failure);
+        }
+        let mut causes: Vec<_> = causes.into_values().collect();
+        causes.sort_by_key(|cause| std::cmp::Reverse(cause.len()));
+        causes
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Record {
+    /// The spec's file, which tells apart two specs of one name.
+    pub spec: PathBuf,
+    pub started: DateTime<Utc>,
+    pub launcher: Launcher,
+    /// The digest of its specs.
+    pub identity: Digest,
+    /// The digest of its specs and their inputs.
+    pub scope: Digest,
+    pub build: Build,
+    pub force: Option<String>,
+    /// The runs that were known at the start, from the runs folder.
+    pub runs: Vec<PathBuf>,
+    /// The records of the searches that choose the others.
+    pub searches: Vec<PathBuf>,
+}
+
+impl Stored for Record {
+    const FORMAT: u32 = 1;
+}
+
+/// One command's claim to a set of runs.
+pub struct Submission {
+    dir: PathBuf,
+    pub(crate) record: Record,
+    /// Shows that the local command is alive.
+    _claim: Option<Claim>,
+}
+
+fn real(spec: &Path) -> PathBuf {
+    spec.canonicalize().unwrap_or_else(|_| spec.into()).to_string_lossy().into_owned().into()
+}
+
+impl Submission {
+    /// Records that the runs of `board`, from the file `spec`, are about to be worked on.
+    pub fn begin(spec: &Path, board: &Board, launcher: Launcher) -> Result<Self> {
+        let (options, blueprint, (runs, searches), started) =
+            (board.options(), board.blueprint(), board.paths(), Utc::now());
+        let home = board.home();
+        hide_from_git(&home)?;
+        let dir =
+            home.join(".sweeps").join(format!("{}-{}", started.format("%Y%m%dT%H%M%S%3f"), &nonce()[..6]));
+        let claim =
+            (launcher == Launcher::Local).then(|| options.runs.claims(&dir).try_claim(&dir)).transpose()?;
+        let (identity, build, force) =
+            (blueprint.identity(), Build::current().clone(), options.force.clone());
+        let record = Record {
+            spec: real(spec),
+            started,
+            launcher,
+            identity,
+            scope: board.scope(),
+            build,
+            force,
+            runs,
+            searches,
+        };
+        record.save(&dir.join(RECORD))?;
+        Ok(Self { dir, record, _claim: claim.flatten() })
+    }
+
+    pub(crate) fn open(dir: &Path) -> Result<Self> {
+        Ok(Self { dir: dir.into(), record: Record::load(&dir.join(RECORD))?, _claim: None })
+    }
+
+    /// Those that are filed under a name, the oldest first.
+    pub(crate) fn all_named(runs: &Runs, name: &str) -> Result<Vec<Self>> {
+        let folders = entries(&runs.root().join(name).join(".sweeps"));
+        folders
+            .iter()
+            .filter(|dir| !is_temporary(dir) && dir.join(RECORD).exists())
+            .map(|dir| Self::open(dir))
+            .collect()
+    }
+
+    /// Those of the file `spec`, whatever it says now, the oldest first. If there is no such file, those of
+    /// any spec of that name.
+    pub fn all(runs: &Runs, spec: &Path) -> Result<Vec<Self>> {
+        let (mut all, ours) = (Self::all_named(runs, &Runs::name_of(spec).0)?, real(spec));
+        all.retain(|it| {
+            it.record.spec == ours
+                || !spec.is_file()
+                || !it.record.spec.exists()
+                || Runs::name_of(&it.record.spec).1.is_some()
+        });
+        Ok(all)
+    }
+
+    /// The name for a request to train the runs of `blueprint` again. Repeating an unfinished request resumes it.
+    pub fn force_request(runs: &Runs, spec: &Path, blueprint: &Blueprint) -> Result<String> {
+        let identity = blueprint.identity();
+        let last = Self::all(runs, spec)?
+            .into_iter()
+            .rfind(|it| it.record.identity == identity && it.record.force.is_some());
+        let unfinished = last.filter(|it| !it.is_settled() && it.record.build == *Build::current());
+        Ok(unfinished.and_then(|it| it.record.force).unwrap_or_else(nonce))
+    }
+
+    /// Its folder.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// The folder of its spec's runs.
+    pub(crate) fn home(&self) -> &Path {
+        self.dir.ancestors().nth(2).unwrap_or(&self.dir)
+    }
+
+    /// Its name, which begins with its time.
+    pub fn name(&self) -> String {
+        self.dir.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+
+    /// Whether a local command is still working on it.
+    pub fn is_attended(&self, runs: &Runs) -> bool {
+        runs.claims(&self.dir).holder(&self.dir).is_some()
+    }
+
+    /// Tells its processes, wherever they are, to save their work and stop.
+    pub fn cancel(&self) -> Result<()> {
+        fs::write(self.dir.join(CANCELLED), "").writing(&self.dir)
+    }
+
+    /// Whether they have been told so.
+    pub fn is_cancelled(&self) -> bool {
+        self.dir.join(CANCELLED).exists()
+    }
+
+    /// Notes that none of its runs is left to work on.
+    pub fn settle(&self) -> Result<()> {
+        write_atomically(&self.dir.join(SETTLED), "")
+    }
+
+    /// Whether that has been noted.
+    pub fn is_settled(&self) -> bool {
+        self.dir.join(SETTLED).exists()
+    }
+
+    /// Notes what stopped one of its processes, if the disk allows.
+    pub fn pause(&self, error: &Error) {
+        _ = Failure { run: PathBuf::new(), error: error.clone(), log: None }.save(&self.dir.join(PAUSED));
+    }
+
+    pub(crate) fn paused_by(&self) -> Option<Error> {
+        Failure::load(&self.dir.join(PAUSED)).ok().map(|failure| failure.error)
+    }
+
+    fn file_of(&self, folder: &str, Order { plan, .. }: &Order, ending: &str) -> PathBuf {
+        self.dir.join(folder).join(format!(
+            "{}-{}-{}.{ending}",
+            plan.seed,
+            plan.id,
+            &plan.evaluation.short()[..4]
+        ))
+    }
+
+    pub(crate) fn log_of(&self, order: &Order) -> PathBuf {
+        self.file_of("logs", order, "log")
+    }
+
+    /// Notes why a run failed.
+    pub fn record_failure(&self, order: &Order, failure: Failure) -> Result<Failure> {
+        let failure = Failure { run: order.dir.clone(), ..failure };
+        failure.save(&self.file_of("failures", order, "json")).map(|()| failure)
+    }
+
+    pub(crate) fn failure_of(&self, order: &Order) -> Option<Failure> {
+        Failure::load(&self.file_of("failures", order, "json")).ok()
+    }
+
+    pub(crate) fn failures(&self) -> Result<Vec<Failure>> {
+        entries(&self.dir.join("failures"))
+            .iter()
+            .filter(|file| !is_temporary(file))
+            .map(|file| Failure::load(file))
+            .collect()
+    }
+}

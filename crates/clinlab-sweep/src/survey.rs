@@ -1,0 +1,353 @@
+//! How every submission of a spec stands, read from the runs folder alone.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use chrono::{DateTime, Utc};
+use clinlab_runs::{Holder, Manifest, RunFolder, Runs, Status, Stored, Yardstick};
+use clinlab_spec::{Error, Result};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::{
+    Cause, Failure, Launcher, Submission,
+    search::{Decision, Record},
+    slurm::{Job, Queue},
+};
+
+/// How far one run has come.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum State {
+    Finished,
+    Running,
+    Pending,
+    Interrupted,
+    Pruned,
+    Failed,
+}
+
+/// The number of runs in each [`State`].
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[expect(missing_docs, reason = "the names say it all")]
+pub struct Counts {
+    pub finished: usize,
+    pub running: usize,
+    pub pending: usize,
+    pub interrupted: usize,
+    pub pruned: usize,
+    pub failed: usize,
+}
+
+impl FromIterator<State> for Counts {
+    fn from_iter<I: IntoIterator<Item = State>>(states: I) -> Self {
+        let mut counts = Self::default();
+        for state in states {
+            *match state {
+                State::Finished => &mut counts.finished,
+                State::Running => &mut counts.running,
+                State::Pending => &mut counts.pending,
+                State::Interrupted => &mut counts.interrupted,
+                State::Pruned => &mut counts.pruned,
+                State::Failed => &mut counts.failed,
+            } += 1;
+        }
+        counts
+    }
+}
+
+impl Counts {
+    /// The number that may still be worked on.
+    pub fn open(&self) -> usize {
+        self.running + self.pending + self.interrupted
+    }
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { finished, running, pending, interrupted, pruned, failed } = *self;
+        let named = [
+            (finished, "finished"),
+            (running, "running"),
+            (pending, "pending"),
+            (interrupted, "interrupted"),
+            (pruned, "pruned"),
+            (failed, "failed"),
+        ];
+        let parts =
+            named.iter().filter(|(count, _)| *count > 0).map(|(count, name)| format!("{count} {name}"));
+        let total = self.open() + finished + pruned + failed;
+        write!(f, "{total} run{}: {}", if total == 1 { "" } else { "s" }, Vec::from_iter(parts).join(", "))
+    }
+}
+
+/// One submission.
+#[derive(Serialize)]
+pub struct Summary {
+    /// Its folder, which holds its logs.
+    pub dir: PathBuf,
+    /// When it was made.
+    pub started: DateTime<Utc>,
+    /// Where it runs.
+    pub launcher: Launcher,
+    /// `active`, `done`, `cancelled`, `paused`, `stopped`, or `unknown` if Slurm cannot be asked.
+    pub state: &'static str,
+    /// What paused it.
+    pub error: Option<String>,
+    /// Its runs.
+    pub counts: Counts,
+    /// Its jobs that Slurm remembers.
+    pub jobs: Vec<Job>,
+}
+
+/// The finished run with the best validation score.
+#[derive(Serialize)]
+pub struct Best {
+    /// Its folder.
+    pub dir: PathBuf,
+    /// What it is best by.
+    pub metric: String,
+    /// Its score.
+    pub value: f64,
+    /// Whether its notes were simulated.
+    pub synthetic: bool,
+}
+
+/// The state of a spec's runs.
+pub struct Survey {
+    /// Runs that only a superseded submission wanted, and never began, are left out.
+    pub counts: Counts,
+    /// The oldest first. One that was repeated and has ended is left out.
+    pub submissions: Vec<Summary>,
+    /// One for each metric that runs are summed up by. Stages are left out.
+    pub best: Vec<Best>,
+    /// Each run that is being worked on.
+    pub running: Vec<(PathBuf, Holder)>,
+    /// The runs that failed at their latest try.
+    pub failures: Vec<Cause>,
+    /// At the present number of workers, if any run has shown how long one takes.
+    pub seconds_left: Option<f64>,
+    /// Why Slurm could not be asked.
+    pub queue_error: Option<Error>,
+}
+
+/// What one submission asks for.
+struct Wanted {
+    submission: Submission,
+    /// Each run's folder, with its search's decision if it is only a trial.
+    runs: BTreeMap<PathBuf, Option<Decision>>,
+    unchosen: usize,
+    failures: BTreeMap<PathBuf, Failure>,
+    is_active: bool,
+    /// Its request to train again, while that is unfinished.
+    force: Option<String>,
+}
+
+impl Wanted {
+    fn read(submission: Submission, runs: &Runs, is_active: bool) -> Result<Self> {
+        let root = runs.root();
+        let (mut wanted, mut unchosen) =
+            (BTreeMap::from_iter(submission.record.runs.iter().map(|run| (root.join(run), None))), 0);
+        for path in &submission.record.searches {
+            let Some(record) = Record::load_if_any(&root.join(path))? else { continue };
+            wanted.extend(
+                record
+                    .trials
+                    .into_iter()
+                    .filter_map(|trial| Some((root.join(trial.run?), Some(trial.decision)))),
+            );
+            wanted.extend(record.repeats.into_iter().map(|run| (root.join(run), None)));
+            unchosen += record.unchosen;
+        }
+        let failures =
+            submission.failures()?.into_iter().map(|failure| (failure.run.clone(), failure)).collect();
+        let force = submission.record.force.clone().filter(|_| !submission.is_settled());
+        Ok(Self { submission, force, runs: wanted, unchosen, failures, is_active })
+    }
+
+    fn state(&self, run: &Path, Found { manifest, holder }: &Found) -> State {
+        let force = self.force.as_ref().filter(|_| run.starts_with(self.submission.home()));
+        let manifest = manifest
+            .as_ref()
+            .ok()
+            .and_then(Option::as_ref)
+            .filter(|it| force.is_none_or(|request| it.is_forced_by(request)));
+        match (manifest.map(|it| it.status), self.runs[run]) {
+            _ if holder.is_some() => State::Running,
+            (_, Some(Decision::Pruned)) => State::Pruned,
+            (_, Some(Decision::Failed)) => State::Failed,
+            _ if self.failures.contains_key(run) => State::Failed,
+            (Some(Status::Finished), _) => State::Finished,
+            (Some(Status::Failed), _) if !self.is_active => State::Failed,
+            (Some(Status::Running | Status::Interrupted), _) => State::Interrupted,
+            _ => State::Pending,
+        }
+    }
+}
+
+/// What the runs folder holds of one run.
+struct Found {
+    manifest: Result<Option<Manifest>>,
+    holder: Option<Holder>,
+}
+
+/// Whether processes are working on a submission, or queued to. Unknown if Slurm cannot be asked.
+pub(crate) fn is_active(submission: &Submission, runs: &Runs, queue: Option<&Queue>) -> Option<bool> {
+    match (submission.record.launcher, queue) {
+        (Launcher::Local, _) => Some(submission.is_attended(runs)),
+        (Launcher::Slurm, Some(queue)) => Some(queue.of(&submission.name()).iter().any(Job::is_alive)),
+        (Launcher::Slurm, None) => (submission.is_settled() || submission.is_cancelled()).then_some(false),
+    }
+}
+
+/// Slurm is asked only if one of `submissions` may be in its queue.
+pub fn queue_of(submissions: &[Submission]) -> Result<Queue> {
+    if submissions.iter().any(|it| it.record.launcher == Launcher::Slurm) {
+        Queue::read()
+    } else {
+        Ok(Queue::default())
+    }
+}
+
+impl Survey {
+    /// Looks at `submissions`, which are those of one spec.
+    pub fn take(runs: &Runs, submissions: Vec<Submission>) -> Result<Self> {
+        let queue = queue_of(&submissions);
+        let (mut all, mut met) = (Vec::new(), BTreeSet::new());
+        for submission in submissions.into_iter().rev() {
+            let is_active = is_active(&submission, runs, queue.as_ref().ok()).unwrap_or(true);
+            if met.insert(submission.record.scope.to_string()) || is_active {
+                all.push(Wanted::read(submission, runs, is_active)?);
+            }
+        }
+        let found = find(runs, &all);
+        // A run's state is the one that it has in the latest submission that wants it.
+        let mut states = BTreeMap::new();
+        for (age, wanted) in all.iter().enumerate() {
+            for run in wanted.runs.keys() {
+                let state = wanted.state(run, &found[run]);
+                if age == 0 || wanted.is_active || state != State::Pending {
+                    states.entry(run).or_insert((state, wanted));
+                }
+            }
+        }
+        let mut counts: Counts = states.values().map(|(state, _)| *state).collect();
+        counts.pending += all.first().map_or(0, |latest| latest.unchosen);
+
+        let manifest = |run: &PathBuf| found[run].manifest.as_ref().ok()?.as_ref();
+        let in_state = |wanted: State| {
+            states.iter().filter(move |(_, (state, _))| *state == wanted).map(|(run, (_, it))| (*run, *it))
+        };
+        let failure = |(run, wanted): (&PathBuf, &Wanted)| {
+            let recorded =
+                || Error::failure(manifest(run).and_then(|it| it.error.as_deref()).unwrap_or("it failed"));
+            wanted.failures.get(run).cloned().unwrap_or_else(|| Failure {
+                run: run.clone(),
+                error: recorded(),
+                log: None,
+            })
+        };
+        let running: Vec<_> = in_state(State::Running)
+            .filter_map(|(run, _)| Some((run.clone(), found[run].holder.clone()?)))
+            .collect();
+        let ours =
+            in_state(State::Finished).filter(|(run, wanted)| run.starts_with(wanted.submission.home()));
+        let ended = in_state(State::Finished)
+            .chain(in_state(State::Pruned))
+            .filter_map(|(run, _)| Some(manifest(run)?.seconds()));
+        Ok(Self {
+            counts,
+            submissions: all
+                .iter()
+                .rev()
+                .map(|wanted| summary(wanted, &found, runs, queue.as_ref().ok()))
+                .collect(),
+            best: best(ours.filter_map(|(run, _)| Some((run, manifest(run)?)))),
+            failures: Failure::by_cause(in_state(State::Failed).map(failure)),
+            seconds_left: seconds_left(counts, &Vec::from_iter(ended), &running),
+            running,
+            queue_error: queue.err(),
+        })
+    }
+}
+
+fn find<'a>(runs: &Runs, all: &'a [Wanted]) -> BTreeMap<&'a PathBuf, Found> {
+    let folders: BTreeSet<_> = all.iter().flat_map(|wanted| wanted.runs.keys()).collect();
+    let homes: BTreeSet<_> = folders.iter().filter_map(|run| run.ancestors().nth(2)).collect();
+    let holders = |home: &Path| {
+        runs.claims(home)
+            .all()
+            .into_iter()
+            .filter_map(|(_, holder)| holder)
+            .map(|it| (home.join(&it.subject), it))
+            .collect::<Vec<_>>()
+    };
+    let holders: BTreeMap<_, _> = homes.into_iter().flat_map(holders).collect();
+    let read = |run: &'a PathBuf| {
+        (run, Found { manifest: RunFolder::manifest_at(run), holder: holders.get(run).cloned() })
+    };
+    folders.into_par_iter().map(read).collect()
+}
+
+fn summary(
+    wanted: &Wanted,
+    found: &BTreeMap<&PathBuf, Found>,
+    runs: &Runs,
+    queue: Option<&Queue>,
+) -> Summary {
+    let submission = &wanted.submission;
+    let mut counts: Counts = wanted.runs.keys().map(|run| wanted.state(run, &found[run])).collect();
+    counts.pending += wanted.unchosen;
+    let error = submission.paused_by().filter(|_| counts.open() > 0);
+    let state = match is_active(submission, runs, queue) {
+        Some(true) => "active",
+        _ if counts.open() == 0 => "done",
+        _ if submission.is_cancelled() => "cancelled",
+        None => "unknown",
+        _ if error.is_some() => "paused",
+        _ => "stopped",
+    };
+    let (jobs, record) =
+        (queue.map_or(Vec::new(), |queue| queue.of(&submission.name()).into()), &submission.record);
+    Summary {
+        dir: submission.dir().into(),
+        started: record.started,
+        launcher: record.launcher,
+        state,
+        error: error.map(|it| it.to_string()),
+        counts,
+        jobs,
+    }
+}
+
+fn best<'a>(finished: impl Iterator<Item = (&'a PathBuf, &'a Manifest)>) -> Vec<Best> {
+    let mut best: Vec<Best> = Vec::new();
+    for (dir, Manifest { yardstick, score, synthetic, .. }) in finished {
+        let Some((yardstick @ Yardstick { metric, .. }, value)) = yardstick.as_ref().zip(*score) else {
+            continue;
+        };
+        let new = Best { dir: dir.clone(), metric: metric.clone(), value, synthetic: *synthetic };
+        match best.iter_mut().find(|old| old.metric == *metric) {
+            Some(old) if yardstick.merit(value) > yardstick.merit(old.value) => *old = new,
+            Some(_) => {}
+            None => best.push(new),
+        }
+    }
+    best
+}
+
+/// `ended` holds how long each run took that is over.
+fn seconds_left(counts: Counts, ended: &[f64], running: &[(PathBuf, Holder)]) -> Option<f64> {
+    let mean = |times: &[f64]| (!times.is_empty()).then(|| times.iter().sum::<f64>() / times.len() as f64);
+    let progress = || running.iter().map(|(_, holder)| &holder.progress);
+    let wholes: Vec<_> =
+        progress().filter_map(|it| Some(it.seconds_left? / (1.0 - it.share?).max(1e-3))).collect();
+    let usual = mean(ended).or(mean(&wholes)).filter(|_| !running.is_empty())?;
+    let in_hand: Vec<_> = progress().map(|it| it.seconds_left.unwrap_or(usual)).collect();
+    let all = in_hand.iter().sum::<f64>() + usual * (counts.pending + counts.interrupted) as f64;
+    Some(in_hand.iter().copied().fold(all / running.len() as f64, f64::max))
+}

@@ -1,0 +1,31 @@
+use clap::Args;
+use clinlab_spec::Result;
+use clinlab_sweep::{Submission, queue_of};
+use serde_json::json;
+
+use super::status::Submitted;
+use crate::cli::Console;
+
+/// Stop every submission of a spec. Its runs save their work, and `run` resumes them
+#[derive(Args)]
+pub struct Cancel {
+    #[command(flatten)]
+    submitted: Submitted,
+}
+
+impl Cancel {
+    pub(crate) fn execute(self, Console { output, .. }: &Console) -> Result<()> {
+        let (runs, submissions) = self.submitted.find()?;
+        let commands = submissions.iter().filter(|submission| submission.is_attended(&runs)).count();
+        // This comes first, since it reaches the workers even if Slurm cannot be reached.
+        submissions.iter().filter(|submission| !submission.is_settled()).try_for_each(Submission::cancel)?;
+        let queue = queue_of(&submissions)?;
+        let jobs =
+            submissions.iter().map(|submission| queue.cancel(&submission.name())).sum::<Result<usize>>()?;
+        let text = match (commands, jobs) {
+            (0, 0) => format!("nothing of {} is running or queued", self.submitted.spec.display()),
+            _ => format!("cancelled; local commands: {commands}, Slurm jobs: {jobs}"),
+        };
+        output.either(json!({ "commands": commands, "jobs": jobs }), text)
+    }
+}

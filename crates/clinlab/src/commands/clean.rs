@@ -1,0 +1,68 @@
+use std::{path::PathBuf, time::Duration};
+
+use clap::Args;
+use clinlab_runs::Runs;
+use clinlab_spec::{Error, Result, suggestion};
+use clinlab_sweep::clean::{Rules, find};
+use indicatif::HumanBytes;
+use serde_json::json;
+
+use crate::{
+    cli::{Console, RunsFolder},
+    output::near,
+};
+
+/// Free disk: temporaries, unused caches and the checkpoints of pruned runs. Scores and predictions stay
+#[derive(Args)]
+pub struct Clean {
+    /// Look only at the runs of these specs [default: all, and what they share]
+    #[arg(value_name = "SPEC")]
+    specs: Vec<PathBuf>,
+    #[command(flatten)]
+    runs: RunsFolder,
+    /// Also remove the specs' models, but for the N of each with the best validation scores
+    #[arg(long, value_name = "N", requires = "specs")]
+    keep_models: Option<usize>,
+    /// Remove the cache entries that have been unused for this long; 0 removes all
+    #[arg(long, value_name = "DAYS", default_value_t = 7, conflicts_with = "specs")]
+    cache_days: u16,
+    /// Say what would be removed, and remove nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Clean {
+    pub(crate) fn execute(self, console @ Console { output, .. }: &Console) -> Result<()> {
+        let (runs, specs) =
+            (self.runs.open()?, Vec::from_iter(self.specs.iter().map(|spec| Runs::name_of(spec).0)));
+        if let Some(unknown) = specs.iter().find(|spec| !runs.specs().contains(spec)) {
+            return Err(Error::input(format!("{} holds no runs of `{unknown}`", near(runs.root())))
+                .help(suggestion(unknown, runs.specs())));
+        }
+        let cache_age = Duration::from_secs(u64::from(self.cache_days) * 24 * 3600);
+        let mut freed = 0;
+        for item in find(&runs, &Rules { specs, cache_age, keep_models: self.keep_models })? {
+            if self.dry_run || item.remove(&runs)? {
+                let mut json =
+                    json!({ "kind": item.kind, "path": item.path.to_string_lossy(), "bytes": item.bytes });
+                json["removed"] = (!self.dry_run).into();
+                let (verb, kind) = (
+                    if self.dry_run { "would remove" } else { "removed" },
+                    json["kind"].as_str().unwrap_or_default(),
+                );
+                let text = format!(
+                    "{verb} {kind:<10} {:>11}  {}",
+                    HumanBytes(item.bytes).to_string(),
+                    near(&item.path)
+                );
+                output.either(json, text)?;
+                freed += item.bytes;
+            }
+        }
+        console.summarise(format!(
+            "{} {}",
+            if self.dry_run { "would free" } else { "freed" },
+            HumanBytes(freed)
+        ))
+    }
+}

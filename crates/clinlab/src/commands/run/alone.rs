@@ -1,0 +1,100 @@
+//! A spec that is one run, which this process trains itself.
+
+use std::{
+    sync::mpsc::{RecvTimeoutError, channel},
+    thread,
+    time::Duration,
+};
+
+use clinlab_runs::{Outcome, Status};
+use clinlab_spec::{ErrorKind, Result};
+use clinlab_sweep::{Board, Failure, Launcher, Line, Standing, State, Submission, Task};
+
+use super::{Run, results::line_json};
+use crate::{
+    cli::Console,
+    output::{near, score_table},
+    trainer::Experiments,
+};
+
+impl Run {
+    pub(super) fn run_alone(
+        &self,
+        board: &Board,
+        task: &Task,
+        trainer: &Experiments,
+        console: &Console,
+    ) -> Result<()> {
+        let (compute, experiment, order, terminal) =
+            (self.hardware.open()?, trainer.experiment(task)?, &task.order, &console.terminal);
+        terminal.stop_gently()?;
+        let submission = (!board.is_settled())
+            .then(|| Submission::begin(&self.spec, board, Launcher::Local))
+            .transpose()?;
+        let outcome = thread::scope(|scope| {
+            let ((_working, ended), submission) = (channel::<()>(), &submission);
+            scope.spawn(move || {
+                while ended.recv_timeout(Duration::from_millis(500)) == Err(RecvTimeoutError::Timeout) {
+                    submission.iter().filter(|it| it.is_cancelled()).for_each(|_| terminal.request_stop());
+                }
+            });
+            experiment.run(
+                order,
+                order.runs.claims(&order.dir).claim(&order.dir, "run", terminal)?,
+                &compute,
+                terminal,
+            )
+        });
+        let error = outcome.as_ref().map_or_else(Some, |outcome| outcome.error.as_ref()).cloned();
+        match (&submission, &error) {
+            (Some(submission), Some(error)) if error.kind() == ErrorKind::DiskFull => submission.pause(error),
+            (_, Some(error)) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Replaced) => {}
+            (Some(submission), _) => {
+                let failure = error.clone().map(|error| Failure { run: order.dir.clone(), error, log: None });
+                failure.map(|failure| submission.record_failure(order, failure)).transpose()?;
+                submission.settle()?;
+            }
+            (None, _) => {}
+        }
+        show(&outcome?, board, console)?;
+        error.map_or(Ok(()), Err)
+    }
+}
+
+fn show(
+    Outcome { dir, manifest, reused, results, .. }: &Outcome,
+    board: &Board,
+    console: &Console,
+) -> Result<()> {
+    let state = match manifest.status {
+        Status::Finished => State::Finished,
+        Status::Failed => State::Failed,
+        _ => State::Interrupted,
+    };
+    let planned = board.lines().swap_remove(0);
+    let standing = Standing { state, ..planned.standing };
+    let mut json = line_json(&Line {
+        standing,
+        reused: *reused,
+        manifest: Some(manifest),
+        results: Some(results),
+        ..planned
+    });
+    json["dir"] = dir.to_string_lossy().into();
+
+    let mut names: Vec<_> = results.sets.keys().map(String::as_str).collect();
+    names.sort_by_key(|&name| (name != "valid", name != "test"));
+    let pair = |name| {
+        [Some((name, &results.sets[name])), results.baseline.get(name).map(|scores| ("baseline", scores))]
+    };
+    let table: Vec<_> = names.into_iter().flat_map(pair).flatten().collect();
+    let mut text = String::new();
+    if !table.is_empty() {
+        let notes = if manifest.synthetic { " The notes are synthetic." } else { "" };
+        text = format!("{}\n\nThe baseline guesses by label frequency.{notes}\n", score_table(&table));
+    }
+    let status = json["status"].as_str().unwrap_or_default();
+    text +=
+        &format!("{status}{}: {}", if *reused { ", with the model trained earlier" } else { "" }, near(dir));
+    console.output.either(json, text)
+}

@@ -1,0 +1,109 @@
+//! `--dry-run`: the runs, what is left of each, and the disk that they need.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use clinlab_kernels::Compute;
+use clinlab_runs::Size;
+use clinlab_spec::{Error, Result};
+use clinlab_sweep::{Board, Line, Role};
+use clinlab_train::LastData;
+use indicatif::HumanBytes;
+
+use super::results::planned_json;
+use crate::{cli::Console, output::near, trainer::Experiments};
+
+/// The runs that are taken to be of one size.
+fn family<'a>(line: &'a Line) -> (bool, &'a str) {
+    if line.role == Role::Stage { (true, &line.group) } else { (false, line.variant) }
+}
+
+/// Each family's size, as the mean of its first and last runs that are left. One whose stage has not run
+/// may have none.
+fn sizes<'a>(
+    left: &[&'a Line],
+    board: &Board,
+    trainer: &Experiments,
+    console: &Console,
+) -> Result<BTreeMap<(bool, &'a str), Size>> {
+    let mut ends = BTreeMap::new();
+    left.iter().for_each(|line| ends.entry(family(line)).or_insert([line; 2])[1] = line);
+    let (compute, mut data) =
+        (Compute::open(Default::default(), None).map_err(Error::failure)?, LastData::default());
+    let mut measure = |line: &Line| {
+        let experiment = trainer.experiment(&board.task(line.job))?;
+        compute.install(|| {
+            experiment.size(&line.order.plan, &line.order.runs.cache(), compute.device(), &mut data)
+        })
+    };
+    let mut sizes = BTreeMap::new();
+    for (family, [first, last]) in ends {
+        match measure(first).and_then(|a| Ok((a, if first.point == last.point { a } else { measure(last)? })))
+        {
+            Ok((a, b)) => {
+                _ = sizes.insert(
+                    family,
+                    Size { kept: a.kept.midpoint(b.kept), checkpoint: a.checkpoint.max(b.checkpoint) },
+                )
+            }
+            Err(error) => console.terminal.say(format_args!(
+                "the size of the runs of {} is not known yet: {}",
+                family.1,
+                error.message()
+            )),
+        }
+    }
+    Ok(sizes)
+}
+
+/// The size of a spec's only run is not worth reading its data for.
+pub fn show(
+    board: &Board,
+    is_alone: bool,
+    jobs: Option<usize>,
+    trainer: &Experiments,
+    console: &Console,
+) -> Result<()> {
+    let (lines, mut met) = (board.lines(), BTreeSet::new());
+    let left: Vec<_> =
+        lines.iter().filter(|line| line.standing.action != "reuse" && met.insert(line.job)).collect();
+    let sizes = if is_alone { BTreeMap::new() } else { sizes(&left, board, trainer, console)? };
+    for line in &lines {
+        let (mut json, action) = (planned_json(line), line.standing.action);
+        (json["reused"], json["action"]) = (matches!(action, "evaluate" | "reuse").into(), action.into());
+        json["bytes"] =
+            if action == "reuse" { Some(0) } else { sizes.get(&family(line)).map(|size| size.kept) }.into();
+        console.output.either(json, format!("would {action} {}", near(&line.order.dir)))?;
+    }
+    if is_alone {
+        return Ok(());
+    }
+    let mut summary = vec![board.counts().to_string()];
+    if let unchosen @ 1.. = board.unchosen() {
+        summary.push(format!("A search has still to choose {unchosen} of them."));
+    }
+    let known: Vec<_> = left.iter().filter_map(|line| Some((line.role, sizes.get(&family(line))?))).collect();
+    if let Some(checkpoint) = known.iter().map(|(_, size)| size.checkpoint).max() {
+        let trials: Vec<_> =
+            known.iter().filter(|(role, _)| *role == Role::Trial).map(|(_, size)| size).collect();
+        // A trial that is pruned keeps its checkpoint instead of a model, until `clean`.
+        let of_trial = |size: &Size| if board.prunes() { size.kept.max(size.checkpoint) } else { size.kept };
+        let listed: u64 = known
+            .iter()
+            .map(|(role, size)| if *role == Role::Trial { of_trial(size) } else { size.kept })
+            .sum();
+        let kept = listed + trials.last().map_or(0, |size| of_trial(size)) * board.unchosen() as u64;
+        let passing = checkpoint * 2 * jobs.unwrap_or(1).min(left.len()) as u64;
+        let root = board.options().runs.root();
+        let free = root.ancestors().find_map(|folder| fs4::available_space(folder).ok());
+        let room = free.map_or(String::new(), |free| format!("; {} is free", HumanBytes(free)));
+        summary.push(format!(
+            "They need about {} of disk, and {} more for checkpoints meanwhile{room}.",
+            HumanBytes(kept),
+            HumanBytes(passing)
+        ));
+        if free.is_some_and(|free| free < kept + passing) {
+            console.terminal.warn(format_args!("the runs will not fit in {}", near(root)));
+        }
+    }
+    console.summarise(summary.join("\n"))
+}

@@ -1,0 +1,71 @@
+//! A sweep on this machine.
+
+use clinlab_spec::{Error, ErrorKind, Result};
+use clinlab_sweep::{Board, Ending, Failure, Launcher, Pool, State, Submission};
+
+use super::{Run, results};
+use crate::{cli::Console, output::failures};
+
+impl Run {
+    pub(super) fn run_locally(
+        &self,
+        board: &mut Board,
+        console @ Console { terminal, .. }: &Console,
+    ) -> Result<()> {
+        let crew = self.hardware.divide(self.jobs(), board.demand().values().sum());
+        let is_foreign =
+            |line: &&clinlab_sweep::Line| line.manifest.is_some_and(|manifest| !manifest.is_by_this_build());
+        if let count @ 1.. = board.lines().iter().filter(is_foreign).count() {
+            terminal.say(format_args!("another build of clinlab worked on {count} of these runs; pass `--force` to train them again with this one"));
+        }
+        terminal.say(board.counts());
+        terminal.stop_gently()?;
+        let submission = Submission::begin(&self.spec, board, Launcher::Local)?;
+        let pool = Pool {
+            workers: crew.size,
+            command: &|place| crew.command(place),
+            patience: None,
+            monitor: terminal,
+        };
+        let ending = pool.run(board, &submission);
+        terminal.clear();
+        if ending.as_ref().is_err_and(|error| error.kind() == ErrorKind::Input) {
+            return ending.map(drop);
+        }
+        results::show(board, console)?;
+        conclude(board, ending?, console)
+    }
+}
+
+/// The command's error, if anything is short of finished.
+pub(super) fn conclude(board: &Board, ending: Ending, Console { terminal, .. }: &Console) -> Result<()> {
+    let mut failed: Vec<_> =
+        board.lines().into_iter().filter(|line| line.standing.state == State::Failed).collect();
+    failed.sort_by_key(|line| line.job);
+    failed.dedup_by_key(|line| line.job);
+    let causes = Failure::by_cause(failed.iter().map(|line| {
+        let earlier = || Error::failure(line.manifest.and_then(|it| it.error.as_deref()).unwrap_or_default());
+        line.failure.cloned().unwrap_or_else(|| Failure {
+            run: line.order.dir.clone(),
+            error: earlier(),
+            log: None,
+        })
+    }));
+    if !causes.is_empty() {
+        terminal.say(failures(&causes));
+    }
+    match ending {
+        Ending::Interrupted => return Err(Error::interrupted()),
+        Ending::Cancelled => {
+            return Err(Error::new(ErrorKind::Interrupted, "cancelled").help("repeat the command to resume"));
+        }
+        Ending::Done | Ending::Idle => {}
+    }
+    let mut errors = board.obstacles();
+    if !failed.is_empty() {
+        errors.push(Error::failure(board.counts()).help("repeating the command tries the failed runs again"));
+    }
+    let last = errors.pop();
+    errors.iter().for_each(|error| terminal.say(error));
+    last.map_or(Ok(()), Err)
+}

@@ -1,0 +1,121 @@
+//! `clinlab run`.
+
+mod alone;
+mod forecast;
+mod local;
+mod results;
+mod slurm;
+
+use std::{num::NonZeroU16, path::PathBuf, time::Duration};
+
+use clap::{Args, ValueEnum, value_parser};
+use clinlab_runs::{Claims, RunFolder, Runs};
+use clinlab_spec::{Error, Result};
+use clinlab_sweep::{Board, Options, Review, Submission};
+
+use crate::{
+    cli::{Choices, Console, RunsFolder},
+    hardware::Hardware,
+    trainer::Experiments,
+};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Launcher {
+    /// On this machine
+    Local,
+    /// As Slurm jobs; the command submits them and exits
+    Slurm,
+}
+
+/// Train and evaluate a spec, or a whole sweep. Repeating the command resumes it
+#[derive(Args)]
+pub struct Run {
+    /// The spec
+    spec: PathBuf,
+    #[command(flatten)]
+    choices: Choices,
+    #[command(flatten)]
+    runs: RunsFolder,
+    #[command(flatten)]
+    hardware: Hardware,
+    /// How many runs at once [default: one for each GPU, or else one; under Slurm, as the site file says]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroU16>,
+    /// Where the runs are trained
+    #[arg(long, value_enum, default_value = "local")]
+    launcher: Launcher,
+    /// The cluster's site file [default: $CLINLAB_SITE, or ./site.toml, or ~/.config/clinlab/site.toml]
+    #[arg(long, value_name = "FILE")]
+    site: Option<PathBuf>,
+    /// Train again from the start. The old result stays until the new one is complete
+    #[arg(long)]
+    force: bool,
+    /// Say what would be done, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Save a checkpoint this often, as well as after each epoch
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    checkpoint_every: u64,
+    /// Let others take over a run whose worker has been silent for this long
+    #[arg(long, value_name = "SECONDS", default_value_t = Claims::LEASE_SECONDS, value_parser = value_parser!(u64).range(2..))]
+    replace_after: u64,
+}
+
+impl Run {
+    pub(crate) fn execute(self, console @ Console { registry, terminal, .. }: &Console) -> Result<()> {
+        let site = self.site()?;
+        let mut trainer = Experiments::new(registry);
+        if site.is_some() && !self.dry_run {
+            // Compute nodes often have no network.
+            trainer = trainer.fetching(terminal);
+        }
+        let Review { blueprint, is_sweep, remarks, .. } =
+            Review::freeze(&self.spec, &self.choices.selection(), &trainer)?;
+        remarks.warnings.iter().for_each(|warning| terminal.say(warning));
+
+        let runs = self.runs.open()?.with_lease(Duration::from_secs(self.replace_after));
+        let options = Options {
+            force: self
+                .force
+                .then(|| Submission::force_request(&runs, &self.spec, &blueprint))
+                .transpose()?,
+            runs: if self.dry_run { runs.without_caching() } else { runs },
+            checkpoint_every: Duration::from_secs(self.checkpoint_every),
+        };
+        let mut board = Board::new(&blueprint, options, &trainer)?;
+        self.refuse_changed_inputs(&board)?;
+        let alone = board.only_task().filter(|_| !is_sweep);
+        if self.dry_run {
+            forecast::show(&board, alone.is_some(), self.jobs(), &trainer, console)?;
+        }
+        match (site, alone) {
+            (Some(site), _) => self.submit(&mut board, &site, console),
+            _ if self.dry_run => Ok(()),
+            (None, Some(task)) => self.run_alone(&board, &task, &trainer, console),
+            (None, None) => self.run_locally(&mut board, console),
+        }
+    }
+
+    fn jobs(&self) -> Option<usize> {
+        self.jobs.map(|jobs| jobs.get().into())
+    }
+
+    /// A run's own `spec.toml` stands for that run, and so for what its inputs held then.
+    fn refuse_changed_inputs(&self, board: &Board) -> Result<()> {
+        let earlier = Runs::name_of(&self.spec)
+            .1
+            .filter(|_| !self.force)
+            .and_then(|run| RunFolder::manifest_at(&run).ok()?);
+        let changed = earlier
+            .zip(board.lines().pop())
+            .and_then(|(earlier, line)| line.order.plan.changed_input(&earlier.inputs));
+        changed.map_or(Ok(()), |path| {
+            Err(Error::input(format!(
+                "{} has changed since the run of {} read it",
+                path.display(),
+                self.spec.display()
+            ))
+            .help("restore the file, or pass `--force` to train on it as it is now"))
+        })
+    }
+}

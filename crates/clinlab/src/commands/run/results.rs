@@ -1,0 +1,111 @@
+//! What `run` prints of a sweep: a line of JSON for each run, or a row for each group of seeds and folds.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use clinlab_spec::Result;
+use clinlab_sweep::{Board, Line, Role, State};
+use serde_json::{Value, json};
+
+use crate::{
+    cli::Console,
+    output::{columns, near},
+};
+
+const MOST_ROWS: usize = 50;
+
+/// The fields that a dry run has too.
+pub fn planned_json(line: &Line) -> Value {
+    let Line { order, variant, point, role, trial, standing, reused, .. } = line;
+    json!({
+        "id": order.plan.id, "dir": order.dir, "variant": variant, "point": point, "seed": order.plan.seed,
+        "status": standing.state, "reused": reused, "role": role, "trial": trial,
+    })
+}
+
+pub fn line_json(line: &Line) -> Value {
+    let mut json = planned_json(line);
+    if matches!(line.standing.state, State::Pending | State::Running) {
+        json["status"] = json!(State::Interrupted);
+    }
+    json["reused"] = (line.reused && matches!(line.standing.state, State::Finished | State::Pruned)).into();
+    let results = line.results.filter(|_| matches!(line.standing.state, State::Finished | State::Failed));
+    json["metrics"] = json!({ "valid": {}, "test": {} });
+    results
+        .iter()
+        .flat_map(|results| &results.sets)
+        .for_each(|(name, scores)| json["metrics"][name] = json!(scores));
+    json["baseline"] = results.map_or(json!({}), |results| json!(results.baseline));
+    json["synthetic"] = line.manifest.is_some_and(|manifest| manifest.synthetic).into();
+    let recorded = line
+        .manifest
+        .and_then(|manifest| manifest.error.as_deref())
+        .filter(|_| line.standing.state == State::Failed);
+    json["error"] = json!(line.failure.map(|failure| failure.error.message()).or(recorded));
+    json["warnings"] =
+        line.manifest.iter().flat_map(|manifest| manifest.all_warnings()).map(String::as_str).collect();
+    json
+}
+
+/// The mean, with the sample standard deviation if there is one.
+fn spread(values: &[f64]) -> String {
+    let (count, mean) = (values.len() as f64, values.iter().sum::<f64>() / values.len() as f64);
+    let deviation = (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0)).sqrt();
+    match values.len() {
+        0 => String::new(),
+        1 => format!("{mean:.4}"),
+        _ => format!("{mean:.4} ± {deviation:.4}"),
+    }
+}
+
+/// A group's row, and its mean validation merit.
+fn row(lines: &[&Line]) -> (Vec<String>, f64) {
+    let finished: Vec<_> = lines.iter().filter(|line| line.standing.state == State::Finished).collect();
+    let yardstick = finished.first().and_then(|line| line.manifest?.yardstick.as_ref());
+    let metric = yardstick.map_or("", |yardstick| &yardstick.metric);
+    let scores = |set| Vec::from_iter(finished.iter().filter_map(|line| line.results?.get(set, metric)));
+    let valid = scores("valid");
+    let merit = yardstick
+        .filter(|_| !valid.is_empty())
+        .map_or(f64::MIN, |it| it.merit(valid.iter().sum::<f64>() / valid.len() as f64));
+    let count = format!("{} of {}", finished.len(), lines.len());
+    (vec![lines[0].group.clone(), count, metric.into(), spread(&valid), spread(&scores("test"))], merit)
+}
+
+pub fn show(board: &Board, Console { output, terminal, .. }: &Console) -> Result<()> {
+    let lines = board.lines();
+    let warnings: BTreeSet<_> = lines
+        .iter()
+        .filter(|line| line.reused)
+        .filter_map(|line| line.manifest)
+        .flat_map(|it| it.all_warnings())
+        .collect();
+    warnings.iter().take(MOST_ROWS).for_each(|warning| terminal.warn(warning));
+    if output.json {
+        board.findings().iter().for_each(|finding| terminal.say(finding));
+        return lines.iter().try_for_each(|line| output.line(line_json(line)));
+    }
+    let (mut groups, mut places) = (Vec::<Vec<&Line>>::new(), BTreeMap::new());
+    for line in lines.iter().filter(|line| line.role == Role::Result) {
+        let place = *places.entry(&line.group).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(line);
+    }
+    let (mut rows, mut text) = (Vec::from_iter(groups.iter().map(|group| row(group))), board.findings());
+    if rows.len() > MOST_ROWS {
+        text.push(format!(
+            "These are the best {MOST_ROWS} of {} points on the validation split; `--json` gives all.",
+            rows.len()
+        ));
+        rows.sort_by(|a, b| b.1.total_cmp(&a.1));
+        rows.truncate(MOST_ROWS);
+    }
+    if !rows.is_empty() {
+        let header = ["", "finished", "metric", "valid", "test"].map(String::from).into();
+        text.insert(0, columns([header].into_iter().chain(rows.into_iter().map(|(row, _)| row))) + "\n");
+    }
+    if lines.iter().any(|line| line.manifest.is_some_and(|manifest| manifest.synthetic)) {
+        text.push("The notes are synthetic.".into());
+    }
+    text.push(format!("{}, in {}", board.counts(), near(&board.home())));
+    output.line(text.join("\n"))
+}

@@ -1,0 +1,101 @@
+//! `--launcher slurm`.
+
+use std::{env, path::PathBuf};
+
+use clinlab_kernels::DeviceChoice;
+use clinlab_spec::{Error, Result};
+use clinlab_sweep::{
+    Board, Ending,
+    slurm::{Request, Site},
+};
+use serde_json::json;
+
+use super::{Launcher, Run, local::conclude, results};
+use crate::{cli::Console, commands::Job, output::near};
+
+fn usual_site_file() -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let config = variable("XDG_CONFIG_HOME").or_else(|| Some(env::home_dir()?.join(".config")));
+    let mut usual =
+        ["site.toml".into()].into_iter().chain(config.map(|folder| folder.join("clinlab/site.toml")));
+    variable("CLINLAB_SITE").or_else(|| usual.find(|path: &PathBuf| path.is_file()))
+}
+
+impl Run {
+    /// The cluster, if the runs are to go to one.
+    pub(super) fn site(&self) -> Result<Option<Site>> {
+        if self.launcher == Launcher::Local {
+            let unused =
+                || Error::input("`--site` has no effect on this machine").help("add `--launcher slurm`");
+            return self.site.as_ref().map_or(Ok(None), |_| Err(unused()));
+        }
+        if self.hardware.threads().is_some() {
+            return Err(
+                Error::input("`--threads` has no effect under Slurm").help("set `cpus` in the site file")
+            );
+        }
+        let mut site = self
+            .site
+            .clone()
+            .or_else(usual_site_file)
+            .map_or(Ok(Site::default()), |path| Site::load(&path))?;
+        match self.hardware.device() {
+            Some(DeviceChoice::Cpu) => site.forget_gpus(),
+            Some(_) if !site.has_gpus() => {
+                return Err(Error::input("`--device cuda` needs a site file with a GPU class")
+                    .help("add [classes.gpu] to it, and name it with `--site`"));
+            }
+            _ => {}
+        }
+        Ok(Some(site))
+    }
+
+    pub(super) fn submit(
+        &self,
+        board: &mut Board,
+        site: &Site,
+        console @ Console { output, terminal, .. }: &Console,
+    ) -> Result<()> {
+        let mut request = Request::new(board, site, self.jobs())?;
+        let describe = |request: &Request| {
+            let class = |(name, count): (&String, _)| {
+                format!("{count} of class {name}: {}", request.arguments(name).join(" "))
+            };
+            Vec::from_iter(request.jobs.iter().map(class)).join("\n  ")
+        };
+        if self.dry_run {
+            return if request.jobs.is_empty() {
+                Ok(())
+            } else {
+                console.summarise(format!("The jobs would be\n  {}", describe(&request)))
+            };
+        }
+        if board.is_settled() {
+            board.publish(true)?;
+            results::show(board, console)?;
+            return conclude(board, Ending::Done, console);
+        }
+        if request.needs_a_gpu() && !cfg!(feature = "cuda") {
+            return Err(Error::input("the jobs would take GPUs, and this build has no CUDA support")
+                .help("rebuild with `--features cuda`, or pass `--device cpu`"));
+        }
+        request.deduct_queued(&self.spec, board)?;
+        let (queued, jobs, mut text) = (request.queued, describe(&request), board.counts().to_string());
+        if queued > 0 {
+            text += &format!("\nJobs that Slurm has for them already: {queued}");
+        }
+        let mut json = json!({ "jobs": [], "already_queued": queued, "dir": null, "counts": board.counts() });
+        if !request.jobs.is_empty() {
+            let (submission, ids) = request.submit(&self.spec, board, Job::NAME)?;
+            text += &format!(
+                "\nSubmitted as {}\n  {jobs}\nLogs: {}",
+                ids.join(", "),
+                near(&submission.dir().join("logs"))
+            );
+            (json["jobs"], json["dir"]) = (ids.into(), json!(submission.dir()));
+        }
+        output.either(json, text)?;
+        terminal.say("`clinlab status` follows the sweep, and repeating this command prints its results once it is done");
+        Ok(())
+    }
+}

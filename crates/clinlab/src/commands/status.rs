@@ -1,0 +1,130 @@
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use clap::Args;
+use clinlab_runs::Runs;
+use clinlab_spec::{Error, Result};
+use clinlab_sweep::{Submission, Summary, Survey};
+use indicatif::HumanDuration;
+use serde_json::{Value, json};
+
+use crate::{
+    cli::{Console, RunsFolder},
+    output::{columns, failures, near, progress_row},
+};
+
+const MOST_ROWS: usize = 20;
+
+#[derive(Args)]
+pub struct Submitted {
+    /// The spec, which may have been edited since
+    pub spec: PathBuf,
+    #[command(flatten)]
+    runs: RunsFolder,
+}
+
+impl Submitted {
+    /// There is at least one.
+    pub fn find(&self) -> Result<(Runs, Vec<Submission>)> {
+        let runs = self.runs.open()?;
+        let submissions = Submission::all(&runs, &self.spec)?;
+        if submissions.is_empty() {
+            return Err(Error::input(format!(
+                "{} has not been run in {}",
+                self.spec.display(),
+                near(runs.root())
+            ))
+            .help("start it with `clinlab run`, or name its folder with `--runs`"));
+        }
+        Ok((runs, submissions))
+    }
+}
+
+/// Show how a spec's runs stand, over all of its submissions
+#[derive(Args)]
+pub struct Status {
+    #[command(flatten)]
+    submitted: Submitted,
+}
+
+impl Status {
+    pub(crate) fn execute(self, Console { output, terminal, .. }: &Console) -> Result<()> {
+        let (runs, submissions) = self.submitted.find()?;
+        let survey = Survey::take(&runs, submissions)?;
+        survey.queue_error.iter().for_each(|error| {
+            terminal.warn(format_args!("the jobs' states are unknown: {}", error.message()))
+        });
+        output.either(to_json(&survey), to_text(&survey))
+    }
+}
+
+fn to_json(Survey { counts, submissions, best, running, failures, seconds_left, .. }: &Survey) -> Value {
+    let running = running.iter().map(|(dir, holder)| {
+        let (process, progress) = (&holder.process, &holder.progress);
+        json!({ "dir": dir, "host": process.host, "pid": process.pid, "job": process.job, "note": progress.note, "share": progress.share })
+    });
+    let failures = failures.iter().map(|cause| {
+        let runs: Value =
+            cause.iter().map(|failure| json!({ "dir": failure.run, "log": failure.log })).collect();
+        json!({ "error": cause[0].error.message(), "help": cause[0].error.remedy(), "runs": runs })
+    });
+    json!({
+        "counts": counts, "best": best, "seconds_left": seconds_left, "running": running.collect::<Value>(),
+        "failures": failures.collect::<Value>(), "submissions": submissions,
+    })
+}
+
+fn submission_row(Summary { started, launcher, state, counts, jobs, .. }: &Summary) -> Vec<String> {
+    let mut states = BTreeMap::<_, usize>::new();
+    for job in jobs {
+        let reason = if job.state == "PENDING" && job.reason != "None" {
+            format!(" ({})", job.reason)
+        } else {
+            String::new()
+        };
+        *states.entry(job.state.to_lowercase() + &reason).or_default() += 1;
+    }
+    let jobs = Vec::from_iter(states.iter().map(|(state, count)| format!("{count} {state}"))).join(", ");
+    let jobs = if jobs.is_empty() { jobs } else { format!("jobs: {jobs}") };
+    vec![
+        started.format("%F %R UTC").to_string(),
+        format!("{launcher:?}").to_lowercase(),
+        (*state).into(),
+        counts.to_string(),
+        jobs,
+    ]
+}
+
+fn to_text(survey: &Survey) -> String {
+    let mut head = vec![survey.counts.to_string()];
+    for best in &survey.best {
+        let notes = if best.synthetic { ", on synthetic notes" } else { "" };
+        head.push(format!(
+            "Best so far: valid {} {:.4}{notes}, by {}",
+            best.metric,
+            best.value,
+            near(&best.dir)
+        ));
+    }
+    let left = survey.seconds_left.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    head.extend(left.map(|left| format!("Time left: about {}", HumanDuration(left))));
+    let latest = &survey.submissions[survey.submissions.len().saturating_sub(MOST_ROWS)..];
+    let mut parts = vec![head.join("\n"), columns(latest.iter().map(submission_row))];
+    let running = survey.running.iter().take(MOST_ROWS).map(|(dir, holder)| {
+        let mut row = progress_row(&near(dir).to_string(), &holder.progress);
+        row.insert(1, holder.process.to_string());
+        row
+    });
+    parts.extend((!survey.running.is_empty()).then(|| columns(running)));
+    parts.extend((!survey.failures.is_empty()).then(|| failures(&survey.failures)));
+    if let Some(last) = latest.last().filter(|last| !matches!(last.state, "active" | "done")) {
+        let logs = last.dir.join("logs");
+        parts.push(last.error.clone().unwrap_or_else(|| match logs.exists() {
+            true => format!(
+                "Nothing is working on it. Repeat `clinlab run` to resume; the logs are in {}",
+                near(&logs)
+            ),
+            false => "Nothing is working on it. Repeat `clinlab run` to resume".into(),
+        }));
+    }
+    parts.join("\n\n")
+}

@@ -1,0 +1,94 @@
+//! The commands that `run` starts for itself.
+
+use std::{
+    path::PathBuf,
+    process::Command,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use clap::Args;
+use clinlab_kernels::DeviceChoice;
+use clinlab_runs::{Claim, Observer, Report};
+use clinlab_spec::Result;
+use clinlab_sweep::{Monitor, Task, serve, slurm};
+
+use crate::{
+    cli::Console,
+    hardware::{Hardware, worker},
+    terminal::Terminal,
+    trainer::Experiments,
+};
+
+/// Train the runs that a sweep hands over on stdin
+#[derive(Args)]
+pub struct Worker {
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+impl Worker {
+    pub(crate) fn execute(self, Console { registry, terminal, .. }: &Console) -> Result<()> {
+        terminal.stop_gently()?;
+        serve(terminal, || {
+            let (compute, experiments) = (self.hardware.open()?, Experiments::new(registry));
+            Ok(move |task: &Task, claim: Claim, observer: &dyn Observer| {
+                experiments.experiment(task)?.run(&task.order, claim, &compute, observer)
+            })
+        });
+        Ok(())
+    }
+}
+
+/// Be one Slurm job of a submitted sweep
+#[derive(Args)]
+pub struct Job {
+    /// The submission's folder
+    submission: PathBuf,
+    /// The job's class of resources
+    class: String,
+}
+
+impl Job {
+    pub const NAME: &str = "job";
+
+    pub(crate) fn execute(self, Console { registry, terminal, .. }: &Console) -> Result<()> {
+        let is_warned = terminal.stop_gently()?;
+        slurm::work(
+            &self.submission,
+            &self.class,
+            &Experiments::new(registry),
+            &InJob { terminal, is_warned },
+        )
+    }
+}
+
+struct InJob<'a> {
+    terminal: &'a Terminal,
+    is_warned: Arc<AtomicBool>,
+}
+
+impl Observer for InJob<'_> {
+    fn report(&self, report: Report) {
+        self.terminal.report(report);
+    }
+
+    fn stop_requested(&self) -> bool {
+        self.terminal.stop_requested()
+    }
+}
+
+impl Monitor for InJob<'_> {}
+
+impl slurm::Host for InJob<'_> {
+    fn worker(&self, threads: usize, has_gpu: bool) -> Command {
+        // Slurm shows a job only its own GPU, as number 0.
+        worker(threads, if has_gpu { DeviceChoice::Cuda(0) } else { DeviceChoice::Cpu })
+    }
+
+    fn is_warned(&self) -> bool {
+        self.is_warned.load(Ordering::Relaxed)
+    }
+}
