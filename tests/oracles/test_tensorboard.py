@@ -1,4 +1,4 @@
-"""A run, killed and resumed, as the real TensorBoard server shows it."""
+"""A run, killed and resumed, and a sweep, as the real TensorBoard server shows it."""
 
 import json
 import os
@@ -6,12 +6,15 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
+import numpy as np
 import pytest
 import torch
 
+from cluster import until
 from harness import clinlab
 
 EPOCHS, STEPS_PER_EPOCH = 14, 125
@@ -36,29 +39,33 @@ def result(project, tmp_path_factory):
     return result
 
 
-@pytest.fixture(scope="module", params=["true", "false"], ids=["fast loader", "python loader"])
-def ask(request, result):
-    folder = Path(result["dir"])
-    flags = ["--logdir", folder.parent, "--host=127.0.0.1", "--port=0", f"--load_fast={request.param}"]
+@contextmanager
+def served(logdir, run, last_tag, fast="true"):
+    """Gives a way to ask a server on `logdir`, once it has read `run`, for which RUN stands in a route."""
+    flags = ["--logdir", logdir, "--host=127.0.0.1", "--port=0", f"--load_fast={fast}"]
     command = [sys.executable, "-m", "tensorboard.main", *flags, "--samples_per_plugin=scalars=100000"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         address = next(found[0] for line in server.stderr if (found := re.search(r"http://127\S+/", line)))
 
         def ask(route, body=None):
             data = json.dumps(body).encode() if body else None
-            route = route.replace("RUN", folder.name)
+            route = route.replace("RUN", run)
             asked = Request(f"{address}data/plugin/{route}", data, {"Content-Type": "text/plain"})
             with build_opener(ProxyHandler({})).open(asked) as reply:
                 return json.load(reply)
 
         try:
-            for _ in range(600):
-                if "final/test/pr" in ask("pr_curves/tags").get(folder.name, {}):
-                    break
-                time.sleep(0.1)
+            until(lambda: last_tag[1] in ask(f"{last_tag[0]}/tags").get(run, {}))
             yield ask
         finally:
             server.kill()
+
+
+@pytest.fixture(scope="module", params=["true", "false"], ids=["fast loader", "python loader"])
+def ask(request, result):
+    folder = Path(result["dir"])
+    with served(folder.parent, folder.name, ("pr_curves", "final/test/pr"), request.param) as ask:
+        yield ask
 
 
 def scalars(ask, tag):
@@ -102,3 +109,21 @@ def test_hparams(ask):
     assert group["hparams"]["encoder.hidden"] == 32
     assert group["hparams"]["head.type"] == "laat"
     assert "final/test/micro_f1" in [metric["name"]["tag"] for metric in group["metricValues"]]
+
+
+def test_a_sweep_has_readable_names_hparams_and_mean_curves(project, tmp_path):
+    settings = ["sweep.seeds=3", "sweep.variants.laat.grid.optimizer.lr=[0.01, 0.03]", "train.epochs=3"]
+    flags = [f"--set={setting}" for setting in [*settings, "data.train_notes=100"]]
+    lines = clinlab("run", project / "experiments/quickstart.toml", "--runs", tmp_path, *flags)
+    group = "quickstart/laat,lr=0.03"
+    seeds = [f"{group}/{line['seed']}-{line['id']}" for line in lines[3:]]
+    query = {"experimentName": "", "allowedStatuses": ["STATUS_SUCCESS"], "sliceSize": 20}
+    with served(tmp_path, f"{group}/mean", ("scalars", "final/valid/micro_f1")) as ask:
+        until(lambda: len(ask("hparams/session_groups", query)["sessionGroups"]) == 8)
+        for tag in ["valid/micro_f1", "train/epoch_loss", "final/test/map"]:
+            curves = [[row[1:] for row in ask(f"scalars/scalars?run={run}&tag={tag}")] for run in seeds]
+            np.testing.assert_allclose(scalars(ask, tag), np.mean(curves, axis=0), rtol=1e-6)
+        rows = {row["name"]: row for row in ask("hparams/session_groups", query)["sessionGroups"]}
+    for name, differs in [(seeds[2], {"seed": 2}), (f"{group}/mean", {"mean_of": 3})]:
+        assert rows[name]["hparams"].items() >= {"variant": "laat", "optimizer.lr": 0.03, **differs}.items()
+        assert "final/test/micro_f1" in [metric["name"]["tag"] for metric in rows[name]["metricValues"]]

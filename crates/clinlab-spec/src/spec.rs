@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Catalog, Choice, Entries, Error, Input, Kind, Problem, Resolved, Result, Shape, Stage,
+    Catalog, Choice, Entries, Error, Input, Kind, Problem, Registration, Resolved, Result, Shape, Stage,
     catalog::Parsed,
     diagnostic::{Diagnostic, Severity, Source},
     extends::Stack,
@@ -132,14 +132,15 @@ impl<'a> Spec<'a> {
 
     /// The table for kind `K`, or an empty one, if it is certain that no layer gives it a `type`.
     fn untyped<K: Kind + ?Sized>(&self) -> Option<Map<String, Value>> {
-        let table =
-            self.merged.values.get(K::NAME).map_or(Some(Map::new()), |table| table.as_object().cloned());
-        table.filter(|table| self.merged.whole() && !table.contains_key("type"))
+        let table = self.merged.values.get(K::NAME).map(Value::as_object);
+        let lacks_type = table.is_none_or(|table| table.is_some_and(|table| !table.contains_key("type")));
+        (lacks_type && self.merged.whole()).then(|| table.flatten().cloned().unwrap_or_default())
     }
 
     fn take_component<K: Kind + ?Sized>(&mut self) -> Option<Box<K>> {
         self.taken.insert(K::NAME.into(), None);
-        let (component, inputs) = self.build(K::NAME, &self.checked.get(K::NAME)?.clone())?;
+        let chosen = self.catalog.chosen(K::NAME, self.checked.get(K::NAME)?)?;
+        let (component, inputs) = self.build(K::NAME, chosen)?;
         self.taken.insert(K::NAME.into(), inputs);
         Some(component)
     }
@@ -147,14 +148,14 @@ impl<'a> Spec<'a> {
     /// Builds the component that the option at the dotted `key` holds.
     pub fn choice<K: Kind + ?Sized>(&mut self, key: &str, choice: &Choice<K>) -> Option<Box<K>> {
         let checked = self.check(key, &choice.value, &Shape::Component(K::NAME.into()))?;
-        Some(self.build(key, &checked)?.0)
+        Some(self.build(key, self.catalog.chosen(K::NAME, &checked)?)?.0)
     }
 
     /// Takes a top-level value or plain table. What is missing or bad is at its default.
     pub fn settings<T: DeserializeOwned + Serialize + Default>(&mut self, key: &str) -> T {
         self.taken.insert(key.into(), None);
-        let value = self.checked.entry(key).or_insert_with(|| json!(T::default())).clone();
-        serde_json::from_value(value).unwrap_or_else(|cause| {
+        let value = self.checked.entry(key).or_insert_with(|| json!(T::default()));
+        T::deserialize(&*value).unwrap_or_else(|cause| {
             self.report(Problem::new(key, format!("`{key}` cannot be read: {cause}"), ""));
             T::default()
         })
@@ -164,8 +165,11 @@ impl<'a> Spec<'a> {
         self.validator().value(&split_key(key), value, shape)
     }
 
-    fn build<K: Kind + ?Sized>(&mut self, key: &str, value: &Value) -> Option<(Box<K>, Option<Vec<Input>>)> {
-        let (component, options) = self.catalog.chosen(K::NAME, value)?;
+    fn build<K: Kind + ?Sized>(
+        &mut self,
+        key: &str,
+        (component, options): (&Registration, Map<String, Value>),
+    ) -> Option<(Box<K>, Option<Vec<Input>>)> {
         let parsed = (component.parse)(options.into());
         let unreadable =
             |cause| self.report(Problem::new(key, format!("`{key}` cannot be read: {cause}"), ""));

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    env,
     fs::File,
     path::{Path, PathBuf},
 };
@@ -73,7 +72,7 @@ impl Request {
         Ok(())
     }
 
-    /// Queues the jobs, and gives the ids that sbatch printed. `command` is the arguments that make this
+    /// Queues the jobs, and gives the ids that sbatch printed. `command` is the one that makes this
     /// program [`work`](super::work), given a submission's folder and a class.
     pub fn submit(self, spec: &Path, board: &mut Board, command: &str) -> Result<(Submission, Vec<String>)> {
         let largest = largest_array()?;
@@ -113,11 +112,7 @@ impl Request {
                         .map(String::from),
                 );
                 arguments.push(format!("--job-name={}", job_name(&blueprint.name, &submission.name(), name)));
-                // A relative path keeps any % or backslash in the folder's own from being read as a pattern.
-                arguments.extend([
-                    format!("--chdir={}", dir.display()),
-                    format!("--output=logs/job-{}.log", if largest > 0 { "%A_%a" } else { "%j" }),
-                ]);
+                arguments.push(format!("--output={}", log_pattern(&dir.join("logs"), largest > 0)));
                 arguments
                     .extend((largest > 0).then(|| format!("--array=0-{}", (count - first).min(largest) - 1)));
                 arguments.push(script.display().to_string());
@@ -134,6 +129,16 @@ impl Request {
             }
         }
         Ok((submission, ids))
+    }
+}
+
+/// Where jobs write their logs, in the form that sbatch reads.
+fn log_pattern(folder: &Path, is_array: bool) -> String {
+    let folder = folder.to_string_lossy();
+    // A backslash turns Slurm's patterns off, so the jobs must then share a file.
+    match folder.contains('\\') {
+        true => format!("{}/job-all.log", folder.replace('\\', "\\\\")),
+        false => format!("{}/job-{}.log", folder.replace('%', "%%"), if is_array { "%A_%a" } else { "%j" }),
     }
 }
 
@@ -161,11 +166,8 @@ fn freeze_program(runs: &Runs) -> Result<PathBuf> {
 /// The program replaces the shell, which would die of the time limit's warning. It is not run under srun,
 /// which answers the signal of a preemption by killing it before it can save.
 fn script_text(setup: &[String], command: &[&Path]) -> Result<String> {
-    let quoted = |words: &[&Path]| {
-        shlex::try_join(words.iter().map(|word| word.to_str().unwrap_or_default()))
-            .map_err(|cause| Error::input(format!("cannot write the job's script: {cause}")))
-    };
-    let here = env::current_dir().reading(Path::new("."))?;
+    let command = shlex::try_join(command.iter().map(|word| word.to_str().unwrap_or_default()))
+        .map_err(|cause| Error::input(format!("cannot write the job's script: {cause}")))?;
     let setup: String = setup.iter().map(|line| format!("{line}\n")).collect();
-    Ok(format!("#!/bin/bash\nset -e\ncd {}\n{setup}exec {}\n", quoted(&[&here])?, quoted(command)?))
+    Ok(format!("#!/bin/bash\nset -e\n{setup}exec {command}\n"))
 }

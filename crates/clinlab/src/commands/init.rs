@@ -9,6 +9,7 @@ use serde_json::json;
 use crate::{Registry, cli::Console};
 
 const QUICK_START: &str = include_str!("../../../../experiments/quickstart.toml");
+const SWEEP: &str = include_str!("../../../../experiments/sweep.toml");
 const MY_NOTES: &str = include_str!("../../starter/my-notes.toml");
 const SAMPLE: &str =
     "data = { type = 'synthetic', train_notes = 300, valid_notes = 60, test_notes = 60, labels = 12 }";
@@ -40,6 +41,7 @@ impl Init {
     pub(crate) fn execute(self, Console { registry, output, .. }: &Console) -> Result<()> {
         let mut files = vec![
             ("experiments/quickstart.toml", QUICK_START.into()),
+            ("experiments/sweep.toml", SWEEP.into()),
             ("experiments/my-notes.toml", MY_NOTES.into()),
             ("registry/schema.json", format!("{:#}\n", json_schema(&registry.catalog, &registry.entries))),
             ("data/.gitignore", "# Clinical notes do not belong in version control.\n*\n".into()),
