@@ -28,7 +28,7 @@ extends = "tiny.toml"
 sweep.seeds = 2
 
 [sweep.variants.long]
-train.epochs = 250
+train.epochs = 200
 seeds = 3
 
 [sweep.variants.searched]
@@ -52,7 +52,7 @@ partition = "preemptible"
 time = "20:00"
 memory = "500M"
 idle_seconds = 2
-setup = ["echo set up in $PWD"]
+setup = ['echo "set up in $PWD"']
 
 [classes.cpu]
 jobs = 3
@@ -152,7 +152,7 @@ def test_requeued_and_preempted_jobs_end_as_an_undisturbed_run(cluster, folder, 
     lines = ask("run", "sweep.toml", "--launcher", "slurm")
     assert {line["status"] for line in lines} == {"finished", "pruned"} and not cluster.jobs()
     assert results(lines) == expected
-    assert "program" in [item["kind"] for item in ask("clean")]
+    assert [item["kind"] for item in ask("clean")].count("frozen") == 2
 
 
 def test_odd_names_paths_and_values_reach_a_job_unchanged(cluster, folder, ask):

@@ -50,6 +50,11 @@ impl Merged {
         self.layers.iter().rev().map(Arc::as_ref).find(|layer| layer.get(key).is_some())
     }
 
+    /// Whether a flag sets the dotted `key`.
+    pub fn is_pinned(&self, key: &str) -> bool {
+        self.setter(&split_key(key)).is_some_and(|layer| layer.rank == Rank::Flag)
+    }
+
     /// Whether every layer could be read. If not, a missing key may be in what could not.
     pub fn whole(&self) -> bool {
         self.layers.iter().all(|layer| layer.whole)

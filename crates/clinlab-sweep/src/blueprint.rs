@@ -64,6 +64,8 @@ pub(crate) struct Cell {
     pub variant: String,
     pub point: Point,
     pub seeds: Vec<u64>,
+    /// Whether the command picks seeds or a fold, so that its group lacks some runs.
+    pub is_partial: bool,
     /// One, or one for each shape that its search can give it.
     pub templates: Vec<Arc<Template>>,
     pub search: Option<Terms>,
@@ -96,8 +98,6 @@ pub struct Blueprint {
     /// The name that its runs are filed under.
     pub name: String,
     pub(crate) cells: Vec<Cell>,
-    /// Whether the command picks seeds or a fold, so that its groups lack some of their runs.
-    pub(crate) is_partial: bool,
 }
 
 impl Blueprint {

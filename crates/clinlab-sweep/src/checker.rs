@@ -128,9 +128,7 @@ impl Checker<'_> {
             return Err(Error::input(format!("{} excludes every point", path.display()))
                 .help("narrow `sweep.exclude`"));
         }
-        let is_partial = !selection.seeds.is_empty()
-            || selection.flags.iter().any(|flag| flag.contains("seed=") || flag.contains(FOLD));
-        let blueprint = Blueprint { name: place.name, cells, is_partial };
+        let blueprint = Blueprint { name: place.name, cells };
         Ok(Review { blueprint, is_sweep: sweep.is_declared, remarks, settings })
     }
 
@@ -167,6 +165,7 @@ impl Checker<'_> {
             variant: variant.name.clone(),
             point: point_of(point),
             seeds: variant.seeds.clone(),
+            is_partial: variant.is_partial,
             templates,
             search,
         };

@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 
 use crate::{
     Submission,
-    slurm::programs,
+    slurm::{FROZEN, programs},
     survey::{is_active, queue_of},
 };
 
@@ -29,8 +29,8 @@ pub enum Kind {
     Temporary,
     /// A cache entry of another build, or one long unused.
     Cache,
-    /// The copy of the program for Slurm jobs that have all ended.
-    Program,
+    /// A copy of the program or the specs, for Slurm jobs that have all ended.
+    Frozen,
     /// The checkpoint of a pruned run.
     Checkpoint,
     /// The model of a run that is not among the best.
@@ -71,7 +71,8 @@ pub fn find(runs: &Runs, rules: &Rules) -> Result<Vec<Item>> {
         .iter()
         .try_for_each(|spec| Submission::all_named(runs, spec).map(|all| submissions.extend(all)))?;
     let queue = queue_of(&submissions).ok();
-    submissions.retain(|it| is_active(it, runs, queue.as_ref()).unwrap_or(true));
+    let (submissions, ended): (Vec<_>, Vec<_>) =
+        submissions.into_iter().partition(|it| is_active(it, runs, queue.as_ref()).unwrap_or(true));
     // An active sweep may yet promote a pruned run, or read a stage that is filed under another spec.
     let wanted = submissions.iter().flat_map(|it| it.record.runs.iter().filter_map(|run| run.iter().next()));
     let in_use: BTreeSet<_> = wanted.map(|spec| spec.to_string_lossy()).collect();
@@ -80,6 +81,12 @@ pub fn find(runs: &Runs, rules: &Rules) -> Result<Vec<Item>> {
     for spec in runs.specs().into_iter().filter(|spec| rules.specs.is_empty() || rules.specs.contains(spec)) {
         let home = runs.root().join(&spec);
         found.extend(leftovers(&home, runs));
+        // A submission that is being made has no jobs yet.
+        let frozen = ended
+            .iter()
+            .filter(|it| it.home() == home && (it.is_settled() || it.is_cancelled()))
+            .map(|it| it.dir().join(FROZEN));
+        found.extend(frozen.filter(|file| file.exists()).map(|file| (Kind::Frozen, file)));
         if !in_use.contains(spec.as_str()) {
             found.extend(in_runs(runs.of_spec(&spec), rules.keep_models));
         }
@@ -94,7 +101,7 @@ pub fn find(runs: &Runs, rules: &Rules) -> Result<Vec<Item>> {
         let is_idle = |copy: &PathBuf| {
             copy.is_dir() && submissions.iter().all(|it| !copy.ends_with(it.record.build.executable.short()))
         };
-        found.extend(entries(&programs(runs)).into_iter().filter(is_idle).map(|copy| (Kind::Program, copy)));
+        found.extend(entries(&programs(runs)).into_iter().filter(is_idle).map(|copy| (Kind::Frozen, copy)));
     }
     found.sort();
     Ok(found.into_iter().map(|(kind, path)| Item { kind, bytes: bytes_in(&path), path }).collect())

@@ -18,6 +18,7 @@ mod planner;
 mod pool;
 mod search;
 pub mod slurm;
+mod state;
 mod submission;
 mod survey;
 
@@ -27,5 +28,6 @@ pub use checker::{Remarks, Review};
 pub use label::label;
 pub use pool::{Ending, Monitor, Pool, Snapshot, serve};
 pub use search::{Axis, Domain, Sampler};
+pub use state::{Counts, State};
 pub use submission::{Cause, Failure, Launcher, Submission};
-pub use survey::{Counts, State, Summary, Survey, queue_of};
+pub use survey::{Summary, Survey, queue_of};

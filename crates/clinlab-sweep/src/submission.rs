@@ -18,6 +18,7 @@ use crate::{Blueprint, Board};
 const RECORD: &str = "submission.json";
 const CANCELLED: &str = "cancelled";
 const SETTLED: &str = "settled";
+const FAILURES: &str = "failures";
 const PAUSED: &str = "paused.json";
 
 /// Where a sweep's workers run.
@@ -133,6 +134,14 @@ impl Submission {
         Ok(Self { dir, record, _claim: claim.flatten() })
     }
 
+    /// Whether `board` has no work left, and the latest submission of `spec` asked for the same.
+    pub fn is_needless(spec: &Path, board: &Board) -> Result<bool> {
+        let is_the_same = |latest: &Self| {
+            latest.is_settled() && latest.record.scope == board.scope() && !latest.dir.join(FAILURES).exists()
+        };
+        Ok(board.is_settled() && Self::all(&board.options().runs, spec)?.last().is_some_and(is_the_same))
+    }
+
     pub(crate) fn open(dir: &Path) -> Result<Self> {
         Ok(Self { dir: dir.into(), record: Record::load(&dir.join(RECORD))?, _claim: None })
     }
@@ -235,15 +244,15 @@ impl Submission {
     /// Notes why a run failed.
     pub fn record_failure(&self, order: &Order, failure: Failure) -> Result<Failure> {
         let failure = Failure { run: order.dir.clone(), ..failure };
-        failure.save(&self.file_of("failures", order, "json")).map(|()| failure)
+        failure.save(&self.file_of(FAILURES, order, "json")).map(|()| failure)
     }
 
     pub(crate) fn failure_of(&self, order: &Order) -> Option<Failure> {
-        Failure::load(&self.file_of("failures", order, "json")).ok()
+        Failure::load(&self.file_of(FAILURES, order, "json")).ok()
     }
 
     pub(crate) fn failures(&self) -> Result<Vec<Failure>> {
-        entries(&self.dir.join("failures"))
+        entries(&self.dir.join(FAILURES))
             .iter()
             .filter(|file| !is_temporary(file))
             .map(|file| Failure::load(file))

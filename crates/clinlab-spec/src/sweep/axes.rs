@@ -42,8 +42,7 @@ impl Assignment {
     /// What a flag gives the same key, if one does.
     pub(super) fn pinned(&self, spec: &Spec) -> Option<Self> {
         let key = split_key(&self.key);
-        spec.merged.setter(&key).filter(|layer| layer.rank == Rank::Flag)?;
-        Self::read(spec, &key, &key)
+        spec.merged.is_pinned(&self.key).then(|| Self::read(spec, &key, &key))?
     }
 
     /// Whether `wanted` is its value, or a list that holds it.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Assignment, Dimension, SWEEP, Search, Table,
+    Assignment, Dimension, FOLD, SWEEP, Search, Table,
     axes::{Axis, Exclusion, are_distinct, combinations, read_axes},
     space::read_space,
     table::Numbers,
@@ -25,6 +25,8 @@ pub struct Variant<'a> {
     pub name: String,
     /// The seeds of each point. With none, a point runs once, with its own `seed`.
     pub seeds: Vec<u64>,
+    /// Whether a flag picks among its seeds or folds.
+    pub is_partial: bool,
     /// The number of folds, if `sweep.folds` counts rather than lists them.
     pub fold_count: Option<u64>,
     /// The class of resources that it asks for.
@@ -62,12 +64,13 @@ impl<'a> Variant<'a> {
                 "keep it on one axis, or in the search",
             );
         }
-        let is_pinned = spec.merged.setter(&["seed".into()]).is_some_and(|layer| layer.rank == Rank::Flag);
-        let listed = table.seeds.filter(|_| !is_pinned).map_or(Vec::new(), |seeds| seeds.all());
+        let listed =
+            table.seeds.filter(|_| !spec.merged.is_pinned("seed")).map_or(Vec::new(), |seeds| seeds.all());
         are_distinct(spec, &split_key("sweep.seeds"), listed.iter().map(|seed| format!("the seed {seed}")));
         Self {
             name: name.into(),
             seeds: if seeds.is_empty() { listed } else { seeds.into() },
+            is_partial: !seeds.is_empty() || spec.merged.is_pinned("seed") || spec.merged.is_pinned(FOLD),
             fold_count: if let Some(Numbers::Count(count)) = table.folds { Some(count) } else { None },
             resources: table.resources,
             search: table.search.filter(|_| !space.is_empty()),
@@ -91,8 +94,6 @@ impl<'a> Variant<'a> {
         for rule in &self.exclusions {
             let covered = || all.iter().filter(|variant| rule.covers(&variant.name));
             let swept = || covered().flat_map(Self::assignments).map(|one| &one.key);
-            let is_pinned =
-                |key: &str| spec.merged.setter(&split_key(key)).is_some_and(|it| it.rank == Rank::Flag);
             let (message, help) = if covered().next().is_none() {
                 let named = rule.variants.as_ref().and_then(|name| name.as_str()).unwrap_or_default();
                 ("names no variant of this sweep".into(), suggestion(named, all.iter().map(|it| &it.name)))
@@ -102,7 +103,7 @@ impl<'a> Variant<'a> {
                     suggestion(key, std::collections::BTreeSet::from_iter(swept())),
                 )
             } else if !covered().any(|variant| rule.matches(variant.assignments()))
-                && !rule.values.iter().any(|(key, _)| is_pinned(key))
+                && !rule.values.iter().any(|(key, _)| spec.merged.is_pinned(key))
             {
                 ("matches no point".into(), "use values that the axes list".into())
             } else {

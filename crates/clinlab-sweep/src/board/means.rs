@@ -11,7 +11,7 @@ use crate::{Blueprint, label};
 /// The cells that differ only in their fold, where they have more than one run between them.
 pub fn groups(blueprint: &Blueprint) -> Vec<Vec<usize>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for (index, cell) in blueprint.cells.iter().enumerate().filter(|_| !blueprint.is_partial) {
+    for (index, cell) in blueprint.cells.iter().enumerate().filter(|(_, cell)| !cell.is_partial) {
         groups.entry(label(&cell.variant, &cell.point_without_fold())).or_default().push(index);
     }
     groups

@@ -8,6 +8,7 @@ mod queue;
 mod site;
 mod submit;
 
+pub(crate) use job::FROZEN;
 pub use job::{Host, work};
 pub use queue::{Job, Queue};
 pub use site::Site;

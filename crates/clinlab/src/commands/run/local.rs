@@ -1,7 +1,7 @@
 //! A sweep on this machine.
 
 use clinlab_spec::{Error, ErrorKind, Result};
-use clinlab_sweep::{Board, Ending, Failure, Launcher, Pool, State, Submission};
+use clinlab_sweep::{Board, Ending, Failure, Launcher, Line, Pool, State, Submission};
 
 use super::{Run, results};
 use crate::{cli::Console, output::failures};
@@ -13,10 +13,12 @@ impl Run {
         console @ Console { terminal, .. }: &Console,
     ) -> Result<()> {
         let crew = self.hardware.divide(self.jobs(), board.demand().values().sum());
-        let is_foreign =
-            |line: &&clinlab_sweep::Line| line.manifest.is_some_and(|manifest| !manifest.is_by_this_build());
+        let is_foreign = |line: &&Line| line.manifest.is_some_and(|manifest| !manifest.is_by_this_build());
         if let count @ 1.. = board.lines().iter().filter(is_foreign).count() {
             terminal.say(format_args!("another build of clinlab worked on {count} of these runs; pass `--force` to train them again with this one"));
+        }
+        if Submission::is_needless(&self.spec, board)? {
+            return show_settled(board, console);
         }
         terminal.say(board.counts());
         terminal.stop_gently()?;
@@ -37,8 +39,15 @@ impl Run {
     }
 }
 
+/// Prints the results of a sweep that has no work left.
+pub(super) fn show_settled(board: &mut Board, console: &Console) -> Result<()> {
+    board.publish(true)?;
+    results::show(board, console)?;
+    conclude(board, Ending::Done, console)
+}
+
 /// The command's error, if anything is short of finished.
-pub(super) fn conclude(board: &Board, ending: Ending, Console { terminal, .. }: &Console) -> Result<()> {
+fn conclude(board: &Board, ending: Ending, Console { terminal, .. }: &Console) -> Result<()> {
     let mut failed: Vec<_> =
         board.lines().into_iter().filter(|line| line.standing.state == State::Failed).collect();
     failed.sort_by_key(|line| line.job);

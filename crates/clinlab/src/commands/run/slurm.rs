@@ -5,12 +5,12 @@ use std::{env, path::PathBuf};
 use clinlab_kernels::DeviceChoice;
 use clinlab_spec::{Error, Result};
 use clinlab_sweep::{
-    Board, Ending,
+    Board,
     slurm::{Request, Site},
 };
 use serde_json::json;
 
-use super::{Launcher, Run, local::conclude, results};
+use super::{Launcher, Run, local::show_settled};
 use crate::{cli::Console, commands::Job, output::near};
 
 fn usual_site_file() -> Option<PathBuf> {
@@ -71,9 +71,7 @@ impl Run {
             };
         }
         if board.is_settled() {
-            board.publish(true)?;
-            results::show(board, console)?;
-            return conclude(board, Ending::Done, console);
+            return show_settled(board, console);
         }
         if request.needs_a_gpu() && !cfg!(feature = "cuda") {
             return Err(Error::input("the jobs would take GPUs, and this build has no CUDA support")
