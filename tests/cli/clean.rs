@@ -24,6 +24,7 @@ fn status_covers_every_submission_of_one_file() {
     let best = lines.iter().map(|line| number(&line["metrics"]["valid"]["micro_f1"])).fold(0.0, f64::max);
     assert_eq!((number(&status["counts"]["finished"]), number(&status["best"][0]["value"])), (5.0, best));
     assert_eq!(fields(status["submissions"].as_array().unwrap(), "state"), "done | done");
+    assert_eq!(project.clinlab("clean sweep.toml --keep-models 2 --dry-run").lines().len(), 1);
     assert_eq!(project.clinlab("status other/sweep.toml").json()["counts"]["finished"], 1);
 }
 

@@ -96,3 +96,13 @@ fn a_failed_download_leaves_nothing() {
         assert!(!project.path("note.txt").exists() && !project.path("a").exists());
     }
 }
+
+#[test]
+fn missing_data_is_fetched_before_slurm_is_asked_for_anything() {
+    let project = card(&["/plain', to = 'fetched.jsonl'"]);
+    let run = "run card.toml --set data.train=data/fetched.jsonl";
+    project.clinlab(run).says(2, &["see `clinlab data fetch`"]);
+    let submitted = project.command(&format!("{run} --launcher slurm")).env("PATH", "").output().unwrap();
+    assert!(String::from_utf8(submitted.stderr).unwrap().contains("cannot run squeue"));
+    assert_eq!(project.read("data/fetched.jsonl"), "abc");
+}

@@ -55,6 +55,7 @@ fn a_search_is_the_same_with_any_number_of_workers_and_repeats_its_winner() {
     assert!(
         lines[11..].iter().all(|line| line["point"] == best["point"] && line["trial"] == search["winner"])
     );
+    project.clinlab("run sweep.toml --seed 1").lines();
     let counts = &project.clinlab("status sweep.toml").json()["counts"];
     assert_eq!(
         (&counts["finished"], &counts["pruned"]),

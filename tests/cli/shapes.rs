@@ -198,6 +198,9 @@ fn each_mistake_is_told_once_with_its_place() {
         ),
         ("sweep = { grid.train.epochs = [1, 2], exclude = [{ train.epochs = 3 }] }", &["matches no point"]),
         ("sweep = { grid.train.epochs = [1], exclude = [{ train.epochs = 1 }] }", &["excludes every point"]),
+        ("sweep.folds = 3\nsplit.type = 'folds'", &["comes already divided"]),
+        ("sweep.folds = 3", &["comes already divided"]),
+        ("[sweep.search]\ntrials = 2\nspace.optimizer.lr = { min = 1, max = 2 }", &["`low`"]),
         ("[sweep.variants.a]\nextends = 'models/cam'", &["did you mean `models/caml`?"]),
         ("[sweep.variants.a.sweep.variants.b]", &["has variants of its own"]),
         (&format!("[sweep.grid]\n{huge}"), &["more than 100000 runs"]),
@@ -209,4 +212,28 @@ fn each_mistake_is_told_once_with_its_place() {
     project.edit(TABLE);
     project.clinlab("run sweep.toml --variant wid").says(2, &["did you mean `wide`?"]);
     project.clinlab("run sweep.toml --set bo:seed=1").says(2, &["no variant `bo`"]);
+}
+
+#[test]
+fn a_variant_adds_exclusions_and_hears_of_what_its_axes_overrule() {
+    let project = sweep(
+        r#"
+        [sweep]
+        grid = { encoder = [{ filters = 4 }, { filters = 6 }], optimizer.lr = [0.1, 0.2] }
+        exclude = [{ encoder = { filters = 4 }, optimizer.lr = 0.1 }]
+        variants.a = { optimizer.lr = 0.5, exclude = [{ encoder.filters = 6 }] }
+        variants.b = { extends = "models/bow-lr", sweep.grid."optimizer.lr" = [0.2] }
+        "#,
+    );
+    let done = project.clinlab("run sweep.toml --dry-run");
+    done.says(0, &["gives it never runs", "`b` does not use `optimizer.lr`"]);
+    assert_eq!(fields(&done.lines(), "variant action"), "a train | b train | b reuse");
+}
+
+#[test]
+fn a_forced_sweep_with_a_failure_resumes() {
+    let project = sweep("sweep.grid.data.train = ['broken.jsonl', 'few.jsonl']");
+    project.write("broken.jsonl", "{");
+    let reused = || project.clinlab("run sweep.toml --force").all_lines()[1]["reused"].clone();
+    assert_eq!([reused(), reused()], [false, true]);
 }

@@ -47,6 +47,7 @@ fn a_stage_runs_once_a_fold_and_its_model_is_read() {
     assert!(predicted.unwrap().status.success());
 
     project.clinlab("clean tiny.toml --keep-models 0").lines();
+    assert!(project.clinlab("run sweep.toml").lines().iter().all(|line| line["reused"] == true));
     let again = project.clinlab("run sweep.toml --seed 2 --set split.fold=1").lines();
     assert_eq!(
         (fields(&again, "reused"), vectors(&again[0])[8..].to_vec()),

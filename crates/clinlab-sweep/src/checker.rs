@@ -156,6 +156,10 @@ impl Checker<'_> {
             templates.push(Arc::new(self.template(variant, &mut checked, place)?));
             let mut resolved = checked.resolved;
             resolved.warnings.extend(fold_warning(variant, &resolved));
+            if is_first {
+                let unused = unused_axes(variant, point, &resolved)?;
+                resolved.warnings.extend(unused);
+            }
             remarks.add(resolved.warnings, resolved.notes);
             if is_first && settings.is_empty() {
                 settings = resolved.settings;
@@ -259,6 +263,23 @@ impl Checker<'_> {
         let mut checked = self.trainer.check(variant.spec(&points[0]))?;
         Ok((Arc::new(self.template(variant, &mut checked, &place)?), checked.resolved.warnings))
     }
+}
+
+/// A warning for each swept key that changes nothing. Folds that change nothing would pass for a cross-validation.
+fn unused_axes(variant: &Variant, point: &[&Assignment], resolved: &Resolved) -> Result<Vec<String>> {
+    let unused = point.iter().filter(|one| resolved.value(&one.key).is_none());
+    let warning = |Assignment { key, .. }: &Assignment| match key.as_str() {
+        FOLD => Err(variant.mistake(Problem::new(
+            "sweep.folds",
+            "this data comes already divided, so it has no folds",
+            "give it in one piece, and set `split.type = \"folds\"`",
+        ))),
+        _ => Ok(format!(
+            "the variant `{}` does not use `{key}`, so its points that differ only there are one run",
+            variant.name
+        )),
+    };
+    unused.copied().map(warning).collect()
 }
 
 fn fold_warning(variant: &Variant, resolved: &Resolved) -> Option<String> {

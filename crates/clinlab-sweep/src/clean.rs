@@ -14,6 +14,7 @@ use walkdir::WalkDir;
 
 use crate::{
     Submission,
+    search::Decision,
     slurm::{FROZEN, programs},
     survey::{is_active, queue_of},
 };
@@ -54,7 +55,7 @@ pub struct Rules {
     pub specs: Vec<String>,
     /// A cache entry goes once it has been unused for this long.
     pub cache_age: Duration,
-    /// If set, all models go but those of this many runs of each spec, the best on the validation split.
+    /// If set, all models go but those of this many runs of each submission, the best on the validation split.
     pub keep_models: Option<usize>,
 }
 
@@ -88,7 +89,8 @@ pub fn find(runs: &Runs, rules: &Rules) -> Result<Vec<Item>> {
             .map(|it| it.dir().join(FROZEN));
         found.extend(frozen.filter(|file| file.exists()).map(|file| (Kind::Frozen, file)));
         if !in_use.contains(spec.as_str()) {
-            found.extend(in_runs(runs.of_spec(&spec), rules.keep_models));
+            let ours = ended.iter().filter(|it| it.home() == home).map(|it| Ok(it.runs(runs)?.0));
+            found.extend(in_runs(runs.of_spec(&spec), &ours.collect::<Result<Vec<_>>>()?, rules.keep_models));
         }
     }
     if rules.specs.is_empty() {
@@ -130,27 +132,40 @@ fn leftovers(home: &Path, runs: &Runs) -> Vec<(Kind, PathBuf)> {
     found.into_iter().map(|path| (Kind::Temporary, path)).collect()
 }
 
-fn in_runs(runs: Vec<PathBuf>, keep_models: Option<usize>) -> Vec<(Kind, PathBuf)> {
-    let (mut found, mut by_metric) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
-    for run in runs {
+/// `submitted` holds the runs of each of a spec's submissions, the oldest first.
+fn in_runs(
+    all: Vec<PathBuf>,
+    submitted: &[BTreeMap<PathBuf, Option<Decision>>],
+    keep_models: Option<usize>,
+) -> Vec<(Kind, PathBuf)> {
+    // Scores are compared only within a submission, since another may have had other data.
+    let (mut found, mut contests) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    for run in all {
         let Ok(Some(Manifest { status, yardstick, score, .. })) = RunFolder::manifest_at(&run) else {
             continue;
         };
         let (checkpoint, model) = (run.join(RunFolder::CHECKPOINT), run.join(RunFolder::MODEL));
-        if status == Status::Pruned && checkpoint.exists() {
+        // A trial that waits at a rung has the same status as one that was stopped there.
+        let decision = submitted.iter().rev().find_map(|runs| runs.get(&run));
+        if status == Status::Pruned && decision == Some(&Some(Decision::Pruned)) && checkpoint.exists() {
             found.push((Kind::Checkpoint, checkpoint));
-        } else if status == Status::Finished && model.exists() {
+        } else if status == Status::Finished && keep_models.is_some() && model.exists() {
             let merit =
                 yardstick.as_ref().zip(score).map_or(f64::MIN, |(yardstick, score)| yardstick.merit(score));
-            by_metric.entry(yardstick.map(|it| it.metric)).or_default().push((merit, model));
+            let entered = (0..submitted.len()).filter(|&index| submitted[index].contains_key(&run)).map(Some);
+            for submission in entered.chain(decision.is_none().then_some(None)) {
+                let metric = yardstick.as_ref().map(|it| it.metric.clone());
+                contests.entry((submission, metric)).or_default().push((merit, model.clone()));
+            }
+            found.push((Kind::Model, model));
         }
     }
-    for mut models in by_metric.into_values() {
+    let mut kept = BTreeSet::new();
+    for mut models in contests.into_values() {
         models.sort_by(|a, b| b.0.total_cmp(&a.0));
-        found.extend(
-            models.into_iter().skip(keep_models.unwrap_or(usize::MAX)).map(|(_, model)| (Kind::Model, model)),
-        );
+        kept.extend(models.into_iter().take(keep_models.unwrap_or(0)).map(|(_, model)| model));
     }
+    found.retain(|(_, path)| !kept.contains(path));
     found
 }
 

@@ -13,7 +13,10 @@ use clinlab_runs::{
 use clinlab_spec::{AtPath, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{Blueprint, Board};
+use crate::{
+    Blueprint, Board,
+    search::{self, Decision},
+};
 
 const RECORD: &str = "submission.json";
 const CANCELLED: &str = "cancelled";
@@ -136,9 +139,7 @@ impl Submission {
 
     /// Whether `board` has no work left, and the latest submission of `spec` asked for the same.
     pub fn is_needless(spec: &Path, board: &Board) -> Result<bool> {
-        let is_the_same = |latest: &Self| {
-            latest.is_settled() && latest.record.scope == board.scope() && !latest.dir.join(FAILURES).exists()
-        };
+        let is_the_same = |latest: &Self| latest.is_fulfilled() && latest.record.scope == board.scope();
         Ok(board.is_settled() && Self::all(&board.options().runs, spec)?.last().is_some_and(is_the_same))
     }
 
@@ -175,7 +176,7 @@ impl Submission {
         let last = Self::all(runs, spec)?
             .into_iter()
             .rfind(|it| it.record.identity == identity && it.record.force.is_some());
-        let unfinished = last.filter(|it| !it.is_settled() && it.record.build == *Build::current());
+        let unfinished = last.filter(|it| !it.is_fulfilled() && it.record.build == *Build::current());
         Ok(unfinished.and_then(|it| it.record.force).unwrap_or_else(nonce))
     }
 
@@ -192,6 +193,26 @@ impl Submission {
     /// Its name, which begins with its time.
     pub fn name(&self) -> String {
         self.dir.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+
+    /// The folders of its runs, each with its search's decision if it is only a trial, and the number of
+    /// runs that are still to be chosen.
+    pub(crate) fn runs(&self, runs: &Runs) -> Result<(BTreeMap<PathBuf, Option<Decision>>, usize)> {
+        let root = runs.root();
+        let (mut wanted, mut unchosen) =
+            (BTreeMap::from_iter(self.record.runs.iter().map(|run| (root.join(run), None))), 0);
+        for path in &self.record.searches {
+            let Some(search) = search::Record::load_if_any(&root.join(path))? else { continue };
+            wanted.extend(
+                search
+                    .trials
+                    .into_iter()
+                    .filter_map(|trial| Some((root.join(trial.run?), Some(trial.decision)))),
+            );
+            wanted.extend(search.repeats.into_iter().map(|run| (root.join(run), None)));
+            unchosen += search.unchosen;
+        }
+        Ok((wanted, unchosen))
     }
 
     /// Whether a local command is still working on it.
@@ -217,6 +238,11 @@ impl Submission {
     /// Whether that has been noted.
     pub fn is_settled(&self) -> bool {
         self.dir.join(SETTLED).exists()
+    }
+
+    /// Whether it is settled, and no run of it failed.
+    pub(crate) fn is_fulfilled(&self) -> bool {
+        self.is_settled() && !self.dir.join(FAILURES).exists()
     }
 
     /// Notes what stopped one of its processes, if the disk allows.

@@ -6,14 +6,14 @@ use std::{
 };
 
 use chrono::{DateTime, Utc};
-use clinlab_runs::{Holder, Manifest, RunFolder, Runs, Status, Stored, Yardstick};
+use clinlab_runs::{Holder, Manifest, RunFolder, Runs, Status, Yardstick};
 use clinlab_spec::{Error, Result};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::{
     Cause, Counts, Failure, Launcher, State, Submission,
-    search::{Decision, Record},
+    search::Decision,
     slurm::{Job, Queue},
 };
 
@@ -32,6 +32,8 @@ pub struct Summary {
     pub error: Option<String>,
     /// Its runs.
     pub counts: Counts,
+    /// The best of them. Another submission's may be on other data.
+    pub best: Vec<Best>,
     /// Its jobs that Slurm remembers.
     pub jobs: Vec<Job>,
 }
@@ -81,33 +83,16 @@ struct Wanted {
 
 impl Wanted {
     fn read(submission: Submission, runs: &Runs, is_active: bool) -> Result<Self> {
-        let root = runs.root();
-        let (mut wanted, mut unchosen) =
-            (BTreeMap::from_iter(submission.record.runs.iter().map(|run| (root.join(run), None))), 0);
-        for path in &submission.record.searches {
-            let Some(record) = Record::load_if_any(&root.join(path))? else { continue };
-            wanted.extend(
-                record
-                    .trials
-                    .into_iter()
-                    .filter_map(|trial| Some((root.join(trial.run?), Some(trial.decision)))),
-            );
-            wanted.extend(record.repeats.into_iter().map(|run| (root.join(run), None)));
-            unchosen += record.unchosen;
-        }
+        let (wanted, unchosen) = submission.runs(runs)?;
         let failures =
             submission.failures()?.into_iter().map(|failure| (failure.run.clone(), failure)).collect();
-        let force = submission.record.force.clone().filter(|_| !submission.is_settled());
+        let force = submission.record.force.clone().filter(|_| !submission.is_fulfilled());
         Ok(Self { submission, force, runs: wanted, unchosen, failures, is_active })
     }
 
     fn state(&self, run: &Path, Found { manifest, holder }: &Found) -> State {
         let force = self.force.as_ref().filter(|_| run.starts_with(self.submission.home()));
-        let manifest = manifest
-            .as_ref()
-            .ok()
-            .and_then(Option::as_ref)
-            .filter(|it| force.is_none_or(|request| it.is_forced_by(request)));
+        let manifest = manifest.as_ref().filter(|it| force.is_none_or(|request| it.is_forced_by(request)));
         match (manifest.map(|it| it.status), self.runs[run]) {
             _ if holder.is_some() => State::Running,
             (_, Some(Decision::Pruned)) => State::Pruned,
@@ -123,7 +108,8 @@ impl Wanted {
 
 /// What the runs folder holds of one run.
 struct Found {
-    manifest: Result<Option<Manifest>>,
+    /// A damaged one counts as work left to do.
+    manifest: Option<Manifest>,
     holder: Option<Holder>,
 }
 
@@ -170,7 +156,7 @@ impl Survey {
         let mut counts: Counts = states.values().map(|(state, _)| *state).collect();
         counts.pending += all.first().map_or(0, |latest| latest.unchosen);
 
-        let manifest = |run: &PathBuf| found[run].manifest.as_ref().ok()?.as_ref();
+        let manifest = |run: &PathBuf| found[run].manifest.as_ref();
         let in_state = |wanted: State| {
             states.iter().filter(move |(_, (state, _))| *state == wanted).map(|(run, (_, it))| (*run, *it))
         };
@@ -220,7 +206,10 @@ fn find<'a>(runs: &Runs, all: &'a [Wanted]) -> BTreeMap<&'a PathBuf, Found> {
     };
     let holders: BTreeMap<_, _> = homes.into_iter().flat_map(holders).collect();
     let read = |run: &'a PathBuf| {
-        (run, Found { manifest: RunFolder::manifest_at(run), holder: holders.get(run).cloned() })
+        (
+            run,
+            Found { manifest: RunFolder::manifest_at(run).ok().flatten(), holder: holders.get(run).cloned() },
+        )
     };
     folders.into_par_iter().map(read).collect()
 }
@@ -234,6 +223,12 @@ fn summary(
     let submission = &wanted.submission;
     let mut counts: Counts = wanted.runs.keys().map(|run| wanted.state(run, &found[run])).collect();
     counts.pending += wanted.unchosen;
+    let is_finished = |run: &&PathBuf| {
+        run.starts_with(submission.home()) && wanted.state(run, &found[run]) == State::Finished
+    };
+    let best = best(
+        wanted.runs.keys().filter(is_finished).filter_map(|run| Some((run, found[run].manifest.as_ref()?))),
+    );
     let error = submission.paused_by().filter(|_| counts.open() > 0);
     let state = match is_active(submission, runs, queue) {
         Some(true) => "active",
@@ -252,6 +247,7 @@ fn summary(
         state,
         error: error.map(|it| it.to_string()),
         counts,
+        best,
         jobs,
     }
 }

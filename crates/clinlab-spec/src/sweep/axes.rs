@@ -45,11 +45,18 @@ impl Assignment {
         spec.merged.is_pinned(&self.key).then(|| Self::read(spec, &key, &key))?
     }
 
-    /// Whether `wanted` is its value, or a list that holds it.
-    fn is_in(&self, wanted: &Value) -> bool {
-        same(&self.value, wanted)
-            || wanted.as_array().is_some_and(|all| all.iter().any(|one| same(&self.value, one)))
+    /// Whether it gives the dotted `key` the value `wanted`, or one that this lists.
+    fn gives(&self, key: &str, wanted: &Value) -> bool {
+        let Some(value) = self.layer.get(&split_key(key)).filter(|_| is_within(key, &self.key)) else {
+            return false;
+        };
+        same(value, wanted) || wanted.as_array().is_some_and(|all| all.iter().any(|one| same(value, one)))
     }
+}
+
+/// Whether the dotted `key` is `outer`, or lies in that table.
+pub(super) fn is_within(key: &str, outer: &str) -> bool {
+    key.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 fn same(a: &Value, b: &Value) -> bool {
@@ -178,12 +185,29 @@ pub(super) struct Exclusion {
 }
 
 impl Exclusion {
-    pub fn read(spec: &Spec, index: usize) -> Self {
-        let place = child(&split_key("sweep.exclude"), index);
+    /// Those of the table at `root`, which is that of the variant `owner`, if any.
+    pub fn read_all(spec: &mut Spec, root: &[String], owner: Option<&str>) -> Vec<Self> {
+        let place = child(root, "exclude");
+        let count = match spec.merged.get(&place) {
+            Some(Value::Array(tables)) if tables.iter().all(Value::is_object) => tables.len(),
+            Some(_) if owner.is_some() => {
+                spec.report_at(
+                    &place,
+                    "`exclude` must be a list of tables".into(),
+                    "write [{ KEY = VALUE }]",
+                );
+                0
+            }
+            _ => 0,
+        };
+        (0..count).map(|index| Self::read(spec, child(&place, index), owner)).collect()
+    }
+
+    fn read(spec: &Spec, place: Key, owner: Option<&str>) -> Self {
         let mut values: Vec<_> =
             leaves(spec, &place, |_| false).into_iter().map(|(key, value)| (key.join("."), value)).collect();
         let variants = values.extract_if(.., |(key, _)| key == "variant").next().map(|(_, names)| names);
-        Self { place, variants, values }
+        Self { place, variants: variants.or(owner.map(Value::from)), values }
     }
 
     pub fn covers(&self, variant: &str) -> bool {
@@ -195,8 +219,6 @@ impl Exclusion {
 
     /// Whether each of its keys has one of its values among `assignments`.
     pub fn matches<'a>(&self, assignments: impl Iterator<Item = &'a Assignment> + Clone) -> bool {
-        self.values
-            .iter()
-            .all(|(key, wanted)| assignments.clone().any(|one| one.key == *key && one.is_in(wanted)))
+        self.values.iter().all(|(key, wanted)| assignments.clone().any(|one| one.gives(key, wanted)))
     }
 }

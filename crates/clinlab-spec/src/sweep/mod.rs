@@ -46,7 +46,12 @@ pub fn flag(key: &str, value: &Value) -> String {
 /// Whether the table at `key` is one whose own keys name keys of the spec.
 pub(crate) fn holds_dotted_keys(key: &[String]) -> bool {
     let steps: Vec<_> = key.iter().map(String::as_str).collect();
-    let (["sweep", "variants", _, rest @ ..] | ["sweep", rest @ ..]) = &steps[..] else { return false };
+    let (["sweep", "variants", _, "sweep", rest @ ..]
+    | ["sweep", "variants", _, rest @ ..]
+    | ["sweep", rest @ ..]) = &steps[..]
+    else {
+        return false;
+    };
     matches!(rest, ["grid"] | ["paired" | "exclude", _] | ["search", "space"])
 }
 
@@ -170,6 +175,8 @@ fn push_variant(stack: &mut Stack, base: &Merged, name: &str) {
     for layer in base.layers.iter().filter(|layer| layer.get(&key).is_some_and(Value::is_object)) {
         let rank = layer.rank.max(Rank::File);
         let Some(mut keys) = layer.part(&key, &[], rank) else { continue };
+        // Exclusions add to the outer ones, so they are read where they stand.
+        keys.remove(&["exclude".into()]);
         let mut shape = Vec::new();
         for name in Table::OF_VARIANTS {
             shape.extend(keys.part(&[name.into()], &[SWEEP.into(), name.into()], rank));

@@ -27,8 +27,9 @@ impl Dimension {
     }
 }
 
+/// Other tools' `min` and `max` count, so that they are told what to write.
 fn is_range(value: &Value) -> bool {
-    ["low", "high", "log", "step"]
+    ["low", "high", "log", "step", "min", "max"]
         .iter()
         .any(|key| value.get(key).is_some_and(|end| !end.is_array() && !end.is_object()))
 }

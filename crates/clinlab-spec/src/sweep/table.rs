@@ -41,6 +41,7 @@ pub struct Table {
     /// Tables of lists of one length, whose keys change together.
     pub paired: Option<Vec<Keys>>,
     /// Points to leave out, each named by `variant` and by a value, or a list of them, for swept keys.
+    #[expect(dead_code, reason = "likewise")]
     pub exclude: Option<Vec<Keys>>,
     /// Chooses values on the validation split, at each point. The winner then runs with every seed.
     pub search: Option<Search>,
@@ -50,7 +51,7 @@ pub struct Table {
 
 impl Table {
     /// The keys that a variant hands to its own `[sweep]`.
-    pub const OF_VARIANTS: [&str; 7] = ["seeds", "folds", "grid", "paired", "exclude", "search", "resources"];
+    pub const OF_VARIANTS: [&str; 6] = ["seeds", "folds", "grid", "paired", "search", "resources"];
 }
 
 /// How a search chooses its trials.

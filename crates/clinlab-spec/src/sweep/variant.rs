@@ -7,15 +7,16 @@ use std::{
 
 use super::{
     Assignment, Dimension, FOLD, SWEEP, Search, Table,
-    axes::{Axis, Exclusion, are_distinct, combinations, read_axes},
+    axes::{Axis, Exclusion, are_distinct, combinations, is_within, read_axes},
     space::read_space,
     table::Numbers,
+    variants_key,
 };
 use crate::{
     Catalog, Error, Problem, Spec,
     diagnostic::Diagnostic,
     extends::Stack,
-    layer::{Layer, Rank, split_key},
+    layer::{Layer, Rank, child, split_key},
     suggestion,
 };
 
@@ -45,14 +46,27 @@ pub struct Variant<'a> {
     drafts: Mutex<BTreeMap<Vec<usize>, Arc<Spec<'a>>>>,
 }
 
+/// A warning if the variant at `own` gives the swept `key` a value, which then never runs.
+fn overruled(spec: &Spec, own: &[String], key: &str) -> Option<Diagnostic> {
+    let place =
+        spec.merged.origin(&[own, &split_key(key)].concat()).filter(|_| !spec.merged.is_pinned(key))?;
+    let message = format!("`{key}` is swept, so the value that this variant gives it never runs");
+    let help = "give the variant its own list for that axis, or `unset` the axis there";
+    Some(Diagnostic::warning(Some(place.name.clone()), message, help))
+}
+
 impl<'a> Variant<'a> {
     /// Reads the `[sweep]` table of `spec`, to which it reports the mistakes there.
-    pub(super) fn read(name: &str, spec: &mut Spec<'a>, stack: Stack, seeds: &[u64]) -> Self {
+    pub(super) fn read(name: &str, spec: &mut Spec<'a>, mut stack: Stack, seeds: &[u64]) -> Self {
         spec.validate(|key| key == SWEEP);
         let table = spec.checked.shift_remove(SWEEP).and_then(|table| serde_json::from_value(table).ok());
         let table: Table = table.unwrap_or_default();
-        let count = |tables: &Option<Vec<_>>| tables.as_ref().map_or(0, Vec::len);
-        let axes = read_axes(spec, count(&table.paired), table.folds.as_ref().map(Numbers::all));
+        let own = child(&variants_key(), name);
+        let axes = read_axes(
+            spec,
+            table.paired.map_or(0, |tables| tables.len()),
+            table.folds.as_ref().map(Numbers::all),
+        );
         let space = table.search.as_ref().map_or(Vec::new(), |search| read_space(spec, search));
 
         let rows = axes.iter().filter_map(|axis| axis.first()).flatten();
@@ -67,6 +81,10 @@ impl<'a> Variant<'a> {
         let listed =
             table.seeds.filter(|_| !spec.merged.is_pinned("seed")).map_or(Vec::new(), |seeds| seeds.all());
         are_distinct(spec, &split_key("sweep.seeds"), listed.iter().map(|seed| format!("the seed {seed}")));
+        let swept = keys.into_iter().map(String::as_str).chain((!listed.is_empty()).then_some("seed"));
+        stack.diagnostics.extend(swept.filter_map(|key| overruled(spec, &own, key)));
+        let mut exclusions = Exclusion::read_all(spec, &[SWEEP.into()], None);
+        exclusions.extend(Exclusion::read_all(spec, &own, Some(name)));
         Self {
             name: name.into(),
             seeds: if seeds.is_empty() { listed } else { seeds.into() },
@@ -76,7 +94,7 @@ impl<'a> Variant<'a> {
             search: table.search.filter(|_| !space.is_empty()),
             space,
             axes,
-            exclusions: (0..count(&table.exclude)).map(|index| Exclusion::read(spec, index)).collect(),
+            exclusions,
             spec_name: spec.name.clone(),
             catalog: spec.catalog,
             layers: stack.layers,
@@ -97,7 +115,9 @@ impl<'a> Variant<'a> {
             let (message, help) = if covered().next().is_none() {
                 let named = rule.variants.as_ref().and_then(|name| name.as_str()).unwrap_or_default();
                 ("names no variant of this sweep".into(), suggestion(named, all.iter().map(|it| &it.name)))
-            } else if let Some((key, _)) = rule.values.iter().find(|(key, _)| swept().all(|it| it != key)) {
+            } else if let Some((key, _)) =
+                rule.values.iter().find(|(key, _)| swept().all(|it| !is_within(key, it)))
+            {
                 (
                     format!("names `{key}`, which is on no axis"),
                     suggestion(key, std::collections::BTreeSet::from_iter(swept())),

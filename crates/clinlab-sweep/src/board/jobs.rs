@@ -60,13 +60,22 @@ impl<'a> Jobs<'a> {
     fn add_stage(&mut self, planned: Planned, point: Point) -> Result<usize> {
         let index = self.add_forced(planned, DEFAULT_VARIANT, &point, None)?;
         self.require(index);
-        let job = &mut self.all[index];
-        if !job.order.needs_model {
-            (job.order.needs_model, job.is_awaited) = (true, true);
-            job.seen = Seen::read(&job.order);
+        self.all[index].is_awaited = true;
+        if self.stages.iter().all(|(known, _)| *known != index) {
             self.stages.push((index, point));
         }
         Ok(index)
+    }
+
+    /// A stage's model, which `clean` may have removed, is needed only while a reader has work left.
+    fn supply(&mut self, reader: usize) {
+        for stage in self.all[reader].stages.clone() {
+            if !self.all[reader].seen.is_done && !self.all[stage].order.needs_model {
+                self.all[stage].order.needs_model = true;
+                self.all[stage].seen = Seen::read(&self.all[stage].order);
+                self.supply(stage);
+            }
+        }
     }
 
     fn add_forced(
@@ -125,6 +134,7 @@ impl<'a> Jobs<'a> {
             is_ours: false,
             was_trained: false,
         });
+        self.supply(self.all.len() - 1);
         Ok(self.all.len() - 1)
     }
 }

@@ -53,7 +53,7 @@ impl<'a> Study<'a> {
         let path = home.join(label(&cell.variant, &cell.point)).join(format!(
             "search-{}-{}.json",
             terms.trials,
-            id.short()
+            Digest::of_value(&(&id, &cell.seeds)).short()
         ));
         let proposals = home.join(".searches").join(id.short());
         let mut study =

@@ -57,13 +57,13 @@ fn axis(dimension: &Dimension, checked: &Checked) -> Result<Axis, Problem> {
     let problem =
         |message: String, help| Err(Problem::new(format!("sweep.search.space.{key}"), message, help));
     let domain = match (dimension.range, checked.resolved.value(&key)) {
-        (None, _) => Domain::Choices(dimension.values.iter().map(|one| one.value.clone()).collect()),
-        (Some(_), None) => {
+        (_, None) => {
             return problem(
                 format!("`{key}` is not used by this model"),
                 "move the search into the variants that use it",
             );
         }
+        (None, _) => Domain::Choices(dimension.values.iter().map(|one| one.value.clone()).collect()),
         (Some(range), Some(Value::Number(number))) if !number.is_f64() => {
             if range.step.is_some_and(|step| step.fract() != 0.0) {
                 return problem(format!("`{key}` takes whole numbers"), "make `step` one");

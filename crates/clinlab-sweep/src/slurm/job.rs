@@ -73,7 +73,7 @@ pub fn work(dir: &Path, class: &str, trainer: &dyn Trainer, host: &dyn Host) -> 
         Ending::Interrupted if host.is_warned() => "the time limit is near",
         // Slurm requeues a preempted job by itself, and a cancelled one must not come back. Neither may exit with 0.
         Ending::Interrupted | Ending::Cancelled => return Err(Error::interrupted()),
-        Ending::Idle if board.holders().next().is_some() || has_other_class(&submission) => {
+        Ending::Idle if board.holders().next().is_some() || has_other_class(&submission, &board) => {
             "every run that is left waits for another job"
         }
         Ending::Idle => {
@@ -87,12 +87,18 @@ pub fn work(dir: &Path, class: &str, trainer: &dyn Trainer, host: &dyn Host) -> 
     requeue(us, class.requeues()).inspect_err(|error| submission.pause(error))
 }
 
-/// If Slurm cannot say, it may have.
-fn has_other_class(submission: &Submission) -> bool {
-    let Ok(queue) = Queue::read() else { return true };
-    let jobs = queue.of(&submission.name());
-    let ours = jobs.iter().find(|job| Some(&job.id) == Process::current().job.as_ref()).map(|job| &job.class);
-    jobs.iter().any(|job| job.is_alive() && Some(&job.class) != ours)
+/// Whether this sweep has a job of another class, from any command. If Slurm cannot say, it may have.
+fn has_other_class(submission: &Submission, board: &Board) -> bool {
+    let (Ok(queue), Ok(all)) =
+        (Queue::read(), Submission::all_named(&board.options().runs, &board.blueprint().name))
+    else {
+        return true;
+    };
+    let jobs = || {
+        all.iter().filter(|it| it.record.scope == submission.record.scope).flat_map(|it| queue.of(&it.name()))
+    };
+    let ours = jobs().find(|job| Some(&job.id) == Process::current().job.as_ref()).map(|job| &job.class);
+    jobs().any(|job| job.is_alive() && Some(&job.class) != ours)
 }
 
 fn requeue(us: &Process, most: u32) -> Result<()> {

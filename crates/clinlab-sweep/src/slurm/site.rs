@@ -72,6 +72,24 @@ impl Class {
         }
     }
 
+    /// The time limit, if it is written in one of Slurm's forms.
+    fn seconds(&self) -> Option<u64> {
+        let time = self.time.as_deref()?;
+        let numbers =
+            time.split(['-', ':']).map(|part| part.parse::<u32>().ok()).collect::<Option<Vec<_>>>()?;
+        let units: &[u64] = match (time.contains('-'), numbers.len()) {
+            (true, _) => &[86_400, 3600, 60, 1],
+            (false, 3) => &[3600, 60, 1],
+            (false, _) => &[60, 1],
+        };
+        Some(numbers.iter().zip(units).map(|(&number, unit)| u64::from(number) * unit).sum())
+            .filter(|&seconds| seconds > 0)
+    }
+
+    fn warning_seconds(&self) -> u64 {
+        self.warning_seconds.unwrap_or_else(|| self.seconds().map_or(120, |limit| (limit / 4).clamp(1, 120)))
+    }
+
     pub fn has_gpu(&self) -> bool {
         self.gres().is_some()
     }
@@ -105,7 +123,7 @@ impl Class {
             ("mem", self.memory.clone()),
             ("gres", self.gres()),
             ("cpus-per-task", Some(self.cpus().to_string())),
-            ("signal", Some(format!("B:USR1@{}", self.warning_seconds.unwrap_or(120)))),
+            ("signal", Some(format!("B:USR1@{}", self.warning_seconds()))),
         ];
         let named = named.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
         self.options.iter().flatten().cloned().chain(named).collect()
@@ -142,7 +160,19 @@ impl Site {
         }
         classes.entry("cpu".into()).or_default();
         classes.entry("gpu".into()).and_modify(|class| _ = class.gpu.get_or_insert(Gpu::Any(true)));
-        let classes = classes.into_iter().map(|(name, class)| (name, class.over(&base))).collect();
+        let classes: BTreeMap<_, _> =
+            classes.into_iter().map(|(name, class)| (name, class.over(&base))).collect();
+        for (name, _) in
+            classes.iter().filter(|(_, it)| it.seconds().is_some_and(|limit| it.warning_seconds() >= limit))
+        {
+            let message =
+                format!("jobs of the class `{name}` would be warned of their time limit as they start");
+            spec.report(Problem::new(
+                format!("classes.{name}"),
+                message,
+                "raise `time`, or lower `warning_seconds`",
+            ));
+        }
         Ok(Self { name: path.display().to_string(), classes: spec.finish(Some(classes))?.0 })
     }
 
@@ -166,5 +196,17 @@ impl Site {
                     "add [classes.{asked}] there, or pass `--set sweep.resources=CLASS` with {known}"
                 ))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Class;
+
+    #[test]
+    fn each_of_slurms_forms_of_time_is_read() {
+        let seconds = |time: &str| Class { time: Some(time.into()), ..Class::default() }.seconds();
+        let forms = ["2", "2:30", "1:00:30", "1-1", "1-0:01", "0-0:0:5", "UNLIMITED"].map(seconds);
+        assert_eq!(forms, [Some(120), Some(150), Some(3630), Some(90_000), Some(86_460), Some(5), None]);
     }
 }

@@ -20,7 +20,7 @@ pub struct Clean {
     specs: Vec<PathBuf>,
     #[command(flatten)]
     runs: RunsFolder,
-    /// Also remove the specs' models, but for the N of each with the best validation scores
+    /// Also remove the specs' models, but for the N of each submission with the best validation scores
     #[arg(long, value_name = "N", requires = "specs")]
     keep_models: Option<usize>,
     /// Remove the cache entries that have been unused for this long; 0 removes all

@@ -73,7 +73,7 @@ fn to_json(Survey { counts, submissions, best, running, failures, seconds_left, 
     })
 }
 
-fn submission_row(Summary { started, launcher, state, counts, jobs, .. }: &Summary) -> Vec<String> {
+fn submission_row(Summary { started, launcher, state, counts, best, jobs, .. }: &Summary) -> Vec<String> {
     let mut states = BTreeMap::<_, usize>::new();
     for job in jobs {
         let reason = if job.state == "PENDING" && job.reason != "None" {
@@ -90,6 +90,7 @@ fn submission_row(Summary { started, launcher, state, counts, jobs, .. }: &Summa
         format!("{launcher:?}").to_lowercase(),
         (*state).into(),
         counts.to_string(),
+        best.first().map_or(String::new(), |best| format!("best {:.4}", best.value)),
         jobs,
     ]
 }
@@ -97,7 +98,11 @@ fn submission_row(Summary { started, launcher, state, counts, jobs, .. }: &Summa
 fn to_text(survey: &Survey) -> String {
     let mut head = vec![survey.counts.to_string()];
     for best in &survey.best {
-        let notes = if best.synthetic { ", on synthetic notes" } else { "" };
+        let is_current =
+            survey.submissions.last().is_some_and(|last| last.best.iter().any(|it| it.dir == best.dir));
+        let remarks = [(best.synthetic, ", on synthetic notes"), (!is_current, ", in an earlier submission")];
+        let notes: String =
+            remarks.into_iter().filter_map(|(holds, remark)| holds.then_some(remark)).collect();
         head.push(format!(
             "Best so far: valid {} {:.4}{notes}, by {}",
             best.metric,

@@ -68,7 +68,9 @@ pub fn show(
         lines.iter().filter(|line| line.standing.action != "reuse" && met.insert(line.job)).collect();
     let sizes = if is_alone { BTreeMap::new() } else { sizes(&left, board, trainer, console)? };
     for line in &lines {
-        let (mut json, action) = (planned_json(line), line.standing.action);
+        // Of the points that share a run, the first does the work.
+        let (mut json, action) =
+            (planned_json(line), if met.remove(&line.job) { line.standing.action } else { "reuse" });
         (json["reused"], json["action"]) = (matches!(action, "evaluate" | "reuse").into(), action.into());
         json["bytes"] =
             if action == "reuse" { Some(0) } else { sizes.get(&family(line)).map(|size| size.kept) }.into();

@@ -1,7 +1,7 @@
 //! A sweep on this machine.
 
 use clinlab_spec::{Error, ErrorKind, Result};
-use clinlab_sweep::{Board, Ending, Failure, Launcher, Line, Pool, State, Submission};
+use clinlab_sweep::{Board, Ending, Failure, Launcher, Line, Pool, Role, State, Submission};
 
 use super::{Run, results};
 use crate::{cli::Console, output::failures};
@@ -72,7 +72,14 @@ fn conclude(board: &Board, ending: Ending, Console { terminal, .. }: &Console) -
     }
     let mut errors = board.obstacles();
     if !failed.is_empty() {
-        errors.push(Error::failure(board.counts()).help("repeating the command tries the failed runs again"));
+        let is_a_result =
+            |line: &Line| line.role == Role::Trial && line.manifest.is_some_and(|it| it.diverged);
+        errors.push(Error::failure(board.counts()).help(match failed.iter().all(is_a_result) {
+            true => {
+                "these trials diverged, so they rank last and are not tried again; the other results stand"
+            }
+            false => "repeating the command tries the failed runs again",
+        }));
     }
     let last = errors.pop();
     errors.iter().for_each(|error| terminal.say(error));

@@ -67,7 +67,10 @@ impl Run {
             return if request.jobs.is_empty() {
                 Ok(())
             } else {
-                console.summarise(format!("The jobs would be\n  {}", describe(&request)))
+                console.summarise(format!(
+                    "The jobs, less any that are queued already, would be\n  {}",
+                    describe(&request)
+                ))
             };
         }
         if board.is_settled() {
@@ -80,7 +83,9 @@ impl Run {
         request.deduct_queued(&self.spec, board)?;
         let (queued, jobs, mut text) = (request.queued, describe(&request), board.counts().to_string());
         if queued > 0 {
-            text += &format!("\nJobs that Slurm has for them already: {queued}");
+            text += &format!(
+                "\nJobs that Slurm has for them already: {queued}. To give those other resources, `clinlab cancel` first"
+            );
         }
         let mut json = json!({ "jobs": [], "already_queued": queued, "dir": null, "counts": board.counts() });
         if !request.jobs.is_empty() {
@@ -93,7 +98,10 @@ impl Run {
             (json["jobs"], json["dir"]) = (ids.into(), json!(submission.dir()));
         }
         output.either(json, text)?;
-        terminal.say("`clinlab status` follows the sweep, and repeating this command prints its results once it is done");
+        let command = if self.force { "this command without `--force`" } else { "this command" };
+        terminal.say(format_args!(
+            "`clinlab status` follows the sweep, and once it is done, {command} prints its results"
+        ));
         Ok(())
     }
 }
