@@ -1,25 +1,19 @@
 //! Checks every point of a sweep and every stage that it needs, and freezes them.
 
+mod templates;
+
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
-use clinlab_runs::Runs;
-use clinlab_spec::{
-    Assignment, Error, FOLD, Problem, Resolved, Result, Selection, Setting, Stage, Sweep, Variant, flag,
-};
+use clinlab_spec::{Assignment, Error, FOLD, Problem, Resolved, Result, Selection, Setting, Sweep, Variant};
 use rayon::prelude::*;
+pub(crate) use templates::inheritance;
+use templates::{CheckedStage, Place};
 
-use crate::{
-    Blueprint, Checked, Trainer,
-    blueprint::{Cell, Link, Template},
-    label, point_of,
-    search::Terms,
-};
-
-const DEEPEST_STAGE: usize = 8;
+use crate::{Blueprint, Trainer, blueprint::Cell, label, point_of, search::Terms};
 
 /// What checking has to say, beside mistakes. Each line stands once.
 #[derive(Clone, Default)]
@@ -62,41 +56,11 @@ impl Review {
     }
 }
 
-type CheckedStage = Result<(Arc<Template>, Vec<String>)>;
-
 struct Checker<'a> {
     trainer: &'a dyn Trainer,
     is_brief: bool,
     /// By spec and inherited values, each with its warnings.
     stages: Mutex<BTreeMap<(PathBuf, Vec<String>), CheckedStage>>,
-}
-
-/// The file that a template comes from.
-struct Place {
-    name: String,
-    label: Option<String>,
-    /// The specs that lead to it as a stage, and then itself.
-    chain: Vec<PathBuf>,
-}
-
-impl Place {
-    fn new(path: &Path, before: &[PathBuf]) -> Self {
-        let (name, run) = Runs::name_of(path);
-        let label = run.and_then(|run| Some(run.parent()?.file_name()?.to_str()?.into()));
-        Self { name, label, chain: [before, &[path.canonicalize().unwrap_or_else(|_| path.into())]].concat() }
-    }
-}
-
-/// The flags that give a stage the values that `resolved` has for `keys`. An error is a key that has none.
-pub(crate) fn inheritance<'k>(keys: &'k [String], resolved: &Resolved) -> Result<Vec<String>, &'k str> {
-    let mut flags = Vec::new();
-    for key in keys {
-        let value = resolved.value(key).ok_or(key.as_str())?;
-        // A table is taken whole, and not merged with the stage's own.
-        flags.extend(value.is_object().then(|| flag("unset", &key.as_str().into())));
-        flags.push(flag(key, value));
-    }
-    Ok(flags)
 }
 
 impl Checker<'_> {
@@ -111,7 +75,7 @@ impl Checker<'_> {
             let checked: Vec<_> = points.par_iter().enumerate().map(check).collect();
             for (point, checked) in points.iter().zip(checked) {
                 match checked {
-                    Ok((cell, (warnings, notes, values))) => {
+                    Ok((cell, Remarks { warnings, notes }, values)) => {
                         remarks.add(warnings, notes);
                         settings.extend((!values.is_empty()).then(|| (variant.name.clone(), values)));
                         cells.push(cell);
@@ -132,15 +96,15 @@ impl Checker<'_> {
         Ok(Review { blueprint, is_sweep: sweep.is_declared, remarks, settings })
     }
 
-    /// Also gives the warnings, the notes and, for the first point, the settings.
-    #[expect(clippy::type_complexity, reason = "it is taken apart at once")]
+    /// Only the first point of a variant gives its settings.
+
     fn cell(
         &self,
         variant: &Variant,
         point: &[&Assignment],
         place: &Place,
         is_first: bool,
-    ) -> Result<(Cell, (Vec<String>, Vec<String>, Vec<Setting>))> {
+    ) -> Result<(Cell, Remarks, Vec<Setting>)> {
         let is_brief = self.is_brief && !is_first && variant.search.is_none();
         let (mut templates, mut search, mut remarks, mut settings) =
             (Vec::new(), None, Remarks::default(), Vec::new());
@@ -173,7 +137,7 @@ impl Checker<'_> {
             templates,
             search,
         };
-        Ok((cell, (remarks.warnings, remarks.notes, settings)))
+        Ok((cell, remarks, settings))
     }
 
     /// Checks each listed number and each end of a range, with the other keys as in `first`.
@@ -185,87 +149,9 @@ impl Checker<'_> {
             self.trainer.check(variant.spec(&point).brief()).map(drop)
         })
     }
-
-    /// The warnings of its stages are added to those of `checked`.
-    fn template(
-        &self,
-        variant: &Variant,
-        Checked { resolved, profile }: &mut Checked,
-        place: &Place,
-    ) -> Result<Template> {
-        let mut stages = Vec::new();
-        for stage @ Stage { key, inherit, .. } in &resolved.stages.clone() {
-            let flags = inheritance(inherit, resolved).map_err(|missing| {
-                let (message, help) = (
-                    format!("`{key}` inherits `{missing}`, which has no value here"),
-                    "name a key that `clinlab check --show` lists",
-                );
-                variant.mistake(Problem::new(format!("{key}.inherit"), message, help))
-            })?;
-            let (template, warnings) =
-                self.stage(stage, flags, place).map_err(|error| match error.diagnostics() {
-                    [] => {
-                        variant.mistake(Problem::new(format!("{key}.from"), error.message(), error.remedy()))
-                    }
-                    _ => error,
-                })?;
-            resolved.warnings.extend(warnings);
-            if resolved.value(FOLD).is_some()
-                && !stage.is_bound()
-                && !inherit.iter().any(|key| FOLD.split('.').next() == Some(key) || key == FOLD)
-            {
-                resolved.warnings.push(format!("`{key}` does not inherit `{FOLD}`, so every fold shares one run of that stage; make sure that it reads no note of theirs"));
-            }
-            stages.push(Link { key: key.clone(), inherit: inherit.clone(), template });
-        }
-        let class = variant
-            .resources
-            .clone()
-            .unwrap_or_else(|| if profile.uses_device { "gpu" } else { "cpu" }.into());
-        let text = if self.is_brief { String::new() } else { resolved.to_toml(&[]) };
-        Ok(Template { name: place.name.clone(), text, label: place.label.clone(), class, stages })
-    }
-
-    fn stage(&self, stage: &Stage, flags: Vec<String>, reader: &Place) -> CheckedStage {
-        let known = || self.stages.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = (stage.from.to_path_buf(), flags);
-        if let Some(checked) = known().get(&key) {
-            return checked.clone();
-        }
-        let checked = self.new_stage(&stage.from, key.1.clone(), Place::new(&stage.from, &reader.chain));
-        known().insert(key, checked.clone());
-        checked
-    }
-
-    fn new_stage(&self, path: &Path, flags: Vec<String>, place: Place) -> CheckedStage {
-        if place.chain.split_last().is_some_and(|(last, before)| before.contains(last)) {
-            return Err(Error::input(format!("{} needs its own output", path.display()))
-                .help("break the cycle of stages"));
-        }
-        if place.chain.len() > DEEPEST_STAGE + 1 {
-            return Err(Error::input(format!("stages go more than {DEEPEST_STAGE} deep"))
-                .help("run the first ones by hand"));
-        }
-        let (catalog, entries) = self.trainer.registry();
-        let sweep = Sweep::load(path, &Selection { flags, ..Selection::default() }, catalog, entries)?;
-        let (variant, points) = (&sweep.variants[0], sweep.variants[0].points());
-        if sweep.variants.len() > 1
-            || points.len() != 1
-            || !variant.seeds.is_empty()
-            || variant.search.is_some()
-        {
-            return Err(Error::input(format!(
-                "{} stands for several runs, and a stage is one",
-                path.display()
-            ))
-            .help("add the keys that it sweeps to `inherit` (`seed` for its seeds), or remove its [sweep]"));
-        }
-        let mut checked = self.trainer.check(variant.spec(&points[0]))?;
-        Ok((Arc::new(self.template(variant, &mut checked, &place)?), checked.resolved.warnings))
-    }
 }
 
-/// A warning for each swept key that changes nothing. Folds that change nothing would pass for a cross-validation.
+/// A warning for each swept key that changes nothing. Such folds would pass for a cross-validation.
 fn unused_axes(variant: &Variant, point: &[&Assignment], resolved: &Resolved) -> Result<Vec<String>> {
     let unused = point.iter().filter(|one| resolved.value(&one.key).is_none());
     let warning = |Assignment { key, .. }: &Assignment| match key.as_str() {
@@ -284,7 +170,8 @@ fn unused_axes(variant: &Variant, point: &[&Assignment], resolved: &Resolved) ->
 
 fn fold_warning(variant: &Variant, resolved: &Resolved) -> Option<String> {
     let (swept, all) = (variant.fold_count?, resolved.value("split.folds")?.as_u64()?);
-    (swept < all).then(|| format!("`sweep.folds` runs only {swept} of the split's {all} folds; set `split.folds = {swept}` to test every example"))
+    let advice = format!("set `split.folds = {swept}` to test every example");
+    (swept < all).then(|| format!("`sweep.folds` runs only {swept} of the split's {all} folds; {advice}"))
 }
 
 /// Each distinct mistake once, with the first point that has it.

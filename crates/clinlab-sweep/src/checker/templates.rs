@@ -1,0 +1,128 @@
+//! Freezes a checked spec, with the stages that it needs.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, PoisonError},
+};
+
+use clinlab_runs::Runs;
+use clinlab_spec::{Error, FOLD, Problem, Resolved, Result, Selection, Stage, Sweep, Variant, flag};
+
+use super::Checker;
+use crate::{
+    Checked,
+    blueprint::{Link, Template},
+};
+
+const DEEPEST_STAGE: usize = 8;
+
+pub type CheckedStage = Result<(Arc<Template>, Vec<String>)>;
+
+/// The file that a template comes from.
+pub struct Place {
+    pub name: String,
+    label: Option<String>,
+    /// The specs that lead to it as a stage, and then itself.
+    chain: Vec<PathBuf>,
+}
+
+impl Place {
+    pub fn new(path: &Path, before: &[PathBuf]) -> Self {
+        let (name, run) = Runs::name_of(path);
+        let label = run.and_then(|run| Some(run.parent()?.file_name()?.to_str()?.into()));
+        Self { name, label, chain: [before, &[path.canonicalize().unwrap_or_else(|_| path.into())]].concat() }
+    }
+}
+
+/// The flags that give a stage the values that `resolved` has for `keys`. An error is a key that has none.
+pub fn inheritance<'k>(keys: &'k [String], resolved: &Resolved) -> Result<Vec<String>, &'k str> {
+    let mut flags = Vec::new();
+    for key in keys {
+        let value = resolved.value(key).ok_or(key.as_str())?;
+        // A table is taken whole, and not merged with the stage's own.
+        flags.extend(value.is_object().then(|| flag("unset", &key.as_str().into())));
+        flags.push(flag(key, value));
+    }
+    Ok(flags)
+}
+
+impl Checker<'_> {
+    /// The warnings of its stages are added to those of `checked`.
+    pub(super) fn template(
+        &self,
+        variant: &Variant,
+        Checked { resolved, profile }: &mut Checked,
+        place: &Place,
+    ) -> Result<Template> {
+        let mut stages = Vec::new();
+        for stage @ Stage { key, inherit, .. } in &resolved.stages.clone() {
+            let flags = inheritance(inherit, resolved).map_err(|missing| {
+                let (message, help) = (
+                    format!("`{key}` inherits `{missing}`, which has no value here"),
+                    "name a key that `clinlab check --show` lists",
+                );
+                variant.mistake(Problem::new(format!("{key}.inherit"), message, help))
+            })?;
+            let (template, warnings) =
+                self.stage(stage, flags, place).map_err(|error| match error.diagnostics() {
+                    [] => {
+                        variant.mistake(Problem::new(format!("{key}.from"), error.message(), error.remedy()))
+                    }
+                    _ => error,
+                })?;
+            resolved.warnings.extend(warnings);
+            let has_the_fold = stage.is_bound() || inherit.iter().any(|key| key == FOLD || key == "split");
+            if resolved.value(FOLD).is_some() && !has_the_fold {
+                let advice = "make sure that it reads no note of theirs";
+                resolved.warnings.push(format!(
+                    "`{key}` does not inherit `{FOLD}`, so all folds share that stage; {advice}"
+                ));
+            }
+            stages.push(Link { key: key.clone(), inherit: inherit.clone(), template });
+        }
+        let class = variant
+            .resources
+            .clone()
+            .unwrap_or_else(|| if profile.uses_device { "gpu" } else { "cpu" }.into());
+        let text = if self.is_brief { String::new() } else { resolved.to_toml(&[]) };
+        Ok(Template { name: place.name.clone(), text, label: place.label.clone(), class, stages })
+    }
+
+    fn stage(&self, stage: &Stage, flags: Vec<String>, reader: &Place) -> CheckedStage {
+        let known = || self.stages.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (stage.from.to_path_buf(), flags);
+        if let Some(checked) = known().get(&key) {
+            return checked.clone();
+        }
+        let checked = self.new_stage(&stage.from, key.1.clone(), Place::new(&stage.from, &reader.chain));
+        known().insert(key, checked.clone());
+        checked
+    }
+
+    fn new_stage(&self, path: &Path, flags: Vec<String>, place: Place) -> CheckedStage {
+        if place.chain.split_last().is_some_and(|(last, before)| before.contains(last)) {
+            return Err(Error::input(format!("{} needs its own output", path.display()))
+                .help("break the cycle of stages"));
+        }
+        if place.chain.len() > DEEPEST_STAGE + 1 {
+            return Err(Error::input(format!("stages go more than {DEEPEST_STAGE} deep"))
+                .help("run the first ones by hand"));
+        }
+        let (catalog, entries) = self.trainer.registry();
+        let sweep = Sweep::load(path, &Selection { flags, ..Selection::default() }, catalog, entries)?;
+        let (variant, points) = (&sweep.variants[0], sweep.variants[0].points());
+        if sweep.variants.len() > 1
+            || points.len() != 1
+            || !variant.seeds.is_empty()
+            || variant.search.is_some()
+        {
+            return Err(Error::input(format!(
+                "{} stands for several runs, and a stage is one",
+                path.display()
+            ))
+            .help("add the keys that it sweeps to `inherit` (`seed` for its seeds), or remove its [sweep]"));
+        }
+        let mut checked = self.trainer.check(variant.spec(&points[0]))?;
+        Ok((Arc::new(self.template(variant, &mut checked, &place)?), checked.resolved.warnings))
+    }
+}
