@@ -97,7 +97,6 @@ impl Checker<'_> {
     }
 
     /// Only the first point of a variant gives its settings.
-
     fn cell(
         &self,
         variant: &Variant,

@@ -53,7 +53,10 @@ impl Check {
         let Review { blueprint, is_sweep, remarks: Remarks { warnings, notes }, settings } = review;
         notes.iter().chain(warnings).for_each(|line| terminal.say(line));
         let (points, runs) = (blueprint.points(), blueprint.runs());
-        let mut json = json!({ "spec": name, "ok": true, "errors": [], "warnings": warnings, "notes": notes, "points": points, "runs": runs });
+        let mut json = json!({
+            "spec": name, "ok": true, "errors": [], "warnings": warnings, "notes": notes,
+            "points": points, "runs": runs,
+        });
         let mut text = String::new();
         for (variant, settings) in settings.iter().filter(|_| self.show) {
             let rows = settings.iter().map(|setting| {

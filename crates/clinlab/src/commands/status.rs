@@ -60,7 +60,10 @@ impl Status {
 fn to_json(Survey { counts, submissions, best, running, failures, seconds_left, .. }: &Survey) -> Value {
     let running = running.iter().map(|(dir, holder)| {
         let (process, progress) = (&holder.process, &holder.progress);
-        json!({ "dir": dir, "host": process.host, "pid": process.pid, "job": process.job, "note": progress.note, "share": progress.share })
+        json!({
+            "dir": dir, "host": process.host, "pid": process.pid, "job": process.job,
+            "note": progress.note, "share": progress.share,
+        })
     });
     let failures = failures.iter().map(|cause| {
         let runs: Value =

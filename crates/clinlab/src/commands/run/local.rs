@@ -15,7 +15,8 @@ impl Run {
         let crew = self.hardware.divide(self.jobs(), board.demand().values().sum());
         let is_foreign = |line: &&Line| line.manifest.is_some_and(|manifest| !manifest.is_by_this_build());
         if let count @ 1.. = board.lines().iter().filter(is_foreign).count() {
-            terminal.say(format_args!("another build of clinlab worked on {count} of these runs; pass `--force` to train them again with this one"));
+            let advice = "pass `--force` to train them again with this one";
+            terminal.say(format_args!("another build of clinlab worked on {count} of these runs; {advice}"));
         }
         if Submission::is_needless(&self.spec, board)? {
             return show_settled(board, console);
