@@ -18,7 +18,7 @@ CONFIG = """
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
 SlurmUser=root
-AuthInfo=socket={dir}/munge.sock,cred_expire=3
+AuthInfo=socket={dir}/munge.sock,cred_expire=5
 StateSaveLocation={dir}/state
 SlurmdSpoolDir={dir}/spool
 SlurmctldLogFile={dir}/slurmctld.log

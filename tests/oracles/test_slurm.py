@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -28,7 +29,7 @@ extends = "tiny.toml"
 sweep.seeds = 2
 
 [sweep.variants.long]
-train.epochs = 200
+train.epochs = 150
 seeds = 3
 
 [sweep.variants.searched]
@@ -117,29 +118,31 @@ def test_requeued_and_preempted_jobs_end_as_an_undisturbed_run(cluster, folder, 
     for name in [*kept, "program"]:
         (folder / name).write_text("broken")
 
-    def long_runs():
-        running = ask("status", "sweep.toml")[0]["running"]
-        return {run["job"]: run["dir"] for run in running if "/long/" in run["dir"]}
+    runs, workers = {}, {}
+
+    # Each long run is held once it has a checkpoint, so that it cannot finish before Slurm acts.
+    def hold_long_runs():
+        for run in ask("status", "sweep.toml")[0]["running"]:
+            if "/long/" in run["dir"] and Path(run["dir"], "checkpoint/state.safetensors").exists():
+                os.kill(run["pid"], signal.SIGSTOP)
+                runs[run["job"]], workers[run["job"]] = run["dir"], run["pid"]
+        return len(runs) == 3
 
     def attempts(run):
         return json.loads(Path(run, "manifest.json").read_text())["attempts"]
 
-    until(
-        lambda: (
-            len(long_runs()) == 3 and all(Path(run, "checkpoint").exists() for run in long_runs().values())
-        )
-    )
-    runs = long_runs()
+    until(hold_long_runs)
     # The last task of an array has the array's own id, with which it would requeue its sibling too.
     warned, sibling = f"{submitted['jobs'][0]}_1", f"{submitted['jobs'][0]}_0"
     cluster.ask("scancel", "--batch", "--signal=USR1", warned)
+    os.kill(workers[warned], signal.SIGCONT)
     until(lambda: warned in cluster.jobs("--states=PENDING"))
     assert "the time limit is near" in job_logs(folder) and sibling in cluster.jobs("--states=RUNNING")
     cluster.ask("scontrol", "requeue", sibling)
 
     urgent = ["--partition=urgent", f"--cpus-per-task={CPUS}", "--output=/dev/null", "--wait", "--wrap=true"]
     cluster.ask("sbatch", *urgent)
-    assert "preempted" in (cluster.folder / "slurmctld.log").read_text()
+    assert "DUE TO PREEMPTION" in job_logs(folder)
     until(lambda: not cluster.jobs())
 
     # Each first attempt had the time to save its work, and a second one went on from there.
