@@ -168,6 +168,11 @@ impl Manifest {
         self.forced_by.as_deref() == Some(request)
     }
 
+    /// Whether it counts for a command that may have made a request to train again.
+    pub fn counts_under(&self, force: Option<&str>) -> bool {
+        force.is_none_or(|request| self.is_forced_by(request))
+    }
+
     /// Whether a name among its `files` is that of a part of the model.
     pub fn is_in_model(name: &str) -> bool {
         name.starts_with("model/")

@@ -8,7 +8,8 @@ use std::{
 
 use chrono::{DateTime, Utc};
 use clinlab_runs::{
-    Build, Claim, Digest, Order, Runs, Stored, entries, hide_from_git, is_temporary, nonce, write_atomically,
+    Build, Claim, Digest, Manifest, Order, Runs, Stored, entries, hide_from_git, is_temporary, nonce,
+    write_atomically,
 };
 use clinlab_spec::{AtPath, Error, Result};
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,12 @@ impl Stored for Failure {
 }
 
 impl Failure {
+    /// An earlier failure, of which only the run's manifest tells.
+    pub fn recorded(run: &Path, manifest: Option<&Manifest>) -> Self {
+        let error = Error::failure(manifest.and_then(|it| it.error.as_deref()).unwrap_or("it failed"));
+        Self { run: run.into(), error, log: None }
+    }
+
     /// The failure of a run that needed this one as its stage.
     pub(crate) fn of_stage(&self) -> Self {
         let error =

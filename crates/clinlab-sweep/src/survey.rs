@@ -91,8 +91,8 @@ impl Wanted {
     }
 
     fn state(&self, run: &Path, Found { manifest, holder }: &Found) -> State {
-        let force = self.force.as_ref().filter(|_| run.starts_with(self.submission.home()));
-        let manifest = manifest.as_ref().filter(|it| force.is_none_or(|request| it.is_forced_by(request)));
+        let force = self.force.as_deref().filter(|_| run.starts_with(self.submission.home()));
+        let manifest = manifest.as_ref().filter(|it| it.counts_under(force));
         match (manifest.map(|it| it.status), self.runs[run]) {
             _ if holder.is_some() => State::Running,
             (_, Some(Decision::Pruned)) => State::Pruned,
@@ -161,13 +161,7 @@ impl Survey {
             states.iter().filter(move |(_, (state, _))| *state == wanted).map(|(run, (_, it))| (*run, *it))
         };
         let failure = |(run, wanted): (&PathBuf, &Wanted)| {
-            let recorded =
-                || Error::failure(manifest(run).and_then(|it| it.error.as_deref()).unwrap_or("it failed"));
-            wanted.failures.get(run).cloned().unwrap_or_else(|| Failure {
-                run: run.clone(),
-                error: recorded(),
-                log: None,
-            })
+            wanted.failures.get(run).cloned().unwrap_or_else(|| Failure::recorded(run, manifest(run)))
         };
         let running: Vec<_> = in_state(State::Running)
             .filter_map(|(run, _)| Some((run.clone(), found[run].holder.clone()?)))

@@ -70,7 +70,7 @@ fn prepare(order: &Order, folder: &mut RunFolder, observer: &dyn Observer) -> Re
     }
     if let Some(twin) = &order.twin
         && let Some(manifest) = RunFolder::manifest_at(twin)?.filter(|it| is_finished(it) && it.has_model())
-        && order.force.as_ref().is_none_or(|request| manifest.is_forced_by(request))
+        && manifest.counts_under(order.force.as_deref())
     {
         return folder.adopt(twin, manifest).map(|()| true);
     }

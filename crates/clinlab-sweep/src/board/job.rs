@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clinlab_runs::{Manifest, Order, Results, RunFolder, Status, Stored};
+use clinlab_runs::{Holder, Manifest, Order, Results, RunFolder, Status, Stored};
 use serde::{Deserialize, Serialize};
 
 use crate::{Failure, blueprint::Template};
@@ -42,8 +42,7 @@ impl Seen {
     /// Damage counts as work left to do, so that the worker who meets it can name it.
     pub fn read(order: &Order) -> Self {
         let at = |dir: &_| RunFolder::manifest_at(dir).ok().flatten();
-        let counts =
-            |manifest: &Manifest| order.force.as_ref().is_none_or(|request| manifest.is_forced_by(request));
+        let counts = |manifest: &Manifest| manifest.counts_under(order.force.as_deref());
         let Some(manifest) = at(&order.dir).filter(counts) else {
             let replacement = order.force.as_ref().and_then(|_| at(&RunFolder::replacement_of(&order.dir)));
             return Self { manifest: replacement.filter(counts), ..Self::default() };
@@ -111,6 +110,11 @@ impl Job {
     /// Whether work on it remains.
     pub fn is_open(&self) -> bool {
         self.is_ours || (self.failure.is_none() && !self.has_reached_its_goal())
+    }
+
+    /// The living process that has claimed it.
+    pub fn holder(&self) -> Option<Holder> {
+        self.order.runs.claims(&self.order.dir).holder(&self.order.dir)
     }
 
     pub fn task(&self) -> Task {

@@ -197,10 +197,6 @@ impl<'a> Board<'a> {
         self.classes.as_ref().is_none_or(|classes| classes.contains(class))
     }
 
-    fn is_held(&self, job: &Job) -> bool {
-        self.options().runs.claims(&job.order.dir).holder(&job.order.dir).is_some()
-    }
-
     /// Reads a job's folder again, and says whether its work is over.
     fn look_at(&mut self, index: usize, submission: &Submission) -> bool {
         let job = &mut self.jobs.all[index];
@@ -230,7 +226,7 @@ impl<'a> Board<'a> {
                     self.give_up(index, failure.of_stage(), submission)?;
                     has_news = true;
                 } else if job.stages.iter().chain(&job.twin).all(|&needed| !all[needed].is_open())
-                    && !self.is_held(job)
+                    && job.holder().is_none()
                 {
                     if self.look_at(index, submission) {
                         has_news = true;
@@ -276,14 +272,14 @@ impl<'a> Board<'a> {
         let searches = |study: &Study| {
             study.winner.is_none() && study.cell.classes().iter().any(|class| self.takes(class))
         };
-        let waits = |job: &Job| job.is_open() && self.takes(&job.template.class) && !self.is_held(job);
+        let waits = |job: &Job| job.is_open() && self.takes(&job.template.class) && job.holder().is_none();
         self.jobs.all.iter().any(waits) || (self.studies().any(searches) && !self.is_settled())
     }
 
     /// The processes that are working on its runs.
     pub(crate) fn holders(&self) -> impl Iterator<Item = Holder> {
         let others = self.jobs.all.iter().filter(|job| job.is_open() && !job.is_ours);
-        others.filter_map(|job| self.options().runs.claims(&job.order.dir).holder(&job.order.dir))
+        others.filter_map(Job::holder)
     }
 
     /// Reads again every run that was unfinished.

@@ -54,12 +54,7 @@ fn conclude(board: &Board, ending: Ending, Console { terminal, .. }: &Console) -
     failed.sort_by_key(|line| line.job);
     failed.dedup_by_key(|line| line.job);
     let causes = Failure::by_cause(failed.iter().map(|line| {
-        let earlier = || Error::failure(line.manifest.and_then(|it| it.error.as_deref()).unwrap_or_default());
-        line.failure.cloned().unwrap_or_else(|| Failure {
-            run: line.order.dir.clone(),
-            error: earlier(),
-            log: None,
-        })
+        line.failure.cloned().unwrap_or_else(|| Failure::recorded(&line.order.dir, line.manifest))
     }));
     if !causes.is_empty() {
         terminal.say(failures(&causes));
