@@ -40,6 +40,26 @@ def clinlab(*arguments: object) -> list[Any]:
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
+def run_spec(folder: Path, settings: Settings, *flags: object) -> Any:
+    """Runs a spec of these dotted keys in `folder`, and gives its line of results."""
+    spec = folder / "spec.toml"
+    spec.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
+    return clinlab("run", spec, "--runs", folder / "runs", *flags)[-1]
+
+
+def example(name: str) -> Path:
+    """One of the crates' example programs, which `cargo test` builds beside $CLINLAB."""
+    return Path(os.environ["CLINLAB"]).parent / "examples" / name
+
+
+def pretraining_gradients(folder: Path, encoder: Settings, answers: int, exercises: list[Any]) -> Path:
+    """A model's folder that holds, in place of each weight, its gradient on these exercises."""
+    (folder / "step.toml").write_text("".join(f"encoder.{key} = {json.dumps(it)}\n" for key, it in encoder.items()))
+    (folder / "step.json").write_text(json.dumps({"answers": answers, "exercises": exercises}))
+    subprocess.run([example("pretraining_step"), folder, folder / "gradients"], check=True)
+    return folder / "gradients"
+
+
 def write_lines(path: Path, rows: Sequence[object]) -> Path:
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path

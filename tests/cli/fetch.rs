@@ -1,14 +1,13 @@
 //! `data fetch`, against a server on the loopback address.
 
-use std::{
-    io::{BufRead, BufReader, Cursor, Read, Write},
-    net::TcpListener,
-    thread,
-};
+use std::io::{Cursor, Read, Write};
 
 use zip::{ZipWriter, write::SimpleFileOptions};
 
-use crate::project::{Project, fields};
+use crate::{
+    project::{Project, fields},
+    server::{Reply, serve},
+};
 
 /// That of "abc", from FIPS 180.
 const SHA256: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
@@ -20,37 +19,19 @@ fn archive(name: &str) -> Vec<u8> {
     zip.finish().unwrap().into_inner()
 }
 
-/// Gives its address.
-fn serve() -> String {
-    let server = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("http://{}", server.local_addr().unwrap());
-    thread::spawn(move || {
-        for mut stream in server.incoming().flatten() {
-            let request: Vec<_> = BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            let (status, body, missing) = match request[0].split(' ').nth(1).unwrap() {
-                "/plain" => ("200 OK", b"abc".to_vec(), 0),
-                "/moved" => ("302 Found\r\nLocation: /plain", Vec::new(), 0),
-                "/short" => ("200 OK", b"ab".to_vec(), 1),
-                "/zip" => ("200 OK", archive("inner/note.txt"), 0),
-                "/climbing" => ("200 OK", archive("../../note.txt"), 0),
-                _ => ("404 Not Found", Vec::new(), 0),
-            };
-            let head = format!(
-                "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n",
-                body.len() + missing
-            );
-            _ = stream.write_all(&[head.as_bytes(), &body].concat());
-        }
-    });
-    address
+fn answer(path: &str) -> Reply {
+    match path {
+        "/plain" => ("200 OK", b"abc".to_vec(), 0),
+        "/moved" => ("302 Found\r\nLocation: /plain", Vec::new(), 0),
+        "/short" => ("200 OK", b"ab".to_vec(), 1),
+        "/zip" => ("200 OK", archive("inner/note.txt"), 0),
+        "/climbing" => ("200 OK", archive("../../note.txt"), 0),
+        _ => ("404 Not Found", Vec::new(), 0),
+    }
 }
 
 fn card(downloads: &[&str]) -> Project {
-    let (project, address) = (Project::new(), serve());
+    let (project, address) = (Project::new(), serve(answer));
     let downloads: Vec<_> =
         downloads.iter().map(|download| format!("{{ url = '{address}{download} }}")).collect();
     project

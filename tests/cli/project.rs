@@ -20,6 +20,26 @@ optimizer.lr = 0.03
 train.epochs = 3
 "#;
 
+/// Pretrains a BERT from scratch in a moment, on the same files.
+pub const PRETRAIN: &str = r#"
+task = { type = "masked-lm", length = 32 }
+data = { type = "files", train = "data/train.jsonl", valid = "data/valid.jsonl", test = "data/test.jsonl" }
+tokenizer.pieces = 300
+encoder = { type = "bert", hidden = 16, layers = 2, heads = 2, positions = 64 }
+optimizer.lr = 0.01
+train = { steps = 40, batch_size = 16 }
+"#;
+
+/// Fine-tunes what that makes.
+pub const FINE_TUNE: &str = r#"
+extends = "models/bert"
+task.has_label = "SYN00.0"
+data = { type = "files", train = "data/train.jsonl", valid = "data/valid.jsonl", test = "data/test.jsonl" }
+encoder.weights = { from = "pretrain.toml" }
+optimizer.lr = 0.01
+train = { steps = 3, accumulate = 1 }
+"#;
+
 pub struct Project(TempDir);
 
 pub struct Done {
@@ -29,6 +49,18 @@ pub struct Done {
 }
 
 impl Done {
+    pub fn of(command: &mut Command, input: &str) -> Self {
+        let mut child = command.spawn().unwrap();
+        _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            status: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+
     #[track_caller]
     pub fn lines(&self) -> Vec<Value> {
         assert_eq!(self.status, 0, "{}", self.stderr);
@@ -50,11 +82,13 @@ impl Done {
 }
 
 impl Project {
-    /// What `init` writes, with [`SMALL`] as `small.toml`.
+    /// What `init` writes, with [`SMALL`], [`PRETRAIN`] and [`FINE_TUNE`] as specs.
     pub fn new() -> Self {
         let project = Self(TempDir::new().unwrap());
         project.clinlab("init .").json();
         project.write("small.toml", SMALL);
+        project.write("pretrain.toml", PRETRAIN);
+        project.write("fine-tune.toml", FINE_TUNE);
         project
     }
 
@@ -90,21 +124,15 @@ impl Project {
             .arg("--json")
             .current_dir(self.0.path())
             .env_remove("CLINLAB_DATA")
+            .env("CLINLAB_MODELS", self.path("models"))
+            .env("HF_HUB_OFFLINE", "1")
             .env("NO_PROXY", "*");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 
     pub fn piped(&self, arguments: &str, input: &str) -> Done {
-        let mut child = self.command(arguments).spawn().unwrap();
-        _ = child.stdin.take().unwrap().write_all(input.as_bytes());
-        let output = child.wait_with_output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Done {
-            status: output.status.code().unwrap(),
-            stdout: text(output.stdout),
-            stderr: text(output.stderr),
-        }
+        Done::of(&mut self.command(arguments), input)
     }
 
     pub fn clinlab(&self, arguments: &str) -> Done {
@@ -126,7 +154,7 @@ impl Project {
         all
     }
 
-    /// Runs a spec, and gives its line of results and its folder.
+    /// Runs a spec, and gives its last line of results and its folder.
     #[track_caller]
     pub fn run(&self, arguments: &str) -> (Value, String) {
         let result = self.clinlab(&format!("run {arguments}")).json();

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clinlab_kernels::Compute;
-use clinlab_models::{Architecture, conformance};
+use clinlab_models::{Alphabet, Architecture, Builder, conformance};
 use clinlab_runs::Array;
 use clinlab_spec::{Entries, Spec};
 use walkdir::WalkDir;
@@ -14,6 +14,23 @@ fn specs_in(folder: &str) -> Vec<PathBuf> {
     let all = WalkDir::new(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).sort_by_file_name();
     let paths = all.into_iter().map(|entry| entry.unwrap().into_path());
     paths.filter(|path| path.extension().is_some_and(|extension| extension == "toml")).collect()
+}
+
+/// Flags that make a language model tiny and new, and nothing for another encoder.
+fn from_scratch(encoder: &str) -> &'static [&'static str] {
+    match encoder {
+        "bert" | "clinicalbert" | "roberta" => {
+            &["unset=encoder.weights", "encoder.hidden=16", "encoder.layers=2", "encoder.positions=16"]
+        }
+        "elmo" => {
+            &["unset=encoder.weights", "encoder.filters=[8,8,8]", "encoder.hidden=12", "encoder.projection=8"]
+        }
+        _ => &[],
+    }
+}
+
+fn stem(path: &Path) -> &str {
+    path.file_stem().unwrap().to_str().unwrap()
 }
 
 fn architecture(recipe: &Path, flags: &[&str], exclusive: bool) -> Option<Architecture> {
@@ -33,9 +50,11 @@ fn conform(architecture: &Architecture, name: &str) {
 #[test]
 fn every_neural_recipe_passes_the_conformance_kit() {
     let recipes = specs_in("registry/models");
-    let neural: Vec<_> =
-        recipes.iter().filter_map(|path| Some((path, architecture(path, &[], false)?))).collect();
-    assert_eq!(neural.len(), 6);
+    let neural: Vec<_> = recipes
+        .iter()
+        .filter_map(|path| Some((path, architecture(path, from_scratch(stem(path)), false)?)))
+        .collect();
+    assert_eq!(neural.len(), 9);
     neural.iter().for_each(|(path, architecture)| conform(architecture, &path.display().to_string()));
 }
 
@@ -46,7 +65,8 @@ fn every_encoder_goes_with_every_head() {
         for head in catalog.components("head") {
             let flags = [format!("encoder.type={}", encoder.name), format!("head.type={}", head.name)];
             let exclusive = head.name != "joint-laat";
-            conform(&architecture(base, &[&flags[0], &flags[1]], exclusive).unwrap(), &flags.join(" "));
+            let flags = [&[&*flags[0], &flags[1]], from_scratch(encoder.name)].concat();
+            conform(&architecture(base, &flags, exclusive).unwrap(), &flags.join(" "));
         }
     }
 }
@@ -56,7 +76,14 @@ fn laat_has_the_parameters_that_its_shapes_imply() {
     let laat = architecture(&specs_in("registry/models/laat.toml")[0], &[], false).unwrap();
     let labels: Vec<_> = (0..8929).map(|label| label.to_string()).collect();
     let compute = Compute::open(Default::default(), Some(1)).unwrap();
-    let (_, weights) = laat.build(Array::zeros([10, 100]), &labels, 0, compute.device()).unwrap();
+    let (_, weights) = laat
+        .build(
+            Alphabet::invented(10),
+            |_| Ok(Array::zeros([10, 100])),
+            &labels,
+            Builder::new(0, compute.device()),
+        )
+        .unwrap();
     assert_eq!(weights.trainable_count(), 16_763_105);
 }
 
@@ -64,11 +91,13 @@ fn laat_has_the_parameters_that_its_shapes_imply() {
 fn every_recipe_runs_given_only_data() {
     let project = Project::new();
     for recipe in specs_in("registry/models") {
-        let name = recipe.file_stem().unwrap().to_str().unwrap();
+        let name = stem(&recipe);
         let data = "type = 'synthetic', train_notes = 16, valid_notes = 4, test_notes = 4, filler_words = 4";
         project.write("recipe.toml", format!("extends = 'models/{name}'\ndata = {{ {data} }}"));
-        let (result, _) = project.run("recipe.toml --set train.epochs=1");
-        assert!(number(&result["metrics"]["test"]["micro_auc"]) > 0.0, "{name}");
+        let (result, _) =
+            project.run(&[&["recipe.toml", "train.epochs=1"], from_scratch(name)].concat().join(" --set "));
+        let scores = result["metrics"]["test"].as_object().unwrap();
+        assert!(number(scores.get("micro_auc").unwrap_or_else(|| &scores["auprc"])) > 0.0, "{name}");
     }
 }
 

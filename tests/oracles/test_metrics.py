@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn import metrics
+from sklearn.calibration import calibration_curve
 
 from harness import clinlab, write_lines
 
@@ -28,7 +29,11 @@ def named(scores):
 def test_binary(tmp_path, seed, decimals):
     truth, scores = draw(seed, decimals, 200)
     precision, recall, _ = metrics.precision_recall_curve(truth, scores)
+    outcomes, forecasts = calibration_curve(truth, scores, n_bins=10)
+    sizes = np.unique(np.searchsorted(np.linspace(0, 1, 11)[1:-1], scores), return_counts=True)[1]
     expected = {
+        "brier": metrics.brier_score_loss(truth, scores),
+        "ece": np.average(abs(outcomes - forecasts), weights=sizes),
         "auroc": metrics.roc_auc_score(truth, scores),
         "auprc": metrics.average_precision_score(truth, scores),
         "auprc_trapezoid": metrics.auc(recall, precision),

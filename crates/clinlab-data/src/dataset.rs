@@ -3,13 +3,14 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use clinlab_runs::{Cache, Fingerprint, Leak, Observer, Report, Stage};
-use clinlab_spec::{AtPath, Error, Input, InputPath, Problem, Resolved, Result, Spec};
+use clinlab_spec::{AtPath, Error, HubModel, Input, InputPath, Problem, Resolved, Result, Spec, flag};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::{
-    Answer, Card, CodeBook, Corpus, Counts, Example, Layout, Source, audit,
-    label_rules::{LabelRules, ranked, warn_of_spellings},
+    Answer, Card, CodeBook, Corpus, Counts, Example, Layout, Seen, Source, audit,
+    label_rules::{Form, LabelRules, ranked, warn_of_spellings},
     split::{Pool, Splitter, distribute},
     table::Tally,
 };
@@ -30,8 +31,10 @@ pub struct Dataset {
     splitter: Option<Box<dyn Splitter>>,
     labels: LabelRules,
     further: BTreeMap<String, FurtherSet>,
-    /// What each example says.
+    /// What each example of the splits says.
     pub answer: Answer,
+    /// What the task asks of those that it is scored on.
+    asked: Answer,
     /// What is published about it.
     pub card: Card,
 }
@@ -47,6 +50,8 @@ pub struct Prepared {
     pub counts: Counts,
     /// What the audit found.
     pub leaks: Vec<Leak>,
+    /// Whether a model is scored on the splits, as well as on the further sets.
+    scores_splits: bool,
 }
 
 impl Prepared {
@@ -54,7 +59,11 @@ impl Prepared {
     pub fn held_out(&self) -> impl Iterator<Item = (&str, &[Example])> {
         let further = self.further.iter().map(|(name, examples)| (name.as_str(), examples.as_slice()));
         let [_, valid, test] = self.corpus.splits();
-        [valid, test].into_iter().chain(further).filter(|(_, examples)| !examples.is_empty())
+        [valid, test]
+            .into_iter()
+            .filter(|_| self.scores_splits)
+            .chain(further)
+            .filter(|(_, examples)| !examples.is_empty())
     }
 }
 
@@ -67,10 +76,10 @@ impl Dataset {
     /// The tables that it takes, which prediction does not need.
     pub const TABLES: [&str; 4] = ["data", "split", "labels", "card"];
 
-    /// Takes its tables from `spec`. There is no `answer` if the task has a mistake.
+    /// Takes its tables from `spec`. Nothing is `asked` if the task has a mistake.
     pub fn assemble(
         spec: &mut Spec,
-        answer: Option<Answer>,
+        asked: Option<Answer>,
         further: BTreeMap<String, FurtherSet>,
     ) -> Option<Self> {
         let source = spec.component::<dyn Source>();
@@ -78,32 +87,42 @@ impl Dataset {
         let splitter = usual_split.and_then(|usual| spec.component_or::<dyn Splitter>(usual));
         let (labels, card): (LabelRules, Card) = (spec.settings("labels"), spec.settings("card"));
         let mut problems = card.problems();
+        let unlabelled = labels.read_as.map_or(Answer::Unknown, Form::answer);
+        let answer = asked.map(|asked| Form::of(asked).map_or(unlabelled, Form::answer));
         if let Some(answer) = answer {
             problems.extend(labels.problems(answer));
             problems
                 .extend(splitter.as_ref().and_then(|it| it.objection(answer)).map(|it| it.within("split")));
-            if let Some(source) = source.as_ref().filter(|source| !source.gives(answer)) {
-                let tasks = [
-                    (Answer::Outcome, "binary"),
-                    (Answer::Class, "multiclass"),
-                    (Answer::Labels, "multilabel"),
-                ];
-                let fitting = tasks.iter().find(|(answer, _)| source.gives(*answer));
+            if let Some(source) =
+                source.as_ref().filter(|source| answer != Answer::Unknown && !source.gives(answer))
+            {
+                let key = if asked == Some(answer) { "task.type" } else { "labels.read_as" };
+                let fitting = Form::ALL.into_iter().find(|(_, answer)| source.gives(*answer));
                 let help = fitting
-                    .map_or("choose other data".into(), |(_, task)| format!("set `task.type = \"{task}\"`"));
+                    .map_or("choose other data".into(), |(task, _)| format!("set `{key} = {}`", json!(task)));
                 let message =
                     format!("this `{}` data has no answers for such a task", spec.type_of::<dyn Source>());
-                problems.push(Problem::new("task.type", message, help));
+                problems.push(Problem::new(key, message, help));
             }
         }
         problems.into_iter().for_each(|problem| spec.report(problem));
         let source = source.filter(|_| splitter.is_some() == usual_split.is_some())?;
-        Some(Self { source, splitter, labels, further, answer: answer?, card })
+        Some(Self { source, splitter, labels, further, answer: answer?, asked: asked?, card })
     }
 
-    /// Whether the test split bears on training.
-    pub fn trains_on_test(&self) -> bool {
-        self.labels.reads_test()
+    /// Adds what only it knows about how its tables bear on a run, and on the stages of that run.
+    pub fn qualify(&self, resolved: &mut Resolved) {
+        // Pretraining leaves out the test split's patients.
+        if self.labels.reads_test() || self.asked == Answer::Unknown {
+            resolved.count_as_training(&["data", "split"]);
+        }
+        if Form::of(self.asked).is_none() {
+            resolved.count_as_training(&["labels"]);
+        }
+        let read_as = Form::of(self.answer).map(|form| flag("labels.read_as", &json!(form)));
+        resolved
+            .bequests
+            .extend(["data", "split"].into_iter().filter_map(|table| Some((table.into(), read_as.clone()?))));
     }
 
     /// How to read further notes for a model of this data.
@@ -116,10 +135,13 @@ impl Dataset {
         CodeBook::read(&[files, &self.source.title_files()].concat(), self.source.icd_version())
     }
 
-    /// An error for the first input that is missing, which says how to get it.
+    /// An error for the first input that is missing and is no Hub model, which says how to get it.
     pub fn find_inputs(&self, resolved: &Resolved) -> Result<()> {
         let is_known = self.card.access.is_some() || !self.card.downloads.is_empty();
-        let mut given = resolved.inputs.iter().filter(|input| input.made_by.is_none());
+        let mut given = resolved
+            .inputs
+            .iter()
+            .filter(|input| input.made_by.is_none() && HubModel::at(&input.path).is_none());
         given.try_for_each(|Input { name, path, .. }| {
             path.metadata().map(drop).reading(path).map_err(|error| {
                 match is_known && (name.starts_with("data.") || name.starts_with("split.")) {
@@ -162,8 +184,8 @@ impl Dataset {
         let counts = Counts::of_cohort(&corpus, self.answer);
         self.divide(&mut corpus, cache, observer)?;
         let read = |(name, FurtherSet { path, layout }): (&String, &FurtherSet)| {
-            let layout = layout.clone().following(&self.layout(), self.answer);
-            Ok((name.clone(), layout.read_path(path, None, self.answer, observer)?))
+            let layout = layout.clone().following(&self.layout(), self.asked);
+            Ok((name.clone(), layout.read_path(path, None, self.asked, observer)?))
         };
         let further: Vec<_> = self.further.iter().map(read).collect::<Result<_>>()?;
         check_unchanged()?;
@@ -171,10 +193,20 @@ impl Dataset {
         let counts = counts.with_splits(&corpus, self.answer);
         self.card.compare(&counts, observer);
         warn_of_spellings(&corpus, self.answer, observer);
-        let mut leaks = audit::overlaps(&corpus, &further, cache, observer)?;
-        leaks.extend(self.labels.leak(&corpus));
-        leaks.iter().for_each(|leak| observer.report(Report::Warning(&leak.message)));
-        Ok(Prepared { corpus, further, counts, leaks })
+        let mut data = Prepared {
+            corpus,
+            further,
+            counts,
+            leaks: Vec::new(),
+            scores_splits: self.asked != Answer::Rating,
+        };
+        if data.scores_splits {
+            data.leaks = audit::overlaps(&data.corpus, &data.further, cache, observer)?;
+            let pretrained = Seen::leaks(&data, &resolved.inputs)?;
+            data.leaks.extend(self.labels.leak(&data.corpus).into_iter().chain(pretrained));
+        }
+        data.leaks.iter().for_each(|leak| observer.report(Report::Warning(&leak.message)));
+        Ok(data)
     }
 
     fn divide(&self, corpus: &mut Corpus, cache: &Cache, observer: &dyn Observer) -> Result<()> {

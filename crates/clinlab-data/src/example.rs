@@ -71,6 +71,8 @@ pub enum Answer {
     Class,
     /// Any number of labels.
     Labels,
+    /// How alike two terms are.
+    Rating,
 }
 
 /// Reads the usual spellings of yes and no.
@@ -98,6 +100,8 @@ pub struct Corpus {
     pub synthetic: bool,
     /// The labels to score, sorted, if they are not simply those of the training split.
     pub labels: Option<Vec<String>>,
+    /// The patients that the splitter put in `valid` or `test`, even if their examples were then left out.
+    pub(crate) held_out_patients: Vec<String>,
     /// What was left out, and why.
     pub flow: Vec<Stage>,
 }

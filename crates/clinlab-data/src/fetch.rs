@@ -21,13 +21,32 @@ const LARGEST: u64 = 16 << 30;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[allow(deprecated, reason = "only public files are fetched, and the other provider is a long C build")]
-fn agent() -> ureq::Agent {
+pub(crate) fn agent() -> ureq::Agent {
     // The system's certificates include those of a hospital's proxy.
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
     let config = ureq::Agent::config_builder().tls_config(tls.build());
     config.timeout_connect(Some(PATIENCE)).timeout_per_read(Some(PATIENCE)).build().into()
+}
+
+/// Hands what arrives to `keep`, and shows its progress as `work`.
+pub(crate) fn copy_body(
+    body: ureq::Body,
+    work: &str,
+    observer: &dyn Observer,
+    failure: impl Fn(io::Error) -> Error,
+    mut keep: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
+    let total = body.content_length().unwrap_or(0);
+    observer.report(Report::Began { work, unit: "bytes", done: 0, total });
+    let (mut body, mut buffer) = (body.into_with_config().limit(LARGEST).reader(), vec![0; 1 << 16]);
+    while let length @ 1.. = body.read(&mut buffer).map_err(&failure)? {
+        keep(&buffer[..length])?;
+        observer.report(Report::Advanced(length as u64));
+    }
+    observer.report(Report::Ended);
+    Ok(())
 }
 
 impl Download {
@@ -77,16 +96,17 @@ impl Download {
 
     fn receive(&self, file: &mut File, root: &Path, observer: &dyn Observer) -> Result<()> {
         let body = agent().get(&self.url).call().map_err(|cause| self.failure(cause))?.into_body();
-        let total = body.content_length().unwrap_or(0);
-        observer.report(Report::Began { work: &self.to, unit: "bytes", done: 0, total });
-        let (mut body, mut sum, mut buffer) =
-            (body.into_with_config().limit(LARGEST).reader(), Sha256::new(), vec![0; 1 << 16]);
-        while let length @ 1.. = body.read(&mut buffer).map_err(|cause| self.failure(cause))? {
-            sum.update(&buffer[..length]);
-            file.write_all(&buffer[..length]).writing(root)?;
-            observer.report(Report::Advanced(length as u64));
-        }
-        observer.report(Report::Ended);
+        let mut sum = Sha256::new();
+        copy_body(
+            body,
+            &self.to,
+            observer,
+            |cause| self.failure(cause),
+            |bytes| {
+                sum.update(bytes);
+                file.write_all(bytes).writing(root)
+            },
+        )?;
         self.verify(sum).map_err(|cause| self.failure(cause))
     }
 

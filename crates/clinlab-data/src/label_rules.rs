@@ -27,6 +27,30 @@ enum CountOn {
     All,
 }
 
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Form {
+    Binary,
+    Multiclass,
+    Multilabel,
+}
+
+impl Form {
+    pub const ALL: [(Self, Answer); 3] = [
+        (Self::Binary, Answer::Outcome),
+        (Self::Multiclass, Answer::Class),
+        (Self::Multilabel, Answer::Labels),
+    ];
+
+    pub fn of(answer: Answer) -> Option<Self> {
+        Self::ALL.into_iter().find(|(_, its)| *its == answer).map(|(form, _)| form)
+    }
+
+    pub fn answer(self) -> Answer {
+        Self::ALL[self as usize].1
+    }
+}
+
 /// Which labels are predicted. With no rule, they are those of the training split, and others count as misses.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -46,6 +70,10 @@ pub(crate) struct LabelRules {
     count_on: CountOn,
     /// Whether an example with none of the labels is left out. In a multiclass task it always is.
     drop_empty: bool,
+    /// For a task that predicts no label: the task whose split it shares, since a split can depend on the labels.
+    /// A stage that inherits `data` or `split` is told this.
+    #[schemars(extend("x-evaluation-only" = true))]
+    pub read_as: Option<Form>,
 }
 
 /// How many of `examples` have each label, from the commonest, ties by name.

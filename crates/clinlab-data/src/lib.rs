@@ -12,10 +12,14 @@ mod dataset;
 mod example;
 mod export;
 mod fetch;
+mod hub;
 mod ids;
 mod label_rules;
 mod notes;
+mod pieces;
+pub mod segments;
 mod sources;
+mod spelling;
 mod split;
 mod summary;
 pub mod synth;
@@ -24,6 +28,7 @@ mod tokenizer;
 pub mod vectors;
 mod words;
 
+pub use audit::Seen;
 pub use card::{Card, Counts, Download, Treatment};
 pub use cleaning::Cleaning;
 use clinlab_spec::{Catalog, register};
@@ -31,12 +36,14 @@ pub use codes::{CodeBook, parent_code};
 pub use dataset::{Dataset, FurtherSet, Prepared};
 pub use example::{Answer, Corpus, Example, Split, outcome};
 pub use export::write_examples;
+pub use hub::{fetch_model, pin_model};
 pub use notes::{Blanks, Columns, Layout, RepeatedIds, RepeatedTexts};
 pub use sources::Source;
+pub use spelling::Spelling;
 pub use split::{Part, Pool, Splitter, Verdict};
 pub use summary::{Hierarchy, LabelSummary, Lengths, SetSummary, Summary};
-pub use tokenizer::{PADDING, Tokenizer, UNKNOWN, Vocabulary};
-pub use words::stored_tokens;
+pub use tokenizer::{Markers, PADDING, Tokenizer, UNKNOWN, Units, Vocabulary};
+pub use words::{plain_words, stored_tokens};
 
 /// Adds the tables that say what the examples are, with their built-in components.
 pub fn register(catalog: &mut Catalog) {
@@ -47,5 +54,5 @@ pub fn register(catalog: &mut Catalog) {
     catalog.table::<dyn Tokenizer>("How text becomes tokens.");
     sources::register(catalog);
     split::register(catalog);
-    register!(catalog, dyn Tokenizer: words::Words);
+    register!(catalog, dyn Tokenizer: words::Words, pieces::Pretrained, pieces::Wordpiece, pieces::Bpe, Spelling);
 }

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::{Answer, CodeBook, Example, Prepared, UNKNOWN, Vocabulary, card::patients, label_rules::ranked};
+use crate::{Answer, CodeBook, Example, Prepared, Vocabulary, card::patients, label_rules::ranked};
 
 /// The lengths of notes in tokens, before any cut.
 #[derive(Serialize)]
@@ -91,7 +91,7 @@ pub struct Summary {
 fn summarise(name: &str, examples: &[Example], vocabulary: &dyn Vocabulary) -> SetSummary {
     let measure = |example: &Example| {
         let tokens = vocabulary.encode(&example.text);
-        (tokens.len(), tokens.iter().filter(|&&token| token == UNKNOWN).count())
+        (tokens.len(), tokens.iter().filter(|&&token| token == vocabulary.unknown()).count())
     };
     let (mut lengths, unknown): (Vec<usize>, Vec<usize>) = examples.par_iter().map(measure).unzip();
     lengths.sort_unstable();

@@ -3,14 +3,49 @@
 use std::path::Path;
 
 use clinlab_runs::{Cache, Digest, Observer};
-use clinlab_spec::{Kind, Result};
+use clinlab_spec::{Kind, Problem, Result};
 
 use crate::Corpus;
 
-/// The id that stands for no token.
+/// The id that stands for no token, in a vocabulary without [`Markers`].
 pub const PADDING: u32 = 0;
-/// The id of a token that the vocabulary lacks.
+/// The id of a token that such a vocabulary lacks.
 pub const UNKNOWN: u32 = 1;
+
+/// The ids of a transformer's special tokens.
+#[derive(Clone, Copy, Debug)]
+pub struct Markers {
+    /// What fills a short row.
+    pub padding: u32,
+    /// What the vocabulary lacks.
+    pub unknown: u32,
+    /// What opens a sequence.
+    pub start: u32,
+    /// What closes each of its parts.
+    pub separator: u32,
+    /// What hides a token.
+    pub mask: u32,
+}
+
+impl Markers {
+    /// The parts as one sequence: the start, and each part with a separator after it.
+    pub fn frame(self, parts: &[&[u32]]) -> Vec<u32> {
+        let closed = parts.iter().flat_map(|part| part.iter().copied().chain([self.separator]));
+        [self.start].into_iter().chain(closed).collect()
+    }
+}
+
+/// What a tokenizer's tokens are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Units {
+    /// Whole words.
+    Words,
+    /// Pieces of words, with [`Markers`].
+    Pieces,
+    /// Bytes and word ends, as [`Spelling`](crate::Spelling) gives them.
+    Letters,
+}
 
 /// A way to learn a [`Vocabulary`].
 pub trait Tokenizer: Send + Sync {
@@ -19,6 +54,16 @@ pub trait Tokenizer: Send + Sync {
 
     /// Reads what [`Vocabulary::save`] wrote in `folder`.
     fn load(&self, folder: &Path) -> Result<Box<dyn Vocabulary>>;
+
+    /// What its tokens are.
+    fn units(&self) -> Units {
+        Units::Words
+    }
+
+    /// Is told of the encoder's pretrained `weights`, if it has any, and says why the two cannot go together.
+    fn follow(&mut self, _weights: Option<&Path>) -> Option<Problem> {
+        None
+    }
 }
 
 impl Kind for dyn Tokenizer {
@@ -38,6 +83,27 @@ pub trait Vocabulary: Send + Sync {
 
     /// How many of a note's first tokens a model reads.
     fn max_tokens(&self) -> usize;
+
+    /// Its special tokens, if it is a transformer's.
+    fn markers(&self) -> Option<Markers> {
+        None
+    }
+
+    /// The id of what it lacks.
+    fn unknown(&self) -> u32 {
+        self.markers().map_or(UNKNOWN, |markers| markers.unknown)
+    }
+
+    /// Each token of `text` as it is written, with its id if it is known.
+    fn spell(&self, text: &str) -> Vec<(String, Option<u32>)> {
+        let spelt = |id: u32| (self.tokens()[id as usize].clone(), (id != self.unknown()).then_some(id));
+        self.encode(text).into_iter().map(spelt).collect()
+    }
+
+    /// What a user should know of it.
+    fn remark(&self) -> Option<String> {
+        None
+    }
 
     /// Writes its files into a model's folder.
     fn save(&self, folder: &Path) -> Result<()>;

@@ -20,11 +20,7 @@ pub fn dropout(input: Matrix, rate: f64, key: u64) -> Matrix {
     if rate == 0.0 {
         return input;
     }
-    let mask = DropoutMask {
-        key: [key as u32, (key >> 32) as u32],
-        drop_below: (rate * f64::from(u32::MAX)) as u32,
-        scale: (1.0 / (1.0 - rate)) as f32,
-    };
+    let mask = DropoutMask::new(rate, key);
     differentiable([input], |[input]| (mask.apply(input), move |gradient| [mask.apply(gradient)]))
 }
 
@@ -37,6 +33,14 @@ pub(crate) struct DropoutMask {
 }
 
 impl DropoutMask {
+    pub fn new(rate: f64, key: u64) -> Self {
+        Self {
+            key: [key as u32, (key >> 32) as u32],
+            drop_below: (rate * f64::from(u32::MAX)) as u32,
+            scale: (1.0 / (1.0 - rate)) as f32,
+        }
+    }
+
     fn apply(self, input: Matrix) -> Matrix {
         #[cfg(feature = "cuda")]
         if !cpu::holds(&input) {

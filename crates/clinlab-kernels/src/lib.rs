@@ -14,6 +14,7 @@ mod function;
 mod gather;
 mod recurrence;
 mod spans;
+mod transformer;
 mod update;
 
 pub use attention::{attend, attend_padded};
@@ -22,6 +23,7 @@ pub use elementwise::{dropout, tanh};
 pub use gather::{RowMap, gather};
 pub use recurrence::{Cell, recur};
 pub use spans::Spans;
+pub use transformer::{SelfAttention, gelu, layer_norm, layer_norm_unfused, surprisal, surprisal_unfused};
 pub use update::{AdamStep, squared_norm};
 
 use burn::tensor::{Device, TensorData};

@@ -177,3 +177,27 @@ fn adam_and_the_norm_follow_their_formulas() {
         assert!((updated - (0.95 * w[i] - change)).abs() < 1e-5);
     }
 }
+
+#[test]
+fn gelu_layer_norm_and_surprisal_agree() {
+    let wide = |inputs: &[Matrix]| inputs[0].clone() * 12.0;
+    assert_agree(&[[70, 301]], |x| gelu(wide(&x)), |x| burn::tensor::activation::gelu(wide(&x)));
+    let normed = |norm: fn(Matrix, Matrix, Matrix, f32) -> Matrix| {
+        move |x: Vec<Matrix>| norm(x[0].clone() + 3.0, x[1].clone(), x[2].clone(), 1e-3)
+    };
+    assert_agree(&[[150, 37], [1, 37], [1, 37]], normed(layer_norm), normed(layer_norm_unfused));
+    let targets = [0, 300, 7, 7];
+    assert_agree(&[[4, 301]], |x| surprisal(wide(&x), &targets), |x| surprisal_unfused(wide(&x), &targets));
+}
+
+#[test]
+fn self_attention_agrees_with_a_padded_batch_and_drops_the_same_weights() {
+    for (heads, rate) in [(1, 0.0), (3, 0.0), (3, 0.3)] {
+        let attention = SelfAttention { heads, spans: Spans::new([5, 1, 70, 18]), dropout: (rate, 7) };
+        assert_agree(
+            &[[94, 3 * 21]],
+            |x| attention.apply(x[0].clone() * 4.0),
+            |x| attention.apply_padded(x[0].clone() * 4.0),
+        );
+    }
+}

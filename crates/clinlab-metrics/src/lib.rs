@@ -3,6 +3,8 @@
 //! A value is a fraction, or `None` where the data leaves it undefined. A true label that the model
 //! does not know is a miss: it is never predicted, and it ranks below every other.
 
+mod calibration;
+mod correlation;
 mod curve;
 mod decisions;
 mod predictions;
@@ -10,6 +12,7 @@ mod ranking;
 mod threshold;
 
 use clinlab_spec::{Catalog, Kind, register};
+pub use correlation::{pearson, spearman};
 pub use predictions::{Predictions, Target};
 pub use threshold::{confusion_by_threshold, tune_threshold};
 
@@ -55,10 +58,10 @@ impl Kind for dyn Metric {
 
 /// Registers the built-in metrics.
 pub fn register(catalog: &mut Catalog) {
-    use {curve::*, decisions::*, ranking::*};
+    use {calibration::*, curve::*, decisions::*, ranking::*};
     register!(catalog, dyn Metric:
         MicroF1, MacroF1, MacroF1Caml, MicroAuc, MacroAuc, PrecisionAt, RecallAt, RPrecision, MeanAveragePrecision,
-        ExactMatch, Accuracy, F1, Precision, Recall, Auroc, Auprc, AuprcTrapezoid, Rp80, LogLoss);
+        ExactMatch, Accuracy, F1, Precision, Recall, Auroc, Auprc, AuprcTrapezoid, Rp80, LogLoss, Brier, Ece);
 }
 
 const BINARY: &[Target] = &[Target::Binary];
@@ -67,7 +70,7 @@ const ANY: &[Target] = &[Target::Binary, Target::Multiclass, Target::Multilabel]
 
 /// Declares a metric that has no options.
 macro_rules! metric {
-    ($(#[$doc:meta])* $type:ident = $name:literal, $targets:expr, $need:ident, $measure:expr) => {
+    ($(#[$doc:meta])* $type:ident = $name:literal, $targets:expr, $need:ident, $measure:expr $(, higher_is_better = $higher:literal)?) => {
         $(#[$doc])*
         #[derive(serde::Deserialize, schemars::JsonSchema)]
         pub(crate) struct $type {}
@@ -88,6 +91,10 @@ macro_rules! metric {
             fn need(&self) -> $crate::Need {
                 $crate::Need::$need
             }
+
+            $(fn higher_is_better(&self) -> bool {
+                $higher
+            })?
 
             fn measure(&self, predictions: &$crate::Predictions) -> Option<f64> {
                 let measure: fn(&$crate::Predictions) -> Option<f64> = $measure;

@@ -5,7 +5,7 @@ use clinlab_kernels::{AdamStep, Matrix, squared_norm, to_values};
 use clinlab_runs::random;
 use rand::Rng;
 
-use crate::{Architecture, Init, Network, Pass, Subset, Truth, Weights};
+use crate::{Alphabet, Architecture, Builder, Init, Network, Pass, Subset, Truth, Weights};
 
 const LABELS: [&str; 4] = ["A01.0", "A01.1", "B02.0", "C03"];
 const TOKENS: usize = 24;
@@ -17,12 +17,13 @@ const TOLERANCE: f32 = 5e-3;
 /// Checks that the model gives every trainable parameter a gradient, overfits six notes, scores a
 /// note alike in any batch and a label alike in any subset, and is unchanged by storing.
 ///
-/// The error says which check failed.
+/// A language model must start from scratch. The error says which check failed.
 pub fn check(architecture: &Architecture, device: &Device) -> Result<(), String> {
     let labels = LABELS.map(String::from);
-    let table = Init::Normal(1.0).draw([TOKENS, 12], 0, "table");
-    let (network, weights) =
-        architecture.build(table, &labels, 0, device).map_err(|error| error.to_string())?;
+    let (alphabet, table) = (Alphabet::invented(TOKENS), Init::Normal(1.0).draw([TOKENS, 12], 0, "table"));
+    let (network, weights) = architecture
+        .build(alphabet, |_| Ok(table), &labels, Builder::new(0, device))
+        .map_err(|error| error.to_string())?;
     let mut random = random(0, "notes", 0);
     let notes = LENGTHS.map(|length| (0..length).map(|_| random.random_range(1..TOKENS as u32)).collect());
     let truth = std::array::from_fn(|note| match architecture.exclusive || note < 4 {
@@ -35,10 +36,11 @@ pub fn check(architecture: &Architecture, device: &Device) -> Result<(), String>
     trial.overfits()?;
     trial.ignores_its_batch()?;
     trial.scores_subsets()?;
-    let stored = trial.weights.store(|_| true);
     let before = trial.logits(&trial.documents(), Subset::All);
-    (trial.network, trial.weights) =
-        architecture.restore(stored, TOKENS, &labels, device).map_err(|error| error.to_string())?;
+    let folder = tempfile::tempdir().map_err(|cause| cause.to_string())?;
+    let saved = trial.network.save(&trial.weights, folder.path());
+    let opened = saved.and_then(|()| architecture.open(folder.path(), alphabet, &labels, device));
+    (trial.network, trial.weights) = opened.map_err(|error| error.to_string())?;
     require(
         before == trial.logits(&trial.documents(), Subset::All),
         "storing and restoring changes the scores",

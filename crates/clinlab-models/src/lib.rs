@@ -3,6 +3,7 @@
 //! A component is its options. Its `build` declares parameters and returns a layer, which holds
 //! only their handles; the values live in [`Weights`].
 
+mod builder;
 pub mod conformance;
 mod embeddings;
 mod encoders;
@@ -14,23 +15,27 @@ mod network;
 mod pass;
 mod weights;
 
+pub use builder::{Builder, Stock};
 use clinlab_spec::{Catalog, register};
 pub use embeddings::{Embedding, Materials, TableOptions};
-pub use encoders::{Encoder, EncoderLayer, States};
+pub use encoders::{
+    Alphabet, Encoder, EncoderLayer, Exercise, Guesses, LanguageLayer, LanguageModel, Pretraining, Purpose,
+    Reads, Request, States, Summary, VectorEncoder, no_attention,
+};
 pub use heads::{Head, HeadInput, HeadLayer, Logits, Parents, Subset};
 pub use layers::{Activation, Dense};
 pub use losses::{Loss, Truth};
-pub use network::{Architecture, Network};
+pub use network::{Architecture, Network, TABLE};
 pub use pass::Pass;
-pub use weights::{Builder, Init, Parameter, Weight, Weights};
+pub use weights::{Init, Parameter, Weight, Weights};
 
 /// The file of a model's folder that holds its weights.
 pub const WEIGHTS_FILE: &str = "weights.safetensors";
 
 /// Registers the built-in embeddings, encoders, heads and losses.
 pub fn register(catalog: &mut Catalog) {
-    register!(catalog, dyn Embedding: embeddings::Random, embeddings::File, embeddings::Trained, embeddings::Pretrained);
-    register!(catalog, dyn Encoder: encoders::Cnn, encoders::BiGru, encoders::BiLstm);
+    register!(catalog, dyn Embedding: embeddings::Random, embeddings::File, embeddings::Trained, embeddings::FastText, embeddings::Pretrained);
+    register!(catalog, dyn Encoder: encoders::Cnn, encoders::BiGru, encoders::BiLstm, encoders::Bert, encoders::Roberta, encoders::Elmo);
     register!(catalog, dyn Head: heads::Pooled, heads::Caml, heads::Laat, heads::JointLaat);
     register!(catalog, dyn Loss: losses::Bce, losses::CrossEntropy, losses::Focal, losses::Joint);
 }

@@ -1,22 +1,25 @@
 //! An embedding, an encoder and a head, joined into a classifier of token sequences.
 
+use std::path::Path;
+
 use burn::tensor::Device;
 use clinlab_kernels::{RowMap, Spans, gather};
 use clinlab_runs::{Array, Tensors};
 use clinlab_spec::{Error, Problem, Result, Spec};
 
 use crate::{
-    Builder, Embedding, Encoder, EncoderLayer, Head, HeadInput, HeadLayer, Logits, Loss, Parameter, Pass,
-    States, Subset, Weights,
+    Alphabet, Builder, Embedding, Encoder, EncoderLayer, Head, HeadInput, HeadLayer, LanguageLayer, Logits,
+    Loss, Parameter, Pass, Purpose, Reads, Request, States, Subset, WEIGHTS_FILE, Weights, encoders::ENCODER,
 };
 
-pub(crate) const TABLE: &str = "embedding.weight";
+/// The name of the token vectors in [`WEIGHTS_FILE`].
+pub const TABLE: &str = "embedding.weight";
 
 /// The components of a neural classifier, known to fit together.
 #[non_exhaustive]
 pub struct Architecture {
-    /// Where token vectors come from.
-    pub embedding: Box<dyn Embedding>,
+    /// Where token vectors come from, unless the encoder has its own.
+    pub embedding: Option<Box<dyn Embedding>>,
     /// What gives them context.
     pub encoder: Box<dyn Encoder>,
     /// What scores the labels.
@@ -30,8 +33,10 @@ pub struct Architecture {
 impl Architecture {
     /// Takes `[embedding]`, `[encoder]`, `[head]` and `[loss]` from a spec.
     pub fn assemble(spec: &mut Spec, exclusive: bool) -> Option<Self> {
-        let embedding = spec.component_or::<dyn Embedding>("random");
         let encoder = spec.component::<dyn Encoder>();
+        let has_own_vectors = encoder.as_ref().is_some_and(|encoder| encoder.language_model().is_some());
+        let embedding =
+            if has_own_vectors { Some(None) } else { spec.component_or::<dyn Embedding>("random").map(Some) };
         let head = spec.component::<dyn Head>();
         let scores_parents = head.as_ref().map(|head| head.scores_parents());
         let usual = match (exclusive, scores_parents) {
@@ -59,58 +64,105 @@ impl Architecture {
         Some(Self { embedding: embedding?, encoder: encoder?, head: head?, loss: loss?, exclusive })
     }
 
-    /// A new network over the token vectors in `table`.
+    /// A new network. `table` gives the first token vectors, if the encoder has none of its own.
     pub fn build(
         &self,
-        table: Array,
+        alphabet: Alphabet,
+        table: impl FnOnce(&dyn Embedding) -> Result<Array>,
         labels: &[String],
-        seed: u64,
-        device: &Device,
+        builder: Builder,
     ) -> Result<(Network, Weights)> {
-        let (options, width) = (self.embedding.options(), table.shape[1]);
-        let mut builder = Builder::new(seed, device);
-        let table = builder.given(TABLE, table, options.trainable);
-        let encoder = builder.within("encoder", |builder| self.encoder.build(width, builder));
-        let input = HeadInput { width: encoder.width(), labels };
-        let head = builder.within("head", |builder| self.head.build(input, builder));
-        Ok((Network { table, dropout: options.dropout, encoder, head }, builder.finish()?))
+        self.declare(
+            Request::new(alphabet, Purpose::States(self.head.summary()), None),
+            table,
+            labels,
+            builder,
+        )
     }
 
-    /// The network whose weights were `stored`, for a vocabulary of so many `tokens`.
-    pub fn restore(
+    /// The network that [`Network::save`] wrote in `folder`.
+    pub fn open(
         &self,
-        stored: Tensors,
-        tokens: usize,
+        folder: &Path,
+        alphabet: Alphabet,
         labels: &[String],
         device: &Device,
     ) -> Result<(Network, Weights)> {
-        let missing = || {
-            Error::input(format!("the stored weights lack `{TABLE}`"))
-                .help("use the spec that they were saved with")
+        let (stored, ()) = Tensors::load(&folder.join(WEIGHTS_FILE))?;
+        let table = |_: &dyn Embedding| match stored.0.get(TABLE) {
+            Some(table) => Ok(Array::zeros([alphabet.size, table.shape[1]])),
+            None => Err(Error::input(format!("the stored weights lack `{TABLE}`"))
+                .help("use the spec that they were saved with")),
         };
-        let width = stored.0.get(TABLE).ok_or_else(missing)?.shape[1];
-        let (network, mut weights) = self.build(Array::zeros([tokens, width]), labels, 0, device)?;
-        weights.restore(stored, |_| true)?;
+        let request = Request::new(alphabet, Purpose::States(self.head.summary()), Some(folder));
+        let (network, mut weights) = self.declare(request, table, labels, Builder::new(0, device))?;
+        weights
+            .restore(stored, |weight| network.language().is_none() || !weight.name.starts_with(ENCODER))?;
         Ok((network, weights))
     }
+
+    fn declare(
+        &self,
+        request: Request,
+        table: impl FnOnce(&dyn Embedding) -> Result<Array>,
+        labels: &[String],
+        mut builder: Builder,
+    ) -> Result<(Network, Weights)> {
+        let (width, body) = match self.encoder.reads() {
+            Reads::Tokens(model) => {
+                let layer = builder.within(ENCODER, |builder| model.build(request, builder))?;
+                (layer.width(), Body::Language(layer))
+            }
+            Reads::Vectors(encoder) => {
+                let embedding = self.embedding.as_deref().expect("it was taken with the encoder");
+                let (options, table) = (embedding.options(), table(embedding)?);
+                let (width, table) = (table.shape[1], builder.given(TABLE, table, options.trainable));
+                let encoder = builder.within(ENCODER, |builder| encoder.build(width, builder));
+                (encoder.width(), Body::Vectors { table, dropout: options.dropout, encoder })
+            }
+        };
+        let head = builder.within("head", |builder| self.head.build(HeadInput { width, labels }, builder));
+        Ok((Network { body, head }, builder.finish()?))
+    }
+}
+
+enum Body {
+    Vectors { table: Parameter, dropout: f64, encoder: Box<dyn EncoderLayer> },
+    Language(Box<dyn LanguageLayer>),
 }
 
 /// A built [`Architecture`].
 pub struct Network {
-    table: Parameter,
-    dropout: f64,
-    encoder: Box<dyn EncoderLayer>,
+    body: Body,
     head: Box<dyn HeadLayer>,
 }
 
 impl Network {
     /// Scores `labels` for each of the non-empty `documents`.
     pub fn forward(&self, pass: &Pass, documents: &[&[u32]], labels: Subset) -> Logits {
-        let table = pass.weight(self.table);
-        let tokens = documents.iter().copied().flatten().map(|&token| token as usize);
-        let map = RowMap::picking(table.dims()[0], tokens);
-        let vectors = pass.dropout(gather(table, map), self.dropout);
-        let spans = Spans::new(documents.iter().map(|tokens| tokens.len()));
-        self.head.forward(pass, &self.encoder.forward(pass, States::new(vectors, spans)), labels)
+        let states = match &self.body {
+            Body::Language(layer) => layer.forward(pass, documents),
+            Body::Vectors { table, dropout, encoder } => {
+                let table = pass.weight(*table);
+                let tokens = documents.iter().copied().flatten().map(|&token| token as usize);
+                let map = RowMap::picking(table.dims()[0], tokens);
+                let spans = Spans::new(documents.iter().map(|tokens| tokens.len()));
+                encoder.forward(pass, States::new(pass.dropout(gather(table, map), *dropout), spans))
+            }
+        };
+        self.head.forward(pass, &states, labels)
+    }
+
+    /// Its encoder, if that is a language model.
+    pub fn language(&self) -> Option<&dyn LanguageLayer> {
+        if let Body::Language(layer) = &self.body { Some(&**layer) } else { None }
+    }
+
+    /// Writes `weights` into a model's folder. A language model's go into files of its own.
+    pub fn save(&self, weights: &Weights, folder: &Path) -> Result<()> {
+        let rest = self
+            .language()
+            .map_or_else(|| Ok(weights.store(|_| true)), |it| it.save_from(weights, folder))?;
+        rest.save(&folder.join(WEIGHTS_FILE), &())
     }
 }

@@ -43,12 +43,20 @@ impl Pass {
         &self.device
     }
 
+    /// In training, a number from which to derive further random draws.
+    pub fn draw(&self) -> Option<u64> {
+        self.random.as_ref().map(|random| random.borrow_mut().random())
+    }
+
+    /// The rate and the key of one dropout. Outside training the rate is zero.
+    pub fn dropping(&self, rate: f64) -> (f64, u64) {
+        (rate > 0.0).then(|| self.draw()).flatten().map_or((0.0, 0), |key| (rate, key))
+    }
+
     /// In training, zeroes a share `rate` of the values and scales up the rest.
     pub fn dropout(&self, input: Matrix, rate: f64) -> Matrix {
-        match &self.random {
-            Some(random) if rate > 0.0 => dropout(input, rate, random.borrow_mut().random()),
-            _ => input,
-        }
+        let (rate, key) = self.dropping(rate);
+        dropout(input, rate, key)
     }
 
     /// The gradient of `loss` for each of [`Weights::all`] that is trainable and took part.

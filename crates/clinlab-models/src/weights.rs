@@ -19,6 +19,8 @@ pub enum Init {
     Uniform(f64),
     /// Normal around zero, with this standard deviation.
     Normal(f64),
+    /// This value throughout.
+    Constant(f32),
 }
 
 impl Init {
@@ -38,6 +40,7 @@ impl Init {
         let mut next = || match self {
             Self::Uniform(bound) => (random.random::<f32>() * 2.0 - 1.0) * bound as f32,
             Self::Normal(deviation) => random.sample::<f32, _>(StandardNormal) * deviation as f32,
+            Self::Constant(value) => value,
         };
         Array { shape, values: (0..shape[0] * shape[1]).map(|_| next()).collect() }
     }
@@ -55,11 +58,22 @@ pub struct Weight {
     pub trainable: bool,
 }
 
+impl Weight {
+    /// Whether it is a bias, or the gain of a layer norm.
+    pub fn is_bias_or_gain(&self) -> bool {
+        is_bias_or_gain(&self.name)
+    }
+}
+
+pub(crate) fn is_bias_or_gain(name: &str) -> bool {
+    ["bias", "LayerNorm.weight", "layer_norm.weight"].iter().any(|ending| name.ends_with(ending))
+}
+
 /// All matrices of a model, in the order of their declaration.
 #[derive(Clone)]
 pub struct Weights {
-    all: Vec<Weight>,
-    device: Device,
+    pub(crate) all: Vec<Weight>,
+    pub(crate) device: Device,
 }
 
 impl Weights {
@@ -71,6 +85,11 @@ impl Weights {
     /// Where they are.
     pub fn device(&self) -> &Device {
         &self.device
+    }
+
+    /// The number of values.
+    pub fn count(&self) -> usize {
+        self.all.iter().map(|weight| weight.value.shape().num_elements()).sum()
     }
 
     /// The number of values that training changes.
@@ -113,58 +132,5 @@ impl Weights {
             weight.value = matrix(array.values, shape, &self.device);
         }
         stored.0.keys().next().map_or(Ok(()), |name| Err(misfit(format!("`{name}` is left over"))))
-    }
-}
-
-/// Collects the parameters that layers declare.
-pub struct Builder {
-    seed: u64,
-    prefix: String,
-    weights: Weights,
-    declared: usize,
-}
-
-impl Builder {
-    /// The most values that a model may have: 8 GiB of them.
-    pub const MOST_VALUES: usize = 1 << 31;
-
-    /// Starts a model whose first values `seed` chooses.
-    pub fn new(seed: u64, device: &Device) -> Self {
-        let weights = Weights { all: Vec::new(), device: device.clone() };
-        Self { seed, prefix: String::new(), weights, declared: 0 }
-    }
-
-    /// Puts `name` and a dot before the names that `declare` uses.
-    pub fn within<T>(&mut self, name: &str, declare: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = self.prefix.clone();
-        self.prefix = format!("{outer}{name}.");
-        let declared = declare(self);
-        self.prefix = outer;
-        declared
-    }
-
-    /// Declares a trainable matrix.
-    pub fn parameter(&mut self, name: &str, shape: [usize; 2], init: Init) -> Parameter {
-        self.declared = self.declared.saturating_add(shape[0].saturating_mul(shape[1]));
-        // Past the limit nothing more is allocated, and `finish` refuses.
-        let shape = if self.declared > Self::MOST_VALUES { [1, 1] } else { shape };
-        self.given(name, init.draw(shape, self.seed, &format!("{}{name}", self.prefix)), true)
-    }
-
-    /// Declares a matrix whose first value is at hand.
-    pub fn given(&mut self, name: &str, first: Array, trainable: bool) -> Parameter {
-        let value = matrix(first.values, first.shape, &self.weights.device);
-        self.weights.all.push(Weight { name: format!("{}{name}", self.prefix), value, trainable });
-        Parameter(self.weights.all.len() - 1)
-    }
-
-    /// The declared matrices.
-    pub fn finish(self) -> Result<Weights> {
-        if self.declared > Self::MOST_VALUES {
-            let (declared, most) = (self.declared, Self::MOST_VALUES);
-            let message = format!("the model has {declared} parameters, and the limit is {most}");
-            return Err(Error::input(message).help("make the encoder or the head smaller"));
-        }
-        Ok(self.weights)
     }
 }

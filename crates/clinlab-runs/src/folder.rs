@@ -31,6 +31,8 @@ impl RunFolder {
     pub const MODEL: &str = "model";
     /// The folder that holds what training resumes from.
     pub const CHECKPOINT: &str = "checkpoint";
+    /// The record of whose notes a pretraining run has read.
+    pub const SEEN: &str = "seen.json";
     const MANIFEST: &str = "manifest.json";
 
     /// Opens the run at `home`, which `claim` covers. Nothing is created until it is written to.
@@ -123,7 +125,9 @@ impl RunFolder {
             }
             Ok(())
         };
-        for name in [Self::MODEL, History::FILE].into_iter().filter(|name| twin.join(name).exists()) {
+        for name in
+            [Self::MODEL, Self::SEEN, History::FILE].into_iter().filter(|name| twin.join(name).exists())
+        {
             self.put(name, |path| copy(&twin.join(name), path))?;
         }
         self.record(&Manifest { evaluation: Digest::default(), ..manifest })
@@ -140,7 +144,7 @@ impl RunFolder {
 
     /// The digests of the results that are there now.
     pub fn digests(&self) -> Result<BTreeMap<String, Digest>> {
-        let results = ["spec.toml", Results::FILE, History::FILE, Self::MODEL, "predictions"];
+        let results = ["spec.toml", Results::FILE, History::FILE, Self::MODEL, Self::SEEN, "predictions"];
         let entries = results.into_iter().flat_map(|name| WalkDir::new(self.path.join(name))).flatten();
         entries
             .filter(|entry| entry.file_type().is_file())

@@ -31,6 +31,16 @@ impl Array {
         &self.values[row * self.shape[1]..][..self.shape[1]]
     }
 
+    /// The mean of these rows, or zeros if there are none.
+    pub fn mean_of(&self, rows: impl Iterator<Item = usize>) -> Vec<f32> {
+        let (mut sums, mut count) = (vec![0.0; self.shape[1]], 0.0f32);
+        for row in rows {
+            sums.iter_mut().zip(self.row(row)).for_each(|(sum, value)| *sum += value);
+            count += 1.0;
+        }
+        sums.into_iter().map(|sum| sum / count.max(1.0)).collect()
+    }
+
     /// One row, to change.
     pub fn row_mut(&mut self, row: usize) -> &mut [f32] {
         &mut self.values[row * self.shape[1]..][..self.shape[1]]

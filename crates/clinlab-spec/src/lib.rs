@@ -10,6 +10,7 @@ mod diagnostic;
 mod entries;
 mod error;
 mod extends;
+mod hub;
 mod layer;
 mod merge;
 mod resolved;
@@ -25,6 +26,7 @@ pub use catalog::{Catalog, Registration};
 pub use component::{Choice, Component, Input, InputPath, Kind, Problem};
 pub use entries::Entries;
 pub use error::{AtPath, Error, ErrorKind, Result};
+pub use hub::{HubModel, ModelPath};
 pub use resolved::{Resolved, Setting};
 pub use schema::json_schema;
 pub use shape::{Field, Shape};
@@ -32,7 +34,7 @@ pub use spec::Spec;
 pub use stage::Stage;
 pub use suggest::{one_of, suggestion};
 pub use sweep::{
-    Assignment, DEFAULT_VARIANT, Dimension, FOLD, Method, Pruning, Range, Search, Selection, Sweep, Variant,
-    flag, register_sweep,
+    Assignment, Claim, DEFAULT_VARIANT, Dimension, FOLD, Method, Pruning, Range, Search, Selection, Sweep,
+    Variant, flag, register_sweep,
 };
 pub use validate::data_folder;

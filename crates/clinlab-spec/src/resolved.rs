@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::{Catalog, Field, Input, Shape, Stage, layer::child, validate::escape_path};
+use crate::{Catalog, Field, HubModel, Input, Shape, Stage, layer::child, validate::escape_path};
 
 /// One value of a resolved spec.
 #[derive(Clone, Debug, Serialize)]
@@ -42,6 +42,11 @@ pub struct Resolved {
     pub training: BTreeMap<String, Value>,
     /// Likewise for the settings that only evaluation reads.
     pub evaluation: BTreeMap<String, Value>,
+    /// Flags for a stage that inherits anything of the named top-level table, without which that would mean
+    /// something else there.
+    pub bequests: Vec<(String, String)>,
+    /// The top-level tables that a stage may inherit although this spec has no use for them.
+    pub unused: Vec<String>,
     /// Things that the user should know, one line each.
     pub warnings: Vec<String>,
     /// What layering overrode or dropped, one line each.
@@ -140,12 +145,14 @@ impl Recorder<'_> {
     }
 
     fn record_leaf(&mut self, key: &[String], value: &Value, shape: &Shape, role: Role) -> Value {
-        let (dotted, is_path) = (key.join("."), *shape == Shape::Path);
+        let (dotted, is_path) = (key.join("."), matches!(shape, Shape::Path | Shape::Model));
         let origin = (self.origin)(key);
         self.resolved.settings.push(Setting { key: dotted.clone(), value: value.clone(), origin, is_path });
         if let (true, Some(path)) = (is_path, value.as_str()) {
             let stage = self.resolved.stages.iter().find(|stage| stage.key == dotted);
-            let written = stage.map_or_else(|| escape_path(path).into(), Stage::written);
+            let plain =
+                || HubModel::at(path.as_ref()).map_or_else(|| escape_path(path), |model| model.to_string());
+            let written = stage.map_or_else(|| plain().into(), Stage::written);
             self.paths.push(Input { trains: role.trains, ..Input::training(dotted, path.into()) });
             return written;
         }

@@ -41,7 +41,9 @@ fn accepting(catalog: &Catalog, shape: &Shape) -> Value {
         Shape::Bool => json!({ "type": "boolean" }),
         Shape::Any => json!({}),
         Shape::Text => json!({ "type": "string" }),
-        Shape::Path => json!({ "anyOf": [{ "type": "string" }, { "$ref": "#/definitions/stage" }] }),
+        Shape::Path | Shape::Model => {
+            json!({ "anyOf": [{ "type": "string" }, { "$ref": "#/definitions/stage" }] })
+        }
         Shape::Number { whole, range } => {
             let mut schema = json!({ "type": if *whole { "integer" } else { "number" } });
             for (bound, closed, open) in

@@ -24,6 +24,8 @@ pub enum Shape {
     Text,
     /// A path, relative to the file that holds it.
     Path,
+    /// Such a path, or the name of a model on the Hugging Face Hub.
+    Model,
     /// One of a few strings, each with its meaning.
     Word(Vec<(String, String)>),
     /// An array.
@@ -108,6 +110,7 @@ impl Shape {
                 range: (bound("minimum", "exclusiveMinimum"), bound("maximum", "exclusiveMaximum")),
             },
             Some("string") if schema["x-path"] == true => Self::Path,
+            Some("string") if schema["x-model"] == true => Self::Model,
             Some("string") => Self::Text,
             Some("array") => Self::List {
                 item: Box::new(Self::read(&schema["items"])),
@@ -173,6 +176,7 @@ impl fmt::Display for Shape {
             Self::Any => f.write_str("any value"),
             Self::Text => f.write_str("a string"),
             Self::Path => f.write_str("a path"),
+            Self::Model => f.write_str("a folder, or a Hugging Face name as owner/name[@revision]"),
             Self::Word(words) => f.write_str(&one_of(words.iter().map(|(word, _)| word))),
             Self::List { item, length: (fewest, most) } if fewest == most => {
                 write!(f, "a list of {most}, each {item}")

@@ -14,7 +14,7 @@ use crate::{
     merge::Merged,
     one_of,
     resolved::{Recorder, Role},
-    sweep::SWEEP,
+    sweep::{CLAIMS, SWEEP},
     validate::Validator,
 };
 
@@ -197,7 +197,9 @@ impl<'a> Spec<'a> {
     pub fn finish<T>(mut self, built: Option<T>) -> Result<(T, Resolved)> {
         self.verdict()?;
         let keys = self.merged.values.as_object().into_iter().flat_map(Map::keys);
-        for key in keys.filter(|key| !self.taken.contains_key(*key) && *key != SWEEP) {
+        for key in
+            keys.filter(|key| !self.taken.contains_key(*key) && ![SWEEP, CLAIMS].contains(&key.as_str()))
+        {
             let location = self.merged.origin(&split_key(key)).map(|origin| origin.name.clone());
             let help = format!("remove it, or write `unset = \"{key}\"`");
             self.diagnostics.push(Diagnostic::warning(
@@ -244,7 +246,10 @@ impl<'a> Spec<'a> {
         let origin =
             |key: &[String]| self.merged.origin(key).map_or("default".into(), |origin| origin.name.brief());
         for field in self.catalog.keys() {
-            let (key, Some(declared)) = (&field.name, self.taken.get(&field.name)) else { continue };
+            let (key, Some(declared)) = (&field.name, self.taken.get(&field.name)) else {
+                resolved.unused.push(field.name.clone());
+                continue;
+            };
             let mut recorder = Recorder {
                 catalog: self.catalog,
                 resolved: &mut resolved,

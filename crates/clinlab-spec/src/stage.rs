@@ -18,7 +18,7 @@ pub struct Stage {
     /// The dotted key that holds it.
     #[serde(skip)]
     pub key: String,
-    /// That spec.
+    /// That spec: a path that ends in .toml, or a registry entry.
     pub from: InputPath,
     /// The keys or tables whose values it takes from this spec, such as split.fold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -46,6 +46,11 @@ impl Stage {
             .iter()
             .flat_map(|file| Path::new(file).components())
             .all(|step| matches!(step, Component::Normal(_)))
+    }
+
+    /// The registry entry that it comes from, if it comes from no file.
+    pub fn entry(&self) -> Option<&str> {
+        self.from.to_str().filter(|_| self.from.is_relative())
     }
 
     /// Whether its run is known, so that its output has a place.

@@ -11,8 +11,8 @@ use std::{
 use serde_json::{Map, Value};
 
 use crate::{
-    Catalog, Error, Field, Result, Shape, Stage, diagnostic::Diagnostic, layer::child, merge::Merged, one_of,
-    suggestion,
+    Catalog, Error, Field, HubModel, Result, Shape, Stage, diagnostic::Diagnostic, layer::child,
+    merge::Merged, one_of, suggestion,
 };
 
 /// The folder that `${CLINLAB_DATA}` stands for.
@@ -42,6 +42,11 @@ pub(crate) fn escape_path(path: &str) -> String {
     path.replace('$', "$$")
 }
 
+/// Whether `key` names the spec of a stage.
+fn is_from(key: &[String]) -> bool {
+    key.last().is_some_and(|name| name == "from")
+}
+
 pub(crate) struct Validator<'a> {
     pub catalog: &'a Catalog,
     pub merged: &'a Merged,
@@ -62,10 +67,12 @@ impl Validator<'_> {
             {
                 Some(if *whole { value.clone() } else { number.as_f64().into() })
             }
+            (Shape::Path, Value::String(entry)) if is_from(key) && !entry.ends_with(".toml") => {
+                Some(value.clone())
+            }
             (Shape::Path, Value::String(path)) if !path.is_empty() => self.path(key, path),
-            (Shape::Path, Value::Object(_))
-                if key.last().is_some_and(|name| name != "from") && !self.is_in_list(key) =>
-            {
+            (Shape::Model, Value::String(written)) if !written.is_empty() => self.model(key, written),
+            (Shape::Path | Shape::Model, Value::Object(_)) if !is_from(key) && !self.is_in_list(key) => {
                 self.stage(key, value)
             }
             (Shape::Word(words), Value::String(given)) if words.iter().any(|(word, _)| word == given) => {
@@ -133,7 +140,9 @@ impl Validator<'_> {
             {
                 "remove the quotes".into()
             }
-            (Some(Shape::Text | Shape::Path), Value::Number(_) | Value::Bool(_)) => "put it in quotes".into(),
+            (Some(Shape::Text | Shape::Path | Shape::Model), Value::Number(_) | Value::Bool(_)) => {
+                "put it in quotes".into()
+            }
             (Some(Shape::List { .. }), Value::String(_) | Value::Number(_)) => format!("write `[{value}]`"),
             _ => format!("write {shape}"),
         };
@@ -152,6 +161,14 @@ impl Validator<'_> {
             Ok(path) => Some(path.to_string_lossy().into()),
             Err(error) => self.report(key, error.message().into(), error.remedy()),
         }
+    }
+
+    /// As in transformers, a folder of that name comes before the Hub's model.
+    fn model(&mut self, key: &[String], written: &str) -> Option<Value> {
+        let path = self.path(key, written)?;
+        let model =
+            HubModel::parse(written).filter(|_| !path.as_str().is_some_and(|path| Path::new(path).exists()));
+        Some(model.map_or(path, |model| model.pinned().folder().to_string_lossy().into()))
     }
 
     fn is_in_list(&self, key: &[String]) -> bool {

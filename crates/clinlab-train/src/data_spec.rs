@@ -1,16 +1,17 @@
 //! The part of a spec that says what the examples are, for commands that train nothing.
 
-use clinlab_data::{Dataset, Tokenizer};
+use clinlab_data::{Dataset, Tokenizer, plain_words};
+use clinlab_models::Encoder;
 use clinlab_spec::{Error, Resolved, Result, Spec};
 
-use crate::{Task, eval::Eval};
+use crate::{Task, eval::Eval, language::usual_tokenizer};
 
 /// A spec that need name no model.
 #[non_exhaustive]
 pub struct DataSpec {
     /// Its examples.
     pub dataset: Dataset,
-    /// Its tokenizer.
+    /// Its tokenizer, or plain words if that comes with a pretrained encoder.
     pub tokenizer: Box<dyn Tokenizer>,
     /// The values that those two use.
     pub resolved: Resolved,
@@ -21,7 +22,10 @@ impl DataSpec {
     pub fn check(mut spec: Spec) -> Result<Self> {
         let answer = spec.component_or::<dyn Task>("multilabel").map(|task| task.answer());
         let dataset = Eval::dataset(&mut spec, answer);
-        let tokenizer = spec.component_or::<dyn Tokenizer>("words");
+        let usable = |mut it: Box<dyn Tokenizer>| if it.follow(None).is_some() { plain_words() } else { it };
+        let encoder = spec.sets("encoder").then(|| spec.clone().component::<dyn Encoder>()).flatten();
+        let usual = usual_tokenizer(encoder.as_ref().and_then(|encoder| encoder.language_model()));
+        let tokenizer = spec.component_or::<dyn Tokenizer>(usual).map(usable);
         let ((dataset, tokenizer), resolved) = spec.finish(dataset.zip(tokenizer))?;
         if let Some(stage) = resolved.stages.iter().find(|stage| !stage.is_bound()) {
             return Err(Error::input(format!(

@@ -9,6 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
+use crate::Task;
+
 /// The keys of `metrics.json` that no further set may take.
 const RESERVED: [&str; 5] = ["format", "baseline", "train", "valid", "test"];
 
@@ -67,6 +69,16 @@ impl Eval {
         let eval: Self = spec.settings("eval");
         eval.problems().into_iter().for_each(|problem| spec.report(problem));
         Dataset::assemble(spec, answer, eval.sets)
+    }
+
+    /// For a task with metrics of its own, reports any attempt to choose others.
+    pub fn keep_to_own_metrics(spec: &mut Spec) {
+        for key in ["eval.metrics", "train.select_by"] {
+            if spec.sets(key) {
+                let message = format!("the `{}` task has metrics of its own", spec.type_of::<dyn Task>());
+                spec.report(Problem::new(key, message, format!("remove `{key}`")));
+            }
+        }
     }
 
     /// A set's name becomes a key, a file name and a TensorBoard tag.

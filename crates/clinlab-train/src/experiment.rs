@@ -32,9 +32,7 @@ impl Experiment {
         let pipeline = task.as_ref().and_then(|task| task.assemble(&mut spec));
         let dataset = Eval::dataset(&mut spec, task.map(|task| task.answer()));
         let ((dataset, pipeline), mut resolved) = spec.finish(dataset.zip(pipeline))?;
-        if dataset.trains_on_test() {
-            resolved.count_as_training(&["data", "split"]);
-        }
+        dataset.qualify(&mut resolved);
         Ok(Self { dataset, pipeline, resolved })
     }
 

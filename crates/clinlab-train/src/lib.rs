@@ -9,20 +9,22 @@ mod data_spec;
 mod eval;
 mod experiment;
 mod gradient;
+mod language;
 mod model;
-
+mod pretrain;
 mod run;
+mod similarity;
 mod task;
 
-pub use classify::{Classes, Classifier, Fit, Fitted, Learner, Lesson, Workload};
+pub use classify::{Classes, Classifier, Fit, Learner, Lesson, Workload};
 use clinlab_models::{Embedding, Encoder, Head, Loss};
 use clinlab_runs::{Profile, Scores, Size};
 use clinlab_spec::{Catalog, register};
 pub use data_spec::DataSpec;
 pub use experiment::{Experiment, LastData};
-pub use gradient::{GradientLoop, Objective, Optimizer, Progress, Schedule, Validation};
+pub use gradient::{GradientLoop, Objective, Optimizer, Progress, Schedule, Update, Validation};
+pub use language::{AttentionMap, Language};
 pub use model::Model;
-
 pub use task::{Context, Detail, Evaluation, Pipeline, Predictor, Task, Trained};
 
 /// The tables of a spec, with every built-in component.
@@ -31,6 +33,7 @@ pub fn catalog() -> Catalog {
     catalog.key::<experiment::Seed>("seed");
     catalog.table::<dyn Task>("What is predicted.");
     clinlab_data::register(&mut catalog);
+    catalog.key::<classify::Chunks>("chunks");
     catalog.table::<dyn Learner>("How the model is fitted.");
     catalog.table::<dyn Embedding>("Where token vectors come from.");
     catalog.table::<dyn Encoder>("What gives each token its context.");
@@ -44,7 +47,7 @@ pub fn catalog() -> Catalog {
 
     clinlab_models::register(&mut catalog);
     clinlab_metrics::register(&mut catalog);
-    register!(&mut catalog, dyn Task: classify::Binary, classify::Multiclass, classify::Multilabel);
+    register!(&mut catalog, dyn Task: classify::Binary, classify::Multiclass, classify::Multilabel, pretrain::MaskedLm, pretrain::NextWord, similarity::Similarity);
     register!(&mut catalog, dyn Learner: classify::Gradient, classify::Logistic);
     register!(&mut catalog, dyn Optimizer: gradient::AdamW, gradient::Adam, gradient::Sgd);
     register!(&mut catalog, dyn Schedule: gradient::Constant, gradient::Linear, gradient::Plateau);

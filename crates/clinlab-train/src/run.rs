@@ -223,7 +223,7 @@ impl Work<'_> {
         }
         Model::describe(self.experiment, &self.order.plan.id, self.data.corpus.synthetic, &self.folder)?;
         self.folder.discard("predictions")?;
-        let mut results = Results::default();
+        let (mut results, mut projections) = (Results::default(), Vec::new());
         for (name, mut evaluation) in evaluations {
             let write = |file: &mut dyn std::io::Write| {
                 evaluation.rows.try_for_each(|row| writeln!(file, "{}", serde_json::Value::Object(row)))
@@ -239,8 +239,12 @@ impl Work<'_> {
                 self.events.pr_curve(&format!("final/{name}/pr"), step, &evaluation.curve)?;
             }
             results.sets.insert(name.into(), evaluation.metrics);
-            results.baseline.insert(name.into(), evaluation.baseline);
+            results
+                .baseline
+                .extend((!evaluation.baseline.is_empty()).then(|| (name.into(), evaluation.baseline)));
+            projections.push((name, evaluation.projection));
         }
+        self.folder.project(&projections)?;
         self.folder.put(Results::FILE, |path| results.save(path))?;
         Ok(results)
     }

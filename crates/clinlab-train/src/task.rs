@@ -4,12 +4,14 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use burn::tensor::Device;
 use clinlab_data::{Answer, Corpus, Example};
-use clinlab_runs::{Cache, Events, History, Observer, PrPoint, Profile, RunFolder, Size, Tensors};
+use clinlab_runs::{
+    Cache, Events, History, Observer, PrPoint, Profile, Projection, RunFolder, Size, Tensors,
+};
 use clinlab_spec::{Error, Kind, Result, Spec};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use crate::Scores;
+use crate::{Scores, language::Language};
 
 /// The components that `[task]` can choose.
 pub trait Task: Send + Sync {
@@ -108,12 +110,26 @@ pub type Rows<'a> = Box<dyn Iterator<Item = Map<String, Value>> + 'a>;
 pub struct Evaluation<'a> {
     /// The model's.
     pub metrics: Scores,
-    /// Those of a guess that ignores the text.
+    /// Those of a guess that ignores the text. May be empty.
     pub baseline: Scores,
     /// For TensorBoard. May be empty.
     pub curve: Vec<PrPoint>,
+    /// For TensorBoard's projector. May be empty.
+    pub projection: Projection,
     /// What `predictions/` keeps.
     pub rows: Rows<'a>,
+}
+
+impl<'a> Evaluation<'a> {
+    /// With no baseline, and nothing for TensorBoard but the metrics.
+    pub fn new(metrics: Scores, rows: Rows<'a>) -> Self {
+        Self { metrics, baseline: Scores::new(), curve: Vec::new(), projection: Vec::new(), rows }
+    }
+}
+
+/// The fields of a JSON object.
+pub(crate) fn row(object: Value) -> Map<String, Value> {
+    if let Value::Object(fields) = object { fields } else { Map::new() }
 }
 
 /// A trained model.
@@ -133,4 +149,9 @@ pub trait Predictor {
         examples: &'a [Example],
         observer: &dyn Observer,
     ) -> Result<Evaluation<'a>>;
+
+    /// Its encoder, if that is a language model.
+    fn language(&self) -> Option<Language<'_>> {
+        None
+    }
 }

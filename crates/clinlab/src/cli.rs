@@ -34,6 +34,7 @@ enum Command {
     Cancel(Cancel),
     Clean(Clean),
     Predict(Predict),
+    Attention(Attention),
     Evaluate(Evaluate),
     Score(Score),
     #[command(subcommand)]
@@ -121,6 +122,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Worker(command) => command.execute(&console),
         Command::Job(command) => command.execute(&console),
         Command::Predict(command) => command.execute(&console),
+        Command::Attention(command) => command.execute(&console),
         Command::Evaluate(command) => command.execute(&console),
         Command::Score(command) => command.execute(&console),
         Command::Data(command) => command.execute(&console),

@@ -46,7 +46,8 @@ pub fn columns(rows: impl IntoIterator<Item = Vec<String>>) -> String {
 /// A row for each metric, and a column for each of `results`.
 pub fn score_table(results: &[(&str, &Scores)]) -> String {
     let shown = |value: Option<&Value>| {
-        value.and_then(Value::as_f64).map_or("undefined".into(), |value| format!("{value:.4}"))
+        let places = if value.is_some_and(Value::is_u64) { 0 } else { 4 };
+        value.and_then(Value::as_f64).map_or("undefined".into(), |value| format!("{value:.places$}"))
     };
     let header =
         ["metric"].into_iter().chain(results.iter().map(|(name, _)| *name)).map(String::from).collect();

@@ -1,6 +1,7 @@
 //! Looks for ways in which held-out examples are not held out.
 
 mod likeness;
+mod seen;
 
 use std::{hash::Hash, ops::Range};
 
@@ -8,6 +9,7 @@ use clinlab_runs::{Cache, Leak, LeakKind, Observer};
 use clinlab_spec::Result;
 use foldhash::HashMap;
 pub(crate) use likeness::{Clusters, Likeness};
+pub use seen::Seen;
 
 use crate::{
     Corpus, Example,

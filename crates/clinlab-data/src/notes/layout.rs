@@ -83,6 +83,10 @@ pub struct Layout {
     pub blank_texts: Option<Blanks>,
     /// How notes are cleaned, in training and in prediction alike. Unset, they stay as they are.
     pub cleaning: Option<Cleaning>,
+    /// Whether an id names a stay, of which each row is a note. A text file's stay is its subfolder, and a note
+    /// of no stay has a blank id.
+    #[serde(skip)]
+    pub as_timeline: bool,
     /// Names that are used only in a table that has them.
     #[serde(skip)]
     pub(crate) likely_columns: Columns,
@@ -106,6 +110,9 @@ impl Layout {
     /// to other files, and notes that are only to be predicted on are never left out.
     #[must_use]
     pub fn following(self, training: &Self, answer: Answer) -> Self {
+        if answer == Answer::Rating {
+            return self;
+        }
         let labelled = Some(training).filter(|_| answer != Answer::Unknown);
         Self {
             label_separator: self.label_separator.or(training.label_separator.clone()),

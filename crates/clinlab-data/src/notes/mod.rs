@@ -3,6 +3,7 @@
 mod label_file;
 mod labels;
 mod layout;
+mod pairs;
 mod tidy;
 
 use std::{
@@ -72,7 +73,7 @@ impl Layout {
         answer: Answer,
         observer: &dyn Observer,
     ) -> Result<Vec<Example>> {
-        if !path.is_dir() {
+        if !path.is_dir() || answer == Answer::Rating {
             return self.rows(Table::open(path, format)?, &stem(path), answer, observer);
         }
         let (mut examples, mut others) = (Vec::new(), Vec::new());
@@ -117,7 +118,8 @@ impl Layout {
             }
         };
         let text = read_text(decoded(open_bytes(file)?, encoding_named(&self.encoding)?), &place)?;
-        Ok(Example::new(id, text, labels, place))
+        let stay = || id.rsplit_once('/').map_or("", |(stay, _)| stay).into();
+        Ok(Example::new(if self.as_timeline { stay() } else { id }, text, labels, place))
     }
 
     fn rows(
@@ -131,7 +133,16 @@ impl Layout {
         let file = table.place.clone();
         if table.format == Format::Text && answer == Answer::Unknown {
             let text = read_text(decoded(table.bytes, table.encoding), &file)?;
-            return Ok(vec![Example::new(name.into(), text, Vec::new(), file)]);
+            return Ok(vec![Example::new(
+                if self.as_timeline { "" } else { name }.into(),
+                text,
+                Vec::new(),
+                file,
+            )]);
+        }
+        let no_rows = || file.error("it holds no rows", "name a file with at least one");
+        if answer == Answer::Rating {
+            return Some(self.pairs(table)?).filter(|pairs| !pairs.is_empty()).ok_or_else(no_rows);
         }
         let given = self.columns.clone().unwrap_or_default();
         let [labels, id, patient, split] = self.columns_beside_text(&given, answer);
@@ -148,7 +159,7 @@ impl Layout {
             Ok(())
         })?;
         if examples.is_empty() {
-            return Err(file.error("it holds no rows", "name a file with at least one note"));
+            return Err(no_rows());
         }
         Ok(examples)
     }
@@ -176,10 +187,12 @@ impl Layout {
         answer: Answer,
         place: Place,
     ) -> Result<Example> {
-        let id = id.text("id", &place)?.map_or_else(|| number.to_string(), |id| id.trim().into());
-        if id.is_empty() {
+        let id = id.text("id", &place)?.map(str::trim);
+        if id == Some("") {
             return Err(place.error("column `id` is blank", "give every row an id, or none"));
         }
+        let id = id
+            .map_or_else(|| if self.as_timeline { String::new() } else { number.to_string() }, String::from);
         let mut example = Example::new(id, text, self.labels_or_none(labels, answer, &place)?, place);
         example.patient = patient.value("patient", &example.place)?.map(|id| plain(id).into());
         example.terms.split = split.value("split", &example.place)?.map(String::from);

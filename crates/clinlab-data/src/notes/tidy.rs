@@ -113,7 +113,13 @@ impl Layout {
     pub(crate) fn tidy(&self, rows: &mut Vec<Example>, path: &Path, answer: Answer) -> Result<Stage> {
         let mut stage = Stage::of_rows(path, rows.len());
         let rule = self.repeated_ids.unwrap_or(RepeatedIds::Refuse);
-        merge_ids(rows, rule, answer)?;
+        // Cleaning would take out the blank lines between joined pieces.
+        let (early, late) =
+            if rule == RepeatedIds::Join { (self.cleaning, None) } else { (None, self.cleaning) };
+        early.unwrap_or_default().apply(rows);
+        if !self.as_timeline {
+            merge_ids(rows, rule, answer)?;
+        }
         let reason =
             if rule == RepeatedIds::First { "the id repeats" } else { "merged with a row of the same id" };
         stage.exclude(reason, stage.kept() - rows.len());
@@ -138,7 +144,7 @@ impl Layout {
         if rows.is_empty() {
             return Err(Place::file(path.display()).error(&stage, "name a file with at least one whole row"));
         }
-        self.cleaning.unwrap_or_default().apply(rows);
+        late.unwrap_or_default().apply(rows);
         Ok(stage)
     }
 }

@@ -83,7 +83,11 @@ impl Splitter for Clinicalbert {
 
     fn objection(&self, answer: Answer) -> Option<Problem> {
         (answer != Answer::Outcome).then(|| {
-            Problem::new("type", "the `clinicalbert` split needs a binary task", "choose `ratio` or `folds`")
+            Problem::new(
+                "type",
+                "the `clinicalbert` split needs a binary task",
+                "choose `ratio` or `folds`; in pretraining, set `labels.read_as = \"binary\"`",
+            )
         })
     }
 }

@@ -67,6 +67,9 @@ fn lot(seed: u64, id: &str) -> u64 {
 
 /// Moves each of `pool` into its split of `corpus`, unless its source or its verdict leaves it out.
 pub(crate) fn distribute(pool: Vec<Example>, verdicts: Vec<Verdict>, corpus: &mut Corpus, stage: &mut Stage) {
+    let held_out =
+        pool.iter().zip(&verdicts).filter(|(_, verdict)| matches!(verdict, Ok(Part::Valid | Part::Test)));
+    corpus.held_out_patients = held_out.filter_map(|(example, _)| example.patient.clone()).collect();
     for reason in pool.iter().filter_map(|example| example.terms.excluded.as_ref()) {
         stage.exclude(reason, 1);
     }

@@ -23,6 +23,7 @@ pub use column::{Cell, Column};
 use encoding_rs::Encoding;
 pub use place::Place;
 pub(crate) use place::Tally;
+pub use text::read_whole;
 pub(crate) use text::{decoded, encoding_named, open_bytes, plain_name, read_lines, read_list};
 use text::{has_extension, unzipped};
 

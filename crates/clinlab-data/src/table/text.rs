@@ -58,6 +58,15 @@ pub(crate) fn decoded(bytes: impl Read, encoding: Option<&'static Encoding>) -> 
         .build(bytes)
 }
 
+/// The text of a file of up to 256 MiB.
+pub fn read_whole(path: &Path) -> Result<String> {
+    const LARGEST: u64 = 256 << 20;
+    if path.metadata().reading(path)?.len() > LARGEST {
+        return Err(Place::file(path.display()).error("it is over 256 MiB, the limit", "name the right file"));
+    }
+    std::io::read_to_string(decoded(File::open(path).reading(path)?, None)).reading(path)
+}
+
 /// Calls `visit` with each line that is not blank, without its line ending.
 pub(crate) fn read_lines(
     text: impl Read,

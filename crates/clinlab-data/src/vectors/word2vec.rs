@@ -10,8 +10,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::UNKNOWN;
-
 const FINAL_RATE: f32 = 1e-4;
 const LANES: usize = 16;
 
@@ -65,6 +63,8 @@ pub struct Word2Vec {
 
 struct Trainer<'a> {
     settings: &'a Word2Vec,
+    /// The input rows that make up each word.
+    parts: &'a [Vec<u32>],
     blocks: usize,
     inputs: Vec<Block>,
     outputs: Vec<Block>,
@@ -92,7 +92,7 @@ fn dot(left: &[Block], right: &[Block]) -> f32 {
 }
 
 impl Trainer<'_> {
-    /// One step of predicting `target` from the mean of `context`.
+    /// One step of predicting `target` from the mean of the input rows in `context`.
     #[inline(always)]
     fn predict(&mut self, context: &[u32], target: u32, rate: f32, rng: &mut Random) {
         let row = |word: usize| word * self.blocks..(word + 1) * self.blocks;
@@ -118,7 +118,7 @@ impl Trainer<'_> {
 
     #[inline(always)]
     fn learn(&mut self, words: &[u32], rate: f32, rng: &mut Random) {
-        let mut context = Vec::new();
+        let (mut context, mut rows) = (Vec::<u32>::new(), Vec::new());
         for (position, &word) in words.iter().enumerate() {
             let reach = rng.random_range(1..=self.settings.window);
             context.clear();
@@ -129,17 +129,31 @@ impl Trainer<'_> {
                 Algorithm::SkipGram => 1,
             };
             for context in context.chunks(group) {
-                self.predict(context, word, rate, rng);
+                rows.clear();
+                context.iter().for_each(|&neighbour| rows.extend_from_slice(&self.parts[neighbour as usize]));
+                self.predict(&rows, word, rate, rng);
             }
         }
     }
 }
 
 impl Word2Vec {
-    /// Trains a row for each of `vocabulary` ids on the known words of `texts`.
+    /// Trains a row for each of `vocabulary` ids on `texts`, which hold no unknown word.
     pub fn train(&self, texts: &[Vec<u32>], vocabulary: usize, observer: &dyn Observer) -> Result<Array> {
+        self.train_parts(texts, &Vec::from_iter((0..vocabulary as u32).map(|own| vec![own])), observer)
+    }
+
+    /// Trains the rows that the words are the means of. A word's first part is its own id.
+    pub(super) fn train_parts(
+        &self,
+        texts: &[Vec<u32>],
+        parts: &[Vec<u32>],
+        observer: &dyn Observer,
+    ) -> Result<Array> {
+        let (vocabulary, rows) =
+            (parts.len(), parts.iter().flatten().max().map_or(0, |&last| last as usize + 1));
         let mut counts = vec![0.0f64; vocabulary];
-        texts.iter().flatten().filter(|&&id| id != UNKNOWN).for_each(|&id| counts[id as usize] += 1.0);
+        texts.iter().flatten().for_each(|&id| counts[id as usize] += 1.0);
         let noise = WeightedAliasIndex::new(counts.iter().map(|count| count.powf(0.75) as f32).collect())
             .map_err(|_| {
                 Error::input("word2vec has no known word to learn from").help("check `embedding.fit_on`")
@@ -154,11 +168,21 @@ impl Word2Vec {
 
         let blocks = self.dimensions.div_ceil(LANES);
         let zeros = |rows: usize| vec![[0.0; LANES]; rows * blocks];
-        let (inputs, outputs) = (zeros(vocabulary), zeros(vocabulary));
-        let mut trainer =
-            Trainer { settings: self, blocks, inputs, outputs, noise, hidden: zeros(1), error: zeros(1) };
+        let (inputs, outputs) = (zeros(rows), zeros(vocabulary));
+        let mut trainer = Trainer {
+            settings: self,
+            parts,
+            blocks,
+            inputs,
+            outputs,
+            noise,
+            hidden: zeros(1),
+            error: zeros(1),
+        };
         let rng = &mut random(self.seed, "word2vec", 0);
-        for (row, _) in trainer.inputs.chunks_mut(blocks).zip(&counts).filter(|(_, count)| **count > 0.0) {
+        for (_, row) in
+            trainer.inputs.chunks_mut(blocks).enumerate().filter(|(row, _)| counts.get(*row) != Some(&0.0))
+        {
             row.as_flattened_mut()[..self.dimensions]
                 .fill_with(|| rng.random_range(-1.0..1.0) / self.dimensions as f32);
         }
@@ -188,7 +212,7 @@ impl Word2Vec {
         if !values.iter().all(|value| value.is_finite()) {
             return Err(Error::failure("word2vec diverged").help("lower `embedding.lr`"));
         }
-        Ok(Array { shape: [vocabulary, self.dimensions], values })
+        Ok(Array { shape: [rows, self.dimensions], values })
     }
 }
 

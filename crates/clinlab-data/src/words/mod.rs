@@ -160,6 +160,11 @@ impl Words {
     }
 }
 
+/// The `words` tokenizer at its defaults.
+pub fn plain_words() -> Box<dyn Tokenizer> {
+    Box::new(Words::default())
+}
+
 impl Tokenizer for Words {
     fn fit(&self, corpus: &Corpus, cache: &Cache, observer: &dyn Observer) -> Result<Box<dyn Vocabulary>> {
         let texts = corpus.texts(&self.fit_on);
@@ -213,6 +218,14 @@ impl Vocabulary for WordVocabulary {
         });
         ids.shrink_to_fit();
         ids
+    }
+
+    fn spell(&self, text: &str) -> Vec<(String, Option<u32>)> {
+        let mut words = Vec::new();
+        for_each_word(&self.regex, &self.options.normalize(text), |word| {
+            words.push((word.text.into(), self.lexicon.find(word)))
+        });
+        words
     }
 
     fn digest(&self) -> Digest {

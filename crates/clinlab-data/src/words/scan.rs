@@ -7,7 +7,7 @@ pub(super) const USUAL_PATTERN: &str = r"[\p{L}\p{M}\p{N}_]*\p{L}[\p{L}\p{M}\p{N
 
 #[derive(Clone, Copy)]
 pub(super) struct Word<'a> {
-    text: &'a str,
+    pub text: &'a str,
     /// Its bytes and its length, if they fit. Comparing these follows no pointer.
     packed: Option<u128>,
 }

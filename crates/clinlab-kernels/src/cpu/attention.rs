@@ -92,7 +92,7 @@ impl Attention {
         weights.resize(block.labels.len() * block.tokens.len(), 0.0);
         set_product(weights, self.queries.view(&block.labels), self.keys.view(&block.tokens).transposed());
         let rows = weights.par_chunks_mut(block.tokens.len()).with_min_len(ROWS_PER_TASK);
-        rows.for_each(|row| vectorised!({ math::softmax(row) }));
+        rows.for_each(|row| _ = vectorised!({ math::softmax(row) }));
     }
 }
 

@@ -40,6 +40,22 @@ pub(super) fn tanh(x: f32) -> f32 {
     grown / (grown + 2.0)
 }
 
+/// The standard normal distribution and its density, by formula 26.2.17 of Abramowitz and Stegun.
+#[inline(always)]
+pub(super) fn normal(x: f32) -> (f32, f32) {
+    let density = 0.398_942_3 * exp(-0.5 * x * x);
+    let t = 1.0 / (1.0 + 0.231_641_9 * x.abs());
+    let tail = density
+        * t
+        * (0.319_381_53 + t * (-0.356_563_78 + t * (1.781_477_9 + t * (-1.821_255_9 + t * 1.330_274_5))));
+    (if x < 0.0 { tail } else { 1.0 - tail }, density)
+}
+
+#[inline(always)]
+pub(super) fn sum(values: &[f32]) -> f32 {
+    reduce(values, 0.0, |a, b| a + b)
+}
+
 #[inline(always)]
 fn reduce(values: &[f32], start: f32, combine: impl Fn(f32, f32) -> f32) -> f32 {
     let (chunks, tail) = values.as_chunks::<LANES>();
@@ -64,16 +80,18 @@ pub(super) fn dot(left: &[f32], right: &[f32]) -> f32 {
     lanes.iter().sum::<f32>() + left_tail.iter().zip(right_tail).map(|(a, b)| a * b).sum::<f32>()
 }
 
+/// Gives the logarithm of the sum of the exponentials.
 #[inline(always)]
-pub(super) fn softmax(row: &mut [f32]) {
+pub(super) fn softmax(row: &mut [f32]) -> f32 {
     let peak = reduce(row, f32::NEG_INFINITY, |a, b| if b > a { b } else { a });
     for value in row.iter_mut() {
         *value = exp(*value - peak);
     }
-    let scale = 1.0 / reduce(row, 0.0, |a, b| a + b);
+    let scale = 1.0 / sum(row);
     for value in row.iter_mut() {
         *value *= scale;
     }
+    peak - scale.ln()
 }
 
 #[cfg(test)]

@@ -7,6 +7,8 @@ mod packed;
 mod pointwise;
 mod product;
 mod recurrence;
+mod rows;
+mod self_attention;
 
 use std::ops::{Deref, DerefMut};
 
@@ -15,8 +17,10 @@ use burn::{
     backend::{Flex, flex::FlexTensor},
     tensor::Device,
 };
-pub(crate) use pointwise::{adam, dropout, gather, squared_norm, tanh, tanh_backward};
+pub(crate) use pointwise::{adam, dropout, gather, gelu, gelu_backward, squared_norm, tanh, tanh_backward};
 pub(crate) use recurrence::{recur_backward, recur_forward};
+pub(crate) use rows::{LayerNorm, scale_rows, surprisal};
+pub(crate) use self_attention::SelfAttention;
 
 use crate::Matrix;
 

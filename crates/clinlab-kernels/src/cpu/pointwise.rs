@@ -32,6 +32,31 @@ pub(crate) fn tanh_backward(output: Matrix, gradient: Matrix) -> Matrix {
     gradient.into_matrix()
 }
 
+pub(crate) fn gelu(input: Matrix) -> Matrix {
+    let mut values = Host::new(input);
+    values.par_chunks_mut(CHUNK).for_each(|chunk| {
+        vectorised!({
+            for value in chunk {
+                *value *= math::normal(*value).0;
+            }
+        });
+    });
+    values.into_matrix()
+}
+
+pub(crate) fn gelu_backward(input: Matrix, gradient: Matrix) -> Matrix {
+    let (input, mut gradient) = (Host::new(input), Host::new(gradient));
+    gradient.par_chunks_mut(CHUNK).zip(input.par_chunks(CHUNK)).for_each(|(gradient, input)| {
+        vectorised!({
+            for (gradient, &input) in gradient.iter_mut().zip(input) {
+                let (below, density) = math::normal(input);
+                *gradient *= below + input * density;
+            }
+        });
+    });
+    gradient.into_matrix()
+}
+
 /// MurmurHash3's finaliser.
 #[inline(always)]
 fn mix(x: u32) -> u32 {
@@ -40,16 +65,22 @@ fn mix(x: u32) -> u32 {
     x ^ (x >> 16)
 }
 
+/// Applies the mask to `values`, the first of which is at position `first`.
+pub(super) fn drop_values(values: &mut [f32], first: usize, mask: DropoutMask) {
+    vectorised!({
+        for (offset, value) in values.iter_mut().enumerate() {
+            let draw = mix(mix((first + offset) as u32 ^ mask.key[0]) ^ mask.key[1]);
+            *value *= if draw < mask.drop_below { 0.0 } else { mask.scale };
+        }
+    });
+}
+
 pub(crate) fn dropout(input: Matrix, mask: DropoutMask) -> Matrix {
     let mut values = Host::new(input);
-    values.par_chunks_mut(CHUNK).enumerate().for_each(|(index, chunk)| {
-        vectorised!({
-            for (offset, value) in chunk.iter_mut().enumerate() {
-                let draw = mix(mix((index * CHUNK + offset) as u32 ^ mask.key[0]) ^ mask.key[1]);
-                *value *= if draw < mask.drop_below { 0.0 } else { mask.scale };
-            }
-        });
-    });
+    values
+        .par_chunks_mut(CHUNK)
+        .enumerate()
+        .for_each(|(index, chunk)| drop_values(chunk, index * CHUNK, mask));
     values.into_matrix()
 }
 

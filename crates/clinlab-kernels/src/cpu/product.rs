@@ -1,5 +1,7 @@
 //! Matrix products between slices.
 
+use gemm::Parallelism;
+
 /// A row-major slice read as a matrix, or as its transpose.
 #[derive(Clone, Copy)]
 pub(super) struct View<'a> {
@@ -13,6 +15,12 @@ impl<'a> View<'a> {
         Self { values, shape: [values.len() / width, width], strides: [width as isize, 1] }
     }
 
+    /// `count` of its columns, from the one numbered `first`.
+    pub fn columns(self, first: usize, count: usize) -> Self {
+        assert!(self.strides[1] == 1 && first + count <= self.shape[1]);
+        Self { values: &self.values[first..], shape: [self.shape[0], count], ..self }
+    }
+
     pub fn transposed(mut self) -> Self {
         self.shape.reverse();
         self.strides.reverse();
@@ -22,15 +30,22 @@ impl<'a> View<'a> {
 
 /// `output = left · right`
 pub(super) fn set_product(output: &mut [f32], left: View, right: View) {
-    multiply(output, false, left, right);
+    multiply(output, false, left, right, Parallelism::Rayon(0));
 }
 
 /// `output += left · right`
 pub(super) fn add_product(output: &mut [f32], left: View, right: View) {
-    multiply(output, true, left, right);
+    multiply(output, true, left, right, Parallelism::Rayon(0));
 }
 
-fn multiply(output: &mut [f32], accumulate: bool, left: View, right: View) {
+/// `left · right`, on this thread alone.
+pub(super) fn serial_product(left: View, right: View) -> Vec<f32> {
+    let mut output = vec![0.0; left.shape[0] * right.shape[1]];
+    multiply(&mut output, false, left, right, Parallelism::None);
+    output
+}
+
+fn multiply(output: &mut [f32], accumulate: bool, left: View, right: View, threads: Parallelism) {
     let ([rows, depth], [right_depth, width]) = (left.shape, right.shape);
     assert_eq!((depth, output.len()), (right_depth, rows * width));
     #[expect(unsafe_code)]
@@ -56,7 +71,7 @@ fn multiply(output: &mut [f32], accumulate: bool, left: View, right: View) {
             false,
             false,
             false,
-            gemm::Parallelism::Rayon(0),
+            threads,
         );
     }
 }

@@ -1,5 +1,6 @@
 //! The components that `[embedding]` can choose.
 
+mod fasttext;
 mod file;
 mod pretrained;
 mod random;
@@ -7,9 +8,10 @@ mod word2vec;
 
 use std::path::Path;
 
-use clinlab_data::{Corpus, PADDING, UNKNOWN, Vocabulary};
+use clinlab_data::{Corpus, PADDING, UNKNOWN, Vocabulary, vectors::Subwords};
 use clinlab_runs::{Array, Cache, Observer, Report};
 use clinlab_spec::{Kind, Result};
+pub(crate) use fasttext::FastText;
 pub(crate) use file::File;
 pub(crate) use pretrained::Pretrained;
 pub(crate) use random::Random;
@@ -77,6 +79,11 @@ pub trait Embedding: Send + Sync {
         Ok(self.vectors(materials)?.shape[1])
     }
 
+    /// What gives a vector to a word outside the vocabulary, if anything does.
+    fn subwords(&self, _: Materials) -> Result<Option<Subwords>> {
+        Ok(None)
+    }
+
     /// How the table is used.
     fn options(&self) -> &TableOptions;
 }
@@ -97,7 +104,7 @@ fn report_coverage(table: &Array, path: &Path, observer: &dyn Observer) {
     });
 }
 
-impl dyn Embedding {
+impl dyn Embedding + '_ {
     /// The table that training starts from.
     pub fn table(&self, materials: Materials) -> Result<Array> {
         let mut table = self.vectors(materials)?;
@@ -112,7 +119,9 @@ impl dyn Embedding {
                 row.iter_mut().for_each(|value| *value /= length);
             }
         }
-        table.row_mut(PADDING as usize).fill(0.0);
+        table
+            .row_mut(materials.vocabulary.markers().map_or(PADDING, |markers| markers.padding) as usize)
+            .fill(0.0);
         Ok(table)
     }
 }

@@ -1,9 +1,9 @@
 use clinlab_data::{Split, vectors::Word2Vec};
-use clinlab_runs::{Array, Digest};
+use clinlab_runs::{Array, Digest, Observer};
 use clinlab_spec::{Component, Result};
 use rayon::prelude::*;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smart_default::SmartDefault;
 
 use crate::{Embedding, Materials, TableOptions};
@@ -22,18 +22,35 @@ pub struct Trained {
     options: TableOptions,
 }
 
+impl Trained {
+    /// What `train` makes of the known tokens of each text, cached under `variant` and all else that decides it.
+    pub(super) fn cached<T: Serialize + DeserializeOwned>(
+        &self,
+        variant: impl Serialize,
+        Materials { corpus, vocabulary, cache, observer, .. }: Materials,
+        train: impl FnOnce(&Word2Vec, &[Vec<u32>], &dyn Observer) -> Result<T>,
+    ) -> Result<T> {
+        let texts = corpus.texts(&self.fit_on);
+        let key = (variant, &self.settings, vocabulary.digest(), Digest::of_texts(&texts));
+        cache.value("vectors", &key, observer, |observer| {
+            let known = |text: &&str| {
+                vocabulary.encode(text).into_iter().filter(|&id| id != vocabulary.unknown()).collect()
+            };
+            train(&self.settings, &texts.par_iter().map(known).collect::<Vec<_>>(), observer)
+        })
+    }
+}
+
 impl Component for Trained {
     const NAME: &'static str = "word2vec";
     const SOURCE: &'static str = "Mikolov et al. 2013, arXiv:1310.4546";
 }
 
 impl Embedding for Trained {
-    fn vectors(&self, Materials { corpus, vocabulary, cache, observer, .. }: Materials) -> Result<Array> {
-        let texts = corpus.texts(&self.fit_on);
-        let key = (&self.settings, vocabulary.digest(), Digest::of_texts(&texts));
-        cache.value("vectors", &key, observer, |observer| {
-            let texts: Vec<_> = texts.par_iter().map(|text| vocabulary.encode(text)).collect();
-            self.settings.train(&texts, vocabulary.tokens().len(), observer)
+    fn vectors(&self, materials: Materials) -> Result<Array> {
+        let tokens = materials.vocabulary.tokens().len();
+        self.cached(Self::NAME, materials, |settings, texts, observer| {
+            settings.train(texts, tokens, observer)
         })
     }
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{Activation, Builder, Dense, Encoder, EncoderLayer, Init, Pass, States};
+use crate::{Activation, Builder, Dense, EncoderLayer, Init, Pass, States, VectorEncoder};
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -42,7 +42,14 @@ impl Component for Cnn {
     const SOURCE: &'static str = "Kim 2014, arXiv:1408.5882";
 }
 
-impl Encoder for Cnn {
+impl Cnn {
+    /// Over whole windows only, with ReLU.
+    pub(super) fn unpadded(filters: usize, window: usize) -> Self {
+        Self { filters, window, padding: Padding::None, activation: Activation::Relu }
+    }
+}
+
+impl VectorEncoder for Cnn {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
         let init = Init::xavier(width * self.window, self.filters * self.window);
         let filters = Dense::new(builder, "filters", width * self.window, self.filters, init);
@@ -61,7 +68,7 @@ impl EncoderLayer for Layer {
         self.options.filters
     }
 
-    fn forward(&self, pass: &Pass, States { values, spans }: States) -> States {
+    fn forward(&self, pass: &Pass, States { values, spans, .. }: States) -> States {
         let Cnn { window, padding, activation, .. } = self.options;
         let before = if matches!(padding, Padding::None) { 0 } else { window / 2 };
         let outputs = |tokens: usize| match padding {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{Builder, Dense, Encoder, EncoderLayer, Init, Parameter, Pass, States};
+use crate::{Builder, Dense, EncoderLayer, Init, Parameter, Pass, States, VectorEncoder};
 
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -34,7 +34,7 @@ impl Component for BiLstm {
     const SOURCE: &'static str = "Hochreiter and Schmidhuber 1997, doi:10.1162/neco.1997.9.8.1735";
 }
 
-impl Encoder for BiLstm {
+impl VectorEncoder for BiLstm {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
         Box::new(Stack::new(Cell::Lstm, &self.sizes, width, builder))
     }
@@ -56,7 +56,7 @@ impl Component for BiGru {
     const SOURCE: &'static str = "Cho et al. 2014, arXiv:1406.1078";
 }
 
-impl Encoder for BiGru {
+impl VectorEncoder for BiGru {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
         Box::new(Stack::new(Cell::Gru, &self.sizes, width, builder))
     }
@@ -104,7 +104,7 @@ impl EncoderLayer for Stack {
         self.width
     }
 
-    fn forward(&self, pass: &Pass, States { mut values, spans }: States) -> States {
+    fn forward(&self, pass: &Pass, States { mut values, spans, .. }: States) -> States {
         for layer in &self.layers {
             let projected = layer.input.forward(pass, values);
             values = recur(self.cell, projected, pass.weight(layer.weight), pass.weight(layer.bias), &spans);

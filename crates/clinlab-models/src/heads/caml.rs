@@ -31,7 +31,7 @@ struct Layer {
 }
 
 impl HeadLayer for Layer {
-    fn forward(&self, pass: &Pass, States { values, spans }: &States, labels: Subset) -> Logits {
+    fn forward(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Logits {
         let vectors = attend(labels.rows(pass.weight(self.queries)), values.clone(), values.clone(), spans);
         self.output.forward(pass, vectors, labels).into()
     }

@@ -52,7 +52,7 @@ pub(super) struct Layer {
 
 impl Layer {
     /// Each label's view of each document: `[documents * labels, width]`.
-    pub fn vectors(&self, pass: &Pass, States { values, spans }: &States, labels: Subset) -> Matrix {
+    pub fn vectors(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Matrix {
         let keys = tanh(values.clone().matmul(pass.weight(self.projection).transpose()));
         attend(labels.rows(pass.weight(self.queries)), keys, values.clone(), spans)
     }

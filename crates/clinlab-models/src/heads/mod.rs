@@ -15,7 +15,7 @@ pub(crate) use joint_laat::JointLaat;
 pub(crate) use laat::Laat;
 pub(crate) use pooled::Pooled;
 
-use crate::{Builder, Encoder, Pass, States};
+use crate::{Builder, Encoder, Pass, States, Summary};
 
 /// What a head is built for.
 #[derive(Clone, Copy)]
@@ -84,6 +84,11 @@ pub trait Head: Send + Sync {
 
     /// Why `encoder` cannot supply its input, if so. Keys are whole, such as `head.pooling`.
     fn misfit(&self, _encoder: &dyn Encoder) -> Option<Problem> {
+        None
+    }
+
+    /// What it reads as [`States::summary`].
+    fn summary(&self) -> Option<Summary> {
         None
     }
 

@@ -1,10 +1,11 @@
-use clinlab_kernels::{Matrix, RowMap, gather, matrix};
+use clinlab_data::Units;
+use clinlab_kernels::{Matrix, RowMap, gather};
 use clinlab_spec::{Component, Problem};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Builder, Dense, Encoder, Head, HeadInput, HeadLayer, Init, Logits, Pass, States, Subset,
+    Builder, Dense, Encoder, Head, HeadInput, HeadLayer, Init, Logits, Pass, Reads, States, Subset, Summary,
     layers::HiddenLayers,
 };
 
@@ -18,6 +19,10 @@ enum Pooling {
     Mean,
     /// The final state of each direction of a recurrent encoder.
     Last,
+    /// A transformer's state at its first token.
+    Cls,
+    /// That state through BERT's pretrained pooler: a dense layer, tanh and dropout.
+    Pooler,
 }
 
 /// Pools a note into one vector, and scores every label from that.
@@ -41,20 +46,29 @@ impl Component for Pooled {
 impl Head for Pooled {
     fn build(&self, HeadInput { width, labels }: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
         let hidden = HiddenLayers::new(builder, width, &self.hidden_layers, self.dropout);
-        let init = Init::xavier(hidden.width, labels.len());
+        let init = self.summary().map_or(Init::xavier(hidden.width, labels.len()), |_| Init::Normal(0.02));
         let output = Dense::new(builder, "output", hidden.width, labels.len(), init);
         Box::new(Layer { pooling: self.pooling, hidden, output })
     }
 
     fn misfit(&self, encoder: &dyn Encoder) -> Option<Problem> {
-        (matches!(self.pooling, Pooling::Last) && !encoder.has_final_states()).then(|| {
-            let help = "pool with \"max\" or \"mean\", or choose a recurrent encoder";
-            Problem::new(
-                "head.pooling",
-                "\"last\" pooling needs final states, and this encoder has none",
-                help,
-            )
-        })
+        let (lack, kind) = match (self.pooling, encoder.reads()) {
+            (Pooling::Max | Pooling::Mean, _) => return None,
+            (Pooling::Last, Reads::Vectors(encoder)) if encoder.has_final_states() => return None,
+            (Pooling::Last, _) => ("\"last\" pooling needs final states", "recurrent"),
+            (_, Reads::Tokens(model)) if model.tokenizer().0 == Units::Pieces => return None,
+            _ => ("this pooling needs a start token", "transformer"),
+        };
+        let help = format!("pool with \"max\" or \"mean\", or choose a {kind} encoder");
+        Some(Problem::new("head.pooling", format!("{lack}, and this encoder has none"), help))
+    }
+
+    fn summary(&self) -> Option<Summary> {
+        match self.pooling {
+            Pooling::Cls => Some(Summary::First),
+            Pooling::Pooler => Some(Summary::Pooler),
+            Pooling::Max | Pooling::Mean | Pooling::Last => None,
+        }
     }
 }
 
@@ -65,25 +79,18 @@ struct Layer {
 }
 
 impl Layer {
-    fn pool(&self, pass: &Pass, States { values, spans }: States) -> Matrix {
-        let ([rows, width], documents, longest) = (values.dims(), spans.count(), spans.longest());
+    fn pool(&self, pass: &Pass, states: States) -> Matrix {
         match self.pooling {
-            Pooling::Max => {
-                let penalty = spans.padding_penalty(pass.device()).reshape([documents, longest, 1]);
-                let padded = gather(values, spans.padding()).reshape([documents, longest, width]);
-                (padded + penalty).max_dim(1).reshape([documents, width])
-            }
-            Pooling::Mean => {
-                let lengths = spans.iter().map(|span| span.len() as f32).collect();
-                gather(values, RowMap::summing(rows, spans.iter()))
-                    / matrix(lengths, [documents, 1], pass.device())
-            }
+            Pooling::Max => states.maxima(pass),
+            Pooling::Mean => states.means(pass),
             Pooling::Last => {
+                let (States { values, spans, .. }, width) = (&states, states.values.dims()[1]);
                 // Seen as two rows a position, the forward half comes first.
                 let ends = spans.iter().flat_map(|span| [2 * (span.end - 1), 2 * span.start + 1]);
-                let halves = values.reshape([2 * rows, width / 2]);
-                gather(halves, RowMap::picking(2 * rows, ends)).reshape([documents, width])
+                let halves = values.clone().reshape([2 * spans.rows(), width / 2]);
+                gather(halves, RowMap::picking(2 * spans.rows(), ends)).reshape([spans.count(), width])
             }
+            Pooling::Cls | Pooling::Pooler => states.summary.expect("a head is checked against its encoder"),
         }
     }
 }

@@ -46,7 +46,7 @@ impl Assignment {
     }
 
     /// Whether it gives the dotted `key` the value `wanted`, or one that this lists.
-    fn gives(&self, key: &str, wanted: &Value) -> bool {
+    pub(super) fn gives(&self, key: &str, wanted: &Value) -> bool {
         let Some(value) = self.layer.get(&split_key(key)).filter(|_| is_within(key, &self.key)) else {
             return false;
         };

@@ -4,6 +4,7 @@
 //! `[sweep]` table too. Its axes are then read from the merged table.
 
 mod axes;
+mod claims;
 mod space;
 mod table;
 mod variant;
@@ -11,6 +12,8 @@ mod variant;
 use std::path::Path;
 
 pub use axes::Assignment;
+pub(crate) use claims::CLAIMS;
+pub use claims::Claim;
 use serde_json::Value;
 pub use space::Dimension;
 use table::Table;
@@ -33,9 +36,10 @@ pub const DEFAULT_VARIANT: &str = "default";
 const MOST_RUNS: usize = 100_000;
 const MOST_VARIANTS: usize = 1000;
 
-/// Allows `[sweep]` in a spec.
+/// Allows `[sweep]` and `[[claims]]` in a spec.
 pub fn register_sweep(catalog: &mut Catalog) {
     catalog.key::<Table>(SWEEP);
+    catalog.key::<claims::Claims>(CLAIMS);
 }
 
 /// The flag that sets the dotted `key` to `value`.
@@ -73,15 +77,35 @@ pub struct Sweep<'a> {
     pub variants: Vec<Variant<'a>>,
     /// Whether the spec has a `[sweep]`.
     pub is_declared: bool,
+    /// What it is said to give, in any of its variants.
+    pub claims: Vec<Claim>,
 }
 
 impl<'a> Sweep<'a> {
     /// Reads the file at `path`. An error lists the mistakes in the `[sweep]` table; those of each
     /// point are in its [`Spec`].
     pub fn load(path: &Path, selection: &Selection, catalog: &'a Catalog, entries: &Entries) -> Result<Self> {
-        let (name, entries) = (path.display().to_string(), entries.around(path)?);
+        let entries = entries.around(path)?;
         let mut files = Stack::new(&entries);
         files.push_file(path)?;
+        Self::read(path.display().to_string(), files, selection, catalog)
+    }
+
+    /// Likewise for the registry's `entry`, in the project of the spec at `reader`.
+    pub fn of_entry(
+        entry: &str,
+        reader: &Path,
+        selection: &Selection,
+        catalog: &'a Catalog,
+        entries: &Entries,
+    ) -> Result<Self> {
+        let entries = entries.around(reader)?;
+        let mut files = Stack::new(&entries);
+        files.push(entries.source(entry)?, Rank::File);
+        Self::read(entry.into(), files, selection, catalog)
+    }
+
+    fn read(name: String, files: Stack, selection: &Selection, catalog: &'a Catalog) -> Result<Self> {
         let merge = |stack: &Stack| Merged::new(stack.layers.clone(), catalog, &mut Vec::new());
 
         let in_files = variant_names(&merge(&files));
@@ -136,12 +160,20 @@ impl<'a> Sweep<'a> {
         if is_declared && !mistakes.is_empty() {
             return Err(Error::mistakes(&name, mistakes.len(), mistakes.into_iter()));
         }
-        variants
-            .retain(|variant| selection.variants.is_empty() || selection.variants.contains(&variant.name));
-        if variants.iter().map(Variant::most_runs).fold(0, usize::saturating_add) > MOST_RUNS {
+        let is_chosen =
+            |variant: &&Variant| selection.variants.is_empty() || selection.variants.contains(&variant.name);
+
+        let mut whole = Spec::unchecked(name.clone(), all.layers, Vec::new(), catalog);
+        // Checking a claim lists the points of its variant, chosen or not.
+        let listed = variants.iter().filter(|variant| whole.sets(CLAIMS) || is_chosen(variant));
+        if listed.map(Variant::most_runs).fold(0, usize::saturating_add) > MOST_RUNS {
             return Err(too_large(&name, MOST_RUNS, "runs"));
         }
-        Ok(Self { variants, is_declared })
+        whole.diagnostics.clear();
+        let claims = Claim::read_all(&mut whole, &variants);
+        whole.verdict()?;
+        variants.retain(|variant| is_chosen(&variant));
+        Ok(Self { variants, is_declared, claims })
     }
 }
 

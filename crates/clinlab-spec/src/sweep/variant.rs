@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Assignment, Dimension, FOLD, SWEEP, Search, Table,
+    Assignment, CLAIMS, Dimension, FOLD, SWEEP, Search, Table,
     axes::{Axis, Exclusion, are_distinct, combinations, is_within, read_axes},
     space::read_space,
     table::Numbers,
@@ -196,7 +196,9 @@ impl<'a> Variant<'a> {
                     self.diagnostics.clone(),
                     self.catalog,
                 );
-                draft.merged.values.as_object_mut().map(|root| root.shift_remove(SWEEP));
+                for key in [SWEEP, CLAIMS] {
+                    draft.merged.values.as_object_mut().map(|root| root.shift_remove(key));
+                }
                 draft.validate(|table| !is_open(table));
                 Arc::new(draft)
             })

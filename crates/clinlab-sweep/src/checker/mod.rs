@@ -13,7 +13,7 @@ use rayon::prelude::*;
 pub(crate) use templates::inheritance;
 use templates::{CheckedStage, Place};
 
-use crate::{Blueprint, Trainer, blueprint::Cell, label, point_of, search::Terms};
+use crate::{Blueprint, Checked, Trainer, blueprint::Cell, label, point_of, search::Terms};
 
 /// What checking has to say, beside mistakes. Each line stands once.
 #[derive(Clone, Default)]
@@ -71,6 +71,7 @@ impl Checker<'_> {
             (Vec::new(), Remarks::default(), Vec::new(), Vec::new());
         for variant in &sweep.variants {
             let points = variant.points();
+            remarks.add(self.unreported_claims(&sweep, variant, points.first()), Vec::new());
             let check = |(index, point): (usize, &Vec<_>)| self.cell(variant, point, &place, index == 0);
             let checked: Vec<_> = points.par_iter().enumerate().map(check).collect();
             for (point, checked) in points.iter().zip(checked) {
@@ -94,6 +95,31 @@ impl Checker<'_> {
         }
         let blueprint = Blueprint { name: place.name, cells };
         Ok(Review { blueprint, is_sweep: sweep.is_declared, remarks, settings })
+    }
+
+    /// A warning for each claim about a metric that `variant` does not report.
+    fn unreported_claims(
+        &self,
+        sweep: &Sweep,
+        variant: &Variant,
+        point: Option<&Vec<&Assignment>>,
+    ) -> Vec<String> {
+        let claims = Vec::from_iter(sweep.claims.iter().filter(|claim| claim.variant == variant.name));
+        let checked = point
+            .filter(|_| !claims.is_empty())
+            .and_then(|point| self.trainer.check(variant.spec(point)).ok());
+        let Some(Checked { resolved, profile }) = checked else { return Vec::new() };
+        let is_reported = |(set, metric): (&str, &str)| {
+            (["valid", "test"].contains(&set) || resolved.value(&format!("eval.sets.{set}")).is_some())
+                && profile.metrics.iter().any(|reported| reported.metric == metric)
+        };
+        let unreported =
+            claims.into_iter().filter(|claim| !claim.metric.split_once('.').is_some_and(is_reported));
+        unreported
+            .map(|claim| {
+                format!("a claim is about `{}`, which `{}` does not report", claim.metric, variant.name)
+            })
+            .collect()
     }
 
     /// Only the first point of a variant gives its settings.

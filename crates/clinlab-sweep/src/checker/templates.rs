@@ -37,12 +37,16 @@ impl Place {
 /// The flags that give a stage the values that `resolved` has for `keys`. An error is a key that has none.
 pub fn inheritance<'k>(keys: &'k [String], resolved: &Resolved) -> Result<Vec<String>, &'k str> {
     let mut flags = Vec::new();
-    for key in keys {
+    for key in keys.iter().filter(|key| !resolved.unused.contains(key)) {
         let value = resolved.value(key).ok_or(key.as_str())?;
         // A table is taken whole, and not merged with the stage's own.
         flags.extend(value.is_object().then(|| flag("unset", &key.as_str().into())));
         flags.push(flag(key, value));
     }
+    let is_inherited = |table: &str| keys.iter().any(|key| key.split('.').next() == Some(table));
+    flags.extend(
+        resolved.bequests.iter().filter(|(table, _)| is_inherited(table)).map(|(_, flag)| flag.clone()),
+    );
     Ok(flags)
 }
 
@@ -94,12 +98,13 @@ impl Checker<'_> {
         if let Some(checked) = known().get(&key) {
             return checked.clone();
         }
-        let checked = self.new_stage(&stage.from, key.1.clone(), Place::new(&stage.from, &reader.chain));
+        let checked = self.new_stage(stage, key.1.clone(), Place::new(&stage.from, &reader.chain));
         known().insert(key, checked.clone());
         checked
     }
 
-    fn new_stage(&self, path: &Path, flags: Vec<String>, place: Place) -> CheckedStage {
+    fn new_stage(&self, stage: &Stage, flags: Vec<String>, place: Place) -> CheckedStage {
+        let path = &*stage.from;
         if place.chain.split_last().is_some_and(|(last, before)| before.contains(last)) {
             return Err(Error::input(format!("{} needs its own output", path.display()))
                 .help("break the cycle of stages"));
@@ -109,7 +114,11 @@ impl Checker<'_> {
                 .help("run the first ones by hand"));
         }
         let (catalog, entries) = self.trainer.registry();
-        let sweep = Sweep::load(path, &Selection { flags, ..Selection::default() }, catalog, entries)?;
+        let selection = Selection { flags, ..Selection::default() };
+        let sweep = match stage.entry() {
+            Some(entry) => Sweep::of_entry(entry, &place.chain[0], &selection, catalog, entries)?,
+            None => Sweep::load(path, &selection, catalog, entries)?,
+        };
         let (variant, points) = (&sweep.variants[0], sweep.variants[0].points());
         if sweep.variants.len() > 1
             || points.len() != 1

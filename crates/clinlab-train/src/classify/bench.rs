@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use burn::tensor::Device;
 use clinlab_kernels::{Matrix, squared_norm};
 use clinlab_metrics::Target;
-use clinlab_models::{Init, Network, Pass, Weights};
+use clinlab_models::{Alphabet, Builder, Init, Network, Pass, Weights};
 use clinlab_runs::{Observer, random};
 use clinlab_spec::{Error, Result, Spec};
 use rand::Rng;
@@ -59,7 +59,12 @@ impl Workload {
         let labels: Vec<String> =
             (0..self.labels).map(|label| format!("{}.{}", label / 8, label % 8)).collect();
         let table = Init::Normal(1.0).draw([VOCABULARY, DIMENSIONS], 0, "table");
-        let (network, weights) = neural.architecture.build(table, &labels, 0, device)?;
+        let (network, weights) = neural.architecture.build(
+            Alphabet::invented(VOCABULARY),
+            |_| Ok(table),
+            &labels,
+            Builder::new(0, device),
+        )?;
 
         let mut random = random(0, "notes", 0);
         let mut note = |_| {

@@ -7,6 +7,14 @@ use clinlab_metrics::Target;
 use clinlab_spec::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+/// What means yes in a binary task, if that is no usual spelling of it.
+pub enum Yes {
+    /// One of the two labels.
+    Named(String),
+    /// Having this label, with or without others.
+    Among(String),
+}
+
 /// The labels of a training split, with any others that `[labels]` fixes.
 #[derive(Serialize, Deserialize)]
 pub struct LabelSet {
@@ -23,24 +31,34 @@ impl LabelSet {
     pub fn learn(
         Corpus { train, labels: fixed, .. }: &Corpus,
         target: Target,
-        positive: Option<&str>,
+        yes: Option<&Yes>,
     ) -> Result<Self> {
         let found = train.iter().flat_map(|example| &example.labels);
         let mut names: BTreeSet<&str> = fixed.iter().flatten().map(String::as_str).collect();
         names.extend(found.map(String::as_str).collect::<HashSet<_>>());
         let mut negative = None;
         if target == Target::Binary {
-            if positive.is_some_and(|positive| !names.contains(positive)) {
-                return Err(Error::input("no training note has the label that `task.positive` names")
+            let (key, positive) = match yes {
+                Some(Yes::Named(label)) => ("positive", label.as_str()),
+                Some(Yes::Among(label)) => ("has_label", label.as_str()),
+                None => ("", "1"),
+            };
+            if yes.is_some() && !names.contains(positive) {
+                return Err(Error::input(format!("no training note has the label that `task.{key}` names"))
                     .help("write it exactly as the data does"));
             }
-            let mut all = train.iter().flat_map(|example| &example.labels);
-            negative = positive.and_then(|positive| all.find(|label| *label != positive)).cloned();
-            names = [positive.unwrap_or("1")].into();
+            if let Some(Yes::Named(_)) = yes {
+                negative = train
+                    .iter()
+                    .flat_map(|example| &example.labels)
+                    .find(|label| *label != positive)
+                    .cloned();
+            }
+            names = [positive].into();
         }
         let labels: Vec<String> = names.into_iter().map(String::from).collect();
         let mut set = Self { counts: vec![0; labels.len()], labels, examples: train.len(), negative };
-        let truth = set.truth(train, target, positive.is_some())?;
+        let truth = set.truth(train, target, yes)?;
         truth.iter().flatten().for_each(|&label| set.counts[label] += 1);
         if set.labels.is_empty()
             || (target != Target::Multilabel && truth.iter().all(|labels| *labels == truth[0]))
@@ -55,11 +73,11 @@ impl LabelSet {
     }
 
     /// Each example's columns, sorted. Unknown labels are numbered after the known ones.
-    pub fn truth(&self, examples: &[Example], target: Target, named: bool) -> Result<Vec<Vec<usize>>> {
+    pub fn truth(&self, examples: &[Example], target: Target, yes: Option<&Yes>) -> Result<Vec<Vec<usize>>> {
         if target == Target::Binary {
             return examples
                 .iter()
-                .map(|example| Ok(vec![0; self.is_positive(example, named)?.into()]))
+                .map(|example| Ok(vec![0; self.is_positive(example, yes)?.into()]))
                 .collect();
         }
         let mut unseen = BTreeMap::new();
@@ -77,9 +95,12 @@ impl LabelSet {
         Ok(examples.iter().map(&mut columns).collect())
     }
 
-    fn is_positive(&self, example: &Example, named: bool) -> Result<bool> {
+    fn is_positive(&self, example: &Example, yes: Option<&Yes>) -> Result<bool> {
         let label = example.labels.first().map_or("", String::as_str);
-        if !named {
+        if let Some(Yes::Among(wanted)) = yes {
+            return Ok(example.labels.contains(wanted));
+        }
+        if yes.is_none() {
             let help =
                 "write 1 or 0, name the label that means yes with `task.positive`, or choose `multiclass`";
             return outcome(label)

@@ -1,10 +1,12 @@
 //! The components that `[learner]` can choose.
 
+use std::path::Path;
+
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Vocabulary};
 use clinlab_metrics::{Metric, Target};
-use clinlab_models::Materials;
-use clinlab_runs::{Observer, Tensors};
+use clinlab_models::{LanguageLayer, LanguageModel, Materials, Weights};
+use clinlab_runs::Observer;
 use clinlab_spec::{Kind, Result, Spec};
 
 use crate::{Context, Size, Trained, Validation};
@@ -38,9 +40,9 @@ pub struct Lesson<'a> {
     pub classes: Classes<'a>,
     /// The texts, for word vectors.
     pub corpus: &'a Corpus,
-    /// The tokens of each training note. None is empty.
+    /// The tokens of each training note, or of each chunk of one. None is empty.
     pub documents: &'a [Vec<u32>],
-    /// The labels of each training note.
+    /// The labels of each of those.
     pub truth: &'a [Vec<usize>],
     /// Scores a classifier on the validation split, with the given metric as its merit.
     pub validate: &'a Validate<'a>,
@@ -48,21 +50,18 @@ pub struct Lesson<'a> {
 
 type Validate<'a> = dyn Fn(&dyn Classifier, &dyn Metric, &dyn Observer) -> Result<Validation> + Sync + 'a;
 
-/// What a learner made.
-pub struct Fitted {
-    /// All that [`Fit::restore`] needs.
-    pub weights: Tensors,
-    /// How it went.
-    pub trained: Trained,
-}
-
 /// A learner with its components.
 pub trait Fit: Send + Sync {
-    /// Learns, resuming from the context's checkpoint if there is one.
-    fn fit(&self, lesson: &Lesson, context: &mut Context) -> Result<Fitted>;
+    /// Learns, resuming from the context's checkpoint if there is one, and saves into the folder `model`.
+    fn fit(&self, lesson: &Lesson, model: &Path, context: &mut Context) -> Result<Trained>;
 
-    /// The classifier that these weights make.
-    fn restore(&self, weights: Tensors, classes: Classes, device: &Device) -> Result<Box<dyn Classifier>>;
+    /// The classifier that it saved there.
+    fn open(&self, model: &Path, classes: Classes, device: &Device) -> Result<Box<dyn Classifier>>;
+
+    /// Its encoder, if that reads token ids.
+    fn language_model(&self) -> Option<&dyn LanguageModel> {
+        None
+    }
 
     /// The disk that its weights, events and checkpoint would take.
     fn size(&self, materials: Materials, labels: &[String], device: &Device) -> Result<Size>;
@@ -82,10 +81,15 @@ pub trait Fit: Send + Sync {
 pub trait Classifier {
     /// The probability of each label for each document, row by row.
     fn probabilities(&self, documents: &[Vec<u32>], observer: &dyn Observer) -> Result<Vec<f64>>;
+
+    /// Its encoder, if that is a language model.
+    fn language(&self) -> Option<(&dyn LanguageLayer, &Weights)> {
+        None
+    }
 }
 
 /// Turns one document's logits into probabilities that sum to one.
-pub(super) fn softmax(logits: &mut [f64]) {
+pub(crate) fn softmax(logits: &mut [f64]) {
     let largest = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     logits.iter_mut().for_each(|logit| *logit = (*logit - largest).exp());
     let sum: f64 = logits.iter().sum();

@@ -1,12 +1,11 @@
 //! Logistic regression on a bag of words as a learner.
 
-use std::{array::from_fn, time::Instant};
+use std::{array::from_fn, path::Path, time::Instant};
 
 use burn::tensor::Device;
-use clinlab_data::UNKNOWN;
 use clinlab_metrics::Target;
 use clinlab_models::{
-    Materials,
+    Materials, WEIGHTS_FILE,
     logistic::{LANES, Solver, SparseRow, sigmoid},
 };
 use clinlab_runs::{Array, Observer, Report, Tensors};
@@ -16,7 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{Classes, Classifier, Fit, Fitted, Learner, Lesson, learner::softmax};
+use super::{Classes, Classifier, Fit, Learner, Lesson, learner::softmax};
 use crate::{Context, Size, Trained};
 
 /// A row for each label: a weight for each token, then the intercept.
@@ -33,8 +32,8 @@ enum Features {
 }
 
 impl Features {
-    fn of(self, document: &[u32]) -> SparseRow {
-        let mut known: Vec<u32> = document.iter().copied().filter(|&token| token != UNKNOWN).collect();
+    fn of(self, document: &[u32], unknown: u32) -> SparseRow {
+        let mut known: Vec<u32> = document.iter().copied().filter(|&token| token != unknown).collect();
         known.sort_unstable();
         let value = |count: usize| if matches!(self, Self::Counts) { count as f32 } else { 1.0 };
         known.chunk_by(|a, b| a == b).map(|run| (run[0], value(run.len()))).collect()
@@ -86,14 +85,16 @@ fn take_weights(mut stored: Tensors, shape: [usize; 2]) -> Result<Array> {
 }
 
 impl Fit for Logistic {
-    fn fit(&self, lesson: &Lesson, context: &mut Context) -> Result<Fitted> {
+    fn fit(&self, lesson: &Lesson, model: &Path, context: &mut Context) -> Result<Trained> {
         let (labels, features) = (lesson.classes.labels.len(), lesson.classes.vocabulary.tokens().len());
         let (shape, observer) = ([labels, features + 1], context.observer);
         let (mut weights, mut position) = match context.checkpoint()? {
             Some((stored, position)) => (take_weights(stored, shape)?, position),
             None => (Array::zeros(shape), Position::default()),
         };
-        let rows: Vec<_> = lesson.documents.par_iter().map(|document| self.features.of(document)).collect();
+        let unknown = lesson.classes.vocabulary.unknown();
+        let rows: Vec<_> =
+            lesson.documents.par_iter().map(|document| self.features.of(document, unknown)).collect();
         let solver = Solver {
             rows: &rows,
             features,
@@ -140,7 +141,8 @@ impl Fit for Logistic {
         }
         context.events.histogram("weights/weights", 0, &weights.values)?;
         let counts = [("parameters".into(), weights.values.len() as u64)].into();
-        Ok(Fitted { weights: stored(weights), trained: Trained { counts, failure: None } })
+        stored(weights).save(&model.join(WEIGHTS_FILE), &())?;
+        Ok(Trained { counts, failure: None })
     }
 
     fn size(&self, materials: Materials, labels: &[String], _: &Device) -> Result<Size> {
@@ -148,10 +150,12 @@ impl Fit for Logistic {
         Ok(Size { kept: bytes, checkpoint: bytes })
     }
 
-    fn restore(&self, weights: Tensors, classes: Classes, _: &Device) -> Result<Box<dyn Classifier>> {
+    fn open(&self, model: &Path, classes: Classes, _: &Device) -> Result<Box<dyn Classifier>> {
+        let (weights, ()) = Tensors::load(&model.join(WEIGHTS_FILE))?;
         let weights = take_weights(weights, [classes.labels.len(), classes.vocabulary.tokens().len() + 1])?;
         Ok(Box::new(Regression {
             features: self.features,
+            unknown: classes.vocabulary.unknown(),
             weights,
             exclusive: classes.target == Target::Multiclass,
         }))
@@ -160,6 +164,7 @@ impl Fit for Logistic {
 
 struct Regression {
     features: Features,
+    unknown: u32,
     weights: Array,
     exclusive: bool,
 }
@@ -167,7 +172,7 @@ struct Regression {
 impl Classifier for Regression {
     fn probabilities(&self, documents: &[Vec<u32>], _: &dyn Observer) -> Result<Vec<f64>> {
         let score = |document: &Vec<u32>| {
-            let row = self.features.of(document);
+            let row = self.features.of(document, self.unknown);
             let probability = |weights: &[f32]| {
                 let terms =
                     row.iter().map(|&(token, value)| f64::from(weights[token as usize]) * f64::from(value));

@@ -1,6 +1,7 @@
 //! The `binary`, `multiclass` and `multilabel` tasks.
 
 mod bench;
+mod chunks;
 mod judge;
 mod labels;
 mod learner;
@@ -12,10 +13,13 @@ mod rows;
 mod tokens;
 
 pub use bench::Workload;
+pub(crate) use chunks::Chunks;
 use clinlab_data::Answer;
 use clinlab_metrics::Target;
-use clinlab_spec::{Component, Spec};
-pub use learner::{Classes, Classifier, Fit, Fitted, Learner, Lesson};
+use clinlab_spec::{Component, Problem, Spec};
+use labels::Yes;
+pub(crate) use learner::softmax;
+pub use learner::{Classes, Classifier, Fit, Learner, Lesson};
 pub(crate) use logistic::Logistic;
 pub(crate) use neural::Gradient;
 use pipeline::Classification;
@@ -29,19 +33,27 @@ use crate::{Pipeline, Task};
 pub struct Binary {
     /// The label that means yes. Unset, labels must be 1 and 0, true and false, or yes and no.
     positive: Option<String>,
+    /// For notes with any number of labels: the answer is yes if this is among them.
+    has_label: Option<String>,
 }
 
 impl Component for Binary {
     const NAME: &'static str = "binary";
+
+    fn problems(&self) -> Vec<Problem> {
+        let problem = Problem::new("has_label", "`positive` and `has_label` are both set", "remove one");
+        Vec::from_iter((self.positive.is_some() && self.has_label.is_some()).then_some(problem))
+    }
 }
 
 impl Task for Binary {
     fn answer(&self) -> Answer {
-        Answer::Outcome
+        if self.has_label.is_some() { Answer::Labels } else { Answer::Outcome }
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
-        Classification::assemble(spec, Target::Binary, self.positive.clone())
+        let yes = self.has_label.clone().map(Yes::Among).or(self.positive.clone().map(Yes::Named));
+        Classification::assemble(spec, Target::Binary, yes)
     }
 }
 

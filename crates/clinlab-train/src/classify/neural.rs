@@ -1,16 +1,21 @@
 //! A neural network as a learner.
 
+use std::{borrow::Borrow, path::Path};
+
 use burn::tensor::Device;
 use clinlab_kernels::{Matrix, to_values};
 use clinlab_metrics::{Metric, Target};
-use clinlab_models::{Architecture, Materials, Network, Pass, Subset, Truth, Weights, logistic::sigmoid};
-use clinlab_runs::{Array, Observer, Tensors};
+use clinlab_models::{
+    Alphabet, Architecture, Builder, Embedding, LanguageLayer, LanguageModel, Materials, Network, Pass,
+    Subset, Truth, Weights, logistic::sigmoid,
+};
+use clinlab_runs::{Array, Observer};
 use clinlab_spec::{Choice, Component, Result, Spec};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Classes, Classifier, Fit, Fitted, Learner, Lesson, judge::metric_for, learner::softmax};
-use crate::{Context, GradientLoop, Objective, Size, Validation, gradient::Train};
+use super::{Classes, Classifier, Fit, Learner, Lesson, judge::metric_for, learner::softmax};
+use crate::{Context, GradientLoop, Objective, Size, Trained, Validation, gradient::Train};
 
 /// Trains [embedding], [encoder] and [head] on [loss], as [optimizer], [schedule] and [train] say.
 #[derive(Deserialize, JsonSchema)]
@@ -62,26 +67,33 @@ impl Neural {
 }
 
 impl Fit for Neural {
-    fn fit(&self, lesson: &Lesson, context: &mut Context) -> Result<Fitted> {
+    fn fit(&self, lesson: &Lesson, model: &Path, context: &mut Context) -> Result<Trained> {
         let Classes { labels, vocabulary, .. } = lesson.classes;
         let materials =
             Materials::new(lesson.corpus, vocabulary, context.cache, context.observer, context.seed);
-        let table = self.architecture.embedding.table(materials)?;
-        let (network, weights) = self.architecture.build(table, labels, context.seed, context.device)?;
-        let (weights, trained) =
-            self.rules.train(&Supervised { neural: self, network, lesson }, weights, context)?;
-        Ok(Fitted { weights: weights.store(|_| true), trained })
+        let builder = Builder::new(context.seed, context.device);
+        let (network, weights) =
+            self.architecture.build(Alphabet::of(vocabulary), |it| it.table(materials), labels, builder)?;
+        let objective = Supervised { neural: self, network, lesson };
+        let (weights, trained) = self.rules.train(&objective, weights, context)?;
+        objective.network.save(&weights, model).map(|()| trained)
     }
 
-    fn restore(&self, weights: Tensors, classes: Classes, device: &Device) -> Result<Box<dyn Classifier>> {
-        let tokens = classes.vocabulary.tokens().len();
-        let (network, weights) = self.architecture.restore(weights, tokens, classes.labels, device)?;
+    fn open(&self, model: &Path, classes: Classes, device: &Device) -> Result<Box<dyn Classifier>> {
+        let (network, weights) =
+            self.architecture.open(model, Alphabet::of(classes.vocabulary), classes.labels, device)?;
         Ok(Box::new(self.classifier(network, weights)))
     }
 
+    fn language_model(&self) -> Option<&dyn LanguageModel> {
+        self.architecture.encoder.language_model()
+    }
+
     fn size(&self, materials: Materials, labels: &[String], device: &Device) -> Result<Size> {
-        let table = [materials.vocabulary.tokens().len(), self.architecture.embedding.width(materials)?];
-        let (_, weights) = self.architecture.build(Array::zeros(table), labels, 0, device)?;
+        let alphabet = Alphabet::of(materials.vocabulary);
+        let table =
+            |embedding: &dyn Embedding| Ok(Array::zeros([alphabet.size, embedding.width(materials)?]));
+        let (_, weights) = self.architecture.build(alphabet, table, labels, Builder::new(0, device))?;
         Ok(self.rules.size(&weights, materials.corpus.train.len()))
     }
 
@@ -125,7 +137,7 @@ struct Scorer<N> {
     batch_size: usize,
 }
 
-impl<N: std::borrow::Borrow<Network>> Classifier for Scorer<N> {
+impl<N: Borrow<Network>> Classifier for Scorer<N> {
     fn probabilities(&self, documents: &[Vec<u32>], observer: &dyn Observer) -> Result<Vec<f64>> {
         let pass = Pass::predicting(&self.weights);
         // Notes of like length share a batch, since a recurrence lasts as long as its longest.
@@ -146,5 +158,9 @@ impl<N: std::borrow::Borrow<Network>> Classifier for Scorer<N> {
             }
         }
         Ok(rows.into_iter().flatten().collect())
+    }
+
+    fn language(&self) -> Option<(&dyn LanguageLayer, &Weights)> {
+        Some((self.network.borrow().language()?, &self.weights))
     }
 }

@@ -3,21 +3,24 @@
 use std::path::Path;
 
 use burn::tensor::Device;
-use clinlab_data::{Corpus, Example, Tokenizer};
+use clinlab_data::{Corpus, Example, Tokenizer, Vocabulary};
 use clinlab_metrics::{Metric, Predictions, Target, tune_threshold};
-use clinlab_models::{Materials, WEIGHTS_FILE};
-use clinlab_runs::{Cache, Observer, Report, Silent, Stored, Tensors};
+use clinlab_models::Materials;
+use clinlab_runs::{Cache, Observer, Report, Silent, Stored};
 use clinlab_spec::{Error, Result, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Classes, Classifier, Fit, Fitted, Learner, Lesson,
+    Chunks, Classes, Classifier, Fit, Learner, Lesson,
     judge::{Judge, yardstick},
-    labels::LabelSet,
+    labels::{LabelSet, Yes},
     predictor::Opened,
-    tokens::{remark_on_lengths, tokenize, tokenize_once},
+    tokens::Reader,
 };
-use crate::{Context, Detail, Pipeline, Predictor, Profile, Size, Trained};
+use crate::{
+    Context, Detail, Pipeline, Predictor, Profile, Size, Trained,
+    language::{fit_vocabulary, tokenizer_for},
+};
 
 const LABELS: &str = "labels.json";
 
@@ -37,7 +40,8 @@ impl Stored for Decisions {
 
 pub struct Classification {
     pub target: Target,
-    positive: Option<String>,
+    yes: Option<Yes>,
+    chunks: Option<Chunks>,
     tokenizer: Box<dyn Tokenizer>,
     learner: Box<dyn Fit>,
     pub judge: Judge,
@@ -55,16 +59,26 @@ pub fn note_the_unlabelled(examples: &[Example], observer: &dyn Observer) {
 }
 
 impl Classification {
-    pub fn assemble(spec: &mut Spec, target: Target, positive: Option<String>) -> Option<Box<dyn Pipeline>> {
-        let tokenizer = spec.component_or::<dyn Tokenizer>("words");
+    pub fn assemble(spec: &mut Spec, target: Target, yes: Option<Yes>) -> Option<Box<dyn Pipeline>> {
+        let chunks = spec.sets("chunks").then(|| spec.settings("chunks"));
         let learner =
             spec.component_or::<dyn Learner>("gradient").and_then(|learner| learner.assemble(spec, target));
+        let tokenizer = match &learner {
+            Some(learner) => tokenizer_for(spec, learner.language_model()),
+            // Which tokenizer is meant depends on the encoder, which may be what is wrong.
+            None if spec.sets("encoder.weights") => None,
+            None => spec.component_or("words"),
+        };
         let judge = Judge::assemble(spec, target);
-        Some(Box::new(Self { target, positive, tokenizer: tokenizer?, learner: learner?, judge: judge? }))
+        Some(Box::new(Self { target, yes, chunks, tokenizer: tokenizer?, learner: learner?, judge: judge? }))
+    }
+
+    pub fn reader<'a>(&'a self, vocabulary: &'a dyn Vocabulary) -> Reader<'a> {
+        Reader { vocabulary, chunks: self.chunks.as_ref() }
     }
 
     pub fn truth(&self, set: &LabelSet, examples: &[Example]) -> Result<Vec<Vec<usize>>> {
-        set.truth(examples, self.target, self.positive.is_some())
+        set.truth(examples, self.target, self.yes.as_ref())
     }
 
     /// The guess by label frequency, with no label decided on.
@@ -73,7 +87,7 @@ impl Classification {
     }
 
     fn labels(&self, corpus: &Corpus) -> Result<LabelSet> {
-        LabelSet::learn(corpus, self.target, self.positive.as_deref())
+        LabelSet::learn(corpus, self.target, self.yes.as_ref())
     }
 }
 
@@ -121,7 +135,7 @@ impl Pipeline for Classification {
 
     fn train(&self, corpus: &Corpus, model: &Path, context: &mut Context) -> Result<Trained> {
         let (set, vocabulary) =
-            (self.labels(corpus)?, self.tokenizer.fit(corpus, context.cache, context.observer)?);
+            (self.labels(corpus)?, fit_vocabulary(&*self.tokenizer, corpus, model, context)?);
         let counts = [
             ("train_examples", corpus.train.len()),
             ("valid_examples", corpus.valid.len()),
@@ -134,17 +148,16 @@ impl Pipeline for Classification {
         context.observer.report(Report::Note(&sizes));
 
         note_the_unlabelled(&corpus.train, context.observer);
-        let (documents, lengths) =
-            tokenize_once(&*vocabulary, &corpus.train, context.cache, context.observer)?;
-        remark_on_lengths(&lengths, &*vocabulary, &corpus.train, context.observer);
+        let train = self.reader(&*vocabulary).encode_once(&corpus.train, context.cache, context.observer)?;
+        train.remark(context.observer);
         // What there is to say about the validation split is said when the finished model scores it.
-        let (valid, _) = tokenize(&*vocabulary, &corpus.valid);
+        let valid = self.reader(&*vocabulary).encode(&corpus.valid);
         let valid_truth = self.truth(&set, &corpus.valid)?;
         let score = |classifier: &dyn Classifier, observer: &dyn Observer| {
             Ok(Predictions::new(
                 self.target,
                 labels,
-                classifier.probabilities(&valid, observer)?,
+                valid.score(classifier, self.target, observer)?,
                 valid_truth.clone(),
             ))
         };
@@ -152,13 +165,12 @@ impl Pipeline for Classification {
             Ok(self.judge.validate(score(classifier, observer)?, metric))
         };
         let classes = Classes { target: self.target, labels: &set.labels, vocabulary: &*vocabulary };
-        let truth = self.truth(&set, &corpus.train)?;
+        let (documents, truth) = train.with_truth(self.truth(&set, &corpus.train)?);
         let lesson = Lesson { classes, corpus, documents: &documents, truth: &truth, validate: &validate };
-        let Fitted { weights, mut trained } = self.learner.fit(&lesson, context)?;
+        let mut trained = self.learner.fit(&lesson, model, context)?;
+        trained.counts.extend(self.chunks.iter().map(|_| ("train_chunks".into(), documents.len() as u64)));
 
-        vocabulary.save(model)?;
-        weights.save(&model.join(WEIGHTS_FILE), &())?;
-        let classifier = self.learner.restore(weights, classes, context.device)?;
+        let classifier = self.learner.open(model, classes, context.device)?;
         let threshold = self.judge.threshold(&score(&*classifier, context.observer)?);
         let baseline_threshold = tune_threshold(&self.baseline(&set, valid_truth.clone()));
         Decisions { threshold, baseline_threshold, set }.save(&model.join(LABELS))?;
@@ -174,9 +186,9 @@ impl Pipeline for Classification {
                 format!("{} is damaged: its labels have been changed", model.join(LABELS).display());
             return Err(Error::input(message).help("restore it from a copy"));
         }
-        let (weights, ()) = Tensors::load(&model.join(WEIGHTS_FILE))?;
+
         let classes = Classes { target: self.target, labels, vocabulary: &*vocabulary };
-        let classifier = self.learner.restore(weights, classes, device)?;
+        let classifier = self.learner.open(model, classes, device)?;
         Ok(Box::new(Opened { task: self, decisions, vocabulary, classifier }))
     }
 }

@@ -9,9 +9,8 @@ use super::{
     Classifier,
     pipeline::{Classification, Decisions, note_the_unlabelled},
     rows::Scored,
-    tokens::encode,
 };
-use crate::{Detail, Evaluation, Predictor, eval::Unseen, task::Rows};
+use crate::{Detail, Evaluation, Language, Predictor, eval::Unseen, task::Rows};
 
 pub struct Opened<'a> {
     pub task: &'a Classification,
@@ -27,9 +26,10 @@ impl Opened<'_> {
         truth: Vec<Vec<usize>>,
         observer: &dyn Observer,
     ) -> Result<Scored<'a>> {
-        let (documents, lengths) = encode(&*self.vocabulary, examples, observer);
+        let encoded = self.task.reader(&*self.vocabulary).encode(examples);
+        encoded.remark(observer);
         let (labels, scores) =
-            (&self.decisions.set.labels, self.classifier.probabilities(&documents, observer)?);
+            (&self.decisions.set.labels, encoded.score(&*self.classifier, self.task.target, observer)?);
         if let Some(index) = scores.iter().position(|score| !score.is_finite()) {
             let message =
                 format!("{}: the model's score is not a number", examples[index / labels.len()].place);
@@ -37,7 +37,7 @@ impl Opened<'_> {
         }
         let predictions =
             Predictions::new(self.task.target, labels.len(), scores, truth).decided(self.decisions.threshold);
-        Ok(Scored { examples, labels, lengths, predictions })
+        Ok(Scored { examples, labels, lengths: encoded.lengths(), predictions })
     }
 
     /// The same predictions without the true labels that the model does not know.
@@ -91,7 +91,13 @@ impl Predictor for Opened<'_> {
             baseline: judge
                 .measure(&self.task.baseline(set, counted.truth.clone()).decided(*baseline_threshold)),
             curve: confusion_by_threshold(counted),
+            projection: Vec::new(),
             rows: Box::new((0..examples.len()).map(move |index| scored.record(index, judge.detail))),
         })
+    }
+
+    fn language(&self) -> Option<Language<'_>> {
+        let (layer, weights) = self.classifier.language()?;
+        Some(Language { layer, weights, vocabulary: &*self.vocabulary })
     }
 }

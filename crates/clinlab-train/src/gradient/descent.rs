@@ -1,11 +1,11 @@
 //! The weights under training, and the step that changes them.
 
 use clinlab_kernels::{Matrix, matrix, squared_norm, to_values};
-use clinlab_models::{Pass, Weights};
+use clinlab_models::{Pass, Weight, Weights};
 use clinlab_runs::{Array, Tensors, random};
 use clinlab_spec::{Error, Result};
 
-use super::{GradientLoop, Objective};
+use super::{GradientLoop, Objective, Train, Update};
 
 /// What one step saw.
 pub struct Step {
@@ -54,11 +54,17 @@ impl<'a> Descent<'a> {
             loss: losses.iter().flat_map(to_values).map(f64::from).sum(),
         };
         if seen.is_finite() {
-            let scale = self.rules.train.clip_norm.map_or(1.0, |norm| norm / (seen.gradient_norm + 1e-6));
+            let Train { clip_norm, clip_separately, .. } = self.rules.train;
+            let is_bias_or_gain = Vec::from_iter(self.weights.all().iter().map(Weight::is_bias_or_gain));
             self.weights.update(|index, weight| match sums[index].take() {
                 Some(gradient) => {
+                    let norm = || {
+                        if clip_separately { squared_norm([&gradient]).sqrt() } else { seen.gradient_norm }
+                    };
+                    let scale = clip_norm.map_or(1.0, |most| most / (norm() + 1e-6));
                     let gradient = if scale < 1.0 { gradient * scale } else { gradient };
-                    self.rules.optimizer.update(step, lr, weight, gradient, &mut self.memory[index])
+                    let update = Update { step, lr, is_bias_or_gain: is_bias_or_gain[index] };
+                    self.rules.optimizer.update(update, weight, gradient, &mut self.memory[index])
                 }
                 None => weight,
             });

@@ -101,12 +101,15 @@ impl Training<'_, '_> {
     fn is_done(&self) -> bool {
         let (train, epochs) = (&self.rules.train, self.position.epochs.len());
         let waited = epochs - self.position.best_epoch().unwrap_or(0);
-        epochs >= train.epochs || train.patience.is_some_and(|patience| waited >= patience)
+        epochs >= self.rules.epochs(self.lengths.len())
+            || train.patience.is_some_and(|patience| waited >= patience)
     }
 
     fn run(&mut self) -> Result<Health> {
         let done = (self.position.epochs.len() * self.lengths.len() + self.position.examples) as u64;
-        let total = (self.rules.train.epochs * self.lengths.len()) as u64;
+        let (train, steps, per_epoch) = (&self.rules.train, self.steps() as usize, self.steps_per_epoch());
+        let total = (steps / per_epoch * self.lengths.len()
+            + steps % per_epoch * train.batch_size * train.accumulate) as u64;
         self.context.observer.report(Report::Began { work: "training", unit: "examples", done, total });
         self.check_the_warm_up();
         while !self.is_done() {
@@ -134,7 +137,7 @@ impl Training<'_, '_> {
     }
 
     fn steps(&self) -> u64 {
-        (self.rules.train.epochs * self.steps_per_epoch()) as u64
+        self.rules.steps(self.lengths.len()) as u64
     }
 
     /// The rate of the step after `step`.
@@ -147,7 +150,7 @@ impl Training<'_, '_> {
 
     fn check_the_warm_up(&self) {
         let steps = self.steps();
-        if self.rate(steps) > self.rate(steps - 1) {
+        if steps > 0 && self.rate(steps) > self.rate(steps - 1) {
             let warning =
                 format!("the warm-up outlasts all {steps} steps, so `optimizer.lr` is never reached");
             self.context.observer.report(Report::Warning(&warning));
@@ -158,8 +161,9 @@ impl Training<'_, '_> {
     fn take_steps(&mut self) -> Result<Health> {
         let (train, epoch) = (&self.rules.train, self.position.epochs.len());
         let batches = batches(&self.lengths, train, self.context.seed, epoch);
-        let per_epoch = self.steps_per_epoch();
-        for group in batches.chunks(train.accumulate).skip(self.position.step as usize - epoch * per_epoch) {
+        let before = epoch * self.steps_per_epoch();
+        let groups = batches.chunks(train.accumulate).take(self.steps() as usize - before);
+        for group in groups.skip(self.position.step as usize - before) {
             if self.context.observer.stop_requested() || self.saved.elapsed() >= self.context.checkpoint_every
             {
                 self.save()?;
@@ -232,7 +236,9 @@ impl Training<'_, '_> {
             (None, Health::Diverged(what)) => return Err(diverged(what, "there is no model to keep".into())),
             (best, Health::Sound) => (best.unwrap_or(0), None),
         };
-        self.descent.set_trainable(self.best)?;
+        if best_epoch > 0 {
+            self.descent.set_trainable(self.best)?;
+        }
         let counts = [
             ("parameters", self.descent.weights.trainable_count() as u64),
             ("epochs", epochs as u64),

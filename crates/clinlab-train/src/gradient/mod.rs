@@ -12,8 +12,8 @@ use clinlab_models::{Pass, Weights};
 use clinlab_runs::{Observer, PrPoint};
 use clinlab_spec::{Choice, Result, Spec};
 pub(crate) use descent::Descent;
-pub use optimizers::Optimizer;
 pub(crate) use optimizers::{Adam, AdamW, Sgd};
+pub use optimizers::{Optimizer, Update};
 pub(crate) use schedules::{Constant, Linear, Plateau};
 pub use schedules::{Progress, Schedule};
 use schemars::JsonSchema;
@@ -30,6 +30,9 @@ pub struct Train {
     #[default(10)]
     #[schemars(range(min = 1, max = 1_000_000))]
     pub epochs: usize,
+    /// Training lasts this many steps instead, over as many epochs as they take. With 0, nothing is trained.
+    #[schemars(range(max = 1_000_000_000))]
+    pub steps: Option<usize>,
     /// The number of examples computed at once.
     #[default(8)]
     #[schemars(range(min = 1, max = 1_000_000))]
@@ -43,6 +46,8 @@ pub struct Train {
     /// Gradients are scaled down to this global norm. Unset, they are left as they are.
     #[schemars(extend("exclusiveMinimum" = 0))]
     pub clip_norm: Option<f64>,
+    /// Whether `clip_norm` holds for each matrix by itself, as in the ClinicalBERT authors' fine-tuning.
+    pub clip_separately: bool,
     /// The validation metric that chooses the epoch to keep. Unset, it is micro_f1, auroc or accuracy, by task.
     pub select_by: Option<Choice<dyn Metric>>,
     /// Training stops after this many epochs without a better `select_by`. Unset, it runs them all.
@@ -93,17 +98,20 @@ impl GradientLoop {
         examples.div_ceil(self.train.batch_size).div_ceil(self.train.accumulate)
     }
 
+    fn steps(&self, examples: usize) -> usize {
+        self.train.steps.unwrap_or(self.train.epochs * self.steps_per_epoch(examples))
+    }
+
+    fn epochs(&self, examples: usize) -> usize {
+        self.steps(examples).div_ceil(self.steps_per_epoch(examples).max(1))
+    }
+
     /// The disk that training these `weights` on so many `examples` would take, if it ran every epoch.
     pub fn size(&self, weights: &Weights, examples: usize) -> Size {
-        let all: usize =
-            weights.all().iter().map(|weight| weight.value.dims().iter().product::<usize>()).sum();
         // The events of a step take about 160 bytes, a histogram 600, and the rest of an epoch 3,500.
-        let epoch = 160 * self.steps_per_epoch(examples) + 600 * weights.all().len() + 3500;
+        let events = 160 * self.steps(examples) + self.epochs(examples) * (600 * weights.all().len() + 3500);
         // A checkpoint holds the present weights, the best ones, and the optimizer's memory.
         let checkpoint = size_of::<f32>() * weights.trainable_count() * (2 + self.optimizer.slots());
-        Size {
-            kept: (size_of::<f32>() * all + self.train.epochs * epoch) as u64,
-            checkpoint: checkpoint as u64,
-        }
+        Size { kept: (size_of::<f32>() * weights.count() + events) as u64, checkpoint: checkpoint as u64 }
     }
 }

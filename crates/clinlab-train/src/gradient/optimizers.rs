@@ -6,6 +6,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
+/// The circumstances of one matrix's change.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Update {
+    /// Counted from 1.
+    pub step: u64,
+    /// The schedule's rate.
+    pub lr: f64,
+    /// Whether the matrix is a bias, or the gain of a layer norm.
+    pub is_bias_or_gain: bool,
+}
+
 /// A rule for changing one matrix by its gradient.
 pub trait Optimizer: Send + Sync {
     /// The learning rate that the schedule starts from.
@@ -14,15 +26,8 @@ pub trait Optimizer: Send + Sync {
     /// How many matrices it remembers for each weight. They start at zero.
     fn slots(&self) -> usize;
 
-    /// Gives the weight after the `step`th update, counted from 1, and renews `memory`.
-    fn update(
-        &self,
-        step: u64,
-        lr: f64,
-        weight: Matrix,
-        gradient: Matrix,
-        memory: &mut Vec<Matrix>,
-    ) -> Matrix;
+    /// Gives the new weight, and renews `memory`.
+    fn update(&self, update: Update, weight: Matrix, gradient: Matrix, memory: &mut Vec<Matrix>) -> Matrix;
 }
 
 impl Kind for dyn Optimizer {
@@ -51,11 +56,21 @@ struct Moments {
     /// How strongly the weights are drawn towards zero.
     #[schemars(range(min = 0))]
     weight_decay: f64,
+    /// Whether that holds for biases and the gains of layer norms too.
+    #[default(true)]
+    decay_biases: bool,
+    /// Whether the running means are corrected for their start at zero. BERT's own optimizer does not.
+    #[default(true)]
+    bias_correction: bool,
 }
 
 impl Moments {
-    fn step(&self, step: u64, lr: f64) -> AdamStep {
-        let unbiased = |beta: f64| 1.0 - beta.powf(step as f64);
+    fn decay(&self, update: Update) -> f64 {
+        if self.decay_biases || !update.is_bias_or_gain { self.weight_decay } else { 0.0 }
+    }
+
+    fn step(&self, Update { step, lr, .. }: Update) -> AdamStep {
+        let unbiased = |beta: f64| if self.bias_correction { 1.0 - beta.powf(step as f64) } else { 1.0 };
         AdamStep {
             step_size: (lr / unbiased(self.beta1)) as f32,
             betas: [self.beta1 as f32, self.beta2 as f32],
@@ -94,16 +109,9 @@ impl Optimizer for AdamW {
         2
     }
 
-    fn update(
-        &self,
-        step: u64,
-        lr: f64,
-        weight: Matrix,
-        gradient: Matrix,
-        memory: &mut Vec<Matrix>,
-    ) -> Matrix {
-        let shrink = (1.0 - lr * self.moments.weight_decay) as f32;
-        apply(AdamStep { shrink, ..self.moments.step(step, lr) }, weight, gradient, memory)
+    fn update(&self, update: Update, weight: Matrix, gradient: Matrix, memory: &mut Vec<Matrix>) -> Matrix {
+        let shrink = (1.0 - update.lr * self.moments.decay(update)) as f32;
+        apply(AdamStep { shrink, ..self.moments.step(update) }, weight, gradient, memory)
     }
 }
 
@@ -128,16 +136,9 @@ impl Optimizer for Adam {
         2
     }
 
-    fn update(
-        &self,
-        step: u64,
-        lr: f64,
-        weight: Matrix,
-        gradient: Matrix,
-        memory: &mut Vec<Matrix>,
-    ) -> Matrix {
-        let l2 = self.moments.weight_decay as f32;
-        apply(AdamStep { l2, ..self.moments.step(step, lr) }, weight, gradient, memory)
+    fn update(&self, update: Update, weight: Matrix, gradient: Matrix, memory: &mut Vec<Matrix>) -> Matrix {
+        let l2 = self.moments.decay(update) as f32;
+        apply(AdamStep { l2, ..self.moments.step(update) }, weight, gradient, memory)
     }
 }
 
@@ -170,7 +171,13 @@ impl Optimizer for Sgd {
         usize::from(self.momentum > 0.0)
     }
 
-    fn update(&self, _: u64, lr: f64, weight: Matrix, gradient: Matrix, memory: &mut Vec<Matrix>) -> Matrix {
+    fn update(
+        &self,
+        Update { lr, .. }: Update,
+        weight: Matrix,
+        gradient: Matrix,
+        memory: &mut Vec<Matrix>,
+    ) -> Matrix {
         let mut direction = gradient + weight.clone() * self.weight_decay;
         if let Some(velocity) = memory.pop() {
             direction = velocity * self.momentum + direction;

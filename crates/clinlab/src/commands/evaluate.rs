@@ -42,9 +42,10 @@ impl Evaluate {
         compute.install(|| {
             let predictor = model.open(compute.device())?;
             let found = predictor.evaluate(&self.file.display().to_string(), &examples, terminal)?;
+            let columns = [("model", &found.metrics), ("baseline", &found.baseline)];
             output.either(
                 json!(found.metrics),
-                score_table(&[("model", &found.metrics), ("baseline", &found.baseline)]),
+                score_table(&columns[..if found.baseline.is_empty() { 1 } else { 2 }]),
             )
         })
     }

@@ -1,5 +1,6 @@
 //! One file for each command. A command's doc comments are its `--help`.
 
+mod attention;
 mod bench;
 mod cancel;
 mod check;
@@ -14,8 +15,10 @@ mod predict;
 mod run;
 mod score;
 mod status;
+mod timeline;
 mod worker;
 
+pub use attention::Attention;
 pub use bench::Bench;
 pub use cancel::Cancel;
 pub use check::Check;

@@ -38,6 +38,8 @@ pub struct Reading {
     /// What becomes of rows with no label: refuse, drop or keep
     #[arg(long, value_name = "RULE", value_parser = rule::<Blanks>)]
     blank_labels: Option<Blanks>,
+    #[arg(skip)]
+    pub as_timeline: bool,
 }
 
 fn rule<T: DeserializeOwned>(word: &str) -> serde_json::Result<T> {
@@ -60,7 +62,7 @@ impl Reading {
         terminal: &Terminal,
     ) -> Result<Vec<Example>> {
         let mut layout = Layout::default();
-        layout.encoding = self.encoding.clone();
+        (layout.encoding, layout.as_timeline) = (self.encoding.clone(), self.as_timeline);
         layout.label_separator = self.label_separator.clone().filter(|text| !text.is_empty());
         layout.columns = serde_json::from_value::<Columns>(self.columns.iter().cloned().collect()).ok();
         (layout.repeated_ids, layout.blank_labels) = (self.repeated_ids, self.blank_labels);

@@ -6,7 +6,10 @@ use clinlab_spec::Result;
 use clinlab_train::{Detail, Model};
 use serde_json::{Map, Value, json};
 
-use super::notes::{Reading, STDIN};
+use super::{
+    notes::{Reading, STDIN},
+    timeline::for_each_stage,
+};
 use crate::{cli::Console, hardware::Hardware};
 
 /// Predict for raw notes, as JSON Lines
@@ -20,9 +23,12 @@ pub struct Predict {
     /// Score this many of the best labels, and any others that are predicted
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
-    /// Score every label
+    /// Score every label; for a masked language model, give its logits and states
     #[arg(long, conflicts_with = "top")]
     all: bool,
+    /// Take notes with one id as a stay's, in time order, and predict after each from all so far
+    #[arg(long, conflicts_with = "repeated_ids")]
+    timeline: bool,
     /// Add each scored code's title from this file; may be repeated
     #[arg(long, value_name = "FILE")]
     titles: Vec<PathBuf>,
@@ -36,12 +42,13 @@ pub struct Predict {
 }
 
 impl Predict {
-    pub(crate) fn execute(self, Console { registry, output, terminal }: &Console) -> Result<()> {
+    pub(crate) fn execute(mut self, Console { registry, output, terminal }: &Console) -> Result<()> {
         let model = Model::find(&self.run, &[], &registry.catalog)?;
         if model.is_synthetic() {
             terminal.warn("this model was trained on synthetic notes");
         }
         let titles = CodeBook::read(&self.titles, self.icd_version)?;
+        self.reading.as_timeline = self.timeline;
         let (mut notes, mut origins) = (Vec::new(), Vec::new());
         for path in &self.files {
             notes.extend(self.reading.read(path, &model, Answer::Unknown, terminal)?);
@@ -49,19 +56,35 @@ impl Predict {
         }
         let (compute, detail) =
             (self.hardware.open()?, if self.all { Detail::All } else { Detail::Top(self.top) });
+        let print = |mut row: Map<String, Value>| {
+            if let Some(Value::Object(scores)) = row.get("scores").filter(|_| !self.titles.is_empty()) {
+                let titled: Map<_, _> =
+                    scores.keys().map(|code| (code.clone(), json!(titles.title(code)))).collect();
+                row.insert("titles".into(), titled.into());
+            }
+            output.line(Value::Object(row))
+        };
         compute.install(|| {
             let predictor = model.open(compute.device())?;
+            if self.timeline {
+                return for_each_stage(&notes, |stages, numbers| {
+                    let rows = predictor.predict(stages, detail, terminal)?.zip(stages).zip(numbers);
+                    rows.map(|((mut row, stage), number)| {
+                        row.extend([
+                            ("notes".into(), json!(number)),
+                            ("latest".into(), stage.place.to_string().into()),
+                        ]);
+                        row
+                    })
+                    .try_for_each(print)
+                });
+            }
             predictor.predict(&notes, detail, terminal)?.zip(origins).try_for_each(|(mut row, origin)| {
                 // Ids are unique only within a file.
                 if self.files.len() > 1 {
                     row.insert("file".into(), origin.to_string_lossy().into());
                 }
-                if let Some(Value::Object(scores)) = row.get("scores").filter(|_| !self.titles.is_empty()) {
-                    let titled: Map<_, _> =
-                        scores.keys().map(|code| (code.clone(), json!(titles.title(code)))).collect();
-                    row.insert("titles".into(), titled.into());
-                }
-                output.line(Value::Object(row))
+                print(row)
             })
         })
     }

@@ -90,8 +90,12 @@ fn show(
     let table: Vec<_> = names.into_iter().flat_map(pair).flatten().collect();
     let mut text = String::new();
     if !table.is_empty() {
-        let notes = if manifest.synthetic { " The notes are synthetic." } else { "" };
-        text = format!("{}\n\nThe baseline guesses by label frequency.{notes}\n", score_table(&table));
+        let remarks = [
+            (!results.baseline.is_empty()).then_some("The baseline guesses by label frequency."),
+            manifest.synthetic.then_some("The notes are synthetic."),
+        ];
+        let remarks = Vec::from_iter(remarks.into_iter().flatten()).join(" ");
+        text = format!("{}\n\n{remarks}", score_table(&table)).trim_end().to_owned() + "\n";
     }
     let status = json["status"].as_str().unwrap_or_default();
     text +=

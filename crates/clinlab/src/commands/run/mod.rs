@@ -16,7 +16,7 @@ use clinlab_sweep::{Board, Options, Review, Submission};
 use crate::{
     cli::{Choices, Console, RunsFolder},
     hardware::Hardware,
-    trainer::Experiments,
+    trainer::{Experiments, Fetching},
 };
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -65,12 +65,13 @@ impl Run {
     pub(crate) fn execute(self, console @ Console { registry, terminal, .. }: &Console) -> Result<()> {
         let site = self.site()?;
         let mut trainer = Experiments::new(registry);
-        if site.is_some() && !self.dry_run {
+        if !self.dry_run {
             // Compute nodes often have no network.
-            trainer = trainer.fetching(terminal);
+            trainer = trainer
+                .fetching(if site.is_some() { Fetching::ModelsAndData } else { Fetching::Models }, terminal);
         }
         let Review { blueprint, is_sweep, remarks, .. } =
-            Review::freeze(&self.spec, &self.choices.selection(), &trainer)?;
+            trainer.freeze(&self.spec, &self.choices.selection())?;
         remarks.warnings.iter().for_each(|warning| terminal.say(warning));
 
         let runs = self.runs.open()?.with_lease(Duration::from_secs(self.replace_after));

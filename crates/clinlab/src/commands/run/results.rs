@@ -58,7 +58,7 @@ fn spread(values: &[f64]) -> String {
 }
 
 /// A group's row, and its mean validation merit.
-fn row(lines: &[&Line]) -> (Vec<String>, f64) {
+fn row(lines: &[&Line], sets: &[&str]) -> (Vec<String>, f64) {
     let finished: Vec<_> = lines.iter().filter(|line| line.standing.state == State::Finished).collect();
     let yardstick = finished.first().and_then(|line| line.manifest?.yardstick.as_ref());
     let metric = yardstick.map_or("", |yardstick| &yardstick.metric);
@@ -68,7 +68,8 @@ fn row(lines: &[&Line]) -> (Vec<String>, f64) {
         .filter(|_| !valid.is_empty())
         .map_or(f64::MIN, |it| it.merit(valid.iter().sum::<f64>() / valid.len() as f64));
     let count = format!("{} of {}", finished.len(), lines.len());
-    (vec![lines[0].group.clone(), count, metric.into(), spread(&valid), spread(&scores("test"))], merit)
+    let cells = [lines[0].group.clone(), count, metric.into()].into_iter();
+    (cells.chain(sets.iter().map(|set| spread(&scores(set)))).collect(), merit)
 }
 
 pub fn show(board: &Board, Console { output, terminal, .. }: &Console) -> Result<()> {
@@ -90,7 +91,12 @@ pub fn show(board: &Board, Console { output, terminal, .. }: &Console) -> Result
         groups.resize_with(groups.len().max(place + 1), Vec::new);
         groups[place].push(line);
     }
-    let (mut rows, mut text) = (Vec::from_iter(groups.iter().map(|group| row(group))), board.findings());
+    let scored =
+        groups.iter().flatten().filter_map(|line| line.results).flat_map(|results| results.sets.keys());
+    let mut sets = Vec::from_iter(BTreeSet::from_iter(scored.map(String::as_str)));
+    sets.sort_by_key(|&name| (name != "valid", name != "test"));
+    let (mut rows, mut text) =
+        (Vec::from_iter(groups.iter().map(|group| row(group, &sets))), board.findings());
     if rows.len() > MOST_ROWS {
         text.push(format!(
             "These are the best {MOST_ROWS} of {} points on the validation split; `--json` gives all.",
@@ -100,7 +106,7 @@ pub fn show(board: &Board, Console { output, terminal, .. }: &Console) -> Result
         rows.truncate(MOST_ROWS);
     }
     if !rows.is_empty() {
-        let header = ["", "finished", "metric", "valid", "test"].map(String::from).into();
+        let header = ["", "finished", "metric"].iter().chain(&sets).map(ToString::to_string).collect();
         text.insert(0, columns([header].into_iter().chain(rows.into_iter().map(|(row, _)| row))) + "\n");
     }
     if lines.iter().any(|line| line.manifest.is_some_and(|manifest| manifest.synthetic)) {

@@ -1,0 +1,177 @@
+//! Sub-word tokenizers, through Hugging Face's `tokenizers`: a pretrained model's, or trained here.
+
+mod pretrained;
+mod trained;
+
+use std::path::Path;
+
+use clinlab_runs::{Digest, write_atomically};
+use clinlab_spec::{AtPath, Error, Result};
+pub(crate) use pretrained::Pretrained;
+use serde_json::json;
+use tokenizers::{
+    AddedToken, Model, ModelWrapper, Normalizer, Tokenizer, decoders,
+    models::{bpe::BPE, wordpiece::WordPiece},
+    normalizers::BertNormalizer,
+    pre_tokenizers::{bert::BertPreTokenizer, byte_level::ByteLevel},
+    processors::{bert::BertProcessing, roberta::RobertaProcessing},
+};
+pub(crate) use trained::{Bpe, Wordpiece};
+
+use crate::{Markers, Vocabulary};
+
+const FILE: &str = "tokenizer.json";
+const SETTINGS: &str = "tokenizer_config.json";
+
+/// The spellings of the special tokens, in the order of their ids in a vocabulary trained here.
+#[derive(Clone, Copy)]
+struct Specials([&'static str; 5]);
+
+impl Specials {
+    const BERT: Self = Self(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]);
+    const ROBERTA: Self = Self(["<pad>", "<unk>", "<s>", "</s>", "<mask>"]);
+
+    fn ids(self, find: impl Fn(&str) -> Option<u32>) -> Result<[u32; 5], String> {
+        let ids = self.0.map(|token| find(token).ok_or_else(|| format!("it lacks the token {token}")));
+        ids.iter().find_map(|id| id.clone().err()).map_or_else(|| Ok(ids.map(Result::unwrap_or_default)), Err)
+    }
+
+    fn added(self) -> impl Iterator<Item = AddedToken> {
+        // RoBERTa's mask stands for a word with the space before it.
+        self.0.into_iter().map(|token| AddedToken::from(token, true).lstrip(token == "<mask>"))
+    }
+}
+
+fn bert_normalizer(lowercase: bool) -> BertNormalizer {
+    BertNormalizer::new(true, true, None, lowercase)
+}
+
+/// BERT's pipeline around a vocabulary.
+fn as_bert(model: WordPiece, normalizer: BertNormalizer) -> tokenizers::Result<Tokenizer> {
+    let [_, _, start, separator, _] = Specials::BERT.ids(|token| model.token_to_id(token))?;
+    let mut tokenizer = Tokenizer::new(model);
+    tokenizer
+        .with_normalizer(Some(normalizer))?
+        .with_pre_tokenizer(Some(BertPreTokenizer))
+        .with_post_processor(Some(BertProcessing::new(("[SEP]".into(), separator), ("[CLS]".into(), start))))
+        .with_decoder(Some(decoders::wordpiece::WordPiece::default()))
+        .add_special_tokens(Specials::BERT.added())?;
+    Ok(tokenizer)
+}
+
+fn byte_level() -> ByteLevel {
+    ByteLevel::default().add_prefix_space(false)
+}
+
+/// RoBERTa's pipeline around a vocabulary.
+fn as_roberta(model: BPE) -> tokenizers::Result<Tokenizer> {
+    let [_, _, start, separator, _] = Specials::ROBERTA.ids(|token| model.token_to_id(token))?;
+    let framing = RobertaProcessing::new(("</s>".into(), separator), ("<s>".into(), start));
+    let mut tokenizer = Tokenizer::new(model);
+    tokenizer
+        .with_pre_tokenizer(Some(byte_level()))
+        .with_post_processor(Some(framing.add_prefix_space(false)))
+        .with_decoder(Some(byte_level()))
+        .add_special_tokens(Specials::ROBERTA.added())?;
+    Ok(tokenizer)
+}
+
+struct Pieces {
+    tokenizer: Tokenizer,
+    /// The same, as `tokenizer.json`.
+    json: String,
+    tokens: Vec<String>,
+    specials: Specials,
+    markers: Markers,
+    max_tokens: Option<usize>,
+}
+
+impl Pieces {
+    fn new(mut tokenizer: Tokenizer, max_tokens: Option<usize>) -> tokenizers::Result<Self> {
+        tokenizer.with_padding(None).with_truncation(None)?;
+        let mut numbered: Vec<_> =
+            tokenizer.get_vocab(true).into_iter().map(|(token, id)| (id, token)).collect();
+        numbered.sort_unstable();
+        let count = numbered.last().map_or(0, |(id, _)| *id as usize + 1);
+        if count > 2 * numbered.len() {
+            return Err("most of its ids have no token".into());
+        }
+        // A line that vocab.txt repeats leaves an id without a token.
+        let mut tokens = vec![String::new(); count];
+        numbered.into_iter().for_each(|(id, token)| tokens[id as usize] = token);
+        let specials =
+            if tokenizer.token_to_id("[CLS]").is_some() { Specials::BERT } else { Specials::ROBERTA };
+        let [padding, unknown, start, separator, mask] =
+            specials.ids(|token| tokenizer.token_to_id(token))?;
+        // A model whose own unknown token is missing would fail only at the first strange word.
+        tokenizer.encode_fast("\u{10FFFD} \u{A66E}", false)?;
+        let markers = Markers { padding, unknown, start, separator, mask };
+        Ok(Self { json: tokenizer.to_string(false)?, tokenizer, tokens, specials, markers, max_tokens })
+    }
+
+    fn boxed(
+        tokenizer: tokenizers::Result<Tokenizer>,
+        path: &Path,
+        max_tokens: Option<usize>,
+    ) -> Result<Box<dyn Vocabulary>> {
+        match tokenizer.and_then(|tokenizer| Self::new(tokenizer, max_tokens)) {
+            Ok(pieces) => Ok(Box::new(pieces)),
+            Err(cause) => {
+                Err(Error::input(format!("cannot read the tokenizer in {}: {cause}", path.display()))
+                    .help("give a BERT's or a RoBERTa's, as transformers saves it"))
+            }
+        }
+    }
+
+    fn load(folder: &Path, max_tokens: Option<usize>) -> Result<Box<dyn Vocabulary>> {
+        Self::boxed(Tokenizer::from_file(folder.join(FILE)), folder, max_tokens)
+    }
+
+    fn lowercases(&self) -> bool {
+        let mut text = "A".into();
+        self.tokenizer.get_normalizer().is_some_and(|it| it.normalize(&mut text).is_ok())
+            && text.get().ends_with('a')
+    }
+}
+
+impl Vocabulary for Pieces {
+    fn encode(&self, text: &str) -> Vec<u32> {
+        self.tokenizer
+            .encode_fast(text, false)
+            .map_or_else(|_| Vec::new(), |encoding| encoding.get_ids().into())
+    }
+
+    fn tokens(&self) -> &[String] {
+        &self.tokens
+    }
+
+    fn digest(&self) -> Digest {
+        Digest::of_value(&self.json)
+    }
+
+    fn max_tokens(&self) -> usize {
+        self.max_tokens.unwrap_or(usize::MAX)
+    }
+
+    fn markers(&self) -> Option<Markers> {
+        Some(self.markers)
+    }
+
+    fn remark(&self) -> Option<String> {
+        Some(format!("the tokenizer is {}", if self.lowercases() { "uncased" } else { "cased" }))
+    }
+
+    fn save(&self, folder: &Path) -> Result<()> {
+        let [pad, unk, cls, sep, mask] = self.specials.0;
+        let mut settings = json!({
+            "tokenizer_class": "PreTrainedTokenizerFast", "do_lower_case": self.lowercases(),
+            "pad_token": pad, "unk_token": unk, "cls_token": cls, "sep_token": sep, "mask_token": mask,
+        });
+        if let ModelWrapper::WordPiece(_) = self.tokenizer.get_model() {
+            settings["model_input_names"] = json!(["input_ids", "token_type_ids", "attention_mask"]);
+        }
+        let path = folder.join(SETTINGS);
+        write_atomically(&path, serde_json::to_string_pretty(&settings).writing(&path)?)?;
+        write_atomically(&folder.join(FILE), &self.json)
+    }
+}

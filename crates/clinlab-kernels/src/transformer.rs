@@ -1,0 +1,113 @@
+//! The operations of a transformer. Each is fused on the CPU, and made of burn's own elsewhere.
+
+use burn::tensor::{Int, Tensor, TensorData, activation};
+
+use crate::{
+    Matrix, RowMap, Spans, cpu, dropout, elementwise::DropoutMask, function::differentiable, gather,
+};
+
+/// `x · Φ(x)`, with the exact normal distribution.
+pub fn gelu(input: Matrix) -> Matrix {
+    if !cpu::holds(&input) {
+        return activation::gelu(input);
+    }
+    differentiable([input], |[input]| {
+        (cpu::gelu(input.clone()), move |gradient| [cpu::gelu_backward(input, gradient)])
+    })
+}
+
+/// Standardises each row, with `epsilon` inside the root, and applies `gain` and `bias`, both `[1, width]`.
+pub fn layer_norm(input: Matrix, gain: Matrix, bias: Matrix, epsilon: f32) -> Matrix {
+    if !cpu::holds(&input) {
+        return layer_norm_unfused(input, gain, bias, epsilon);
+    }
+    differentiable([input, gain, bias], |[input, gain, bias]| {
+        let norm = cpu::LayerNorm::new(input, gain, epsilon);
+        (norm.forward(bias), move |gradient| norm.backward(gradient))
+    })
+}
+
+/// [`layer_norm`] from burn's own operations.
+pub fn layer_norm_unfused(input: Matrix, gain: Matrix, bias: Matrix, epsilon: f32) -> Matrix {
+    let centred = input.clone() - input.mean_dim(1);
+    let deviation = (centred.clone().square().mean_dim(1) + epsilon).sqrt();
+    centred / deviation * gain + bias
+}
+
+/// Minus the log-probability of each row's target column under a softmax, as `[rows, 1]`.
+pub fn surprisal(logits: Matrix, targets: &[u32]) -> Matrix {
+    if !cpu::holds(&logits) {
+        return surprisal_unfused(logits, targets);
+    }
+    let targets = targets.to_vec();
+    differentiable([logits], |[logits]| {
+        let (losses, slopes) = cpu::surprisal(logits, &targets);
+        (losses, move |gradient| [cpu::scale_rows(slopes, gradient)])
+    })
+}
+
+/// [`surprisal`] from burn's own operations.
+pub fn surprisal_unfused(logits: Matrix, targets: &[u32]) -> Matrix {
+    let columns = TensorData::new(targets.iter().map(|&target| target as i32).collect(), [targets.len(), 1]);
+    let columns = Tensor::<2, Int>::from_data(columns, &logits.device());
+    -activation::log_softmax(logits, 1).gather(1, columns)
+}
+
+/// Scaled dot-product attention with several heads, within each span.
+#[derive(Clone)]
+pub struct SelfAttention {
+    /// The number of heads.
+    pub heads: usize,
+    /// The sequences.
+    pub spans: Spans,
+    /// The share of the weights that is dropped, and the key of their mask, as in [`dropout`].
+    pub dropout: (f64, u64),
+}
+
+impl SelfAttention {
+    /// From each token's query, key and value, `[tokens, 3 * width]`, to `[tokens, width]`. On the CPU the
+    /// weights exist for one head of one sequence at a time.
+    pub fn apply(&self, projected: Matrix) -> Matrix {
+        if !cpu::holds(&projected) {
+            return self.apply_padded(projected);
+        }
+        let (rate, key) = self.dropout;
+        differentiable([projected], |[projected]| {
+            let mask = (rate > 0.0).then(|| DropoutMask::new(rate, key));
+            let attention = cpu::SelfAttention::new(projected, self.heads, self.spans.clone(), mask);
+            (attention.forward(), move |gradient| [attention.backward(gradient)])
+        })
+    }
+
+    /// [`SelfAttention::apply`] from burn's own operations on a padded batch.
+    pub fn apply_padded(&self, projected: Matrix) -> Matrix {
+        let (count, longest, width) = (self.spans.count(), self.spans.longest(), projected.dims()[1] / 3);
+        let weights = dropout(self.weights(projected.clone()), self.dropout.0, self.dropout.1);
+        let mixed = weights.reshape([count, self.heads, longest, longest]).matmul(self.part(projected, 2));
+        let rows =
+            self.spans.iter().enumerate().flat_map(|(index, span)| (index * longest..).take(span.len()));
+        gather(
+            mixed.swap_dims(1, 2).reshape([count * longest, width]),
+            RowMap::picking(count * longest, rows),
+        )
+    }
+
+    /// What each query gives each key: `[sequences * heads * longest, longest]`.
+    pub fn weights(&self, projected: Matrix) -> Matrix {
+        let (count, longest) = (self.spans.count(), self.spans.longest());
+        let penalty = self.spans.padding_penalty(&projected.device().without_autodiff());
+        let (queries, keys) = (self.part(projected.clone(), 0), self.part(projected, 1));
+        let scale = (keys.dims()[3] as f32).sqrt();
+        let scores = queries.matmul(keys.swap_dims(2, 3)) / scale + penalty.reshape([count, 1, 1, longest]);
+        activation::softmax(scores, 3).reshape([count * self.heads * longest, longest])
+    }
+
+    /// The queries, keys or values: `[sequences, heads, longest, width of a head]`.
+    fn part(&self, projected: Matrix, index: usize) -> Tensor<4> {
+        let width = projected.dims()[1] / 3;
+        let padded = gather(projected.narrow(1, index * width, width), self.spans.padding());
+        padded
+            .reshape([self.spans.count(), self.spans.longest(), self.heads, width / self.heads])
+            .swap_dims(1, 2)
+    }
+}

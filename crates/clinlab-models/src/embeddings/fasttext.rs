@@ -1,0 +1,62 @@
+use clinlab_data::vectors::Subwords;
+use clinlab_runs::Array;
+use clinlab_spec::{Component, Problem, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::Trained;
+use crate::{Embedding, Materials, TableOptions};
+
+/// Vectors trained on the data's own texts with fastText: each word is the mean of itself and its runs of letters.
+#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct FastText {
+    /// The shortest run of letters, counting a mark at each end of the word.
+    #[default(3)]
+    #[schemars(range(min = 1, max = 32))]
+    min_ngram: usize,
+    /// The longest.
+    #[default(6)]
+    #[schemars(range(min = 1, max = 32))]
+    max_ngram: usize,
+    #[serde(flatten)]
+    words: Trained,
+}
+
+impl Component for FastText {
+    const NAME: &'static str = "fasttext";
+    const SOURCE: &'static str = "Bojanowski et al. 2017, arXiv:1607.04606";
+
+    fn problems(&self) -> Vec<Problem> {
+        let problem = Problem::new("min_ngram", "`min_ngram` is above `max_ngram`", "lower it");
+        Vec::from_iter((self.min_ngram > self.max_ngram).then_some(problem))
+    }
+}
+
+impl FastText {
+    fn train(&self, materials: Materials) -> Result<(Array, Subwords)> {
+        let lengths = [self.min_ngram, self.max_ngram];
+        self.words.cached((Self::NAME, lengths), materials, |settings, texts, observer| {
+            Subwords::train(settings, lengths, texts, materials.vocabulary.tokens(), observer)
+        })
+    }
+}
+
+impl Embedding for FastText {
+    fn vectors(&self, materials: Materials) -> Result<Array> {
+        Ok(self.train(materials)?.0)
+    }
+
+    fn subwords(&self, materials: Materials) -> Result<Option<Subwords>> {
+        Ok(Some(self.train(materials)?.1))
+    }
+
+    fn width(&self, materials: Materials) -> Result<usize> {
+        self.words.width(materials)
+    }
+
+    fn options(&self) -> &TableOptions {
+        self.words.options()
+    }
+}

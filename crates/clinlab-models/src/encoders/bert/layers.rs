@@ -1,0 +1,154 @@
+//! The embeddings and the blocks of a transformer.
+
+use burn::tensor::activation::relu;
+use clinlab_kernels::{Matrix, RowMap, SelfAttention, Spans, gather, gelu, layer_norm, tanh};
+
+use super::{
+    config::{Activation, Config},
+    file::STACKED,
+};
+use crate::{Builder, Dense, Init, Parameter, Pass};
+
+impl Activation {
+    pub fn apply(self, input: Matrix) -> Matrix {
+        match self {
+            Self::Gelu => gelu(input),
+            Self::GeluNew => {
+                let inner = input.clone() * (input.clone().square() * 0.044715 + 1.0);
+                input * (tanh(inner * std::f32::consts::FRAC_2_PI.sqrt()) + 1.0) * 0.5
+            }
+            Self::Relu => relu(input),
+        }
+    }
+}
+
+impl Config {
+    fn init(&self) -> Init {
+        Init::Normal(self.initializer_range)
+    }
+
+    pub fn dense(&self, builder: &mut Builder, name: &str, inputs: usize, outputs: usize) -> Dense {
+        builder.within(name, |builder| Dense {
+            weight: builder.parameter("weight", [outputs, inputs], self.init()),
+            bias: builder.parameter("bias", [1, outputs], Init::Constant(0.0)),
+        })
+    }
+
+    pub fn norm(&self, builder: &mut Builder, name: &str) -> Norm {
+        builder.within(name, |builder| Norm {
+            gain: builder.parameter("weight", [1, self.hidden_size], Init::Constant(1.0)),
+            bias: builder.parameter("bias", [1, self.hidden_size], Init::Constant(0.0)),
+            epsilon: self.layer_norm_eps as f32,
+        })
+    }
+}
+
+pub struct Norm {
+    gain: Parameter,
+    bias: Parameter,
+    epsilon: f32,
+}
+
+impl Norm {
+    pub fn forward(&self, pass: &Pass, input: Matrix) -> Matrix {
+        layer_norm(input, pass.weight(self.gain), pass.weight(self.bias), self.epsilon)
+    }
+}
+
+/// Tokens with their markers, and how many of the last belong to the second segment.
+pub type Sequence<'a> = (&'a [u32], usize);
+
+pub struct Embeddings {
+    pub words: Parameter,
+    positions: Parameter,
+    segments: Parameter,
+    norm: Norm,
+    first_position: usize,
+}
+
+impl Embeddings {
+    pub fn new(config: &Config, builder: &mut Builder) -> Self {
+        let mut table = |name: &str, rows: usize| {
+            builder.parameter(&format!("{name}_embeddings.weight"), [rows, config.hidden_size], config.init())
+        };
+        Self {
+            words: table("word", config.vocab_size),
+            positions: table("position", config.max_position_embeddings),
+            segments: table("token_type", config.type_vocab_size),
+            norm: config.norm(builder, "LayerNorm"),
+            first_position: config.first_position(),
+        }
+    }
+
+    pub fn forward(&self, pass: &Pass, sequences: &[Sequence]) -> Matrix {
+        let look_up = |table: Parameter, row: &dyn Fn(Sequence, usize) -> usize| {
+            let table = pass.weight(table);
+            let last = table.dims()[0] - 1;
+            let rows =
+                sequences.iter().flat_map(|&one| (0..one.0.len()).map(move |at| row(one, at).min(last)));
+            gather(table, RowMap::picking(last + 1, rows))
+        };
+        let sum = look_up(self.words, &|(tokens, _), at| tokens[at] as usize)
+            + look_up(self.segments, &|(tokens, second), at| usize::from(at + second >= tokens.len()))
+            + look_up(self.positions, &|_, at| self.first_position + at);
+        self.norm.forward(pass, sum)
+    }
+}
+
+/// The shares that are dropped in training.
+#[derive(Clone, Copy)]
+pub struct Dropout {
+    pub hidden: f64,
+    pub attention: f64,
+}
+
+/// Self-attention and a feed-forward network, each followed by a residual sum and a layer norm.
+pub struct Block {
+    projection: Dense,
+    mixing: Dense,
+    mixed: Norm,
+    widening: Dense,
+    narrowing: Dense,
+    output: Norm,
+    heads: usize,
+    activation: Activation,
+    dropout: Dropout,
+}
+
+impl Block {
+    pub fn new(config: &Config, dropout: Dropout, builder: &mut Builder) -> Self {
+        let (width, inner) = (config.hidden_size, config.intermediate_size);
+        Self {
+            projection: config.dense(builder, &format!("attention.self.{STACKED}"), width, 3 * width),
+            mixing: config.dense(builder, "attention.output.dense", width, width),
+            mixed: config.norm(builder, "attention.output.LayerNorm"),
+            widening: config.dense(builder, "intermediate.dense", width, inner),
+            narrowing: config.dense(builder, "output.dense", inner, width),
+            output: config.norm(builder, "output.LayerNorm"),
+            heads: config.num_attention_heads,
+            activation: config.hidden_act,
+            dropout,
+        }
+    }
+
+    fn attention(&self, pass: &Pass, spans: &Spans) -> SelfAttention {
+        SelfAttention {
+            heads: self.heads,
+            spans: spans.clone(),
+            dropout: pass.dropping(self.dropout.attention),
+        }
+    }
+
+    pub fn forward(&self, pass: &Pass, input: Matrix, spans: &Spans) -> Matrix {
+        let dropped = |layer: &Dense, input| pass.dropout(layer.forward(pass, input), self.dropout.hidden);
+        let attended = self.attention(pass, spans).apply(self.projection.forward(pass, input.clone()));
+        let mixed = self.mixed.forward(pass, dropped(&self.mixing, attended) + input);
+        let wide = self.activation.apply(self.widening.forward(pass, mixed.clone()));
+        self.output.forward(pass, dropped(&self.narrowing, wide) + mixed)
+    }
+
+    /// As [`SelfAttention::weights`] gives them.
+    pub fn weights(&self, pass: &Pass, input: Matrix, spans: &Spans) -> Matrix {
+        self.attention(pass, spans).weights(self.projection.forward(pass, input))
+    }
+}

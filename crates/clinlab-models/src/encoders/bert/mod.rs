@@ -1,0 +1,174 @@
+//! BERT and RoBERTa, read and written as transformers does.
+
+mod config;
+mod file;
+mod heads;
+mod layers;
+mod transformer;
+
+use std::path::Path;
+
+use clinlab_data::Units;
+use clinlab_spec::{Component, Error, ModelPath, Problem, Result};
+use config::{Config, Family, Sizes};
+use file::WeightsFile;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use transformer::Transformer;
+
+use super::language::sizes_beside_weights;
+use crate::{Builder, Encoder, LanguageLayer, LanguageModel, Pretraining, Reads, Request};
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Options {
+    /// A pretrained model: its Hugging Face name (owner/name or owner/name@revision), its folder, or the spec
+    /// that makes it: { from = "pretrain.toml" }. Unset, it starts from scratch.
+    weights: Option<ModelPath>,
+    /// Training leaves alone the embeddings and this many of the lowest layers. Unset, it changes them all.
+    freeze: Option<usize>,
+    /// The share of hidden values and attention weights dropped in training. Unset, it is as saved, or 0.1.
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+    dropout: Option<f64>,
+    /// A longer text is read in separate windows of this many tokens, with markers. Unset, it is all positions.
+    #[schemars(range(min = 3))]
+    window: Option<usize>,
+    /// Whether a pooler or pretraining head that `weights` lack starts at random, instead of being an error.
+    allow_new_heads: bool,
+    /// Whether `weights` may have more token vectors than the tokenizer has tokens.
+    allow_spare_tokens: bool,
+    #[serde(flatten)]
+    sizes: Sizes,
+}
+
+impl Options {
+    fn problems(&self) -> Vec<Problem> {
+        match self.weights {
+            Some(_) => sizes_beside_weights(true, &self.sizes),
+            None => self.sizes.problems(),
+        }
+    }
+
+    fn tokenizer(&self, trained: &'static str) -> (Units, &'static str) {
+        (Units::Pieces, if self.weights.is_some() { "pretrained" } else { trained })
+    }
+
+    fn build(
+        &self,
+        family: Family,
+        request: Request,
+        builder: &mut Builder,
+    ) -> Result<Box<dyn LanguageLayer>> {
+        let markers = request.alphabet.markers.expect("an encoder is checked against its tokenizer");
+        let (config, file) = match request.stored.or(self.weights.as_deref()) {
+            Some(folder) => {
+                let (config, tokens) = (Config::read(folder, family)?, request.alphabet.size);
+                let file = WeightsFile::open(folder, config.num_hidden_layers, self.allow_new_heads)?;
+                self.check_tokens(tokens, config.vocab_size, folder).map(|()| (config, Some(file)))?
+            }
+            None => (Config::new(family, &self.sizes, request.alphabet.size, markers), None),
+        };
+        for (key, value, most, what) in [
+            ("freeze", self.freeze, config.num_hidden_layers, "layers"),
+            ("window", self.window, config.longest(), "positions"),
+        ] {
+            if let Some(value) = value.filter(|&value| value > most) {
+                let message = format!("`encoder.{key}` is {value}, and the model has {most} {what}");
+                return Err(Error::input(message).help("lower it"));
+            }
+        }
+        Ok(Box::new(Transformer::new(config, self, request.purpose, markers, file, builder)))
+    }
+
+    fn check_tokens(&self, tokens: usize, rows: usize, folder: &Path) -> Result<()> {
+        if tokens == rows || (tokens < rows && self.allow_spare_tokens) {
+            return Ok(());
+        }
+        let message = format!(
+            "the vocabulary has {tokens} tokens, and the model in {} has vectors for {rows}",
+            folder.display()
+        );
+        let other = if tokens < rows { ", or set `encoder.allow_spare_tokens` if this is it" } else { "" };
+        Err(Error::input(message).help(format!("name the model's own vocabulary as `tokenizer.path`{other}")))
+    }
+}
+
+/// BERT: a bidirectional transformer over WordPiece tokens.
+#[derive(Deserialize, JsonSchema)]
+pub struct Bert {
+    #[serde(flatten)]
+    options: Options,
+}
+
+impl Component for Bert {
+    const NAME: &'static str = "bert";
+    const SOURCE: &'static str = "Devlin et al. 2019, arXiv:1810.04805";
+
+    fn problems(&self) -> Vec<Problem> {
+        self.options.problems()
+    }
+}
+
+impl Encoder for Bert {
+    fn reads(&self) -> Reads<'_> {
+        Reads::Tokens(self)
+    }
+}
+
+impl LanguageModel for Bert {
+    fn tokenizer(&self) -> (Units, &'static str) {
+        self.options.tokenizer("wordpiece")
+    }
+
+    fn weights(&self) -> Option<&Path> {
+        self.options.weights.as_deref()
+    }
+
+    fn pretraining(&self) -> Pretraining {
+        Pretraining::Masked { next_sentence: true }
+    }
+
+    fn build(&self, request: Request, builder: &mut Builder) -> Result<Box<dyn LanguageLayer>> {
+        self.options.build(Family::Bert, request, builder)
+    }
+}
+
+/// RoBERTa: BERT over byte-pair tokens, with one segment and no next-sentence head.
+#[derive(Deserialize, JsonSchema)]
+pub struct Roberta {
+    #[serde(flatten)]
+    options: Options,
+}
+
+impl Component for Roberta {
+    const NAME: &'static str = "roberta";
+    const SOURCE: &'static str = "Liu et al. 2019, arXiv:1907.11692";
+
+    fn problems(&self) -> Vec<Problem> {
+        self.options.problems()
+    }
+}
+
+impl Encoder for Roberta {
+    fn reads(&self) -> Reads<'_> {
+        Reads::Tokens(self)
+    }
+}
+
+impl LanguageModel for Roberta {
+    fn tokenizer(&self) -> (Units, &'static str) {
+        self.options.tokenizer("bpe")
+    }
+
+    fn weights(&self) -> Option<&Path> {
+        self.options.weights.as_deref()
+    }
+
+    fn pretraining(&self) -> Pretraining {
+        Pretraining::Masked { next_sentence: false }
+    }
+
+    fn build(&self, request: Request, builder: &mut Builder) -> Result<Box<dyn LanguageLayer>> {
+        self.options.build(Family::Roberta, request, builder)
+    }
+}

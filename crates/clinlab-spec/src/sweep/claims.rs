@@ -1,0 +1,101 @@
+//! `[[claims]]`: the results that a spec is said to give.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Assignment, DEFAULT_VARIANT, FOLD, Variant};
+use crate::{Problem, Spec, suggestion};
+
+pub(crate) const CLAIMS: &str = "claims";
+
+/// Published or expected results. They bear on no run.
+#[derive(Default, Deserialize, JsonSchema)]
+pub(super) struct Claims(Vec<Claim>);
+
+/// A statement about one point's mean over its seeds and folds.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Claim {
+    /// The variant that it is about, if the spec has variants.
+    #[serde(default = "default_variant")]
+    pub variant: String,
+    /// The value of each swept key there, under its dotted name in quotes.
+    #[serde(default)]
+    pub point: BTreeMap<String, Value>,
+    /// A set and a metric, such as test.auroc.
+    pub metric: String,
+    /// Another variant, whose mean at the same point is subtracted.
+    pub over: Option<String>,
+    /// What the mean is.
+    pub value: Option<f64>,
+    /// How far from `value` it may be.
+    #[schemars(range(min = 0))]
+    pub tolerance: Option<f64>,
+    /// A lower bound, in place of `value`.
+    pub at_least: Option<f64>,
+    /// An upper bound, in place of `value`.
+    pub at_most: Option<f64>,
+    /// Where it was published.
+    pub source: Option<String>,
+}
+
+fn default_variant() -> String {
+    DEFAULT_VARIANT.into()
+}
+
+impl Claim {
+    /// The number of the variant's points that it fits, counting all folds as one.
+    fn points_in(&self, variant: &Variant) -> usize {
+        let fits = |point: &&Vec<&Assignment>| {
+            self.point.iter().all(|(key, wanted)| point.iter().any(|one| one.gives(key, wanted)))
+        };
+        let without_fold = |point: &Vec<&Assignment>| {
+            Vec::from_iter(point.iter().filter(|one| one.key != FOLD).map(|one| one.value.to_string()))
+        };
+        std::collections::BTreeSet::from_iter(variant.points().iter().filter(fits).map(without_fold)).len()
+    }
+
+    fn problems(&self, variants: &[Variant], spec: &Spec) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        let is_bounded = self.at_least.or(self.at_most).is_some();
+        if self.value.is_some() == is_bounded || self.value.is_some() != self.tolerance.is_some() {
+            let help = "give `value` with `tolerance`, or else `at_least` or `at_most`";
+            problems.push(Problem::new("value", "this claim does not say what the result should be", help));
+        }
+        if !self.metric.contains('.') {
+            let help = format!("write \"test.{}\"", self.metric);
+            problems.push(Problem::new("metric", "a claim's metric begins with its set", help));
+        }
+        for (key, name) in [("variant", Some(&self.variant)), ("over", self.over.as_ref())] {
+            let Some(name) = name else { continue };
+            let Some(variant) = variants.iter().find(|variant| variant.name == *name) else {
+                let help = suggestion(name, variants.iter().map(|variant| &variant.name));
+                problems.push(Problem::new(key, format!("this spec has no variant `{name}`"), help));
+                continue;
+            };
+            let count = self.points_in(variant);
+            if count > 1 || (count == 0 && !self.point.keys().any(|key| spec.merged.is_pinned(key))) {
+                let message = format!("this claim fits {count} points of `{name}`, and must fit one");
+                let help = "give each swept key's value, as in `point = { \"optimizer.lr\" = 1e-3 }`";
+                problems.push(Problem::new("point", message, help));
+            }
+        }
+        problems
+    }
+
+    /// Reads those of `spec`, to which it reports their mistakes.
+    pub(super) fn read_all(spec: &mut Spec, variants: &[Variant]) -> Vec<Self> {
+        spec.validate(|key| key == CLAIMS);
+        let claims = spec.checked.get(CLAIMS).and_then(|claims| Claims::deserialize(claims).ok());
+        let Claims(claims) = claims.unwrap_or_default();
+        for (index, claim) in claims.iter().enumerate() {
+            for problem in claim.problems(variants, spec) {
+                spec.report(problem.within(&format!("{CLAIMS}.{index}")));
+            }
+        }
+        claims
+    }
+}

@@ -1,0 +1,118 @@
+//! What every task does alike with a language model.
+
+use std::path::Path;
+
+use burn::tensor::Device;
+use clinlab_data::{Corpus, Example, Tokenizer, Vocabulary};
+use clinlab_models::{
+    Alphabet, Builder, Encoder, LanguageLayer, LanguageModel, Pass, Purpose, Request, Weights, no_attention,
+};
+use clinlab_runs::{Array, Report};
+use clinlab_spec::{Problem, Result, Spec};
+
+use crate::{Context, Predictor};
+
+pub(crate) fn usual_tokenizer(model: Option<&dyn LanguageModel>) -> &'static str {
+    model.map_or("words", |model| model.tokenizer().1)
+}
+
+/// Takes `[tokenizer]`, which must suit `model` if the encoder is one.
+pub(crate) fn tokenizer_for(
+    spec: &mut Spec,
+    model: Option<&dyn LanguageModel>,
+) -> Option<Box<dyn Tokenizer>> {
+    let usual = usual_tokenizer(model);
+    let mut tokenizer = spec.component_or::<dyn Tokenizer>(usual)?;
+    if model.is_some_and(|model| model.tokenizer().0 != tokenizer.units()) {
+        let (ours, theirs) = (spec.type_of::<dyn Encoder>(), spec.type_of::<dyn Tokenizer>());
+        let message = format!("the `{ours}` encoder cannot read the tokens of `{theirs}`");
+        spec.report(Problem::new("tokenizer.type", message, format!("write `tokenizer.type = \"{usual}\"`")));
+    } else if let Some(problem) = tokenizer.follow(model.and_then(LanguageModel::weights)) {
+        spec.report(problem);
+    }
+    Some(tokenizer)
+}
+
+/// Fits the vocabulary of a run, says what a user should know of it, and saves it in the folder `model`.
+pub(crate) fn fit_vocabulary(
+    tokenizer: &dyn Tokenizer,
+    corpus: &Corpus,
+    model: &Path,
+    context: &Context,
+) -> Result<Box<dyn Vocabulary>> {
+    let vocabulary = tokenizer.fit(corpus, context.cache, context.observer)?;
+    vocabulary.remark().inspect(|remark| context.observer.report(Report::Note(remark)));
+    vocabulary.save(model).map(|()| vocabulary)
+}
+
+/// Where a language model's first weights come from.
+#[derive(Clone, Copy)]
+pub(crate) enum Origin<'a> {
+    /// Its `weights`, or else this seed.
+    Spec(u64),
+    /// A model's folder.
+    Stored(&'a Path),
+}
+
+/// A language model with no head.
+pub(crate) struct Built {
+    pub layer: Box<dyn LanguageLayer>,
+    pub weights: Weights,
+}
+
+impl Built {
+    pub fn new(
+        model: &dyn LanguageModel,
+        vocabulary: &dyn Vocabulary,
+        purpose: Purpose,
+        origin: Origin,
+        device: &Device,
+    ) -> Result<Self> {
+        let (seed, stored) = match origin {
+            Origin::Spec(seed) => (seed, None),
+            Origin::Stored(folder) => (0, Some(folder)),
+        };
+        let request = Request::new(Alphabet::of(vocabulary), purpose, stored);
+        model.alone(request, Builder::new(seed, device)).map(|(layer, weights)| Self { layer, weights })
+    }
+
+    pub fn with<'a>(&'a self, vocabulary: &'a dyn Vocabulary) -> Language<'a> {
+        Language { layer: &*self.layer, weights: &self.weights, vocabulary }
+    }
+}
+
+/// A language model that is ready to read.
+#[derive(Clone, Copy)]
+pub struct Language<'a> {
+    /// Its layers.
+    pub layer: &'a dyn LanguageLayer,
+    /// Their weights.
+    pub weights: &'a Weights,
+    /// Its tokens.
+    pub vocabulary: &'a dyn Vocabulary,
+}
+
+/// The attention of one head.
+#[non_exhaustive]
+pub struct AttentionMap {
+    /// What the model read, with its markers.
+    pub tokens: Vec<String>,
+    /// A row for each query, which sums to one over the keys.
+    pub weights: Array,
+    /// How many of the note's last tokens it did not read.
+    pub unread: usize,
+}
+
+impl dyn Predictor + '_ {
+    /// For up to `most` tokens from the start of `note`. Layers and heads count from 0.
+    pub fn attention(&self, note: &Example, layer: usize, head: usize, most: usize) -> Result<AttentionMap> {
+        let language @ Language { vocabulary, .. } = self.language().ok_or_else(no_attention)?;
+        let (all, pass) = (vocabulary.encode(&note.text), Pass::predicting(language.weights));
+        if all.is_empty() {
+            return Err(note.place.error("no word is found in the note", "give it some text"));
+        }
+        let (read, weights) = language.layer.attention(&pass, &all[..all.len().min(most)], layer, head)?;
+        let tokens = read.iter().map(|&id| vocabulary.tokens()[id as usize].clone()).collect();
+        Ok(AttentionMap { tokens, weights, unread: all.len() + 2 - read.len() })
+    }
+}

@@ -1,0 +1,110 @@
+//! Passages with hidden tokens.
+
+use clinlab_data::Markers;
+use clinlab_models::Exercise;
+use clinlab_runs::{Random, random};
+use rand::{Rng, seq::index::sample};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::{Workbook, passages::Passage};
+
+#[derive(Clone, Copy, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Masking {
+    /// The share of a sequence that is asked for. Of those tokens 80% are hidden, 10% replaced and 10% kept.
+    #[default(0.15)]
+    #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
+    mask_share: f64,
+    /// The most tokens that are asked for in one sequence. Unset, there is no limit.
+    #[schemars(range(min = 1))]
+    max_masks: Option<usize>,
+    /// Whether a sequence hides the same tokens in every epoch, as in BERT's own code.
+    fixed_masks: bool,
+}
+
+impl Masking {
+    /// `tokens` is the size of the vocabulary.
+    fn hide(self, parts: &[&[u32]], markers: Markers, tokens: u32, random: &mut Random) -> Exercise {
+        let (mut sequence, own) = (markers.frame(parts), parts.iter().map(|part| part.len()).sum());
+        let wanted = (self.mask_share * sequence.len() as f64).round_ties_even() as usize;
+        let chosen = sample(random, own, wanted.clamp(1, own).min(self.max_masks.unwrap_or(own)));
+        let mut positions =
+            Vec::from_iter(chosen.iter().map(|token| token + 1 + usize::from(token >= parts[0].len())));
+        positions.sort_unstable();
+        let answers = positions.iter().map(|&position| sequence[position]).collect();
+        for &position in &positions {
+            match random.random_range(0..10) {
+                0 => sequence[position] = random.random_range(0..tokens),
+                1 => {}
+                _ => sequence[position] = markers.mask,
+            }
+        }
+        let second_part = parts.get(1).map_or(0, |second| second.len() + 1);
+        Exercise { tokens: sequence, second_part, positions, answers, is_unrelated: None }
+    }
+}
+
+pub struct Clozes {
+    pub masking: Masking,
+    pub markers: Markers,
+    pub vocabulary: u32,
+    pub seed: u64,
+    /// All notes, end to end.
+    pub tokens: Vec<u32>,
+    pub passages: Vec<Passage>,
+}
+
+impl Workbook for Clozes {
+    fn contents(&self) -> Vec<(usize, usize)> {
+        let second = |passage: &Passage| passage.second.as_ref().map_or(0, |(tokens, _)| tokens.len() + 1);
+        self.passages
+            .iter()
+            .map(|passage| (passage.note, passage.first.len() + 2 + second(passage)))
+            .collect()
+    }
+
+    fn exercise(&self, index: usize, draw: Option<u64>) -> Exercise {
+        let Passage { first, second, .. } = self.passages[index].clone();
+        let (second, is_unrelated) = second.unzip();
+        let parts = Vec::from_iter([first].into_iter().chain(second).map(|range| &self.tokens[range]));
+        let seed = draw.filter(|_| !self.masking.fixed_masks).unwrap_or(self.seed);
+        let random = &mut random(seed, "masks", index as u64);
+        Exercise { is_unrelated, ..self.masking.hide(&parts, self.markers, self.vocabulary, random) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clinlab_models::Alphabet;
+
+    use super::*;
+
+    #[test]
+    fn masks_follow_berts_rules() {
+        let (markers, text) = (Alphabet::invented(0).markers.unwrap(), Vec::from_iter(10..77));
+        let (parts, mut fates) = ([&text[..40], &text[40..]], [0.0; 3]);
+        for index in 0..1000 {
+            let exercise = Masking::default().hide(&parts, markers, 50_000, &mut random(0, "test", index));
+            // 15% of 70 is 10.5, which rounds to even.
+            assert_eq!((exercise.positions.len(), exercise.second_part), (10, 28));
+            let mut restored = exercise.tokens.clone();
+            for (&position, &answer) in exercise.positions.iter().zip(&exercise.answers) {
+                let shown = std::mem::replace(&mut restored[position], answer);
+                assert!(text.contains(&answer), "a marker is never asked for");
+                fates[if shown == markers.mask { 0 } else { 1 + usize::from(shown == answer) }] += 1e-4;
+            }
+            assert_eq!(restored, markers.frame(&parts));
+        }
+        assert!(
+            fates
+                .iter()
+                .zip([0.8, 0.1, 0.1])
+                .all(|(found, share): (&f64, f64)| (found - share).abs() < 0.015)
+        );
+        let capped = Masking { max_masks: Some(3), ..Masking::default() };
+        assert_eq!(capped.hide(&parts, markers, 9, &mut random(0, "test", 0)).answers.len(), 3);
+        assert_eq!(capped.hide(&[&[7]], markers, 9, &mut random(0, "test", 0)).answers, [7]);
+    }
+}

@@ -1,0 +1,147 @@
+//! The `language-model` task.
+
+use std::{cmp::Reverse, collections::HashMap};
+
+use clinlab_data::{Answer, Example, Spelling, Vocabulary};
+use clinlab_models::{Exercise, Pretraining};
+use clinlab_runs::Observer;
+use clinlab_spec::{Component, Problem, Result, Spec};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::{Measure, Method, Reading, Terms, Workbook, pipeline::Pretrainer, tally::Tally};
+use crate::{Detail, Language, Pipeline, Scores, Task};
+
+/// The first answers. None is a word, since a word with punctuation in it is a single character.
+const SPECIAL: [&str; 3] = ["<UNK>", "<S>", "</S>"];
+const UNKNOWN: u32 = 0;
+const START: u32 = 1;
+const END: u32 = 2;
+
+/// Pretrains an `elmo` encoder to predict each word from those before it, and from those after it.
+#[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct NextWord {
+    /// The most words in a sequence, which holds whole sentences where it can.
+    #[default(64)]
+    #[schemars(range(min = 1, max = 8192))]
+    length: usize,
+    /// It predicts this many of the commonest words, and all others as one. Pretrained `weights` keep their own.
+    #[default(20_000)]
+    #[schemars(range(min = 1, max = 1_000_000))]
+    words: usize,
+    #[serde(flatten)]
+    reading: Reading,
+}
+
+impl Component for NextWord {
+    const NAME: &'static str = "language-model";
+    const SOURCE: &'static str = "Peters et al. 2018, arXiv:1802.05365";
+}
+
+impl Task for NextWord {
+    fn answer(&self) -> Answer {
+        Answer::Unknown
+    }
+
+    fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
+        Pretrainer::assemble(spec, |most| match most {
+            Some(Pretraining::NextWord) => Ok(self.clone()),
+            _ => Err(Problem::new(
+                "encoder.type",
+                "this encoder cannot predict the next word",
+                "choose `elmo`",
+            )),
+        })
+    }
+}
+
+struct Sequences {
+    answers: HashMap<String, u32>,
+    /// Each with its note and its number of words. Ids are kept short, since there is one for each letter.
+    all: Vec<(usize, usize, Vec<u16>)>,
+}
+
+impl Workbook for Sequences {
+    fn contents(&self) -> Vec<(usize, usize)> {
+        // A word is guessed twice, and each guess costs far more than a masked model's token.
+        self.all.iter().map(|&(note, words, _)| (note, 4 * (words + 1))).collect()
+    }
+
+    fn exercise(&self, index: usize, _: Option<u64>) -> Exercise {
+        let tokens = Vec::from_iter(self.all[index].2.iter().copied().map(u32::from));
+        let answer = |word| self.answers.get(&Spelling::decode(word)).copied().unwrap_or(UNKNOWN);
+        let words = Vec::from_iter(Spelling::words_in(&tokens).map(answer));
+        Exercise { answers: [&words[..], &[END, START], &words].concat(), tokens, ..Exercise::default() }
+    }
+}
+
+impl Method for NextWord {
+    fn reading(&self) -> &Reading {
+        &self.reading
+    }
+
+    fn pretraining(&self) -> Pretraining {
+        Pretraining::NextWord
+    }
+
+    fn measures(&self) -> Vec<Measure> {
+        vec![
+            ("perplexity", false, |tally| tally.0[0].loss().exp()),
+            ("word_accuracy", true, |tally| tally.0[0].accuracy()),
+        ]
+    }
+
+    fn words(&self, notes: &[&Example], vocabulary: &dyn Vocabulary) -> Vec<String> {
+        let mut counts = HashMap::<String, usize>::new();
+        for sentence in notes.iter().flat_map(|note| self.reading.sentences(&note.text)) {
+            Spelling::words_in(&vocabulary.encode(&sentence))
+                .for_each(|word| *counts.entry(Spelling::decode(word)).or_default() += 1);
+        }
+        let mut ranked = Vec::from_iter(counts.into_iter().map(|(word, count)| (Reverse(count), word)));
+        ranked.sort_unstable();
+        SPECIAL
+            .map(String::from)
+            .into_iter()
+            .chain(ranked.into_iter().take(self.words).map(|(_, word)| word))
+            .collect()
+    }
+
+    fn workbook(
+        &self,
+        notes: &[&Example],
+        Terms { vocabulary, words }: Terms,
+        _: Option<u64>,
+    ) -> Box<dyn Workbook> {
+        let mut all: Vec<(usize, usize, Vec<u16>)> = Vec::new();
+        for (note, example) in notes.iter().enumerate() {
+            for sentence in self.reading.sentences(&example.text) {
+                let letters = vocabulary.encode(&sentence);
+                for words in Vec::from_iter(Spelling::words_in(&letters)).chunks(self.length) {
+                    let letters = words.iter().copied().flatten().map(|&id| id as u16);
+                    match all.last_mut() {
+                        Some((own, count, so_far)) if *own == note && *count + words.len() <= self.length => {
+                            *count += words.len();
+                            so_far.extend(letters);
+                        }
+                        _ => all.push((note, words.len(), letters.collect())),
+                    }
+                }
+            }
+        }
+        Box::new(Sequences { answers: words.iter().cloned().zip(0..).collect(), all })
+    }
+
+    fn predict(
+        &self,
+        note: &Example,
+        model: Language,
+        words: &[String],
+        _: Detail,
+        observer: &dyn Observer,
+    ) -> Result<Scores> {
+        let workbook = self.workbook(&[note], Terms { vocabulary: model.vocabulary, words }, None);
+        Ok(Tally::by_note(&*workbook, 1, model, observer)?[0].scores(&self.measures()))
+    }
+}

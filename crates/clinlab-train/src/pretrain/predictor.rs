@@ -1,0 +1,63 @@
+//! A stored pretrained encoder at work.
+
+use clinlab_data::{Example, Vocabulary};
+use clinlab_runs::Observer;
+use clinlab_spec::Result;
+use serde_json::json;
+
+use super::{
+    pipeline::{Pretrainer, Record},
+    tally::Tally,
+};
+use crate::{
+    Detail, Evaluation, Language, Predictor, Scores,
+    language::Built,
+    task::{Rows, row},
+};
+
+pub struct Opened<'a> {
+    pub task: &'a Pretrainer,
+    pub record: Record,
+    pub vocabulary: Box<dyn Vocabulary>,
+    pub built: Built,
+}
+
+fn with_id(note: &Example, fields: Scores) -> Scores {
+    row(json!({ "id": note.id })).into_iter().chain(fields).collect()
+}
+
+impl Predictor for Opened<'_> {
+    fn predict<'a>(
+        &'a self,
+        notes: &'a [Example],
+        detail: Detail,
+        observer: &dyn Observer,
+    ) -> Result<Rows<'a>> {
+        let (model, words) = (self.built.with(&*self.vocabulary), &self.record.words);
+        let one = |note| Ok(with_id(note, self.task.method.predict(note, model, words, detail, observer)?));
+        Ok(Box::new(notes.iter().map(one).collect::<Result<Vec<_>>>()?.into_iter()))
+    }
+
+    fn evaluate<'a>(
+        &'a self,
+        _: &str,
+        notes: &'a [Example],
+        observer: &dyn Observer,
+    ) -> Result<Evaluation<'a>> {
+        let tallies =
+            self.task.tally(notes, self.built.with(&*self.vocabulary), &self.record.words, observer)?;
+        let measures = self.task.method.measures();
+        let mut metrics = Tally::sum(&tallies).scores(&measures);
+        metrics.extend(self.record.scores_before(notes));
+        let rows = notes.iter().zip(tallies).map(move |(note, tally)| {
+            let mut fields = with_id(note, tally.scores(&measures));
+            fields.insert("guesses".into(), tally.0[0].asked.into());
+            fields
+        });
+        Ok(Evaluation::new(metrics, Box::new(rows)))
+    }
+
+    fn language(&self) -> Option<Language<'_>> {
+        Some(self.built.with(&*self.vocabulary))
+    }
+}

@@ -1,0 +1,153 @@
+//! The `similarity` task.
+
+mod pairs;
+mod terms;
+
+use std::path::Path;
+
+use burn::tensor::Device;
+use clinlab_data::{Answer, Corpus, Example, Tokenizer};
+use clinlab_models::{Embedding, Encoder, LanguageModel, Materials, Purpose};
+use clinlab_runs::{Cache, Silent, Yardstick};
+use clinlab_spec::{Component, Problem, Result, Spec};
+use pairs::Opened;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+use terms::{Terms, WordVectors};
+
+use crate::{
+    Context, Pipeline, Predictor, Profile, Size, Task, Trained,
+    eval::Eval,
+    language::{Built, Origin, fit_vocabulary, tokenizer_for},
+};
+
+/// Correlates the cosine of two terms' vectors with their rating, for each file of pairs in [eval.sets]. The vectors
+/// are those of [encoder] if there is one, and otherwise of [embedding].
+#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Similarity {
+    /// How many of an encoder's last layers are summed, or all if it has fewer.
+    #[default(4)]
+    #[schemars(range(min = 1), extend("x-evaluation-only" = true))]
+    layers: usize,
+}
+
+impl Component for Similarity {
+    const NAME: &'static str = "similarity";
+    const SOURCE: &'static str = "Pedersen et al. 2007, doi:10.1016/j.jbi.2006.06.004";
+}
+
+enum Source {
+    Words(Box<dyn Embedding>),
+    Language(Box<dyn Encoder>),
+}
+
+impl Source {
+    fn assemble(spec: &mut Spec) -> Option<Self> {
+        if !spec.sets("encoder") {
+            return spec.component_or("word2vec").map(Self::Words);
+        }
+        let encoder = spec.component::<dyn Encoder>()?;
+        if encoder.language_model().is_none() {
+            let help = "choose `bert`, `roberta` or `elmo`, or use [embedding] with `unset = \"encoder\"`";
+            spec.report(Problem::new("encoder.type", "this encoder has no token vectors of its own", help));
+        }
+        Some(Self::Language(encoder))
+    }
+
+    fn language_model(&self) -> Option<&dyn LanguageModel> {
+        if let Self::Language(encoder) = self { encoder.language_model() } else { None }
+    }
+}
+
+impl Task for Similarity {
+    fn answer(&self) -> Answer {
+        Answer::Rating
+    }
+
+    fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
+        Eval::keep_to_own_metrics(spec);
+        let source = Source::assemble(spec)?;
+        let tokenizer = tokenizer_for(spec, source.language_model())?;
+        Some(Box::new(Comparison { layers: self.layers, source, tokenizer }))
+    }
+}
+
+struct Comparison {
+    layers: usize,
+    source: Source,
+    tokenizer: Box<dyn Tokenizer>,
+}
+
+impl Comparison {
+    fn build(
+        &self,
+        vocabulary: &dyn clinlab_data::Vocabulary,
+        origin: Origin,
+        device: &Device,
+    ) -> Result<Built> {
+        let model = self.source.language_model().expect("the encoder was checked");
+        Built::new(model, vocabulary, Purpose::States(None), origin, device)
+    }
+}
+
+impl Pipeline for Comparison {
+    fn profile(&self) -> Profile {
+        let metrics = pairs::METRICS
+            .map(|(metric, higher_is_better)| Yardstick { metric: metric.into(), higher_is_better });
+        Profile { metrics: metrics.into(), selects_by: None, uses_device: false }
+    }
+
+    fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
+        let vocabulary = &*self.tokenizer.fit(corpus, cache, &Silent)?;
+        let values = match &self.source {
+            Source::Words(embedding) => {
+                vocabulary.tokens().len()
+                    * embedding.width(Materials::new(corpus, vocabulary, cache, &Silent, 0))?
+            }
+            Source::Language(_) => self.build(vocabulary, Origin::Spec(0), device)?.weights.count(),
+        };
+        Ok(Size { kept: (values * size_of::<f32>()) as u64, checkpoint: 0 })
+    }
+
+    fn vet(&self, _: &Corpus, further: &[&[Example]]) -> Result<()> {
+        let help = "name a table with the columns term1, term2 and rating as `eval.sets.NAME.path`";
+        further
+            .first()
+            .map(drop)
+            .ok_or_else(|| clinlab_spec::Error::input("there are no pairs to compare").help(help))
+    }
+
+    fn train(&self, corpus: &Corpus, model: &Path, context: &mut Context) -> Result<Trained> {
+        let vocabulary = &*fit_vocabulary(&*self.tokenizer, corpus, model, context)?;
+        match &self.source {
+            Source::Words(embedding) => {
+                let materials =
+                    Materials::new(corpus, vocabulary, context.cache, context.observer, context.seed);
+                WordVectors {
+                    table: embedding.vectors(materials)?,
+                    subwords: embedding.subwords(materials)?,
+                }
+                .save(model)?;
+            }
+            Source::Language(_) => {
+                let Built { layer, weights } =
+                    self.build(vocabulary, Origin::Spec(context.seed), context.device)?;
+                layer.save_from(&weights, model)?;
+            }
+        }
+        Ok(Trained { counts: [("tokens".into(), vocabulary.tokens().len() as u64)].into(), failure: None })
+    }
+
+    fn open(&self, model: &Path, device: &Device) -> Result<Box<dyn Predictor + '_>> {
+        let vocabulary = self.tokenizer.load(model)?;
+        let terms = match self.source {
+            Source::Words(_) => Terms::Words(WordVectors::load(model, vocabulary.tokens().len())?),
+            Source::Language(_) => {
+                Terms::Language(self.build(&*vocabulary, Origin::Stored(model), device)?, self.layers)
+            }
+        };
+        Ok(Box::new(Opened { vocabulary, terms }))
+    }
+}

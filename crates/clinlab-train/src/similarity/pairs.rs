@@ -1,0 +1,76 @@
+//! Scoring rated pairs of terms.
+
+use std::collections::BTreeMap;
+
+use clinlab_data::{Example, Vocabulary};
+use clinlab_metrics::{pearson, spearman};
+use clinlab_runs::{Observer, Report};
+use clinlab_spec::Result;
+use serde_json::{Value, json};
+
+use super::terms::Terms;
+use crate::{
+    Detail, Evaluation, Language, Predictor,
+    task::{Rows, row},
+};
+
+/// Each with whether more is better.
+pub const METRICS: [(&str, bool); 4] =
+    [("pearson", true), ("spearman", true), ("pairs", true), ("skipped", false)];
+
+pub struct Opened {
+    pub vocabulary: Box<dyn Vocabulary>,
+    pub terms: Terms,
+}
+
+fn cosine(a: &[f32], b: &[f32]) -> f64 {
+    let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum::<f64>();
+    dot(a, b) / (dot(a, a) * dot(b, b)).sqrt()
+}
+
+impl Predictor for Opened {
+    fn predict<'a>(&'a self, terms: &'a [Example], _: Detail, _: &dyn Observer) -> Result<Rows<'a>> {
+        let vector = |term: &Example| self.terms.vector(term.text.trim(), &*self.vocabulary);
+        Ok(Box::new(terms.iter().map(move |term| row(json!({ "id": term.id, "vector": vector(term) })))))
+    }
+
+    fn evaluate<'a>(
+        &'a self,
+        name: &str,
+        examples: &'a [Example],
+        observer: &dyn Observer,
+    ) -> Result<Evaluation<'a>> {
+        let (mut vectors, mut rows, mut scored, mut skipped) =
+            (BTreeMap::new(), Vec::new(), Vec::new(), Vec::new());
+        for (example, (terms, rating)) in examples.iter().filter_map(|one| Some((one, one.rated_pair()?))) {
+            observer.proceed()?;
+            for term in terms {
+                vectors.entry(term).or_insert_with(|| self.terms.vector(term, &*self.vocabulary));
+            }
+            let score = vectors[terms[0]].as_ref().zip(vectors[terms[1]].as_ref()).map(|(a, b)| cosine(a, b));
+            score.map_or_else(|| skipped.push(&example.place), |score| scored.push((score, rating)));
+            rows.push(row(json!({ "id": example.id, "term1": terms[0], "term2": terms[1], "rating": rating, "score": score })));
+        }
+        if let [first, ..] = skipped[..] {
+            let (count, all) = (skipped.len(), examples.len());
+            observer.report(Report::Warning(&format!(
+                "{name}: {count} of {all} pairs have a word with no vector and are skipped, first at {first}"
+            )));
+        }
+        let (scores, ratings): (Vec<f64>, Vec<f64>) = scored.into_iter().unzip();
+        let values: [Value; 4] = [
+            pearson(&scores, &ratings).into(),
+            spearman(&scores, &ratings).into(),
+            scores.len().into(),
+            skipped.len().into(),
+        ];
+        let metrics = METRICS.iter().map(|(metric, _)| metric.to_string()).zip(values).collect();
+        let projection =
+            vectors.into_iter().filter_map(|(term, vector)| Some((term.into(), vector?))).collect();
+        Ok(Evaluation { projection, ..Evaluation::new(metrics, Box::new(rows.into_iter())) })
+    }
+
+    fn language(&self) -> Option<Language<'_>> {
+        if let Terms::Language(built, _) = &self.terms { Some(built.with(&*self.vocabulary)) } else { None }
+    }
+}

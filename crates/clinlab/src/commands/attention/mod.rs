@@ -1,0 +1,84 @@
+//! `clinlab attention`.
+
+mod picture;
+
+use std::path::PathBuf;
+
+use clap::{Args, value_parser};
+use clinlab_data::{Answer, Example};
+use clinlab_runs::write_atomically;
+use clinlab_spec::{Error, Result};
+use clinlab_train::Model;
+use serde_json::json;
+
+use super::notes::{Reading, STDIN};
+use crate::{cli::Console, hardware::Hardware};
+
+/// Draw what one attention head of a BERT or RoBERTa looks at in a note
+#[derive(Args)]
+pub struct Attention {
+    /// A run's folder, or a copy of its model/
+    run: PathBuf,
+    /// A .txt note, a folder of them or a table; - is stdin
+    #[arg(default_value = STDIN)]
+    file: PathBuf,
+    /// Which note, if there are several
+    #[arg(long)]
+    id: Option<String>,
+    /// Counted from 0
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    layer: usize,
+    /// Counted from 0
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    head: usize,
+    /// Read this many tokens from the start of the note
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u16).range(1..=512))]
+    tokens: u16,
+    /// The picture, as SVG [default: attention.svg, or none with --json]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+impl Attention {
+    fn choose(&self, mut notes: Vec<Example>) -> Result<Example> {
+        notes.retain(|note| self.id.as_ref().is_none_or(|id| *id == note.id));
+        let (count, file) = (notes.len(), self.file.display());
+        notes.pop().filter(|_| count == 1).ok_or_else(|| match &self.id {
+            Some(id) => Error::input(format!("{file} has no note with the id `{id}`")).help("correct `--id`"),
+            None => Error::input(format!("{file} holds {count} notes")).help("choose one with `--id`"),
+        })
+    }
+
+    pub(crate) fn execute(self, Console { registry, output, terminal }: &Console) -> Result<()> {
+        let path = self.output.clone().or((!output.json).then(|| "attention.svg".into()));
+        if let Some(path) =
+            path.as_ref().filter(|path| path.extension().is_none_or(|it| !it.eq_ignore_ascii_case("svg")))
+        {
+            return Err(Error::input(format!("the picture is SVG, and {} is not", path.display()))
+                .help("end the name in .svg"));
+        }
+        let model = Model::find(&self.run, &[], &registry.catalog)?;
+        let note = self.choose(self.reading.read(&self.file, &model, Answer::Unknown, terminal)?)?;
+        let (compute, Self { layer, head, tokens, .. }) = (self.hardware.open()?, self);
+        let map =
+            compute.install(|| model.open(compute.device())?.attention(&note, layer, head, tokens.into()))?;
+        if map.unread > 0 {
+            terminal.say(format_args!("the note's last {} tokens are not read; see `--tokens`", map.unread));
+        }
+        let title = format!(
+            "Layer {layer}, head {head}{}",
+            if model.is_synthetic() { ", trained on synthetic notes" } else { "" }
+        );
+        path.as_ref().map(|path| write_atomically(path, picture::draw(&map, &title))).transpose()?;
+        let (weights, path) = (
+            Vec::from_iter(map.weights.values.chunks(map.tokens.len())),
+            path.map(|it| it.display().to_string()),
+        );
+        let json = json!({ "id": note.id, "layer": layer, "head": head, "tokens": map.tokens, "weights": weights, "picture": path });
+        output.either(json, format_args!("wrote {}\n{}", path.unwrap_or_default(), picture::CAVEAT))
+    }
+}

@@ -1,0 +1,32 @@
+//! `predict --timeline`: a stay as it stood after each of its notes.
+
+use std::collections::HashMap;
+
+use clinlab_data::Example;
+use clinlab_spec::Result;
+
+/// The stages of a stay hold its text many times over, so only this many bytes of them exist at once.
+const BATCH_BYTES: usize = 64 << 20;
+
+/// Gives `visit` each note with those of its stay before it, and how many notes that makes, in batches.
+pub fn for_each_stage(
+    notes: &[Example],
+    mut visit: impl FnMut(&[Example], &[usize]) -> Result<()>,
+) -> Result<()> {
+    let mut stays = HashMap::<&str, (String, usize)>::new();
+    let (mut stages, mut numbers, mut bytes) = (Vec::new(), Vec::new(), 0);
+    for (index, note) in notes.iter().enumerate() {
+        let (text, count) = stays.entry(&note.id).or_default();
+        text.extend([if *count > 0 { "\n\n" } else { "" }, &note.text]);
+        (*count, bytes) = (*count + 1, bytes + text.len());
+        let mut stage = note.clone();
+        stage.text.clone_from(text);
+        stages.push(stage);
+        numbers.push(*count);
+        if bytes >= BATCH_BYTES || index + 1 == notes.len() {
+            visit(&stages, &numbers)?;
+            (stages, numbers, bytes) = (Vec::new(), Vec::new(), 0);
+        }
+    }
+    Ok(())
+}

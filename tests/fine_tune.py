@@ -1,0 +1,90 @@
+#!/usr/bin/env python3
+"""Runs the BERT variants of experiments/mtsamples/surgery.toml, and fine-tunes the same weights in transformers."""
+
+import argparse
+import json
+import tempfile
+import time
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import torch
+from sklearn.metrics import roc_auc_score
+from transformers import AutoTokenizer, BertForSequenceClassification, get_linear_schedule_with_warmup
+
+from bert_parity import load
+from harness import clinlab
+
+SPEC = Path(__file__).parents[1] / "experiments/mtsamples/surgery.toml"
+# Each chunk with the number of its note, and each note's label.
+Split = tuple[list[tuple[int, str]], list[int]]
+
+
+def read(path: Path, spec: Any) -> Split:
+    notes, size = [json.loads(line) for line in path.open()], spec["chunks"]["words"]
+    words = enumerate(note["text"].split() for note in notes)
+    chunks = [(index, " ".join(one[at : at + size])) for index, one in words for at in range(0, len(one), size)]
+    return chunks, [int(spec["task"]["has_label"] in note["labels"]) for note in notes]
+
+
+def fine_tune(spec: Any, splits: dict[str, Split]) -> float:
+    """The test AUROC at the epoch with the best one on the validation split."""
+    torch.manual_seed(spec["seed"])
+    weights, train, adam = spec["encoder"]["weights"], spec["train"], spec["optimizer"]
+    name = weights if isinstance(weights, str) else str(Path(weights["from"]).with_name("model"))
+    tokenizer, model = load(AutoTokenizer, name), load(BertForSequenceClassification, name, num_labels=1)
+
+    def logits(chunks: list[tuple[int, str]]) -> Any:
+        texts, longest = [text for _, text in chunks], spec["tokenizer"]["max_tokens"] + 2
+        return model(**tokenizer(texts, padding=True, truncation=True, max_length=longest, return_tensors="pt")).logits[:, 0]
+
+    @torch.no_grad()
+    def auroc(chunks: list[tuple[int, str]], labels: list[int]) -> float:
+        scores = torch.cat([logits(chunks[at : at + 16]) for at in range(0, len(chunks), 16)]).sigmoid()
+        notes = scores.split(torch.tensor([note for note, _ in chunks]).bincount().tolist())  # type: ignore[no-untyped-call]
+        return float(roc_auc_score(labels, [float((own.max() + own.sum() / 2) / (1 + len(own) / 2)) for own in notes]))
+
+    groups = [
+        {"params": [it for it in model.parameters() if it.dim() == rank], "weight_decay": decay}
+        for rank, decay in [(1, 0), (2, adam["weight_decay"])]
+    ]
+    optimizer, (chunks, labels) = torch.optim.AdamW(groups, adam["lr"], eps=adam["epsilon"]), splits["train"]
+    steps = train["epochs"] * -(-len(chunks) // train["batch_size"])
+    schedule = get_linear_schedule_with_warmup(optimizer, spec["schedule"]["warmup_fraction"] * steps, steps)
+    results = []
+    for _ in range(train["epochs"]):
+        model.train()
+        for batch in torch.randperm(len(chunks)).split(train["batch_size"]):
+            chosen = [chunks[index] for index in batch]
+            truth = torch.tensor([float(labels[note]) for note, _ in chosen])
+            torch.nn.functional.binary_cross_entropy_with_logits(logits(chosen), truth).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), train["clip_norm"])
+            optimizer.step()
+            schedule.step()
+            optimizer.zero_grad()
+        model.eval()
+        results.append((auroc(*splits["valid"]), auroc(*splits["test"])))
+    return max(results, key=lambda result: result[0])[1]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", default="runs")
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+    flags = ["--runs", arguments.runs, *(f"--seed={seed}" for seed in range(arguments.seeds))]
+    with tempfile.TemporaryDirectory() as folder:
+        clinlab("data", "export", "data/mtsamples", "--output", folder, "--runs", arguments.runs)
+        print("variant       seed  clinlab  transformers  its seconds")
+        for result in clinlab("run", SPEC, "--variant=clinicalbert", "--variant=bert", *flags):
+            if result["role"] == "result":
+                spec, started = tomllib.loads(Path(result["dir"], "spec.toml").read_text()), time.perf_counter()
+                splits = {name: read(Path(folder, f"{name}.jsonl"), spec) for name in ("train", "valid", "test")}
+                theirs, ours = fine_tune(spec, splits), result["metrics"]["test"]["auroc"]
+                seconds = time.perf_counter() - started
+                print(f"{result['variant']:13} {result['seed']:4} {ours:8.4f} {theirs:13.4f} {seconds:12.0f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
