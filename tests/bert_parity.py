@@ -34,7 +34,9 @@ def mtsamples(count: int) -> list[str]:
 
 
 def notes_file(path: Path, texts: list[str]) -> Path:
-    return write_lines(path, [{"id": f"{path.stem}{index}", "text": text} for index, text in enumerate(texts)])
+    return write_lines(
+        path, [{"id": f"{path.stem}{index}", "text": text} for index, text in enumerate(texts)]
+    )
 
 
 def pretrain(folder: Path, settings: Settings, texts: list[str]) -> Path:
@@ -55,24 +57,33 @@ class Agreement:
 
 
 def compare(run: Path, name: str, texts: list[str], folder: Path) -> Agreement:
-    """The run against the model `name` in transformers, which pads a batch of notes cut to very unequal lengths."""
+    """The run against the model `name` in transformers, which pads a batch of very unequal notes."""
     tokenizer, model = load(AutoTokenizer, name), load(AutoModelForMaskedLM, name, dtype=torch.float32).eval()
     room = min(model.config.max_position_embeddings, 512) - 2
     equal_notes = tokens = 0
-    for text, row in zip(texts, clinlab("predict", run, notes_file(folder / "whole.jsonl", texts)), strict=True):
+    for text, row in zip(
+        texts, clinlab("predict", run, notes_file(folder / "whole.jsonl", texts)), strict=True
+    ):
         ids = tokenizer(text, add_special_tokens=False, verbose=False).input_ids
-        windows = [[tokenizer.cls_token_id, *ids[at : at + room], tokenizer.sep_token_id] for at in range(0, len(ids), room)]
+        windows = [
+            [tokenizer.cls_token_id, *ids[at : at + room], tokenizer.sep_token_id]
+            for at in range(0, len(ids), room)
+        ]
         equal_notes += row["ids"] == [token for window in windows for token in window]
         tokens += len(ids)
 
     cut = [text.split()[:count] for text, count in zip(texts, WORDS, strict=False)]
-    masked = [" ".join(tokenizer.mask_token if at % 20 == 1 else word for at, word in enumerate(one)) for one in cut]
+    masked = [
+        " ".join(tokenizer.mask_token if at % 20 == 1 else word for at, word in enumerate(one)) for one in cut
+    ]
     masked = [text for text in masked if len(tokenizer(text, verbose=False).input_ids) <= room]
     batch = tokenizer(masked, padding=True, return_tensors="pt")
     with torch.no_grad():
         expected = model(**batch, output_hidden_states=True)
     states = logits = 0.0
-    for index, row in enumerate(clinlab("predict", run, notes_file(folder / "masked.jsonl", masked), "--all")):
+    for index, row in enumerate(
+        clinlab("predict", run, notes_file(folder / "masked.jsonl", masked), "--all")
+    ):
         theirs = expected.hidden_states[-1][index, batch.attention_mask[index] == 1]
         states = max(states, float((torch.tensor(row["states"]) - theirs).abs().max()))
         theirs = expected.logits[index, batch.input_ids[index] == tokenizer.mask_token_id]

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs the BERT variants of experiments/mtsamples/surgery.toml, and fine-tunes the same weights in transformers."""
+"""Runs the BERT variants of experiments/mtsamples/surgery.toml, and does the same in transformers."""
 
 import argparse
 import json
@@ -24,7 +24,9 @@ Split = tuple[list[tuple[int, str]], list[int]]
 def read(path: Path, spec: Any) -> Split:
     notes, size = [json.loads(line) for line in path.open()], spec["chunks"]["words"]
     words = enumerate(note["text"].split() for note in notes)
-    chunks = [(index, " ".join(one[at : at + size])) for index, one in words for at in range(0, len(one), size)]
+    chunks = [
+        (index, " ".join(one[at : at + size])) for index, one in words for at in range(0, len(one), size)
+    ]
     return chunks, [int(spec["task"]["has_label"] in note["labels"]) for note in notes]
 
 
@@ -37,13 +39,17 @@ def fine_tune(spec: Any, splits: dict[str, Split]) -> float:
 
     def logits(chunks: list[tuple[int, str]]) -> Any:
         texts, longest = [text for _, text in chunks], spec["tokenizer"]["max_tokens"] + 2
-        return model(**tokenizer(texts, padding=True, truncation=True, max_length=longest, return_tensors="pt")).logits[:, 0]
+        return model(
+            **tokenizer(texts, padding=True, truncation=True, max_length=longest, return_tensors="pt")
+        ).logits[:, 0]
 
     @torch.no_grad()
     def auroc(chunks: list[tuple[int, str]], labels: list[int]) -> float:
         scores = torch.cat([logits(chunks[at : at + 16]) for at in range(0, len(chunks), 16)]).sigmoid()
         notes = scores.split(torch.tensor([note for note, _ in chunks]).bincount().tolist())  # type: ignore[no-untyped-call]
-        return float(roc_auc_score(labels, [float((own.max() + own.sum() / 2) / (1 + len(own) / 2)) for own in notes]))
+        return float(
+            roc_auc_score(labels, [float((own.max() + own.sum() / 2) / (1 + len(own) / 2)) for own in notes])
+        )
 
     groups = [
         {"params": [it for it in model.parameters() if it.dim() == rank], "weight_decay": decay}
@@ -79,11 +85,19 @@ def main() -> None:
         print("variant       seed  clinlab  transformers  its seconds")
         for result in clinlab("run", SPEC, "--variant=clinicalbert", "--variant=bert", *flags):
             if result["role"] == "result":
-                spec, started = tomllib.loads(Path(result["dir"], "spec.toml").read_text()), time.perf_counter()
-                splits = {name: read(Path(folder, f"{name}.jsonl"), spec) for name in ("train", "valid", "test")}
+                spec, started = (
+                    tomllib.loads(Path(result["dir"], "spec.toml").read_text()),
+                    time.perf_counter(),
+                )
+                splits = {
+                    name: read(Path(folder, f"{name}.jsonl"), spec) for name in ("train", "valid", "test")
+                }
                 theirs, ours = fine_tune(spec, splits), result["metrics"]["test"]["auroc"]
                 seconds = time.perf_counter() - started
-                print(f"{result['variant']:13} {result['seed']:4} {ours:8.4f} {theirs:13.4f} {seconds:12.0f}", flush=True)
+                print(
+                    f"{result['variant']:13} {result['seed']:4} {ours:8.4f} {theirs:13.4f} {seconds:12.0f}",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

@@ -9,13 +9,24 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+from safetensors.numpy import load_file
+
 import step_time
-from harness import MODELS, Probe, Settings, clinlab, ragged_notes, relative_error
+from harness import MODELS, Probe, Settings, clinlab, ragged_notes, relative_error, run_spec
 
 # A GPU rounds the inputs of a matrix product to ten bits.
 TOLERANCE = 1e-2
 QUICK_START = Path(__file__).parents[1] / "experiments/quickstart.toml"
 Verdict = tuple[bool, str]
+
+TRANSFORMER = {"encoder.hidden": 24, "encoder.layers": 2, "encoder.heads": 3, "tokenizer.pieces": 300}
+ELMO = {"encoder.type": "elmo", "encoder.filters": [4, 8], "encoder.hidden": 16, "encoder.projection": 8}
+LANGUAGE_MODELS: dict[str, Settings] = {
+    "bert": {"task.type": "masked-lm", "encoder.type": "bert", **TRANSFORMER},
+    "roberta": {"task.type": "masked-lm", "encoder.type": "roberta", **TRANSFORMER},
+    "elmo": {"task.type": "language-model", **ELMO},
+}
 
 
 def agrees(recipe: str, settings: Settings, device: str, folder: Path) -> Verdict:
@@ -26,6 +37,20 @@ def agrees(recipe: str, settings: Settings, device: str, folder: Path) -> Verdic
     scores = relative_error(gpu.scores(trained), cpu.scores(trained))
     passed = gradients < TOLERANCE and scores < TOLERANCE
     return passed, f"gradients differ by {gradients:.1e}, scores by {scores:.1e}"
+
+
+def pretrains(settings: Settings, device: str, folder: Path) -> Verdict:
+    """Compares what one SGD step, with dropout, adds to the weights."""
+
+    def weights(steps: int, on: str) -> np.ndarray:
+        usual = {"data.type": "synthetic", "data.train_notes": 40, "optimizer.type": "sgd", "optimizer.lr": 1}
+        run = run_spec(folder, {**usual, **settings, "train.steps": steps}, "--device", on, "--force")
+        [stored] = map(load_file, Path(run["dir"], "model").glob("*.safetensors"))
+        return np.concatenate([stored[name].ravel() for name in sorted(stored)])
+
+    first = weights(0, "cpu")
+    error = relative_error(weights(1, device) - first, weights(1, "cpu") - first)
+    return error < TOLERANCE, f"gradients differ by {error:.1e}"
 
 
 def learns(device: str, folder: Path) -> Verdict:
@@ -54,6 +79,7 @@ def main() -> int:
     checks["laat, 512 wide"] = partial(agrees, "laat", {"encoder.hidden": 512}, device)
     checks["bigru, 300 wide"] = partial(agrees, "bigru", {"encoder.hidden": 300}, device)
     checks["caml, with dropout"] = partial(agrees, "caml", {"embedding.dropout": 0.3}, device)
+    checks |= {name: partial(pretrains, settings, device) for name, settings in LANGUAGE_MODELS.items()}
     checks["quick start"] = partial(learns, device)
     failures = 0
     with ThreadPoolExecutor(len(checks)) as pool:

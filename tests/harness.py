@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -49,12 +50,14 @@ def run_spec(folder: Path, settings: Settings, *flags: object) -> Any:
 
 def example(name: str) -> Path:
     """One of the crates' example programs, which `cargo test` builds beside $CLINLAB."""
-    return Path(os.environ["CLINLAB"]).parent / "examples" / name
+    return Path(shutil.which(os.environ.get("CLINLAB", "clinlab")) or "").parent / "examples" / name
 
 
 def pretraining_gradients(folder: Path, encoder: Settings, answers: int, exercises: list[Any]) -> Path:
     """A model's folder that holds, in place of each weight, its gradient on these exercises."""
-    (folder / "step.toml").write_text("".join(f"encoder.{key} = {json.dumps(it)}\n" for key, it in encoder.items()))
+    (folder / "step.toml").write_text(
+        "".join(f"encoder.{key} = {json.dumps(it)}\n" for key, it in encoder.items())
+    )
     (folder / "step.json").write_text(json.dumps({"answers": answers, "exercises": exercises}))
     subprocess.run([example("pretraining_step"), folder, folder / "gradients"], check=True)
     return folder / "gradients"

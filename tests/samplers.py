@@ -2,14 +2,13 @@
 
 import json
 import math
-import os
-import shutil
 import statistics
 import subprocess
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import optuna
+
+from harness import example
 
 SEEDS, TRIALS = range(20), 100
 
@@ -67,7 +66,7 @@ FUNCTIONS: dict[str, tuple[Function, Space]] = {
 
 def ours(function: Function, space: Space, **search: object) -> list[float]:
     """The least value that each seed finds. `cargo build --release --examples` builds the program."""
-    program = Path(shutil.which(os.environ.get("CLINLAB", "clinlab")) or "").parent / "examples/minimise"
+    program = example("minimise")
     domains = [
         {"choices": list(range(count))} if count else {"real": {"low": 0, "high": 1}} for count in space
     ]

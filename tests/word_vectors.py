@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs word2vec and fastText of experiments/mtsamples/similarity.toml, and trains gensim's on the same words."""
+"""Runs word2vec and fastText of experiments/mtsamples/similarity.toml, and gensim's on the same words."""
 
 import argparse
 import json
@@ -48,7 +48,9 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         clinlab("data", "export", "data/mtsamples", "--output", folder, "--runs", arguments.runs)
-        texts = [words(json.loads(line)["text"]) for line in Path(folder, "train.jsonl").open()]
+        texts = [
+            words(json.loads(line)["text"]) for line in Path(folder, "train.jsonl").read_bytes().splitlines()
+        ]
     figures = defaultdict(list)
     for seed in range(arguments.seeds):
         flags = ["--variant=word2vec", "--variant=fasttext", f"--set=embedding.seed={seed}"]
@@ -58,11 +60,18 @@ def main() -> None:
                 pairs = [pair for line in path.open() if (pair := json.loads(line))["score"] is not None]
                 ours, theirs = [pair["score"] for pair in pairs], [cosine(vectors, pair) for pair in pairs]
                 ratings = [pair["rating"] for pair in pairs]
-                row = [measure(scores, ratings)[0] for measure in (pearsonr, spearmanr) for scores in (ours, theirs)]
+                row = [
+                    measure(scores, ratings)[0]
+                    for measure in (pearsonr, spearmanr)
+                    for scores in (ours, theirs)
+                ]
                 figures[result["variant"], path.stem, len(pairs)].append([*row, pearsonr(ours, theirs)[0]])
-    print("vectors   set        pairs  Pearson        gensim's       Spearman       gensim's       between cosines")
+    print("vectors   set        pairs  Pearson        gensim's       Spearman       gensim's       cosines")
     for (variant, name, count), rows in figures.items():
-        cells = [f"{mean:.3f} ± {spread:.3f}" for mean, spread in zip(np.mean(rows, 0), np.std(rows, 0, ddof=1), strict=True)]
+        cells = [
+            f"{mean:.3f} ± {spread:.3f}"
+            for mean, spread in zip(np.mean(rows, 0), np.std(rows, 0, ddof=1), strict=True)
+        ]
         print(f"{variant:9} {name:10} {count:5}  {'  '.join(cells)}")
 
 

@@ -26,7 +26,9 @@ def spell(word):
 
 class Elmo:
     def __init__(self, folder):
-        self.weights = {name: it.double().requires_grad_() for name, it in load_file(folder / "elmo.safetensors").items()}
+        self.weights = {
+            name: it.double().requires_grad_() for name, it in load_file(folder / "elmo.safetensors").items()
+        }
 
     def dense(self, name, values):
         return functional.linear(values, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"][0])
@@ -34,20 +36,34 @@ class Elmo:
     def word(self, letters):
         vectors, features = self.weights["letters.table"][[WORD_END, *letters, WORD_END]].T, []
         for window, count in enumerate(SIZES["filters"], 1):
-            weight, bias = (self.weights[f"letters.window.{window}.filters.{part}"] for part in ("weight", "bias"))
+            weight, bias = (
+                self.weights[f"letters.window.{window}.filters.{part}"] for part in ("weight", "bias")
+            )
             filled = functional.pad(vectors, (0, max(0, window - vectors.shape[1])))
-            features.append(functional.conv1d(filled, weight.view(count, window, -1).mT, bias[0]).relu().max(1).values)
+            features.append(
+                functional.conv1d(filled, weight.view(count, window, -1).mT, bias[0]).relu().max(1).values
+            )
         vector = torch.cat(features)
         for index in range(SIZES["highways"]):
             gate = self.dense(f"letters.highway.{index}.gate", vector).sigmoid()
-            vector = gate * self.dense(f"letters.highway.{index}.transform", vector).relu() + (1 - gate) * vector
+            vector = (
+                gate * self.dense(f"letters.highway.{index}.transform", vector).relu() + (1 - gate) * vector
+            )
         return self.dense("letters.projection", vector)
 
     def direction(self, name, vectors):
         outputs = [vectors]
         for index in range(SIZES["layers"]):
-            parts = {"weight_ih": "input.weight", "bias_ih": "input.bias", "weight_hh": "recurrent", "weight_hr": "projection"}
-            weights = {f"{key}_l0": self.weights[f"lstm.{index}.{name}.{part}"].squeeze(0) for key, part in parts.items()}
+            parts = {
+                "weight_ih": "input.weight",
+                "bias_ih": "input.bias",
+                "weight_hh": "recurrent",
+                "weight_hr": "projection",
+            }
+            weights = {
+                f"{key}_l0": self.weights[f"lstm.{index}.{name}.{part}"].squeeze(0)
+                for key, part in parts.items()
+            }
             weights["bias_hh_l0"] = torch.zeros_like(weights["bias_ih_l0"])
             lstm = torch.nn.LSTM(SIZES["projection"], SIZES["hidden"], proj_size=SIZES["projection"]).double()
             output = torch.func.functional_call(lstm, weights, outputs[-1])[0]
@@ -71,7 +87,9 @@ def pretrained(tmp_path_factory):
     data = {"data.type": "files", "data.train": str(write_lines(folder / "notes.jsonl", notes))}
     settings = {"task.type": "language-model", "task.words": 6, "encoder.type": "elmo", "optimizer.lr": 0.02}
     sizes = {f"encoder.{key}": value for key, value in SIZES.items()}
-    return Path(run_spec(folder, {**settings, **data, **sizes, "data.valid": str(other)})["dir"], "model"), data
+    return Path(
+        run_spec(folder, {**settings, **data, **sizes, "data.valid": str(other)})["dir"], "model"
+    ), data
 
 
 def test_perplexity_and_gradients_match(pretrained, tmp_path):
@@ -79,22 +97,36 @@ def test_perplexity_and_gradients_match(pretrained, tmp_path):
     elmo, words = Elmo(folder), json.loads((folder / "pretraining.json").read_text())["words"]
     ids = [[words.index(word) if word in words else 0 for word in split(text)] for text in TEXTS]
     answers = [[*own, words.index("</S>"), words.index("<S>"), *own] for own in ids]
-    losses = [functional.cross_entropy(elmo.logits(text), torch.tensor(own), reduction="none") for text, own in zip(TEXTS, answers, strict=True)]
+    losses = [
+        functional.cross_entropy(elmo.logits(text), torch.tensor(own), reduction="none")
+        for text, own in zip(TEXTS, answers, strict=True)
+    ]
     found = [row["perplexity"] for row in clinlab("predict", folder, data["data.train"])]
     assert found == pytest.approx([float(loss.detach().mean().exp()) for loss in losses], rel=1e-4)
 
     torch.cat(losses).mean().backward()
     spelt = [[letter for word in split(text) for letter in [*spell(word), WORD_END]] for text in TEXTS]
     exercises = [{"tokens": tokens, "answers": own} for tokens, own in zip(spelt, answers, strict=True)]
-    gradients = pretraining_gradients(tmp_path, {"type": "elmo", "weights": str(folder), "dropout": 0}, len(words), exercises)
+    gradients = pretraining_gradients(
+        tmp_path, {"type": "elmo", "weights": str(folder), "dropout": 0}, len(words), exercises
+    )
     for name, gradient in load_file(gradients / "elmo.safetensors").items():
         assert relative_error(gradient.numpy(), elmo.weights[name].grad.numpy()) < 1e-4, name
 
 
 def test_a_classifier_learns_the_mix_and_leaves_the_rest(pretrained, tmp_path):
     folder, data = pretrained
-    settings = {"extends": "models/elmo", "encoder.weights": str(folder), "head.hidden_layers": [], "optimizer.lr": 0.1}
-    run = Path(run_spec(tmp_path, {**settings, **data, "data.valid": data["data.train"], "train.batch_size": 1})["dir"])
+    settings = {
+        "extends": "models/elmo",
+        "encoder.weights": str(folder),
+        "head.hidden_layers": [],
+        "optimizer.lr": 0.1,
+    }
+    run = Path(
+        run_spec(tmp_path, {**settings, **data, "data.valid": data["data.train"], "train.batch_size": 1})[
+            "dir"
+        ]
+    )
     elmo, head = Elmo(run / "model"), load_file(run / "model/weights.safetensors")
     shares, scale = elmo.weights.pop("mix.shares")[0], elmo.weights.pop("mix.scale")[0]
     assert shares.std() > 0.01 and scale != 1

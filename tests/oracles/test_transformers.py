@@ -33,11 +33,14 @@ def runs(texts, tmp_path_factory):
         "bert": {**SMALL, **STEPS, "tokenizer.lowercase": False},
         "roberta": {**SMALL, **STEPS, "encoder.type": "roberta"},
     }
-    return {name: pretrain(tmp_path_factory.mktemp(name), settings, texts[:30]) for name, settings in kinds.items()}
+    return {
+        name: pretrain(tmp_path_factory.mktemp(name), settings, texts[:30])
+        for name, settings in kinds.items()
+    }
 
 
 def agree(found, expected):
-    """A key's bias has no gradient but rounding, so each error is also weighed against the largest gradient."""
+    """A key's bias has no gradient but rounding, so errors are also weighed against the largest one."""
     largest = max(float(gradient.abs().max()) for gradient in expected.values())
     assert found.keys() == expected.keys()
     for name, gradient in expected.items():
@@ -61,7 +64,8 @@ def test_transformers_loads_what_is_pretrained_here(runs, texts, tmp_path, name)
 
 
 @pytest.mark.parametrize(
-    ("name", "activation"), [("untouched", "gelu"), ("roberta", "gelu"), ("bert", "gelu_new"), ("bert", "relu")]
+    ("name", "activation"),
+    [("untouched", "gelu"), ("roberta", "gelu"), ("bert", "gelu_new"), ("bert", "relu")],
 )
 def test_pretraining_gradients_match(runs, texts, tmp_path, name, activation):
     folder = shutil.copytree(runs[name] / "model", tmp_path / "model")
@@ -70,24 +74,37 @@ def test_pretraining_gradients_match(runs, texts, tmp_path, name, activation):
     source = TINY if name == "untouched" else str(folder)
     tokenizer, model = load(hf.AutoTokenizer, source), load(hf.AutoModelForPreTraining, source).eval()
     has_pairs = config["model_type"] == "bert"
-    firsts, seconds = ([text[:count] for text, count in zip(part, [9, 300, 70], strict=True)] for part in (texts[:3], texts[3:6]))
+    firsts, seconds = (
+        [text[:count] for text, count in zip(part, [9, 300, 70], strict=True)]
+        for part in (texts[:3], texts[3:6])
+    )
     batch = tokenizer(firsts, seconds if has_pairs else None, padding=True, return_tensors="pt")
     asked = (torch.arange(batch.input_ids.shape[1]) % 5 == 1) & (batch.attention_mask == 1)
     labels, unrelated = batch.input_ids.where(asked, -100), [True, False, True]
     batch.input_ids[asked] = tokenizer.mask_token_id
-    model(**batch, labels=labels, **({"next_sentence_label": torch.tensor(unrelated).long()} if has_pairs else {})).loss.backward()
+    model(
+        **batch,
+        labels=labels,
+        **({"next_sentence_label": torch.tensor(unrelated).long()} if has_pairs else {}),
+    ).loss.backward()
 
     exercises = [
         {
             "tokens": batch.input_ids[row, batch.attention_mask[row] == 1].tolist(),
             "positions": asked[row].nonzero().flatten().tolist(),
             "answers": labels[row, asked[row]].tolist(),
-            **({"second_part": int(batch.token_type_ids[row].sum()), "is_unrelated": unrelated[row]} if has_pairs else {}),
+            **(
+                {"second_part": int(batch.token_type_ids[row].sum()), "is_unrelated": unrelated[row]}
+                if has_pairs
+                else {}
+            ),
         }
         for row in range(3)
     ]
     encoder = {"type": config["model_type"], "weights": source, "dropout": 0}
-    found = load_file(pretraining_gradients(tmp_path, encoder, config["vocab_size"], exercises) / "model.safetensors")
+    found = load_file(
+        pretraining_gradients(tmp_path, encoder, config["vocab_size"], exercises) / "model.safetensors"
+    )
     agree(found, {name: parameter.grad for name, parameter in model.named_parameters()})
 
 
@@ -96,32 +113,59 @@ def test_fine_tuning_gradients_and_pooled_chunks_match(texts, tmp_path):
     notes = [{"id": index, "text": " ".join(one), "label": index % 2} for index, one in enumerate(words)]
     path = str(write_lines(tmp_path / "notes.jsonl", notes))
     settings = {
-        **{"extends": "models/bert", "unset": ["train.clip_norm", "schedule", "optimizer"], "chunks.words": 30},
-        **{"data.type": "files", "data.train": path, "data.valid": path, "encoder.weights": TINY, "encoder.dropout": 0},
+        **{
+            "extends": "models/bert",
+            "unset": ["train.clip_norm", "schedule", "optimizer"],
+            "chunks.words": 30,
+        },
+        **{
+            "data.type": "files",
+            "data.train": path,
+            "data.valid": path,
+            "encoder.weights": TINY,
+            "encoder.dropout": 0,
+        },
         **{"optimizer.type": "sgd", "train.batch_size": 4},
     }
     rate = 2.0**20
     before = Path(run_spec(tmp_path, {**settings, "train.steps": 0})["dir"], "model")
     after = Path(run_spec(tmp_path, {**settings, "train.steps": 1, "optimizer.lr": rate})["dir"], "model")
 
-    tokenizer, model = load(hf.AutoTokenizer, TINY), load(hf.BertForSequenceClassification, TINY, num_labels=1).eval()
+    tokenizer, model = (
+        load(hf.AutoTokenizer, TINY),
+        load(hf.BertForSequenceClassification, TINY, num_labels=1).eval(),
+    )
 
     def weights(folder):
         head = load_file(folder / "weights.safetensors")
-        classifier = {"classifier.weight": head["head.output.weight"], "classifier.bias": head["head.output.bias"][0]}
+        classifier = {
+            "classifier.weight": head["head.output.weight"],
+            "classifier.bias": head["head.output.bias"][0],
+        }
         return {**load_file(folder / "model.safetensors"), **classifier}
 
     first, last = weights(before), weights(after)
-    model.load_state_dict({name: value for name, value in first.items() if "classifier" in name}, strict=False)
-    chunks = [(index, " ".join(one[at : at + 30])) for index, one in enumerate(words) for at in range(0, len(one), 30)]
+    model.load_state_dict(
+        {name: value for name, value in first.items() if "classifier" in name}, strict=False
+    )
+    chunks = [
+        (index, " ".join(one[at : at + 30]))
+        for index, one in enumerate(words)
+        for at in range(0, len(one), 30)
+    ]
     owners = torch.tensor([index for index, _ in chunks])
     logits = model(**tokenizer([text for _, text in chunks], padding=True, return_tensors="pt")).logits[:, 0]
     torch.nn.functional.binary_cross_entropy_with_logits(logits, (owners % 2).float()).backward()
-    agree({name: (first[name] - last[name]) / rate for name in first}, {name: it.grad for name, it in model.named_parameters()})
+    agree(
+        {name: (first[name] - last[name]) / rate for name in first},
+        {name: it.grad for name, it in model.named_parameters()},
+    )
 
     for index, row in enumerate(clinlab("predict", before, path)):
         own = logits.detach().sigmoid()[owners == index]
-        assert row["score"] == pytest.approx(float((own.max() + own.sum() / 2) / (1 + len(own) / 2)), abs=1e-5)
+        assert row["score"] == pytest.approx(
+            float((own.max() + own.sum() / 2) / (1 + len(own) / 2)), abs=1e-5
+        )
 
 
 @pytest.mark.parametrize("form", ["zip", "legacy", "float16", "bfloat16"])
@@ -133,27 +177,39 @@ def test_checkpoints_of_other_forms_load(runs, texts, tmp_path, form):
     old_keys = [key for key in config if key.endswith(("_size", "_prob", "_layers", "_heads", "_act"))]
     (folder / "bert_config.json").write_text(json.dumps({key: config[key] for key in old_keys}))
     vocabulary = load(hf.AutoTokenizer, str(source)).get_vocab()
-    (folder / "vocab.txt").write_text("".join(f"{piece}\n" for piece in sorted(vocabulary, key=vocabulary.get)))
+    (folder / "vocab.txt").write_text(
+        "".join(f"{piece}\n" for piece in sorted(vocabulary, key=vocabulary.get))
+    )
     if form in ("zip", "legacy"):
-        old = {key.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): it for key, it in state.items()}
+        old = {
+            key.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): it
+            for key, it in state.items()
+        }
         torch.save(old, folder / "pytorch_model.bin", _use_new_zipfile_serialization=form == "zip")
     else:
         state = {key: value.to(getattr(torch, form)) for key, value in state.items()}
         save_file(state, folder / "model.safetensors")
 
     run = pretrain(tmp_path, {"encoder.weights": str(folder)}, texts[:3])
-    assert all(torch.equal(value, state[name].float()) for name, value in load_file(run / "model/model.safetensors").items())
+    assert all(
+        torch.equal(value, state[name].float())
+        for name, value in load_file(run / "model/model.safetensors").items()
+    )
     assert json.loads((run / "model/tokenizer_config.json").read_text())["do_lower_case"] is False
     notes = notes_file(tmp_path / "notes.jsonl", texts[50:60])
     assert clinlab("predict", run, notes) == clinlab("predict", source, notes)
 
 
 def test_attention_matches_and_its_picture_holds_the_tokens(runs, tmp_path):
-    text = "Acute on chronic <b>heart</b> failure & \"oedema\""
+    text = 'Acute on chronic <b>heart</b> failure & "oedema"'
     (tmp_path / "note.txt").write_text(text)
     batch = load(hf.AutoTokenizer, TINY)(text, return_tensors="pt")
     with torch.no_grad():
-        expected = load(hf.AutoModel, TINY, attn_implementation="eager").eval()(**batch, output_attentions=True).attentions
+        expected = (
+            load(hf.AutoModel, TINY, attn_implementation="eager")
+            .eval()(**batch, output_attentions=True)
+            .attentions
+        )
     for layer, head in [(0, 1), (1, 0)]:
         flags = ["--layer", layer, "--head", head, "--output", tmp_path / "map.svg"]
         [found] = clinlab("attention", runs["untouched"], tmp_path / "note.txt", *flags)
@@ -165,9 +221,20 @@ def test_attention_matches_and_its_picture_holds_the_tokens(runs, tmp_path):
 
 def test_term_vectors_match_and_reach_the_projector(runs, tmp_path, open_data):
     folder = str(runs["bert"] / "model")
-    settings = {"task.type": "similarity", "data.type": "synthetic", "encoder.type": "bert", "encoder.weights": folder}
-    result = run_spec(tmp_path, {**settings, "eval.sets.mini.path": str(open_data / "word-similarity/MiniMayoSRS.csv")})
-    run, tokenizer, model = Path(result["dir"]), load(hf.AutoTokenizer, folder), load(hf.AutoModel, folder).eval()
+    settings = {
+        "task.type": "similarity",
+        "data.type": "synthetic",
+        "encoder.type": "bert",
+        "encoder.weights": folder,
+    }
+    result = run_spec(
+        tmp_path, {**settings, "eval.sets.mini.path": str(open_data / "word-similarity/MiniMayoSRS.csv")}
+    )
+    run, tokenizer, model = (
+        Path(result["dir"]),
+        load(hf.AutoTokenizer, folder),
+        load(hf.AutoModel, folder).eval(),
+    )
 
     @torch.no_grad()
     def vector(term):
@@ -178,7 +245,10 @@ def test_term_vectors_match_and_reach_the_projector(runs, tmp_path, open_data):
     scores, ratings = [row["score"] for row in rows], [row["rating"] for row in rows]
     cosines = [float(torch.cosine_similarity(vector(row["term1"]), vector(row["term2"]), 0)) for row in rows]
     assert scores == pytest.approx(cosines, abs=1e-5)
-    correlations = {"pearson": stats.pearsonr(scores, ratings)[0], "spearman": stats.spearmanr(scores, ratings)[0]}
+    correlations = {
+        "pearson": stats.pearsonr(scores, ratings)[0],
+        "spearman": stats.spearmanr(scores, ratings)[0],
+    }
     assert result["metrics"]["mini"] == pytest.approx({**correlations, "pairs": 29, "skipped": 0})
 
     with served(run.parent, run.name, ("scalars", "final/mini/pearson")) as ask:

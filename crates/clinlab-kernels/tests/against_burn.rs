@@ -201,3 +201,14 @@ fn self_attention_agrees_with_a_padded_batch_and_drops_the_same_weights() {
         );
     }
 }
+
+#[test]
+fn linear_matches_a_product_and_a_sum() {
+    for (rows, inputs, outputs) in [(1, 1, 1), (1, 70, 2), (700, 33, 1), (600, 37, 530)] {
+        assert_agree(
+            &[[rows, inputs], [outputs, inputs], [1, outputs]],
+            |x| linear(x[0].clone(), x[1].clone(), x[2].clone()),
+            |x| x[0].clone().matmul(x[1].clone().transpose()) + x[2].clone(),
+        );
+    }
+}

@@ -1,7 +1,7 @@
 //! Small layers that several components use.
 
 use burn::tensor::activation::relu;
-use clinlab_kernels::{Matrix, tanh};
+use clinlab_kernels::{Matrix, linear, tanh};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -45,7 +45,7 @@ impl Dense {
 
     /// Maps each row.
     pub fn forward(&self, pass: &Pass, input: Matrix) -> Matrix {
-        input.matmul(pass.weight(self.weight).transpose()) + pass.weight(self.bias)
+        linear(input, pass.weight(self.weight), pass.weight(self.bias))
     }
 }
 

@@ -183,7 +183,7 @@ mod tests {
     #[test]
     fn training_repeats_itself_where_most_merges_tie() {
         let text = Vec::from_iter((0..900).map(|index| crate::synth::word(index * 7, "ñx"))).join(" ");
-        let training = || Training { pieces: 400, ..Training::default() };
+        let training = || Training { pieces: 400, min_count: 1, ..Training::default() };
         let learnt = || {
             let both = [
                 Wordpiece { lowercase: false, training: training() }.learn(&[&text]),

@@ -2,6 +2,7 @@
 
 mod attention;
 mod cells;
+mod linear;
 mod math;
 mod packed;
 mod pointwise;
@@ -17,6 +18,7 @@ use burn::{
     backend::{Flex, flex::FlexTensor},
     tensor::Device,
 };
+pub(crate) use linear::Linear;
 pub(crate) use pointwise::{adam, dropout, gather, gelu, gelu_backward, squared_norm, tanh, tanh_backward};
 pub(crate) use recurrence::{recur_backward, recur_forward};
 pub(crate) use rows::{LayerNorm, scale_rows, surprisal};
