@@ -97,11 +97,48 @@ fn weights_that_were_pretrained_on_held_out_patients_are_a_leak() {
     let project = Project::new();
     ward(&project);
     let (_, run) = project.run("stage.toml");
-    let done = project
-        .clinlab(&format!("run ward.toml --seed 0 --set split.fold=0 --set encoder.weights={run}/model"));
-    assert!(
-        done.json()["warnings"].to_string().contains("of a patient that `encoder.weights` was pretrained on")
-    );
+    let fine_tune = |from: &str| {
+        project.run(&format!("ward.toml --seed 0 --set split.fold=0 --set encoder.weights={from}/model"))
+    };
+    let (first, run) = fine_tune(&run);
+    for result in [first, fine_tune(&run).0] {
+        assert!(
+            result["warnings"].to_string().contains("of a patient that `encoder.weights` was pretrained on")
+        );
+    }
+}
+
+#[test]
+fn a_held_out_patients_training_note_reaches_no_tokenizer() {
+    let project = Project::new();
+    project.rewrite("data/valid.jsonl", |row| row["patient"] = "shared".into());
+    let mut notes = project.rows("data/train.jsonl");
+    (notes[0]["patient"], notes[0]["text"]) = ("shared".into(), "A note with 龘 in it.".into());
+    project.write("data/train.jsonl", String::from_iter(notes.iter().map(|row| format!("{row}\n"))));
+    let (_, run) = project.run("pretrain.toml --set train.steps=1");
+    assert!(!project.read(format!("{run}/model/tokenizer.json")).contains('龘'));
+}
+
+#[test]
+fn settings_that_cannot_work_are_refused_before_any_stage_runs() {
+    let project = Project::new();
+    for (arguments, phrase) in [
+        ("fine-tune.toml --set encoder.type=roberta", "in the stage that makes `encoder.weights`"),
+        ("pretrain.toml --set tokenizer.max_tokens=3", "reads every note whole"),
+        ("pretrain.toml --set encoder.freeze=1", "random weights"),
+    ] {
+        project.clinlab(&format!("run {arguments}")).says(2, &[phrase]);
+    }
+}
+
+#[test]
+fn inspect_counts_in_the_encoders_own_tokens_or_says_that_it_cannot() {
+    let project = Project::new();
+    project.clinlab("data inspect fine-tune.toml").says(0, &["tokens are plain words", "only `run` audits"]);
+    let (_, run) = project.run("pretrain.toml");
+    let report =
+        project.clinlab(&format!("data inspect fine-tune.toml --set encoder.weights={run}/model")).json();
+    assert_eq!(report["vocabulary"], 300);
 }
 
 #[test]

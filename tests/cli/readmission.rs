@@ -57,6 +57,10 @@ fn a_timeline_gives_the_risk_after_each_note_of_each_stay() {
     let joined = [("a", texts[0]), ("b", texts[2]), ("c", &texts[..2].join(" ")), ("d", &texts.join(" "))];
     assert_eq!(fields(&stages, "score"), fields(&predict(&project, &run, &joined), "score"));
 
+    let timeline = |table| project.piped(&format!("predict {run} --timeline --format csv"), table);
+    timeline("patient,text\nA,bax\nB,dax").says(2, &["line 3", "a note of another patient"]);
+    timeline("stay,text\n1,bax\n2,dax").says(0, &["2 notes have no id"]);
+
     (1..).zip(texts).for_each(|(day, text)| project.write(format!("stays/7/day-{day}.txt"), text));
     let own = [&stages[..1], &stages[2..]].concat();
     for files in ["stays", "stays/7/day-1.txt stays/7/day-2.txt stays/7/day-3.txt"] {

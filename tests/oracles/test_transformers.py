@@ -58,6 +58,7 @@ def test_transformers_loads_what_is_pretrained_here(runs, texts, tmp_path, name)
     folder = str(runs[name] / "model")
     _, report = load(hf.AutoModelForPreTraining, folder, output_loading_info=True)
     assert not any(report.values())
+    assert load(hf.AutoTokenizer, folder).model_max_length == 512
     found = compare(runs[name], folder, texts[100:140], tmp_path)
     assert found.equal_notes == 40
     assert max(found.states, found.logits) < 1e-3

@@ -148,6 +148,9 @@ impl Dataset {
                     true => error.help(
                         "see `clinlab data fetch` with this spec, or set CLINLAB_DATA to where the data is",
                     ),
+                    false if name == "encoder.weights" => {
+                        error.help("name a folder, or a Hugging Face model as owner/name")
+                    }
                     false => error,
                 }
             })

@@ -20,6 +20,13 @@ pub fn chunks(text: &str, size: usize, fewest: usize) -> Vec<&str> {
     kept.map(|(_, block)| &text[block[0].start..block[block.len() - 1].end]).collect()
 }
 
+/// The parts of `text` between blank lines.
+pub fn paragraphs(text: &str) -> Vec<&str> {
+    let words = Vec::from_iter(words(text));
+    let parts = words.chunk_by(|before, word| text[before.end..word.start].matches('\n').count() < 2);
+    parts.map(|part| &text[part[0].start..part[part.len() - 1].end]).collect()
+}
+
 /// The sentences of `text`. One ends at a blank line, and at `.`, `!` or `?` with any further punctuation,
 /// before a space or a capital. One of under `shortest` characters joins the one before.
 pub fn sentences(text: &str, shortest: usize) -> Vec<&str> {

@@ -45,6 +45,8 @@ pub struct Resolved {
     /// Flags for a stage that inherits anything of the named top-level table, without which that would mean
     /// something else there.
     pub bequests: Vec<(String, String)>,
+    /// The key of a stage, with a key that must have the same value there as here.
+    pub agreements: Vec<(String, String)>,
     /// The top-level tables that a stage may inherit although this spec has no use for them.
     pub unused: Vec<String>,
     /// Things that the user should know, one line each.

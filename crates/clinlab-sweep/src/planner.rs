@@ -7,7 +7,7 @@ use std::{
 };
 
 use clinlab_runs::{Digest, Fingerprint, Plan, RunFolder, Runs, Status};
-use clinlab_spec::{DEFAULT_VARIANT, Error, Resolved, Result, Spec, Stage};
+use clinlab_spec::{DEFAULT_VARIANT, Error, FOLD, Resolved, Result, Spec, Stage};
 
 use crate::{Point, Trainer, blueprint::Template, checker::inheritance, label};
 
@@ -22,6 +22,15 @@ pub struct Planned {
     pub plan: Plan,
     /// Each stage's key, the single values that it inherits, and its run.
     pub stages: Vec<(String, Point, Planned)>,
+}
+
+/// The inherited values that name a stage's folder: the fold, and single values other than the seed and paths.
+fn point_of(inherit: &[String], resolved: &Resolved) -> Point {
+    let keys = inherit.iter().map(|key| if key == "split" { FOLD } else { key });
+    let values =
+        keys.filter(|&key| key != "seed").filter_map(|key| Some((key.into(), resolved.value(key)?.clone())));
+    let is_path = |text: &str| Path::new(text).is_absolute();
+    values.filter(|(_, value)| !value.is_object() && !value.as_str().is_some_and(is_path)).collect()
 }
 
 pub struct Planner<'a> {
@@ -72,15 +81,9 @@ impl<'a> Planner<'a> {
                 Error::input(format!("`{}` inherits `{key}`, which has no value", link.key))
             })?;
             let stage = self.plan(&link.template, inherited)?;
-            let values =
-                link.inherit.iter().filter_map(|key| Some((key.clone(), resolved.value(key)?.clone())));
             // Its folder bears on no id, and is set when it is placed.
             bound.push(Stage::binding(&link.key, &self.runs.path_of(&link.key, "", 0, ""), &stage.plan.id));
-            stages.push((
-                link.key.clone(),
-                values.filter(|(key, value)| key != "seed" && !value.is_object()).collect(),
-                stage,
-            ));
+            stages.push((link.key.clone(), point_of(&link.inherit, &resolved), stage));
         }
         if !stages.is_empty() {
             resolved = self.resolve(template, &bound)?;

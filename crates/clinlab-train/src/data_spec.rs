@@ -1,7 +1,7 @@
 //! The part of a spec that says what the examples are, for commands that train nothing.
 
 use clinlab_data::{Dataset, Tokenizer, plain_words};
-use clinlab_models::Encoder;
+use clinlab_models::{Encoder, LanguageModel};
 use clinlab_spec::{Error, Resolved, Result, Spec};
 
 use crate::{Task, eval::Eval, language::usual_tokenizer};
@@ -11,9 +11,11 @@ use crate::{Task, eval::Eval, language::usual_tokenizer};
 pub struct DataSpec {
     /// Its examples.
     pub dataset: Dataset,
-    /// Its tokenizer, or plain words if that comes with a pretrained encoder.
+    /// Its tokenizer, or plain words if that comes with an encoder that is not at hand.
     pub tokenizer: Box<dyn Tokenizer>,
-    /// The values that those two use.
+    /// What cannot be known of it without running it.
+    pub caveats: Vec<&'static str>,
+    /// The values in use.
     pub resolved: Resolved,
 }
 
@@ -22,10 +24,20 @@ impl DataSpec {
     pub fn check(mut spec: Spec) -> Result<Self> {
         let answer = spec.component_or::<dyn Task>("multilabel").map(|task| task.answer());
         let dataset = Eval::dataset(&mut spec, answer);
-        let usable = |mut it: Box<dyn Tokenizer>| if it.follow(None).is_some() { plain_words() } else { it };
         let encoder = spec.sets("encoder").then(|| spec.clone().component::<dyn Encoder>()).flatten();
-        let usual = usual_tokenizer(encoder.as_ref().and_then(|encoder| encoder.language_model()));
-        let tokenizer = spec.component_or::<dyn Tokenizer>(usual).map(usable);
+        let model = encoder.as_ref().and_then(|encoder| encoder.language_model());
+        let weights = model.and_then(LanguageModel::weights);
+        let mut caveats =
+            Vec::from_iter(weights.map(|_| "only `run` audits what the encoder was pretrained on"));
+        let tokenizer = spec.component_or::<dyn Tokenizer>(usual_tokenizer(model)).map(|mut own| {
+            if own.follow(weights.filter(|folder| folder.exists())).is_none() {
+                return own;
+            }
+            caveats.push(
+                "the encoder's tokenizer is not here yet, so tokens are plain words, and none is cut off",
+            );
+            plain_words()
+        });
         let ((dataset, tokenizer), resolved) = spec.finish(dataset.zip(tokenizer))?;
         if let Some(stage) = resolved.stages.iter().find(|stage| !stage.is_bound()) {
             return Err(Error::input(format!(
@@ -34,7 +46,7 @@ impl DataSpec {
             ))
             .help("name the `spec.toml` of one of its runs instead"));
         }
-        Ok(Self { dataset, tokenizer, resolved })
+        Ok(Self { dataset, tokenizer, caveats, resolved })
     }
 
     /// Its `[task]` table.

@@ -33,6 +33,7 @@ impl Experiment {
         let dataset = Eval::dataset(&mut spec, task.map(|task| task.answer()));
         let ((dataset, pipeline), mut resolved) = spec.finish(dataset.zip(pipeline))?;
         dataset.qualify(&mut resolved);
+        resolved.agreements.push(("encoder.weights".into(), "encoder.type".into()));
         Ok(Self { dataset, pipeline, resolved })
     }
 

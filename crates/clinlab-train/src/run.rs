@@ -199,7 +199,10 @@ impl Work<'_> {
             folder: &self.folder,
         };
         let train = |model: &_| self.experiment.pipeline.train(&self.data.corpus, model, &mut context);
-        let Trained { counts, failure } = self.folder.put(RunFolder::MODEL, train)?;
+        let Trained { counts, failure, mut seen } = self.folder.put(RunFolder::MODEL, train)?;
+        if !seen.with_inputs(&self.experiment.resolved.inputs)?.is_empty() {
+            self.folder.put(RunFolder::SEEN, |path| seen.save(path))?;
+        }
         self.manifest.counts = counts;
         Ok(failure)
     }

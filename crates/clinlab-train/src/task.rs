@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use burn::tensor::Device;
-use clinlab_data::{Answer, Corpus, Example};
+use clinlab_data::{Answer, Corpus, Example, Seen};
 use clinlab_runs::{
     Cache, Events, History, Observer, PrPoint, Profile, Projection, RunFolder, Size, Tensors,
 };
@@ -72,6 +72,8 @@ pub struct Trained {
     pub counts: BTreeMap<String, u64>,
     /// What cut it short, if anything did.
     pub failure: Option<Error>,
+    /// The notes that it was pretrained on, if it was.
+    pub seen: Seen,
 }
 
 /// A task with its components.

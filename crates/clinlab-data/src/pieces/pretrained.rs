@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clinlab_runs::{Cache, Observer};
-use clinlab_spec::{AtPath, Component, Error, ModelPath, Problem, Result};
+use clinlab_spec::{AtPath, Component, Error, Input, ModelPath, Problem, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokenizers::{
@@ -14,6 +14,8 @@ use tokenizers::{
 
 use super::{FILE, Pieces, SETTINGS, as_bert, as_roberta, bert_normalizer};
 use crate::{Corpus, Tokenizer, Units, Vocabulary, table::read_whole};
+
+const MERGES: &str = "merges.txt";
 
 /// The tokenizer of the encoder's `weights`: from tokenizer.json, vocab.txt, or vocab.json and merges.txt.
 #[derive(Deserialize, JsonSchema)]
@@ -32,6 +34,21 @@ pub(crate) struct Pretrained {
 
 impl Component for Pretrained {
     const NAME: &'static str = "pretrained";
+
+    fn inputs(&self) -> Option<Vec<Input>> {
+        let file = self.path.as_deref().filter(|path| path.is_file())?;
+        let all = [
+            ("path", file.into()),
+            ("settings", file.with_file_name(SETTINGS)),
+            ("merges", file.with_file_name(MERGES)),
+        ];
+        Some(
+            all.into_iter()
+                .filter(|(_, path): &(_, PathBuf)| path.exists())
+                .map(|(name, path)| Input::training(name, path))
+                .collect(),
+        )
+    }
 }
 
 /// What matters in `tokenizer_config.json`.
@@ -72,11 +89,13 @@ fn from_json(json: &str, settings: &Settings) -> tokenizers::Result<tokenizers::
 impl Tokenizer for Pretrained {
     fn fit(&self, _: &Corpus, _: &Cache, _: &dyn Observer) -> Result<Box<dyn Vocabulary>> {
         let path = self.path.as_deref().or(self.encoders.as_deref()).expect("checked with the encoder");
-        let mut files =
-            [FILE, "vocab.txt", "vocab.json"].map(|name| path.join(name)).into_iter().chain([path.into()]);
+        let mut files = [FILE, "vocab.txt", "vocab.json"]
+            .map(|name| path.join(name))
+            .into_iter()
+            .chain(self.path.as_deref().map(Path::to_owned));
         let file: PathBuf = files.find(|file| file.is_file()).ok_or_else(|| {
-            Error::input(format!("{} holds no tokenizer.json, vocab.txt or vocab.json", path.display()))
-                .help("name the model that it was trained from as `tokenizer.path`")
+            Error::input(format!("{} is no folder with a tokenizer.json, vocab.txt or vocab.json", path.display()))
+                .help("name a model's folder, such as a run's `model`; if it has no tokenizer, name one as `tokenizer.path`")
         })?;
         let beside = file.with_file_name(SETTINGS);
         let mut settings: Settings = match beside.exists() {
@@ -85,7 +104,7 @@ impl Tokenizer for Pretrained {
         };
         settings.do_lower_case = self.lowercase.or(settings.do_lower_case);
         let tokenizer = if file.ends_with("vocab.json") {
-            let merges = file.with_file_name("merges.txt");
+            let merges = file.with_file_name(MERGES);
             BPE::from_file(&file.to_string_lossy(), &merges.to_string_lossy()).build().and_then(as_roberta)
         } else if file.extension().is_some_and(|extension| extension == "json") {
             from_json(&read_whole(&file)?, &settings)

@@ -38,7 +38,8 @@ impl Linear {
     /// The gradients of the input and the weight are left at zero unless they are `wanted`.
     pub fn backward(&self, gradient: Matrix, wanted: [bool; 2]) -> [Matrix; 3] {
         let gradient = Host::new(gradient);
-        let [mut d_input, mut d_weight] = [&self.input, &self.weight].map(|it| Host::zeros(it.rows, it.width));
+        let [mut d_input, mut d_weight] =
+            [&self.input, &self.weight].map(|it| Host::zeros(it.rows, it.width));
         if wanted[0] {
             set_product(&mut d_input, view(&gradient), view(&self.weight));
         }

@@ -16,7 +16,7 @@ use crate::{
 
 const DEEPEST_STAGE: usize = 8;
 
-pub type CheckedStage = Result<(Arc<Template>, Vec<String>)>;
+pub type CheckedStage = Result<(Arc<Template>, Arc<Resolved>)>;
 
 /// The file that a template comes from.
 pub struct Place {
@@ -67,14 +67,23 @@ impl Checker<'_> {
                 );
                 variant.mistake(Problem::new(format!("{key}.inherit"), message, help))
             })?;
-            let (template, warnings) =
+            let (template, theirs) =
                 self.stage(stage, flags, place).map_err(|error| match error.diagnostics() {
                     [] => {
                         variant.mistake(Problem::new(format!("{key}.from"), error.message(), error.remedy()))
                     }
                     _ => error,
                 })?;
-            resolved.warnings.extend(warnings);
+            for (_, shared) in resolved.agreements.iter().filter(|(stage, _)| stage == key) {
+                let [here, there] = [&*resolved, &theirs]
+                    .map(|spec| spec.value(shared).map_or("unset".into(), ToString::to_string));
+                if here != there {
+                    let message =
+                        format!("`{shared}` is {here}, and {there} in the stage that makes `{key}`");
+                    return Err(variant.mistake(Problem::new(shared, message, "make them the same")));
+                }
+            }
+            resolved.warnings.extend_from_slice(&theirs.warnings);
             let has_the_fold = stage.is_bound() || inherit.iter().any(|key| key == FOLD || key == "split");
             if resolved.value(FOLD).is_some() && !has_the_fold {
                 let advice = "make sure that it reads no note of theirs";
@@ -132,6 +141,6 @@ impl Checker<'_> {
             .help("add the keys that it sweeps to `inherit` (`seed` for its seeds), or remove its [sweep]"));
         }
         let mut checked = self.trainer.check(variant.spec(&points[0]))?;
-        Ok((Arc::new(self.template(variant, &mut checked, &place)?), checked.resolved.warnings))
+        Ok((Arc::new(self.template(variant, &mut checked, &place)?), Arc::new(checked.resolved)))
     }
 }

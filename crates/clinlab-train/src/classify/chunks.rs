@@ -1,6 +1,6 @@
 //! The `[chunks]` table.
 
-use clinlab_data::segments::chunks;
+use clinlab_data::segments::{chunks, paragraphs};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
@@ -42,7 +42,7 @@ pub struct Chunks {
 impl Chunks {
     /// At least one chunk, and whether the end of the text is left out.
     pub(super) fn cut<'a>(&self, text: &'a str) -> (Vec<&'a str>, bool) {
-        let parts = if self.break_at_blank_lines { text.split("\n\n").collect() } else { vec![text] };
+        let parts = if self.break_at_blank_lines { paragraphs(text) } else { vec![text] };
         let (mut all, mut is_short) = (Vec::new(), false);
         for part in parts {
             let own = chunks(part, self.words, self.min_words);
@@ -93,7 +93,7 @@ mod tests {
             ..Chunks::default()
         };
         assert_eq!(chunks(false).cut("a\n\nb c d "), (vec!["a\n\nb c"], true));
-        assert_eq!(chunks(true).cut("a\n\nb c d "), (vec!["a", "b c d"], false));
+        assert_eq!(chunks(true).cut("a\r\n \r\nb c d "), (vec!["a", "b c d"], false));
         assert_eq!(chunks(true).cut(" "), (vec![""], false));
     }
 }

@@ -142,7 +142,7 @@ impl Fit for Logistic {
         context.events.histogram("weights/weights", 0, &weights.values)?;
         let counts = [("parameters".into(), weights.values.len() as u64)].into();
         stored(weights).save(&model.join(WEIGHTS_FILE), &())?;
-        Ok(Trained { counts, failure: None })
+        Ok(Trained { counts, ..Trained::default() })
     }
 
     fn size(&self, materials: Materials, labels: &[String], _: &Device) -> Result<Size> {

@@ -247,7 +247,11 @@ impl Training<'_, '_> {
         ];
         Ok((
             self.descent.weights,
-            Trained { counts: counts.map(|(name, count)| (name.into(), count)).into(), failure },
+            Trained {
+                counts: counts.map(|(name, count)| (name.into(), count)).into(),
+                failure,
+                ..Trained::default()
+            },
         ))
     }
 }

@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, path::Path};
 
 use burn::tensor::Device;
-use clinlab_data::{Corpus, Example, Seen, Tokenizer, Vocabulary};
+use clinlab_data::{Corpus, Example, Tokenizer, Vocabulary};
 use clinlab_kernels::Matrix;
 use clinlab_models::{Encoder, LanguageModel, Pass, Pretraining, Purpose, Weights};
-use clinlab_runs::{Cache, Digest, Observer, Report, RunFolder, Silent, Stored, Yardstick};
+use clinlab_runs::{Cache, Digest, Observer, Report, Silent, Stored, Yardstick};
 use clinlab_spec::{Error, Problem, Result, Spec};
 use serde::{Deserialize, Serialize};
 
@@ -70,6 +70,10 @@ impl Pretrainer {
         method: impl FnOnce(Option<Pretraining>) -> Result<M, Problem>,
     ) -> Option<Box<dyn Pipeline>> {
         Eval::keep_to_own_metrics(spec);
+        if spec.sets("tokenizer.max_tokens") {
+            let help = "remove it; `task.length` is the length of a sequence";
+            spec.report(Problem::new("tokenizer.max_tokens", "pretraining reads every note whole", help));
+        }
         let (rules, encoder) = (GradientLoop::assemble(spec), spec.component::<dyn Encoder>()?);
         let method = method(encoder.language_model().map(LanguageModel::pretraining));
         let method = Box::new(method.map_err(|problem| spec.report(problem)).ok()?);
@@ -88,8 +92,11 @@ impl Pretrainer {
     /// The notes to train on, and those that choose the epoch. The seed has no say, so that stages agree on them.
     fn divide<'a>(&self, corpus: &'a Corpus) -> Result<[Vec<&'a Example>; 2]> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for note in
-            corpus.for_pretraining().into_iter().filter(|note| note.text.contains(char::is_alphabetic))
+        for note in corpus
+            .train
+            .iter()
+            .chain(&corpus.unlabelled)
+            .filter(|note| note.text.contains(char::is_alphabetic))
         {
             groups
                 .entry(Digest::of_parts([note.patient.as_ref().unwrap_or(&note.text)]).to_string())
@@ -103,7 +110,8 @@ impl Pretrainer {
             .help("give more training notes"));
         }
         let held = (self.method.reading().holdout_share * groups.len() as f64).ceil() as usize;
-        let groups = Vec::from_iter(groups.into_values());
+        // An unrelated passage needs another note to come from.
+        let (held, groups) = (held.max(2).min(groups.len() / 2), Vec::from_iter(groups.into_values()));
         Ok([groups[held..].concat(), groups[..held].concat()])
     }
 
@@ -185,6 +193,7 @@ impl Pipeline for Pretrainer {
     }
 
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
+        let corpus = &*corpus.for_pretraining();
         let ([notes, _], vocabulary) = (self.divide(corpus)?, self.tokenizer.fit(corpus, cache, &Silent)?);
         let terms = Terms { vocabulary: &*vocabulary, words: &self.words(&notes, &*vocabulary)? };
         let exercises = self.method.workbook(&notes, terms, Some(0)).contents().len();
@@ -192,10 +201,11 @@ impl Pipeline for Pretrainer {
     }
 
     fn vet(&self, corpus: &Corpus, _: &[&[Example]]) -> Result<()> {
-        self.divide(corpus).map(drop)
+        self.divide(&corpus.for_pretraining()).map(drop)
     }
 
     fn train(&self, corpus: &Corpus, folder: &Path, context: &mut Context) -> Result<Trained> {
+        let (all, corpus) = (corpus.train.len() + corpus.unlabelled.len(), &*corpus.for_pretraining());
         let ([notes, held], observer) = (self.divide(corpus)?, context.observer);
         let vocabulary = fit_vocabulary(&*self.tokenizer, corpus, folder, context)?;
         let mut record = Record { words: self.words(&notes, &*vocabulary)?, ..Record::default() };
@@ -207,7 +217,7 @@ impl Pipeline for Pretrainer {
             training: self.method.workbook(&notes, terms, Some(context.seed)),
             holdout: (self.method.workbook(&held, terms, None), held.len()),
         };
-        let barred = corpus.train.len() + corpus.unlabelled.len() - notes.len() - held.len();
+        let barred = all - notes.len() - held.len();
         let counts = [
             ("train_examples", notes.len()),
             ("holdout_examples", held.len()),
@@ -230,9 +240,7 @@ impl Pipeline for Pretrainer {
             record.before.insert(digest(notes), tally.scores(&self.method.measures()));
         }
         record.save(&folder.join(RECORD))?;
-        let mut seen = self.model().weights().map(Seen::by).transpose()?.unwrap_or_default();
-        seen.extend(notes.into_iter().chain(held));
-        context.folder.put(RunFolder::SEEN, |path| seen.save(path))?;
+        trained.seen.extend(notes.into_iter().chain(held));
         trained.counts.extend(counts.map(|(name, count)| (name.into(), count as u64)));
         Ok(trained)
     }

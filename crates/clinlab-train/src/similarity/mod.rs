@@ -137,7 +137,10 @@ impl Pipeline for Comparison {
                 layer.save_from(&weights, model)?;
             }
         }
-        Ok(Trained { counts: [("tokens".into(), vocabulary.tokens().len() as u64)].into(), failure: None })
+        Ok(Trained {
+            counts: [("tokens".into(), vocabulary.tokens().len() as u64)].into(),
+            ..Trained::default()
+        })
     }
 
     fn open(&self, model: &Path, device: &Device) -> Result<Box<dyn Predictor + '_>> {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     notes::{Reading, STDIN},
-    timeline::for_each_stage,
+    timeline,
 };
 use crate::{cli::Console, hardware::Hardware};
 
@@ -67,7 +67,8 @@ impl Predict {
         compute.install(|| {
             let predictor = model.open(compute.device())?;
             if self.timeline {
-                return for_each_stage(&notes, |stages, numbers| {
+                timeline::vet(&notes, terminal)?;
+                return timeline::for_each_stage(&notes, |stages, numbers| {
                     let rows = predictor.predict(stages, detail, terminal)?.zip(stages).zip(numbers);
                     rows.map(|((mut row, stage), number)| {
                         row.extend([

@@ -5,8 +5,26 @@ use std::collections::HashMap;
 use clinlab_data::Example;
 use clinlab_spec::Result;
 
+use crate::terminal::Terminal;
+
 /// The stages of a stay hold its text many times over, so only this many bytes of them exist at once.
 const BATCH_BYTES: usize = 64 << 20;
+
+/// Refuses a stay of two patients, and says when notes are taken as one stay for want of ids.
+pub fn vet(notes: &[Example], terminal: &Terminal) -> Result<()> {
+    let mut patients = HashMap::new();
+    for note in notes.iter().filter(|note| note.patient.is_some()) {
+        if *patients.entry(&note.id).or_insert(&note.patient) != &note.patient {
+            let help = "give each stay an id of its own; `--column id=NAME` names their column";
+            return Err(note.place.error("its stay already has a note of another patient", help));
+        }
+    }
+    if let count @ 2.. = notes.iter().filter(|note| note.id.is_empty()).count() {
+        terminal
+            .warn(format_args!("{count} notes have no id, and are read as one stay; see `--column id=NAME`"));
+    }
+    Ok(())
+}
 
 /// Gives `visit` each note with those of its stay before it, and how many notes that makes, in batches.
 pub fn for_each_stage(

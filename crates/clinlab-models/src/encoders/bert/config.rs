@@ -4,7 +4,7 @@ use std::path::Path;
 
 use clinlab_data::{Markers, table::read_whole};
 use clinlab_runs::write_atomically;
-use clinlab_spec::{Error, Problem, Result};
+use clinlab_spec::{AtPath, Error, Problem, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -201,6 +201,12 @@ impl Config {
         json["model_type"] = name.into();
         json["pad_token_id"] = self.pad_token_id.unwrap_or(markers.padding).into();
         json["architectures"] = json!([format!("{}{}{class}", name[..1].to_uppercase(), &name[1..])]);
-        write_atomically(&folder.join(FILES[0]), format!("{json:#}\n"))
+        write_atomically(&folder.join(FILES[0]), format!("{json:#}\n"))?;
+        // The tokenizer was saved first, and transformers asks it where to cut a text.
+        let path = folder.join("tokenizer_config.json");
+        let Ok(text) = std::fs::read(&path) else { return Ok(()) };
+        let mut json: serde_json::Value = serde_json::from_slice(&text).reading(&path)?;
+        json["model_max_length"] = self.longest().into();
+        write_atomically(&path, format!("{json:#}\n"))
     }
 }

@@ -45,6 +45,9 @@ impl Options {
     fn problems(&self) -> Vec<Problem> {
         match self.weights {
             Some(_) => sizes_beside_weights(true, &self.sizes),
+            None if self.freeze.is_some() => {
+                vec![Problem::new("freeze", "it would freeze random weights", "remove it, or set `weights`")]
+            }
             None => self.sizes.problems(),
         }
     }

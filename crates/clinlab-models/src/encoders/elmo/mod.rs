@@ -101,14 +101,17 @@ impl Encoder for Elmo {
     }
 }
 
+fn no_elmo(cause: String) -> Error {
+    Error::input(cause).help("name the model of a `language-model` run as `encoder.weights`")
+}
+
 struct Saved(Tensors, PathBuf);
 
 impl Stock for Saved {
     fn take(&mut self, name: &str, shape: [usize; 2]) -> Result<Option<Array>> {
         match self.0.0.remove(name).filter(|array| array.shape == shape) {
             None if !name.starts_with(MIX) => {
-                Err(Error::input(format!("{} lacks the tensor `{name}`", self.1.display()))
-                    .help("name the model of a `language-model` run as `encoder.weights`"))
+                Err(no_elmo(format!("{} lacks the tensor `{name}`", self.1.display())))
             }
             found => Ok(found),
         }
@@ -131,6 +134,9 @@ impl LanguageModel for Elmo {
     fn build(&self, request: Request, builder: &mut Builder) -> Result<Box<dyn LanguageLayer>> {
         let (saved, shape) = match request.stored.or(self.weights.as_deref()).map(|folder| folder.join(FILE))
         {
+            Some(path) if !path.exists() => {
+                return Err(no_elmo(format!("{} does not exist", path.display())));
+            }
             Some(path) => Tensors::load(&path).map(|(tensors, shape)| (Some(Saved(tensors, path)), shape))?,
             None => (None, Shape::from(self.sizes.clone())),
         };

@@ -113,6 +113,7 @@ impl Inspect {
         let book = spec.dataset.code_book(&self.titles)?;
         let (data, cache) = prepare(&spec, &self.runs, console)?;
 
+        spec.caveats.iter().for_each(|caveat| terminal.warn(caveat));
         let vocabulary = spec.tokenizer.fit(&data.corpus, &cache, terminal)?;
         let summary = Summary::of(&data, spec.dataset.answer, &*vocabulary, &book);
 
