@@ -86,7 +86,7 @@ fn a_bare_vocabulary_has_its_case_reported_and_saved() {
     let tokenizer: Value = serde_json::from_str(&project.read("copy/tokenizer.json")).unwrap();
     let mut pieces = Vec::from_iter(tokenizer["model"]["vocab"].as_object().unwrap().keys().cloned());
     fs::remove_file(project.path("copy/tokenizer.json")).unwrap();
-    project.clinlab(RUN).says(2, &["holds no tokenizer.json", "tokenizer.path"]);
+    project.clinlab(RUN).says(2, &["with a tokenizer.json", "tokenizer.path"]);
     for (case, lowercase) in [("uncased", true), ("cased", false)] {
         project.write("copy/vocab.txt", pieces.join("\r\n"));
         let done = project.clinlab(RUN);
