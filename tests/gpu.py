@@ -13,7 +13,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 import step_time
-from harness import MODELS, Probe, Settings, clinlab, ragged_notes, relative_error, run_spec
+from harness import GENERATORS, MODELS, Probe, Settings, clinlab, generator_gradients, ragged_notes, relative_error, run_spec
 
 # A GPU rounds the inputs of a matrix product to ten bits.
 TOLERANCE = 1e-2
@@ -53,6 +53,12 @@ def pretrains(settings: Settings, device: str, folder: Path) -> Verdict:
     return error < TOLERANCE, f"gradients differ by {error:.1e}"
 
 
+def writes(recipe: str, device: str, folder: Path) -> Verdict:
+    expected, found = (generator_gradients(folder, recipe, {}, on) for on in ("cpu", device))
+    error = max(relative_error(found[name], expected[name]) for name in expected)
+    return error < TOLERANCE, f"gradients differ by {error:.1e}"
+
+
 def learns(device: str, folder: Path) -> Verdict:
     runs = [clinlab("run", QUICK_START, "--runs", folder / name, "--device", device)[0] for name in "ab"]
     first, second = (Path(run["dir"], "model/weights.safetensors").read_bytes() for run in runs)
@@ -80,6 +86,7 @@ def main() -> int:
     checks["bigru, 300 wide"] = partial(agrees, "bigru", {"encoder.hidden": 300}, device)
     checks["caml, with dropout"] = partial(agrees, "caml", {"embedding.dropout": 0.3}, device)
     checks |= {name: partial(pretrains, settings, device) for name, settings in LANGUAGE_MODELS.items()}
+    checks |= {recipe: partial(writes, recipe, device) for recipe in GENERATORS}
     checks["quick start"] = partial(learns, device)
     failures = 0
     with ThreadPoolExecutor(len(checks)) as pool:

@@ -137,3 +137,58 @@ class Probe:
         rows = clinlab("predict", run, self.folder / "notes.jsonl", "--all", "--device", self.device)
         by_label = [row.get("scores") or {"": row["score"]} for row in rows]
         return np.array([[scores[label] for label in sorted(scores)] for scores in by_label])
+
+
+GENERATORS: dict[str, Settings] = {
+    "seq2seq": {},
+    "graphseq": {},
+    "medwriter": {
+        "encoder.graph.layers": 2,
+        "encoder.graph.heads": 2,
+        "encoder.graph.feed_forward": 9,
+        "encoder.graph.dropout": 0,
+    },
+}
+
+
+def ragged_graphs() -> list[dict[str, Any]]:
+    """Graphs of up to six triples, with names of several words, and words that occur only once."""
+    draw, examples = random.Random(0), []
+    for size in range(7):
+        names = [f"e{size % 2} e{size % 3}x", f"rare{size}", f"e0 new{size} e1", "e0", f"e{size % 3}y"]
+        relations = ["treats", "is part of", "causes"]
+        pairs = draw.sample([(a, b) for a in names for b in names if a != b], size)
+        triples = [[subject, draw.choice(relations), target] for subject, target in pairs]
+        told = [name for triple in triples[:3] for name in triple]
+        text = " ".join(["so", names[size % 3], *told, f"once{size}", "ends"])
+        examples.append({"keywords": names[: 1 + size % 3], "triples": triples, "text": text})
+    return examples
+
+
+def train_generator(folder: Path, recipe: str, settings: Settings, device: str = "cpu") -> Any:
+    """One step on all of `ragged_graphs`, unless `settings` say otherwise."""
+    write_lines(folder / "graphs.jsonl", ragged_graphs())
+    usual = {
+        "extends": f"models/{recipe}",
+        "unset": "train.clip_norm",
+        "data.type": "files",
+        "data.train": "graphs.jsonl",
+        "data.valid": "graphs.jsonl",
+        "embedding.dimensions": 10,
+        "embedding.dropout": 0,
+        "encoder.topic.hidden": 6,
+        "decoder.hidden": 19,
+        "decoder.attention": 7,
+        "decoder.dropout": 0,
+        "train.steps": 1,
+        "decode.max_tokens": 50,
+    }
+    return run_spec(folder, {**usual, **GENERATORS[recipe], **settings}, "--device", device, "--force")
+
+
+def generator_gradients(folder: Path, recipe: str, settings: Settings, device: str = "cpu") -> Arrays:
+    """Read from one large SGD step."""
+    rate = 2.0**12
+    runs = (train_generator(folder, recipe, {**settings, "optimizer.lr": lr}, device) for lr in (1e-30, rate))
+    before, after = (weights(Path(run["dir"])) for run in runs)
+    return {name: (before[name] - after[name]) / rate for name in before}

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clinlab_kernels::Compute;
-use clinlab_models::{Alphabet, Architecture, Builder, conformance};
+use clinlab_models::{Alphabet, Architecture, Builder, conformance, generation::Generator};
 use clinlab_runs::Array;
 use clinlab_spec::{Entries, Spec};
 use walkdir::WalkDir;
@@ -33,11 +33,16 @@ fn stem(path: &Path) -> &str {
     path.file_stem().unwrap().to_str().unwrap()
 }
 
+fn entries() -> Entries {
+    Entries::default().with_project(Path::new(env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
 fn architecture(recipe: &Path, flags: &[&str], exclusive: bool) -> Option<Architecture> {
     let (catalog, flags) =
         (clinlab_train::catalog(), flags.iter().map(|flag| flag.to_string()).collect::<Vec<_>>());
-    let mut spec = Spec::load(recipe, &flags, &catalog, &Entries::default()).unwrap();
-    let architecture = spec.sets("encoder").then(|| Architecture::assemble(&mut spec, exclusive))?;
+    let mut spec = Spec::load(recipe, &flags, &catalog, &entries()).unwrap();
+    let architecture = (spec.sets("encoder") && !spec.sets("decoder"))
+        .then(|| Architecture::assemble(&mut spec, exclusive))?;
     Some(spec.finish(architecture).unwrap().0)
 }
 
@@ -59,9 +64,32 @@ fn every_neural_recipe_passes_the_conformance_kit() {
 }
 
 #[test]
+fn every_generator_passes_the_conformance_kit() {
+    let (catalog, entries) = (clinlab_train::catalog(), entries());
+    let compute = Compute::open(Default::default(), Some(1)).unwrap();
+    for (recipe, more) in [
+        ("seq2seq", "encoder.topic.type=bilstm"),
+        ("graphseq", ""),
+        ("medwriter", "encoder.graph.layers=2 encoder.graph.feed_forward=16"),
+    ] {
+        let flags = format!("encoder.topic.hidden=12 decoder.hidden=32 decoder.attention=16 {more}");
+        let flags = Vec::from_iter(flags.split_whitespace().map(String::from));
+        let mut spec =
+            Spec::load(&specs_in(&format!("registry/models/{recipe}.toml"))[0], &flags, &catalog, &entries)
+                .unwrap();
+        let generator = Generator::assemble(&mut spec).unwrap();
+        assert_eq!(
+            compute.install(|| conformance::check_generator(&generator, compute.device())),
+            Ok(()),
+            "{recipe}"
+        );
+    }
+}
+
+#[test]
 fn every_encoder_goes_with_every_head() {
     let (catalog, base) = (clinlab_train::catalog(), &specs_in("experiments/quickstart.toml")[0]);
-    for encoder in catalog.components("encoder") {
+    for encoder in catalog.components("encoder").into_iter().filter(|encoder| encoder.name != "named") {
         for head in catalog.components("head") {
             let flags = [format!("encoder.type={}", encoder.name), format!("head.type={}", head.name)];
             let exclusive = head.name != "joint-laat";
@@ -97,7 +125,10 @@ fn every_recipe_runs_given_only_data() {
         let (result, _) =
             project.run(&[&["recipe.toml", "train.epochs=1"], from_scratch(name)].concat().join(" --set "));
         let scores = result["metrics"]["test"].as_object().unwrap();
-        assert!(number(scores.get("micro_auc").unwrap_or_else(|| &scores["auprc"])) > 0.0, "{name}");
+        assert!(
+            number(["micro_auc", "auprc", "loss"].iter().find_map(|&name| scores.get(name)).unwrap()) > 0.0,
+            "{name}"
+        );
     }
 }
 

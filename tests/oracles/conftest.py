@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,17 @@ def project(tmp_path_factory):
 def open_data():
     """The folder that holds mimic-iii-demo, mimic-iv-demo, mtsamples and icd."""
     return Path(os.environ["CLINLAB_OPEN_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def unpacked(open_data, tmp_path_factory):
+    """The sets for generation, with any archives among them unpacked."""
+    folder = tmp_path_factory.mktemp("data")
+    for name in ("webnlg", "csl", "bc5cdr", "pubmedqa", "cmekg-sample"):
+        shutil.copytree(open_data / name, folder / name)
+        for archive in list((folder / name).glob("*.tar.*")):
+            shutil.unpack_archive(archive, archive.parent, filter="data")
+    return folder
 
 
 @pytest.fixture

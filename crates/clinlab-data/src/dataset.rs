@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    Answer, Card, CodeBook, Corpus, Counts, Example, Layout, Seen, Source, audit,
+    Answer, Card, CodeBook, Corpus, Counts, Example, Layout, Links, Seen, Source, audit,
     label_rules::{Form, LabelRules, ranked, warn_of_spellings},
     split::{Pool, Splitter, distribute},
     table::Tally,
@@ -35,6 +35,8 @@ pub struct Dataset {
     pub answer: Answer,
     /// What the task asks of those that it is scored on.
     asked: Answer,
+    /// Whether the model is given something of the reference texts, which the audit then reports.
+    pub reads_references: bool,
     /// What is published about it.
     pub card: Card,
 }
@@ -50,6 +52,8 @@ pub struct Prepared {
     pub counts: Counts,
     /// What the audit found.
     pub leaks: Vec<Leak>,
+    /// How its keywords were linked to a graph, if they were.
+    pub links: Option<Links>,
     /// Whether a model is scored on the splits, as well as on the further sets.
     scores_splits: bool,
 }
@@ -107,7 +111,16 @@ impl Dataset {
         }
         problems.into_iter().for_each(|problem| spec.report(problem));
         let source = source.filter(|_| splitter.is_some() == usual_split.is_some())?;
-        Some(Self { source, splitter, labels, further, answer: answer?, asked: asked?, card })
+        Some(Self {
+            source,
+            splitter,
+            labels,
+            further,
+            answer: answer?,
+            asked: asked?,
+            reads_references: false,
+            card,
+        })
     }
 
     /// Adds what only it knows about how its tables bear on a run, and on the stages of that run.
@@ -190,7 +203,8 @@ impl Dataset {
             let layout = layout.clone().following(&self.layout(), self.asked);
             Ok((name.clone(), layout.read_path(path, None, self.asked, observer)?))
         };
-        let further: Vec<_> = self.further.iter().map(read).collect::<Result<_>>()?;
+        let mut further: Vec<_> = self.further.iter().map(read).collect::<Result<_>>()?;
+        let links = self.source.link(&mut corpus, &mut further, cache, observer)?;
         check_unchanged()?;
 
         let counts = counts.with_splits(&corpus, self.answer);
@@ -201,12 +215,16 @@ impl Dataset {
             further,
             counts,
             leaks: Vec::new(),
+            links,
             scores_splits: self.asked != Answer::Rating,
         };
         if data.scores_splits {
             data.leaks = audit::overlaps(&data.corpus, &data.further, cache, observer)?;
             let pretrained = Seen::leaks(&data, &resolved.inputs)?;
             data.leaks.extend(self.labels.leak(&data.corpus).into_iter().chain(pretrained));
+        }
+        if self.reads_references {
+            data.leaks.extend(audit::told_references(&data));
         }
         data.leaks.iter().for_each(|leak| observer.report(Report::Warning(&leak.message)));
         Ok(data)

@@ -4,7 +4,7 @@ use clinlab_runs::Stage;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::table::Place;
+use crate::{Facts, table::Place};
 
 /// One note with its answer.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -12,8 +12,12 @@ use crate::table::Place;
 pub struct Example {
     /// Unique in its file.
     pub id: String,
-    /// The note.
+    /// The note, or the first text that a generator might write.
     pub text: String,
+    /// Any others that it might.
+    pub other_texts: Vec<String>,
+    /// What it writes from.
+    pub facts: Facts,
     /// Its labels, sorted and distinct.
     pub labels: Vec<String>,
     /// Whose note it is.
@@ -46,7 +50,7 @@ impl Example {
         labels.sort_unstable();
         labels.dedup();
         let terms = Terms { synthetic: text.starts_with(SIMULATED), ..Terms::default() };
-        Self { id, text, labels, patient: None, place, terms }
+        Self { id, text, labels, place, terms, ..Self::default() }
     }
 
     /// Its labels, with every spelling of an outcome as `1` or `0`.
@@ -73,6 +77,23 @@ pub enum Answer {
     Labels,
     /// How alike two terms are.
     Rating,
+    /// Keywords or triples, and a text that they might be written as.
+    Text,
+    /// Only those keywords or triples: the text is to be generated.
+    Facts,
+}
+
+impl Answer {
+    /// What an example must say if it is only to be predicted on.
+    #[must_use]
+    pub fn unanswered(self) -> Self {
+        if self.has_facts() { Self::Facts } else { Self::Unknown }
+    }
+
+    /// Whether it is for generation.
+    pub fn has_facts(self) -> bool {
+        matches!(self, Self::Text | Self::Facts)
+    }
 }
 
 /// Reads the usual spellings of yes and no.
@@ -130,6 +151,20 @@ impl Corpus {
     /// Every labelled example.
     pub fn labelled(&self) -> impl Iterator<Item = &Example> {
         self.splits().into_iter().flat_map(|(_, examples)| examples)
+    }
+
+    /// Its training and unlabelled examples, each as one text with all its names, for a generator's vocabulary.
+    #[must_use]
+    pub fn spelt_out(&self) -> Self {
+        let whole = |one: &Example| {
+            let text = Vec::from_iter(one.references().chain(one.facts.names())).join("\n");
+            Example::new(one.id.clone(), text, Vec::new(), one.place.clone())
+        };
+        Self {
+            train: self.train.iter().map(whole).collect(),
+            unlabelled: self.unlabelled.clone(),
+            ..Self::default()
+        }
     }
 
     /// The texts of these splits, in an order that does not depend on how they are listed.

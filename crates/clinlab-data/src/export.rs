@@ -7,7 +7,7 @@ use clinlab_spec::Result;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::{Answer, Example};
+use crate::{Answer, Example, Facts};
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -20,16 +20,34 @@ struct Line<'a> {
     labels: Option<&'a [String]>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     synthetic: bool,
-    text: &'a str,
+    #[serde(flatten)]
+    facts: Option<&'a Facts>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    references: Option<Vec<&'a str>>,
 }
 
 /// Writes `examples` as JSON Lines that only their owner can read.
 pub fn write_examples(path: &Path, examples: &[Example], answer: Answer) -> Result<()> {
-    let line = |Example { id, text, labels, patient, terms, .. }: &Example| {
+    let has_several = examples.iter().any(|example| !example.other_texts.is_empty());
+    let line = |example @ Example { id, text, labels, patient, terms, facts, .. }: &Example| {
         let mut line = Vec::with_capacity(text.len() * 9 / 8 + 256);
         let label = labels.first().filter(|_| matches!(answer, Answer::Outcome | Answer::Class));
         let labels = (answer == Answer::Labels).then_some(&labels[..]);
-        let fields = Line { id, patient: patient.as_ref(), label, labels, synthetic: terms.synthetic, text };
+        let (facts, references) =
+            (answer.has_facts().then_some(facts), has_several.then(|| example.references().collect()));
+        let text = (!has_several).then_some(text.as_str());
+        let fields = Line {
+            id,
+            patient: patient.as_ref(),
+            label,
+            labels,
+            synthetic: terms.synthetic,
+            facts,
+            text,
+            references,
+        };
         serde_json::to_writer(&mut line, &fields).expect("keys are strings");
         line.push(b'\n');
         line

@@ -33,13 +33,15 @@ pub(crate) enum Form {
     Binary,
     Multiclass,
     Multilabel,
+    Generation,
 }
 
 impl Form {
-    pub const ALL: [(Self, Answer); 3] = [
+    pub const ALL: [(Self, Answer); 4] = [
         (Self::Binary, Answer::Outcome),
         (Self::Multiclass, Answer::Class),
         (Self::Multilabel, Answer::Labels),
+        (Self::Generation, Answer::Text),
     ];
 
     pub fn of(answer: Answer) -> Option<Self> {
@@ -104,6 +106,9 @@ impl LabelRules {
         if self.only.is_some() && self.only_from.is_some() {
             let help = "remove one, or write `unset = \"labels.only\"`";
             problems.push(Problem::new("labels.only_from", "[labels] has both `only` and `only_from`", help));
+        }
+        if answer == Answer::Text && (self.selects() || self.reads_test() || self.drop_empty) {
+            problems.push(Problem::new("labels", "a generation task has no labels", "remove [labels]"));
         }
         if answer == Answer::Outcome && (self.selects() || self.reads_test()) {
             problems.push(Problem::new(

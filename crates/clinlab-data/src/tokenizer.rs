@@ -41,6 +41,8 @@ impl Markers {
 pub enum Units {
     /// Whole words.
     Words,
+    /// Words and punctuation, from which [`Vocabulary::join`] rebuilds the text.
+    Text,
     /// Pieces of words, with [`Markers`].
     Pieces,
     /// Bytes and word ends, as [`Spelling`](crate::Spelling) gives them.
@@ -98,6 +100,11 @@ pub trait Vocabulary: Send + Sync {
     fn spell(&self, text: &str) -> Vec<(String, Option<u32>)> {
         let spelt = |id: u32| (self.tokens()[id as usize].clone(), (id != self.unknown()).then_some(id));
         self.encode(text).into_iter().map(spelt).collect()
+    }
+
+    /// The text of tokens as [`Vocabulary::spell`] gives them.
+    fn join(&self, tokens: &[&str]) -> String {
+        tokens.join(" ")
     }
 
     /// What a user should know of it.

@@ -9,6 +9,7 @@ mod compute;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod decoder;
 mod elementwise;
 mod function;
 mod gather;
@@ -20,6 +21,7 @@ mod update;
 
 pub use attention::{attend, attend_padded};
 pub use compute::{Compute, DeviceChoice};
+pub use decoder::{AttentiveGru, DecoderOperands};
 pub use elementwise::{dropout, tanh};
 pub use gather::{RowMap, gather};
 pub use linear::linear;

@@ -51,6 +51,13 @@ impl Spans {
         RowMap::picking(self.rows(), self.padded_rows())
     }
 
+    /// Undoes [`Spans::padding`].
+    pub fn unpadding(&self) -> RowMap {
+        let longest = self.longest();
+        let rows = self.iter().enumerate().flat_map(|(index, span)| (index * longest..).take(span.len()));
+        RowMap::picking(self.count() * longest, rows)
+    }
+
     /// `[count, longest]`: zero at a real position and minus infinity at padding.
     pub fn padding_penalty(&self, device: &Device) -> Matrix {
         let penalties = self.padded_rows().map(|row| row.map_or(f32::NEG_INFINITY, |_| 0.0));

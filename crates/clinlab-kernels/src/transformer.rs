@@ -1,9 +1,9 @@
 //! The operations of a transformer. Each is fused on the CPU, and made of burn's own elsewhere.
 
-use burn::tensor::{Int, Tensor, TensorData, activation};
+use burn::tensor::{Device, Int, Tensor, TensorData, activation};
 
 use crate::{
-    Matrix, RowMap, Spans, cpu, dropout, elementwise::DropoutMask, function::differentiable, gather,
+    Matrix, RowMap, Spans, cpu, dropout, elementwise::DropoutMask, function::differentiable, gather, matrix,
 };
 
 /// `x · Φ(x)`, with the exact normal distribution.
@@ -62,6 +62,8 @@ pub struct SelfAttention {
     pub spans: Spans,
     /// The share of the weights that is dropped, and the key of their mask, as in [`dropout`].
     pub dropout: (f64, u64),
+    /// For each token, the places in its own sequence that it attends to, if not all.
+    pub neighbours: Option<RowMap>,
 }
 
 impl SelfAttention {
@@ -74,7 +76,7 @@ impl SelfAttention {
         let (rate, key) = self.dropout;
         differentiable([projected], |[projected]| {
             let mask = (rate > 0.0).then(|| DropoutMask::new(rate, key));
-            let attention = cpu::SelfAttention::new(projected, self.heads, self.spans.clone(), mask);
+            let attention = cpu::SelfAttention::new(projected, self, mask);
             (attention.forward(), move |gradient| [attention.backward(gradient)])
         })
     }
@@ -84,22 +86,30 @@ impl SelfAttention {
         let (count, longest, width) = (self.spans.count(), self.spans.longest(), projected.dims()[1] / 3);
         let weights = dropout(self.weights(projected.clone()), self.dropout.0, self.dropout.1);
         let mixed = weights.reshape([count, self.heads, longest, longest]).matmul(self.part(projected, 2));
-        let rows =
-            self.spans.iter().enumerate().flat_map(|(index, span)| (index * longest..).take(span.len()));
-        gather(
-            mixed.swap_dims(1, 2).reshape([count * longest, width]),
-            RowMap::picking(count * longest, rows),
-        )
+        gather(mixed.swap_dims(1, 2).reshape([count * longest, width]), self.spans.unpadding())
     }
 
     /// What each query gives each key: `[sequences * heads * longest, longest]`.
     pub fn weights(&self, projected: Matrix) -> Matrix {
         let (count, longest) = (self.spans.count(), self.spans.longest());
-        let penalty = self.spans.padding_penalty(&projected.device().without_autodiff());
+        let penalty = self.penalty(&projected.device().without_autodiff());
         let (queries, keys) = (self.part(projected.clone(), 0), self.part(projected, 1));
         let scale = (keys.dims()[3] as f32).sqrt();
-        let scores = queries.matmul(keys.swap_dims(2, 3)) / scale + penalty.reshape([count, 1, 1, longest]);
+        let scores = queries.matmul(keys.swap_dims(2, 3)) / scale + penalty;
         activation::softmax(scores, 3).reshape([count * self.heads * longest, longest])
+    }
+
+    /// Minus infinity where a query may not attend.
+    fn penalty(&self, device: &Device) -> Tensor<4> {
+        let (count, longest) = (self.spans.count(), self.spans.longest());
+        let Some(neighbours) = &self.neighbours else {
+            return self.spans.padding_penalty(device).reshape([count, 1, 1, longest]);
+        };
+        let mut penalties = vec![0.0; count * longest * longest];
+        for (span, square) in self.spans.iter().zip(penalties.chunks_mut(longest * longest)) {
+            span.zip(square.chunks_mut(longest)).for_each(|(token, row)| neighbours.bar_others(token, row));
+        }
+        matrix(penalties, [count * longest, longest], device).reshape([count, 1, longest, longest])
     }
 
     /// The queries, keys or values: `[sequences, heads, longest, width of a head]`.

@@ -192,8 +192,12 @@ fn gelu_layer_norm_and_surprisal_agree() {
 
 #[test]
 fn self_attention_agrees_with_a_padded_batch_and_drops_the_same_weights() {
-    for (heads, rate) in [(1, 0.0), (3, 0.0), (3, 0.3)] {
-        let attention = SelfAttention { heads, spans: Spans::new([5, 1, 70, 18]), dropout: (rate, 7) };
+    let spans = Spans::new([5, 1, 70, 18]);
+    let ring =
+        spans.iter().flat_map(|span| (0..span.len()).map(move |place| [place, (place + 2) % span.len()]));
+    let ring = Some(RowMap::summing(70, ring));
+    for (heads, rate, neighbours) in [(1, 0.0, None), (3, 0.0, ring), (3, 0.3, None)] {
+        let attention = SelfAttention { heads, spans: spans.clone(), dropout: (rate, 7), neighbours };
         assert_agree(
             &[[94, 3 * 21]],
             |x| attention.apply(x[0].clone() * 4.0),
@@ -209,6 +213,36 @@ fn linear_matches_a_product_and_a_sum() {
             &[[rows, inputs], [outputs, inputs], [1, outputs]],
             |x| linear(x[0].clone(), x[1].clone(), x[2].clone()),
             |x| x[0].clone().matmul(x[1].clone().transpose()) + x[2].clone(),
+        );
+    }
+}
+
+#[test]
+fn the_attentive_gru_agrees_with_a_padded_batch() {
+    let (hidden, width, spans) = (19, 6, Spans::new([3, 11, 1, 7, 11]));
+    let both = [[0..4, 9..10], [4..5, 10..17], [5..9, 17..20], [5..9, 17..20], [0..2, 12..20]];
+    for count in [1, 2] {
+        let gru = AttentiveGru {
+            spans: spans.clone(),
+            memories: both.iter().map(|own| own[..count].into()).collect(),
+        };
+        let (gates, fed) = (3 * hidden, count * width);
+        let operands = |x: Vec<Matrix>| {
+            let [projected, initial, feedback, weight, bias, keys, values] = x.try_into().unwrap();
+            DecoderOperands { projected, initial, feedback, weight, bias, keys, values }
+        };
+        assert_agree(
+            &[
+                [33, gates],
+                [5, hidden + fed],
+                [gates, fed],
+                [gates, hidden],
+                [1, gates],
+                [20, hidden],
+                [20, width],
+            ],
+            |x| gru.apply(operands(x)),
+            |x| gru.apply_padded(operands(x)),
         );
     }
 }

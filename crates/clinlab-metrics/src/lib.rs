@@ -1,4 +1,4 @@
-//! Classification and ranking metrics over plain slices.
+//! Classification, ranking and text metrics over plain slices.
 //!
 //! A value is a fraction, or `None` where the data leaves it undefined. A true label that the model
 //! does not know is a miss: it is never predicted, and it ranks below every other.
@@ -9,11 +9,13 @@ mod curve;
 mod decisions;
 mod predictions;
 mod ranking;
+mod text;
 mod threshold;
 
 use clinlab_spec::{Catalog, Kind, register};
 pub use correlation::{pearson, spearman};
 pub use predictions::{Predictions, Target};
+pub use text::{Generated, numbers};
 pub use threshold::{confusion_by_threshold, tune_threshold};
 
 /// What a metric must be told about each example, beyond its true labels.
@@ -49,7 +51,19 @@ pub trait Metric: Send + Sync {
     }
 
     /// Its value, unless that is undefined, as an area under a curve is without a positive.
-    fn measure(&self, predictions: &Predictions) -> Option<f64>;
+    fn measure(&self, _: &Predictions) -> Option<f64> {
+        None
+    }
+
+    /// Likewise, if its target is [`Target::Generation`].
+    fn measure_texts(&self, _: &[Generated]) -> Option<f64> {
+        None
+    }
+
+    /// How it reads these texts, if two of its values compare only when that is the same.
+    fn signature(&self, _: &[Generated]) -> Option<String> {
+        None
+    }
 }
 
 impl Kind for dyn Metric {
@@ -62,6 +76,7 @@ pub fn register(catalog: &mut Catalog) {
     register!(catalog, dyn Metric:
         MicroF1, MacroF1, MacroF1Caml, MicroAuc, MacroAuc, PrecisionAt, RecallAt, RPrecision, MeanAveragePrecision,
         ExactMatch, Accuracy, F1, Precision, Recall, Auroc, Auprc, AuprcTrapezoid, Rp80, LogLoss, Brier, Ece);
+    text::register(catalog);
 }
 
 const BINARY: &[Target] = &[Target::Binary];

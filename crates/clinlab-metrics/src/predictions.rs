@@ -12,6 +12,8 @@ pub enum Target {
     Multiclass,
     /// Any number of labels.
     Multilabel,
+    /// A text.
+    Generation,
 }
 
 impl fmt::Display for Target {
@@ -20,6 +22,7 @@ impl fmt::Display for Target {
             Self::Binary => "binary",
             Self::Multiclass => "multiclass",
             Self::Multilabel => "multilabel",
+            Self::Generation => "generation",
         })
     }
 }

@@ -5,7 +5,10 @@ use clinlab_kernels::{AdamStep, Matrix, squared_norm, to_values};
 use clinlab_runs::random;
 use rand::Rng;
 
-use crate::{Alphabet, Architecture, Builder, Init, Network, Pass, Subset, Truth, Weights};
+use crate::{
+    Alphabet, Architecture, Builder, Init, Network, Pass, Subset, Truth, WEIGHTS_FILE, Weights,
+    generation::{BOUNDARY, Generator, Prompt},
+};
 
 const LABELS: [&str; 4] = ["A01.0", "A01.1", "B02.0", "C03"];
 const TOKENS: usize = 24;
@@ -32,8 +35,12 @@ pub fn check(architecture: &Architecture, device: &Device) -> Result<(), String>
     });
     let mut trial = Trial { architecture, network, weights, notes, truth };
 
-    trial.every_parameter_learns()?;
-    trial.overfits()?;
+    every_parameter_learns(&trial.weights, trial.gradients(&trial.weights, 0))?;
+    trial.weights = overfit(
+        trial.weights.clone(),
+        |weights, step| trial.gradients(weights, step),
+        |weights| trial.is_sure_of_every_answer(weights),
+    )?;
     trial.ignores_its_batch()?;
     trial.scores_subsets()?;
     let before = trial.logits(&trial.documents(), Subset::All);
@@ -55,6 +62,87 @@ fn close(a: &[f32], b: &[f32]) -> bool {
     a.len() == b.len() && a.iter().zip(b).all(|(a, b)| (a - b).abs() <= TOLERANCE * (1.0 + a.abs()))
 }
 
+fn every_parameter_learns(weights: &Weights, gradients: Vec<Option<Matrix>>) -> Result<(), String> {
+    weights.all().iter().zip(gradients).try_for_each(|(weight, gradient)| {
+        let learns = squared_norm(&gradient).is_normal();
+        let fault =
+            if weight.trainable { "gets no finite gradient" } else { "is frozen, yet gets a gradient" };
+        require(learns == weight.trainable, &format!("`{}` {fault}", weight.name))
+    })
+}
+
+fn overfit(
+    mut weights: Weights,
+    gradients: impl Fn(&Weights, u64) -> Vec<Option<Matrix>>,
+    has_learnt: impl Fn(&Weights) -> bool,
+) -> Result<Weights, String> {
+    let adam =
+        AdamStep { step_size: 0.01, betas: [0.9, 0.9], correction: 1.0, epsilon: 1e-8, l2: 0.0, shrink: 1.0 };
+    let mut moments = vec![None; weights.all().len()];
+    for step in 0..MOST_STEPS {
+        let mut gradients = gradients(&weights, step);
+        weights.update(|index, value| {
+            let Some(gradient) = gradients[index].take() else { return value };
+            let before = moments[index].take().unwrap_or_else(|| [value.zeros_like(), value.zeros_like()]);
+            let (value, after) = adam.apply(value, gradient, before);
+            moments[index] = Some(after);
+            value
+        });
+        if has_learnt(&weights) {
+            return Ok(weights);
+        }
+    }
+    Err(format!("it does not learn six examples in {MOST_STEPS} steps"))
+}
+
+/// The same checks for a generator, which must also expect step by step what it expects of a whole text.
+pub fn check_generator(generator: &Generator, device: &Device) -> Result<(), String> {
+    let table = Init::Normal(1.0).draw([TOKENS, 12], 0, "table");
+    let (writer, weights) =
+        generator.build(table, Builder::new(0, device)).map_err(|error| error.to_string())?;
+    let random = &mut random(0, "prompts", 0);
+    let prompts = Vec::from_iter(
+        (0..LENGTHS.len()).map(|index| Prompt::invented(2 + index % 3, index, TOKENS, random)),
+    );
+    let texts = Vec::from_iter(prompts.iter().zip(LENGTHS).map(|(prompt, length)| {
+        Vec::from_iter(
+            (0..length / 3).map(|_| random.random_range(2..TOKENS as u32)).chain([prompt.names[1].whole]),
+        )
+    }));
+    let (prompts, texts) = (Vec::from_iter(&prompts), Vec::from_iter(texts.iter().map(Vec::as_slice)));
+    let losses =
+        |weights: &Weights| to_values(&writer.surprisal(&Pass::predicting(weights), &prompts, &texts));
+    let gradients = |weights: &Weights, step| {
+        let pass = Pass::training(weights, clinlab_runs::random(0, "dropout", step));
+        let loss = writer.surprisal(&pass, &prompts, &texts).sum_dim(0);
+        pass.gradients(loss)
+    };
+    every_parameter_learns(&weights, gradients(&weights, 0))?;
+
+    let (pass, mut alone) = (Pass::predicting(&weights), Vec::new());
+    for (prompt, text) in prompts.chunks(1).zip(&texts) {
+        let mut draft = writer.begin(&pass, prompt);
+        for pair in [&[BOUNDARY], *text, &[BOUNDARY]].concat().windows(2) {
+            let next = draft.extend(&[(0, pair[0])]).remove(0);
+            require(close(&[next.iter().sum()], &[1.0]), "its probabilities do not sum to one")?;
+            alone.push(-next[pair[1] as usize].ln());
+        }
+    }
+    require(
+        close(&alone, &losses(&weights)),
+        "a text's probability depends on its batch, or on being read whole",
+    )?;
+
+    let weights = overfit(weights, gradients, |weights| losses(weights).iter().all(|&loss| loss < 0.3))?;
+    let folder = tempfile::tempdir().map_err(|cause| cause.to_string())?;
+    let saved = weights.store(|_| true).save(&folder.path().join(WEIGHTS_FILE), &());
+    let opened = saved.and_then(|()| generator.open(folder.path(), TOKENS, device));
+    require(
+        losses(&weights) == losses(&opened.map_err(|error| error.to_string())?.1),
+        "storing and restoring changes the scores",
+    )
+}
+
 struct Trial<'a> {
     architecture: &'a Architecture,
     network: Network,
@@ -72,51 +160,17 @@ impl Trial<'_> {
         to_values(&self.network.forward(&Pass::predicting(&self.weights), documents, labels).labels)
     }
 
-    fn gradients(&self, step: u64) -> Vec<Option<Matrix>> {
-        let pass = Pass::training(&self.weights, random(0, "dropout", step));
+    fn gradients(&self, weights: &Weights, step: u64) -> Vec<Option<Matrix>> {
+        let pass = Pass::training(weights, random(0, "dropout", step));
         let logits = self.network.forward(&pass, &self.documents(), Subset::All);
         let truth: Vec<_> = self.truth.iter().map(Vec::as_slice).collect();
         pass.gradients(self.architecture.loss.value(logits, Truth::new(&truth, self.architecture.exclusive)))
     }
 
-    fn every_parameter_learns(&self) -> Result<(), String> {
-        self.weights.all().iter().zip(self.gradients(0)).try_for_each(|(weight, gradient)| {
-            let learns = squared_norm(&gradient).is_normal();
-            let fault =
-                if weight.trainable { "gets no finite gradient" } else { "is frozen, yet gets a gradient" };
-            require(learns == weight.trainable, &format!("`{}` {fault}", weight.name))
-        })
-    }
-
-    fn overfits(&mut self) -> Result<(), String> {
-        let adam = AdamStep {
-            step_size: 0.01,
-            betas: [0.9, 0.9],
-            correction: 1.0,
-            epsilon: 1e-8,
-            l2: 0.0,
-            shrink: 1.0,
-        };
-        let mut moments = vec![None; self.weights.all().len()];
-        for step in 0..MOST_STEPS {
-            let mut gradients = self.gradients(step);
-            self.weights.update(|index, value| {
-                let Some(gradient) = gradients[index].take() else { return value };
-                let before =
-                    moments[index].take().unwrap_or_else(|| [value.zeros_like(), value.zeros_like()]);
-                let (value, after) = adam.apply(value, gradient, before);
-                moments[index] = Some(after);
-                value
-            });
-            if self.is_sure_of_every_answer() {
-                return Ok(());
-            }
-        }
-        Err(format!("it does not learn six notes in {MOST_STEPS} steps"))
-    }
-
-    fn is_sure_of_every_answer(&self) -> bool {
-        let logits = self.logits(&self.documents(), Subset::All);
+    fn is_sure_of_every_answer(&self, weights: &Weights) -> bool {
+        let logits = to_values(
+            &self.network.forward(&Pass::predicting(weights), &self.documents(), Subset::All).labels,
+        );
         logits.chunks(LABELS.len()).zip(&self.truth).all(|(logits, truth)| {
             let cut = if self.architecture.exclusive { logits[truth[0]] - 1.5 } else { 0.0 };
             let margin =

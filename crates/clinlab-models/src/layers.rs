@@ -1,7 +1,7 @@
 //! Small layers that several components use.
 
 use burn::tensor::activation::relu;
-use clinlab_kernels::{Matrix, linear, tanh};
+use clinlab_kernels::{Matrix, layer_norm, linear, tanh};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +46,27 @@ impl Dense {
     /// Maps each row.
     pub fn forward(&self, pass: &Pass, input: Matrix) -> Matrix {
         linear(input, pass.weight(self.weight), pass.weight(self.bias))
+    }
+}
+
+/// A layer norm.
+pub(crate) struct Norm {
+    gain: Parameter,
+    bias: Parameter,
+    epsilon: f32,
+}
+
+impl Norm {
+    pub fn new(builder: &mut Builder, name: &str, width: usize, epsilon: f32) -> Self {
+        builder.within(name, |builder| Self {
+            gain: builder.parameter("weight", [1, width], Init::Constant(1.0)),
+            bias: builder.parameter("bias", [1, width], Init::Constant(0.0)),
+            epsilon,
+        })
+    }
+
+    pub fn forward(&self, pass: &Pass, input: Matrix) -> Matrix {
+        layer_norm(input, pass.weight(self.gain), pass.weight(self.bias), self.epsilon)
     }
 }
 

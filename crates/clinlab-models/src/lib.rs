@@ -7,6 +7,7 @@ mod builder;
 pub mod conformance;
 mod embeddings;
 mod encoders;
+pub mod generation;
 mod heads;
 mod layers;
 pub mod logistic;
@@ -35,7 +36,9 @@ pub const WEIGHTS_FILE: &str = "weights.safetensors";
 /// Registers the built-in embeddings, encoders, heads and losses.
 pub fn register(catalog: &mut Catalog) {
     register!(catalog, dyn Embedding: embeddings::Random, embeddings::File, embeddings::Trained, embeddings::FastText, embeddings::Pretrained);
-    register!(catalog, dyn Encoder: encoders::Cnn, encoders::BiGru, encoders::BiLstm, encoders::Bert, encoders::Roberta, encoders::Elmo);
+    register!(catalog, dyn Encoder: encoders::Cnn, encoders::BiGru, encoders::BiLstm, encoders::Bert, encoders::Roberta, encoders::Elmo, generation::NamedEncoders);
+    register!(catalog, dyn generation::GraphEncoder: generation::GraphTransformer, generation::Linearised);
+    register!(catalog, dyn generation::Decoder: generation::CopyGru);
     register!(catalog, dyn Head: heads::Pooled, heads::Caml, heads::Laat, heads::JointLaat);
     register!(catalog, dyn Loss: losses::Bce, losses::CrossEntropy, losses::Focal, losses::Joint);
 }

@@ -34,6 +34,10 @@ impl Architecture {
     /// Takes `[embedding]`, `[encoder]`, `[head]` and `[loss]` from a spec.
     pub fn assemble(spec: &mut Spec, exclusive: bool) -> Option<Self> {
         let encoder = spec.component::<dyn Encoder>();
+        if encoder.as_ref().is_some_and(|encoder| matches!(encoder.reads(), Reads::Several(_))) {
+            let help = "choose another, or set `task.type = \"generation\"`";
+            spec.report(Problem::new("encoder.type", "a classifier has one encoder", help));
+        }
         let has_own_vectors = encoder.as_ref().is_some_and(|encoder| encoder.language_model().is_some());
         let embedding =
             if has_own_vectors { Some(None) } else { spec.component_or::<dyn Embedding>("random").map(Some) };
@@ -88,14 +92,9 @@ impl Architecture {
         labels: &[String],
         device: &Device,
     ) -> Result<(Network, Weights)> {
-        let (stored, ()) = Tensors::load(&folder.join(WEIGHTS_FILE))?;
-        let table = |_: &dyn Embedding| match stored.0.get(TABLE) {
-            Some(table) => Ok(Array::zeros([alphabet.size, table.shape[1]])),
-            None => Err(Error::input(format!("the stored weights lack `{TABLE}`"))
-                .help("use the spec that they were saved with")),
-        };
+        let (stored, table) = stored_with_table(folder, alphabet.size)?;
         let request = Request::new(alphabet, Purpose::States(self.head.summary()), Some(folder));
-        let (network, mut weights) = self.declare(request, table, labels, Builder::new(0, device))?;
+        let (network, mut weights) = self.declare(request, |_| table, labels, Builder::new(0, device))?;
         weights
             .restore(stored, |weight| network.language().is_none() || !weight.name.starts_with(ENCODER))?;
         Ok((network, weights))
@@ -113,6 +112,7 @@ impl Architecture {
                 let layer = builder.within(ENCODER, |builder| model.build(request, builder))?;
                 (layer.width(), Body::Language(layer))
             }
+            Reads::Several(_) => unreachable!("it was refused"),
             Reads::Vectors(encoder) => {
                 let embedding = self.embedding.as_deref().expect("it was taken with the encoder");
                 let (options, table) = (embedding.options(), table(embedding)?);
@@ -124,6 +124,16 @@ impl Architecture {
         let head = builder.within("head", |builder| self.head.build(HeadInput { width, labels }, builder));
         Ok((Network { body, head }, builder.finish()?))
     }
+}
+
+/// The weights in a model's folder, and zeros in the shape of its vectors for so many `tokens`.
+pub(crate) fn stored_with_table(folder: &Path, tokens: usize) -> Result<(Tensors, Result<Array>)> {
+    let (stored, ()) = Tensors::load(&folder.join(WEIGHTS_FILE))?;
+    let table = stored.0.get(TABLE).map(|table| Array::zeros([tokens, table.shape[1]])).ok_or_else(|| {
+        Error::input(format!("the stored weights lack `{TABLE}`"))
+            .help("use the spec that they were saved with")
+    });
+    Ok((stored, table))
 }
 
 enum Body {

@@ -88,6 +88,8 @@ pub enum LeakKind {
     NearDuplicate,
     /// What was fitted on held-out examples.
     Fitted,
+    /// Something of the text that is to be generated.
+    Reference,
 }
 
 /// A way in which held-out examples are not held out.

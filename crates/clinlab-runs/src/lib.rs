@@ -42,5 +42,5 @@ pub use progress::{Meter, Progress};
 pub use projector::Projection;
 pub use random::{Random, random};
 pub use read_ahead::read_ahead;
-pub use results::{Epoch, History, Results, Scores, Yardstick};
+pub use results::{Epoch, History, Results, Scores, Signatures, Yardstick};
 pub use tensors::{Array, Tensors};

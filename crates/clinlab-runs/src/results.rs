@@ -10,6 +10,9 @@ use crate::Stored;
 /// Each metric's value by its name, in the order of the spec. An undefined one is null.
 pub type Scores = Map<String, Value>;
 
+/// How each metric of texts read them, by its name. Two values compare only where this is the same.
+pub type Signatures = BTreeMap<String, String>;
+
 /// A run's scores on each set of examples.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -19,6 +22,9 @@ pub struct Results {
     pub sets: BTreeMap<String, Scores>,
     /// Those of a guess that ignores the text, under the same names.
     pub baseline: BTreeMap<String, Scores>,
+    /// Likewise by set, for generated texts.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub signatures: BTreeMap<String, Signatures>,
 }
 
 impl Stored for Results {

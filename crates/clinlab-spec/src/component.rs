@@ -129,6 +129,18 @@ impl<K: ?Sized> Choice<K> {
     pub fn named(name: &str) -> Self {
         Self { value: name.into(), kind: PhantomData }
     }
+
+    /// The same component with these options changed.
+    #[must_use]
+    pub fn with<'a>(mut self, options: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
+        for (key, value) in options {
+            if self.value.is_string() {
+                self.value = Value::from_iter([("type", self.value)]);
+            }
+            self.value[key] = value;
+        }
+        self
+    }
 }
 
 impl<K: Kind + ?Sized> JsonSchema for Choice<K> {

@@ -123,20 +123,24 @@ fn drop_options_of_former_types(
     catalog: &Catalog,
     diagnostics: &mut Vec<Diagnostic>,
 ) {
-    for table in catalog.keys() {
-        let Shape::Component(kind) = &table.shape else { continue };
-        let type_key: Key = vec![table.name.clone(), "type".into()];
+    let mut tables =
+        Vec::from_iter(catalog.keys().iter().map(|table| (vec![table.name.clone()], &table.shape)));
+    while let Some((table, shape)) = tables.pop() {
+        let (Shape::Component(kind), Some(_)) = (shape, layer.get(&table)) else { continue };
+        let options = catalog.components(kind).into_iter().flat_map(|component| &component.options);
+        let inner = options.filter(|option| matches!(option.shape, Shape::Component(_)));
+        tables.extend(inner.map(|option| (child(&table, &option.name), &option.shape)));
+        let type_key: Key = child(&table, "type");
         let chosen = |layer: &Layer| catalog.find(kind, layer.get(&type_key)?.as_str()?);
         let (Some(new), Some(old)) = (chosen(layer), lower.iter().rev().find_map(chosen)) else { continue };
         // A key that neither type knows stays, to be reported.
         for option in
             old.options.iter().filter(|option| new.options.iter().all(|kept| kept.name != option.name))
         {
-            if remove_from_all(lower, &[table.name.clone(), option.name.clone()]) {
-                let message = format!(
-                    "`{}.{}` is dropped, since `{}` has no such option",
-                    table.name, option.name, new.name
-                );
+            let key = child(&table, &option.name);
+            if remove_from_all(lower, &key) {
+                let message =
+                    format!("`{}` is dropped, since `{}` has no such option", key.join("."), new.name);
                 diagnostics.push(Diagnostic::note(
                     layer.origin(&type_key).map(|origin| origin.name.clone()),
                     message,

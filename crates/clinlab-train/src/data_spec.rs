@@ -1,6 +1,6 @@
 //! The part of a spec that says what the examples are, for commands that train nothing.
 
-use clinlab_data::{Dataset, Tokenizer, plain_words};
+use clinlab_data::{Answer, Dataset, Tokenizer, plain_words};
 use clinlab_models::{Encoder, LanguageModel};
 use clinlab_spec::{Error, Resolved, Result, Spec};
 
@@ -22,14 +22,17 @@ pub struct DataSpec {
 impl DataSpec {
     /// Finds the mistakes in `spec`. Without a task, it is taken to be multilabel.
     pub fn check(mut spec: Spec) -> Result<Self> {
-        let answer = spec.component_or::<dyn Task>("multilabel").map(|task| task.answer());
+        let task = spec.component_or::<dyn Task>("multilabel");
+        let answer = task.as_ref().map(|task| task.answer());
+        let pipeline = task.and_then(|task| task.assemble(&mut spec.clone()));
         let dataset = Eval::dataset(&mut spec, answer);
         let encoder = spec.sets("encoder").then(|| spec.clone().component::<dyn Encoder>()).flatten();
         let model = encoder.as_ref().and_then(|encoder| encoder.language_model());
         let weights = model.and_then(LanguageModel::weights);
         let mut caveats =
             Vec::from_iter(weights.map(|_| "only `run` audits what the encoder was pretrained on"));
-        let tokenizer = spec.component_or::<dyn Tokenizer>(usual_tokenizer(model)).map(|mut own| {
+        let usual = if answer.is_some_and(Answer::has_facts) { "text" } else { usual_tokenizer(model) };
+        let tokenizer = spec.component_or::<dyn Tokenizer>(usual).map(|mut own| {
             if own.follow(weights.filter(|folder| folder.exists())).is_none() {
                 return own;
             }
@@ -38,7 +41,8 @@ impl DataSpec {
             );
             plain_words()
         });
-        let ((dataset, tokenizer), resolved) = spec.finish(dataset.zip(tokenizer))?;
+        let ((mut dataset, tokenizer), resolved) = spec.finish(dataset.zip(tokenizer))?;
+        dataset.reads_references = pipeline.is_some_and(|pipeline| pipeline.reads_references());
         if let Some(stage) = resolved.stages.iter().find(|stage| !stage.is_bound()) {
             return Err(Error::input(format!(
                 "`{}` is made by a stage, which this command does not run",

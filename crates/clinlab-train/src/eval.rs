@@ -1,18 +1,20 @@
 //! The `[eval]` table.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use clinlab_data::{Answer, Dataset, FurtherSet};
-use clinlab_metrics::Metric;
+use clinlab_metrics::{Metric, Target};
+use clinlab_runs::Yardstick;
 use clinlab_spec::{Choice, Problem, Spec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use smart_default::SmartDefault;
 
 use crate::Task;
 
 /// The keys of `metrics.json` that no further set may take.
-const RESERVED: [&str; 5] = ["format", "baseline", "train", "valid", "test"];
+const RESERVED: [&str; 6] = ["format", "baseline", "signatures", "train", "valid", "test"];
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -71,6 +73,35 @@ impl Eval {
         Dataset::assemble(spec, answer, eval.sets)
     }
 
+    /// Builds the metrics to report, each of which must have a name of its own.
+    pub fn metrics(spec: &mut Spec, target: Target) -> Option<Vec<Box<dyn Metric>>> {
+        let usual = || usual_metrics(target).iter().copied().map(Choice::named).collect();
+        let (choices, mut names) =
+            (spec.settings::<Self>("eval").metrics.unwrap_or_else(usual), BTreeSet::new());
+        let built = Vec::from_iter(choices.iter().enumerate().map(|(index, choice)| {
+            let key = format!("eval.metrics.{index}");
+            let metric = metric_for(spec, &key, choice, target)?;
+            if !names.insert(metric.name()) {
+                let help = "keep one; `clinlab score` measures a run's predictions in other ways";
+                spec.report(Problem::new(key, format!("`{}` is listed twice", metric.name()), help));
+            }
+            Some(metric)
+        }));
+        built.into_iter().collect()
+    }
+
+    /// Reports each key that bears only on labels, unless it is at its default.
+    pub fn keep_from_labels(spec: &mut Spec) {
+        let [ours, usual] = [spec.settings("eval"), Self::default()].map(|eval| json!(eval));
+        for key in ["threshold", "unseen_labels", "top_scores", "all_scores"]
+            .into_iter()
+            .filter(|&key| ours[key] != usual[key])
+        {
+            let message = format!("the `{}` task has no labels", spec.type_of::<dyn Task>());
+            spec.report(Problem::new(format!("eval.{key}"), message, "remove it"));
+        }
+    }
+
     /// For a task with metrics of its own, reports any attempt to choose others.
     pub fn keep_to_own_metrics(spec: &mut Spec) {
         for key in ["eval.metrics", "train.select_by"] {
@@ -95,5 +126,46 @@ impl Eval {
             set.layout.problems().into_iter().map(move |problem| problem.within(&format!("eval.sets.{name}")))
         });
         self.sets.keys().filter(|name| !fits(name)).map(problem).chain(layouts).collect()
+    }
+}
+
+/// Builds the metric chosen at `key`, if it is defined for `target`.
+pub fn metric_for(
+    spec: &mut Spec,
+    key: &str,
+    choice: &Choice<dyn Metric>,
+    target: Target,
+) -> Option<Box<dyn Metric>> {
+    let metric = spec.choice(key, choice)?;
+    if !metric.targets().contains(&target) {
+        let message = format!("`{}` is not defined for a {target} task", metric.name());
+        spec.report(Problem::new(
+            key,
+            message,
+            format!("choose one such as {}", usual_metrics(target).join(", ")),
+        ));
+    }
+    Some(metric)
+}
+
+pub fn yardstick(metric: &dyn Metric) -> Yardstick {
+    Yardstick { metric: metric.name(), higher_is_better: metric.higher_is_better() }
+}
+
+fn usual_metrics(target: Target) -> &'static [&'static str] {
+    match target {
+        Target::Binary => &["auroc", "auprc", "f1", "accuracy"],
+        Target::Multiclass => &["accuracy", "macro_f1", "macro_auc"],
+        Target::Generation => &[
+            "bleu1",
+            "bleu2",
+            "bleu3",
+            "bleu4",
+            "rouge_l",
+            "entity_coverage",
+            "repetition",
+            "unsupported_numbers",
+        ],
+        _ => &["micro_f1", "macro_f1", "micro_auc", "macro_auc", "map", "p@5"],
     }
 }

@@ -31,7 +31,8 @@ impl Experiment {
         let task = spec.component::<dyn Task>();
         let pipeline = task.as_ref().and_then(|task| task.assemble(&mut spec));
         let dataset = Eval::dataset(&mut spec, task.map(|task| task.answer()));
-        let ((dataset, pipeline), mut resolved) = spec.finish(dataset.zip(pipeline))?;
+        let ((mut dataset, pipeline), mut resolved) = spec.finish(dataset.zip(pipeline))?;
+        dataset.reads_references = pipeline.reads_references();
         dataset.qualify(&mut resolved);
         resolved.agreements.push(("encoder.weights".into(), "encoder.type".into()));
         Ok(Self { dataset, pipeline, resolved })

@@ -4,10 +4,12 @@
 //! pipeline tokenizes and calls a [`Learner`]; the `gradient` learner gives the training loop an
 //! [`Objective`]. No layer knows the components of the one below by name.
 
+mod bench;
 mod classify;
 mod data_spec;
 mod eval;
 mod experiment;
+mod generate;
 mod gradient;
 mod language;
 mod model;
@@ -16,12 +18,14 @@ mod run;
 mod similarity;
 mod task;
 
-pub use classify::{Classes, Classifier, Fit, Learner, Lesson, Workload};
-use clinlab_models::{Embedding, Encoder, Head, Loss};
+pub use bench::Workload;
+pub use classify::{Classes, Classifier, Fit, Learner, Lesson};
+use clinlab_models::{Embedding, Encoder, Head, Loss, generation::Decoder};
 use clinlab_runs::{Profile, Scores, Size};
 use clinlab_spec::{Catalog, register};
 pub use data_spec::DataSpec;
 pub use experiment::{Experiment, LastData};
+pub use generate::measure_texts;
 pub use gradient::{GradientLoop, Objective, Optimizer, Progress, Schedule, Update, Validation};
 pub use language::{AttentionMap, Language};
 pub use model::Model;
@@ -38,6 +42,8 @@ pub fn catalog() -> Catalog {
     catalog.table::<dyn Embedding>("Where token vectors come from.");
     catalog.table::<dyn Encoder>("What gives each token its context.");
     catalog.table::<dyn Head>("What scores the labels.");
+    catalog.table::<dyn Decoder>("What writes a generator's text.");
+    catalog.key::<generate::Decode>("decode");
     catalog.table::<dyn Loss>("What training lowers.");
     catalog.table::<dyn Optimizer>("How gradients change the weights.");
     catalog.table::<dyn Schedule>("How the learning rate changes.");
@@ -47,7 +53,7 @@ pub fn catalog() -> Catalog {
 
     clinlab_models::register(&mut catalog);
     clinlab_metrics::register(&mut catalog);
-    register!(&mut catalog, dyn Task: classify::Binary, classify::Multiclass, classify::Multilabel, pretrain::MaskedLm, pretrain::NextWord, similarity::Similarity);
+    register!(&mut catalog, dyn Task: classify::Binary, classify::Multiclass, classify::Multilabel, generate::Generation, pretrain::MaskedLm, pretrain::NextWord, similarity::Similarity);
     register!(&mut catalog, dyn Learner: classify::Gradient, classify::Logistic);
     register!(&mut catalog, dyn Optimizer: gradient::AdamW, gradient::Adam, gradient::Sgd);
     register!(&mut catalog, dyn Schedule: gradient::Constant, gradient::Linear, gradient::Plateau);

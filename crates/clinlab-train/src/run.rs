@@ -245,6 +245,9 @@ impl Work<'_> {
             results
                 .baseline
                 .extend((!evaluation.baseline.is_empty()).then(|| (name.into(), evaluation.baseline)));
+            results
+                .signatures
+                .extend((!evaluation.signatures.is_empty()).then(|| (name.into(), evaluation.signatures)));
             projections.push((name, evaluation.projection));
         }
         self.folder.project(&projections)?;

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 use burn::tensor::Device;
 use clinlab_data::{Answer, Corpus, Example, Seen};
 use clinlab_runs::{
-    Cache, Events, History, Observer, PrPoint, Profile, Projection, RunFolder, Size, Tensors,
+    Cache, Events, History, Observer, PrPoint, Profile, Projection, RunFolder, Signatures, Size, Tensors,
 };
 use clinlab_spec::{Error, Kind, Result, Spec};
 use serde::{Serialize, de::DeserializeOwned};
@@ -81,6 +81,11 @@ pub trait Pipeline: Send + Sync {
     /// What it reports and needs.
     fn profile(&self) -> Profile;
 
+    /// Whether its model is given something of the reference texts, which the audit then reports.
+    fn reads_references(&self) -> bool {
+        false
+    }
+
     /// The disk that a run on `corpus` would take, found without training.
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size>;
 
@@ -114,6 +119,8 @@ pub struct Evaluation<'a> {
     pub metrics: Scores,
     /// Those of a guess that ignores the text. May be empty.
     pub baseline: Scores,
+    /// How the metrics read the texts. May be empty.
+    pub signatures: Signatures,
     /// For TensorBoard. May be empty.
     pub curve: Vec<PrPoint>,
     /// For TensorBoard's projector. May be empty.
@@ -125,7 +132,14 @@ pub struct Evaluation<'a> {
 impl<'a> Evaluation<'a> {
     /// With no baseline, and nothing for TensorBoard but the metrics.
     pub fn new(metrics: Scores, rows: Rows<'a>) -> Self {
-        Self { metrics, baseline: Scores::new(), curve: Vec::new(), projection: Vec::new(), rows }
+        Self {
+            metrics,
+            baseline: Scores::new(),
+            signatures: Signatures::new(),
+            curve: Vec::new(),
+            projection: Vec::new(),
+            rows,
+        }
     }
 }
 

@@ -1,13 +1,14 @@
 //! Results, which go to stdout.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     fmt::Display,
     io::{ErrorKind, Write, stdout},
     path::Path,
     time::Duration,
 };
 
-use clinlab_runs::{Progress, Scores};
+use clinlab_runs::{Progress, Scores, Signatures};
 use clinlab_spec::{Error, Result};
 use clinlab_sweep::Cause;
 use comfy_table::{Table, presets::NOTHING};
@@ -59,6 +60,18 @@ pub fn score_table(results: &[(&str, &Scores)]) -> String {
             .collect()
     };
     columns([header].into_iter().chain(metrics.map(row)))
+}
+
+/// A line for each way in which metrics read the texts.
+pub fn signature_lines<'a>(all: impl IntoIterator<Item = &'a Signatures>) -> Vec<String> {
+    let mut metrics = BTreeMap::<_, BTreeSet<_>>::new();
+    all.into_iter()
+        .flatten()
+        .for_each(|(metric, signature)| _ = metrics.entry(signature).or_default().insert(metric.as_str()));
+    metrics
+        .into_iter()
+        .map(|(signature, names)| format!("{}: {signature}", Vec::from_iter(names).join(", ")))
+        .collect()
 }
 
 /// A path from the working folder, if it is below that.

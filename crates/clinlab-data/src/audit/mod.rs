@@ -12,7 +12,7 @@ pub(crate) use likeness::{Clusters, Likeness};
 pub use seen::Seen;
 
 use crate::{
-    Corpus, Example,
+    Corpus, Example, Prepared,
     ids::{loose, plain},
     table::Tally,
 };
@@ -107,4 +107,16 @@ pub(crate) fn overlaps(
         |index: usize, [_, seen]: [&Range<usize>; 2]| !copies.contains(&(same[index], seen.clone()));
     leaks.extend(sets.overlaps(LeakKind::NearDuplicate, |index| Some(near[index]), has_no_copy));
     Ok(leaks)
+}
+
+/// For a model that is given something of each reference before it writes.
+pub(crate) fn told_references(data: &Prepared) -> Vec<Leak> {
+    let leak = |(set, examples): (&str, &[Example])| {
+        let message = format!(
+            "leak: the graph encoder reads the references of all {} examples in `{set}`, which no new input has",
+            examples.len()
+        );
+        Leak::new(LeakKind::Reference, set, "encoder.graph", examples.len(), message)
+    };
+    data.held_out().map(leak).collect()
 }

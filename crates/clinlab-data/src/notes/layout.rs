@@ -21,6 +21,10 @@ pub struct Columns {
     pub patient: Option<String>,
     /// The example's split. Unset, it is `split` if there is one.
     pub split: Option<String>,
+    /// What a text is generated from. Unset, it is `keywords` if there is one.
+    pub keywords: Option<String>,
+    /// Likewise. Unset, it is `triples` if there is one.
+    pub triples: Option<String>,
 }
 
 /// What becomes of rows with the same id.
@@ -32,7 +36,7 @@ pub enum RepeatedIds {
     Refuse,
     /// The first is kept.
     First,
-    /// They are one note, with a row for each label.
+    /// They are one example, with a row for each label or reference.
     Merge,
     /// They are pieces of one example, and their texts are joined with blank lines.
     Join,
@@ -71,6 +75,9 @@ pub struct Layout {
     pub columns: Option<Columns>,
     /// What divides the labels in a cell. Unset, it is `;`, and a cell that seems to use another is refused.
     pub label_separator: Option<String>,
+    /// What divides the keywords in a cell. Unset, it is `;`, `|` or their full-width forms, `、` or `，`, and a
+    /// cell with only `,` is refused.
+    pub keyword_separator: Option<String>,
     /// The encoding of files that are not UTF-8 and have no byte-order mark, such as "windows-1252".
     pub encoding: Option<String>,
     /// What becomes of rows with the same id. Unset, they are refused.
@@ -79,7 +86,7 @@ pub struct Layout {
     pub repeated_texts: Option<RepeatedTexts>,
     /// What becomes of rows with no label. Unset, they are kept in a multilabel task and refused in others.
     pub blank_labels: Option<Blanks>,
-    /// What becomes of rows with no text. Unset, they are kept.
+    /// What becomes of rows with no text. Unset, they are refused in generation and otherwise kept.
     pub blank_texts: Option<Blanks>,
     /// How notes are cleaned, in training and in prediction alike. Unset, they stay as they are.
     pub cleaning: Option<Cleaning>,
@@ -96,9 +103,16 @@ impl Layout {
     /// Mistakes in these options.
     pub fn problems(&self) -> Vec<Problem> {
         let mut problems = Vec::new();
-        if self.label_separator.as_deref() == Some("") {
-            let help = "write a character, such as \";\"";
-            problems.push(Problem::new("label_separator", "`label_separator` is empty", help));
+        for (key, separator) in
+            [("label_separator", &self.label_separator), ("keyword_separator", &self.keyword_separator)]
+        {
+            if separator.as_deref() == Some("") {
+                problems.push(Problem::new(
+                    key,
+                    format!("`{key}` is empty"),
+                    "write a character, such as \";\"",
+                ));
+            }
         }
         if let Err(error) = encoding_named(&self.encoding) {
             problems.push(Problem::new("encoding", error.message(), error.remedy()));
@@ -113,9 +127,10 @@ impl Layout {
         if answer == Answer::Rating {
             return self;
         }
-        let labelled = Some(training).filter(|_| answer != Answer::Unknown);
+        let labelled = Some(training).filter(|_| answer != answer.unanswered());
         Self {
             label_separator: self.label_separator.or(training.label_separator.clone()),
+            keyword_separator: self.keyword_separator.or(training.keyword_separator.clone()),
             repeated_ids: self.repeated_ids.or(training.repeated_ids),
             repeated_texts: self.repeated_texts.or(labelled.and_then(|layout| layout.repeated_texts)),
             blank_labels: self.blank_labels.or(labelled.and_then(|layout| layout.blank_labels)),

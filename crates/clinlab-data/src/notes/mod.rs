@@ -19,6 +19,7 @@ use walkdir::WalkDir;
 
 use crate::{
     Answer, Example,
+    graphs::webnlg,
     ids::plain,
     outcome,
     table::{
@@ -73,7 +74,10 @@ impl Layout {
         answer: Answer,
         observer: &dyn Observer,
     ) -> Result<Vec<Example>> {
-        if !path.is_dir() || answer == Answer::Rating {
+        if answer.has_facts() && format.is_none() && (path.is_dir() || webnlg::is_xml(path)) {
+            return Ok(webnlg::read(path)?.into_iter().map(|(_, example)| example).collect());
+        }
+        if !path.is_dir() || answer == Answer::Rating || answer.has_facts() {
             return self.rows(Table::open(path, format)?, &stem(path), answer, observer);
         }
         let (mut examples, mut others) = (Vec::new(), Vec::new());
@@ -140,9 +144,18 @@ impl Layout {
                 file,
             )]);
         }
+        if table.format == Format::Text && answer == Answer::Facts {
+            return Ok(vec![self.typed(
+                &read_text(decoded(table.bytes, table.encoding), &file)?,
+                name,
+                file,
+            )?]);
+        }
         let no_rows = || file.error("it holds no rows", "name a file with at least one");
-        if answer == Answer::Rating {
-            return Some(self.pairs(table)?).filter(|pairs| !pairs.is_empty()).ok_or_else(no_rows);
+        if answer == Answer::Rating || answer.has_facts() {
+            let rows =
+                if answer.has_facts() { self.graph_rows(table, answer, observer) } else { self.pairs(table) };
+            return Some(rows?).filter(|rows| !rows.is_empty()).ok_or_else(no_rows);
         }
         let given = self.columns.clone().unwrap_or_default();
         let [labels, id, patient, split] = self.columns_beside_text(&given, answer);
@@ -164,7 +177,7 @@ impl Layout {
         Ok(examples)
     }
 
-    fn columns_beside_text<'a>(&'a self, given: &'a Columns, answer: Answer) -> [Column<'a>; 4] {
+    pub(crate) fn columns_beside_text<'a>(&'a self, given: &'a Columns, answer: Answer) -> [Column<'a>; 4] {
         let likely = &self.likely_columns;
         let labels = Column::required(&["labels", "label"]).mapped(&given.labels).preferring(&likely.labels);
         [
@@ -179,7 +192,7 @@ impl Layout {
         ]
     }
 
-    fn example(
+    pub(crate) fn example(
         &self,
         text: String,
         [labels, id, patient, split]: [Cell; 4],

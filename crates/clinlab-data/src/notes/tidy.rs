@@ -58,11 +58,12 @@ pub(super) fn unite(example: &mut Example, other: Example, answer: Answer) -> bo
     }
     example.terms.synthetic |= other.terms.synthetic;
     labels_agree
+        & (example.facts == other.facts)
         & fill(&mut example.patient, other.patient)
         & fill(&mut example.terms.split, other.terms.split)
 }
 
-const DISAGREEING: &str = "the outcome, patient or split differs from that of a row to be merged with";
+const DISAGREEING: &str = "the outcome, graph, patient or split differs from that of a row to be merged with";
 
 fn merge_ids(rows: &mut Vec<Example>, rule: RepeatedIds, answer: Answer) -> Result<()> {
     let repeats = repeats(rows, |row| plain(&row.id));
@@ -75,6 +76,9 @@ fn merge_ids(rows: &mut Vec<Example>, rule: RepeatedIds, answer: Answer) -> Resu
             _ if text.is_empty() => {}
             _ if first.text.trim().is_empty() => first.text.clone_from(&repeat.text),
             RepeatedIds::Join => first.text.extend(["\n\n", &repeat.text]),
+            RepeatedIds::Merge if answer == Answer::Text => {
+                first.other_texts.extend(repeat.references().map(String::from))
+            }
             RepeatedIds::Merge if first.text.trim() != text => retold.add(&repeat.place, Some(&first.place)),
             RepeatedIds::Merge => {}
         }
@@ -124,7 +128,10 @@ impl Layout {
             if rule == RepeatedIds::First { "the id repeats" } else { "merged with a row of the same id" };
         stage.exclude(reason, stage.kept() - rows.len());
 
-        let rule = self.blank_texts.unwrap_or(Blanks::Keep);
+        let rule = match (answer, self.blank_texts) {
+            (Answer::Text, None | Some(Blanks::Keep)) => Blanks::Refuse,
+            (_, rule) => rule.unwrap_or(Blanks::Keep),
+        };
         treat_blanks(rows, rule, "text", &mut stage, |row| row.text.trim().is_empty())?;
         if self.repeated_texts == Some(RepeatedTexts::Merge) {
             let repeats = repeats(rows, |row| row.text.trim());
@@ -133,7 +140,7 @@ impl Layout {
             stage.exclude("merged with a row of the same text", stage.kept() - rows.len());
         }
         let rule = match (answer, self.blank_labels) {
-            (Answer::Unknown, _) | (Answer::Labels, None) => Blanks::Keep,
+            (Answer::Unknown | Answer::Text | Answer::Facts, _) | (Answer::Labels, None) => Blanks::Keep,
             (_, None) | (Answer::Class, Some(Blanks::Keep)) => Blanks::Refuse,
             (_, Some(rule)) => rule,
         };

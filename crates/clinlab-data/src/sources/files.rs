@@ -41,19 +41,31 @@ impl Component for Files {
     const NAME: &'static str = "files";
 
     fn problems(&self) -> Vec<Problem> {
-        let mut problems = self.layout.problems();
-        let splits = [("train", &self.train), ("valid", &self.valid), ("test", &self.test)];
-        for (key, path) in splits {
-            if self.path.is_some() && path.is_some() {
-                let help = "remove one of them; a further test file belongs in [eval.sets]";
-                problems.push(Problem::new(key, format!("data `files` has both `path` and `{key}`"), help));
-            } else if self.path.is_none() && path.is_none() && key != "test" {
-                let help = "name a file for each split, or one for all of them as `path`";
-                problems.push(Problem::new(key, format!("data `files` needs `{key}`"), help));
-            }
-        }
-        problems
+        [
+            self.layout.problems(),
+            split_problems(Self::NAME, &self.path, [&self.train, &self.valid, &self.test]),
+        ]
+        .concat()
     }
+}
+
+/// For the data `name`, which takes either one `path` or a file for each split.
+pub(super) fn split_problems(
+    name: &str,
+    path: &Option<InputPath>,
+    splits: [&Option<InputPath>; 3],
+) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for (key, own) in ["train", "valid", "test"].into_iter().zip(splits) {
+        if path.is_some() && own.is_some() {
+            let help = "remove one of them; a further test file belongs in [eval.sets]";
+            problems.push(Problem::new(key, format!("data `{name}` has both `path` and `{key}`"), help));
+        } else if path.is_none() && own.is_none() && key != "test" {
+            let help = "name a file for each split, or one for all of them as `path`";
+            problems.push(Problem::new(key, format!("data `{name}` needs `{key}`"), help));
+        }
+    }
+    problems
 }
 
 impl Files {
@@ -131,6 +143,10 @@ impl Source for Files {
             flow.extend(path.map(|path| layout.tidy(rows, path, answer)).transpose()?);
         }
         Ok(Corpus { flow, ..corpus })
+    }
+
+    fn gives(&self, answer: Answer) -> bool {
+        answer != Answer::Text || self.label_file.is_none()
     }
 
     fn usual_split(&self) -> Option<&'static str> {

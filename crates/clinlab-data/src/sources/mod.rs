@@ -2,6 +2,7 @@
 
 mod codiesp;
 mod files;
+mod graphs;
 mod hospital;
 mod mimic;
 mod mimic2;
@@ -9,16 +10,28 @@ mod synthetic;
 
 use std::path::PathBuf;
 
-use clinlab_runs::Observer;
+use clinlab_runs::{Cache, Observer};
 use clinlab_spec::{Catalog, Kind, Result, register};
+pub(crate) use graphs::Paths;
 
-use crate::{Answer, Corpus, Layout};
+use crate::{Answer, Corpus, Example, Layout, Links};
 
 /// Where examples come from.
 pub trait Source: Send + Sync {
     /// Reads the examples, with the kind of answer that the task needs. What it gives is cached by its
     /// options and its inputs, so it may depend on nothing else.
     fn load(&self, answer: Answer, observer: &dyn Observer) -> Result<Corpus>;
+
+    /// Gives the examples and the further test sets their graphs, if that must wait until they are divided.
+    fn link(
+        &self,
+        _: &mut Corpus,
+        _: &mut [(String, Vec<Example>)],
+        _: &Cache,
+        _: &dyn Observer,
+    ) -> Result<Option<Links>> {
+        Ok(None)
+    }
 
     /// Whether it can give this kind of answer.
     fn gives(&self, _: Answer) -> bool {
@@ -54,4 +67,5 @@ impl Kind for dyn Source {
 pub(crate) fn register(catalog: &mut Catalog) {
     register!(catalog, dyn Source: files::Files, hospital::OwnTables, mimic2::Mimic2, mimic::Mimic3, mimic::Mimic4);
     register!(catalog, dyn Source: codiesp::Codiesp, synthetic::Synthetic);
+    register!(catalog, dyn Source: graphs::Webnlg, graphs::Agenda, graphs::Pubtator, crate::link::Linked);
 }

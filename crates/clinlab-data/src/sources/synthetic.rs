@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{Answer, Corpus, Example, Source, synth::word, table::Place};
+use crate::{Answer, Corpus, Example, Facts, Source, synth::word, table::Place};
 
 const AFFIRMING: [&str; 4] = ["Admitted with", "Treated for", "Findings confirm", "Ongoing"];
 const DENYING: [&str; 3] = ["No evidence of", "Denies", "Tests ruled out"];
@@ -23,6 +23,7 @@ const CODES_PER_CATEGORY: usize = 4;
 
 /// Simulated notes with hierarchical, long-tailed codes such as `SYN03.1`. For a multiclass task the
 /// label is the category of the principal code; for a binary one, whether the commonest code is present.
+/// For generation, a note states a few triples.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Synthetic {
@@ -89,6 +90,32 @@ impl<'a> Writer<'a> {
         format!("{opening} {} {}.", word(code, "ric"), word(self.locate(code).0, "litis"))
     }
 
+    /// A text that states a few triples. Their relations and the dose show only in the graph.
+    fn statement(&self, rng: &mut Random) -> (Facts, String) {
+        let (drug, dose) = (
+            word(rng.random_range(0..self.options.vocabulary), "mab"),
+            format!("{} mg", rng.random_range(1..500)),
+        );
+        let (mut triples, mut sentences) = (
+            vec![[drug.clone(), "dose".into(), dose.clone()]],
+            vec![format!("The dose of {drug} is {dose}.")],
+        );
+        let mut keywords = vec![drug.clone()];
+        for relation in
+            &["treats", "causes"].choose_multiple_array::<_, 2>(rng).expect("two")[..rng.random_range(1..=2)]
+        {
+            let code = rng.sample(&self.codes);
+            let illness = format!("{} {}", word(code, "ric"), word(self.locate(code).0, "litis"));
+            sentences.insert(
+                if *relation == "treats" { 1 } else { sentences.len() },
+                format!("It {relation} {illness}."),
+            );
+            triples.push([drug.clone(), relation.to_string(), illness.clone()]);
+            keywords.push(illness);
+        }
+        (Facts { keywords, triples, ..Facts::default() }, sentences.join(" "))
+    }
+
     fn note(&self, split: &str, index: usize, answer: Answer) -> Example {
         let rng = &mut random(self.options.seed, split, index as u64);
         let codes: Vec<usize> =
@@ -124,6 +151,9 @@ impl<'a> Writer<'a> {
         let id = format!("{split}-{index}");
         let place = Place::file(format!("synthetic note {id}"));
         let mut example = Example::new(id, sentences.join(" "), labels, place);
+        if answer == Answer::Text {
+            ((example.facts, example.text), example.labels) = (self.statement(rng), Vec::new());
+        }
         example.terms.synthetic = true;
         example
     }

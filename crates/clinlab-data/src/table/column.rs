@@ -82,7 +82,7 @@ impl<'a> Column<'a> {
         one_of(self.given.iter().chain(self.names))
     }
 
-    pub(super) fn is_named(&self, heading: &str) -> bool {
+    pub(crate) fn is_named(&self, heading: &str) -> bool {
         is_among(heading, self.given.as_slice()) || is_among(heading, self.names)
     }
 

@@ -23,6 +23,13 @@ fn scalar(array: &dyn Array, row: usize) -> Option<String> {
 fn cell(array: &dyn Array, row: usize) -> Option<Cell<'static>> {
     let short = array.as_list_opt::<i32>().map(|lists| lists.value(row));
     match short.or_else(|| array.as_list_opt::<i64>().map(|lists| lists.value(row))) {
+        Some(lists) if lists.data_type().is_nested() => {
+            let inner =
+                |item| if let Some(Cell::List(parts)) = cell(&lists, item) { Some(parts) } else { None };
+            Some(Cell::Text(
+                serde_json::to_string(&(0..lists.len()).map(inner).collect::<Option<Vec<_>>>()?).ok()?.into(),
+            ))
+        }
         Some(list) => (0..list.len()).map(|item| scalar(&list, item)).collect::<Option<_>>().map(Cell::List),
         None => scalar(array, row).map(|text| Cell::Text(text.into())),
     }

@@ -51,7 +51,9 @@ pub(super) fn read<const N: usize>(
     // A title may be spelt like one column. If no line has them all, the error names the missing one.
     let needed: Vec<_> =
         columns[..1].iter().chain(columns.iter().filter(|column| column.required)).copied().collect();
-    let found = find_header(&head, usual, &needed).or_else(|| find_header(&head, usual, &columns[..1]));
+    let mut singles = columns.chunks(1).take(if columns[0].required { 1 } else { 3 });
+    let found =
+        find_header(&head, usual, &needed).or_else(|| singles.find_map(|one| find_header(&head, usual, one)));
     let (start, delimiter) = found.ok_or_else(|| {
         let cause =
             format!("none of the first {MOST_TITLE_LINES} lines names a column {}", columns[0].all_names());

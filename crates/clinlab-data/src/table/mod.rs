@@ -66,7 +66,8 @@ impl FromStr for Format {
 
 /// A file or stream that is ready to be read.
 pub struct Table {
-    pub(crate) place: Place,
+    /// What errors call it.
+    pub place: Place,
     pub(crate) format: Format,
     pub(crate) encoding: Option<&'static Encoding>,
     pub(crate) bytes: Box<dyn Read>,

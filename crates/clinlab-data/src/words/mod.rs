@@ -31,7 +31,7 @@ use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use crate::{Corpus, Split, Tokenizer, UNKNOWN, Vocabulary};
 
-const RESERVED: [&str; 2] = ["[PAD]", "[UNK]"];
+pub(crate) const RESERVED: [&str; 2] = ["[PAD]", "[UNK]"];
 const FILE: &str = "tokenizer.json";
 
 /// Whole words. By default a word is a run of letters, digits and `_` that holds a letter, so `250mg`
@@ -179,6 +179,9 @@ impl Tokenizer for Words {
 
 /// The tokens of the model in `folder`, in the order of their ids.
 pub fn stored_tokens(folder: &Path) -> Result<Vec<String>> {
+    if let Some(tokens) = crate::phrases::stored_tokens(folder)? {
+        return Ok(tokens);
+    }
     let path = folder.join(FILE);
     let mut tokens: Vec<_> =
         tokenizers::Tokenizer::from_file(&path).reading(&path)?.get_vocab(false).into_iter().collect();

@@ -2,6 +2,7 @@
 
 mod attention;
 mod cells;
+mod decoder;
 mod linear;
 mod math;
 mod packed;
@@ -18,6 +19,7 @@ use burn::{
     backend::{Flex, flex::FlexTensor},
     tensor::Device,
 };
+pub(crate) use decoder::Decoder;
 pub(crate) use linear::Linear;
 pub(crate) use pointwise::{adam, dropout, gather, gelu, gelu_backward, squared_norm, tanh, tanh_backward};
 pub(crate) use recurrence::{recur_backward, recur_forward};

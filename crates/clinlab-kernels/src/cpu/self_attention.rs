@@ -10,7 +10,7 @@ use super::{
     product::{View, serial_product},
     vectorised,
 };
-use crate::{Matrix, Spans, elementwise::DropoutMask};
+use crate::{Matrix, RowMap, Spans, elementwise::DropoutMask};
 
 pub(crate) struct SelfAttention {
     projected: Host,
@@ -18,6 +18,7 @@ pub(crate) struct SelfAttention {
     /// The width of one head.
     depth: usize,
     spans: Spans,
+    neighbours: Option<RowMap>,
     mask: Option<DropoutMask>,
 }
 
@@ -30,10 +31,11 @@ struct Task {
 }
 
 impl SelfAttention {
-    pub fn new(projected: Matrix, heads: usize, spans: Spans, mask: Option<DropoutMask>) -> Self {
-        let projected = Host::new(projected);
+    pub fn new(projected: Matrix, layout: &crate::SelfAttention, mask: Option<DropoutMask>) -> Self {
+        let (projected, crate::SelfAttention { heads, spans, neighbours, .. }) =
+            (Host::new(projected), layout.clone());
         assert!(projected.rows == spans.rows() && projected.width.is_multiple_of(3 * heads));
-        Self { depth: projected.width / (3 * heads), projected, heads, spans, mask }
+        Self { depth: projected.width / (3 * heads), projected, heads, spans, neighbours, mask }
     }
 
     pub fn forward(&self) -> Matrix {
@@ -102,7 +104,8 @@ impl SelfAttention {
         let ([queries, keys], scale) =
             ([0, 1].map(|index| self.part(&self.projected, task, index)), self.scale());
         let mut weights = serial_product(queries, keys.transposed());
-        for row in weights.chunks_mut(task.rows.len()) {
+        for (row, token) in weights.chunks_mut(task.rows.len()).zip(task.rows.clone()) {
+            self.neighbours.iter().for_each(|neighbours| neighbours.bar_others(token, row));
             vectorised!({
                 row.iter_mut().for_each(|score| *score *= scale);
                 math::softmax(row);

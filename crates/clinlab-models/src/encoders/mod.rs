@@ -18,7 +18,7 @@ pub use language::{
 };
 pub(crate) use recurrent::{BiGru, BiLstm};
 
-use crate::{Builder, Pass};
+use crate::{Builder, Pass, generation::NamedEncoders};
 
 /// A vector for each position of each document in a batch, with no padding.
 #[derive(Clone)]
@@ -53,6 +53,15 @@ impl States {
             / matrix(lengths, [self.spans.count(), 1], pass.device())
     }
 
+    /// Of a bidirectional encoder's output, each direction's last state.
+    pub fn finals(&self) -> Matrix {
+        let (Self { values, spans, .. }, width) = (self, self.values.dims()[1]);
+        // Seen as two rows a position, the forward half comes first.
+        let ends = spans.iter().flat_map(|span| [2 * (span.end - 1), 2 * span.start + 1]);
+        let halves = values.clone().reshape([2 * spans.rows(), width / 2]);
+        gather(halves, RowMap::picking(2 * spans.rows(), ends)).reshape([spans.count(), width])
+    }
+
     /// Without the first and last row of each document, which must have at least three.
     fn inner(self) -> Self {
         let rows = self.spans.iter().flat_map(|span| span.start + 1..span.end - 1);
@@ -78,6 +87,8 @@ pub enum Reads<'a> {
     Vectors(&'a dyn VectorEncoder),
     /// Token ids, for which it has vectors of its own.
     Tokens(&'a dyn LanguageModel),
+    /// Several inputs, each with an encoder of its own.
+    Several(&'a NamedEncoders),
 }
 
 impl dyn Encoder + '_ {
@@ -85,8 +96,13 @@ impl dyn Encoder + '_ {
     pub fn language_model(&self) -> Option<&dyn LanguageModel> {
         match self.reads() {
             Reads::Tokens(model) => Some(model),
-            Reads::Vectors(_) => None,
+            Reads::Vectors(_) | Reads::Several(_) => None,
         }
+    }
+
+    /// See [`VectorEncoder::final_states`].
+    pub fn final_states(&self) -> Option<usize> {
+        if let Reads::Vectors(encoder) = self.reads() { encoder.final_states() } else { None }
     }
 }
 
@@ -95,10 +111,10 @@ pub trait VectorEncoder: Send + Sync {
     /// Declares its parameters, for input vectors of this width.
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer>;
 
-    /// Whether the first half of its output reads forwards and the second half backwards, so that
-    /// each half has a final state.
-    fn has_final_states(&self) -> bool {
-        false
+    /// The width of its output, if the first half reads forwards and the second half backwards, so that
+    /// each has a final state.
+    fn final_states(&self) -> Option<usize> {
+        None
     }
 }
 

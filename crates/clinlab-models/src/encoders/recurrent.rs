@@ -39,8 +39,8 @@ impl VectorEncoder for BiLstm {
         Box::new(Stack::new(Cell::Lstm, &self.sizes, width, builder))
     }
 
-    fn has_final_states(&self) -> bool {
-        true
+    fn final_states(&self) -> Option<usize> {
+        Some(2 * self.sizes.hidden)
     }
 }
 
@@ -49,6 +49,13 @@ impl VectorEncoder for BiLstm {
 pub struct BiGru {
     #[serde(flatten)]
     sizes: Sizes,
+}
+
+impl BiGru {
+    /// One layer, with no dropout.
+    pub(crate) fn plain(width: usize, hidden: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
+        Self { sizes: Sizes { hidden, ..Sizes::default() } }.build(width, builder)
+    }
 }
 
 impl Component for BiGru {
@@ -61,8 +68,8 @@ impl VectorEncoder for BiGru {
         Box::new(Stack::new(Cell::Gru, &self.sizes, width, builder))
     }
 
-    fn has_final_states(&self) -> bool {
-        true
+    fn final_states(&self) -> Option<usize> {
+        Some(2 * self.sizes.hidden)
     }
 }
 

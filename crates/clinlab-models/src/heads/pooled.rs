@@ -1,5 +1,5 @@
 use clinlab_data::Units;
-use clinlab_kernels::{Matrix, RowMap, gather};
+use clinlab_kernels::Matrix;
 use clinlab_spec::{Component, Problem};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -54,7 +54,7 @@ impl Head for Pooled {
     fn misfit(&self, encoder: &dyn Encoder) -> Option<Problem> {
         let (lack, kind) = match (self.pooling, encoder.reads()) {
             (Pooling::Max | Pooling::Mean, _) => return None,
-            (Pooling::Last, Reads::Vectors(encoder)) if encoder.has_final_states() => return None,
+            (Pooling::Last, _) if encoder.final_states().is_some() => return None,
             (Pooling::Last, _) => ("\"last\" pooling needs final states", "recurrent"),
             (_, Reads::Tokens(model)) if model.tokenizer().0 == Units::Pieces => return None,
             _ => ("this pooling needs a start token", "transformer"),
@@ -83,13 +83,7 @@ impl Layer {
         match self.pooling {
             Pooling::Max => states.maxima(pass),
             Pooling::Mean => states.means(pass),
-            Pooling::Last => {
-                let (States { values, spans, .. }, width) = (&states, states.values.dims()[1]);
-                // Seen as two rows a position, the forward half comes first.
-                let ends = spans.iter().flat_map(|span| [2 * (span.end - 1), 2 * span.start + 1]);
-                let halves = values.clone().reshape([2 * spans.rows(), width / 2]);
-                gather(halves, RowMap::picking(2 * spans.rows(), ends)).reshape([spans.count(), width])
-            }
+            Pooling::Last => states.finals(),
             Pooling::Cls | Pooling::Pooler => states.summary.expect("a head is checked against its encoder"),
         }
     }

@@ -2,11 +2,11 @@
 
 use clinlab_metrics::{Metric, Predictions, Target, confusion_by_threshold, tune_threshold};
 use clinlab_runs::Yardstick;
-use clinlab_spec::{Choice, Problem, Spec};
+use clinlab_spec::{Problem, Spec};
 
 use crate::{
     Detail, Scores, Validation,
-    eval::{Eval, Threshold, Unseen},
+    eval::{Eval, Threshold, Unseen, yardstick},
 };
 
 pub struct Judge {
@@ -14,37 +14,6 @@ pub struct Judge {
     threshold: Threshold,
     pub unseen: Unseen,
     pub detail: Detail,
-}
-
-/// Builds the metric chosen at `key`, if it is defined for `target`.
-pub fn metric_for(
-    spec: &mut Spec,
-    key: &str,
-    choice: &Choice<dyn Metric>,
-    target: Target,
-) -> Option<Box<dyn Metric>> {
-    let metric = spec.choice(key, choice)?;
-    if !metric.targets().contains(&target) {
-        let message = format!("`{}` is not defined for a {target} task", metric.name());
-        spec.report(Problem::new(
-            key,
-            message,
-            format!("choose one such as {}", usual_metrics(target).join(", ")),
-        ));
-    }
-    Some(metric)
-}
-
-pub fn yardstick(metric: &dyn Metric) -> Yardstick {
-    Yardstick { metric: metric.name(), higher_is_better: metric.higher_is_better() }
-}
-
-fn usual_metrics(target: Target) -> &'static [&'static str] {
-    match target {
-        Target::Binary => &["auroc", "auprc", "f1", "accuracy"],
-        Target::Multiclass => &["accuracy", "macro_f1", "macro_auc"],
-        _ => &["micro_f1", "macro_f1", "micro_auc", "macro_auc", "map", "p@5"],
-    }
 }
 
 impl Judge {
@@ -57,13 +26,8 @@ impl Judge {
                 "remove it",
             ));
         }
-        let choices = eval
-            .metrics
-            .unwrap_or_else(|| usual_metrics(target).iter().copied().map(Choice::named).collect());
-        let build = |(index, choice)| metric_for(spec, &format!("eval.metrics.{index}"), choice, target);
-        let metrics: Vec<_> = choices.iter().enumerate().map(build).collect();
         Some(Self {
-            metrics: metrics.into_iter().collect::<Option<_>>()?,
+            metrics: Eval::metrics(spec, target)?,
             threshold: eval.threshold,
             unseen: eval.unseen_labels,
             detail: if eval.all_scores { Detail::All } else { Detail::Top(eval.top_scores) },

@@ -12,7 +12,6 @@ mod predictor;
 mod rows;
 mod tokens;
 
-pub use bench::Workload;
 pub(crate) use chunks::Chunks;
 use clinlab_data::Answer;
 use clinlab_metrics::Target;

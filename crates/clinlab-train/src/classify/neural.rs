@@ -14,8 +14,8 @@ use clinlab_spec::{Choice, Component, Result, Spec};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Classes, Classifier, Fit, Learner, Lesson, judge::metric_for, learner::softmax};
-use crate::{Context, GradientLoop, Objective, Size, Trained, Validation, gradient::Train};
+use super::{Classes, Classifier, Fit, Learner, Lesson, learner::softmax};
+use crate::{Context, GradientLoop, Objective, Size, Trained, Validation, eval::metric_for, gradient::Train};
 
 /// Trains [embedding], [encoder] and [head] on [loss], as [optimizer], [schedule] and [train] say.
 #[derive(Deserialize, JsonSchema)]

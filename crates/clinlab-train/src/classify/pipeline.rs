@@ -12,13 +12,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Chunks, Classes, Classifier, Fit, Learner, Lesson,
-    judge::{Judge, yardstick},
+    judge::Judge,
     labels::{LabelSet, Yes},
     predictor::Opened,
     tokens::Reader,
 };
 use crate::{
     Context, Detail, Pipeline, Predictor, Profile, Size, Trained,
+    eval::yardstick,
     language::{fit_vocabulary, tokenizer_for},
 };
 

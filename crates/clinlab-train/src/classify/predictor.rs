@@ -91,6 +91,7 @@ impl Predictor for Opened<'_> {
             baseline: judge
                 .measure(&self.task.baseline(set, counted.truth.clone()).decided(*baseline_threshold)),
             curve: confusion_by_threshold(counted),
+            signatures: Default::default(),
             projection: Vec::new(),
             rows: Box::new((0..examples.len()).map(move |index| scored.record(index, judge.detail))),
         })

@@ -48,7 +48,8 @@ pub struct Train {
     pub clip_norm: Option<f64>,
     /// Whether `clip_norm` holds for each matrix by itself, as in the ClinicalBERT authors' fine-tuning.
     pub clip_separately: bool,
-    /// The validation metric that chooses the epoch to keep. Unset, it is micro_f1, auroc or accuracy, by task.
+    /// The validation metric that chooses the epoch to keep. Unset, it is micro_f1, auroc, accuracy or a
+    /// generator's loss, by task.
     pub select_by: Option<Choice<dyn Metric>>,
     /// Training stops after this many epochs without a better `select_by`. Unset, it runs them all.
     #[schemars(range(min = 1))]

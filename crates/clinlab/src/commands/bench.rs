@@ -22,6 +22,8 @@ enum Name {
     Laat50,
     /// LAAT of width 512: 2 notes of 2,000 tokens, 8,929 labels
     LaatFull,
+    /// MedWriter at the paper's sizes: 8 texts of 100 tokens from 5 keywords and 8 triples, 50,000 words
+    Medwriter,
 }
 
 impl Name {
@@ -36,6 +38,9 @@ impl Name {
                 Workload { batch: 8, tokens: 1500, labels: 50 },
             ),
             Self::LaatFull => ("extends = 'models/laat'", Workload { batch: 2, tokens: 2000, labels: 8929 }),
+            Self::Medwriter => {
+                ("extends = 'models/medwriter'", Workload { batch: 8, tokens: 100, labels: 50_000 })
+            }
         }
     }
 }

@@ -5,15 +5,19 @@ use clinlab_spec::Result;
 use clinlab_train::Model;
 use serde_json::json;
 
-use super::{notes::Reading, score::Unseen};
-use crate::{cli::Console, hardware::Hardware, output::score_table};
+use super::{notes::Reading, score::Unseen, writing::Decoding};
+use crate::{
+    cli::Console,
+    hardware::Hardware,
+    output::{score_table, signature_lines},
+};
 
 /// Score a trained model on other labelled notes, at its stored threshold
 #[derive(Args)]
 pub struct Evaluate {
     /// A run's folder, or a copy of its model/
     run: PathBuf,
-    /// A table with text and labels; - is stdin
+    /// A table like those that it was trained on; - is stdin
     file: PathBuf,
     /// Use these instead of the spec's
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
@@ -21,6 +25,8 @@ pub struct Evaluate {
     /// What becomes of true labels that the model does not know [default: as in the spec]
     #[arg(long)]
     unseen_labels: Option<Unseen>,
+    #[command(flatten)]
+    decoding: Decoding,
     #[command(flatten)]
     reading: Reading,
     #[command(flatten)]
@@ -32,8 +38,9 @@ impl Evaluate {
         let names: Vec<_> = self.metrics.iter().map(|name| name.trim()).collect();
         let metrics = (!names.is_empty()).then(|| format!("eval.metrics={}", json!(names)));
         let unseen = self.unseen_labels.map(|unseen| format!("eval.unseen_labels={}", json!(unseen)));
-        let model =
-            Model::find(&self.run, &Vec::from_iter(metrics.into_iter().chain(unseen)), &registry.catalog)?;
+        let flags = Vec::from_iter(metrics.into_iter().chain(unseen).chain(self.decoding.flags.clone()));
+        let model = Model::find(&self.run, &flags, &registry.catalog)?;
+        self.decoding.vet(&model)?;
         if model.is_synthetic() {
             terminal.warn("this model was trained on synthetic notes");
         }
@@ -42,6 +49,7 @@ impl Evaluate {
         compute.install(|| {
             let predictor = model.open(compute.device())?;
             let found = predictor.evaluate(&self.file.display().to_string(), &examples, terminal)?;
+            signature_lines([&found.signatures]).iter().for_each(|line| terminal.say(line));
             let columns = [("model", &found.metrics), ("baseline", &found.baseline)];
             output.either(
                 json!(found.metrics),

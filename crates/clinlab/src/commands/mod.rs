@@ -17,6 +17,7 @@ mod score;
 mod status;
 mod timeline;
 mod worker;
+mod writing;
 
 pub use attention::Attention;
 pub use bench::Bench;

@@ -29,7 +29,10 @@ pub struct Reading {
     /// What divides the labels in a cell
     #[arg(long, value_name = "TEXT")]
     label_separator: Option<String>,
-    /// Name the column of text, labels, id or patient, such as text=Note; may be repeated
+    /// What divides the keywords in a cell
+    #[arg(long, value_name = "TEXT")]
+    keyword_separator: Option<String>,
+    /// Name the column of text, labels, id, patient, keywords or triples, such as text=Note; may be repeated
     #[arg(long = "column", value_name = "KEY=NAME", value_parser = mapping)]
     columns: Vec<(String, String)>,
     /// What becomes of rows with the same id: refuse, first, merge or join
@@ -47,13 +50,25 @@ fn rule<T: DeserializeOwned>(word: &str) -> serde_json::Result<T> {
 }
 
 fn mapping(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(key, _)| ["text", "labels", "id", "patient"].contains(key));
+    let pair = text
+        .split_once('=')
+        .filter(|(key, _)| ["text", "labels", "id", "patient", "keywords", "triples"].contains(key));
     pair.map(|(key, name)| (key.into(), name.into()))
-        .ok_or("write text, labels, id or patient, then = and a name")
+        .ok_or("write text, labels, id, patient, keywords or triples, then = and a name")
 }
 
 impl Reading {
-    /// Reads notes as `model`'s own were read, but for what the flags say.
+    /// How `model`'s own notes were read, but for what the flags say.
+    pub fn layout(&self, model: &Model, answer: Answer) -> Layout {
+        let mut layout = Layout::default();
+        (layout.encoding, layout.as_timeline) = (self.encoding.clone(), self.as_timeline);
+        [layout.label_separator, layout.keyword_separator] = [&self.label_separator, &self.keyword_separator]
+            .map(|given| given.clone().filter(|text| !text.is_empty()));
+        layout.columns = serde_json::from_value::<Columns>(self.columns.iter().cloned().collect()).ok();
+        (layout.repeated_ids, layout.blank_labels) = (self.repeated_ids, self.blank_labels);
+        layout.following(model.layout(), answer)
+    }
+
     pub fn read(
         &self,
         path: &Path,
@@ -61,12 +76,7 @@ impl Reading {
         answer: Answer,
         terminal: &Terminal,
     ) -> Result<Vec<Example>> {
-        let mut layout = Layout::default();
-        (layout.encoding, layout.as_timeline) = (self.encoding.clone(), self.as_timeline);
-        layout.label_separator = self.label_separator.clone().filter(|text| !text.is_empty());
-        layout.columns = serde_json::from_value::<Columns>(self.columns.iter().cloned().collect()).ok();
-        (layout.repeated_ids, layout.blank_labels) = (self.repeated_ids, self.blank_labels);
-        let layout = layout.following(model.layout(), answer);
+        let layout = self.layout(model, answer);
         if path != Path::new(STDIN) {
             return layout.read_path(path, self.format, answer, terminal);
         }
@@ -79,13 +89,13 @@ impl Reading {
             return Err(Error::input("stdin is empty").help("name a file, or pipe notes in"));
         }
         let is_json = start.iter().find(|byte| byte.is_ascii_graphic()) == Some(&b'{');
-        let format = self.format.unwrap_or(if is_json || answer != Answer::Unknown {
+        let format = self.format.unwrap_or(if is_json || answer != answer.unanswered() {
             Format::JsonLines
         } else {
             Format::Text
         });
         if self.format.is_none() && format == Format::Text {
-            terminal.say("reading stdin as one note; for a table, pass `--format`");
+            terminal.say("reading stdin as one example; for a table, pass `--format`");
         }
         layout.read(Table::stream("stdin", input, format), "stdin", answer, terminal)
     }

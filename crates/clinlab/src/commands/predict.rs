@@ -1,23 +1,24 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use clinlab_data::{Answer, CodeBook};
-use clinlab_spec::Result;
+use clinlab_data::CodeBook;
+use clinlab_spec::{Error, Result};
 use clinlab_train::{Detail, Model};
 use serde_json::{Map, Value, json};
 
 use super::{
     notes::{Reading, STDIN},
     timeline,
+    writing::{Decoding, Typed},
 };
 use crate::{cli::Console, hardware::Hardware};
 
-/// Predict for raw notes, as JSON Lines
+/// Predict for raw notes, or write from keywords and triples, as JSON Lines
 #[derive(Args)]
 pub struct Predict {
     /// A run's folder, or a copy of its model/
     run: PathBuf,
-    /// Tables with a text column, .txt notes or folders of them; - is stdin
+    /// Tables, .txt notes or folders of them; - is stdin
     #[arg(value_name = "FILE", default_value = STDIN)]
     files: Vec<PathBuf>,
     /// Score this many of the best labels, and any others that are predicted
@@ -36,6 +37,10 @@ pub struct Predict {
     #[arg(long, value_name = "9|10", value_parser = clap::value_parser!(u8).range(9..=10), requires = "titles")]
     icd_version: Option<u8>,
     #[command(flatten)]
+    typed: Typed,
+    #[command(flatten)]
+    decoding: Decoding,
+    #[command(flatten)]
     reading: Reading,
     #[command(flatten)]
     hardware: Hardware,
@@ -43,15 +48,22 @@ pub struct Predict {
 
 impl Predict {
     pub(crate) fn execute(mut self, Console { registry, output, terminal }: &Console) -> Result<()> {
-        let model = Model::find(&self.run, &[], &registry.catalog)?;
+        let model = Model::find(&self.run, &self.decoding.flags, &registry.catalog)?;
+        self.decoding.vet(&model)?;
+        if self.timeline && model.answer().has_facts() {
+            return Err(Error::input("a generator reads no notes, so it has no timeline")
+                .help("leave out `--timeline`"));
+        }
         if model.is_synthetic() {
             terminal.warn("this model was trained on synthetic notes");
         }
         let titles = CodeBook::read(&self.titles, self.icd_version)?;
         self.reading.as_timeline = self.timeline;
+        let answer = model.answer().unanswered();
+        let mut typed = self.typed.read(&model, self.reading.layout(&model, answer), terminal)?;
         let (mut notes, mut origins) = (Vec::new(), Vec::new());
         for path in &self.files {
-            notes.extend(self.reading.read(path, &model, Answer::Unknown, terminal)?);
+            notes.extend(typed.take().map_or_else(|| self.reading.read(path, &model, answer, terminal), Ok)?);
             origins.resize(notes.len(), path);
         }
         let (compute, detail) =

@@ -5,9 +5,8 @@ use clinlab_kernels::Matrix;
 use super::{
     config::{Activation, Config, Family},
     file::WeightsFile,
-    layers::Norm,
 };
-use crate::{Builder, Dense, Init, Parameter, Pass, Pretraining, Purpose, Summary};
+use crate::{Builder, Dense, Init, Parameter, Pass, Pretraining, Purpose, Summary, layers::Norm};
 
 const NEXT_SENTENCE: &str = "cls.seq_relationship";
 

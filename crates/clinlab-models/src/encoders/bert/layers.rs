@@ -1,13 +1,13 @@
 //! The embeddings and the blocks of a transformer.
 
 use burn::tensor::activation::relu;
-use clinlab_kernels::{Matrix, RowMap, SelfAttention, Spans, gather, gelu, layer_norm, tanh};
+use clinlab_kernels::{Matrix, RowMap, SelfAttention, Spans, gather, gelu, tanh};
 
 use super::{
     config::{Activation, Config},
     file::STACKED,
 };
-use crate::{Builder, Dense, Init, Parameter, Pass};
+use crate::{Builder, Dense, Init, Parameter, Pass, layers::Norm};
 
 impl Activation {
     pub fn apply(self, input: Matrix) -> Matrix {
@@ -35,23 +35,7 @@ impl Config {
     }
 
     pub fn norm(&self, builder: &mut Builder, name: &str) -> Norm {
-        builder.within(name, |builder| Norm {
-            gain: builder.parameter("weight", [1, self.hidden_size], Init::Constant(1.0)),
-            bias: builder.parameter("bias", [1, self.hidden_size], Init::Constant(0.0)),
-            epsilon: self.layer_norm_eps as f32,
-        })
-    }
-}
-
-pub struct Norm {
-    gain: Parameter,
-    bias: Parameter,
-    epsilon: f32,
-}
-
-impl Norm {
-    pub fn forward(&self, pass: &Pass, input: Matrix) -> Matrix {
-        layer_norm(input, pass.weight(self.gain), pass.weight(self.bias), self.epsilon)
+        Norm::new(builder, name, self.hidden_size, self.layer_norm_eps as f32)
     }
 }
 
@@ -136,6 +120,7 @@ impl Block {
             heads: self.heads,
             spans: spans.clone(),
             dropout: pass.dropping(self.dropout.attention),
+            neighbours: None,
         }
     }
 

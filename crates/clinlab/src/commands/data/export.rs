@@ -1,13 +1,18 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use clinlab_data::{Answer, Cleaning, Prepared, write_examples};
+use clinlab_data::{Answer, Cleaning, GraphSummary, Prepared, write_examples};
 use clinlab_runs::{LeakKind, hide_from_git, write_atomically};
 use clinlab_spec::{Error, Result};
 use serde_json::{Map, json};
 
-use super::{Subject, prepare};
+use super::{
+    Subject,
+    graphs::{graph_table, link_table},
+    prepare,
+};
 use crate::cli::{Console, RunsFolder};
+use clinlab_train::DataSpec;
 
 const SPEC: &str = "data.toml";
 
@@ -25,45 +30,56 @@ pub struct Export {
 
 impl Export {
     pub(super) fn execute(self, console: &Console) -> Result<()> {
-        let (spec, dir) = (self.subject.check(console)?, &self.output);
-        if dir.is_file() || dir.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-            return Err(Error::input(format!("{} is not empty, so nothing was written", dir.display()))
-                .help("name a new folder"));
-        }
-        let (Prepared { corpus, leaks, .. }, answer) =
-            (prepare(&spec, &self.runs, console)?.0, spec.dataset.answer);
-        corpus.flow.iter().for_each(|stage| stage.report(&console.terminal));
-
-        hide_from_git(dir)?;
-        let (mut counts, mut toml) = (Map::new(), spec.task_toml() + "\n[data]\ntype = \"files\"\n");
-        let labelled = corpus.splits().map(|(name, examples)| (name, examples, answer));
-        for (name, examples, answer) in
-            labelled.into_iter().chain([("unlabelled", &corpus.unlabelled[..], Answer::Unknown)])
-        {
-            if !examples.is_empty() {
-                write_examples(&dir.join(format!("{name}.jsonl")), examples, answer)?;
-                toml += &format!("{name} = \"{name}.jsonl\"\n");
-                counts.insert(name.into(), examples.len().into());
-            }
-        }
-        toml += "id_spellings = \"distinct\"\n";
-        if let Some(cleaning) = spec.dataset.layout().cleaning.filter(|&cleaning| cleaning != Cleaning::None)
-        {
-            toml += &format!("cleaning = {} # for the raw notes that are predicted on\n", json!(cleaning));
-        }
-        if leaks.iter().any(|leak| leak.kind == LeakKind::Fitted) {
-            toml += "\n[labels]\ncount_on = \"all\"\n";
-        } else if let Some(labels) = &corpus.labels {
-            write_atomically(&dir.join("labels.txt"), format!("label\n{}\n", labels.join("\n")))?;
-            toml += "\n[labels]\nonly_from = \"labels.txt\"\n";
-        }
-        write_atomically(&dir.join(SPEC), toml)?;
-
-        let sizes: Vec<_> = counts.iter().map(|(name, count)| format!("{count} {name}")).collect();
-        let (kind, path) = (if corpus.synthetic { "synthetic examples" } else { "examples" }, dir.join(SPEC));
-        let text = format!("Wrote {} {kind}. A spec can extend {}", sizes.join(", "), path.display());
-        let json =
-            json!({ "spec": path.to_string_lossy(), "examples": counts, "synthetic": corpus.synthetic });
-        console.output.either(json, text)
+        export(&self.subject.check(console)?, &self.output, &self.runs, console)
     }
+}
+
+pub(super) fn export(spec: &DataSpec, dir: &Path, runs: &RunsFolder, console: &Console) -> Result<()> {
+    if dir.is_file() || dir.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(Error::input(format!("{} is not empty, so nothing was written", dir.display()))
+            .help("name a new folder"));
+    }
+    let (Prepared { corpus, leaks, links, .. }, answer) =
+        (prepare(spec, runs, console)?.0, spec.dataset.answer);
+    corpus.flow.iter().for_each(|stage| stage.report(&console.terminal));
+
+    hide_from_git(dir)?;
+    let (mut counts, mut toml) = (Map::new(), spec.task_toml() + "\n[data]\ntype = \"files\"\n");
+    let labelled = corpus.splits().map(|(name, examples)| (name, examples, answer));
+    for (name, examples, answer) in
+        labelled.into_iter().chain([("unlabelled", &corpus.unlabelled[..], Answer::Unknown)])
+    {
+        if !examples.is_empty() {
+            write_examples(&dir.join(format!("{name}.jsonl")), examples, answer)?;
+            toml += &format!("{name} = \"{name}.jsonl\"\n");
+            counts.insert(name.into(), examples.len().into());
+        }
+    }
+    toml += "id_spellings = \"distinct\"\n";
+    if let Some(cleaning) = spec.dataset.layout().cleaning.filter(|&cleaning| cleaning != Cleaning::None) {
+        toml += &format!("cleaning = {} # for the raw notes that are predicted on\n", json!(cleaning));
+    }
+    if leaks.iter().any(|leak| leak.kind == LeakKind::Fitted) {
+        toml += "\n[labels]\ncount_on = \"all\"\n";
+    } else if let Some(labels) = &corpus.labels {
+        write_atomically(&dir.join("labels.txt"), format!("label\n{}\n", labels.join("\n")))?;
+        toml += "\n[labels]\nonly_from = \"labels.txt\"\n";
+    }
+    write_atomically(&dir.join(SPEC), toml)?;
+
+    let sizes: Vec<_> = counts.iter().map(|(name, count)| format!("{count} {name}")).collect();
+    let (kind, path) = (if corpus.synthetic { "synthetic examples" } else { "examples" }, dir.join(SPEC));
+    let text = format!("Wrote {} {kind}. A spec can extend {}", sizes.join(", "), path.display());
+    let mut json =
+        json!({ "spec": path.to_string_lossy(), "examples": counts, "synthetic": corpus.synthetic });
+    let Some(links) = links else { return console.output.either(json, text) };
+    let review = links.save(dir)?;
+    let graphs = GraphSummary::of(corpus.labelled());
+    (json["links"], json["graphs"]) = (json!(links), json!(graphs));
+    let report = [
+        link_table(&links),
+        graph_table(&graphs),
+        format!("{text}\nReview the fuzzy links in {}", review.display()),
+    ];
+    console.output.either(json, report.join("\n\n"))
 }

@@ -1,12 +1,16 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use clinlab_data::{Hierarchy, Prepared, SetSummary, Summary};
+use clinlab_data::{GraphSummary, Hierarchy, Prepared, SetSummary, Summary};
 use clinlab_runs::Stage;
 use clinlab_spec::Result;
 use serde_json::{Map, json};
 
-use super::{Subject, prepare};
+use super::{
+    Subject,
+    graphs::{graph_table, link_table},
+    prepare,
+};
 use crate::{
     cli::{Console, RunsFolder},
     output::columns,
@@ -39,7 +43,7 @@ fn flow_table(flow: &[Stage]) -> String {
     columns(rows)
 }
 
-fn set_table(sets: &[SetSummary]) -> String {
+fn set_table(sets: &[SetSummary], has_labels: bool) -> String {
     fn percent(rate: f64) -> String {
         format!("{:.2}%", 100.0 * rate)
     }
@@ -59,7 +63,10 @@ fn set_table(sets: &[SetSummary]) -> String {
         ("  unseen in training", |set| set.unseen_labels.to_string()),
         ("  on one example", |set| format!("{:.2}", set.labels_per_example)),
     ];
-    columns(rows.map(|(name, cell)| [name.into()].into_iter().chain(sets.iter().map(cell)).collect()))
+    let shown = &rows[..rows.len() - if has_labels { 0 } else { 3 }];
+    columns(
+        shown.iter().map(|&(name, cell)| [name.into()].into_iter().chain(sets.iter().map(cell)).collect()),
+    )
 }
 
 fn label_table(Summary { sets, labels, hierarchy, .. }: &Summary, top: usize) -> String {
@@ -114,7 +121,9 @@ impl Inspect {
         let (data, cache) = prepare(&spec, &self.runs, console)?;
 
         spec.caveats.iter().for_each(|caveat| terminal.warn(caveat));
-        let vocabulary = spec.tokenizer.fit(&data.corpus, &cache, terminal)?;
+        let graphs = spec.dataset.answer.has_facts().then(|| GraphSummary::of(data.corpus.labelled()));
+        let whole = graphs.as_ref().map(|_| data.corpus.spelt_out());
+        let vocabulary = spec.tokenizer.fit(whole.as_ref().unwrap_or(&data.corpus), &cache, terminal)?;
         let summary = Summary::of(&data, spec.dataset.answer, &*vocabulary, &book);
 
         let (corpus, words) = (&data.corpus, vocabulary.tokens().len());
@@ -129,15 +138,18 @@ impl Inspect {
             "vocabulary": words,
             "labels": summary.labels,
             "hierarchy": summary.hierarchy,
+            "graphs": graphs,
+            "links": data.links,
             "leaks": data.leaks,
         });
         let synthetic = if corpus.synthetic { "\nThe notes are synthetic." } else { "" };
         let sizes = format!("Vocabulary: {words}. Unlabelled notes: {}.", corpus.unlabelled.len());
         let parts = [
             flow_table(&corpus.flow),
-            set_table(&summary.sets),
+            set_table(&summary.sets, graphs.is_none()),
             sizes,
-            label_table(&summary, self.top),
+            graphs.as_ref().map_or_else(|| label_table(&summary, self.top), graph_table)
+                + &data.links.as_ref().map_or(String::new(), |links| format!("\n\n{}", link_table(links))),
             verdict(&data),
         ];
         output.either(json, parts.join("\n\n") + synthetic)

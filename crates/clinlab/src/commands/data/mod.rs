@@ -2,7 +2,9 @@
 
 mod export;
 mod fetch;
+mod graphs;
 mod inspect;
+mod link;
 mod synth;
 
 use std::path::PathBuf;
@@ -16,13 +18,14 @@ use clinlab_train::DataSpec;
 
 use crate::cli::{Console, Overrides, RunsFolder};
 
-/// Audit, write out, simulate or download data
+/// Audit, write out, simulate, download or link data
 #[derive(Subcommand)]
 pub enum Data {
     Inspect(inspect::Inspect),
     Export(export::Export),
     Synth(synth::Synth),
     Fetch(fetch::Fetch),
+    Link(link::Link),
 }
 
 impl Data {
@@ -31,6 +34,7 @@ impl Data {
             Self::Inspect(command) => command.execute(console),
             Self::Export(command) => command.execute(console),
             Self::Synth(command) => command.execute(console),
+            Self::Link(command) => command.execute(console),
             Self::Fetch(command) => command.execute(console),
         }
     }

@@ -13,7 +13,7 @@ use clinlab_sweep::{Board, Failure, Launcher, Line, Standing, State, Submission,
 use super::{Run, results::line_json};
 use crate::{
     cli::Console,
-    output::{near, score_table},
+    output::{near, score_table, signature_lines},
     trainer::Experiments,
 };
 
@@ -95,7 +95,11 @@ fn show(
             manifest.synthetic.then_some("The notes are synthetic."),
         ];
         let remarks = Vec::from_iter(remarks.into_iter().flatten()).join(" ");
-        text = format!("{}\n\n{remarks}", score_table(&table)).trim_end().to_owned() + "\n";
+        let signatures = signature_lines(results.signatures.values()).into_iter().map(|line| line + "\n");
+        text = format!("{}\n\n{}{remarks}", score_table(&table), String::from_iter(signatures))
+            .trim_end()
+            .to_owned()
+            + "\n";
     }
     let status = json["status"].as_str().unwrap_or_default();
     text +=

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cli::Console,
-    output::{columns, near},
+    output::{columns, near, signature_lines},
 };
 
 const MOST_ROWS: usize = 50;
@@ -35,6 +35,7 @@ pub fn line_json(line: &Line) -> Value {
         .flat_map(|results| &results.sets)
         .for_each(|(name, scores)| json["metrics"][name] = json!(scores));
     json["baseline"] = results.map_or(json!({}), |results| json!(results.baseline));
+    json["signatures"] = results.map_or(json!({}), |results| json!(results.signatures));
     json["synthetic"] = line.manifest.is_some_and(|manifest| manifest.synthetic).into();
     let recorded = line
         .manifest
@@ -109,6 +110,9 @@ pub fn show(board: &Board, Console { output, terminal, .. }: &Console) -> Result
         let header = ["", "finished", "metric"].iter().chain(&sets).map(ToString::to_string).collect();
         text.insert(0, columns([header].into_iter().chain(rows.into_iter().map(|(row, _)| row))) + "\n");
     }
+    text.extend(signature_lines(
+        lines.iter().filter_map(|line| line.results).flat_map(|it| it.signatures.values()),
+    ));
     if lines.iter().any(|line| line.manifest.is_some_and(|manifest| manifest.synthetic)) {
         text.push("The notes are synthetic.".into());
     }

@@ -1,16 +1,14 @@
 //! Reads a file of predictions beside their truth.
 
-use std::{collections::HashMap, fmt, io::stdin, path::Path};
+use std::{collections::HashMap, fmt};
 
 use clinlab_data::{
     Answer, Layout, outcome,
-    table::{Cell, Column, Format, Place, Table},
+    table::{Cell, Column, Place, Table},
 };
 use clinlab_metrics::{Need, Predictions, Target};
 use clinlab_spec::Result;
 use serde::de::{Deserializer, MapAccess, Visitor};
-
-use crate::commands::notes::STDIN;
 
 /// The most lines times labels: 4 GiB of scores.
 const MOST_SCORES: usize = 1 << 29;
@@ -68,11 +66,8 @@ fn read_outcome(cell: Cell, column: &str, place: &Place) -> Result<Vec<String>> 
 }
 
 impl ScoreFile {
-    pub fn read(path: &Path) -> Result<Self> {
-        let (file, table) = match path == Path::new(STDIN) {
-            true => (Place::file("stdin"), Table::stream("stdin", stdin(), Format::JsonLines)),
-            false => (Place::file(path.display()), Table::open(path, None)?),
-        };
+    pub fn read(table: Table) -> Result<Self> {
+        let file = table.place.clone();
         let mut read = Self { target: Target::Multilabel, file, lines: Vec::new(), columns: HashMap::new() };
         let names: [&[&str]; 5] = [&["labels"], &["label"], &["scores"], &["score"], &["predicted"]];
         table.read(names.map(Column::optional), |place, cells| read.add(place, cells))?;

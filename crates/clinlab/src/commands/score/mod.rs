@@ -1,16 +1,30 @@
 mod file;
 
-use std::path::PathBuf;
+use std::{
+    io::stdin,
+    path::{Path, PathBuf},
+};
 
 use clap::{Args, ValueEnum};
+use clinlab_data::{
+    read_generated,
+    table::{Format, Table},
+};
 use clinlab_metrics::{Metric, Need, Target};
 use clinlab_runs::Scores;
 use clinlab_spec::{Choice, Error, Result};
+use clinlab_train::measure_texts;
 use file::ScoreFile;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::{cli::Console, output::score_table};
+use super::notes::STDIN;
+use crate::{
+    Registry,
+    cli::Console,
+    output::{score_table, signature_lines},
+    terminal::Terminal,
+};
 
 const USUAL_THRESHOLD: f64 = 0.5;
 
@@ -26,7 +40,7 @@ pub enum Unseen {
 /// Score anyone's predictions
 #[derive(Args)]
 pub struct Score {
-    /// JSON Lines with labels and scores, label and scores, or label and score; - is stdin
+    /// JSON Lines with labels and scores, label and scores, label and score, or references and prediction; - is stdin
     file: PathBuf,
     /// The metrics, as `clinlab list metric` names them
     #[arg(long, value_name = "A,B", value_delimiter = ',', required = true)]
@@ -37,6 +51,12 @@ pub struct Score {
     /// What becomes of true labels that no line scores
     #[arg(long, value_enum, default_value_t = Unseen::Miss)]
     unseen_labels: Unseen,
+    /// How BLEU and ROUGE split texts: 13a, zh, characters, whitespace or alphanumeric [default: by the references]
+    #[arg(long, value_name = "NAME")]
+    tokenize: Option<String>,
+    /// Make BLEU ignore case, as ROUGE always does
+    #[arg(long)]
+    lowercase: bool,
 }
 
 fn finite(text: &str) -> Result<f64, &'static str> {
@@ -44,16 +64,62 @@ fn finite(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Score {
-    pub(crate) fn execute(self, Console { registry, output, terminal }: &Console) -> Result<()> {
+    /// Each metric takes those of the flags that it has an option for.
+    fn metrics(&self, registry: &Registry) -> Result<Vec<Box<dyn Metric>>> {
+        let given = [
+            ("tokenize", self.tokenize.as_deref().map(Value::from)),
+            ("lowercase", self.lowercase.then_some(true.into())),
+        ];
         let mut spec = registry.parse("--metrics", "", &[])?;
-        let metrics: Vec<_> = self
-            .metrics
-            .iter()
-            .map(|name| spec.choice::<dyn Metric>("eval.metrics", &Choice::named(name.trim())))
-            .collect();
-        let (metrics, _): (Vec<_>, _) = spec.finish(metrics.into_iter().collect())?;
+        let metrics = Vec::from_iter(self.metrics.iter().map(|name| name.trim()).map(|name| {
+            let takes = |key: &str| {
+                registry
+                    .catalog
+                    .find("metric", name)
+                    .is_some_and(|it| it.options.iter().any(|field| field.name == key))
+            };
+            let options = given
+                .iter()
+                .filter(|(key, _)| takes(key))
+                .filter_map(|(key, value)| Some((*key, value.clone()?)));
+            spec.choice("eval.metrics", &Choice::named(name).with(options))
+        }));
+        Ok(spec.finish(metrics.into_iter().collect())?.0)
+    }
 
-        let mut file = ScoreFile::read(&self.file)?;
+    fn table(&self) -> Result<Table> {
+        match self.file == Path::new(STDIN) {
+            true => Ok(Table::stream("stdin", stdin(), Format::JsonLines)),
+            false => Table::open(&self.file, None),
+        }
+    }
+
+    pub(crate) fn execute(self, console: &Console) -> Result<()> {
+        let metrics = self.metrics(console.registry)?;
+        let scores =
+            match metrics.iter().filter(|metric| metric.targets().contains(&Target::Generation)).count() {
+                0 if self.tokenize.is_none() && !self.lowercase => {
+                    self.of_labels(&metrics, &console.terminal)?
+                }
+                count if count == metrics.len() && self.threshold.is_none() => {
+                    let rows = read_generated(self.table()?)?;
+                    let (scores, signatures) =
+                        measure_texts(&metrics, rows.iter().map(|(text, example)| (text.as_str(), example)));
+                    signature_lines([&signatures]).iter().for_each(|line| console.terminal.say(line));
+                    scores
+                }
+                _ => {
+                    return Err(Error::input(
+                        "some of these metrics and flags are for labels, and some for texts",
+                    )
+                    .help("keep to one kind"));
+                }
+            };
+        console.output.either(json!(scores), score_table(&[("value", &scores)]))
+    }
+
+    fn of_labels(&self, metrics: &[Box<dyn Metric>], terminal: &Terminal) -> Result<Scores> {
+        let mut file = ScoreFile::read(self.table()?)?;
         if self.threshold.is_some() && file.target == Target::Multiclass {
             return Err(
                 Error::input("multiclass predictions have no threshold").help("leave out `--threshold`")
@@ -71,7 +137,7 @@ impl Score {
         }
         let (threshold, given) =
             (self.threshold.unwrap_or(USUAL_THRESHOLD), self.threshold.is_none() && file.has_decisions());
-        for metric in &metrics {
+        for metric in metrics {
             let name = metric.name();
             if !metric.targets().contains(&file.target) {
                 let message = format!(
@@ -90,8 +156,6 @@ impl Score {
             terminal.warn(format_args!("{place}: every listed score is above the threshold; the labels left out count as not predicted"));
         }
         let predictions = file.predictions((!given).then_some(threshold))?;
-        let scores: Scores =
-            metrics.iter().map(|metric| (metric.name(), metric.measure(&predictions).into())).collect();
-        output.either(json!(scores), score_table(&[("value", &scores)]))
+        Ok(metrics.iter().map(|metric| (metric.name(), metric.measure(&predictions).into())).collect())
     }
 }

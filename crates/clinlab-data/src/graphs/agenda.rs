@@ -1,0 +1,124 @@
+//! AGENDA, in GraphWriter's TSV or its JSON.
+
+use std::path::Path;
+
+use clinlab_spec::Result;
+use serde::Deserialize;
+
+use super::{Facts, read_json};
+use crate::{
+    Example,
+    table::{Place, decoded, open_bytes, plain_name, read_lines},
+};
+
+const RELATIONS: [&str; 7] =
+    ["USED-FOR", "CONJUNCTION", "FEATURE-OF", "PART-OF", "COMPARE", "EVALUATE-FOR", "HYPONYM-OF"];
+const HELP: &str = "give AGENDA as GraphWriter's repository has it";
+
+/// Tokenised text as it would be written, with each placeholder such as `<method_0>` as its entity.
+fn expand(text: &str, entities: &[&str], place: &Place) -> Result<String> {
+    let mut words = Vec::new();
+    for word in text.split_whitespace() {
+        let inner = word.strip_prefix('<').and_then(|word| word.strip_suffix('>')?.rsplit_once('_'));
+        match inner.and_then(|(_, index)| index.parse::<usize>().ok()) {
+            Some(index) => words.push(
+                *entities.get(index).ok_or_else(|| place.error("a placeholder names no entity", HELP))?,
+            ),
+            None => words.push(word),
+        }
+    }
+    let brackets =
+        [("-lrb-", "("), ("-rrb-", ")"), ("-lsb-", "["), ("-rsb-", "]"), ("-lcb-", "{"), ("-rcb-", "}")];
+    let bracket = |word| {
+        brackets.iter().find(|(name, _)| name.eq_ignore_ascii_case(word)).map_or(word, |(_, sign)| sign)
+    };
+    Ok(Vec::from_iter(words.iter().flat_map(|word| word.split_whitespace()).map(bracket)).join(" "))
+}
+
+/// The title is the one keyword. The data has some blank names, which go with their triples.
+fn example(
+    number: usize,
+    title: &str,
+    entities: &[&str],
+    triples: Vec<[&str; 3]>,
+    text: &str,
+    place: Place,
+) -> Result<Example> {
+    let name = |name: &str| expand(name, &[], &place);
+    let is_named = |name: &&str| !name.trim().is_empty();
+    let triple = |[head, label, tail]: [&str; 3]| {
+        Ok([name(head)?, label.to_lowercase().replace('-', " "), name(tail)?])
+    };
+    let facts = Facts {
+        keywords: [title].into_iter().filter(is_named).map(name).collect::<Result<_>>()?,
+        entities: entities.iter().copied().filter(is_named).map(name).collect::<Result<_>>()?,
+        triples: triples
+            .into_iter()
+            .filter(|triple| triple.iter().all(is_named))
+            .map(triple)
+            .collect::<Result<_>>()?,
+    };
+    Example::of_facts(number.to_string(), facts, vec![expand(text, entities, &place)?], place)
+}
+
+fn read_line(number: usize, line: &str, place: Place) -> Result<Example> {
+    let [title, entities, _, triples, text, ..] = Vec::from_iter(line.split('\t'))[..] else {
+        return Err(place.error("it has fewer than five columns", HELP));
+    };
+    let entities = Vec::from_iter(entities.split(" ; "));
+    let triple = |numbers: &str| match numbers
+        .split_whitespace()
+        .map(|it| it.parse().ok())
+        .collect::<Option<Vec<usize>>>()?[..]
+    {
+        [head, label, tail] => Some([*entities.get(head)?, *RELATIONS.get(label)?, *entities.get(tail)?]),
+        _ => None,
+    };
+    let triples: Option<_> = triples.split(';').filter(|it| !it.trim().is_empty()).map(triple).collect();
+    let triples = triples.ok_or_else(|| {
+        place.error("a triple is not the numbers of an entity, a relation and an entity", HELP)
+    })?;
+    example(number, title, &entities, triples, text, place)
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    title: String,
+    entities: Vec<String>,
+    relations: Vec<String>,
+    r#abstract: String,
+}
+
+impl Entry {
+    fn read(&self, number: usize, place: Place) -> Result<Example> {
+        let triples: Option<_> = (self.relations.iter())
+            .map(|text| {
+                RELATIONS.iter().find_map(|label| {
+                    text.split_once(&format!("-- {label} --")).map(|(head, tail)| [head, label, tail])
+                })
+            })
+            .collect();
+        let triples =
+            triples.ok_or_else(|| place.error("a relation is not `head -- LABEL -- tail`", HELP))?;
+        example(
+            number,
+            &self.title,
+            &Vec::from_iter(self.entities.iter().map(String::as_str)),
+            triples,
+            &self.r#abstract,
+            place,
+        )
+    }
+}
+
+pub fn read(path: &Path) -> Result<Vec<Example>> {
+    if plain_name(path).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+        let (entries, file): (Vec<Entry>, _) = read_json(path, "a list of AGENDA's examples")?;
+        return (1..).zip(&entries).map(|(number, entry)| entry.read(number, file.at(number, 0))).collect();
+    }
+    let mut examples = Vec::new();
+    read_lines(decoded(open_bytes(path)?, None), &Place::file(path.display()), |place, line| {
+        read_line(examples.len() + 1, line, place).map(|example| examples.push(example))
+    })?;
+    Ok(examples)
+}

@@ -1,0 +1,132 @@
+//! Examples of generation in tables, and as they are typed.
+
+use clinlab_runs::Observer;
+use clinlab_spec::Result;
+
+use super::{
+    Facts,
+    cells::{printed_list, read_names, read_triples},
+};
+use crate::{
+    Answer, Example, Layout, outcome,
+    table::{Cell, Column, Place, Table},
+};
+
+const REFERENCES: Column = Column::required(&["references", "reference", "text", "abstract"]);
+
+fn read_references(cell: Cell, place: &Place) -> Result<Vec<String>> {
+    match cell {
+        Cell::Absent => Ok(Vec::new()),
+        Cell::List(texts) => Ok(texts),
+        Cell::Text(text) => Ok(printed_list(&text).unwrap_or_else(|| vec![text.into()])),
+        Cell::Nested(_) => {
+            Err(place.error("the references are nested", "write a string, or a list of strings"))
+        }
+    }
+}
+
+impl Layout {
+    fn facts(&self, [keywords, entities, triples]: [Cell; 3], place: &Place) -> Result<Facts> {
+        let names = |cell, column| read_names(cell, column, self.keyword_separator.as_deref(), place);
+        Ok(Facts {
+            keywords: names(keywords, "keywords")?,
+            entities: names(entities, "entities")?,
+            triples: read_triples(triples, place)?,
+        })
+    }
+
+    pub(crate) fn graph_rows(
+        &self,
+        table: Table,
+        answer: Answer,
+        observer: &dyn Observer,
+    ) -> Result<Vec<Example>> {
+        let (given, likely, mut examples) =
+            (self.columns.clone().unwrap_or_default(), &self.likely_columns, Vec::new());
+        let [_, id, patient, split] = self.columns_beside_text(&given, Answer::Unknown);
+        let references = REFERENCES.mapped(&given.text).preferring(&likely.text);
+        let columns = [
+            Column::optional(&["keywords"]).mapped(&given.keywords).preferring(&likely.keywords),
+            Column::optional(&["entities"]),
+            Column::optional(&["triples"]).mapped(&given.triples).preferring(&likely.triples),
+            if answer == Answer::Text { references } else { Column::optional(&[]) },
+            id,
+            patient,
+            split,
+            Column::optional(&["synthetic"]),
+        ];
+        table.read_watched(
+            columns,
+            observer,
+            |place, [keywords, entities, triples, references, id, patient, split, synthetic]| {
+                let (facts, references) = (
+                    self.facts([keywords, entities, triples], &place)?,
+                    read_references(references, &place)?,
+                );
+                let known = self.example(
+                    String::new(),
+                    [Cell::Absent, id, patient, split],
+                    examples.len() + 1,
+                    answer,
+                    place,
+                )?;
+                let mut example = Example {
+                    patient: known.patient,
+                    ..Example::of_facts(known.id, facts, references, known.place)?
+                };
+                example.terms.split = known.terms.split;
+                example.terms.synthetic |=
+                    matches!(synthetic, Cell::Text(flag) if outcome(&flag) == Some(true));
+                examples.push(example);
+                Ok(())
+            },
+        )?;
+        Ok(examples)
+    }
+
+    /// One example, in which a line with a bar holds triples, and any other keywords.
+    pub(crate) fn typed(&self, text: &str, name: &str, file: Place) -> Result<Example> {
+        let mut facts = Facts::default();
+        for (number, line) in (1..).zip(text.lines()) {
+            let (place, cell) = (file.at(number, number), Cell::Text(line.into()));
+            match line.contains(['|', '｜']) {
+                true => facts.triples.extend(read_triples(cell, &place)?),
+                false => facts.keywords.extend(read_names(
+                    cell,
+                    "keywords",
+                    self.keyword_separator.as_deref(),
+                    &place,
+                )?),
+            }
+        }
+        Example::of_facts(name.into(), facts, Vec::new(), file)
+    }
+}
+
+/// Each row's `prediction`, with its references and any keywords and triples.
+pub fn read_generated(table: Table) -> Result<Vec<(String, Example)>> {
+    let optional: [&[&str]; 3] = [&["keywords"], &["entities"], &["triples"]];
+    let ([keywords, entities, triples], mut rows) = (optional.map(Column::optional), Vec::new());
+    let (file, columns) =
+        (table.place.clone(), [Column::required(&["prediction"]), REFERENCES, keywords, entities, triples]);
+    table.read(columns, |place, [prediction, references, keywords, entities, triples]| {
+        let mut references =
+            read_references(references, &place)?.into_iter().filter(|text| !text.trim().is_empty());
+        let first = references
+            .next()
+            .ok_or_else(|| place.error("it has no reference", "fill it in, or remove the row"))?;
+        let (prediction, facts) = (
+            prediction.text("prediction", &place)?,
+            Layout::default().facts([keywords, entities, triples], &place)?,
+        );
+        let example = Example::new(String::new(), first, Vec::new(), place);
+        rows.push((
+            prediction.unwrap_or_default().into(),
+            Example { facts, other_texts: references.collect(), ..example },
+        ));
+        Ok(())
+    })?;
+    Some(rows)
+        .filter(|rows| !rows.is_empty())
+        .ok_or_else(|| file.error("it holds no rows", "name a file with at least one"))
+}

@@ -1,0 +1,111 @@
+//! WebNLG's XML.
+
+use std::path::Path;
+
+use clinlab_spec::{AtPath, Result};
+use roxmltree::{Document, Node};
+use walkdir::WalkDir;
+
+use super::{Facts, read_document, read_triple};
+use crate::{
+    Example,
+    table::{Place, plain_name},
+};
+
+const DEEPEST: usize = 64;
+
+pub fn is_xml(path: &Path) -> bool {
+    plain_name(path).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xml"))
+}
+
+/// Without DBpedia's underscores, and without the quotes around a literal.
+fn entity(name: &str) -> String {
+    let name = name.strip_prefix('"').and_then(|name| name.strip_suffix('"')).unwrap_or(name);
+    Vec::from_iter(name.replace('_', " ").split_whitespace()).join(" ")
+}
+
+/// `cityServed` as `city served`.
+fn relation(name: &str) -> String {
+    let mut words = String::new();
+    for letter in entity(name).chars() {
+        words.extend((letter.is_uppercase() && words.ends_with(char::is_lowercase)).then_some(' '));
+        words.push(letter);
+    }
+    words.to_lowercase()
+}
+
+/// Whether its elements nest so deeply that parsing might overflow the stack.
+fn is_too_deep(text: &str) -> bool {
+    let mut depth = 0usize;
+    text.split('<').skip(1).any(|tag| {
+        let is_empty =
+            tag.starts_with(['?', '!']) || tag.split('>').next().is_some_and(|tag| tag.ends_with('/'));
+        depth = if tag.starts_with('/') { depth.saturating_sub(1) } else { depth + usize::from(!is_empty) };
+        depth > DEEPEST
+    })
+}
+
+fn read_file(path: &Path, prefix: &str, entries: &mut Vec<(String, Example)>) -> Result<()> {
+    let ((text, file), help) = (read_document(path)?, "give WebNLG's XML, as it was published");
+    if is_too_deep(&text) {
+        return Err(file.error(format!("its elements nest over {DEEPEST} deep"), help));
+    }
+    let line = |number: u32| file.at(number as usize, number as usize);
+    let document =
+        Document::parse(&text).map_err(|cause| line(cause.pos().row).error("not well-formed XML", help))?;
+    let (mut number, mut counted) = (1, 0);
+    for (index, entry) in document.descendants().filter(|node| node.has_tag_name("entry")).enumerate() {
+        number += text[std::mem::replace(&mut counted, entry.range().start)..entry.range().start]
+            .matches('\n')
+            .count();
+        let (place, inside) = (line(number as u32), |tag: &'static str| {
+            entry.descendants().filter(move |node| node.has_tag_name(tag))
+        });
+        let triple = |node: Node| {
+            let [subject, predicate, object] =
+                read_triple(node.text().unwrap_or_default().splitn(3, '|'), &place)?;
+            Ok([entity(&subject), relation(&predicate), entity(&object)])
+        };
+        // The enriched release puts each text in an element of its own.
+        let reference = |lex: Node| {
+            lex.children()
+                .find(|it| it.has_tag_name("text"))
+                .unwrap_or(lex)
+                .text()
+                .unwrap_or_default()
+                .trim()
+                .into()
+        };
+        let facts =
+            Facts { triples: inside("mtriple").map(triple).collect::<Result<_>>()?, ..Facts::default() };
+        let id = entry.attribute("eid").map_or_else(|| (index + 1).to_string(), String::from);
+        let example = Example::of_facts(
+            format!("{prefix}{id}"),
+            facts,
+            inside("lex").map(reference).collect(),
+            place.clone(),
+        )?;
+        entries.push((entry.attribute("category").unwrap_or_default().into(), example));
+    }
+    Ok(())
+}
+
+/// Each entry with its category, from a file or from every XML file in and below a folder.
+pub fn read(path: &Path) -> Result<Vec<(String, Example)>> {
+    let mut entries = Vec::new();
+    let files = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+    for found in
+        files.filter_entry(|it| it.depth() == 0 || !it.file_name().as_encoded_bytes().starts_with(b"."))
+    {
+        let file = found.reading(path)?.into_path();
+        if !file.is_dir() && (file == path || is_xml(&file)) {
+            let name = plain_name(&file).with_extension("");
+            let folder = file.parent().and_then(|it| it.strip_prefix(path).ok()).unwrap_or(Path::new(""));
+            read_file(&file, &format!("{}/", folder.join(name).display()), &mut entries)?;
+        }
+    }
+    let none = || {
+        Place::file(path.display()).error("it holds no WebNLG entry", "name an XML file, or a folder of them")
+    };
+    Some(entries).filter(|entries| !entries.is_empty()).ok_or_else(none)
+}

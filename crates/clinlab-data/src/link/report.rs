@@ -1,0 +1,71 @@
+//! How a data set was linked, and the files that show it.
+
+use std::path::{Path, PathBuf};
+
+use clinlab_runs::write_with;
+use clinlab_spec::Result;
+use serde::Serialize;
+
+use super::CharacterVectors;
+
+/// A keyword that was linked to an entity of another name.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct FuzzyLink {
+    /// As it was first written.
+    pub keyword: String,
+    /// As the graph writes it.
+    pub entity: String,
+    /// 1 / (1 + the distance).
+    pub score: f64,
+    /// How often the keyword is used.
+    pub uses: usize,
+}
+
+/// How a data set was linked.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Links {
+    /// The knowledge graph's distinct triples.
+    pub graph_triples: usize,
+    /// Its entities.
+    pub graph_entities: usize,
+    /// The keywords of all examples, each as often as it is used.
+    pub keywords: usize,
+    /// How many of those are an entity's name.
+    pub exact: usize,
+    /// How many were linked to another name.
+    pub fuzzy: usize,
+    /// Each of those once, the least sure first.
+    pub fuzzy_links: Vec<FuzzyLink>,
+    /// What measured their distances.
+    #[serde(skip)]
+    pub vectors: CharacterVectors,
+}
+
+/// A cell that a spreadsheet will not take for a formula.
+fn inert(text: &str) -> String {
+    if text.starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.into() }
+}
+
+impl Links {
+    /// Writes the characters' vectors and the fuzzy links into `folder`, and gives the path of the links.
+    pub fn save(&self, folder: &Path) -> Result<PathBuf> {
+        let (vectors, path) = (&self.vectors.0, folder.join("fuzzy-links.csv"));
+        write_with(&folder.join("characters.vec"), |file| {
+            writeln!(file, "{} {}", vectors.len(), vectors.values().next().map_or(0, Vec::len))?;
+            let numbers = |vector: &[f32]| Vec::from_iter(vector.iter().map(f32::to_string)).join(" ");
+            vectors.iter().try_for_each(|(letter, vector)| writeln!(file, "{letter} {}", numbers(vector)))
+        })?;
+        write_with(&path, |file| {
+            // Without the mark, Excel garbles Chinese.
+            file.write_all("\u{FEFF}keyword,entity,score,uses\n".as_bytes())?;
+            let mut table = csv::Writer::from_writer(file);
+            self.fuzzy_links.iter().try_for_each(|it| {
+                table.serialize((inert(&it.keyword), inert(&it.entity), it.score, it.uses))
+            })?;
+            table.flush()
+        })?;
+        Ok(path)
+    }
+}

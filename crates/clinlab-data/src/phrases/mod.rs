@@ -1,0 +1,237 @@
+//! Tokenizers that keep punctuation and numbers, so that a text can be rebuilt from its tokens.
+
+mod cutter;
+
+use std::{cmp::Reverse, path::Path};
+
+use clinlab_runs::{Cache, Digest, Observer, Stored};
+use clinlab_spec::{Component, InputPath, Result};
+pub(crate) use cutter::is_unspaced;
+use cutter::{Cutter, Grain};
+use foldhash::HashMap;
+use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use crate::{
+    Corpus, Split, Tokenizer, UNKNOWN, Units, Vocabulary,
+    table::{Place, decoded, open_bytes, read_lines},
+    words::RESERVED,
+};
+
+const FILE: &str = "vocabulary.json";
+
+#[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Options {
+    /// Whether case is ignored. Generated text is then in lower case.
+    lowercase: bool,
+    /// A token that occurs in fewer examples than this is unknown. A generator can still copy it.
+    #[default(1)]
+    #[schemars(range(min = 1))]
+    min_documents: usize,
+    /// Keeps only this many tokens, the commonest.
+    #[schemars(range(min = 1))]
+    max_words: Option<usize>,
+    /// Reads, or learns to write, only this many tokens from the start of each text. Unset, it is all.
+    #[schemars(range(min = 1))]
+    max_tokens: Option<usize>,
+    /// The texts in which tokens are counted.
+    #[default(vec![Split::Train])]
+    #[schemars(length(min = 1))]
+    fit_on: Vec<Split>,
+}
+
+/// `vocabulary.json`.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    tokens: Vec<String>,
+    /// The user's words, each with its frequency if it was given one.
+    dictionary: Vec<(String, Option<usize>)>,
+}
+
+impl Stored for Record {
+    const FORMAT: u32 = 1;
+}
+
+/// The tokens of the model in `folder`, if it has one of these tokenizers.
+pub(crate) fn stored_tokens(folder: &Path) -> Result<Option<Vec<String>>> {
+    Ok(Record::load_if_any(&folder.join(FILE))?.map(|record| record.tokens))
+}
+
+impl Options {
+    fn count(&self, cutter: &Cutter, texts: &[&str]) -> Vec<String> {
+        let mut totals = HashMap::<String, (usize, usize)>::default();
+        for some in texts.chunks(1024) {
+            let sorted = |text: &&str| {
+                let mut tokens = cutter.cut(text);
+                tokens.sort_unstable();
+                tokens
+            };
+            for same in some
+                .par_iter()
+                .map(sorted)
+                .collect::<Vec<_>>()
+                .iter()
+                .flat_map(|it| it.chunk_by(PartialEq::eq))
+            {
+                let (count, documents) = totals.entry(same[0].clone()).or_default();
+                (*count, *documents) = (*count + same.len(), *documents + 1);
+            }
+        }
+        let common = totals.into_iter().filter(|(_, (_, documents))| *documents >= self.min_documents);
+        let mut ranked = Vec::from_iter(common.map(|(token, (count, _))| (Reverse(count), token)));
+        ranked.sort_unstable();
+        let kept = ranked.into_iter().take(self.max_words.unwrap_or(usize::MAX)).map(|(_, token)| token);
+        RESERVED.map(String::from).into_iter().chain(kept).collect()
+    }
+
+    fn fit(
+        &self,
+        grain: Grain,
+        dictionary: Option<&Path>,
+        corpus: &Corpus,
+        cache: &Cache,
+        observer: &dyn Observer,
+    ) -> Result<Box<dyn Vocabulary>> {
+        let (texts, dictionary) =
+            (corpus.texts(&self.fit_on), dictionary.map(read_dictionary).transpose()?.unwrap_or_default());
+        let (cutter, key) = (
+            Cutter::new(grain, self.lowercase, &dictionary),
+            (grain, self, &dictionary, Digest::of_texts(&texts)),
+        );
+        let tokens = cache.value("vocabulary", &key, observer, |_| Ok(self.count(&cutter, &texts)))?;
+        Ok(self.with(cutter, Record { tokens, dictionary }))
+    }
+
+    fn load(&self, grain: Grain, folder: &Path) -> Result<Box<dyn Vocabulary>> {
+        Record::load(&folder.join(FILE))
+            .map(|record| self.with(Cutter::new(grain, self.lowercase, &record.dictionary), record))
+    }
+
+    fn with(&self, cutter: Cutter, record: Record) -> Box<dyn Vocabulary> {
+        let ids = record.tokens.iter().cloned().zip(0..).collect();
+        Box::new(Phrases { cutter, record, ids, max_tokens: self.max_tokens.unwrap_or(usize::MAX) })
+    }
+}
+
+/// A word on each line, which a frequency and a tag may follow, as in jieba.
+fn read_dictionary(path: &Path) -> Result<Vec<(String, Option<usize>)>> {
+    let mut words = Vec::new();
+    read_lines(decoded(open_bytes(path)?, None), &Place::file(path.display()), |place, line| {
+        let cells = Vec::from_iter(line.split_whitespace());
+        let is_tag = |cell: &str| cell.bytes().all(|byte| byte.is_ascii_alphabetic());
+        let frequency = match cells[1..] {
+            [] => Some(None),
+            [tag] if is_tag(tag) => Some(None),
+            [count] | [count, _] => count.parse::<u32>().ok().map(|count| Some(count as usize)),
+            _ => None,
+        };
+        let help =
+            "write one word on each line, with no space in it, and then a frequency and a tag if you like";
+        words.push((
+            cells[0].into(),
+            frequency.ok_or_else(|| place.error("it is no dictionary entry", help))?,
+        ));
+        Ok(())
+    })?;
+    Ok(words)
+}
+
+struct Phrases {
+    cutter: Cutter,
+    record: Record,
+    ids: HashMap<String, u32>,
+    max_tokens: usize,
+}
+
+impl Vocabulary for Phrases {
+    fn encode(&self, text: &str) -> Vec<u32> {
+        self.spell(text).into_iter().map(|(_, id)| id.unwrap_or(UNKNOWN)).collect()
+    }
+
+    fn spell(&self, text: &str) -> Vec<(String, Option<u32>)> {
+        self.cutter
+            .cut(text)
+            .into_iter()
+            .map(|token| (self.ids.get(&token).copied(), token))
+            .map(|(id, token)| (token, id))
+            .collect()
+    }
+
+    fn join(&self, tokens: &[&str]) -> String {
+        self.cutter.join(tokens)
+    }
+
+    fn tokens(&self) -> &[String] {
+        &self.record.tokens
+    }
+
+    fn digest(&self) -> Digest {
+        Digest::of_value(&(self.cutter.grain, self.cutter.lowercase, &self.record))
+    }
+
+    fn max_tokens(&self) -> usize {
+        self.max_tokens
+    }
+
+    fn save(&self, folder: &Path) -> Result<()> {
+        self.record.save(&folder.join(FILE))
+    }
+}
+
+macro_rules! tokenizer {
+    ($type:ident = $name:literal, $grain:ident, $dictionary:expr) => {
+        impl Component for $type {
+            const NAME: &'static str = $name;
+        }
+
+        impl Tokenizer for $type {
+            fn fit(
+                &self,
+                corpus: &Corpus,
+                cache: &Cache,
+                observer: &dyn Observer,
+            ) -> Result<Box<dyn Vocabulary>> {
+                let dictionary: fn(&Self) -> Option<&Path> = $dictionary;
+                self.options.fit(Grain::$grain, dictionary(self), corpus, cache, observer)
+            }
+
+            fn load(&self, folder: &Path) -> Result<Box<dyn Vocabulary>> {
+                self.options.load(Grain::$grain, folder)
+            }
+
+            fn units(&self) -> Units {
+                Units::Text
+            }
+        }
+    };
+}
+
+/// Words, numbers and punctuation marks, and each Chinese character by itself.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Text {
+    #[serde(flatten)]
+    options: Options,
+}
+
+/// Each character by itself, in any script. Only a number stays whole.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Characters {
+    #[serde(flatten)]
+    options: Options,
+}
+
+/// As `text`, but with Chinese in words, which the jieba segmenter finds.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Jieba {
+    /// A file of further words, one on each line, each with an optional frequency. The model keeps a copy.
+    dictionary: Option<InputPath>,
+    #[serde(flatten)]
+    options: Options,
+}
+
+tokenizer!(Text = "text", Text, |_| None);
+tokenizer!(Characters = "characters", Characters, |_| None);
+tokenizer!(Jieba = "jieba", Jieba, |jieba| jieba.dictionary.as_deref());

@@ -1,0 +1,157 @@
+//! Published data sets of graphs and texts.
+
+use std::path::Path;
+
+use clinlab_runs::{Observer, Stage};
+use clinlab_spec::{Component, InputPath, Problem, Result};
+use foldhash::HashSet;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::files::split_problems;
+use crate::{
+    Answer, Blanks, Corpus, Example, Layout, Source,
+    graphs::{agenda, pubtator, webnlg},
+};
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Paths {
+    /// All the examples, which [split] divides, in place of `train`, `valid` and `test`.
+    path: Option<InputPath>,
+    /// The examples to learn from.
+    train: Option<InputPath>,
+    /// The examples that choose the epoch.
+    valid: Option<InputPath>,
+    /// The examples that the chosen model is scored on.
+    #[schemars(extend("x-evaluation-only" = true))]
+    test: Option<InputPath>,
+}
+
+impl Paths {
+    pub fn problems(&self, name: &str) -> Vec<Problem> {
+        split_problems(name, &self.path, [&self.train, &self.valid, &self.test])
+    }
+
+    pub fn usual_split(&self) -> Option<&'static str> {
+        self.path.as_ref().map(|_| "ratio")
+    }
+
+    /// `read` is told each split's number, in order.
+    pub fn load(
+        &self,
+        layout: &Layout,
+        mut read: impl FnMut(usize, &Path) -> Result<Vec<Example>>,
+    ) -> Result<Corpus> {
+        let paths = [self.path.as_ref().or(self.train.as_ref()), self.valid.as_ref(), self.test.as_ref()];
+        let mut corpus = Corpus::default();
+        for (split, path) in paths.into_iter().enumerate().filter_map(|(split, path)| Some((split, path?))) {
+            let mut examples = read(split, path)?;
+            corpus.flow.push(layout.tidy(&mut examples, path, Answer::Text)?);
+            *corpus.splits_mut()[split] = examples;
+        }
+        Ok(corpus)
+    }
+}
+
+/// Published data has a few examples with no text, which its users cannot mend.
+fn as_published() -> Layout {
+    Layout { blank_texts: Some(Blanks::Drop), ..Layout::default() }
+}
+
+/// Implements [`Component`] and [`Source`] for a struct that has `paths`.
+macro_rules! published {
+    ($type:ident = $name:literal, $source:literal, |$this:ident, $observer:pat_param| $load:expr) => {
+        impl Component for $type {
+            const NAME: &'static str = $name;
+            const SOURCE: &'static str = $source;
+
+            fn problems(&self) -> Vec<Problem> {
+                self.paths.problems($name)
+            }
+        }
+
+        impl Source for $type {
+            fn load(&self, _: Answer, $observer: &dyn Observer) -> Result<Corpus> {
+                let $this = self;
+                $load
+            }
+
+            fn gives(&self, answer: Answer) -> bool {
+                answer == Answer::Text
+            }
+
+            fn usual_split(&self) -> Option<&'static str> {
+                self.paths.usual_split()
+            }
+        }
+    };
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Categories {
+    /// All of them.
+    #[default]
+    All,
+    /// Those of the training split.
+    Seen,
+    /// The others.
+    Unseen,
+}
+
+/// WebNLG: sets of DBpedia triples, each with several texts. A path is an XML file, or a folder of them.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Webnlg {
+    #[serde(flatten)]
+    paths: Paths,
+    /// The categories that `test` keeps.
+    #[serde(default)]
+    #[schemars(extend("x-evaluation-only" = true))]
+    test_categories: Categories,
+}
+
+impl Webnlg {
+    fn read(&self) -> Result<Corpus> {
+        let (mut seen, mut stages) = (HashSet::default(), Vec::new());
+        let mut corpus = self.paths.load(&as_published(), |split, path| {
+            let mut entries = webnlg::read(path)?;
+            if split == 0 {
+                seen.extend(entries.iter().map(|(category, _)| category.clone()));
+            } else if split == 2 && self.test_categories != Categories::All {
+                let (mut stage, wanted) =
+                    (Stage::new("test entries", entries.len()), self.test_categories == Categories::Seen);
+                stage.remove(&mut entries, "not in `test_categories`", |(category, _)| {
+                    seen.contains(category) != wanted
+                });
+                stages.push(stage);
+            }
+            Ok(entries.into_iter().map(|(_, example)| example).collect())
+        })?;
+        corpus.flow.extend(stages);
+        Ok(corpus)
+    }
+}
+
+published!(Webnlg = "webnlg", "Gardent et al. 2017, The WebNLG Challenge, INLG", |this, _| this.read());
+
+/// AGENDA: abstracts with their titles and graphs, in GraphWriter's TSV or JSON.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Agenda {
+    #[serde(flatten)]
+    paths: Paths,
+}
+
+published!(Agenda = "agenda", "Koncel-Kedziorski et al. 2019, arXiv:1904.02342", |this, _| {
+    this.paths.load(&as_published(), |_, path| agenda::read(path))
+});
+
+/// Abstracts in PubTator's text format, such as BC5CDR's. The title is the keyword, and the annotations the graph.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Pubtator {
+    #[serde(flatten)]
+    paths: Paths,
+}
+
+published!(Pubtator = "pubtator", "", |this, observer| {
+    this.paths.load(&as_published(), |_, path| pubtator::read(path, observer))
+});

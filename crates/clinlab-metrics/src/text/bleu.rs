@@ -1,0 +1,93 @@
+//! Corpus BLEU, as sacreBLEU computes it.
+
+use std::collections::HashMap;
+
+use clinlab_spec::Component;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Generated, TEXT, tokenize::Tokenize};
+use crate::{Metric, Target};
+
+/// Corpus BLEU over n-grams of up to this many tokens, with sacreBLEU's smoothing.
+#[derive(Deserialize, JsonSchema)]
+pub struct Bleu<const N: usize> {
+    /// How texts are split into tokens. The usual one is "13a".
+    #[serde(default)]
+    tokenize: Tokenize,
+    /// Whether case is ignored.
+    #[serde(default)]
+    lowercase: bool,
+}
+
+impl<const N: usize> Component for Bleu<N> {
+    const NAME: &'static str = ["bleu1", "bleu2", "bleu3", "bleu4"][N - 1];
+    const SOURCE: &'static str = "Papineni et al. 2002, doi:10.3115/1073083.1073135";
+}
+
+fn counts(tokens: &[String], order: usize) -> HashMap<&[String], usize> {
+    let mut counts = HashMap::new();
+    tokens.windows(order).for_each(|gram| *counts.entry(gram).or_default() += 1);
+    counts
+}
+
+impl<const N: usize> Metric for Bleu<N> {
+    fn name(&self) -> String {
+        Self::NAME.into()
+    }
+
+    fn targets(&self) -> &'static [Target] {
+        TEXT
+    }
+
+    fn signature(&self, texts: &[Generated]) -> Option<String> {
+        let case = if self.lowercase { "lower" } else { "mixed" };
+        Some(format!("tokenize:{}|case:{case}", self.tokenize.settled(Tokenize::Mteval, texts).name()))
+    }
+
+    fn measure_texts(&self, texts: &[Generated]) -> Option<f64> {
+        let tokenize = self.tokenize.settled(Tokenize::Mteval, texts);
+        let (mut matched, mut written, mut expected) = ([0; N], [0; N], 0);
+        for text in texts {
+            let split = |text: &&str| tokenize.split(text, self.lowercase);
+            let (ours, theirs) = (split(&text.prediction), Vec::from_iter(text.references.iter().map(split)));
+            expected +=
+                theirs.iter().map(Vec::len).min_by_key(|&length| (length.abs_diff(ours.len()), length))?;
+            for order in 1..=N {
+                let allowed = Vec::from_iter(theirs.iter().map(|reference| counts(reference, order)));
+                let clipped = |(gram, count): (&[String], usize)| {
+                    count.min(allowed.iter().filter_map(|it| it.get(gram).copied()).max().unwrap_or(0))
+                };
+                matched[order - 1] += counts(&ours, order).into_iter().map(clipped).sum::<usize>();
+                written[order - 1] += ours.windows(order).len();
+            }
+        }
+        if matched[0] == 0 || written[N - 1] == 0 {
+            return (!texts.is_empty()).then_some(0.0);
+        }
+        let (mut stand_in, mut logarithm) = (1.0, (1.0 - expected as f64 / written[0] as f64).min(0.0));
+        for (matched, written) in matched.into_iter().zip(written) {
+            stand_in /= if matched == 0 { 2.0 } else { 1.0 };
+            logarithm +=
+                (if matched == 0 { stand_in } else { matched as f64 } / written as f64).ln() / N as f64;
+        }
+        Some(logarithm.exp())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bleu<const N: usize>() -> f64 {
+        let text =
+            Generated { prediction: "a b c d", references: vec!["a b x d e f"], ..Generated::default() };
+        (Bleu::<N> { tokenize: Tokenize::Auto, lowercase: false }.measure_texts(&[text]).unwrap() * 1e4)
+            .round()
+    }
+
+    #[test]
+    fn a_short_text_is_penalised_and_an_order_with_no_match_is_smoothed() {
+        assert_eq!([bleu::<1>(), bleu::<2>(), bleu::<3>()], [4549.0, 3033.0, 2407.0]);
+    }
+}

@@ -1,0 +1,198 @@
+//! The decoder that MedWriter shares with its baselines.
+
+use std::ops::Range;
+
+use burn::tensor::activation::log_softmax;
+use clinlab_kernels::{AttentiveGru, DecoderOperands, Matrix, RowMap, Spans, gather, tanh};
+use clinlab_spec::Component;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::{Decoder, DecoderInput, DecoderLayer, Decoding, Memory, Outlook, memory::means};
+use crate::{Builder, Dense, Init, Parameter, Pass, States};
+
+/// A GRU that attends to each encoder and is fed its last contexts. A gate chooses between writing a token and
+/// copying a keyword or a vertex.
+#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct CopyGru {
+    /// The number of units, which is also the width of the layer before the vocabulary.
+    #[default(512)]
+    #[schemars(range(min = 1, max = 4096))]
+    hidden: usize,
+    /// The width in which a state meets what it attends to or copies.
+    #[default(512)]
+    #[schemars(range(min = 1, max = 4096))]
+    attention: usize,
+    /// The share of each state and its contexts dropped in training, on their way to the output.
+    #[default(0.1)]
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+    dropout: f64,
+}
+
+impl Component for CopyGru {
+    const NAME: &'static str = "copy-gru";
+    const SOURCE: &'static str = "Pan et al. 2020, MedWriter, COLING";
+}
+
+impl Decoder for CopyGru {
+    fn build(&self, input: DecoderInput, builder: &mut Builder) -> Box<dyn DecoderLayer> {
+        let (&Self { hidden, attention, dropout }, DecoderInput { tokens, embedding, memories, width }) =
+            (self, input);
+        let (contexts, recurrent) = (memories * width, Init::fan_in(hidden));
+        let mut dense =
+            |name, inputs, outputs| Dense::new(builder, name, inputs, outputs, Init::fan_in(inputs));
+        Box::new(Layer {
+            first: dense("first", contexts, hidden),
+            input: dense("input", embedding, 3 * hidden),
+            narrowing: dense("narrowing", hidden + contexts, hidden),
+            tokens: dense("tokens", hidden, tokens),
+            gate: dense("gate", hidden + contexts, 1),
+            copy_query: dense("copy", hidden + contexts, attention),
+            feedback: builder.parameter("feedback.weight", [3 * hidden, contexts], recurrent),
+            weight: builder.parameter("recurrent.weight", [3 * hidden, hidden], recurrent),
+            bias: builder.parameter("recurrent.bias", [1, 3 * hidden], recurrent),
+            readers: Vec::from_iter((0..memories).map(|index| {
+                let mut matrix = |name, inputs| {
+                    builder.parameter(
+                        &format!("memory.{index}.{name}"),
+                        [attention, inputs],
+                        Init::xavier(inputs, attention),
+                    )
+                };
+                Reader {
+                    query: matrix("query", hidden),
+                    key: matrix("key", width),
+                    copy_key: matrix("copy", width),
+                }
+            })),
+            scale: (attention as f32).sqrt().recip(),
+            dropout,
+        })
+    }
+}
+
+/// The matrices that belong to one memory.
+struct Reader {
+    query: Parameter,
+    key: Parameter,
+    copy_key: Parameter,
+}
+
+struct Layer {
+    first: Dense,
+    input: Dense,
+    narrowing: Dense,
+    tokens: Dense,
+    gate: Dense,
+    copy_query: Dense,
+    feedback: Parameter,
+    weight: Parameter,
+    bias: Parameter,
+    readers: Vec<Reader>,
+    scale: f32,
+    dropout: f64,
+}
+
+/// All memories as one, with each example's part in it.
+struct Recall<'a> {
+    layer: &'a Layer,
+    pass: &'a Pass,
+    keys: Matrix,
+    values: Matrix,
+    positions: Vec<Vec<Range<usize>>>,
+    copy_keys: Matrix,
+    slots: Vec<Range<usize>>,
+}
+
+impl DecoderLayer for Layer {
+    fn begin<'a>(&'a self, pass: &'a Pass, memories: &[Memory]) -> (Box<dyn Decoding + 'a>, Matrix) {
+        let examples = memories[0].slots.len();
+        let (mut positions, mut slots, mut before) =
+            (vec![Vec::new(); examples], vec![Vec::new(); examples], 0);
+        for Memory { states, slots: own, .. } in memories {
+            let shifted = |rows: &Range<usize>| rows.start + before..rows.end + before;
+            for (example, (span, own)) in states.spans.iter().zip(own).enumerate() {
+                positions[example].push(shifted(&span));
+                slots[example].extend(own.iter().map(|(_, rows)| shifted(rows)));
+            }
+            before += states.spans.rows();
+        }
+        let stacked = |project: &dyn Fn(&Reader, Matrix) -> Matrix| {
+            Matrix::cat(
+                self.readers
+                    .iter()
+                    .zip(memories)
+                    .map(|(reader, it)| project(reader, it.states.values.clone()))
+                    .collect(),
+                0,
+            )
+        };
+        let through = |weight, values: Matrix| values.matmul(pass.weight(weight).transpose()) * self.scale;
+        let recall = Recall {
+            layer: self,
+            pass,
+            // The query's matrix is applied to the keys, which spares a product at every step.
+            keys: stacked(&|reader, values| through(reader.key, values).matmul(pass.weight(reader.query))),
+            values: stacked(&|_, values| values),
+            positions,
+            copy_keys: means(
+                pass,
+                stacked(&|reader, values| through(reader.copy_key, values)),
+                slots.concat(),
+            ),
+            slots: Spans::new(slots.iter().map(Vec::len)).iter().collect(),
+        };
+        let summary = Matrix::cat(memories.iter().map(|memory| memory.summary.clone()).collect(), 1);
+        let contexts = Matrix::zeros(summary.dims(), pass.device());
+        (Box::new(recall), Matrix::cat(vec![tanh(self.first.forward(pass, summary)), contexts], 1))
+    }
+}
+
+impl Recall<'_> {
+    /// The log-probability of each slot, given that one is copied.
+    fn copy_scores(&self, queries: Matrix, spans: &Spans, owners: &[usize]) -> Matrix {
+        // Neighbours that write for one example, as a beam's do, share one product.
+        let sequences = Vec::from_iter(owners.iter().zip(spans.iter()));
+        let groups = sequences.chunk_by(|a, b| a.0 == b.0);
+        let steps = Spans::new(groups.clone().map(|group| group.iter().map(|(_, span)| span.len()).sum()));
+        let own = groups.map(|group| self.slots[*group[0].0].clone());
+        let (slots, [rows, width]) =
+            (Spans::new(own.clone().map(|slots| slots.len())), self.copy_keys.dims());
+        let pad = |packed, spans: &Spans| {
+            gather(packed, spans.padding()).reshape([spans.count(), spans.longest(), width])
+        };
+        let keys = pad(gather(self.copy_keys.clone(), RowMap::picking(rows, own.flatten())), &slots);
+        // A finite penalty, since infinities would meet in the gradient.
+        let penalty = slots.padding_penalty(self.pass.device()).clamp_min(-1e9).unsqueeze_dim(1);
+        let scores = pad(queries, &steps).matmul(keys.swap_dims(1, 2)) + penalty;
+        log_softmax(
+            gather(scores.reshape([steps.count() * steps.longest(), slots.longest()]), steps.unpadding()),
+            1,
+        )
+    }
+}
+
+impl Decoding for Recall<'_> {
+    fn advance(&self, States { values, spans, .. }: States, owners: &[usize], states: Matrix) -> Outlook {
+        let Self { layer, pass, .. } = *self;
+        let memories = owners.iter().map(|&owner| self.positions[owner].clone()).collect();
+        let states = AttentiveGru { spans: spans.clone(), memories }.apply(DecoderOperands {
+            projected: layer.input.forward(pass, values),
+            initial: states,
+            feedback: pass.weight(layer.feedback),
+            weight: pass.weight(layer.weight),
+            bias: pass.weight(layer.bias),
+            keys: self.keys.clone(),
+            values: self.values.clone(),
+        });
+        let features = pass.dropout(states.clone(), layer.dropout);
+        let logits = layer.tokens.forward(pass, layer.narrowing.forward(pass, features.clone()));
+        let gate = layer.gate.forward(pass, features.clone());
+        let choice = log_softmax(Matrix::cat(vec![Matrix::zeros(gate.dims(), pass.device()), gate], 1), 1);
+        let copied = self.copy_scores(layer.copy_query.forward(pass, features), &spans, owners)
+            + choice.clone().narrow(1, 1, 1);
+        Outlook { states, logits, routes: Matrix::cat(vec![choice.narrow(1, 0, 1), copied], 1) }
+    }
+}

@@ -1,0 +1,222 @@
+//! MedWriter's graph encoder.
+
+use std::collections::HashMap;
+
+use burn::tensor::activation::relu;
+use clinlab_kernels::{Matrix, RowMap, SelfAttention, Spans, gather};
+use clinlab_spec::{Component, Problem};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::{GraphEncoder, GraphLayer, Memory, Name, Prompt, TokenVectors};
+use crate::{Builder, Dense, EncoderLayer, Init, Parameter, Pass, States, encoders::BiGru, layers::Norm};
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Edges {
+    /// A subject attends to its relation, that to the object, that to the reverse relation, and that to the subject.
+    #[default]
+    Directed,
+    /// Every edge goes both ways, as the paper defines it. A triple then equals its converse.
+    Symmetric,
+}
+
+/// A transformer over the Levi graph of the triples, in which a vertex attends only to its neighbours.
+#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct GraphTransformer {
+    /// The number of layers.
+    #[default(6)]
+    #[schemars(range(min = 1, max = 64))]
+    layers: usize,
+    /// The number of attention heads.
+    #[default(4)]
+    #[schemars(range(min = 1, max = 256))]
+    heads: usize,
+    /// The inner width of each feed-forward network.
+    #[default(2048)]
+    #[schemars(range(min = 1, max = 65_536))]
+    feed_forward: usize,
+    /// The share of each sub-layer's output dropped in training.
+    #[default(0.1)]
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+    dropout: f64,
+    /// Which way the edges of a triple go.
+    edges: Edges,
+}
+
+impl Component for GraphTransformer {
+    const NAME: &'static str = "graph-transformer";
+    const SOURCE: &'static str = "Pan et al. 2020, MedWriter, COLING";
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Entity,
+    Global,
+    Relation,
+    Reverse,
+}
+
+const KINDS: usize = Kind::Reverse as usize + 1;
+
+struct Vertex<'a> {
+    kind: Kind,
+    name: Option<&'a Name>,
+    /// The vertices that it attends to, itself among them.
+    neighbours: Vec<usize>,
+}
+
+/// The entities, the global vertex, and two vertices for each triple. Both lists are sorted first, so that their
+/// order does not even change the rounding.
+fn levi_graph(prompt: &Prompt, edges: Edges) -> Vec<Vertex<'_>> {
+    let (mut entities, mut triples) = (prompt.entities.clone(), prompt.triples.clone());
+    entities.sort_unstable();
+    triples.sort_unstable();
+    let relations =
+        triples.iter().flat_map(|triple| [Kind::Relation, Kind::Reverse].map(|kind| (kind, Some(triple[1]))));
+    let all = entities
+        .iter()
+        .map(|&name| (Kind::Entity, Some(name)))
+        .chain([(Kind::Global, None)])
+        .chain(relations);
+    let vertex = |(own, (kind, name)): (usize, (Kind, Option<usize>))| Vertex {
+        kind,
+        name: name.map(|name| &prompt.names[name]),
+        neighbours: vec![own],
+    };
+    let (mut vertices, global) = (Vec::from_iter(all.enumerate().map(vertex)), entities.len());
+    let mut join = |from: usize, to: usize, both_ways: bool| {
+        vertices[from].neighbours.push(to);
+        vertices[to].neighbours.extend(both_ways.then_some(from));
+    };
+    (0..global).for_each(|entity| join(entity, global, true));
+    for (index, triple) in triples.iter().enumerate() {
+        let [subject, object] =
+            [triple[0], triple[2]].map(|name| entities.partition_point(|&other| other < name));
+        let relation = global + 1 + 2 * index;
+        for pair in [subject, relation, object, relation + 1, subject].windows(2) {
+            join(pair[0], pair[1], edges == Edges::Symmetric);
+        }
+    }
+    vertices
+}
+
+impl GraphEncoder for GraphTransformer {
+    fn build(&self, input: usize, width: usize, builder: &mut Builder) -> Box<dyn GraphLayer> {
+        let block = |builder: &mut Builder| {
+            let mut dense = |name, inputs, outputs| {
+                Dense::new(builder, name, inputs, outputs, Init::xavier(inputs, outputs))
+            };
+            Block {
+                projection: dense("attention", width, 3 * width),
+                widening: dense("widening", width, self.feed_forward),
+                narrowing: dense("narrowing", self.feed_forward, width),
+                norms: ["attention.layer_norm", "layer_norm"]
+                    .map(|name| Norm::new(builder, name, width, 1e-5)),
+            }
+        };
+        Box::new(Layer {
+            names: builder.within("names", |builder| BiGru::plain(input, width / 2, builder)),
+            kinds: builder.parameter("kinds", [KINDS, width], Init::Normal(0.1)),
+            blocks: (0..self.layers).map(|index| builder.within(&index.to_string(), block)).collect(),
+            heads: self.heads,
+            dropout: self.dropout,
+            edges: self.edges,
+        })
+    }
+
+    fn misfit(&self, width: usize) -> Option<Problem> {
+        let message = format!("{} heads do not divide the topic encoder's width of {width}", self.heads);
+        (!width.is_multiple_of(self.heads)).then(|| Problem::new("heads", message, "change one of the two"))
+    }
+}
+
+struct Block {
+    projection: Dense,
+    widening: Dense,
+    narrowing: Dense,
+    norms: [Norm; 2],
+}
+
+struct Layer {
+    names: Box<dyn EncoderLayer>,
+    kinds: Parameter,
+    blocks: Vec<Block>,
+    heads: usize,
+    dropout: f64,
+    edges: Edges,
+}
+
+impl Layer {
+    /// The vector of each vertex's kind, plus the encoding of its name. Each distinct name is encoded once.
+    fn embed(&self, pass: &Pass, vectors: TokenVectors, vertices: &[&Vertex]) -> Matrix {
+        let kinds = gather(
+            pass.weight(self.kinds),
+            RowMap::picking(KINDS, vertices.iter().map(|it| it.kind as usize)),
+        );
+        let (mut numbers, mut distinct) = (HashMap::new(), Vec::new());
+        let rows = Vec::from_iter(vertices.iter().map(|vertex| {
+            let tokens = &vertex.name?.tokens;
+            Some(*numbers.entry(tokens).or_insert_with(|| {
+                distinct.push(tokens);
+                distinct.len() - 1
+            }))
+        }));
+        if distinct.is_empty() {
+            return kinds;
+        }
+        let names = self.names.forward(pass, vectors.of(pass, &distinct)).finals();
+        kinds + gather(names, RowMap::picking(distinct.len(), rows))
+    }
+}
+
+impl GraphLayer for Layer {
+    fn forward(&self, pass: &Pass, vectors: TokenVectors, prompts: &[&Prompt]) -> Memory {
+        let graphs = Vec::from_iter(prompts.iter().map(|prompt| levi_graph(prompt, self.edges)));
+        let (spans, vertices) =
+            (Spans::new(graphs.iter().map(Vec::len)), Vec::from_iter(graphs.iter().flatten()));
+        let neighbours =
+            RowMap::summing(spans.longest(), vertices.iter().map(|it| it.neighbours.iter().copied()));
+        let attention = SelfAttention {
+            heads: self.heads,
+            spans: spans.clone(),
+            dropout: (0.0, 0),
+            neighbours: Some(neighbours),
+        };
+        let values = self.blocks.iter().fold(self.embed(pass, vectors, &vertices), |input, block| {
+            let attended = attention.apply(block.projection.forward(pass, input.clone()));
+            let mixed = block.norms[0].forward(pass, pass.dropout(attended, self.dropout) + input);
+            let changed = block.narrowing.forward(pass, relu(block.widening.forward(pass, mixed.clone())));
+            block.norms[1].forward(pass, pass.dropout(changed, self.dropout) + mixed)
+        });
+
+        let globals = spans.iter().zip(prompts).map(|(span, prompt)| span.start + prompt.entities.len());
+        let summary = gather(values.clone(), RowMap::picking(spans.rows(), globals));
+        let slot = |row: usize| match vertices[row].kind {
+            Kind::Entity | Kind::Relation => Some((vertices[row].name?.whole, row..row + 1)),
+            Kind::Global | Kind::Reverse => None,
+        };
+        let slots = spans.iter().map(|span| span.filter_map(slot).collect()).collect();
+        Memory::new(States::new(values, spans), summary, slots)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_graph_has_the_vertices_and_edges_of_its_definition() {
+        let size = |triples, edges| {
+            let prompt = Prompt::invented(1, triples, 9, &mut clinlab_runs::random(0, "prompt", 0));
+            let graph = levi_graph(&prompt, edges);
+            (graph.len(), graph.iter().map(|vertex| vertex.neighbours.len()).sum::<usize>())
+        };
+        assert_eq!(
+            [size(1, Edges::Directed), size(1, Edges::Symmetric), size(0, Edges::Directed)],
+            [(5, 13), (5, 17), (1, 1)]
+        );
+    }
+}

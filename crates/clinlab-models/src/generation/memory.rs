@@ -1,0 +1,71 @@
+//! What an encoder leaves for the decoder.
+
+use clinlab_kernels::{Matrix, RowMap, Spans, gather, matrix};
+
+use super::{BOUNDARY, Name};
+use crate::{Parameter, Pass, States};
+
+/// The table that every part of a model looks tokens up in.
+#[derive(Clone, Copy)]
+pub struct TokenVectors {
+    pub(super) table: Parameter,
+    pub(super) dropout: f64,
+}
+
+impl TokenVectors {
+    /// A row for each token of each sequence.
+    pub fn of(self, pass: &Pass, sequences: &[impl AsRef<[u32]>]) -> States {
+        let (table, sequences) = (pass.weight(self.table), sequences.iter().map(AsRef::as_ref));
+        let map = RowMap::picking(table.dims()[0], sequences.clone().flatten().map(|&token| token as usize));
+        States::new(pass.dropout(gather(table, map), self.dropout), Spans::new(sequences.map(<[u32]>::len)))
+    }
+}
+
+/// One encoder's view of a batch.
+#[non_exhaustive]
+pub struct Memory {
+    /// What is attended to.
+    pub states: States,
+    /// A row for each example.
+    pub summary: Matrix,
+    /// For each example, what can be copied: a symbol, and the rows of `states` whose mean stands for it.
+    pub slots: Vec<Vec<(u32, std::ops::Range<usize>)>>,
+}
+
+impl Memory {
+    /// Gathers them.
+    pub fn new(states: States, summary: Matrix, slots: Vec<Vec<(u32, std::ops::Range<usize>)>>) -> Self {
+        Self { states, summary, slots }
+    }
+
+    /// Each example's names as one sequence, with a boundary around each.
+    pub(super) fn lay_out(names: &[Vec<&Name>]) -> Vec<Vec<u32>> {
+        let closed = |name: &&Name| [&name.tokens[..], &[BOUNDARY]].concat();
+        names.iter().map(|own| [BOUNDARY].into_iter().chain(own.iter().flat_map(closed)).collect()).collect()
+    }
+
+    /// From a bidirectional encoding of [`Memory::lay_out`]. Each token can be copied, and so can each whole name.
+    pub(super) fn of_sequences(states: States, names: &[Vec<&Name>]) -> Self {
+        let slots = states.spans.iter().zip(names).map(|(span, names)| {
+            let (mut slots, mut start) = (Vec::new(), span.start + 1);
+            for Name { symbols, whole, .. } in names {
+                slots.extend(symbols.iter().zip(start..).map(|(&symbol, row)| (symbol, row..row + 1)));
+                slots.extend((symbols.len() > 1).then(|| (*whole, start..start + symbols.len())));
+                start += symbols.len() + 1;
+            }
+            slots
+        });
+        Self { slots: slots.collect(), summary: states.finals(), states }
+    }
+}
+
+/// The mean of each group of the rows of `values`.
+pub(super) fn means(
+    pass: &Pass,
+    values: Matrix,
+    groups: Vec<impl ExactSizeIterator<Item = usize>>,
+) -> Matrix {
+    let sizes =
+        matrix(groups.iter().map(|group| group.len() as f32).collect(), [groups.len(), 1], pass.device());
+    gather(values.clone(), RowMap::summing(values.dims()[0], groups)) / sizes
+}

@@ -1,0 +1,228 @@
+//! An embedding, the encoders and a decoder, joined into a writer of text.
+
+use std::path::Path;
+
+use burn::tensor::{Device, activation::softmax};
+use clinlab_data::UNKNOWN;
+use clinlab_kernels::{Matrix, RowMap, Spans, gather, matrix, surprisal, to_values};
+use clinlab_runs::Array;
+use clinlab_spec::{Choice, Component, Problem, Result, Spec};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    BOUNDARY, Decoder, DecoderInput, DecoderLayer, Decoding, GraphEncoder, GraphLayer, Memory, Outlook,
+    Prompt, TokenVectors, memory::means,
+};
+use crate::{
+    Builder, Embedding, Encoder, EncoderLayer, Pass, Reads, States, TABLE, Weights,
+    network::stored_with_table,
+};
+
+/// For a generation task: an encoder for each of its inputs.
+#[derive(Deserialize, JsonSchema)]
+pub struct NamedEncoders {
+    /// Reads the keywords. It is recurrent, and its width is also the graph encoder's.
+    topic: Choice<dyn Encoder>,
+    /// Reads the triples. Unset, they are not read.
+    graph: Option<Choice<dyn GraphEncoder>>,
+}
+
+impl Component for NamedEncoders {
+    const NAME: &'static str = "named";
+}
+
+impl Encoder for NamedEncoders {
+    fn reads(&self) -> Reads<'_> {
+        Reads::Several(self)
+    }
+}
+
+/// The components of a generator, known to fit together.
+#[non_exhaustive]
+pub struct Generator {
+    /// Where token vectors come from.
+    pub embedding: Box<dyn Embedding>,
+    topic: Box<dyn Encoder>,
+    /// What reads the triples, if anything does.
+    pub graph: Option<Box<dyn GraphEncoder>>,
+    decoder: Box<dyn Decoder>,
+}
+
+impl Generator {
+    /// Takes `[embedding]`, `[encoder]` and `[decoder]` from a spec.
+    pub fn assemble(spec: &mut Spec) -> Option<Self> {
+        let embedding = spec.component_or::<dyn Embedding>("random");
+        let decoder = spec.component_or::<dyn Decoder>("copy-gru");
+        let encoder = spec.component_or::<dyn Encoder>(NamedEncoders::NAME)?;
+        let Reads::Several(NamedEncoders { topic, graph }) = encoder.reads() else {
+            let help =
+                "write [encoder.topic], and [encoder.graph] if it reads triples, as models/medwriter does";
+            spec.report(Problem::new("encoder.type", "a generation task names its encoders", help));
+            return None;
+        };
+        let graph = graph.as_ref().map_or(Some(None), |graph| spec.choice("encoder.graph", graph).map(Some));
+        let (topic, graph) = (spec.choice("encoder.topic", topic)?, graph?);
+        let problem = match topic.final_states() {
+            Some(width) => {
+                graph.as_ref().and_then(|graph| graph.misfit(width)).map(|it| it.within("encoder.graph"))
+            }
+            None => Some(Problem::new(
+                "encoder.topic.type",
+                "the topic encoder needs final states",
+                "choose `bigru` or `bilstm`",
+            )),
+        };
+        problem.into_iter().for_each(|problem| spec.report(problem));
+        Some(Self { embedding: embedding?, topic, graph, decoder: decoder? })
+    }
+
+    /// A new writer, whose token vectors start as `table`.
+    pub fn build(&self, table: Array, mut builder: Builder) -> Result<(Writer, Weights)> {
+        let Reads::Vectors(topic) = self.topic.reads() else { unreachable!("it has final states") };
+        let ([tokens, embedding], options) = (table.shape, self.embedding.options());
+        let vectors =
+            TokenVectors { table: builder.given(TABLE, table, options.trainable), dropout: options.dropout };
+        let topic = builder.within("encoder.topic", |builder| topic.build(embedding, builder));
+        let width = topic.width();
+        let graph = self
+            .graph
+            .as_ref()
+            .map(|it| builder.within("encoder.graph", |builder| it.build(embedding, width, builder)));
+        let input = DecoderInput { tokens, embedding, memories: 1 + usize::from(graph.is_some()), width };
+        let decoder = builder.within("decoder", |builder| self.decoder.build(input, builder));
+        Ok((Writer { tokens, vectors, topic, graph, decoder }, builder.finish()?))
+    }
+
+    /// The writer whose weights are in `folder`, for a vocabulary of so many `tokens`.
+    pub fn open(&self, folder: &Path, tokens: usize, device: &Device) -> Result<(Writer, Weights)> {
+        let (stored, table) = stored_with_table(folder, tokens)?;
+        let (writer, mut weights) = self.build(table?, Builder::new(0, device))?;
+        weights.restore(stored, |_| true).map(|()| (writer, weights))
+    }
+}
+
+/// A built [`Generator`].
+pub struct Writer {
+    tokens: usize,
+    vectors: TokenVectors,
+    topic: Box<dyn EncoderLayer>,
+    graph: Option<Box<dyn GraphLayer>>,
+    decoder: Box<dyn DecoderLayer>,
+}
+
+/// Texts that are being written for one batch of prompts.
+pub struct Draft<'a> {
+    writer: &'a Writer,
+    pass: &'a Pass,
+    prompts: &'a [&'a Prompt],
+    decoding: Box<dyn Decoding + 'a>,
+    /// The symbol of each prompt's slots.
+    slots: Vec<Vec<u32>>,
+    /// For each text, its prompt and its state.
+    owners: Vec<usize>,
+    states: Matrix,
+}
+
+impl Writer {
+    /// Reads the prompts, and begins an empty text for each.
+    pub fn begin<'a>(&'a self, pass: &'a Pass, prompts: &'a [&'a Prompt]) -> Draft<'a> {
+        let keywords = Vec::from_iter(
+            prompts.iter().map(|it| Vec::from_iter(it.keywords.iter().map(|&name| &it.names[name]))),
+        );
+        let topic = self.topic.forward(pass, self.vectors.of(pass, &Memory::lay_out(&keywords)));
+        let mut memories = vec![Memory::of_sequences(topic, &keywords)];
+        memories.extend(self.graph.as_ref().map(|graph| graph.forward(pass, self.vectors, prompts)));
+        let slots = |example: usize| {
+            memories.iter().flat_map(|it| &it.slots[example]).map(|(symbol, _)| *symbol).collect()
+        };
+        let (decoding, states) = self.decoder.begin(pass, &memories);
+        let owners = Vec::from_iter(0..prompts.len());
+        Draft {
+            writer: self,
+            pass,
+            prompts,
+            decoding,
+            slots: (0..prompts.len()).map(slots).collect(),
+            owners,
+            states,
+        }
+    }
+
+    /// Minus the log-probability of each symbol of each text, and of its end: `[symbols + texts, 1]`.
+    pub fn surprisal(&self, pass: &Pass, prompts: &[&Prompt], texts: &[&[u32]]) -> Matrix {
+        let draft = self.begin(pass, prompts);
+        let Outlook { logits, routes, .. } =
+            draft.read(&Vec::from_iter(texts.iter().map(|text| [&[BOUNDARY], *text].concat())));
+        let [rows, width] = routes.dims();
+        let (mut tokens, mut penalties) = (Vec::new(), vec![-1e9; rows * width]);
+        let answers = texts
+            .iter()
+            .zip(&draft.slots)
+            .flat_map(|(text, slots)| text.iter().chain([&BOUNDARY]).map(move |&it| (it, slots)));
+        for ((symbol, slots), penalties) in answers.zip(penalties.chunks_mut(width)) {
+            let is_token = (symbol as usize) < self.tokens;
+            tokens.push(if is_token { symbol } else { UNKNOWN });
+            let ways = [is_token || !slots.contains(&symbol)]
+                .into_iter()
+                .chain(slots.iter().map(|&slot| slot == symbol));
+            penalties
+                .iter_mut()
+                .zip(ways)
+                .filter(|(_, writes_it)| *writes_it)
+                .for_each(|(penalty, _)| *penalty = 0.0);
+        }
+        let written = routes.clone().narrow(1, 0, 1) - surprisal(logits, &tokens);
+        let ways = Matrix::cat(vec![written, routes.narrow(1, 1, width - 1)], 1)
+            + matrix(penalties, [rows, width], pass.device());
+        let likeliest = ways.clone().without_autodiff().max_dim(1);
+        -((ways - likeliest.clone()).exp().sum_dim(1).log() + likeliest)
+    }
+}
+
+impl Draft<'_> {
+    /// A name is fed back as the mean of its tokens' vectors.
+    fn read(&self, inputs: &[impl AsRef<[u32]>]) -> Outlook {
+        let (Writer { tokens, vectors, .. }, pass) = (self.writer, self.pass);
+        let groups = inputs.iter().zip(&self.owners).flat_map(|(symbols, &owner)| {
+            symbols.as_ref().iter().map(move |symbol| {
+                let extra = (*symbol as usize)
+                    .checked_sub(*tokens)
+                    .map(|extra| &self.prompts[owner].extras[extra][..]);
+                extra.unwrap_or(std::slice::from_ref(symbol)).iter().map(|&token| token as usize)
+            })
+        });
+        let values = pass.dropout(means(pass, pass.weight(vectors.table), groups.collect()), vectors.dropout);
+        let spans = Spans::new(inputs.iter().map(|symbols| symbols.as_ref().len()));
+        self.decoding.advance(States::new(values, spans), &self.owners, self.states.clone())
+    }
+
+    /// Replaces the texts by these, each an old one's number with a symbol to add, which at first is [`BOUNDARY`].
+    /// Gives each new text's probability of every next symbol.
+    pub fn extend(&mut self, texts: &[(usize, u32)]) -> Vec<Vec<f32>> {
+        self.states = gather(
+            self.states.clone(),
+            RowMap::picking(self.owners.len(), texts.iter().map(|&(old, _)| old)),
+        );
+        self.owners = texts.iter().map(|&(old, _)| self.owners[old]).collect();
+        let Outlook { states, logits, routes } =
+            self.read(&Vec::from_iter(texts.iter().map(|&(_, symbol)| [symbol])));
+        self.states = states;
+        let (width, routes, shares) = (routes.dims()[1], to_values(&routes), to_values(&softmax(logits, 1)));
+        let rows = shares.chunks(self.writer.tokens).zip(routes.chunks(width)).zip(&self.owners);
+        Vec::from_iter(rows.map(|((shares, routes), &owner)| {
+            let written = routes[0].exp();
+            let mut all = Vec::from_iter(
+                shares
+                    .iter()
+                    .map(|share| share * written)
+                    .chain(self.prompts[owner].extras.iter().map(|_| 0.0)),
+            );
+            self.slots[owner]
+                .iter()
+                .zip(&routes[1..])
+                .for_each(|(&symbol, route)| all[symbol as usize] += route.exp());
+            all
+        }))
+    }
+}

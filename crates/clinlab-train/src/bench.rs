@@ -1,0 +1,59 @@
+//! Times the real training step on random examples.
+
+use std::time::{Duration, Instant};
+
+use burn::tensor::Device;
+use clinlab_kernels::squared_norm;
+use clinlab_models::Weights;
+use clinlab_runs::Observer;
+use clinlab_spec::{Error, Result, Spec};
+
+use crate::{GradientLoop, Objective, Validation, gradient::Descent};
+
+/// The size of one batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Workload {
+    /// The number of notes.
+    pub batch: usize,
+    /// The length of each.
+    pub tokens: usize,
+    /// The number of labels, or of the tokens that a generator chooses among.
+    pub labels: usize,
+}
+
+impl Workload {
+    /// The time of each of `steps` training steps of the multilabel model or the generator in `spec`, after one to
+    /// warm up.
+    pub fn time(self, spec: Spec, steps: u64, device: &Device) -> Result<Vec<Duration>> {
+        let time = if spec.sets("decoder") { Self::time_generator } else { Self::time_classifier };
+        time(self, spec, steps, device)
+    }
+}
+
+pub(crate) fn no_validation(_: &Weights, _: &dyn Observer) -> Result<Validation> {
+    Err(Error::failure("random examples have no validation split"))
+}
+
+impl GradientLoop {
+    /// Each step is on all of the objective's examples.
+    pub(crate) fn time(
+        &self,
+        objective: &dyn Objective,
+        weights: Weights,
+        steps: u64,
+    ) -> Result<Vec<Duration>> {
+        let (mut descent, batches) =
+            (Descent::new(self, weights, 0), [Vec::from_iter(0..objective.lengths().len())]);
+        let mut times = Vec::new();
+        for step in 1..=steps + 1 {
+            let started = Instant::now();
+            if !descent.step(objective, &batches, step, 1e-3).is_finite() {
+                return Err(Error::failure(format!("the loss of step {step} is not finite")));
+            }
+            // Reading the last weight to be changed waits for a GPU to finish.
+            squared_norm(descent.weights.all().last().map(|weight| &weight.value));
+            times.push(started.elapsed());
+        }
+        Ok(times.split_off(1))
+    }
+}

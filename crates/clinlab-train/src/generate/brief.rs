@@ -1,0 +1,108 @@
+//! The one path from facts and texts to a generator's symbols, and back.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashSet},
+};
+
+use clinlab_data::{Facts, UNKNOWN, Vocabulary};
+use clinlab_models::generation::{Name, Prompt};
+
+type Spelt = Vec<(String, Option<u32>)>;
+
+/// A prompt, with the spelling of what it adds to the vocabulary.
+pub struct Brief<'a> {
+    pub vocabulary: &'a dyn Vocabulary,
+    pub prompt: Prompt,
+    /// The tokens of each of the prompt's extras.
+    extras: Vec<Vec<String>>,
+}
+
+fn distinct<T: Copy + Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = HashSet::new();
+    items.filter(|&item| seen.insert(item)).collect()
+}
+
+impl<'a> Brief<'a> {
+    /// Unless it `reads_graph`, it knows only the topic.
+    pub fn new(facts: &Facts, reads_graph: bool, vocabulary: &'a dyn Vocabulary) -> Self {
+        let (entities, triples) =
+            if reads_graph { (facts.vertices(), &facts.triples[..]) } else { Default::default() };
+        let (topic, relations) = (facts.topic(), triples.iter().map(|[_, relation, _]| relation.as_str()));
+        let written = topic.iter().chain(&entities).copied().chain(relations);
+        let spellings = BTreeMap::from_iter(written.map(|name| (name, vocabulary.spell(name))));
+        // Names are numbered by their spelling, so that no number depends on the order of the triples.
+        let mut names = Vec::from_iter(spellings.values());
+        names.sort_unstable();
+        names.dedup();
+        let number = |name: &str| names.partition_point(|&other| *other < spellings[name]);
+
+        let prompt = Prompt {
+            keywords: topic.into_iter().map(number).collect(),
+            entities: distinct(entities.into_iter().map(number)),
+            triples: distinct(triples.iter().map(|triple| triple.each_ref().map(|name| number(name)))),
+            ..Prompt::default()
+        };
+        let mut brief = Self { vocabulary, prompt, extras: Vec::new() };
+        brief.prompt.names = names.into_iter().map(|name| brief.declare(name)).collect();
+        brief
+    }
+
+    fn declare(&mut self, name: &Spelt) -> Name {
+        let symbols = name.chunks(1).map(|token| self.symbol_for(token)).collect();
+        Name {
+            tokens: name.iter().map(|(_, id)| id.unwrap_or(UNKNOWN)).collect(),
+            symbols,
+            whole: self.symbol_for(name),
+        }
+    }
+
+    /// The symbol that writes `tokens`, which is a new one if there is none yet.
+    fn symbol_for(&mut self, tokens: &[(String, Option<u32>)]) -> u32 {
+        if let [(_, Some(id))] = tokens {
+            return *id;
+        }
+        let (spelling, ids) = tokens.iter().map(|(token, id)| (token.clone(), id.unwrap_or(UNKNOWN))).unzip();
+        let extra = self.extras.iter().position(|other| *other == spelling).unwrap_or_else(|| {
+            self.extras.push(spelling);
+            self.prompt.extras.push(ids);
+            self.extras.len() - 1
+        });
+        (self.vocabulary.tokens().len() + extra) as u32
+    }
+
+    /// The symbols of a text's `tokens`. The longest name that can be copied whole is.
+    pub fn symbols(&self, mut tokens: &[(String, Option<u32>)]) -> Vec<u32> {
+        let mut extras = Vec::from_iter(self.extras.iter().zip(self.vocabulary.tokens().len() as u32..));
+        extras.sort_by_key(|(spelling, _)| Reverse(spelling.len()));
+        let mut symbols = Vec::new();
+        while let [(_, id), ..] = tokens {
+            // The spaces beside a mark at the end of a name depend on where the name stands.
+            let begins_here = |spelling: &[String]| {
+                spelling.len() <= tokens.len()
+                    && spelling.iter().zip(tokens).all(|(ours, (theirs, _))| ours.trim() == theirs.trim())
+            };
+            let extra = extras.iter().find(|(spelling, _)| begins_here(spelling));
+            let (symbol, length) =
+                extra.map_or((id.unwrap_or(UNKNOWN), 1), |(spelling, symbol)| (*symbol, spelling.len()));
+            symbols.push(symbol);
+            tokens = &tokens[length..];
+        }
+        symbols
+    }
+
+    /// The tokens that `symbol` writes.
+    pub fn tokens(&self, symbol: u32) -> impl Iterator<Item = &str> {
+        let (known, symbol) = (self.vocabulary.tokens(), symbol as usize);
+        known
+            .get(symbol..=symbol)
+            .unwrap_or_else(|| &self.extras[symbol - known.len()])
+            .iter()
+            .map(String::as_str)
+    }
+
+    /// Each name that it knows.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.prompt.names.iter().map(|name| self.vocabulary.join(&Vec::from_iter(self.tokens(name.whole))))
+    }
+}

@@ -1,0 +1,36 @@
+//! The `generation` task.
+
+mod bench;
+mod brief;
+mod judge;
+mod lessons;
+mod pipeline;
+mod predictor;
+mod search;
+
+use clinlab_data::Answer;
+use clinlab_spec::{Component, Spec};
+pub use judge::measure_texts;
+use schemars::JsonSchema;
+pub(crate) use search::Decode;
+use serde::Deserialize;
+
+use crate::{Pipeline, Task};
+
+/// A text for each set of keywords and triples.
+#[derive(Deserialize, JsonSchema)]
+pub struct Generation {}
+
+impl Component for Generation {
+    const NAME: &'static str = "generation";
+}
+
+impl Task for Generation {
+    fn answer(&self) -> Answer {
+        Answer::Text
+    }
+
+    fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
+        Some(Box::new(pipeline::Author::assemble(spec)?))
+    }
+}

@@ -1,0 +1,171 @@
+//! A generator at work.
+
+use clinlab_data::{Example, Vocabulary};
+use clinlab_models::{Pass, Weights, generation::Writer};
+use clinlab_runs::{Observer, Report};
+use clinlab_spec::{Error, Result};
+use rayon::prelude::*;
+use serde_json::{Map, Value, json};
+
+use super::{
+    Decode,
+    brief::Brief,
+    lessons::{Lesson, mean_loss},
+    measure_texts,
+    pipeline::{Author, LOSS, vet_lengths},
+    search::Written,
+};
+use crate::{
+    Detail, Evaluation, Pipeline, Predictor,
+    task::{Rows, row},
+};
+
+/// The most texts that are written at once, over all beams.
+const MOST_TEXTS: usize = 256;
+
+/// A generator with one set of weights.
+#[derive(Clone, Copy)]
+pub struct Scribe<'a> {
+    pub author: &'a Author,
+    pub vocabulary: &'a dyn Vocabulary,
+    pub writer: &'a Writer,
+    pub weights: &'a Weights,
+}
+
+impl<'a> Scribe<'a> {
+    fn brief(self, example: &Example) -> Brief<'a> {
+        Brief::new(&example.facts, self.author.generator.graph.is_some(), self.vocabulary)
+    }
+
+    fn mentions(self, brief: &Brief, text: &str) -> Option<Vec<u32>> {
+        self.author.reads_references().then(|| brief.symbols(&self.vocabulary.spell(text)))
+    }
+
+    pub fn lessons(self, examples: &[Example]) -> Vec<Lesson> {
+        let lessons = |example: &Example| {
+            let brief = self.brief(example);
+            Vec::from_iter(example.references().map(|text| {
+                let (all, mut prompt) = (self.vocabulary.spell(text), brief.prompt.clone());
+                let kept = &all[..all.len().min(self.vocabulary.max_tokens())];
+                prompt.mentions = self.mentions(&brief, text);
+                Lesson {
+                    prompt,
+                    symbols: brief.symbols(kept),
+                    tokens: kept.len() + 1,
+                    is_cut: kept.len() < all.len(),
+                }
+            }))
+        };
+        examples.par_iter().flat_map_iter(lessons).collect()
+    }
+
+    pub fn loss(self, lessons: &[Lesson], observer: &dyn Observer) -> Result<f64> {
+        mean_loss(
+            self.writer,
+            &Pass::predicting(self.weights),
+            lessons,
+            self.author.rules.train.batch_size,
+            observer,
+        )
+    }
+
+    pub fn write(
+        self,
+        examples: &[Example],
+        decode: &Decode,
+        observer: &dyn Observer,
+    ) -> Result<Vec<Written>> {
+        let (pass, mut written) = (Pass::predicting(self.weights), Vec::new());
+        for batch in examples.chunks(MOST_TEXTS.div_ceil(decode.beam)) {
+            observer.proceed()?;
+            let mut briefs = Vec::from_iter(batch.iter().map(|example| self.brief(example)));
+            for (brief, example) in briefs.iter_mut().zip(batch) {
+                brief.prompt.mentions = self.mentions(brief, &example.text);
+            }
+            written.extend(decode.search(self.writer, &pass, &briefs).ok_or_else(|| {
+                Error::failure("the model's probabilities are not numbers")
+                    .help("train again with a lower `optimizer.lr`")
+            })?);
+        }
+        Ok(written)
+    }
+}
+
+pub struct Opened<'a> {
+    pub author: &'a Author,
+    pub vocabulary: Box<dyn Vocabulary>,
+    pub writer: Writer,
+    pub weights: Weights,
+}
+
+fn prediction((example, written): (&Example, Written)) -> Map<String, Value> {
+    let mut row = row(
+        json!({ "id": example.id, "prediction": written.text, "log_probability": written.log_probability }),
+    );
+    row.extend(example.patient.as_ref().map(|patient| ("patient".into(), json!(patient))));
+    row
+}
+
+impl Opened<'_> {
+    fn scribe(&self) -> Scribe<'_> {
+        Scribe {
+            author: self.author,
+            vocabulary: &*self.vocabulary,
+            writer: &self.writer,
+            weights: &self.weights,
+        }
+    }
+
+    fn write(&self, examples: &[Example], observer: &dyn Observer) -> Result<Vec<Written>> {
+        let written = self.scribe().write(examples, &self.author.decode, observer)?;
+        let mut cut = examples.iter().zip(&written).filter(|(_, written)| written.is_cut);
+        if let Some((Example { place, .. }, _)) = cut.next() {
+            let (count, all) = (cut.count() + 1, examples.len());
+            observer.report(Report::Warning(&format!(
+                "`decode.max_tokens` cuts {count} of {all} texts short, first for {place}"
+            )));
+        }
+        Ok(written)
+    }
+}
+
+impl Predictor for Opened<'_> {
+    fn predict<'a>(
+        &'a self,
+        examples: &'a [Example],
+        _: Detail,
+        observer: &dyn Observer,
+    ) -> Result<Rows<'a>> {
+        if self.author.reads_references() {
+            observer.report(Report::Warning(
+                "this model learnt from triples in the order of the answer, which it now lacks",
+            ));
+        }
+        if self.author.generator.graph.is_none()
+            && examples.iter().any(|example| !example.facts.triples.is_empty())
+        {
+            observer.report(Report::Note("this model reads only keywords, or else the entities' names"));
+        }
+        Ok(Box::new(examples.iter().zip(self.write(examples, observer)?).map(prediction)))
+    }
+
+    fn evaluate<'a>(
+        &'a self,
+        _: &str,
+        examples: &'a [Example],
+        observer: &dyn Observer,
+    ) -> Result<Evaluation<'a>> {
+        vet_lengths(examples.iter())?;
+        let (scribe, written) = (self.scribe(), self.write(examples, observer)?);
+        let (mut metrics, signatures) =
+            measure_texts(&self.author.metrics, written.iter().map(|it| it.text.as_str()).zip(examples));
+        metrics.insert(LOSS.into(), scribe.loss(&scribe.lessons(examples), observer)?.into());
+        let rows = examples.iter().zip(written).map(|pair @ (example, _)| {
+            let mut record = prediction(pair);
+            record.insert("references".into(), example.references().collect());
+            record.extend(row(json!(example.facts)));
+            record
+        });
+        Ok(Evaluation { signatures, ..Evaluation::new(metrics, Box::new(rows)) })
+    }
+}

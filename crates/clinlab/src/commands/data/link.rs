@@ -1,0 +1,51 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use clinlab_spec::{Result, flag};
+use clinlab_train::DataSpec;
+use serde_json::json;
+
+use super::export::export;
+use crate::cli::{Console, Overrides, RunsFolder};
+
+/// Give keywords and abstracts the triples that a knowledge graph has between their keywords
+#[derive(Args)]
+pub struct Link {
+    /// A table with keywords and text
+    file: PathBuf,
+    /// The knowledge graph: a table of triples, CMeKG's JSON, or PubTator files
+    #[arg(long, value_name = "FILE", visible_alias = "triples")]
+    graph: PathBuf,
+    /// A new or empty folder
+    #[arg(long, short, value_name = "DIR")]
+    output: PathBuf,
+    /// What FILE is: table, pubmedqa or csl [default: table]
+    #[arg(long, value_name = "FORM")]
+    documents: Option<String>,
+    /// A fuzzy link must score above this; 1 makes none [default: 0.7]
+    #[arg(long)]
+    threshold: Option<f64>,
+    #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
+    runs: RunsFolder,
+}
+
+impl Link {
+    pub(super) fn execute(self, console: &Console) -> Result<()> {
+        let given = [
+            ("data.path", Some(json!(self.file.to_string_lossy()))),
+            ("data.graph", Some(json!(self.graph.to_string_lossy()))),
+            ("data.documents", self.documents.map(|form| json!(form))),
+            ("data.threshold", self.threshold.map(|threshold| json!(threshold))),
+        ];
+        let flags =
+            given.into_iter().filter_map(|(key, value)| Some(flag(key, &value?))).chain(self.overrides.flags);
+        let spec = console.registry.parse(
+            "data link",
+            "task.type = 'generation'\ndata.type = 'linked'",
+            &Vec::from_iter(flags),
+        )?;
+        export(&DataSpec::check(spec)?, &self.output, &self.runs, console)
+    }
+}

@@ -1,0 +1,60 @@
+//! The flags that only a generator takes.
+
+use std::io::Cursor;
+
+use clap::Args;
+use clinlab_data::{
+    Answer, Example, Layout,
+    table::{Format, Table},
+};
+use clinlab_spec::{Error, Result};
+use clinlab_train::Model;
+use serde_json::json;
+
+use crate::terminal::Terminal;
+
+#[derive(Args)]
+pub struct Decoding {
+    /// Change how a generator searches, such as decode.beam=1; may be repeated
+    #[arg(long = "set", value_name = "decode.KEY=VALUE", value_parser = of_decode)]
+    pub flags: Vec<String>,
+}
+
+fn of_decode(flag: &str) -> Result<String, &'static str> {
+    let is_allowed = flag.starts_with("decode.") || flag.starts_with("unset=decode.");
+    is_allowed.then(|| flag.into()).ok_or("only the keys of [decode] can change once a model is trained")
+}
+
+fn for_generators(flags: &str, are_given: bool, model: &Model) -> Result<()> {
+    match are_given && !model.answer().has_facts() {
+        true => Err(Error::input("this model does not generate text").help(format!("leave out {flags}"))),
+        false => Ok(()),
+    }
+}
+
+impl Decoding {
+    pub fn vet(&self, model: &Model) -> Result<()> {
+        for_generators("`--set`", !self.flags.is_empty(), model)
+    }
+}
+
+#[derive(Args)]
+pub struct Typed {
+    /// For a generator, write from these instead of from files, such as "aspirin; headache"
+    #[arg(long, value_name = "A;B", conflicts_with = "files", allow_hyphen_values = true)]
+    keywords: Option<String>,
+    /// Likewise, such as "aspirin | treats | headache"; may be repeated
+    #[arg(long = "triple", value_name = "S|R|O", conflicts_with = "files", allow_hyphen_values = true)]
+    triples: Vec<String>,
+}
+
+impl Typed {
+    /// The example that the flags make, if there are any.
+    pub fn read(&self, model: &Model, layout: Layout, terminal: &Terminal) -> Result<Option<Vec<Example>>> {
+        let are_given = self.keywords.is_some() || !self.triples.is_empty();
+        for_generators("`--keywords` and `--triple`", are_given, model)?;
+        let line = json!({ "keywords": self.keywords, "triples": self.triples }).to_string();
+        let table = Table::stream("the command line", Cursor::new(line), Format::JsonLines);
+        are_given.then(|| layout.read(table, "", Answer::Facts, terminal)).transpose()
+    }
+}

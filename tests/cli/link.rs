@@ -1,0 +1,62 @@
+//! Linking keywords to a knowledge graph.
+
+use serde_json::json;
+
+use crate::project::{Project, fields};
+
+fn project() -> Project {
+    let project = Project::new();
+    let row = |id| {
+        format!(
+            "{id},ZYXAMOL；quux fevers；=gouty knee；weather,Zyxamol = quux fevers and a gouty knee in case {id}\n"
+        )
+    };
+    project.write("abstracts.csv", "id,keywords,text\n".to_owned() + &String::from_iter((0..20).map(row)));
+    project.write(
+        "graph.tsv",
+        "Zyxamol\ttreats\tquux fever\ngouty knee\tfollows\tZyxamol\nZyxamol\tcauses\trash\n",
+    );
+    project
+}
+
+#[test]
+fn only_triples_between_linked_entities_are_kept() {
+    let project = project();
+    let report = project.clinlab("data link abstracts.csv --graph graph.tsv --output linked").json();
+    assert_eq!(fields(&[report["links"].clone()], "graph_triples keywords exact fuzzy"), "3 80 20 40");
+    let expected = json!([
+        ["quux fevers", "fuzzy match", "quux fever"],
+        ["=gouty knee", "fuzzy match", "gouty knee"],
+        ["Zyxamol", "treats", "quux fever"],
+        ["gouty knee", "follows", "Zyxamol"],
+    ]);
+    assert_eq!(project.export("linked/data.toml")[0]["triples"], expected);
+    assert!(project.read("linked/fuzzy-links.csv").contains("\n'=gouty knee,gouty knee,0."));
+}
+
+#[test]
+fn the_threshold_can_be_swept() {
+    let project = project();
+    project.write(
+        "sweep.toml",
+        r#"extends = ["models/graphseq", "protocols/small-generator"]
+        data = { type = "linked", path = "abstracts.csv", graph = "graph.tsv" }
+        train.epochs = 1
+        decode.max_tokens = 5
+        sweep.grid."data.threshold" = [0.7, 1.0]"#,
+    );
+    let triples = project.clinlab("run sweep.toml").lines().into_iter().map(|run| {
+        let rows = project.rows(format!("{}/predictions/test.jsonl", run["dir"].as_str().unwrap()));
+        rows[0]["triples"].as_array().unwrap().len()
+    });
+    assert_eq!(Vec::from_iter(triples), [4, 0]);
+}
+
+#[test]
+fn a_broken_triple_is_named_by_its_line() {
+    let project = project();
+    project.write("graph.tsv", "a\tb\tc\nd\te\n");
+    project
+        .clinlab("data link abstracts.csv --graph graph.tsv --output linked")
+        .says(2, &["graph.tsv", "2", "not 3"]);
+}

@@ -1,0 +1,59 @@
+#!/usr/bin/env python3
+"""Times `data link` on invented abstracts and an invented graph, in English and in Chinese letters."""
+
+import argparse
+import itertools
+import json
+import os
+import random
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+SYLLABLES = [first + second for first in "bcdfghlmnprstvz" for second in ["a", "e", "i", "o", "u", "in", "ol"]]
+SCRIPTS = {"English": (SYLLABLES, 3, 7), "Chinese": ([chr(0x4E00 + index) for index in range(3000)], 2, 7)}
+
+
+def invent(folder: Path, script: str, documents: int, triples: int) -> None:
+    """Of the keywords, half are an entity's name, a quarter are that with one piece changed, and the rest are new."""
+    (pieces, fewest, most), draw = SCRIPTS[script], random.Random(0)
+    zipf = list(itertools.accumulate(1 / (rank + 10) for rank in range(len(pieces))))
+
+    def some(count: int) -> list[str]:
+        return draw.choices(pieces, cum_weights=zipf, k=count)
+
+    def keyword(name: list[str]) -> str:
+        return "".join(draw.choice([name, name, name[:-1] + some(1), some(len(name))]))
+
+    names = [some(draw.randint(fewest, most)) for _ in range(triples // 5)]
+    edges = [draw.sample(names, 2) for _ in range(triples)]
+    with (folder / "triples.tsv").open("w") as file:
+        file.writelines(f"{''.join(a)}\trelation {draw.randrange(30)}\t{''.join(b)}\n" for a, b in edges)
+    with (folder / "abstracts.jsonl").open("w") as file:
+        for _ in range(documents):
+            keywords = [keyword(name) for edge in draw.sample(edges, 3) for name in edge]
+            print(json.dumps({"keywords": keywords, "text": "".join(keywords + some(300))}), file=file)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--documents", type=int, default=50_000)
+    parser.add_argument("--triples", type=int, default=1_000_000)
+    arguments = parser.parse_args()
+    program = os.environ.get("CLINLAB", "clinlab")
+    for script in SCRIPTS:
+        with tempfile.TemporaryDirectory() as name:
+            invent(folder := Path(name), script, arguments.documents, arguments.triples)
+            flags = [f"--{flag}={folder / path}" for flag, path in [("graph", "triples.tsv"), ("output", "out"), ("runs", "runs")]]
+            # A child's peak memory starts from its parent's, so `time` stands between them.
+            command = ["/usr/bin/time", "--format=%M", program, "data", "link", f"{folder}/abstracts.jsonl", *flags, "--json"]
+            started = time.perf_counter()
+            done = subprocess.run(command, capture_output=True, text=True, check=True)
+            seconds, links = time.perf_counter() - started, json.loads(done.stdout)["links"]
+            counts = ", ".join(f"{links[key]} {key}" for key in ("keywords", "exact", "fuzzy"))
+            print(f"{script}: {seconds:.1f} s, {int(done.stderr.split()[-1]) // 1024} MiB; {counts}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
