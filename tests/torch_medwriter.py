@@ -63,7 +63,7 @@ class Generator:
         for one in names:
             own = states[start : start + len(one)]
             slots += [((word,), state) for word, state in zip(one, own, strict=True)]
-            slots += [(one, own.mean(0))] * (len(one) > 1)
+            slots += [(one, states[start - 1 : start + len(one) + 1].mean(0))] * (len(one) > 1)
             start += len(one) + 1
         return states, summary, slots
 
@@ -153,7 +153,7 @@ class Generator:
         memories, unknown = self.encode(example), (list(self.ids)[1],)
         live: list[Any] = [(0.0, [END], self.begin(memories))]
         ended: list[Any] = []
-        while live:
+        for _ in range(self.spec["decode"]["max_tokens"]):
             options = []
             for score, names, state in live:
                 after, chances = self.step(memories, state, names[-1])

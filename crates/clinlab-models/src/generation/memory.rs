@@ -50,7 +50,8 @@ impl Memory {
             let (mut slots, mut start) = (Vec::new(), span.start + 1);
             for Name { symbols, whole, .. } in names {
                 slots.extend(symbols.iter().zip(start..).map(|(&symbol, row)| (symbol, row..row + 1)));
-                slots.extend((symbols.len() > 1).then(|| (*whole, start..start + symbols.len())));
+                // With its boundaries, since a mean of its tokens alone could never outscore them.
+                slots.extend((symbols.len() > 1).then(|| (*whole, start - 1..start + symbols.len() + 1)));
                 start += symbols.len() + 1;
             }
             slots
