@@ -13,7 +13,17 @@ import numpy as np
 from safetensors.numpy import load_file
 
 import step_time
-from harness import GENERATORS, MODELS, Probe, Settings, clinlab, generator_gradients, ragged_notes, relative_error, run_spec
+from harness import (
+    GENERATORS,
+    MODELS,
+    Probe,
+    Settings,
+    clinlab,
+    generator_gradients,
+    ragged_notes,
+    relative_error,
+    run_spec,
+)
 
 # A GPU rounds the inputs of a matrix product to ten bits.
 TOLERANCE = 1e-2

@@ -11,7 +11,9 @@ import tempfile
 import time
 from pathlib import Path
 
-SYLLABLES = [first + second for first in "bcdfghlmnprstvz" for second in ["a", "e", "i", "o", "u", "in", "ol"]]
+SYLLABLES = [
+    first + second for first in "bcdfghlmnprstvz" for second in ["a", "e", "i", "o", "u", "in", "ol"]
+]
 SCRIPTS = {"English": (SYLLABLES, 3, 7), "Chinese": ([chr(0x4E00 + index) for index in range(3000)], 2, 7)}
 
 
@@ -45,14 +47,28 @@ def main() -> None:
     for script in SCRIPTS:
         with tempfile.TemporaryDirectory() as name:
             invent(folder := Path(name), script, arguments.documents, arguments.triples)
-            flags = [f"--{flag}={folder / path}" for flag, path in [("graph", "triples.tsv"), ("output", "out"), ("runs", "runs")]]
+            flags = [
+                f"--{flag}={folder / path}"
+                for flag, path in [("graph", "triples.tsv"), ("output", "out"), ("runs", "runs")]
+            ]
             # A child's peak memory starts from its parent's, so `time` stands between them.
-            command = ["/usr/bin/time", "--format=%M", program, "data", "link", f"{folder}/abstracts.jsonl", *flags, "--json"]
+            command = [
+                "/usr/bin/time",
+                "--format=%M",
+                program,
+                "data",
+                "link",
+                f"{folder}/abstracts.jsonl",
+                *flags,
+                "--json",
+            ]
             started = time.perf_counter()
             done = subprocess.run(command, capture_output=True, text=True, check=True)
             seconds, links = time.perf_counter() - started, json.loads(done.stdout)["links"]
             counts = ", ".join(f"{links[key]} {key}" for key in ("keywords", "exact", "fuzzy"))
-            print(f"{script}: {seconds:.1f} s, {int(done.stderr.split()[-1]) // 1024} MiB; {counts}", flush=True)
+            print(
+                f"{script}: {seconds:.1f} s, {int(done.stderr.split()[-1]) // 1024} MiB; {counts}", flush=True
+            )
 
 
 if __name__ == "__main__":

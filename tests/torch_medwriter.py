@@ -71,11 +71,17 @@ class Generator:
         options, kinds = self.spec["encoder"]["graph"], self.weights["encoder.graph.kinds"]
         entities = list(dict.fromkeys(name for triple in triples for name in triple[::2]))
         named = [(0, name) for name in entities] + [(kind, it[1]) for it in triples for kind in (2, 3)]
-        vectors = [kinds[kind] + self.bigru("encoder.graph.names", self.embed(name))[1] for kind, name in named]
+        vectors = [
+            kinds[kind] + self.bigru("encoder.graph.names", self.embed(name))[1] for kind, name in named
+        ]
         states, attends = torch.stack([*vectors, kinds[1]]), torch.eye(len(named) + 1, dtype=torch.bool)
         attends[-1, : len(entities)] = attends[: len(entities), -1] = True
         for index, (subject, _, target) in enumerate(triples):
-            first, second, relation = entities.index(subject), entities.index(target), len(entities) + 2 * index
+            first, second, relation = (
+                entities.index(subject),
+                entities.index(target),
+                len(entities) + 2 * index,
+            )
             attends[[first, relation, second, relation + 1], [relation, second, relation + 1, first]] = True
         if options["edges"] == "symmetric":
             attends = attends | attends.T
@@ -124,9 +130,15 @@ class Generator:
             contexts.append(scores.softmax(0) @ states)
         after = torch.cat([state, *contexts])
         copying, query = self.linear("decoder.gate", after)[0].sigmoid(), self.linear("decoder.copy", after)
-        written = (1 - copying) * self.linear("decoder.tokens", self.linear("decoder.narrowing", after)).softmax(0)
+        written = (1 - copying) * self.linear(
+            "decoder.tokens", self.linear("decoder.narrowing", after)
+        ).softmax(0)
         chances = {(token,) if index else END: written[index] for token, index in self.ids.items()}
-        slots = [(name, own[f"memory.{index}.copy"] @ it) for index, memory in enumerate(memories) for name, it in memory[2]]
+        slots = [
+            (name, own[f"memory.{index}.copy"] @ it)
+            for index, memory in enumerate(memories)
+            for name, it in memory[2]
+        ]
         copied = copying * (torch.stack([key for _, key in slots]) @ query / scale).softmax(0)
         for (name, _), chance in zip(slots, copied, strict=True):
             chances[name] = chances.get(name, 0) + chance
@@ -140,7 +152,9 @@ class Generator:
             state = self.begin(memories)
             while True:
                 state, chances = self.step(memories, state, last)
-                last = max((name for name in chances if rest[: len(name)] == name), key=len) or unknown * bool(rest)
+                last = max(
+                    (name for name in chances if rest[: len(name)] == name), key=len
+                ) or unknown * bool(rest)
                 terms.append(-chances[last].log())
                 if not rest:
                     break

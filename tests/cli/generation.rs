@@ -57,6 +57,7 @@ fn medwriter_states_its_graph_in_any_order_and_copies_new_names_whole() {
     let (greedy, _) = project.run("tiny.toml --set decode.beam=1");
     assert_eq!((&greedy["id"], &greedy["reused"]), (&result["id"], &json!(true)));
     project.clinlab(&format!("predict {run} --set decoder.hidden=3")).says(2, &["only the keys of [decode]"]);
+    project.clinlab(&format!("predict {run} --keywords Zyx")).says(0, &["no example has one"]);
     project.clinlab(&format!("predict {run} --triple a|b")).says(2, &["2 parts, not 3"]);
 }
 
@@ -92,9 +93,14 @@ fn repeats_and_invented_numbers_can_be_forbidden() {
 fn chinese_is_written_from_characters_and_from_words() {
     let project = project();
     let rows = (0..120).map(|index| {
-        let name = |first: u32, end: &str| format!("{}{end}", char::from_u32(first + index).unwrap());
-        let (drug, illness, relation) =
-            (name(0x9000, "霉素"), name(0x8000, "炎"), ["治疗", "引起"][index as usize % 2]);
+        let name = |first: u32, length: u32| {
+            String::from_iter((0..length).flat_map(|at| char::from_u32(first + 4 * index + at)))
+        };
+        let (drug, illness, relation) = (
+            name(0x9000, 2 + index % 3),
+            name(0x8200, 1 + index % 4) + "炎",
+            ["治疗", "引起"][index as usize % 2],
+        );
         format!("{drug}；{illness},{drug}｜{relation}｜{illness},研究表明，{drug}可以{relation}{illness}。\n")
     });
     project.write("zh.csv", "keywords,triples,text\n".to_owned() + &String::from_iter(rows));
@@ -150,4 +156,18 @@ fn parts_that_cannot_generate_are_refused() {
     ] {
         project.clinlab(&format!("run tiny.toml --set {flag}")).says(2, &[phrase]);
     }
+}
+
+#[test]
+fn one_input_stays_in_one_split_or_is_reported() {
+    let project = project();
+    let row = |index: usize| format!("drug{} | treats | ague,wording {index}\n", index / 3);
+    project.write("rows.csv", "triples,text\n".to_owned() + &String::from_iter((0..90).map(row)));
+    let leaks = |flags: &str| {
+        let audit = project.clinlab(&format!(
+            "data inspect tiny.toml --set data.type=files --set data.path=rows.csv {flags}"
+        ));
+        audit.json()["leaks"].to_string()
+    };
+    assert!(leaks("") == "[]" && leaks("--set split.group_by=row").contains(r#""kind":"input""#));
 }

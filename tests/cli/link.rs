@@ -8,7 +8,7 @@ fn project() -> Project {
     let project = Project::new();
     let row = |id| {
         format!(
-            "{id},ZYXAMOL；quux fevers；=gouty knee；weather,Zyxamol = quux fevers and a gouty knee in case {id}\n"
+            "{id},ZYXAMOL；quux fevers；=gouty knee；weather {id},Zyxamol = quux fevers and a gouty knee in case {id}\n"
         )
     };
     project.write("abstracts.csv", "id,keywords,text\n".to_owned() + &String::from_iter((0..20).map(row)));
@@ -59,4 +59,31 @@ fn a_broken_triple_is_named_by_its_line() {
     project
         .clinlab("data link abstracts.csv --graph graph.tsv --output linked")
         .says(2, &["graph.tsv", "2", "not 3"]);
+}
+
+#[test]
+fn a_graph_reads_alike_with_quotes_a_header_or_a_column_of_sources() {
+    let project = project();
+    for (name, content) in [
+        ("quoted.tsv", "\"Zyxamol\"\t\"treats\"\t\"quux fever\"\n"),
+        ("header.txt", "head | tail | rel\nZyxamol|quux fever|treats\n"),
+        ("sourced.csv", "subject,relation,object,source\nZyxamol,treats,quux fever,a book\n"),
+    ] {
+        project.write(name, content);
+        project.clinlab(&format!("data link abstracts.csv --graph {name} --output {name}.linked")).json();
+        assert_eq!(
+            project.export(&format!("{name}.linked/data.toml"))[0]["triples"][1],
+            json!(["Zyxamol", "treats", "quux fever"])
+        );
+    }
+}
+
+#[test]
+fn rows_without_keywords_can_be_dropped_and_linking_nothing_draws_a_warning() {
+    let project = project();
+    project.write("abstracts.csv", project.read("abstracts.csv") + "98,,Some text\n99,NA,More text\n");
+    project.write("graph.tsv", "甲\t治疗\t乙\n");
+    let link = "data link abstracts.csv --graph graph.tsv --output linked";
+    project.clinlab(link).says(2, &["blank_keywords"]);
+    project.clinlab(&format!("{link} --set data.blank_keywords=drop")).says(0, &["none of the 80 keywords"]);
 }

@@ -23,11 +23,15 @@ def test_loss_and_gradients_match(tmp_path, recipe, settings):
 
 def test_batched_searches_find_what_plain_ones_do(tmp_path):
     # Half trained, so that the searches disagree with one another.
-    run = train_generator(tmp_path, "medwriter", {"optimizer.type": "adam", "optimizer.lr": 0.01, "train.steps": 60})
+    run = train_generator(
+        tmp_path, "medwriter", {"optimizer.type": "adam", "optimizer.lr": 0.01, "train.steps": 60}
+    )
     twin, found = Generator(Path(run["dir"])), set()
     for beam, penalty in [(1, 1), (4, 0), (4, 2)]:
         flags = [f"--set=decode.beam={beam}", f"--set=decode.length_penalty={penalty}"]
-        texts = [row["prediction"] for row in clinlab("predict", run["dir"], tmp_path / "graphs.jsonl", *flags)]
+        texts = [
+            row["prediction"] for row in clinlab("predict", run["dir"], tmp_path / "graphs.jsonl", *flags)
+        ]
         assert texts == [twin.search(example, beam, penalty) for example in ragged_graphs()]
         found.add(tuple(texts))
     assert len(found) == 3

@@ -24,8 +24,12 @@ def distance(vectors, first, second):
     def cost(a, b):
         return np.linalg.norm(vectors[a] - vectors[b]) if {a, b} <= vectors.keys() else 2**0.5 * (a != b)
 
-    sums = np.vstack([np.kron(np.eye(len(ours)), np.ones(len(theirs))), np.tile(np.eye(len(theirs)), len(ours))])
-    return linprog([cost(a, b) for a in ours for b in theirs], A_eq=sums, b_eq=[*ours.values(), *theirs.values()]).fun
+    sums = np.vstack(
+        [np.kron(np.eye(len(ours)), np.ones(len(theirs))), np.tile(np.eye(len(theirs)), len(ours))]
+    )
+    return linprog(
+        [cost(a, b) for a in ours for b in theirs], A_eq=sums, b_eq=[*ours.values(), *theirs.values()]
+    ).fun
 
 
 @pytest.mark.parametrize("form", CASES)

@@ -37,7 +37,9 @@ def score(tmp_path, rows, metrics, *flags):
 
 def sacrebleu(rows, **options):
     most = max(len(row["references"]) for row in rows)
-    references = zip(*(row["references"] + [None] * (most - len(row["references"])) for row in rows), strict=True)
+    references = zip(
+        *(row["references"] + [None] * (most - len(row["references"])) for row in rows), strict=True
+    )
     return BLEU(**options).corpus_score([row["prediction"] for row in rows], list(references)).score / 100
 
 
@@ -54,7 +56,9 @@ def test_bleu_equals_sacrebleus(tmp_path, request, language, tokenize, lowercase
 
 def test_the_default_follows_the_language(tmp_path, english, chinese):
     for rows, tokenize in [(english, "13a"), (chinese, "zh")]:
-        assert score(tmp_path, rows, "bleu4")["bleu4"] == pytest.approx(sacrebleu(rows, tokenize=tokenize), abs=1e-9)
+        assert score(tmp_path, rows, "bleu4")["bleu4"] == pytest.approx(
+            sacrebleu(rows, tokenize=tokenize), abs=1e-9
+        )
     same = [{**row, "prediction": row["references"][0]} for row in chinese]
     assert score(tmp_path, same, "bleu4,rouge_l") == {"bleu4": 1, "rouge_l": 1}
 

@@ -82,6 +82,8 @@ pub enum LeakKind {
     Patient,
     /// An example's id.
     Id,
+    /// What a text is generated from.
+    Input,
     /// A text.
     Text,
     /// Most of a text.

@@ -28,26 +28,30 @@ struct Sets<'a> {
 impl Sets<'_> {
     /// Compares each held-out set with each set that the model or its settings were chosen on. `counts`
     /// says whether a match of this example, between these two sets, is this kind of leak.
-    fn overlaps<K: Hash + Eq>(
+    fn overlaps<K: Hash + Eq, Keys: IntoIterator<Item = K>>(
         &self,
         kind: LeakKind,
-        key: impl Fn(usize) -> Option<K>,
+        keys: impl Fn(usize) -> Keys,
         counts: impl Fn(usize, [&Range<usize>; 2]) -> bool,
     ) -> Vec<Leak> {
         let (what, remedy) = match kind {
             LeakKind::Patient => ("are of a patient who is also in", "patient"),
             LeakKind::Id => ("have an id that is also in", "patient"),
+            LeakKind::Input => ("have keywords and triples that are also in", "patient"),
             LeakKind::Text => ("have a text that is also in", "text"),
             _ => ("have a near-duplicate in", "text"),
         };
         let mut leaks = Vec::new();
         for (position, (other, seen)) in self.ranges.iter().enumerate().take(3) {
-            let first_with: HashMap<K, usize> =
-                seen.clone().rev().filter_map(|index| Some((key(index)?, index))).collect();
+            let first_with: HashMap<K, usize> = seen
+                .clone()
+                .rev()
+                .flat_map(|index| keys(index).into_iter().map(move |key| (key, index)))
+                .collect();
             for (set, held_out) in self.ranges.iter().skip(2.max(position + 1)) {
                 let mut found = Tally::default();
                 for index in held_out.clone().filter(|&index| counts(index, [held_out, seen])) {
-                    if let Some(&twin) = key(index).and_then(|key| first_with.get(&key)) {
+                    if let Some(&twin) = keys(index).into_iter().find_map(|key| first_with.get(&key)) {
                         found.add(&self.examples[index].place, Some(&self.examples[twin].place));
                     }
                 }
@@ -102,7 +106,15 @@ pub(crate) fn overlaps(
     // Files that begin with the same id each number their own rows.
     let id = |index: usize| sets.examples.get(index).map(|example| plain(&example.id));
     leaks.extend(sets.overlaps(LeakKind::Id, id, |_, [ours, theirs]| id(ours.start) != id(theirs.start)));
-    leaks.extend(sets.overlaps(LeakKind::Text, |index| Some(same[index]), |_, _| true));
+    leaks.extend(sets.overlaps(LeakKind::Input, |index| sets.examples[index].facts.key(), |_, _| true));
+    leaks.extend(match sets.examples.iter().all(|example| example.other_texts.is_empty()) {
+        true => sets.overlaps(LeakKind::Text, |index| Some(same[index]), |_, _| true),
+        false => sets.overlaps(
+            LeakKind::Text,
+            |index| sets.examples[index].references().map(str::trim),
+            |_, _| true,
+        ),
+    });
     let has_no_copy =
         |index: usize, [_, seen]: [&Range<usize>; 2]| !copies.contains(&(same[index], seen.clone()));
     leaks.extend(sets.overlaps(LeakKind::NearDuplicate, |index| Some(near[index]), has_no_copy));

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
+use clinlab_runs::Observer;
 use clinlab_spec::Result;
 use serde::Deserialize;
 
 use super::{Facts, read_json};
 use crate::{
     Example,
-    table::{Place, decoded, open_bytes, plain_name, read_lines},
+    table::{Place, Tally, decoded, open_bytes, plain_name, read_lines},
 };
 
 const RELATIONS: [&str; 7] =
@@ -43,12 +44,14 @@ fn example(
     triples: Vec<[&str; 3]>,
     text: &str,
     place: Place,
+    blanks: &mut Tally,
 ) -> Result<Example> {
     let name = |name: &str| expand(name, &[], &place);
     let is_named = |name: &&str| !name.trim().is_empty();
     let triple = |[head, label, tail]: [&str; 3]| {
         Ok([name(head)?, label.to_lowercase().replace('-', " "), name(tail)?])
     };
+    triples.iter().filter(|triple| !triple.iter().all(is_named)).for_each(|_| blanks.add(&place, None));
     let facts = Facts {
         keywords: [title].into_iter().filter(is_named).map(name).collect::<Result<_>>()?,
         entities: entities.iter().copied().filter(is_named).map(name).collect::<Result<_>>()?,
@@ -61,7 +64,7 @@ fn example(
     Example::of_facts(number.to_string(), facts, vec![expand(text, entities, &place)?], place)
 }
 
-fn read_line(number: usize, line: &str, place: Place) -> Result<Example> {
+fn read_line(number: usize, line: &str, place: Place, blanks: &mut Tally) -> Result<Example> {
     let [title, entities, _, triples, text, ..] = Vec::from_iter(line.split('\t'))[..] else {
         return Err(place.error("it has fewer than five columns", HELP));
     };
@@ -78,7 +81,7 @@ fn read_line(number: usize, line: &str, place: Place) -> Result<Example> {
     let triples = triples.ok_or_else(|| {
         place.error("a triple is not the numbers of an entity, a relation and an entity", HELP)
     })?;
-    example(number, title, &entities, triples, text, place)
+    example(number, title, &entities, triples, text, place, blanks)
 }
 
 #[derive(Deserialize)]
@@ -90,7 +93,7 @@ struct Entry {
 }
 
 impl Entry {
-    fn read(&self, number: usize, place: Place) -> Result<Example> {
+    fn read(&self, number: usize, place: Place, blanks: &mut Tally) -> Result<Example> {
         let triples: Option<_> = (self.relations.iter())
             .map(|text| {
                 RELATIONS.iter().find_map(|label| {
@@ -107,18 +110,29 @@ impl Entry {
             triples,
             &self.r#abstract,
             place,
+            blanks,
         )
     }
 }
 
-pub fn read(path: &Path) -> Result<Vec<Example>> {
+pub fn read(path: &Path, observer: &dyn Observer) -> Result<Vec<Example>> {
+    let mut blanks = Tally::default();
+    let examples = read_examples(path, &mut blanks)?;
+    blanks.warn("a triple with a blank name is left out", observer);
+    Ok(examples)
+}
+
+fn read_examples(path: &Path, blanks: &mut Tally) -> Result<Vec<Example>> {
     if plain_name(path).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
         let (entries, file): (Vec<Entry>, _) = read_json(path, "a list of AGENDA's examples")?;
-        return (1..).zip(&entries).map(|(number, entry)| entry.read(number, file.at(number, 0))).collect();
+        return (1..)
+            .zip(&entries)
+            .map(|(number, entry)| entry.read(number, file.at(number, 0), blanks))
+            .collect();
     }
     let mut examples = Vec::new();
     read_lines(decoded(open_bytes(path)?, None), &Place::file(path.display()), |place, line| {
-        read_line(examples.len() + 1, line, place).map(|example| examples.push(example))
+        read_line(examples.len() + 1, line, place, blanks).map(|example| examples.push(example))
     })?;
     Ok(examples)
 }

@@ -1,13 +1,37 @@
 //! Reads the keywords, triples and references in a cell.
 
+use std::str::Chars;
+
 use clinlab_spec::Result;
 use serde_json::Value;
 
 use super::Triple;
-use crate::table::{Cell, Place, is_missing};
+use crate::{
+    phrases::is_unspaced,
+    table::{Cell, Place, is_missing},
+};
 
-/// The first kind that a list holds is what divides it, so that the others can be part of a name.
-const SEPARATORS: [&[char]; 4] = [&[';', '；', '\n', '\t'], &['|', '｜'], &['、', '，'], &['\u{3000}']];
+/// Beside line breaks, the first kind that a list holds is what divides it, so that the others can be part of a name.
+const SEPARATORS: [&[char]; 4] = [&[';', '；', '\t'], &['|', '｜'], &['、', '，'], &['\u{3000}']];
+
+/// The character that Python writes as a backslash and then these `letters`.
+fn escaped(letters: &mut Chars) -> Option<char> {
+    let digits = match letters.next()? {
+        'n' => return Some('\n'),
+        'r' => return Some('\r'),
+        't' => return Some('\t'),
+        'x' => 2,
+        'u' => 4,
+        'U' => 8,
+        other => return "'\"\\".contains(other).then_some(other),
+    };
+    char::from_u32(u32::from_str_radix(&String::from_iter(letters.take(digits)), 16).ok()?)
+}
+
+/// Whether a whole cell says that it has no value. Sodium and the nucleic acid test are names.
+pub(super) fn is_blank(text: &str) -> bool {
+    is_missing(text.trim()) && !["Na", "NAT"].contains(&text.trim())
+}
 
 /// The quoted strings of a list as Python or NumPy prints it, each with how many inner lists have opened before it.
 fn quoted(text: &str) -> Option<Vec<(usize, String)>> {
@@ -20,12 +44,7 @@ fn quoted(text: &str) -> Option<Vec<(usize, String)>> {
                 let mut string = String::new();
                 loop {
                     match letters.next()? {
-                        '\\' => string.push(
-                            letters
-                                .next()
-                                .filter(|next| "'\"\\n".contains(*next))
-                                .map(|it| if it == 'n' { '\n' } else { it })?,
-                        ),
+                        '\\' => string.push(escaped(&mut letters)?),
                         end if end == letter => break strings.push((lists, string)),
                         other => string.push(other),
                     }
@@ -39,11 +58,35 @@ fn quoted(text: &str) -> Option<Vec<(usize, String)>> {
 }
 
 /// The strings of a list that was printed into one cell.
-pub(super) fn printed_list(text: &str) -> Option<Vec<String>> {
+pub(super) fn printed_list(text: &str, place: &Place) -> Result<Option<Vec<String>>> {
     let flat = |strings: Vec<(usize, String)>| {
         strings.into_iter().map(|(lists, string)| (lists == 0).then_some(string)).collect()
     };
-    serde_json::from_str(text).ok().or_else(|| quoted(text).and_then(flat))
+    let list = serde_json::from_str(text).ok().or_else(|| quoted(text).and_then(flat));
+    if list.is_none()
+        && ["['", "[\""].iter().any(|start| text.trim().starts_with(start))
+        && text.trim().ends_with(']')
+    {
+        return Err(
+            place.error("a cell looks like a printed list, but is no list of strings", "write it as JSON")
+        );
+    }
+    Ok(list)
+}
+
+/// Divides a cell whose separator was not named.
+fn divide(text: &str, column: &str, place: &Place) -> Result<Vec<String>> {
+    let kind = SEPARATORS.into_iter().find(|kind| text.trim().contains(*kind));
+    let letters = Vec::from_iter(text.trim().chars());
+    let parts_chinese =
+        |&[before, mark, after]: &[char; 3]| " ,".contains(mark) && is_unspaced(before) && is_unspaced(after);
+    let has_bare_comma = kind.is_none() && letters.contains(&',') && !letters.contains(&'\n');
+    if has_bare_comma || (kind != Some(SEPARATORS[0]) && letters.array_windows().any(parts_chinese)) {
+        let help = "divide them with `;`, or set `keyword_separator` to the mark if it divides them and to \";\" if not";
+        return Err(place
+            .error(format!("the {column} hold a comma or a space, which may or may not divide them"), help));
+    }
+    Ok(text.lines().flat_map(|line| line.split(kind.unwrap_or_default())).map(String::from).collect())
 }
 
 pub(super) fn read_names(
@@ -58,22 +101,11 @@ pub(super) fn read_names(
         Cell::Nested(_) => {
             return Err(place.error(format!("`{column}` is nested"), "write a list of strings"));
         }
-        Cell::Text(text) if is_missing(text.trim()) => Vec::new(),
-        Cell::Text(text) => match (
-            printed_list(&text),
-            separator,
-            SEPARATORS.iter().find(|kind| text.trim().contains(**kind)),
-        ) {
-            (Some(names), ..) => names,
-            (_, Some(separator), _) => text.split(separator).map(String::from).collect(),
-            (_, _, Some(kind)) => text.split(*kind).map(String::from).collect(),
-            _ if text.contains(',') => {
-                let help = "divide them with `;`, or set `keyword_separator` to \",\" if it divides them and to \";\" if not";
-                return Err(
-                    place.error(format!("the {column} hold a comma, which may or may not divide them"), help)
-                );
-            }
-            _ => vec![text.into()],
+        Cell::Text(text) if is_blank(&text) => Vec::new(),
+        Cell::Text(text) => match (printed_list(&text, place)?, separator) {
+            (Some(names), _) => names,
+            (_, Some(separator)) => text.split(separator).map(String::from).collect(),
+            _ => divide(&text, column, place)?,
         },
     };
     Ok(names.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect())
@@ -137,7 +169,10 @@ mod tests {
         {
             assert_eq!(names(list).unwrap(), "a b/c，d", "{list}");
         }
-        assert_eq!(names("甲、乙，丙").unwrap(), "甲/乙/丙");
+        assert_eq!(names("甲、乙\n丙，丁").unwrap(), "甲/乙/丙/丁");
+        assert_eq!(names(r"['a\xa0b\u3000', 'Na']").unwrap(), "a\u{a0}b/Na");
+        assert_eq!(["Na", "NA"].map(|cell| names(cell).unwrap()), ["Na", ""]);
+        assert!(["甲,乙，丙", "甲 乙", "['a', b]"].map(names).iter().all(Option::is_none));
         assert_eq!(names("[3H]-dopa [x]").unwrap(), "[3H]-dopa [x]");
         assert_eq!(names("Aged, 80 and over"), None);
     }

@@ -6,7 +6,7 @@ pub(crate) mod pubtator;
 mod rows;
 pub(crate) mod webnlg;
 
-use std::{collections::BTreeSet, io::Read, path::Path};
+use std::{collections::BTreeSet, hash::Hash, io::Read, path::Path};
 
 pub(crate) use cells::read_triple;
 use clinlab_spec::Result;
@@ -63,13 +63,22 @@ impl Facts {
         }
     }
 
+    /// What it shares with any that differs only in order, unless it is empty.
+    pub(crate) fn key(&self) -> Option<impl Eq + Hash + '_> {
+        let sets = || {
+            (
+                BTreeSet::from_iter(&self.keywords),
+                BTreeSet::from_iter(&self.entities),
+                BTreeSet::from_iter(&self.triples),
+            )
+        };
+        (!self.is_empty()).then(sets)
+    }
+
     /// Refuses what no model could read.
     pub(crate) fn vet(&self, place: &Place) -> Result<()> {
         let sizes = [self.keywords.len(), self.entities.len(), self.triples.len()];
-        if self.is_empty() {
-            Err(place
-                .error("it has no keyword and no triple", "fill in `keywords` or `triples`, or remove it"))
-        } else if self.names().any(|name| name.trim().is_empty()) {
+        if self.names().any(|name| name.trim().is_empty()) {
             Err(place.error("a triple has a blank part", "fill it in, or remove the triple"))
         } else if sizes
             .into_iter()
@@ -88,6 +97,21 @@ impl Facts {
 impl Example {
     /// An example of generation. It has no `references` if it is only to be predicted on.
     pub(crate) fn of_facts(id: String, facts: Facts, references: Vec<String>, place: Place) -> Result<Self> {
+        if facts.is_empty() {
+            return Err(place.error("it has no keyword and no triple", "give it some, or remove it"));
+        }
+        Self::of_any_facts(id, facts, references, place)
+    }
+
+    /// Likewise, but one with no facts is left for `blank_keywords` to deal with.
+    pub(crate) fn of_any_facts(
+        id: String,
+        mut facts: Facts,
+        references: Vec<String>,
+        place: Place,
+    ) -> Result<Self> {
+        let mut seen = HashSet::default();
+        facts.triples.retain(|triple| seen.insert(triple.clone()));
         facts.vet(&place)?;
         let mut references = references.into_iter().filter(|text| !text.trim().is_empty());
         let first = Self::new(id, references.next().unwrap_or_default(), Vec::new(), place);

@@ -49,8 +49,10 @@ impl Document {
                 self.relations.push(([first.trim().into(), label, second.trim().into()], place));
             }
             _ => {
-                return Err(place
-                    .error("it is no mention and no relation", "give PubTator's text format, with its tabs"));
+                return Err(place.error(
+                    "it is no mention and no relation",
+                    "give PubTator's text format, with its tabs",
+                ));
             }
         }
         Ok(())

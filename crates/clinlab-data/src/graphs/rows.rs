@@ -5,7 +5,7 @@ use clinlab_spec::Result;
 
 use super::{
     Facts,
-    cells::{printed_list, read_names, read_triples},
+    cells::{is_blank, printed_list, read_names, read_triples},
 };
 use crate::{
     Answer, Example, Layout, outcome,
@@ -18,7 +18,8 @@ fn read_references(cell: Cell, place: &Place) -> Result<Vec<String>> {
     match cell {
         Cell::Absent => Ok(Vec::new()),
         Cell::List(texts) => Ok(texts),
-        Cell::Text(text) => Ok(printed_list(&text).unwrap_or_else(|| vec![text.into()])),
+        Cell::Text(text) if is_blank(&text) => Ok(Vec::new()),
+        Cell::Text(text) => Ok(printed_list(&text, place)?.unwrap_or_else(|| vec![text.into()])),
         Cell::Nested(_) => {
             Err(place.error("the references are nested", "write a string, or a list of strings"))
         }
@@ -72,7 +73,7 @@ impl Layout {
                 )?;
                 let mut example = Example {
                     patient: known.patient,
-                    ..Example::of_facts(known.id, facts, references, known.place)?
+                    ..Example::of_any_facts(known.id, facts, references, known.place)?
                 };
                 example.terms.split = known.terms.split;
                 example.terms.synthetic |=
@@ -104,7 +105,8 @@ impl Layout {
 }
 
 /// Each row's `prediction`, with its references and any keywords and triples.
-pub fn read_generated(table: Table) -> Result<Vec<(String, Example)>> {
+pub fn read_generated(table: Table, keyword_separator: Option<String>) -> Result<Vec<(String, Example)>> {
+    let layout = Layout { keyword_separator, ..Layout::default() };
     let optional: [&[&str]; 3] = [&["keywords"], &["entities"], &["triples"]];
     let ([keywords, entities, triples], mut rows) = (optional.map(Column::optional), Vec::new());
     let (file, columns) =
@@ -115,10 +117,8 @@ pub fn read_generated(table: Table) -> Result<Vec<(String, Example)>> {
         let first = references
             .next()
             .ok_or_else(|| place.error("it has no reference", "fill it in, or remove the row"))?;
-        let (prediction, facts) = (
-            prediction.text("prediction", &place)?,
-            Layout::default().facts([keywords, entities, triples], &place)?,
-        );
+        let (prediction, facts) =
+            (prediction.text("prediction", &place)?, layout.facts([keywords, entities, triples], &place)?);
         let example = Example::new(String::new(), first, Vec::new(), place);
         rows.push((
             prediction.unwrap_or_default().into(),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clinlab_spec::{AtPath, Result};
-use roxmltree::{Document, Node};
+use roxmltree::{Document, Node, ParsingOptions};
 use walkdir::WalkDir;
 
 use super::{Facts, read_document, read_triple};
@@ -52,7 +52,8 @@ fn read_file(path: &Path, prefix: &str, entries: &mut Vec<(String, Example)>) ->
     }
     let line = |number: u32| file.at(number as usize, number as usize);
     let document =
-        Document::parse(&text).map_err(|cause| line(cause.pos().row).error("not well-formed XML", help))?;
+        Document::parse_with_options(&text, ParsingOptions { allow_dtd: true, ..ParsingOptions::default() })
+            .map_err(|cause| line(cause.pos().row).error("not well-formed XML", help))?;
     let (mut number, mut counted) = (1, 0);
     for (index, entry) in document.descendants().filter(|node| node.has_tag_name("entry")).enumerate() {
         number += text[std::mem::replace(&mut counted, entry.range().start)..entry.range().start]
@@ -68,11 +69,8 @@ fn read_file(path: &Path, prefix: &str, entries: &mut Vec<(String, Example)>) ->
         };
         // The enriched release puts each text in an element of its own.
         let reference = |lex: Node| {
-            lex.children()
-                .find(|it| it.has_tag_name("text"))
-                .unwrap_or(lex)
-                .text()
-                .unwrap_or_default()
+            let own = lex.children().find(|it| it.has_tag_name("text")).unwrap_or(lex);
+            String::from_iter(own.children().filter(Node::is_text).filter_map(|part| part.text()))
                 .trim()
                 .into()
         };
@@ -105,7 +103,8 @@ pub fn read(path: &Path) -> Result<Vec<(String, Example)>> {
         }
     }
     let none = || {
-        Place::file(path.display()).error("it holds no WebNLG entry", "name an XML file, or a folder of them")
+        Place::file(path.display())
+            .error("it holds no WebNLG entry", "name a table, an XML file, or a folder of XML files")
     };
     Some(entries).filter(|entries| !entries.is_empty()).ok_or_else(none)
 }

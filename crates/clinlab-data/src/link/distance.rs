@@ -62,8 +62,11 @@ impl CharacterVectors {
             letters(text).map(|letter| alphabet.partition_point(|&other| other < letter) as u32).collect()
         };
         let table = settings.train(&Vec::from_iter(texts.iter().map(ids)), alphabet.len(), observer)?;
+        // On little text word2vec's vectors all point one way, which would make every name like every other.
+        let centre = table.mean_of(0..alphabet.len());
         let unit = |row: &[f32]| {
-            let length = row.iter().map(|value| value * value).sum::<f32>().sqrt();
+            let row = Vec::from_iter(row.iter().zip(&centre).map(|(value, centre)| value - centre));
+            let length = row.iter().map(|value| value * value).sum::<f32>().sqrt().max(f32::MIN_POSITIVE);
             row.iter().map(|value| value / length).collect()
         };
         Ok(Self(alphabet.iter().enumerate().map(|(id, &letter)| (letter, unit(table.row(id)))).collect()))

@@ -33,7 +33,7 @@ fn example<'a>(
     place: Place,
 ) -> Result<Example> {
     let keywords = keywords.map(str::trim).filter(|keyword| !keyword.is_empty()).map(String::from).collect();
-    Example::of_facts(id, Facts { keywords, ..Facts::default() }, vec![text], place)
+    Example::of_any_facts(id, Facts { keywords, ..Facts::default() }, vec![text], place)
 }
 
 #[derive(Deserialize)]

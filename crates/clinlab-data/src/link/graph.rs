@@ -9,15 +9,14 @@ use serde::Deserialize;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::{
-    Layout,
     graphs::{Triple, pubtator, read_json, read_triple},
     table::{Column, Format, Place, Table, decoded, encoding_named, open_bytes, plain_name, read_lines},
 };
 
 const COLUMNS: [Column; 3] = [
-    Column::required(&["subject", "head", "source", "s", "h", "主语", "头实体"]),
-    Column::required(&["relation", "predicate", "p", "r", "关系"]),
-    Column::required(&["object", "tail", "target", "o", "t", "宾语", "尾实体"]),
+    Column::required(&["subject", "head", "source", "entity1", "s", "h", "主语", "头实体"]),
+    Column::required(&["relation", "predicate", "rel", "p", "r", "关系"]),
+    Column::required(&["object", "tail", "target", "entity2", "o", "t", "宾语", "尾实体"]),
 ];
 
 /// What the spellings of one name have in common: it ignores case, width and extra spaces.
@@ -68,7 +67,7 @@ impl Graph {
         self.edges.push([subject, object, relation]);
     }
 
-    pub fn read(path: &Path, layout: &Layout, observer: &dyn Observer) -> Result<Self> {
+    pub fn read(path: &Path, encoding: &Option<String>, observer: &dyn Observer) -> Result<Self> {
         let (mut graph, file) = (Self::default(), Place::file(path.display()));
         let extension = plain_name(path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
         if path.is_dir() || is_pubtator(path) {
@@ -85,20 +84,17 @@ impl Graph {
                     .iter()
                     .try_for_each(|parts| read_triple(parts, &file.at(number, 0)).map(|it| graph.add(it)))?;
             }
-        } else if extension == "txt"
-            || (matches!(extension.parse(), Ok(Format::Tsv)) && !has_header(path, layout)?)
+        } else if matches!(extension.parse(), Ok(Format::Tsv | Format::Text)) && !has_header(path, encoding)?
         {
-            read_lines(
-                decoded(open_bytes(path)?, encoding_named(&layout.encoding)?),
-                &file,
-                |place, line| {
-                    let between: &[char] = if line.contains('\t') { &['\t'] } else { &['|', '｜'] };
-                    read_triple(line.trim().split(between), &place).map(|triple| graph.add(triple))
-                },
-            )?;
+            read_lines(decoded(open_bytes(path)?, encoding_named(encoding)?), &file, |place, line| {
+                let between: &[char] = if line.contains('\t') { &['\t'] } else { &['|', '｜'] };
+                read_triple(line.trim().split(between).map(unquoted), &place).map(|triple| graph.add(triple))
+            })?;
         } else {
-            Table::open(path, None)?.encoded(&layout.encoding)?.read_watched(
-                COLUMNS,
+            // Beside a `subject`, a `source` is where the triple was found.
+            let plainest = ["subject", "relation", "object"].map(|name| Some(name.to_owned()));
+            Table::open(path, (extension == "txt").then_some(Format::Tsv))?.encoded(encoding)?.read_watched(
+                std::array::from_fn::<_, 3, _>(|index| COLUMNS[index].preferring(&plainest[index])),
                 observer,
                 |place, cells| {
                     let parts = cells
@@ -154,18 +150,24 @@ impl Graph {
     }
 }
 
-/// Whether one of the first lines of a TSV file names the columns. Most published graphs have no such line.
-fn has_header(path: &Path, layout: &Layout) -> Result<bool> {
-    let text = std::io::Read::take(decoded(open_bytes(path)?, encoding_named(&layout.encoding)?), 1 << 16);
+/// A cell without the quotes that R and spreadsheets put around it.
+fn unquoted(cell: &str) -> String {
+    let inner = cell.trim().strip_prefix('"').and_then(|cell| cell.strip_suffix('"'));
+    inner.map_or_else(|| cell.into(), |inner| inner.replace("\"\"", "\""))
+}
+
+/// Whether one of the first lines names two of the columns. Most published graphs have no such line.
+fn has_header(path: &Path, encoding: &Option<String>) -> Result<bool> {
+    let text = std::io::Read::take(decoded(open_bytes(path)?, encoding_named(encoding)?), 1 << 16);
     let lines = std::io::BufReader::new(text)
         .split(b'\n')
         .take(20)
         .collect::<std::io::Result<Vec<_>>>()
         .reading(path)?;
-    let names_all = |line: &str| {
-        COLUMNS
-            .iter()
-            .all(|column| line.split(['\t', '\r']).any(|cell| column.is_named(cell.trim_matches('"'))))
+    let is_header = |line: &str| {
+        let is_there =
+            |column: &&Column| line.split(['\t', '\r', '|']).any(|cell| column.is_named(&unquoted(cell)));
+        COLUMNS.iter().filter(is_there).count() >= 2
     };
-    Ok(lines.iter().any(|line| names_all(&String::from_utf8_lossy(line))))
+    Ok(lines.iter().any(|line| is_header(&String::from_utf8_lossy(line))))
 }

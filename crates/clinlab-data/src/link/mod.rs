@@ -58,6 +58,8 @@ pub(crate) struct Linked {
     documents: Documents,
     /// The knowledge graph: a file of triples, or a folder of PubTator files.
     graph: InputPath,
+    /// Its encoding, if that is not UTF-8. `encoding` is the documents'.
+    graph_encoding: Option<String>,
     #[serde(flatten)]
     matching: Matching,
     #[serde(flatten)]
@@ -157,7 +159,7 @@ impl Source for Linked {
         let vectors = cache.value("vectors", &("characters", &origin), observer, |observer| {
             CharacterVectors::train(&texts, settings, *vector_characters, observer)
         })?;
-        let graph = Graph::read(&self.graph, &self.layout, observer)?;
+        let graph = Graph::read(&self.graph, &self.graph_encoding, observer)?;
 
         let mut uses = BTreeMap::<String, (&str, usize)>::new();
         for keyword in
@@ -202,6 +204,7 @@ impl Source for Linked {
             }
         }
         links.fuzzy_links.sort_by(|a, b| a.score.total_cmp(&b.score));
+        links.doubt().inspect(|doubt| observer.report(Report::Warning(doubt)));
 
         let mut stage = Stage::new(
             "linked examples",
@@ -224,7 +227,7 @@ impl Source for Linked {
     }
 
     fn usual_split(&self) -> Option<&'static str> {
-        self.paths.usual_split()
+        self.paths.usual_split().map(|_| self.layout.usual_split())
     }
 
     fn layout(&self) -> Layout {

@@ -49,6 +49,19 @@ fn inert(text: &str) -> String {
 }
 
 impl Links {
+    /// What looks wrong with them, if anything does.
+    pub(super) fn doubt(&self) -> Option<String> {
+        let Self { keywords, exact, fuzzy, .. } = *self;
+        if exact + fuzzy == 0 {
+            return Some(format!(
+                "none of the {keywords} keywords is linked; check that the graph is in their language"
+            ));
+        }
+        (fuzzy > 5 * exact.max(20)).then(|| {
+            format!("{fuzzy} links are fuzzy and only {exact} exact, so most may be wrong; review them, and raise the threshold")
+        })
+    }
+
     /// Writes the characters' vectors and the fuzzy links into `folder`, and gives the path of the links.
     pub fn save(&self, folder: &Path) -> Result<PathBuf> {
         let (vectors, path) = (&self.vectors.0, folder.join("fuzzy-links.csv"));

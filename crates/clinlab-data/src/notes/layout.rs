@@ -88,6 +88,8 @@ pub struct Layout {
     pub blank_labels: Option<Blanks>,
     /// What becomes of rows with no text. Unset, they are refused in generation and otherwise kept.
     pub blank_texts: Option<Blanks>,
+    /// In generation, what becomes of rows with no keyword and no triple. They are refused unless this is "drop".
+    pub blank_keywords: Option<Blanks>,
     /// How notes are cleaned, in training and in prediction alike. Unset, they stay as they are.
     pub cleaning: Option<Cleaning>,
     /// Whether an id names a stay, of which each row is a note. A text file's stay is its subfolder, and a note
@@ -120,6 +122,11 @@ impl Layout {
         problems
     }
 
+    /// The `type` of `[split]` for one such file, if the spec gives none.
+    pub(crate) fn usual_split(&self) -> &'static str {
+        if self.columns.as_ref().is_some_and(|columns| columns.split.is_some()) { "column" } else { "ratio" }
+    }
+
     /// Fills in what is unset from the layout of a model's training data. That data's encoding is no guide
     /// to other files, and notes that are only to be predicted on are never left out.
     #[must_use]
@@ -135,6 +142,7 @@ impl Layout {
             repeated_texts: self.repeated_texts.or(labelled.and_then(|layout| layout.repeated_texts)),
             blank_labels: self.blank_labels.or(labelled.and_then(|layout| layout.blank_labels)),
             blank_texts: self.blank_texts.or(labelled.and_then(|layout| layout.blank_texts)),
+            blank_keywords: self.blank_keywords.or(labelled.and_then(|layout| layout.blank_keywords)),
             cleaning: self.cleaning.or(training.cleaning),
             likely_columns: training.columns.clone().unwrap_or_default(),
             ..self

@@ -58,7 +58,7 @@ pub(super) fn unite(example: &mut Example, other: Example, answer: Answer) -> bo
     }
     example.terms.synthetic |= other.terms.synthetic;
     labels_agree
-        & (example.facts == other.facts)
+        & (example.facts.key() == other.facts.key())
         & fill(&mut example.patient, other.patient)
         & fill(&mut example.terms.split, other.terms.split)
 }
@@ -133,6 +133,10 @@ impl Layout {
             (_, rule) => rule.unwrap_or(Blanks::Keep),
         };
         treat_blanks(rows, rule, "text", &mut stage, |row| row.text.trim().is_empty())?;
+        if answer.has_facts() {
+            let rule = self.blank_keywords.filter(|&rule| rule == Blanks::Drop).unwrap_or(Blanks::Refuse);
+            treat_blanks(rows, rule, "keyword", &mut stage, |row| row.facts.is_empty())?;
+        }
         if self.repeated_texts == Some(RepeatedTexts::Merge) {
             let repeats = repeats(rows, |row| row.text.trim());
             fold(rows, &repeats, |first, repeat| unite(first, repeat, answer))

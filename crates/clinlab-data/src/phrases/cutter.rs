@@ -20,6 +20,8 @@ pub struct Cutter {
     pub grain: Grain,
     pub lowercase: bool,
     jieba: Option<Jieba>,
+    /// The user's words, which stay whole even if they hold punctuation.
+    kept: BTreeSet<String>,
 }
 
 /// Of a script that is written without spaces: Chinese, or Japanese kana.
@@ -47,7 +49,8 @@ fn continues_number(rest: &str) -> bool {
 
 impl Cutter {
     pub fn new(grain: Grain, lowercase: bool, dictionary: &[(String, Option<usize>)]) -> Self {
-        let mut cutter = Self { grain, lowercase, jieba: None };
+        let mut cutter = Self { grain, lowercase, jieba: None, kept: BTreeSet::new() };
+        cutter.kept = dictionary.iter().map(|(word, _)| cutter.normalize(word)).collect();
         if grain == Grain::Jieba {
             let mut jieba = Jieba::new();
             dictionary
@@ -65,10 +68,11 @@ impl Cutter {
 
     /// The bytes of each token, and of each space.
     fn pieces(&self, text: &str) -> Vec<Range<usize>> {
-        let cuts = self
-            .jieba
-            .as_ref()
-            .map(|jieba| BTreeSet::from_iter(jieba.cut(text, true).iter().map(|word| word.byte_start)));
+        let words = self.jieba.as_ref().map(|jieba| jieba.cut(text, true));
+        let cuts = words.as_ref().map(|words| BTreeSet::from_iter(words.iter().map(|word| word.byte_start)));
+        let kept = words.iter().flatten().filter(|word| self.kept.contains(word.word));
+        let inside =
+            BTreeSet::from_iter(kept.flat_map(|word| word.byte_start + 1..word.byte_start + word.word.len()));
         let (mut pieces, mut last, mut is_in_number) = (Vec::<Range<usize>>::new(), ' ', false);
         for (at, letter) in text.char_indices() {
             let is_number = is_in_number || (last.is_numeric() && continues_number(&text[at..]));
@@ -78,11 +82,15 @@ impl Cutter {
                     true => cuts.as_ref().is_some_and(|cuts| !cuts.contains(&at)),
                     false => self.grain != Grain::Characters || is_combining_mark(letter),
                 };
-            match pieces.last_mut().filter(|_| is_number || is_word) {
+            match pieces.last_mut().filter(|_| is_number || is_word || inside.contains(&at)) {
                 Some(piece) => piece.end = at + letter.len_utf8(),
                 None => pieces.push(at..at + letter.len_utf8()),
             }
-            (last, is_in_number) = (letter, is_number && !letter.is_numeric());
+            let begins_fraction = letter == '.'
+                && !last.is_ascii_alphanumeric()
+                && !".)]".contains(last)
+                && continues_number(&text[at..]);
+            (last, is_in_number) = (letter, (is_number && !letter.is_numeric()) || begins_fraction);
         }
         pieces
     }
@@ -130,7 +138,7 @@ mod tests {
 
     #[test]
     fn a_text_is_rebuilt_from_its_tokens() {
-        let dictionary = [("抗莫尔素D".to_owned(), None)];
+        let dictionary = ["抗莫尔素D", "5-羟色胺"].map(|word| (word.to_owned(), None));
         for (grain, text, expected) in [
             (
                 Grain::Text,
@@ -138,6 +146,8 @@ mod tests {
                 "Dr/. /Suárez/'/s/ (/1,200.5mg/) /X/-/ray/ - /3/,/14/. ",
             ),
             (Grain::Text, "高血压CT为95.5%。", "高/血/压/CT/为/95.5/%/。"),
+            (Grain::Text, "give .5 mg.", "give/ .5 /mg/. "),
+            (Grain::Jieba, "测定5-羟色胺", "测定/5-羟色胺"),
             (Grain::Characters, "高CT 95.5%", "高/C/T/ /95.5/%"),
             (Grain::Jieba, "抗莫尔素D治疗高血压，有效率95.5%", "抗莫尔素D/治疗/高血压/，/有效率/95.5/%"),
         ] {

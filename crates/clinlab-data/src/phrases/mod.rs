@@ -121,8 +121,9 @@ fn read_dictionary(path: &Path) -> Result<Vec<(String, Option<usize>)>> {
     let mut words = Vec::new();
     read_lines(decoded(open_bytes(path)?, None), &Place::file(path.display()), |place, line| {
         let cells = Vec::from_iter(line.split_whitespace());
-        let is_tag = |cell: &str| cell.bytes().all(|byte| byte.is_ascii_alphabetic());
+        let is_tag = |cell: &str| cell.bytes().all(|byte| byte.is_ascii_lowercase());
         let frequency = match cells[1..] {
+            _ if cells[0].rsplit_once([',', '，']).is_some_and(|(_, end)| end.is_ascii()) => None,
             [] => Some(None),
             [tag] if is_tag(tag) => Some(None),
             [count] | [count, _] => count.parse::<u32>().ok().map(|count| Some(count as usize)),

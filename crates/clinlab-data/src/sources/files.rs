@@ -150,8 +150,7 @@ impl Source for Files {
     }
 
     fn usual_split(&self) -> Option<&'static str> {
-        let has_column = self.layout.columns.as_ref().is_some_and(|columns| columns.split.is_some());
-        self.path.as_ref().map(|_| if has_column { "column" } else { "ratio" })
+        self.path.as_ref().map(|_| self.layout.usual_split())
     }
 
     fn layout(&self) -> Layout {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clinlab_runs::{Observer, Stage};
-use clinlab_spec::{Component, InputPath, Problem, Result};
+use clinlab_spec::{Component, Error, InputPath, Problem, Result};
 use foldhash::HashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -127,6 +127,10 @@ impl Webnlg {
             }
             Ok(entries.into_iter().map(|(_, example)| example).collect())
         })?;
+        if stages.is_empty() && self.test_categories != Categories::All {
+            return Err(Error::input("`data.test_categories` is set, but `data.test` is not")
+                .help("name a test file, or remove it"));
+        }
         corpus.flow.extend(stages);
         Ok(corpus)
     }
@@ -141,8 +145,8 @@ pub(crate) struct Agenda {
     paths: Paths,
 }
 
-published!(Agenda = "agenda", "Koncel-Kedziorski et al. 2019, arXiv:1904.02342", |this, _| {
-    this.paths.load(&as_published(), |_, path| agenda::read(path))
+published!(Agenda = "agenda", "Koncel-Kedziorski et al. 2019, arXiv:1904.02342", |this, observer| {
+    this.paths.load(&as_published(), |_, path| agenda::read(path, observer))
 });
 
 /// Abstracts in PubTator's text format, such as BC5CDR's. The title is the keyword, and the annotations the graph.

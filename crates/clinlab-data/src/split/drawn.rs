@@ -23,7 +23,7 @@ use crate::{
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum GroupBy {
-    /// Each patient's examples.
+    /// Each patient's examples, and those with the same keywords and triples.
     #[default]
     Patient,
     /// Those, and texts that are the same or nearly so.
@@ -61,8 +61,12 @@ struct Draw {
 impl Draw {
     /// The first example of each one's group.
     fn leaders(&self, Pool { examples, cache, observer, .. }: &Pool) -> Result<Vec<usize>> {
-        let (mut clusters, mut first_of) = (Clusters::new(examples.len()), HashMap::default());
+        let (mut clusters, mut first_of, mut first_with) =
+            (Clusters::new(examples.len()), HashMap::default(), HashMap::default());
         for (index, example) in examples.iter().enumerate().filter(|_| self.group_by != GroupBy::Row) {
+            if let Some(input) = example.facts.key() {
+                clusters.join(index, *first_with.entry(input).or_insert(index));
+            }
             if let Some(patient) = &example.patient {
                 clusters.join(index, *first_of.entry(patient).or_insert(index));
             }

@@ -40,7 +40,7 @@ impl Place {
     pub(crate) fn not_utf8(&self) -> Error {
         self.error(
             "the text is not UTF-8",
-            "save the file as UTF-8, or name its `encoding`, such as \"windows-1252\"",
+            "save the file as UTF-8, or, for a table of your own, name its `encoding`, such as \"windows-1252\"",
         )
     }
 

@@ -117,6 +117,11 @@ impl Opened<'_> {
     }
 
     fn write(&self, examples: &[Example], observer: &dyn Observer) -> Result<Vec<Written>> {
+        if self.author.generator.graph.is_some()
+            && examples.iter().all(|example| example.facts.vertices().is_empty())
+        {
+            observer.report(Report::Warning("this model reads a graph, and no example has one; give triples, or add them with `clinlab data link`"));
+        }
         let written = self.scribe().write(examples, &self.author.decode, observer)?;
         let mut cut = examples.iter().zip(&written).filter(|(_, written)| written.is_cut);
         if let Some((Example { place, .. }, _)) = cut.next() {

@@ -22,6 +22,9 @@ pub struct Link {
     /// What FILE is: table, pubmedqa or csl [default: table]
     #[arg(long, value_name = "FORM")]
     documents: Option<String>,
+    /// The encoding of FILE if it is not UTF-8, such as gbk; the graph's is --set data.graph_encoding
+    #[arg(long)]
+    encoding: Option<String>,
     /// A fuzzy link must score above this; 1 makes none [default: 0.7]
     #[arg(long)]
     threshold: Option<f64>,
@@ -37,6 +40,7 @@ impl Link {
             ("data.path", Some(json!(self.file.to_string_lossy()))),
             ("data.graph", Some(json!(self.graph.to_string_lossy()))),
             ("data.documents", self.documents.map(|form| json!(form))),
+            ("data.encoding", self.encoding.map(|name| json!(name))),
             ("data.threshold", self.threshold.map(|threshold| json!(threshold))),
         ];
         let flags =

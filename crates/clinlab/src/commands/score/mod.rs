@@ -57,6 +57,9 @@ pub struct Score {
     /// Make BLEU ignore case, as ROUGE always does
     #[arg(long)]
     lowercase: bool,
+    /// What divides the keywords in a string
+    #[arg(long, value_name = "TEXT")]
+    keyword_separator: Option<String>,
 }
 
 fn finite(text: &str) -> Result<f64, &'static str> {
@@ -102,7 +105,10 @@ impl Score {
                     self.of_labels(&metrics, &console.terminal)?
                 }
                 count if count == metrics.len() && self.threshold.is_none() => {
-                    let rows = read_generated(self.table()?)?;
+                    let rows = read_generated(
+                        self.table()?,
+                        self.keyword_separator.clone().filter(|text| !text.is_empty()),
+                    )?;
                     let (scores, signatures) =
                         measure_texts(&metrics, rows.iter().map(|(text, example)| (text.as_str(), example)));
                     signature_lines([&signatures]).iter().for_each(|line| console.terminal.say(line));
