@@ -97,8 +97,8 @@ fn chinese_is_written_from_characters_and_from_words() {
             String::from_iter((0..length).flat_map(|at| char::from_u32(first + 4 * index + at)))
         };
         let (drug, illness, relation) = (
-            name(0x9000, 2 + index % 3),
-            name(0x8200, 1 + index % 4) + "炎",
+            name(0x9000, 1 + index % 3),
+            name(0x8200, 1 + index / 2 % 4),
             ["治疗", "引起"][index as usize % 2],
         );
         format!("{drug}；{illness},{drug}｜{relation}｜{illness},研究表明，{drug}可以{relation}{illness}。\n")

@@ -157,7 +157,7 @@ impl Corpus {
     #[must_use]
     pub fn spelt_out(&self) -> Self {
         let whole = |one: &Example| {
-            let text = Vec::from_iter(one.references().chain(one.facts.names())).join("\n");
+            let text = Vec::from_iter(one.references().chain(one.facts.names())).join(crate::phrases::APART);
             Example::new(one.id.clone(), text, Vec::new(), one.place.clone())
         };
         Self {

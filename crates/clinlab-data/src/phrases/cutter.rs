@@ -9,6 +9,9 @@ use jieba_rs::Jieba;
 use serde::Serialize;
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
+/// Unicode's paragraph separator. What stands on either side is cut as it would be alone.
+pub(crate) const APART: &str = "\u{2029}";
+
 #[derive(Clone, Copy, PartialEq, Serialize)]
 pub enum Grain {
     Text,
@@ -96,6 +99,10 @@ impl Cutter {
     }
 
     pub fn cut(&self, text: &str) -> Vec<String> {
+        text.split(APART).flat_map(|part| self.cut_part(part)).collect()
+    }
+
+    fn cut_part(&self, text: &str) -> Vec<String> {
         let text = self.normalize(text);
         let pieces = self.pieces(&text).into_iter();
         if self.grain == Grain::Characters {

@@ -6,7 +6,7 @@ use std::{cmp::Reverse, path::Path};
 
 use clinlab_runs::{Cache, Digest, Observer, Stored};
 use clinlab_spec::{Component, InputPath, Result};
-pub(crate) use cutter::is_unspaced;
+pub(crate) use cutter::{APART, is_unspaced};
 use cutter::{Cutter, Grain};
 use foldhash::HashMap;
 use rayon::prelude::*;
