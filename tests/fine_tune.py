@@ -46,7 +46,7 @@ def fine_tune(spec: Any, splits: dict[str, Split]) -> float:
     @torch.no_grad()
     def auroc(chunks: list[tuple[int, str]], labels: list[int]) -> float:
         scores = torch.cat([logits(chunks[at : at + 16]) for at in range(0, len(chunks), 16)]).sigmoid()
-        notes = scores.split(torch.tensor([note for note, _ in chunks]).bincount().tolist())  # type: ignore[no-untyped-call]
+        notes = scores.split(torch.tensor([note for note, _ in chunks]).bincount().tolist())
         return float(
             roc_auc_score(labels, [float((own.max() + own.sum() / 2) / (1 + len(own) / 2)) for own in notes])
         )

@@ -30,6 +30,22 @@ MODELS: dict[str, Settings] = {
     "laat": {"encoder.hidden": 19, "head.attention": 6},
     "joint-laat": {"encoder.hidden": 7, "head.attention": 6, "head.summary": 4},
 }
+CODERS: dict[str, Settings] = {
+    "dr-caml": {"encoder.filters": 9, "head.title_weight": 0.5},
+    "multirescnn": {"encoder.windows": [3, 9], "encoder.filters": 7, "encoder.dropout": 0},
+    "leam": {"head.window": 5, "head.hidden_layers": [8], "head.dropout": 0, "head.label_weight": 0.3},
+    "ha-gru": {
+        "tokenizer.min_count": 1,
+        "encoder.hidden": 7,
+        "encoder.attention": 5,
+        "encoder.dropout": 0,
+        "head.attention": 6,
+        "head.dropout": 0,
+    },
+    "c-memnn": {"unset": "train.clip_norm", "head.hops": 3, "head.attention": 6, "head.dropout": 0},
+    "c-lstm-att": {"encoder.hidden": 7, "encoder.dropout": 0},
+    "msatt-kg": {"encoder.layers": 3, "encoder.filters": 9, "encoder.hidden_layers": [8]},
+}
 
 
 def clinlab(*arguments: object) -> list[Any]:
@@ -110,13 +126,13 @@ class Probe:
         data = "type = 'files', train = 'notes.jsonl', valid = 'notes.jsonl'"
         spec.write_text(f"extends = 'models/{self.recipe}'\ndata = {{ {data} }}\n")
         usual = {
-            "tokenizer.min_documents": 1,
+            **({} if self.recipe == "c-lstm-att" else {"tokenizer.min_documents": 1}),
             "embedding.dropout": 0,
             "train.epochs": 1,
             "train.batch_size": len(self.notes),
             "schedule.type": "constant",
         }
-        chosen = {**COMMON, **usual, **MODELS[self.recipe], **self.settings, **settings}
+        chosen = {**COMMON, **usual, **(MODELS | CODERS)[self.recipe], **self.settings, **settings}
         flags = [f"--set={key}={json.dumps(value)}" for key, value in chosen.items()]
         [result] = clinlab("run", spec, "--runs", self.folder / "runs", "--device", self.device, *flags)
         return Path(result["dir"])
@@ -125,9 +141,8 @@ class Probe:
         """A run whose one step is too small to change a weight."""
         return self.train({"optimizer.type": "sgd", "optimizer.lr": 1e-30})
 
-    def gradients(self) -> Arrays:
+    def gradients(self, rate: float = 2.0**20) -> Arrays:
         """Read from one SGD step, so large that the first weights' rounding is lost in it."""
-        rate = 2.0**20
         before = weights(self.untrained())
         after = weights(self.train({"optimizer.type": "sgd", "optimizer.lr": rate}))
         return {name: (before[name] - after[name]) / rate for name in before}

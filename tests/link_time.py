@@ -18,7 +18,7 @@ SCRIPTS = {"English": (SYLLABLES, 3, 7), "Chinese": ([chr(0x4E00 + index) for in
 
 
 def invent(folder: Path, script: str, documents: int, triples: int) -> None:
-    """Of the keywords, half are an entity's name, a quarter are that with one piece changed, and the rest are new."""
+    """Half the keywords are an entity's name, a quarter differ in one piece, and the rest are new."""
     (pieces, fewest, most), draw = SCRIPTS[script], random.Random(0)
     zipf = list(itertools.accumulate(1 / (rank + 10) for rank in range(len(pieces))))
 

@@ -59,7 +59,7 @@ class Generator:
         for index, one in enumerate(names):
             role = self.weights[f"{name}.roles"][roles[index]] if roles else 0
             rows += [self.embed(one) + role, self.embed(END)]
-        (states, summary), slots, start = self.bigru(name, torch.cat(rows)), [], 1
+        (states, summary), slots, start = self.bigru(name, torch.cat(rows)), list[tuple[Words, Tensor]](), 1
         for one in names:
             own = states[start : start + len(one)]
             slots += [((word,), state) for word, state in zip(one, own, strict=True)]

@@ -27,9 +27,10 @@ class Convolution(nn.Module):
 class Recurrence(nn.Module):
     def __init__(self, cell: str, inputs: int, hidden: int, layers: int = 1) -> None:
         super().__init__()
-        self.width = 2 * hidden
+        both = cell.startswith("bi")
+        self.width = (1 + both) * hidden
         kind = nn.LSTM if cell == "bilstm" else nn.GRU
-        self.layers = kind(inputs, hidden, layers, batch_first=True, bidirectional=True)
+        self.layers = kind(inputs, hidden, layers, batch_first=True, bidirectional=both)
 
     def forward(self, vectors: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
         if lengths is None:
@@ -64,6 +65,8 @@ class Pooled(Output):
             pooled = states.masked_fill(padding, -torch.inf).amax(1)
         elif self.pooling == "mean":
             pooled = states.masked_fill(padding, 0).sum(1) / lengths[:, None]
+        elif self.pooling == "forwards":
+            pooled = states[torch.arange(len(states)), lengths - 1]
         else:
             forwards, backwards = states.chunk(2, dim=2)
             pooled = torch.cat([forwards[torch.arange(len(states)), lengths - 1], backwards[:, 0]], 1)
@@ -76,11 +79,12 @@ class LabelAttention(Output):
     def __init__(self, width: int, hidden: list[int], labels: int, attention: int = 0, extra: int = 0):
         super().__init__(width + extra, hidden, labels)
         self.projection = nn.Parameter(0.03 * torch.randn(attention, width)) if attention else None
+        self.squashes = False
         self.queries = nn.Parameter(0.03 * torch.randn(labels, attention or width))
 
     def gather(self, states: Tensor, lengths: Tensor | None) -> Tensor:
         keys = states if self.projection is None else torch.tanh(states @ self.projection.T)
-        scores = self.queries @ keys.transpose(1, 2)
+        scores = self.queries @ (keys.tanh() if self.squashes else keys).transpose(1, 2)
         if lengths is not None:
             scores = scores.masked_fill(~length_mask(lengths, states.shape[1])[:, None], -torch.inf)
         return scores.softmax(2) @ states

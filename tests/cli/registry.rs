@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clinlab_kernels::Compute;
-use clinlab_models::{Alphabet, Architecture, Builder, conformance, generation::Generator};
+use clinlab_models::{Alphabet, Architecture, Builder, Labels, Padding, conformance, generation::Generator};
 use clinlab_runs::Array;
 use clinlab_spec::{Entries, Spec};
 use walkdir::WalkDir;
@@ -22,6 +22,13 @@ fn from_scratch(encoder: &str) -> &'static [&'static str] {
         "bert" | "clinicalbert" | "roberta" => {
             &["unset=encoder.weights", "encoder.hidden=16", "encoder.layers=2", "encoder.positions=16"]
         }
+        "plm-icd" => &[
+            "unset=encoder.weights",
+            "encoder.hidden=16",
+            "encoder.layers=2",
+            "encoder.positions=16",
+            "encoder.window=8",
+        ],
         "elmo" => {
             &["unset=encoder.weights", "encoder.filters=[8,8,8]", "encoder.hidden=12", "encoder.projection=8"]
         }
@@ -42,8 +49,11 @@ fn architecture(recipe: &Path, flags: &[&str], exclusive: bool) -> Option<Archit
         (clinlab_train::catalog(), flags.iter().map(|flag| flag.to_string()).collect::<Vec<_>>());
     let mut spec = Spec::load(recipe, &flags, &catalog, &entries()).unwrap();
     let architecture = (spec.sets("encoder") && !spec.sets("decoder"))
-        .then(|| Architecture::assemble(&mut spec, exclusive))?;
-    Some(spec.finish(architecture).unwrap().0)
+        .then(|| Architecture::assemble(&mut spec, exclusive, Padding::default()))?;
+    let unfit = |error: clinlab_spec::Error| {
+        assert!(error.diagnostics().concat().contains("this head reads titles"), "{error}")
+    };
+    spec.finish(architecture).map(|(architecture, _)| architecture).map_err(unfit).ok()
 }
 
 fn conform(architecture: &Architecture, name: &str) {
@@ -59,7 +69,7 @@ fn every_neural_recipe_passes_the_conformance_kit() {
         .iter()
         .filter_map(|path| Some((path, architecture(path, from_scratch(stem(path)), false)?)))
         .collect();
-    assert_eq!(neural.len(), 9);
+    assert_eq!(neural.len(), 17);
     neural.iter().for_each(|(path, architecture)| conform(architecture, &path.display().to_string()));
 }
 
@@ -87,16 +97,26 @@ fn every_generator_passes_the_conformance_kit() {
 }
 
 #[test]
-fn every_encoder_goes_with_every_head() {
+fn every_encoder_goes_with_every_head_whose_input_it_supplies() {
     let (catalog, base) = (clinlab_train::catalog(), &specs_in("experiments/quickstart.toml")[0]);
+    let mut refused = 0;
     for encoder in catalog.components("encoder").into_iter().filter(|encoder| encoder.name != "named") {
+        let small: &[&str] = match encoder.name {
+            "residual-cnn" => &["encoder.windows=[2,3]", "encoder.filters=8"],
+            "dense-cnn" => &["encoder.layers=2", "encoder.filters=16"],
+            name => from_scratch(name),
+        };
         for head in catalog.components("head") {
             let flags = [format!("encoder.type={}", encoder.name), format!("head.type={}", head.name)];
-            let exclusive = head.name != "joint-laat";
-            let flags = [&[&*flags[0], &flags[1]], from_scratch(encoder.name)].concat();
-            conform(&architecture(base, &flags, exclusive).unwrap(), &flags.join(" "));
+            let flags = [&[&*flags[0], &flags[1]], small].concat();
+            match architecture(base, &flags, !["joint-laat", "cross-attention"].contains(&head.name)) {
+                Some(architecture) => conform(&architecture, &flags.join(" ")),
+                None => refused += 1,
+            }
         }
     }
+    // The three language models, under the five heads that read titles.
+    assert_eq!(refused, 15);
 }
 
 #[test]
@@ -108,7 +128,7 @@ fn laat_has_the_parameters_that_its_shapes_imply() {
         .build(
             Alphabet::invented(10),
             |_| Ok(Array::zeros([10, 100])),
-            &labels,
+            &Labels::invented(&labels, 10),
             Builder::new(0, compute.device()),
         )
         .unwrap();

@@ -16,6 +16,20 @@ from harness import Arrays, weights
 from torch_models import Classifier, Convolution, JointAttention, LabelAttention, Levels, Pooled, Recurrence
 
 
+def binary_loss(options: Any, logits: Tensor, truth: Tensor) -> Tensor:
+    options = options.get("asymmetric", options)
+    if "margin" not in options:
+        return functional.binary_cross_entropy_with_logits(
+            logits, truth, pos_weight=torch.tensor(options["positive_weight"])
+        )
+    chance = logits.sigmoid()
+    lowered = (chance - options["margin"]).relu()
+    positive = (1 - chance).pow(options["gamma_positive"]) * chance.log()
+    return -torch.where(
+        truth.bool(), positive, lowered.pow(options["gamma_negative"]) * (1 - lowered).log()
+    ).mean()
+
+
 class Twin:
     def __init__(self, run: Path) -> None:
         self.spec = tomllib.loads((run / "spec.toml").read_text())
@@ -47,17 +61,20 @@ class Twin:
         options = self.spec["head"]
         sizes = (width, options.get("hidden_layers", []), len(self.labels))
         if options["type"] == "pooled":
-            return Pooled(*sizes, options["pooling"])
+            return Pooled(*sizes, "forwards" if self.spec["encoder"]["type"] == "gru" else options["pooling"])
         if options["type"] == "joint-laat":
             return JointAttention(*sizes, options["attention"], self.levels)
-        return LabelAttention(*sizes, options.get("attention", 0))
+        head = LabelAttention(*sizes, options["attention"] if options.get("project") else 0)
+        head.squashes = options.get("project") is False
+        return head
 
     def parts(self, name: str, read: Callable[[Any], Tensor]) -> list[Tensor]:
         """Views of PyTorch's tensors which, laid end to end, make clinlab's matrix `name`."""
         if match := re.fullmatch(r"encoder\.(\d+)\.(input|recurrent)\.(\w+)", name):
             layer, side, kind = match.groups()
             stem = f"encoder.layers.{kind}_{'ih' if side == 'input' else 'hh'}_l{layer}"
-            return [read(self.model.get_parameter(stem + suffix)) for suffix in ("", "_reverse")]
+            suffixes = [""] if self.spec["encoder"]["type"] == "gru" else ["", "_reverse"]
+            return [read(self.model.get_parameter(stem + suffix)) for suffix in suffixes]
         tensor = read(self.model.get_parameter(name))
         return [tensor.transpose(1, 2) if tensor.dim() == 3 else tensor]
 
@@ -68,7 +85,14 @@ class Twin:
     def logits(self, notes: list[dict[str, Any]]) -> Tensor:
         ids = [torch.tensor(self.tokenizer.encode(note["text"]).ids) for note in notes]
         lengths = torch.tensor([len(note) for note in ids])
-        logits: Tensor = self.model(nn.utils.rnn.pad_sequence(ids, batch_first=True), lengths)
+        vectors, padding = (
+            self.model.embedding(nn.utils.rnn.pad_sequence(ids, batch_first=True)),
+            self.spec["learner"].get("unmasked_padding"),
+        )
+        states, kept = self.model.encoder(
+            vectors, torch.full_like(lengths, vectors.shape[1]) if padding == "tokens" else lengths
+        )
+        logits: Tensor = self.model.head(states, None if padding == "states" else kept)
         return logits
 
     @property
@@ -90,14 +114,13 @@ class Twin:
             )
             focal: Tensor = (scale * (1 - torch.exp(-terms)) ** options["gamma"] * terms).mean()
             return focal
-        entropy = nn.BCEWithLogitsLoss(pos_weight=torch.tensor(options["positive_weight"]))
-        lower: Tensor = entropy(logits, truth)
-        if options["type"] == "bce":
+        lower = binary_loss(options, logits, truth)
+        if options["type"] != "joint":
             return lower
         above = [
             [parent in {label[:3] for label in note["labels"]} for parent in self.parents] for note in notes
         ]
-        upper: Tensor = entropy(self.levels.logits, torch.tensor(above).double())
+        upper = binary_loss(options, self.levels.logits, torch.tensor(above).double())
         if options["combine"] == "sum":
             return upper + lower
         return (len(self.parents) * upper + len(self.labels) * lower) / (len(self.parents) + len(self.labels))

@@ -30,17 +30,27 @@ pub enum Cleaning {
     None,
     /// As in the ClinicalBERT authors' code, which corrupts decimals: `2.5 mg` becomes `5 mg`.
     Clinicalbert,
+    /// As in the CAML authors' code, whose output PLM-ICD reads: words in lower case, without punctuation or numbers.
+    Caml,
 }
 
 impl Cleaning {
     pub(crate) fn apply(self, examples: &mut [Example]) {
-        if self == Self::Clinicalbert {
-            let texts = examples
-                .par_iter_mut()
-                .flat_map_iter(|one| [&mut one.text].into_iter().chain(&mut one.terms.test_text));
-            texts.for_each(|text| *text = as_clinicalbert(text));
-        }
+        let clean = match self {
+            Self::None => return,
+            Self::Clinicalbert => as_clinicalbert,
+            Self::Caml => as_caml,
+        };
+        let texts = examples
+            .par_iter_mut()
+            .flat_map_iter(|one| [&mut one.text].into_iter().chain(&mut one.terms.test_text));
+        texts.for_each(|text| *text = clean(text));
     }
+}
+
+fn as_caml(text: &str) -> String {
+    let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    Vec::from_iter(words.filter(|word| !word.chars().all(char::is_numeric))).join(" ").to_lowercase()
 }
 
 fn as_clinicalbert(text: &str) -> String {
@@ -55,6 +65,11 @@ fn as_clinicalbert(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn camls_cleaning_keeps_all_words_but_numbers() {
+        assert_eq!(super::as_caml("Gave 500, 250MG\n___ 1_2 (x)."), "gave 250mg ___ 1_2 x");
+    }
+
     #[test]
     fn the_papers_cleaning_corrupts_decimals() {
         let note = " Admission Date:Dr. [**X\n**], M.D. gave 2.5 mg --- temp 98.6,\npH 7.35\r\n";

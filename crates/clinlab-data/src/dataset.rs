@@ -1,6 +1,6 @@
 //! From a spec's data tables to audited examples.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use clinlab_runs::{Cache, Fingerprint, Leak, Observer, Report, Stage};
 use clinlab_spec::{AtPath, Error, HubModel, Input, InputPath, Problem, Resolved, Result, Spec, flag};
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    Answer, Card, CodeBook, Corpus, Counts, Example, Layout, Links, Seen, Source, audit,
+    Answer, Card, CodeBook, CodeBooks, Corpus, Counts, Example, Layout, Links, Seen, Source, audit,
     label_rules::{Form, LabelRules, ranked, warn_of_spellings},
     split::{Pool, Splitter, distribute},
     table::Tally,
@@ -37,6 +37,8 @@ pub struct Dataset {
     asked: Answer,
     /// Whether the model is given something of the reference texts, which the audit then reports.
     pub reads_references: bool,
+    /// Whether the model reads the labels' titles.
+    pub reads_titles: bool,
     /// What is published about it.
     pub card: Card,
 }
@@ -119,14 +121,31 @@ impl Dataset {
             answer: answer?,
             asked: asked?,
             reads_references: false,
+            reads_titles: false,
             card,
         })
     }
 
+    /// Makes the files of titles inputs of a run if its model reads them, and otherwise none.
+    pub fn settle_titles(&self, resolved: &mut Resolved) {
+        if self.reads_titles {
+            let named = |(index, path)| Input::training(format!("labels.titles.data.{index}"), path);
+            resolved.inputs.extend(self.source.title_files().into_iter().enumerate().map(named));
+        } else {
+            resolved.inputs.retain(|input| {
+                !input.name.starts_with("labels.titles.") && input.name != "labels.knowledge"
+            });
+        }
+    }
+
     /// Adds what only it knows about how its tables bear on a run, and on the stages of that run.
     pub fn qualify(&self, resolved: &mut Resolved) {
+        self.settle_titles(resolved);
         // Pretraining leaves out the test split's patients.
-        if self.labels.reads_test() || self.asked == Answer::Unknown {
+        if self.labels.reads_test()
+            || self.asked == Answer::Unknown
+            || audit::fitted_on("test", resolved).next().is_some()
+        {
             resolved.count_as_training(&["data", "split"]);
         }
         if Form::of(self.asked).is_none() {
@@ -143,9 +162,12 @@ impl Dataset {
         self.source.layout()
     }
 
-    /// The titles of its codes, from `files` and then from those that came with it.
+    /// The titles of its codes: from `files`, then those of `labels.titles` that are here, then those that came with it.
     pub fn code_book(&self, files: &[PathBuf]) -> Result<CodeBook> {
-        CodeBook::read(&[files, &self.source.title_files()].concat(), self.source.icd_version())
+        let named = Vec::from_iter(
+            self.labels.titles.iter().filter(|path| path.exists()).map(|path| path.to_path_buf()),
+        );
+        CodeBook::read(&[files, &named, &self.source.title_files()].concat(), self.source.icd_version())
     }
 
     /// An error for the first input that is missing and is no Hub model, which says how to get it.
@@ -163,6 +185,9 @@ impl Dataset {
                     ),
                     false if name == "encoder.weights" => {
                         error.help("name a folder, or a Hugging Face model as owner/name")
+                    }
+                    false if name.starts_with("labels.titles.") => {
+                        error.help("this model reads the codes' titles: put a list of them there, or name another in `labels.titles`")
                     }
                     false => error,
                 }
@@ -205,6 +230,20 @@ impl Dataset {
         };
         let mut further: Vec<_> = self.further.iter().map(read).collect::<Result<_>>()?;
         let links = self.source.link(&mut corpus, &mut further, cache, observer)?;
+        if self.reads_titles {
+            let knowledge =
+                CodeBook::read(self.labels.knowledge.as_deref().as_slice(), self.source.icd_version())?;
+            let labels = ranked(corpus.labelled(), self.answer);
+            let lacking = labels.iter().filter(|(label, _)| knowledge.title(label).is_none()).count();
+            if self.labels.knowledge.is_some() && lacking > 0 {
+                let warning = format!(
+                    "`labels.knowledge` has no text for {lacking} of {} labels, so their titles are read",
+                    labels.len()
+                );
+                observer.report(Report::Warning(&warning));
+            }
+            corpus.books = Arc::new(CodeBooks { titles: self.code_book(&[])?, knowledge });
+        }
         check_unchanged()?;
 
         let counts = counts.with_splits(&corpus, self.answer);
@@ -222,6 +261,7 @@ impl Dataset {
             data.leaks = audit::overlaps(&data.corpus, &data.further, cache, observer)?;
             let pretrained = Seen::leaks(&data, &resolved.inputs)?;
             data.leaks.extend(self.labels.leak(&data.corpus).into_iter().chain(pretrained));
+            data.leaks.extend(audit::fitted_on_held_out(&data.corpus, resolved));
         }
         if self.reads_references {
             data.leaks.extend(audit::told_references(&data));

@@ -1,10 +1,12 @@
 //! Examples, and the splits that they come in.
 
+use std::sync::Arc;
+
 use clinlab_runs::Stage;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Facts, table::Place};
+use crate::{CodeBooks, Facts, table::Place};
 
 /// One note with its answer.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -125,6 +127,9 @@ pub struct Corpus {
     pub(crate) held_out_patients: Vec<String>,
     /// What was left out, and why.
     pub flow: Vec<Stage>,
+    /// What the labels mean, if the model reads that.
+    #[serde(skip)]
+    pub books: Arc<CodeBooks>,
 }
 
 /// The texts that may be fitted on.
@@ -136,6 +141,10 @@ pub enum Split {
     Train,
     /// The data's unlabelled notes, if it has any.
     Unlabelled,
+    /// The validation split, which the audit reports as a leak.
+    Valid,
+    /// The test split, likewise.
+    Test,
 }
 
 impl Corpus {
@@ -153,23 +162,25 @@ impl Corpus {
         self.splits().into_iter().flat_map(|(_, examples)| examples)
     }
 
-    /// Its training and unlabelled examples, each as one text with all its names, for a generator's vocabulary.
+    /// Its examples, each as one text with all its names, for a generator's vocabulary.
     #[must_use]
     pub fn spelt_out(&self) -> Self {
         let whole = |one: &Example| {
             let text = Vec::from_iter(one.references().chain(one.facts.names())).join(crate::phrases::APART);
             Example::new(one.id.clone(), text, Vec::new(), one.place.clone())
         };
-        Self {
-            train: self.train.iter().map(whole).collect(),
-            unlabelled: self.unlabelled.clone(),
-            ..Self::default()
-        }
+        let [train, valid, test] = self.splits().map(|(_, examples)| examples.iter().map(whole).collect());
+        Self { train, valid, test, unlabelled: self.unlabelled.clone(), ..Self::default() }
     }
 
     /// The texts of these splits, in an order that does not depend on how they are listed.
     pub fn texts(&self, splits: &[Split]) -> Vec<&str> {
-        let all = [(Split::Train, &self.train), (Split::Unlabelled, &self.unlabelled)];
+        let all = [
+            (Split::Train, &self.train),
+            (Split::Unlabelled, &self.unlabelled),
+            (Split::Valid, &self.valid),
+            (Split::Test, &self.test),
+        ];
         let chosen = all.into_iter().filter(|(split, _)| splits.contains(split));
         chosen.flat_map(|(_, examples)| examples).map(|example| example.text.as_str()).collect()
     }

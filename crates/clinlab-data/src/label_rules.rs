@@ -72,6 +72,10 @@ pub(crate) struct LabelRules {
     count_on: CountOn,
     /// Whether an example with none of the labels is left out. In a multiclass task it always is.
     drop_empty: bool,
+    /// Files of codes and their titles, for a model that reads those. They come before MIMIC's own tables.
+    pub titles: Vec<InputPath>,
+    /// A file of codes and longer texts about them, for a memory network. Unset, it reads the titles.
+    pub knowledge: Option<InputPath>,
     /// For a task that predicts no label: the task whose split it shares, since a split can depend on the labels.
     /// A stage that inherits `data` or `split` is told this.
     #[schemars(extend("x-evaluation-only" = true))]

@@ -86,3 +86,23 @@ impl RowMap {
 pub fn gather(input: Matrix, map: RowMap) -> Matrix {
     differentiable([input], |[input]| (map.apply(input), move |gradient| [map.transposed().apply(gradient)]))
 }
+
+/// `windows(input) · weightᵀ`, where each window is `weight`'s width of consecutive rows that `map` picks.
+///
+/// The windows are many times the size of the input, so they are made again for the backward pass and not kept.
+pub fn convolve(input: Matrix, weight: Matrix, map: RowMap) -> Matrix {
+    let wanted = input.is_tracked();
+    differentiable([input, weight], |[input, weight]| {
+        let flat = [map.output_rows(), input.dims()[1]];
+        let shape = [flat[0] * flat[1] / weight.dims()[1], weight.dims()[1]];
+        let output = map.apply(input.clone()).reshape(shape).matmul(weight.clone().transpose());
+        (output, move |gradient: Matrix| {
+            let d_weight = gradient.clone().transpose().matmul(map.apply(input.clone()).reshape(shape));
+            // What is not tracked is never asked for.
+            [
+                if wanted { map.transposed().apply(gradient.matmul(weight).reshape(flat)) } else { input },
+                d_weight,
+            ]
+        })
+    })
+}

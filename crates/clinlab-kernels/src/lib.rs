@@ -21,9 +21,10 @@ mod update;
 
 pub use attention::{attend, attend_padded};
 pub use compute::{Compute, DeviceChoice};
+pub use cpu::dispatch;
 pub use decoder::{AttentiveGru, DecoderOperands};
 pub use elementwise::{dropout, tanh};
-pub use gather::{RowMap, gather};
+pub use gather::{RowMap, convolve, gather};
 pub use linear::linear;
 pub use recurrence::{Cell, recur};
 pub use spans::Spans;

@@ -7,6 +7,7 @@ mod calibration;
 mod correlation;
 mod curve;
 mod decisions;
+mod parts;
 mod predictions;
 mod ranking;
 mod text;
@@ -14,6 +15,7 @@ mod threshold;
 
 use clinlab_spec::{Catalog, Kind, register};
 pub use correlation::{pearson, spearman};
+pub use parts::LabelScores;
 pub use predictions::{Predictions, Target};
 pub use text::{Generated, numbers};
 pub use threshold::{confusion_by_threshold, tune_threshold};

@@ -85,7 +85,7 @@ impl Predictions {
     }
 
     /// The number of labels, counting the true ones that the model does not know.
-    pub(crate) fn all_labels(&self) -> usize {
+    pub fn all_labels(&self) -> usize {
         self.truth.iter().flatten().map(|label| label + 1).fold(self.labels, usize::max)
     }
 }

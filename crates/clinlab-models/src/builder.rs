@@ -91,8 +91,20 @@ impl Builder {
     /// Declares a matrix whose first value is at hand.
     pub fn given(&mut self, name: &str, first: Array, trainable: bool) -> Parameter {
         let value = matrix(first.values, first.shape, &self.weights.device);
-        self.weights.all.push(Weight { name: format!("{}{name}", self.prefix), value, trainable });
+        self.weights.all.push(Weight {
+            name: format!("{}{name}", self.prefix),
+            value,
+            trainable,
+            is_statistic: false,
+        });
         Parameter(self.weights.all.len() - 1)
+    }
+
+    /// Declares a row that training sets through [`Pass::record`](crate::Pass::record), and not by its gradient.
+    pub fn statistic(&mut self, name: &str, width: usize, first: f32) -> Parameter {
+        let parameter = self.given(name, Array { shape: [1, width], values: vec![first; width] }, false);
+        self.weights.all[parameter.0].is_statistic = true;
+        parameter
     }
 
     /// The declared matrices.

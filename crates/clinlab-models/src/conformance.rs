@@ -1,19 +1,25 @@
 //! The checks that every neural model must pass.
 
 use burn::tensor::Device;
+use clinlab_data::{
+    Spelling, Units,
+    outline::{CONTINUES_WORD, STARTS_SEGMENT},
+};
 use clinlab_kernels::{AdamStep, Matrix, squared_norm, to_values};
 use clinlab_runs::random;
 use rand::Rng;
 
 use crate::{
-    Alphabet, Architecture, Builder, Init, Network, Pass, Subset, Truth, WEIGHTS_FILE, Weights,
+    Alphabet, Architecture, Builder, Init, Labels, Network, Pass, Subset, WEIGHTS_FILE, Weights,
     generation::{BOUNDARY, Generator, Prompt},
 };
 
 const LABELS: [&str; 4] = ["A01.0", "A01.1", "B02.0", "C03"];
 const TOKENS: usize = 24;
+/// The last tokens each stand in the notes of one label.
+const FIRST_CLUE: u32 = (TOKENS - LABELS.len()) as u32;
 const LENGTHS: [usize; 6] = [1, 3, 17, 9, 30, 12];
-const MOST_STEPS: u64 = 400;
+const MOST_STEPS: u64 = 1000;
 /// Wide enough for a GPU, which rounds the inputs of a matrix product to ten bits.
 const TOLERANCE: f32 = 5e-3;
 
@@ -22,20 +28,40 @@ const TOLERANCE: f32 = 5e-3;
 ///
 /// A language model must start from scratch. The error says which check failed.
 pub fn check(architecture: &Architecture, device: &Device) -> Result<(), String> {
-    let labels = LABELS.map(String::from);
+    let marks = |position: usize| match architecture.encoder.outline() {
+        Some(_) if position.is_multiple_of(5) => STARTS_SEGMENT,
+        Some(outline) if outline.spelt && position % 5 % 2 == 1 => CONTINUES_WORD,
+        _ => 0,
+    };
+    let mut random = random(0, "notes", 0);
+    let reads_letters =
+        architecture.encoder.language_model().is_some_and(|model| model.tokenizer().0 == Units::Letters);
+    let mut token = |position: usize| match position % 3 {
+        2 if reads_letters => Spelling::WORD_END,
+        _ => random.random_range(1..FIRST_CLUE) | marks(position),
+    };
+    let mut text = |length| Vec::from_iter((0..length).map(&mut token));
+    // Some heads cannot tell labels apart in a single position, so the notes to be learnt are longer.
+    let (mut notes, mut labels) =
+        (LENGTHS.map(|length| text(length + 14)), Labels::invented(&LABELS.map(String::from), TOKENS));
+    labels.titles.fill_with(|| text(7));
     let (alphabet, table) = (Alphabet::invented(TOKENS), Init::Normal(1.0).draw([TOKENS, 12], 0, "table"));
     let (network, weights) = architecture
         .build(alphabet, |_| Ok(table), &labels, Builder::new(0, device))
         .map_err(|error| error.to_string())?;
-    let mut random = random(0, "notes", 0);
-    let notes = LENGTHS.map(|length| (0..length).map(|_| random.random_range(1..TOKENS as u32)).collect());
-    let truth = std::array::from_fn(|note| match architecture.exclusive || note < 4 {
-        true => vec![note % 4],
-        false => vec![note % 4, 3],
-    });
+    let truth: [Vec<usize>; LENGTHS.len()] =
+        std::array::from_fn(|note| match architecture.exclusive || note < 4 {
+            true => vec![note % 4],
+            false => vec![note % 4, 3],
+        });
+    for (note, truth) in notes.iter_mut().zip(&truth) {
+        truth
+            .iter()
+            .for_each(|&label| note[3 * label + 4] = (FIRST_CLUE + label as u32) | marks(3 * label + 4));
+    }
     let mut trial = Trial { architecture, network, weights, notes, truth };
 
-    every_parameter_learns(&trial.weights, trial.gradients(&trial.weights, 0))?;
+    every_parameter_learns(&trial.weights, trial.gradients(&mut trial.weights.clone(), 0))?;
     trial.weights = overfit(
         trial.weights.clone(),
         |weights, step| trial.gradients(weights, step),
@@ -71,25 +97,29 @@ fn every_parameter_learns(weights: &Weights, gradients: Vec<Option<Matrix>>) -> 
     })
 }
 
+/// Tries a quick rate, and then one at which a transformer does not collapse.
 fn overfit(
-    mut weights: Weights,
-    gradients: impl Fn(&Weights, u64) -> Vec<Option<Matrix>>,
+    first: Weights,
+    gradients: impl Fn(&mut Weights, u64) -> Vec<Option<Matrix>>,
     has_learnt: impl Fn(&Weights) -> bool,
 ) -> Result<Weights, String> {
-    let adam =
-        AdamStep { step_size: 0.01, betas: [0.9, 0.9], correction: 1.0, epsilon: 1e-8, l2: 0.0, shrink: 1.0 };
-    let mut moments = vec![None; weights.all().len()];
-    for step in 0..MOST_STEPS {
-        let mut gradients = gradients(&weights, step);
-        weights.update(|index, value| {
-            let Some(gradient) = gradients[index].take() else { return value };
-            let before = moments[index].take().unwrap_or_else(|| [value.zeros_like(), value.zeros_like()]);
-            let (value, after) = adam.apply(value, gradient, before);
-            moments[index] = Some(after);
-            value
-        });
-        if has_learnt(&weights) {
-            return Ok(weights);
+    for step_size in [0.01, 0.002] {
+        let adam =
+            AdamStep { step_size, betas: [0.9, 0.9], correction: 1.0, epsilon: 1e-8, l2: 0.0, shrink: 1.0 };
+        let (mut weights, mut moments) = (first.clone(), vec![None; first.all().len()]);
+        for step in 0..MOST_STEPS {
+            let mut gradients = gradients(&mut weights, step);
+            weights.update(|index, value| {
+                let Some(gradient) = gradients[index].take() else { return value };
+                let before =
+                    moments[index].take().unwrap_or_else(|| [value.zeros_like(), value.zeros_like()]);
+                let (value, after) = adam.apply(value, gradient, before);
+                moments[index] = Some(after);
+                value
+            });
+            if has_learnt(&weights) {
+                return Ok(weights);
+            }
         }
     }
     Err(format!("it does not learn six examples in {MOST_STEPS} steps"))
@@ -112,12 +142,12 @@ pub fn check_generator(generator: &Generator, device: &Device) -> Result<(), Str
     let (prompts, texts) = (Vec::from_iter(&prompts), Vec::from_iter(texts.iter().map(Vec::as_slice)));
     let losses =
         |weights: &Weights| to_values(&writer.surprisal(&Pass::predicting(weights), &prompts, &texts));
-    let gradients = |weights: &Weights, step| {
+    let gradients = |weights: &mut Weights, step| {
         let pass = Pass::training(weights, clinlab_runs::random(0, "dropout", step));
         let loss = writer.surprisal(&pass, &prompts, &texts).sum_dim(0);
         pass.gradients(loss)
     };
-    every_parameter_learns(&weights, gradients(&weights, 0))?;
+    every_parameter_learns(&weights, gradients(&mut weights.clone(), 0))?;
 
     let (pass, mut alone) = (Pass::predicting(&weights), Vec::new());
     for (prompt, text) in prompts.chunks(1).zip(&texts) {
@@ -160,11 +190,12 @@ impl Trial<'_> {
         to_values(&self.network.forward(&Pass::predicting(&self.weights), documents, labels).labels)
     }
 
-    fn gradients(&self, weights: &Weights, step: u64) -> Vec<Option<Matrix>> {
+    fn gradients(&self, weights: &mut Weights, step: u64) -> Vec<Option<Matrix>> {
         let pass = Pass::training(weights, random(0, "dropout", step));
-        let logits = self.network.forward(&pass, &self.documents(), Subset::All);
         let truth: Vec<_> = self.truth.iter().map(Vec::as_slice).collect();
-        pass.gradients(self.architecture.loss.value(logits, Truth::new(&truth, self.architecture.exclusive)))
+        let loss = self.architecture.loss(&self.network, &pass, &self.documents(), &truth);
+        weights.keep_statistics(&pass);
+        pass.gradients(loss)
     }
 
     fn is_sure_of_every_answer(&self, weights: &Weights) -> bool {
@@ -180,11 +211,9 @@ impl Trial<'_> {
     }
 
     fn ignores_its_batch(&self) -> Result<(), String> {
-        let alone: Vec<_> = self.notes.iter().flat_map(|note| self.logits(&[note], Subset::All)).collect();
-        require(
-            close(&alone, &self.logits(&self.documents(), Subset::All)),
-            "a note's scores depend on its batch",
-        )
+        let notes = Vec::from_iter(self.notes.iter().zip(LENGTHS).map(|(note, length)| &note[..length]));
+        let alone: Vec<_> = notes.iter().flat_map(|note| self.logits(&[note], Subset::All)).collect();
+        require(close(&alone, &self.logits(&notes, Subset::All)), "a note's scores depend on its batch")
     }
 
     fn scores_subsets(&self) -> Result<(), String> {

@@ -1,7 +1,7 @@
 //! Small layers that several components use.
 
 use burn::tensor::activation::relu;
-use clinlab_kernels::{Matrix, layer_norm, linear, tanh};
+use clinlab_kernels::{Matrix, Spans, convolve, layer_norm, linear, tanh};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +43,11 @@ impl Dense {
         })
     }
 
+    /// Likewise, with PyTorch's first weights.
+    pub fn usual(builder: &mut Builder, name: &str, inputs: usize, outputs: usize) -> Self {
+        Self::new(builder, name, inputs, outputs, Init::fan_in(inputs))
+    }
+
     /// Maps each row.
     pub fn forward(&self, pass: &Pass, input: Matrix) -> Matrix {
         linear(input, pass.weight(self.weight), pass.weight(self.bias))
@@ -70,6 +75,84 @@ impl Norm {
     }
 }
 
+/// A convolution with one output for each position and no bias.
+pub(crate) struct Convolution {
+    /// Over the vectors of one window, laid end to end.
+    weight: Parameter,
+    window: usize,
+}
+
+impl Convolution {
+    /// Declares `name.weight`, from PyTorch's first weights unless `init` is given.
+    pub fn new(
+        builder: &mut Builder,
+        name: &str,
+        [inputs, filters]: [usize; 2],
+        window: usize,
+        init: Option<Init>,
+    ) -> Self {
+        let init = init.unwrap_or(Init::fan_in(inputs * window));
+        Self {
+            weight: builder.parameter(&format!("{name}.weight"), [filters, inputs * window], init),
+            window,
+        }
+    }
+
+    pub fn forward(&self, pass: &Pass, input: Matrix, spans: &Spans) -> Matrix {
+        convolve(
+            input,
+            pass.weight(self.weight),
+            spans.windows(self.window, self.window / 2, |tokens| tokens),
+        )
+    }
+}
+
+/// A convolution, and then a batch norm over all positions of the batch, with PyTorch's constants.
+pub(crate) struct NormedConvolution {
+    convolution: Convolution,
+    gain: Parameter,
+    bias: Parameter,
+    mean: Parameter,
+    variance: Parameter,
+}
+
+impl NormedConvolution {
+    const EPSILON: f32 = 1e-5;
+    const MOMENTUM: f32 = 0.1;
+
+    pub fn new(builder: &mut Builder, name: &str, widths @ [_, filters]: [usize; 2], window: usize) -> Self {
+        builder.within(name, |builder| Self {
+            convolution: Convolution::new(builder, "filters", widths, window, None),
+            gain: builder.parameter("batch_norm.weight", [1, filters], Init::Constant(1.0)),
+            bias: builder.parameter("batch_norm.bias", [1, filters], Init::Constant(0.0)),
+            mean: builder.statistic("batch_norm.running_mean", filters, 0.0),
+            variance: builder.statistic("batch_norm.running_var", filters, 1.0),
+        })
+    }
+
+    pub fn forward(&self, pass: &Pass, input: Matrix, spans: &Spans) -> Matrix {
+        let (values, rows) = (self.convolution.forward(pass, input, spans), spans.rows() as f32);
+        let (centred, variance) = if pass.is_training() {
+            let mean = values.clone().sum_dim(0) / rows;
+            let centred = values - mean.clone();
+            let squares = centred.clone().square().sum_dim(0);
+            for (statistic, seen) in
+                [(self.mean, mean), (self.variance, squares.clone() / (rows - 1.0).max(1.0))]
+            {
+                pass.record(
+                    statistic,
+                    pass.weight(statistic) * (1.0 - Self::MOMENTUM)
+                        + seen.without_autodiff() * Self::MOMENTUM,
+                );
+            }
+            (centred, squares / rows)
+        } else {
+            (values - pass.weight(self.mean), pass.weight(self.variance))
+        };
+        centred * (pass.weight(self.gain) / (variance + Self::EPSILON).sqrt()) + pass.weight(self.bias)
+    }
+}
+
 /// Dense layers, each followed by ReLU and dropout.
 pub(crate) struct HiddenLayers {
     layers: Vec<Dense>,
@@ -81,7 +164,7 @@ impl HiddenLayers {
     pub fn new(builder: &mut Builder, mut width: usize, widths: &[usize], dropout: f64) -> Self {
         let mut layers = Vec::new();
         for (index, &next) in widths.iter().enumerate() {
-            layers.push(Dense::new(builder, &format!("hidden.{index}"), width, next, Init::fan_in(width)));
+            layers.push(Dense::usual(builder, &format!("hidden.{index}"), width, next));
             width = next;
         }
         Self { layers, dropout, width }

@@ -9,10 +9,12 @@ mod embeddings;
 mod encoders;
 pub mod generation;
 mod heads;
+mod labels;
 mod layers;
-pub mod logistic;
+pub mod linear;
 mod losses;
 mod network;
+mod padding;
 mod pass;
 mod weights;
 
@@ -24,9 +26,11 @@ pub use encoders::{
     Reads, Request, States, Summary, VectorEncoder, no_attention,
 };
 pub use heads::{Head, HeadInput, HeadLayer, Logits, Parents, Subset};
+pub use labels::Labels;
 pub use layers::{Activation, Dense};
 pub use losses::{Loss, Truth};
 pub use network::{Architecture, Network, TABLE};
+pub use padding::Padding;
 pub use pass::Pass;
 pub use weights::{Init, Parameter, Weight, Weights};
 
@@ -36,9 +40,12 @@ pub const WEIGHTS_FILE: &str = "weights.safetensors";
 /// Registers the built-in embeddings, encoders, heads and losses.
 pub fn register(catalog: &mut Catalog) {
     register!(catalog, dyn Embedding: embeddings::Random, embeddings::File, embeddings::Trained, embeddings::FastText, embeddings::Pretrained);
-    register!(catalog, dyn Encoder: encoders::Cnn, encoders::BiGru, encoders::BiLstm, encoders::Bert, encoders::Roberta, encoders::Elmo, generation::NamedEncoders);
+    register!(catalog, dyn Encoder: encoders::Identity, encoders::Cnn, encoders::ResidualCnn, encoders::DenseCnn);
+    register!(catalog, dyn Encoder: encoders::Gru, encoders::BiGru, encoders::BiLstm, encoders::HierarchicalGru, encoders::CharacterLstm);
+    register!(catalog, dyn Encoder: encoders::Bert, encoders::Roberta, encoders::Elmo, generation::NamedEncoders);
     register!(catalog, dyn generation::GraphEncoder: generation::GraphTransformer, generation::Linearised);
     register!(catalog, dyn generation::Decoder: generation::CopyGru);
-    register!(catalog, dyn Head: heads::Pooled, heads::Caml, heads::Laat, heads::JointLaat);
-    register!(catalog, dyn Loss: losses::Bce, losses::CrossEntropy, losses::Focal, losses::Joint);
+    register!(catalog, dyn Head: heads::Pooled, heads::Caml, heads::Laat, heads::JointLaat, heads::Additive, heads::CrossAttention);
+    register!(catalog, dyn Head: heads::DrCaml, heads::Leam, heads::CondensedMemory, heads::TitleMatch, heads::CodeGraph);
+    register!(catalog, dyn Loss: losses::Bce, losses::CrossEntropy, losses::Focal, losses::Asymmetric, losses::Joint);
 }

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use burn::tensor::Device;
-use clinlab_kernels::{RowMap, Spans, gather};
+use clinlab_kernels::Matrix;
 use clinlab_runs::{Array, Tensors};
 use clinlab_spec::{Error, Problem, Result, Spec};
 
 use crate::{
-    Alphabet, Builder, Embedding, Encoder, EncoderLayer, Head, HeadInput, HeadLayer, LanguageLayer, Logits,
-    Loss, Parameter, Pass, Purpose, Reads, Request, States, Subset, WEIGHTS_FILE, Weights, encoders::ENCODER,
+    Alphabet, Builder, Embedding, Encoder, EncoderLayer, Head, HeadInput, HeadLayer, Labels, LanguageLayer,
+    Logits, Loss, Padding, Parameter, Pass, Purpose, Reads, Request, States, Subset, TableOptions, Truth,
+    WEIGHTS_FILE, Weights, encoders::ENCODER, padding::Filled,
 };
 
 /// The name of the token vectors in [`WEIGHTS_FILE`].
@@ -28,11 +29,13 @@ pub struct Architecture {
     pub loss: Box<dyn Loss>,
     /// Whether each document has exactly one label.
     pub exclusive: bool,
+    /// The padding that it sees.
+    pub padding: Padding,
 }
 
 impl Architecture {
     /// Takes `[embedding]`, `[encoder]`, `[head]` and `[loss]` from a spec.
-    pub fn assemble(spec: &mut Spec, exclusive: bool) -> Option<Self> {
+    pub fn assemble(spec: &mut Spec, exclusive: bool, padding: Padding) -> Option<Self> {
         let encoder = spec.component::<dyn Encoder>();
         if encoder.as_ref().is_some_and(|encoder| matches!(encoder.reads(), Reads::Several(_))) {
             let help = "choose another, or set `task.type = \"generation\"`";
@@ -55,6 +58,29 @@ impl Architecture {
         {
             spec.report(problem);
         }
+        if has_own_vectors && head.as_ref().is_some_and(|head| head.reads_titles()) {
+            let message =
+                "this head reads titles with the vectors of [embedding], and this encoder has its own";
+            spec.report(Problem::new(
+                "head.type",
+                message,
+                "choose another head, such as `laat`, or another encoder",
+            ));
+        }
+        if has_own_vectors && padding.unmasked_padding == Some(Filled::Tokens) {
+            let help = "remove it, or write \"states\"";
+            spec.report(Problem::new(
+                "learner.unmasked_padding",
+                "this encoder always masks its padding",
+                help,
+            ));
+        }
+        if padding.unmasked_padding == Some(Filled::States)
+            && head.as_ref().is_some_and(|head| head.reads_final_states())
+        {
+            let message = "padding after the encoder would make the final states zeros";
+            spec.report(Problem::new("learner.unmasked_padding", message, "remove it, or write \"tokens\""));
+        }
         let name = spec.type_of::<dyn Loss>().to_owned();
         let help = format!("write `[loss]` with only `type = \"{usual}\"`, or leave it out");
         if loss.as_ref().is_some_and(|loss| !loss.suits(exclusive)) {
@@ -65,7 +91,7 @@ impl Architecture {
             let message = format!("the `{name}` loss needs a head that also scores the labels' parents");
             spec.report(Problem::new("loss.type", message, help));
         }
-        Some(Self { embedding: embedding?, encoder: encoder?, head: head?, loss: loss?, exclusive })
+        Some(Self { embedding: embedding?, encoder: encoder?, head: head?, loss: loss?, exclusive, padding })
     }
 
     /// A new network. `table` gives the first token vectors, if the encoder has none of its own.
@@ -73,7 +99,7 @@ impl Architecture {
         &self,
         alphabet: Alphabet,
         table: impl FnOnce(&dyn Embedding) -> Result<Array>,
-        labels: &[String],
+        labels: &Labels,
         builder: Builder,
     ) -> Result<(Network, Weights)> {
         self.declare(
@@ -89,7 +115,7 @@ impl Architecture {
         &self,
         folder: &Path,
         alphabet: Alphabet,
-        labels: &[String],
+        labels: &Labels,
         device: &Device,
     ) -> Result<(Network, Weights)> {
         let (stored, table) = stored_with_table(folder, alphabet.size)?;
@@ -104,25 +130,38 @@ impl Architecture {
         &self,
         request: Request,
         table: impl FnOnce(&dyn Embedding) -> Result<Array>,
-        labels: &[String],
+        labels: &Labels,
         mut builder: Builder,
     ) -> Result<(Network, Weights)> {
-        let (width, body) = match self.encoder.reads() {
+        let first;
+        let head = |width, reader, builder: &mut Builder| {
+            builder.within("head", |builder| self.head.build(HeadInput { width, labels, reader }, builder))
+        };
+        let (head, body) = match self.encoder.reads() {
             Reads::Tokens(model) => {
                 let layer = builder.within(ENCODER, |builder| model.build(request, builder))?;
-                (layer.width(), Body::Language(layer))
+                (head(layer.width(), None, &mut builder), Body::Language(layer))
             }
             Reads::Several(_) => unreachable!("it was refused"),
-            Reads::Vectors(encoder) => {
+            Reads::Vectors(options) => {
                 let embedding = self.embedding.as_deref().expect("it was taken with the encoder");
-                let (options, table) = (embedding.options(), table(embedding)?);
-                let (width, table) = (table.shape[1], builder.given(TABLE, table, options.trainable));
-                let encoder = builder.within(ENCODER, |builder| encoder.build(width, builder));
-                (encoder.width(), Body::Vectors { table, dropout: options.dropout, encoder })
+                let (&TableOptions { trainable, dropout, .. }, table) =
+                    (embedding.options(), table(embedding)?);
+                first = self.head.reads_titles().then(|| table.clone());
+                let (width, table) = (table.shape[1], builder.given(TABLE, table, trainable));
+                let encoder = builder.within(ENCODER, |builder| options.build(width, builder));
+                let reader = first.as_ref().map(|vectors| (vectors, options));
+                (head(encoder.width(), reader, &mut builder), Body::Vectors { table, dropout, encoder })
             }
         };
-        let head = builder.within("head", |builder| self.head.build(HeadInput { width, labels }, builder));
-        Ok((Network { body, head }, builder.finish()?))
+        Ok((Network { body, head, padding: self.padding }, builder.finish()?))
+    }
+
+    /// What training lowers, for `documents` with these true labels.
+    pub fn loss(&self, network: &Network, pass: &Pass, documents: &[&[u32]], truth: &[&[usize]]) -> Matrix {
+        let loss =
+            self.loss.value(network.forward(pass, documents, Subset::All), Truth::new(truth, self.exclusive));
+        network.head.penalty(pass, truth).into_iter().fold(loss, |loss, penalty| loss + penalty)
     }
 }
 
@@ -145,6 +184,7 @@ enum Body {
 pub struct Network {
     body: Body,
     head: Box<dyn HeadLayer>,
+    padding: Padding,
 }
 
 impl Network {
@@ -153,14 +193,12 @@ impl Network {
         let states = match &self.body {
             Body::Language(layer) => layer.forward(pass, documents),
             Body::Vectors { table, dropout, encoder } => {
-                let table = pass.weight(*table);
-                let tokens = documents.iter().copied().flatten().map(|&token| token as usize);
-                let map = RowMap::picking(table.dims()[0], tokens);
-                let spans = Spans::new(documents.iter().map(|tokens| tokens.len()));
-                encoder.forward(pass, States::new(pass.dropout(gather(table, map), *dropout), spans))
+                let mut vectors = States::look_up(pass.weight(*table), documents);
+                vectors.values = pass.dropout(vectors.values, *dropout);
+                encoder.forward(pass, self.padding.apply(Filled::Tokens, pass, vectors))
             }
         };
-        self.head.forward(pass, &states, labels)
+        self.head.forward(pass, &self.padding.apply(Filled::States, pass, states), labels)
     }
 
     /// Its encoder, if that is a language model.

@@ -15,13 +15,14 @@ pub struct Pass {
     device: Device,
     /// Present in training only.
     random: Option<RefCell<Random>>,
+    pub(crate) statistics: RefCell<Vec<(Parameter, Matrix)>>,
 }
 
 impl Pass {
     /// A pass with neither dropout nor gradients.
     pub fn predicting(weights: &Weights) -> Self {
         let values = weights.all().iter().map(|weight| weight.value.clone()).collect();
-        Self { values, device: weights.device().clone(), random: None }
+        Self { values, device: weights.device().clone(), random: None, statistics: RefCell::default() }
     }
 
     /// A pass that tracks the trainable weights, and draws its dropout from `random`.
@@ -30,7 +31,12 @@ impl Pass {
             true => weight.value.clone().autodiff().require_grad(),
             false => weight.value.clone(),
         });
-        Self { values: values.collect(), device: weights.device().clone(), random: Some(random.into()) }
+        Self {
+            values: values.collect(),
+            device: weights.device().clone(),
+            random: Some(random.into()),
+            statistics: RefCell::default(),
+        }
     }
 
     /// The value of a parameter.
@@ -41,6 +47,16 @@ impl Pass {
     /// Where constants should be made.
     pub fn device(&self) -> &Device {
         &self.device
+    }
+
+    /// Whether it is for training.
+    pub fn is_training(&self) -> bool {
+        self.random.is_some()
+    }
+
+    /// Gives a running statistic its next value, which takes effect after this pass.
+    pub fn record(&self, statistic: Parameter, value: Matrix) {
+        self.statistics.borrow_mut().push((statistic, value.without_autodiff()));
     }
 
     /// In training, a number from which to derive further random draws.

@@ -7,6 +7,8 @@ use clinlab_spec::{Error, Result};
 use rand::Rng;
 use rand_distr::StandardNormal;
 
+use crate::Pass;
+
 /// The handle of one matrix in [`Weights`].
 #[derive(Clone, Copy, Debug)]
 pub struct Parameter(pub(crate) usize);
@@ -54,19 +56,28 @@ pub struct Weight {
     pub name: String,
     /// Its present value.
     pub value: Matrix,
-    /// Whether training changes it.
+    /// Whether gradients change it.
     pub trainable: bool,
+    /// Whether it is a running statistic, which each training pass sets.
+    pub is_statistic: bool,
 }
 
 impl Weight {
-    /// Whether it is a bias, or the gain of a layer norm.
+    /// Whether training changes it in either way.
+    pub fn changes(&self) -> bool {
+        self.trainable || self.is_statistic
+    }
+
+    /// Whether it is a bias, or the gain of a norm.
     pub fn is_bias_or_gain(&self) -> bool {
         is_bias_or_gain(&self.name)
     }
 }
 
 pub(crate) fn is_bias_or_gain(name: &str) -> bool {
-    ["bias", "LayerNorm.weight", "layer_norm.weight"].iter().any(|ending| name.ends_with(ending))
+    ["bias", "LayerNorm.weight", "layer_norm.weight", "batch_norm.weight"]
+        .iter()
+        .any(|ending| name.ends_with(ending))
 }
 
 /// All matrices of a model, in the order of their declaration.
@@ -107,6 +118,11 @@ impl Weights {
         let changed =
             |(index, weight): (usize, Weight)| Weight { value: change(index, weight.value), ..weight };
         self.all = std::mem::take(&mut self.all).into_iter().enumerate().map(changed).collect();
+    }
+
+    /// Takes the running statistics that `pass` has recorded.
+    pub fn keep_statistics(&mut self, pass: &Pass) {
+        pass.statistics.take().into_iter().for_each(|(parameter, value)| self.all[parameter.0].value = value);
     }
 
     /// Copies the matrices that `keep` accepts to main memory.

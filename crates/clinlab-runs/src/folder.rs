@@ -144,7 +144,8 @@ impl RunFolder {
 
     /// The digests of the results that are there now.
     pub fn digests(&self) -> Result<BTreeMap<String, Digest>> {
-        let results = ["spec.toml", Results::FILE, History::FILE, Self::MODEL, Self::SEEN, "predictions"];
+        let results =
+            ["spec.toml", Results::FILE, History::FILE, Self::MODEL, Self::SEEN, "predictions", "labels"];
         let entries = results.into_iter().flat_map(|name| WalkDir::new(self.path.join(name))).flatten();
         entries
             .filter(|entry| entry.file_type().is_file())

@@ -1,15 +1,25 @@
 //! Named matrices in a safetensors file, with a JSON record and a checksum in its header.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{BufReader, Read},
+    path::Path,
+};
 
 use clinlab_spec::{AtPath, Result};
-use safetensors::{Dtype, SafeTensors, tensor::TensorView};
+use safetensors::{
+    Dtype,
+    tensor::{Metadata, TensorInfo},
+};
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Stored, files::damaged, write_atomically};
+use crate::{Digest, Stored, files::damaged, write_with};
 
 /// One key, because safetensors writes several in a random order.
 const HEADER_KEY: &str = "clinlab";
+/// The format's own limit, in bytes.
+const LONGEST_HEADER: u64 = 100_000_000;
 
 /// A row-major matrix in main memory.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,31 +90,52 @@ impl Tensors {
         Digest::of_parts(arrays.chain([record.as_bytes()]))
     }
 
-    /// Writes the matrices, and `record` with them, in one step.
+    /// Writes the matrices, and `record` with them, in one step. No copy of them is made, since they may fill
+    /// the memory.
     pub fn save(&self, path: &Path, record: &impl Serialize) -> Result<()> {
         let record = serde_json::to_value(record).writing(path)?;
         let header = Header { checksum: self.checksum(&record), record };
-        let views = self.0.iter().map(|(name, array)| {
-            let view = TensorView::new(Dtype::F32, array.shape.into(), bytemuck::cast_slice(&array.values));
-            (name, view.expect("an array fills its shape"))
+        let places = self.0.iter().scan(0, |end, (name, array)| {
+            let start = std::mem::replace(end, *end + size_of_val(&array.values[..]));
+            Some((
+                name.clone(),
+                TensorInfo { dtype: Dtype::F32, shape: array.shape.into(), data_offsets: (start, *end) },
+            ))
         });
-        let metadata = [(HEADER_KEY.into(), header.to_json())].into();
-        write_atomically(path, safetensors::serialize(views, Some(metadata)).writing(path)?)
+        let index = Metadata::new(Some([(HEADER_KEY.into(), header.to_json())].into()), places.collect());
+        let mut index = serde_json::to_vec(&index.writing(path)?).writing(path)?;
+        index.resize(index.len().next_multiple_of(8), b' ');
+        write_with(path, |file| {
+            let arrays = self.0.values().map(|array| bytemuck::cast_slice(&array.values));
+            [&(index.len() as u64).to_le_bytes()[..], &index]
+                .into_iter()
+                .chain(arrays)
+                .try_for_each(|bytes| file.write_all(bytes))
+        })
     }
 
     /// Reads and verifies what [`Tensors::save`] wrote.
     pub fn load<Record: serde::de::DeserializeOwned>(path: &Path) -> Result<(Self, Record)> {
-        let bytes = std::fs::read(path).reading(path)?;
-        let (_, metadata) = SafeTensors::read_metadata(&bytes).map_err(|cause| damaged(path, cause))?;
-        let header = metadata.metadata().as_ref().and_then(|metadata| metadata.get(HEADER_KEY));
+        let mut file = BufReader::new(File::open(path).reading(path)?);
+        let (size, mut length) = (file.get_ref().metadata().reading(path)?.len(), [0; 8]);
+        file.read_exact(&mut length).map_err(|cause| damaged(path, cause))?;
+        let length = u64::from_le_bytes(length).min(LONGEST_HEADER);
+        let index: Metadata =
+            serde_json::from_reader((&mut file).take(length)).map_err(|cause| damaged(path, cause))?;
+        if size.checked_sub(8 + length) != Some(index.data_len() as u64) {
+            return Err(damaged(path, "it is not as long as its header says"));
+        }
+        let header = index.metadata().as_ref().and_then(|metadata| metadata.get(HEADER_KEY));
         let header = Header::from_json(header.ok_or_else(|| damaged(path, "it has no checksum"))?, path)?;
         let mut tensors = Self::default();
-        for (name, view) in SafeTensors::deserialize(&bytes).map_err(|cause| damaged(path, cause))?.iter() {
-            let (Dtype::F32, &[rows, columns]) = (view.dtype(), view.shape()) else {
+        for name in index.offset_keys() {
+            let Some((Dtype::F32, &[rows, columns])) = index.info(&name).map(|it| (it.dtype, &it.shape[..]))
+            else {
                 return Err(damaged(path, format!("`{name}` is not a matrix of f32")));
             };
-            let values = view.data().as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect();
-            tensors.0.insert(name.into(), Array { shape: [rows, columns], values });
+            let mut array = Array::zeros([rows, columns]);
+            file.read_exact(bytemuck::cast_slice_mut(&mut array.values)).reading(path)?;
+            tensors.0.insert(name, array);
         }
         if tensors.checksum(&header.record) != header.checksum {
             return Err(damaged(path, "its checksum does not match"));

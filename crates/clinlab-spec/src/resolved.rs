@@ -111,6 +111,10 @@ impl Recorder<'_> {
                 };
                 Value::Object(table.iter().map(record).collect())
             }
+            (Shape::List { item, .. }, Value::Array(paths)) if matches!(**item, Shape::Path) => {
+                let record = |(index, path)| self.record(&child(key, index), path, item, role);
+                paths.iter().enumerate().map(record).collect()
+            }
             (Shape::Component(kind), Value::Object(_)) => {
                 let (component, options) = self.catalog.chosen(kind, value).expect("a checked component");
                 let name = self.record(

@@ -41,7 +41,8 @@ impl DataSpec {
             );
             plain_words()
         });
-        let ((mut dataset, tokenizer), resolved) = spec.finish(dataset.zip(tokenizer))?;
+        let ((mut dataset, tokenizer), mut resolved) = spec.finish(dataset.zip(tokenizer))?;
+        dataset.settle_titles(&mut resolved);
         dataset.reads_references = pipeline.is_some_and(|pipeline| pipeline.reads_references());
         if let Some(stage) = resolved.stages.iter().find(|stage| !stage.is_bound()) {
             return Err(Error::input(format!(

@@ -40,6 +40,34 @@ pub enum Unseen {
     Exclude,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Absent {
+    /// Predicting one is a mistake.
+    #[default]
+    Keep,
+    /// They are left out, with the notes that have no label, as in Edin et al. 2023.
+    Exclude,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    /// What comes before a code's dot, or else its first three characters.
+    Category,
+    /// Its chapter of ICD-9 or ICD-10, or else its category.
+    Chapter,
+}
+
+impl Level {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Category => "category",
+            Self::Chapter => "chapter",
+        }
+    }
+}
+
 /// How a trained model is scored. Only `threshold` bears on training.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -53,6 +81,16 @@ pub struct Eval {
     /// What becomes of true labels that the training split lacks.
     #[schemars(extend("x-evaluation-only" = true))]
     pub unseen_labels: Unseen,
+    /// What becomes of labels that are true of no note in the set being scored.
+    #[schemars(extend("x-evaluation-only" = true))]
+    pub absent_labels: Absent,
+    /// Gives each metric for bands of labels too, by their number of training notes. Each is the least of a band, so
+    /// [1, 6, 51] gives micro_f1/1-5, micro_f1/6-50 and micro_f1/51+.
+    #[schemars(length(max = 32), extend("x-evaluation-only" = true))]
+    pub bands: Vec<usize>,
+    /// Gives each metric at these levels of the codes' hierarchy too, as micro_f1/category.
+    #[schemars(length(max = 2), extend("x-evaluation-only" = true))]
+    pub levels: Vec<Level>,
     /// How many of each note's best scores `predictions/` keeps, beside those of the predicted labels.
     #[default(20)]
     #[schemars(range(min = 1), extend("x-evaluation-only" = true))]
@@ -93,9 +131,10 @@ impl Eval {
     /// Reports each key that bears only on labels, unless it is at its default.
     pub fn keep_from_labels(spec: &mut Spec) {
         let [ours, usual] = [spec.settings("eval"), Self::default()].map(|eval| json!(eval));
-        for key in ["threshold", "unseen_labels", "top_scores", "all_scores"]
-            .into_iter()
-            .filter(|&key| ours[key] != usual[key])
+        for key in
+            ["threshold", "unseen_labels", "absent_labels", "bands", "levels", "top_scores", "all_scores"]
+                .into_iter()
+                .filter(|&key| ours[key] != usual[key])
         {
             let message = format!("the `{}` task has no labels", spec.type_of::<dyn Task>());
             spec.report(Problem::new(format!("eval.{key}"), message, "remove it"));

@@ -33,6 +33,7 @@ impl Experiment {
         let dataset = Eval::dataset(&mut spec, task.map(|task| task.answer()));
         let ((mut dataset, pipeline), mut resolved) = spec.finish(dataset.zip(pipeline))?;
         dataset.reads_references = pipeline.reads_references();
+        dataset.reads_titles = pipeline.reads_titles();
         dataset.qualify(&mut resolved);
         resolved.agreements.push(("encoder.weights".into(), "encoder.type".into()));
         Ok(Self { dataset, pipeline, resolved })
@@ -50,8 +51,11 @@ impl Experiment {
 
     /// The disk that its run would take. This reads the data, unless `last` holds the same.
     pub fn size(&self, plan: &Plan, cache: &Cache, device: &Device, last: &mut LastData) -> Result<Size> {
-        let key =
-            Digest::of_value(&(self.dataset.answer, Dataset::TABLES.map(|table| self.resolved.value(table))));
+        let key = Digest::of_value(&(
+            self.dataset.answer,
+            self.dataset.reads_titles,
+            Dataset::TABLES.map(|table| self.resolved.value(table)),
+        ));
         let data = match last.0.take().filter(|(loaded, _)| *loaded == key) {
             Some((_, data)) => data,
             None => self.load(plan, cache, &Silent)?,

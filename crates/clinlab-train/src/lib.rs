@@ -54,7 +54,7 @@ pub fn catalog() -> Catalog {
     clinlab_models::register(&mut catalog);
     clinlab_metrics::register(&mut catalog);
     register!(&mut catalog, dyn Task: classify::Binary, classify::Multiclass, classify::Multilabel, generate::Generation, pretrain::MaskedLm, pretrain::NextWord, similarity::Similarity);
-    register!(&mut catalog, dyn Learner: classify::Gradient, classify::Logistic);
+    register!(&mut catalog, dyn Learner: classify::Gradient, classify::Logistic, classify::Svm);
     register!(&mut catalog, dyn Optimizer: gradient::AdamW, gradient::Adam, gradient::Sgd);
     register!(&mut catalog, dyn Schedule: gradient::Constant, gradient::Linear, gradient::Plateau);
     catalog

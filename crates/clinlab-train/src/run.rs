@@ -8,7 +8,7 @@ use clinlab_runs::{
 };
 use clinlab_spec::{Error, ErrorKind, Result};
 
-use crate::{Context, Experiment, Model, Trained};
+use crate::{Context, Experiment, Model, Trained, task::Rows};
 
 impl Experiment {
     /// Reuses, evaluates again, resumes or starts the run that `claim` covers. An error means that no
@@ -225,13 +225,19 @@ impl Work<'_> {
             self.begin(true)?;
         }
         Model::describe(self.experiment, &self.order.plan.id, self.data.corpus.synthetic, &self.folder)?;
-        self.folder.discard("predictions")?;
+        ["predictions", "labels"].iter().try_for_each(|folder| self.folder.discard(folder))?;
         let (mut results, mut projections) = (Results::default(), Vec::new());
-        for (name, mut evaluation) in evaluations {
-            let write = |file: &mut dyn std::io::Write| {
-                evaluation.rows.try_for_each(|row| writeln!(file, "{}", serde_json::Value::Object(row)))
+        for (name, evaluation) in evaluations {
+            let put = |folder: &str, mut rows: Rows| {
+                let write = |file: &mut dyn std::io::Write| {
+                    rows.try_for_each(|row| writeln!(file, "{}", serde_json::Value::Object(row)))
+                };
+                self.folder.put(&format!("{folder}/{name}.jsonl"), |path| write_with(path, write))
             };
-            self.folder.put(&format!("predictions/{name}.jsonl"), |path| write_with(path, write))?;
+            put("predictions", evaluation.rows)?;
+            if !evaluation.labels.is_empty() {
+                put("labels", Box::new(evaluation.labels.into_iter()))?;
+            }
             for (metric, value) in &evaluation.metrics {
                 value
                     .as_f64()

@@ -86,6 +86,11 @@ pub trait Pipeline: Send + Sync {
         false
     }
 
+    /// Whether its model reads the labels' titles.
+    fn reads_titles(&self) -> bool {
+        false
+    }
+
     /// The disk that a run on `corpus` would take, found without training.
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size>;
 
@@ -125,6 +130,8 @@ pub struct Evaluation<'a> {
     pub curve: Vec<PrPoint>,
     /// For TensorBoard's projector. May be empty.
     pub projection: Projection,
+    /// What `labels/` keeps. May be empty.
+    pub labels: Vec<Map<String, Value>>,
     /// What `predictions/` keeps.
     pub rows: Rows<'a>,
 }
@@ -138,6 +145,7 @@ impl<'a> Evaluation<'a> {
             signatures: Signatures::new(),
             curve: Vec::new(),
             projection: Vec::new(),
+            labels: Vec::new(),
             rows,
         }
     }

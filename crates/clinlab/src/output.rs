@@ -44,12 +44,14 @@ pub fn columns(rows: impl IntoIterator<Item = Vec<String>>) -> String {
     table.trim_fmt()
 }
 
+/// A count, or a score to four places.
+pub fn shown(value: Option<&Value>) -> String {
+    let places = if value.is_some_and(Value::is_u64) { 0 } else { 4 };
+    value.and_then(Value::as_f64).map_or("undefined".into(), |value| format!("{value:.places$}"))
+}
+
 /// A row for each metric, and a column for each of `results`.
 pub fn score_table(results: &[(&str, &Scores)]) -> String {
-    let shown = |value: Option<&Value>| {
-        let places = if value.is_some_and(Value::is_u64) { 0 } else { 4 };
-        value.and_then(Value::as_f64).map_or("undefined".into(), |value| format!("{value:.places$}"))
-    };
     let header =
         ["metric"].into_iter().chain(results.iter().map(|(name, _)| *name)).map(String::from).collect();
     let metrics = results.iter().take(1).flat_map(|(_, scores)| scores.keys());

@@ -6,7 +6,7 @@ mod seen;
 use std::{hash::Hash, ops::Range};
 
 use clinlab_runs::{Cache, Leak, LeakKind, Observer};
-use clinlab_spec::Result;
+use clinlab_spec::{Resolved, Result};
 use foldhash::HashMap;
 pub(crate) use likeness::{Clusters, Likeness};
 pub use seen::Seen;
@@ -131,4 +131,30 @@ pub(crate) fn told_references(data: &Prepared) -> Vec<Leak> {
         Leak::new(LeakKind::Reference, set, "encoder.graph", examples.len(), message)
     };
     data.held_out().map(leak).collect()
+}
+
+/// The `fit_on` keys that name this split.
+pub(crate) fn fitted_on<'a>(
+    split: &'a str,
+    resolved: &'a Resolved,
+) -> impl Iterator<Item = &'static str> + 'a {
+    let names_it = move |key: &&str| {
+        resolved
+            .value(key)
+            .and_then(|splits| splits.as_array())
+            .is_some_and(|splits| splits.contains(&split.into()))
+    };
+    ["tokenizer.fit_on", "embedding.fit_on"].into_iter().filter(names_it)
+}
+
+/// A leak for each held-out split that a vocabulary or word vectors are fitted on.
+pub(crate) fn fitted_on_held_out(corpus: &Corpus, resolved: &Resolved) -> Vec<Leak> {
+    let held_out = corpus.splits().into_iter().skip(1).filter(|(_, examples)| !examples.is_empty());
+    let leaks = held_out.flat_map(|(split, examples)| {
+        fitted_on(split, resolved).map(move |key| {
+            let message = format!("leak: `{key}` reads the texts of the `{split}` split");
+            Leak::new(LeakKind::Fitted, split, key.trim_end_matches(".fit_on"), examples.len(), message)
+        })
+    });
+    leaks.collect()
 }

@@ -13,7 +13,7 @@ use crate::table::{Column, Format, Place, Table, decoded, open_bytes, plain_name
 const ROOTS: [&str; 2] = ["001-999.99", "00-99.99"];
 
 /// What codes mean, and what they belong to.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct CodeBook {
     /// In a table that has both versions of ICD, the one to read.
     version: Option<u8>,
@@ -56,7 +56,7 @@ impl CodeBook {
     fn add_table(&mut self, path: &Path) -> Result<()> {
         const COLUMNS: [Column; 3] = [
             Column::required(&["code", "icd_code", "icd9_code"]),
-            Column::required(&["title", "long", "long_title", "description"]),
+            Column::required(&["title", "long", "long_title", "description", "text"]),
             Column::optional(&["icd_version"]),
         ];
         // MIMIC's tables say only in their names where the dot belongs.

@@ -1,12 +1,16 @@
 //! ICD codes. They are always strings, so that leading zeros survive.
 
 mod book;
+mod glossary;
 mod tabular;
+mod tree;
 
 use std::sync::LazyLock;
 
 pub use book::CodeBook;
+pub use glossary::{CodeBooks, Glossary};
 use regex::Regex;
+pub use tree::{Chapters, CodeTree};
 
 /// The category above a code: what comes before its dot, or else its first three characters.
 pub fn parent_code(code: &str) -> &str {

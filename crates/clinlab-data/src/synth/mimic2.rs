@@ -1,11 +1,13 @@
-//! A file shaped like MIMIC-II's discharge summaries.
+//! A file shaped like MIMIC-II's discharge summaries, and its codes' titles.
 
 use clinlab_spec::Result;
 
 use super::{
     Simulation, Stays,
     notes::{Author, Genre},
+    population::Code,
     sheet::Folder,
+    word,
 };
 
 pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder) -> Result<()> {
@@ -30,5 +32,7 @@ pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder) -> Resu
             &text,
         ])?;
     }
+    let title = |code: Code| format!("{}\tSimulated {}\n", code.dotted().0, word(code.0, "itis"));
+    folder.write("ICD9_descriptions", &String::from_iter(Code::all(options).map(title)))?;
     sheet.close()
 }

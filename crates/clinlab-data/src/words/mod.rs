@@ -34,6 +34,16 @@ use crate::{Corpus, Split, Tokenizer, UNKNOWN, Vocabulary};
 pub(crate) const RESERVED: [&str; 2] = ["[PAD]", "[UNK]"];
 const FILE: &str = "tokenizer.json";
 
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Ranking {
+    /// The commonest.
+    #[default]
+    Count,
+    /// Those with the largest count × ln(notes / notes that hold it), as in Perotte et al. 2014.
+    TfIdf,
+}
+
 /// Whole words. By default a word is a run of letters, digits and `_` that holds a letter, so `250mg`
 /// is kept and `500` is not.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
@@ -53,9 +63,11 @@ pub(crate) struct Words {
     #[default(1)]
     #[schemars(range(min = 1))]
     min_documents: u64,
-    /// Keeps only this many words, the commonest.
+    /// Keeps only this many words.
     #[schemars(range(min = 1))]
     max_words: Option<usize>,
+    /// Which words those are.
+    rank_by: Ranking,
     /// Reads only this many words from the start of each note. Unset, it reads them all.
     #[schemars(range(min = 1))]
     max_tokens: Option<usize>,
@@ -128,7 +140,7 @@ impl Words {
         Ok(Box::new(WordVocabulary { options: self.clone(), regex: self.regex()?, lexicon }))
     }
 
-    /// The tokens, from the commonest word.
+    /// The tokens, in order of rank.
     fn learn(&self, texts: &[&str]) -> Result<Vec<String>> {
         let regex = self.regex()?;
         let share = texts.len().div_ceil(rayon::current_num_threads()).max(1);
@@ -152,8 +164,13 @@ impl Words {
             ))
             .help(help));
         }
-        let mut ranked: Vec<_> =
-            totals.into_iter().map(|(word, total)| (Reverse(total.count), word)).collect();
+        let worth = |Frequency { count, documents }| match self.rank_by {
+            Ranking::Count => count as f64,
+            Ranking::TfIdf => count as f64 * (texts.len() as f64 / documents as f64).ln(),
+        };
+        // The bits of numbers that are not negative sort as the numbers do.
+        let mut ranked =
+            Vec::from_iter(totals.into_iter().map(|(word, total)| (Reverse(worth(total).to_bits()), word)));
         ranked.sort_unstable();
         let kept = ranked.into_iter().take(self.max_words.unwrap_or(usize::MAX)).map(|(_, word)| word);
         Ok(RESERVED.map(String::from).into_iter().chain(kept).collect())
@@ -272,6 +289,12 @@ mod tests {
             fit(Words { min_count: 3, max_words: Some(2), ..Words::default() }, &texts).tokens()[2..],
             ["a", "b"]
         );
+    }
+
+    #[test]
+    fn tf_idf_passes_over_a_word_that_every_note_holds() {
+        let options = Words { max_words: Some(2), rank_by: Ranking::TfIdf, ..Words::default() };
+        assert_eq!(fit(options, &["a a a b b", "a c", "a c"]).tokens()[2..], ["b", "c"]);
     }
 
     #[test]

@@ -71,15 +71,24 @@ impl DerefMut for Host {
 }
 
 /// Compiles the body once for each instruction set, and runs the best that the processor has.
+#[macro_export]
 macro_rules! vectorised {
     ($body:block) => {
-        pulp::Arch::new().dispatch(
+        $crate::dispatch(
             #[inline(always)]
             || $body,
         )
     };
 }
-use vectorised;
+use crate::vectorised;
+
+/// For [`vectorised!`]. Without this bound a closure is called through a shim, which is compiled only for the
+/// oldest instruction set.
+#[doc(hidden)]
+#[inline(always)]
+pub fn dispatch<T>(body: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(body)
+}
 
 /// Makes this thread treat subnormal numbers as zero. Vanishing gradients are full of them, and
 /// many processors take a hundred times longer over each.

@@ -1,4 +1,4 @@
-use clinlab_kernels::{RowMap, Spans, gather};
+use clinlab_kernels::{Spans, gather};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -47,6 +47,11 @@ impl Cnn {
     pub(super) fn unpadded(filters: usize, window: usize) -> Self {
         Self { filters, window, padding: Padding::None, activation: Activation::Relu }
     }
+
+    /// As in CAML.
+    pub(crate) fn half_padded(filters: usize, window: usize) -> Self {
+        Self { filters, window, padding: Padding::Half, activation: Activation::Tanh }
+    }
 }
 
 impl VectorEncoder for Cnn {
@@ -75,13 +80,7 @@ impl EncoderLayer for Layer {
             Padding::Same => tokens,
             Padding::Half | Padding::None => (tokens + 2 * before).max(window) - window + 1,
         };
-        let rows = spans.iter().flat_map(|span| {
-            let offsets = (0..outputs(span.len())).flat_map(|start| start..start + window);
-            offsets.map(move |offset| {
-                offset.checked_sub(before).map(|token| span.start + token).filter(|&row| row < span.end)
-            })
-        });
-        let map = RowMap::picking(spans.rows(), rows);
+        let map = spans.windows(window, before, outputs);
         let spans = Spans::new(spans.iter().map(|span| outputs(span.len())));
         let shape = [spans.rows(), window * values.dims()[1]];
         States::new(activation.apply(self.filters.forward(pass, gather(values, map).reshape(shape))), spans)

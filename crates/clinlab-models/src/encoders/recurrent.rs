@@ -36,7 +36,7 @@ impl Component for BiLstm {
 
 impl VectorEncoder for BiLstm {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
-        Box::new(Stack::new(Cell::Lstm, &self.sizes, width, builder))
+        Box::new(Stack::new(Cell::Lstm, 2, &self.sizes, width, builder))
     }
 
     fn final_states(&self) -> Option<usize> {
@@ -65,12 +65,39 @@ impl Component for BiGru {
 
 impl VectorEncoder for BiGru {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
-        Box::new(Stack::new(Cell::Gru, &self.sizes, width, builder))
+        Box::new(Stack::new(Cell::Gru, 2, &self.sizes, width, builder))
     }
 
     fn final_states(&self) -> Option<usize> {
         Some(2 * self.sizes.hidden)
     }
+}
+
+/// A GRU that reads forwards only.
+#[derive(Deserialize, JsonSchema)]
+pub struct Gru {
+    #[serde(flatten)]
+    sizes: Sizes,
+}
+
+impl Component for Gru {
+    const NAME: &'static str = "gru";
+    const SOURCE: &'static str = BiGru::SOURCE;
+}
+
+impl VectorEncoder for Gru {
+    fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
+        Box::new(Stack::new(Cell::Gru, 1, &self.sizes, width, builder))
+    }
+
+    fn final_states(&self) -> Option<usize> {
+        Some(self.sizes.hidden)
+    }
+}
+
+/// One layer that reads forwards only, with no dropout.
+pub(super) fn plain_lstm(width: usize, hidden: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
+    Box::new(Stack::new(Cell::Lstm, 1, &Sizes { hidden, ..Sizes::default() }, width, builder))
 }
 
 /// Each matrix holds the forward direction's gates, then the backward direction's.
@@ -82,17 +109,18 @@ struct Layer {
 
 struct Stack {
     cell: Cell,
+    directions: usize,
     layers: Vec<Layer>,
     width: usize,
     dropout: f64,
 }
 
 impl Stack {
-    fn new(cell: Cell, sizes: &Sizes, input_width: usize, builder: &mut Builder) -> Self {
+    fn new(cell: Cell, directions: usize, sizes: &Sizes, input_width: usize, builder: &mut Builder) -> Self {
         let &Sizes { hidden, layers, dropout } = sizes;
-        let (gates, init) = (2 * cell.gates() * hidden, Init::fan_in(hidden));
+        let (gates, init) = (directions * cell.gates() * hidden, Init::fan_in(hidden));
         let layers = (0..layers).map(|index| {
-            let inputs = if index == 0 { input_width } else { 2 * hidden };
+            let inputs = if index == 0 { input_width } else { directions * hidden };
             builder.within(&index.to_string(), |builder| Layer {
                 input: Dense {
                     weight: builder.parameter("input.weight", [gates, inputs], init),
@@ -102,7 +130,7 @@ impl Stack {
                 bias: builder.parameter("recurrent.bias", [1, gates], init),
             })
         });
-        Self { cell, layers: layers.collect(), width: 2 * hidden, dropout }
+        Self { cell, directions, layers: layers.collect(), width: directions * hidden, dropout }
     }
 }
 
@@ -117,6 +145,8 @@ impl EncoderLayer for Stack {
             values = recur(self.cell, projected, pass.weight(layer.weight), pass.weight(layer.bias), &spans);
             values = pass.dropout(values, self.dropout);
         }
-        States::new(values, spans)
+        let states = States::new(values, spans);
+        let last = (self.directions == 1).then(|| states.lasts());
+        states.with_summary(last)
     }
 }

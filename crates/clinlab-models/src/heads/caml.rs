@@ -1,4 +1,4 @@
-use clinlab_kernels::attend;
+use clinlab_kernels::{Matrix, attend};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -16,23 +16,33 @@ impl Component for Caml {
 }
 
 impl Head for Caml {
-    fn build(&self, HeadInput { width, labels }: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
-        let init = Init::xavier(width, labels.len());
-        Box::new(Layer {
-            queries: builder.parameter("queries", [labels.len(), width], init),
-            output: PerLabel::new(builder, width, &[], labels.len(), init),
-        })
+    fn build(&self, input: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
+        Box::new(Layer::new(input, builder))
     }
 }
 
-struct Layer {
+pub(super) struct Layer {
     queries: Parameter,
-    output: PerLabel,
+    pub output: PerLabel,
+}
+
+impl Layer {
+    pub fn new(HeadInput { width, labels, .. }: HeadInput, builder: &mut Builder) -> Self {
+        let init = Init::xavier(width, labels.count());
+        Self {
+            queries: builder.parameter("queries", [labels.count(), width], init),
+            output: PerLabel::new(builder, width, &[], labels.count(), init),
+        }
+    }
+
+    /// Each label's view of each document: `[documents * labels, width]`.
+    pub fn vectors(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Matrix {
+        attend(labels.rows(pass.weight(self.queries)), values.clone(), values.clone(), spans)
+    }
 }
 
 impl HeadLayer for Layer {
-    fn forward(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Logits {
-        let vectors = attend(labels.rows(pass.weight(self.queries)), values.clone(), values.clone(), spans);
-        self.output.forward(pass, vectors, labels).into()
+    fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits {
+        self.output.forward(pass, self.vectors(pass, states, labels), labels).into()
     }
 }

@@ -29,7 +29,8 @@ impl Component for JointLaat {
 }
 
 impl Head for JointLaat {
-    fn build(&self, HeadInput { width, labels }: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
+    fn build(&self, HeadInput { width, labels, .. }: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
+        let labels = labels.names();
         let mut names: Vec<_> = labels.iter().map(|label| parent_code(label)).collect();
         names.sort_unstable();
         names.dedup();

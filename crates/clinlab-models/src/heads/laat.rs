@@ -17,6 +17,10 @@ pub struct Laat {
     #[default(512)]
     #[schemars(range(min = 1, max = 8192))]
     attention: usize,
+    /// Whether there is a projection. Without it the keys are the tanh of the states, as in the paper's
+    /// ablation with CAML's attention.
+    #[default(true)]
+    project: bool,
     /// The widths of ReLU layers, shared by all labels, before each label's output.
     #[schemars(length(max = 16), inner(range(min = 1, max = 8192)))]
     hidden_layers: Vec<usize>,
@@ -31,8 +35,12 @@ impl Laat {
     /// `extra` is the width of what the caller appends to each label's vector.
     pub(super) fn layer(&self, width: usize, extra: usize, labels: usize, builder: &mut Builder) -> Layer {
         Layer {
-            projection: builder.parameter("projection", [self.attention, width], INIT),
-            queries: builder.parameter("queries", [labels, self.attention], INIT),
+            projection: self.project.then(|| builder.parameter("projection", [self.attention, width], INIT)),
+            queries: builder.parameter(
+                "queries",
+                [labels, if self.project { self.attention } else { width }],
+                INIT,
+            ),
             output: PerLabel::new(builder, width + extra, &self.hidden_layers, labels, INIT),
         }
     }
@@ -40,12 +48,12 @@ impl Laat {
 
 impl Head for Laat {
     fn build(&self, input: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
-        Box::new(self.layer(input.width, 0, input.labels.len(), builder))
+        Box::new(self.layer(input.width, 0, input.labels.count(), builder))
     }
 }
 
 pub(super) struct Layer {
-    projection: Parameter,
+    projection: Option<Parameter>,
     queries: Parameter,
     pub output: PerLabel,
 }
@@ -53,7 +61,8 @@ pub(super) struct Layer {
 impl Layer {
     /// Each label's view of each document: `[documents * labels, width]`.
     pub fn vectors(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Matrix {
-        let keys = tanh(values.clone().matmul(pass.weight(self.projection).transpose()));
+        let project = |projection| values.clone().matmul(pass.weight(projection).transpose());
+        let keys = tanh(self.projection.map_or_else(|| values.clone(), project));
         attend(labels.rows(pass.weight(self.queries)), keys, values.clone(), spans)
     }
 }

@@ -1,21 +1,37 @@
 //! The components that `[head]` can choose.
 
+mod additive;
 mod caml;
+mod code_graph;
+mod condensed_memory;
+mod cross_attention;
+mod dr_caml;
 mod joint_laat;
 mod laat;
+mod leam;
 mod output;
 mod pooled;
+mod title_match;
+mod titles;
 
 use std::sync::Arc;
 
+pub(crate) use additive::Additive;
 pub(crate) use caml::Caml;
 use clinlab_kernels::{Matrix, RowMap, gather};
+use clinlab_runs::Array;
 use clinlab_spec::{Kind, Problem};
+pub(crate) use code_graph::CodeGraph;
+pub(crate) use condensed_memory::CondensedMemory;
+pub(crate) use cross_attention::CrossAttention;
+pub(crate) use dr_caml::DrCaml;
 pub(crate) use joint_laat::JointLaat;
 pub(crate) use laat::Laat;
+pub(crate) use leam::Leam;
 pub(crate) use pooled::Pooled;
+pub(crate) use title_match::TitleMatch;
 
-use crate::{Builder, Encoder, Pass, States, Summary};
+use crate::{Builder, Encoder, Labels, Pass, States, Summary, VectorEncoder};
 
 /// What a head is built for.
 #[derive(Clone, Copy)]
@@ -24,7 +40,18 @@ pub struct HeadInput<'a> {
     /// The width of the encoder's output.
     pub width: usize,
     /// The labels to score.
-    pub labels: &'a [String],
+    pub labels: &'a Labels,
+    pub(crate) reader: Option<(&'a Array, &'a dyn VectorEncoder)>,
+}
+
+impl<'a> HeadInput<'a> {
+    /// The first token vectors, and the options of the encoder that reads them.
+    ///
+    /// # Panics
+    /// Unless the head [reads titles](Head::reads_titles).
+    pub fn reader(&self) -> (&'a Array, &'a dyn VectorEncoder) {
+        self.reader.expect("a head that reads titles is checked against its encoder")
+    }
 }
 
 /// Which labels to score.
@@ -37,6 +64,11 @@ pub enum Subset<'a> {
 }
 
 impl Subset<'_> {
+    /// Its members, among so many labels.
+    pub fn members(self, all: usize) -> Vec<usize> {
+        if let Self::Only(labels) = self { labels.into() } else { (0..all).collect() }
+    }
+
     /// Its share of a matrix that has a row for each label.
     pub fn rows(self, by_label: Matrix) -> Matrix {
         match self {
@@ -92,6 +124,16 @@ pub trait Head: Send + Sync {
         None
     }
 
+    /// Whether it reads [`States::finals`] and nothing else.
+    fn reads_final_states(&self) -> bool {
+        false
+    }
+
+    /// Whether it reads the labels' titles, for which it needs an `[embedding]`.
+    fn reads_titles(&self) -> bool {
+        false
+    }
+
     /// Whether it gives [`Logits::parents`].
     fn scores_parents(&self) -> bool {
         false
@@ -106,4 +148,9 @@ impl Kind for dyn Head {
 pub trait HeadLayer: Send + Sync {
     /// Scores `labels` for each document. A label's score does not depend on which others are asked for.
     fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits;
+
+    /// What it adds to the loss of a batch with these true labels, as `[1, 1]`.
+    fn penalty(&self, _: &Pass, _truth: &[&[usize]]) -> Option<Matrix> {
+        None
+    }
 }

@@ -16,13 +16,21 @@ impl PerLabel {
         Self { output: Dense::new(builder, "output", hidden.width, labels, init), hidden }
     }
 
+    /// The weights of `labels`, a row for each, and their biases in one row.
+    pub fn parts(&self, pass: &Pass, labels: Subset) -> [Matrix; 2] {
+        [labels.rows(pass.weight(self.output.weight)), labels.columns(pass.weight(self.output.bias))]
+    }
+
     /// From `[documents * labels, width]` to `[documents, labels]`.
     pub fn forward(&self, pass: &Pass, vectors: Matrix, labels: Subset) -> Matrix {
-        let weight = labels.rows(pass.weight(self.output.weight));
-        let [count, width] = weight.dims();
-        let documents = vectors.dims()[0] / count;
-        let vectors = self.hidden.forward(pass, vectors).reshape([documents, count, width]);
-        let products = (vectors * weight.unsqueeze::<3>()).sum_dim(2);
-        products.reshape([documents, count]) + labels.columns(pass.weight(self.output.bias))
+        score_each(self.hidden.forward(pass, vectors), self.parts(pass, labels))
     }
+}
+
+/// Scores each label's vector of each document with that label's own [parts](PerLabel::parts).
+pub fn score_each(vectors: Matrix, [weight, bias]: [Matrix; 2]) -> Matrix {
+    let [count, width] = weight.dims();
+    let documents = vectors.dims()[0] / count;
+    let products = (vectors.reshape([documents, count, width]) * weight.unsqueeze::<3>()).sum_dim(2);
+    products.reshape([documents, count]) + bias
 }

@@ -44,10 +44,10 @@ impl Component for Pooled {
 }
 
 impl Head for Pooled {
-    fn build(&self, HeadInput { width, labels }: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
+    fn build(&self, HeadInput { width, labels, .. }: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
         let hidden = HiddenLayers::new(builder, width, &self.hidden_layers, self.dropout);
-        let init = self.summary().map_or(Init::xavier(hidden.width, labels.len()), |_| Init::Normal(0.02));
-        let output = Dense::new(builder, "output", hidden.width, labels.len(), init);
+        let init = self.summary().map_or(Init::xavier(hidden.width, labels.count()), |_| Init::Normal(0.02));
+        let output = Dense::new(builder, "output", hidden.width, labels.count(), init);
         Box::new(Layer { pooling: self.pooling, hidden, output })
     }
 
@@ -61,6 +61,10 @@ impl Head for Pooled {
         };
         let help = format!("pool with \"max\" or \"mean\", or choose a {kind} encoder");
         Some(Problem::new("head.pooling", format!("{lack}, and this encoder has none"), help))
+    }
+
+    fn reads_final_states(&self) -> bool {
+        matches!(self.pooling, Pooling::Last)
     }
 
     fn summary(&self) -> Option<Summary> {

@@ -3,7 +3,7 @@ use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Bce;
+use super::{Asymmetric, Bce};
 use crate::{Logits, Loss, Parents, Truth};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
@@ -24,6 +24,8 @@ pub struct Joint {
     combine: Combine,
     #[serde(flatten)]
     level: Bce,
+    /// Makes each level's loss the asymmetric one, with these options. `positive_weight` then has no effect.
+    asymmetric: Option<Asymmetric>,
 }
 
 impl Component for Joint {
@@ -36,9 +38,12 @@ impl Loss for Joint {
         let Parents { logits: parents, of_label } =
             parents.expect("a spec's head is checked against its loss");
         let share = parents.dims()[1] as f64 / (parents.dims()[1] + labels.dims()[1]) as f64;
-        let upper =
-            self.level.against(parents.clone(), truth.mapped_indicators(&parents, |label| of_label[label]));
-        let lower = self.level.against(labels.clone(), truth.indicators(&labels));
+        let against = |logits, truth| match &self.asymmetric {
+            Some(asymmetric) => asymmetric.against(logits, truth),
+            None => self.level.against(logits, truth),
+        };
+        let upper = against(parents.clone(), truth.mapped_indicators(&parents, |label| of_label[label]));
+        let lower = against(labels.clone(), truth.indicators(&labels));
         match self.combine {
             Combine::ByLabelCount => upper * share + lower * (1.0 - share),
             Combine::Sum => upper + lower,

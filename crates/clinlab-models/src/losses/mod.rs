@@ -1,10 +1,12 @@
 //! The components that `[loss]` can choose.
 
+mod asymmetric;
 mod bce;
 mod cross_entropy;
 mod focal;
 mod joint;
 
+pub(crate) use asymmetric::Asymmetric;
 pub(crate) use bce::Bce;
 use clinlab_kernels::{Matrix, matrix};
 use clinlab_spec::Kind;

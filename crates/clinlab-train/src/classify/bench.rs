@@ -5,7 +5,7 @@ use std::time::Duration;
 use burn::tensor::Device;
 use clinlab_kernels::Matrix;
 use clinlab_metrics::Target;
-use clinlab_models::{Alphabet, Builder, Init, Network, Pass, Weights};
+use clinlab_models::{Alphabet, Builder, Init, Labels, Network, Padding, Pass, Weights};
 use clinlab_runs::{Observer, random};
 use clinlab_spec::{Result, Spec};
 use rand::Rng;
@@ -32,7 +32,7 @@ impl Objective for RandomNotes<'_> {
     fn loss(&self, pass: &Pass, examples: &[usize]) -> Matrix {
         let (documents, truth): (Vec<_>, Vec<_>) =
             examples.iter().map(|&example| (&self.documents[example][..], &self.truth[example][..])).unzip();
-        self.neural.loss(&self.network, pass, &documents, &truth)
+        self.neural.architecture.loss(&self.network, pass, &documents, &truth)
     }
 
     fn validate(&self, weights: &Weights, observer: &dyn Observer) -> Result<Validation> {
@@ -47,7 +47,7 @@ impl Workload {
         steps: u64,
         device: &Device,
     ) -> Result<Vec<Duration>> {
-        let neural = Neural::assemble(&mut spec, Target::Multilabel);
+        let neural = Neural::assemble(&mut spec, Target::Multilabel, Padding::default());
         let (neural, _) = spec.finish(neural)?;
         let labels: Vec<String> =
             (0..self.labels).map(|label| format!("{}.{}", label / 8, label % 8)).collect();
@@ -55,7 +55,7 @@ impl Workload {
         let (network, weights) = neural.architecture.build(
             Alphabet::invented(VOCABULARY),
             |_| Ok(table),
-            &labels,
+            &Labels::invented(&labels, VOCABULARY),
             Builder::new(0, device),
         )?;
 

@@ -6,13 +6,16 @@ use clinlab_spec::{Problem, Spec};
 
 use crate::{
     Detail, Scores, Validation,
-    eval::{Eval, Threshold, Unseen, yardstick},
+    eval::{Absent, Eval, Level, Threshold, Unseen, yardstick},
 };
 
 pub struct Judge {
     metrics: Vec<Box<dyn Metric>>,
     threshold: Threshold,
     pub unseen: Unseen,
+    absent: Absent,
+    pub bands: Vec<usize>,
+    pub levels: Vec<Level>,
     pub detail: Detail,
 }
 
@@ -26,10 +29,32 @@ impl Judge {
                 "remove it",
             ));
         }
+        let by_label = [
+            ("absent_labels", eval.absent_labels == Absent::Exclude),
+            ("bands", !eval.bands.is_empty()),
+            ("levels", !eval.levels.is_empty()),
+        ];
+        for (key, _) in by_label.into_iter().filter(|&(_, is_set)| is_set && target != Target::Multilabel) {
+            spec.report(Problem::new(
+                format!("eval.{key}"),
+                format!("`{key}` is only for a multilabel task"),
+                "remove it",
+            ));
+        }
+        if !eval.bands.is_sorted_by(|a, b| a < b) {
+            spec.report(Problem::new(
+                "eval.bands",
+                "the bands' least counts do not rise",
+                "write them as [0, 1, 6, 51]",
+            ));
+        }
         Some(Self {
             metrics: Eval::metrics(spec, target)?,
             threshold: eval.threshold,
             unseen: eval.unseen_labels,
+            absent: eval.absent_labels,
+            bands: eval.bands,
+            levels: eval.levels,
             detail: if eval.all_scores { Detail::All } else { Detail::Top(eval.top_scores) },
         })
     }
@@ -46,7 +71,25 @@ impl Judge {
         }
     }
 
-    pub fn measure(&self, predictions: &Predictions) -> Scores {
+    /// The final figures: each metric, and each again for every one of the `parts`, which group the labels.
+    pub fn report(&self, predictions: &Predictions, parts: &[(String, Vec<Option<usize>>)]) -> Scores {
+        let measure = |predictions: Option<&Predictions>, suffix: &str| {
+            let present =
+                predictions.filter(|_| self.absent == Absent::Exclude).map(Predictions::of_present_labels);
+            let counted = present.as_ref().map_or(predictions, Option::as_ref);
+            Vec::from_iter(
+                self.metrics
+                    .iter()
+                    .map(|metric| (metric.name() + suffix, counted.and_then(|it| metric.measure(it)).into())),
+            )
+        };
+        let parts = parts.iter().flat_map(|(name, groups)| {
+            measure(predictions.grouped(|label| groups[label]).as_ref(), &format!("/{name}"))
+        });
+        measure(Some(predictions), "").into_iter().chain(parts).collect()
+    }
+
+    fn measure(&self, predictions: &Predictions) -> Scores {
         self.metrics.iter().map(|metric| (metric.name(), metric.measure(predictions).into())).collect()
     }
 

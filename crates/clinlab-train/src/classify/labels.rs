@@ -1,6 +1,6 @@
 //! The labels that a model knows, and how an example's own become columns.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use clinlab_data::{Corpus, Example, outcome};
 use clinlab_metrics::Target;
@@ -80,19 +80,21 @@ impl LabelSet {
                 .map(|example| Ok(vec![0; self.is_positive(example, yes)?.into()]))
                 .collect();
         }
-        let mut unseen = BTreeMap::new();
-        let mut columns = |example: &Example| {
-            let column = |label: &String| {
-                let next = self.labels.len() + unseen.len();
-                self.labels
-                    .binary_search(label)
-                    .unwrap_or_else(|_| *unseen.entry(label.clone()).or_insert(next))
-            };
+        let unseen = HashMap::<_, _>::from_iter(self.unseen(examples).into_iter().zip(self.labels.len()..));
+        let columns = |example: &Example| {
+            let column =
+                |label: &String| self.labels.binary_search(label).unwrap_or_else(|_| unseen[&**label]);
             let mut columns: Vec<usize> = example.labels.iter().map(column).collect();
             columns.sort_unstable();
             columns
         };
-        Ok(examples.iter().map(&mut columns).collect())
+        Ok(examples.iter().map(columns).collect())
+    }
+
+    /// The labels of `examples` that it lacks, in order.
+    pub fn unseen<'a>(&self, examples: &'a [Example]) -> BTreeSet<&'a str> {
+        let all = examples.iter().flat_map(|example| &example.labels);
+        all.filter(|label| self.labels.binary_search(label).is_err()).map(String::as_str).collect()
     }
 
     fn is_positive(&self, example: &Example, yes: Option<&Yes>) -> Result<bool> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use burn::tensor::Device;
-use clinlab_data::{Corpus, Vocabulary};
+use clinlab_data::{Corpus, Glossary, Vocabulary, outline::Outline};
 use clinlab_metrics::{Metric, Target};
 use clinlab_models::{LanguageLayer, LanguageModel, Materials, Weights};
 use clinlab_runs::Observer;
@@ -29,6 +29,10 @@ pub struct Classes<'a> {
     pub target: Target,
     /// The labels, one for each column of scores.
     pub labels: &'a [String],
+    /// The number of training notes that have each.
+    pub counts: &'a [usize],
+    /// Their titles, if the learner [reads those](Fit::reads_titles).
+    pub glossary: &'a Glossary,
     /// The tokens.
     pub vocabulary: &'a dyn Vocabulary,
 }
@@ -63,8 +67,18 @@ pub trait Fit: Send + Sync {
         None
     }
 
+    /// How a note must be marked, if it reads one level by level.
+    fn outline(&self) -> Option<Outline> {
+        None
+    }
+
+    /// Whether it reads the labels' titles.
+    fn reads_titles(&self) -> bool {
+        false
+    }
+
     /// The disk that its weights, events and checkpoint would take.
-    fn size(&self, materials: Materials, labels: &[String], device: &Device) -> Result<Size>;
+    fn size(&self, materials: Materials, classes: Classes, device: &Device) -> Result<Size>;
 
     /// Whether a GPU would be of use.
     fn uses_device(&self) -> bool {

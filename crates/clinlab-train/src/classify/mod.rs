@@ -1,15 +1,17 @@
 //! The `binary`, `multiclass` and `multilabel` tasks.
 
 mod bench;
+mod breakdown;
 mod chunks;
 mod judge;
 mod labels;
 mod learner;
-mod logistic;
+mod linear;
 mod neural;
 mod pipeline;
 mod predictor;
 mod rows;
+mod solvers;
 mod tokens;
 
 pub(crate) use chunks::Chunks;
@@ -19,11 +21,11 @@ use clinlab_spec::{Component, Problem, Spec};
 use labels::Yes;
 pub(crate) use learner::softmax;
 pub use learner::{Classes, Classifier, Fit, Learner, Lesson};
-pub(crate) use logistic::Logistic;
 pub(crate) use neural::Gradient;
 use pipeline::Classification;
 use schemars::JsonSchema;
 use serde::Deserialize;
+pub(crate) use solvers::{Logistic, Svm};
 
 use crate::{Pipeline, Task};
 

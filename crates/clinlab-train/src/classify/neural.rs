@@ -3,13 +3,14 @@
 use std::{borrow::Borrow, path::Path};
 
 use burn::tensor::Device;
+use clinlab_data::outline::{Outline, unmarked};
 use clinlab_kernels::{Matrix, to_values};
 use clinlab_metrics::{Metric, Target};
 use clinlab_models::{
-    Alphabet, Architecture, Builder, Embedding, LanguageLayer, LanguageModel, Materials, Network, Pass,
-    Subset, Truth, Weights, logistic::sigmoid,
+    Alphabet, Architecture, Builder, Embedding, Labels, LanguageLayer, LanguageModel, Materials, Network,
+    Padding, Pass, Subset, Weights, linear::sigmoid,
 };
-use clinlab_runs::{Array, Observer};
+use clinlab_runs::{Array, Observer, Report};
 use clinlab_spec::{Choice, Component, Result, Spec};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -19,7 +20,10 @@ use crate::{Context, GradientLoop, Objective, Size, Trained, Validation, eval::m
 
 /// Trains [embedding], [encoder] and [head] on [loss], as [optimizer], [schedule] and [train] say.
 #[derive(Deserialize, JsonSchema)]
-pub struct Gradient {}
+pub struct Gradient {
+    #[serde(flatten)]
+    padding: Padding,
+}
 
 impl Component for Gradient {
     const NAME: &'static str = "gradient";
@@ -27,7 +31,7 @@ impl Component for Gradient {
 
 impl Learner for Gradient {
     fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Fit>> {
-        Some(Box::new(Neural::assemble(spec, target)?))
+        Some(Box::new(Neural::assemble(spec, target, self.padding)?))
     }
 }
 
@@ -38,8 +42,8 @@ pub(super) struct Neural {
 }
 
 impl Neural {
-    pub fn assemble(spec: &mut Spec, target: Target) -> Option<Self> {
-        let architecture = Architecture::assemble(spec, target == Target::Multiclass);
+    pub fn assemble(spec: &mut Spec, target: Target, padding: Padding) -> Option<Self> {
+        let architecture = Architecture::assemble(spec, target == Target::Multiclass, padding);
         let rules = GradientLoop::assemble(spec);
         let usual = match target {
             Target::Binary => "auroc",
@@ -51,9 +55,8 @@ impl Neural {
         Some(Self { architecture: architecture?, rules: rules?, select_by: select_by? })
     }
 
-    pub fn loss(&self, network: &Network, pass: &Pass, documents: &[&[u32]], truth: &[&[usize]]) -> Matrix {
-        let logits = network.forward(pass, documents, Subset::All);
-        self.architecture.loss.value(logits, Truth::new(truth, self.architecture.exclusive))
+    fn labels(&self, Classes { labels, counts, glossary, vocabulary, .. }: Classes) -> Labels {
+        Labels::new(labels, counts, glossary, vocabulary, self.outline())
     }
 
     fn classifier<N>(&self, network: N, weights: Weights) -> Scorer<N> {
@@ -62,13 +65,17 @@ impl Neural {
             weights,
             exclusive: self.architecture.exclusive,
             batch_size: self.rules.train.batch_size,
+            keeps_order: self.architecture.padding.bears_on_predictions(),
         }
     }
 }
 
 impl Fit for Neural {
     fn fit(&self, lesson: &Lesson, model: &Path, context: &mut Context) -> Result<Trained> {
-        let Classes { labels, vocabulary, .. } = lesson.classes;
+        let (labels, vocabulary) = (&self.labels(lesson.classes), lesson.classes.vocabulary);
+        if self.reads_titles() {
+            remark_on_titles(labels, lesson.classes, context.observer);
+        }
         let materials =
             Materials::new(lesson.corpus, vocabulary, context.cache, context.observer, context.seed);
         let builder = Builder::new(context.seed, context.device);
@@ -81,7 +88,7 @@ impl Fit for Neural {
 
     fn open(&self, model: &Path, classes: Classes, device: &Device) -> Result<Box<dyn Classifier>> {
         let (network, weights) =
-            self.architecture.open(model, Alphabet::of(classes.vocabulary), classes.labels, device)?;
+            self.architecture.open(model, Alphabet::of(classes.vocabulary), &self.labels(classes), device)?;
         Ok(Box::new(self.classifier(network, weights)))
     }
 
@@ -89,11 +96,20 @@ impl Fit for Neural {
         self.architecture.encoder.language_model()
     }
 
-    fn size(&self, materials: Materials, labels: &[String], device: &Device) -> Result<Size> {
+    fn outline(&self) -> Option<Outline> {
+        self.architecture.encoder.outline()
+    }
+
+    fn reads_titles(&self) -> bool {
+        self.architecture.head.reads_titles()
+    }
+
+    fn size(&self, materials: Materials, classes: Classes, device: &Device) -> Result<Size> {
         let alphabet = Alphabet::of(materials.vocabulary);
         let table =
             |embedding: &dyn Embedding| Ok(Array::zeros([alphabet.size, embedding.width(materials)?]));
-        let (_, weights) = self.architecture.build(alphabet, table, labels, Builder::new(0, device))?;
+        let (_, weights) =
+            self.architecture.build(alphabet, table, &self.labels(classes), Builder::new(0, device))?;
         Ok(self.rules.size(&weights, materials.corpus.train.len()))
     }
 
@@ -103,6 +119,28 @@ impl Fit for Neural {
 
     fn selects_by(&self) -> Option<&dyn Metric> {
         Some(&*self.select_by)
+    }
+}
+
+/// Says what the model cannot read of the labels' titles.
+fn remark_on_titles(labels: &Labels, Classes { glossary, vocabulary, .. }: Classes, observer: &dyn Observer) {
+    let (titled, untitled): (Vec<_>, Vec<_>) =
+        labels.names().iter().zip(&labels.titles).partition(|(name, _)| glossary.titles.contains_key(*name));
+    if !untitled.is_empty() {
+        observer.report(Report::Warning(&format!(
+            "{} of {} labels have no title, so their names are read instead; name a list of titles in `labels.titles`",
+            untitled.len(),
+            labels.count()
+        )));
+    }
+    let tokens = Vec::from_iter(titled.into_iter().flat_map(|(_, tokens)| tokens));
+    let unknown = tokens.iter().filter(|&&&token| unmarked(token) == vocabulary.unknown()).count();
+    if 2 * unknown > tokens.len() {
+        let advice = "are the titles in the notes' language?";
+        observer.report(Report::Warning(&format!(
+            "the vocabulary lacks {unknown} of the titles' {} tokens; {advice}",
+            tokens.len()
+        )));
     }
 }
 
@@ -121,7 +159,7 @@ impl Objective for Supervised<'_> {
         let Lesson { documents, truth, .. } = self.lesson;
         let (documents, truth): (Vec<_>, Vec<_>) =
             examples.iter().map(|&example| (&documents[example][..], &truth[example][..])).unzip();
-        self.neural.loss(&self.network, pass, &documents, &truth)
+        self.neural.architecture.loss(&self.network, pass, &documents, &truth)
     }
 
     fn validate(&self, weights: &Weights, observer: &dyn Observer) -> Result<Validation> {
@@ -135,6 +173,8 @@ struct Scorer<N> {
     weights: Weights,
     exclusive: bool,
     batch_size: usize,
+    /// Whether a note's batch matters, so that the notes must be batched as they come.
+    keeps_order: bool,
 }
 
 impl<N: Borrow<Network>> Classifier for Scorer<N> {
@@ -142,7 +182,7 @@ impl<N: Borrow<Network>> Classifier for Scorer<N> {
         let pass = Pass::predicting(&self.weights);
         // Notes of like length share a batch, since a recurrence lasts as long as its longest.
         let mut order: Vec<usize> = (0..documents.len()).collect();
-        order.sort_by_key(|&document| documents[document].len());
+        order.sort_by_key(|&document| if self.keeps_order { 0 } else { documents[document].len() });
         let mut rows = vec![Vec::new(); documents.len()];
         for batch in order.chunks(self.batch_size) {
             observer.proceed()?;

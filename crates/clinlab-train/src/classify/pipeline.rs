@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use burn::tensor::Device;
-use clinlab_data::{Corpus, Example, Tokenizer, Vocabulary};
+use clinlab_data::{CodeTree, Corpus, Example, Glossary, Tokenizer, Vocabulary};
 use clinlab_metrics::{Metric, Predictions, Target, tune_threshold};
 use clinlab_models::Materials;
 use clinlab_runs::{Cache, Observer, Report, Silent, Stored};
@@ -75,7 +75,7 @@ impl Classification {
     }
 
     pub fn reader<'a>(&'a self, vocabulary: &'a dyn Vocabulary) -> Reader<'a> {
-        Reader { vocabulary, chunks: self.chunks.as_ref() }
+        Reader { vocabulary, chunks: self.chunks.as_ref(), outline: self.learner.outline() }
     }
 
     pub fn truth(&self, set: &LabelSet, examples: &[Example]) -> Result<Vec<Vec<usize>>> {
@@ -90,6 +90,19 @@ impl Classification {
     fn labels(&self, corpus: &Corpus) -> Result<LabelSet> {
         LabelSet::learn(corpus, self.target, self.yes.as_ref())
     }
+
+    fn classes<'a>(
+        &self,
+        set: &'a LabelSet,
+        glossary: &'a Glossary,
+        vocabulary: &'a dyn Vocabulary,
+    ) -> Classes<'a> {
+        Classes { target: self.target, labels: &set.labels, counts: &set.counts, glossary, vocabulary }
+    }
+}
+
+fn glossary(corpus: &Corpus, set: &LabelSet) -> Glossary {
+    corpus.books.glossary(&CodeTree::of(&set.labels).names)
 }
 
 impl Pipeline for Classification {
@@ -98,15 +111,26 @@ impl Pipeline for Classification {
         Profile { metrics: self.judge.yardsticks(), selects_by, uses_device: self.learner.uses_device() }
     }
 
+    fn reads_titles(&self) -> bool {
+        self.learner.reads_titles()
+    }
+
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
-        let (labels, vocabulary) = (self.labels(corpus)?.labels, self.tokenizer.fit(corpus, cache, &Silent)?);
+        let (set, vocabulary) = (self.labels(corpus)?, self.tokenizer.fit(corpus, cache, &Silent)?);
+        let labels = &set.labels;
         let materials = Materials::new(corpus, &*vocabulary, cache, &Silent, 0);
-        let mut size = self.learner.size(materials, &labels, device)?;
+        let mut size = self.learner.size(
+            materials,
+            self.classes(&set, &glossary(corpus, &set), &*vocabulary),
+            device,
+        )?;
         let scores =
             if let Detail::Top(top) = self.judge.detail { top.min(labels.len()) } else { labels.len() };
         let words: usize = vocabulary.tokens().iter().map(|token| token.len() + 9).sum();
-        // A line of predictions has about 120 bytes, and 20 for each score.
-        size.kept += (words + (corpus.valid.len() + corpus.test.len()) * (120 + 20 * scores)) as u64;
+        // A line of predictions has about 120 bytes and 20 for each score, and a label's line 170 in each of two sets.
+        size.kept += (words
+            + 340 * labels.len()
+            + (corpus.valid.len() + corpus.test.len()) * (120 + 20 * scores)) as u64;
         Ok(size)
     }
 
@@ -165,7 +189,9 @@ impl Pipeline for Classification {
         let validate = |classifier: &dyn Classifier, metric: &dyn Metric, observer: &dyn Observer| {
             Ok(self.judge.validate(score(classifier, observer)?, metric))
         };
-        let classes = Classes { target: self.target, labels: &set.labels, vocabulary: &*vocabulary };
+        let glossary = glossary(corpus, &set);
+        self.reads_titles().then(|| glossary.save(&model.join(Glossary::FILE))).transpose()?;
+        let classes = self.classes(&set, &glossary, &*vocabulary);
         let (documents, truth) = train.with_truth(self.truth(&set, &corpus.train)?);
         let lesson = Lesson { classes, corpus, documents: &documents, truth: &truth, validate: &validate };
         let mut trained = self.learner.fit(&lesson, model, context)?;
@@ -188,8 +214,13 @@ impl Pipeline for Classification {
             return Err(Error::input(message).help("restore it from a copy"));
         }
 
-        let classes = Classes { target: self.target, labels, vocabulary: &*vocabulary };
-        let classifier = self.learner.open(model, classes, device)?;
+        let glossary = self
+            .reads_titles()
+            .then(|| Glossary::load(&model.join(Glossary::FILE)))
+            .transpose()?
+            .unwrap_or_default();
+        let classifier =
+            self.learner.open(model, self.classes(&decisions.set, &glossary, &*vocabulary), device)?;
         Ok(Box::new(Opened { task: self, decisions, vocabulary, classifier }))
     }
 }

@@ -7,6 +7,7 @@ use clinlab_spec::{Error, Result};
 
 use super::{
     Classifier,
+    breakdown::Breakdown,
     pipeline::{Classification, Decisions, note_the_unlabelled},
     rows::Scored,
 };
@@ -86,10 +87,13 @@ impl Predictor for Opened<'_> {
         }
         let known = excluding.then(|| self.without_unseen(all));
         let counted = known.as_ref().unwrap_or(all);
+        let breakdown = Breakdown::new(set, examples);
+        let parts = breakdown.parts(&judge.bands, &judge.levels);
         Ok(Evaluation {
-            metrics: judge.measure(counted),
+            metrics: judge.report(counted, &parts),
             baseline: judge
-                .measure(&self.task.baseline(set, counted.truth.clone()).decided(*baseline_threshold)),
+                .report(&self.task.baseline(set, counted.truth.clone()).decided(*baseline_threshold), &parts),
+            labels: if self.task.target == Target::Binary { Vec::new() } else { breakdown.table(counted) },
             curve: confusion_by_threshold(counted),
             signatures: Default::default(),
             projection: Vec::new(),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use clinlab_data::{Example, Vocabulary};
+use clinlab_data::{Example, Vocabulary, outline::Outline};
 use clinlab_metrics::Target;
 use clinlab_runs::{Cache, Digest, Observer, Report};
 use clinlab_spec::Result;
@@ -21,6 +21,7 @@ type Note = (Vec<usize>, bool);
 pub struct Reader<'a> {
     pub vocabulary: &'a dyn Vocabulary,
     pub chunks: Option<&'a Chunks>,
+    pub outline: Option<Outline>,
 }
 
 /// Notes as a model reads them.
@@ -36,7 +37,9 @@ pub struct Encoded<'a> {
 impl<'a> Reader<'a> {
     fn tokenize(self, texts: &[&str]) -> Tokens {
         let one = |text: &&str| {
-            let mut tokens = self.vocabulary.encode(text);
+            let mut tokens = self
+                .outline
+                .map_or_else(|| self.vocabulary.encode(text), |it| it.encode(text, self.vocabulary));
             let whole = tokens.len();
             tokens.resize(whole.clamp(1, self.vocabulary.max_tokens()), self.vocabulary.unknown());
             tokens.shrink_to_fit();
@@ -78,7 +81,8 @@ impl<'a> Reader<'a> {
         observer: &dyn Observer,
     ) -> Result<Encoded<'a>> {
         let (texts, notes) = self.cut(examples);
-        let key = (self.vocabulary.digest(), self.vocabulary.max_tokens(), Digest::of_texts(&texts));
+        let key =
+            (self.vocabulary.digest(), self.vocabulary.max_tokens(), self.outline, Digest::of_texts(&texts));
         let (stored, lengths): (Vec<ByteBuf>, _) = cache.value("tokens", &key, observer, |_| {
             let (documents, lengths) = self.tokenize(&texts);
             let bytes = |tokens: Vec<u32>| {

@@ -12,6 +12,10 @@ const BUCKET_BATCHES: usize = 50;
 pub fn batches(lengths: &[usize], train: &Train, seed: u64, epoch: usize) -> Vec<Vec<usize>> {
     let mut random = random(seed, "order", epoch as u64);
     let mut order: Vec<usize> = (0..lengths.len()).collect();
+    if train.sort_by_length {
+        order.sort_by_key(|&example| lengths[example]);
+        return order.chunks(train.batch_size).map(<[usize]>::to_vec).collect();
+    }
     order.shuffle(&mut random);
     if train.bucket_by_length {
         for stretch in order.chunks_mut(BUCKET_BATCHES * train.batch_size) {
@@ -28,6 +32,12 @@ pub fn batches(lengths: &[usize], train: &Train, seed: u64, epoch: usize) -> Vec
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn sorted_batches_are_the_same_in_every_epoch() {
+        let train = Train { sort_by_length: true, batch_size: 2, ..Train::default() };
+        assert!((0..2).all(|epoch| batches(&[5, 1, 9], &train, 1, epoch) == [vec![1, 0], vec![2]]));
+    }
 
     #[test]
     fn an_epoch_holds_each_example_once_and_buckets_cut_the_padding() {

@@ -44,6 +44,7 @@ impl<'a> Descent<'a> {
         for (index, batch) in batches.iter().enumerate() {
             let pass = Pass::training(&self.weights, random(self.seed, &format!("dropout {index}"), step));
             let loss = objective.loss(&pass, batch) * (batch.len() as f64 / examples as f64);
+            self.weights.keep_statistics(&pass);
             losses.push(loss.clone().without_autodiff());
             for (sum, gradient) in sums.iter_mut().zip(pass.gradients(loss)) {
                 *sum = sum.take().into_iter().chain(gradient).reduce(|sum, gradient| sum + gradient);
@@ -74,11 +75,11 @@ impl<'a> Descent<'a> {
 
     /// The weights that training changes. The others come out the same whenever the model is built.
     pub fn trainable(&self) -> Tensors {
-        self.weights.store(|weight| weight.trainable)
+        self.weights.store(Weight::changes)
     }
 
     pub fn set_trainable(&mut self, stored: Tensors) -> Result<()> {
-        self.weights.restore(stored, |weight| weight.trainable)
+        self.weights.restore(stored, Weight::changes)
     }
 
     pub fn store(&self) -> Tensors {

@@ -208,7 +208,7 @@ impl Training<'_, '_> {
         })?;
 
         let is_best = position.best_epoch() == Some(epoch);
-        if is_best {
+        if is_best || self.rules.train.keep_last {
             self.best = weights;
         }
         self.save()?;
@@ -229,7 +229,9 @@ impl Training<'_, '_> {
             )
             .help("lower `optimizer.lr`, or set `train.clip_norm`")
         };
-        let (best_epoch, failure) = match (self.position.best_epoch(), health) {
+        let kept =
+            self.position.best_epoch().map(|best| if self.rules.train.keep_last { epochs } else { best });
+        let (best_epoch, failure) = match (kept, health) {
             (Some(best), Health::Diverged(what)) => {
                 (best, Some(diverged(what, format!("the model of epoch {best} is kept"))))
             }

@@ -43,6 +43,8 @@ pub struct Train {
     pub accumulate: usize,
     /// Whether a batch holds examples of like length, which is faster on a GPU and less random.
     pub bucket_by_length: bool,
+    /// Whether every epoch takes the examples from the shortest to the longest, unshuffled, as CAML's code does.
+    pub sort_by_length: bool,
     /// Gradients are scaled down to this global norm. Unset, they are left as they are.
     #[schemars(extend("exclusiveMinimum" = 0))]
     pub clip_norm: Option<f64>,
@@ -51,6 +53,8 @@ pub struct Train {
     /// The validation metric that chooses the epoch to keep. Unset, it is micro_f1, auroc, accuracy or a
     /// generator's loss, by task.
     pub select_by: Option<Choice<dyn Metric>>,
+    /// Whether the last epoch is kept, and not the best, as in PLM-ICD's and HA-GRU's code.
+    pub keep_last: bool,
     /// Training stops after this many epochs without a better `select_by`. Unset, it runs them all.
     #[schemars(range(min = 1))]
     pub patience: Option<usize>,

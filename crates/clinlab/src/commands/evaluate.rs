@@ -1,15 +1,16 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use clinlab_spec::Result;
+use clinlab_runs::Scores;
+use clinlab_spec::{Error, Result};
 use clinlab_train::Model;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{notes::Reading, score::Unseen, writing::Decoding};
 use crate::{
     cli::Console,
     hardware::Hardware,
-    output::{score_table, signature_lines},
+    output::{Output, columns, score_table, shown, signature_lines},
 };
 
 /// Score a trained model on other labelled notes, at its stored threshold
@@ -25,6 +26,9 @@ pub struct Evaluate {
     /// What becomes of true labels that the model does not know [default: as in the spec]
     #[arg(long)]
     unseen_labels: Option<Unseen>,
+    /// Print a row for each label instead
+    #[arg(long)]
+    by_label: bool,
     #[command(flatten)]
     decoding: Decoding,
     #[command(flatten)]
@@ -50,6 +54,9 @@ impl Evaluate {
             let predictor = model.open(compute.device())?;
             let found = predictor.evaluate(&self.file.display().to_string(), &examples, terminal)?;
             signature_lines([&found.signatures]).iter().for_each(|line| terminal.say(line));
+            if self.by_label {
+                return show_labels(found.labels, output);
+            }
             let columns = [("model", &found.metrics), ("baseline", &found.baseline)];
             output.either(
                 json!(found.metrics),
@@ -57,4 +64,17 @@ impl Evaluate {
             )
         })
     }
+}
+
+fn show_labels(rows: Vec<Scores>, output: &Output) -> Result<()> {
+    let none = || {
+        Error::input("only a multilabel or multiclass model has a table of labels")
+            .help("leave out `--by-label`")
+    };
+    let header = rows.first().ok_or_else(none)?.keys().cloned().collect();
+    if output.json {
+        return rows.into_iter().try_for_each(|row| output.line(Value::Object(row)));
+    }
+    let cell = |value: &Value| value.as_str().map_or_else(|| shown(Some(value)), String::from);
+    output.line(columns([header].into_iter().chain(rows.iter().map(|row| row.values().map(cell).collect()))))
 }

@@ -33,6 +33,8 @@ struct Options {
     /// A longer text is read in separate windows of this many tokens, with markers. Unset, it is all positions.
     #[schemars(range(min = 3))]
     window: Option<usize>,
+    /// Whether only the whole text has a start and an end marker, as in PLM-ICD, and not each window.
+    mark_ends_only: bool,
     /// Whether a pooler or pretraining head that `weights` lack starts at random, instead of being an error.
     allow_new_heads: bool,
     /// Whether `weights` may have more token vectors than the tokenizer has tokens.

@@ -21,6 +21,7 @@ pub struct Transformer {
     markers: Markers,
     purpose: Purpose,
     window: usize,
+    mark_ends_only: bool,
     dropout: f64,
     embeddings: Embeddings,
     blocks: Vec<Block>,
@@ -64,7 +65,18 @@ impl Transformer {
             }));
             let (heads, window) =
                 (Heads::new(&config, choice, builder), options.window.unwrap_or(config.longest()));
-            Self { config, markers, purpose, window, dropout: dropout.hidden, embeddings, blocks, heads }
+            let mark_ends_only = options.mark_ends_only;
+            Self {
+                config,
+                markers,
+                purpose,
+                window,
+                mark_ends_only,
+                dropout: dropout.hidden,
+                embeddings,
+                blocks,
+                heads,
+            }
         })
     }
 
@@ -93,12 +105,15 @@ impl Transformer {
         &self,
         pass: &Pass,
         documents: &[&[u32]],
+        mark_ends_only: bool,
         mut visit: impl FnMut(&States, &Spans),
     ) -> (States, Spans) {
-        let windows = documents.iter().map(|tokens| tokens.chunks(self.window - 2));
-        let counts = Spans::new(windows.clone().map(|windows| windows.len()));
-        let framed = Vec::from_iter(windows.flatten().map(|tokens| self.markers.frame(&[tokens])));
-        let sequences = Vec::from_iter(framed.iter().map(|tokens| (&tokens[..], 0)));
+        let windows = Vec::from_iter(documents.iter().map(|tokens| match mark_ends_only {
+            true => Vec::from_iter(self.markers.frame(&[tokens]).chunks(self.window).map(Vec::from)),
+            false => tokens.chunks(self.window - 2).map(|part| self.markers.frame(&[part])).collect(),
+        }));
+        let counts = Spans::new(windows.iter().map(Vec::len));
+        let sequences = Vec::from_iter(windows.iter().flatten().map(|tokens| (&tokens[..], 0)));
         (self.encode(pass, &sequences, self.blocks.len(), |states| visit(states, &counts)), counts)
     }
 
@@ -117,7 +132,7 @@ impl LanguageLayer for Transformer {
     }
 
     fn forward(&self, pass: &Pass, documents: &[&[u32]]) -> States {
-        let (windows, counts) = self.encode_windows(pass, documents, |_, _| {});
+        let (windows, counts) = self.encode_windows(pass, documents, self.mark_ends_only, |_, _| {});
         let summaries = match self.purpose {
             Purpose::States(Some(Summary::First)) => Some(firsts(&windows)),
             Purpose::States(Some(Summary::Pooler)) => {
@@ -126,12 +141,12 @@ impl LanguageLayer for Transformer {
             _ => None,
         };
         let summary = summaries.map(|summaries| States::new(summaries, counts.clone()).means(pass));
-        States { summary, ..joined(windows, &counts) }
+        joined(windows, &counts).with_summary(summary)
     }
 
     fn layers(&self, pass: &Pass, documents: &[&[u32]]) -> Vec<States> {
         let mut layers = Vec::new();
-        self.encode_windows(pass, documents, |states, counts| {
+        self.encode_windows(pass, documents, false, |states, counts| {
             layers.push(joined(states.clone().inner(), counts))
         });
         layers

@@ -1,0 +1,53 @@
+//! What a model is told about its labels in words.
+
+use std::collections::BTreeMap;
+
+use clinlab_runs::Stored;
+use serde::{Deserialize, Serialize};
+
+use super::CodeBook;
+
+/// The titles that `[labels]` names, and its longer texts.
+#[derive(Debug, Default)]
+pub struct CodeBooks {
+    pub(crate) titles: CodeBook,
+    pub(crate) knowledge: CodeBook,
+}
+
+impl CodeBooks {
+    /// What they say of these codes.
+    pub fn glossary(&self, codes: &[String]) -> Glossary {
+        let part = |book: &CodeBook| {
+            codes.iter().filter_map(|code| Some((code.clone(), book.title(code)?.into()))).collect()
+        };
+        Glossary { titles: part(&self.titles), knowledge: part(&self.knowledge) }
+    }
+}
+
+/// A model's `titles.json`.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Glossary {
+    /// By code, for those that have one.
+    pub titles: BTreeMap<String, String>,
+    /// Likewise.
+    pub knowledge: BTreeMap<String, String>,
+}
+
+impl Stored for Glossary {
+    const FORMAT: u32 = 1;
+}
+
+impl Glossary {
+    /// Its name in a model's folder.
+    pub const FILE: &str = "titles.json";
+
+    /// The title of `code`, or else the code itself.
+    pub fn title<'a>(&'a self, code: &'a str) -> &'a str {
+        self.titles.get(code).map_or(code, String::as_str)
+    }
+
+    /// The longer text about `code`, or else its title.
+    pub fn text<'a>(&'a self, code: &'a str) -> &'a str {
+        self.knowledge.get(code).map_or_else(|| self.title(code), String::as_str)
+    }
+}

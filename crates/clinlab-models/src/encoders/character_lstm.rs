@@ -1,0 +1,64 @@
+use clinlab_data::outline::{Outline, Segments};
+use clinlab_spec::Component;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::recurrent::plain_lstm;
+use crate::{Builder, EncoderLayer, Pass, States, VectorEncoder};
+
+/// C-LSTM-Att's encoder, which gives a state for each diagnosis that a note lists: one LSTM reads the tokens of
+/// each word, usually its letters, and another reads the words.
+#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct CharacterLstm {
+    /// The parts of a note that are read.
+    #[default(Segments::Diagnoses)]
+    segments: Segments,
+    /// The number of units in both.
+    #[default(200)]
+    #[schemars(range(min = 1, max = 2048))]
+    hidden: usize,
+    /// The share of the output dropped in training.
+    #[default(0.5)]
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+    dropout: f64,
+}
+
+impl Component for CharacterLstm {
+    const NAME: &'static str = "character-lstm";
+    const SOURCE: &'static str = "Shi et al. 2017, arXiv:1711.04075";
+}
+
+impl VectorEncoder for CharacterLstm {
+    fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
+        Box::new(Layer {
+            letters: builder.within("letters", |builder| plain_lstm(width, self.hidden, builder)),
+            words: builder.within("words", |builder| plain_lstm(self.hidden, self.hidden, builder)),
+            dropout: self.dropout,
+        })
+    }
+
+    fn outline(&self) -> Option<Outline> {
+        Some(Outline { segments: self.segments, spelt: true })
+    }
+}
+
+struct Layer {
+    letters: Box<dyn EncoderLayer>,
+    words: Box<dyn EncoderLayer>,
+    dropout: f64,
+}
+
+impl EncoderLayer for Layer {
+    fn width(&self) -> usize {
+        self.words.width()
+    }
+
+    fn forward(&self, pass: &Pass, input: States) -> States {
+        let [words, items, notes] = input.levels();
+        let words = self.letters.forward(pass, States::new(input.values, words)).finals();
+        let items = self.words.forward(pass, States::new(words, items)).finals();
+        States::new(pass.dropout(items, self.dropout), notes)
+    }
+}

@@ -1,0 +1,79 @@
+use clinlab_data::outline::{Outline, Segments};
+use clinlab_kernels::{attend, tanh};
+use clinlab_spec::Component;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::BiGru;
+use crate::{Builder, EncoderLayer, Init, Parameter, Pass, States, VectorEncoder};
+
+/// HA-GRU's encoder, which gives a state for each sentence: a bidirectional GRU with attention over its words,
+/// and another over the sentences.
+#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct HierarchicalGru {
+    /// What counts as a sentence.
+    #[default(Segments::Sentences)]
+    segments: Segments,
+    /// The number of units in each direction of both.
+    #[default(128)]
+    #[schemars(range(min = 1, max = 2048))]
+    hidden: usize,
+    /// The width of the attention over words.
+    #[default(128)]
+    #[schemars(range(min = 1, max = 8192))]
+    attention: usize,
+    /// The share of each GRU's output, and of each sentence's vector, dropped in training.
+    #[default(0.1)]
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+    dropout: f64,
+}
+
+impl Component for HierarchicalGru {
+    const NAME: &'static str = "hierarchical-gru";
+    const SOURCE: &'static str = "Baumel et al. 2018, arXiv:1709.09587";
+}
+
+impl VectorEncoder for HierarchicalGru {
+    fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
+        let &Self { hidden, attention, dropout, .. } = self;
+        Box::new(Layer {
+            words: builder.within("words", |builder| BiGru::plain(width, hidden, builder)),
+            projection: builder.parameter(
+                "projection",
+                [attention, 2 * hidden],
+                Init::xavier(2 * hidden, attention),
+            ),
+            query: builder.parameter("query", [1, attention], Init::xavier(attention, 1)),
+            sentences: builder.within("sentences", |builder| BiGru::plain(2 * hidden, hidden, builder)),
+            dropout,
+        })
+    }
+
+    fn outline(&self) -> Option<Outline> {
+        Some(Outline { segments: self.segments, spelt: false })
+    }
+}
+
+struct Layer {
+    words: Box<dyn EncoderLayer>,
+    projection: Parameter,
+    query: Parameter,
+    sentences: Box<dyn EncoderLayer>,
+    dropout: f64,
+}
+
+impl EncoderLayer for Layer {
+    fn width(&self) -> usize {
+        self.sentences.width()
+    }
+
+    fn forward(&self, pass: &Pass, input: States) -> States {
+        let ([_, sentences, notes], drop) = (input.levels(), |values| pass.dropout(values, self.dropout));
+        let words = drop(self.words.forward(pass, States::new(input.values, sentences.clone())).values);
+        let keys = tanh(words.clone().matmul(pass.weight(self.projection).transpose()));
+        let vectors = drop(attend(pass.weight(self.query), keys, words, &sentences));
+        States::new(drop(self.sentences.forward(pass, States::new(vectors, notes.clone())).values), notes)
+    }
+}

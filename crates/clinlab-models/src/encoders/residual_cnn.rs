@@ -1,0 +1,88 @@
+use clinlab_kernels::{Matrix, Spans, tanh};
+use clinlab_spec::Component;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use crate::{
+    Builder, EncoderLayer, Init, Parameter, Pass, States, VectorEncoder,
+    layers::{Convolution, NormedConvolution},
+};
+
+/// MultiResCNN's encoder: convolutions of several widths side by side, each followed by a residual block.
+#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ResidualCnn {
+    /// The number of tokens that each branch's filters see.
+    #[default(vec![3, 5, 9, 15, 19, 25])]
+    #[schemars(length(min = 1, max = 16), inner(range(min = 1, max = 256)))]
+    windows: Vec<usize>,
+    /// The width of each branch's output.
+    #[default(50)]
+    #[schemars(range(min = 1, max = 8192))]
+    filters: usize,
+    /// The share of the output dropped in training.
+    #[default(0.2)]
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+    dropout: f64,
+}
+
+impl Component for ResidualCnn {
+    const NAME: &'static str = "residual-cnn";
+    const SOURCE: &'static str = "Li and Yu 2020, arXiv:1912.00862";
+}
+
+impl VectorEncoder for ResidualCnn {
+    fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
+        let filters = self.filters;
+        let branches = self.windows.iter().enumerate().map(|(index, &window)| {
+            builder.within(&index.to_string(), |builder| Branch {
+                base: Convolution::new(
+                    builder,
+                    "base",
+                    [width; 2],
+                    window,
+                    Some(Init::xavier(width * window, width * window)),
+                ),
+                bias: builder.parameter("base.bias", [1, width], Init::fan_in(width * window)),
+                first: NormedConvolution::new(builder, "first", [width, filters], window),
+                second: NormedConvolution::new(builder, "second", [filters; 2], window),
+                shortcut: NormedConvolution::new(builder, "shortcut", [width, filters], 1),
+            })
+        });
+        Box::new(Layer { branches: branches.collect(), filters, dropout: self.dropout })
+    }
+}
+
+struct Branch {
+    base: Convolution,
+    bias: Parameter,
+    first: NormedConvolution,
+    second: NormedConvolution,
+    shortcut: NormedConvolution,
+}
+
+impl Branch {
+    fn forward(&self, pass: &Pass, input: Matrix, spans: &Spans) -> Matrix {
+        let base = tanh(self.base.forward(pass, input, spans) + pass.weight(self.bias));
+        let main = self.second.forward(pass, tanh(self.first.forward(pass, base.clone(), spans)), spans);
+        tanh(main + self.shortcut.forward(pass, base, spans))
+    }
+}
+
+struct Layer {
+    branches: Vec<Branch>,
+    filters: usize,
+    dropout: f64,
+}
+
+impl EncoderLayer for Layer {
+    fn width(&self) -> usize {
+        self.branches.len() * self.filters
+    }
+
+    fn forward(&self, pass: &Pass, States { values, spans, .. }: States) -> States {
+        let outputs = self.branches.iter().map(|branch| branch.forward(pass, values.clone(), &spans));
+        States::new(pass.dropout(Matrix::cat(outputs.collect(), 1), self.dropout), spans)
+    }
+}

@@ -1,0 +1,66 @@
+use clinlab_kernels::tanh;
+use clinlab_spec::Component;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::output::PerLabel;
+use crate::{
+    Builder, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, States, Subset,
+    encoders::HierarchicalGru,
+};
+
+/// HA-GRU's label attention, in which each label has a tanh projection of its own. Its memory grows with
+/// positions times labels times `attention`, so it suits an encoder that gives a state for each sentence.
+#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Additive {
+    /// The width of each projection.
+    #[default(128)]
+    #[schemars(range(min = 1, max = 8192))]
+    attention: usize,
+    /// The share of each label's vector dropped in training.
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+    dropout: f64,
+}
+
+impl Component for Additive {
+    const NAME: &'static str = "additive";
+    const SOURCE: &'static str = HierarchicalGru::SOURCE;
+}
+
+impl Head for Additive {
+    fn build(&self, HeadInput { width, labels, .. }: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
+        let (&Self { attention, dropout }, count) = (self, labels.count());
+        Box::new(Layer {
+            projections: builder.parameter(
+                "projections",
+                [count, attention * width],
+                Init::xavier(width, attention),
+            ),
+            queries: builder.parameter("queries", [count, attention], Init::xavier(attention, 1)),
+            output: PerLabel::new(builder, width, &[], count, Init::xavier(width, 2)),
+            dropout,
+        })
+    }
+}
+
+struct Layer {
+    /// A label's whole matrix is one row.
+    projections: Parameter,
+    queries: Parameter,
+    output: PerLabel,
+    dropout: f64,
+}
+
+impl HeadLayer for Layer {
+    fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits {
+        let queries = labels.rows(pass.weight(self.queries));
+        let ([count, attention], [rows, width]) = (queries.dims(), states.values.dims());
+        let projections = labels.rows(pass.weight(self.projections)).reshape([count * attention, width]);
+        let keys =
+            tanh(states.values.clone().matmul(projections.transpose())).reshape([rows, count, attention]);
+        let scores = (keys * queries.unsqueeze::<3>()).sum_dim(2).reshape([rows, count]);
+        self.output.forward(pass, pass.dropout(states.weighted(pass, scores), self.dropout), labels).into()
+    }
+}

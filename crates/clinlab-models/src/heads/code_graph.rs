@@ -1,0 +1,95 @@
+use burn::tensor::activation::relu;
+use clinlab_kernels::{Matrix, RowMap, attend, gather, matrix};
+use clinlab_spec::Component;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::{
+    output::PerLabel,
+    titles::{Bridge, mean_vectors},
+};
+use crate::{
+    Builder, Dense, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, States, Subset,
+    encoders::DenseCnn,
+};
+
+/// MSATT-KG's label attention. Each query starts as the mean vector of its label's title, and goes through graph
+/// convolutions over the hierarchy of codes.
+#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct CodeGraph {
+    /// The number of graph convolutions. With none, it is the head of the LEAM authors' script for MIMIC.
+    #[default(2)]
+    #[schemars(range(max = 16))]
+    layers: usize,
+    /// The share of each label's vector dropped in training.
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+    dropout: f64,
+}
+
+impl Component for CodeGraph {
+    const NAME: &'static str = "code-graph";
+    const SOURCE: &'static str = DenseCnn::SOURCE;
+}
+
+impl Head for CodeGraph {
+    fn build(
+        &self,
+        input @ HeadInput { width, labels, .. }: HeadInput,
+        builder: &mut Builder,
+    ) -> Box<dyn HeadLayer> {
+        let ((vectors, _), count, parents) = (input.reader(), labels.count(), &labels.tree.parents);
+        let mut children = vec![Vec::new(); parents.len()];
+        for (node, parent) in parents.iter().enumerate() {
+            parent.inspect(|&parent| children[parent].push(node));
+        }
+        let mut before = vectors.shape[1];
+        let convolutions = Vec::from_iter((0..self.layers).map(|index| {
+            let inputs = 3 * std::mem::replace(&mut before, width);
+            Dense::new(builder, &format!("graph.{index}"), inputs, width, Init::xavier(inputs, width))
+        }));
+        Box::new(Layer {
+            nodes: builder.given("nodes", mean_vectors(&labels.titles, vectors), true),
+            parents: RowMap::picking(parents.len(), parents.iter().copied()),
+            child_counts: children.iter().map(|own| own.len().max(1) as f32).collect(),
+            children: RowMap::summing(parents.len(), children),
+            convolutions,
+            bridge: Bridge::new(builder, before, width),
+            output: PerLabel::new(builder, width, &[], count, Init::xavier(width, count)),
+            count,
+            dropout: self.dropout,
+        })
+    }
+
+    fn reads_titles(&self) -> bool {
+        true
+    }
+}
+
+struct Layer {
+    nodes: Parameter,
+    parents: RowMap,
+    children: RowMap,
+    child_counts: Vec<f32>,
+    /// Each reads a node, its parent and the mean of its children, laid end to end.
+    convolutions: Vec<Dense>,
+    bridge: Bridge,
+    output: PerLabel,
+    count: usize,
+    dropout: f64,
+}
+
+impl HeadLayer for Layer {
+    fn forward(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Logits {
+        let counts = matrix(self.child_counts.clone(), [self.child_counts.len(), 1], pass.device());
+        let nodes = self.convolutions.iter().fold(pass.weight(self.nodes), |nodes, convolution| {
+            let [parents, children] =
+                [&self.parents, &self.children].map(|map| gather(nodes.clone(), map.clone()));
+            relu(convolution.forward(pass, Matrix::cat(vec![nodes, parents, children / counts.clone()], 1)))
+        });
+        let queries = self.bridge.forward(pass, Subset::Only(&labels.members(self.count)).rows(nodes));
+        let vectors = attend(queries, values.clone(), values.clone(), spans);
+        self.output.forward(pass, pass.dropout(vectors, self.dropout), labels).into()
+    }
+}

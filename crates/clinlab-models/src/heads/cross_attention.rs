@@ -1,0 +1,52 @@
+use clinlab_kernels::attend;
+use clinlab_spec::Component;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{
+    Builder, Dense, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, States, Subset, layers::Norm,
+};
+
+const INIT: Init = Init::Normal(0.03);
+
+/// PLM-CA's head: each label's query attends to projected keys and values, and one output layer, after a layer
+/// norm, serves all labels.
+#[derive(Deserialize, JsonSchema)]
+pub struct CrossAttention {}
+
+impl Component for CrossAttention {
+    const NAME: &'static str = "cross-attention";
+    const SOURCE: &'static str = "Edin et al. 2024, arXiv:2406.08958";
+}
+
+impl Head for CrossAttention {
+    fn build(&self, HeadInput { width, labels, .. }: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
+        Box::new(Layer {
+            queries: builder.parameter("queries", [labels.count(), width], INIT),
+            keys: builder.parameter("keys", [width, width], INIT),
+            values: Dense::new(builder, "values", width, width, INIT),
+            norm: Norm::new(builder, "layer_norm", width, 1e-5),
+            output: Dense::new(builder, "output", width, 1, INIT),
+        })
+    }
+}
+
+struct Layer {
+    queries: Parameter,
+    keys: Parameter,
+    values: Dense,
+    norm: Norm,
+    output: Dense,
+}
+
+impl HeadLayer for Layer {
+    fn forward(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Logits {
+        let (queries, keys) = (
+            labels.rows(pass.weight(self.queries)),
+            values.clone().matmul(pass.weight(self.keys).transpose()),
+        );
+        let shape = [spans.count(), queries.dims()[0]];
+        let vectors = attend(queries, keys, self.values.forward(pass, values.clone()), spans);
+        self.output.forward(pass, self.norm.forward(pass, vectors)).reshape(shape).into()
+    }
+}

@@ -1,0 +1,126 @@
+use std::collections::BTreeMap;
+
+use clinlab_kernels::{Matrix, RowMap, gather, matrix};
+use clinlab_spec::Component;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::{Caml, caml, output::score_each, titles::Texts};
+use crate::{
+    Builder, Dense, EncoderLayer, Head, HeadInput, HeadLayer, Init, Logits, Pass, States, Subset,
+    VectorEncoder, encoders::Cnn,
+};
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Combine {
+    /// Their sum, as in the authors' code.
+    #[default]
+    Sum,
+    /// Their mean.
+    Mean,
+}
+
+/// CAML's attention, with each true label's output weights drawn towards an encoding of its title. A label that
+/// training never saw is scored with that encoding.
+#[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct DrCaml {
+    /// The weight in the loss of the mean squared distance between the two, which the paper calls lambda.
+    #[default(0.01)]
+    #[schemars(extend("exclusiveMinimum" = 0))]
+    title_weight: f64,
+    /// What is taken of the distances of a note's true labels.
+    combine: Combine,
+    /// The number of a title's tokens that a filter sees.
+    #[default(10)]
+    #[schemars(range(min = 1, max = 256))]
+    window: usize,
+}
+
+impl Component for DrCaml {
+    const NAME: &'static str = "dr-caml";
+    const SOURCE: &'static str = Caml::SOURCE;
+}
+
+impl Head for DrCaml {
+    fn build(
+        &self,
+        input @ HeadInput { width, labels, .. }: HeadInput,
+        builder: &mut Builder,
+    ) -> Box<dyn HeadLayer> {
+        let (attention, (vectors, _)) = (caml::Layer::new(input, builder), input.reader());
+        builder.within("titles", |builder| {
+            Box::new(Layer {
+                options: self.clone(),
+                attention,
+                titles: Texts::new(builder, "embedding", &labels.titles[..labels.count()], vectors),
+                filters: Cnn::half_padded(width, self.window).build(vectors.shape[1], builder),
+                linear: Dense::new(builder, "linear", width, width, Init::xavier(width, width)),
+                is_seen: labels.counts.iter().map(|&count| count > 0).collect(),
+            })
+        })
+    }
+
+    fn reads_titles(&self) -> bool {
+        true
+    }
+}
+
+struct Layer {
+    options: DrCaml,
+    attention: caml::Layer,
+    titles: Texts,
+    filters: Box<dyn EncoderLayer>,
+    linear: Dense,
+    is_seen: Vec<bool>,
+}
+
+impl Layer {
+    fn encode_titles(&self, pass: &Pass, labels: &[usize]) -> Matrix {
+        let words = self.titles.read(pass, labels.iter().copied());
+        self.linear.forward(pass, self.filters.forward(pass, words).maxima(pass))
+    }
+}
+
+impl HeadLayer for Layer {
+    fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits {
+        let ([mut weight, mut bias], members) =
+            (self.attention.output.parts(pass, labels), labels.members(self.is_seen.len()));
+        let unseen = Vec::from_iter(members.iter().copied().filter(|&label| !self.is_seen[label]));
+        if !pass.is_training() && !unseen.is_empty() {
+            let (count, mut titles) = (members.len(), members.len()..);
+            let rows = members
+                .iter()
+                .enumerate()
+                .map(|(row, &label)| if self.is_seen[label] { Some(row) } else { titles.next() });
+            weight = gather(
+                Matrix::cat(vec![weight, self.encode_titles(pass, &unseen)], 0),
+                RowMap::picking(count + unseen.len(), rows),
+            );
+            bias = bias
+                * matrix(
+                    members.iter().map(|&label| self.is_seen[label].into()).collect(),
+                    [1, count],
+                    pass.device(),
+                );
+        }
+        score_each(self.attention.vectors(pass, states, labels), [weight, bias]).into()
+    }
+
+    fn penalty(&self, pass: &Pass, truth: &[&[usize]]) -> Option<Matrix> {
+        let mut shares = BTreeMap::<usize, f32>::new();
+        for own in truth {
+            let share = if self.options.combine == Combine::Mean { (own.len() as f32).recip() } else { 1.0 };
+            own.iter().for_each(|&label| *shares.entry(label).or_default() += share);
+        }
+        let (labels, shares): (Vec<_>, Vec<_>) = shares.into_iter().unzip();
+        (!labels.is_empty()).then(|| {
+            let [weight, _] = self.attention.output.parts(pass, Subset::Only(&labels));
+            let scale = self.options.title_weight / (truth.len() * weight.dims()[1]) as f64;
+            let distances = (weight - self.encode_titles(pass, &labels)).square().sum_dim(1);
+            (distances * matrix(shares, [labels.len(), 1], pass.device())).sum_dim(0) * scale
+        })
+    }
+}

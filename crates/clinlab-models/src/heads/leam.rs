@@ -1,0 +1,125 @@
+use burn::tensor::activation::relu;
+use clinlab_kernels::{Matrix, gather, surprisal};
+use clinlab_spec::Component;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::titles::{Bridge, mean_vectors};
+use crate::{
+    Builder, Dense, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, States, Subset,
+    layers::{Convolution, HiddenLayers, mean},
+};
+
+/// LEAM: labels are vectors among the words, starting from their titles. A note is pooled into one vector, in
+/// which a token weighs as much as the phrase around it resembles any label.
+#[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Leam {
+    /// The number of tokens in a phrase.
+    #[default(55)]
+    #[schemars(range(min = 1, max = 256))]
+    window: usize,
+    /// Whether a phrase's cosines go through a full convolution from labels to labels, as in the authors' code,
+    /// and not through one weight for each position.
+    mix_labels: bool,
+    /// The widths of ReLU layers before the output.
+    #[default(vec![300])]
+    #[schemars(length(max = 16), inner(range(min = 1, max = 8192)))]
+    hidden_layers: Vec<usize>,
+    /// The share of the pooled vector, and of each hidden layer's output, dropped in training.
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+    dropout: f64,
+    /// The weight in the loss of classifying each label's own vector as that label.
+    #[default(1.0)]
+    #[schemars(range(min = 0))]
+    label_weight: f64,
+}
+
+impl Component for Leam {
+    const NAME: &'static str = "leam";
+    const SOURCE: &'static str = "Wang et al. 2018, arXiv:1805.04174";
+}
+
+impl Head for Leam {
+    fn build(
+        &self,
+        input @ HeadInput { width, labels, .. }: HeadInput,
+        builder: &mut Builder,
+    ) -> Box<dyn HeadLayer> {
+        let ((vectors, _), count) = (input.reader(), labels.count());
+        let hidden = HiddenLayers::new(builder, vectors.shape[1], &self.hidden_layers, self.dropout);
+        Box::new(Layer {
+            options: self.clone(),
+            bridge: Bridge::new(builder, width, vectors.shape[1]),
+            labels: builder.given("labels", mean_vectors(&labels.titles[..count], vectors), true),
+            phrases: match self.mix_labels {
+                true => Phrases::Mixed(Convolution::new(builder, "phrases", [count; 2], self.window, None)),
+                false => Phrases::Apart(builder.parameter(
+                    "phrases.weight",
+                    [1, self.window],
+                    Init::fan_in(self.window),
+                )),
+            },
+            bias: builder.parameter("phrases.bias", [1, count], Init::Constant(0.0)),
+            output: Dense::new(builder, "output", hidden.width, count, Init::xavier(hidden.width, count)),
+            hidden,
+        })
+    }
+
+    fn reads_titles(&self) -> bool {
+        true
+    }
+}
+
+enum Phrases {
+    Mixed(Convolution),
+    Apart(Parameter),
+}
+
+struct Layer {
+    options: Leam,
+    bridge: Bridge,
+    labels: Parameter,
+    phrases: Phrases,
+    bias: Parameter,
+    hidden: HiddenLayers,
+    output: Dense,
+}
+
+fn unit(rows: Matrix) -> Matrix {
+    rows.clone() / (rows.square().sum_dim(1) + 1e-12).sqrt()
+}
+
+impl Layer {
+    fn classify(&self, pass: &Pass, vectors: Matrix) -> Matrix {
+        self.output.forward(pass, self.hidden.forward(pass, pass.dropout(vectors, self.options.dropout)))
+    }
+}
+
+impl HeadLayer for Layer {
+    fn forward(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Logits {
+        let words = States::new(self.bridge.forward(pass, values.clone()), spans.clone());
+        let cosines = unit(words.values.clone()).matmul(unit(pass.weight(self.labels)).transpose());
+        let ([rows, count], window) = (cosines.dims(), self.options.window);
+        let phrases = match &self.phrases {
+            Phrases::Mixed(convolution) => convolution.forward(pass, cosines, spans),
+            Phrases::Apart(weights) => {
+                let windows = gather(cosines, spans.windows(window, window / 2, |tokens| tokens));
+                let weighted =
+                    windows.reshape([rows, window, count]) * pass.weight(*weights).reshape([1, window, 1]);
+                weighted.sum_dim(1).reshape([rows, count])
+            }
+        };
+        let scores = relu((phrases + pass.weight(self.bias)).max_dim(1));
+        labels.columns(self.classify(pass, words.weighted(pass, scores))).into()
+    }
+
+    fn penalty(&self, pass: &Pass, _: &[&[usize]]) -> Option<Matrix> {
+        (self.options.label_weight > 0.0).then(|| {
+            let logits = self.classify(pass, pass.weight(self.labels));
+            let own = Vec::from_iter(0..logits.dims()[0] as u32);
+            mean(surprisal(logits, &own)) * self.options.label_weight
+        })
+    }
+}

@@ -1,0 +1,73 @@
+use clinlab_kernels::attend;
+use clinlab_spec::Component;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{output::PerLabel, titles::Texts};
+use crate::{
+    Builder, EncoderLayer, Head, HeadInput, HeadLayer, Init, Logits, Pass, States, Subset,
+    encoders::CharacterLstm,
+};
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Selection {
+    /// The states are pooled by a softmax of their matches, and scored by the label's own weights.
+    #[default]
+    Soft,
+    /// The best match is the logit.
+    Hard,
+}
+
+/// C-LSTM-Att's head: a second copy of the encoder, with weights of its own, reads each label's title, whose mean
+/// state is matched with the note's states.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct TitleMatch {
+    /// How the matches become a score.
+    selection: Selection,
+}
+
+impl Component for TitleMatch {
+    const NAME: &'static str = "title-match";
+    const SOURCE: &'static str = CharacterLstm::SOURCE;
+}
+
+impl Head for TitleMatch {
+    fn build(
+        &self,
+        input @ HeadInput { width, labels, .. }: HeadInput,
+        builder: &mut Builder,
+    ) -> Box<dyn HeadLayer> {
+        let ((vectors, encoder), count) = (input.reader(), labels.count());
+        Box::new(Layer {
+            titles: Texts::new(builder, "titles.embedding", &labels.titles[..count], vectors),
+            encoder: builder.within("titles", |builder| encoder.build(vectors.shape[1], builder)),
+            output: (self.selection == Selection::Soft)
+                .then(|| PerLabel::new(builder, width, &[], count, Init::xavier(width, 1))),
+        })
+    }
+
+    fn reads_titles(&self) -> bool {
+        true
+    }
+}
+
+struct Layer {
+    titles: Texts,
+    encoder: Box<dyn EncoderLayer>,
+    output: Option<PerLabel>,
+}
+
+impl HeadLayer for Layer {
+    fn forward(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Logits {
+        let titles = self.titles.read(pass, labels.members(self.titles.count()));
+        let titles = self.encoder.forward(pass, titles).means(pass);
+        match &self.output {
+            Some(output) => {
+                output.forward(pass, attend(titles, values.clone(), values.clone(), spans), labels).into()
+            }
+            None => States::new(values.clone().matmul(titles.transpose()), spans.clone()).maxima(pass).into(),
+        }
+    }
+}

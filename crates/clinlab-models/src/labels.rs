@@ -1,0 +1,61 @@
+//! What a head may know of the labels that it scores.
+
+use clinlab_data::{CodeTree, Glossary, Vocabulary, outline::Outline};
+
+/// The labels, with their hierarchy and their titles as tokens.
+#[non_exhaustive]
+pub struct Labels {
+    /// The number of training examples that have each.
+    pub counts: Vec<usize>,
+    /// Its first nodes are the labels.
+    pub tree: CodeTree,
+    /// The title of each node of the tree. None is empty.
+    pub titles: Vec<Vec<u32>>,
+    /// The longer text about each label. None is empty.
+    pub texts: Vec<Vec<u32>>,
+}
+
+impl Labels {
+    /// Reads the `glossary` as the model reads its notes.
+    pub fn new(
+        names: &[String],
+        counts: &[usize],
+        glossary: &Glossary,
+        vocabulary: &dyn Vocabulary,
+        outline: Option<Outline>,
+    ) -> Self {
+        let encode = |text: &str| {
+            let mut tokens =
+                outline.map_or_else(|| vocabulary.encode(text), |it| it.encode_segment(text, vocabulary));
+            tokens.resize(tokens.len().clamp(1, vocabulary.max_tokens()), vocabulary.unknown());
+            tokens
+        };
+        let tree = CodeTree::of(names);
+        let titles = tree.names.iter().map(|code| encode(glossary.title(code))).collect();
+        Self {
+            counts: counts.into(),
+            tree,
+            titles,
+            texts: names.iter().map(|code| encode(glossary.text(code))).collect(),
+        }
+    }
+
+    /// For tests and benchmarks: each is seen in training, and has a title of three of so many `tokens`.
+    pub fn invented(names: &[String], tokens: usize) -> Self {
+        let tree = CodeTree::of(names);
+        let title =
+            |node: usize| Vec::from_iter((0..3).map(|word| (1 + (5 * node + word) % (tokens - 1)) as u32));
+        let titles = Vec::from_iter((0..tree.names.len()).map(title));
+        Self { counts: vec![1; names.len()], tree, texts: titles[..names.len()].into(), titles }
+    }
+
+    /// Their names.
+    pub fn names(&self) -> &[String] {
+        &self.tree.names[..self.count()]
+    }
+
+    /// How many there are.
+    pub fn count(&self) -> usize {
+        self.counts.len()
+    }
+}

@@ -1,0 +1,174 @@
+//! L2-regularised logistic regression, by Newton's method.
+//!
+//! Each label minimises `½‖w‖² + C · Σ log-loss`, with an intercept that is not regularised, as in
+//! scikit-learn. A step's direction need only be rough, so it is found in single precision.
+
+use std::array::from_fn;
+
+use super::{LANES, Lanes, Signed, Solution, Solver, dot, sigmoid, vectorised};
+
+const MOST_CONJUGATE_STEPS: usize = 250;
+const MOST_HALVINGS: i32 = 40;
+
+/// The settings of logistic regression.
+pub struct Newton {
+    /// The weight of the data against the regulariser.
+    pub c: f64,
+    /// A label is solved when its gradient has shrunk by this factor.
+    pub tolerance: f64,
+    /// The most steps.
+    pub iterations: usize,
+}
+
+fn log_loss(margin: f64) -> f64 {
+    (-margin).max(0.0) + (-margin.abs()).exp().ln_1p()
+}
+
+/// Sets each value of `target` from its lane, itself and the same value of `source`.
+#[inline(always)]
+fn update<T: Copy, U: Copy>(target: &mut [Lanes<T>], source: &[Lanes<U>], with: impl Fn(usize, T, U) -> T) {
+    vectorised!({
+        for (target, source) in target.iter_mut().zip(source) {
+            target.0 = from_fn(|lane| with(lane, target.0[lane], source.0[lane]));
+        }
+    });
+}
+
+/// The objective's first and second derivatives at one point.
+struct Slopes {
+    gradient: Vec<Lanes<f64>>,
+    /// Of each example's loss.
+    curvatures: Vec<Lanes>,
+}
+
+impl Newton {
+    fn slopes(&self, examples: &[Signed], weights: &[Lanes<f64>], logits: &[Lanes<f64>]) -> Slopes {
+        let (mut gradient, mut curvatures, mut intercept) = (weights.to_vec(), Vec::new(), Lanes::default());
+        for (Signed { row, signs }, logits) in examples.iter().zip(logits) {
+            let signs = signs.0.map(f64::from);
+            let errors: [f64; LANES] = from_fn(|lane| sigmoid(-signs[lane] * logits.0[lane]));
+            let slopes = Lanes::new(|lane| -self.c * signs[lane] * errors[lane]);
+            vectorised!({ slopes.spread(row, &mut gradient) });
+            intercept = intercept.plus(slopes, 1.0);
+            curvatures.push(Lanes::new(|lane| {
+                (self.c * signs[lane].abs() * errors[lane] * (1.0 - errors[lane])) as f32
+            }));
+        }
+        gradient[weights.len() - 1] = intercept;
+        Slopes { gradient, curvatures }
+    }
+}
+
+impl Slopes {
+    /// Sets `product` to the Hessian times `vector`.
+    fn bend(&self, examples: &[Signed], vector: &[Lanes], product: &mut [Lanes]) {
+        let (last, mut intercept) = (vector.len() - 1, Lanes::default());
+        product.copy_from_slice(vector);
+        vectorised!({
+            for (Signed { row, .. }, curvature) in examples.iter().zip(&self.curvatures) {
+                let change = Lanes::product(row, vector).plus(vector[last], 1.0);
+                let bent = Lanes::new(|lane| change.0[lane] * curvature.0[lane]);
+                bent.spread(row, product);
+                intercept = intercept.plus(bent, 1.0);
+            }
+        });
+        product[last] = intercept;
+    }
+
+    /// Mostly the identity, which Hsia et al. (2018) found safer than the Hessian's diagonal alone.
+    fn preconditioner(&self, examples: &[Signed]) -> Vec<Lanes> {
+        let (mut diagonal, last) = (vec![Lanes([1.0; LANES]); self.gradient.len()], self.gradient.len() - 1);
+        vectorised!({
+            for (Signed { row, .. }, &curvature) in examples.iter().zip(&self.curvatures) {
+                for &(feature, value) in *row {
+                    diagonal[feature as usize] =
+                        diagonal[feature as usize].plus(curvature, 0.01 * value * value);
+                }
+                diagonal[last] = diagonal[last].plus(curvature, 0.01);
+            }
+        });
+        diagonal
+    }
+
+    /// Roughly solves `Hessian · direction = -gradient` by conjugate gradients, in the lanes that are `open`.
+    fn direction(&self, examples: &[Signed], mut open: [bool; LANES]) -> Vec<Lanes> {
+        let diagonal = self.preconditioner(examples);
+        let mut residual =
+            Vec::from_iter(self.gradient.iter().map(|slope| Lanes(slope.0.map(|it| -it as f32))));
+        let [mut direction, mut search, mut scratch] = from_fn(|_| vec![Lanes::default(); residual.len()]);
+        let (mut size, mut goal) = ([f64::INFINITY; LANES], None);
+        for _ in 0..MOST_CONJUGATE_STEPS {
+            scratch.copy_from_slice(&residual);
+            update(&mut scratch, &diagonal, |_, residual, diagonal| residual / diagonal);
+            let next = dot(&residual, &scratch);
+            let goal = *goal.get_or_insert(next.map(|size| size * 0.01));
+            open = from_fn(|lane| open[lane] && next[lane] > goal[lane]);
+            if !open.contains(&true) {
+                break;
+            }
+            let kept: [f32; LANES] =
+                from_fn(|lane| if open[lane] { (next[lane] / size[lane]) as f32 } else { 0.0 });
+            update(&mut search, &scratch, |lane, old, new| new + kept[lane] * old);
+            self.bend(examples, &search, &mut scratch);
+            let curvature = dot(&search, &scratch);
+            (open, size) = (from_fn(|lane| open[lane] && curvature[lane] > 0.0), next);
+            let step: [f32; LANES] =
+                from_fn(|lane| if open[lane] { (size[lane] / curvature[lane]) as f32 } else { 0.0 });
+            update(&mut direction, &search, |lane, sum, search| sum + step[lane] * search);
+            update(&mut residual, &scratch, |lane, rest, bent| rest - step[lane] * bent);
+        }
+        direction
+    }
+}
+
+impl Solver for Newton {
+    fn solve(&self, examples: &[Signed], features: usize) -> Solution {
+        let (mut weights, mut logits) =
+            (vec![Lanes::<f64>::default(); features + 1], vec![Lanes::default(); examples.len()]);
+        let at_zero = self.slopes(examples, &weights, &logits).gradient;
+        let (goal, mut open) =
+            (dot(&at_zero, &at_zero).map(|size| size * self.tolerance.powi(2)), [true; LANES]);
+        // Starting from each label's odds spares a rare one most of its steps.
+        let count = |lane: usize, sign: f32| {
+            examples.iter().filter(|it| it.signs.0[lane] == sign).count().max(1) as f64
+        };
+        weights[features] = Lanes::new(|lane| (count(lane, 1.0) / count(lane, -1.0)).ln());
+        logits.fill(weights[features]);
+        for iteration in 0..=self.iterations {
+            let slopes = self.slopes(examples, &weights, &logits);
+            let size = dot(&slopes.gradient, &slopes.gradient);
+            open = from_fn(|lane| size[lane] > goal[lane]);
+            if iteration == self.iterations || !open.contains(&true) {
+                break;
+            }
+            let direction = Vec::from_iter(
+                slopes.direction(examples, open).into_iter().map(|it| Lanes(it.0.map(f64::from))),
+            );
+            let change = Vec::from_iter(examples.iter().map(|example| {
+                vectorised!({ Lanes::product(example.row, &direction).plus(direction[features], 1.0) })
+            }));
+            let [w, d] = [&weights, &direction].map(|vector| &vector[..features]);
+            let (slope, across, length) = (dot(&slopes.gradient, &direction), dot(w, d), dot(d, d));
+            let steps: [f64; LANES] = from_fn(|lane| {
+                let rise = |step: f64| {
+                    let losses =
+                        examples.iter().zip(&logits).zip(&change).map(|((example, logit), change)| {
+                            let sign = f64::from(example.signs.0[lane]);
+                            log_loss(sign * (logit.0[lane] + step * change.0[lane]))
+                                - log_loss(sign * logit.0[lane])
+                        });
+                    step * across[lane] + 0.5 * step * step * length[lane] + self.c * losses.sum::<f64>()
+                };
+                let mut tries =
+                    (0..MOST_HALVINGS).map(|halvings| 0.5f64.powi(halvings)).filter(|_| open[lane]);
+                tries.find(|&step| rise(step) <= 0.01 * step * slope[lane]).unwrap_or(0.0)
+            });
+            update(&mut weights, &direction, |lane, weight, direction| weight + steps[lane] * direction);
+            update(&mut logits, &change, |lane, logit, change| logit + steps[lane] * change);
+        }
+        Solution {
+            weights: weights.into_iter().map(|weight| Lanes(weight.0.map(|it| it as f32))).collect(),
+            converged: open.map(|is_open| !is_open),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+use burn::tensor::activation::{log_sigmoid, sigmoid};
+use clinlab_kernels::Matrix;
+use clinlab_spec::Component;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use crate::{Logits, Loss, Truth, layers::mean};
+
+/// The least probability whose logarithm is taken.
+const FLOOR: f32 = 1e-8;
+
+/// Binary cross-entropy in which the many false labels that are already unlikely count for little or nothing.
+#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Asymmetric {
+    /// A true label's term is multiplied by (1 - p) to this power.
+    #[schemars(range(min = 0, max = 100))]
+    gamma_positive: f64,
+    /// A false label's term is multiplied by p to this power.
+    #[default(4.0)]
+    #[schemars(range(min = 0, max = 100))]
+    gamma_negative: f64,
+    /// A false label's p is first lowered by this much.
+    #[default(0.05)]
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+    margin: f64,
+}
+
+impl Component for Asymmetric {
+    const NAME: &'static str = "asymmetric";
+    const SOURCE: &'static str = "Ben-Baruch et al. 2021, arXiv:2009.14119";
+}
+
+impl Asymmetric {
+    pub(super) fn against(&self, logits: Matrix, truth: Matrix) -> Matrix {
+        let positive =
+            (log_sigmoid(-logits.clone()) * self.gamma_positive).exp() * log_sigmoid(logits.clone());
+        let lowered = (sigmoid(logits.clone()) - self.margin).clamp_min(FLOOR);
+        let rest = (sigmoid(-logits) + self.margin).clamp(FLOOR, 1.0);
+        let negative = (lowered.log() * self.gamma_negative).exp() * rest.log();
+        -mean(positive * truth.clone() + negative * (-truth + 1.0))
+    }
+}
+
+impl Loss for Asymmetric {
+    fn value(&self, logits: Logits, truth: Truth) -> Matrix {
+        self.against(logits.labels.clone(), truth.indicators(&logits.labels))
+    }
+
+    fn suits(&self, exclusive: bool) -> bool {
+        !exclusive
+    }
+
+    fn separates_by_label(&self, _: bool) -> bool {
+        true
+    }
+}

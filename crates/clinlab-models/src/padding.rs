@@ -1,0 +1,38 @@
+//! A quirk of the published ICD coders.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Pass, States};
+
+/// Where a batch's shorter notes are filled up with zeros.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Filled {
+    /// Before the encoder, as in CAML's and MultiResCNN's code.
+    Tokens,
+    /// After it, as in LAAT's.
+    States,
+}
+
+/// The padding that published code lets its models see. With it, a note's scores depend on its batch.
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Padding {
+    /// Fills each note up to the longest of its training batch, and masks nothing. Unset, there is no padding.
+    pub(crate) unmasked_padding: Option<Filled>,
+    /// Whether batches are padded in evaluation and prediction too, as in LAAT's code. CAML's scores one note at a time.
+    pad_in_evaluation: bool,
+}
+
+impl Padding {
+    /// Whether a prediction depends on the notes beside it.
+    pub fn bears_on_predictions(self) -> bool {
+        self.unmasked_padding.is_some() && self.pad_in_evaluation
+    }
+
+    pub(crate) fn apply(self, place: Filled, pass: &Pass, states: States) -> States {
+        let applies = self.unmasked_padding == Some(place) && (pass.is_training() || self.pad_in_evaluation);
+        if applies { states.padded() } else { states }
+    }
+}

@@ -1,0 +1,66 @@
+//! Metrics by how often training saw a label, by level of the hierarchy, and for each label.
+
+use std::collections::HashMap;
+
+use clinlab_data::{Chapters, Example, parent_code};
+use clinlab_metrics::{LabelScores, Predictions};
+use rayon::prelude::*;
+use serde_json::{Map, Value, json};
+
+use super::labels::LabelSet;
+use crate::{eval::Level, task::row};
+
+/// The labels of one set of examples: the model's, and then those that it does not know.
+pub struct Breakdown<'a> {
+    set: &'a LabelSet,
+    names: Vec<&'a str>,
+}
+
+impl<'a> Breakdown<'a> {
+    pub fn new(set: &'a LabelSet, examples: &'a [Example]) -> Self {
+        Self { set, names: set.labels.iter().map(String::as_str).chain(set.unseen(examples)).collect() }
+    }
+
+    fn count(&self, label: usize) -> usize {
+        self.set.counts.get(label).copied().unwrap_or(0)
+    }
+
+    /// Each band and each level by its name, with the group of each label there. `bands` holds their least counts.
+    pub fn parts(&self, bands: &[usize], levels: &[Level]) -> Vec<(String, Vec<Option<usize>>)> {
+        let bands = bands.iter().enumerate().map(|(index, &least)| {
+            let most = bands.get(index + 1).map(|next| next - 1);
+            let name = match most {
+                None => format!("{least}+"),
+                Some(most) if most == least => least.to_string(),
+                Some(most) => format!("{least}-{most}"),
+            };
+            let is_inside =
+                |&label: &usize| (least..=most.unwrap_or(usize::MAX)).contains(&self.count(label));
+            (name, (0..self.names.len()).map(|label| Some(label).filter(is_inside)).collect())
+        });
+        let chapters = Chapters::of(&self.set.labels);
+        let levels = levels.iter().map(|level| {
+            let mut numbers = HashMap::new();
+            let number = |code: &&str| {
+                let chapter = matches!(level, Level::Chapter).then(|| chapters.find(code)).flatten();
+                let next = numbers.len();
+                Some(*numbers.entry(chapter.unwrap_or_else(|| parent_code(code).into())).or_insert(next))
+            };
+            (level.name().into(), self.names.iter().map(number).collect())
+        });
+        bands.chain(levels).collect()
+    }
+
+    /// A line of a run's `labels/` for each label.
+    pub fn table(&self, predictions: &Predictions) -> Vec<Map<String, Value>> {
+        let line = |label: usize| {
+            let LabelScores { positives, predicted, metrics, .. } = predictions.of_label(label);
+            let mut line = row(json!({
+                "label": self.names[label], "train_count": self.count(label), "count": positives, "predicted": predicted,
+            }));
+            line.extend(metrics.into_iter().map(|(name, value)| (name, value.into())));
+            line
+        };
+        (0..predictions.all_labels()).into_par_iter().map(line).collect()
+    }
+}

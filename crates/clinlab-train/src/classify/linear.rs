@@ -1,0 +1,239 @@
+//! A linear classifier for each label on a bag of words, whichever way they are solved.
+
+use std::{path::Path, time::Instant};
+
+use burn::tensor::Device;
+use clinlab_data::CodeTree;
+use clinlab_metrics::Target;
+use clinlab_models::{
+    Materials, WEIGHTS_FILE,
+    linear::{LANES, Lanes, Signed, Solver, SparseRow, sigmoid},
+};
+use clinlab_runs::{Array, Observer, Report, Tensors};
+use clinlab_spec::{Error, Result};
+use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Classes, Classifier, Fit, Lesson, learner::softmax};
+use crate::{Context, Size, Trained};
+
+/// A row for each token and then the intercepts, with a column for each node of the tree.
+const WEIGHTS: &str = "weights";
+/// The intercept of a node that is true of all its training notes, and minus that of one that is true of none.
+const CERTAIN: f32 = 30.0;
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Features {
+    /// How often each word occurs.
+    #[default]
+    Counts,
+    /// Whether it occurs.
+    Presence,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Bag {
+    /// What a word contributes.
+    features: Features,
+    /// Whether each shorter code and chapter has a classifier too. Each then learns only from the notes that have its
+    /// parent, and a label scores as the weakest on its path.
+    hierarchical: bool,
+}
+
+impl Bag {
+    fn row(self, document: &[u32], unknown: u32) -> SparseRow {
+        let mut known: Vec<u32> = document.iter().copied().filter(|&token| token != unknown).collect();
+        known.sort_unstable();
+        let value = |count: usize| if matches!(self.features, Features::Counts) { count as f32 } else { 1.0 };
+        let mut row =
+            SparseRow::from_iter(known.chunk_by(|a, b| a == b).map(|run| (run[0], value(run.len()))));
+        row.shrink_to_fit();
+        row
+    }
+
+    /// The nodes that have a classifier, and the shape of their weights.
+    fn layout(self, Classes { labels, vocabulary, .. }: Classes) -> (CodeTree, [usize; 2]) {
+        let tree = if self.hierarchical { CodeTree::of(labels) } else { CodeTree::flat(labels) };
+        let shape = [vocabulary.tokens().len() + 1, tree.names.len()];
+        (tree, shape)
+    }
+}
+
+type MakeSolver = dyn Fn(&[SparseRow]) -> Box<dyn Solver> + Send + Sync;
+
+pub struct Linear {
+    pub bag: Bag,
+    pub solver: Box<MakeSolver>,
+}
+
+/// How many nodes a checkpoint has dealt with.
+#[derive(Default, Serialize, Deserialize)]
+struct Position {
+    solved: usize,
+    unconverged: usize,
+}
+
+fn weights_in(stored: &mut Tensors, shape: [usize; 2]) -> Result<&mut Array> {
+    stored.0.get_mut(WEIGHTS).filter(|weights| weights.shape == shape).ok_or_else(|| {
+        Error::input("the stored weights do not fit the vocabulary and the labels")
+            .help("train again with `--force`")
+    })
+}
+
+/// What each node is to tell apart.
+struct Problems {
+    tree: CodeTree,
+    rows: Vec<SparseRow>,
+    /// The notes that each node is true of.
+    positives: Vec<Vec<usize>>,
+    every_note: Vec<usize>,
+}
+
+impl Problems {
+    fn new(bag: Bag, tree: CodeTree, lesson: &Lesson) -> Self {
+        let (unknown, mut positives) =
+            (lesson.classes.vocabulary.unknown(), vec![Vec::new(); tree.names.len()]);
+        for (note, labels) in lesson.truth.iter().enumerate() {
+            labels.iter().flat_map(|&label| tree.path(label)).for_each(|node| positives[node].push(note));
+        }
+        positives.iter_mut().for_each(Vec::dedup);
+        let rows = lesson.documents.par_iter().map(|document| bag.row(document, unknown)).collect();
+        Self { tree, rows, positives, every_note: (0..lesson.truth.len()).collect() }
+    }
+
+    /// The notes that `node` learns from.
+    fn notes(&self, node: usize) -> &[usize] {
+        self.tree.parents[node].map_or(&self.every_note, |parent| &self.positives[parent])
+    }
+
+    /// The intercept of a node that has nothing to tell apart.
+    fn foregone(&self, node: usize) -> Option<f32> {
+        match self.positives[node].len() {
+            0 => Some(-CERTAIN),
+            count => (count == self.notes(node).len()).then_some(CERTAIN),
+        }
+    }
+
+    /// The other nodes, with like ones together, since a block takes as long as its hardest.
+    fn open(&self) -> Vec<usize> {
+        let mut nodes =
+            Vec::from_iter((0..self.positives.len()).filter(|&node| self.foregone(node).is_none()));
+        nodes.sort_by_key(|&node| (self.tree.parents[node], self.positives[node].len()));
+        nodes
+    }
+
+    fn examples(&self, block: &[usize]) -> Vec<Signed<'_>> {
+        let mut all = Vec::from_iter(self.rows.iter().map(|row| Signed { row, signs: Lanes::default() }));
+        for (lane, &node) in block.iter().enumerate() {
+            self.notes(node).iter().for_each(|&note| all[note].signs.0[lane] = -1.0);
+            self.positives[node].iter().for_each(|&note| all[note].signs.0[lane] = 1.0);
+        }
+        all.retain(|example| example.signs.0 != [0.0; LANES]);
+        all
+    }
+}
+
+impl Fit for Linear {
+    fn fit(&self, lesson: &Lesson, model: &Path, context: &mut Context) -> Result<Trained> {
+        let ((tree, shape @ [rows, nodes]), observer) = (self.bag.layout(lesson.classes), context.observer);
+        let fresh = || (Tensors([(WEIGHTS.into(), Array::zeros(shape))].into()), Position::default());
+        let (mut stored, mut position) = context.checkpoint()?.unwrap_or_else(fresh);
+        let problems = Problems::new(self.bag, tree, lesson);
+        let (solver, open) = ((self.solver)(&problems.rows), problems.open());
+        for (node, intercept) in weights_in(&mut stored, shape)?.row_mut(rows - 1).iter_mut().enumerate() {
+            *intercept = problems.foregone(node).unwrap_or(*intercept);
+        }
+
+        observer.report(Report::Began {
+            work: "training",
+            unit: "labels",
+            done: position.solved as u64,
+            total: open.len() as u64,
+        });
+        let (blocks, mut saved) = (Vec::from_iter(open[position.solved..].chunks(LANES)), Instant::now());
+        for round in blocks.chunks(rayon::current_num_threads()) {
+            if observer.stop_requested() || saved.elapsed() >= context.checkpoint_every {
+                context.save_checkpoint(&stored, &position)?;
+                saved = Instant::now();
+                observer.proceed()?;
+            }
+            let solutions: Vec<_> =
+                round.par_iter().map(|block| solver.solve(&problems.examples(block), rows - 1)).collect();
+            for (block, solution) in round.iter().zip(solutions) {
+                for (row, found) in
+                    weights_in(&mut stored, shape)?.values.chunks_mut(nodes).zip(&solution.weights)
+                {
+                    block.iter().zip(found.0).for_each(|(&node, weight)| row[node] = weight);
+                }
+                position.solved += block.len();
+                position.unconverged += solution.converged.iter().filter(|&&converged| !converged).count();
+                observer.report(Report::Advanced(block.len() as u64));
+            }
+        }
+        observer.report(Report::Ended);
+        if position.unconverged > 0 {
+            let warning = format!(
+                "{} of {nodes} classifiers did not converge; raise `learner.iterations`",
+                position.unconverged
+            );
+            observer.report(Report::Warning(&warning));
+        }
+        context.events.histogram("weights/weights", 0, &weights_in(&mut stored, shape)?.values)?;
+        stored.save(&model.join(WEIGHTS_FILE), &())?;
+        Ok(Trained { counts: [("parameters".into(), (rows * nodes) as u64)].into(), ..Trained::default() })
+    }
+
+    fn size(&self, _: Materials, classes: Classes, _: &Device) -> Result<Size> {
+        let bytes = (self.bag.layout(classes).1.iter().product::<usize>() * size_of::<f32>()) as u64;
+        Ok(Size { kept: bytes, checkpoint: bytes })
+    }
+
+    fn open(&self, model: &Path, classes: Classes, _: &Device) -> Result<Box<dyn Classifier>> {
+        let ((mut stored, ()), (tree, shape)) =
+            (Tensors::load(&model.join(WEIGHTS_FILE))?, self.bag.layout(classes));
+        Ok(Box::new(Fitted {
+            bag: self.bag,
+            unknown: classes.vocabulary.unknown(),
+            weights: std::mem::replace(weights_in(&mut stored, shape)?, Array::zeros([0, 0])),
+            tree,
+            labels: classes.labels.len(),
+            exclusive: classes.target == Target::Multiclass,
+        }))
+    }
+}
+
+struct Fitted {
+    bag: Bag,
+    unknown: u32,
+    weights: Array,
+    tree: CodeTree,
+    labels: usize,
+    exclusive: bool,
+}
+
+impl Classifier for Fitted {
+    fn probabilities(&self, documents: &[Vec<u32>], _: &dyn Observer) -> Result<Vec<f64>> {
+        let mut all = vec![0.0; documents.len() * self.labels];
+        all.par_chunks_mut(self.labels).zip(documents).for_each(|(scores, document)| {
+            let ([rows, nodes], row) = (self.weights.shape, self.bag.row(document, self.unknown));
+            let mut margins = vec![0.0; nodes];
+            for (token, value) in row.into_iter().chain([(rows as u32 - 1, 1.0)]) {
+                let terms = margins.iter_mut().zip(self.weights.row(token as usize));
+                terms.for_each(|(margin, &weight)| *margin += f64::from(weight) * f64::from(value));
+            }
+            for (label, score) in scores.iter_mut().enumerate() {
+                *score =
+                    sigmoid(self.tree.path(label).map(|node| margins[node]).fold(f64::INFINITY, f64::min));
+            }
+            if self.exclusive {
+                // One against the rest, scaled to sum to one, as in scikit-learn.
+                scores.iter_mut().for_each(|score| *score = score.max(f64::MIN_POSITIVE).ln());
+                softmax(scores);
+            }
+        });
+        Ok(all)
+    }
+}

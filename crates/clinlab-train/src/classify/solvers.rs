@@ -1,0 +1,82 @@
+//! The linear learners' options.
+
+use clinlab_metrics::Target;
+use clinlab_models::linear::{DualDescent, Newton, Solver, SparseRow};
+use clinlab_spec::{Component, Spec};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::{
+    Fit, Learner,
+    linear::{Bag, Linear},
+};
+
+/// One L2-regularised logistic regression for each label on a bag of words, solved to convergence on the CPU.
+#[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Logistic {
+    #[serde(flatten)]
+    bag: Bag,
+    /// The inverse strength of the regulariser: scikit-learn's C.
+    #[default(1.0)]
+    #[schemars(range(min = 1e-12, max = 1e12))]
+    c: f64,
+    /// A label is solved when its gradient has shrunk by this factor.
+    #[default(1e-6)]
+    #[schemars(range(min = 1e-12, max = 1))]
+    tolerance: f64,
+    /// The most Newton steps for one label.
+    #[default(100)]
+    #[schemars(range(min = 1, max = 100_000))]
+    iterations: usize,
+}
+
+impl Component for Logistic {
+    const NAME: &'static str = "logistic";
+}
+
+impl Learner for Logistic {
+    fn assemble(&self, _: &mut Spec, _: Target) -> Option<Box<dyn Fit>> {
+        let &Self { bag, c, tolerance, iterations } = self;
+        let solver = move |_: &[SparseRow]| Box::new(Newton { c, tolerance, iterations }) as Box<dyn Solver>;
+        Some(Box::new(Linear { bag, solver: Box::new(solver) }))
+    }
+}
+
+/// One linear SVM with the hinge loss for each label on a bag of words, solved on the CPU. Its score is the sigmoid
+/// of the margin, which ranks but is no calibrated probability.
+#[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Svm {
+    #[serde(flatten)]
+    bag: Bag,
+    /// The inverse strength of the regulariser. Unset, it is one over the mean squared length of a note's features.
+    #[schemars(range(min = 1e-12, max = 1e12))]
+    c: Option<f64>,
+    /// A label is solved when its objective is within this share of the least.
+    #[default(1e-3)]
+    #[schemars(range(min = 1e-5, max = 1))]
+    tolerance: f64,
+    /// The most rounds for one label, each of about four passes over the notes.
+    #[default(300)]
+    #[schemars(range(min = 1, max = 100_000))]
+    iterations: usize,
+}
+
+impl Component for Svm {
+    const NAME: &'static str = "svm";
+    const SOURCE: &'static str = "Perotte et al. 2014, doi:10.1136/amiajnl-2013-002159";
+}
+
+impl Learner for Svm {
+    fn assemble(&self, _: &mut Spec, _: Target) -> Option<Box<dyn Fit>> {
+        let &Self { bag, c, tolerance, iterations } = self;
+        let solver = move |rows: &[SparseRow]| {
+            let squares: f64 = rows.iter().flatten().map(|&(_, value)| f64::from(value * value)).sum();
+            let c = c.unwrap_or(rows.len() as f64 / squares.max(1.0));
+            Box::new(DualDescent { c, tolerance, iterations }) as Box<dyn Solver>
+        };
+        Some(Box::new(Linear { bag, solver: Box::new(solver) }))
+    }
+}
