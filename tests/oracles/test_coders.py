@@ -64,7 +64,8 @@ def test_outputs_gradients_and_statistics_match(tmp_path, recipe, settings):
             if "running" in name
             else (gradient, twin.weights[name].grad)
         )
-        assert relative_error(found, expected.numpy()) < 1e-4, name
+        # A new C-LSTM-Att's items are nearly alike, so its titles' gradients are small differences.
+        assert relative_error(found, expected.numpy()) < (1e-3 if recipe == "c-lstm-att" else 1e-4), name
 
 
 @pytest.mark.parametrize(("recipe", "name"), [("leam", "head.labels"), ("msatt-kg", "head.nodes")])
