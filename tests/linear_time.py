@@ -95,7 +95,8 @@ def main() -> None:
     parser.add_argument("--words", type=int, default=300, help="the mean length of a note")
     parser.add_argument("--labels", type=int, default=128, help="how many labels are raced on")
     arguments = parser.parse_args()
-    for recipe, tolerance in [("bow-lr", 1e-7), ("svm", 1e-2)]:
+    # The loosest powers of ten at which scikit-learn comes within 1% of our objective.
+    for recipe, tolerance in [("bow-lr", 1e-6), ("svm", 1e-2)]:
         with tempfile.TemporaryDirectory() as folder:
             spec, (valid, test) = (
                 Path(folder, "linear.toml"),

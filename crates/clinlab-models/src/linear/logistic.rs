@@ -59,6 +59,53 @@ impl Newton {
     }
 }
 
+/// Centres the features, and then scales them. Counts are never negative, so they all resemble the intercept, which
+/// would cost conjugate gradients most of their steps.
+struct Preconditioner {
+    /// Each feature's mean, with the examples weighted by their curvature.
+    means: Vec<Lanes>,
+    scales: Vec<Lanes>,
+    curvature: Lanes,
+}
+
+impl Preconditioner {
+    /// Hsia et al. (2018) found a mixture with the identity safer than the Hessian's diagonal alone.
+    const DIAGONAL_SHARE: f32 = 0.1;
+
+    fn new(examples: &[Signed], curvatures: &[Lanes], features: usize) -> Self {
+        let (mut moments, mut total) = (vec![[Lanes::default(); 2]; features], Lanes([f32::EPSILON; LANES]));
+        vectorised!({
+            for (Signed { row, .. }, &curvature) in examples.iter().zip(curvatures) {
+                for &(feature, value) in *row {
+                    let [sum, squares] = &mut moments[feature as usize];
+                    (*sum, *squares) = (sum.plus(curvature, value), squares.plus(curvature, value * value));
+                }
+                total = total.plus(curvature, 1.0);
+            }
+        });
+        let (means, scales) = moments
+            .into_iter()
+            .map(|[Lanes(sum), Lanes(squares)]| {
+                let mean = Lanes::new(|lane| sum[lane] / total.0[lane]);
+                let spread = |lane: usize| (squares[lane] - sum[lane] * mean.0[lane]).max(0.0);
+                (mean, Lanes::new(|lane| (1.0 + Self::DIAGONAL_SHARE * spread(lane)).recip()))
+            })
+            .unzip();
+        Self { means, scales, curvature: total }
+    }
+
+    /// Sets `result` to about the inverse of the Hessian times `vector`.
+    fn apply(&self, vector: &[Lanes], result: &mut [Lanes]) {
+        let last = self.means.len();
+        let Lanes(intercept) = vector[last];
+        result.copy_from_slice(vector);
+        update(result, &self.means, |lane, value, mean| value - mean * intercept[lane]);
+        update(result, &self.scales, |_, value, scale| value * scale);
+        let shift = dot(&self.means, result);
+        result[last] = Lanes::new(|lane| intercept[lane] / self.curvature.0[lane] - shift[lane] as f32);
+    }
+}
+
 impl Slopes {
     /// Sets `product` to the Hessian times `vector`.
     fn bend(&self, examples: &[Signed], vector: &[Lanes], product: &mut [Lanes]) {
@@ -75,31 +122,15 @@ impl Slopes {
         product[last] = intercept;
     }
 
-    /// Mostly the identity, which Hsia et al. (2018) found safer than the Hessian's diagonal alone.
-    fn preconditioner(&self, examples: &[Signed]) -> Vec<Lanes> {
-        let (mut diagonal, last) = (vec![Lanes([1.0; LANES]); self.gradient.len()], self.gradient.len() - 1);
-        vectorised!({
-            for (Signed { row, .. }, &curvature) in examples.iter().zip(&self.curvatures) {
-                for &(feature, value) in *row {
-                    diagonal[feature as usize] =
-                        diagonal[feature as usize].plus(curvature, 0.01 * value * value);
-                }
-                diagonal[last] = diagonal[last].plus(curvature, 0.01);
-            }
-        });
-        diagonal
-    }
-
     /// Roughly solves `Hessian · direction = -gradient` by conjugate gradients, in the lanes that are `open`.
     fn direction(&self, examples: &[Signed], mut open: [bool; LANES]) -> Vec<Lanes> {
-        let diagonal = self.preconditioner(examples);
+        let preconditioner = Preconditioner::new(examples, &self.curvatures, self.gradient.len() - 1);
         let mut residual =
             Vec::from_iter(self.gradient.iter().map(|slope| Lanes(slope.0.map(|it| -it as f32))));
         let [mut direction, mut search, mut scratch] = from_fn(|_| vec![Lanes::default(); residual.len()]);
         let (mut size, mut goal) = ([f64::INFINITY; LANES], None);
         for _ in 0..MOST_CONJUGATE_STEPS {
-            scratch.copy_from_slice(&residual);
-            update(&mut scratch, &diagonal, |_, residual, diagonal| residual / diagonal);
+            preconditioner.apply(&residual, &mut scratch);
             let next = dot(&residual, &scratch);
             let goal = *goal.get_or_insert(next.map(|size| size * 0.01));
             open = from_fn(|lane| open[lane] && next[lane] > goal[lane]);

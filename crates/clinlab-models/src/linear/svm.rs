@@ -2,17 +2,18 @@
 //!
 //! Each label minimises `½‖w‖² + C · (½b² + Σ hinge loss)`. So the intercept is a feature of value `1/√C`, which
 //! leaves it nearly free, whatever `C` is.
+//!
+//! In a round, each label descends alone on the few examples that are unsettled for it. One pass over all the
+//! examples then finds those again, for the whole block.
 
 use std::array::from_fn;
 
-use clinlab_runs::random;
+use clinlab_runs::{Random, random};
 use rand::seq::SliceRandom;
 
 use super::{LANES, Lanes, Signed, Solution, Solver, dot, vectorised};
 
-/// A round visits this many times as many examples as there are.
-const ROUND: usize = 3;
-const MOST_SWEEPS: usize = 30;
+const MOST_SWEEPS: usize = 10;
 
 /// The settings of an SVM.
 pub struct DualDescent {
@@ -24,64 +25,72 @@ pub struct DualDescent {
     pub iterations: usize,
 }
 
-struct Descent<'a> {
+/// What the labels of a block share.
+struct Problem<'a> {
     examples: &'a [Signed<'a>],
     c: f32,
     /// Each example's product with itself.
     squares: Vec<f32>,
-    /// The dual variables, from 0 to `c`.
-    duals: Vec<Lanes>,
-    weights: Vec<Lanes>,
-    intercept: Lanes,
 }
 
-impl Descent<'_> {
-    /// By how much an example's margin exceeds one. It is zero where the example takes no part.
-    #[inline(always)]
-    fn excess(&self, Signed { row, signs }: &Signed) -> Lanes {
-        let scores = Lanes::product(row, &self.weights).plus(self.intercept, 1.0);
-        Lanes::new(|lane| signs.0[lane] * scores.0[lane] - signs.0[lane].abs())
-    }
+/// One label's way to its solution.
+struct Descent {
+    /// The dual variables, from 0 to `c`.
+    duals: Vec<f32>,
+    weights: Vec<f32>,
+    intercept: f32,
+    unsettled: Vec<usize>,
+    random: Random,
+}
 
-    fn sweep(&mut self, order: &[usize]) {
+fn product(row: &[(u32, f32)], weights: &[f32]) -> f32 {
+    let term = |&(feature, value): &(u32, f32)| weights[feature as usize] * value;
+    // Several sums, so that one addition need not wait for the last.
+    let (fours, rest) = row.as_chunks::<4>();
+    let sums = fours.iter().fold([0.0; 4], |sums, four| from_fn(|index| sums[index] + term(&four[index])));
+    sums.into_iter().chain(rest.iter().map(term)).sum()
+}
+
+impl Descent {
+    /// Visits each unsettled example, and forgets those that stay where they are.
+    fn sweep(&mut self, Problem { examples, c, squares }: &Problem, lane: usize) {
+        self.unsettled.shuffle(&mut self.random);
+        self.unsettled.retain(|&index| {
+            let (Signed { row, signs }, before) = (&examples[index], self.duals[index]);
+            let excess = signs.0[lane] * (product(row, &self.weights) + self.intercept) - 1.0;
+            self.duals[index] = (before - excess / squares[index]).clamp(0.0, *c);
+            let change = (self.duals[index] - before) * signs.0[lane];
+            if change != 0.0 {
+                row.iter().for_each(|&(feature, value)| self.weights[feature as usize] += change * value);
+                self.intercept += change / c;
+            }
+            change != 0.0
+        });
+    }
+}
+
+impl Problem<'_> {
+    /// Finds each label's unsettled examples, and the gap between its primal and its dual as a share of the dual.
+    fn survey(&self, weights: &[Lanes], descents: &mut [Descent; LANES]) -> [f64; LANES] {
+        let (last, mut hinges) = (weights.len() - 1, [0.0; LANES]);
+        descents.iter_mut().for_each(|descent| descent.unsettled.clear());
         vectorised!({
-            for &index in order {
-                let (example, before) = (&self.examples[index], self.duals[index]);
-                let excess = self.excess(example);
-                let after = Lanes::new(|lane| {
-                    (before.0[lane] - excess.0[lane] / self.squares[index]).max(0.0).min(self.c)
-                });
-                if after.0 != before.0 {
-                    let change = Lanes::new(|lane| (after.0[lane] - before.0[lane]) * example.signs.0[lane]);
-                    change.spread(example.row, &mut self.weights);
-                    (self.intercept, self.duals[index]) =
-                        (self.intercept.plus(change, self.c.recip()), after);
+            for (index, Signed { row, signs }) in self.examples.iter().enumerate() {
+                let scores = Lanes::product(row, weights).plus(weights[last], 1.0);
+                for (lane, Descent { duals, unsettled, .. }) in descents.iter_mut().enumerate() {
+                    let excess = signs.0[lane] * scores.0[lane] - signs.0[lane].abs();
+                    hinges[lane] += f64::from((-excess).max(0.0));
+                    let may_move = if excess < 0.0 { duals[index] < self.c } else { duals[index] > 0.0 };
+                    unsettled.extend(may_move.then_some(index));
                 }
             }
         });
-    }
-
-    /// The gap between each primal and its dual, as a share of the dual, and the examples that are not settled.
-    fn survey(&self) -> ([f64; LANES], Vec<usize>) {
-        let (mut hinges, mut duals, mut unsettled) = ([0.0; LANES], [0.0; LANES], Vec::new());
-        vectorised!({
-            for (index, (example, dual)) in self.examples.iter().zip(&self.duals).enumerate() {
-                let (Lanes(excess), Lanes(dual)) = (self.excess(example), dual);
-                hinges = from_fn(|lane| hinges[lane] + f64::from((-excess[lane]).max(0.0)));
-                duals = from_fn(|lane| duals[lane] + f64::from(dual[lane]));
-                let may_move = |lane: usize| {
-                    (excess[lane] < 0.0 && dual[lane] < self.c) || (excess[lane] > 0.0 && dual[lane] > 0.0)
-                };
-                unsettled.extend((0..LANES).any(may_move).then_some(index));
-            }
-        });
-        let (lengths, c) = (dot(&self.weights, &self.weights), f64::from(self.c));
-        let gaps = from_fn(|lane| {
-            let penalty = 0.5 * (lengths[lane] + c * f64::from(self.intercept.0[lane]).powi(2));
-            let (primal, dual) = (penalty + c * hinges[lane], duals[lane] - penalty);
-            (primal - dual) / dual.max(f64::MIN_POSITIVE)
-        });
-        (gaps, unsettled)
+        let (lengths, c) = (dot(&weights[..last], weights), f64::from(self.c));
+        from_fn(|lane| {
+            let penalty = 0.5 * (lengths[lane] + c * f64::from(weights[last].0[lane]).powi(2));
+            let dual = descents[lane].duals.iter().copied().map(f64::from).sum::<f64>() - penalty;
+            (penalty + c * hinges[lane] - dual) / dual.max(f64::MIN_POSITIVE)
+        })
     }
 }
 
@@ -90,28 +99,29 @@ impl Solver for DualDescent {
         let c = self.c as f32;
         let square =
             |example: &Signed| example.row.iter().map(|(_, value)| value * value).sum::<f32>() + c.recip();
-        let mut descent = Descent {
-            examples,
-            c,
-            squares: examples.iter().map(square).collect(),
-            duals: vec![Lanes::default(); examples.len()],
-            weights: vec![Lanes::default(); features],
-            intercept: Lanes::default(),
-        };
-        let (mut order, mut converged, random) =
-            (Vec::from_iter(0..examples.len()), [false; LANES], &mut random(0, "sweeps", 0));
+        let problem = Problem { examples, c, squares: examples.iter().map(square).collect() };
+        let mut descents: [_; LANES] = from_fn(|lane| Descent {
+            duals: vec![0.0; examples.len()],
+            weights: vec![0.0; features],
+            intercept: 0.0,
+            unsettled: (0..examples.len()).filter(|&index| examples[index].signs.0[lane] != 0.0).collect(),
+            random: random(0, "sweeps", 0),
+        });
+        let mut solution = Solution { weights: Vec::new(), converged: [false; LANES] };
         for _ in 0..self.iterations {
-            for _ in 0..(ROUND * examples.len() / order.len().max(1)).min(MOST_SWEEPS) {
-                order.shuffle(random);
-                descent.sweep(&order);
+            for (lane, descent) in
+                descents.iter_mut().enumerate().filter(|(lane, _)| !solution.converged[*lane])
+            {
+                (0..MOST_SWEEPS).for_each(|_| descent.sweep(&problem, lane));
             }
-            let (gaps, unsettled) = descent.survey();
-            (converged, order) = (gaps.map(|gap| gap <= self.tolerance), unsettled);
-            if !converged.contains(&false) {
+            let weights = (0..features).map(|feature| Lanes::new(|lane| descents[lane].weights[feature]));
+            solution.weights = weights.chain([Lanes::new(|lane| descents[lane].intercept)]).collect();
+            solution.converged =
+                problem.survey(&solution.weights, &mut descents).map(|gap| gap <= self.tolerance);
+            if !solution.converged.contains(&false) {
                 break;
             }
         }
-        descent.weights.push(descent.intercept);
-        Solution { weights: descent.weights, converged }
+        solution
     }
 }

@@ -58,7 +58,7 @@ pub struct Svm {
     #[default(1e-3)]
     #[schemars(range(min = 1e-5, max = 1))]
     tolerance: f64,
-    /// The most rounds for one label, each of about four passes over the notes.
+    /// The most rounds for one label, each of ten sweeps over the notes that are still unsettled.
     #[default(300)]
     #[schemars(range(min = 1, max = 100_000))]
     iterations: usize,
