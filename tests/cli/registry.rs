@@ -109,6 +109,7 @@ fn every_encoder_goes_with_every_head_whose_input_it_supplies() {
         for head in catalog.components("head") {
             let flags = [format!("encoder.type={}", encoder.name), format!("head.type={}", head.name)];
             let flags = [&[&*flags[0], &flags[1]], small].concat();
+            // JointLAAT has no multiclass loss, and a softmax leaves a bias that all labels share no gradient.
             match architecture(base, &flags, !["joint-laat", "cross-attention"].contains(&head.name)) {
                 Some(architecture) => conform(&architecture, &flags.join(" ")),
                 None => refused += 1,

@@ -233,9 +233,10 @@ impl Dataset {
         if self.reads_titles {
             let knowledge =
                 CodeBook::read(self.labels.knowledge.as_deref().as_slice(), self.source.icd_version())?;
-            let labels = ranked(corpus.labelled(), self.answer);
+            let labels =
+                self.labels.knowledge.as_ref().map_or(Vec::new(), |_| ranked(corpus.labelled(), self.answer));
             let lacking = labels.iter().filter(|(label, _)| knowledge.title(label).is_none()).count();
-            if self.labels.knowledge.is_some() && lacking > 0 {
+            if lacking > 0 {
                 let warning = format!(
                     "`labels.knowledge` has no text for {lacking} of {} labels, so their titles are read",
                     labels.len()

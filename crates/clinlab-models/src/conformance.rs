@@ -61,10 +61,12 @@ pub fn check(architecture: &Architecture, device: &Device) -> Result<(), String>
     }
     let mut trial = Trial { architecture, network, weights, notes, truth };
 
-    every_parameter_learns(&trial.weights, trial.gradients(&mut trial.weights.clone(), 0))?;
+    for notes in [trial.documents(), trial.short_documents()] {
+        every_parameter_learns(&trial.weights, trial.gradients(&mut trial.weights.clone(), &notes, 0))?;
+    }
     trial.weights = overfit(
         trial.weights.clone(),
-        |weights, step| trial.gradients(weights, step),
+        |weights, step| trial.gradients(weights, &trial.documents(), step),
         |weights| trial.is_sure_of_every_answer(weights),
     )?;
     trial.ignores_its_batch()?;
@@ -186,14 +188,19 @@ impl Trial<'_> {
         self.notes.iter().map(Vec::as_slice).collect()
     }
 
+    /// Their starts, down to a single token.
+    fn short_documents(&self) -> Vec<&[u32]> {
+        self.notes.iter().zip(LENGTHS).map(|(note, length)| &note[..length]).collect()
+    }
+
     fn logits(&self, documents: &[&[u32]], labels: Subset) -> Vec<f32> {
         to_values(&self.network.forward(&Pass::predicting(&self.weights), documents, labels).labels)
     }
 
-    fn gradients(&self, weights: &mut Weights, step: u64) -> Vec<Option<Matrix>> {
+    fn gradients(&self, weights: &mut Weights, notes: &[&[u32]], step: u64) -> Vec<Option<Matrix>> {
         let pass = Pass::training(weights, random(0, "dropout", step));
         let truth: Vec<_> = self.truth.iter().map(Vec::as_slice).collect();
-        let loss = self.architecture.loss(&self.network, &pass, &self.documents(), &truth);
+        let loss = self.architecture.loss(&self.network, &pass, notes, &truth);
         weights.keep_statistics(&pass);
         pass.gradients(loss)
     }
@@ -211,7 +218,7 @@ impl Trial<'_> {
     }
 
     fn ignores_its_batch(&self) -> Result<(), String> {
-        let notes = Vec::from_iter(self.notes.iter().zip(LENGTHS).map(|(note, length)| &note[..length]));
+        let notes = self.short_documents();
         let alone: Vec<_> = notes.iter().flat_map(|note| self.logits(&[note], Subset::All)).collect();
         require(close(&alone, &self.logits(&notes, Subset::All)), "a note's scores depend on its batch")
     }

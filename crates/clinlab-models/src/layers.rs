@@ -1,7 +1,7 @@
 //! Small layers that several components use.
 
 use burn::tensor::activation::relu;
-use clinlab_kernels::{Matrix, Spans, convolve, layer_norm, linear, tanh};
+use clinlab_kernels::{Matrix, RowMap, Spans, convolve, gather, layer_norm, linear, matrix, tanh};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -181,4 +181,15 @@ impl HiddenLayers {
 pub(crate) fn mean(values: Matrix) -> Matrix {
     let count = values.shape().num_elements();
     values.sum_dim(1).sum_dim(0) / count as f32
+}
+
+/// The mean of each group of the rows of `values`, or zeros for an empty one.
+pub(crate) fn means(
+    pass: &Pass,
+    values: Matrix,
+    groups: Vec<impl ExactSizeIterator<Item = usize>>,
+) -> Matrix {
+    let sizes = groups.iter().map(|group| group.len().max(1) as f32).collect();
+    let sizes = matrix(sizes, [groups.len(), 1], pass.device());
+    gather(values.clone(), RowMap::summing(values.dims()[0], groups)) / sizes
 }

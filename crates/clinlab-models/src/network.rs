@@ -193,8 +193,7 @@ impl Network {
         let states = match &self.body {
             Body::Language(layer) => layer.forward(pass, documents),
             Body::Vectors { table, dropout, encoder } => {
-                let mut vectors = States::look_up(pass.weight(*table), documents);
-                vectors.values = pass.dropout(vectors.values, *dropout);
+                let vectors = States::look_up(pass.weight(*table), documents).dropped(pass, *dropout);
                 encoder.forward(pass, self.padding.apply(Filled::Tokens, pass, vectors))
             }
         };

@@ -71,8 +71,7 @@ impl Graph {
         let (mut graph, file) = (Self::default(), Place::file(path.display()));
         let extension = plain_name(path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
         if path.is_dir() || is_pubtator(path) {
-            let mut files = if path.is_dir() { clinlab_runs::entries(path) } else { vec![path.into()] };
-            files.sort();
+            let files = if path.is_dir() { clinlab_runs::entries(path) } else { vec![path.into()] };
             let files = Vec::from_iter(files.iter().map(AsRef::as_ref).filter(|file| is_pubtator(file)));
             pubtator::read_graph(&files, observer)?.into_iter().for_each(|triple| graph.add(triple));
         } else if extension == "json" {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clinlab_runs::{Observer, Stage};
-use clinlab_spec::{Component, Error, InputPath, Problem, Result};
+use clinlab_spec::{Component, InputPath, Problem, Result};
 use foldhash::HashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -60,13 +60,13 @@ fn as_published() -> Layout {
 
 /// Implements [`Component`] and [`Source`] for a struct that has `paths`.
 macro_rules! published {
-    ($type:ident = $name:literal, $source:literal, |$this:ident, $observer:pat_param| $load:expr) => {
+    ($type:ident = $name:literal, $source:literal, |$this:ident, $observer:pat_param| $load:expr $(, $misfit:path)?) => {
         impl Component for $type {
             const NAME: &'static str = $name;
             const SOURCE: &'static str = $source;
 
             fn problems(&self) -> Vec<Problem> {
-                self.paths.problems($name)
+                self.paths.problems($name).into_iter()$(.chain($misfit(self)))?.collect()
             }
         }
 
@@ -111,6 +111,13 @@ pub(crate) struct Webnlg {
 }
 
 impl Webnlg {
+    fn misfit(&self) -> Option<Problem> {
+        (self.test_categories != Categories::All && self.paths.test.is_none()).then(|| {
+            let message = "`data.test_categories` is set, but `data.test` is not";
+            Problem::new("test_categories", message, "name a test file, or remove it")
+        })
+    }
+
     fn read(&self) -> Result<Corpus> {
         let (mut seen, mut stages) = (HashSet::default(), Vec::new());
         let mut corpus = self.paths.load(&as_published(), |split, path| {
@@ -127,16 +134,17 @@ impl Webnlg {
             }
             Ok(entries.into_iter().map(|(_, example)| example).collect())
         })?;
-        if stages.is_empty() && self.test_categories != Categories::All {
-            return Err(Error::input("`data.test_categories` is set, but `data.test` is not")
-                .help("name a test file, or remove it"));
-        }
         corpus.flow.extend(stages);
         Ok(corpus)
     }
 }
 
-published!(Webnlg = "webnlg", "Gardent et al. 2017, The WebNLG Challenge, INLG", |this, _| this.read());
+published!(
+    Webnlg = "webnlg",
+    "Gardent et al. 2017, The WebNLG Challenge, INLG",
+    |this, _| this.read(),
+    Webnlg::misfit
+);
 
 /// AGENDA: abstracts with their titles and graphs, in GraphWriter's TSV or JSON.
 #[derive(Deserialize, JsonSchema)]

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use burn::tensor::activation::softmax;
 use clinlab_data::outline::{CONTINUES_WORD, STARTS_SEGMENT, unmarked};
-use clinlab_kernels::{Matrix, RowMap, Spans, gather, matrix};
+use clinlab_kernels::{Matrix, RowMap, Spans, gather};
 
-use crate::Pass;
+use crate::{Pass, layers::means};
 
 /// A vector for each position of each document in a batch, with no padding.
 #[derive(Clone)]
@@ -40,6 +40,12 @@ impl States {
         let map = RowMap::picking(table.dims()[0], tokens.iter().map(|&token| unmarked(token) as usize));
         let spans = Spans::new(documents.iter().map(|tokens| tokens.as_ref().len()));
         Self { tokens: Some(tokens), ..Self::new(gather(table, map), spans) }
+    }
+
+    /// In training, with a share `rate` of the values dropped.
+    #[must_use]
+    pub fn dropped(self, pass: &Pass, rate: f64) -> Self {
+        Self { values: pass.dropout(self.values, rate), ..self }
     }
 
     /// With rows of zeros after each document, up to the length of the longest.
@@ -111,9 +117,7 @@ impl States {
 
     /// The mean of each document's rows.
     pub fn means(self, pass: &Pass) -> Matrix {
-        let lengths = self.spans.iter().map(|span| span.len() as f32).collect();
-        gather(self.values, RowMap::summing(self.spans.rows(), self.spans.iter()))
-            / matrix(lengths, [self.spans.count(), 1], pass.device())
+        means(pass, self.values, self.spans.iter().collect())
     }
 
     /// Of a recurrent encoder's output, each direction's last state.

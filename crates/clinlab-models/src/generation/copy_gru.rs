@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{Decoder, DecoderInput, DecoderLayer, Decoding, Memory, Outlook, memory::means};
-use crate::{Builder, Dense, Init, Parameter, Pass, States};
+use super::{Decoder, DecoderInput, DecoderLayer, Decoding, Memory, Outlook};
+use crate::{Builder, Dense, Init, Parameter, Pass, States, layers::means};
 
 /// A GRU that attends to each encoder and is fed its last contexts. A gate chooses between writing a token and
 /// copying a keyword or a vertex.
@@ -41,15 +41,13 @@ impl Decoder for CopyGru {
         let (&Self { hidden, attention, dropout }, DecoderInput { tokens, embedding, memories, width }) =
             (self, input);
         let (contexts, recurrent) = (memories * width, Init::fan_in(hidden));
-        let mut dense =
-            |name, inputs, outputs| Dense::new(builder, name, inputs, outputs, Init::fan_in(inputs));
         Box::new(Layer {
-            first: dense("first", contexts, hidden),
-            input: dense("input", embedding, 3 * hidden),
-            narrowing: dense("narrowing", hidden + contexts, hidden),
-            tokens: dense("tokens", hidden, tokens),
-            gate: dense("gate", hidden + contexts, 1),
-            copy_query: dense("copy", hidden + contexts, attention),
+            first: Dense::usual(builder, "first", contexts, hidden),
+            input: Dense::usual(builder, "input", embedding, 3 * hidden),
+            narrowing: Dense::usual(builder, "narrowing", hidden + contexts, hidden),
+            tokens: Dense::usual(builder, "tokens", hidden, tokens),
+            gate: Dense::usual(builder, "gate", hidden + contexts, 1),
+            copy_query: Dense::usual(builder, "copy", hidden + contexts, attention),
             feedback: builder.parameter("feedback.weight", [3 * hidden, contexts], recurrent),
             weight: builder.parameter("recurrent.weight", [3 * hidden, hidden], recurrent),
             bias: builder.parameter("recurrent.bias", [1, 3 * hidden], recurrent),

@@ -1,6 +1,6 @@
 //! What an encoder leaves for the decoder.
 
-use clinlab_kernels::{Matrix, RowMap, Spans, gather, matrix};
+use clinlab_kernels::Matrix;
 
 use super::{BOUNDARY, Name};
 use crate::{Parameter, Pass, States};
@@ -15,9 +15,7 @@ pub struct TokenVectors {
 impl TokenVectors {
     /// A row for each token of each sequence.
     pub fn of(self, pass: &Pass, sequences: &[impl AsRef<[u32]>]) -> States {
-        let (table, sequences) = (pass.weight(self.table), sequences.iter().map(AsRef::as_ref));
-        let map = RowMap::picking(table.dims()[0], sequences.clone().flatten().map(|&token| token as usize));
-        States::new(pass.dropout(gather(table, map), self.dropout), Spans::new(sequences.map(<[u32]>::len)))
+        States::look_up(pass.weight(self.table), sequences).dropped(pass, self.dropout)
     }
 }
 
@@ -58,15 +56,4 @@ impl Memory {
         });
         Self { slots: slots.collect(), summary: states.finals(), states }
     }
-}
-
-/// The mean of each group of the rows of `values`.
-pub(super) fn means(
-    pass: &Pass,
-    values: Matrix,
-    groups: Vec<impl ExactSizeIterator<Item = usize>>,
-) -> Matrix {
-    let sizes =
-        matrix(groups.iter().map(|group| group.len() as f32).collect(), [groups.len(), 1], pass.device());
-    gather(values.clone(), RowMap::summing(values.dims()[0], groups)) / sizes
 }

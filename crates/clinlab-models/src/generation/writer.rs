@@ -12,10 +12,10 @@ use serde::Deserialize;
 
 use super::{
     BOUNDARY, Decoder, DecoderInput, DecoderLayer, Decoding, GraphEncoder, GraphLayer, Memory, Outlook,
-    Prompt, TokenVectors, memory::means,
+    Prompt, TokenVectors,
 };
 use crate::{
-    Builder, Embedding, Encoder, EncoderLayer, Pass, Reads, States, TABLE, Weights,
+    Builder, Embedding, Encoder, EncoderLayer, Pass, Reads, States, TABLE, Weights, layers::means,
     network::stored_with_table,
 };
 
@@ -64,6 +64,11 @@ impl Generator {
         let graph = graph.as_ref().map_or(Some(None), |graph| spec.choice("encoder.graph", graph).map(Some));
         let (topic, graph) = (spec.choice("encoder.topic", topic)?, graph?);
         let problem = match topic.final_states() {
+            Some(width) if graph.is_some() && width % 2 == 1 => Some(Problem::new(
+                "encoder.topic.hidden",
+                "the graph encoder reads in two directions, so the topic encoder's width must be even",
+                "add one",
+            )),
             Some(width) => {
                 graph.as_ref().and_then(|graph| graph.misfit(width)).map(|it| it.within("encoder.graph"))
             }

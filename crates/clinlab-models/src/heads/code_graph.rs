@@ -1,5 +1,5 @@
 use burn::tensor::activation::relu;
-use clinlab_kernels::{Matrix, RowMap, attend, gather, matrix};
+use clinlab_kernels::{Matrix, RowMap, attend, gather};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Builder, Dense, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, States, Subset,
-    encoders::DenseCnn,
+    encoders::DenseCnn, layers::means,
 };
 
 /// MSATT-KG's label attention. Each query starts as the mean vector of its label's title, and goes through graph
@@ -52,8 +52,7 @@ impl Head for CodeGraph {
         Box::new(Layer {
             nodes: builder.given("nodes", mean_vectors(&labels.titles, vectors), true),
             parents: RowMap::picking(parents.len(), parents.iter().copied()),
-            child_counts: children.iter().map(|own| own.len().max(1) as f32).collect(),
-            children: RowMap::summing(parents.len(), children),
+            children,
             convolutions,
             bridge: Bridge::new(builder, before, width),
             output: PerLabel::new(builder, width, &[], count, Init::xavier(width, count)),
@@ -70,8 +69,7 @@ impl Head for CodeGraph {
 struct Layer {
     nodes: Parameter,
     parents: RowMap,
-    children: RowMap,
-    child_counts: Vec<f32>,
+    children: Vec<Vec<usize>>,
     /// Each reads a node, its parent and the mean of its children, laid end to end.
     convolutions: Vec<Dense>,
     bridge: Bridge,
@@ -82,11 +80,11 @@ struct Layer {
 
 impl HeadLayer for Layer {
     fn forward(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Logits {
-        let counts = matrix(self.child_counts.clone(), [self.child_counts.len(), 1], pass.device());
         let nodes = self.convolutions.iter().fold(pass.weight(self.nodes), |nodes, convolution| {
-            let [parents, children] =
-                [&self.parents, &self.children].map(|map| gather(nodes.clone(), map.clone()));
-            relu(convolution.forward(pass, Matrix::cat(vec![nodes, parents, children / counts.clone()], 1)))
+            let parents = gather(nodes.clone(), self.parents.clone());
+            let children =
+                means(pass, nodes.clone(), self.children.iter().map(|own| own.iter().copied()).collect());
+            relu(convolution.forward(pass, Matrix::cat(vec![nodes, parents, children], 1)))
         });
         let queries = self.bridge.forward(pass, Subset::Only(&labels.members(self.count)).rows(nodes));
         let vectors = attend(queries, values.clone(), values.clone(), spans);

@@ -14,7 +14,7 @@ pub struct Bce {
     /// How much more a true label weighs than a false one.
     #[default(1.0)]
     #[schemars(extend("exclusiveMinimum" = 0))]
-    positive_weight: f64,
+    pub(super) positive_weight: f64,
 }
 
 impl Component for Bce {

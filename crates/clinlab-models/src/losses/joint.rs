@@ -1,5 +1,5 @@
 use clinlab_kernels::Matrix;
-use clinlab_spec::Component;
+use clinlab_spec::{Component, Problem};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -24,13 +24,19 @@ pub struct Joint {
     combine: Combine,
     #[serde(flatten)]
     level: Bce,
-    /// Makes each level's loss the asymmetric one, with these options. `positive_weight` then has no effect.
+    /// Makes each level's loss the asymmetric one, with these options.
     asymmetric: Option<Asymmetric>,
 }
 
 impl Component for Joint {
     const NAME: &'static str = "joint";
     const SOURCE: &'static str = "Vu et al. 2020, arXiv:2007.06351";
+
+    fn problems(&self) -> Vec<Problem> {
+        let problem =
+            Problem::new("positive_weight", "the asymmetric loss has no `positive_weight`", "remove one");
+        Vec::from_iter((self.asymmetric.is_some() && self.level.positive_weight != 1.0).then_some(problem))
+    }
 }
 
 impl Loss for Joint {

@@ -48,7 +48,7 @@ fn set_table(sets: &[SetSummary], has_labels: bool) -> String {
         format!("{:.2}%", 100.0 * rate)
     }
     type Row = (&'static str, fn(&SetSummary) -> String);
-    let rows: [Row; 13] = [
+    let rows: [Row; 10] = [
         ("", |set| set.name.clone()),
         ("examples", |set| set.examples.to_string()),
         ("patients", |set| if set.patients == 0 { "unknown".into() } else { set.patients.to_string() }),
@@ -59,14 +59,14 @@ fn set_table(sets: &[SetSummary], has_labels: bool) -> String {
         ("notes cut short", |set| set.truncated.to_string()),
         ("tokens cut off", |set| percent(set.truncated_token_rate)),
         ("unknown tokens", |set| percent(set.unknown_token_rate)),
+    ];
+    let of_labels: [Row; 3] = [
         ("labels", |set| set.labels.to_string()),
         ("  unseen in training", |set| set.unseen_labels.to_string()),
         ("  on one example", |set| format!("{:.2}", set.labels_per_example)),
     ];
-    let shown = &rows[..rows.len() - if has_labels { 0 } else { 3 }];
-    columns(
-        shown.iter().map(|&(name, cell)| [name.into()].into_iter().chain(sets.iter().map(cell)).collect()),
-    )
+    let shown = rows.iter().chain(of_labels.iter().filter(|_| has_labels));
+    columns(shown.map(|&(name, cell)| [name.into()].into_iter().chain(sets.iter().map(cell)).collect()))
 }
 
 fn label_table(Summary { sets, labels, hierarchy, .. }: &Summary, top: usize) -> String {
