@@ -16,7 +16,7 @@ train = { epochs = 8, batch_size = 8 }
 decode.max_tokens = 40
 "#;
 
-fn project() -> Project {
+pub fn project() -> Project {
     let project = Project::new();
     project.write("tiny.toml", TINY);
     project

@@ -1,13 +1,13 @@
 //! Changes to a note's text that a paper makes before it is tokenized.
 
-use std::sync::LazyLock;
+use std::{ops::Range, sync::LazyLock};
 
 use rayon::prelude::*;
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Example;
+use crate::{Example, bytes_of};
 
 /// Each is replaced throughout, before the next.
 const CLINICALBERT: [(&str, &str); 7] = [
@@ -34,45 +34,139 @@ pub enum Cleaning {
     Caml,
 }
 
-impl Cleaning {
-    pub(crate) fn apply(self, examples: &mut [Example]) {
-        let clean = match self {
-            Self::None => return,
-            Self::Clinicalbert => as_clinicalbert,
-            Self::Caml => as_caml,
+/// A text that is being cleaned.
+#[derive(Default)]
+pub struct Cleaned {
+    /// As it is now.
+    pub text: String,
+    /// If they are kept: for each of its bytes, those of the original that it came from.
+    origins: Option<Vec<Range<usize>>>,
+}
+
+impl Cleaned {
+    /// The bytes of the original that these came from.
+    pub fn origin(&self, bytes: Range<usize>) -> Range<usize> {
+        let origins = self.origins.as_ref().filter(|_| !bytes.is_empty());
+        origins.map_or(0..0, |origins| origins[bytes.start].start..origins[bytes.end - 1].end)
+    }
+
+    /// Puts each of these texts in the place of those bytes, which rise.
+    fn replace<'a>(&self, changes: impl IntoIterator<Item = (Range<usize>, &'a str)>) -> Self {
+        let (mut new, mut from) =
+            (Self { text: String::new(), origins: self.origins.as_ref().map(|_| Vec::new()) }, 0);
+        for (bytes, by) in changes.into_iter().chain([(self.text.len()..self.text.len(), "")]) {
+            new.text.extend([&self.text[from..bytes.start], by]);
+            if let Some((new, old)) = new.origins.as_mut().zip(self.origins.as_ref()) {
+                new.extend(
+                    old[from..bytes.start].iter().cloned().chain(vec![self.origin(bytes.clone()); by.len()]),
+                );
+            }
+            from = bytes.end;
+        }
+        new
+    }
+
+    fn replace_all(&self, pattern: &Regex, by: &str) -> Self {
+        self.replace(pattern.find_iter(&self.text).map(|found| (found.range(), by)))
+    }
+
+    fn trim(&self) -> Self {
+        let kept = bytes_of(self.text.trim(), &self.text);
+        self.replace([(0..kept.start, ""), (kept.end..self.text.len(), "")])
+    }
+
+    fn lowercase(self) -> Self {
+        let spread = |origins: Vec<Range<usize>>| {
+            let each = self.text.char_indices().map(|(at, letter)| {
+                vec![origins[at].clone(); letter.to_lowercase().map(char::len_utf8).sum()]
+            });
+            each.flatten().collect()
         };
-        let texts = examples
-            .par_iter_mut()
-            .flat_map_iter(|one| [&mut one.text].into_iter().chain(&mut one.terms.test_text));
-        texts.for_each(|text| *text = clean(text));
+        Self { text: self.text.to_lowercase(), origins: self.origins.map(spread) }
+    }
+
+    fn by(self, cleaning: Cleaning) -> Self {
+        static RULES: LazyLock<[(Regex, &str); 7]> = LazyLock::new(|| {
+            CLINICALBERT.map(|(pattern, by)| (Regex::new(pattern).expect("a valid pattern"), by))
+        });
+        match cleaning {
+            Cleaning::None => self,
+            Cleaning::Clinicalbert => {
+                let text = Self { text: self.text.replace(['\r', '\n'], " "), ..self }.trim().lowercase();
+                RULES.iter().fold(text, |text, (pattern, by)| text.replace_all(pattern, by))
+            }
+            Cleaning::Caml => {
+                let words = self.text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+                let kept = words
+                    .filter(|word| !word.chars().all(char::is_numeric))
+                    .map(|word| bytes_of(word, &self.text));
+                let edges = Vec::from_iter(
+                    [0].into_iter().chain(kept.flat_map(|it| [it.start, it.end])).chain([self.text.len()]),
+                );
+                self.replace(edges.chunks(2).map(|gap| (gap[0]..gap[1], " "))).trim().lowercase()
+            }
+        }
     }
 }
 
-fn as_caml(text: &str) -> String {
-    let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-    Vec::from_iter(words.filter(|word| !word.chars().all(char::is_numeric))).join(" ").to_lowercase()
-}
+impl Cleaning {
+    pub(crate) fn apply(self, examples: &mut [Example]) {
+        if self == Self::None {
+            return;
+        }
+        let texts = examples
+            .par_iter_mut()
+            .flat_map_iter(|one| [&mut one.text].into_iter().chain(&mut one.terms.test_text));
+        texts.for_each(|text| {
+            *text = Cleaned { text: std::mem::take(text), origins: None }.by(self).text;
+            text.shrink_to_fit();
+        });
+    }
 
-fn as_clinicalbert(text: &str) -> String {
-    static RULES: LazyLock<[(Regex, &str); 7]> = LazyLock::new(|| {
-        CLINICALBERT.map(|(pattern, by)| (Regex::new(pattern).expect("a valid pattern"), by))
-    });
-    let text = text.replace(['\r', '\n'], " ").trim().to_lowercase();
-    let mut text = RULES.iter().fold(text, |text, (pattern, by)| pattern.replace_all(&text, *by).into());
-    text.shrink_to_fit();
-    text
+    /// Cleans each of `parts` and joins them with blank lines, and remembers where each byte stood when they were joined raw.
+    pub fn trace(self, parts: &[&str]) -> Cleaned {
+        let (mut text, mut origins, mut start) = (String::new(), Vec::new(), 0);
+        for part in parts {
+            let letters = part
+                .char_indices()
+                .flat_map(|(at, it)| vec![start + at..start + at + it.len_utf8(); it.len_utf8()]);
+            let own = Cleaned { text: part.to_string(), origins: Some(letters.collect()) }.by(self);
+            text.extend([if start > 0 { "\n\n" } else { "" }, &own.text]);
+            origins.resize(text.len() - own.text.len(), start..start);
+            origins.extend(own.origins.into_iter().flatten());
+            start += part.len() + 2;
+        }
+        Cleaned { text, origins: Some(origins) }
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::Cleaning;
+
     #[test]
     fn camls_cleaning_keeps_all_words_but_numbers() {
-        assert_eq!(super::as_caml("Gave 500, 250MG\n___ 1_2 (x)."), "gave 250mg ___ 1_2 x");
+        assert_eq!(Cleaning::Caml.trace(&["Gave 500, 250MG\n___ 1_2 (x)."]).text, "gave 250mg ___ 1_2 x");
     }
 
     #[test]
     fn the_papers_cleaning_corrupts_decimals() {
         let note = " Admission Date:Dr. [**X\n**], M.D. gave 2.5 mg --- temp 98.6,\npH 7.35\r\n";
-        assert_eq!(super::as_clinicalbert(note), "doctor , md gave 5 mg - temp 6, ph 35");
+        assert_eq!(Cleaning::Clinicalbert.trace(&[note]).text, "doctor , md gave 5 mg - temp 6, ph 35");
+    }
+
+    #[test]
+    fn a_cleaned_word_is_traced_to_what_was_written() {
+        let parts = ["[**Ñ**] Dr. İnce:", "12. FIEBRE, 高热"];
+        for (cleaning, word, written) in [
+            (Cleaning::Clinicalbert, "doctor", "Dr."),
+            (Cleaning::Clinicalbert, "fiebre", "FIEBRE"),
+            (Cleaning::Caml, "i\u{307}nce", "İnce"),
+            (Cleaning::Caml, "fiebre 高热", "FIEBRE, 高热"),
+        ] {
+            let cleaned = cleaning.trace(&parts);
+            let start = cleaned.text.find(word).unwrap();
+            assert_eq!(&parts.join("\n\n")[cleaned.origin(start..start + word.len())], written);
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use clinlab_runs::{Cache, Fingerprint, Leak, Observer, Report, Stage};
+use clinlab_runs::{Cache, Fingerprint, Leak, Observer, Preparation, Report, Stage};
 use clinlab_spec::{AtPath, Error, HubModel, Input, InputPath, Problem, Resolved, Result, Spec, flag};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::{
     Answer, Card, CodeBook, CodeBooks, Corpus, Counts, Example, Layout, Links, Seen, Source, audit,
     label_rules::{Form, LabelRules, ranked, warn_of_spellings},
+    marks,
     split::{Pool, Splitter, distribute},
     table::Tally,
 };
@@ -56,6 +57,8 @@ pub struct Prepared {
     pub leaks: Vec<Leak>,
     /// How its keywords were linked to a graph, if they were.
     pub links: Option<Links>,
+    /// Its fingerprints, but for the vocabulary's.
+    pub preparation: Preparation,
     /// Whether a model is scored on the splits, as well as on the further sets.
     scores_splits: bool,
 }
@@ -223,13 +226,18 @@ impl Dataset {
         let synthetic = corpus.labelled().any(|example| example.terms.synthetic);
         corpus.synthetic = synthetic;
         let counts = Counts::of_cohort(&corpus, self.answer);
-        self.divide(&mut corpus, cache, observer)?;
         let read = |(name, FurtherSet { path, layout }): (&String, &FurtherSet)| {
             let layout = layout.clone().following(&self.layout(), self.asked);
             Ok((name.clone(), layout.read_path(path, None, self.asked, observer)?))
         };
         let mut further: Vec<_> = self.further.iter().map(read).collect::<Result<_>>()?;
+        let cohort = marks::cohort(&corpus, &further);
+        let mut stage = self.divide(&mut corpus, cache, observer)?;
+        let split = marks::split(&corpus, &further);
+        self.labels.apply(&mut corpus, self.answer, &mut stage, observer)?;
+        corpus.flow.push(stage);
         let links = self.source.link(&mut corpus, &mut further, cache, observer)?;
+        let labels = marks::labels(&corpus, &further, self.answer);
         if self.reads_titles {
             let knowledge =
                 CodeBook::read(self.labels.knowledge.as_deref().as_slice(), self.source.icd_version())?;
@@ -256,6 +264,7 @@ impl Dataset {
             counts,
             leaks: Vec::new(),
             links,
+            preparation: Preparation { cohort, split, labels, vocabulary: None },
             scores_splits: self.asked != Answer::Rating,
         };
         if data.scores_splits {
@@ -271,7 +280,7 @@ impl Dataset {
         Ok(data)
     }
 
-    fn divide(&self, corpus: &mut Corpus, cache: &Cache, observer: &dyn Observer) -> Result<()> {
+    fn divide(&self, corpus: &mut Corpus, cache: &Cache, observer: &dyn Observer) -> Result<Stage> {
         let mut stage = Stage::new("examples", corpus.labelled().count());
         if let Some(splitter) = &self.splitter {
             let pool = std::mem::take(&mut corpus.train);
@@ -279,9 +288,7 @@ impl Dataset {
                 splitter.divide(&Pool { examples: &pool, answer: self.answer, cache, observer })?;
             distribute(pool, verdicts, corpus, &mut stage);
         }
-        self.labels.apply(corpus, self.answer, &mut stage, observer)?;
-        corpus.flow.push(stage);
-        Ok(())
+        Ok(stage)
     }
 }
 

@@ -3,13 +3,13 @@
 //! They are marked in the two highest bits of its token ids, so that an outlined note is stored, cut and batched
 //! like any other.
 
-use std::sync::LazyLock;
+use std::{ops::Range, sync::LazyLock};
 
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Vocabulary, segments::sentences};
+use crate::{Vocabulary, bytes_of, segments::sentences};
 
 /// Set on the first token of a segment.
 pub const STARTS_SEGMENT: u32 = 1 << 31;
@@ -19,6 +19,12 @@ pub const CONTINUES_WORD: u32 = 1 << 30;
 /// A token's id without its marks.
 pub fn unmarked(token: u32) -> u32 {
     token & !(STARTS_SEGMENT | CONTINUES_WORD)
+}
+
+/// The tokens of each segment of a marked note.
+pub fn segments_in(tokens: &[u32]) -> Vec<Range<usize>> {
+    let lengths = tokens.chunk_by(|_, next| next & STARTS_SEGMENT == 0).map(<[u32]>::len);
+    lengths.scan(0, |end, length| Some(std::mem::replace(end, *end + length)..*end)).collect()
 }
 
 /// The parts that a note is cut into.
@@ -88,6 +94,20 @@ impl Outline {
             .into_iter()
             .flat_map(|segment| self.encode_segment(segment, vocabulary))
             .collect()
+    }
+
+    /// The bytes of `text` that each of those ids stands for.
+    pub fn locate(self, text: &str, vocabulary: &dyn Vocabulary) -> Vec<Range<usize>> {
+        let segments = self.segments.cut(text).into_iter();
+        let parts =
+            segments.flat_map(
+                |segment| if self.spelt { segment.split_whitespace().collect() } else { vec![segment] },
+            );
+        let located = parts.flat_map(|part| {
+            let start = bytes_of(part, text).start;
+            vocabulary.locate(part).into_iter().map(move |bytes| start + bytes.start..start + bytes.end)
+        });
+        located.collect()
     }
 
     /// The marked ids of `text` as one segment.

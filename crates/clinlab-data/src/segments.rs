@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
+use crate::bytes_of;
+
 /// The bytes of each run of text between spaces.
 fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
-    text.split_whitespace().map(|word| {
-        let start = word.as_ptr().addr() - text.as_ptr().addr();
-        start..start + word.len()
-    })
+    text.split_whitespace().map(|word| bytes_of(word, text))
 }
 
 /// Consecutive blocks of `size` words. A last one of under `fewest` is left out, unless it is the only one.

@@ -1,6 +1,6 @@
 //! Words as their bytes, for an encoder that reads characters.
 
-use std::{path::Path, sync::LazyLock};
+use std::{ops::Range, path::Path, sync::LazyLock};
 
 use clinlab_runs::{Cache, Digest, Observer};
 use clinlab_spec::{Component, Result};
@@ -9,7 +9,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{Corpus, Tokenizer, Units, Vocabulary};
+use crate::{Corpus, Tokenizer, Units, Vocabulary, offsets::align};
+
+static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+|\S").expect("a valid pattern"));
 
 /// Each word and punctuation mark as its first 48 bytes in UTF-8, so that no word is unknown.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -64,7 +66,6 @@ impl Tokenizer for Spelling {
 
 impl Vocabulary for Spelling {
     fn encode(&self, text: &str) -> Vec<u32> {
-        static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+|\S").expect("a valid pattern"));
         let (text, mut ids) = (String::from_iter(text.nfc()), Vec::new());
         for word in WORD.find_iter(&text) {
             ids.extend(
@@ -73,6 +74,13 @@ impl Vocabulary for Spelling {
             ids.push(Self::WORD_END);
         }
         ids
+    }
+
+    fn locate(&self, text: &str) -> Vec<Range<usize>> {
+        let composed = String::from_iter(text.nfc());
+        let words = || WORD.find_iter(&composed).map(|word| word.as_str());
+        let each = align(text, words()).into_iter().zip(words());
+        each.flat_map(|(bytes, word)| vec![bytes; word.len().min(Self::LONGEST) + 1]).collect()
     }
 
     fn tokens(&self) -> &[String] {

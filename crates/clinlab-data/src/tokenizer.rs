@@ -1,11 +1,11 @@
 //! The components that `[tokenizer]` can choose.
 
-use std::path::Path;
+use std::{ops::Range, path::Path};
 
 use clinlab_runs::{Cache, Digest, Observer};
 use clinlab_spec::{Kind, Problem, Result};
 
-use crate::Corpus;
+use crate::{Corpus, offsets::align};
 
 /// The id that stands for no token, in a vocabulary without [`Markers`].
 pub const PADDING: u32 = 0;
@@ -100,6 +100,11 @@ pub trait Vocabulary: Send + Sync {
     fn spell(&self, text: &str) -> Vec<(String, Option<u32>)> {
         let spelt = |id: u32| (self.tokens()[id as usize].clone(), (id != self.unknown()).then_some(id));
         self.encode(text).into_iter().map(spelt).collect()
+    }
+
+    /// The bytes of `text` that each of its tokens stands for.
+    fn locate(&self, text: &str) -> Vec<Range<usize>> {
+        align(text, self.spell(text).iter().map(|(token, _)| token.as_str()))
     }
 
     /// The text of tokens as [`Vocabulary::spell`] gives them.

@@ -4,18 +4,14 @@ use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{BINARY, Metric, Predictions, Target, mean, metric};
-
-/// Each score with its outcome as 1 or 0, if every score is a probability.
-fn forecasts(predictions: &Predictions) -> Option<impl Iterator<Item = (f64, f64)>> {
-    let are_probabilities = predictions.scores.iter().all(|score| (0.0..=1.0).contains(score));
-    are_probabilities.then(|| predictions.pairs().map(|(score, positive)| (score, f64::from(positive))))
-}
+use crate::{BINARY, Formula, Metric, Predictions, Statistics, Target, curve::outcomes, metric};
 
 metric! {
     /// The Brier score: the mean squared difference between probability and outcome. Lower is better.
     Brier = "brier", BINARY, AllScores,
-    |predictions| mean(forecasts(predictions)?.map(|(score, outcome)| (score - outcome).powi(2))),
+    statistics = |predictions| predictions.are_probabilities().then(|| {
+        Statistics::mean(predictions.pairs().map(|(score, positive)| Some((score - f64::from(positive)).powi(2))))
+    }),
     higher_is_better = false
 }
 
@@ -52,14 +48,18 @@ impl Metric for Ece {
         false
     }
 
-    fn measure(&self, predictions: &Predictions) -> Option<f64> {
-        // A bin holds its upper edge, as in scikit-learn.
-        let edges = Vec::from_iter((1..self.bins).map(|edge| edge as f64 * (1.0 / self.bins as f64)));
-        let mut gaps = vec![0.0; self.bins];
-        for (score, outcome) in forecasts(predictions)? {
-            gaps[edges.partition_point(|&edge| edge < score)] += score - outcome;
-        }
-        let count = predictions.scores.len() as f64;
-        (count > 0.0).then(|| gaps.iter().map(|gap| gap.abs()).sum::<f64>() / count)
+    fn statistics(&self, predictions: &Predictions) -> Option<Statistics> {
+        outcomes(predictions, Formula::Ece(self.bins)).filter(|_| predictions.are_probabilities())
     }
+}
+
+pub fn calibration_error(bins: usize, pairs: impl Iterator<Item = (f64, bool)>) -> Option<f64> {
+    // A bin holds its upper edge, as in scikit-learn.
+    let edges = Vec::from_iter((1..bins).map(|edge| edge as f64 * (1.0 / bins as f64)));
+    let (mut gaps, mut count) = (vec![0.0; bins], 0.0);
+    for (score, positive) in pairs {
+        gaps[edges.partition_point(|&edge| edge < score)] += score - f64::from(positive);
+        count += 1.0;
+    }
+    (count > 0.0).then(|| gaps.iter().map(|gap| gap.abs()).sum::<f64>() / count)
 }

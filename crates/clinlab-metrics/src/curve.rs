@@ -4,7 +4,7 @@ use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{ANY, BINARY, MANY_LABELS, Metric, Predictions, Target, mean, metric};
+use crate::{ANY, BINARY, Formula, MANY_LABELS, Metric, Predictions, Statistics, Target, mean, metric};
 
 /// The counts around one score that a positive has.
 #[derive(Clone, Copy, Default)]
@@ -31,14 +31,14 @@ impl Level {
 }
 
 /// Only the positives are sorted, since with thousands of labels they are few.
-struct Curve {
+pub struct Curve {
     levels: Vec<Level>,
     positives: f64,
     negatives: f64,
 }
 
 impl Curve {
-    fn new(pairs: impl Iterator<Item = (f64, bool)> + Clone, missed: usize) -> Self {
+    pub fn new(pairs: impl Iterator<Item = (f64, bool)> + Clone, missed: usize) -> Self {
         let mut scores: Vec<f64> = pairs.clone().filter(|pair| pair.1).map(|pair| pair.0).collect();
         scores.sort_unstable_by(|a, b| b.total_cmp(a));
         scores.dedup();
@@ -62,32 +62,47 @@ impl Curve {
         Self { levels, positives: positives + missed as f64, negatives }
     }
 
-    fn pooled(predictions: &Predictions) -> Self {
-        Self::new(predictions.pairs(), predictions.unseen())
-    }
-
     fn mean_over_positives(&self, value: impl Fn(&Level) -> f64) -> Option<f64> {
         let sum = self.levels.iter().fold(0.0, |sum, level| sum + level.positives_at * value(level));
         (self.positives > 0.0).then(|| sum / self.positives)
     }
 
-    fn roc_area(&self) -> Option<f64> {
+    pub fn roc_area(&self) -> Option<f64> {
         let outranked =
             |level: &Level| 1.0 - (level.negatives_above + level.negatives_at / 2.0) / self.negatives;
         self.mean_over_positives(outranked).filter(|_| self.negatives > 0.0)
     }
+
+    pub fn average_precision(&self) -> Option<f64> {
+        self.mean_over_positives(Level::precision)
+    }
+
+    pub fn trapezoid_area(&self) -> Option<f64> {
+        self.mean_over_positives(|level| level.precision().midpoint(level.precision_above()))
+    }
+
+    pub fn recall_at_80(&self) -> Option<f64> {
+        let precise = self.levels.iter().rfind(|level| level.precision() > 0.799_999);
+        (self.positives > 0.0).then(|| precise.map_or(0.0, Level::found) / self.positives)
+    }
+}
+
+/// Each score of a binary task, with its outcome.
+pub fn outcomes(predictions: &Predictions, formula: Formula) -> Option<Statistics> {
+    Some(Statistics::new(formula, predictions.pairs().map(|(score, positive)| [score, positive.into()])))
 }
 
 metric! {
     /// The area under the ROC curve, over all pairs of an example and a label. A tie earns half.
-    MicroAuc = "micro_auc", MANY_LABELS, AllScores, |predictions| Curve::pooled(predictions).roc_area()
+    MicroAuc = "micro_auc", MANY_LABELS, AllScores,
+    measure = |predictions| Curve::new(predictions.pairs(), predictions.unseen()).roc_area()
 }
 
 metric! {
     /// The mean area under the ROC curve of the labels that have a positive and a negative example.
     /// A label that the model does not know scores 0.5.
     MacroAuc = "macro_auc", MANY_LABELS, AllScores,
-    |predictions| mean((0..predictions.all_labels()).filter_map(|label| {
+    measure = |predictions| mean((0..predictions.all_labels()).filter_map(|label| {
         let column = predictions.rows().map(|(scores, truth)| {
             (scores.get(label).copied().unwrap_or(0.0), truth.binary_search(&label).is_ok())
         });
@@ -97,28 +112,23 @@ metric! {
 
 metric! {
     /// The area under the ROC curve. A tie earns half.
-    Auroc = "auroc", BINARY, AllScores, |predictions| Curve::pooled(predictions).roc_area()
+    Auroc = "auroc", BINARY, AllScores, statistics = |predictions| outcomes(predictions, Formula::Auroc)
 }
 
 metric! {
     /// Average precision: the area under the precision-recall curve, taken in steps.
-    Auprc = "auprc", BINARY, AllScores, |predictions| Curve::pooled(predictions).mean_over_positives(Level::precision)
+    Auprc = "auprc", BINARY, AllScores, statistics = |predictions| outcomes(predictions, Formula::Auprc)
 }
 
 metric! {
     /// The area under the precision-recall curve by the trapezoid rule, as ClinicalBERT reports it.
     AuprcTrapezoid = "auprc_trapezoid", BINARY, AllScores,
-    |predictions| Curve::pooled(predictions).mean_over_positives(|level| level.precision().midpoint(level.precision_above()))
+    statistics = |predictions| outcomes(predictions, Formula::AuprcTrapezoid)
 }
 
 metric! {
     /// The highest recall at a precision of at least 80%, or 0 if no threshold reaches that.
-    Rp80 = "rp80", BINARY, AllScores,
-    |predictions| {
-        let curve = Curve::pooled(predictions);
-        let precise = curve.levels.iter().rfind(|level| level.precision() > 0.799_999);
-        (curve.positives > 0.0).then(|| precise.map_or(0.0, Level::found) / curve.positives)
-    }
+    Rp80 = "rp80", BINARY, AllScores, statistics = |predictions| outcomes(predictions, Formula::Rp80)
 }
 
 /// The mean negative log-likelihood of the truth; with several labels an example, the mean over
@@ -143,14 +153,15 @@ impl Metric for LogLoss {
         false
     }
 
-    fn measure(&self, predictions: &Predictions) -> Option<f64> {
-        if !predictions.scores.iter().all(|score| (0.0..=1.0).contains(score)) {
-            return None;
-        }
+    fn statistics(&self, predictions: &Predictions) -> Option<Statistics> {
         let exclusive = predictions.target == Target::Multiclass;
-        let pairs = predictions.pairs().filter(|&(_, positive)| positive || !exclusive);
-        let likelihoods = pairs.map(|(score, positive)| if positive { score } else { 1.0 - score });
-        let likelihoods = likelihoods.chain(std::iter::repeat_n(0.0, predictions.unseen()));
-        mean(likelihoods.map(|likelihood| -likelihood.clamp(f64::EPSILON, 1.0 - f64::EPSILON).ln()))
+        let rows = predictions.rows().map(|(scores, truth)| {
+            let falses = (0..scores.len()).filter(|label| !exclusive && truth.binary_search(label).is_err());
+            let trues = truth.iter().map(|&label| scores.get(label).copied().unwrap_or(0.0));
+            trues.chain(falses.map(|label| 1.0 - scores[label])).fold([0.0; 2], |[sum, count], likelihood| {
+                [sum - likelihood.clamp(f64::EPSILON, 1.0 - f64::EPSILON).ln(), count + 1.0]
+            })
+        });
+        predictions.are_probabilities().then(|| Statistics::new(Formula::Mean, rows))
     }
 }

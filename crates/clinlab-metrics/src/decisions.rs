@@ -1,101 +1,96 @@
 //! Metrics of which labels were predicted. As in scikit-learn, 0/0 is 0.
 
-use crate::{ANY, BINARY, MANY_LABELS, Predictions, Target, mean, metric};
+use crate::{ANY, BINARY, Formula, MANY_LABELS, Predictions, Statistics, Target, mean, metric};
 
-#[derive(Clone, Copy, Default)]
-struct Counts {
-    right: u64,
-    predicted: u64,
-    actual: u64,
-}
+/// Each label's hits, misses and false alarms.
+pub struct Counts(Vec<[u32; 3]>);
 
 impl Counts {
-    fn by_label(predictions: &Predictions) -> Vec<Self> {
-        let mut counts = vec![Self::default(); predictions.all_labels()];
-        for (truth, decisions) in predictions.truth.iter().zip(&predictions.decisions) {
-            truth.iter().for_each(|&label| counts[label].actual += 1);
-            for &label in decisions {
-                counts[label].predicted += 1;
-                counts[label].right += u64::from(truth.binary_search(&label).is_ok());
-            }
-        }
-        counts
+    /// From rows in the form of [`Formula::MacroF1`], each with how often it stands.
+    pub fn of_labels<'a>(labels: usize, rows: impl Iterator<Item = (&'a [f64], u32)>) -> Self {
+        let mut counts = vec![[0; 3]; labels];
+        let cells = counts.as_flattened_mut();
+        rows.for_each(|(row, times)| row.iter().for_each(|&cell| cells[cell as u32 as usize] += times));
+        Self(counts)
     }
 
-    fn pooled(predictions: &Predictions) -> Self {
-        Self::by_label(predictions).into_iter().fold(Self::default(), |sum, label| Self {
-            right: sum.right + label.right,
-            predicted: sum.predicted + label.predicted,
-            actual: sum.actual + label.actual,
-        })
+    pub fn macro_f1(&self) -> Option<f64> {
+        let present = self.0.iter().filter(|[hits, misses, _]| hits + misses > 0);
+        mean(present.map(|&[hits, misses, extra]| f64::from(2 * hits) / f64::from(2 * hits + misses + extra)))
     }
 
-    fn precision(&self) -> f64 {
-        self.right as f64 / self.predicted.max(1) as f64
-    }
-
-    fn recall(&self) -> f64 {
-        self.right as f64 / self.actual.max(1) as f64
-    }
-
-    fn f1(&self) -> f64 {
-        2.0 * self.right as f64 / (self.predicted + self.actual).max(1) as f64
+    pub fn macro_f1_caml(&self) -> Option<f64> {
+        let share = |others: usize| {
+            mean(self.0.iter().map(|it| f64::from(it[0]) / f64::from((it[0] + it[others]).max(1))))
+        };
+        let (recall, precision) = (share(1)?, share(2)?);
+        Some(if precision > 0.0 { 2.0 * precision * recall / (precision + recall) } else { 0.0 })
     }
 }
 
-fn share_exactly_right(predictions: &Predictions) -> Option<f64> {
-    mean(
-        predictions
-            .truth
-            .iter()
-            .zip(&predictions.decisions)
-            .map(|(truth, decided)| f64::from(truth == decided)),
-    )
+fn by_label(predictions: &Predictions, formula: fn(usize) -> Formula) -> Option<Statistics> {
+    let rows = predictions.truth.iter().zip(&predictions.decisions).map(|(truth, decided)| {
+        let trues = truth.iter().map(|label| 3 * label + usize::from(decided.binary_search(label).is_err()));
+        let extra =
+            decided.iter().filter(|label| truth.binary_search(label).is_err()).map(|label| 3 * label + 2);
+        trues.chain(extra).map(|cell| cell as f64)
+    });
+    Some(Statistics::new(formula(predictions.all_labels()), rows))
+}
+
+/// The hits over a count that `among` makes from the numbers of predicted and of true labels.
+fn hits(predictions: &Predictions, among: fn(f64, f64) -> f64) -> Option<Statistics> {
+    let rows = predictions.truth.iter().zip(&predictions.decisions).map(|(truth, decided)| {
+        let hits = decided.iter().filter(|label| truth.binary_search(label).is_ok()).count();
+        [hits as f64, among(decided.len() as f64, truth.len() as f64)]
+    });
+    Some(Statistics::new(Formula::Share, rows))
+}
+
+fn exactly_right(predictions: &Predictions) -> Option<Statistics> {
+    let pairs = predictions.truth.iter().zip(&predictions.decisions);
+    Some(Statistics::mean(pairs.map(|(truth, decided)| Some(f64::from(truth == decided)))))
 }
 
 metric! {
     /// F1 over all pairs of an example and a label.
-    MicroF1 = "micro_f1", MANY_LABELS, Decisions, |predictions| Some(Counts::pooled(predictions).f1())
+    MicroF1 = "micro_f1", MANY_LABELS, Decisions, statistics = |predictions| hits(predictions, f64::midpoint)
 }
 
 metric! {
     /// The mean F1 of the labels that are true somewhere in the evaluated set (Edin et al. 2023).
     MacroF1 = "macro_f1", MANY_LABELS, Decisions,
-    |predictions| mean(Counts::by_label(predictions).iter().filter(|label| label.actual > 0).map(Counts::f1))
+    statistics = |predictions| by_label(predictions, Formula::MacroF1)
 }
 
 metric! {
     /// The harmonic mean of macro precision and macro recall over all labels, as CAML and LAAT
     /// report it. A label that is absent from the evaluated set counts as 0.
     MacroF1Caml = "macro_f1_caml", MANY_LABELS, AllScores,
-    |predictions| {
-        let counts = Counts::by_label(predictions);
-        let (precision, recall) = (mean(counts.iter().map(Counts::precision))?, mean(counts.iter().map(Counts::recall))?);
-        Some(if precision > 0.0 { 2.0 * precision * recall / (precision + recall) } else { 0.0 })
-    }
+    statistics = |predictions| by_label(predictions, Formula::MacroF1Caml)
 }
 
 metric! {
     /// The share of examples whose predicted labels are exactly the true ones.
-    ExactMatch = "exact_match", ANY, Decisions, share_exactly_right
+    ExactMatch = "exact_match", ANY, Decisions, statistics = exactly_right
 }
 
 metric! {
     /// The share of examples that are classified rightly.
-    Accuracy = "accuracy", &[Target::Binary, Target::Multiclass], Decisions, share_exactly_right
+    Accuracy = "accuracy", &[Target::Binary, Target::Multiclass], Decisions, statistics = exactly_right
 }
 
 metric! {
     /// The F1 of the positive class.
-    F1 = "f1", BINARY, Decisions, |predictions| Some(Counts::pooled(predictions).f1())
+    F1 = "f1", BINARY, Decisions, statistics = |predictions| hits(predictions, f64::midpoint)
 }
 
 metric! {
     /// The share of positive predictions that are right, pooled over labels.
-    Precision = "precision", ANY, Decisions, |predictions| Some(Counts::pooled(predictions).precision())
+    Precision = "precision", ANY, Decisions, statistics = |predictions| hits(predictions, |predicted, _| predicted)
 }
 
 metric! {
     /// The share of positives that are predicted, pooled over labels.
-    Recall = "recall", ANY, Decisions, |predictions| Some(Counts::pooled(predictions).recall())
+    Recall = "recall", ANY, Decisions, statistics = |predictions| hits(predictions, |_, actual| actual)
 }

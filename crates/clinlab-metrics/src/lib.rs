@@ -7,16 +7,20 @@ mod calibration;
 mod correlation;
 mod curve;
 mod decisions;
+mod histogram;
 mod parts;
 mod predictions;
 mod ranking;
+mod statistics;
 mod text;
 mod threshold;
 
 use clinlab_spec::{Catalog, Kind, register};
 pub use correlation::{pearson, spearman};
+pub use histogram::Histogram;
 pub use parts::LabelScores;
 pub use predictions::{Predictions, Target};
+pub use statistics::{Formula, Statistics};
 pub use text::{Generated, numbers};
 pub use threshold::{confusion_by_threshold, tune_threshold};
 
@@ -34,7 +38,7 @@ pub enum Need {
     AllScores,
 }
 
-/// One number that sums up a set of predictions.
+/// One number that sums up a set of predictions. It gives its statistics, or if it has none, only its value.
 pub trait Metric: Send + Sync {
     /// The key of its value in results, such as `p@5`.
     fn name(&self) -> String;
@@ -52,14 +56,24 @@ pub trait Metric: Send + Sync {
         true
     }
 
-    /// Its value, unless that is undefined, as an area under a curve is without a positive.
-    fn measure(&self, _: &Predictions) -> Option<f64> {
+    /// What each example adds to it. Without these, a report gives it no interval.
+    fn statistics(&self, _: &Predictions) -> Option<Statistics> {
         None
     }
 
-    /// Likewise, if its target is [`Target::Generation`].
-    fn measure_texts(&self, _: &[Generated]) -> Option<f64> {
+    /// Its value, unless that is undefined, as an area under a curve is without a positive.
+    fn measure(&self, predictions: &Predictions) -> Option<f64> {
+        self.statistics(predictions)?.value()
+    }
+
+    /// What each text adds to it, if its target is [`Target::Generation`].
+    fn text_statistics(&self, _: &[Generated]) -> Option<Statistics> {
         None
+    }
+
+    /// Its value for texts.
+    fn measure_texts(&self, texts: &[Generated]) -> Option<f64> {
+        self.text_statistics(texts)?.value()
     }
 
     /// How it reads these texts, if two of its values compare only when that is the same.
@@ -85,9 +99,9 @@ const BINARY: &[Target] = &[Target::Binary];
 const MANY_LABELS: &[Target] = &[Target::Multiclass, Target::Multilabel];
 const ANY: &[Target] = &[Target::Binary, Target::Multiclass, Target::Multilabel];
 
-/// Declares a metric that has no options.
+/// Declares a metric that has no options, by its `statistics` or its `measure`.
 macro_rules! metric {
-    ($(#[$doc:meta])* $type:ident = $name:literal, $targets:expr, $need:ident, $measure:expr $(, higher_is_better = $higher:literal)?) => {
+    ($(#[$doc:meta])* $type:ident = $name:literal, $targets:expr, $need:ident, $method:ident = $body:expr $(, higher_is_better = $higher:literal)?) => {
         $(#[$doc])*
         #[derive(serde::Deserialize, schemars::JsonSchema)]
         pub(crate) struct $type {}
@@ -113,10 +127,19 @@ macro_rules! metric {
                 $higher
             })?
 
-            fn measure(&self, predictions: &$crate::Predictions) -> Option<f64> {
-                let measure: fn(&$crate::Predictions) -> Option<f64> = $measure;
-                measure(predictions)
-            }
+            $crate::metric!(@$method $body);
+        }
+    };
+    (@statistics $body:expr) => {
+        fn statistics(&self, predictions: &$crate::Predictions) -> Option<$crate::Statistics> {
+            let statistics: fn(&$crate::Predictions) -> Option<$crate::Statistics> = $body;
+            statistics(predictions)
+        }
+    };
+    (@measure $body:expr) => {
+        fn measure(&self, predictions: &$crate::Predictions) -> Option<f64> {
+            let measure: fn(&$crate::Predictions) -> Option<f64> = $body;
+            measure(predictions)
         }
     };
 }

@@ -37,23 +37,40 @@ impl Predictions {
             columns
         };
         let [truth, decisions] = [&self.truth, &self.decisions].map(|all| all.iter().map(mapped).collect());
-        Some(Self { target: self.target, labels: known, scores, truth, decisions })
+        Some(Self {
+            target: self.target,
+            labels: known,
+            scores,
+            truth,
+            decisions,
+            places: self.places.clone(),
+        })
     }
 
     /// Without the labels that are true of no example, and the examples that have no true label.
     pub fn of_present_labels(&self) -> Option<Self> {
         let mut is_present = vec![false; self.all_labels()];
         self.truth.iter().flatten().for_each(|&label| is_present[label] = true);
-        let all = self.grouped(|label| is_present[label].then_some(label))?;
-        let mut kept = Self::new(all.target, all.labels, Vec::new(), Vec::new());
-        for ((scores, truth), decided) in
-            all.rows().zip(&all.decisions).filter(|((_, truth), _)| !truth.is_empty())
-        {
+        Some(self.grouped(|label| is_present[label].then_some(label))?.without_the_unlabelled())
+    }
+
+    /// Without the true labels that the model does not know, and the examples whose one class is such.
+    #[must_use]
+    pub fn without_unseen(&self) -> Self {
+        let mut known = self.clone();
+        known.truth.iter_mut().for_each(|truth| truth.retain(|&label| label < self.labels));
+        if self.target == Target::Multiclass { known.without_the_unlabelled() } else { known }
+    }
+
+    fn without_the_unlabelled(self) -> Self {
+        let mut kept = Self::new(self.target, self.labels, Vec::new(), Vec::new());
+        for (index, (scores, truth)) in self.rows().enumerate().filter(|(_, (_, truth))| !truth.is_empty()) {
             kept.scores.extend(scores);
             kept.truth.push(truth.into());
-            kept.decisions.push(decided.clone());
+            kept.decisions.push(self.decisions[index].clone());
+            kept.places.push(self.places[index]);
         }
-        Some(kept)
+        kept
     }
 
     /// How one label fares, known or not.
@@ -63,7 +80,7 @@ impl Predictions {
             [&self.truth, &self.decisions].map(|all| all.iter().map(only).collect());
         let [positives, predicted] = [&truth, &decisions].map(|all| all.iter().flatten().count());
         let scores = self.rows().map(|(scores, _)| scores.get(label).copied().unwrap_or(0.0)).collect();
-        let alone = Self { target: Target::Binary, labels: 1, scores, truth, decisions };
+        let alone = Self { target: Target::Binary, labels: 1, scores, truth, decisions, places: Vec::new() };
         let metrics: [&dyn Metric; 5] = [&Precision {}, &Recall {}, &F1 {}, &Auroc {}, &Auprc {}];
         LabelScores {
             positives,

@@ -41,6 +41,8 @@ pub struct Predictions {
     pub truth: Vec<Vec<usize>>,
     /// Each example's predicted labels, sorted.
     pub decisions: Vec<Vec<usize>>,
+    /// Each example's place in its set, from which others may have been left out.
+    pub places: Vec<usize>,
 }
 
 impl Predictions {
@@ -50,7 +52,8 @@ impl Predictions {
     /// If `scores` does not hold a row for each of `truth`, or if there are no labels.
     pub fn new(target: Target, labels: usize, scores: Vec<f64>, truth: Vec<Vec<usize>>) -> Self {
         assert!(labels > 0 && scores.len() == labels * truth.len());
-        Self { target, labels, scores, decisions: vec![Vec::new(); truth.len()], truth }
+        let (decisions, places) = (vec![Vec::new(); truth.len()], (0..truth.len()).collect());
+        Self { target, labels, scores, truth, decisions, places }
     }
 
     /// Predicts each label that scores above `threshold`; of exclusive classes, the first best one.
@@ -77,6 +80,10 @@ impl Predictions {
             let mut truth = truth.iter().peekable();
             scores.iter().enumerate().map(move |(label, &score)| (score, truth.next_if_eq(&&label).is_some()))
         })
+    }
+
+    pub(crate) fn are_probabilities(&self) -> bool {
+        self.scores.iter().all(|score| (0.0..=1.0).contains(score))
     }
 
     /// How many true labels are unknown to the model.

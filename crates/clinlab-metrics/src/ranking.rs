@@ -4,7 +4,7 @@ use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{MANY_LABELS, Metric, Need, Predictions, Target, mean, metric};
+use crate::{MANY_LABELS, Metric, Need, Predictions, Statistics, Target, metric};
 
 /// The number of true labels among the `k` best, as expected when ties are broken at random.
 fn hits(scores: &[f64], truth: &[usize], k: usize) -> f64 {
@@ -17,9 +17,14 @@ fn hits(scores: &[f64], truth: &[usize], k: usize) -> f64 {
 }
 
 /// The mean of `value` over the examples that have a true label.
-fn mean_where_labelled(predictions: &Predictions, value: impl Fn(&[f64], &[usize]) -> f64) -> Option<f64> {
-    let labelled = predictions.rows().filter(|(_, truth)| !truth.is_empty());
-    mean(labelled.map(|(scores, truth)| value(scores, truth) / truth.len() as f64))
+fn mean_where_labelled(
+    predictions: &Predictions,
+    value: impl Fn(&[f64], &[usize]) -> f64,
+) -> Option<Statistics> {
+    let rows = predictions.rows();
+    Some(Statistics::mean(
+        rows.map(|(scores, truth)| (!truth.is_empty()).then(|| value(scores, truth) / truth.len() as f64)),
+    ))
 }
 
 /// The share of each example's K best labels that are true. Write it as `p@5`.
@@ -47,8 +52,10 @@ impl Metric for PrecisionAt {
         Need::TopScores(self.k)
     }
 
-    fn measure(&self, predictions: &Predictions) -> Option<f64> {
-        mean(predictions.rows().map(|(scores, truth)| hits(scores, truth, self.k) / self.k as f64))
+    fn statistics(&self, predictions: &Predictions) -> Option<Statistics> {
+        Some(Statistics::mean(
+            predictions.rows().map(|(scores, truth)| Some(hits(scores, truth, self.k) / self.k as f64)),
+        ))
     }
 }
 
@@ -78,7 +85,7 @@ impl Metric for RecallAt {
         Need::TopScores(self.k)
     }
 
-    fn measure(&self, predictions: &Predictions) -> Option<f64> {
+    fn statistics(&self, predictions: &Predictions) -> Option<Statistics> {
         mean_where_labelled(predictions, |scores, truth| hits(scores, truth, self.k))
     }
 }
@@ -86,14 +93,14 @@ impl Metric for RecallAt {
 metric! {
     /// Precision at as many labels as the example truly has. Examples with none are left out.
     RPrecision = "r_precision", MANY_LABELS, ScoreForEachTruth,
-    |predictions| mean_where_labelled(predictions, |scores, truth| hits(scores, truth, truth.len()))
+    statistics = |predictions| mean_where_labelled(predictions, |scores, truth| hits(scores, truth, truth.len()))
 }
 
 metric! {
     /// Mean average precision of each example's ranking. Tied labels all take the lowest of their
     /// ranks, and examples with no true label are left out.
     MeanAveragePrecision = "map", MANY_LABELS, AllScores,
-    |predictions| mean_where_labelled(predictions, |scores, truth| {
+    statistics = |predictions| mean_where_labelled(predictions, |scores, truth| {
         let known = || truth.iter().filter_map(|&label| scores.get(label));
         known().fold(0.0, |sum, own| {
             let rank = scores.iter().filter(|&score| score >= own).count();

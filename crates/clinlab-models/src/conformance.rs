@@ -71,6 +71,7 @@ pub fn check(architecture: &Architecture, device: &Device) -> Result<(), String>
     )?;
     trial.ignores_its_batch()?;
     trial.scores_subsets()?;
+    trial.knows_its_positions()?;
     let before = trial.logits(&trial.documents(), Subset::All);
     let folder = tempfile::tempdir().map_err(|cause| cause.to_string())?;
     let saved = trial.network.save(&trial.weights, folder.path());
@@ -221,6 +222,16 @@ impl Trial<'_> {
         let notes = self.short_documents();
         let alone: Vec<_> = notes.iter().flat_map(|note| self.logits(&[note], Subset::All)).collect();
         require(close(&alone, &self.logits(&notes, Subset::All)), "a note's scores depend on its batch")
+    }
+
+    fn knows_its_positions(&self) -> Result<(), String> {
+        let fits = |note: &&[u32]| {
+            let positions = self.network.positions(note);
+            let states = self.network.encode(&Pass::predicting(&self.weights), &[note]);
+            positions.len() == states.spans.rows()
+                && positions.iter().map(|tokens| tokens.end).max() == Some(note.len())
+        };
+        require(self.short_documents().iter().all(fits), "its encoder's `positions` do not match its states")
     }
 
     fn scores_subsets(&self) -> Result<(), String> {

@@ -29,7 +29,7 @@ pub use heads::{Head, HeadInput, HeadLayer, Logits, Parents, Subset};
 pub use labels::Labels;
 pub use layers::{Activation, Dense};
 pub use losses::{Loss, Truth};
-pub use network::{Architecture, Network, TABLE};
+pub use network::{Architecture, Network, Shares, TABLE};
 pub use padding::Padding;
 pub use pass::Pass;
 pub use weights::{Init, Parameter, Weight, Weights};

@@ -1,9 +1,9 @@
 //! An embedding, an encoder and a head, joined into a classifier of token sequences.
 
-use std::path::Path;
+use std::{ops::Range, path::Path};
 
-use burn::tensor::Device;
-use clinlab_kernels::Matrix;
+use burn::tensor::{Device, activation::softmax};
+use clinlab_kernels::{Matrix, to_values};
 use clinlab_runs::{Array, Tensors};
 use clinlab_spec::{Error, Problem, Result, Spec};
 
@@ -175,6 +175,9 @@ pub(crate) fn stored_with_table(folder: &Path, tokens: usize) -> Result<(Tensors
     Ok((stored, table))
 }
 
+/// Runs of a document's tokens, each with its weight.
+pub type Shares = Vec<(Range<usize>, f64)>;
+
 enum Body {
     Vectors { table: Parameter, dropout: f64, encoder: Box<dyn EncoderLayer> },
     Language(Box<dyn LanguageLayer>),
@@ -188,16 +191,46 @@ pub struct Network {
 }
 
 impl Network {
-    /// Scores `labels` for each of the non-empty `documents`.
-    pub fn forward(&self, pass: &Pass, documents: &[&[u32]], labels: Subset) -> Logits {
-        let states = match &self.body {
+    pub(crate) fn encode(&self, pass: &Pass, documents: &[&[u32]]) -> States {
+        match &self.body {
             Body::Language(layer) => layer.forward(pass, documents),
             Body::Vectors { table, dropout, encoder } => {
                 let vectors = States::look_up(pass.weight(*table), documents).dropped(pass, *dropout);
                 encoder.forward(pass, self.padding.apply(Filled::Tokens, pass, vectors))
             }
-        };
-        self.head.forward(pass, &self.padding.apply(Filled::States, pass, states), labels)
+        }
+    }
+
+    pub(crate) fn positions(&self, document: &[u32]) -> Vec<Range<usize>> {
+        match &self.body {
+            Body::Language(layer) => layer.positions(document),
+            Body::Vectors { encoder, .. } => encoder.positions(document),
+        }
+    }
+
+    /// Scores `labels` for each of the non-empty `documents`.
+    pub fn forward(&self, pass: &Pass, documents: &[&[u32]], labels: Subset) -> Logits {
+        self.head.forward(
+            pass,
+            &self.padding.apply(Filled::States, pass, self.encode(pass, documents)),
+            labels,
+        )
+    }
+
+    /// For each of `labels`, the share of its attention that each run of the tokens of `document` gets, if the head attends.
+    pub fn attention(&self, weights: &Weights, document: &[u32], labels: &[usize]) -> Option<Vec<Shares>> {
+        let mut pass = Pass::predicting(weights);
+        pass.watched = Some(Default::default());
+        self.forward(&pass, &[document], Subset::Only(labels));
+        let positions = self.positions(document);
+        let logits = pass.watched?.into_inner().filter(|logits| logits.dims()[1] == positions.len())?;
+        let shares = to_values(&softmax(logits, 1));
+        // One attention may serve all labels.
+        let rows = shares.chunks(positions.len()).cycle().take(labels.len());
+        Some(
+            rows.map(|row| positions.iter().cloned().zip(row.iter().map(|&share| share.into())).collect())
+                .collect(),
+        )
     }
 
     /// Its encoder, if that is a language model.

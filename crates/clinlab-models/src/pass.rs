@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use burn::tensor::Device;
-use clinlab_kernels::{Matrix, dropout};
+use clinlab_kernels::{Matrix, Spans, attend, dropout};
 use clinlab_runs::Random;
 use rand::Rng;
 
@@ -16,13 +16,21 @@ pub struct Pass {
     /// Present in training only.
     random: Option<RefCell<Random>>,
     pub(crate) statistics: RefCell<Vec<(Parameter, Matrix)>>,
+    /// Present only while a prediction is explained: the logits of the latest attention, `[queries, positions]`.
+    pub(crate) watched: Option<RefCell<Option<Matrix>>>,
 }
 
 impl Pass {
     /// A pass with neither dropout nor gradients.
     pub fn predicting(weights: &Weights) -> Self {
         let values = weights.all().iter().map(|weight| weight.value.clone()).collect();
-        Self { values, device: weights.device().clone(), random: None, statistics: RefCell::default() }
+        Self {
+            values,
+            device: weights.device().clone(),
+            random: None,
+            statistics: RefCell::default(),
+            watched: None,
+        }
     }
 
     /// A pass that tracks the trainable weights, and draws its dropout from `random`.
@@ -36,6 +44,7 @@ impl Pass {
             device: weights.device().clone(),
             random: Some(random.into()),
             statistics: RefCell::default(),
+            watched: None,
         }
     }
 
@@ -57,6 +66,17 @@ impl Pass {
     /// Gives a running statistic its next value, which takes effect after this pass.
     pub fn record(&self, statistic: Parameter, value: Matrix) {
         self.statistics.borrow_mut().push((statistic, value.without_autodiff()));
+    }
+
+    /// Pools each span's `values` for each of `queries`, as [`attend`] does. A head's last such attention is what
+    /// `explain` shows.
+    pub fn attend(&self, queries: Matrix, keys: Matrix, values: Matrix, spans: &Spans) -> Matrix {
+        self.show_attention(|| queries.clone().matmul(keys.clone().transpose()));
+        attend(queries, keys, values, spans)
+    }
+
+    pub(crate) fn show_attention(&self, logits: impl FnOnce() -> Matrix) {
+        self.watched.as_ref().map(|watched| watched.replace(Some(logits())));
     }
 
     /// In training, a number from which to derive further random draws.

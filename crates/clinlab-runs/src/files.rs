@@ -107,12 +107,13 @@ struct Header {
 pub trait Stored: Serialize + DeserializeOwned {
     /// The version that this build writes.
     const FORMAT: u32;
+    /// Whether it is laid out for people to read.
+    const IS_INDENTED: bool = true;
 
     /// The text to store.
     fn to_json(&self) -> String {
-        serde_json::to_string_pretty(&Versioned { format: Self::FORMAT, content: self })
-            .expect("keys are strings")
-            + "\n"
+        let write = if Self::IS_INDENTED { serde_json::to_string_pretty } else { serde_json::to_string };
+        write(&Versioned { format: Self::FORMAT, content: self }).expect("keys are strings") + "\n"
     }
 
     /// Reads text that came from `path`.

@@ -10,7 +10,8 @@ use clinlab_spec::{AtPath, Result};
 use walkdir::WalkDir;
 
 use crate::{
-    Claim, Digest, Events, History, Manifest, Results, Status, Stored, create_private_dir, files::damaged,
+    Claim, Digest, Events, History, Manifest, Results, Sample, Status, Stored, create_private_dir,
+    files::damaged,
 };
 
 /// A run's folder, which this process alone writes to.
@@ -144,8 +145,16 @@ impl RunFolder {
 
     /// The digests of the results that are there now.
     pub fn digests(&self) -> Result<BTreeMap<String, Digest>> {
-        let results =
-            ["spec.toml", Results::FILE, History::FILE, Self::MODEL, Self::SEEN, "predictions", "labels"];
+        let results = [
+            "spec.toml",
+            Results::FILE,
+            History::FILE,
+            Self::MODEL,
+            Self::SEEN,
+            "predictions",
+            "labels",
+            Sample::FOLDER,
+        ];
         let entries = results.into_iter().flat_map(|name| WalkDir::new(self.path.join(name))).flatten();
         entries
             .filter(|entry| entry.file_type().is_file())

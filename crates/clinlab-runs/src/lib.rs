@@ -20,6 +20,7 @@ mod projector;
 mod random;
 mod read_ahead;
 mod results;
+mod sample;
 mod tensors;
 
 pub use audit::{Exclusion, Leak, LeakKind, Stage};
@@ -33,7 +34,7 @@ pub use files::{
 };
 pub use folder::RunFolder;
 pub use layout::Runs;
-pub use manifest::{Attempt, Build, Fingerprint, Manifest, Status};
+pub use manifest::{Attempt, Build, Fingerprint, Manifest, Mark, Preparation, Status};
 pub use observer::{Observer, Recorder, Report, Silent};
 pub use order::{Order, Outcome, Profile, Size};
 pub use plan::Plan;
@@ -43,4 +44,5 @@ pub use projector::Projection;
 pub use random::{Random, random};
 pub use read_ahead::read_ahead;
 pub use results::{Epoch, History, Results, Scores, Signatures, Yardstick};
+pub use sample::Sample;
 pub use tensors::{Array, Tensors};

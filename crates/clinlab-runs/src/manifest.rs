@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    sync::LazyLock,
+    sync::{LazyLock, OnceLock},
 };
 
 use chrono::{DateTime, Utc};
@@ -58,21 +58,57 @@ impl Fingerprint {
     }
 }
 
+/// The content of one step between a run's inputs and its training.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    /// What it held.
+    pub digest: Digest,
+    /// Its size in words, such as `440 train, 207 valid`.
+    pub size: String,
+}
+
+/// What a run made of its inputs. None of it depends on how they were named, encoded or compressed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Preparation {
+    /// The examples' ids, patients and texts.
+    pub cohort: Mark,
+    /// Which of them each set has, in order.
+    pub split: Mark,
+    /// The labels to score, and each example's.
+    pub labels: Mark,
+    /// The tokens, if the task has one vocabulary.
+    pub vocabulary: Option<Mark>,
+}
+
+static COMMIT: OnceLock<&str> = OnceLock::new();
+
 /// One executable.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Build {
     /// The version of clinlab.
     pub version: String,
+    /// The commit that it was built from, if that is known.
+    pub commit: Option<String>,
     /// The digest of the file, which tells edited code apart.
     pub executable: Digest,
 }
 
 impl Build {
+    /// Names the running build's commit. Only the last crate to be compiled can know it without all being compiled again.
+    pub fn declare(commit: &'static str) {
+        _ = COMMIT.set(commit);
+    }
+
     /// The build that is running.
     pub fn current() -> &'static Self {
         static CURRENT: LazyLock<Build> = LazyLock::new(|| {
             let executable = Digest::of_file(&Process::executable());
-            Build { version: env!("CARGO_PKG_VERSION").into(), executable: executable.unwrap_or_default() }
+            let commit = COMMIT.get().map(ToString::to_string);
+            Build {
+                version: env!("CARGO_PKG_VERSION").into(),
+                commit,
+                executable: executable.unwrap_or_default(),
+            }
         });
         &CURRENT
     }
@@ -87,6 +123,9 @@ pub struct Attempt {
     pub host: String,
     /// `cpu` or `cuda:N`.
     pub device: String,
+    /// The type of CPU, as far as it bears on rounding.
+    #[serde(default)]
+    pub processor: String,
     /// The number of CPU threads.
     pub threads: usize,
     /// When it began.
@@ -95,11 +134,29 @@ pub struct Attempt {
     pub seconds: Option<f64>,
 }
 
+fn processor() -> String {
+    #[cfg(target_arch = "x86_64")]
+    let widest =
+        [("avx512", is_x86_feature_detected!("avx512f")), ("avx2", is_x86_feature_detected!("avx2"))];
+    #[cfg(not(target_arch = "x86_64"))]
+    let widest: [(&str, bool); 0] = [];
+    let widest = widest.into_iter().find_map(|(name, is_there)| is_there.then_some(name));
+    Vec::from_iter([std::env::consts::ARCH].into_iter().chain(widest)).join(" ")
+}
+
 impl Attempt {
     /// An attempt that begins now, on this machine.
     pub fn begin(device: String, threads: usize) -> Self {
         let host = Process::current().host.clone();
-        Self { build: Build::current().clone(), host, device, threads, started: Utc::now(), seconds: None }
+        Self {
+            build: Build::current().clone(),
+            host,
+            device,
+            processor: processor(),
+            threads,
+            started: Utc::now(),
+            seconds: None,
+        }
     }
 
     /// Notes the time taken.
@@ -137,6 +194,9 @@ pub struct Manifest {
     pub evaluation: Digest,
     /// The inputs, by name.
     pub inputs: BTreeMap<String, Fingerprint>,
+    /// What it made of them.
+    #[serde(default)]
+    pub preparation: Preparation,
     /// The version of each component, by `kind/name`.
     pub components: BTreeMap<String, u32>,
     /// Counts from training, such as `parameters` and `best_epoch`.

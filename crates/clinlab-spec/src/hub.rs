@@ -52,7 +52,8 @@ pub struct HubModel {
 }
 
 impl HubModel {
-    pub(crate) fn parse(written: &str) -> Option<Self> {
+    /// The model that a spec names so, if that is a name.
+    pub fn parse(written: &str) -> Option<Self> {
         let (name, revision) = written.split_once('@').unwrap_or((written, "main"));
         let is_word = |word: &str| {
             word.starts_with(|c: char| c.is_ascii_alphanumeric())

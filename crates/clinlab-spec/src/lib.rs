@@ -37,4 +37,4 @@ pub use sweep::{
     Assignment, Claim, DEFAULT_VARIANT, Dimension, FOLD, Method, Pruning, Range, Search, Selection, Sweep,
     Variant, flag, register_sweep,
 };
-pub use validate::data_folder;
+pub use validate::{data_folder, escape_path};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::{Catalog, Field, HubModel, Input, Shape, Stage, layer::child, validate::escape_path};
+use crate::{Catalog, Field, HubModel, Input, Result, Shape, Stage, layer::child, validate::escape_path};
 
 /// One value of a resolved spec.
 #[derive(Clone, Debug, Serialize)]
@@ -20,6 +20,13 @@ pub struct Setting {
     /// Whether the value is a path on this machine.
     #[serde(skip)]
     pub is_path: bool,
+}
+
+impl Setting {
+    /// Its key as a JSON pointer.
+    pub fn pointer(&self) -> String {
+        format!("/{}", self.key.replace('.', "/"))
+    }
 }
 
 /// The parts of a spec that are in use.
@@ -68,6 +75,17 @@ impl Resolved {
         let mut steps = key.split('.');
         let top = self.written.get(steps.next()?)?;
         steps.try_fold(top, |value, step| value.get(step))
+    }
+
+    /// Lets `change` say anew how each path is written, given its setting and how it is written now.
+    pub fn rewrite_paths(&mut self, mut change: impl FnMut(&Setting, &Value) -> Result<Value>) -> Result<()> {
+        let mut tables = Value::Object(std::mem::take(&mut self.written));
+        for setting in self.settings.iter().filter(|setting| setting.is_path) {
+            let written = tables.pointer_mut(&setting.pointer()).expect("every setting is written");
+            *written = change(setting, written)?;
+        }
+        self.written = serde_json::from_value(tables).expect("a table");
+        Ok(())
     }
 
     /// A spec that needs no other, without the dotted keys in `omitted`.

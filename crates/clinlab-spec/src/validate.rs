@@ -37,8 +37,8 @@ pub(crate) fn expand_path(written: &str, folder: &Path) -> Result<PathBuf> {
     Ok(if from_variable { PathBuf::from(&*expanded) } else { folder.join(&*expanded) })
 }
 
-/// What [`expand_path`] turns back into this absolute path.
-pub(crate) fn escape_path(path: &str) -> String {
+/// How a spec writes `path`, so that no dollar sign in it is taken for a variable.
+pub fn escape_path(path: &str) -> String {
     path.replace('$', "$$")
 }
 

@@ -14,15 +14,20 @@ fn short(key: &str) -> &str {
     key.rsplit('.').next().unwrap_or(key)
 }
 
-/// Such as `laat,hidden=128,lr=0.001`. It is one step of a path, whatever the names and values hold.
-pub fn label(variant: &str, point: &Point) -> String {
+/// Such as `laat,hidden=128,lr=0.001`.
+pub fn title(variant: &str, point: &Point) -> String {
     let values = point.iter().map(|(key, value)| {
         let is_ambiguous = point.keys().any(|other| other != key && short(other) == short(key));
         let value = value.as_str().map_or_else(|| value.to_string(), String::from);
         format!("{}={value}", if is_ambiguous { key } else { short(key) })
     });
     let name = (variant != DEFAULT_VARIANT || point.is_empty()).then(|| variant.to_owned());
-    let whole = Vec::from_iter(name.into_iter().chain(values)).join(",");
+    Vec::from_iter(name.into_iter().chain(values)).join(",")
+}
+
+/// Its [`title`] as one step of a path, whatever the names and values hold.
+pub fn label(variant: &str, point: &Point) -> String {
+    let whole = title(variant, point);
     let is_plain = |c: char| c.is_alphanumeric() || "-_.+=,@".contains(c);
     let plain: String = whole.chars().map(|c| if is_plain(c) { c } else { '_' }).collect();
     let plain = plain.trim_start_matches(['.', '-']);

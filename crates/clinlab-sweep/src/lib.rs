@@ -25,7 +25,7 @@ mod survey;
 pub use blueprint::{Blueprint, Checked, Point, Trainer, point_of};
 pub use board::{Board, Line, Options, Role, Standing, Task};
 pub use checker::{Remarks, Review};
-pub use label::label;
+pub use label::{label, title};
 pub use pool::{Ending, Monitor, Pool, Snapshot, serve};
 pub use search::{Axis, Domain, Sampler};
 pub use state::{Counts, State};

@@ -2,7 +2,7 @@
 
 use burn::tensor::Device;
 use clinlab_data::{Dataset, Prepared};
-use clinlab_runs::{Cache, Digest, Fingerprint, Observer, Plan, Silent};
+use clinlab_runs::{Cache, Digest, Fingerprint, Mark, Observer, Plan, Preparation, Silent};
 use clinlab_spec::{Error, Resolved, Result, Spec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,7 +20,7 @@ pub struct Experiment {
     pub(crate) resolved: Resolved,
 }
 
-/// The data that [`Experiment::size`] last read.
+/// The data that an experiment last read without being run.
 #[derive(Default)]
 pub struct LastData(Option<(Digest, Prepared)>);
 
@@ -51,16 +51,51 @@ impl Experiment {
 
     /// The disk that its run would take. This reads the data, unless `last` holds the same.
     pub fn size(&self, plan: &Plan, cache: &Cache, device: &Device, last: &mut LastData) -> Result<Size> {
+        self.pipeline.size(&self.load_again(plan, cache, last, &Silent)?.corpus, cache, device)
+    }
+
+    /// What its run would make of its inputs, likewise, and whether they are synthetic. A vocabulary is unknown until
+    /// the stage that it is from has run.
+    pub fn foresee(
+        &self,
+        plan: &Plan,
+        cache: &Cache,
+        last: &mut LastData,
+        observer: &dyn Observer,
+    ) -> Result<(Preparation, bool)> {
+        let data = self.load_again(plan, cache, last, observer)?;
+        let preparation = match self.preparation(data, cache) {
+            Err(_) if !self.resolved.stages.is_empty() => data.preparation.clone(),
+            found => found?,
+        };
+        Ok((preparation, data.corpus.synthetic))
+    }
+
+    pub(crate) fn preparation(&self, data: &Prepared, cache: &Cache) -> Result<Preparation> {
+        let vocabulary = self.pipeline.vocabulary(&data.corpus, cache)?;
+        let vocabulary =
+            vocabulary.map(|it| Mark { digest: it.digest(), size: format!("{} tokens", it.tokens().len()) });
+        Ok(Preparation { vocabulary, ..data.preparation.clone() })
+    }
+
+    fn load_again<'a>(
+        &self,
+        plan: &Plan,
+        cache: &Cache,
+        last: &'a mut LastData,
+        observer: &dyn Observer,
+    ) -> Result<&'a Prepared> {
         let key = Digest::of_value(&(
             self.dataset.answer,
             self.dataset.reads_titles,
             Dataset::TABLES.map(|table| self.resolved.value(table)),
+            self.resolved.value("eval.sets"),
         ));
         let data = match last.0.take().filter(|(loaded, _)| *loaded == key) {
             Some((_, data)) => data,
-            None => self.load(plan, cache, &Silent)?,
+            None => self.load(plan, cache, observer)?,
         };
-        self.pipeline.size(&last.0.insert((key, data)).1.corpus, cache, device)
+        Ok(&last.0.insert((key, data)).1)
     }
 
     /// Reads and vets all data, so that no mistake in it waits until after training.

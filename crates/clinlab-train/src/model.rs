@@ -6,7 +6,7 @@ use std::{
 };
 
 use burn::tensor::Device;
-use clinlab_data::{Answer, Dataset, Layout};
+use clinlab_data::{Answer, Dataset, Glossary, Layout};
 use clinlab_runs::{RunFolder, Stored, write_atomically};
 use clinlab_spec::{Catalog, Entries, Error, Result, Spec};
 use serde::{Deserialize, Serialize};
@@ -95,6 +95,11 @@ impl Model {
     /// Whether it was trained on simulated notes.
     pub fn is_synthetic(&self) -> bool {
         self.card.synthetic
+    }
+
+    /// The titles of its labels, if it reads those.
+    pub fn glossary(&self) -> Result<Glossary> {
+        Ok(Glossary::load_if_any(&self.folder.join(Glossary::FILE))?.unwrap_or_default())
     }
 
     /// Reads its weights.

@@ -1,10 +1,10 @@
 //! One run, from wherever its folder shows that it has got to.
 
-use clinlab_data::Prepared;
+use clinlab_data::{Prepared, identify};
 use clinlab_kernels::Compute;
 use clinlab_runs::{
     Attempt, Claim, Events, History, Manifest, Observer, Order, Outcome, Recorder, Report, Results,
-    RunFolder, Status, Stored, entries, nonce, write_atomically, write_with,
+    RunFolder, Sample, Status, Stored, entries, nonce, write_atomically, write_with,
 };
 use clinlab_spec::{Error, ErrorKind, Result};
 
@@ -215,8 +215,13 @@ impl Work<'_> {
     fn evaluate(&mut self, reused: bool) -> Result<Results> {
         let (model, step, recorder) =
             (self.folder.path().join(RunFolder::MODEL), self.last_step(), self.recorder);
+        let preparation = self.experiment.preparation(self.data, &self.order.runs.cache())?;
         let predictor = self.experiment.pipeline.open(&model, self.compute.device())?;
-        let evaluate = |(name, examples)| Ok((name, predictor.evaluate(name, examples, recorder)?));
+        let evaluate = |(name, examples)| {
+            let mut evaluation = predictor.evaluate(name, examples, recorder)?;
+            identify(&mut evaluation.sample, examples, self.experiment.dataset.answer);
+            Ok((name, evaluation))
+        };
         let evaluations = self.data.held_out().map(evaluate).collect::<Result<Vec<_>>>()?;
         self.manifest.evaluation_warnings = recorder.take_warnings();
 
@@ -224,8 +229,11 @@ impl Work<'_> {
         if reused {
             self.begin(true)?;
         }
+        self.manifest.preparation = preparation;
         Model::describe(self.experiment, &self.order.plan.id, self.data.corpus.synthetic, &self.folder)?;
-        ["predictions", "labels"].iter().try_for_each(|folder| self.folder.discard(folder))?;
+        ["predictions", "labels", Sample::FOLDER]
+            .iter()
+            .try_for_each(|folder| self.folder.discard(folder))?;
         let (mut results, mut projections) = (Results::default(), Vec::new());
         for (name, evaluation) in evaluations {
             let put = |folder: &str, mut rows: Rows| {
@@ -237,6 +245,9 @@ impl Work<'_> {
             put("predictions", evaluation.rows)?;
             if !evaluation.labels.is_empty() {
                 put("labels", Box::new(evaluation.labels.into_iter()))?;
+            }
+            if !evaluation.sample.metrics.is_empty() || evaluation.sample.histogram.is_some() {
+                self.folder.put(&Sample::file(name), |path| evaluation.sample.save(path))?;
             }
             for (metric, value) in &evaluation.metrics {
                 value

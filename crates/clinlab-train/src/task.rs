@@ -3,15 +3,16 @@
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use burn::tensor::Device;
-use clinlab_data::{Answer, Corpus, Example, Seen};
+use clinlab_data::{Answer, Corpus, Example, Seen, Vocabulary};
 use clinlab_runs::{
-    Cache, Events, History, Observer, PrPoint, Profile, Projection, RunFolder, Signatures, Size, Tensors,
+    Cache, Events, History, Observer, PrPoint, Profile, Projection, RunFolder, Sample, Signatures, Size,
+    Tensors,
 };
 use clinlab_spec::{Error, Kind, Result, Spec};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use crate::{Scores, language::Language};
+use crate::{Explanation, Scores, language::Language};
 
 /// The components that `[task]` can choose.
 pub trait Task: Send + Sync {
@@ -91,6 +92,11 @@ pub trait Pipeline: Send + Sync {
         false
     }
 
+    /// The vocabulary that it would fit on `corpus`, if it has one.
+    fn vocabulary(&self, _corpus: &Corpus, _: &Cache) -> Result<Option<Box<dyn Vocabulary>>> {
+        Ok(None)
+    }
+
     /// The disk that a run on `corpus` would take, found without training.
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size>;
 
@@ -132,6 +138,8 @@ pub struct Evaluation<'a> {
     pub projection: Projection,
     /// What `labels/` keeps. May be empty.
     pub labels: Vec<Map<String, Value>>,
+    /// What `statistics/` keeps, but for which examples it is of. May be empty.
+    pub sample: Sample,
     /// What `predictions/` keeps.
     pub rows: Rows<'a>,
 }
@@ -146,6 +154,7 @@ impl<'a> Evaluation<'a> {
             curve: Vec::new(),
             projection: Vec::new(),
             labels: Vec::new(),
+            sample: Sample::default(),
             rows,
         }
     }
@@ -173,6 +182,12 @@ pub trait Predictor {
         examples: &'a [Example],
         observer: &dyn Observer,
     ) -> Result<Evaluation<'a>>;
+
+    /// What lies behind its prediction for `example`. A classifier explains its predicted labels, and so many of the best.
+    fn explain(&self, _example: &Example, _top: usize, _: &dyn Observer) -> Result<Explanation> {
+        Err(Error::input("this model neither classifies nor generates, so it has no prediction to explain")
+            .help("`clinlab attention` draws a transformer's attention"))
+    }
 
     /// Its encoder, if that is a language model.
     fn language(&self) -> Option<Language<'_>> {

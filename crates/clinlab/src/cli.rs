@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
 
 use clap::{Args, Parser, Subcommand};
-use clinlab_runs::Runs;
+use clinlab_runs::{Build, Runs};
 use clinlab_spec::{ErrorKind, Result, Selection};
 
 use crate::{Registry, commands::*, output::Output, terminal::Terminal};
@@ -13,7 +13,7 @@ use crate::{Registry, commands::*, output::Output, terminal::Terminal};
 #[command(
     name = "clinlab",
     version,
-    after_help = "Exit status: 0 done, 1 a run failed or was stopped, 2 a bad spec, flag or input."
+    after_help = "Exit status: 0 done, 1 a run failed or was stopped or a claim does not hold, 2 a bad spec, flag or input."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -33,7 +33,12 @@ enum Command {
     Status(Status),
     Cancel(Cancel),
     Clean(Clean),
+    Report(Report),
+    Pack(Pack),
+    Verify(Verify),
+    Diff(Diff),
     Predict(Predict),
+    Explain(Explain),
     Attention(Attention),
     Evaluate(Evaluate),
     Score(Score),
@@ -108,6 +113,7 @@ pub(crate) struct Overrides {
 
 /// Runs the command that this process's arguments name.
 pub fn main(registry: &Registry) -> ExitCode {
+    option_env!("CLINLAB_COMMIT").into_iter().for_each(Build::declare);
     let Cli { command, json } = Cli::parse();
     let console = Console { registry, output: Output { json }, terminal: Terminal::default() };
     let done = match command {
@@ -121,6 +127,11 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Clean(command) => command.execute(&console),
         Command::Worker(command) => command.execute(&console),
         Command::Job(command) => command.execute(&console),
+        Command::Report(command) => command.execute(&console),
+        Command::Pack(command) => command.execute(&console),
+        Command::Verify(command) => command.execute(&console),
+        Command::Diff(command) => command.execute(&console),
+        Command::Explain(command) => command.execute(&console),
         Command::Predict(command) => command.execute(&console),
         Command::Attention(command) => command.execute(&console),
         Command::Evaluate(command) => command.execute(&console),

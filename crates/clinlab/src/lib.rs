@@ -7,6 +7,7 @@ mod commands;
 mod hardware;
 mod output;
 mod registry;
+mod review;
 mod terminal;
 mod trainer;
 

@@ -8,10 +8,10 @@ use std::{
     time::Duration,
 };
 
+pub use clinlab_report::columns;
 use clinlab_runs::{Progress, Scores, Signatures};
 use clinlab_spec::{Error, Result};
 use clinlab_sweep::Cause;
-use comfy_table::{Table, presets::NOTHING};
 use indicatif::HumanDuration;
 use serde_json::Value;
 
@@ -34,14 +34,6 @@ impl Output {
     pub fn either(&self, json: Value, text: impl Display) -> Result<()> {
         if self.json { self.line(json) } else { self.line(text) }
     }
-}
-
-/// Rows in aligned columns.
-pub fn columns(rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let mut table = Table::new();
-    table.load_preset(NOTHING).add_rows(rows);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt()
 }
 
 /// A count, or a score to four places.

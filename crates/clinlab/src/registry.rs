@@ -31,6 +31,11 @@ impl Registry {
         Spec::parse(name, text, flags, &self.catalog, &self.entries)
     }
 
+    /// The spec of the run in the folder `run`.
+    pub(crate) fn of_run(&self, run: &Path) -> Result<Spec<'_>> {
+        Spec::load(&run.join("spec.toml"), &[], &self.catalog, &self.entries)
+    }
+
     /// A spec that only extends the entry `name`.
     pub(crate) fn entry(&self, name: &str, flags: &[String]) -> Result<Spec<'_>> {
         let entries = self.entries_here()?;

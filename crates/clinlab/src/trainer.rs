@@ -55,6 +55,10 @@ impl<'a> Experiments<'a> {
         Review::freeze(spec, selection, self)
     }
 
+    pub fn resolve(&self, task: &Task) -> Result<Resolved> {
+        Ok(self.experiment(task)?.into_parts().1)
+    }
+
     pub fn experiment(&self, task: &Task) -> Result<Experiment> {
         Experiment::check(self.registry.parse(&task.name, &task.text, &task.flags)?)
     }

@@ -3,7 +3,7 @@
 mod pretrained;
 mod trained;
 
-use std::path::Path;
+use std::{ops::Range, path::Path};
 
 use clinlab_runs::{Digest, write_atomically};
 use clinlab_spec::{AtPath, Error, Result};
@@ -139,6 +139,14 @@ impl Vocabulary for Pieces {
         self.tokenizer
             .encode_fast(text, false)
             .map_or_else(|_| Vec::new(), |encoding| encoding.get_ids().into())
+    }
+
+    fn locate(&self, text: &str) -> Vec<Range<usize>> {
+        let whole_letters =
+            |&(start, end): &(usize, usize)| text.floor_char_boundary(start)..text.ceil_char_boundary(end);
+        self.tokenizer
+            .encode(text, false)
+            .map_or(Vec::new(), |it| it.get_offsets().iter().map(whole_letters).collect())
     }
 
     fn tokens(&self) -> &[String] {

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Generated, TEXT, tokenize::Tokenize};
-use crate::{Metric, Target};
+use crate::{Formula, Metric, Statistics, Target};
 
 /// Corpus BLEU over n-grams of up to this many tokens, with sacreBLEU's smoothing.
 #[derive(Deserialize, JsonSchema)]
@@ -45,34 +45,44 @@ impl<const N: usize> Metric for Bleu<N> {
         Some(format!("tokenize:{}|case:{case}", self.tokenize.settled(Tokenize::Mteval, texts).name()))
     }
 
-    fn measure_texts(&self, texts: &[Generated]) -> Option<f64> {
+    fn text_statistics(&self, texts: &[Generated]) -> Option<Statistics> {
         let tokenize = self.tokenize.settled(Tokenize::Mteval, texts);
-        let (mut matched, mut written, mut expected) = ([0; N], [0; N], 0);
-        for text in texts {
+        let row = |text: &Generated| {
             let split = |text: &&str| tokenize.split(text, self.lowercase);
             let (ours, theirs) = (split(&text.prediction), Vec::from_iter(text.references.iter().map(split)));
-            expected +=
-                theirs.iter().map(Vec::len).min_by_key(|&length| (length.abs_diff(ours.len()), length))?;
+            let mut row = vec![
+                theirs.iter().map(Vec::len).min_by_key(|&length| (length.abs_diff(ours.len()), length))?,
+            ];
             for order in 1..=N {
                 let allowed = Vec::from_iter(theirs.iter().map(|reference| counts(reference, order)));
                 let clipped = |(gram, count): (&[String], usize)| {
                     count.min(allowed.iter().filter_map(|it| it.get(gram).copied()).max().unwrap_or(0))
                 };
-                matched[order - 1] += counts(&ours, order).into_iter().map(clipped).sum::<usize>();
-                written[order - 1] += ours.windows(order).len();
+                row.extend([counts(&ours, order).into_iter().map(clipped).sum(), ours.windows(order).len()]);
             }
-        }
-        if matched[0] == 0 || written[N - 1] == 0 {
-            return (!texts.is_empty()).then_some(0.0);
-        }
-        let (mut stand_in, mut logarithm) = (1.0, (1.0 - expected as f64 / written[0] as f64).min(0.0));
-        for (matched, written) in matched.into_iter().zip(written) {
-            stand_in /= if matched == 0 { 2.0 } else { 1.0 };
-            logarithm +=
-                (if matched == 0 { stand_in } else { matched as f64 } / written as f64).ln() / N as f64;
-        }
-        Some(logarithm.exp())
+            Some(row.into_iter().map(|count| count as f64))
+        };
+        Some(Statistics::new(Formula::Bleu(N), texts.iter().map(row).collect::<Option<Vec<_>>>()?))
     }
+}
+
+/// From rows in the form of [`Formula::Bleu`], each with how often it stands.
+pub fn corpus_bleu<'a>(order: usize, rows: impl Iterator<Item = (&'a [f64], u32)>) -> Option<f64> {
+    let (mut sums, mut rows) = (vec![0.0; 1 + 2 * order], rows.peekable());
+    rows.peek()?;
+    rows.for_each(|(row, times)| {
+        sums.iter_mut().zip(row).for_each(|(sum, count)| *sum += count * f64::from(times))
+    });
+    let (expected, grams) = (sums[0], sums[1..].as_chunks::<2>().0);
+    if grams[0][0] == 0.0 || grams[order - 1][1] == 0.0 {
+        return Some(0.0);
+    }
+    let (mut stand_in, mut logarithm) = (1.0, (1.0 - expected / grams[0][1]).min(0.0));
+    for &[matched, written] in grams {
+        stand_in /= if matched == 0.0 { 2.0 } else { 1.0 };
+        logarithm += (if matched == 0.0 { stand_in } else { matched } / written).ln() / order as f64;
+    }
+    Some(logarithm.exp())
 }
 
 #[cfg(test)]

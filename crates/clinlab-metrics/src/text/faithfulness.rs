@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Generated, TEXT, numbers, tokenize::Tokenize};
-use crate::{Metric, Target, mean};
+use crate::{Formula, Metric, Statistics, Target};
 
 /// Declares a metric that is the share of all texts' findings which are true.
 macro_rules! share {
@@ -33,8 +33,9 @@ macro_rules! share {
                 $higher
             }
 
-            fn measure_texts(&self, texts: &[Generated]) -> Option<f64> {
-                mean(texts.iter().flat_map($findings).map(f64::from))
+            fn text_statistics(&self, texts: &[Generated]) -> Option<Statistics> {
+                let share = |all: Vec<bool>| [all.iter().filter(|&&it| it).count() as f64, all.len() as f64];
+                Some(Statistics::new(Formula::Mean, texts.iter().map($findings).map(share)))
             }
         }
     };

@@ -6,6 +6,7 @@ mod numbers;
 mod rouge;
 mod tokenize;
 
+pub(crate) use bleu::corpus_bleu;
 use clinlab_spec::{Catalog, register};
 pub use numbers::numbers;
 

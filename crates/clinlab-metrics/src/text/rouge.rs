@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Generated, TEXT, tokenize::Tokenize};
-use crate::{Metric, Target, mean};
+use crate::{Metric, Statistics, Target};
 
 /// The mean F1 of each text's longest common subsequence with its best reference, ignoring case.
 #[derive(Deserialize, JsonSchema)]
@@ -45,14 +45,19 @@ impl Metric for RougeL {
         Some(format!("tokenize:{}|case:lower", self.tokenize.settled(Tokenize::Alphanumeric, texts).name()))
     }
 
-    fn measure_texts(&self, texts: &[Generated]) -> Option<f64> {
+    fn text_statistics(&self, texts: &[Generated]) -> Option<Statistics> {
         let tokenize = self.tokenize.settled(Tokenize::Alphanumeric, texts);
-        mean(texts.iter().map(|text| {
+        Some(Statistics::mean(texts.iter().map(|text| {
             let ours = tokenize.split(text.prediction, true);
             let f1 = |theirs: Vec<String>| {
                 2.0 * longest_common(&ours, &theirs) as f64 / (ours.len() + theirs.len()).max(1) as f64
             };
-            text.references.iter().map(|reference| f1(tokenize.split(reference, true))).fold(0.0, f64::max)
-        }))
+            Some(
+                text.references
+                    .iter()
+                    .map(|reference| f1(tokenize.split(reference, true)))
+                    .fold(0.0, f64::max),
+            )
+        })))
     }
 }

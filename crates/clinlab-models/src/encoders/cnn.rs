@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use clinlab_kernels::{Spans, gather};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
@@ -52,6 +54,18 @@ impl Cnn {
     pub(crate) fn half_padded(filters: usize, window: usize) -> Self {
         Self { filters, window, padding: Padding::Half, activation: Activation::Tanh }
     }
+
+    /// The number of zeros before a note.
+    fn before(&self) -> usize {
+        if matches!(self.padding, Padding::None) { 0 } else { self.window / 2 }
+    }
+
+    fn outputs(&self, tokens: usize) -> usize {
+        match self.padding {
+            Padding::Same => tokens,
+            Padding::Half | Padding::None => (tokens + 2 * self.before()).max(self.window) - self.window + 1,
+        }
+    }
 }
 
 impl VectorEncoder for Cnn {
@@ -73,15 +87,16 @@ impl EncoderLayer for Layer {
         self.options.filters
     }
 
+    fn positions(&self, document: &[u32]) -> Vec<Range<usize>> {
+        let (options, tokens) = (&self.options, document.len());
+        let edge = |padded: usize| padded.saturating_sub(options.before()).min(tokens);
+        (0..options.outputs(tokens)).map(|start| edge(start)..edge(start + options.window)).collect()
+    }
+
     fn forward(&self, pass: &Pass, States { values, spans, .. }: States) -> States {
-        let Cnn { window, padding, activation, .. } = self.options;
-        let before = if matches!(padding, Padding::None) { 0 } else { window / 2 };
-        let outputs = |tokens: usize| match padding {
-            Padding::Same => tokens,
-            Padding::Half | Padding::None => (tokens + 2 * before).max(window) - window + 1,
-        };
-        let map = spans.windows(window, before, outputs);
-        let spans = Spans::new(spans.iter().map(|span| outputs(span.len())));
+        let options @ &Cnn { window, activation, .. } = &self.options;
+        let map = spans.windows(window, options.before(), |tokens| options.outputs(tokens));
+        let spans = Spans::new(spans.iter().map(|span| options.outputs(span.len())));
         let shape = [spans.rows(), window * values.dims()[1]];
         States::new(activation.apply(self.filters.forward(pass, gather(values, map).reshape(shape))), spans)
     }

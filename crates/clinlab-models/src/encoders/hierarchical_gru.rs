@@ -1,4 +1,6 @@
-use clinlab_data::outline::{Outline, Segments};
+use std::ops::Range;
+
+use clinlab_data::outline::{Outline, Segments, segments_in};
 use clinlab_kernels::{attend, tanh};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
@@ -67,6 +69,10 @@ struct Layer {
 impl EncoderLayer for Layer {
     fn width(&self) -> usize {
         self.sentences.width()
+    }
+
+    fn positions(&self, document: &[u32]) -> Vec<Range<usize>> {
+        segments_in(document)
     }
 
     fn forward(&self, pass: &Pass, input: States) -> States {

@@ -1,6 +1,6 @@
 //! Encoders that read token ids, and can be pretrained.
 
-use std::path::Path;
+use std::{ops::Range, path::Path};
 
 use clinlab_data::{Markers, Units, Vocabulary};
 use clinlab_kernels::Matrix;
@@ -146,6 +146,14 @@ pub trait LanguageLayer: Send + Sync {
 
     /// Encodes each document by itself.
     fn forward(&self, pass: &Pass, documents: &[&[u32]]) -> States;
+
+    /// The tokens of `document` that each of those states stands for. A marker's has none.
+    fn positions(&self, document: &[u32]) -> Vec<Range<usize>>;
+
+    /// Its numbers of layers and of heads of self-attention, if it has any.
+    fn attention_heads(&self) -> Option<[usize; 2]> {
+        None
+    }
 
     /// The output of each layer, from the lowest, at the documents' own tokens or words.
     fn layers(&self, pass: &Pass, documents: &[&[u32]]) -> Vec<States>;

@@ -12,6 +12,8 @@ mod recurrent;
 mod residual_cnn;
 mod states;
 
+use std::ops::Range;
+
 pub(crate) use bert::{Bert, Roberta};
 pub(crate) use character_lstm::CharacterLstm;
 use clinlab_data::outline::Outline;
@@ -103,4 +105,9 @@ pub trait EncoderLayer: Send + Sync {
 
     /// Encodes each document by itself.
     fn forward(&self, pass: &Pass, input: States) -> States;
+
+    /// The tokens of `document` that each of its states stands for.
+    fn positions(&self, document: &[u32]) -> Vec<Range<usize>> {
+        (0..document.len()).map(|token| token..token + 1).collect()
+    }
 }

@@ -90,6 +90,7 @@ impl States {
     /// For each column of `scores`, the rows weighted by its softmax within each document:
     /// `[documents * columns, width]`.
     pub fn weighted(&self, pass: &Pass, scores: Matrix) -> Matrix {
+        pass.show_attention(|| scores.clone().transpose());
         let (documents, longest, [columns, width]) =
             (self.spans.count(), self.spans.longest(), [&scores, &self.values].map(|it| it.dims()[1]));
         let pad =

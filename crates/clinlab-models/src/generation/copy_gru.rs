@@ -113,7 +113,7 @@ impl DecoderLayer for Layer {
             let shifted = |rows: &Range<usize>| rows.start + before..rows.end + before;
             for (example, (span, own)) in states.spans.iter().zip(own).enumerate() {
                 positions[example].push(shifted(&span));
-                slots[example].extend(own.iter().map(|(_, rows)| shifted(rows)));
+                slots[example].extend(own.iter().map(|slot| shifted(&slot.rows)));
             }
             before += states.spans.rows();
         }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{GraphEncoder, GraphLayer, Memory, Name, Prompt, TokenVectors};
+use super::{GraphEncoder, GraphLayer, Memory, Name, Prompt, Slot, TokenVectors};
 use crate::{Builder, Dense, EncoderLayer, Init, Parameter, Pass, States, encoders::BiGru, layers::Norm};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -195,7 +195,9 @@ impl GraphLayer for Layer {
         let globals = spans.iter().zip(prompts).map(|(span, prompt)| span.start + prompt.entities.len());
         let summary = gather(values.clone(), RowMap::picking(spans.rows(), globals));
         let slot = |row: usize| match vertices[row].kind {
-            Kind::Entity | Kind::Relation => Some((vertices[row].name?.whole, row..row + 1)),
+            Kind::Entity | Kind::Relation => {
+                vertices[row].name.map(|it| Slot { symbol: it.whole, name: it.whole, rows: row..row + 1 })
+            }
             Kind::Global | Kind::Reverse => None,
         };
         let slots = spans.iter().map(|span| span.filter_map(slot).collect()).collect();

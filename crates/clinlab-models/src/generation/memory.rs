@@ -1,5 +1,7 @@
 //! What an encoder leaves for the decoder.
 
+use std::ops::Range;
+
 use clinlab_kernels::Matrix;
 
 use super::{BOUNDARY, Name};
@@ -19,6 +21,17 @@ impl TokenVectors {
     }
 }
 
+/// Something that can be copied.
+#[derive(Clone)]
+pub struct Slot {
+    /// What that writes.
+    pub symbol: u32,
+    /// The symbol of the whole name that it is part of.
+    pub name: u32,
+    /// The rows of its memory's states whose mean stands for it.
+    pub rows: Range<usize>,
+}
+
 /// One encoder's view of a batch.
 #[non_exhaustive]
 pub struct Memory {
@@ -26,13 +39,13 @@ pub struct Memory {
     pub states: States,
     /// A row for each example.
     pub summary: Matrix,
-    /// For each example, what can be copied: a symbol, and the rows of `states` whose mean stands for it.
-    pub slots: Vec<Vec<(u32, std::ops::Range<usize>)>>,
+    /// For each example, what can be copied.
+    pub slots: Vec<Vec<Slot>>,
 }
 
 impl Memory {
     /// Gathers them.
-    pub fn new(states: States, summary: Matrix, slots: Vec<Vec<(u32, std::ops::Range<usize>)>>) -> Self {
+    pub fn new(states: States, summary: Matrix, slots: Vec<Vec<Slot>>) -> Self {
         Self { states, summary, slots }
     }
 
@@ -47,9 +60,10 @@ impl Memory {
         let slots = states.spans.iter().zip(names).map(|(span, names)| {
             let (mut slots, mut start) = (Vec::new(), span.start + 1);
             for Name { symbols, whole, .. } in names {
-                slots.extend(symbols.iter().zip(start..).map(|(&symbol, row)| (symbol, row..row + 1)));
+                let slot = |symbol, rows| Slot { symbol, name: *whole, rows };
+                slots.extend(symbols.iter().zip(start..).map(|(&symbol, row)| slot(symbol, row..row + 1)));
                 // With its boundaries, since a mean of its tokens alone could never outscore them.
-                slots.extend((symbols.len() > 1).then(|| (*whole, start - 1..start + symbols.len() + 1)));
+                slots.extend((symbols.len() > 1).then(|| slot(*whole, start - 1..start + symbols.len() + 1)));
                 start += symbols.len() + 1;
             }
             slots

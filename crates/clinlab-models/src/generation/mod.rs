@@ -15,9 +15,9 @@ use clinlab_spec::{Kind, Problem};
 pub(crate) use copy_gru::CopyGru;
 pub(crate) use levi::GraphTransformer;
 pub(crate) use linearised::Linearised;
-pub use memory::{Memory, TokenVectors};
+pub use memory::{Memory, Slot, TokenVectors};
 pub use prompt::{BOUNDARY, Name, Prompt};
-pub use writer::{Draft, Generator, NamedEncoders, Writer};
+pub use writer::{Copied, Draft, Generator, NamedEncoders, Writer};
 
 use crate::{Builder, Pass, States};
 

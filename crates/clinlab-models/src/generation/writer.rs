@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::{
     BOUNDARY, Decoder, DecoderInput, DecoderLayer, Decoding, GraphEncoder, GraphLayer, Memory, Outlook,
-    Prompt, TokenVectors,
+    Prompt, Slot, TokenVectors,
 };
 use crate::{
     Builder, Embedding, Encoder, EncoderLayer, Pass, Reads, States, TABLE, Weights, layers::means,
@@ -116,14 +116,25 @@ pub struct Writer {
     decoder: Box<dyn DecoderLayer>,
 }
 
+/// The likeliest source of a copied symbol.
+#[non_exhaustive]
+pub struct Copied {
+    /// The symbol of the name.
+    pub name: u32,
+    /// Whether that was read in the graph, and not among the keywords.
+    pub is_from_graph: bool,
+    /// That it was copied at all, given that it was written.
+    pub probability: f32,
+}
+
 /// Texts that are being written for one batch of prompts.
 pub struct Draft<'a> {
     writer: &'a Writer,
     pass: &'a Pass,
     prompts: &'a [&'a Prompt],
     decoding: Box<dyn Decoding + 'a>,
-    /// The symbol of each prompt's slots.
-    slots: Vec<Vec<u32>>,
+    /// Each prompt's slots, with the number of their memory.
+    slots: Vec<Vec<(usize, Slot)>>,
     /// For each text, its prompt and its state.
     owners: Vec<usize>,
     states: Matrix,
@@ -139,7 +150,8 @@ impl Writer {
         let mut memories = vec![Memory::of_sequences(topic, &keywords)];
         memories.extend(self.graph.as_ref().map(|graph| graph.forward(pass, self.vectors, prompts)));
         let slots = |example: usize| {
-            memories.iter().flat_map(|it| &it.slots[example]).map(|(symbol, _)| *symbol).collect()
+            let own = memories.iter().map(|memory| memory.slots[example].iter().cloned());
+            own.enumerate().flat_map(|(memory, slots)| slots.map(move |slot| (memory, slot))).collect()
         };
         let (decoding, states) = self.decoder.begin(pass, &memories);
         let owners = Vec::from_iter(0..prompts.len());
@@ -156,21 +168,44 @@ impl Writer {
 
     /// Minus the log-probability of each symbol of each text, and of its end: `[symbols + texts, 1]`.
     pub fn surprisal(&self, pass: &Pass, prompts: &[&Prompt], texts: &[&[u32]]) -> Matrix {
-        let draft = self.begin(pass, prompts);
+        let ways = self.begin(pass, prompts).ways(texts);
+        let likeliest = ways.clone().without_autodiff().max_dim(1);
+        -((ways - likeliest.clone()).exp().sum_dim(1).log() + likeliest)
+    }
+
+    /// For each symbol of `text`, where it is from if it is likelier to have been copied than not.
+    pub fn copies(&self, pass: &Pass, prompt: &Prompt, text: &[u32]) -> Vec<Option<Copied>> {
+        let prompts = [prompt];
+        let draft = self.begin(pass, &prompts);
+        let (slots, shares) = (&draft.slots[0], to_values(&softmax(draft.ways(&[text]), 1)));
+        Vec::from_iter(shares.chunks(1 + slots.len()).take(text.len()).map(|shares| {
+            let ((memory, slot), _) = slots.iter().zip(&shares[1..]).max_by(|a, b| a.1.total_cmp(b.1))?;
+            (shares[0] < 0.5).then_some(Copied {
+                name: slot.name,
+                is_from_graph: *memory > 0,
+                probability: 1.0 - shares[0],
+            })
+        }))
+    }
+}
+
+impl Draft<'_> {
+    /// For each symbol of each text, and for its end, the log-probability of writing it from the vocabulary and then
+    /// of copying it from each slot.
+    fn ways(&self, texts: &[&[u32]]) -> Matrix {
         let Outlook { logits, routes, .. } =
-            draft.read(&Vec::from_iter(texts.iter().map(|text| [&[BOUNDARY], *text].concat())));
+            self.read(&Vec::from_iter(texts.iter().map(|text| [&[BOUNDARY], *text].concat())));
         let [rows, width] = routes.dims();
         let (mut tokens, mut penalties) = (Vec::new(), vec![-1e9; rows * width]);
         let answers = texts
             .iter()
-            .zip(&draft.slots)
+            .zip(&self.slots)
             .flat_map(|(text, slots)| text.iter().chain([&BOUNDARY]).map(move |&it| (it, slots)));
         for ((symbol, slots), penalties) in answers.zip(penalties.chunks_mut(width)) {
-            let is_token = (symbol as usize) < self.tokens;
+            let is_token = (symbol as usize) < self.writer.tokens;
             tokens.push(if is_token { symbol } else { UNKNOWN });
-            let ways = [is_token || !slots.contains(&symbol)]
-                .into_iter()
-                .chain(slots.iter().map(|&slot| slot == symbol));
+            let copies = slots.iter().map(|(_, slot)| slot.symbol == symbol);
+            let ways = [is_token || !copies.clone().any(|writes_it| writes_it)].into_iter().chain(copies);
             penalties
                 .iter_mut()
                 .zip(ways)
@@ -178,14 +213,10 @@ impl Writer {
                 .for_each(|(penalty, _)| *penalty = 0.0);
         }
         let written = routes.clone().narrow(1, 0, 1) - surprisal(logits, &tokens);
-        let ways = Matrix::cat(vec![written, routes.narrow(1, 1, width - 1)], 1)
-            + matrix(penalties, [rows, width], pass.device());
-        let likeliest = ways.clone().without_autodiff().max_dim(1);
-        -((ways - likeliest.clone()).exp().sum_dim(1).log() + likeliest)
+        Matrix::cat(vec![written, routes.narrow(1, 1, width - 1)], 1)
+            + matrix(penalties, [rows, width], self.pass.device())
     }
-}
 
-impl Draft<'_> {
     /// A name is fed back as the mean of its tokens' vectors.
     fn read(&self, inputs: &[impl AsRef<[u32]>]) -> Outlook {
         let (Writer { tokens, vectors, .. }, pass) = (self.writer, self.pass);
@@ -226,7 +257,7 @@ impl Draft<'_> {
             self.slots[owner]
                 .iter()
                 .zip(&routes[1..])
-                .for_each(|(&symbol, route)| all[symbol as usize] += route.exp());
+                .for_each(|((_, slot), route)| all[slot.symbol as usize] += route.exp());
             all
         }))
     }

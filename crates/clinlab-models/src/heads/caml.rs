@@ -1,4 +1,4 @@
-use clinlab_kernels::{Matrix, attend};
+use clinlab_kernels::Matrix;
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -37,7 +37,7 @@ impl Layer {
 
     /// Each label's view of each document: `[documents * labels, width]`.
     pub fn vectors(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Matrix {
-        attend(labels.rows(pass.weight(self.queries)), values.clone(), values.clone(), spans)
+        pass.attend(labels.rows(pass.weight(self.queries)), values.clone(), values.clone(), spans)
     }
 }
 

@@ -1,5 +1,5 @@
 use burn::tensor::activation::relu;
-use clinlab_kernels::{Matrix, RowMap, attend, gather};
+use clinlab_kernels::{Matrix, RowMap, gather};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -87,7 +87,7 @@ impl HeadLayer for Layer {
             relu(convolution.forward(pass, Matrix::cat(vec![nodes, parents, children], 1)))
         });
         let queries = self.bridge.forward(pass, Subset::Only(&labels.members(self.count)).rows(nodes));
-        let vectors = attend(queries, values.clone(), values.clone(), spans);
+        let vectors = pass.attend(queries, values.clone(), values.clone(), spans);
         self.output.forward(pass, pass.dropout(vectors, self.dropout), labels).into()
     }
 }

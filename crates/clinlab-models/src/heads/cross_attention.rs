@@ -1,4 +1,3 @@
-use clinlab_kernels::attend;
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -46,7 +45,7 @@ impl HeadLayer for Layer {
             values.clone().matmul(pass.weight(self.keys).transpose()),
         );
         let shape = [spans.count(), queries.dims()[0]];
-        let vectors = attend(queries, keys, self.values.forward(pass, values.clone()), spans);
+        let vectors = pass.attend(queries, keys, self.values.forward(pass, values.clone()), spans);
         self.output.forward(pass, self.norm.forward(pass, vectors)).reshape(shape).into()
     }
 }

@@ -1,4 +1,4 @@
-use clinlab_kernels::{Matrix, attend, tanh};
+use clinlab_kernels::{Matrix, tanh};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -63,7 +63,7 @@ impl Layer {
     pub fn vectors(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Matrix {
         let project = |projection| values.clone().matmul(pass.weight(projection).transpose());
         let keys = tanh(self.projection.map_or_else(|| values.clone(), project));
-        attend(labels.rows(pass.weight(self.queries)), keys, values.clone(), spans)
+        pass.attend(labels.rows(pass.weight(self.queries)), keys, values.clone(), spans)
     }
 }
 

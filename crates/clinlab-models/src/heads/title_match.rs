@@ -1,4 +1,3 @@
-use clinlab_kernels::attend;
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -64,9 +63,9 @@ impl HeadLayer for Layer {
         let titles = self.titles.read(pass, labels.members(self.titles.count()));
         let titles = self.encoder.forward(pass, titles).means(pass);
         match &self.output {
-            Some(output) => {
-                output.forward(pass, attend(titles, values.clone(), values.clone(), spans), labels).into()
-            }
+            Some(output) => output
+                .forward(pass, pass.attend(titles, values.clone(), values.clone(), spans), labels)
+                .into(),
             None => States::new(values.clone().matmul(titles.transpose()), spans.clone()).maxima(pass).into(),
         }
     }

@@ -3,15 +3,17 @@
 //! Each label minimises `½‖w‖² + C · Σ log-loss`, with an intercept that is not regularised, as in
 //! scikit-learn. A step's direction need only be rough, so it is found in single precision.
 
-use std::array::from_fn;
+use std::{array::from_fn, convert::identity};
 
-use super::{LANES, Lanes, Signed, Solution, Solver, dot, sigmoid, vectorised};
+use super::{LANES, Lanes, Signed, Solution, Solver, Tiles, dot, sigmoid, vectorised};
 
 const MOST_CONJUGATE_STEPS: usize = 250;
 const MOST_HALVINGS: i32 = 40;
 
-/// The settings of logistic regression.
+/// Logistic regression on one set of examples.
 pub struct Newton {
+    /// Their features.
+    pub tiles: Tiles,
     /// The weight of the data against the regulariser.
     pub c: f64,
     /// A label is solved when its gradient has shrunk by this factor.
@@ -43,18 +45,15 @@ struct Slopes {
 
 impl Newton {
     fn slopes(&self, examples: &[Signed], weights: &[Lanes<f64>], logits: &[Lanes<f64>]) -> Slopes {
-        let (mut gradient, mut curvatures, mut intercept) = (weights.to_vec(), Vec::new(), Lanes::default());
-        for (Signed { row, signs }, logits) in examples.iter().zip(logits) {
-            let signs = signs.0.map(f64::from);
+        let each = examples.iter().zip(logits).map(|(example, logits)| {
+            let signs = example.signs.0.map(f64::from);
             let errors: [f64; LANES] = from_fn(|lane| sigmoid(-signs[lane] * logits.0[lane]));
-            let slopes = Lanes::new(|lane| -self.c * signs[lane] * errors[lane]);
-            vectorised!({ slopes.spread(row, &mut gradient) });
-            intercept = intercept.plus(slopes, 1.0);
-            curvatures.push(Lanes::new(|lane| {
-                (self.c * signs[lane].abs() * errors[lane] * (1.0 - errors[lane])) as f32
-            }));
-        }
-        gradient[weights.len() - 1] = intercept;
+            let curvature =
+                |lane: usize| (self.c * signs[lane].abs() * errors[lane] * (1.0 - errors[lane])) as f32;
+            (Lanes::new(|lane| -self.c * signs[lane] * errors[lane]), Lanes::new(curvature))
+        });
+        let ((slopes, curvatures), mut gradient): ((Vec<_>, _), _) = (each.unzip(), weights.to_vec());
+        self.tiles.spread(examples, &slopes, &mut gradient, identity);
         Slopes { gradient, curvatures }
     }
 }
@@ -72,25 +71,17 @@ impl Preconditioner {
     /// Hsia et al. (2018) found a mixture with the identity safer than the Hessian's diagonal alone.
     const DIAGONAL_SHARE: f32 = 0.1;
 
-    fn new(examples: &[Signed], curvatures: &[Lanes], features: usize) -> Self {
-        let (mut moments, mut total) = (vec![[Lanes::default(); 2]; features], Lanes([f32::EPSILON; LANES]));
-        vectorised!({
-            for (Signed { row, .. }, &curvature) in examples.iter().zip(curvatures) {
-                for &(feature, value) in *row {
-                    let [sum, squares] = &mut moments[feature as usize];
-                    (*sum, *squares) = (sum.plus(curvature, value), squares.plus(curvature, value * value));
-                }
-                total = total.plus(curvature, 1.0);
-            }
+    fn new(tiles: &Tiles, examples: &[Signed], curvatures: &[Lanes], features: usize) -> Self {
+        let [mut sums, mut squares] = from_fn(|_| vec![Lanes::default(); features + 1]);
+        tiles.spread(examples, curvatures, &mut sums, identity);
+        tiles.spread(examples, curvatures, &mut squares, |value| value * value);
+        let total = Lanes(sums[features].0.map(|total| total + f32::EPSILON));
+        let each = sums[..features].iter().zip(squares).map(|(Lanes(sum), Lanes(squares))| {
+            let mean = Lanes::new(|lane| sum[lane] / total.0[lane]);
+            let spread = |lane: usize| (squares[lane] - sum[lane] * mean.0[lane]).max(0.0);
+            (mean, Lanes::new(|lane| (1.0 + Self::DIAGONAL_SHARE * spread(lane)).recip()))
         });
-        let (means, scales) = moments
-            .into_iter()
-            .map(|[Lanes(sum), Lanes(squares)]| {
-                let mean = Lanes::new(|lane| sum[lane] / total.0[lane]);
-                let spread = |lane: usize| (squares[lane] - sum[lane] * mean.0[lane]).max(0.0);
-                (mean, Lanes::new(|lane| (1.0 + Self::DIAGONAL_SHARE * spread(lane)).recip()))
-            })
-            .unzip();
+        let (means, scales) = each.unzip();
         Self { means, scales, curvature: total }
     }
 
@@ -108,23 +99,16 @@ impl Preconditioner {
 
 impl Slopes {
     /// Sets `product` to the Hessian times `vector`.
-    fn bend(&self, examples: &[Signed], vector: &[Lanes], product: &mut [Lanes]) {
-        let (last, mut intercept) = (vector.len() - 1, Lanes::default());
+    fn bend(&self, tiles: &Tiles, examples: &[Signed], vector: &[Lanes], product: &mut [Lanes]) {
+        let mut changes = tiles.products(examples, vector);
+        update(&mut changes, &self.curvatures, |_, change, curvature| change * curvature);
         product.copy_from_slice(vector);
-        vectorised!({
-            for (Signed { row, .. }, curvature) in examples.iter().zip(&self.curvatures) {
-                let change = Lanes::product(row, vector).plus(vector[last], 1.0);
-                let bent = Lanes::new(|lane| change.0[lane] * curvature.0[lane]);
-                bent.spread(row, product);
-                intercept = intercept.plus(bent, 1.0);
-            }
-        });
-        product[last] = intercept;
+        tiles.spread(examples, &changes, product, identity);
     }
 
     /// Roughly solves `Hessian · direction = -gradient` by conjugate gradients, in the lanes that are `open`.
-    fn direction(&self, examples: &[Signed], mut open: [bool; LANES]) -> Vec<Lanes> {
-        let preconditioner = Preconditioner::new(examples, &self.curvatures, self.gradient.len() - 1);
+    fn direction(&self, tiles: &Tiles, examples: &[Signed], mut open: [bool; LANES]) -> Vec<Lanes> {
+        let preconditioner = Preconditioner::new(tiles, examples, &self.curvatures, self.gradient.len() - 1);
         let mut residual =
             Vec::from_iter(self.gradient.iter().map(|slope| Lanes(slope.0.map(|it| -it as f32))));
         let [mut direction, mut search, mut scratch] = from_fn(|_| vec![Lanes::default(); residual.len()]);
@@ -140,7 +124,7 @@ impl Slopes {
             let kept: [f32; LANES] =
                 from_fn(|lane| if open[lane] { (next[lane] / size[lane]) as f32 } else { 0.0 });
             update(&mut search, &scratch, |lane, old, new| new + kept[lane] * old);
-            self.bend(examples, &search, &mut scratch);
+            self.bend(tiles, examples, &search, &mut scratch);
             let curvature = dot(&search, &scratch);
             (open, size) = (from_fn(|lane| open[lane] && curvature[lane] > 0.0), next);
             let step: [f32; LANES] =
@@ -173,11 +157,12 @@ impl Solver for Newton {
                 break;
             }
             let direction = Vec::from_iter(
-                slopes.direction(examples, open).into_iter().map(|it| Lanes(it.0.map(f64::from))),
+                slopes
+                    .direction(&self.tiles, examples, open)
+                    .into_iter()
+                    .map(|it| Lanes(it.0.map(f64::from))),
             );
-            let change = Vec::from_iter(examples.iter().map(|example| {
-                vectorised!({ Lanes::product(example.row, &direction).plus(direction[features], 1.0) })
-            }));
+            let change = self.tiles.products(examples, &direction);
             let [w, d] = [&weights, &direction].map(|vector| &vector[..features]);
             let (slope, across, length) = (dot(&slopes.gradient, &direction), dot(w, d), dot(d, d));
             let steps: [f64; LANES] = from_fn(|lane| {

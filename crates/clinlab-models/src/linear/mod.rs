@@ -2,6 +2,7 @@
 
 mod logistic;
 mod svm;
+mod tiles;
 
 use std::{
     array::from_fn,
@@ -11,6 +12,7 @@ use std::{
 use clinlab_kernels::vectorised;
 pub use logistic::Newton;
 pub use svm::DualDescent;
+pub use tiles::Tiles;
 
 /// The number of classifiers that are solved together.
 pub const LANES: usize = 16;
@@ -23,7 +25,13 @@ pub type SparseRow = Vec<(u32, f32)>;
 #[repr(align(64))]
 pub struct Lanes<T = f32>(pub [T; LANES]);
 
-impl<T: Copy + Default + From<f32> + Add<Output = T> + Mul<Output = T>> Lanes<T> {
+/// Single or double precision.
+pub trait Number: Copy + Default + From<f32> + Add<Output = Self> + Mul<Output = Self> {}
+
+impl Number for f32 {}
+impl Number for f64 {}
+
+impl<T: Number> Lanes<T> {
     #[inline(always)]
     fn new(value: impl FnMut(usize) -> T) -> Self {
         Self(from_fn(value))
@@ -46,18 +54,12 @@ impl<T: Copy + Default + From<f32> + Add<Output = T> + Mul<Output = T>> Lanes<T>
         }
         rest.iter().fold(sums[0].plus(sums[1], 1.0), term)
     }
-
-    /// Adds itself, times the value of each feature of `row`, to that feature's `sums`.
-    #[inline(always)]
-    fn spread(self, row: &[(u32, f32)], sums: &mut [Self]) {
-        for &(feature, value) in row {
-            sums[feature as usize] = sums[feature as usize].plus(self, value);
-        }
-    }
 }
 
 /// An example, and for each lane whether it is a positive (1), a negative (-1) or no part of that problem (0).
 pub struct Signed<'a> {
+    /// Its place among all examples.
+    pub index: usize,
     /// Its features.
     pub row: &'a [(u32, f32)],
     /// Its sign in each lane.

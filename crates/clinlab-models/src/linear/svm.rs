@@ -56,7 +56,7 @@ impl Descent {
     fn sweep(&mut self, Problem { examples, c, squares }: &Problem, lane: usize) {
         self.unsettled.shuffle(&mut self.random);
         self.unsettled.retain(|&index| {
-            let (Signed { row, signs }, before) = (&examples[index], self.duals[index]);
+            let (Signed { row, signs, .. }, before) = (&examples[index], self.duals[index]);
             let excess = signs.0[lane] * (product(row, &self.weights) + self.intercept) - 1.0;
             self.duals[index] = (before - excess / squares[index]).clamp(0.0, *c);
             let change = (self.duals[index] - before) * signs.0[lane];
@@ -75,7 +75,7 @@ impl Problem<'_> {
         let (last, mut hinges) = (weights.len() - 1, [0.0; LANES]);
         descents.iter_mut().for_each(|descent| descent.unsettled.clear());
         vectorised!({
-            for (index, Signed { row, signs }) in self.examples.iter().enumerate() {
+            for (index, Signed { row, signs, .. }) in self.examples.iter().enumerate() {
                 let scores = Lanes::product(row, weights).plus(weights[last], 1.0);
                 for (lane, Descent { duals, unsettled, .. }) in descents.iter_mut().enumerate() {
                     let excess = signs.0[lane] * scores.0[lane] - signs.0[lane].abs();

@@ -40,6 +40,9 @@ pub struct Claim {
     pub at_most: Option<f64>,
     /// Where it was published.
     pub source: Option<String>,
+    /// Whether it is about simulated notes. If not, no run on those can reproduce it.
+    #[serde(default)]
+    pub synthetic: bool,
 }
 
 fn default_variant() -> String {
@@ -47,15 +50,20 @@ fn default_variant() -> String {
 }
 
 impl Claim {
+    /// Whether it is about this point of a variant.
+    pub fn fits(&self, point: &[&Assignment]) -> bool {
+        self.point.iter().all(|(key, wanted)| point.iter().any(|one| one.gives(key, wanted)))
+    }
+
     /// The number of the variant's points that it fits, counting all folds as one.
     fn points_in(&self, variant: &Variant) -> usize {
-        let fits = |point: &&Vec<&Assignment>| {
-            self.point.iter().all(|(key, wanted)| point.iter().any(|one| one.gives(key, wanted)))
-        };
         let without_fold = |point: &Vec<&Assignment>| {
             Vec::from_iter(point.iter().filter(|one| one.key != FOLD).map(|one| one.value.to_string()))
         };
-        std::collections::BTreeSet::from_iter(variant.points().iter().filter(fits).map(without_fold)).len()
+        std::collections::BTreeSet::from_iter(
+            variant.points().iter().filter(|point| self.fits(point)).map(without_fold),
+        )
+        .len()
     }
 
     fn problems(&self, variants: &[Variant], spec: &Spec) -> Vec<Problem> {

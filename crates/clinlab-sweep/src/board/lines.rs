@@ -44,6 +44,8 @@ pub struct Line<'a> {
     pub point: Point,
     /// The name that it shares with the runs of other seeds and folds.
     pub group: String,
+    /// The values that it shares with them, but for any that were searched.
+    pub swept: Point,
     /// Its number in its search.
     pub trial: Option<usize>,
     /// How it stands.
@@ -86,35 +88,39 @@ impl Board<'_> {
     /// Stages first, and then in the order of the spec.
     pub fn lines(&self) -> Vec<Line<'_>> {
         let (mut lines, mut met) = (Vec::new(), BTreeSet::new());
-        let mut add = |index: usize, role, variant, point, group, trial: Option<(usize, Verdict)>| {
-            let (job, is_pruned) = (&self.jobs.all[index], matches!(trial, Some((_, Verdict::Pruned(..)))));
-            lines.push(Line {
-                job: index,
-                order: &job.order,
-                role,
-                variant,
-                point,
-                group,
-                trial: trial.map(|(number, _)| number),
-                standing: standing(job, is_pruned),
-                reused: !(met.insert(index) && job.was_trained),
-                manifest: job.seen.manifest.as_ref(),
-                results: (!is_pruned).then_some(&job.seen.results),
-                failure: job.failure.as_ref(),
-            });
-        };
+        let mut add =
+            |index: usize, role, variant, point, (group, swept), trial: Option<(usize, Verdict)>| {
+                let (job, is_pruned) =
+                    (&self.jobs.all[index], matches!(trial, Some((_, Verdict::Pruned(..)))));
+                lines.push(Line {
+                    job: index,
+                    order: &job.order,
+                    role,
+                    variant,
+                    point,
+                    group,
+                    swept,
+                    trial: trial.map(|(number, _)| number),
+                    standing: standing(job, is_pruned),
+                    reused: !(met.insert(index) && job.was_trained),
+                    manifest: job.seen.manifest.as_ref(),
+                    results: (!is_pruned).then_some(&job.seen.results),
+                    failure: job.failure.as_ref(),
+                });
+            };
         for (job, point) in &self.jobs.stages {
             add(
                 *job,
                 Role::Stage,
                 DEFAULT_VARIANT,
                 point.clone(),
-                self.jobs.all[*job].template.name.clone(),
+                (self.jobs.all[*job].template.name.clone(), Point::new()),
                 None,
             );
         }
         for (cell, work) in self.blueprint.cells.iter().zip(&self.work) {
-            let (variant, group) = (cell.variant.as_str(), label(&cell.variant, &cell.point_without_fold()));
+            let (variant, swept) = (cell.variant.as_str(), cell.point_without_fold());
+            let group = (label(variant, &swept), swept);
             match work {
                 Work::Runs(jobs) => jobs.iter().for_each(|&job| {
                     add(job, Role::Result, variant, cell.point.clone(), group.clone(), None)

@@ -8,7 +8,9 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use clinlab_spec::{Assignment, Error, FOLD, Problem, Resolved, Result, Selection, Setting, Sweep, Variant};
+use clinlab_spec::{
+    Assignment, Claim, Error, FOLD, Problem, Resolved, Result, Selection, Setting, Sweep, Variant,
+};
 use rayon::prelude::*;
 pub(crate) use templates::inheritance;
 use templates::{CheckedStage, Place};
@@ -42,6 +44,8 @@ pub struct Review {
     pub remarks: Remarks,
     /// Each variant's name, with every value of its first point.
     pub settings: Vec<(String, Vec<Setting>)>,
+    /// Each claim, with the group of runs that it is about and any that it is over. It has none if they are not chosen.
+    pub claims: Vec<(Claim, Option<Vec<String>>)>,
 }
 
 impl Review {
@@ -94,7 +98,8 @@ impl Checker<'_> {
                 .help("narrow `sweep.exclude`"));
         }
         let blueprint = Blueprint { name: place.name, cells };
-        Ok(Review { blueprint, is_sweep: sweep.is_declared, remarks, settings })
+        let claims = sweep.claims.iter().map(|claim| (claim.clone(), groups_of(claim, &sweep))).collect();
+        Ok(Review { blueprint, is_sweep: sweep.is_declared, remarks, settings, claims })
     }
 
     /// A warning for each claim about a metric that `variant` does not report.
@@ -111,7 +116,7 @@ impl Checker<'_> {
         let Some(Checked { resolved, profile }) = checked else { return Vec::new() };
         let is_reported = |(set, metric): (&str, &str)| {
             (["valid", "test"].contains(&set) || resolved.value(&format!("eval.sets.{set}")).is_some())
-                && profile.metrics.iter().any(|reported| reported.metric == metric)
+                && profile.metrics.iter().any(|reported| metric.split('/').next() == Some(&reported.metric))
         };
         let unreported =
             claims.into_iter().filter(|claim| !claim.metric.split_once('.').is_some_and(is_reported));
@@ -174,6 +179,16 @@ impl Checker<'_> {
             self.trainer.check(variant.spec(&point).brief()).map(drop)
         })
     }
+}
+
+fn groups_of(claim: &Claim, sweep: &Sweep) -> Option<Vec<String>> {
+    let group = |name: &String| {
+        let points = sweep.variants.iter().find(|variant| variant.name == *name)?.points();
+        let mut point = point_of(points.iter().find(|point| claim.fits(point))?);
+        point.shift_remove(FOLD);
+        Some(label(name, &point))
+    };
+    [&claim.variant].into_iter().chain(&claim.over).map(group).collect()
 }
 
 /// A warning for each swept key that changes nothing. Such folds would pass for a cross-validation.

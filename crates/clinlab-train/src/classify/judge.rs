@@ -1,7 +1,7 @@
 //! Deciding on labels and measuring them, as `[eval]` says.
 
-use clinlab_metrics::{Metric, Predictions, Target, confusion_by_threshold, tune_threshold};
-use clinlab_runs::Yardstick;
+use clinlab_metrics::{Metric, Predictions, Statistics, Target, confusion_by_threshold, tune_threshold};
+use clinlab_runs::{Sample, Yardstick};
 use clinlab_spec::{Problem, Spec};
 
 use crate::{
@@ -71,22 +71,32 @@ impl Judge {
         }
     }
 
-    /// The final figures: each metric, and each again for every one of the `parts`, which group the labels.
-    pub fn report(&self, predictions: &Predictions, parts: &[(String, Vec<Option<usize>>)]) -> Scores {
-        let measure = |predictions: Option<&Predictions>, suffix: &str| {
+    /// The final figures of so many `examples`: each metric, and each again for every one of the `parts`, which group
+    /// the labels.
+    pub fn report(
+        &self,
+        predictions: &Predictions,
+        examples: usize,
+        parts: &[(String, Vec<Option<usize>>)],
+    ) -> (Scores, Sample) {
+        let (mut scores, mut sample) = (Scores::new(), Sample::default());
+        let mut measure = |predictions: Option<&Predictions>, suffix: &str| {
             let present =
                 predictions.filter(|_| self.absent == Absent::Exclude).map(Predictions::of_present_labels);
             let counted = present.as_ref().map_or(predictions, Option::as_ref);
-            Vec::from_iter(
-                self.metrics
-                    .iter()
-                    .map(|metric| (metric.name() + suffix, counted.and_then(|it| metric.measure(it)).into())),
-            )
+            for metric in &self.metrics {
+                let statistics =
+                    counted.and_then(|it| Some(metric.statistics(it)?.among(examples, &it.places)));
+                let value = statistics.as_ref().map_or_else(|| metric.measure(counted?), Statistics::value);
+                scores.insert(metric.name() + suffix, value.into());
+                sample.metrics.extend(statistics.map(|it| (metric.name() + suffix, it)));
+            }
         };
-        let parts = parts.iter().flat_map(|(name, groups)| {
-            measure(predictions.grouped(|label| groups[label]).as_ref(), &format!("/{name}"))
-        });
-        measure(Some(predictions), "").into_iter().chain(parts).collect()
+        measure(Some(predictions), "");
+        for (name, groups) in parts {
+            measure(predictions.grouped(|label| groups[label]).as_ref(), &format!("/{name}"));
+        }
+        (scores, sample)
     }
 
     fn measure(&self, predictions: &Predictions) -> Scores {

@@ -5,11 +5,11 @@ use std::path::Path;
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Glossary, Vocabulary, outline::Outline};
 use clinlab_metrics::{Metric, Target};
-use clinlab_models::{LanguageLayer, LanguageModel, Materials, Weights};
+use clinlab_models::{LanguageLayer, LanguageModel, Materials, Shares, Weights};
 use clinlab_runs::Observer;
 use clinlab_spec::{Kind, Result, Spec};
 
-use crate::{Context, Size, Trained, Validation};
+use crate::{Context, Method, Size, Trained, Validation};
 
 /// A way to fit a classifier of token sequences.
 pub trait Learner: Send + Sync {
@@ -95,6 +95,11 @@ pub trait Fit: Send + Sync {
 pub trait Classifier {
     /// The probability of each label for each document, row by row.
     fn probabilities(&self, documents: &[Vec<u32>], observer: &dyn Observer) -> Result<Vec<f64>>;
+
+    /// How much each run of the tokens of `document` speaks for each of `labels`, if its own workings show that.
+    fn evidence(&self, _document: &[u32], _labels: &[usize]) -> Option<(Method, Vec<Shares>)> {
+        None
+    }
 
     /// Its encoder, if that is a language model.
     fn language(&self) -> Option<(&dyn LanguageLayer, &Weights)> {

@@ -6,7 +6,7 @@ use burn::tensor::Device;
 use clinlab_data::CodeTree;
 use clinlab_metrics::Target;
 use clinlab_models::{
-    Materials, WEIGHTS_FILE,
+    Materials, Shares, WEIGHTS_FILE,
     linear::{LANES, Lanes, Signed, Solver, SparseRow, sigmoid},
 };
 use clinlab_runs::{Array, Observer, Report, Tensors};
@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Classes, Classifier, Fit, Lesson, learner::softmax};
-use crate::{Context, Size, Trained};
+use crate::{Context, Method, Size, Trained};
 
 /// A row for each token and then the intercepts, with a column for each node of the tree.
 const WEIGHTS: &str = "weights";
@@ -126,7 +126,11 @@ impl Problems {
     }
 
     fn examples(&self, block: &[usize]) -> Vec<Signed<'_>> {
-        let mut all = Vec::from_iter(self.rows.iter().map(|row| Signed { row, signs: Lanes::default() }));
+        let mut all = Vec::from_iter(self.rows.iter().enumerate().map(|(index, row)| Signed {
+            index,
+            row,
+            signs: Lanes::default(),
+        }));
         for (lane, &node) in block.iter().enumerate() {
             self.notes(node).iter().for_each(|&note| all[note].signs.0[lane] = -1.0);
             self.positives[node].iter().for_each(|&note| all[note].signs.0[lane] = 1.0);
@@ -235,5 +239,16 @@ impl Classifier for Fitted {
             }
         });
         Ok(all)
+    }
+
+    fn evidence(&self, document: &[u32], labels: &[usize]) -> Option<(Method, Vec<Shares>)> {
+        let shares = |&label: &usize| {
+            // A hierarchy scores a label by the whole of its path.
+            let weight = |token: u32| {
+                self.tree.path(label).map(|node| f64::from(self.weights.row(token as usize)[node])).sum()
+            };
+            document.iter().enumerate().map(|(at, &token)| (at..at + 1, weight(token))).collect()
+        };
+        Some((Method::Weights, labels.iter().map(shares).collect()))
     }
 }

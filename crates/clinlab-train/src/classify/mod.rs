@@ -3,6 +3,7 @@
 mod bench;
 mod breakdown;
 mod chunks;
+mod evidence;
 mod judge;
 mod labels;
 mod learner;

@@ -8,7 +8,7 @@ use clinlab_kernels::{Matrix, to_values};
 use clinlab_metrics::{Metric, Target};
 use clinlab_models::{
     Alphabet, Architecture, Builder, Embedding, Labels, LanguageLayer, LanguageModel, Materials, Network,
-    Padding, Pass, Subset, Weights, linear::sigmoid,
+    Padding, Pass, Shares, Subset, Weights, linear::sigmoid,
 };
 use clinlab_runs::{Array, Observer, Report};
 use clinlab_spec::{Choice, Component, Result, Spec};
@@ -16,7 +16,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Classes, Classifier, Fit, Learner, Lesson, learner::softmax};
-use crate::{Context, GradientLoop, Objective, Size, Trained, Validation, eval::metric_for, gradient::Train};
+use crate::{
+    Context, GradientLoop, Method, Objective, Size, Trained, Validation, eval::metric_for, gradient::Train,
+};
 
 /// Trains [embedding], [encoder] and [head] on [loss], as [optimizer], [schedule] and [train] say.
 #[derive(Deserialize, JsonSchema)]
@@ -198,6 +200,10 @@ impl<N: Borrow<Network>> Classifier for Scorer<N> {
             }
         }
         Ok(rows.into_iter().flatten().collect())
+    }
+
+    fn evidence(&self, document: &[u32], labels: &[usize]) -> Option<(Method, Vec<Shares>)> {
+        Some((Method::Attention, self.network.borrow().attention(&self.weights, document, labels)?))
     }
 
     fn language(&self) -> Option<(&dyn LanguageLayer, &Weights)> {

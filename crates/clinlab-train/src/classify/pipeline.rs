@@ -115,6 +115,10 @@ impl Pipeline for Classification {
         self.learner.reads_titles()
     }
 
+    fn vocabulary(&self, corpus: &Corpus, cache: &Cache) -> Result<Option<Box<dyn Vocabulary>>> {
+        self.tokenizer.fit(corpus, cache, &Silent).map(Some)
+    }
+
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
         let (set, vocabulary) = (self.labels(corpus)?, self.tokenizer.fit(corpus, cache, &Silent)?);
         let labels = &set.labels;
@@ -127,10 +131,10 @@ impl Pipeline for Classification {
         let scores =
             if let Detail::Top(top) = self.judge.detail { top.min(labels.len()) } else { labels.len() };
         let words: usize = vocabulary.tokens().iter().map(|token| token.len() + 9).sum();
-        // A line of predictions has about 120 bytes and 20 for each score, and a label's line 170 in each of two sets.
+        // A note has about 200 bytes of predictions and statistics and 20 for each score, and a label's line 170 in each of two sets.
         size.kept += (words
             + 340 * labels.len()
-            + (corpus.valid.len() + corpus.test.len()) * (120 + 20 * scores)) as u64;
+            + (corpus.valid.len() + corpus.test.len()) * (200 + 20 * scores)) as u64;
         Ok(size)
     }
 

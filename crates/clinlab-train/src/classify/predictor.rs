@@ -1,7 +1,7 @@
 //! A stored classifier at work.
 
 use clinlab_data::{Example, Vocabulary};
-use clinlab_metrics::{Predictions, Target, confusion_by_threshold};
+use clinlab_metrics::{Histogram, Predictions, Target, confusion_by_threshold};
 use clinlab_runs::{Observer, Report};
 use clinlab_spec::{Error, Result};
 
@@ -11,7 +11,7 @@ use super::{
     pipeline::{Classification, Decisions, note_the_unlabelled},
     rows::Scored,
 };
-use crate::{Detail, Evaluation, Language, Predictor, eval::Unseen, task::Rows};
+use crate::{Detail, Evaluation, Explanation, Language, Predictor, eval::Unseen, task::Rows};
 
 pub struct Opened<'a> {
     pub task: &'a Classification,
@@ -21,7 +21,7 @@ pub struct Opened<'a> {
 }
 
 impl Opened<'_> {
-    fn score<'a>(
+    pub fn score<'a>(
         &'a self,
         examples: &'a [Example],
         truth: Vec<Vec<usize>>,
@@ -39,19 +39,6 @@ impl Opened<'_> {
         let predictions =
             Predictions::new(self.task.target, labels.len(), scores, truth).decided(self.decisions.threshold);
         Ok(Scored { examples, labels, lengths: encoded.lengths(), predictions })
-    }
-
-    /// The same predictions without the true labels that the model does not know.
-    fn without_unseen(&self, all: &Predictions) -> Predictions {
-        let (mut scores, mut truth) = (Vec::new(), Vec::new());
-        for (row, labels) in all.rows() {
-            let known: Vec<usize> = labels.iter().copied().filter(|&label| label < all.labels).collect();
-            if all.target != Target::Multiclass || !known.is_empty() {
-                scores.extend(row);
-                truth.push(known);
-            }
-        }
-        Predictions::new(all.target, all.labels, scores, truth).decided(self.decisions.threshold)
     }
 }
 
@@ -85,20 +72,27 @@ impl Predictor for Opened<'_> {
         if examples.len() > 1 && all.decisions.iter().all(|decided| *decided == all.decisions[0]) {
             warn("the predictions are constant: every note gets the same answer".into());
         }
-        let known = excluding.then(|| self.without_unseen(all));
+        let known = excluding.then(|| all.without_unseen());
         let counted = known.as_ref().unwrap_or(all);
         let breakdown = Breakdown::new(set, examples);
         let parts = breakdown.parts(&judge.bands, &judge.levels);
+        let (metrics, mut sample) = judge.report(counted, examples.len(), &parts);
+        sample.histogram = Some(Histogram::of(counted));
+        let guess = self.task.baseline(set, counted.truth.clone()).decided(*baseline_threshold);
         Ok(Evaluation {
-            metrics: judge.report(counted, &parts),
-            baseline: judge
-                .report(&self.task.baseline(set, counted.truth.clone()).decided(*baseline_threshold), &parts),
+            metrics,
+            sample,
+            baseline: judge.report(&guess, examples.len(), &parts).0,
             labels: if self.task.target == Target::Binary { Vec::new() } else { breakdown.table(counted) },
             curve: confusion_by_threshold(counted),
             signatures: Default::default(),
             projection: Vec::new(),
             rows: Box::new((0..examples.len()).map(move |index| scored.record(index, judge.detail))),
         })
+    }
+
+    fn explain(&self, example: &Example, top: usize, observer: &dyn Observer) -> Result<Explanation> {
+        self.explain_labels(example, top, observer)
     }
 
     fn language(&self) -> Option<Language<'_>> {

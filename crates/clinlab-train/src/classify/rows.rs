@@ -20,7 +20,7 @@ impl Scored<'_> {
     }
 
     /// The labels from best to worst; equals keep their order.
-    fn ranking(&self, index: usize) -> Vec<usize> {
+    pub fn ranking(&self, index: usize) -> Vec<usize> {
         let (scores, mut order) = (self.scores(index), Vec::from_iter(0..self.labels.len()));
         order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
         order

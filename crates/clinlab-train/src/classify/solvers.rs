@@ -1,7 +1,7 @@
 //! The linear learners' options.
 
 use clinlab_metrics::Target;
-use clinlab_models::linear::{DualDescent, Newton, Solver, SparseRow};
+use clinlab_models::linear::{DualDescent, Newton, Solver, SparseRow, Tiles};
 use clinlab_spec::{Component, Spec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,7 @@ pub struct Logistic {
     #[schemars(range(min = 1e-12, max = 1e12))]
     c: f64,
     /// A label is solved when its gradient has shrunk by this factor.
-    #[default(1e-6)]
+    #[default(1e-7)]
     #[schemars(range(min = 1e-12, max = 1))]
     tolerance: f64,
     /// The most Newton steps for one label.
@@ -39,7 +39,9 @@ impl Component for Logistic {
 impl Learner for Logistic {
     fn assemble(&self, _: &mut Spec, _: Target) -> Option<Box<dyn Fit>> {
         let &Self { bag, c, tolerance, iterations } = self;
-        let solver = move |_: &[SparseRow]| Box::new(Newton { c, tolerance, iterations }) as Box<dyn Solver>;
+        let solver = move |rows: &[SparseRow]| {
+            Box::new(Newton { tiles: Tiles::new(rows), c, tolerance, iterations }) as Box<dyn Solver>
+        };
         Some(Box::new(Linear { bag, solver: Box::new(solver) }))
     }
 }

@@ -1,8 +1,8 @@
 //! The one path from text to a model's input, and from its output back to a note.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, ops::Range};
 
-use clinlab_data::{Example, Vocabulary, outline::Outline};
+use clinlab_data::{Example, Vocabulary, bytes_of, outline::Outline};
 use clinlab_metrics::Target;
 use clinlab_runs::{Cache, Digest, Observer, Report};
 use clinlab_spec::Result;
@@ -71,6 +71,19 @@ impl<'a> Reader<'a> {
         let (texts, notes) = self.cut(examples);
         let (documents, lengths) = self.tokenize(&texts);
         Encoded { reader: self, examples, documents, lengths, notes }
+    }
+
+    /// The documents of one note, and the bytes of `text` that each of their tokens stands for.
+    pub fn locate(self, text: &str) -> (Vec<Vec<u32>>, Vec<Vec<Range<usize>>>) {
+        let parts = self.chunks.map_or(vec![text], |chunks| chunks.cut(text).0);
+        let places = parts.iter().map(|part| {
+            let own = self
+                .outline
+                .map_or_else(|| self.vocabulary.locate(part), |it| it.locate(part, self.vocabulary));
+            let start = bytes_of(part, text).start;
+            own.into_iter().map(|bytes| start + bytes.start..start + bytes.end).collect()
+        });
+        (self.tokenize(&parts).0, places.collect())
     }
 
     /// Through the cache, which holds each document as bytes: they load far faster than numbers one by one.

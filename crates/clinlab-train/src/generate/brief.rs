@@ -101,6 +101,13 @@ impl<'a> Brief<'a> {
             .map(String::as_str)
     }
 
+    /// The name among `facts` that `symbol` writes.
+    pub fn name_of<'f>(&self, symbol: u32, facts: &'f Facts) -> Option<&'f str> {
+        facts.names().find(|name| {
+            self.vocabulary.spell(name).iter().map(|(token, _)| token.as_str()).eq(self.tokens(symbol))
+        })
+    }
+
     /// Each name that it knows.
     pub fn names(&self) -> impl Iterator<Item = String> {
         self.prompt.names.iter().map(|name| self.vocabulary.join(&Vec::from_iter(self.tokens(name.whole))))

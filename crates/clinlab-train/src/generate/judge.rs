@@ -1,14 +1,14 @@
 //! Measuring generated texts.
 
 use clinlab_data::Example;
-use clinlab_metrics::{Generated, Metric};
-use clinlab_runs::{Scores, Signatures};
+use clinlab_metrics::{Generated, Metric, Statistics};
+use clinlab_runs::{Sample, Scores, Signatures};
 
-/// The `metrics` of predictions beside their examples, and how each one read the texts.
+/// The `metrics` of predictions beside their examples, how each one read the texts, and its statistics.
 pub fn measure_texts<'a>(
     metrics: &[Box<dyn Metric>],
     predictions: impl Iterator<Item = (&'a str, &'a Example)>,
-) -> (Scores, Signatures) {
+) -> (Scores, Signatures, Sample) {
     let texts = Vec::from_iter(predictions.map(|(prediction, example @ Example { facts, .. })| Generated {
         prediction,
         references: example.references().collect(),
@@ -16,8 +16,16 @@ pub fn measure_texts<'a>(
             Some(facts.vertices()).filter(|entities| !entities.is_empty()).unwrap_or_else(|| facts.topic()),
         input: facts.names().collect(),
     }));
+    let (mut scores, mut sample) = (Scores::new(), Sample::default());
+    for metric in metrics {
+        let statistics = metric.text_statistics(&texts);
+        let value = statistics.as_ref().map_or_else(|| metric.measure_texts(&texts), Statistics::value);
+        scores.insert(metric.name(), value.into());
+        sample.metrics.extend(statistics.map(|it| (metric.name(), it)));
+    }
     (
-        metrics.iter().map(|metric| (metric.name(), metric.measure_texts(&texts).into())).collect(),
+        scores,
         metrics.iter().filter_map(|metric| Some((metric.name(), metric.signature(&texts)?))).collect(),
+        sample,
     )
 }

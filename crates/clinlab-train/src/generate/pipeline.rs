@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use burn::tensor::Device;
-use clinlab_data::{Corpus, Example, Tokenizer, Units};
+use clinlab_data::{Corpus, Example, Tokenizer, Units, Vocabulary};
 use clinlab_metrics::{Metric, Target};
 use clinlab_models::{Builder, Materials, WEIGHTS_FILE, Weights, generation::Generator};
 use clinlab_runs::{Array, Cache, Observer, Report, Silent, Yardstick};
@@ -69,7 +69,7 @@ impl Author {
             let max_tokens = lessons.iter().map(|lesson| lesson.tokens).max().unwrap_or(1);
             let written =
                 scribe.write(valid, &Decode { beam: 1, max_tokens, ..Decode::default() }, observer)?;
-            (metrics, _) = measure_texts(
+            (metrics, ..) = measure_texts(
                 std::slice::from_ref(metric),
                 written.iter().map(|it| it.text.as_str()).zip(valid),
             );
@@ -92,6 +92,10 @@ impl Pipeline for Author {
 
     fn reads_references(&self) -> bool {
         self.generator.graph.as_ref().is_some_and(|graph| graph.reads_reference())
+    }
+
+    fn vocabulary(&self, corpus: &Corpus, cache: &Cache) -> Result<Option<Box<dyn Vocabulary>>> {
+        self.tokenizer.fit(&corpus.spelt_out(), cache, &Silent).map(Some)
     }
 
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {

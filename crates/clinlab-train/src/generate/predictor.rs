@@ -16,7 +16,7 @@ use super::{
     search::Written,
 };
 use crate::{
-    Detail, Evaluation, Pipeline, Predictor,
+    Detail, Evaluation, Explanation, Piece, Pipeline, Predictor, Source,
     task::{Rows, row},
 };
 
@@ -154,6 +154,30 @@ impl Predictor for Opened<'_> {
         Ok(Box::new(examples.iter().zip(self.write(examples, observer)?).map(prediction)))
     }
 
+    fn explain(&self, example: &Example, _: usize, observer: &dyn Observer) -> Result<Explanation> {
+        let (mut brief, written) =
+            (self.scribe().brief(example), self.write(std::slice::from_ref(example), observer)?.remove(0));
+        brief.prompt.mentions = self.scribe().mentions(&brief, &example.text);
+        let copies = self.writer.copies(&Pass::predicting(&self.weights), &brief.prompt, &written.symbols);
+        let (mut tokens, mut start) = (Vec::new(), 0);
+        let pieces = written.symbols.iter().zip(copies).map(|(&symbol, copied)| {
+            tokens.extend(brief.tokens(symbol));
+            let end = self.vocabulary.join(&tokens).len();
+            let source = copied.and_then(|it| {
+                let (name, from) = (
+                    brief.name_of(it.name, &example.facts)?.into(),
+                    if it.is_from_graph { "graph" } else { "keywords" },
+                );
+                Some(Source { name, from, probability: it.probability })
+            });
+            Piece {
+                text: written.text.get(std::mem::replace(&mut start, end)..end).unwrap_or_default().into(),
+                source,
+            }
+        });
+        Ok(Explanation::Text(pieces.collect()))
+    }
+
     fn evaluate<'a>(
         &'a self,
         _: &str,
@@ -162,7 +186,7 @@ impl Predictor for Opened<'_> {
     ) -> Result<Evaluation<'a>> {
         vet_lengths(examples.iter())?;
         let (scribe, written) = (self.scribe(), self.write(examples, observer)?);
-        let (mut metrics, signatures) =
+        let (mut metrics, signatures, sample) =
             measure_texts(&self.author.metrics, written.iter().map(|it| it.text.as_str()).zip(examples));
         metrics.insert(LOSS.into(), scribe.loss(&scribe.lessons(examples), observer)?.into());
         let rows = examples.iter().zip(written).map(|pair @ (example, _)| {
@@ -171,6 +195,6 @@ impl Predictor for Opened<'_> {
             record.extend(row(json!(example.facts)));
             record
         });
-        Ok(Evaluation { signatures, ..Evaluation::new(metrics, Box::new(rows)) })
+        Ok(Evaluation { signatures, sample, ..Evaluation::new(metrics, Box::new(rows)) })
     }
 }

@@ -41,6 +41,7 @@ pub struct Decode {
 /// What a search found.
 pub struct Written {
     pub text: String,
+    pub symbols: Vec<u32>,
     pub log_probability: f64,
     /// Whether it reached `max_tokens` before its end.
     pub is_cut: bool,
@@ -49,6 +50,7 @@ pub struct Written {
 #[derive(Clone, Default)]
 struct Hypothesis<'a> {
     tokens: Vec<&'a str>,
+    symbols: Vec<u32>,
     steps: usize,
     log_probability: f64,
     is_cut: bool,
@@ -114,6 +116,7 @@ impl<'a> Beam<'a> {
                 self.ended.push(next);
             } else {
                 next.tokens.extend(self.brief.tokens(symbol));
+                next.symbols.push(symbol);
                 self.live.push(next);
                 choices.push((parent, symbol));
             }
@@ -128,8 +131,9 @@ impl<'a> Beam<'a> {
         };
         let best =
             self.ended.into_iter().reduce(|best, next| if rank(&next) > rank(&best) { next } else { best });
-        let Hypothesis { tokens, log_probability, is_cut, .. } = best.expect("a search ends with a text");
-        Written { text: self.brief.vocabulary.join(&tokens), log_probability, is_cut }
+        let Hypothesis { tokens, symbols, log_probability, is_cut, .. } =
+            best.expect("a search ends with a text");
+        Written { text: self.brief.vocabulary.join(&tokens), symbols, log_probability, is_cut }
     }
 }
 

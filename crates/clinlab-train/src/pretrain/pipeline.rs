@@ -192,6 +192,10 @@ impl Pipeline for Pretrainer {
         }
     }
 
+    fn vocabulary(&self, corpus: &Corpus, cache: &Cache) -> Result<Option<Box<dyn Vocabulary>>> {
+        self.tokenizer.fit(&corpus.for_pretraining(), cache, &Silent).map(Some)
+    }
+
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
         let corpus = &*corpus.for_pretraining();
         let ([notes, _], vocabulary) = (self.divide(corpus)?, self.tokenizer.fit(corpus, cache, &Silent)?);

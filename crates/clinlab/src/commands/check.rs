@@ -50,7 +50,7 @@ impl Check {
     }
 
     fn pass(&self, name: &str, review: &Review, Console { output, terminal, .. }: &Console) -> Result<()> {
-        let Review { blueprint, is_sweep, remarks: Remarks { warnings, notes }, settings } = review;
+        let Review { blueprint, is_sweep, remarks: Remarks { warnings, notes }, settings, .. } = review;
         notes.iter().chain(warnings).for_each(|line| terminal.say(line));
         let (points, runs) = (blueprint.points(), blueprint.runs());
         let mut json = json!({

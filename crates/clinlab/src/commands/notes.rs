@@ -7,7 +7,7 @@ use std::{
 
 use clap::Args;
 use clinlab_data::{
-    Answer, Blanks, Columns, Example, Layout, RepeatedIds,
+    Answer, Blanks, Cleaning, Columns, Example, Layout, RepeatedIds,
     table::{Format, Table},
 };
 use clinlab_spec::{AtPath, Error, Result};
@@ -43,6 +43,9 @@ pub struct Reading {
     blank_labels: Option<Blanks>,
     #[arg(skip)]
     pub as_timeline: bool,
+    /// What stands in for the model's own.
+    #[arg(skip)]
+    pub cleaning: Option<Cleaning>,
 }
 
 fn rule<T: DeserializeOwned>(word: &str) -> serde_json::Result<T> {
@@ -61,7 +64,8 @@ impl Reading {
     /// How `model`'s own notes were read, but for what the flags say.
     pub fn layout(&self, model: &Model, answer: Answer) -> Layout {
         let mut layout = Layout::default();
-        (layout.encoding, layout.as_timeline) = (self.encoding.clone(), self.as_timeline);
+        (layout.encoding, layout.as_timeline, layout.cleaning) =
+            (self.encoding.clone(), self.as_timeline, self.cleaning);
         [layout.label_separator, layout.keyword_separator] = [&self.label_separator, &self.keyword_separator]
             .map(|given| given.clone().filter(|text| !text.is_empty()));
         layout.columns = serde_json::from_value::<Columns>(self.columns.iter().cloned().collect()).ok();

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clinlab_data::CodeBook;
-use clinlab_spec::{Error, Result};
+use clinlab_spec::Result;
 use clinlab_train::{Detail, Model};
 use serde_json::{Map, Value, json};
 
@@ -12,6 +12,22 @@ use super::{
     writing::{Decoding, Typed},
 };
 use crate::{cli::Console, hardware::Hardware};
+
+#[derive(Args)]
+pub struct Titles {
+    /// Add each scored code's title from this file; may be repeated
+    #[arg(long = "titles", value_name = "FILE")]
+    title_files: Vec<PathBuf>,
+    /// The version of ICD to read from a table of titles that has both
+    #[arg(long, value_name = "9|10", value_parser = clap::value_parser!(u8).range(9..=10), requires = "title_files")]
+    icd_version: Option<u8>,
+}
+
+impl Titles {
+    pub fn read(&self) -> Result<CodeBook> {
+        CodeBook::read(&self.title_files, self.icd_version)
+    }
+}
 
 /// Predict for raw notes, or write from keywords and triples, as JSON Lines
 #[derive(Args)]
@@ -30,12 +46,8 @@ pub struct Predict {
     /// Take notes with one id as a stay's, in time order, and predict after each from all so far
     #[arg(long, conflicts_with = "repeated_ids")]
     timeline: bool,
-    /// Add each scored code's title from this file; may be repeated
-    #[arg(long, value_name = "FILE")]
-    titles: Vec<PathBuf>,
-    /// The version of ICD to read from a table of titles that has both
-    #[arg(long, value_name = "9|10", value_parser = clap::value_parser!(u8).range(9..=10), requires = "titles")]
-    icd_version: Option<u8>,
+    #[command(flatten)]
+    titles: Titles,
     #[command(flatten)]
     typed: Typed,
     #[command(flatten)]
@@ -50,14 +62,11 @@ impl Predict {
     pub(crate) fn execute(mut self, Console { registry, output, terminal }: &Console) -> Result<()> {
         let model = Model::find(&self.run, &self.decoding.flags, &registry.catalog)?;
         self.decoding.vet(&model)?;
-        if self.timeline && model.answer().has_facts() {
-            return Err(Error::input("a generator reads no notes, so it has no timeline")
-                .help("leave out `--timeline`"));
-        }
+        self.timeline.then(|| timeline::vet_model(&model)).transpose()?;
         if model.is_synthetic() {
             terminal.warn("this model was trained on synthetic notes");
         }
-        let titles = CodeBook::read(&self.titles, self.icd_version)?;
+        let titles = self.titles.read()?;
         self.reading.as_timeline = self.timeline;
         let answer = model.answer().unanswered();
         let mut typed = self.typed.read(&model, self.reading.layout(&model, answer), terminal)?;
@@ -69,7 +78,9 @@ impl Predict {
         let (compute, detail) =
             (self.hardware.open()?, if self.all { Detail::All } else { Detail::Top(self.top) });
         let print = |mut row: Map<String, Value>| {
-            if let Some(Value::Object(scores)) = row.get("scores").filter(|_| !self.titles.is_empty()) {
+            if let Some(Value::Object(scores)) =
+                row.get("scores").filter(|_| !self.titles.title_files.is_empty())
+            {
                 let titled: Map<_, _> =
                     scores.keys().map(|code| (code.clone(), json!(titles.title(code)))).collect();
                 row.insert("titles".into(), titled.into());

@@ -3,12 +3,23 @@
 use std::collections::HashMap;
 
 use clinlab_data::Example;
-use clinlab_spec::Result;
+use clinlab_spec::{Error, Result};
+use clinlab_train::Model;
 
 use crate::terminal::Terminal;
 
 /// The stages of a stay hold its text many times over, so only this many bytes of them exist at once.
 const BATCH_BYTES: usize = 64 << 20;
+
+pub fn vet_model(model: &Model) -> Result<()> {
+    match model.answer().has_facts() {
+        true => {
+            Err(Error::input("a generator reads no notes, so it has no timeline")
+                .help("leave out `--timeline`"))
+        }
+        false => Ok(()),
+    }
+}
 
 /// Refuses a stay of two patients, and says when notes are taken as one stay for want of ids.
 pub fn vet(notes: &[Example], terminal: &Terminal) -> Result<()> {

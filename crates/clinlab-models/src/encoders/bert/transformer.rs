@@ -1,6 +1,6 @@
 //! A built BERT or RoBERTa.
 
-use std::path::Path;
+use std::{ops::Range, path::Path};
 
 use clinlab_data::Markers;
 use clinlab_kernels::{Matrix, RowMap, Spans, gather, tanh, to_values};
@@ -142,6 +142,17 @@ impl LanguageLayer for Transformer {
         };
         let summary = summaries.map(|summaries| States::new(summaries, counts.clone()).means(pass));
         joined(windows, &counts).with_summary(summary)
+    }
+
+    fn positions(&self, document: &[u32]) -> Vec<Range<usize>> {
+        let tokens = Vec::from_iter((0..document.len()).map(|token| token..token + 1));
+        let parts = tokens.chunks(if self.mark_ends_only { usize::MAX } else { self.window - 2 });
+        let marker = || std::iter::once(0..0);
+        parts.flat_map(|part| marker().chain(part.iter().cloned()).chain(marker())).collect()
+    }
+
+    fn attention_heads(&self) -> Option<[usize; 2]> {
+        Some([self.blocks.len(), self.config.num_attention_heads])
     }
 
     fn layers(&self, pass: &Pass, documents: &[&[u32]]) -> Vec<States> {

@@ -3,11 +3,14 @@
 mod letters;
 mod lstm;
 
-use std::path::{Path, PathBuf};
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+};
 
 use burn::tensor::activation::softmax;
 use clinlab_data::{Spelling, Units};
-use clinlab_kernels::{Matrix, RowMap, gather};
+use clinlab_kernels::{Matrix, RowMap, Spans, gather};
 use clinlab_runs::{Array, Tensors};
 use clinlab_spec::{Component, Error, InputPath, Problem, Result};
 use letters::Letters;
@@ -213,6 +216,10 @@ impl LanguageLayer for Layer {
             .map(|(index, it)| it.values.clone() * shares.clone().narrow(1, index, 1));
         let mixed = weighted.reduce(|sum, layer| sum + layer).expect("there are layers");
         States::new(pass.dropout(mixed, self.dropout[1]), layers[0].spans.clone())
+    }
+
+    fn positions(&self, document: &[u32]) -> Vec<Range<usize>> {
+        Spans::new(Spelling::words_in(document).map(<[u32]>::len)).iter().collect()
     }
 
     fn layers(&self, pass: &Pass, documents: &[&[u32]]) -> Vec<States> {

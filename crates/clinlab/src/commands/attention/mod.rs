@@ -1,6 +1,6 @@
 //! `clinlab attention`.
 
-mod picture;
+pub(super) mod picture;
 
 use std::path::PathBuf;
 

@@ -63,9 +63,9 @@ pub fn show(
     trainer: &Experiments,
     console: &Console,
 ) -> Result<()> {
-    let (lines, mut met) = (board.lines(), BTreeSet::new());
-    let left: Vec<_> =
-        lines.iter().filter(|line| line.standing.action != "reuse" && met.insert(line.job)).collect();
+    let lines = board.lines();
+    let left = left_of(&lines);
+    let mut met = BTreeSet::from_iter(left.iter().map(|line| line.job));
     let sizes = if is_alone { BTreeMap::new() } else { sizes(&left, board, trainer, console)? };
     for line in &lines {
         // Of the points that share a run, the first does the work.
@@ -83,29 +83,54 @@ pub fn show(
     if let unchosen @ 1.. = board.unchosen() {
         summary.push(format!("A search has still to choose {unchosen} of them."));
     }
-    let known: Vec<_> = left.iter().filter_map(|line| Some((line.role, sizes.get(&family(line))?))).collect();
-    if let Some(checkpoint) = known.iter().map(|(_, size)| size.checkpoint).max() {
-        let trials: Vec<_> =
-            known.iter().filter(|(role, _)| *role == Role::Trial).map(|(_, size)| size).collect();
-        // A trial that is pruned keeps its checkpoint instead of a model, until `clean`.
-        let of_trial = |size: &Size| if board.prunes() { size.kept.max(size.checkpoint) } else { size.kept };
-        let listed: u64 = known
-            .iter()
-            .map(|(role, size)| if *role == Role::Trial { of_trial(size) } else { size.kept })
-            .sum();
-        let kept = listed + trials.last().map_or(0, |size| of_trial(size)) * board.unchosen() as u64;
-        let passing = checkpoint * 2 * jobs.unwrap_or(1).min(left.len()) as u64;
-        let root = board.options().runs.root();
-        let free = root.ancestors().find_map(|folder| fs4::available_space(folder).ok());
-        let room = free.map_or(String::new(), |free| format!("; {} is free", HumanBytes(free)));
-        summary.push(format!(
-            "They need about {} of disk, and {} more for checkpoints meanwhile{room}.",
-            HumanBytes(kept),
-            HumanBytes(passing)
-        ));
-        if free.is_some_and(|free| free < kept + passing) {
-            console.terminal.warn(format_args!("the runs will not fit in {}", near(root)));
-        }
-    }
+    summary.extend(room(&left, &sizes, board, jobs, console));
     console.summarise(summary.join("\n"))
+}
+
+/// One line for each run that has work left.
+fn left_of<'a>(lines: &'a [Line]) -> Vec<&'a Line<'a>> {
+    let mut met = BTreeSet::new();
+    lines.iter().filter(|line| line.standing.action != "reuse" && met.insert(line.job)).collect()
+}
+
+/// A sentence on the disk that is needed for what is left of `board`, if that is known.
+pub fn disk(
+    board: &Board,
+    jobs: Option<usize>,
+    trainer: &Experiments,
+    console: &Console,
+) -> Result<Option<String>> {
+    let lines = board.lines();
+    let left = left_of(&lines);
+    Ok(room(&left, &sizes(&left, board, trainer, console)?, board, jobs, console))
+}
+
+fn room(
+    left: &[&Line],
+    sizes: &BTreeMap<(bool, &str), Size>,
+    board: &Board,
+    jobs: Option<usize>,
+    console: &Console,
+) -> Option<String> {
+    let known: Vec<_> = left.iter().filter_map(|line| Some((line.role, sizes.get(&family(line))?))).collect();
+    let checkpoint = known.iter().map(|(_, size)| size.checkpoint).max()?;
+    let trials: Vec<_> =
+        known.iter().filter(|(role, _)| *role == Role::Trial).map(|(_, size)| size).collect();
+    // A trial that is pruned keeps its checkpoint instead of a model, until `clean`.
+    let of_trial = |size: &Size| if board.prunes() { size.kept.max(size.checkpoint) } else { size.kept };
+    let listed: u64 =
+        known.iter().map(|(role, size)| if *role == Role::Trial { of_trial(size) } else { size.kept }).sum();
+    let kept = listed + trials.last().map_or(0, |size| of_trial(size)) * board.unchosen() as u64;
+    let passing = checkpoint * 2 * jobs.unwrap_or(1).min(left.len()) as u64;
+    let root = board.options().runs.root();
+    let free = root.ancestors().find_map(|folder| fs4::available_space(folder).ok());
+    let room = free.map_or(String::new(), |free| format!("; {} is free", HumanBytes(free)));
+    if free.is_some_and(|free| free < kept + passing) {
+        console.terminal.warn(format_args!("the runs will not fit in {}", near(root)));
+    }
+    Some(format!(
+        "They need about {} of disk, and {} more for checkpoints meanwhile{room}.",
+        HumanBytes(kept),
+        HumanBytes(passing)
+    ))
 }

@@ -1,10 +1,12 @@
 //! A sweep on this machine.
 
+use std::path::Path;
+
 use clinlab_spec::{Error, ErrorKind, Result};
-use clinlab_sweep::{Board, Ending, Failure, Launcher, Line, Pool, Role, State, Submission};
+use clinlab_sweep::{Board, Cause, Ending, Failure, Launcher, Line, Pool, Role, State, Submission};
 
 use super::{Run, results};
-use crate::{cli::Console, output::failures};
+use crate::{cli::Console, hardware::Hardware, output::failures, terminal::Terminal};
 
 impl Run {
     pub(super) fn run_locally(
@@ -12,7 +14,6 @@ impl Run {
         board: &mut Board,
         console @ Console { terminal, .. }: &Console,
     ) -> Result<()> {
-        let crew = self.hardware.divide(self.jobs(), board.demand().values().sum());
         let is_foreign = |line: &&Line| line.manifest.is_some_and(|manifest| !manifest.is_by_this_build());
         if let count @ 1.. = board.lines().iter().filter(is_foreign).count() {
             let advice = "pass `--force` to train them again with this one";
@@ -21,23 +22,44 @@ impl Run {
         if Submission::is_needless(&self.spec, board)? {
             return show_settled(board, console);
         }
-        terminal.say(board.counts());
-        terminal.stop_gently()?;
-        let submission = Submission::begin(&self.spec, board, Launcher::Local)?;
-        let pool = Pool {
-            workers: crew.size,
-            command: &|place| crew.command(place),
-            patience: None,
-            monitor: terminal,
-        };
-        let ending = pool.run(board, &submission);
-        terminal.clear();
+        let ending = work_through(&self.spec, board, &self.hardware, self.jobs(), terminal);
         if ending.as_ref().is_err_and(|error| error.kind() == ErrorKind::Input) {
             return ending.map(drop);
         }
         results::show(board, console)?;
         conclude(board, ending?, console)
     }
+}
+
+/// Trains all that is left of `board`, in `jobs` workers.
+pub fn work_through(
+    spec: &Path,
+    board: &mut Board,
+    hardware: &Hardware,
+    jobs: Option<usize>,
+    terminal: &Terminal,
+) -> Result<Ending> {
+    let crew = hardware.divide(jobs, board.demand().values().sum());
+    terminal.say(board.counts());
+    terminal.stop_gently()?;
+    let submission = Submission::begin(spec, board, Launcher::Local)?;
+    let pool =
+        Pool { workers: crew.size, command: &|place| crew.command(place), patience: None, monitor: terminal };
+    let ending = pool.run(board, &submission);
+    terminal.clear();
+    ending
+}
+
+/// One line for each run that failed, and why they did.
+pub fn causes<'a>(board: &'a Board) -> (Vec<Line<'a>>, Vec<Cause>) {
+    let mut failed: Vec<_> =
+        board.lines().into_iter().filter(|line| line.standing.state == State::Failed).collect();
+    failed.sort_by_key(|line| line.job);
+    failed.dedup_by_key(|line| line.job);
+    let causes = Failure::by_cause(failed.iter().map(|line| {
+        line.failure.cloned().unwrap_or_else(|| Failure::recorded(&line.order.dir, line.manifest))
+    }));
+    (failed, causes)
 }
 
 /// Prints the results of a sweep that has no work left.
@@ -49,13 +71,7 @@ pub(super) fn show_settled(board: &mut Board, console: &Console) -> Result<()> {
 
 /// The command's error, if anything is short of finished.
 fn conclude(board: &Board, ending: Ending, Console { terminal, .. }: &Console) -> Result<()> {
-    let mut failed: Vec<_> =
-        board.lines().into_iter().filter(|line| line.standing.state == State::Failed).collect();
-    failed.sort_by_key(|line| line.job);
-    failed.dedup_by_key(|line| line.job);
-    let causes = Failure::by_cause(failed.iter().map(|line| {
-        line.failure.cloned().unwrap_or_else(|| Failure::recorded(&line.order.dir, line.manifest))
-    }));
+    let (failed, causes) = causes(board);
     if !causes.is_empty() {
         terminal.say(failures(&causes));
     }

@@ -13,6 +13,10 @@ use clinlab_runs::{Claims, RunFolder, Runs};
 use clinlab_spec::{Error, Result};
 use clinlab_sweep::{Board, Options, Review, Submission};
 
+pub(super) use self::{
+    forecast::disk,
+    local::{causes, work_through},
+};
 use crate::{
     cli::{Choices, Console, RunsFolder},
     hardware::Hardware,

@@ -109,7 +109,7 @@ impl Score {
                         self.table()?,
                         self.keyword_separator.clone().filter(|text| !text.is_empty()),
                     )?;
-                    let (scores, signatures) =
+                    let (scores, signatures, _) =
                         measure_texts(&metrics, rows.iter().map(|(text, example)| (text.as_str(), example)));
                     signature_lines([&signatures]).iter().for_each(|line| console.terminal.say(line));
                     scores

@@ -1,0 +1,68 @@
+//! Fingerprints of the examples at each step of their preparation, by which two runs' data can be told apart.
+
+use std::collections::{BTreeSet, HashMap};
+
+use clinlab_runs::{Digest, Mark, Sample};
+use rayon::prelude::*;
+
+use crate::{Answer, Corpus, Example};
+
+type Further = [(String, Vec<Example>)];
+
+fn sets<'a>(
+    corpus: &'a Corpus,
+    further: &'a Further,
+) -> impl Iterator<Item = (&'a str, &'a [Example])> + Clone {
+    corpus.splits().into_iter().chain(further.iter().map(|(name, examples)| (name.as_str(), &examples[..])))
+}
+
+/// Of the examples as they were read, in any order and any split.
+pub(crate) fn cohort(corpus: &Corpus, further: &Further) -> Mark {
+    let labelled = Vec::from_iter(sets(corpus, further).flat_map(|(_, examples)| examples));
+    let digest = |one: &Example| {
+        let rest = (&one.id, &one.patient, &one.other_texts, &one.facts, one.terms.excluded.is_some());
+        let texts = [&one.text].into_iter().chain(&one.terms.test_text).map(String::as_str);
+        Digest::of_parts(texts.chain([Digest::of_value(&rest).short()])).to_string()
+    };
+    let mut each: Vec<_> = labelled.par_iter().copied().chain(&corpus.unlabelled).map(digest).collect();
+    each.sort_unstable();
+    let unlabelled =
+        (!corpus.unlabelled.is_empty()).then(|| format!(" and {} unlabelled", corpus.unlabelled.len()));
+    Mark {
+        digest: Digest::of_parts(each),
+        size: format!("{} examples{}", labelled.len(), unlabelled.unwrap_or_default()),
+    }
+}
+
+/// Of the order of each set, on which training depends.
+pub(crate) fn split(corpus: &Corpus, further: &Further) -> Mark {
+    let sets = sets(corpus, further)
+        .chain([("unlabelled", &corpus.unlabelled[..])])
+        .filter(|(_, all)| !all.is_empty());
+    let ids = sets.clone().map(|(name, examples)| (name, Vec::from_iter(examples.iter().map(|one| &one.id))));
+    let sizes = Vec::from_iter(sets.map(|(name, examples)| format!("{} {name}", examples.len())));
+    Mark { digest: Digest::of_value(&Vec::from_iter(ids)), size: sizes.join(", ") }
+}
+
+/// Of the answers, once `[labels]` has chosen among them, and of the triples, once they are linked.
+pub(crate) fn labels(corpus: &Corpus, further: &Further, answer: Answer) -> Mark {
+    let examples = sets(corpus, further).flat_map(|(_, examples)| examples);
+    let each = Vec::from_iter(examples.map(|one| (&one.id, &one.facts, Vec::from_iter(one.classes(answer)))));
+    let given = each.iter().flat_map(|(.., labels)| labels);
+    let size = format!("{} labels, given {} times", BTreeSet::from_iter(given.clone()).len(), given.count());
+    Mark { digest: Digest::of_value(&(&corpus.labels, &each)), size }
+}
+
+/// Says in `sample` which `examples` it is of, and whose they are.
+pub fn identify(sample: &mut Sample, examples: &[Example], answer: Answer) {
+    let each = examples.iter().map(|one| {
+        let references = Vec::from_iter(one.references().filter(|_| answer == Answer::Text));
+        (&one.id, &one.patient, Vec::from_iter(one.classes(answer)), references)
+    });
+    sample.examples = Digest::of_value(&Vec::from_iter(each));
+    let mut numbers = HashMap::new();
+    sample.patients = Vec::from_iter(examples.iter().enumerate().map(|(index, one)| {
+        let next = numbers.len() as u32;
+        *numbers.entry(one.patient.as_ref().ok_or(index)).or_insert(next)
+    }));
+}

@@ -1,0 +1,198 @@
+//! Intervals and paired differences, by resampling the patients of each run's `statistics/`.
+//!
+//! The draws depend only on which examples a set has, so two runs on the same examples meet the same resamples.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use clinlab_runs::{Digest, Manifest, Sample, Stored, random};
+use clinlab_spec::{AtPath, Error, Result};
+use rand::Rng;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Record, Row,
+    record::Summary,
+    significance::{bootstrap_test, interval},
+};
+
+/// The least training count of each band of labels.
+const BANDS: [u64; 7] = [0, 1, 3, 10, 30, 100, 1000];
+
+/// The training counts in the band that starts at `least`.
+pub fn band_name(least: u64) -> String {
+    match BANDS.into_iter().find(|&next| next > least) {
+        None => format!("{least}+"),
+        Some(next) if next == least + 1 => least.to_string(),
+        Some(next) => format!("{least}-{}", next - 1),
+    }
+}
+
+/// How a record's intervals are found.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Resampling {
+    /// The number of resamples. With none there are no intervals.
+    pub resamples: usize,
+    /// The row that the others are compared with.
+    pub baseline: Option<String>,
+}
+
+/// By metric, the value on each resample, or not a number where that is undefined.
+type Replicates = BTreeMap<String, Vec<f64>>;
+
+fn replicate(sample: &Sample, resamples: usize) -> Replicates {
+    let patients = sample.patients.iter().max().map_or(0, |last| last + 1);
+    let (mut random, mut values) =
+        (random(0, &sample.examples.to_string(), 0), vec![Vec::new(); sample.metrics.len()]);
+    for _ in 0..resamples {
+        let mut drawn = vec![0; patients as usize];
+        (0..patients).for_each(|_| drawn[random.random_range(0..patients) as usize] += 1);
+        let counts = Vec::from_iter(sample.patients.iter().map(|&patient| drawn[patient as usize]));
+        for (values, statistics) in values.iter_mut().zip(sample.metrics.values()) {
+            values.push(statistics.resampled(&counts).unwrap_or(f64::NAN));
+        }
+    }
+    sample.metrics.keys().cloned().zip(values).collect()
+}
+
+/// One of a run's files, if it wrote one of this name.
+fn vouched_for(dir: &Path, manifest: &Manifest, name: &str) -> Result<Option<String>> {
+    let (Some(digest), path) = (manifest.files.get(name), dir.join(name)) else { return Ok(None) };
+    if Digest::of_file(&path)? != *digest {
+        return Err(Error::input(format!("{} differs from the run's manifest", path.display()))
+            .help("remove it, and repeat `clinlab run`"));
+    }
+    fs::read_to_string(&path).map(Some).reading(&path)
+}
+
+/// A line of a run's `labels/`.
+#[derive(Deserialize)]
+struct Label {
+    train_count: u64,
+    count: u64,
+    predicted: u64,
+    recall: f64,
+}
+
+/// A row's runs on one set, taken together.
+#[derive(Default)]
+struct Pooled {
+    summary: Summary,
+    /// Their mean, for the metrics that all have.
+    replicates: Replicates,
+    /// How many of them are on each set of examples.
+    examples: BTreeMap<String, usize>,
+}
+
+impl Pooled {
+    fn of(row: &Row, set: &str, wanted: &(dyn Fn(&str) -> bool + Sync), resamples: usize) -> Result<Self> {
+        let (sources, file) = (Vec::from_iter(row.outcomes().flat_map(|it| &it.source)), Sample::file(set));
+        let read = |(dir, manifest): &&(std::path::PathBuf, Manifest)| {
+            let text = vouched_for(dir, manifest, &file)?;
+            let mut sample =
+                text.map_or(Ok(Sample::default()), |text| Sample::from_json(&text, &dir.join(&file)))?;
+            sample.metrics.retain(|metric, _| wanted(metric));
+            let replicates = replicate(&sample, resamples);
+            sample.metrics.clear();
+            let labels = vouched_for(dir, manifest, &format!("labels/{set}.jsonl"))?.unwrap_or_default();
+            let labels: serde_json::Result<Vec<Label>> = labels.lines().map(serde_json::from_str).collect();
+            Ok((sample, replicates, labels.reading(dir)?))
+        };
+        let (all, mut pooled) = (sources.par_iter().map(read).collect::<Result<Vec<_>>>()?, Self::default());
+        for (sample, _, labels) in &all {
+            let Summary { by_patient, histogram, bands, .. } = &mut pooled.summary;
+            *by_patient |= sample.patients.iter().zip(0..).any(|(&patient, place)| patient != place);
+            sample.histogram.iter().for_each(|own| histogram.get_or_insert_default().add(own));
+            for &Label { train_count, count, predicted, recall } in labels {
+                let band =
+                    bands.entry(BANDS[BANDS.partition_point(|&least| least <= train_count) - 1]).or_default();
+                *band =
+                    [band[0] + (recall * count as f64).round() as u64, band[1] + count, band[2] + predicted];
+            }
+            *pooled.examples.entry(sample.examples.to_string()).or_default() += 1;
+        }
+        for metric in all.iter().take(1).flat_map(|(_, first, _)| first.keys()) {
+            let Some(each) = all.iter().map(|(_, own, _)| own.get(metric)).collect::<Option<Vec<_>>>() else {
+                continue;
+            };
+            let mean =
+                |resample: usize| each.iter().map(|own| own[resample]).sum::<f64>() / each.len() as f64;
+            let means = Vec::from_iter((0..resamples).map(mean));
+            pooled.summary.intervals.extend(interval(&means).map(|found| (metric.clone(), found)));
+            pooled.replicates.insert(metric.clone(), means);
+        }
+        Ok(pooled)
+    }
+
+    /// Whether both means are over the same examples, with each fold weighing alike.
+    fn pairs_with(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|it| it.examples.values().sum::<usize>());
+        self.examples.keys().eq(other.examples.keys())
+            && self.examples.values().zip(other.examples.values()).all(|(a, b)| a * theirs == b * ours)
+    }
+
+    fn against(mut self, baseline: Option<&Self>) -> Summary {
+        let baseline = baseline.filter(|baseline| self.pairs_with(baseline));
+        for (metric, ours) in &self.replicates {
+            let Some(theirs) = baseline.and_then(|it| it.replicates.get(metric)) else { continue };
+            let differences = Vec::from_iter(ours.iter().zip(theirs).map(|(ours, theirs)| ours - theirs));
+            let margin = interval(&differences).zip(bootstrap_test(&differences));
+            self.summary.margins.extend(margin.map(|margin| (metric.clone(), margin)));
+        }
+        self.summary
+    }
+}
+
+impl Record {
+    /// Sums each row up on `sets`, from its runs' folders. If any `metrics` are named, only they get intervals.
+    pub fn resample(&mut self, sets: &[String], metrics: &[String], resampling: Resampling) -> Result<()> {
+        let wanted = |metric: &str| metrics.is_empty() || metrics.iter().any(|named| named == metric);
+        for set in sets {
+            let pool = |row| Pooled::of(row, set, &wanted, resampling.resamples);
+            let baseline =
+                resampling.baseline.as_deref().map(|name| pool(self.baseline(name)?)).transpose()?;
+            let summaries = self.rows.par_iter().map(|row| Ok(pool(row)?.against(baseline.as_ref())));
+            let summaries: Vec<_> = summaries.collect::<Result<_>>()?;
+            self.rows
+                .iter_mut()
+                .zip(summaries)
+                .for_each(|(row, summary)| _ = row.summaries.insert(set.clone(), summary));
+        }
+        self.resampling = Some(resampling);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clinlab_metrics::Statistics;
+
+    use super::*;
+
+    /// The share of trials in which two equally good models differ at the 5% level. Each is better for some
+    /// patients than for others, in all three of their notes.
+    fn false_positives(resamples_patients: bool) -> f64 {
+        let is_significant = |trial: u64| {
+            let mut random = random(0, "null", trial);
+            let [a, b] = [(); 2].map(|()| {
+                let skills =
+                    Vec::from_iter((0..100).map(|_| if random.random_bool(0.5) { 0.95 } else { 0.3 }));
+                let hits = (0..300).map(|note| Some(f64::from(random.random_bool(skills[note / 3]))));
+                let mut sample = Sample::default();
+                sample.metrics.insert("accuracy".into(), Statistics::mean(hits));
+                sample.patients =
+                    (0..300).map(|note| if resamples_patients { note / 3 } else { note }).collect();
+                sample.examples = Digest::of_value(&trial);
+                replicate(&sample, 400).remove("accuracy").unwrap()
+            });
+            bootstrap_test(&Vec::from_iter(a.iter().zip(b).map(|(a, b)| a - b))).unwrap() <= 0.05
+        };
+        (0..1000).into_par_iter().filter(|&trial| is_significant(trial)).count() as f64 / 1000.0
+    }
+
+    #[test]
+    fn equal_models_differ_one_time_in_twenty_but_only_if_patients_are_resampled() {
+        let [by_patient, by_note] = [true, false].map(false_positives);
+        assert!((0.035..=0.065).contains(&by_patient) && by_note > 0.12, "{by_patient} {by_note}");
+    }
+}

@@ -1,0 +1,32 @@
+use maud::{Markup, html};
+
+use crate::{Table, layout::Grid, page, plots};
+
+fn grid(Grid { caption, worded, header, rows }: &Grid) -> Markup {
+    html! {
+        p.caption { (caption) }
+        div.wide { table {
+            thead { tr { @for (column, name) in header.iter().enumerate() { th.number[column >= *worded] { (name) } } } }
+            tbody { @for row in rows { tr.aside[row[0].text.starts_with("  ")] {
+                @for (column, cell) in row.iter().enumerate() {
+                    td.number[column >= *worded] { @if cell.is_best { strong { (cell.text) } } @else { (cell.text) } }
+                }
+            } } }
+        } }
+    }
+}
+
+pub fn write(table: &Table) -> String {
+    let (grids, (sections, left_out)) = (table.grids(), plots::sections(table));
+    let body = html! {
+        @for first in grids.iter().take(1) { (grid(first)) }
+        @if !table.notes.is_empty() { ul.notice { @for note in &table.notes { li { (note) } } } }
+        @for other in grids.iter().skip(1) { (grid(other)) }
+        @if left_out > 0 { p.notice { "The curves leave out " (left_out) " rows; choose others with --variant." } }
+        @for (heading, charts) in sections.iter().filter(|(_, charts)| !charts.is_empty()) {
+            h2 { (heading) }
+            div.charts { @for chart in charts { (chart) } }
+        }
+    };
+    page(table.name, "", body)
+}

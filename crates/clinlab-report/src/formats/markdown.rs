@@ -1,0 +1,30 @@
+use super::printable;
+use crate::{Table, layout::Grid};
+
+fn escape(text: &str) -> String {
+    let escape = |letter: char| match letter {
+        '<' => "&lt;".into(),
+        '>' => "&gt;".into(),
+        '&' => "&amp;".into(),
+        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' => format!("\\{letter}"),
+        _ => letter.to_string(),
+    };
+    printable(text).trim().chars().map(escape).collect()
+}
+
+fn grid(Grid { caption, worded, header, rows }: &Grid) -> String {
+    let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+    let rule = (0..header.len()).map(|column| if column < *worded { "---" } else { "--:" }.into()).collect();
+    let body = rows.iter().map(|row| {
+        Vec::from_iter(row.iter().map(|cell| {
+            if cell.is_best { format!("**{}**", escape(&cell.text)) } else { escape(&cell.text) }
+        }))
+    });
+    let lines = [header.iter().map(|name| escape(name)).collect(), rule].into_iter().chain(body);
+    format!("{}\n\n{}", escape(caption), Vec::from_iter(lines.map(line)).join("\n"))
+}
+
+pub fn write(table: &Table) -> String {
+    let notes = Vec::from_iter(table.notes.iter().map(|note| format!("- {}", escape(note)))).join("\n");
+    Vec::from_iter(table.grids().iter().map(grid).chain((!notes.is_empty()).then_some(notes))).join("\n\n")
+}

@@ -1,0 +1,30 @@
+use comfy_table::presets::NOTHING;
+
+use crate::{Table, layout::Grid};
+
+/// `text` on one line, with nothing in it that a terminal would obey.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// Rows in aligned columns.
+pub fn columns(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_preset(NOTHING).add_rows(rows);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+fn grid(Grid { caption, header, rows, .. }: &Grid) -> String {
+    let body = rows.iter().map(|row| {
+        Vec::from_iter(row.iter().map(|cell| printable(&cell.text) + if cell.is_best { " *" } else { "" }))
+    });
+    let key = if rows.iter().flatten().any(|cell| cell.is_best) { " * marks the best." } else { "" };
+    let header = header.iter().map(|name| printable(name)).collect();
+    format!("{}{key}\n\n{}", printable(caption), columns([header].into_iter().chain(body)))
+}
+
+pub fn write(table: &Table) -> String {
+    let notes = Vec::from_iter(table.notes.iter().map(|note| printable(note))).join("\n");
+    Vec::from_iter(table.grids().iter().map(grid).chain((!notes.is_empty()).then_some(notes))).join("\n\n")
+}

@@ -1,0 +1,30 @@
+//! From runs to a paper's table, and to a verdict on each of its claims.
+//!
+//! 1. A [`Record`] holds what a sweep's runs gave. It is read from their folders, or from a [`Pack`].
+//! 2. [`Record::resample`] adds intervals and paired differences, for which it needs the folders.
+//! 3. A [`Table`] is one set of it, which a [`Format`] writes out.
+//! 4. A [`Finding`] judges a claim, and each [`Difference`] between two runs says why they may disagree.
+
+mod bootstrap;
+mod chart;
+mod claims;
+mod formats;
+mod layout;
+mod pack;
+mod page;
+mod plots;
+mod provenance;
+mod record;
+mod remarks;
+mod significance;
+mod table;
+
+pub use bootstrap::Resampling;
+pub use chart::{Chart, Series, colour};
+pub use claims::{Claim, Finding, Verdict};
+pub use formats::{Format, columns, printable};
+pub use pack::Pack;
+pub use page::page;
+pub use provenance::{Difference, Provenance, Settings, Step};
+pub use record::{Outcome, Point, Record, Row, Run, Trial};
+pub use table::{Table, Test, View};

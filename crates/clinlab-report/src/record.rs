@@ -1,0 +1,222 @@
+//! What a sweep's runs gave. A pack stores these types as they are.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
+
+use clinlab_metrics::Histogram;
+use clinlab_runs::{History, LeakKind, Manifest, Results, Stored};
+use clinlab_spec::{Error, Result, suggestion};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{Claim, Provenance, Resampling};
+
+/// The value of each swept key.
+pub type Point = Map<String, Value>;
+
+/// The results of one spec.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Record {
+    /// The spec's.
+    pub name: String,
+    /// In its order.
+    pub rows: Vec<Row>,
+    /// What it is said to give.
+    pub claims: Vec<Claim>,
+    /// The metrics of which less is better.
+    pub lower_is_better: BTreeSet<String>,
+    /// How the rows' intervals were found, if they were.
+    pub resampling: Option<Resampling>,
+}
+
+/// One point of one variant, over its seeds and folds.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Row {
+    /// Its variant with its point. No other row has the same.
+    pub name: String,
+    /// Its variant.
+    pub variant: String,
+    /// Its swept keys, but for the fold.
+    pub point: Point,
+    /// Those that the spec asks for, finished or not.
+    pub runs: Vec<Run>,
+    /// What its search tried to the end.
+    pub trials: Vec<Trial>,
+    /// By set.
+    pub summaries: BTreeMap<String, Summary>,
+}
+
+/// One finished trial of a search.
+#[derive(Serialize, Deserialize)]
+pub struct Trial {
+    /// Its values.
+    pub point: Point,
+    /// What it is judged by.
+    pub metric: String,
+    /// Its score on the validation split.
+    pub score: f64,
+}
+
+/// One seed of one fold.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Run {
+    /// Its id.
+    pub id: String,
+    /// Its seed.
+    pub seed: u64,
+    /// Its fold, if folds are swept.
+    pub fold: Option<u64>,
+    /// In a pack, the name of its resolved spec.
+    pub spec: String,
+    /// `finished`, `failed`, `interrupted`, `pending`, or `searching` for the runs that a search has still to choose.
+    pub status: String,
+    /// Why it failed. It may name files, so no pack holds it.
+    #[serde(skip)]
+    pub error: Option<String>,
+    /// What it gave, if it finished.
+    pub outcome: Option<Outcome>,
+}
+
+/// What a finished run gave.
+#[derive(Serialize, Deserialize)]
+pub struct Outcome {
+    /// Its scores.
+    pub results: Results,
+    /// What they were computed from.
+    pub provenance: Provenance,
+    /// Whether its notes were simulated.
+    pub synthetic: bool,
+    /// What the audit found: what crosses, into which set, from where, and for how many examples.
+    pub leaks: Vec<(LeakKind, String, String, usize)>,
+    /// The number of its other warnings.
+    pub warning_count: usize,
+    /// The time that it took.
+    pub seconds: f64,
+    /// The number of its trained parameters.
+    pub parameters: Option<u64>,
+    /// The metric that sums it up.
+    pub yardstick: Option<String>,
+    /// Each epoch's training loss, and its validation score by that metric.
+    pub epochs: Vec<(f32, Option<f32>)>,
+    /// Its folder and its manifest, which no pack holds.
+    #[serde(skip)]
+    pub source: Option<(PathBuf, Manifest)>,
+}
+
+/// What is known of a row on one set, beyond its runs' scores.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Summary {
+    /// Whether any patient has several examples, which are then resampled together.
+    pub by_patient: bool,
+    /// The 95% interval of each metric's mean over the runs.
+    pub intervals: BTreeMap<String, [f64; 2]>,
+    /// Likewise for its margin over the baseline, with the p-value.
+    pub margins: BTreeMap<String, ([f64; 2], f64)>,
+    /// The scores of all its runs, pooled.
+    pub histogram: Option<Histogram>,
+    /// The hits and the true and the predicted labels, by the least training count of a band of labels.
+    pub bands: BTreeMap<u64, [u64; 3]>,
+}
+
+impl Outcome {
+    /// Reads the finished run at `dir`.
+    pub fn read(dir: &Path, manifest: &Manifest) -> Result<Self> {
+        let yardstick = manifest.yardstick.as_ref().map(|it| it.metric.clone());
+        let history = History::load_if_any(&dir.join(History::FILE))?.unwrap_or_default();
+        let epochs = history.epochs.iter().map(|epoch| {
+            let score = yardstick.as_ref().and_then(|metric| epoch.valid.get(metric)?.as_f64());
+            (epoch.loss as f32, score.map(|score| score as f32))
+        });
+        let mut outcome = Self {
+            results: Results::load(&dir.join(Results::FILE))?,
+            provenance: Provenance::of(manifest),
+            synthetic: manifest.synthetic,
+            leaks: manifest
+                .leaks
+                .iter()
+                .map(|it| (it.kind, it.set.clone(), it.other.clone(), it.count))
+                .collect(),
+            warning_count: 0,
+            seconds: manifest.seconds(),
+            parameters: manifest.counts.get("parameters").copied(),
+            epochs: epochs.collect(),
+            yardstick,
+            source: Some((dir.into(), manifest.clone())),
+        };
+        outcome.warning_count = outcome.warnings().count();
+        Ok(outcome)
+    }
+
+    /// Those that are no leak, unless it is from a pack.
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = &String> {
+        let manifests = self.source.iter().map(|(_, manifest)| manifest);
+        manifests.flat_map(|it| {
+            it.all_warnings().filter(|&warning| it.leaks.iter().all(|leak| leak.message != *warning))
+        })
+    }
+}
+
+impl Run {
+    /// Such as `fold 2, seed 0`.
+    pub fn name(&self) -> String {
+        format!("{}seed {}", self.fold.map_or(String::new(), |fold| format!("fold {fold}, ")), self.seed)
+    }
+}
+
+impl Row {
+    /// Those of its finished runs.
+    pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> + Clone {
+        self.runs.iter().filter_map(|run| run.outcome.as_ref())
+    }
+
+    /// Whether it has runs, and all have finished.
+    pub fn is_complete(&self) -> bool {
+        !self.runs.is_empty() && self.runs.iter().all(|run| run.outcome.is_some())
+    }
+
+    /// Each finished run's score. There is nothing unless all have one.
+    pub fn scores(&self, set: &str, metric: &str) -> Option<Vec<f64>> {
+        let scores: Vec<_> = self.outcomes().map(|it| it.results.get(set, metric)).collect::<Option<_>>()?;
+        (!scores.is_empty()).then_some(scores)
+    }
+}
+
+impl Record {
+    /// The row of this name.
+    pub fn row(&self, name: &str) -> Option<&Row> {
+        self.rows.iter().find(|row| row.name == name)
+    }
+
+    /// The row that a user means by `--baseline`.
+    pub fn baseline(&self, name: &str) -> Result<&Row> {
+        self.row(name).ok_or_else(|| {
+            let own = self.rows.iter().filter(|row| row.variant == name);
+            let (message, names) = match Vec::from_iter(own.map(|row| &row.name)) {
+                names if names.is_empty() => ("is no row", self.rows.iter().map(|row| &row.name).collect()),
+                names => ("has several rows", names),
+            };
+            Error::input(format!("`{name}` {message} of {}", self.name)).help(suggestion(name, names))
+        })
+    }
+
+    /// Those of all its finished runs.
+    pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> + Clone {
+        self.rows.iter().flat_map(Row::outcomes)
+    }
+
+    /// The sets that any run was scored on, with `test` first and `valid` last.
+    pub fn sets(&self) -> Vec<&str> {
+        let all = self.outcomes().flat_map(|it| it.results.sets.keys()).map(String::as_str);
+        let mut sets = Vec::from_iter(BTreeSet::from_iter(all));
+        sets.sort_by_key(|&set| (set != "test", set == "valid"));
+        sets
+    }
+
+    /// The metrics that any run has on `set`, in the order of the specs.
+    pub fn metrics(&self, set: &str) -> Vec<&str> {
+        let (mut met, scores) = (BTreeSet::new(), self.outcomes().filter_map(|it| it.results.sets.get(set)));
+        scores.flat_map(Map::keys).map(String::as_str).filter(|&metric| met.insert(metric)).collect()
+    }
+}

@@ -1,0 +1,166 @@
+//! What a table's means would hide.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use clinlab_runs::LeakKind;
+
+use crate::{Record, Row, Step, Table, Test};
+
+const MOST_NAMED: usize = 12;
+
+/// The first few of `names`, and how many others there are.
+fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let names = Vec::from_iter(names);
+    let rest = (names.len() > MOST_NAMED).then(|| format!("; and {} more", names.len() - MOST_NAMED));
+    names[..names.len().min(MOST_NAMED)].join("; ") + &rest.unwrap_or_default()
+}
+
+/// The rows, grouped by the data that they are on.
+pub struct Families {
+    /// Each row's, if it has a finished run.
+    of_row: Vec<Option<usize>>,
+    /// For each family but the first, where it parts from the first.
+    partings: Vec<Step>,
+}
+
+/// Where the data of two rows part, in the folds that both have finished. With none in common, their splits differ.
+fn parting(rows: [&Row; 2]) -> Option<Step> {
+    let [ours, theirs] = rows.map(|row| {
+        BTreeMap::from_iter(
+            row.runs.iter().filter_map(|run| Some((run.fold, run.outcome.as_ref()?.provenance.data()))),
+        )
+    });
+    let shared = Vec::from_iter(ours.iter().filter_map(|(fold, a)| Some(a.iter().zip(theirs.get(fold)?))));
+    let fallback = shared.is_empty().then_some(Step::Split);
+    shared
+        .into_iter()
+        .flatten()
+        .filter(|(a, b)| a.1.digest != b.1.digest)
+        .map(|((step, _), _)| *step)
+        .min()
+        .or(fallback)
+}
+
+impl Families {
+    pub fn of(record: &Record) -> Self {
+        let mut founders = Vec::<&Row>::new();
+        let of_row = Vec::from_iter(record.rows.iter().map(|row| {
+            row.outcomes().next()?;
+            let known = founders.iter().position(|founder| parting([founder, row]).is_none());
+            founders.extend(known.is_none().then_some(row));
+            Some(known.unwrap_or(founders.len() - 1))
+        }));
+        Self {
+            of_row,
+            partings: founders.iter().skip(1).filter_map(|row| parting([founders[0], row])).collect(),
+        }
+    }
+
+    fn name(family: usize) -> String {
+        format!(
+            "{}{}",
+            char::from(b'A' + (family % 26) as u8),
+            if family < 26 { String::new() } else { (family / 26).to_string() }
+        )
+    }
+
+    /// That of a row's family, if there are several.
+    pub fn letter(&self, row: usize) -> Option<String> {
+        self.of_row[row].filter(|_| !self.partings.is_empty()).map(Self::name)
+    }
+
+    fn remark(&self) -> Option<String> {
+        let partings = self
+            .partings
+            .iter()
+            .zip(1..)
+            .map(|(step, family)| format!("{} has another {step} than A", Self::name(family)));
+        let partings = list(Vec::from_iter(partings).iter().map(String::as_str));
+        (!partings.is_empty()).then(|| {
+            format!("The rows are not all on the same data: {partings}. The best is marked within each.")
+        })
+    }
+}
+
+fn leak((kind, set, other, count): &(LeakKind, String, String, usize)) -> String {
+    let shared = match kind {
+        LeakKind::Fitted => return format!("Leak: {other} is fitted on {set}"),
+        LeakKind::Reference => return format!("Leak: {other} reads the references of {set}"),
+        LeakKind::Patient => "a patient",
+        LeakKind::Id => "an id",
+        LeakKind::Input => "their input",
+        LeakKind::Text => "their text",
+        _ => "most of their text",
+    };
+    format!("Leak: {count} examples of {set} share {shared} with {other}")
+}
+
+/// What there is to say of one row.
+fn of_row(table: &Table, index: usize) -> BTreeSet<String> {
+    let (row, line, mut said) = (&table.record.rows[index], &table.rows[index], BTreeSet::new());
+    said.extend(
+        line.synthetic.then(|| "The notes are synthetic, so the scores say nothing of real ones".into()),
+    );
+    let mut unfinished = BTreeMap::<_, Vec<_>>::new();
+    for run in row.runs.iter().filter(|run| run.outcome.is_none()) {
+        unfinished.entry((&run.status, &run.error)).or_default().push(run.name());
+    }
+    for ((status, error), runs) in unfinished {
+        let cause = error.as_ref().map_or(String::new(), |error| format!(" ({error})"));
+        said.insert(format!("Left out as {status}: {}{cause}", list(runs.iter().map(String::as_str))));
+    }
+    for outcome in row.outcomes() {
+        said.extend(
+            outcome.leaks.iter().map(leak).chain(outcome.warnings().map(|it| format!("Warning: {it}"))),
+        );
+        let are_withheld = outcome.warning_count > 0 && outcome.source.is_none();
+        said.extend(are_withheld.then(|| "Runs drew warnings, which a pack does not hold".into()));
+    }
+    let is_untested = line.finished > 0 && line.scores.iter().all(|score| score.margin.is_none());
+    if table.baseline.is_some_and(|baseline| baseline != line.name) && is_untested {
+        said.insert(match table.test {
+            Test::Bootstrap => "Not tested, for want of resamples of the baseline's examples".into(),
+            Test::T => {
+                "Not tested, for want of differing runs with the baseline's seeds, folds and examples".into()
+            }
+        });
+    }
+    for score in &line.scores {
+        if score
+            .mean
+            .zip(score.interval)
+            .is_some_and(|(mean, [low, high])| mean < low - 1e-9 || mean > high + 1e-9)
+        {
+            said.insert(format!(
+                "The interval of {} misses its mean, as resampling loses rare labels",
+                score.metric
+            ));
+        }
+    }
+    said
+}
+
+/// Each remark stands once, with the rows that it is about unless that is all of them.
+pub fn remarks(table: &Table, families: &Families) -> Vec<String> {
+    let mut about = BTreeMap::<_, Vec<_>>::new();
+    for (index, line) in table.rows.iter().enumerate() {
+        of_row(table, index)
+            .into_iter()
+            .for_each(|remark| about.entry(remark).or_default().push(line.name.as_str()));
+    }
+    let mut notes = Vec::from_iter(families.remark());
+    let mut about = Vec::from_iter(about);
+    about.sort_by_key(|(remark, _)| !remark.starts_with("The notes"));
+    notes.extend(about.into_iter().map(|(remark, rows)| match rows.len() == table.rows.len() {
+        true => format!("{remark}."),
+        false => format!("{remark}. Rows: {}.", list(rows)),
+    }));
+    for metric in &table.metrics {
+        let all = BTreeSet::from_iter(
+            table.record.rows.iter().filter_map(|row| table.signature(row, metric)).map(String::as_str),
+        );
+        let caution = if all.len() > 1 { ", which do not compare" } else { "" };
+        notes.extend((!all.is_empty()).then(|| format!("{metric} is by {}{caution}.", list(all))));
+    }
+    notes
+}

@@ -1,0 +1,79 @@
+//! Means, intervals and tests of plain numbers.
+
+use statrs::{
+    distribution::{ContinuousCDF, StudentsT},
+    statistics::Statistics,
+};
+
+pub fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+/// The sample standard deviation, if there are two values.
+pub fn deviation(values: &[f64]) -> Option<f64> {
+    (values.len() > 1).then(|| values.std_dev())
+}
+
+/// The defined replicates in order, unless over one in twenty is undefined.
+fn defined(replicates: &[f64]) -> Option<Vec<f64>> {
+    let mut kept = Vec::from_iter(replicates.iter().copied().filter(|value| value.is_finite()));
+    kept.sort_unstable_by(f64::total_cmp);
+    (!kept.is_empty() && 20 * kept.len() >= 19 * replicates.len()).then_some(kept)
+}
+
+/// The central 95% of a bootstrap's replicates, interpolated as NumPy's percentiles are.
+pub fn interval(replicates: &[f64]) -> Option<[f64; 2]> {
+    let sorted = defined(replicates)?;
+    Some([0.025, 0.975].map(|share| {
+        let place = share * (sorted.len() - 1) as f64;
+        let [below, above] = [place.floor(), place.ceil()].map(|place| sorted[place as usize]);
+        below + (above - below) * place.fract()
+    }))
+}
+
+/// The two-sided p-value of a bootstrapped difference: the least level at which its interval leaves out zero.
+pub fn bootstrap_test(differences: &[f64]) -> Option<f64> {
+    let sorted = defined(differences)?;
+    let (below, above) =
+        (sorted.partition_point(|&it| it <= 0.0), sorted.len() - sorted.partition_point(|&it| it < 0.0));
+    Some((2.0 * (below.min(above) + 1) as f64 / (sorted.len() + 1) as f64).min(1.0))
+}
+
+/// Student's 95% interval for the mean of paired `differences`, and the two-sided p-value.
+pub fn t_test(differences: &[f64]) -> Option<([f64; 2], f64)> {
+    let (count, mean) = (differences.len() as f64, mean(differences));
+    let (error, student) =
+        (deviation(differences)? / count.sqrt(), StudentsT::new(0.0, 1.0, count - 1.0).ok()?);
+    let reach = student.inverse_cdf(0.975) * error;
+    (error > 0.0).then(|| ([mean - reach, mean + reach], 2.0 * student.sf(mean.abs() / error)))
+}
+
+/// Holm's correction, for a family of tests.
+pub fn holm(values: &[f64]) -> Vec<f64> {
+    let (mut order, mut adjusted) = (Vec::from_iter(0..values.len()), vec![0.0; values.len()]);
+    order.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
+    order.into_iter().enumerate().fold(0.0, |least, (rank, test)| {
+        adjusted[test] = (values[test] * (values.len() - rank) as f64).clamp(least, 1.0);
+        adjusted[test]
+    });
+    adjusted
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn holms_values_keep_their_order_and_stay_below_one() {
+        assert_eq!(holm(&[0.25, 0.0625, 0.75, 0.078125]), [0.5, 0.25, 0.75, 0.25]);
+        assert_eq!(holm(&[0.75, 0.875]), [1.0, 1.0]);
+    }
+
+    #[test]
+    fn what_does_not_vary_or_is_mostly_undefined_is_not_significant() {
+        assert_eq!(bootstrap_test(&[0.0; 99]), Some(1.0));
+        assert_eq!(bootstrap_test(&[0.1; 99]), Some(0.02));
+        assert_eq!(interval(&[0.5, f64::NAN]), None);
+        assert_eq!(t_test(&[0.5, 0.5]), None);
+    }
+}

@@ -1,0 +1,235 @@
+//! One set of a record, as numbers. This is also the report's JSON.
+
+use clinlab_spec::{Error, Result, suggestion};
+use serde::Serialize;
+
+use crate::{
+    Finding, Point, Record, Row,
+    remarks::{Families, remarks},
+    significance::{deviation, holm, mean, t_test},
+};
+
+/// What a paired test takes to be a random sample.
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Test {
+    /// The patients: a paired bootstrap.
+    #[default]
+    Bootstrap,
+    /// The seeds and folds: a paired t-test.
+    T,
+}
+
+/// What a report is to show.
+#[derive(Default)]
+pub struct View {
+    /// Unset, it is `test` if there is one.
+    pub set: Option<String>,
+    /// With none, it is all.
+    pub metrics: Vec<String>,
+    /// The row that the others are tested against.
+    pub baseline: Option<String>,
+    /// How.
+    pub test: Test,
+    /// The number of decimal places.
+    pub digits: usize,
+    /// Whether fractions are written as percentages.
+    pub percent: bool,
+}
+
+impl View {
+    /// The set that it shows of `record`. An error names a choice that the record lacks.
+    pub fn settle(&self, record: &Record) -> Result<String> {
+        let lacks = |what: &str, name: &str, known: &[&str]| {
+            Error::input(format!("no finished run of {} has the {what} `{name}`", record.name))
+                .help(suggestion(name, known))
+        };
+        let sets = record.sets();
+        let set = self.set.as_deref().or(sets.first().copied()).unwrap_or("test");
+        if self.set.is_some() && !sets.contains(&set) {
+            return Err(lacks("set", set, &sets));
+        }
+        let known = record.metrics(set);
+        if let Some(metric) = self.metrics.iter().find(|metric| !known.contains(&metric.as_str())) {
+            return Err(lacks("metric", metric, &known));
+        }
+        self.baseline.as_deref().map(|name| record.baseline(name)).transpose()?;
+        Ok(set.into())
+    }
+}
+
+/// A row's lead over the baseline.
+#[derive(Serialize)]
+pub struct Margin {
+    pub mean: f64,
+    pub interval: [f64; 2],
+    pub p: f64,
+    /// Corrected over all rows, for this metric.
+    pub p_holm: f64,
+}
+
+/// One row by one metric.
+#[derive(Serialize)]
+pub struct Score {
+    pub metric: String,
+    /// Each finished run's. There are none unless all have one.
+    pub values: Vec<f64>,
+    pub mean: Option<f64>,
+    pub sd: Option<f64>,
+    pub interval: Option<[f64; 2]>,
+    /// Among the complete rows on the same data.
+    pub best: bool,
+    pub published: Option<f64>,
+    pub margin: Option<Margin>,
+}
+
+/// One row of a record.
+#[derive(Serialize)]
+pub struct Line {
+    pub name: String,
+    pub variant: String,
+    pub point: Point,
+    pub runs: usize,
+    pub finished: usize,
+    pub synthetic: bool,
+    /// The letter of its data, if the rows are not all on the same.
+    pub data: Option<String>,
+    /// The mean of a run's.
+    pub seconds: Option<f64>,
+    pub parameters: Option<f64>,
+    pub scores: Vec<Score>,
+}
+
+/// A report.
+#[derive(Serialize)]
+pub struct Table<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) set: String,
+    pub(crate) metrics: Vec<String>,
+    pub(crate) baseline: Option<&'a str>,
+    pub(crate) test: Test,
+    pub(crate) resamples: usize,
+    pub(crate) rows: Vec<Line>,
+    pub(crate) claims: Vec<Finding>,
+    /// What a reader must know before trusting the numbers.
+    pub(crate) notes: Vec<String>,
+    #[serde(skip)]
+    pub(crate) record: &'a Record,
+    #[serde(skip)]
+    pub(crate) view: &'a View,
+}
+
+fn score(record: &Record, row: &Row, set: &str, metric: &str) -> Score {
+    let values = row.scores(set, metric).unwrap_or_default();
+    let mut claims = record.claims.iter().filter(|it| it.row == row.name && it.over.is_none());
+    Score {
+        metric: metric.into(),
+        mean: (!values.is_empty()).then(|| mean(&values)),
+        sd: deviation(&values),
+        interval: row.summaries.get(set).and_then(|it| it.intervals.get(metric)).copied(),
+        best: false,
+        published: claims.find_map(|it| it.value.filter(|_| it.set == set && it.metric == metric)),
+        margin: None,
+        values,
+    }
+}
+
+impl<'a> Table<'a> {
+    /// Computes what `view` shows of `record`.
+    pub fn new(record: &'a Record, view: &'a View) -> Result<Self> {
+        let (set, families) = (view.settle(record)?, Families::of(record));
+        let all = || record.metrics(&set).into_iter().map(String::from).collect();
+        let metrics = if view.metrics.is_empty() { all() } else { view.metrics.clone() };
+        let mean_of = |values: Option<Vec<f64>>| values.filter(|it| !it.is_empty()).map(|it| mean(&it));
+        let rows = record.rows.iter().enumerate().map(|(index, row)| Line {
+            name: row.name.clone(),
+            variant: row.variant.clone(),
+            point: row.point.clone(),
+            runs: row.runs.len(),
+            finished: row.outcomes().count(),
+            synthetic: row.outcomes().any(|it| it.synthetic),
+            data: families.letter(index),
+            seconds: mean_of(Some(row.outcomes().map(|it| it.seconds).collect())),
+            parameters: mean_of(row.outcomes().map(|it| Some(it.parameters? as f64)).collect()),
+            scores: metrics.iter().map(|metric| score(record, row, &set, metric)).collect(),
+        });
+        let mut table = Self {
+            name: &record.name,
+            rows: rows.collect(),
+            baseline: view.baseline.as_deref().and_then(|name| record.row(name)).map(|row| row.name.as_str()),
+            test: view.test,
+            resamples: record.resampling.as_ref().map_or(0, |it| it.resamples),
+            claims: record.claims.iter().map(|claim| claim.judge(record, None)).collect(),
+            notes: Vec::new(),
+            set,
+            metrics,
+            record,
+            view,
+        };
+        for column in 0..table.metrics.len() {
+            table.mark_the_best(column);
+            table.test_against_the_baseline(column);
+        }
+        table.notes = remarks(&table, &families);
+        Ok(table)
+    }
+
+    /// How the runs of `row` tokenized their texts for a metric, if they did.
+    pub(crate) fn signature(&self, row: &'a Row, metric: &str) -> Option<&'a String> {
+        row.outcomes().find_map(|it| it.results.signatures.get(&self.set)?.get(metric))
+    }
+
+    fn mark_the_best(&mut self, column: usize) {
+        let metric = self.metrics[column].clone();
+        let sign = if self.record.lower_is_better.contains(metric.split('/').next().unwrap_or_default()) {
+            -1.0
+        } else {
+            1.0
+        };
+        let mut contests = std::collections::BTreeMap::<_, Vec<_>>::new();
+        for (index, (row, line)) in self.record.rows.iter().zip(&self.rows).enumerate() {
+            let entry =
+                line.scores[column].mean.filter(|_| row.is_complete()).map(|mean| (index, sign * mean));
+            contests.entry((line.data.clone(), self.signature(row, &metric))).or_default().extend(entry);
+        }
+        for entries in contests.into_values().filter(|entries| entries.len() > 1) {
+            let best = entries.iter().map(|(_, merit)| *merit).fold(f64::MIN, f64::max);
+            entries
+                .into_iter()
+                .for_each(|(index, merit)| self.rows[index].scores[column].best = merit == best);
+        }
+    }
+
+    fn margin(&self, row: &'a Row, baseline: &'a Row, metric: &str) -> Option<Margin> {
+        let [ours, theirs] = [row.scores(&self.set, metric)?, baseline.scores(&self.set, metric)?];
+        (row.name != baseline.name && self.signature(row, metric) == self.signature(baseline, metric))
+            .then_some(())?;
+        let (interval, p) = match self.test {
+            Test::Bootstrap => *row.summaries.get(&self.set)?.margins.get(metric)?,
+            Test::T => {
+                let [a, b] = [row, baseline].map(|row| {
+                    Vec::from_iter(row.runs.iter().filter_map(|run| {
+                        Some((
+                            run.fold,
+                            run.seed,
+                            &run.outcome.as_ref()?.provenance.preparation.labels.digest,
+                        ))
+                    }))
+                });
+                t_test(&Vec::from_iter(ours.iter().zip(&theirs).map(|(ours, theirs)| ours - theirs)))
+                    .filter(|_| a == b)?
+            }
+        };
+        Some(Margin { mean: mean(&ours) - mean(&theirs), interval, p, p_holm: p })
+    }
+
+    fn test_against_the_baseline(&mut self, column: usize) {
+        let Some(baseline) = self.baseline.and_then(|name| self.record.row(name)) else { return };
+        let mut margins = Vec::from_iter(
+            self.record.rows.iter().map(|row| self.margin(row, baseline, &self.metrics[column])),
+        );
+        let corrected = holm(&Vec::from_iter(margins.iter().flatten().map(|margin| margin.p)));
+        margins.iter_mut().flatten().zip(corrected).for_each(|(margin, p)| margin.p_holm = p);
+        self.rows.iter_mut().zip(margins).for_each(|(line, margin)| line.scores[column].margin = margin);
+    }
+}

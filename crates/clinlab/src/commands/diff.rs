@@ -1,0 +1,89 @@
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use clap::Args;
+use clinlab_report::{Difference, Provenance, Settings, printable};
+use clinlab_runs::{Results, RunFolder, Stored};
+use clinlab_spec::{Error, Result};
+use clinlab_train::Experiment;
+use serde_json::json;
+
+use crate::{Registry, cli::Console, output::columns};
+
+/// Show what differs between two runs: settings, fingerprints and metrics
+#[derive(Args)]
+pub struct Diff {
+    /// A run's folder
+    first: PathBuf,
+    /// Another
+    second: PathBuf,
+}
+
+/// Those of the run in the folder `run`.
+pub fn settings_of(run: &Path, registry: &Registry) -> Result<Settings> {
+    Ok(Settings::of(&Experiment::check(registry.of_run(run)?)?.into_parts().1))
+}
+
+fn read(run: &Path, registry: &Registry) -> Result<(Provenance, Settings, Results)> {
+    let unfit = |cause: &str| {
+        Error::input(format!("{} {cause}", run.display()))
+            .help("name a folder that `clinlab run` has finished")
+    };
+    let manifest = run
+        .is_dir()
+        .then(|| RunFolder::manifest_at(run))
+        .transpose()?
+        .flatten()
+        .ok_or_else(|| unfit("is no run's folder"))?;
+    let results = Results::load_if_any(&run.join(Results::FILE))?.ok_or_else(|| unfit("has no results"))?;
+    Ok((Provenance::of(&manifest), settings_of(run, registry)?, results))
+}
+
+impl Diff {
+    pub(crate) fn execute(self, Console { registry, output, .. }: &Console) -> Result<()> {
+        let [a, b] = [read(&self.first, registry)?, read(&self.second, registry)?];
+        let differences = a.0.differences(&b.0, [&a.1, &b.1]);
+        let mut met = BTreeSet::new();
+        let names = [&a.2, &b.2]
+            .into_iter()
+            .flat_map(|it| &it.sets)
+            .flat_map(|(set, scores)| scores.keys().map(move |it| (set, it)));
+        let scores = names.filter(|&name| met.insert(name)).map(|(set, metric)| {
+            let [first, second] = [&a.2, &b.2].map(|results| results.get(set, metric));
+            (
+                format!("{set}.{metric}"),
+                [first, second, second.zip(first).map(|(second, first)| second - first)],
+            )
+        });
+        let changed = Vec::from_iter(scores.filter(|(_, [first, second, _])| first != second));
+
+        let mut parts = vec![match differences.is_empty() {
+            true => "The fingerprints and the settings are the same.".into(),
+            false => columns(differences.iter().map(|it| vec![it.step.to_string(), printable(&it.detail)])),
+        }];
+        let same_build = a.0.build == b.0.build;
+        parts.extend((!same_build).then(|| "Different builds of clinlab made them.".into()));
+        let rows = changed.iter().map(|(name, values)| {
+            [name.clone()]
+                .into_iter()
+                .chain(values.map(|it| it.map_or("n/a".into(), |it| format!("{it:.6}"))))
+                .collect()
+        });
+        parts.push(match changed.is_empty() {
+            true => "The metrics are identical.".into(),
+            false => columns(
+                [["metric", "first", "second", "change"].map(String::from).into()].into_iter().chain(rows),
+            ),
+        });
+        let metrics = changed.iter().map(|(name, [first, second, change])| {
+            (name, json!({ "first": first, "second": second, "change": change }))
+        });
+        let json = json!({
+            "first_difference": Difference::cause(&differences), "differences": differences, "same_build": same_build,
+            "metrics": serde_json::Value::from_iter(metrics),
+        });
+        output.either(json, parts.join("\n\n"))
+    }
+}

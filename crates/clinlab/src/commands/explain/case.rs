@@ -1,0 +1,124 @@
+//! All that is shown of one note, or of one stay.
+
+use std::ops::Range;
+
+use clinlab_data::{Cleaning, Example};
+use clinlab_runs::{Observer, Silent};
+use clinlab_spec::Result;
+use clinlab_train::{AttentionMap, Detail, Evidence, Explanation, Predictor};
+use serde_json::{Value, json};
+
+use crate::commands::timeline::for_each_stage;
+
+/// A map of more cannot be read.
+const MAP_TOKENS: usize = 24;
+
+pub struct Case {
+    /// As it was written. A stay's notes are joined by blank lines.
+    pub note: Example,
+    /// Its passages are bytes of that text.
+    pub explanation: Explanation,
+    /// Each label's.
+    pub titles: Vec<Option<String>>,
+    /// Each label's score after each note, if a timeline is asked for.
+    pub timelines: Vec<Vec<f64>>,
+    /// Each with its layer and its head.
+    pub maps: Vec<([usize; 2], AttentionMap)>,
+}
+
+pub struct Examiner<'a> {
+    pub predictor: &'a dyn Predictor,
+    pub cleaning: Cleaning,
+    pub top: usize,
+    pub has_timeline: bool,
+    /// The heads to draw, if any map is wanted. With none, it is the usual ones.
+    pub heads: Option<&'a [[usize; 2]]>,
+    pub title: &'a dyn Fn(&str) -> Option<String>,
+    pub observer: &'a dyn Observer,
+}
+
+impl Examiner<'_> {
+    fn timelines(&self, stay: &[Example], evidence: &[Evidence]) -> Result<Vec<Vec<f64>>> {
+        let (mut notes, mut timelines) = (stay.to_vec(), vec![Vec::new(); evidence.len()]);
+        notes.iter_mut().for_each(|note| note.text = self.cleaning.trace(&[&note.text]).text);
+        for_each_stage(&notes, |stages, _| {
+            for row in self.predictor.predict(stages, Detail::All, &Silent)? {
+                for (scores, Evidence { label, .. }) in timelines.iter_mut().zip(evidence) {
+                    scores.extend(
+                        row.get("score").or_else(|| row.get("scores")?.get(label)).and_then(Value::as_f64),
+                    );
+                }
+            }
+            Ok(())
+        })?;
+        Ok(timelines)
+    }
+
+    /// From the best label's heaviest passage on.
+    fn maps(&self, read: &Example, evidence: &[Evidence]) -> Result<Vec<([usize; 2], AttentionMap)>> {
+        let Some(asked) = self.heads.filter(|_| !read.text.trim().is_empty()) else { return Ok(Vec::new()) };
+        let start = evidence.first().and_then(|it| it.passages.first()).map_or(0, |(bytes, _)| bytes.start);
+        let layers = self
+            .predictor
+            .language()
+            .and_then(|it| it.layer.attention_heads())
+            .map_or(0, |[layers, _]| layers);
+        let usual = (0..layers).filter(|&layer| layer == 0 || layer == layers - 1).map(|layer| [layer, 0]);
+        let mut passage = read.clone();
+        passage.text.drain(
+            ..read.text[..start].trim_end_matches(|letter: char| letter.is_ascii_alphanumeric()).len(),
+        );
+        let heads = if asked.is_empty() { usual.collect() } else { asked.to_vec() };
+        heads
+            .into_iter()
+            .map(|[layer, head]| {
+                Ok(([layer, head], self.predictor.attention(&passage, layer, head, MAP_TOKENS)?))
+            })
+            .collect()
+    }
+
+    pub fn examine(&self, stay: &[Example]) -> Result<Case> {
+        let parts = Vec::from_iter(stay.iter().map(|note| note.text.as_str()));
+        let (cleaned, mut note) = (self.cleaning.trace(&parts), stay[0].clone());
+        note.text.clone_from(&cleaned.text);
+        let mut explanation = self.predictor.explain(&note, self.top, self.observer)?;
+        let (mut titles, mut timelines, mut maps) = Default::default();
+        if let Explanation::Labels(_, evidence) = &mut explanation {
+            titles = evidence.iter().map(|it| (self.title)(&it.label)).collect();
+            timelines =
+                self.has_timeline.then(|| self.timelines(stay, evidence)).transpose()?.unwrap_or_default();
+            maps = self.maps(&note, evidence)?;
+            evidence
+                .iter_mut()
+                .flat_map(|it| &mut it.passages)
+                .for_each(|(bytes, _)| *bytes = cleaned.origin(bytes.clone()));
+        }
+        note.text = parts.join("\n\n");
+        Ok(Case { note, explanation, titles, timelines, maps })
+    }
+}
+
+impl Case {
+    /// A passage's `start` and `end` count characters, as Python does.
+    pub fn to_json(&self) -> Value {
+        let Example { id, text, .. } = &self.note;
+        let passage = |(bytes, weight): &(Range<usize>, f64)| {
+            let [start, end] = [bytes.start, bytes.end].map(|byte| text[..byte].chars().count());
+            json!({ "start": start, "end": end, "text": text[bytes.clone()], "weight": weight })
+        };
+        match &self.explanation {
+            Explanation::Text(pieces) => {
+                json!({ "id": id, "prediction": String::from_iter(pieces.iter().map(|it| it.text.as_str())), "pieces": pieces })
+            }
+            Explanation::Labels(method, evidence) => {
+                let labels = evidence.iter().enumerate().map(|(index, it)| {
+                    json!({
+                        "label": it.label, "title": self.titles[index], "score": it.score, "predicted": it.predicted,
+                        "evidence": Value::from_iter(it.passages.iter().map(passage)), "timeline": self.timelines.get(index),
+                    })
+                });
+                json!({ "id": id, "method": method, "labels": Value::from_iter(labels) })
+            }
+        }
+    }
+}

@@ -1,0 +1,142 @@
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use clap::Args;
+use clinlab_report::{Pack as Packed, printable};
+use clinlab_runs::{Stored, entries, write_atomically};
+use clinlab_spec::{Error, Result, escape_path};
+use indicatif::HumanBytes;
+use serde_json::json;
+
+use super::report::{Bootstrap, refuse_overwriting};
+use crate::{
+    cli::{Choices, Console, RunsFolder},
+    output::columns,
+    review::{Surveyed, pack, unpack},
+    trainer::Experiments,
+};
+
+const HOLDS: &str = "resolved specs, fingerprints, and each run's scores, learning curve, time and kinds of leak; \
+    intervals and pooled counts for plots";
+const OMITS: &str = "note text, patient and admission ids, predictions, vocabulary, weights, warnings, errors, \
+    host and user names, absolute paths";
+
+/// Write one file from which others can report and verify a sweep, or list or extract such a file
+#[derive(Args)]
+pub struct Pack {
+    /// A spec that has been run, or a pack
+    #[arg(value_name = "SPEC|PACK")]
+    source: PathBuf,
+    /// The pack [default: the spec's name, with .pack.json]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Write a pack's specs into this new folder, with a sweep.toml that runs them all
+    #[arg(long, value_name = "DIR", conflicts_with = "output")]
+    extract: Option<PathBuf>,
+    #[command(flatten)]
+    bootstrap: Bootstrap,
+    #[command(flatten)]
+    choices: Choices,
+    #[command(flatten)]
+    runs: RunsFolder,
+}
+
+fn list(path: &Path, pack: &Packed, Console { output, .. }: &Console) -> Result<()> {
+    let Packed { commit, plugins, inputs, specs, record, .. } = pack;
+    let (runs, finished) =
+        (record.rows.iter().map(|row| row.runs.len()).sum::<usize>(), record.outcomes().count());
+    let builds =
+        BTreeSet::from_iter(record.outcomes().filter_map(|it| it.provenance.build.as_ref()).map(|build| {
+            build
+                .commit
+                .as_ref()
+                .map_or(build.version.clone(), |commit| format!("{} at {commit}", build.version))
+        }));
+    let (bytes, synthetic) =
+        (path.metadata().map_or(0, |file| file.len()), record.outcomes().any(|it| it.synthetic));
+    let joined = |names: Vec<&String>| {
+        if names.is_empty() { "none".into() } else { Vec::from_iter(names.into_iter().cloned()).join(", ") }
+    };
+    let rows = [
+        ("pack", format!("{}, {}", path.display(), HumanBytes(bytes))),
+        ("spec", record.name.clone()),
+        ("commit", commit.clone().unwrap_or("unknown".into())),
+        ("clinlab", joined(builds.iter().collect())),
+        ("plug-ins", joined(plugins.iter().collect())),
+        ("inputs", joined(inputs.iter().collect())),
+        (
+            "runs",
+            format!(
+                "{finished} of {runs} finished, in {} rows{}",
+                record.rows.len(),
+                if synthetic { ", on synthetic notes" } else { "" }
+            ),
+        ),
+        ("claims", format!("each run's scores, and the spec's {}", record.claims.len())),
+        ("holds", HOLDS.into()),
+        ("omits", OMITS.into()),
+    ];
+    let json = json!({
+        "pack": path, "bytes": bytes, "name": record.name, "commit": commit, "builds": builds, "plugins": plugins,
+        "inputs": inputs, "specs": Vec::from_iter(specs.keys()), "runs": runs, "finished": finished,
+        "synthetic": synthetic, "claims": record.claims.len(), "holds": HOLDS, "omits": OMITS,
+    });
+    output.either(json, columns(rows.map(|(name, text)| vec![name.into(), printable(&text)])))
+}
+
+fn extract(pack: &Packed, folder: &Path, Console { registry, output, .. }: &Console) -> Result<()> {
+    if !entries(folder).is_empty() {
+        return Err(Error::input(format!("{} is not empty", folder.display())).help("name a new folder"));
+    }
+    let runs = Vec::from_iter(pack.record.rows.iter().flat_map(|row| &row.runs));
+    let place = |name: &Path| format!("${{CLINLAB_DATA}}/{}", escape_path(&name.to_string_lossy()));
+    let sweep = unpack(pack, &runs, folder, registry, &place)?.sweep;
+    output.either(
+        json!({ "sweep": sweep }),
+        format_args!("wrote {}, and {} specs beside it", sweep.display(), pack.specs.len()),
+    )
+}
+
+impl Pack {
+    pub(crate) fn execute(self, console @ Console { registry, terminal, .. }: &Console) -> Result<()> {
+        let source = self.source.display();
+        match (Packed::open(&self.source)?, &self.extract) {
+            (Some(pack), Some(folder)) => return extract(&pack, folder, console),
+            (Some(pack), None) if self.output.is_none() => return list(&self.source, &pack, console),
+            (Some(_), None) => {
+                return Err(Error::input(format!("{source} is a pack already")).help("name a spec"));
+            }
+            (None, Some(_)) => {
+                return Err(Error::input(format!("{source} is no pack")).help("leave out `--extract`"));
+            }
+            (None, None) => {}
+        }
+        let surveyed = Surveyed::new(&self.source, &self.choices.selection(), Experiments::new(registry))?;
+        let path = self
+            .output
+            .clone()
+            .unwrap_or_else(|| format!("{}.pack.json", surveyed.review.blueprint.name).into());
+        refuse_overwriting(&self.source, &path)?;
+        let board = surveyed.board(self.runs.open()?.without_caching())?;
+        let mut gathered = surveyed.gather(&board)?;
+        let sets = Vec::from_iter(gathered.record.sets().into_iter().map(String::from));
+        if sets.is_empty() {
+            return Err(Error::input(format!("no run of {source} has finished"))
+                .help("start it with `clinlab run`, or give the `--set` and `--runs` that it was run with"));
+        }
+        if !gathered.record.rows.iter().all(|row| row.is_complete()) {
+            terminal.warn("some runs have not finished, and the pack will say so");
+        }
+        gathered.record.resample(&sets, &[], self.bootstrap.resampling())?;
+        let pack = pack(&self.source, gathered, &board, &surveyed.trainer)?;
+        let text = pack.to_json();
+        if text.len() > Packed::LARGEST {
+            return Err(Error::input("the pack would be over 256 MiB, the limit")
+                .help("choose fewer runs, with `--variant`"));
+        }
+        write_atomically(&path, text)?;
+        list(&path, &pack, console)
+    }
+}

@@ -1,0 +1,181 @@
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum, value_parser};
+use clinlab_report::{Format, Pack, Record, Resampling, Table, Test, View};
+use clinlab_runs::write_atomically;
+use clinlab_spec::{Error, Result, Selection, suggestion};
+use serde_json::json;
+
+use crate::{
+    cli::{Choices, Console, RunsFolder},
+    review::Surveyed,
+    trainer::Experiments,
+};
+
+#[derive(Args)]
+pub struct Bootstrap {
+    /// Test every other row against this one
+    #[arg(long, value_name = "ROW")]
+    baseline: Option<String>,
+    /// The number of resamples for intervals and tests; 0 gives none [default: 1000]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=1_000_000))]
+    resamples: Option<u32>,
+}
+
+impl Bootstrap {
+    pub fn resampling(&self) -> Resampling {
+        Resampling { resamples: self.resamples.unwrap_or(1000) as usize, baseline: self.baseline.clone() }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Pairing {
+    /// A paired bootstrap over the patients, or the examples
+    Bootstrap,
+    /// A paired t-test over the seeds and folds
+    T,
+}
+
+/// Print a sweep's table, with intervals, paired tests and the published figures
+#[derive(Args)]
+pub struct Report {
+    /// A spec that has been run, or a pack
+    #[arg(value_name = "SPEC|PACK")]
+    source: PathBuf,
+    /// text, markdown, latex, csv, json or html [default: as the output's extension says, or text]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Write to this file instead of stdout
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Make LaTeX a whole document
+    #[arg(long)]
+    standalone: bool,
+    /// The set whose scores are shown [default: test]
+    #[arg(long, value_name = "SET")]
+    on: Option<String>,
+    /// Show only these
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    metrics: Vec<String>,
+    #[command(flatten)]
+    bootstrap: Bootstrap,
+    /// How rows are tested against the baseline
+    #[arg(long, value_enum, default_value = "bootstrap", requires = "baseline")]
+    test: Pairing,
+    /// Write percentages
+    #[arg(long)]
+    percent: bool,
+    /// Decimal places [default: 3, or 1 of a percentage]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..=17))]
+    digits: Option<u8>,
+    #[command(flatten)]
+    choices: Choices,
+    #[command(flatten)]
+    runs: RunsFolder,
+}
+
+/// Leaves in a pack's `record` only the rows of `variants`, if any are named. Gives the number of claims that go too.
+pub fn keep_variants(record: &mut Record, variants: &[String]) -> Result<usize> {
+    if let Some(unknown) = variants.iter().find(|&name| record.rows.iter().all(|row| row.variant != *name)) {
+        let known = record.rows.iter().map(|row| clinlab_report::printable(&row.variant));
+        return Err(Error::input(format!("the pack has no variant `{unknown}`"))
+            .help(suggestion(unknown, Vec::from_iter(known))));
+    }
+    record.rows.retain(|row| variants.is_empty() || variants.contains(&row.variant));
+    let mut claims = std::mem::take(&mut record.claims);
+    let gone = claims.extract_if(.., |claim| claim.rows().any(|name| record.row(name).is_none())).count();
+    record.claims = claims;
+    Ok(gone)
+}
+
+/// An error if a pack is asked for other runs than those that it holds.
+pub fn refuse_changes(Selection { flags, seeds, .. }: &Selection) -> Result<()> {
+    match flags.is_empty() && seeds.is_empty() {
+        true => Ok(()),
+        false => Err(Error::input("a pack's results stand as they were recorded")
+            .help("leave out `--set` and `--seed`")),
+    }
+}
+
+/// An error if `output` is the file that the command reads.
+pub fn refuse_overwriting(source: &Path, output: &Path) -> Result<()> {
+    match output.canonicalize().is_ok_and(|output| source.canonicalize().is_ok_and(|source| source == output))
+    {
+        true => {
+            Err(Error::input(format!("the output would replace {}", source.display()))
+                .help("name another file"))
+        }
+        false => Ok(()),
+    }
+}
+
+impl Report {
+    fn format(&self, is_json: bool) -> Result<Format> {
+        let implied = |path: &PathBuf| {
+            let unknown = |help| {
+                Error::input(format!("the name {} gives no format", path.display()))
+                    .help(format!("with `--format`, {help}"))
+            };
+            path.extension().unwrap_or_default().to_string_lossy().parse().map_err(unknown)
+        };
+        let usual = if is_json { Format::Json } else { Format::Text };
+        match (
+            self.format.map(Ok).or(self.output.as_ref().map(implied)).transpose()?.unwrap_or(usual),
+            self.standalone,
+        ) {
+            (Format::Latex, true) => Ok(Format::StandaloneLatex),
+            (_, true) => Err(Error::input("`--standalone` is only for LaTeX").help("add `--format latex`")),
+            (format, false) => Ok(format),
+        }
+    }
+
+    fn of_pack(&self, mut record: Record, view: &mut View) -> Result<Record> {
+        let selection = self.choices.selection();
+        refuse_changes(&selection)?;
+        keep_variants(&mut record, &selection.variants)?;
+        let Resampling { resamples, baseline } = record.resampling.clone().unwrap_or_default();
+        let asks_for_others = self.bootstrap.resamples.is_some_and(|asked| asked as usize != resamples)
+            || (view.test == Test::Bootstrap && view.baseline.is_some() && view.baseline != baseline);
+        if asks_for_others {
+            return Err(Error::input("a pack holds no examples, so they cannot be resampled").help(
+                "leave out `--resamples` and `--baseline` to see the packed tests, or pass `--test t`",
+            ));
+        }
+        view.baseline = view.baseline.take().or(baseline.filter(|name| record.row(name).is_some()));
+        Ok(record)
+    }
+
+    fn of_spec(&self, view: &View, console: &Console) -> Result<Record> {
+        let surveyed =
+            Surveyed::new(&self.source, &self.choices.selection(), Experiments::new(console.registry))?;
+        let mut record = surveyed.gather(&surveyed.board(self.runs.open()?.without_caching())?)?.record;
+        record.resample(&[view.settle(&record)?], &view.metrics, self.bootstrap.resampling())?;
+        Ok(record)
+    }
+
+    pub(crate) fn execute(self, console @ Console { output, terminal, .. }: &Console) -> Result<()> {
+        let format = self.format(output.json)?;
+        self.output.iter().try_for_each(|path| refuse_overwriting(&self.source, path))?;
+        let mut view = View {
+            set: self.on.clone(),
+            metrics: self.metrics.iter().map(|name| name.trim().into()).collect(),
+            baseline: self.bootstrap.baseline.clone(),
+            test: if self.test == Pairing::T { Test::T } else { Test::Bootstrap },
+            digits: self.digits.unwrap_or(if self.percent { 1 } else { 3 }).into(),
+            percent: self.percent,
+        };
+        let record = match Pack::open(&self.source)? {
+            Some(pack) => self.of_pack(pack.record, &mut view)?,
+            None => self.of_spec(&view, console)?,
+        };
+        if record.outcomes().next().is_none() {
+            terminal.warn(
+                "no run has finished; a spec that was run with `--set` or `--runs` needs the same here",
+            );
+        }
+        let text = format.write(&Table::new(&record, &view)?);
+        let Some(path) = &self.output else { return output.line(text) };
+        write_atomically(path, text + "\n")?;
+        output.either(json!({ "output": path }), format_args!("wrote {}", path.display()))
+    }
+}

@@ -1,0 +1,196 @@
+//! The results that are to be verified, and the sweep that repeats them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use clinlab_report::{Outcome, Pack, Record, Row, Run, Settings, printable};
+use clinlab_runs::{Manifest, RunFolder, Runs, Status, entries};
+use clinlab_spec::{Error, Result, Selection, escape_path};
+use indicatif::HumanDuration;
+
+use crate::{
+    Registry,
+    commands::{diff::settings_of, report::keep_variants},
+    review::{Gathered, Key, Surveyed, Unpacked, locate, unpack},
+    trainer::Experiments,
+};
+
+pub struct Earlier {
+    pub record: Record,
+    /// Those of each chosen run that finished.
+    pub settings: BTreeMap<Key, Settings>,
+    /// The sweep, with the choice of its runs.
+    pub spec: PathBuf,
+    pub selection: Selection,
+    /// The only seeds that are run, if any are named.
+    pub seeds: Vec<u64>,
+    /// The number of claims about variants that are not chosen.
+    pub unchecked: usize,
+    pub is_a_pack: bool,
+    stage_seconds: f64,
+}
+
+/// The finished run that the one at `dir` is, or else the latest of the same point and seed, from before an edit.
+fn nearest(dir: &Path, seed: u64) -> Option<(PathBuf, Manifest)> {
+    let read = |run: PathBuf| Some((RunFolder::manifest_at(&run).ok()??, run));
+    let all = entries(dir.parent()?).into_iter().filter(|run| Runs::id_in(run).is_some()).filter_map(read);
+    let finished = all.filter(|(manifest, _)| manifest.seed == seed && manifest.status == Status::Finished);
+    let (manifest, run) =
+        finished.max_by_key(|(manifest, run)| (run == dir, manifest.attempts.last().map(|it| it.started)))?;
+    Some((run, manifest))
+}
+
+impl Earlier {
+    pub fn of_spec(
+        spec: &Path,
+        selection: Selection,
+        runs: Runs,
+        trainer: Experiments,
+        registry: &Registry,
+    ) -> Result<Self> {
+        let surveyed = Surveyed::new(spec, &selection, trainer)?;
+        let board = surveyed.board(runs.without_caching())?;
+        let (Gathered { mut record, jobs, unchecked, .. }, mut settings) =
+            (surveyed.gather(&board)?, BTreeMap::new());
+        for (name, run) in
+            record.rows.iter_mut().flat_map(|row| row.runs.iter_mut().map(|run| (&row.name, run)))
+        {
+            let key = (name.clone(), run.fold, run.seed);
+            if let Some((dir, manifest)) =
+                jobs.get(&key).and_then(|&job| nearest(&board.task(job).order.dir, run.seed))
+            {
+                run.outcome = Some(Outcome::read(&dir, &manifest)?);
+                settings.insert(key, settings_of(&dir, registry)?.bearing_on_scores());
+            }
+        }
+        if settings.is_empty() && record.claims.is_empty() {
+            return Err(Error::input(format!(
+                "{} has neither a claim nor a finished run to verify",
+                spec.display()
+            ))
+            .help("add [[claims]], run it first, or name the folder of its runs with `--runs`"));
+        }
+        let stages = board.lines().into_iter().filter(|line| line.role == clinlab_sweep::Role::Stage);
+        let stage_seconds = stages.filter_map(|line| Some(line.manifest?.seconds())).sum();
+        let seeds = selection.seeds.clone();
+        Ok(Self {
+            record,
+            settings,
+            spec: spec.into(),
+            selection,
+            seeds,
+            unchecked,
+            is_a_pack: false,
+            stage_seconds,
+        })
+    }
+
+    /// Writes the specs into `folder`, to read from `data`.
+    pub fn of_pack(
+        mut pack: Pack,
+        chosen: Selection,
+        data: &Path,
+        folder: &Path,
+        registry: &Registry,
+    ) -> Result<Self> {
+        let Selection { flags, variants, seeds } = chosen;
+        let unchecked = keep_variants(&mut pack.record, &variants)?;
+        let all = pack.record.rows.iter().flat_map(|row| row.runs.iter().map(move |run| (row, run)));
+        let runs = Vec::from_iter(all.filter(|(_, run)| seeds.is_empty() || seeds.contains(&run.seed)));
+        if let Some(seed) = seeds.iter().find(|&&seed| runs.iter().all(|(_, run)| run.seed != seed)) {
+            return Err(Error::input(format!("the pack has no run with the seed {seed}"))
+                .help("choose among those that it has"));
+        }
+        let place = |name: &Path| escape_path(&locate(data, name).to_string_lossy());
+        let Unpacked { sweep, settings } =
+            unpack(&pack, &Vec::from_iter(runs.iter().map(|it| it.1)), folder, registry, &place)?;
+        let finished = runs.iter().filter(|(_, run)| run.outcome.is_some());
+        let settings = finished.map(|(row, run)| {
+            ((row.name.clone(), run.fold, run.seed), settings[&run.spec].clone().bearing_on_scores())
+        });
+        // A flag for one of the pack's variants is one for each of its specs.
+        let aimed = |flag: &String| {
+            let own = runs.iter().filter_map(|(row, run)| {
+                Some(format!("{}:{}", run.spec, flag.strip_prefix(&row.variant)?.strip_prefix(':')?))
+            });
+            Some(BTreeSet::from_iter(own)).filter(|own| !own.is_empty()).unwrap_or([flag.clone()].into())
+        };
+        let (settings, selection) = (
+            settings.collect(),
+            Selection { flags: flags.iter().flat_map(aimed).collect(), ..Selection::default() },
+        );
+        let Pack { record, stage_seconds, .. } = pack;
+        Ok(Self {
+            record,
+            settings,
+            spec: sweep,
+            selection,
+            seeds,
+            unchecked,
+            is_a_pack: true,
+            stage_seconds,
+        })
+    }
+
+    pub fn is_chosen(&self, run: &Run) -> bool {
+        self.seeds.is_empty() || self.seeds.contains(&run.seed)
+    }
+
+    /// The runs of a pack's sweep, which has a variant for each spec, in the pack's own rows.
+    pub fn regroup(&self, mut gathered: Gathered) -> Gathered {
+        if !self.is_a_pack {
+            return gathered;
+        }
+        let all = gathered.record.rows.into_iter().flat_map(|Row { name, runs, .. }| {
+            runs.into_iter().map(move |run| ((name.clone(), None, run.seed), run))
+        });
+        let (mut fresh, mut jobs) = (BTreeMap::from_iter(all), BTreeMap::new());
+        let rows = Vec::from_iter(self.record.rows.iter().map(|Row { name, runs, .. }| {
+            let runs = runs.iter().filter_map(|&Run { ref spec, fold, seed, .. }| {
+                let key = (spec.clone(), None, seed);
+                jobs.insert((name.clone(), fold, seed), gathered.jobs.remove(&key)?);
+                Some(Run { fold, ..fresh.remove(&key)? })
+            });
+            Row { name: name.clone(), runs: runs.collect(), ..Row::default() }
+        }));
+        Gathered {
+            record: Record { rows, ..Record::default() },
+            jobs,
+            searches: BTreeMap::new(),
+            unchecked: 0,
+        }
+    }
+
+    /// Gives an error in finding a pack's inputs the remedy that fits this command.
+    pub fn advise(&self, error: Error) -> Error {
+        match error.message() {
+            _ if !self.is_a_pack => error,
+            message if message.contains("has not been downloaded") => {
+                error.help("allow that with `--download`")
+            }
+            _ => error.help(
+                "name the folder that holds the pack's inputs with `--data`; `clinlab pack PACK` lists them",
+            ),
+        }
+    }
+
+    /// A sentence on the time that the chosen runs took.
+    pub fn cost(&self) -> String {
+        let runs = self.record.rows.iter().flat_map(|row| &row.runs).filter(|run| self.is_chosen(run));
+        let outcomes = Vec::from_iter(runs.clone().filter_map(|run| run.outcome.as_ref()));
+        let (all, seconds) = (runs.count() as f64, outcomes.iter().map(|it| it.seconds).sum::<f64>());
+        let Ok(time) =
+            Duration::try_from_secs_f64(seconds * all / outcomes.len() as f64 + self.stage_seconds)
+        else {
+            return "No recorded run says how long they take.".into();
+        };
+        let devices = BTreeSet::from_iter(outcomes.iter().flat_map(|it| &it.provenance.devices));
+        let devices = printable(&Vec::from_iter(devices.into_iter().cloned()).join(" and "));
+        let is_searched = !self.is_a_pack && self.record.rows.iter().any(|row| !row.trials.is_empty());
+        let searches = if is_searched { ", without their searches" } else { "" };
+        format!("One after another they took {} as recorded ({devices}){searches}.", HumanDuration(time))
+    }
+}

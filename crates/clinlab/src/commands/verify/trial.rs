@@ -1,0 +1,161 @@
+//! Compares the fresh runs with the earlier ones: their fingerprints before training, and their scores after.
+
+use std::{collections::BTreeMap, path::Path};
+
+use clinlab_report::{Difference, Provenance, Settings, Step};
+use clinlab_runs::Observer;
+use clinlab_spec::Result;
+use clinlab_sweep::Board;
+use clinlab_train::LastData;
+use serde_json::json;
+
+use super::{
+    earlier::Earlier,
+    verdicts::{Differences, Verdicts},
+};
+use crate::{
+    cli::Console,
+    output::near,
+    review::{Gathered, Key, Surveyed},
+};
+
+pub struct Trial<'a> {
+    earlier: &'a Earlier,
+    surveyed: &'a Surveyed<'a>,
+    tolerance: Option<f64>,
+    /// For each run that has an earlier one.
+    differences: BTreeMap<Key, Vec<Difference>>,
+    /// Whether each row's notes are simulated.
+    synthetic: BTreeMap<String, bool>,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(earlier: &'a Earlier, surveyed: &'a Surveyed<'a>, tolerance: Option<f64>) -> Self {
+        Self { earlier, surveyed, tolerance, differences: BTreeMap::new(), synthetic: BTreeMap::new() }
+    }
+
+    fn gather(&self, board: &Board) -> Result<Gathered> {
+        Ok(self.earlier.regroup(self.surveyed.gather(board)?))
+    }
+
+    fn compare(
+        &mut self,
+        key @ (row, fold, seed): &Key,
+        fresh: &Provenance,
+        settings: Settings,
+    ) -> Option<&mut Vec<Difference>> {
+        let run =
+            self.earlier.record.row(row)?.runs.iter().find(|run| (run.fold, run.seed) == (*fold, *seed))?;
+        let settings = [self.earlier.settings.get(key)?, &settings.bearing_on_scores()];
+        let found = run.outcome.as_ref()?.provenance.differences(fresh, settings);
+        Some(self.differences.entry(key.clone()).insert_entry(found).into_mut())
+    }
+
+    /// Prepares every run's data, and says whether that already rules a comparison out.
+    pub fn foresee(&mut self, board: &Board, observer: &dyn Observer) -> Result<bool> {
+        let (Gathered { jobs, searches, .. }, mut last, earlier) =
+            (self.gather(board)?, LastData::default(), self.earlier);
+        // A search's runs are not known yet, but its data is that of any of its trials.
+        let searched = searches.iter().flat_map(|((row, fold), &job)| {
+            let known = earlier.settings.keys().find(|key| (&key.0, key.1) == (row, *fold));
+            Some((known.cloned().unwrap_or((row.clone(), *fold, 0)), job, true))
+        });
+        for (key, job, is_a_trial) in searched.chain(jobs.iter().map(|(key, &job)| (key.clone(), job, false)))
+        {
+            let task = board.task(job);
+            let (experiment, plan) = (self.surveyed.trainer.experiment(&task)?, &task.order.plan);
+            let (preparation, synthetic) =
+                experiment.foresee(plan, &task.order.runs.cache(), &mut last, observer)?;
+            let resolved = experiment.into_parts().1;
+            let fresh = Provenance {
+                inputs: plan
+                    .inputs
+                    .iter()
+                    .map(|(name, input)| (name.clone(), input.digest.clone()))
+                    .collect(),
+                preparation,
+                settings: plan.settings.clone(),
+                components: resolved.components.clone(),
+                ..Provenance::default()
+            };
+            if let Some(found) = self.compare(&key, &fresh, Settings::of(&resolved)) {
+                found.retain(|it| !is_a_trial || (Step::Cohort..=Step::LabelSet).contains(&it.step));
+            }
+            self.synthetic.insert(key.0, synthetic);
+        }
+        let is_moot = earlier.settings.is_empty()
+            && earlier.record.claims.iter().all(|it| self.is_of_other_notes(it).is_some());
+        Ok(is_moot || self.differences.values().flatten().any(|it| it.is_decisive))
+    }
+
+    fn is_of_other_notes(&self, claim: &clinlab_report::Claim) -> Option<String> {
+        claim.rows().find_map(|row| claim.is_of_other_notes(*self.synthetic.get(row)?))
+    }
+
+    pub fn differences(&self) -> Differences {
+        Differences::new(
+            self.differences.iter().flat_map(|((row, ..), found)| found.iter().map(move |it| (row, it))),
+        )
+    }
+
+    /// Why the runs that are `chosen` are of another experiment than their earlier ones, if they are.
+    fn obstacle(&self, chosen: impl Fn(&Key) -> bool) -> Option<String> {
+        let found = self.differences.iter().filter(|(key, _)| chosen(key)).flat_map(|(_, found)| found);
+        Difference::cause(found.filter(|it| it.is_decisive))
+            .map(|step| format!("the fingerprint of the {step} differs"))
+    }
+
+    pub fn forecast(&self, cost: &str, folder: &Path, console: &Console) -> Result<()> {
+        let differences = self.differences();
+        let mut lines = differences.lines();
+        lines.extend(
+            (lines.is_empty() && !self.differences.is_empty())
+                .then(|| "The data and the settings are as recorded.".into()),
+        );
+        lines.extend([cost.trim_end().into(), format!("Go on with `--resume {}`.", near(folder))]);
+        let json = json!({ "folder": folder, "cost": cost, "first_difference": differences.cause(), "differences": differences });
+        console.output.either(json, lines.join("\n"))
+    }
+
+    pub fn verdicts(mut self, board: &Board, folder: &Path) -> Result<Verdicts> {
+        let (Gathered { record, jobs, .. }, earlier) = (self.gather(board)?, self.earlier);
+        let fresh = record
+            .rows
+            .iter()
+            .flat_map(|row| row.runs.iter().map(|run| ((row.name.clone(), run.fold, run.seed), run)));
+        let fresh = BTreeMap::from_iter(fresh);
+        for (key, outcome) in fresh.iter().filter_map(|(key, run)| Some((key, run.outcome.as_ref()?))) {
+            let settings = Settings::of(&self.surveyed.trainer.resolve(&board.task(jobs[key]))?);
+            self.compare(key, &outcome.provenance, settings);
+        }
+        let mut findings = Vec::new();
+        for (row, run) in
+            earlier.record.rows.iter().flat_map(|row| row.runs.iter().map(move |run| (row, run)))
+        {
+            let key = (row.name.clone(), run.fold, run.seed);
+            let failure = fresh.get(&key).and_then(|run| run.error.as_ref());
+            let lack = || failure.map_or("it was not run".into(), |error| format!("it failed: {error}"));
+            let outcome = fresh.get(&key).and_then(|run| run.outcome.as_ref()).ok_or_else(lack);
+            let judged =
+                || row.judge_again(run, outcome, self.obstacle(|other| *other == key), self.tolerance);
+            findings.extend(earlier.is_chosen(run).then(judged).into_iter().flatten());
+        }
+        // A claim is about the mean of all seeds, and a spec's is not tied to the runs that happen to be at hand.
+        let is_cut = |row: &String| match earlier.record.row(row).filter(|_| earlier.is_a_pack) {
+            Some(row) => !row.runs.iter().all(|run| earlier.is_chosen(run)),
+            None => !earlier.seeds.is_empty(),
+        };
+        let (mut unchecked, has_results) = (earlier.unchecked, !findings.is_empty());
+        for claim in &earlier.record.claims {
+            let is_partial = claim.rows().any(is_cut);
+            let obstacle = (self.is_of_other_notes(claim))
+                .or_else(|| self.obstacle(|key| earlier.is_a_pack && claim.rows().any(|row| *row == key.0)))
+                .or_else(|| is_partial.then(|| "only some of its seeds were run".into()));
+            match is_partial && has_results {
+                true => unchecked += 1,
+                false => findings.push(claim.judge(&record, obstacle)),
+            }
+        }
+        Ok(Verdicts { findings, unchecked, differences: self.differences(), folder: Some(folder.into()) })
+    }
+}

@@ -1,0 +1,148 @@
+//! A sweep's runs as a [`Record`].
+
+use std::{collections::BTreeMap, path::Path, time::Duration};
+
+use clinlab_report::{Claim, Outcome, Record, Row, Run, Trial};
+use clinlab_runs::Runs;
+use clinlab_spec::{FOLD, Result, Selection};
+use clinlab_sweep::{Board, Line, Options, Point, Review, Role, State, title};
+use serde_json::{Value, json};
+
+use crate::trainer::Experiments;
+
+/// A run's row, fold and seed.
+pub type Key = (String, Option<u64>, u64);
+
+/// A record, with what ties it to its board.
+pub struct Gathered {
+    pub record: Record,
+    pub jobs: BTreeMap<Key, usize>,
+    /// For each row and fold that has a search, one of its trials.
+    pub searches: BTreeMap<(String, Option<u64>), usize>,
+    /// The number of claims about runs that were not chosen.
+    pub unchecked: usize,
+}
+
+/// A swept path is known by its last step, since the rest may name a user.
+fn without_folders(point: &Point) -> Point {
+    fn shorten(value: &Value) -> Value {
+        match value {
+            Value::String(text) if Path::new(text).is_absolute() || text.starts_with("~/") => {
+                Path::new(text).file_name().map_or(value.clone(), |name| name.to_string_lossy().into())
+            }
+            Value::Array(items) => items.iter().map(shorten).collect(),
+            Value::Object(table) => without_folders(table).into(),
+            _ => value.clone(),
+        }
+    }
+    point.iter().filter(|(key, _)| *key != FOLD).map(|(key, value)| (key.clone(), shorten(value))).collect()
+}
+
+fn run_of(line: &Line, fold: Option<u64>) -> Result<Run> {
+    let finished = line.manifest.filter(|_| line.standing.state == State::Finished);
+    let error = line.manifest.and_then(|it| it.error.clone());
+    let state = if error.is_some() { State::Failed } else { line.standing.state };
+    Ok(Run {
+        id: line.order.plan.id.clone(),
+        seed: line.order.plan.seed,
+        fold,
+        spec: String::new(),
+        status: json!(state).as_str().unwrap_or_default().into(),
+        error: line.failure.map(|it| it.error.message().into()).or(error),
+        outcome: finished.map(|manifest| Outcome::read(&line.order.dir, manifest)).transpose()?,
+    })
+}
+
+fn trial_of(line: &Line) -> Option<Trial> {
+    let manifest = line.manifest.filter(|_| line.standing.state == State::Finished)?;
+    Some(Trial {
+        point: without_folders(&line.point),
+        metric: manifest.yardstick.clone()?.metric,
+        score: manifest.score?,
+    })
+}
+
+impl Gathered {
+    pub fn new(review: &Review, board: &Board, trainer: &Experiments) -> Result<Self> {
+        let mut record = Record { name: review.blueprint.name.clone(), ..Record::default() };
+        let (mut places, mut uses, mut jobs, mut searches) =
+            (BTreeMap::new(), BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        for line in board.lines().into_iter().filter(|line| line.role != Role::Stage) {
+            if record.rows.last().is_none_or(|row| row.variant != line.variant) {
+                let metrics = trainer.experiment(&board.task(line.job))?.profile().metrics;
+                record
+                    .lower_is_better
+                    .extend(metrics.into_iter().filter(|it| !it.higher_is_better).map(|it| it.metric));
+            }
+            let place = *places.entry(line.group.clone()).or_insert_with(|| {
+                let point = without_folders(&line.swept);
+                let name = title(line.variant, &point);
+                let count = *uses.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
+                let name = if count == 1 { name } else { format!("{name} ({count})") };
+                record.rows.push(Row { name, variant: line.variant.into(), point, ..Row::default() });
+                record.rows.len() - 1
+            });
+            let (row, fold) = (&mut record.rows[place], line.point.get(FOLD).and_then(Value::as_u64));
+            if line.role == Role::Trial {
+                row.trials.extend(trial_of(&line));
+                searches.insert((row.name.clone(), fold), line.job);
+            } else {
+                let is_a_winner = line.trial.is_some() && row.runs.iter().all(|run| run.fold != fold);
+                row.trials.extend(trial_of(&line).filter(|_| is_a_winner));
+                row.runs.push(run_of(&line, fold)?);
+                jobs.insert((row.name.clone(), fold, line.order.plan.seed), line.job);
+            }
+        }
+        // A fold whose search has no winner yet must not leave its row looking complete.
+        for (name, fold) in searches.keys() {
+            let lacks_it = |row: &&mut Row| row.name == *name && row.runs.iter().all(|run| run.fold != *fold);
+            if let Some(row) = record.rows.iter_mut().find(lacks_it) {
+                row.runs.push(Run { fold: *fold, status: "searching".into(), ..Run::default() });
+            }
+        }
+        let claim = |(claim, groups): &(clinlab_spec::Claim, Option<Vec<String>>)| {
+            let rows =
+                groups.as_ref()?.iter().map(|group| Some(record.rows[*places.get(group)?].name.clone()));
+            let (mut rows, (set, metric)) =
+                (rows.collect::<Option<Vec<_>>>()?.into_iter(), claim.metric.split_once('.')?);
+            Some(Claim {
+                row: rows.next()?,
+                over: rows.next(),
+                set: set.into(),
+                metric: metric.into(),
+                value: claim.value,
+                tolerance: claim.tolerance.unwrap_or_default(),
+                at_least: claim.at_least,
+                at_most: claim.at_most,
+                source: claim.source.clone(),
+                synthetic: claim.synthetic,
+            })
+        };
+        record.claims = review.claims.iter().filter_map(claim).collect();
+        Ok(Self { unchecked: review.claims.len() - record.claims.len(), record, jobs, searches })
+    }
+}
+
+/// A checked spec, whose runs can be looked for.
+pub struct Surveyed<'a> {
+    pub review: Review,
+    pub trainer: Experiments<'a>,
+}
+
+impl<'a> Surveyed<'a> {
+    pub fn new(spec: &Path, selection: &Selection, trainer: Experiments<'a>) -> Result<Self> {
+        Ok(Self { review: trainer.freeze(spec, selection)?, trainer })
+    }
+
+    pub fn board(&self, runs: Runs) -> Result<Board<'_>> {
+        Board::new(
+            &self.review.blueprint,
+            Options { runs, force: None, checkpoint_every: Duration::from_secs(300) },
+            &self.trainer,
+        )
+    }
+
+    pub fn gather(&self, board: &Board) -> Result<Gathered> {
+        Gathered::new(&self.review, board, &self.trainer)
+    }
+}
