@@ -1,0 +1,84 @@
+#!/usr/bin/env python3
+"""Times a report over 140 runs of MIMIC-III-full's size. One is trained, and the rest are its copies."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness import clinlab, write_lines
+
+LABELS, LABELS_PER_NOTE = 8929, 18
+SPEC = """
+extends = "models/svm"
+data = { type = "files", train = "train.jsonl", valid = "valid.jsonl", test = "test.jsonl" }
+labels.count_on = "all"
+learner.iterations = 2
+eval.metrics = [
+  "macro_auc", "micro_auc", "macro_f1", "macro_f1_caml", "micro_f1", "p@8", "p@15", "r_precision", "map",
+]
+
+[sweep]
+seeds = 10
+grid."learner.c" = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14]
+"""
+
+
+def write_notes(folder: Path) -> None:
+    draw, shares = random.Random(0), [1 / rank for rank in range(1, LABELS + 1)]
+    for split, count in [("train", 3000), ("valid", 1631), ("test", 3372)]:
+        notes = []
+        for index in range(count):
+            labels = draw.choices(range(LABELS), shares, k=LABELS_PER_NOTE)
+            text = " ".join(f"w{label}" for label in labels[6:] + draw.choices(range(LABELS), shares, k=6))
+            labels += range(index, LABELS, count) if split == "train" else []
+            patient = f"{split}{index * 4 // 5}"
+            notes.append(
+                {
+                    "id": f"{split}{index}",
+                    "patient": patient,
+                    "text": text,
+                    "labels": [f"c{it}" for it in labels],
+                }
+            )
+        write_lines(folder / f"{split}.jsonl", notes)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_notes(folder)
+        (folder / "spec.toml").write_text(SPEC)
+        where = [str(folder / "spec.toml"), "--runs", str(folder / "runs")]
+        [trained] = clinlab("run", *where, "--set=learner.c=1", "--seed=0")
+        for line in clinlab("run", *where, "--dry-run"):
+            if line["action"] != "reuse":
+                shutil.copytree(trained["dir"], line["dir"], copy_function=os.link)
+        for command in ("report", "pack"):
+            output = folder / f"{command}.json"
+            program = [
+                os.environ.get("CLINLAB", "clinlab"),
+                command,
+                *where,
+                "--baseline=c=1",
+                f"--output={output}",
+            ]
+            done = subprocess.run(
+                ["/usr/bin/time", "--format=%e %M", *program], capture_output=True, text=True, check=True
+            )
+            seconds, kib = done.stderr.split()[-2:]
+            print(
+                f"{command}: {seconds} s, {int(kib) // 1024} MiB; wrote {output.stat().st_size // 1024} KiB"
+            )
+        rows = json.loads((folder / "report.json").read_text())["rows"]
+        with_intervals = [it["metric"] for it in rows[-1]["scores"] if it["interval"] and it["margin"]]
+        print(
+            f"{sum(row['finished'] for row in rows)} runs; intervals and tests of {', '.join(with_intervals)}"
+        )
+
+
+if __name__ == "__main__":
+    main()
