@@ -165,3 +165,43 @@ fn stages_folds_and_a_searchs_winner_travel_in_a_pack() {
         assert_eq!(project.clinlab("verify sweep.toml").json()["verdict"], "identical");
     }
 }
+
+#[test]
+fn a_wrong_figure_in_a_pack_does_not_pass() {
+    let project = reviewer();
+    let honest: Value = serde_json::from_str(&project.read("p")).unwrap();
+    let verify = |place: &str, value: Value, flags: &str| {
+        let mut pack = honest.clone();
+        *pack.pointer_mut(&format!("/record/rows/0/{place}")).unwrap() = value;
+        project.write("p", pack.to_string());
+        project.clinlab(&format!("verify p --data notes --variant svm {flags}"))
+    };
+    for flags in ["", "--seed 0"] {
+        assert_eq!(
+            rejected(verify("runs/0/outcome/results/test/micro_f1", json!(0.01), flags))["counts"]["differs"],
+            1
+        );
+    }
+    let found = rejected(verify("summaries/test/intervals/micro_f1/0", json!(0.01), ""));
+    assert_eq!(found["counts"], json!({ "identical": 16, "differs": 1 }));
+    let found = rejected(verify("runs/0/outcome/synthetic", json!(true), ""));
+    assert_eq!((&found["first_difference"], runs_in(&found)), (&json!("cohort"), 0));
+    verify("runs/0/outcome", Value::Null, "--seed 0").says(2, &["no result for any of the chosen runs"]);
+    verify("runs/0/outcome", Value::Null, "").says(0, &["no recorded result", ": 1"]);
+}
+
+#[test]
+fn a_chosen_seed_cannot_bear_out_a_claim_about_the_mean() {
+    let project = paper();
+    project.clinlab("run paper.toml --seed 1").lines();
+    assert_eq!(project.clinlab("pack paper.toml --seed 1 --output p").json()["partial"], true);
+    for arguments in ["p", "paper.toml --seed 1"] {
+        let found = rejected(project.clinlab(&format!("verify {arguments} --recorded")));
+        assert_eq!(found["counts"], json!({ "not comparable": 2 }));
+    }
+    assert_eq!(
+        project.clinlab("pack paper.toml --seed 1 --variant svm --output p").json()["omitted_claims"],
+        2
+    );
+    project.clinlab("pack p --variant svm").says(2, &["listed or extracted whole"]);
+}

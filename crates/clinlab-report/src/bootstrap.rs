@@ -37,6 +37,11 @@ pub struct Resampling {
     pub baseline: Option<String>,
 }
 
+impl Resampling {
+    /// The most resamples.
+    pub const MOST: usize = 1_000_000;
+}
+
 /// By metric, the value on each resample, or not a number where that is undefined.
 type Replicates = BTreeMap<String, Vec<f64>>;
 

@@ -37,13 +37,22 @@ fn count(number: f64) -> String {
     unit.map_or(format!("{number:.0}"), |(size, unit)| format!("{:.1}{unit}", number / size))
 }
 
+fn is_a_fraction(metric: &str) -> bool {
+    let name = metric.split('/').next().unwrap_or_default();
+    !name.ends_with("loss") && !["perplexity", "pairs", "skipped"].contains(&name)
+}
+
 impl Table<'_> {
-    fn number(&self, value: f64) -> String {
-        format!("{:.*}", self.view.digits, if self.view.percent { 100.0 * value } else { value })
+    fn number(&self, metric: &str, value: f64) -> String {
+        match (self.view.percent, is_a_fraction(metric)) {
+            (true, true) => format!("{:.*}", self.view.digits, 100.0 * value),
+            (true, false) => format!("{value:.*}", self.view.digits + 2),
+            (false, _) => format!("{value:.*}", self.view.digits),
+        }
     }
 
-    fn range(&self, ends: [f64; 2]) -> String {
-        format!("[{}]", ends.map(|end| self.number(end)).join(", "))
+    fn range(&self, metric: &str, ends: [f64; 2]) -> String {
+        format!("[{}]", ends.map(|end| self.number(metric, end)).join(", "))
     }
 
     fn label(line: &Line) -> String {
@@ -55,8 +64,9 @@ impl Table<'_> {
     fn means(&self) -> Grid {
         let mut rows = Vec::new();
         for line in &self.rows {
-            let scores = line.scores.iter().map(|Score { mean, sd, best, .. }| {
-                let parts = Vec::from_iter([mean, sd].into_iter().flatten().map(|&it| self.number(it)));
+            let scores = line.scores.iter().map(|Score { metric, mean, sd, best, .. }| {
+                let parts =
+                    Vec::from_iter([mean, sd].into_iter().flatten().map(|&it| self.number(metric, it)));
                 Cell {
                     text: if parts.is_empty() { NOTHING.into() } else { parts.join(" ± ") },
                     is_best: *best,
@@ -74,7 +84,7 @@ impl Table<'_> {
                 let published = line
                     .scores
                     .iter()
-                    .map(|score| score.published.map_or(String::new(), |it| self.number(it)));
+                    .map(|score| score.published.map_or(String::new(), |it| self.number(&score.metric, it)));
                 rows.push(
                     plain(["  published".into()].into_iter().chain(published).chain(vec![String::new(); 3]))
                         .collect(),
@@ -82,7 +92,7 @@ impl Table<'_> {
             }
         }
         let synthetic = if self.rows.iter().any(|line| line.synthetic) { ", on synthetic notes" } else { "" };
-        let unit = if self.view.percent { ", in percent" } else { "" };
+        let unit = if self.view.percent { ", with fractions in percent" } else { "" };
         Grid {
             caption: format!(
                 "{}: {} set{synthetic}{unit}. Mean ± standard deviation over seeds and folds.",
@@ -122,8 +132,8 @@ impl Table<'_> {
             Vec::from_iter(plain([
                 claim.subject(),
                 format!("{}.{}", claim.set, claim.metric),
-                claim.statement(|it| self.number(it)),
-                finding.found.map_or(NOTHING.into(), |it| self.number(it)),
+                claim.statement(|it| self.number(&claim.metric, it)),
+                finding.found.map_or(NOTHING.into(), |it| self.number(&claim.metric, it)),
                 claim.source.clone().unwrap_or_default(),
                 format!("{}{}", finding.verdict, reason.unwrap_or_default()),
             ]))
@@ -142,7 +152,7 @@ impl Table<'_> {
             if by_patient { "patients" } else { "examples" }
         );
         let intervals = self.sparse(format!("95% intervals of the means, from {resamples}."), |it| {
-            Some(self.range(it.interval?))
+            Some(self.range(&it.metric, it.interval?))
         });
         let test = match self.test {
             Test::Bootstrap => format!("a paired bootstrap over {resamples}"),
@@ -156,7 +166,11 @@ impl Table<'_> {
             let margin = score.margin.as_ref()?;
             let p =
                 if margin.p_holm < 0.001 { "p < 0.001".into() } else { format!("p = {:.3}", margin.p_holm) };
-            Some(format!("{} {} {p}", self.number(margin.mean), self.range(margin.interval)))
+            Some(format!(
+                "{} {} {p}",
+                self.number(&score.metric, margin.mean),
+                self.range(&score.metric, margin.interval)
+            ))
         });
         [self.means(), intervals, margins, self.verdicts()]
             .into_iter()

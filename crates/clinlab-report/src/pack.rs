@@ -11,7 +11,7 @@ use clinlab_runs::Stored;
 use clinlab_spec::{AtPath, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::Record;
+use crate::{Record, Resampling};
 
 /// It is one JSON object, so that anyone can see what they publish, and opening one unpacks nothing.
 #[derive(Default, Serialize, Deserialize)]
@@ -68,7 +68,7 @@ impl Pack {
                 && !name.starts_with(['.', '-'])
                 && name.chars().all(is_plain)
         };
-        let (Record { rows, claims, .. }, mut names) = (&self.record, BTreeSet::new());
+        let (Record { rows, claims, resampling, .. }, mut names) = (&self.record, BTreeSet::new());
         let flaws = [
             (!self.specs.keys().all(is_a_file), "a spec's name is not that of a plain file"),
             (
@@ -77,6 +77,7 @@ impl Pack {
             ),
             (!rows.iter().all(|row| names.insert(&row.name)), "two rows have one name"),
             (claims.iter().any(|it| it.statement(|_| String::new()).is_empty()), "a claim says nothing"),
+            (resampling.iter().any(|it| it.resamples > Resampling::MOST), "it has over a million resamples"),
         ];
         flaws.into_iter().find_map(|(holds, flaw)| holds.then_some(flaw))
     }

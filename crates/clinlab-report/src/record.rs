@@ -25,6 +25,8 @@ pub struct Record {
     pub rows: Vec<Row>,
     /// What it is said to give.
     pub claims: Vec<Claim>,
+    /// The number of the spec's other claims, which are about rows that were not chosen.
+    pub omitted_claims: usize,
     /// The metrics of which less is better.
     pub lower_is_better: BTreeSet<String>,
     /// How the rows' intervals were found, if they were.
@@ -42,6 +44,8 @@ pub struct Row {
     pub point: Point,
     /// Those that the spec asks for, finished or not.
     pub runs: Vec<Run>,
+    /// Whether a flag picked them among the spec's seeds or folds.
+    pub is_partial: bool,
     /// What its search tried to the end.
     pub trials: Vec<Trial>,
     /// By set.
@@ -174,6 +178,12 @@ impl Row {
     /// Whether it has runs, and all have finished.
     pub fn is_complete(&self) -> bool {
         !self.runs.is_empty() && self.runs.iter().all(|run| run.outcome.is_some())
+    }
+
+    /// The score of each finished seed of a fold.
+    pub(crate) fn seeds(&self, fold: Option<u64>, set: &str, metric: &str) -> Vec<(u64, f64)> {
+        let runs = self.runs.iter().filter(|run| run.fold == fold);
+        runs.filter_map(|run| Some((run.seed, run.outcome.as_ref()?.results.get(set, metric)?))).collect()
     }
 
     /// Each finished run's score. There is nothing unless all have one.

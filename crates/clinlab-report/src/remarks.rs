@@ -1,6 +1,9 @@
 //! What a table's means would hide.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use clinlab_runs::LeakKind;
 
@@ -101,6 +104,10 @@ fn of_row(table: &Table, index: usize) -> BTreeSet<String> {
     said.extend(
         line.synthetic.then(|| "The notes are synthetic, so the scores say nothing of real ones".into()),
     );
+    said.extend(
+        row.is_partial
+            .then(|| "The seeds or folds were chosen by a flag, and may not be all the spec's".into()),
+    );
     let mut unfinished = BTreeMap::<_, Vec<_>>::new();
     for run in row.runs.iter().filter(|run| run.outcome.is_none()) {
         unfinished.entry((&run.status, &run.error)).or_default().push(run.name());
@@ -110,9 +117,16 @@ fn of_row(table: &Table, index: usize) -> BTreeSet<String> {
         said.insert(format!("Left out as {status}: {}{cause}", list(runs.iter().map(String::as_str))));
     }
     for outcome in row.outcomes() {
-        said.extend(
-            outcome.leaks.iter().map(leak).chain(outcome.warnings().map(|it| format!("Warning: {it}"))),
-        );
+        // A report is handed on, and the inputs' folders may name a user.
+        let inputs = outcome.source.iter().flat_map(|(_, manifest)| manifest.inputs.values());
+        let folders =
+            BTreeSet::from_iter(inputs.filter_map(|it| it.path.parent().filter(|it| it.parent().is_some())));
+        let warning = |text: &String| {
+            let shorten =
+                |text: String, folder: &&Path| text.replace(&*folder.join("").to_string_lossy(), "");
+            format!("Warning: {}", folders.iter().rev().fold(text.clone(), shorten))
+        };
+        said.extend(outcome.leaks.iter().map(leak).chain(outcome.warnings().map(warning)));
         let are_withheld = outcome.warning_count > 0 && outcome.source.is_none();
         said.extend(are_withheld.then(|| "Runs drew warnings, which a pack does not hold".into()));
     }

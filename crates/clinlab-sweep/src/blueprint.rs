@@ -106,6 +106,11 @@ impl Blueprint {
         Digest::of_value(self)
     }
 
+    /// Whether the command picks some of this variant's seeds or folds.
+    pub fn is_partial(&self, variant: &str) -> bool {
+        self.cells.iter().any(|cell| cell.variant == variant && cell.is_partial)
+    }
+
     /// The number of its points.
     pub fn points(&self) -> usize {
         self.cells.len()

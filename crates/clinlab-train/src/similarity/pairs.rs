@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clinlab_data::{Example, Vocabulary};
 use clinlab_metrics::{pearson, spearman};
-use clinlab_runs::{Observer, Report};
+use clinlab_runs::{Digest, Observer, Report};
 use clinlab_spec::Result;
 use serde_json::{Value, json};
 
@@ -42,17 +42,18 @@ impl Predictor for Opened {
     ) -> Result<Evaluation<'a>> {
         let (mut vectors, mut rows, mut scored, mut skipped) =
             (BTreeMap::new(), Vec::new(), Vec::new(), Vec::new());
-        for (example, (terms, rating)) in examples.iter().filter_map(|one| Some((one, one.rated_pair()?))) {
+        for (index, example) in examples.iter().enumerate() {
+            let Some((terms, rating)) = example.rated_pair() else { continue };
             observer.proceed()?;
             for term in terms {
                 vectors.entry(term).or_insert_with(|| self.terms.vector(term, &*self.vocabulary));
             }
             let score = vectors[terms[0]].as_ref().zip(vectors[terms[1]].as_ref()).map(|(a, b)| cosine(a, b));
-            score.map_or_else(|| skipped.push(&example.place), |score| scored.push((score, rating)));
+            score.map_or_else(|| skipped.push(index), |score| scored.push((score, rating)));
             rows.push(row(json!({ "id": example.id, "term1": terms[0], "term2": terms[1], "rating": rating, "score": score })));
         }
         if let [first, ..] = skipped[..] {
-            let (count, all) = (skipped.len(), examples.len());
+            let (count, all, first) = (skipped.len(), examples.len(), &examples[first].place);
             observer.report(Report::Warning(&format!(
                 "{name}: {count} of {all} pairs have a word with no vector and are skipped, first at {first}"
             )));
@@ -67,7 +68,14 @@ impl Predictor for Opened {
         let metrics = METRICS.iter().map(|(metric, _)| metric.to_string()).zip(values).collect();
         let projection =
             vectors.into_iter().filter_map(|(term, vector)| Some((term.into(), vector?))).collect();
-        Ok(Evaluation { projection, ..Evaluation::new(metrics, Box::new(rows.into_iter())) })
+        // Correlations over different pairs do not compare.
+        let signature = match skipped.is_empty() {
+            true => "all pairs".into(),
+            false => format!("{} pairs ({})", scores.len(), Digest::of_value(&skipped).short()),
+        };
+        let signatures =
+            METRICS[..2].iter().map(|(metric, _)| (metric.to_string(), signature.clone())).collect();
+        Ok(Evaluation { projection, signatures, ..Evaluation::new(metrics, Box::new(rows.into_iter())) })
     }
 
     fn language(&self) -> Option<Language<'_>> {

@@ -6,7 +6,7 @@ use std::{
 use clap::Args;
 use clinlab_report::{Pack as Packed, printable};
 use clinlab_runs::{Stored, entries, write_atomically};
-use clinlab_spec::{Error, Result, escape_path};
+use clinlab_spec::{Error, Result, Selection, escape_path};
 use indicatif::HumanBytes;
 use serde_json::json;
 
@@ -56,6 +56,7 @@ fn list(path: &Path, pack: &Packed, Console { output, .. }: &Console) -> Result<
         }));
     let (bytes, synthetic) =
         (path.metadata().map_or(0, |file| file.len()), record.outcomes().any(|it| it.synthetic));
+    let (partial, claims) = (record.rows.iter().any(|row| row.is_partial), record.claims.len());
     let joined = |names: Vec<&String>| {
         if names.is_empty() { "none".into() } else { Vec::from_iter(names.into_iter().cloned()).join(", ") }
     };
@@ -69,19 +70,27 @@ fn list(path: &Path, pack: &Packed, Console { output, .. }: &Console) -> Result<
         (
             "runs",
             format!(
-                "{finished} of {runs} finished, in {} rows{}",
+                "{finished} of {runs} finished, in {} rows{}{}",
                 record.rows.len(),
+                if partial { ", with the seeds or folds that a flag chose" } else { "" },
                 if synthetic { ", on synthetic notes" } else { "" }
             ),
         ),
-        ("claims", format!("each run's scores, and the spec's {}", record.claims.len())),
+        (
+            "claims",
+            format!(
+                "each run's scores, and {claims} of the spec's {}",
+                claims.saturating_add(record.omitted_claims)
+            ),
+        ),
         ("holds", HOLDS.into()),
         ("omits", OMITS.into()),
     ];
     let json = json!({
         "pack": path, "bytes": bytes, "name": record.name, "commit": commit, "builds": builds, "plugins": plugins,
         "inputs": inputs, "specs": Vec::from_iter(specs.keys()), "runs": runs, "finished": finished,
-        "synthetic": synthetic, "claims": record.claims.len(), "holds": HOLDS, "omits": OMITS,
+        "synthetic": synthetic, "partial": partial, "claims": claims, "omitted_claims": record.omitted_claims,
+        "holds": HOLDS, "omits": OMITS,
     });
     output.either(json, columns(rows.map(|(name, text)| vec![name.into(), printable(&text)])))
 }
@@ -102,7 +111,13 @@ fn extract(pack: &Packed, folder: &Path, Console { registry, output, .. }: &Cons
 impl Pack {
     pub(crate) fn execute(self, console @ Console { registry, terminal, .. }: &Console) -> Result<()> {
         let source = self.source.display();
+        let Selection { flags, variants, seeds } = self.choices.selection();
+        let chooses = self.bootstrap.is_given() || flags.len() + variants.len() + seeds.len() > 0;
         match (Packed::open(&self.source)?, &self.extract) {
+            (Some(_), _) if chooses => {
+                return Err(Error::input(format!("{source} is a pack, which is listed or extracted whole"))
+                    .help("leave out the flags that choose runs and tests"));
+            }
             (Some(pack), Some(folder)) => return extract(&pack, folder, console),
             (Some(pack), None) if self.output.is_none() => return list(&self.source, &pack, console),
             (Some(_), None) => {

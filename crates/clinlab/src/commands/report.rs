@@ -18,11 +18,15 @@ pub struct Bootstrap {
     #[arg(long, value_name = "ROW")]
     baseline: Option<String>,
     /// The number of resamples for intervals and tests; 0 gives none [default: 1000]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=1_000_000))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=Resampling::MOST as i64))]
     resamples: Option<u32>,
 }
 
 impl Bootstrap {
+    pub fn is_given(&self) -> bool {
+        self.baseline.is_some() || self.resamples.is_some()
+    }
+
     pub fn resampling(&self) -> Resampling {
         Resampling { resamples: self.resamples.unwrap_or(1000) as usize, baseline: self.baseline.clone() }
     }
@@ -74,8 +78,8 @@ pub struct Report {
     runs: RunsFolder,
 }
 
-/// Leaves in a pack's `record` only the rows of `variants`, if any are named. Gives the number of claims that go too.
-pub fn keep_variants(record: &mut Record, variants: &[String]) -> Result<usize> {
+/// Leaves in a pack's `record` only the rows of `variants`, if any are named, and their claims.
+pub fn keep_variants(record: &mut Record, variants: &[String]) -> Result<()> {
     if let Some(unknown) = variants.iter().find(|&name| record.rows.iter().all(|row| row.variant != *name)) {
         let known = record.rows.iter().map(|row| clinlab_report::printable(&row.variant));
         return Err(Error::input(format!("the pack has no variant `{unknown}`"))
@@ -83,9 +87,10 @@ pub fn keep_variants(record: &mut Record, variants: &[String]) -> Result<usize> 
     }
     record.rows.retain(|row| variants.is_empty() || variants.contains(&row.variant));
     let mut claims = std::mem::take(&mut record.claims);
-    let gone = claims.extract_if(.., |claim| claim.rows().any(|name| record.row(name).is_none())).count();
+    record.omitted_claims +=
+        claims.extract_if(.., |claim| claim.rows().any(|name| record.row(name).is_none())).count();
     record.claims = claims;
-    Ok(gone)
+    Ok(())
 }
 
 /// An error if a pack is asked for other runs than those that it holds.

@@ -1,6 +1,10 @@
 //! A sweep's runs as a [`Record`].
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{
+    collections::BTreeMap,
+    path::{Component, Path},
+    time::Duration,
+};
 
 use clinlab_report::{Claim, Outcome, Record, Row, Run, Trial};
 use clinlab_runs::Runs;
@@ -19,15 +23,16 @@ pub struct Gathered {
     pub jobs: BTreeMap<Key, usize>,
     /// For each row and fold that has a search, one of its trials.
     pub searches: BTreeMap<(String, Option<u64>), usize>,
-    /// The number of claims about runs that were not chosen.
-    pub unchecked: usize,
 }
 
-/// A swept path is known by its last step, since the rest may name a user.
+/// A swept path that leaves the project is known by its last step, since the rest may name a user.
 fn without_folders(point: &Point) -> Point {
+    fn leads_out(step: Component) -> bool {
+        !matches!(step, Component::Normal(_) | Component::CurDir) || step.as_os_str() == "~"
+    }
     fn shorten(value: &Value) -> Value {
         match value {
-            Value::String(text) if Path::new(text).is_absolute() || text.starts_with("~/") => {
+            Value::String(text) if Path::new(text).components().any(leads_out) => {
                 Path::new(text).file_name().map_or(value.clone(), |name| name.to_string_lossy().into())
             }
             Value::Array(items) => items.iter().map(shorten).collect(),
@@ -79,7 +84,14 @@ impl Gathered {
                 let name = title(line.variant, &point);
                 let count = *uses.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
                 let name = if count == 1 { name } else { format!("{name} ({count})") };
-                record.rows.push(Row { name, variant: line.variant.into(), point, ..Row::default() });
+                let is_partial = review.blueprint.is_partial(line.variant);
+                record.rows.push(Row {
+                    name,
+                    variant: line.variant.into(),
+                    point,
+                    is_partial,
+                    ..Row::default()
+                });
                 record.rows.len() - 1
             });
             let (row, fold) = (&mut record.rows[place], line.point.get(FOLD).and_then(Value::as_u64));
@@ -119,7 +131,8 @@ impl Gathered {
             })
         };
         record.claims = review.claims.iter().filter_map(claim).collect();
-        Ok(Self { unchecked: review.claims.len() - record.claims.len(), record, jobs, searches })
+        record.omitted_claims = review.claims.len() - record.claims.len();
+        Ok(Self { record, jobs, searches })
     }
 }
 

@@ -44,9 +44,9 @@ pub struct Explain {
     /// Explain at most this many [default: 50 in a page, or else all]
     #[arg(long, value_name = "N")]
     notes: Option<usize>,
-    /// Explain this many of the best labels, and any others that are predicted
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    top: usize,
+    /// Explain this many of the best labels, and any others that are predicted [default: 1]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
     /// Take notes with one id as a stay's, in time order, and plot its scores after each
     #[arg(long, conflicts_with = "repeated_ids")]
     timeline: bool,
@@ -127,6 +127,15 @@ impl Explain {
         }
         let model = Model::find(&self.run, &self.decoding.flags, &registry.catalog)?;
         self.decoding.vet(&model)?;
+        if model.answer().has_facts() && (self.top.is_some() || !self.heads.is_empty()) {
+            return Err(
+                Error::input("a generator has no labels and no heads").help("leave out `--top` and `--head`")
+            );
+        }
+        if path.is_none() && !self.heads.is_empty() {
+            return Err(Error::input("attention maps are drawn only in a page")
+                .help("add `--output`, or leave out `--head`"));
+        }
         self.timeline.then(|| timeline::vet_model(&model)).transpose()?;
         // Notes are read raw, to be shown as they were written. Those that the reader joins, it must clean first.
         let (answer, books) = (model.answer().unanswered(), [self.titles.read()?, self.own_titles(registry)]);
@@ -162,7 +171,7 @@ impl Explain {
             let examiner = Examiner {
                 predictor,
                 cleaning,
-                top: self.top,
+                top: self.top.unwrap_or(1),
                 has_timeline: self.timeline,
                 heads,
                 title: &title,

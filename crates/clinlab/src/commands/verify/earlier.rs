@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use clinlab_report::{Outcome, Pack, Record, Row, Run, Settings, printable};
+use clinlab_report::{Claim, Outcome, Pack, Record, Row, Run, Settings, printable};
 use clinlab_runs::{Manifest, RunFolder, Runs, Status, entries};
 use clinlab_spec::{Error, Result, Selection, escape_path};
 use indicatif::HumanDuration;
@@ -18,6 +18,9 @@ use crate::{
     trainer::Experiments,
 };
 
+const EDITED_SEARCH: &str =
+    "run its search first; one from before an edit of the spec or the data is verified by its pack";
+
 pub struct Earlier {
     pub record: Record,
     /// Those of each chosen run that finished.
@@ -27,8 +30,6 @@ pub struct Earlier {
     pub selection: Selection,
     /// The only seeds that are run, if any are named.
     pub seeds: Vec<u64>,
-    /// The number of claims about variants that are not chosen.
-    pub unchecked: usize,
     pub is_a_pack: bool,
     stage_seconds: f64,
 }
@@ -43,6 +44,10 @@ fn nearest(dir: &Path, seed: u64) -> Option<(PathBuf, Manifest)> {
     Some((run, manifest))
 }
 
+fn is_searching(record: &Record) -> bool {
+    record.rows.iter().flat_map(|row| &row.runs).any(|run| run.status == "searching")
+}
+
 impl Earlier {
     pub fn of_spec(
         spec: &Path,
@@ -53,8 +58,7 @@ impl Earlier {
     ) -> Result<Self> {
         let surveyed = Surveyed::new(spec, &selection, trainer)?;
         let board = surveyed.board(runs.without_caching())?;
-        let (Gathered { mut record, jobs, unchecked, .. }, mut settings) =
-            (surveyed.gather(&board)?, BTreeMap::new());
+        let (Gathered { mut record, jobs, .. }, mut settings) = (surveyed.gather(&board)?, BTreeMap::new());
         for (name, run) in
             record.rows.iter_mut().flat_map(|row| row.runs.iter_mut().map(|run| (&row.name, run)))
         {
@@ -71,21 +75,16 @@ impl Earlier {
                 "{} has neither a claim nor a finished run to verify",
                 spec.display()
             ))
-            .help("add [[claims]], run it first, or name the folder of its runs with `--runs`"));
+            .help(if is_searching(&record) {
+                EDITED_SEARCH
+            } else {
+                "add [[claims]], run it first, or name the folder of its runs with `--runs`"
+            }));
         }
         let stages = board.lines().into_iter().filter(|line| line.role == clinlab_sweep::Role::Stage);
         let stage_seconds = stages.filter_map(|line| Some(line.manifest?.seconds())).sum();
         let seeds = selection.seeds.clone();
-        Ok(Self {
-            record,
-            settings,
-            spec: spec.into(),
-            selection,
-            seeds,
-            unchecked,
-            is_a_pack: false,
-            stage_seconds,
-        })
+        Ok(Self { record, settings, spec: spec.into(), selection, seeds, is_a_pack: false, stage_seconds })
     }
 
     /// Writes the specs into `folder`, to read from `data`.
@@ -97,13 +96,19 @@ impl Earlier {
         registry: &Registry,
     ) -> Result<Self> {
         let Selection { flags, variants, seeds } = chosen;
-        let unchecked = keep_variants(&mut pack.record, &variants)?;
+        keep_variants(&mut pack.record, &variants)?;
         let all = pack.record.rows.iter().flat_map(|row| row.runs.iter().map(move |run| (row, run)));
-        let runs = Vec::from_iter(all.filter(|(_, run)| seeds.is_empty() || seeds.contains(&run.seed)));
+        let mut runs = Vec::from_iter(all.filter(|(_, run)| seeds.is_empty() || seeds.contains(&run.seed)));
         if let Some(seed) = seeds.iter().find(|&&seed| runs.iter().all(|(_, run)| run.seed != seed)) {
             return Err(Error::input(format!("the pack has no run with the seed {seed}"))
                 .help("choose among those that it has"));
         }
+        if runs.iter().all(|(_, run)| run.outcome.is_none()) {
+            return Err(Error::input("the pack has no result for any of the chosen runs")
+                .help("choose others; `clinlab report PACK` names those that did not finish"));
+        }
+        let claimed = BTreeSet::from_iter(pack.record.claims.iter().flat_map(Claim::rows));
+        runs.retain(|(row, run)| run.outcome.is_some() || claimed.contains(&row.name));
         let place = |name: &Path| escape_path(&locate(data, name).to_string_lossy());
         let Unpacked { sweep, settings } =
             unpack(&pack, &Vec::from_iter(runs.iter().map(|it| it.1)), folder, registry, &place)?;
@@ -123,20 +128,24 @@ impl Earlier {
             Selection { flags: flags.iter().flat_map(aimed).collect(), ..Selection::default() },
         );
         let Pack { record, stage_seconds, .. } = pack;
-        Ok(Self {
-            record,
-            settings,
-            spec: sweep,
-            selection,
-            seeds,
-            unchecked,
-            is_a_pack: true,
-            stage_seconds,
-        })
+        Ok(Self { record, settings, spec: sweep, selection, seeds, is_a_pack: true, stage_seconds })
     }
 
     pub fn is_chosen(&self, run: &Run) -> bool {
         self.seeds.is_empty() || self.seeds.contains(&run.seed)
+    }
+
+    /// What a reviewer might expect to be compared, and is not.
+    pub fn caveats(&self) -> Option<String> {
+        let runs = self.record.rows.iter().flat_map(|row| &row.runs);
+        let (recorded, lacking): (Vec<_>, Vec<_>) =
+            runs.filter(|run| self.is_chosen(run)).partition(|run| run.outcome.is_some());
+        (!recorded.is_empty() && !lacking.is_empty() || is_searching(&self.record)).then(|| {
+            format!(
+                "runs with no recorded result, which count only towards claims about means: {}",
+                lacking.len()
+            )
+        })
     }
 
     /// The runs of a pack's sweep, which has a variant for each spec, in the pack's own rows.
@@ -156,12 +165,7 @@ impl Earlier {
             });
             Row { name: name.clone(), runs: runs.collect(), ..Row::default() }
         }));
-        Gathered {
-            record: Record { rows, ..Record::default() },
-            jobs,
-            searches: BTreeMap::new(),
-            unchecked: 0,
-        }
+        Gathered { record: Record { rows, ..Record::default() }, jobs, searches: BTreeMap::new() }
     }
 
     /// Gives an error in finding a pack's inputs the remedy that fits this command.

@@ -78,16 +78,15 @@ fn tolerance(text: &str) -> Result<f64, &'static str> {
 impl Verify {
     fn check_recorded(&self, pack: Option<Pack>, console: &Console) -> Result<()> {
         let selection = self.choices.selection();
-        let (unchecked, record) = match pack {
+        let record = match pack {
             Some(Pack { mut record, .. }) => {
                 refuse_changes(&selection)?;
-                (keep_variants(&mut record, &selection.variants)?, record)
+                keep_variants(&mut record, &selection.variants)?;
+                record
             }
             None => {
                 let surveyed = Surveyed::new(&self.source, &selection, Experiments::new(console.registry))?;
-                surveyed
-                    .gather(&surveyed.board(self.runs.open()?.without_caching())?)
-                    .map(|it| (it.unchecked, it.record))?
+                surveyed.gather(&surveyed.board(self.runs.open()?.without_caching())?)?.record
             }
         };
         if record.claims.is_empty() {
@@ -95,7 +94,7 @@ impl Verify {
                 .help("`clinlab report` shows their results"));
         }
         let findings = record.claims.iter().map(|claim| claim.judge(&record, None)).collect();
-        Verdicts { findings, unchecked, ..Verdicts::default() }.deliver(console)
+        Verdicts { findings, unchecked: record.omitted_claims, ..Verdicts::default() }.deliver(console)
     }
 
     fn folder(&self) -> Result<PathBuf> {
@@ -137,6 +136,7 @@ impl Verify {
         }
         let (folder, jobs) = (self.folder()?, self.jobs.map(|jobs| jobs.get().into()));
         let earlier = self.earlier(pack, &folder, console)?;
+        earlier.caveats().iter().for_each(|caveat| terminal.warn(caveat));
         hide_from_git(&folder)?;
         write_atomically(&folder.join(MARK), "")?;
         let mut trainer = Experiments::new(registry);

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use clinlab_report::{Difference, Provenance, Settings, Step};
+use clinlab_report::{Difference, Finding, Provenance, Record, Row, Settings, Step, Verdict};
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
 use clinlab_sweep::Board;
@@ -43,11 +43,21 @@ impl<'a> Trial<'a> {
         key @ (row, fold, seed): &Key,
         fresh: &Provenance,
         settings: Settings,
+        synthetic: bool,
     ) -> Option<&mut Vec<Difference>> {
         let run =
             self.earlier.record.row(row)?.runs.iter().find(|run| (run.fold, run.seed) == (*fold, *seed))?;
         let settings = [self.earlier.settings.get(key)?, &settings.bearing_on_scores()];
-        let found = run.outcome.as_ref()?.provenance.differences(fresh, settings);
+        let recorded = run.outcome.as_ref()?;
+        let mut found = recorded.provenance.differences(fresh, settings);
+        found.extend((recorded.synthetic != synthetic).then(|| Difference {
+            step: Step::Cohort,
+            detail: format!(
+                "the notes are {} marked as synthetic",
+                if synthetic { "newly" } else { "no longer" }
+            ),
+            is_decisive: true,
+        }));
         Some(self.differences.entry(key.clone()).insert_entry(found).into_mut())
     }
 
@@ -78,7 +88,7 @@ impl<'a> Trial<'a> {
                 components: resolved.components.clone(),
                 ..Provenance::default()
             };
-            if let Some(found) = self.compare(&key, &fresh, Settings::of(&resolved)) {
+            if let Some(found) = self.compare(&key, &fresh, Settings::of(&resolved), synthetic) {
                 found.retain(|it| !is_a_trial || (Step::Cohort..=Step::LabelSet).contains(&it.step));
             }
             self.synthetic.insert(key.0, synthetic);
@@ -117,40 +127,56 @@ impl<'a> Trial<'a> {
         console.output.either(json, lines.join("\n"))
     }
 
-    pub fn verdicts(mut self, board: &Board, folder: &Path) -> Result<Verdicts> {
-        let (Gathered { record, jobs, .. }, earlier) = (self.gather(board)?, self.earlier);
-        let fresh = record
-            .rows
+    /// The draws are fixed, so rows whose runs are all identical must have the recorded intervals and tests.
+    fn misstatements(&self, fresh: &mut Record, findings: &[Finding]) -> Result<Vec<Finding>> {
+        let recorded = &self.earlier.record;
+        let is_identical = |row: &&Row| {
+            row.runs.iter().all(|run| run.outcome.is_some() && self.earlier.is_chosen(run))
+                && findings.iter().all(|it| it.claim.row != row.name || it.verdict == Verdict::Identical)
+        };
+        let rows = Vec::from_iter(recorded.rows.iter().filter(is_identical));
+        let Some(mut resampling) = recorded.resampling.clone().filter(|_| !rows.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        resampling.baseline.take_if(|name| rows.iter().all(|row| row.name != *name));
+        let (sets, with_tests) =
+            (Vec::from_iter(fresh.sets().into_iter().map(String::from)), resampling.baseline.is_some());
+        fresh.resample(&sets, &[], resampling)?;
+        Ok(rows
             .iter()
-            .flat_map(|row| row.runs.iter().map(|run| ((row.name.clone(), run.fold, run.seed), run)));
-        let fresh = BTreeMap::from_iter(fresh);
-        for (key, outcome) in fresh.iter().filter_map(|(key, run)| Some((key, run.outcome.as_ref()?))) {
-            let settings = Settings::of(&self.surveyed.trainer.resolve(&board.task(jobs[key]))?);
-            self.compare(key, &outcome.provenance, settings);
+            .filter_map(|row| Some(row.misstatements(fresh.row(&row.name)?, with_tests)))
+            .flatten()
+            .collect())
+    }
+
+    pub fn verdicts(mut self, board: &Board, folder: &Path) -> Result<Verdicts> {
+        let (Gathered { mut record, jobs, .. }, earlier) = (self.gather(board)?, self.earlier);
+        for (row, run) in record.rows.iter().flat_map(|row| row.runs.iter().map(move |run| (row, run))) {
+            let (key, Some(outcome)) = ((row.name.clone(), run.fold, run.seed), &run.outcome) else {
+                continue;
+            };
+            let settings = Settings::of(&self.surveyed.trainer.resolve(&board.task(jobs[&key]))?);
+            self.compare(&key, &outcome.provenance, settings, outcome.synthetic);
         }
         let mut findings = Vec::new();
-        for (row, run) in
-            earlier.record.rows.iter().flat_map(|row| row.runs.iter().map(move |run| (row, run)))
-        {
-            let key = (row.name.clone(), run.fold, run.seed);
-            let failure = fresh.get(&key).and_then(|run| run.error.as_ref());
-            let lack = || failure.map_or("it was not run".into(), |error| format!("it failed: {error}"));
-            let outcome = fresh.get(&key).and_then(|run| run.outcome.as_ref()).ok_or_else(lack);
-            let judged =
-                || row.judge_again(run, outcome, self.obstacle(|other| *other == key), self.tolerance);
-            findings.extend(earlier.is_chosen(run).then(judged).into_iter().flatten());
+        for row in &earlier.record.rows {
+            for run in row.runs.iter().filter(|run| earlier.is_chosen(run)) {
+                let obstacle = self.obstacle(|key| *key == (row.name.clone(), run.fold, run.seed));
+                findings.extend(row.judge_again(run, record.row(&row.name), obstacle, self.tolerance));
+            }
         }
+        findings.extend(self.misstatements(&mut record, &findings)?);
         // A claim is about the mean of all seeds, and a spec's is not tied to the runs that happen to be at hand.
         let is_cut = |row: &String| match earlier.record.row(row).filter(|_| earlier.is_a_pack) {
-            Some(row) => !row.runs.iter().all(|run| earlier.is_chosen(run)),
-            None => !earlier.seeds.is_empty(),
+            Some(row) => row.is_partial || !row.runs.iter().all(|run| earlier.is_chosen(run)),
+            None => record.row(row).is_some_and(|row| row.is_partial),
         };
-        let (mut unchecked, has_results) = (earlier.unchecked, !findings.is_empty());
+        let (mut unchecked, has_results) = (earlier.record.omitted_claims, !findings.is_empty());
         for claim in &earlier.record.claims {
             let is_partial = claim.rows().any(is_cut);
             let obstacle = (self.is_of_other_notes(claim))
                 .or_else(|| self.obstacle(|key| earlier.is_a_pack && claim.rows().any(|row| *row == key.0)))
-                .or_else(|| is_partial.then(|| "only some of its seeds were run".into()));
+                .or_else(|| is_partial.then(|| "only some of its seeds or folds were run".into()));
             match is_partial && has_results {
                 true => unchecked += 1,
                 false => findings.push(claim.judge(&record, obstacle)),
