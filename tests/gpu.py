@@ -39,13 +39,15 @@ LANGUAGE_MODELS: dict[str, Settings] = {
 }
 
 
-def agrees(recipe: str, settings: Settings, device: str, folder: Path) -> Verdict:
+def agrees(
+    recipe: str, settings: Settings, device: str, folder: Path, tolerance: float = TOLERANCE
+) -> Verdict:
     cpu, gpu = (Probe(folder / name, recipe, ragged_notes(), settings, name) for name in ("cpu", device))
     expected, found = cpu.gradients(), gpu.gradients()
     gradients = max(relative_error(found[name], expected[name]) for name in expected)
     trained = gpu.train({"train.epochs": 5, "optimizer.lr": 0.03, "train.clip_norm": 0.1})
     scores = relative_error(gpu.scores(trained), cpu.scores(trained))
-    passed = gradients < TOLERANCE and scores < TOLERANCE
+    passed = gradients < tolerance and scores < tolerance
     return passed, f"gradients differ by {gradients:.1e}, scores by {scores:.1e}"
 
 
@@ -79,6 +81,15 @@ def learns(device: str, folder: Path) -> Verdict:
     )
 
 
+def explains_its_limit(device: str, _: Path) -> Verdict:
+    """The gates of this batch alone would take 137 GB."""
+    sizes = ["--batch=512", "--tokens=4096", "--set=encoder.hidden=2048"]
+    try:
+        return False, str(clinlab("bench", "laat-50", "--device", device, *sizes))
+    except RuntimeError as error:
+        return "ran out of memory" in str(error), str(error).splitlines()[-1].strip()
+
+
 def attempt(check: Callable[[Path], Verdict]) -> Verdict:
     with tempfile.TemporaryDirectory() as folder:
         try:
@@ -91,19 +102,26 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
     device = parser.parse_args().device
+    is_emulated = device == "emulated"
     checks = {recipe: partial(agrees, recipe, {}, device) for recipe in MODELS}
     checks["laat, 512 wide"] = partial(agrees, "laat", {"encoder.hidden": 512}, device)
     checks["bigru, 300 wide"] = partial(agrees, "bigru", {"encoder.hidden": 300}, device)
     checks["caml, with dropout"] = partial(agrees, "caml", {"embedding.dropout": 0.3}, device)
     checks |= {name: partial(pretrains, settings, device) for name, settings in LANGUAGE_MODELS.items()}
     checks |= {recipe: partial(writes, recipe, device) for recipe in GENERATORS}
-    checks["quick start"] = partial(learns, device)
+    negatives = {"negatives.hard": 0, "negatives.sampled": 1, "train.batch_size": 2}
+    checks["laat, with sampled negatives"] = partial(agrees, "laat", negatives, device)
+    checks["lack of memory"] = partial(explains_its_limit, device)
+    if not is_emulated:
+        checks["laat, in bf16"] = partial(agrees, "laat", {"train.bf16": True}, device, tolerance=5e-2)
+        checks["quick start"] = partial(learns, device)
     failures = 0
-    with ThreadPoolExecutor(len(checks)) as pool:
+    with ThreadPoolExecutor(2 if is_emulated else len(checks)) as pool:
         for name, (passed, detail) in zip(checks, pool.map(attempt, checks.values()), strict=True):
             print(f"{'ok    ' if passed else 'FAILED'} {name}: {detail}", flush=True)
             failures += not passed
-    step_time.compare(step_time.WORKLOADS, device, steps=10)
+    if not is_emulated:
+        step_time.compare(step_time.WORKLOADS, device, steps=10, rounds=3)
     return min(failures, 1)
 
 

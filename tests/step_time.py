@@ -1,64 +1,88 @@
 #!/usr/bin/env python3
-"""Times the training step of clinlab and of PyTorch on the same workloads, and prints a table."""
+"""Times the training step of clinlab and of PyTorch in alternating rounds, and prints the medians."""
 
 import argparse
+import json
 import statistics
+import subprocess
+import sys
 import time
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 
 from harness import clinlab
-from torch_models import Classifier, Convolution, LabelAttention, Recurrence
+from torch_step import SHAPES
+from torch_writer import KEYWORD_TOKENS, NAMES, VERTICES
 
-WORKLOADS = ["caml-full", "laat-50", "laat-full"]
-VOCABULARY = 50_000
+WORKLOADS = list(SHAPES)
 
 
-def peer(workload: str, labels: int) -> Classifier:
+def multiplications(workload: str) -> int:
+    """Those in the matrix products of a step: a forward pass, and a product for each gradient needed."""
+    batch, tokens, labels, vocabulary = SHAPES[workload]
     if workload == "caml-full":
-        convolution = Convolution(100, 50, 10, "half")
-        return Classifier(VOCABULARY, 100, 0.2, convolution, LabelAttention(50, [], labels))
+        return 3 * batch * tokens * 50 * (10 * 100 + 2 * labels)
+    if workload == "bert-small":
+        return 3 * batch * tokens * 6 * 384 * (12 * 384 + 2 * tokens)
+    if workload == "medwriter":
+        encoders = VERTICES * (6 * 11 + 3) + KEYWORD_TOKENS * (4.5 + 3) + 2 * NAMES * 4.5
+        return int(3 * batch * 512 * ((tokens + 1) * (vocabulary + 18 * 512) + 512 * encoders))
     hidden = 256 if workload == "laat-50" else 512
-    head = LabelAttention(2 * hidden, [], labels, hidden)
-    model = Classifier(VOCABULARY, 100, 0.3, Recurrence("bilstm", 100, hidden), head)
-    model.embedding.requires_grad_(False)
-    return model
+    # LAAT's word vectors are frozen.
+    return batch * tokens * hidden * (2 * 8 * 100 + 3 * (8 * hidden + 2 * hidden + 3 * labels))
 
 
-def peer_seconds(workload: str, shape: tuple[int, int, int], device: str, steps: int) -> float:
-    batch, tokens, labels = shape
-    model = peer(workload, labels).to(device)
-    optimizer = torch.optim.AdamW([each for each in model.parameters() if each.requires_grad], fused=True)
-    ids = torch.randint(1, VOCABULARY, (batch, tokens), device=device)
-    truth = (torch.rand(batch, labels, device=device) < 0.1).float()
-    seconds = []
-    for _ in range(steps + 1):
-        started = time.perf_counter()
-        optimizer.zero_grad()
-        loss = torch.nn.functional.binary_cross_entropy_with_logits(model(ids), truth)
-        torch.autograd.backward(loss)
-        optimizer.step()
-        loss.item()  # Waits for a GPU.
-        seconds.append(time.perf_counter() - started)
-    return statistics.median(seconds[1:])
+def product_rate(device: str) -> float:
+    """The most multiplications a second that PyTorch, or on the CPU NumPy, reaches in a large product."""
+    size, seconds = 3072, []
+    square = torch.rand(size, size, device=device)
+    operands: list[Any] = [square, np.asarray(square)] if device == "cpu" else [square]
+    for operand in operands:
+        for _ in range(4):
+            started = time.perf_counter()
+            float((operand @ operand)[0, 0])
+            seconds.append(time.perf_counter() - started)
+    return size**3 / min(seconds)
 
 
-def compare(workloads: list[str], device: str, steps: int) -> None:
-    torch.set_flush_denormal(True)
+def peer(workload: str, *flags: str) -> Any:
+    """In a process of its own, so that its peak memory is its own."""
+    command = [sys.executable, str(Path(__file__).with_name("torch_step.py")), workload, *flags]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def median(rounds: list[Any], field: str) -> float:
+    return float(statistics.median(each[field] for each in rounds))
+
+
+def compare(workloads: list[str], device: str, steps: int, rounds: int) -> None:
+    rate, flags = product_rate(device), (f"--device={device}", f"--steps={steps}")
     print(f"PyTorch {torch.__version__}, {device}, {torch.get_num_threads()} threads")
-    print("workload    clinlab s  PyTorch s  ratio  clinlab MiB")
+    print(f"a large matrix product: {2e-9 * rate:.0f} GFLOP/s")
+    print("workload    clinlab s  PyTorch s  ratio  limit s  clinlab MiB  PyTorch MiB")
     for workload in workloads:
-        [ours] = clinlab("bench", workload, "--device", device, "--steps", steps)
-        theirs = peer_seconds(workload, (ours["batch"], ours["tokens"], ours["labels"]), device, steps)
-        seconds = ours["step_seconds"]
-        row = f"{workload:10} {seconds:10.4f} {theirs:10.4f} {seconds / theirs:6.2f} {ours['peak_mib']:12}"
-        print(row, flush=True)
+        ours, theirs = [], []
+        for _ in range(rounds):
+            ours += clinlab("bench", workload, *flags)
+            theirs.append(peer(workload, *flags))
+        if abs(ours[0]["parameters"] / theirs[0]["parameters"] - 1) > 0.01:
+            raise RuntimeError(f"the two models differ: {ours[0]} and {theirs[0]}")
+        own, other = median(ours, "step_seconds"), median(theirs, "step_seconds")
+        print(
+            f"{workload:10} {own:10.3f} {other:10.3f} {own / other:6.2f} {multiplications(workload) / rate:8.3f}",
+            f"{median(ours, 'peak_mib'):12.0f} {median(theirs, 'peak_mib'):12.0f}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=WORKLOADS)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--steps", type=int, default=5)
+    parser.add_argument("--steps", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    compare(arguments.workloads, arguments.device, arguments.steps)
+    compare(arguments.workloads, arguments.device, arguments.steps, arguments.rounds)

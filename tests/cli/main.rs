@@ -32,6 +32,7 @@ mod score;
 mod search;
 mod server;
 mod shapes;
+mod shortcuts;
 mod similarity;
 mod stages;
 mod sweeps;

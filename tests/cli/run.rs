@@ -228,6 +228,9 @@ fn a_missing_gpu_is_a_plain_error() {
 
 #[test]
 fn bench_reports_a_step() {
-    let result = Project::new().clinlab("bench laat-50 --tokens 20 --batch 2 --steps 1").json();
-    assert!(result["workload"] == "laat-50" && number(&result["step_seconds"]) > 0.0);
+    for workload in ["laat-50", "bert-small"] {
+        let result =
+            Project::new().clinlab(&format!("bench {workload} --tokens 20 --batch 2 --steps 1")).json();
+        assert!(result["workload"] == workload && number(&result["step_seconds"]) > 0.0);
+    }
 }

@@ -1,4 +1,4 @@
-//! Label attention: every query pools every document.
+//! Attention by fixed queries: every query pools every document.
 
 use burn::tensor::activation::softmax;
 

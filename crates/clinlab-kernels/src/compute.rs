@@ -13,6 +13,9 @@ pub enum DeviceChoice {
     Cpu,
     /// An NVIDIA GPU, by index.
     Cuda(usize),
+    /// A software Vulkan driver, on which the GPU's kernels are tested.
+    #[cfg(feature = "wgpu")]
+    Emulated,
 }
 
 impl FromStr for DeviceChoice {
@@ -22,6 +25,8 @@ impl FromStr for DeviceChoice {
         let index = text.strip_prefix("cuda:").and_then(|index| index.parse().ok());
         match (text, index) {
             ("cpu", _) => Ok(Self::Cpu),
+            #[cfg(feature = "wgpu")]
+            ("emulated", _) => Ok(Self::Emulated),
             ("cuda", _) => Ok(Self::Cuda(0)),
             (_, Some(index)) => Ok(Self::Cuda(index)),
             _ => Err("write `cpu`, `cuda` or `cuda:N`"),
@@ -34,7 +39,19 @@ impl fmt::Display for DeviceChoice {
         match self {
             Self::Cpu => f.write_str("cpu"),
             Self::Cuda(index) => write!(f, "cuda:{index}"),
+            #[cfg(feature = "wgpu")]
+            Self::Emulated => f.write_str("emulated"),
         }
+    }
+}
+
+/// burn would panic at the first use of a GPU that is not there.
+#[cfg(feature = "cuda")]
+fn find_gpu(index: usize) -> Result<Device, String> {
+    match Device::enumerate(burn::tensor::DeviceType::Cuda).into_vec().len() {
+        0 => Err("no CUDA device was found; see whether `nvidia-smi` lists one".into()),
+        count if index >= count => Err(format!("the last CUDA device is cuda:{}", count - 1)),
+        _ => Ok(Device::cuda(index)),
     }
 }
 
@@ -53,7 +70,9 @@ impl Compute {
         let device = match choice {
             DeviceChoice::Cpu => Device::flex(),
             #[cfg(feature = "cuda")]
-            DeviceChoice::Cuda(index) => crate::cuda::open(index)?,
+            DeviceChoice::Cuda(index) => find_gpu(index)?,
+            #[cfg(feature = "wgpu")]
+            DeviceChoice::Emulated => Device::wgpu(burn::tensor::DeviceKind::Cpu),
             #[cfg(not(feature = "cuda"))]
             DeviceChoice::Cuda(_) => {
                 return Err("this build has no CUDA support; rebuild with `--features cuda`".into());
@@ -81,6 +100,11 @@ impl Compute {
     /// The device to make tensors on.
     pub fn device(&self) -> &Device {
         &self.device
+    }
+
+    /// The most memory that a GPU has held. Its allocator keeps what it has taken, so that is what it holds now.
+    pub fn peak_device_mib(&self) -> Option<u64> {
+        self.device.memory_pool_usage().map(|usage| usage.bytes_reserved >> 20)
     }
 
     /// The number of CPU threads.

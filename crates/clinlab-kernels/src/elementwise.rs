@@ -42,9 +42,9 @@ impl DropoutMask {
     }
 
     fn apply(self, input: Matrix) -> Matrix {
-        #[cfg(feature = "cuda")]
+        #[cfg(feature = "gpu")]
         if !cpu::holds(&input) {
-            return crate::cuda::dropout(input, self);
+            return crate::gpu::dropout(input, self);
         }
         cpu::dropout(input, self)
     }

@@ -24,9 +24,9 @@ where
     if !inputs.iter().any(Matrix::is_tracked) {
         return forward(inputs.map(Matrix::without_autodiff)).0;
     }
-    #[cfg(feature = "cuda")]
+    #[cfg(feature = "gpu")]
     if !crate::cpu::holds(&inputs[0]) {
-        return record::<burn_cuda::Cuda, N, _>(inputs, forward);
+        return record::<burn_cubecl::Cube, N, _>(inputs, forward);
     }
     record::<Flex, N, _>(inputs, forward)
 }

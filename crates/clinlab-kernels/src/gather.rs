@@ -1,6 +1,6 @@
 //! Moving rows: embedding look-up, padding, convolution windows and sums over spans.
 
-use crate::{Matrix, cpu, function::differentiable};
+use crate::{Matrix, Precision, cpu, function::differentiable};
 
 /// For each output row, the input rows that are summed into it.
 #[derive(Clone, Debug)]
@@ -33,6 +33,16 @@ impl RowMap {
     /// Each output row is one input row, or zeros for `None`.
     pub fn picking(input_rows: usize, rows: impl IntoIterator<Item = impl Into<Option<usize>>>) -> Self {
         Self::summing(input_rows, rows.into_iter().map(Into::into))
+    }
+
+    /// The input rows that it reads, in rising order, and the same map from those alone.
+    pub fn compacted(mut self) -> (Vec<usize>, Self) {
+        let mut used = self.sources.clone();
+        used.sort_unstable();
+        used.dedup();
+        self.sources.iter_mut().for_each(|source| *source = used.partition_point(|row| row < source) as u32);
+        self.input_rows = used.len();
+        (used.into_iter().map(|row| row as usize).collect(), self)
     }
 
     pub(crate) fn output_rows(&self) -> usize {
@@ -74,9 +84,9 @@ impl RowMap {
 
     fn apply(&self, input: Matrix) -> Matrix {
         assert_eq!(input.dims()[0], self.input_rows, "the map is for another number of rows");
-        #[cfg(feature = "cuda")]
+        #[cfg(feature = "gpu")]
         if !cpu::holds(&input) {
-            return crate::cuda::gather(input, self);
+            return crate::gpu::gather(input, self);
         }
         cpu::gather(input, self)
     }
@@ -90,17 +100,22 @@ pub fn gather(input: Matrix, map: RowMap) -> Matrix {
 /// `windows(input) · weightᵀ`, where each window is `weight`'s width of consecutive rows that `map` picks.
 ///
 /// The windows are many times the size of the input, so they are made again for the backward pass and not kept.
-pub fn convolve(input: Matrix, weight: Matrix, map: RowMap) -> Matrix {
+pub fn convolve(input: Matrix, weight: Matrix, map: RowMap, precision: Precision) -> Matrix {
     let wanted = input.is_tracked();
     differentiable([input, weight], |[input, weight]| {
         let flat = [map.output_rows(), input.dims()[1]];
         let shape = [flat[0] * flat[1] / weight.dims()[1], weight.dims()[1]];
-        let output = map.apply(input.clone()).reshape(shape).matmul(weight.clone().transpose());
+        let output = precision.product(map.apply(input.clone()).reshape(shape), weight.clone().transpose());
         (output, move |gradient: Matrix| {
-            let d_weight = gradient.clone().transpose().matmul(map.apply(input.clone()).reshape(shape));
+            let d_weight =
+                precision.product(gradient.clone().transpose(), map.apply(input.clone()).reshape(shape));
             // What is not tracked is never asked for.
             [
-                if wanted { map.transposed().apply(gradient.matmul(weight).reshape(flat)) } else { input },
+                if wanted {
+                    map.transposed().apply(precision.product(gradient, weight).reshape(flat))
+                } else {
+                    input
+                },
                 d_weight,
             ]
         })

@@ -1,4 +1,4 @@
-//! Fused tensor operations with their own backward passes, for the CPU and for CUDA.
+//! Fused tensor operations with their own backward passes, for the CPU and for GPUs.
 //!
 //! A batch of sequences is *packed*: one matrix with a row for each token and no padding, cut into
 //! documents by [`Spans`]. Every CPU reduction runs in a fixed order, so results do not depend on
@@ -7,13 +7,16 @@
 mod attention;
 mod compute;
 mod cpu;
-#[cfg(feature = "cuda")]
-mod cuda;
 mod decoder;
 mod elementwise;
 mod function;
 mod gather;
+#[cfg(feature = "gpu")]
+mod gpu;
+mod gradient;
+mod label_attention;
 mod linear;
+mod product;
 mod recurrence;
 mod spans;
 mod transformer;
@@ -25,11 +28,14 @@ pub use cpu::dispatch;
 pub use decoder::{AttentiveGru, DecoderOperands};
 pub use elementwise::{dropout, tanh};
 pub use gather::{RowMap, convolve, gather};
+pub use gradient::Gradient;
+pub use label_attention::{LabelAttention, score_each};
 pub use linear::linear;
+pub use product::Precision;
 pub use recurrence::{Cell, recur};
 pub use spans::Spans;
 pub use transformer::{SelfAttention, gelu, layer_norm, layer_norm_unfused, surprisal, surprisal_unfused};
-pub use update::{AdamStep, squared_norm};
+pub use update::{AdamStep, SgdStep};
 
 use burn::tensor::{Device, TensorData};
 

@@ -1,11 +1,11 @@
 //! A dense layer's product and bias as one operation.
 
-use crate::{Matrix, cpu, function::differentiable};
+use crate::{Matrix, Precision, cpu, function::differentiable};
 
 /// `input · weightᵀ + bias`, with `bias` as `[1, outputs]`.
-pub fn linear(input: Matrix, weight: Matrix, bias: Matrix) -> Matrix {
-    if !cpu::holds(&input) {
-        return input.matmul(weight.transpose()) + bias;
+pub fn linear(input: Matrix, weight: Matrix, bias: Matrix, precision: Precision) -> Matrix {
+    if !precision.is_native(&input) {
+        return precision.product(input, weight.transpose()) + bias;
     }
     let wanted = [input.is_tracked(), weight.is_tracked()];
     differentiable([input, weight, bias], |[input, weight, bias]| {

@@ -67,18 +67,18 @@ impl Layer {
     }
 
     fn forward(&self, projected: Matrix, weight: Matrix, bias: Matrix) -> Trace {
-        #[cfg(feature = "cuda")]
+        #[cfg(feature = "gpu")]
         if !cpu::holds(&projected) {
-            return crate::cuda::recur_forward(self, projected, weight, bias);
+            return crate::gpu::recur_forward(self, projected, weight, bias);
         }
         cpu::recur_forward(self, projected, weight, bias)
     }
 
     /// Replaces the gates, and a GRU's recurrent term, by their gradients before activation.
     fn backward(&self, trace: Trace, weight: Matrix, gradient: Matrix) -> Trace {
-        #[cfg(feature = "cuda")]
+        #[cfg(feature = "gpu")]
         if !cpu::holds(&weight) {
-            return crate::cuda::recur_backward(self, trace, weight, gradient);
+            return crate::gpu::recur_backward(self, trace, weight, gradient);
         }
         cpu::recur_backward(self, trace, weight, gradient)
     }

@@ -1,18 +1,6 @@
 //! The arithmetic of an optimiser step.
 
-use crate::{Matrix, cpu, to_values};
-
-/// The sum of the squares of all values in `matrices`.
-pub fn squared_norm<'a>(matrices: impl IntoIterator<Item = &'a Matrix>) -> f64 {
-    let (on_cpu, elsewhere): (Vec<_>, Vec<_>) = matrices.into_iter().partition(|matrix| cpu::holds(matrix));
-    let mut total: f64 = on_cpu.into_iter().map(cpu::squared_norm).sum();
-    if !elsewhere.is_empty() {
-        // One transfer for all matrices, since each waits for the device.
-        let sums = elsewhere.into_iter().map(|matrix| matrix.clone().square().sum_dim(1).sum_dim(0));
-        total += to_values(&Matrix::cat(sums.collect(), 0)).into_iter().map(f64::from).sum::<f64>();
-    }
-    total
-}
+use crate::{Gradient, Matrix, cpu};
 
 /// The coefficients of one Adam step.
 #[derive(Clone, Copy, Debug)]
@@ -33,15 +21,43 @@ pub struct AdamStep {
 
 impl AdamStep {
     /// Returns the new weight and the new first and second moments.
-    pub fn apply(self, weight: Matrix, gradient: Matrix, moments: [Matrix; 2]) -> (Matrix, [Matrix; 2]) {
+    pub fn apply(self, weight: Matrix, gradient: Gradient, moments: [Matrix; 2]) -> (Matrix, [Matrix; 2]) {
         if cpu::holds(&weight) {
             return cpu::adam(self, weight, gradient, moments);
         }
         let ([beta1, beta2], [mean, square]) = (self.betas, moments);
-        let gradient = gradient + weight.clone() * self.l2;
+        let gradient = gradient.dense() + weight.clone() * self.l2;
         let mean = mean * beta1 + gradient.clone() * (1.0 - beta1);
         let square = square * beta2 + gradient.square() * (1.0 - beta2);
         let change = mean.clone() * self.step_size / (square.clone().sqrt() * self.correction + self.epsilon);
         (weight * self.shrink - change, [mean, square])
+    }
+}
+
+/// The coefficients of one step of stochastic gradient descent.
+#[derive(Clone, Copy, Debug)]
+pub struct SgdStep {
+    /// The learning rate.
+    pub lr: f32,
+    /// The share of the velocity that carries over.
+    pub momentum: f32,
+    /// The multiple of the weight that is added to its gradient.
+    pub l2: f32,
+}
+
+impl SgdStep {
+    /// Returns the new weight, and the new velocity if there was one.
+    pub fn apply(
+        self,
+        weight: Matrix,
+        gradient: Gradient,
+        velocity: Option<Matrix>,
+    ) -> (Matrix, Option<Matrix>) {
+        if cpu::holds(&weight) {
+            return cpu::sgd(self, weight, gradient, velocity);
+        }
+        let gradient = gradient.dense() + weight.clone() * self.l2;
+        let velocity = velocity.map(|velocity| velocity * self.momentum + gradient.clone());
+        (weight - velocity.clone().unwrap_or(gradient) * self.lr, velocity)
     }
 }

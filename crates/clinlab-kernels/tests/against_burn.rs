@@ -1,6 +1,6 @@
 //! Each fused operation against the same formula in burn's stock operations on the CPU.
 //!
-//! `CLINLAB_TEST_DEVICE=cuda` runs the fused side on a GPU.
+//! `CLINLAB_TEST_DEVICE=cuda` runs the fused side on a GPU, and `emulated` on a software driver.
 
 use burn::tensor::{
     Device,
@@ -36,21 +36,28 @@ fn evaluate(
     [to_values(&output)].into_iter().chain(gradients).collect()
 }
 
+/// A GPU's matrix units round their inputs to 10 bits.
+fn tolerance() -> f32 {
+    if matches!(compute(1).choice(), DeviceChoice::Cuda(_)) { 3e-3 } else { 2e-5 }
+}
+
+/// The largest difference, as a share of the largest value expected.
+fn distance(found: &[f32], expected: &[f32]) -> f32 {
+    assert!(found.len() == expected.len() && found.iter().all(|value| value.is_finite()));
+    let scale = expected.iter().fold(f32::MIN_POSITIVE, |peak, value| peak.max(value.abs()));
+    found.iter().zip(expected).map(|(a, b)| (a - b).abs() / scale).fold(0.0, f32::max)
+}
+
 fn assert_agree(
     shapes: &[[usize; 2]],
     fused: impl Fn(Vec<Matrix>) -> Matrix + Sync,
     stock: impl Fn(Vec<Matrix>) -> Matrix,
 ) {
     let [ours, threaded] = [1, 5].map(compute).map(|on| on.install(|| evaluate(shapes, on.device(), &fused)));
-    // A GPU's matrix units round their inputs to 10 bits.
-    let tolerance = if compute(1).choice() == DeviceChoice::Cpu { 2e-5 } else { 3e-3 };
     assert!(ours == threaded, "the result depends on the number of threads");
     for (index, (ours, theirs)) in ours.iter().zip(evaluate(shapes, &Device::flex(), stock)).enumerate() {
-        assert_eq!(ours.len(), theirs.len());
-        let scale = theirs.iter().fold(0.0f32, |peak, value| peak.max(value.abs()));
-        for (a, b) in ours.iter().zip(theirs) {
-            assert!((a - b).abs() <= tolerance * scale, "result {index} of {shapes:?}: {a} against {b}");
-        }
+        let distance = distance(ours, &theirs);
+        assert!(distance <= tolerance(), "result {index} of {shapes:?} is off by {distance}");
     }
 }
 
@@ -124,6 +131,71 @@ fn attention_matches_a_softmax_for_each_document() {
     }
 }
 
+fn label_attention(x: &[Matrix], spans: &Spans, precision: Precision) -> LabelAttention {
+    let [queries, keys, values, outputs, bias] = [0, 1, 2, 3, 4].map(|index| x[index].clone());
+    LabelAttention { queries: queries * 4.0, keys, values, outputs, bias, spans: spans.clone(), precision }
+}
+
+fn stock_logits(x: &[Matrix], spans: &Spans) -> Matrix {
+    let rows = spans.iter().map(|span| {
+        let own = |index: usize| x[index].clone().narrow(0, span.start, span.len());
+        let vectors = softmax((x[0].clone() * 4.0).matmul(own(1).transpose()), 1).matmul(own(2));
+        (vectors * x[3].clone()).sum_dim(1).transpose() + x[4].clone()
+    });
+    Matrix::cat(rows.collect(), 0)
+}
+
+/// Differs from label to label, so that a block in the wrong place shows.
+fn loss_of(labels: std::ops::Range<usize>, logits: Matrix) -> Matrix {
+    let shape = [1, labels.len()];
+    let aims =
+        matrix(labels.map(|label| (label % 7) as f32).collect(), shape, &logits.device().without_autodiff());
+    (logits - aims).square().sum_dim(1).sum_dim(0)
+}
+
+fn attention_shapes(labels: usize, spans: &Spans) -> [[usize; 2]; 5] {
+    [[labels, 24], [spans.rows(), 24], [spans.rows(), 50], [labels, 50], [1, labels]]
+}
+
+#[test]
+fn label_attention_in_blocks_matches_the_whole() {
+    // The last has several blocks on a GPU too.
+    for (labels, lengths) in [(1, vec![1]), (300, vec![40, 1, 333]), (33_000, vec![3, 2])] {
+        let spans = Spans::new(lengths);
+        let (shapes, fused) =
+            (attention_shapes(labels, &spans), |x: &[Matrix]| label_attention(x, &spans, Precision::F32));
+        assert_agree(&shapes, |x| fused(&x).loss(loss_of), |x| loss_of(0..labels, stock_logits(&x, &spans)));
+        assert_agree(&shapes, |x| fused(&x).logits(), |x| stock_logits(&x, &spans));
+
+        let on = compute(2);
+        let untracked =
+            |device| Vec::from_iter(shapes.iter().zip(0..).map(|(&shape, seed)| random(shape, seed, device)));
+        let (cpu, found) = (Device::flex(), to_values(&fused(&untracked(on.device())).logits()));
+        let expected = to_values(&stock_logits(&untracked(&cpu), &spans));
+        assert!(distance(&found, &expected) < tolerance());
+    }
+}
+
+#[test]
+fn bf16_products_differ_from_exact_ones_only_by_their_rounding() {
+    let (spans, on) = (Spans::new([40, 1, 133]), compute(2));
+    // A software driver has no such type.
+    let device =
+        if matches!(on.choice(), DeviceChoice::Cuda(_)) { on.device().clone() } else { Device::flex() };
+    let check = |shapes: &[[usize; 2]], function: &dyn Fn(Vec<Matrix>, Precision) -> Matrix| {
+        let [rounded, exact] =
+            [Precision::Bf16, Precision::F32].map(|it| evaluate(shapes, &device, |x| function(x, it)));
+        let worst =
+            rounded.iter().zip(&exact).map(|(rounded, exact)| distance(rounded, exact)).fold(0.0, f32::max);
+        assert!((1e-3..3e-2).contains(&worst), "{shapes:?}: {worst}");
+    };
+    check(&attention_shapes(200, &spans), &|x, it| label_attention(&x, &spans, it).loss(loss_of));
+    check(&[[60, 37], [53, 37], [1, 53]], &|x, it| linear(x[0].clone(), x[1].clone(), x[2].clone(), it));
+    check(&[[174, 9], [5, 27]], &|x, it| {
+        convolve(x[0].clone(), x[1].clone(), spans.windows(3, 1, |n| n), it)
+    });
+}
+
 #[test]
 fn gather_matches_a_product_with_counts() {
     let groups = [vec![2], vec![], vec![0, 2, 2], vec![3]];
@@ -160,7 +232,8 @@ fn adam_and_the_norm_follow_their_formulas() {
     let [weight, gradient, mean] = [0, 1, 2].map(|seed| random([300, 70], seed, on.device()));
     let [w, g, m] = [&weight, &gradient, &mean].map(to_values);
     let exact: f64 = w.iter().chain(&g).map(|&value| f64::from(value).powi(2)).sum();
-    assert!((squared_norm([&weight, &gradient]) / exact - 1.0).abs() < 1e-5);
+    let norm = Gradient::norm(&[weight.clone().into(), gradient.clone().into()]).unwrap();
+    assert!((f64::from(to_values(&norm)[0]) / exact.sqrt() - 1.0).abs() < 1e-5);
 
     let step = AdamStep {
         step_size: 0.1,
@@ -170,12 +243,50 @@ fn adam_and_the_norm_follow_their_formulas() {
         l2: 0.2,
         shrink: 0.95,
     };
-    let (updated, _) = step.apply(weight, gradient, [mean.clone(), mean.square()]);
+    let (updated, _) = step.apply(weight, gradient.into(), [mean.clone(), mean.square()]);
     for (i, updated) in to_values(&updated).into_iter().enumerate() {
         let g = g[i] + 0.2 * w[i];
         let change = 0.1 * (0.9 * m[i] + 0.1 * g) / ((0.99 * m[i] * m[i] + 0.01 * g * g).sqrt() * 2.0 + 1e-3);
         assert!((updated - (0.95 * w[i] - change)).abs() < 1e-5);
     }
+}
+
+#[test]
+fn a_gradient_of_some_rows_acts_as_one_with_zeros_in_the_rest() {
+    let (on, shape) = (compute(2), [900, 70]);
+    let some = |rows: &[usize], seed| {
+        Gradient::of_rows(random([rows.len(), 70], seed, on.device()), rows.into(), 900)
+    };
+    let parts = [some(&[0, 58, 59, 400], 1), some(&[58, 401, 899], 2)];
+    let sparse = (parts[0].clone() + parts[1].clone()).times(matrix(vec![0.25], [1, 1], on.device()));
+    let dense = (parts[0].clone().dense() + parts[1].clone().dense()) * 0.25;
+    assert_eq!(to_values(&dense).chunks(70).filter(|row| row[0] != 0.0).count(), 6);
+    let same = |a: &Matrix, b: &Matrix| assert!(distance(&to_values(a), &to_values(b)) < 1e-6);
+    same(&sparse.clone().dense(), &dense);
+    same(&Gradient::norm([&sparse]).unwrap(), &dense.clone().square().sum_dim(1).sum_dim(0).sqrt());
+
+    let [weight, memory] = [3, 4].map(|seed| random(shape, seed, on.device()));
+    let adam =
+        AdamStep { step_size: 0.1, betas: [0.9, 0.99], correction: 2.0, epsilon: 1e-3, l2: 0.2, shrink: 0.9 };
+    let step = |gradient| adam.apply(weight.clone(), gradient, [memory.clone(), memory.clone().square()]).0;
+    same(&step(sparse.clone()), &step(dense.clone().into()));
+    for (l2, velocity) in [(0.0, None), (0.2, None), (0.0, Some(memory.clone()))] {
+        let direction =
+            velocity.iter().fold(dense.clone() + weight.clone() * l2, |sum, it| sum + it.clone() * 0.9);
+        let (updated, kept) =
+            SgdStep { lr: 0.5, momentum: 0.9, l2 }.apply(weight.clone(), sparse.clone(), velocity);
+        same(&updated, &(weight.clone() - direction.clone() * 0.5));
+        kept.iter().for_each(|kept| same(kept, &direction));
+    }
+}
+
+#[test]
+fn the_portable_path_passes_these_tests_too() {
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    let again =
+        again.args(["--skip", "portable"]).env("CLINLAB_PORTABLE", "1").env_remove("CLINLAB_TEST_DEVICE");
+    let outcome = again.output().unwrap();
+    assert!(outcome.status.success(), "{}", String::from_utf8_lossy(&outcome.stdout));
 }
 
 #[test]
@@ -211,7 +322,7 @@ fn linear_matches_a_product_and_a_sum() {
     for (rows, inputs, outputs) in [(1, 1, 1), (1, 70, 2), (700, 33, 1), (600, 37, 530)] {
         assert_agree(
             &[[rows, inputs], [outputs, inputs], [1, outputs]],
-            |x| linear(x[0].clone(), x[1].clone(), x[2].clone()),
+            |x| linear(x[0].clone(), x[1].clone(), x[2].clone(), Precision::F32),
             |x| x[0].clone().matmul(x[1].clone().transpose()) + x[2].clone(),
         );
     }

@@ -102,7 +102,6 @@ impl Statistics {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use crate::{Metric, Predictions, Target, calibration::*, curve::*, decisions::*, ranking::*};
 
     #[test]

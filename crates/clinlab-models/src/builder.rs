@@ -15,7 +15,8 @@ pub trait Stock {
 
 /// Collects the parameters that layers declare. Its first error waits for [`Builder::finish`].
 pub struct Builder {
-    seed: u64,
+    /// Unset, the values are about to be replaced, so none is drawn.
+    seed: Option<u64>,
     prefix: String,
     weights: Weights,
     declared: usize,
@@ -31,8 +32,21 @@ impl Builder {
 
     /// Starts a model whose first values `seed` chooses.
     pub fn new(seed: u64, device: &Device) -> Self {
+        Self { seed: Some(seed), ..Self::blank(device) }
+    }
+
+    /// Starts a model whose values will be restored, or only counted.
+    pub fn blank(device: &Device) -> Self {
         let weights = Weights { all: Vec::new(), device: device.clone() };
-        Self { seed, prefix: String::new(), weights, declared: 0, is_frozen: false, stock: None, error: None }
+        Self {
+            seed: None,
+            prefix: String::new(),
+            weights,
+            declared: 0,
+            is_frozen: false,
+            stock: None,
+            error: None,
+        }
     }
 
     /// Puts `name` and a dot before the names that `declare` uses.
@@ -85,7 +99,9 @@ impl Builder {
             let message = format!("the model has over {} parameters, which is the limit", Self::MOST_VALUES);
             return Err(Error::input(message).help("make the encoder or the head smaller"));
         }
-        Ok(stocked.unwrap_or_else(|| init.draw(shape, self.seed, name)))
+        Ok(stocked.unwrap_or_else(|| {
+            self.seed.map_or_else(|| Array::zeros(shape), |seed| init.draw(shape, seed, name))
+        }))
     }
 
     /// Declares a matrix whose first value is at hand.

@@ -5,7 +5,7 @@ use clinlab_data::{
     Spelling, Units,
     outline::{CONTINUES_WORD, STARTS_SEGMENT},
 };
-use clinlab_kernels::{AdamStep, Matrix, squared_norm, to_values};
+use clinlab_kernels::{AdamStep, Gradient, to_values};
 use clinlab_runs::random;
 use rand::Rng;
 
@@ -91,9 +91,9 @@ fn close(a: &[f32], b: &[f32]) -> bool {
     a.len() == b.len() && a.iter().zip(b).all(|(a, b)| (a - b).abs() <= TOLERANCE * (1.0 + a.abs()))
 }
 
-fn every_parameter_learns(weights: &Weights, gradients: Vec<Option<Matrix>>) -> Result<(), String> {
+fn every_parameter_learns(weights: &Weights, gradients: Vec<Option<Gradient>>) -> Result<(), String> {
     weights.all().iter().zip(gradients).try_for_each(|(weight, gradient)| {
-        let learns = squared_norm(&gradient).is_normal();
+        let learns = Gradient::norm(&gradient).is_some_and(|norm| to_values(&norm)[0].is_normal());
         let fault =
             if weight.trainable { "gets no finite gradient" } else { "is frozen, yet gets a gradient" };
         require(learns == weight.trainable, &format!("`{}` {fault}", weight.name))
@@ -103,7 +103,7 @@ fn every_parameter_learns(weights: &Weights, gradients: Vec<Option<Matrix>>) -> 
 /// Tries a quick rate, and then one at which a transformer does not collapse.
 fn overfit(
     first: Weights,
-    gradients: impl Fn(&mut Weights, u64) -> Vec<Option<Matrix>>,
+    gradients: impl Fn(&mut Weights, u64) -> Vec<Option<Gradient>>,
     has_learnt: impl Fn(&Weights) -> bool,
 ) -> Result<Weights, String> {
     for step_size in [0.01, 0.002] {
@@ -198,7 +198,7 @@ impl Trial<'_> {
         to_values(&self.network.forward(&Pass::predicting(&self.weights), documents, labels).labels)
     }
 
-    fn gradients(&self, weights: &mut Weights, notes: &[&[u32]], step: u64) -> Vec<Option<Matrix>> {
+    fn gradients(&self, weights: &mut Weights, notes: &[&[u32]], step: u64) -> Vec<Option<Gradient>> {
         let pass = Pass::training(weights, random(0, "dropout", step));
         let truth: Vec<_> = self.truth.iter().map(Vec::as_slice).collect();
         let loss = self.architecture.loss(&self.network, &pass, notes, &truth);

@@ -50,7 +50,7 @@ impl Dense {
 
     /// Maps each row.
     pub fn forward(&self, pass: &Pass, input: Matrix) -> Matrix {
-        linear(input, pass.weight(self.weight), pass.weight(self.bias))
+        linear(input, pass.weight(self.weight), pass.weight(self.bias), pass.precision())
     }
 }
 
@@ -103,6 +103,7 @@ impl Convolution {
             input,
             pass.weight(self.weight),
             spans.windows(self.window, self.window / 2, |tokens| tokens),
+            pass.precision(),
         )
     }
 }
@@ -170,6 +171,10 @@ impl HiddenLayers {
         Self { layers, dropout, width }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.layers.is_empty()
+    }
+
     pub fn forward(&self, pass: &Pass, input: Matrix) -> Matrix {
         self.layers
             .iter()
@@ -189,7 +194,11 @@ pub(crate) fn means(
     values: Matrix,
     groups: Vec<impl ExactSizeIterator<Item = usize>>,
 ) -> Matrix {
-    let sizes = groups.iter().map(|group| group.len().max(1) as f32).collect();
-    let sizes = matrix(sizes, [groups.len(), 1], pass.device());
+    let sizes = group_sizes(pass, &groups);
     gather(values.clone(), RowMap::summing(values.dims()[0], groups)) / sizes
+}
+
+/// What turns the sums of `groups` into their means, as a column.
+pub(crate) fn group_sizes(pass: &Pass, groups: &[impl ExactSizeIterator]) -> Matrix {
+    matrix(groups.iter().map(|group| group.len().max(1) as f32).collect(), [groups.len(), 1], pass.device())
 }

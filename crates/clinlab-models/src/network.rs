@@ -9,8 +9,11 @@ use clinlab_spec::{Error, Problem, Result, Spec};
 
 use crate::{
     Alphabet, Builder, Embedding, Encoder, EncoderLayer, Head, HeadInput, HeadLayer, Labels, LanguageLayer,
-    Logits, Loss, Padding, Parameter, Pass, Purpose, Reads, Request, States, Subset, TableOptions, Truth,
-    WEIGHTS_FILE, Weights, encoders::ENCODER, padding::Filled,
+    Logits, Loss, Negatives, Padding, Parameter, Pass, Purpose, Reads, Request, States, Subset, TableOptions,
+    Truth, WEIGHTS_FILE, Weights,
+    encoders::ENCODER,
+    negatives::{Sampler, Syllabus},
+    padding::Filled,
 };
 
 /// The name of the token vectors in [`WEIGHTS_FILE`].
@@ -31,10 +34,12 @@ pub struct Architecture {
     pub exclusive: bool,
     /// The padding that it sees.
     pub padding: Padding,
+    /// Which labels a batch is trained on, if not all.
+    pub negatives: Option<Negatives>,
 }
 
 impl Architecture {
-    /// Takes `[embedding]`, `[encoder]`, `[head]` and `[loss]` from a spec.
+    /// Takes `[embedding]`, `[encoder]`, `[head]`, `[loss]` and `[negatives]` from a spec.
     pub fn assemble(spec: &mut Spec, exclusive: bool, padding: Padding) -> Option<Self> {
         let encoder = spec.component::<dyn Encoder>();
         if encoder.as_ref().is_some_and(|encoder| matches!(encoder.reads(), Reads::Several(_))) {
@@ -91,7 +96,21 @@ impl Architecture {
             let message = format!("the `{name}` loss needs a head that also scores the labels' parents");
             spec.report(Problem::new("loss.type", message, help));
         }
-        Some(Self { embedding: embedding?, encoder: encoder?, head: head?, loss: loss?, exclusive, padding })
+        let negatives = spec.sets("negatives").then(|| spec.settings("negatives"));
+        if negatives.is_some() && loss.as_ref().is_some_and(|loss| !loss.separates_by_label(exclusive)) {
+            let message = format!("the `{name}` loss needs the score of every label");
+            let help = "remove [negatives], or train independent labels with `bce`, `focal` or `asymmetric`";
+            spec.report(Problem::new("negatives", message, help));
+        }
+        Some(Self {
+            embedding: embedding?,
+            encoder: encoder?,
+            head: head?,
+            loss: loss?,
+            exclusive,
+            padding,
+            negatives,
+        })
     }
 
     /// A new network. `table` gives the first token vectors, if the encoder has none of its own.
@@ -120,7 +139,7 @@ impl Architecture {
     ) -> Result<(Network, Weights)> {
         let (stored, table) = stored_with_table(folder, alphabet.size)?;
         let request = Request::new(alphabet, Purpose::States(self.head.summary()), Some(folder));
-        let (network, mut weights) = self.declare(request, |_| table, labels, Builder::new(0, device))?;
+        let (network, mut weights) = self.declare(request, |_| table, labels, Builder::blank(device))?;
         weights
             .restore(stored, |weight| network.language().is_none() || !weight.name.starts_with(ENCODER))?;
         Ok((network, weights))
@@ -154,14 +173,31 @@ impl Architecture {
                 (head(encoder.width(), reader, &mut builder), Body::Vectors { table, dropout, encoder })
             }
         };
-        Ok((Network { body, head, padding: self.padding }, builder.finish()?))
+        let sampler = self.negatives.map(|options| Sampler::new(options, labels));
+        Ok((
+            Network { body, head, padding: self.padding, labels: labels.count(), sampler },
+            builder.finish()?,
+        ))
     }
 
     /// What training lowers, for `documents` with these true labels.
     pub fn loss(&self, network: &Network, pass: &Pass, documents: &[&[u32]], truth: &[&[usize]]) -> Matrix {
-        let loss =
-            self.loss.value(network.forward(pass, documents, Subset::All), Truth::new(truth, self.exclusive));
-        network.head.penalty(pass, truth).into_iter().fold(loss, |loss, penalty| loss + penalty)
+        let (states, head) = (&network.padded_states(pass, documents), &network.head);
+        let loss = if self.loss.separates_by_label(self.exclusive) {
+            let drawn = network.sampler.as_ref().and_then(|sampler| Some(sampler.draw(truth, pass.draw()?)));
+            let syllabus = drawn.unwrap_or_else(|| Syllabus::whole(truth, network.labels));
+            let share = |columns, logits| syllabus.share(&*self.loss, columns, logits);
+            match head.label_attention(pass, states, syllabus.labels()) {
+                Some(attention) => attention.loss(share),
+                None => {
+                    let logits = head.forward(pass, states, syllabus.labels()).labels;
+                    share(0..logits.dims()[1], logits)
+                }
+            }
+        } else {
+            self.loss.value(head.forward(pass, states, Subset::All), Truth::new(truth, self.exclusive))
+        };
+        head.penalty(pass, truth).into_iter().fold(loss, |loss, penalty| loss + penalty)
     }
 }
 
@@ -188,6 +224,8 @@ pub struct Network {
     body: Body,
     head: Box<dyn HeadLayer>,
     padding: Padding,
+    labels: usize,
+    sampler: Option<Sampler>,
 }
 
 impl Network {
@@ -195,7 +233,7 @@ impl Network {
         match &self.body {
             Body::Language(layer) => layer.forward(pass, documents),
             Body::Vectors { table, dropout, encoder } => {
-                let vectors = States::look_up(pass.weight(*table), documents).dropped(pass, *dropout);
+                let vectors = States::look_up(pass, *table, documents).dropped(pass, *dropout);
                 encoder.forward(pass, self.padding.apply(Filled::Tokens, pass, vectors))
             }
         }
@@ -210,11 +248,11 @@ impl Network {
 
     /// Scores `labels` for each of the non-empty `documents`.
     pub fn forward(&self, pass: &Pass, documents: &[&[u32]], labels: Subset) -> Logits {
-        self.head.forward(
-            pass,
-            &self.padding.apply(Filled::States, pass, self.encode(pass, documents)),
-            labels,
-        )
+        self.head.forward(pass, &self.padded_states(pass, documents), labels)
+    }
+
+    fn padded_states(&self, pass: &Pass, documents: &[&[u32]]) -> States {
+        self.padding.apply(Filled::States, pass, self.encode(pass, documents))
     }
 
     /// For each of `labels`, the share of its attention that each run of the tokens of `document` gets, if the head attends.

@@ -1,9 +1,9 @@
 //! One forward pass, and the gradients that follow from it.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, ops::Add};
 
 use burn::tensor::Device;
-use clinlab_kernels::{Matrix, Spans, attend, dropout};
+use clinlab_kernels::{Gradient, LabelAttention, Matrix, Precision, RowMap, Spans, attend, dropout, gather};
 use clinlab_runs::Random;
 use rand::Rng;
 
@@ -13,6 +13,9 @@ use crate::{Parameter, Weights};
 pub struct Pass {
     values: Vec<Matrix>,
     device: Device,
+    precision: Precision,
+    /// Rows of trainable tables, each tracked as a matrix of its own.
+    looked_up: RefCell<Vec<(Parameter, Vec<usize>, Matrix)>>,
     /// Present in training only.
     random: Option<RefCell<Random>>,
     pub(crate) statistics: RefCell<Vec<(Parameter, Matrix)>>,
@@ -27,6 +30,8 @@ impl Pass {
         Self {
             values,
             device: weights.device().clone(),
+            precision: Precision::F32,
+            looked_up: RefCell::default(),
             random: None,
             statistics: RefCell::default(),
             watched: None,
@@ -39,18 +44,42 @@ impl Pass {
             true => weight.value.clone().autodiff().require_grad(),
             false => weight.value.clone(),
         });
-        Self {
-            values: values.collect(),
-            device: weights.device().clone(),
-            random: Some(random.into()),
-            statistics: RefCell::default(),
-            watched: None,
-        }
+        Self { values: values.collect(), random: Some(random.into()), ..Self::predicting(weights) }
+    }
+
+    /// The same, with its large products in this precision.
+    #[must_use]
+    pub fn with_precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
+    /// How its large products are taken.
+    pub fn precision(&self) -> Precision {
+        self.precision
     }
 
     /// The value of a parameter.
     pub fn weight(&self, parameter: Parameter) -> Matrix {
         self.values[parameter.0].clone()
+    }
+
+    /// The sum of each group of the rows of `table`, whose gradient then holds only those rows.
+    pub fn look_up(
+        &self,
+        table: Parameter,
+        groups: impl IntoIterator<Item = impl IntoIterator<Item = usize>>,
+    ) -> Matrix {
+        let whole = self.weight(table);
+        let (all, map) = (whole.dims()[0], RowMap::summing(whole.dims()[0], groups));
+        if !whole.is_tracked() {
+            return gather(whole, map);
+        }
+        let (rows, map) = map.compacted();
+        let used = gather(whole.without_autodiff(), RowMap::picking(all, rows.iter().copied()))
+            .autodiff()
+            .require_grad();
+        self.looked_up.borrow_mut().push((table, rows, used.clone()));
+        gather(used, map)
     }
 
     /// Where constants should be made.
@@ -75,6 +104,12 @@ impl Pass {
         attend(queries, keys, values, spans)
     }
 
+    /// [`LabelAttention::logits`], which `explain` shows likewise.
+    pub fn logits(&self, attention: LabelAttention) -> Matrix {
+        self.show_attention(|| attention.queries.clone().matmul(attention.keys.clone().transpose()));
+        attention.logits()
+    }
+
     pub(crate) fn show_attention(&self, logits: impl FnOnce() -> Matrix) {
         self.watched.as_ref().map(|watched| watched.replace(Some(logits())));
     }
@@ -96,8 +131,14 @@ impl Pass {
     }
 
     /// The gradient of `loss` for each of [`Weights::all`] that is trainable and took part.
-    pub fn gradients(self, loss: Matrix) -> Vec<Option<Matrix>> {
-        let gradients = loss.backward();
-        self.values.iter().map(|value| value.is_tracked().then(|| value.grad(&gradients)).flatten()).collect()
+    pub fn gradients(self, loss: Matrix) -> Vec<Option<Gradient>> {
+        let found = loss.backward();
+        let of = |value: &Matrix| value.is_tracked().then(|| value.grad(&found)).flatten();
+        let mut gradients = Vec::from_iter(self.values.iter().map(|value| of(value).map(Gradient::from)));
+        for (Parameter(table), rows, used) in self.looked_up.into_inner() {
+            let part = of(&used).map(|values| Gradient::of_rows(values, rows, self.values[table].dims()[0]));
+            gradients[table] = gradients[table].take().into_iter().chain(part).reduce(Gradient::add);
+        }
+        gradients
     }
 }

@@ -132,6 +132,9 @@ pub struct Attempt {
     pub started: DateTime<Utc>,
     /// How long it took, unless it was killed.
     pub seconds: Option<f64>,
+    /// The most memory that it held on a GPU.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peak_device_mib: Option<u64>,
 }
 
 fn processor() -> String {
@@ -156,6 +159,7 @@ impl Attempt {
             threads,
             started: Utc::now(),
             seconds: None,
+            peak_device_mib: None,
         }
     }
 

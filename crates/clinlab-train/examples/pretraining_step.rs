@@ -5,7 +5,7 @@
 
 use std::{env, fs, path::PathBuf};
 
-use clinlab_kernels::{Compute, surprisal};
+use clinlab_kernels::{Compute, Gradient, surprisal};
 use clinlab_models::{Alphabet, Builder, Encoder, Exercise, Guesses, Pass, Purpose, Request};
 use clinlab_runs::random;
 use clinlab_spec::{Entries, Spec};
@@ -42,6 +42,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             loss + mean(logits, exercises.iter().filter_map(|one| one.is_unrelated.map(u32::from)).collect());
     }
     let mut gradients = pass.gradients(loss);
-    weights.update(|index, value| gradients[index].take().unwrap_or_else(|| value.zeros_like()));
+    weights
+        .update(|index, value| gradients[index].take().map_or_else(|| value.zeros_like(), Gradient::dense));
     Ok(layer.save_from(&weights, &output).map(drop)?)
 }

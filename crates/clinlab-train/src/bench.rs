@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use burn::tensor::Device;
-use clinlab_kernels::squared_norm;
 use clinlab_models::Weights;
 use clinlab_runs::Observer;
 use clinlab_spec::{Error, Result, Spec};
@@ -17,14 +16,25 @@ pub struct Workload {
     pub batch: usize,
     /// The length of each.
     pub tokens: usize,
-    /// The number of labels, or of the tokens that a generator chooses among.
+    /// The number of labels, unless it is a generator's.
     pub labels: usize,
+    /// The number of tokens that it has vectors for.
+    pub vocabulary: usize,
+}
+
+/// What a workload took.
+#[non_exhaustive]
+pub struct Timing {
+    /// The time of each step.
+    pub steps: Vec<Duration>,
+    /// The number of values that each changed.
+    pub parameters: usize,
 }
 
 impl Workload {
-    /// The time of each of `steps` training steps of the multilabel model or the generator in `spec`, after one to
+    /// Times `steps` training steps of the multilabel model or the generator in `spec`, after one to
     /// warm up.
-    pub fn time(self, spec: Spec, steps: u64, device: &Device) -> Result<Vec<Duration>> {
+    pub fn time(self, spec: Spec, steps: u64, device: &Device) -> Result<Timing> {
         let time = if spec.sets("decoder") { Self::time_generator } else { Self::time_classifier };
         time(self, spec, steps, device)
     }
@@ -36,12 +46,7 @@ pub(crate) fn no_validation(_: &Weights, _: &dyn Observer) -> Result<Validation>
 
 impl GradientLoop {
     /// Each step is on all of the objective's examples.
-    pub(crate) fn time(
-        &self,
-        objective: &dyn Objective,
-        weights: Weights,
-        steps: u64,
-    ) -> Result<Vec<Duration>> {
+    pub(crate) fn time(&self, objective: &dyn Objective, weights: Weights, steps: u64) -> Result<Timing> {
         let (mut descent, batches) =
             (Descent::new(self, weights, 0), [Vec::from_iter(0..objective.lengths().len())]);
         let mut times = Vec::new();
@@ -50,10 +55,8 @@ impl GradientLoop {
             if !descent.step(objective, &batches, step, 1e-3).is_finite() {
                 return Err(Error::failure(format!("the loss of step {step} is not finite")));
             }
-            // Reading the last weight to be changed waits for a GPU to finish.
-            squared_norm(descent.weights.all().last().map(|weight| &weight.value));
             times.push(started.elapsed());
         }
-        Ok(times.split_off(1))
+        Ok(Timing { steps: times.split_off(1), parameters: descent.weights.trainable_count() })
     }
 }

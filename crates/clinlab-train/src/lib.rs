@@ -7,6 +7,7 @@
 mod bench;
 mod classify;
 mod data_spec;
+mod device;
 mod eval;
 mod experiment;
 mod explanation;
@@ -19,12 +20,13 @@ mod run;
 mod similarity;
 mod task;
 
-pub use bench::Workload;
+pub use bench::{Timing, Workload};
 pub use classify::{Classes, Classifier, Fit, Learner, Lesson};
-use clinlab_models::{Embedding, Encoder, Head, Loss, generation::Decoder};
+use clinlab_models::{Embedding, Encoder, Head, Loss, Negatives, generation::Decoder};
 use clinlab_runs::{Profile, Scores, Size};
 use clinlab_spec::{Catalog, register};
 pub use data_spec::DataSpec;
+pub use device::compute_on;
 pub use experiment::{Experiment, LastData};
 pub use explanation::{Evidence, Explanation, Method, Piece, Source};
 pub use generate::measure_texts;
@@ -47,6 +49,7 @@ pub fn catalog() -> Catalog {
     catalog.table::<dyn Decoder>("What writes a generator's text.");
     catalog.key::<generate::Decode>("decode");
     catalog.table::<dyn Loss>("What training lowers.");
+    catalog.key::<Negatives>("negatives");
     catalog.table::<dyn Optimizer>("How gradients change the weights.");
     catalog.table::<dyn Schedule>("How the learning rate changes.");
     catalog.key::<gradient::Train>("train");

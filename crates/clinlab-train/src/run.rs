@@ -8,7 +8,7 @@ use clinlab_runs::{
 };
 use clinlab_spec::{Error, ErrorKind, Result};
 
-use crate::{Context, Experiment, Model, Trained, task::Rows};
+use crate::{Context, Experiment, Model, Trained, device::within_memory, task::Rows};
 
 impl Experiment {
     /// Reuses, evaluates again, resumes or starts the run that `claim` covers. An error means that no
@@ -114,13 +114,20 @@ struct Work<'a> {
 impl Work<'_> {
     fn carry_out(mut self) -> Result<Outcome> {
         let reused = self.manifest.status == Status::Finished;
-        let trained = if reused { Ok(None) } else { self.begin(false).and_then(|()| self.train()) };
+        let compute = self.compute;
+        let trained = if reused {
+            Ok(None)
+        } else {
+            self.begin(false).and_then(|()| within_memory(compute, || self.train()))
+        };
         for warning in self.recorder.take_warnings() {
             if !self.manifest.warnings.contains(&warning) {
                 self.manifest.warnings.push(warning);
             }
         }
-        let (results, error) = match trained.and_then(|failure| Ok((self.evaluate(reused)?, failure))) {
+        let (results, error) = match trained
+            .and_then(|failure| Ok((within_memory(compute, || self.evaluate(reused))?, failure)))
+        {
             Ok(ended) => ended,
             Err(error) => (Results::default(), Some(error)),
         };
@@ -285,7 +292,10 @@ impl Work<'_> {
         }
         manifest.evaluation = self.order.plan.evaluation.clone();
         manifest.files = self.folder.digests()?;
-        manifest.attempts.last_mut().map(Attempt::end);
+        if let Some(attempt) = manifest.attempts.last_mut() {
+            attempt.peak_device_mib = self.compute.peak_device_mib();
+            attempt.end();
+        }
         self.folder.record(manifest)?;
         if status == Status::Finished { self.folder.publish() } else { Ok(()) }
     }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::{
     Host,
     cells::{self, Token},
-    math,
+    instructions, math,
     packed::Packed,
     product::{View, set_product},
 };
@@ -108,7 +108,7 @@ impl Decoder {
         let mut rest = &mut *output;
         let own = |span: Range<usize>| rest.split_off_mut(..span.len() * fixed.width()).expect("its rows");
         fixed.groups((&initial, &mut gates, &mut terms), own).into_par_iter().for_each(|group| {
-            pulp::Arch::new().dispatch(Forward { fixed: &fixed, bias: &bias, group });
+            instructions().dispatch(Forward { fixed: &fixed, bias: &bias, group });
         });
         Self { fixed, initial, gates, terms, output: output.into_matrix() }
     }
@@ -135,7 +135,7 @@ impl Decoder {
             }
         };
         fixed.groups((&initial, &mut gates, &mut terms), own).into_par_iter().for_each(|group| {
-            pulp::Arch::new().dispatch(Backward { fixed: &fixed, group });
+            instructions().dispatch(Backward { fixed: &fixed, group });
         });
 
         let [mut d_initial, mut d_keys, mut d_values] =

@@ -11,8 +11,13 @@ mod product;
 mod recurrence;
 mod rows;
 mod self_attention;
+mod update;
+mod votes;
 
-use std::ops::{Deref, DerefMut};
+use std::{
+    ops::{Deref, DerefMut},
+    sync::LazyLock,
+};
 
 pub(crate) use attention::Attention;
 use burn::{
@@ -21,10 +26,13 @@ use burn::{
 };
 pub(crate) use decoder::Decoder;
 pub(crate) use linear::Linear;
-pub(crate) use pointwise::{adam, dropout, gather, gelu, gelu_backward, squared_norm, tanh, tanh_backward};
+pub(crate) use pointwise::{dropout, gather, gelu, gelu_backward, scale, squared_norm, tanh, tanh_backward};
+pub(crate) use product::{add_to, write_over};
 pub(crate) use recurrence::{recur_backward, recur_forward};
 pub(crate) use rows::{LayerNorm, scale_rows, surprisal};
 pub(crate) use self_attention::SelfAttention;
+pub(crate) use update::{adam, sgd};
+pub(crate) use votes::{weigh, weigh_backward};
 
 use crate::Matrix;
 
@@ -48,7 +56,9 @@ impl Host {
     }
 
     fn zeros(rows: usize, width: usize) -> Self {
-        Self::new(crate::matrix(vec![0.0; rows * width], [rows, width], &Device::flex()))
+        let values = vec![0.0; rows * width];
+        ask_for_huge_pages(&values);
+        Self::new(crate::matrix(values, [rows, width], &Device::flex()))
     }
 
     fn into_matrix(self) -> Matrix {
@@ -70,6 +80,30 @@ impl DerefMut for Host {
     }
 }
 
+/// Fresh memory costs a fault for each page, and with small pages that takes longer than filling it.
+fn ask_for_huge_pages(values: &[f32]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let skipped = values.as_ptr().align_offset(HUGE_PAGE).min(values.len());
+    let whole = size_of_val(&values[skipped..]) / HUGE_PAGE * HUGE_PAGE;
+    if whole > 0 {
+        #[cfg(target_os = "linux")]
+        #[expect(unsafe_code)]
+        // SAFETY: the range lies within `values`, and this advice changes none of its contents.
+        unsafe {
+            libc::madvise(values[skipped..].as_ptr().cast_mut().cast(), whole, libc::MADV_HUGEPAGE);
+        }
+    }
+}
+
+/// The best instruction set that the processor has, or plain code if `CLINLAB_PORTABLE` is set.
+fn instructions() -> pulp::Arch {
+    static CHOSEN: LazyLock<pulp::Arch> = LazyLock::new(|| match std::env::var_os("CLINLAB_PORTABLE") {
+        Some(_) => pulp::Arch::Scalar,
+        None => pulp::Arch::new(),
+    });
+    *CHOSEN
+}
+
 /// Compiles the body once for each instruction set, and runs the best that the processor has.
 #[macro_export]
 macro_rules! vectorised {
@@ -87,7 +121,7 @@ use crate::vectorised;
 #[doc(hidden)]
 #[inline(always)]
 pub fn dispatch<T>(body: impl FnOnce() -> T) -> T {
-    pulp::Arch::new().dispatch(body)
+    instructions().dispatch(body)
 }
 
 /// Makes this thread treat subnormal numbers as zero. Vanishing gradients are full of them, and

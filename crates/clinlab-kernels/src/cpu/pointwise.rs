@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{Host, math, vectorised};
-use crate::{AdamStep, Matrix, RowMap, elementwise::DropoutMask};
+use crate::{Matrix, RowMap, elementwise::DropoutMask, to_values};
 
 /// Values in one task. Fixed, so that sums do not depend on the number of threads.
 const CHUNK: usize = 1 << 14;
@@ -98,41 +98,18 @@ pub(crate) fn gather(input: Matrix, map: &RowMap) -> Matrix {
     output.into_matrix()
 }
 
-pub(crate) fn squared_norm(matrix: &Matrix) -> f64 {
-    let values = Host::new(matrix.clone());
+pub(crate) fn squared_norm(matrix: Matrix) -> Matrix {
+    let (values, mut total) = (Host::new(matrix), Host::zeros(1, 1));
     let parts: Vec<f32> =
         values.par_chunks(CHUNK).map(|chunk| vectorised!({ math::dot(chunk, chunk) })).collect();
-    parts.into_iter().map(f64::from).sum()
+    total[0] = parts.into_iter().map(f64::from).sum::<f64>() as f32;
+    total.into_matrix()
 }
 
-pub(crate) fn adam(
-    step: AdamStep,
-    weight: Matrix,
-    gradient: Matrix,
-    moments: [Matrix; 2],
-) -> (Matrix, [Matrix; 2]) {
-    let (mut weight, gradient) = (Host::new(weight), Host::new(gradient));
-    let [mut mean, mut square] = moments.map(Host::new);
-    let [beta1, beta2] = step.betas;
-    (
-        weight.par_chunks_mut(CHUNK),
-        gradient.par_chunks(CHUNK),
-        mean.par_chunks_mut(CHUNK),
-        square.par_chunks_mut(CHUNK),
-    )
-        .into_par_iter()
-        .for_each(|(weight, gradient, mean, square)| {
-            vectorised!({
-                for (((weight, gradient), mean), square) in
-                    weight.iter_mut().zip(gradient).zip(mean).zip(square)
-                {
-                    let gradient = gradient + step.l2 * *weight;
-                    *mean = beta1 * *mean + (1.0 - beta1) * gradient;
-                    *square = beta2 * *square + (1.0 - beta2) * gradient * gradient;
-                    let change = step.step_size * *mean / (square.sqrt() * step.correction + step.epsilon);
-                    *weight = *weight * step.shrink - change;
-                }
-            });
-        });
-    (weight.into_matrix(), [mean.into_matrix(), square.into_matrix()])
+pub(crate) fn scale(matrix: Matrix, factor: &Matrix) -> Matrix {
+    let (mut values, factor) = (Host::new(matrix), to_values(factor)[0]);
+    if factor != 1.0 {
+        values.par_chunks_mut(CHUNK).for_each(|chunk| chunk.iter_mut().for_each(|value| *value *= factor));
+    }
+    values.into_matrix()
 }

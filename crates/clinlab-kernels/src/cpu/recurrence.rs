@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::{
     Host,
     cells::{self, Token},
+    instructions,
     packed::Packed,
 };
 use crate::{
@@ -71,7 +72,7 @@ pub(crate) fn recur_forward(layer: &Layer, projected: Matrix, weight: Matrix, bi
     deal(layer, steps).into_par_iter().for_each(|group| {
         let first = group.direction * layer.gate_width();
         let (weight, bias) = (&weight[first * layer.hidden..], &bias[first..][..layer.gate_width()]);
-        pulp::Arch::new().dispatch(Forward { layer, weight, bias, group });
+        instructions().dispatch(Forward { layer, weight, bias, group });
     });
     Trace { gates: gates.into_matrix(), memory: memory.into_matrix(), states: states.into_matrix() }
 }
@@ -121,7 +122,7 @@ pub(crate) fn recur_backward(layer: &Layer, trace: Trace, weight: Matrix, gradie
         .map(|(token, (state, upstream))| BackwardStep { token, state, upstream });
     deal(layer, steps).into_par_iter().for_each(|group| {
         let weight = &weight[group.direction * layer.gate_width() * layer.hidden..];
-        pulp::Arch::new().dispatch(Backward { layer, weight, group });
+        instructions().dispatch(Backward { layer, weight, group });
     });
     Trace { gates: gates.into_matrix(), memory: memory.into_matrix(), states: states.into_matrix() }
 }

@@ -6,7 +6,7 @@ use burn::tensor::activation::softmax;
 use clinlab_data::outline::{CONTINUES_WORD, STARTS_SEGMENT, unmarked};
 use clinlab_kernels::{Matrix, RowMap, Spans, gather};
 
-use crate::{Pass, layers::means};
+use crate::{Parameter, Pass, layers::means};
 
 /// A vector for each position of each document in a batch, with no padding.
 #[derive(Clone)]
@@ -35,11 +35,11 @@ impl States {
     }
 
     /// The rows of `table` for the tokens of `documents`, which may be marked.
-    pub fn look_up(table: Matrix, documents: &[impl AsRef<[u32]>]) -> Self {
+    pub fn look_up(pass: &Pass, table: Parameter, documents: &[impl AsRef<[u32]>]) -> Self {
         let tokens: Arc<[u32]> = documents.iter().flat_map(AsRef::as_ref).copied().collect();
-        let map = RowMap::picking(table.dims()[0], tokens.iter().map(|&token| unmarked(token) as usize));
+        let vectors = pass.look_up(table, tokens.iter().map(|&token| [unmarked(token) as usize]));
         let spans = Spans::new(documents.iter().map(|tokens| tokens.as_ref().len()));
-        Self { tokens: Some(tokens), ..Self::new(gather(table, map), spans) }
+        Self { tokens: Some(tokens), ..Self::new(vectors, spans) }
     }
 
     /// In training, with a share `rate` of the values dropped.

@@ -17,7 +17,7 @@ pub struct TokenVectors {
 impl TokenVectors {
     /// A row for each token of each sequence.
     pub fn of(self, pass: &Pass, sequences: &[impl AsRef<[u32]>]) -> States {
-        States::look_up(pass.weight(self.table), sequences).dropped(pass, self.dropout)
+        States::look_up(pass, self.table, sequences).dropped(pass, self.dropout)
     }
 }
 

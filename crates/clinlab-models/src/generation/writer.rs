@@ -15,7 +15,7 @@ use super::{
     Prompt, Slot, TokenVectors,
 };
 use crate::{
-    Builder, Embedding, Encoder, EncoderLayer, Pass, Reads, States, TABLE, Weights, layers::means,
+    Builder, Embedding, Encoder, EncoderLayer, Pass, Reads, States, TABLE, Weights, layers::group_sizes,
     network::stored_with_table,
 };
 
@@ -102,7 +102,7 @@ impl Generator {
     /// The writer whose weights are in `folder`, for a vocabulary of so many `tokens`.
     pub fn open(&self, folder: &Path, tokens: usize, device: &Device) -> Result<(Writer, Weights)> {
         let (stored, table) = stored_with_table(folder, tokens)?;
-        let (writer, mut weights) = self.build(table?, Builder::new(0, device))?;
+        let (writer, mut weights) = self.build(table?, Builder::blank(device))?;
         weights.restore(stored, |_| true).map(|()| (writer, weights))
     }
 }
@@ -228,7 +228,9 @@ impl Draft<'_> {
                 extra.unwrap_or(std::slice::from_ref(symbol)).iter().map(|&token| token as usize)
             })
         });
-        let values = pass.dropout(means(pass, pass.weight(vectors.table), groups.collect()), vectors.dropout);
+        let groups = Vec::from_iter(groups);
+        let sizes = group_sizes(pass, &groups);
+        let values = pass.dropout(pass.look_up(vectors.table, groups) / sizes, vectors.dropout);
         let spans = Spans::new(inputs.iter().map(|symbols| symbols.as_ref().len()));
         self.decoding.advance(States::new(values, spans), &self.owners, self.states.clone())
     }

@@ -1,4 +1,4 @@
-use clinlab_kernels::Matrix;
+use clinlab_kernels::LabelAttention;
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -35,14 +35,17 @@ impl Layer {
         }
     }
 
-    /// Each label's view of each document: `[documents * labels, width]`.
-    pub fn vectors(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Matrix {
-        pass.attend(labels.rows(pass.weight(self.queries)), values.clone(), values.clone(), spans)
+    pub fn attention(&self, pass: &Pass, states: &States, labels: Subset) -> LabelAttention {
+        self.output.after(pass, [labels.look_up(pass, self.queries), states.values.clone()], states, labels)
     }
 }
 
 impl HeadLayer for Layer {
     fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits {
-        self.output.forward(pass, self.vectors(pass, states, labels), labels).into()
+        pass.logits(self.attention(pass, states, labels)).into()
+    }
+
+    fn label_attention(&self, pass: &Pass, states: &States, labels: Subset) -> Option<LabelAttention> {
+        Some(self.attention(pass, states, labels))
     }
 }

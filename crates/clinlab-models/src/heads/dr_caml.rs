@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
 
-use clinlab_kernels::{Matrix, RowMap, gather, matrix};
+use clinlab_kernels::{LabelAttention, Matrix, RowMap, gather, matrix};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{Caml, caml, output::score_each, titles::Texts};
+use super::{Caml, caml, titles::Texts};
 use crate::{
     Builder, Dense, EncoderLayer, Head, HeadInput, HeadLayer, Init, Logits, Pass, States, Subset,
     VectorEncoder, encoders::Cnn,
@@ -50,11 +50,11 @@ impl Head for DrCaml {
         input @ HeadInput { width, labels, .. }: HeadInput,
         builder: &mut Builder,
     ) -> Box<dyn HeadLayer> {
-        let (attention, (vectors, _)) = (caml::Layer::new(input, builder), input.reader());
+        let (caml, (vectors, _)) = (caml::Layer::new(input, builder), input.reader());
         builder.within("titles", |builder| {
             Box::new(Layer {
                 options: self.clone(),
-                attention,
+                caml,
                 titles: Texts::new(builder, "embedding", &labels.titles[..labels.count()], vectors),
                 filters: Cnn::half_padded(width, self.window).build(vectors.shape[1], builder),
                 linear: Dense::new(builder, "linear", width, width, Init::xavier(width, width)),
@@ -70,7 +70,7 @@ impl Head for DrCaml {
 
 struct Layer {
     options: DrCaml,
-    attention: caml::Layer,
+    caml: caml::Layer,
     titles: Texts,
     filters: Box<dyn EncoderLayer>,
     linear: Dense,
@@ -82,31 +82,39 @@ impl Layer {
         let words = self.titles.read(pass, labels.iter().copied());
         self.linear.forward(pass, self.filters.forward(pass, words).maxima(pass))
     }
+
+    fn attention(&self, pass: &Pass, states: &States, labels: Subset) -> LabelAttention {
+        let (usual, members) =
+            (self.caml.attention(pass, states, labels), labels.members(self.is_seen.len()));
+        let unseen = Vec::from_iter(members.iter().copied().filter(|&label| !self.is_seen[label]));
+        if pass.is_training() || unseen.is_empty() {
+            return usual;
+        }
+        let (count, mut titles) = (members.len(), members.len()..);
+        let rows = members
+            .iter()
+            .enumerate()
+            .map(|(row, &label)| if self.is_seen[label] { Some(row) } else { titles.next() });
+        let outputs = gather(
+            Matrix::cat(vec![usual.outputs, self.encode_titles(pass, &unseen)], 0),
+            RowMap::picking(count + unseen.len(), rows),
+        );
+        let is_seen = matrix(
+            members.iter().map(|&label| self.is_seen[label].into()).collect(),
+            [1, count],
+            pass.device(),
+        );
+        LabelAttention { outputs, bias: usual.bias * is_seen, ..usual }
+    }
 }
 
 impl HeadLayer for Layer {
     fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits {
-        let ([mut weight, mut bias], members) =
-            (self.attention.output.parts(pass, labels), labels.members(self.is_seen.len()));
-        let unseen = Vec::from_iter(members.iter().copied().filter(|&label| !self.is_seen[label]));
-        if !pass.is_training() && !unseen.is_empty() {
-            let (count, mut titles) = (members.len(), members.len()..);
-            let rows = members
-                .iter()
-                .enumerate()
-                .map(|(row, &label)| if self.is_seen[label] { Some(row) } else { titles.next() });
-            weight = gather(
-                Matrix::cat(vec![weight, self.encode_titles(pass, &unseen)], 0),
-                RowMap::picking(count + unseen.len(), rows),
-            );
-            bias = bias
-                * matrix(
-                    members.iter().map(|&label| self.is_seen[label].into()).collect(),
-                    [1, count],
-                    pass.device(),
-                );
-        }
-        score_each(self.attention.vectors(pass, states, labels), [weight, bias]).into()
+        pass.logits(self.attention(pass, states, labels)).into()
+    }
+
+    fn label_attention(&self, pass: &Pass, states: &States, labels: Subset) -> Option<LabelAttention> {
+        Some(self.attention(pass, states, labels))
     }
 
     fn penalty(&self, pass: &Pass, truth: &[&[usize]]) -> Option<Matrix> {
@@ -117,7 +125,7 @@ impl HeadLayer for Layer {
         }
         let (labels, shares): (Vec<_>, Vec<_>) = shares.into_iter().unzip();
         (!labels.is_empty()).then(|| {
-            let [weight, _] = self.attention.output.parts(pass, Subset::Only(&labels));
+            let [weight, _] = self.caml.output.parts(pass, Subset::Only(&labels));
             let scale = self.options.title_weight / (truth.len() * weight.dims()[1]) as f64;
             let distances = (weight - self.encode_titles(pass, &labels)).square().sum_dim(1);
             (distances * matrix(shares, [labels.len(), 1], pass.device())).sum_dim(0) * scale

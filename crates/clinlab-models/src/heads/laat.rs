@@ -1,4 +1,4 @@
-use clinlab_kernels::{Matrix, tanh};
+use clinlab_kernels::{LabelAttention, Matrix, tanh};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -59,16 +59,29 @@ pub(super) struct Layer {
 }
 
 impl Layer {
+    fn queries_and_keys(&self, pass: &Pass, States { values, .. }: &States, labels: Subset) -> [Matrix; 2] {
+        let project =
+            |projection| pass.precision().product(values.clone(), pass.weight(projection).transpose());
+        [labels.look_up(pass, self.queries), tanh(self.projection.map_or_else(|| values.clone(), project))]
+    }
+
     /// Each label's view of each document: `[documents * labels, width]`.
-    pub fn vectors(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Matrix {
-        let project = |projection| values.clone().matmul(pass.weight(projection).transpose());
-        let keys = tanh(self.projection.map_or_else(|| values.clone(), project));
-        pass.attend(labels.rows(pass.weight(self.queries)), keys, values.clone(), spans)
+    pub fn vectors(&self, pass: &Pass, states: &States, labels: Subset) -> Matrix {
+        let [queries, keys] = self.queries_and_keys(pass, states, labels);
+        pass.attend(queries, keys, states.values.clone(), &states.spans)
     }
 }
 
 impl HeadLayer for Layer {
     fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits {
-        self.output.forward(pass, self.vectors(pass, states, labels), labels).into()
+        match self.label_attention(pass, states, labels) {
+            Some(attention) => pass.logits(attention).into(),
+            None => self.output.forward(pass, self.vectors(pass, states, labels), labels).into(),
+        }
+    }
+
+    fn label_attention(&self, pass: &Pass, states: &States, labels: Subset) -> Option<LabelAttention> {
+        let fused = || self.output.after(pass, self.queries_and_keys(pass, states, labels), states, labels);
+        self.output.is_linear().then(fused)
     }
 }

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub(crate) use additive::Additive;
 pub(crate) use caml::Caml;
-use clinlab_kernels::{Matrix, RowMap, gather};
+use clinlab_kernels::{LabelAttention, Matrix, RowMap, gather};
 use clinlab_runs::Array;
 use clinlab_spec::{Kind, Problem};
 pub(crate) use code_graph::CodeGraph;
@@ -31,7 +31,7 @@ pub(crate) use leam::Leam;
 pub(crate) use pooled::Pooled;
 pub(crate) use title_match::TitleMatch;
 
-use crate::{Builder, Encoder, Labels, Pass, States, Summary, VectorEncoder};
+use crate::{Builder, Encoder, Labels, Parameter, Pass, States, Summary, VectorEncoder};
 
 /// What a head is built for.
 #[derive(Clone, Copy)]
@@ -77,6 +77,14 @@ impl Subset<'_> {
                 let map = RowMap::picking(by_label.dims()[0], labels.iter().copied());
                 gather(by_label, map)
             }
+        }
+    }
+
+    /// Likewise of a parameter, whose gradient then holds only those rows.
+    pub fn look_up(self, pass: &Pass, by_label: Parameter) -> Matrix {
+        match self {
+            Self::All => pass.weight(by_label),
+            Self::Only(labels) => pass.look_up(by_label, labels.iter().map(|&label| [label])),
         }
     }
 
@@ -148,6 +156,11 @@ impl Kind for dyn Head {
 pub trait HeadLayer: Send + Sync {
     /// Scores `labels` for each document. A label's score does not depend on which others are asked for.
     fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits;
+
+    /// The same scores, not yet computed, if they are a label attention's. Training then needs no second pass over it.
+    fn label_attention(&self, _: &Pass, _: &States, _: Subset) -> Option<LabelAttention> {
+        None
+    }
 
     /// What it adds to the loss of a batch with these true labels, as `[1, 1]`.
     fn penalty(&self, _: &Pass, _truth: &[&[usize]]) -> Option<Matrix> {

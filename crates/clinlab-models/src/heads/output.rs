@@ -1,8 +1,8 @@
 //! The output network of the label attention heads.
 
-use clinlab_kernels::Matrix;
+use clinlab_kernels::{LabelAttention, Matrix, score_each};
 
-use crate::{Builder, Dense, Init, Pass, Subset, layers::HiddenLayers};
+use crate::{Builder, Dense, Init, Pass, States, Subset, layers::HiddenLayers};
 
 /// Hidden layers that all labels share, then each label's own weights and bias.
 pub struct PerLabel {
@@ -18,19 +18,29 @@ impl PerLabel {
 
     /// The weights of `labels`, a row for each, and their biases in one row.
     pub fn parts(&self, pass: &Pass, labels: Subset) -> [Matrix; 2] {
-        [labels.rows(pass.weight(self.output.weight)), labels.columns(pass.weight(self.output.bias))]
+        [labels.look_up(pass, self.output.weight), labels.columns(pass.weight(self.output.bias))]
     }
 
     /// From `[documents * labels, width]` to `[documents, labels]`.
     pub fn forward(&self, pass: &Pass, vectors: Matrix, labels: Subset) -> Matrix {
-        score_each(self.hidden.forward(pass, vectors), self.parts(pass, labels))
+        let [weight, bias] = self.parts(pass, labels);
+        score_each(self.hidden.forward(pass, vectors), weight, bias)
     }
-}
 
-/// Scores each label's vector of each document with that label's own [parts](PerLabel::parts).
-pub fn score_each(vectors: Matrix, [weight, bias]: [Matrix; 2]) -> Matrix {
-    let [count, width] = weight.dims();
-    let documents = vectors.dims()[0] / count;
-    let products = (vectors.reshape([documents, count, width]) * weight.unsqueeze::<3>()).sum_dim(2);
-    products.reshape([documents, count]) + bias
+    /// Whether it has no hidden layers.
+    pub fn is_linear(&self) -> bool {
+        self.hidden.is_empty()
+    }
+
+    /// Its last layer as one operation with the attention that feeds it.
+    pub fn after(
+        &self,
+        pass: &Pass,
+        [queries, keys]: [Matrix; 2],
+        states: &States,
+        labels: Subset,
+    ) -> LabelAttention {
+        let ([outputs, bias], States { values, spans, .. }) = (self.parts(pass, labels), states.clone());
+        LabelAttention { queries, keys, values, outputs, bias, spans, precision: pass.precision() }
+    }
 }

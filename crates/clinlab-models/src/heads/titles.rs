@@ -28,10 +28,7 @@ impl Texts {
 
     /// The vectors of the tokens of the `chosen` ones.
     pub fn read(&self, pass: &Pass, chosen: impl IntoIterator<Item = usize>) -> States {
-        States::look_up(
-            pass.weight(self.table),
-            &Vec::from_iter(chosen.into_iter().map(|index| &self.texts[index])),
-        )
+        States::look_up(pass, self.table, &Vec::from_iter(chosen.into_iter().map(|index| &self.texts[index])))
     }
 
     pub fn count(&self) -> usize {

@@ -1,7 +1,5 @@
 //! Random notes, to time a classifier's training step on.
 
-use std::time::Duration;
-
 use burn::tensor::Device;
 use clinlab_kernels::Matrix;
 use clinlab_metrics::Target;
@@ -11,11 +9,11 @@ use clinlab_spec::{Result, Spec};
 use rand::Rng;
 
 use super::neural::Neural;
-use crate::{Objective, Validation, Workload, bench::no_validation};
+use crate::{Objective, Timing, Validation, Workload, bench::no_validation};
 
-const VOCABULARY: usize = 50_000;
 const DIMENSIONS: usize = 100;
-const TRUE_SHARE: f64 = 0.1;
+/// As in MIMIC-III, unless that is over a tenth of the labels.
+const TRUE_LABELS: f64 = 16.0;
 
 struct RandomNotes<'a> {
     neural: &'a Neural,
@@ -41,28 +39,22 @@ impl Objective for RandomNotes<'_> {
 }
 
 impl Workload {
-    pub(crate) fn time_classifier(
-        self,
-        mut spec: Spec,
-        steps: u64,
-        device: &Device,
-    ) -> Result<Vec<Duration>> {
+    pub(crate) fn time_classifier(self, mut spec: Spec, steps: u64, device: &Device) -> Result<Timing> {
         let neural = Neural::assemble(&mut spec, Target::Multilabel, Padding::default());
         let (neural, _) = spec.finish(neural)?;
         let labels: Vec<String> =
             (0..self.labels).map(|label| format!("{}.{}", label / 8, label % 8)).collect();
-        let table = Init::Normal(1.0).draw([VOCABULARY, DIMENSIONS], 0, "table");
         let (network, weights) = neural.architecture.build(
-            Alphabet::invented(VOCABULARY),
-            |_| Ok(table),
-            &Labels::invented(&labels, VOCABULARY),
+            Alphabet::invented(self.vocabulary),
+            |_| Ok(Init::Normal(1.0).draw([self.vocabulary, DIMENSIONS], 0, "table")),
+            &Labels::invented(&labels, self.vocabulary),
             Builder::new(0, device),
         )?;
 
-        let mut random = random(0, "notes", 0);
+        let (mut random, true_share) = (random(0, "notes", 0), (TRUE_LABELS / self.labels as f64).min(0.1));
         let mut note = |_| {
-            let tokens = (0..self.tokens).map(|_| random.random_range(1..VOCABULARY as u32)).collect();
-            (tokens, (0..self.labels).filter(|_| random.random_bool(TRUE_SHARE)).collect())
+            let tokens = (0..self.tokens).map(|_| random.random_range(1..self.vocabulary as u32)).collect();
+            (tokens, (0..self.labels).filter(|_| random.random_bool(true_share)).collect())
         };
         let (documents, truth) = (0..self.batch).map(&mut note).unzip();
         let notes = RandomNotes { neural: &neural, network, documents, truth };

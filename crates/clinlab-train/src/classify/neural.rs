@@ -111,7 +111,7 @@ impl Fit for Neural {
         let table =
             |embedding: &dyn Embedding| Ok(Array::zeros([alphabet.size, embedding.width(materials)?]));
         let (_, weights) =
-            self.architecture.build(alphabet, table, &self.labels(classes), Builder::new(0, device))?;
+            self.architecture.build(alphabet, table, &self.labels(classes), Builder::blank(device))?;
         Ok(self.rules.size(&weights, materials.corpus.train.len()))
     }
 

@@ -1,7 +1,5 @@
 //! Random prompts and texts, to time a generator's training step on.
 
-use std::time::Duration;
-
 use burn::tensor::Device;
 use clinlab_models::{Builder, Init, generation::Prompt};
 use clinlab_runs::random;
@@ -12,22 +10,22 @@ use super::{
     lessons::{Composition, Lesson},
     pipeline::Author,
 };
-use crate::{Workload, bench::no_validation};
+use crate::{Timing, Workload, bench::no_validation};
 
 const DIMENSIONS: usize = 512;
 const KEYWORDS: usize = 5;
 const TRIPLES: usize = 8;
 
 impl Workload {
-    pub(crate) fn time_generator(self, mut spec: Spec, steps: u64, device: &Device) -> Result<Vec<Duration>> {
+    pub(crate) fn time_generator(self, mut spec: Spec, steps: u64, device: &Device) -> Result<Timing> {
         let author = Author::assemble(&mut spec);
         let (author, _) = spec.finish(author)?;
-        let table = Init::Normal(1.0).draw([self.labels, DIMENSIONS], 0, "table");
+        let table = Init::Normal(1.0).draw([self.vocabulary, DIMENSIONS], 0, "table");
         let (writer, weights) = author.generator.build(table, Builder::new(0, device))?;
         let random = &mut random(0, "prompts", 0);
         let lessons = Vec::from_iter((0..self.batch).map(|_| Lesson {
-            prompt: Prompt::invented(KEYWORDS, TRIPLES, self.labels, random),
-            symbols: (0..self.tokens).map(|_| random.random_range(2..self.labels as u32)).collect(),
+            prompt: Prompt::invented(KEYWORDS, TRIPLES, self.vocabulary, random),
+            symbols: (0..self.tokens).map(|_| random.random_range(2..self.vocabulary as u32)).collect(),
             tokens: self.tokens + 1,
             is_cut: false,
         }));

@@ -103,9 +103,8 @@ impl Pipeline for Author {
         let vocabulary = self.tokenizer.fit(&whole, cache, &Silent)?;
         let width =
             self.generator.embedding.width(Materials::new(&whole, &*vocabulary, cache, &Silent, 0))?;
-        let (_, weights) = self
-            .generator
-            .build(Array::zeros([vocabulary.tokens().len(), width]), Builder::new(0, device))?;
+        let (_, weights) =
+            self.generator.build(Array::zeros([vocabulary.tokens().len(), width]), Builder::blank(device))?;
         let mut size = self.rules.size(&weights, corpus.train.iter().flat_map(Example::references).count());
         // A line of predictions holds its example, and a text of about the first reference's length.
         let texts = corpus

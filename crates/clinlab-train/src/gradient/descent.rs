@@ -1,6 +1,8 @@
 //! The weights under training, and the step that changes them.
 
-use clinlab_kernels::{Matrix, matrix, squared_norm, to_values};
+use std::ops::Add;
+
+use clinlab_kernels::{Gradient, Matrix, Precision, matrix, to_values};
 use clinlab_models::{Pass, Weight, Weights};
 use clinlab_runs::{Array, Tensors, random};
 use clinlab_spec::{Error, Result};
@@ -36,41 +38,39 @@ impl<'a> Descent<'a> {
         Self { rules, seed, memory: memory.collect(), weights }
     }
 
-    /// Takes the `step`th step, counted from 1, unless its loss or gradient is not finite.
+    /// Takes the `step`th step, counted from 1. Nothing is read from a GPU until it ends, so one that turns out not to
+    /// be finite has spoilt the weights.
     pub fn step(&mut self, objective: &dyn Objective, batches: &[Vec<usize>], step: u64, lr: f64) -> Step {
+        let Train { clip_norm, clip_separately, bf16, .. } = self.rules.train;
         let examples: usize = batches.iter().map(Vec::len).sum();
-        let mut sums: Vec<Option<Matrix>> = vec![None; self.memory.len()];
+        let mut sums: Vec<Option<Gradient>> = vec![None; self.memory.len()];
         let mut losses = Vec::new();
         for (index, batch) in batches.iter().enumerate() {
-            let pass = Pass::training(&self.weights, random(self.seed, &format!("dropout {index}"), step));
+            let pass = Pass::training(&self.weights, random(self.seed, &format!("dropout {index}"), step))
+                .with_precision(if bf16 { Precision::Bf16 } else { Precision::F32 });
             let loss = objective.loss(&pass, batch) * (batch.len() as f64 / examples as f64);
             self.weights.keep_statistics(&pass);
             losses.push(loss.clone().without_autodiff());
             for (sum, gradient) in sums.iter_mut().zip(pass.gradients(loss)) {
-                *sum = sum.take().into_iter().chain(gradient).reduce(|sum, gradient| sum + gradient);
+                *sum = sum.take().into_iter().chain(gradient).reduce(Gradient::add);
             }
         }
-        let seen = Step {
-            gradient_norm: squared_norm(sums.iter().flatten()).sqrt(),
-            loss: losses.iter().flat_map(to_values).map(f64::from).sum(),
+        let norm = Gradient::norm(sums.iter().flatten()).unwrap_or_else(|| losses[0].zeros_like());
+        let clipped = |gradient: Gradient| {
+            let Some(most) = clip_norm else { return gradient };
+            let norm = Gradient::norm(clip_separately.then_some(&gradient)).unwrap_or_else(|| norm.clone());
+            gradient.times((norm.full_like(most) / (norm + 1e-6)).clamp_max(1.0))
         };
-        if seen.is_finite() {
-            let Train { clip_norm, clip_separately, .. } = self.rules.train;
-            let is_bias_or_gain = Vec::from_iter(self.weights.all().iter().map(Weight::is_bias_or_gain));
-            self.weights.update(|index, weight| match sums[index].take() {
-                Some(gradient) => {
-                    let norm = || {
-                        if clip_separately { squared_norm([&gradient]).sqrt() } else { seen.gradient_norm }
-                    };
-                    let scale = clip_norm.map_or(1.0, |most| most / (norm() + 1e-6));
-                    let gradient = if scale < 1.0 { gradient * scale } else { gradient };
-                    let update = Update { step, lr, is_bias_or_gain: is_bias_or_gain[index] };
-                    self.rules.optimizer.update(update, weight, gradient, &mut self.memory[index])
-                }
-                None => weight,
-            });
-        }
-        seen
+        let is_bias_or_gain = Vec::from_iter(self.weights.all().iter().map(Weight::is_bias_or_gain));
+        self.weights.update(|index, weight| match sums[index].take() {
+            Some(gradient) => {
+                let update = Update { step, lr, is_bias_or_gain: is_bias_or_gain[index] };
+                self.rules.optimizer.update(update, weight, clipped(gradient), &mut self.memory[index])
+            }
+            None => weight,
+        });
+        let seen = to_values(&Matrix::cat([vec![norm], losses].concat(), 0));
+        Step { gradient_norm: seen[0].into(), loss: seen[1..].iter().copied().map(f64::from).sum() }
     }
 
     /// The weights that training changes. The others come out the same whenever the model is built.

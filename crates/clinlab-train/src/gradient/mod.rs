@@ -50,6 +50,9 @@ pub struct Train {
     pub clip_norm: Option<f64>,
     /// Whether `clip_norm` holds for each matrix by itself, as in the ClinicalBERT authors' fine-tuning.
     pub clip_separately: bool,
+    /// Whether training's dense layers and label attention multiply in bf16, with the weights kept in f32. It is meant
+    /// for a GPU: the CPU rounds likewise, and is slower for it.
+    pub bf16: bool,
     /// The validation metric that chooses the epoch to keep. Unset, it is micro_f1, auroc, accuracy or a
     /// generator's loss, by task.
     pub select_by: Option<Choice<dyn Metric>>,

@@ -1,6 +1,6 @@
 //! The components that `[optimizer]` can choose, with PyTorch's arithmetic.
 
-use clinlab_kernels::{AdamStep, Matrix};
+use clinlab_kernels::{AdamStep, Gradient, Matrix, SgdStep};
 use clinlab_spec::{Component, Kind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,7 @@ pub trait Optimizer: Send + Sync {
     fn slots(&self) -> usize;
 
     /// Gives the new weight, and renews `memory`.
-    fn update(&self, update: Update, weight: Matrix, gradient: Matrix, memory: &mut Vec<Matrix>) -> Matrix;
+    fn update(&self, update: Update, weight: Matrix, gradient: Gradient, memory: &mut Vec<Matrix>) -> Matrix;
 }
 
 impl Kind for dyn Optimizer {
@@ -82,7 +82,7 @@ impl Moments {
     }
 }
 
-fn apply(step: AdamStep, weight: Matrix, gradient: Matrix, memory: &mut Vec<Matrix>) -> Matrix {
+fn apply(step: AdamStep, weight: Matrix, gradient: Gradient, memory: &mut Vec<Matrix>) -> Matrix {
     let (weight, moments) = step.apply(weight, gradient, [memory.remove(0), memory.remove(0)]);
     memory.extend(moments);
     weight
@@ -109,7 +109,7 @@ impl Optimizer for AdamW {
         2
     }
 
-    fn update(&self, update: Update, weight: Matrix, gradient: Matrix, memory: &mut Vec<Matrix>) -> Matrix {
+    fn update(&self, update: Update, weight: Matrix, gradient: Gradient, memory: &mut Vec<Matrix>) -> Matrix {
         let shrink = (1.0 - update.lr * self.moments.decay(update)) as f32;
         apply(AdamStep { shrink, ..self.moments.step(update) }, weight, gradient, memory)
     }
@@ -136,7 +136,7 @@ impl Optimizer for Adam {
         2
     }
 
-    fn update(&self, update: Update, weight: Matrix, gradient: Matrix, memory: &mut Vec<Matrix>) -> Matrix {
+    fn update(&self, update: Update, weight: Matrix, gradient: Gradient, memory: &mut Vec<Matrix>) -> Matrix {
         let l2 = self.moments.decay(update) as f32;
         apply(AdamStep { l2, ..self.moments.step(update) }, weight, gradient, memory)
     }
@@ -175,14 +175,12 @@ impl Optimizer for Sgd {
         &self,
         Update { lr, .. }: Update,
         weight: Matrix,
-        gradient: Matrix,
+        gradient: Gradient,
         memory: &mut Vec<Matrix>,
     ) -> Matrix {
-        let mut direction = gradient + weight.clone() * self.weight_decay;
-        if let Some(velocity) = memory.pop() {
-            direction = velocity * self.momentum + direction;
-            memory.push(direction.clone());
-        }
-        weight - direction * lr
+        let step = SgdStep { lr: lr as f32, momentum: self.momentum as f32, l2: self.weight_decay as f32 };
+        let (weight, velocity) = step.apply(weight, gradient, memory.pop());
+        memory.extend(velocity);
+        weight
     }
 }

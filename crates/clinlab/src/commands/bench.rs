@@ -1,6 +1,6 @@
 use clap::{Args, ValueEnum, value_parser};
 use clinlab_spec::{Error, Result};
-use clinlab_train::Workload;
+use clinlab_train::{Timing, Workload, compute_on};
 use serde::Serialize;
 use serde_json::json;
 
@@ -22,25 +22,26 @@ enum Name {
     Laat50,
     /// LAAT of width 512: 2 notes of 2,000 tokens, 8,929 labels
     LaatFull,
+    /// BERT with 6 layers of 384: 8 notes of 254 tokens and two markers, one label
+    BertSmall,
     /// MedWriter at the paper's sizes: 8 texts of 100 tokens from 5 keywords and 8 triples, 50,000 words
     Medwriter,
 }
 
 impl Name {
     fn definition(self) -> (&'static str, Workload) {
+        let notes = |batch, tokens, labels| Workload { batch, tokens, labels, vocabulary: 50_000 };
         match self {
-            Self::CamlFull => (
-                "extends = 'models/caml'\noptimizer.type = 'adamw'",
-                Workload { batch: 4, tokens: 2500, labels: 8929 },
-            ),
-            Self::Laat50 => (
-                "extends = 'models/laat'\nencoder.hidden = 256\nhead.attention = 256",
-                Workload { batch: 8, tokens: 1500, labels: 50 },
-            ),
-            Self::LaatFull => ("extends = 'models/laat'", Workload { batch: 2, tokens: 2000, labels: 8929 }),
-            Self::Medwriter => {
-                ("extends = 'models/medwriter'", Workload { batch: 8, tokens: 100, labels: 50_000 })
+            Self::CamlFull => ("extends = 'models/caml'\noptimizer.type = 'adamw'", notes(4, 2500, 8929)),
+            Self::Laat50 => {
+                ("extends = 'models/laat'\nencoder.hidden = 256\nhead.attention = 256", notes(8, 1500, 50))
             }
+            Self::LaatFull => ("extends = 'models/laat'", notes(2, 2000, 8929)),
+            Self::BertSmall => (
+                "encoder = { type = 'bert', hidden = 384, layers = 6, heads = 12 }\nhead = { type = 'pooled', pooling = 'cls' }",
+                Workload { vocabulary: 30_522, ..notes(8, 254, 1) },
+            ),
+            Self::Medwriter => ("extends = 'models/medwriter'", notes(8, 100, 0)),
         }
     }
 }
@@ -82,7 +83,7 @@ impl Bench {
     pub(crate) fn execute(self, Console { registry, output, .. }: &Console) -> Result<()> {
         let (text, usual) = self.workload.definition();
         let or = |flag: Option<u32>, usual: usize| flag.map_or(usual, |number| number as usize);
-        let workload @ Workload { batch, tokens, labels } =
+        let workload @ Workload { batch, tokens, labels, vocabulary } =
             Workload { batch: or(self.batch, usual.batch), tokens: or(self.tokens, usual.tokens), ..usual };
         if batch * tokens > MOST_TOKENS {
             let message = format!(
@@ -91,7 +92,7 @@ impl Bench {
             return Err(Error::input(message).help("lower `--batch` or `--tokens`"));
         }
         let compute = self.hardware.open()?;
-        let mut times = compute.install(|| {
+        let Timing { steps: mut times, parameters, .. } = compute_on(&compute, || {
             workload.time(
                 registry.parse("the workload", text, &self.overrides.flags)?,
                 self.steps.into(),
@@ -101,13 +102,19 @@ impl Bench {
         times.sort_unstable();
         let seconds = (times[times.len() / 2] + times[(times.len() - 1) / 2]).as_secs_f64() / 2.0;
         let (device, threads, peak) = (compute.choice().to_string(), compute.threads(), peak_mib());
-        let memory = peak.map_or(String::new(), |peak| format!(", {peak} MiB of main memory at most"));
+        let peak_device = compute.peak_device_mib();
+        let memory = String::from_iter(
+            [(peak, "main"), (peak_device, "device")]
+                .iter()
+                .filter_map(|(peak, place)| Some(format!(", {} MiB of {place} memory at most", (*peak)?))),
+        );
         output.either(
             json!({
-                "workload": self.workload, "step_seconds": seconds, "peak_mib": peak,
-                "batch": batch, "tokens": tokens, "labels": labels, "device": device, "threads": threads,
+                "workload": self.workload, "step_seconds": seconds, "peak_mib": peak, "peak_device_mib": peak_device,
+                "batch": batch, "tokens": tokens, "labels": labels, "vocabulary": vocabulary, "parameters": parameters,
+                "device": device, "threads": threads,
             }),
-            format!("{seconds:.4} s a step{memory} ({batch} notes of {tokens} tokens, {labels} labels, {device}, {threads} threads)"),
+            format!("{seconds:.4} s a step{memory} ({batch} notes of {tokens} tokens, {parameters} parameters, {device}, {threads} threads)"),
         )
     }
 }

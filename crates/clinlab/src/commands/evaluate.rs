@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::Args;
 use clinlab_runs::Scores;
 use clinlab_spec::{Error, Result};
-use clinlab_train::Model;
+use clinlab_train::{Model, compute_on};
 use serde_json::{Value, json};
 
 use super::{notes::Reading, score::Unseen, writing::Decoding};
@@ -50,7 +50,7 @@ impl Evaluate {
         }
         let examples = self.reading.read(&self.file, &model, model.answer(), terminal)?;
         let compute = self.hardware.open()?;
-        compute.install(|| {
+        compute_on(&compute, || {
             let predictor = model.open(compute.device())?;
             let found = predictor.evaluate(&self.file.display().to_string(), &examples, terminal)?;
             signature_lines([&found.signatures]).iter().for_each(|line| terminal.say(line));

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::Args;
 use clinlab_data::CodeBook;
 use clinlab_spec::Result;
-use clinlab_train::{Detail, Model};
+use clinlab_train::{Detail, Model, compute_on};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -87,7 +87,7 @@ impl Predict {
             }
             output.line(Value::Object(row))
         };
-        compute.install(|| {
+        compute_on(&compute, || {
             let predictor = model.open(compute.device())?;
             if self.timeline {
                 timeline::vet(&notes, terminal)?;

@@ -1,7 +1,7 @@
 //! The embeddings and the blocks of a transformer.
 
 use burn::tensor::activation::relu;
-use clinlab_kernels::{Matrix, RowMap, SelfAttention, Spans, gather, gelu, tanh};
+use clinlab_kernels::{Matrix, SelfAttention, Spans, gelu, tanh};
 
 use super::{
     config::{Activation, Config},
@@ -66,11 +66,10 @@ impl Embeddings {
 
     pub fn forward(&self, pass: &Pass, sequences: &[Sequence]) -> Matrix {
         let look_up = |table: Parameter, row: &dyn Fn(Sequence, usize) -> usize| {
-            let table = pass.weight(table);
-            let last = table.dims()[0] - 1;
+            let last = pass.weight(table).dims()[0] - 1;
             let rows =
-                sequences.iter().flat_map(|&one| (0..one.0.len()).map(move |at| row(one, at).min(last)));
-            gather(table, RowMap::picking(last + 1, rows))
+                sequences.iter().flat_map(|&one| (0..one.0.len()).map(move |at| [row(one, at).min(last)]));
+            pass.look_up(table, rows)
         };
         let sum = look_up(self.words, &|(tokens, _), at| tokens[at] as usize)
             + look_up(self.segments, &|(tokens, second), at| usize::from(at + second >= tokens.len()))

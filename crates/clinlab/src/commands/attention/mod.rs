@@ -8,7 +8,7 @@ use clap::{Args, value_parser};
 use clinlab_data::{Answer, Example};
 use clinlab_runs::write_atomically;
 use clinlab_spec::{Error, Result};
-use clinlab_train::Model;
+use clinlab_train::{Model, compute_on};
 use serde_json::json;
 
 use super::notes::{Reading, STDIN};
@@ -64,8 +64,9 @@ impl Attention {
         let model = Model::find(&self.run, &[], &registry.catalog)?;
         let note = self.choose(self.reading.read(&self.file, &model, Answer::Unknown, terminal)?)?;
         let (compute, Self { layer, head, tokens, .. }) = (self.hardware.open()?, self);
-        let map =
-            compute.install(|| model.open(compute.device())?.attention(&note, layer, head, tokens.into()))?;
+        let map = compute_on(&compute, || {
+            model.open(compute.device())?.attention(&note, layer, head, tokens.into())
+        })?;
         if map.unread > 0 {
             terminal.say(format_args!("the note's last {} tokens are not read; see `--tokens`", map.unread));
         }

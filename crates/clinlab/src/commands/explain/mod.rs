@@ -12,7 +12,7 @@ use clinlab_data::{Cleaning, CodeBook, Example, RepeatedIds};
 use clinlab_report::page;
 use clinlab_runs::write_atomically;
 use clinlab_spec::{Error, Result};
-use clinlab_train::{DataSpec, Explanation, Model};
+use clinlab_train::{DataSpec, Explanation, Model, compute_on};
 use maud::html;
 
 use super::{
@@ -165,7 +165,7 @@ impl Explain {
                 .or(glossary.titles.get(code).map(String::as_str))
                 .map(String::from)
         };
-        let cases = compute.install(|| {
+        let cases = compute_on(&compute, || {
             let (predictor, cleaning) = (&*model.open(compute.device())?, cleaning.unwrap_or_default());
             let heads = path.as_ref().map(|_| &self.heads[..]);
             let examiner = Examiner {

@@ -191,11 +191,9 @@ fn backward_kernel(
 
 /// The grid, the block and the sequences' first rows.
 fn layout(layer: &Layer, any: &Buffer) -> (CubeCount, CubeDim, BufferArg) {
-    let offsets: Vec<u32> =
-        layer.spans.iter().map(|span| span.start as u32).chain([layer.spans.rows() as u32]).collect();
     let blocks = CubeCount::Static(layer.spans.count() as u32, layer.directions as u32, 1);
     let threads = layer.gate_width().next_multiple_of(32).min(1024);
-    (blocks, CubeDim::new_1d(threads as u32), any.indices(&offsets))
+    (blocks, CubeDim::new_1d(threads as u32), any.offsets(&layer.spans))
 }
 
 pub(crate) fn recur_forward(

@@ -1,32 +1,25 @@
-//! The CUDA side of each operation, as CubeCL kernels over contiguous buffers.
+//! The GPU side of each operation, as CubeCL kernels over contiguous buffers.
 
 mod pointwise;
 mod recurrence;
+mod votes;
 
-use burn::tensor::{Device, DeviceType};
-use burn_cubecl::{kernel::into_contiguous, ops::numeric::empty_device_contiguous_dtype, tensor::CubeTensor};
-use burn_cuda::Cuda;
+use burn_cubecl::{
+    Cube, kernel::into_contiguous, ops::numeric::empty_device_contiguous_dtype, tensor::CubeTensor,
+};
 use cubecl::prelude::*;
 pub(crate) use pointwise::{dropout, gather};
 pub(crate) use recurrence::{recur_backward, recur_forward};
+pub(crate) use votes::{weigh, weigh_backward};
 
-use crate::Matrix;
-
-/// Finds a GPU. burn would panic at the first use of one that is not there.
-pub(crate) fn open(index: usize) -> Result<Device, String> {
-    match Device::enumerate(DeviceType::Cuda).into_vec().len() {
-        0 => Err("no CUDA device was found; see whether `nvidia-smi` lists one".into()),
-        count if index >= count => Err(format!("the last CUDA device is cuda:{}", count - 1)),
-        _ => Ok(Device::cuda(index)),
-    }
-}
+use crate::{Matrix, Spans};
 
 /// A row-major matrix on the GPU, without the row padding that burn's allocator may add.
 struct Buffer(CubeTensor);
 
 impl Buffer {
     fn new(matrix: Matrix) -> Self {
-        Self(into_contiguous(matrix.try_into_primitive::<Cuda>().expect("an untracked GPU matrix")))
+        Self(into_contiguous(matrix.try_into_primitive::<Cube>().expect("an untracked GPU matrix")))
     }
 
     /// An uninitialised matrix on the same device.
@@ -60,7 +53,12 @@ impl Buffer {
         }
     }
 
+    /// Copies the first row of each sequence, and the end of the last, to the same device.
+    fn offsets(&self, spans: &Spans) -> BufferArg {
+        self.indices(&Vec::from_iter(spans.iter().map(|span| span.start as u32).chain([spans.rows() as u32])))
+    }
+
     fn into_matrix(self) -> Matrix {
-        Matrix::from_primitive::<Cuda>(self.0)
+        Matrix::from_primitive::<Cube>(self.0)
     }
 }

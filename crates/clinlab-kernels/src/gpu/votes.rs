@@ -1,0 +1,114 @@
+//! The softmax of label attention and the weighted mean of the votes: a block of threads for each label and document.
+
+use cubecl::prelude::*;
+
+use super::Buffer;
+use crate::Spans;
+
+const THREADS: usize = 128;
+
+/// Gives every thread of the block the sum, or the largest, of their `own` values. The order is fixed.
+#[cube]
+fn combine(own: f32, #[comptime] largest: bool) -> f32 {
+    let mut parts = Shared::<[f32]>::new_slice(THREADS);
+    let thread = UNIT_POS_X as usize;
+    parts[thread] = own;
+    let half = RuntimeCell::<usize>::new(THREADS / 2);
+    while half.read() > 0 {
+        sync_cube();
+        if thread < half.read() {
+            let (left, right) = (parts[thread], parts[thread + half.read()]);
+            parts[thread] = if largest { left.max(right) } else { left + right };
+        }
+        half.store(half.read() / 2);
+    }
+    sync_cube();
+    let all = parts[0];
+    // The memory may serve the next call too.
+    sync_cube();
+    all
+}
+
+/// The places of this block's label and document in a matrix of labels by tokens.
+#[cube]
+fn own_places(offsets: &[u32]) -> (usize, usize) {
+    let (row, document) =
+        (CUBE_POS_X as usize * offsets[CUBE_COUNT_Y as usize] as usize, CUBE_POS_Y as usize);
+    (row + offsets[document] as usize, row + offsets[document + 1] as usize)
+}
+
+#[cube(launch)]
+fn forward_kernel(scores: &mut [f32], votes: &[f32], offsets: &[u32], means: &mut [f32]) {
+    let (start, end) = own_places(offsets);
+    let first = start + UNIT_POS_X as usize;
+    let mut peak = scores[start];
+    for at in range_stepped(first, end, THREADS) {
+        peak = peak.max(scores[at]);
+    }
+    let peak = combine(peak, true);
+    let mut total = 0.0f32;
+    let mut weighted = 0.0f32;
+    for at in range_stepped(first, end, THREADS) {
+        let weight = (scores[at] - peak).exp();
+        scores[at] = weight;
+        total += weight;
+        weighted += weight * votes[at];
+    }
+    let total = combine(total, false);
+    let weighted = combine(weighted, false);
+    for at in range_stepped(first, end, THREADS) {
+        scores[at] /= total;
+    }
+    if UNIT_POS_X == 0 {
+        means[(CUBE_POS_X * CUBE_COUNT_Y + CUBE_POS_Y) as usize] = weighted / total;
+    }
+}
+
+#[cube(launch)]
+fn backward_kernel(weights: &mut [f32], votes: &mut [f32], means: &[f32], slopes: &[f32], offsets: &[u32]) {
+    let (start, end) = own_places(offsets);
+    let own = (CUBE_POS_X * CUBE_COUNT_Y + CUBE_POS_Y) as usize;
+    for at in range_stepped(start + UNIT_POS_X as usize, end, THREADS) {
+        let d_vote = slopes[own] * weights[at];
+        weights[at] = d_vote * (votes[at] - means[own]);
+        votes[at] = d_vote;
+    }
+}
+
+fn grid(labels: usize, spans: &Spans) -> CubeCount {
+    CubeCount::Static(labels as u32, spans.count() as u32, 1)
+}
+
+/// Turns the scores, which nothing else may hold, into weights, and gives them with the means.
+pub(crate) fn weigh(scores: crate::Matrix, votes: crate::Matrix, spans: &Spans) -> [crate::Matrix; 2] {
+    let labels = scores.dims()[0];
+    let [scores, votes] = [scores, votes].map(Buffer::new);
+    let means = scores.beside([labels, spans.count()]);
+    forward_kernel::launch(
+        scores.client(),
+        grid(labels, spans),
+        CubeDim::new_1d(THREADS as u32),
+        scores.argument(),
+        votes.argument(),
+        scores.offsets(spans),
+        means.argument(),
+    );
+    [scores, means].map(Buffer::into_matrix)
+}
+
+/// Turns the weights into the scores' gradients, and the votes into their own.
+pub(crate) fn weigh_backward(operands: [crate::Matrix; 4], spans: &Spans) -> [crate::Matrix; 2] {
+    let labels = operands[0].dims()[0];
+    let [weights, votes, means, slopes] = operands.map(Buffer::new);
+    backward_kernel::launch(
+        weights.client(),
+        grid(labels, spans),
+        CubeDim::new_1d(THREADS as u32),
+        weights.argument(),
+        votes.argument(),
+        means.argument(),
+        slopes.argument(),
+        weights.offsets(spans),
+    );
+    [weights, votes].map(Buffer::into_matrix)
+}

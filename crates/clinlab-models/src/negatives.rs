@@ -1,0 +1,167 @@
+//! Training each step on some of the labels.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
+
+use clinlab_data::parent_code;
+use clinlab_kernels::Matrix;
+use clinlab_runs::random;
+use rand::seq::IndexedRandom;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use crate::{Labels, Loss, Subset, Truth};
+
+/// Trains each batch on its true labels and some of the others. Validation and prediction still score them all.
+#[derive(Clone, Copy, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Negatives {
+    /// The number chosen as likely mistakes: up to half from the true codes' categories, and then the commonest.
+    #[default(128)]
+    hard: usize,
+    /// The number drawn at random from the rest, and weighted to stand for all of it.
+    #[default(256)]
+    #[schemars(range(min = 1))]
+    sampled: usize,
+}
+
+pub(crate) struct Sampler {
+    options: Negatives,
+    /// Each label with the number of its category, from the commonest label down.
+    ranked: Vec<(usize, usize)>,
+    category_of: Vec<usize>,
+}
+
+impl Sampler {
+    pub fn new(options: Negatives, labels: &Labels) -> Self {
+        let mut numbers = BTreeMap::new();
+        let category_of = Vec::from_iter(
+            labels
+                .names()
+                .iter()
+                .enumerate()
+                .map(|(label, name)| *numbers.entry(parent_code(name)).or_insert(label)),
+        );
+        let mut ranked = Vec::from_iter(category_of.iter().copied().enumerate());
+        ranked.sort_by_key(|&(label, _)| Reverse(labels.counts[label]));
+        Self { options, ranked, category_of }
+    }
+
+    /// The labels for a batch with this `truth`. They depend on `key` and nothing else that changes.
+    pub fn draw(&self, truth: &[&[usize]], key: u64) -> Syllabus {
+        let (Negatives { hard, sampled }, all) = (self.options, self.ranked.len());
+        let mut certain = BTreeSet::from_iter(truth.concat());
+        let (categories, true_count) =
+            (BTreeSet::from_iter(certain.iter().map(|&label| self.category_of[label])), certain.len());
+        for (most, is_kin) in [(hard / 2, true), (hard, false)] {
+            let suits = |(label, category): &&(usize, usize)| {
+                !certain.contains(label) && (!is_kin || categories.contains(category))
+            };
+            let chosen = self.ranked.iter().filter(suits).take(most - (certain.len() - true_count));
+            certain.extend(Vec::from_iter(chosen.map(|&(label, _)| label)));
+        }
+        let rest = Vec::from_iter((0..all).filter(|label| !certain.contains(label)));
+        let drawn = rest.choose_multiple(&mut random(key, "negatives", 0), sampled);
+        let labels = Vec::from_iter(certain.iter().chain(drawn).copied());
+        let column = |label: &usize| labels[..certain.len()].partition_point(|other| other < label);
+        let truth = truth.iter().map(|own| own.iter().map(column).collect()).collect();
+        let weight = rest.len() as f64 / sampled.min(rest.len()).max(1) as f64;
+        let parts =
+            [(0..certain.len(), 1.0 / all as f64), (certain.len()..labels.len(), weight / all as f64)];
+        Syllabus { parts: parts.into(), labels: Some(labels), truth }
+    }
+}
+
+/// The labels that one batch is trained on, as the columns of its logits.
+pub(crate) struct Syllabus {
+    /// Unset, they are all.
+    labels: Option<Vec<usize>>,
+    /// The true columns of each document.
+    truth: Vec<Vec<usize>>,
+    /// Runs of columns, with the weight of each column in the loss.
+    parts: Vec<(Range<usize>, f64)>,
+}
+
+impl Syllabus {
+    /// All of so many labels.
+    pub fn whole(truth: &[&[usize]], all: usize) -> Self {
+        Self {
+            labels: None,
+            truth: truth.iter().map(|&own| own.into()).collect(),
+            parts: vec![(0..all, 1.0 / all as f64)],
+        }
+    }
+
+    pub fn labels(&self) -> Subset<'_> {
+        self.labels.as_deref().map_or(Subset::All, Subset::Only)
+    }
+
+    /// The share of a `loss` that [separates](Loss::separates_by_label) that falls to these `columns`.
+    pub fn share(&self, loss: &dyn Loss, columns: Range<usize>, logits: Matrix) -> Matrix {
+        let overlaps = self
+            .parts
+            .iter()
+            .map(|(part, weight)| (part.start.max(columns.start)..part.end.min(columns.end), weight));
+        let shares = overlaps.filter(|(own, _)| !own.is_empty()).map(|(own, weight)| {
+            let within = |all: &Vec<usize>| {
+                Vec::from_iter(all.iter().filter(|&it| own.contains(it)).map(|it| it - own.start))
+            };
+            let truth = Vec::from_iter(self.truth.iter().map(within));
+            let truth = Vec::from_iter(truth.iter().map(Vec::as_slice));
+            let logits = logits.clone().narrow(1, own.start - columns.start, own.len());
+            loss.value(logits.into(), Truth::new(&truth, false)) * (weight * own.len() as f64)
+        });
+        shares.reduce(|sum, share| sum + share).expect("the parts cover the columns")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use burn::tensor::Device;
+    use clinlab_kernels::{matrix, to_values};
+
+    use super::*;
+    use crate::losses::Bce;
+
+    const TRUTH: [&[usize]; 2] = [&[9, 30], &[]];
+
+    /// Forty codes in categories of four, each commoner than the next.
+    fn sampler(hard: usize, sampled: usize) -> Sampler {
+        let mut labels =
+            Labels::invented(&Vec::from_iter((0..40).map(|it| format!("A{:02}.{}", it / 4, it % 4))), 9);
+        labels.counts = (0..40).rev().collect();
+        Sampler::new(Negatives { hard, sampled }, &labels)
+    }
+
+    fn loss(syllabus: &Syllabus) -> f64 {
+        let labels = syllabus.labels().members(40);
+        let logits = (0..2)
+            .flat_map(|row| labels.iter().map(move |label| ((label * 7 + row) % 11) as f32 / 3.0 - 2.0));
+        let logits = matrix(logits.collect(), [2, labels.len()], &Device::flex());
+        let block = |own: Range<usize>| {
+            syllabus.share(&Bce::default(), own.clone(), logits.clone().narrow(1, own.start, own.len()))
+        };
+        to_values(&(block(0..3) + block(3..labels.len())))[0].into()
+    }
+
+    #[test]
+    fn the_hard_ones_are_kin_of_the_true_codes_and_then_the_commonest() {
+        let labels = sampler(6, 5).draw(&TRUTH, 0).labels.unwrap();
+        assert_eq!(labels[..8], [0, 1, 2, 8, 9, 10, 11, 30]);
+        assert_eq!(BTreeSet::from_iter(labels).len(), 13);
+    }
+
+    #[test]
+    fn on_average_the_loss_is_the_exact_one() {
+        let (exact, few) = (loss(&Syllabus::whole(&TRUTH, 40)), sampler(4, 5));
+        let losses = Vec::from_iter((0..1000).map(|key| loss(&few.draw(&TRUTH, key))));
+        assert!(losses[0] != losses[1] && (losses.iter().sum::<f64>() / 1000.0 / exact - 1.0).abs() < 0.02);
+        for (hard, sampled) in [(0, 99), (usize::MAX, 1)] {
+            assert!((loss(&sampler(hard, sampled).draw(&TRUTH, 0)) / exact - 1.0).abs() < 1e-6);
+        }
+    }
+}
