@@ -3,10 +3,11 @@
 
 import argparse
 import json
-import resource
+import re
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -77,9 +78,12 @@ def writer_step(model: nn.Module, trained: list[nn.Parameter]) -> Step:
         gradients = [it.coalesce() if it.is_sparse else it for it in torch.autograd.grad(loss, trained)]
         with torch.no_grad():
             norm = torch.stack([(it.values() if it.is_sparse else it).norm() for it in gradients]).norm()
-            rate = 0.15 * min(1, 1 / float(norm))
+            rate = -0.15 / norm.clamp(min=1)
             for weight, gradient in zip(trained, gradients, strict=True):
-                weight.add_(gradient, alpha=-rate)
+                if gradient.is_sparse:
+                    weight.add_(gradient * rate)
+                else:
+                    weight.addcmul_(gradient, rate)
         return loss
 
     return step
@@ -103,7 +107,7 @@ def main() -> None:
         seconds.append(time.perf_counter() - started)
     result = {
         "step_seconds": statistics.median(seconds[1:]),
-        "peak_mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
+        "peak_mib": int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) // 1024,
         "parameters": sum(each.numel() for each in trained),
     }
     print(json.dumps(result))

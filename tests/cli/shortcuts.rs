@@ -29,3 +29,15 @@ fn negatives_need_a_loss_with_a_term_for_each_label() {
         project.clinlab(&command).says(2, &["needs the score of every label", "remove [negatives]"]);
     }
 }
+
+#[test]
+fn an_optional_table_at_its_defaults_makes_another_run() {
+    let project = Project::new();
+    let dir = |flags: &str| {
+        project.clinlab(&format!("run small.toml --dry-run --set head.type={flags}")).json()["dir"]
+            .to_string()
+    };
+    for (head, table) in [("caml", "negatives"), ("caml", "chunks"), ("joint-laat", "loss.asymmetric")] {
+        assert_ne!(dir(head), dir(&format!("{head} --set {table}={{}}")), "{table}");
+    }
+}

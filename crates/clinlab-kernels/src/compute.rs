@@ -55,6 +55,11 @@ fn find_gpu(index: usize) -> Result<Device, String> {
     }
 }
 
+/// The memory that a GPU's allocator holds, in use or not. It seldom gives any back, so within a step this only grows.
+pub fn reserved_mib(device: &Device) -> Option<u64> {
+    device.memory_pool_usage().map(|usage| usage.bytes_reserved >> 20)
+}
+
 /// An opened device with its pool of CPU threads.
 pub struct Compute {
     choice: DeviceChoice,
@@ -100,11 +105,6 @@ impl Compute {
     /// The device to make tensors on.
     pub fn device(&self) -> &Device {
         &self.device
-    }
-
-    /// The most memory that a GPU has held. Its allocator keeps what it has taken, so that is what it holds now.
-    pub fn peak_device_mib(&self) -> Option<u64> {
-        self.device.memory_pool_usage().map(|usage| usage.bytes_reserved >> 20)
     }
 
     /// The number of CPU threads.

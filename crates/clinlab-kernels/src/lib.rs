@@ -23,7 +23,7 @@ mod transformer;
 mod update;
 
 pub use attention::{attend, attend_padded};
-pub use compute::{Compute, DeviceChoice};
+pub use compute::{Compute, DeviceChoice, reserved_mib};
 pub use cpu::dispatch;
 pub use decoder::{AttentiveGru, DecoderOperands};
 pub use elementwise::{dropout, tanh};

@@ -96,7 +96,7 @@ impl Architecture {
             let message = format!("the `{name}` loss needs a head that also scores the labels' parents");
             spec.report(Problem::new("loss.type", message, help));
         }
-        let negatives = spec.sets("negatives").then(|| spec.settings("negatives"));
+        let negatives = spec.optional("negatives");
         if negatives.is_some() && loss.as_ref().is_some_and(|loss| !loss.separates_by_label(exclusive)) {
             let message = format!("the `{name}` loss needs the score of every label");
             let help = "remove [negatives], or train independent labels with `bce`, `focal` or `asymmetric`";

@@ -132,7 +132,7 @@ pub struct Attempt {
     pub started: DateTime<Utc>,
     /// How long it took, unless it was killed.
     pub seconds: Option<f64>,
-    /// The most memory that it held on a GPU.
+    /// The most memory that its training held on a GPU.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peak_device_mib: Option<u64>,
 }

@@ -163,9 +163,17 @@ impl Recorder<'_> {
             .map(|(field, value)| {
                 let at_default = field.default.as_ref() == Some(value);
                 let role = Role { trains: role.trains && field.trains, at_default };
+                if matches!(field.shape, Shape::Table(_)) && field.default.is_none() && !field.required {
+                    self.note_presence(&child(key, &field.name), role);
+                }
                 (field.name.clone(), self.record(&child(key, &field.name), value, &field.shape, role))
             })
             .collect()
+    }
+
+    /// An optional table with every value at its default is still not the same as none.
+    pub fn note_presence(&mut self, key: &[String], role: Role) {
+        self.identify(key, true.into(), role.trains);
     }
 
     fn record_leaf(&mut self, key: &[String], value: &Value, shape: &Shape, role: Role) -> Value {

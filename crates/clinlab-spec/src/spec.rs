@@ -28,6 +28,8 @@ pub struct Spec<'a> {
     pub(crate) checked: Map<String, Value>,
     /// The top-level keys in use, each with the inputs that its component declared, if any.
     taken: BTreeMap<String, Option<Vec<Input>>>,
+    /// Those of them that take effect by being there.
+    switches: Vec<String>,
     stages: Vec<Stage>,
     pub(crate) diagnostics: Vec<Diagnostic>,
     /// Whether only its mistakes are wanted, and not every value with its origin.
@@ -72,8 +74,8 @@ impl<'a> Spec<'a> {
         catalog: &'a Catalog,
     ) -> Self {
         let merged = Merged::new(layers, catalog, &mut diagnostics);
-        let (checked, taken, stages) = Default::default();
-        Self { name, catalog, merged, checked, taken, stages, diagnostics, brief: false }
+        let (checked, taken, switches, stages) = Default::default();
+        Self { name, catalog, merged, checked, taken, switches, stages, diagnostics, brief: false }
     }
 
     /// Checks the top-level keys that are `chosen`. Each must be chosen once.
@@ -158,6 +160,14 @@ impl<'a> Spec<'a> {
         T::deserialize(&*value).unwrap_or_else(|cause| {
             self.report(Problem::new(key, format!("`{key}` cannot be read: {cause}"), ""));
             T::default()
+        })
+    }
+
+    /// Takes a plain table that switches something on, if any layer sets it.
+    pub fn optional<T: DeserializeOwned + Serialize + Default>(&mut self, key: &str) -> Option<T> {
+        self.sets(key).then(|| {
+            self.switches.push(key.into());
+            self.settings(key)
         })
     }
 
@@ -258,6 +268,9 @@ impl<'a> Spec<'a> {
             };
             let role = Role { trains: true, at_default: false };
             let written = recorder.record(&split_key(key), &self.checked[key], &field.shape, role);
+            if self.switches.contains(key) {
+                recorder.note_presence(&split_key(key), role);
+            }
             let named = |input: &Input| Input { name: format!("{key}.{}", input.name), ..input.clone() };
             let inputs =
                 declared.as_ref().map_or(recorder.paths, |inputs| inputs.iter().map(named).collect());

@@ -29,6 +29,8 @@ pub struct Timing {
     pub steps: Vec<Duration>,
     /// The number of values that each changed.
     pub parameters: usize,
+    /// The most memory that a GPU held.
+    pub peak_device_mib: Option<u64>,
 }
 
 impl Workload {
@@ -57,6 +59,10 @@ impl GradientLoop {
             }
             times.push(started.elapsed());
         }
-        Ok(Timing { steps: times.split_off(1), parameters: descent.weights.trainable_count() })
+        Ok(Timing {
+            steps: times.split_off(1),
+            parameters: descent.weights.trainable_count(),
+            peak_device_mib: descent.peak_device_mib,
+        })
     }
 }

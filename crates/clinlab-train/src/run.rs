@@ -206,11 +206,15 @@ impl Work<'_> {
             folder: &self.folder,
         };
         let train = |model: &_| self.experiment.pipeline.train(&self.data.corpus, model, &mut context);
-        let Trained { counts, failure, mut seen } = self.folder.put(RunFolder::MODEL, train)?;
+        let Trained { counts, failure, mut seen, peak_device_mib } =
+            self.folder.put(RunFolder::MODEL, train)?;
         if !seen.with_inputs(&self.experiment.resolved.inputs)?.is_empty() {
             self.folder.put(RunFolder::SEEN, |path| seen.save(path))?;
         }
         self.manifest.counts = counts;
+        if let Some(attempt) = self.manifest.attempts.last_mut() {
+            attempt.peak_device_mib = peak_device_mib;
+        }
         Ok(failure)
     }
 
@@ -292,10 +296,7 @@ impl Work<'_> {
         }
         manifest.evaluation = self.order.plan.evaluation.clone();
         manifest.files = self.folder.digests()?;
-        if let Some(attempt) = manifest.attempts.last_mut() {
-            attempt.peak_device_mib = self.compute.peak_device_mib();
-            attempt.end();
-        }
+        manifest.attempts.last_mut().map(Attempt::end);
         self.folder.record(manifest)?;
         if status == Status::Finished { self.folder.publish() } else { Ok(()) }
     }

@@ -75,6 +75,8 @@ pub struct Trained {
     pub failure: Option<Error>,
     /// The notes that it was pretrained on, if it was.
     pub seen: Seen,
+    /// The most memory that it held on a GPU.
+    pub peak_device_mib: Option<u64>,
 }
 
 /// A task with its components.

@@ -68,9 +68,11 @@ fn mix(x: u32) -> u32 {
 /// Applies the mask to `values`, the first of which is at position `first`.
 pub(super) fn drop_values(values: &mut [f32], first: usize, mask: DropoutMask) {
     vectorised!({
+        // Copies, since a captured value might change with each write, and the loop would stay scalar.
+        let (DropoutMask { key: [low, high], drop_below, scale }, first) = (mask, first as u32);
         for (offset, value) in values.iter_mut().enumerate() {
-            let draw = mix(mix((first + offset) as u32 ^ mask.key[0]) ^ mask.key[1]);
-            *value *= if draw < mask.drop_below { 0.0 } else { mask.scale };
+            let draw = mix(mix(first.wrapping_add(offset as u32) ^ low) ^ high);
+            *value *= if draw < drop_below { 0.0 } else { scale };
         }
     });
 }

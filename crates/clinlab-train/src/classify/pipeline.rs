@@ -61,7 +61,7 @@ pub fn note_the_unlabelled(examples: &[Example], observer: &dyn Observer) {
 
 impl Classification {
     pub fn assemble(spec: &mut Spec, target: Target, yes: Option<Yes>) -> Option<Box<dyn Pipeline>> {
-        let chunks = spec.sets("chunks").then(|| spec.settings("chunks"));
+        let chunks = spec.optional("chunks");
         let learner =
             spec.component_or::<dyn Learner>("gradient").and_then(|learner| learner.assemble(spec, target));
         let tokenizer = match &learner {

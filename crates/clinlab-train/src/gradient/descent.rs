@@ -2,7 +2,7 @@
 
 use std::ops::Add;
 
-use clinlab_kernels::{Gradient, Matrix, Precision, matrix, to_values};
+use clinlab_kernels::{Gradient, Matrix, Precision, matrix, reserved_mib, to_values};
 use clinlab_models::{Pass, Weight, Weights};
 use clinlab_runs::{Array, Tensors, random};
 use clinlab_spec::{Error, Result};
@@ -27,6 +27,8 @@ pub struct Descent<'a> {
     pub weights: Weights,
     /// What the optimizer remembers about each weight.
     memory: Vec<Vec<Matrix>>,
+    /// The most that a GPU has held after a backward pass.
+    pub peak_device_mib: Option<u64>,
 }
 
 impl<'a> Descent<'a> {
@@ -35,7 +37,7 @@ impl<'a> Descent<'a> {
             let slots = if weight.trainable { rules.optimizer.slots() } else { 0 };
             (0..slots).map(|_| weight.value.zeros_like()).collect()
         });
-        Self { rules, seed, memory: memory.collect(), weights }
+        Self { rules, seed, memory: memory.collect(), weights, peak_device_mib: None }
     }
 
     /// Takes the `step`th step, counted from 1. Nothing is read from a GPU until it ends, so one that turns out not to
@@ -54,6 +56,7 @@ impl<'a> Descent<'a> {
             for (sum, gradient) in sums.iter_mut().zip(pass.gradients(loss)) {
                 *sum = sum.take().into_iter().chain(gradient).reduce(Gradient::add);
             }
+            self.peak_device_mib = self.peak_device_mib.max(reserved_mib(self.weights.device()));
         }
         let norm = Gradient::norm(sums.iter().flatten()).unwrap_or_else(|| losses[0].zeros_like());
         let clipped = |gradient: Gradient| {

@@ -252,6 +252,7 @@ impl Training<'_, '_> {
             Trained {
                 counts: counts.map(|(name, count)| (name.into(), count)).into(),
                 failure,
+                peak_device_mib: self.descent.peak_device_mib,
                 ..Trained::default()
             },
         ))

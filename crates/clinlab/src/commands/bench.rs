@@ -92,17 +92,17 @@ impl Bench {
             return Err(Error::input(message).help("lower `--batch` or `--tokens`"));
         }
         let compute = self.hardware.open()?;
-        let Timing { steps: mut times, parameters, .. } = compute_on(&compute, || {
-            workload.time(
-                registry.parse("the workload", text, &self.overrides.flags)?,
-                self.steps.into(),
-                compute.device(),
-            )
-        })?;
+        let Timing { steps: mut times, parameters, peak_device_mib: peak_device, .. } =
+            compute_on(&compute, || {
+                workload.time(
+                    registry.parse("the workload", text, &self.overrides.flags)?,
+                    self.steps.into(),
+                    compute.device(),
+                )
+            })?;
         times.sort_unstable();
         let seconds = (times[times.len() / 2] + times[(times.len() - 1) / 2]).as_secs_f64() / 2.0;
         let (device, threads, peak) = (compute.choice().to_string(), compute.threads(), peak_mib());
-        let peak_device = compute.peak_device_mib();
         let memory = String::from_iter(
             [(peak, "main"), (peak_device, "device")]
                 .iter()
