@@ -1,16 +1,27 @@
 //! Attention by fixed queries: every query pools every document.
 
-use burn::tensor::activation::softmax;
+use std::ops::Range;
+
+use burn::tensor::{Tensor, activation::softmax};
 
 use crate::{Matrix, Spans, cpu, function::differentiable, gather};
+
+/// The most weights in one block on a GPU, where launches are dear and memory is fast.
+pub(crate) const GPU_BLOCK: usize = 1 << 25;
+
+/// `0..count` in stretches of `size`.
+pub(crate) fn blocks(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    (0..count).step_by(size).map(move |start| start..count.min(start + size))
+}
 
 /// `softmax(queries · keysᵀ) · values` within each span.
 ///
 /// Takes `queries [labels, k]`, `keys [tokens, k]` and `values [tokens, v]`, and gives
-/// `[documents * labels, v]`. On the CPU the weights exist for one block of labels at a time.
+/// `[documents * labels, v]`. The weights exist for one block of labels at a time, and the backward pass finds them again.
 pub fn attend(queries: Matrix, keys: Matrix, values: Matrix, spans: &Spans) -> Matrix {
     if !cpu::holds(&keys) {
-        return attend_padded(queries, keys, values, spans);
+        let block = GPU_BLOCK.div_ceil(spans.count() * spans.longest());
+        return attend_padded(queries, keys, values, spans, block);
     }
     differentiable([queries, keys, values], |inputs| {
         let attention = cpu::Attention::new(inputs, spans.clone());
@@ -18,16 +29,59 @@ pub fn attend(queries: Matrix, keys: Matrix, values: Matrix, spans: &Spans) -> M
     })
 }
 
-/// [`attend`] from burn's own operations on a padded batch, which is the faster way on a GPU.
-pub fn attend_padded(queries: Matrix, keys: Matrix, values: Matrix, spans: &Spans) -> Matrix {
-    let (documents, longest) = (spans.count(), spans.longest());
-    let (labels, width) = (queries.dims()[0], values.dims()[1]);
-    let penalty = spans.padding_penalty(&keys.device().without_autodiff());
-    let pad = |packed: Matrix| {
-        let width = packed.dims()[1];
-        gather(packed, spans.padding()).reshape([documents, longest, width])
-    };
-    let scores = queries.unsqueeze::<3>().matmul(pad(keys).swap_dims(1, 2));
-    let weights = softmax(scores + penalty.reshape([documents, 1, longest]), 2);
-    weights.matmul(pad(values)).reshape([documents * labels, width])
+/// [`attend`] from burn's own operations on a padded batch, `block` labels at a time, which is the faster way on a GPU.
+pub fn attend_padded(queries: Matrix, keys: Matrix, values: Matrix, spans: &Spans, block: usize) -> Matrix {
+    let [keys, values] = [keys, values].map(|packed| gather(packed, spans.padding()));
+    differentiable([queries, keys, values], |[queries, keys, values]| {
+        let penalty = spans.padding_penalty(&keys.device()).unsqueeze_dim(1);
+        let [keys, values] = [keys, values].map(|rows| by_document(rows, spans.count()));
+        let attention = Padded { queries: queries.unsqueeze(), keys, values, penalty, block };
+        (attention.forward(), move |gradient| attention.backward(gradient))
+    })
+}
+
+fn by_document(rows: Matrix, documents: usize) -> Tensor<3> {
+    let [count, width] = rows.dims();
+    rows.reshape([documents, count / documents, width])
+}
+
+/// Untracked operands, whose first dimension is the document.
+struct Padded {
+    queries: Tensor<3>,
+    keys: Tensor<3>,
+    values: Tensor<3>,
+    penalty: Tensor<3>,
+    block: usize,
+}
+
+impl Padded {
+    /// Each block's labels, queries and weights.
+    fn weights(&self) -> impl Iterator<Item = (Range<usize>, Tensor<3>, Tensor<3>)> {
+        blocks(self.queries.dims()[1], self.block).map(|labels| {
+            let queries = self.queries.clone().narrow(1, labels.start, labels.len());
+            let scores = queries.clone().matmul(self.keys.clone().transpose());
+            (labels, queries, softmax(scores + self.penalty.clone(), 2))
+        })
+    }
+
+    fn forward(&self) -> Matrix {
+        let pooled = self.weights().map(|(_, _, weights)| weights.matmul(self.values.clone()));
+        Tensor::cat(pooled.collect(), 1).flatten(0, 1)
+    }
+
+    fn backward(self, gradient: Matrix) -> [Matrix; 3] {
+        let gradient = by_document(gradient, self.keys.dims()[0]);
+        let (mut d_queries, mut d_keys, mut d_values) =
+            (Vec::new(), self.keys.zeros_like(), self.values.zeros_like());
+        for (labels, queries, weights) in self.weights() {
+            let d_pooled = gradient.clone().narrow(1, labels.start, labels.len());
+            d_values = d_values + weights.clone().transpose().matmul(d_pooled.clone());
+            let d_weights = d_pooled.matmul(self.values.clone().transpose());
+            let mean = (weights.clone() * d_weights.clone()).sum_dim(2);
+            let d_scores = weights * (d_weights - mean);
+            d_queries.push(d_scores.clone().matmul(self.keys.clone()).sum_dim(0));
+            d_keys = d_keys + d_scores.transpose().matmul(queries);
+        }
+        [Tensor::cat(d_queries, 1), d_keys, d_values].map(|each| each.flatten(0, 1))
+    }
 }

@@ -5,10 +5,13 @@
 
 use std::ops::Range;
 
-use crate::{Matrix, Precision, Spans, attend, cpu, function::differentiable, gradient::scaled};
-
-/// The most values in one block on a GPU, where launches are dear and memory is fast.
-const GPU_BLOCK: usize = 1 << 25;
+use crate::{
+    Matrix, Precision, Spans,
+    attention::{GPU_BLOCK, attend, blocks},
+    cpu,
+    function::differentiable,
+    gradient::scaled,
+};
 
 /// The operands of `outputs · softmax(queries · keysᵀ) · values + bias`, for each label and each span.
 #[derive(Clone)]
@@ -113,7 +116,7 @@ impl LabelAttention {
         // Each block reads all keys and values, so wide ones want many labels, and narrow ones a block that fits the cache.
         let usual = ((depth + width) / 4).clamp(96, 384);
         let size = if cpu::holds(&self.keys) { usual } else { (GPU_BLOCK / tokens).clamp(usual, 1 << 15) };
-        (0..count).step_by(size).map(move |start| start..count.min(start + size))
+        blocks(count, size)
     }
 
     fn weigh(&self, labels: &Range<usize>, [first, second]: [Option<Matrix>; 2]) -> Block {

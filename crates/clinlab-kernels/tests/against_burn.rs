@@ -116,10 +116,16 @@ fn gru_matches_its_equations() {
 #[test]
 fn attention_matches_a_softmax_for_each_document() {
     let spans = Spans::new([40, 1, 333]);
-    for fused in [attend, attend_padded] {
+    for block in [None, Some(128), Some(300)] {
         assert_agree(
             &[[300, 24], [spans.rows(), 24], [spans.rows(), 50]],
-            |x| fused(x[0].clone(), x[1].clone(), x[2].clone(), &spans),
+            |x| {
+                let [queries, keys, values] = x.try_into().unwrap();
+                match block {
+                    None => attend(queries, keys, values, &spans),
+                    Some(block) => attend_padded(queries, keys, values, &spans, block),
+                }
+            },
             |x| {
                 let pooled = spans.iter().map(|span| {
                     let own = |index: usize| x[index].clone().narrow(0, span.start, span.len());
