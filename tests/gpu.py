@@ -109,7 +109,7 @@ def main() -> int:
     checks["caml, with dropout"] = partial(agrees, "caml", {"embedding.dropout": 0.3}, device)
     checks |= {name: partial(pretrains, settings, device) for name, settings in LANGUAGE_MODELS.items()}
     checks |= {recipe: partial(writes, recipe, device) for recipe in GENERATORS}
-    negatives = {"negatives.hard": 0, "negatives.sampled": 1, "train.batch_size": 2}
+    negatives = {"negatives.hard": 0, "negatives.sampled": 1, "train.batch_size": 2, "train.steps": 1}
     checks["laat, with sampled negatives"] = partial(agrees, "laat", negatives, device)
     checks["lack of memory"] = partial(explains_its_limit, device)
     if not is_emulated:

@@ -72,7 +72,8 @@ def compare(workloads: list[str], device: str, steps: int, rounds: int) -> None:
             raise RuntimeError(f"the two models differ: {ours[0]} and {theirs[0]}")
         own, other = median(ours, "step_seconds"), median(theirs, "step_seconds")
         print(
-            f"{workload:10} {own:10.3f} {other:10.3f} {own / other:6.2f} {multiplications(workload) / rate:8.3f}",
+            f"{workload:10} {own:10.3f} {other:10.3f} {own / other:6.2f}",
+            f"{multiplications(workload) / rate:8.3f}",
             f"{median(ours, 'peak_mib'):12.0f} {median(theirs, 'peak_mib'):12.0f}",
             flush=True,
         )

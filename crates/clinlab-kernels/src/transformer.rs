@@ -1,5 +1,7 @@
 //! The operations of a transformer. Each is fused on the CPU, and made of burn's own elsewhere.
 
+use std::f32::consts::FRAC_1_SQRT_2;
+
 use burn::tensor::{Device, Int, Tensor, TensorData, activation};
 
 use crate::{
@@ -9,7 +11,8 @@ use crate::{
 /// `x · Φ(x)`, with the exact normal distribution.
 pub fn gelu(input: Matrix) -> Matrix {
     if !cpu::holds(&input) {
-        return activation::gelu(input);
+        // On a GPU, burn differentiates its exact GELU as if it were the approximation by tanh.
+        return input.clone() * ((input * FRAC_1_SQRT_2).erf() + 1.0) * 0.5;
     }
     differentiable([input], |[input]| {
         (cpu::gelu(input.clone()), move |gradient| [cpu::gelu_backward(input, gradient)])
