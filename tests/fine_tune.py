@@ -57,7 +57,7 @@ def fine_tune(spec: Any, splits: dict[str, Split]) -> float:
     ]
     optimizer, (chunks, labels) = torch.optim.AdamW(groups, adam["lr"], eps=adam["epsilon"]), splits["train"]
     steps = train["epochs"] * -(-len(chunks) // train["batch_size"])
-    schedule = get_linear_schedule_with_warmup(optimizer, spec["schedule"]["warmup_fraction"] * steps, steps)
+    schedule = get_linear_schedule_with_warmup(optimizer, spec["schedule"]["warmup_share"] * steps, steps)
     results = []
     for _ in range(train["epochs"]):
         model.train()

@@ -30,7 +30,7 @@ TOLERANCE = 1e-2
 QUICK_START = Path(__file__).parents[1] / "experiments/quickstart.toml"
 Verdict = tuple[bool, str]
 
-TRANSFORMER = {"encoder.hidden": 24, "encoder.layers": 2, "encoder.heads": 3, "tokenizer.pieces": 300}
+TRANSFORMER = {"encoder.hidden": 24, "encoder.layers": 2, "encoder.heads": 3, "tokenizer.max_vocabulary": 300}
 ELMO = {"encoder.type": "elmo", "encoder.filters": [4, 8], "encoder.hidden": 16, "encoder.projection": 8}
 LANGUAGE_MODELS: dict[str, Settings] = {
     "bert": {"task.type": "masked-lm", "encoder.type": "bert", **TRANSFORMER},
@@ -83,7 +83,7 @@ def learns(device: str, folder: Path) -> Verdict:
 
 def explains_its_limit(device: str, _: Path) -> Verdict:
     """The gates of this batch alone would take 137 GB."""
-    sizes = ["--batch=512", "--tokens=4096", "--set=encoder.hidden=2048"]
+    sizes = ["--batch-size=512", "--tokens=4096", "--set=encoder.hidden=2048"]
     try:
         return False, str(clinlab("bench", "laat-50", "--device", device, *sizes))
     except RuntimeError as error:
@@ -113,7 +113,7 @@ def main() -> int:
     checks["laat, with sampled negatives"] = partial(agrees, "laat", negatives, device)
     checks["lack of memory"] = partial(explains_its_limit, device)
     if not is_emulated:
-        checks["laat, in bf16"] = partial(agrees, "laat", {"train.bf16": True}, device, tolerance=5e-2)
+        checks["laat, in bf16"] = partial(agrees, "laat", {"train.precision": "bf16"}, device, tolerance=5e-2)
         checks["quick start"] = partial(learns, device)
     failures = 0
     with ThreadPoolExecutor(2 if is_emulated else len(checks)) as pool:

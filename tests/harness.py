@@ -64,9 +64,13 @@ def run_spec(folder: Path, settings: Settings, *flags: object) -> Any:
     return clinlab("run", spec, "--runs", folder / "runs", *flags)[-1]
 
 
+def beside_program(name: str) -> Path:
+    return Path(shutil.which(os.environ.get("CLINLAB", "clinlab")) or "").absolute().with_name(name)
+
+
 def example(name: str) -> Path:
     """One of the crates' example programs, which `cargo test` builds beside $CLINLAB."""
-    return Path(shutil.which(os.environ.get("CLINLAB", "clinlab")) or "").parent / "examples" / name
+    return beside_program("examples") / name
 
 
 def pretraining_gradients(folder: Path, encoder: Settings, answers: int, exercises: list[Any]) -> Path:

@@ -20,7 +20,7 @@ from harness import clinlab, weights
 
 SPEC = """
 extends = "models/{recipe}"
-tokenizer = {{ max_words = 50000, min_documents = 1 }}
+tokenizer = {{ max_vocabulary = 50000, min_documents = 1 }}
 
 [data]
 type = "synthetic"
@@ -95,7 +95,7 @@ def main() -> None:
     parser.add_argument("--words", type=int, default=300, help="the mean length of a note")
     parser.add_argument("--labels", type=int, default=128, help="how many labels are raced on")
     arguments = parser.parse_args()
-    # The loosest powers of ten at which scikit-learn comes within 1% of our objective.
+    # At these tolerances scikit-learn's objective is no lower than ours.
     for recipe, tolerance in [("bow-lr", 1e-6), ("svm", 1e-2)]:
         with tempfile.TemporaryDirectory() as folder:
             spec, (valid, test) = (

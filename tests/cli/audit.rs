@@ -15,10 +15,10 @@ fn the_figures_of_a_tiny_set_are_those_counted_on_paper() {
     );
     let report = project.clinlab("data inspect tiny.toml").json();
     let sets = [report["sets"]["train"].clone(), report["sets"]["valid"].clone()];
-    let names = "examples patients truncated unknown_token_rate labels unseen_labels labels_per_example";
+    let names = "examples patients truncated unknown_token_share labels unseen_labels labels_per_example";
     assert_eq!(fields(&sets, names), "3 2 1 0.0 2 0 1.0 | 1 1 1 0.8 2 1 2.0");
     assert_eq!(
-        (fields(&[sets[0]["tokens"].clone()], "min median max"), &sets[1]["truncated_token_rate"]),
+        (fields(&[sets[0]["tokens"].clone()], "min median max"), &sets[1]["truncated_token_share"]),
         ("1 2 4".into(), &json!(0.4))
     );
     assert_eq!(report["labels"][0]["counts"], json!({ "train": 2, "valid": 1 }));

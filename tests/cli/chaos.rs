@@ -243,7 +243,7 @@ fn ctrl_c_and_cancel_save_the_work_and_exit() {
     });
     project.write("sweep.toml", "no longer TOML");
     assert_eq!(project.clinlab("status sweep.toml").json()["counts"]["running"], 2);
-    assert_eq!(project.clinlab("cancel sweep.toml").json()["commands"], 2);
+    assert_eq!(project.clinlab("cancel sweep.toml").json()["stopped_commands"], 2);
     commands.iter_mut().for_each(|child| assert_eq!(child.wait().unwrap().code(), Some(1)));
     let status = project.clinlab("status sweep.toml").json();
     assert_eq!(fields(status["submissions"].as_array().unwrap(), "state"), "cancelled | cancelled");

@@ -1,5 +1,6 @@
 //! The program from end to end, on invented notes.
 
+mod architecture;
 mod audit;
 mod cache;
 #[cfg(unix)]
@@ -14,7 +15,9 @@ mod generation;
 mod graphs;
 mod hospital;
 mod hub;
+mod limits;
 mod link;
+mod manners;
 mod mimic;
 mod one_file;
 mod pack;
@@ -35,6 +38,7 @@ mod shapes;
 mod shortcuts;
 mod similarity;
 mod stages;
+mod stored;
 mod sweeps;
 mod vectors;
 mod verify;

@@ -28,7 +28,7 @@ fn every_card_trains_on_synthetic_tables_and_says_so() {
     for card in cards.into_iter().filter(|&card| card != "clinicalbert-files") {
         project.write(
             "card.toml",
-            format!("extends = ['models/bow-lr', 'data/{card}']\ntokenizer.max_words = 400"),
+            format!("extends = ['models/bow-lr', 'data/{card}']\ntokenizer.max_vocabulary = 400"),
         );
         let (result, dir) = project.run("card.toml");
         let scores = &result["metrics"]["test"];
@@ -93,8 +93,10 @@ fn an_export_trains_the_same_model_and_stays_synthetic() {
     let project = simulated("mimic3");
     project.export("data/mimic3-full");
     let [direct, exported] = ["data/mimic3-full", "export/data.toml"].map(|data| {
-        project
-            .write("card.toml", format!("extends = ['models/bow-lr', '{data}']\ntokenizer.max_words = 200"));
+        project.write(
+            "card.toml",
+            format!("extends = ['models/bow-lr', '{data}']\ntokenizer.max_vocabulary = 200"),
+        );
         project.run("card.toml").0
     });
     assert_eq!((&direct["metrics"], &exported["synthetic"]), (&exported["metrics"], &true.into()));

@@ -125,7 +125,7 @@ fn settings_that_cannot_work_are_refused_before_any_stage_runs() {
     for (arguments, phrase) in [
         ("fine-tune.toml --set encoder.type=roberta", "in the stage that makes `encoder.weights`"),
         ("pretrain.toml --set tokenizer.max_tokens=3", "reads every note whole"),
-        ("pretrain.toml --set encoder.freeze=1", "random weights"),
+        ("pretrain.toml --set encoder.frozen_layers=1", "random weights"),
     ] {
         project.clinlab(&format!("run {arguments}")).says(2, &[phrase]);
     }

@@ -24,7 +24,7 @@ train.epochs = 3
 pub const PRETRAIN: &str = r#"
 task = { type = "masked-lm", length = 32 }
 data = { type = "files", train = "data/train.jsonl", valid = "data/valid.jsonl", test = "data/test.jsonl" }
-tokenizer.pieces = 300
+tokenizer.max_vocabulary = 300
 encoder = { type = "bert", hidden = 16, layers = 2, heads = 2, positions = 64 }
 optimizer.lr = 0.01
 train = { steps = 40, batch_size = 16 }

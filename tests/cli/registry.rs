@@ -27,7 +27,7 @@ fn from_scratch(encoder: &str) -> &'static [&'static str] {
             "encoder.hidden=16",
             "encoder.layers=2",
             "encoder.positions=16",
-            "encoder.window=8",
+            "encoder.length=8",
         ],
         "elmo" => {
             &["unset=encoder.weights", "encoder.filters=[8,8,8]", "encoder.hidden=12", "encoder.projection=8"]
@@ -160,6 +160,12 @@ fn every_experiment_passes_check_without_a_warning() {
     let lines: Vec<_> = str::from_utf8(&checked.stdout).unwrap().lines().collect();
     assert_eq!(lines.len(), specs_in("experiments").len());
     lines.iter().for_each(|line| assert!(line.contains(r#""ok":true,"errors":[],"warnings":[]"#), "{line}"));
+}
+
+#[test]
+fn the_reference_is_up_to_date() {
+    let stale = Project::new().clinlab("reference").stdout != include_str!("../../docs/reference.md");
+    assert!(!stale, "write the output of `clinlab reference` to docs/reference.md");
 }
 
 #[test]

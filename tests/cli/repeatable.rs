@@ -15,11 +15,11 @@ use crate::project::Project;
 const SPEC: &str = r#"
 extends = "models/joint-laat"
 data = { type = "files", train = "wide.jsonl", valid = "data/valid.jsonl" }
-tokenizer.max_words = 49_998
+tokenizer.max_vocabulary = 49_998
 embedding = { type = "random", dimensions = 100, trainable = true }
 encoder.hidden = 24
 head.attention = 24
-train = { epochs = 2, batch_size = 6, accumulate = 2, clip_norm = 0.05, bucket_by_length = true }
+train = { epochs = 2, batch_size = 6, accumulate = 2, clip_norm = 0.05, order = "bucketed" }
 "#;
 
 /// A project whose training notes hold over 50,000 different words.
@@ -65,7 +65,7 @@ fn into_second_epoch(project: &Project, flags: &str) -> Child {
 fn threads_and_sigkill_change_nothing() {
     let project = wide_project();
     let expected = results(&project, "wide.toml --threads 1 --runs one");
-    assert_eq!(expected.1["tokens"], 50_000);
+    assert_eq!(expected.1["vocabulary"], 50_000);
     assert_eq!(results(&project, "wide.toml --threads 2 --runs two"), expected);
 
     for (runs, every) in [("killed", 300), ("killed-with-timer", 0)] {

@@ -230,7 +230,7 @@ fn a_missing_gpu_is_a_plain_error() {
 fn bench_reports_a_step() {
     for workload in ["laat-50", "bert-small"] {
         let result =
-            Project::new().clinlab(&format!("bench {workload} --tokens 20 --batch 2 --steps 1")).json();
+            Project::new().clinlab(&format!("bench {workload} --tokens 20 --batch-size 2 --steps 1")).json();
         assert!(result["workload"] == workload && number(&result["step_seconds"]) > 0.0);
     }
 }

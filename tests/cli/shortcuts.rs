@@ -12,9 +12,10 @@ fn score(project: &Project, flags: &str) -> (f64, Vec<u8>) {
 fn each_changes_the_weights_and_learns_nearly_as_well() {
     let project = Project::new();
     let (exact, weights) = score(&project, "");
-    for flags in
-        ["--set negatives.hard=1 --set negatives.sampled=1 --set train.batch_size=2", "--set train.bf16=true"]
-    {
+    for flags in [
+        "--set negatives.hard=1 --set negatives.sampled=1 --set train.batch_size=2",
+        "--set train.precision=bf16",
+    ] {
         let (found, other) = score(&project, &format!("{flags} --threads 1"));
         assert!(found > exact - 0.05 && other != weights, "{flags}: {found} against {exact}");
         assert!(other == score(&project, &format!("{flags} --threads 3 --force")).1, "{flags}");

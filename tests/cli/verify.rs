@@ -28,7 +28,7 @@ fn rejected(done: Done) -> Value {
 }
 
 fn runs_in(verdicts: &Value) -> usize {
-    let all = WalkDir::new(Path::new(verdicts["folder"].as_str().unwrap())).into_iter().flatten();
+    let all = WalkDir::new(Path::new(verdicts["dir"].as_str().unwrap())).into_iter().flatten();
     all.filter(|entry| entry.file_name() == "manifest.json").count()
 }
 
@@ -48,12 +48,12 @@ fn a_pack_is_identical_elsewhere_even_if_its_files_are_saved_otherwise() {
     let found = project
         .clinlab(&format!(
             "verify p --data notes --variant caml --seed 1 --resume {}",
-            planned["folder"].as_str().unwrap()
+            planned["dir"].as_str().unwrap()
         ))
         .json();
     assert_eq!(
-        (&found["counts"], &found["unchecked"], &found["folder"]),
-        (&json!({ "identical": 8 }), &json!(2), &planned["folder"])
+        (&found["counts"], &found["unchecked"], &found["dir"]),
+        (&json!({ "identical": 8 }), &json!(2), &planned["dir"])
     );
     project.clinlab("verify p --data notes --resume runs").says(2, &["no verification's folder"]);
     project.clinlab("verify p --data notes --seed 7").says(2, &["no run with the seed 7"]);

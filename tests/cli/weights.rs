@@ -105,12 +105,12 @@ fn a_bare_vocabulary_has_its_case_reported_and_saved() {
 fn frozen_layers_stay_as_they_were() {
     let project = Project::new();
     copy(&project);
-    let (_, run) = project.run("fine-tune.toml --set encoder.weights=copy --set encoder.freeze=1");
+    let (_, run) = project.run("fine-tune.toml --set encoder.weights=copy --set encoder.frozen_layers=1");
     let before = tensors(&project, "copy");
     for (name, after) in tensors(&project, &format!("{run}/model")) {
         assert_eq!(before[&name] == after, name.contains("embeddings") || name.contains("layer.0"), "{name}");
     }
-    project.clinlab(&format!("{RUN} --set encoder.freeze=3")).says(2, &["the model has 2 layers"]);
+    project.clinlab(&format!("{RUN} --set encoder.frozen_layers=3")).says(2, &["the model has 2 layers"]);
 }
 
 #[test]

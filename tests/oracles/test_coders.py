@@ -102,7 +102,7 @@ def test_plm_icd_matches_transformers(tmp_path, head):
             "extends": "models/plm-icd",
             "unset": ["encoder.weights", "schedule"],
             "head.type": head,
-            "tokenizer.pieces": 280,
+            "tokenizer.max_vocabulary": 280,
         },
         **{
             "data.type": "files",
@@ -114,7 +114,7 @@ def test_plm_icd_matches_transformers(tmp_path, head):
             "encoder.hidden": 16,
             "encoder.layers": 2,
             "encoder.heads": 2,
-            "encoder.window": window,
+            "encoder.length": window,
             "encoder.dropout": 0,
         },
         "train.epochs": 1,

@@ -87,7 +87,7 @@ def test_coding_as_edin(mimic, export, tmp_path):
     parts = mimic.stays.subject_id.astype(int).mod(4).map({0: "val", 1: "test"}).fillna("train")
     split = pd.DataFrame({"_id": mimic.stays.hadm_id.astype(int), "split": parts})
     split.to_feather(tmp_path / "split.feather")
-    rules = ["labels.min_count=10", "labels.count_on=all", "labels.drop_empty=true"]
+    rules = ["labels.min_documents=10", "labels.count_on=all", "labels.drop_empty=true"]
     found = export(mimic.spec, *rules, "split.type=column", f"split.path={tmp_path}/split.feather")
     texts = cohorts.laat_summaries(mimic.notes)
     codes = mimic.codes[mimic.codes.hadm_id.isin(texts.index)]

@@ -85,7 +85,12 @@ def pretrained(tmp_path_factory):
     notes = [{"id": index, "text": text, "label": index % 2} for index, text in enumerate(TEXTS)]
     other = write_lines(folder / "other.jsonl", [{"id": 9, "text": "other"}])
     data = {"data.type": "files", "data.train": str(write_lines(folder / "notes.jsonl", notes))}
-    settings = {"task.type": "language-model", "task.words": 6, "encoder.type": "elmo", "optimizer.lr": 0.02}
+    settings = {
+        "task.type": "language-model",
+        "task.max_vocabulary": 6,
+        "encoder.type": "elmo",
+        "optimizer.lr": 0.02,
+    }
     sizes = {f"encoder.{key}": value for key, value in SIZES.items()}
     return Path(
         run_spec(folder, {**settings, **data, **sizes, "data.valid": str(other)})["dir"], "model"

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+import guides
 from cluster import CPUS, LARGEST_ARRAY, started, until
-from harness import clinlab
+from harness import beside_program, clinlab
 
 PROGRAM = shutil.which(os.environ.get("CLINLAB", "clinlab"))
 ODD = """a "b" 'c' $(touch ran) `touch ran` %j \\ ;"""
@@ -187,7 +188,7 @@ def test_cancel_ends_the_jobs_of_every_submission(cluster, folder, ask):
     assert (status["counts"]["running"], status["counts"]["pending"]) == (CPUS, 6 - CPUS)
     assert ask("clean") == []
 
-    assert ask("cancel", "sweep.toml")[0]["jobs"] == 6
+    assert ask("cancel", "sweep.toml")[0]["cancelled_jobs"] == 6
     until(lambda: not cluster.jobs())
     [status] = ask("status", "sweep.toml")
     assert [submission["state"] for submission in status["submissions"]] == ["cancelled"] * 2
@@ -229,3 +230,17 @@ def test_a_full_disk_pauses_the_sweep_and_fails_no_run(folder, ask):
         log.read_text() for log in folder.glob("moved/sweep/.sweeps/*/logs/*")
     )
     assert results(resumed) == results(ask("run", "sweep.toml"))
+
+
+def test_the_guide_works_word_for_word(cluster, tmp_path):
+    assert "Margins over cnn" in cluster.ask(*guides.command("cluster.md"), cwd=tmp_path)
+
+
+def test_a_plug_in_runs_its_own_components_in_its_jobs(cluster, tmp_path):
+    sweep = Path(__file__).parents[2] / "examples/plugin/sweep.toml"
+    (tmp_path / "site.toml").write_text(SITE)
+    command = [beside_program("my-lab"), "run", sweep, "--launcher=slurm", "--json"]
+    assert json.loads(cluster.ask(*command, cwd=tmp_path))["jobs"]
+    until(lambda: not cluster.jobs())
+    runs = [json.loads(line) for line in cluster.ask(*command, cwd=tmp_path).splitlines()]
+    assert len(runs) == 2 and all(run["metrics"]["test"]["hamming_loss"] < 0.5 for run in runs)

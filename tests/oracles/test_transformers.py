@@ -16,7 +16,7 @@ from test_tensorboard import served
 from bert_parity import TINY, compare, load, mtsamples, notes_file, pretrain
 from harness import clinlab, pretraining_gradients, run_spec, write_lines
 
-SMALL = {"encoder.hidden": 24, "encoder.layers": 5, "encoder.heads": 3, "tokenizer.pieces": 3000}
+SMALL = {"encoder.hidden": 24, "encoder.layers": 5, "encoder.heads": 3, "tokenizer.max_vocabulary": 3000}
 STEPS = {"train.steps": 8, "optimizer.lr": 0.01}
 
 

@@ -64,7 +64,7 @@ pub(crate) struct LabelRules {
     only_from: Option<InputPath>,
     /// Keeps only those that at least this many examples have.
     #[schemars(range(min = 1))]
-    min_count: Option<usize>,
+    min_documents: Option<usize>,
     /// Keeps only this many: the commonest, ties by name.
     #[schemars(range(min = 1))]
     top: Option<usize>,
@@ -102,7 +102,7 @@ impl LabelRules {
     }
 
     fn selects(&self) -> bool {
-        self.only.is_some() || self.only_from.is_some() || self.min_count.is_some() || self.top.is_some()
+        self.only.is_some() || self.only_from.is_some() || self.min_documents.is_some() || self.top.is_some()
     }
 
     pub fn problems(&self, answer: Answer) -> Vec<Problem> {
@@ -154,9 +154,9 @@ impl LabelRules {
                     observer.report(Report::Warning(&warning));
                 }
             }
-            counts.retain(|&(_, count)| count >= self.min_count.unwrap_or(0));
+            counts.retain(|&(_, count)| count >= self.min_documents.unwrap_or(0));
             counts.truncate(self.top.unwrap_or(usize::MAX));
-            listed.take_if(|_| self.min_count.or(self.top).is_some());
+            listed.take_if(|_| self.min_documents.or(self.top).is_some());
             let labels = listed.unwrap_or_else(|| counts.iter().map(|&(label, _)| label.into()).collect());
 
             let kept: HashSet<&String> = labels.iter().collect();
@@ -181,7 +181,7 @@ impl LabelRules {
     /// What counting on all splits has learnt from the test split.
     pub fn leak(&self, corpus: &Corpus) -> Option<Leak> {
         let is_listed =
-            (self.only.is_some() || self.only_from.is_some()) && self.min_count.or(self.top).is_none();
+            (self.only.is_some() || self.only_from.is_some()) && self.min_documents.or(self.top).is_none();
         let message =
             "leak: `labels.count_on = \"all\"` fits the label set on validation and test examples too";
         (self.reads_test() && !is_listed)

@@ -48,6 +48,7 @@ pub use link::{CharacterVectors, FuzzyLink, Links};
 pub use marks::identify;
 pub use notes::{Blanks, Columns, Layout, RepeatedIds, RepeatedTexts};
 pub use offsets::bytes_of;
+pub use phrases::{Counted, Divider};
 pub use sources::Source;
 pub use spelling::Spelling;
 pub use split::{Part, Pool, Splitter, Verdict};

@@ -40,9 +40,9 @@ pub struct SetSummary {
     /// How many `tokenizer.max_tokens` cuts.
     pub truncated: usize,
     /// The share of all tokens that it cuts off.
-    pub truncated_token_rate: f64,
+    pub truncated_token_share: f64,
     /// The share of all tokens that the vocabulary lacks.
-    pub unknown_token_rate: f64,
+    pub unknown_token_share: f64,
     /// How many distinct labels they have.
     pub labels: usize,
     /// How many of those no training example has.
@@ -105,8 +105,8 @@ fn summarise(name: &str, examples: &[Example], vocabulary: &dyn Vocabulary) -> S
         patients: patients(examples.iter()),
         tokens: Lengths { min, median, mean: total as f64 / count as f64, p95, max },
         truncated: lengths.iter().filter(|&&length| length > most).count(),
-        truncated_token_rate: rate(lengths.iter().map(|length| length.saturating_sub(most)).sum()),
-        unknown_token_rate: rate(unknown.iter().sum()),
+        truncated_token_share: rate(lengths.iter().map(|length| length.saturating_sub(most)).sum()),
+        unknown_token_share: rate(unknown.iter().sum()),
         labels: 0,
         unseen_labels: 0,
         labels_per_example: examples.iter().map(|example| example.labels.len()).sum::<usize>() as f64

@@ -47,6 +47,7 @@ impl Spans {
     }
 
     /// For each of a sequence's `outputs`, the rows of a `window` that starts `before` it, with zeros past its ends.
+    #[doc(hidden)]
     pub fn windows(&self, window: usize, before: usize, outputs: impl Fn(usize) -> usize) -> RowMap {
         let rows = self.iter().flat_map(|span| {
             let offsets = (0..outputs(span.len())).flat_map(|start| start..start + window);
@@ -58,11 +59,13 @@ impl Spans {
     }
 
     /// Maps packed rows to `count * longest` rows, with zeros after each sequence.
+    #[doc(hidden)]
     pub fn padding(&self) -> RowMap {
         RowMap::picking(self.rows(), self.padded_rows())
     }
 
     /// Undoes [`Spans::padding`].
+    #[doc(hidden)]
     pub fn unpadding(&self) -> RowMap {
         let longest = self.longest();
         let rows = self.iter().enumerate().flat_map(|(index, span)| (index * longest..).take(span.len()));
@@ -70,6 +73,7 @@ impl Spans {
     }
 
     /// `[count, longest]`: zero at a real position and minus infinity at padding.
+    #[doc(hidden)]
     pub fn padding_penalty(&self, device: &Device) -> Matrix {
         let penalties = self.padded_rows().map(|row| row.map_or(f32::NEG_INFINITY, |_| 0.0));
         matrix(penalties.collect(), [self.count(), self.longest()], device)

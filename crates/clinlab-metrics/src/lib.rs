@@ -67,16 +67,19 @@ pub trait Metric: Send + Sync {
     }
 
     /// What each text adds to it, if its target is [`Target::Generation`].
+    #[doc(hidden)]
     fn text_statistics(&self, _: &[Generated]) -> Option<Statistics> {
         None
     }
 
     /// Its value for texts.
+    #[doc(hidden)]
     fn measure_texts(&self, texts: &[Generated]) -> Option<f64> {
         self.text_statistics(texts)?.value()
     }
 
     /// How it reads these texts, if two of its values compare only when that is the same.
+    #[doc(hidden)]
     fn signature(&self, _: &[Generated]) -> Option<String> {
         None
     }

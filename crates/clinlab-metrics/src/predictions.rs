@@ -42,6 +42,7 @@ pub struct Predictions {
     /// Each example's predicted labels, sorted.
     pub decisions: Vec<Vec<usize>>,
     /// Each example's place in its set, from which others may have been left out.
+    #[doc(hidden)]
     pub places: Vec<usize>,
 }
 

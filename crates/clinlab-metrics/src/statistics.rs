@@ -42,6 +42,7 @@ pub struct Statistics {
 
 impl Statistics {
     /// `rows` has an item for each example.
+    #[doc(hidden)]
     pub fn new(formula: Formula, rows: impl IntoIterator<Item = impl IntoIterator<Item = f64>>) -> Self {
         let mut values = Vec::new();
         let add = |row| {
@@ -59,10 +60,37 @@ impl Statistics {
 
     /// The same for so many `examples`, among which its own have these rising `places`.
     #[must_use]
+    #[doc(hidden)]
     pub fn among(self, examples: usize, places: &[usize]) -> Self {
         let mut lengths = vec![0; examples];
         places.iter().zip(self.lengths).for_each(|(&place, length)| lengths[place] = length);
         Self { lengths, ..self }
+    }
+
+    /// Whether it is of so many `examples`, and safe to resample, as a stored one may not be.
+    #[doc(hidden)]
+    pub fn is_sound(&self, examples: usize) -> bool {
+        let fits = |row: &[f64]| match self.formula {
+            Formula::MacroF1(labels) | Formula::MacroF1Caml(labels) => {
+                row.iter().all(|cell| (0.0..3.0 * labels as f64).contains(cell)) && row.len() <= 3 * labels
+            }
+            Formula::Bleu(_) => true,
+            _ => row.is_empty() || row.len() == 2,
+        };
+        let is_modest = match self.formula {
+            Formula::MacroF1(labels) | Formula::MacroF1Caml(labels) => labels <= 1 << 22,
+            Formula::Ece(bins) => (1..=10_000).contains(&bins),
+            Formula::Bleu(order) => (1..=4).contains(&order),
+            _ => true,
+        };
+        is_modest
+            && self.lengths.len() == examples
+            && self.rows().count() == examples
+            && self.rows().all(fits)
+    }
+
+    fn rows(&self) -> impl Iterator<Item = &[f64]> + Clone {
+        self.lengths.iter().scan(&self.values[..], |rest, &length| rest.split_off(..length as usize))
     }
 
     /// The metric's value, unless that is undefined.
@@ -71,10 +99,10 @@ impl Statistics {
     }
 
     /// Its value if each example stood as many times as `counts` says.
+    #[doc(hidden)]
     pub fn resampled(&self, counts: &[u32]) -> Option<f64> {
         let rows =
-            self.lengths.iter().scan(&self.values[..], |rest, &length| rest.split_off(..length as usize));
-        let rows = rows.zip(counts.iter().copied()).filter(|(row, count)| *count > 0 && !row.is_empty());
+            self.rows().zip(counts.iter().copied()).filter(|(row, count)| *count > 0 && !row.is_empty());
         let pairs = || {
             let repeated =
                 |(row, count): (&[f64], u32)| std::iter::repeat_n((row[0], row[1] == 1.0), count as usize);

@@ -8,15 +8,19 @@ pub struct Labels {
     /// The number of training examples that have each.
     pub counts: Vec<usize>,
     /// Its first nodes are the labels.
+    #[doc(hidden)]
     pub tree: CodeTree,
     /// The title of each node of the tree. None is empty.
+    #[doc(hidden)]
     pub titles: Vec<Vec<u32>>,
     /// The longer text about each label. None is empty.
+    #[doc(hidden)]
     pub texts: Vec<Vec<u32>>,
 }
 
 impl Labels {
     /// Reads the `glossary` as the model reads its notes.
+    #[doc(hidden)]
     pub fn new(
         names: &[String],
         counts: &[usize],
@@ -41,6 +45,7 @@ impl Labels {
     }
 
     /// For tests and benchmarks: each is seen in training, and has a title of three of so many `tokens`.
+    #[doc(hidden)]
     pub fn invented(names: &[String], tokens: usize) -> Self {
         let tree = CodeTree::of(names);
         let title =

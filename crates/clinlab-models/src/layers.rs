@@ -183,7 +183,7 @@ impl HiddenLayers {
 }
 
 /// The mean of all values, as `[1, 1]`. burn's own full reduction depends on the thread count.
-pub(crate) fn mean(values: Matrix) -> Matrix {
+pub fn mean(values: Matrix) -> Matrix {
     let count = values.shape().num_elements();
     values.sum_dim(1).sum_dim(0) / count as f32
 }

@@ -3,6 +3,7 @@
 //! A component is its options. Its `build` declares parameters and returns a layer, which holds
 //! only their handles; the values live in [`Weights`].
 
+mod architecture;
 mod builder;
 pub mod conformance;
 mod embeddings;
@@ -19,7 +20,9 @@ mod padding;
 mod pass;
 mod weights;
 
-pub use builder::{Builder, Stock};
+pub use architecture::Architecture;
+pub use builder::Builder;
+use builder::Stock;
 use clinlab_spec::{Catalog, register};
 pub use embeddings::{Embedding, Materials, TableOptions};
 pub use encoders::{
@@ -28,10 +31,11 @@ pub use encoders::{
 };
 pub use heads::{Head, HeadInput, HeadLayer, Logits, Parents, Subset};
 pub use labels::Labels;
-pub use layers::{Activation, Dense};
+use layers::Activation;
+pub use layers::{Dense, mean};
 pub use losses::{Loss, Truth};
 pub use negatives::Negatives;
-pub use network::{Architecture, Network, Shares, TABLE};
+pub use network::{Network, Shares, TABLE, table_in};
 pub use padding::Padding;
 pub use pass::Pass;
 pub use weights::{Init, Parameter, Weight, Weights};

@@ -13,6 +13,7 @@ use crate::{Parameter, Weights};
 pub struct Pass {
     values: Vec<Matrix>,
     device: Device,
+    #[doc(hidden)]
     precision: Precision,
     /// Rows of trainable tables, each tracked as a matrix of its own.
     looked_up: RefCell<Vec<(Parameter, Vec<usize>, Matrix)>>,
@@ -25,6 +26,7 @@ pub struct Pass {
 
 impl Pass {
     /// A pass with neither dropout nor gradients.
+    #[doc(hidden)]
     pub fn predicting(weights: &Weights) -> Self {
         let values = weights.all().iter().map(|weight| weight.value.clone()).collect();
         Self {
@@ -39,6 +41,7 @@ impl Pass {
     }
 
     /// A pass that tracks the trainable weights, and draws its dropout from `random`.
+    #[doc(hidden)]
     pub fn training(weights: &Weights, random: Random) -> Self {
         let values = weights.all().iter().map(|weight| match weight.trainable {
             true => weight.value.clone().autodiff().require_grad(),
@@ -49,6 +52,7 @@ impl Pass {
 
     /// The same, with its large products in this precision.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
     }
@@ -97,14 +101,15 @@ impl Pass {
         self.statistics.borrow_mut().push((statistic, value.without_autodiff()));
     }
 
-    /// Pools each span's `values` for each of `queries`, as [`attend`] does. A head's last such attention is what
-    /// `explain` shows.
+    /// `softmax(queries · keysᵀ) · values` within each span, as `[documents * queries, width]`. A head's last such
+    /// attention is what `explain` shows.
     pub fn attend(&self, queries: Matrix, keys: Matrix, values: Matrix, spans: &Spans) -> Matrix {
         self.show_attention(|| queries.clone().matmul(keys.clone().transpose()));
         attend(queries, keys, values, spans)
     }
 
     /// [`LabelAttention::logits`], which `explain` shows likewise.
+    #[doc(hidden)]
     pub fn logits(&self, attention: LabelAttention) -> Matrix {
         self.show_attention(|| attention.queries.clone().matmul(attention.keys.clone().transpose()));
         attention.logits()
@@ -120,6 +125,7 @@ impl Pass {
     }
 
     /// The rate and the key of one dropout. Outside training the rate is zero.
+    #[doc(hidden)]
     pub fn dropping(&self, rate: f64) -> (f64, u64) {
         (rate > 0.0).then(|| self.draw()).flatten().map_or((0.0, 0), |key| (rate, key))
     }
@@ -131,6 +137,7 @@ impl Pass {
     }
 
     /// The gradient of `loss` for each of [`Weights::all`] that is trainable and took part.
+    #[doc(hidden)]
     pub fn gradients(self, loss: Matrix) -> Vec<Option<Gradient>> {
         let found = loss.backward();
         let of = |value: &Matrix| value.is_tracked().then(|| value.grad(&found)).flatten();

@@ -37,6 +37,7 @@ impl Init {
     }
 
     /// The values depend on `seed` and `name` alone, so adding a parameter moves no other.
+    #[doc(hidden)]
     pub fn draw(self, shape: [usize; 2], seed: u64, name: &str) -> Array {
         let mut random = random(seed, name, 0);
         let mut next = || match self {

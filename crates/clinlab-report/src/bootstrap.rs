@@ -2,9 +2,9 @@
 //!
 //! The draws depend only on which examples a set has, so two runs on the same examples meet the same resamples.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::collections::BTreeMap;
 
-use clinlab_runs::{Digest, Manifest, Sample, Stored, random};
+use clinlab_runs::{Manifest, Sample, random};
 use clinlab_spec::{AtPath, Error, Result};
 use rand::Rng;
 use rayon::prelude::*;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Record, Row,
-    record::Summary,
+    record::{Summary, Tested},
     significance::{bootstrap_test, interval},
 };
 
@@ -60,16 +60,6 @@ fn replicate(sample: &Sample, resamples: usize) -> Replicates {
     sample.metrics.keys().cloned().zip(values).collect()
 }
 
-/// One of a run's files, if it wrote one of this name.
-fn vouched_for(dir: &Path, manifest: &Manifest, name: &str) -> Result<Option<String>> {
-    let (Some(digest), path) = (manifest.files.get(name), dir.join(name)) else { return Ok(None) };
-    if Digest::of_file(&path)? != *digest {
-        return Err(Error::input(format!("{} differs from the run's manifest", path.display()))
-            .help("remove it, and repeat `clinlab run`"));
-    }
-    fs::read_to_string(&path).map(Some).reading(&path)
-}
-
 /// A line of a run's `labels/`.
 #[derive(Deserialize)]
 struct Label {
@@ -93,13 +83,15 @@ impl Pooled {
     fn of(row: &Row, set: &str, wanted: &(dyn Fn(&str) -> bool + Sync), resamples: usize) -> Result<Self> {
         let (sources, file) = (Vec::from_iter(row.outcomes().flat_map(|it| &it.source)), Sample::file(set));
         let read = |(dir, manifest): &&(std::path::PathBuf, Manifest)| {
-            let text = vouched_for(dir, manifest, &file)?;
-            let mut sample =
-                text.map_or(Ok(Sample::default()), |text| Sample::from_json(&text, &dir.join(&file)))?;
+            let mut sample: Sample = manifest.load_file(dir, &file)?;
+            if !sample.is_sound() {
+                return Err(Error::input(format!("{} is damaged", dir.join(&file).display()))
+                    .help("remove it, and repeat `clinlab run`"));
+            }
             sample.metrics.retain(|metric, _| wanted(metric));
             let replicates = replicate(&sample, resamples);
             sample.metrics.clear();
-            let labels = vouched_for(dir, manifest, &format!("labels/{set}.jsonl"))?.unwrap_or_default();
+            let labels = manifest.read(dir, &format!("labels/{set}.jsonl"))?.unwrap_or_default();
             let labels: serde_json::Result<Vec<Label>> = labels.lines().map(serde_json::from_str).collect();
             Ok((sample, replicates, labels.reading(dir)?))
         };
@@ -111,8 +103,9 @@ impl Pooled {
             for &Label { train_count, count, predicted, recall } in labels {
                 let band =
                     bands.entry(BANDS[BANDS.partition_point(|&least| least <= train_count) - 1]).or_default();
-                *band =
-                    [band[0] + (recall * count as f64).round() as u64, band[1] + count, band[2] + predicted];
+                band.hits = band.hits.saturating_add((recall * count as f64).round() as u64);
+                band.actual = band.actual.saturating_add(count);
+                band.predicted = band.predicted.saturating_add(predicted);
             }
             *pooled.examples.entry(sample.examples.to_string()).or_default() += 1;
         }
@@ -142,6 +135,7 @@ impl Pooled {
             let Some(theirs) = baseline.and_then(|it| it.replicates.get(metric)) else { continue };
             let differences = Vec::from_iter(ours.iter().zip(theirs).map(|(ours, theirs)| ours - theirs));
             let margin = interval(&differences).zip(bootstrap_test(&differences));
+            let margin = margin.map(|(interval, p)| Tested { interval, p });
             self.summary.margins.extend(margin.map(|margin| (metric.clone(), margin)));
         }
         self.summary
@@ -187,7 +181,7 @@ mod tests {
                 sample.metrics.insert("accuracy".into(), Statistics::mean(hits));
                 sample.patients =
                     (0..300).map(|note| if resamples_patients { note / 3 } else { note }).collect();
-                sample.examples = Digest::of_value(&trial);
+                sample.examples = clinlab_runs::Digest::of_value(&trial);
                 replicate(&sample, 400).remove("accuracy").unwrap()
             });
             bootstrap_test(&Vec::from_iter(a.iter().zip(b).map(|(a, b)| a - b))).unwrap() <= 0.05

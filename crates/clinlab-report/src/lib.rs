@@ -16,13 +16,14 @@ mod plots;
 mod provenance;
 mod record;
 mod remarks;
+mod rerun;
 mod significance;
 mod table;
 
 pub use bootstrap::Resampling;
 pub use chart::{Chart, Series, colour};
 pub use claims::{Claim, Finding, Verdict};
-pub use formats::{Format, columns, printable};
+pub use formats::{Format, columns, markdown_text, printable};
 pub use pack::Pack;
 pub use page::page;
 pub use provenance::{Difference, Provenance, Settings, Step};

@@ -16,8 +16,10 @@ use crate::{Record, Resampling};
 /// It is one JSON object, so that anyone can see what they publish, and opening one unpacks nothing.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Pack {
-    /// The commit of the project that held the spec, with `+` after it if files had been edited since.
+    /// The commit of the project that held the spec.
     pub commit: Option<String>,
+    /// Whether its files had been edited since.
+    pub edited: bool,
     /// The components that clinlab does not come with, as `kind/name`.
     pub plugins: BTreeSet<String>,
     /// The files and folders that the specs read, from the data folder.
@@ -60,7 +62,8 @@ impl Pack {
         Ok(Some(pack))
     }
 
-    fn flaw(&self) -> Option<&'static str> {
+    /// Why it may not be opened, if so.
+    pub fn flaw(&self) -> Option<&'static str> {
         let is_plain = |letter: char| letter.is_alphanumeric() || "-_.+=,@".contains(letter);
         let is_a_file = |name: &String| {
             name.len() < 200
@@ -69,7 +72,11 @@ impl Pack {
                 && name.chars().all(is_plain)
         };
         let (Record { rows, claims, resampling, .. }, mut names) = (&self.record, BTreeSet::new());
+        let runs: usize = rows.iter().map(|row| row.runs.len().max(1)).sum();
+        let metrics: usize = self.record.sets().iter().map(|set| self.record.metrics(set).len()).sum();
         let flaws = [
+            (runs.max(claims.len()) > 100_000, "it has over 100,000 runs or claims"),
+            (rows.len().saturating_mul(metrics) > 10_000_000, "its tables have over ten million cells"),
             (!self.specs.keys().all(is_a_file), "a spec's name is not that of a plain file"),
             (
                 rows.iter().flat_map(|row| &row.runs).any(|run| !self.specs.contains_key(&run.spec)),

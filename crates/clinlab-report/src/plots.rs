@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use clinlab_metrics::Histogram;
 use serde_json::Value;
 
-use crate::{Chart, Point, Row, Series, Table, bootstrap::band_name, significance::mean};
+use crate::{Chart, Point, Row, Series, Table, bootstrap::band_name, record::Band, significance::mean};
 
 /// As many as there are colours.
 const MOST_ROWS: usize = 14;
@@ -36,7 +36,7 @@ fn learning_curves(table: &Table) -> Vec<Chart> {
     let losses = by_row(table, |row| {
         row.outcomes()
             .map(|it| {
-                (1..).zip(&it.epochs).map(|(epoch, (loss, _))| (epoch.into(), (*loss).into())).collect()
+                (1..).zip(&it.epochs).map(|(number, epoch)| (number.into(), epoch.loss.into())).collect()
             })
             .collect()
     });
@@ -47,7 +47,7 @@ fn learning_curves(table: &Table) -> Vec<Chart> {
             runs.map(|it| {
                 (1..)
                     .zip(&it.epochs)
-                    .filter_map(|(epoch, (_, score))| Some((epoch.into(), (*score)?.into())))
+                    .filter_map(|(number, epoch)| Some((number.into(), epoch.score?.into())))
                     .collect()
             })
             .collect()
@@ -85,8 +85,11 @@ fn by_frequency(table: &Table) -> Vec<Chart> {
         ("Recall", |[hits, actual, _]| hits / actual),
     ];
     Vec::from_iter(measures.into_iter().map(|(name, measure)| {
-        let point = |(least, counts): (u64, [u64; 3])| {
-            (all.partition_point(|&it| it < least) as f64, measure(counts.map(|it| it as f64)))
+        let point = |(least, Band { hits, actual, predicted })| {
+            (
+                all.partition_point(|&it| it < least) as f64,
+                measure([hits, actual, predicted].map(|it| it as f64)),
+            )
         };
         let series = dotted(by_row(table, |row| vec![bands(row).into_iter().map(point).collect()]));
         let ticks = all.iter().copied().map(band_name).collect();

@@ -99,6 +99,7 @@ pub struct Difference {
     /// What it is.
     pub detail: String,
     /// Whether it makes them different experiments, whose results need not agree.
+    #[serde(rename = "decisive")]
     pub is_decisive: bool,
 }
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use clinlab_metrics::Histogram;
-use clinlab_runs::{History, LeakKind, Manifest, Results, Stored};
+use clinlab_runs::{History, LeakKind, Manifest, Results};
 use clinlab_spec::{Error, Result, suggestion};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -45,6 +45,7 @@ pub struct Row {
     /// Those that the spec asks for, finished or not.
     pub runs: Vec<Run>,
     /// Whether a flag picked them among the spec's seeds or folds.
+    #[serde(rename = "partial")]
     pub is_partial: bool,
     /// What its search tried to the end.
     pub trials: Vec<Trial>,
@@ -92,8 +93,8 @@ pub struct Outcome {
     pub provenance: Provenance,
     /// Whether its notes were simulated.
     pub synthetic: bool,
-    /// What the audit found: what crosses, into which set, from where, and for how many examples.
-    pub leaks: Vec<(LeakKind, String, String, usize)>,
+    /// What the audit found.
+    pub leaks: Vec<Leak>,
     /// The number of its other warnings.
     pub warning_count: usize,
     /// The time that it took.
@@ -102,11 +103,42 @@ pub struct Outcome {
     pub parameters: Option<u64>,
     /// The metric that sums it up.
     pub yardstick: Option<String>,
-    /// Each epoch's training loss, and its validation score by that metric.
-    pub epochs: Vec<(f32, Option<f32>)>,
+    /// Its learning curve.
+    pub epochs: Vec<Epoch>,
     /// Its folder and its manifest, which no pack holds.
     #[serde(skip)]
     pub source: Option<(PathBuf, Manifest)>,
+}
+
+/// What crosses into `set` from `other`, and for how many examples.
+#[derive(Serialize, Deserialize)]
+pub struct Leak {
+    pub kind: LeakKind,
+    pub set: String,
+    pub other: String,
+    pub count: usize,
+}
+
+/// The training loss, and the validation score by the run's yardstick.
+#[derive(Serialize, Deserialize)]
+pub struct Epoch {
+    pub loss: f32,
+    pub score: Option<f32>,
+}
+
+/// The 95% interval of a margin, with its p-value.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Tested {
+    pub interval: [f64; 2],
+    pub p: f64,
+}
+
+/// How often a band's labels were rightly predicted, true, and predicted.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Band {
+    pub hits: u64,
+    pub actual: u64,
+    pub predicted: u64,
 }
 
 /// What is known of a row on one set, beyond its runs' scores.
@@ -117,30 +149,35 @@ pub struct Summary {
     /// The 95% interval of each metric's mean over the runs.
     pub intervals: BTreeMap<String, [f64; 2]>,
     /// Likewise for its margin over the baseline, with the p-value.
-    pub margins: BTreeMap<String, ([f64; 2], f64)>,
+    pub margins: BTreeMap<String, Tested>,
     /// The scores of all its runs, pooled.
     pub histogram: Option<Histogram>,
-    /// The hits and the true and the predicted labels, by the least training count of a band of labels.
-    pub bands: BTreeMap<u64, [u64; 3]>,
+    /// By the least training count of a band of labels.
+    pub bands: BTreeMap<u64, Band>,
 }
 
 impl Outcome {
     /// Reads the finished run at `dir`.
     pub fn read(dir: &Path, manifest: &Manifest) -> Result<Self> {
         let yardstick = manifest.yardstick.as_ref().map(|it| it.metric.clone());
-        let history = History::load_if_any(&dir.join(History::FILE))?.unwrap_or_default();
+        let history = manifest.load_file::<History>(dir, History::FILE)?;
         let epochs = history.epochs.iter().map(|epoch| {
             let score = yardstick.as_ref().and_then(|metric| epoch.valid.get(metric)?.as_f64());
-            (epoch.loss as f32, score.map(|score| score as f32))
+            Epoch { loss: epoch.loss as f32, score: score.map(|score| score as f32) }
         });
         let mut outcome = Self {
-            results: Results::load(&dir.join(Results::FILE))?,
+            results: manifest.load_file(dir, Results::FILE)?,
             provenance: Provenance::of(manifest),
             synthetic: manifest.synthetic,
             leaks: manifest
                 .leaks
                 .iter()
-                .map(|it| (it.kind, it.set.clone(), it.other.clone(), it.count))
+                .map(|it| Leak {
+                    kind: it.kind,
+                    set: it.set.clone(),
+                    other: it.other.clone(),
+                    count: it.count,
+                })
                 .collect(),
             warning_count: 0,
             seconds: manifest.seconds(),

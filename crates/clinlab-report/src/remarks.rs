@@ -7,7 +7,7 @@ use std::{
 
 use clinlab_runs::LeakKind;
 
-use crate::{Record, Row, Step, Table, Test};
+use crate::{Record, Row, Step, Table, Test, record::Leak};
 
 const MOST_NAMED: usize = 12;
 
@@ -85,7 +85,7 @@ impl Families {
     }
 }
 
-fn leak((kind, set, other, count): &(LeakKind, String, String, usize)) -> String {
+fn leak(Leak { kind, set, other, count }: &Leak) -> String {
     let shared = match kind {
         LeakKind::Fitted => return format!("Leak: {other} is fitted on {set}"),
         LeakKind::Reference => return format!("Leak: {other} reads the references of {set}"),

@@ -45,7 +45,8 @@ pub fn t_test(differences: &[f64]) -> Option<([f64; 2], f64)> {
     let (error, student) =
         (deviation(differences)? / count.sqrt(), StudentsT::new(0.0, 1.0, count - 1.0).ok()?);
     let reach = student.inverse_cdf(0.975) * error;
-    (error > 0.0).then(|| ([mean - reach, mean + reach], 2.0 * student.sf(mean.abs() / error)))
+    (error > 0.0 && (mean / error).is_finite() && error.is_finite())
+        .then(|| ([mean - reach, mean + reach], 2.0 * student.sf(mean.abs() / error)))
 }
 
 /// Holm's correction, for a family of tests.

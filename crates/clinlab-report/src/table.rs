@@ -205,7 +205,9 @@ impl<'a> Table<'a> {
         (row.name != baseline.name && self.signature(row, metric) == self.signature(baseline, metric))
             .then_some(())?;
         let (interval, p) = match self.test {
-            Test::Bootstrap => *row.summaries.get(&self.set)?.margins.get(metric)?,
+            Test::Bootstrap => {
+                row.summaries.get(&self.set)?.margins.get(metric).map(|it| (it.interval, it.p))?
+            }
             Test::T => {
                 let [a, b] = [row, baseline].map(|row| {
                     Vec::from_iter(row.runs.iter().filter_map(|run| {

@@ -23,7 +23,7 @@ const BUFFER: usize = 1 << 18;
 const SMALLEST_REMEMBERED: u64 = 1 << 20;
 
 /// The one kind of entry that every build shares.
-const DIGESTS: &str = "digests";
+const DIGESTS: &str = "digests-1";
 
 fn build_prefix() -> String {
     format!("{}-", Build::current().executable.short())

@@ -1,4 +1,4 @@
-//! Writing files so that a crash leaves the old one or the new one, and versioning their formats.
+//! Writing files so that a crash leaves the old one or the new one.
 
 use std::{
     fs::{self, File},
@@ -7,8 +7,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use clinlab_spec::{AtPath, Error, Result};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use clinlab_spec::{AtPath, Result};
 
 /// Creates `path` and its parents, unreadable to other users: what derives from notes is sensitive.
 pub fn create_private_dir(path: &Path) -> Result<()> {
@@ -29,6 +28,10 @@ pub(crate) fn replace(
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
     let folder = folder_of(path);
+    // Such as /dev/stdout, which a rename would replace.
+    if folder == Path::new("/dev") || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+        return File::options().append(true).open(path).and_then(|mut file| fill(&mut file)).writing(path);
+    }
     create_private_dir(folder)?;
     let write = || -> io::Result<()> {
         let mut file = BufWriter::new(tempfile::Builder::new().prefix(TEMPORARY).tempfile_in(folder)?);
@@ -89,78 +92,4 @@ pub fn write_atomically(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
 pub fn hide_from_git(folder: &Path) -> Result<()> {
     let ignore = folder.join(".gitignore");
     if ignore.exists() { Ok(()) } else { write_atomically(&ignore, "*\n") }
-}
-
-#[derive(Serialize)]
-struct Versioned<'a, T> {
-    format: u32,
-    #[serde(flatten)]
-    content: &'a T,
-}
-
-#[derive(Deserialize)]
-struct Header {
-    format: u32,
-}
-
-/// A JSON object that is stored with the version of its format, under the key `format`.
-pub trait Stored: Serialize + DeserializeOwned {
-    /// The version that this build writes.
-    const FORMAT: u32;
-    /// Whether it is laid out for people to read.
-    const IS_INDENTED: bool = true;
-
-    /// The text to store.
-    fn to_json(&self) -> String {
-        let write = if Self::IS_INDENTED { serde_json::to_string_pretty } else { serde_json::to_string };
-        write(&Versioned { format: Self::FORMAT, content: self }).expect("keys are strings") + "\n"
-    }
-
-    /// Reads text that came from `path`.
-    fn from_json(text: &str, path: &Path) -> Result<Self> {
-        let Header { format } = serde_json::from_str(text).map_err(|cause| damaged(path, cause))?;
-        if format != Self::FORMAT {
-            let message =
-                format!("{} has format {format}, and this build reads {}", path.display(), Self::FORMAT);
-            return Err(Error::input(message).help("upgrade clinlab"));
-        }
-        let mut fields: serde_json::Map<_, _> =
-            serde_json::from_str(text).map_err(|cause| damaged(path, cause))?;
-        fields.shift_remove("format");
-        serde_json::from_value(fields.into()).map_err(|cause| damaged(path, cause))
-    }
-
-    /// Writes the file at `path`.
-    fn save(&self, path: &Path) -> Result<()> {
-        write_atomically(path, self.to_json())
-    }
-
-    /// Reads the file at `path`.
-    fn load(path: &Path) -> Result<Self> {
-        Self::from_json(&fs::read_to_string(path).reading(path)?, path)
-    }
-
-    /// Reads the file at `path`, if there is one.
-    fn load_if_any(path: &Path) -> Result<Option<Self>> {
-        match fs::read_to_string(path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-            text => Self::from_json(&text.reading(path)?, path).map(Some),
-        }
-    }
-
-    /// Writes the file at `path` unless another process has, and gives what it then holds.
-    fn save_first(&self, path: &Path) -> Result<Self> {
-        let draft = path.with_file_name(format!("{TEMPORARY}{}", nonce()));
-        self.save(&draft)?;
-        // Unlike a rename, a link never replaces a file, on NFS either.
-        let linked = fs::hard_link(&draft, path);
-        fs::remove_file(&draft).writing(&draft)?;
-        if path.exists() { Ok(()) } else { linked.writing(path) }?;
-        Self::load(path)
-    }
-}
-
-pub(crate) fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::input(format!("{} is damaged: {cause}", path.display()))
-        .help("restore it from a copy, or make it again with `clinlab run --force`")
 }

@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 
 use crate::{
     Claim, Digest, Events, History, Manifest, Results, Sample, Status, Stored, create_private_dir,
-    files::damaged,
+    stored::damaged,
 };
 
 /// A run's folder, which this process alone writes to.

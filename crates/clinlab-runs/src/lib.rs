@@ -2,6 +2,7 @@
 //!
 //! Events only grow. Every other file is renamed into place, and outside the cache synced first.
 
+mod attempt;
 mod audit;
 mod cache;
 mod claims;
@@ -11,6 +12,7 @@ mod files;
 mod folder;
 mod layout;
 mod manifest;
+mod memory;
 mod observer;
 mod order;
 mod plan;
@@ -21,20 +23,22 @@ mod random;
 mod read_ahead;
 mod results;
 mod sample;
+mod stored;
 mod tensors;
 
+pub use attempt::{Attempt, Build};
 pub use audit::{Exclusion, Leak, LeakKind, Stage};
 pub use cache::Cache;
 pub use claims::{Claim, Claims, Holder, revoke};
 pub use digest::Digest;
 pub use events::{Events, PrPoint};
 pub use files::{
-    Stored, create_private_dir, entries, hide_from_git, is_older, is_temporary, nonce, write_atomically,
-    write_with,
+    create_private_dir, entries, hide_from_git, is_older, is_temporary, nonce, write_atomically, write_with,
 };
 pub use folder::RunFolder;
 pub use layout::Runs;
-pub use manifest::{Attempt, Build, Fingerprint, Manifest, Mark, Preparation, Status};
+pub use manifest::{Fingerprint, Manifest, Mark, Preparation, Status};
+pub use memory::{afford, afford_vectors};
 pub use observer::{Observer, Recorder, Report, Silent};
 pub use order::{Order, Outcome, Profile, Size};
 pub use plan::Plan;
@@ -45,4 +49,5 @@ pub use random::{Random, random};
 pub use read_ahead::read_ahead;
 pub use results::{Epoch, History, Results, Scores, Signatures, Yardstick};
 pub use sample::Sample;
+pub use stored::Stored;
 pub use tensors::{Array, Tensors};

@@ -3,14 +3,12 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    sync::{LazyLock, OnceLock},
 };
 
-use chrono::{DateTime, Utc};
-use clinlab_spec::{Input, Result};
+use clinlab_spec::{AtPath, Error, Input, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Leak, Process, Stage, Stored, Yardstick};
+use crate::{Attempt, Build, Digest, Leak, Stage, Stored, Yardstick};
 
 /// How far a run has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,95 +78,6 @@ pub struct Preparation {
     pub vocabulary: Option<Mark>,
 }
 
-static COMMIT: OnceLock<&str> = OnceLock::new();
-
-/// One executable.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Build {
-    /// The version of clinlab.
-    pub version: String,
-    /// The commit that it was built from, if that is known.
-    pub commit: Option<String>,
-    /// The digest of the file, which tells edited code apart.
-    pub executable: Digest,
-}
-
-impl Build {
-    /// Names the running build's commit. Only the last crate to be compiled can know it without all being compiled again.
-    pub fn declare(commit: &'static str) {
-        _ = COMMIT.set(commit);
-    }
-
-    /// The build that is running.
-    pub fn current() -> &'static Self {
-        static CURRENT: LazyLock<Build> = LazyLock::new(|| {
-            let executable = Digest::of_file(&Process::executable());
-            let commit = COMMIT.get().map(ToString::to_string);
-            Build {
-                version: env!("CARGO_PKG_VERSION").into(),
-                commit,
-                executable: executable.unwrap_or_default(),
-            }
-        });
-        &CURRENT
-    }
-}
-
-/// One process's work on a run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Attempt {
-    /// The executable.
-    pub build: Build,
-    /// The machine's name.
-    pub host: String,
-    /// `cpu` or `cuda:N`.
-    pub device: String,
-    /// The type of CPU, as far as it bears on rounding.
-    #[serde(default)]
-    pub processor: String,
-    /// The number of CPU threads.
-    pub threads: usize,
-    /// When it began.
-    pub started: DateTime<Utc>,
-    /// How long it took, unless it was killed.
-    pub seconds: Option<f64>,
-    /// The most memory that its training held on a GPU.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub peak_device_mib: Option<u64>,
-}
-
-fn processor() -> String {
-    #[cfg(target_arch = "x86_64")]
-    let widest =
-        [("avx512", is_x86_feature_detected!("avx512f")), ("avx2", is_x86_feature_detected!("avx2"))];
-    #[cfg(not(target_arch = "x86_64"))]
-    let widest: [(&str, bool); 0] = [];
-    let widest = widest.into_iter().find_map(|(name, is_there)| is_there.then_some(name));
-    Vec::from_iter([std::env::consts::ARCH].into_iter().chain(widest)).join(" ")
-}
-
-impl Attempt {
-    /// An attempt that begins now, on this machine.
-    pub fn begin(device: String, threads: usize) -> Self {
-        let host = Process::current().host.clone();
-        Self {
-            build: Build::current().clone(),
-            host,
-            device,
-            processor: processor(),
-            threads,
-            started: Utc::now(),
-            seconds: None,
-            peak_device_mib: None,
-        }
-    }
-
-    /// Notes the time taken.
-    pub fn end(&mut self) {
-        self.seconds = Some((Utc::now() - self.started).as_seconds_f64());
-    }
-}
-
 /// The record of a run. It is written last, so that it vouches for the other files.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Manifest {
@@ -199,7 +108,6 @@ pub struct Manifest {
     /// The inputs, by name.
     pub inputs: BTreeMap<String, Fingerprint>,
     /// What it made of them.
-    #[serde(default)]
     pub preparation: Preparation,
     /// The version of each component, by `kind/name`.
     pub components: BTreeMap<String, u32>,
@@ -227,8 +135,23 @@ impl Manifest {
         self.data_warnings.iter().chain(&self.warnings).chain(&self.evaluation_warnings)
     }
 
+    /// The text of one of the files of its run, which is at `dir`, if it wrote one of this name.
+    pub fn read(&self, dir: &Path, name: &str) -> Result<Option<String>> {
+        let (Some(digest), path) = (self.files.get(name), dir.join(name)) else { return Ok(None) };
+        if Digest::of_file(&path)? != *digest {
+            return Err(Error::input(format!("{} differs from the run's manifest", path.display()))
+                .help("remove it, and repeat `clinlab run`"));
+        }
+        std::fs::read_to_string(&path).map(Some).reading(&path)
+    }
+
+    /// Likewise for a file in one of the stored formats.
+    pub fn load_file<T: Stored + Default>(&self, dir: &Path, name: &str) -> Result<T> {
+        self.read(dir, name)?.map_or(Ok(T::default()), |text| T::from_json(&text, &dir.join(name)))
+    }
+
     /// Whether it answers this request to train again.
-    pub fn is_forced_by(&self, request: &str) -> bool {
+    pub(crate) fn is_forced_by(&self, request: &str) -> bool {
         self.forced_by.as_deref() == Some(request)
     }
 
@@ -259,5 +182,6 @@ impl Manifest {
 }
 
 impl Stored for Manifest {
+    /// It covers the folder's layout too, and the lines of `predictions/` and `labels/`.
     const FORMAT: u32 = 1;
 }

@@ -25,6 +25,13 @@ impl Sample {
     /// The folder of a run that holds them.
     pub const FOLDER: &str = "statistics";
 
+    /// Whether it is safe to resample, as an edited one may not be.
+    pub fn is_sound(&self) -> bool {
+        let examples = self.patients.len();
+        self.patients.iter().all(|&patient| (patient as usize) < examples)
+            && self.metrics.values().all(|statistics| statistics.is_sound(examples))
+    }
+
     /// Its path in a run's folder.
     pub fn file(set: &str) -> String {
         format!("{}/{set}.json", Self::FOLDER)
@@ -34,4 +41,25 @@ impl Sample {
 impl Stored for Sample {
     const FORMAT: u32 = 1;
     const IS_INDENTED: bool = false;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_that_would_panic_or_fill_the_memory_are_unsound() {
+        let is_sound = |patient: u32, formula: &str, values: &str| {
+            let (examples, length) = (Digest::of_value(&0), values.split(',').count());
+            let own = format!(r#"{{"formula":{formula},"lengths":[{length}],"values":[{values}]}}"#);
+            let text =
+                format!(r#"{{"examples":"{examples}","patients":[{patient}],"metrics":{{"m":{own}}}}}"#);
+            serde_json::from_str::<Sample>(&text).unwrap().is_sound()
+        };
+        assert!(is_sound(0, r#""mean""#, "1,1") && is_sound(0, r#"{"macro_f1":2}"#, "5"));
+        assert!(!is_sound(u32::MAX, r#""mean""#, "1,1") && !is_sound(0, r#""mean""#, "1"));
+        for formula in [r#"{"macro_f1":1}"#, r#"{"macro_f1":99999999999}"#, r#"{"ece":0}"#, r#"{"bleu":0}"#] {
+            assert!(!is_sound(0, formula, "5,1"), "{formula}");
+        }
+    }
 }

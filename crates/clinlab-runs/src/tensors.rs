@@ -14,7 +14,7 @@ use safetensors::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Stored, files::damaged, write_with};
+use crate::{Digest, Stored, stored::damaged, write_with};
 
 /// One key, because safetensors writes several in a random order.
 const HEADER_KEY: &str = "clinlab";
@@ -22,7 +22,7 @@ const HEADER_KEY: &str = "clinlab";
 const LONGEST_HEADER: u64 = 100_000_000;
 
 /// A row-major matrix in main memory.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Array {
     /// Rows and columns.
     pub shape: [usize; 2],
@@ -68,6 +68,7 @@ struct Header {
 }
 
 impl Stored for Header {
+    /// It covers every kind of record: a checkpoint's position, ELMo's sizes and fastText's n-grams.
     const FORMAT: u32 = 1;
 }
 
@@ -84,7 +85,8 @@ impl Tensors {
     }
 
     fn checksum(&self, record: &serde_json::Value) -> Digest {
-        let record = record.to_string();
+        let shapes = Vec::from_iter(self.0.values().map(|array| array.shape));
+        let record = serde_json::json!([record, shapes]).to_string();
         let arrays =
             self.0.iter().flat_map(|(name, array)| [name.as_bytes(), bytemuck::cast_slice(&array.values)]);
         Digest::of_parts(arrays.chain([record.as_bytes()]))

@@ -35,6 +35,7 @@ pub trait Component: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     }
 
     /// The files that it reads, if they are not simply its [`InputPath`] options.
+    #[doc(hidden)]
     fn inputs(&self) -> Option<Vec<Input>> {
         None
     }
@@ -56,6 +57,7 @@ impl Problem {
 
     /// The same problem, for options that stand in the table at the dotted `key`.
     #[must_use]
+    #[doc(hidden)]
     pub fn within(self, key: &str) -> Self {
         Self { key: format!("{key}.{}", self.key), ..self }
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// Whose problem an error is, which decides the exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A bad spec, flag or input file.
@@ -32,6 +32,9 @@ pub struct Error {
     message: String,
     help: Option<String>,
     diagnostics: Vec<String>,
+    /// The table of the spec whose sizes are at fault.
+    #[serde(skip)]
+    pub(crate) oversized: Option<String>,
 }
 
 /// A result with this workspace's error.
@@ -40,7 +43,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     /// An error of any kind.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), help: None, diagnostics: Vec::new() }
+        Self { kind, message: message.to_string(), help: None, diagnostics: Vec::new(), oversized: None }
     }
 
     /// An error in a spec, flag or input file.
@@ -54,6 +57,7 @@ impl Error {
     }
 
     /// A stop on request.
+    #[doc(hidden)]
     pub fn interrupted() -> Self {
         Self::new(ErrorKind::Interrupted, "interrupted").help("repeat the command to resume")
     }
@@ -64,7 +68,15 @@ impl Error {
         Self { help: Some(help.to_string()), ..self }
     }
 
+    /// Blames the sizes in the spec's `table`, which [`Resolved::name_sizes`](crate::Resolved::name_sizes) can then list.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn oversized(self, table: &str) -> Self {
+        Self { oversized: Some(table.into()), ..self.help(format!("lower the sizes in [{table}]")) }
+    }
+
     /// Sums up `count` mistakes in the spec called `name`, and shows the first hundred.
+    #[doc(hidden)]
     pub fn mistakes(name: &str, count: usize, excerpts: impl Iterator<Item = String>) -> Self {
         let error = Self::input(format!("{name} has {count} mistake{}", if count == 1 { "" } else { "s" }));
         Self { diagnostics: excerpts.take(100).collect(), ..error }
@@ -72,6 +84,7 @@ impl Error {
 
     /// The same error, naming `to` wherever it named the path `from`.
     #[must_use]
+    #[doc(hidden)]
     pub fn moved(self, from: &Path, to: &Path) -> Self {
         Self { message: self.message.replace(&*from.to_string_lossy(), &to.to_string_lossy()), ..self }
     }
@@ -92,6 +105,7 @@ impl Error {
     }
 
     /// The source excerpts that this error sums up.
+    #[doc(hidden)]
     pub fn diagnostics(&self) -> &[String] {
         &self.diagnostics
     }

@@ -63,6 +63,22 @@ pub struct Resolved {
 }
 
 impl Resolved {
+    /// If `error` is [`Error::oversized`](crate::Error::oversized), makes its remedy name the keys of those sizes.
+    pub fn name_sizes(&self, error: crate::Error) -> crate::Error {
+        let Some(table) = error.oversized.as_ref().map(|table| format!("{table}.")) else { return error };
+        let is_a_size = |value: &Value| {
+            value
+                .as_array()
+                .and_then(|sizes| sizes.first())
+                .unwrap_or(value)
+                .as_u64()
+                .is_some_and(|it| it > 1)
+        };
+        let sizes = self.settings.iter().filter(|it| it.key.starts_with(&table) && is_a_size(&it.value));
+        let sizes = String::from_iter(sizes.map(|it| format!("`{}` ({}), ", it.key, it.value)));
+        error.help(format!("lower {sizes}`tokenizer.max_vocabulary` or `labels.top`"))
+    }
+
     /// Makes every setting and input of these top-level tables part of what training computes from.
     pub fn count_as_training(&mut self, tables: &[&str]) {
         let is_theirs = |key: &str| key.split_once('.').is_some_and(|(table, _)| tables.contains(&table));

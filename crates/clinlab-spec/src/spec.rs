@@ -31,6 +31,7 @@ pub struct Spec<'a> {
     /// Those of them that take effect by being there.
     switches: Vec<String>,
     stages: Vec<Stage>,
+    agreements: Vec<(String, String)>,
     pub(crate) diagnostics: Vec<Diagnostic>,
     /// Whether only its mistakes are wanted, and not every value with its origin.
     brief: bool,
@@ -74,8 +75,19 @@ impl<'a> Spec<'a> {
         catalog: &'a Catalog,
     ) -> Self {
         let merged = Merged::new(layers, catalog, &mut diagnostics);
-        let (checked, taken, switches, stages) = Default::default();
-        Self { name, catalog, merged, checked, taken, switches, stages, diagnostics, brief: false }
+        let (checked, taken, switches, stages, agreements) = Default::default();
+        Self {
+            name,
+            catalog,
+            merged,
+            checked,
+            taken,
+            switches,
+            stages,
+            agreements,
+            diagnostics,
+            brief: false,
+        }
     }
 
     /// Checks the top-level keys that are `chosen`. Each must be chosen once.
@@ -171,6 +183,11 @@ impl<'a> Spec<'a> {
         })
     }
 
+    /// If a stage makes the input at `stage`, demands that `key` have the same value there as here.
+    pub fn agree(&mut self, stage: &str, key: &str) {
+        self.agreements.push((stage.into(), key.into()));
+    }
+
     fn check(&mut self, key: &str, value: &Value, shape: &Shape) -> Option<Value> {
         self.validator().value(&split_key(key), value, shape)
     }
@@ -249,7 +266,8 @@ impl<'a> Spec<'a> {
             (self.rendered(Severity::Warning).collect(), self.rendered(Severity::Note).collect());
         let in_use = |stage: &&Stage| self.taken.contains_key(&split_key(&stage.key)[0]);
         let stages: Vec<_> = self.stages.iter().filter(in_use).cloned().collect();
-        let mut resolved = Resolved { warnings, notes, stages, ..Resolved::default() };
+        let mut resolved =
+            Resolved { warnings, notes, stages, agreements: self.agreements.clone(), ..Resolved::default() };
         if self.brief && resolved.stages.is_empty() {
             return resolved;
         }

@@ -8,14 +8,13 @@ use std::{
 
 use chrono::{DateTime, Utc};
 use clinlab_runs::{
-    Build, Claim, Digest, Manifest, Order, Runs, Stored, entries, hide_from_git, is_temporary, nonce,
-    write_atomically,
+    Build, Claim, Digest, Order, Runs, Stored, entries, hide_from_git, is_temporary, nonce, write_atomically,
 };
 use clinlab_spec::{AtPath, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Blueprint, Board,
+    Blueprint, Board, Failure,
     search::{self, Decision},
 };
 
@@ -33,53 +32,6 @@ pub enum Launcher {
     Local,
     /// As Slurm jobs.
     Slurm,
-}
-
-/// Why a run was given up on.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Failure {
-    /// The run's folder.
-    pub run: PathBuf,
-    /// The cause.
-    pub error: Error,
-    /// What its worker wrote.
-    pub log: Option<PathBuf>,
-}
-
-impl Stored for Failure {
-    const FORMAT: u32 = 1;
-}
-
-impl Failure {
-    /// An earlier failure, of which only the run's manifest tells.
-    pub fn recorded(run: &Path, manifest: Option<&Manifest>) -> Self {
-        let error = Error::failure(manifest.and_then(|it| it.error.as_deref()).unwrap_or("it failed"));
-        Self { run: run.into(), error, log: None }
-    }
-
-    /// The failure of a run that needed this one as its stage.
-    pub(crate) fn of_stage(&self) -> Self {
-        let error =
-            Error::failure(format!("a stage failed: {}", self.error.message())).help(self.error.remedy());
-        Self { error, ..self.clone() }
-    }
-}
-
-/// Failures that differ only in their numbers.
-pub type Cause = Vec<Failure>;
-
-impl Failure {
-    /// The commonest cause first.
-    pub fn by_cause(failures: impl IntoIterator<Item = Self>) -> Vec<Cause> {
-        let mut causes = BTreeMap::<String, Cause>::new();
-        for failure in failures {
-            let message = failure.error.message().replace(&*failure.run.to_string_lossy(), "");
-            causes.entry(message.replace(|c: char| c.is_ascii_digit(), "")).or_default().push(failure);
-        }
-        let mut causes: Vec<_> = causes.into_values().collect();
-        causes.sort_by_key(|cause| std::cmp::Reverse(cause.len()));
-        causes
-    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -21,7 +21,8 @@ pub(crate) fn within_memory<T>(compute: &Compute, work: impl FnOnce() -> Result<
             resume_unwind(panic);
         }
         Err(Error::failure(format!("{} ran out of memory", compute.choice())).help(
-            "lower `train.batch_size` and raise `train.accumulate` to match, or lower `tokenizer.max_tokens`",
+            "lower `train.batch_size` and raise `train.accumulate` to match, or shorten the texts with \
+             `tokenizer.max_tokens` (in pretraining, `task.length`)",
         ))
     })
 }

@@ -143,6 +143,7 @@ impl Eval {
 
     /// For a task with metrics of its own, reports any attempt to choose others.
     pub fn keep_to_own_metrics(spec: &mut Spec) {
+        Self::keep_from_labels(spec);
         for key in ["eval.metrics", "train.select_by"] {
             if spec.sets(key) {
                 let message = format!("the `{}` task has metrics of its own", spec.type_of::<dyn Task>());

@@ -35,7 +35,6 @@ impl Experiment {
         dataset.reads_references = pipeline.reads_references();
         dataset.reads_titles = pipeline.reads_titles();
         dataset.qualify(&mut resolved);
-        resolved.agreements.push(("encoder.weights".into(), "encoder.type".into()));
         Ok(Self { dataset, pipeline, resolved })
     }
 
@@ -51,7 +50,8 @@ impl Experiment {
 
     /// The disk that its run would take. This reads the data, unless `last` holds the same.
     pub fn size(&self, plan: &Plan, cache: &Cache, device: &Device, last: &mut LastData) -> Result<Size> {
-        self.pipeline.size(&self.load_again(plan, cache, last, &Silent)?.corpus, cache, device)
+        let corpus = &self.load_again(plan, cache, last, &Silent)?.corpus;
+        self.pipeline.size(corpus, cache, device).map_err(|error| self.resolved.name_sizes(error))
     }
 
     /// What its run would make of its inputs, likewise, and whether they are synthetic. A vocabulary is unknown until

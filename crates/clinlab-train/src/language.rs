@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use burn::tensor::Device;
 use clinlab_data::{Corpus, Example, Tokenizer, Vocabulary};
 use clinlab_models::{
     Alphabet, Builder, Encoder, LanguageLayer, LanguageModel, Pass, Purpose, Request, Weights, no_attention,
@@ -22,6 +21,9 @@ pub(crate) fn tokenizer_for(
     model: Option<&dyn LanguageModel>,
 ) -> Option<Box<dyn Tokenizer>> {
     let usual = usual_tokenizer(model);
+    if model.is_some() {
+        spec.agree("encoder.weights", "encoder.type");
+    }
     let mut tokenizer = spec.component_or::<dyn Tokenizer>(usual)?;
     if model.is_some_and(|model| model.tokenizer().0 != tokenizer.units()) {
         let (ours, theirs) = (spec.type_of::<dyn Encoder>(), spec.type_of::<dyn Tokenizer>());
@@ -45,15 +47,6 @@ pub(crate) fn fit_vocabulary(
     vocabulary.save(model).map(|()| vocabulary)
 }
 
-/// Where a language model's first weights come from.
-#[derive(Clone, Copy)]
-pub(crate) enum Origin<'a> {
-    /// Its `weights`, or else this seed.
-    Spec(u64),
-    /// A model's folder.
-    Stored(&'a Path),
-}
-
 /// A language model with no head.
 pub(crate) struct Built {
     pub layer: Box<dyn LanguageLayer>,
@@ -61,19 +54,16 @@ pub(crate) struct Built {
 }
 
 impl Built {
+    /// It starts from the model in the folder `stored`, if there is one.
     pub fn new(
         model: &dyn LanguageModel,
         vocabulary: &dyn Vocabulary,
         purpose: Purpose,
-        origin: Origin,
-        device: &Device,
+        stored: Option<&Path>,
+        builder: Builder,
     ) -> Result<Self> {
-        let (seed, stored) = match origin {
-            Origin::Spec(seed) => (seed, None),
-            Origin::Stored(folder) => (0, Some(folder)),
-        };
         let request = Request::new(Alphabet::of(vocabulary), purpose, stored);
-        model.alone(request, Builder::new(seed, device)).map(|(layer, weights)| Self { layer, weights })
+        model.alone(request, builder).map(|(layer, weights)| Self { layer, weights })
     }
 
     pub fn with<'a>(&'a self, vocabulary: &'a dyn Vocabulary) -> Language<'a> {

@@ -15,13 +15,15 @@ mod generate;
 mod gradient;
 mod language;
 mod model;
+mod predictor;
 mod pretrain;
 mod run;
 mod similarity;
 mod task;
 
 pub use bench::{Timing, Workload};
-pub use classify::{Classes, Classifier, Fit, Learner, Lesson};
+use classify::Learner;
+pub use classify::conform;
 use clinlab_models::{Embedding, Encoder, Head, Loss, Negatives, generation::Decoder};
 use clinlab_runs::{Profile, Scores, Size};
 use clinlab_spec::{Catalog, register};
@@ -30,10 +32,11 @@ pub use device::compute_on;
 pub use experiment::{Experiment, LastData};
 pub use explanation::{Evidence, Explanation, Method, Piece, Source};
 pub use generate::measure_texts;
-pub use gradient::{GradientLoop, Objective, Optimizer, Progress, Schedule, Update, Validation};
+use gradient::{GradientLoop, Objective, Optimizer, Schedule, Validation};
 pub use language::{AttentionMap, Language};
 pub use model::Model;
-pub use task::{Context, Detail, Evaluation, Pipeline, Predictor, Task, Trained};
+pub use predictor::{Detail, Evaluation, Predictor};
+use task::{Context, Pipeline, Task, Trained};
 
 /// The tables of a spec, with every built-in component.
 pub fn catalog() -> Catalog {

@@ -7,7 +7,7 @@ use std::{
 
 use burn::tensor::Device;
 use clinlab_data::{Answer, Dataset, Glossary, Layout};
-use clinlab_runs::{RunFolder, Stored, write_atomically};
+use clinlab_runs::{Digest, RunFolder, Stored, entries, write_atomically};
 use clinlab_spec::{Catalog, Entries, Error, Result, Spec};
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,8 @@ struct Card {
     components: BTreeMap<String, u32>,
     /// How its training notes were read.
     layout: Layout,
+    /// The digest of each file that training wrote, since a copy of the folder has no manifest.
+    files: BTreeMap<String, Digest>,
 }
 
 impl Stored for Card {
@@ -54,9 +56,12 @@ impl Model {
             (&experiment.resolved, experiment.dataset.layout(), Self::DESCRIPTION);
         let text = resolved.to_toml(&[&Dataset::TABLES[..], &["eval.sets"]].concat());
         folder.put(spec, |path| write_atomically(path, text))?;
-        folder.put(card, |path| {
-            Card { run: run.into(), synthetic, components: resolved.components.clone(), layout }.save(path)
-        })
+        let written = entries(&folder.path().join(RunFolder::MODEL)).into_iter().filter_map(|path| {
+            let name = path.file_name()?.to_str().filter(|name| ![CARD, SPEC].contains(name))?;
+            Some(Digest::of_file(&path).map(|digest| (name.into(), digest)))
+        });
+        let (components, files) = (resolved.components.clone(), written.collect::<Result<_>>()?);
+        folder.put(card, |path| Card { run: run.into(), synthetic, components, layout, files }.save(path))
     }
 
     /// Finds the model in a run's folder or in a copy of its `model/`. `flags` change its spec.
@@ -104,6 +109,15 @@ impl Model {
 
     /// Reads its weights.
     pub fn open(&self, device: &Device) -> Result<Box<dyn Predictor + '_>> {
+        for (path, digest) in self.card.files.iter().map(|(name, digest)| (self.folder.join(name), digest)) {
+            if Digest::of_file(&path)? != *digest {
+                return Err(Error::input(format!(
+                    "{} is damaged: it has changed since training",
+                    path.display()
+                ))
+                .help("restore it from a copy, or train again with `clinlab run --force`"));
+            }
+        }
         self.pipeline.open(&self.folder, device)
     }
 }

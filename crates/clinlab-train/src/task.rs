@@ -4,15 +4,11 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use burn::tensor::Device;
 use clinlab_data::{Answer, Corpus, Example, Seen, Vocabulary};
-use clinlab_runs::{
-    Cache, Events, History, Observer, PrPoint, Profile, Projection, RunFolder, Sample, Signatures, Size,
-    Tensors,
-};
+use clinlab_runs::{Cache, Events, History, Observer, Profile, RunFolder, Size, Tensors};
 use clinlab_spec::{Error, Kind, Result, Spec};
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Map, Value};
 
-use crate::{Explanation, Scores, language::Language};
+use crate::Predictor;
 
 /// The components that `[task]` can choose.
 pub trait Task: Send + Sync {
@@ -46,7 +42,15 @@ pub struct Context<'a> {
     pub history: &'a mut History,
     /// The longest stretch of work that a crash may lose.
     pub checkpoint_every: Duration,
+    pub(crate) run: &'a str,
     pub(crate) folder: &'a RunFolder,
+}
+
+/// A checkpoint's record.
+#[derive(Serialize, serde::Deserialize)]
+struct Signed<Position> {
+    run: String,
+    position: Position,
 }
 
 impl Context<'_> {
@@ -55,13 +59,24 @@ impl Context<'_> {
     /// What was last saved, if anything was.
     pub fn checkpoint<Record: DeserializeOwned>(&self) -> Result<Option<(Tensors, Record)>> {
         let path = self.folder.path().join(Self::CHECKPOINT);
-        path.exists().then(|| Tensors::load(&path)).transpose()
+        let Some((tensors, Signed { run, position })) =
+            path.exists().then(|| Tensors::load(&path)).transpose()?
+        else {
+            return Ok(None);
+        };
+        if run != self.run {
+            return Err(Error::input(format!("{} is a checkpoint of another run, {run}", path.display()))
+                .help("remove it, and this run starts again"));
+        }
+        Ok(Some((tensors, position)))
     }
 
     /// Saves all that training needs to resume.
     pub fn save_checkpoint(&self, tensors: &Tensors, record: &impl Serialize) -> Result<()> {
         self.events.sync()?;
-        self.folder.put(Self::CHECKPOINT, |path| tensors.save(path, record))
+        self.folder.put(Self::CHECKPOINT, |path| {
+            tensors.save(path, &Signed { run: self.run.into(), position: record })
+        })
     }
 }
 
@@ -77,6 +92,12 @@ pub struct Trained {
     pub seen: Seen,
     /// The most memory that it held on a GPU.
     pub peak_device_mib: Option<u64>,
+}
+
+impl Trained {
+    pub fn count(&mut self, counts: impl IntoIterator<Item = (&'static str, usize)>) {
+        self.counts.extend(counts.into_iter().map(|(name, count)| (name.into(), count as u64)));
+    }
 }
 
 /// A task with its components.
@@ -110,89 +131,4 @@ pub trait Pipeline: Send + Sync {
 
     /// Reads a trained model.
     fn open(&self, model: &Path, device: &Device) -> Result<Box<dyn Predictor + '_>>;
-}
-
-/// How much a prediction says.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum Detail {
-    /// The scores of the predicted labels, and of this many of the best.
-    Top(usize),
-    /// Every score.
-    All,
-}
-
-/// One JSON object for each example, made as it is asked for.
-pub type Rows<'a> = Box<dyn Iterator<Item = Map<String, Value>> + 'a>;
-
-/// A model's results on labelled examples.
-#[non_exhaustive]
-pub struct Evaluation<'a> {
-    /// The model's.
-    pub metrics: Scores,
-    /// Those of a guess that ignores the text. May be empty.
-    pub baseline: Scores,
-    /// How the metrics read the texts. May be empty.
-    pub signatures: Signatures,
-    /// For TensorBoard. May be empty.
-    pub curve: Vec<PrPoint>,
-    /// For TensorBoard's projector. May be empty.
-    pub projection: Projection,
-    /// What `labels/` keeps. May be empty.
-    pub labels: Vec<Map<String, Value>>,
-    /// What `statistics/` keeps, but for which examples it is of. May be empty.
-    pub sample: Sample,
-    /// What `predictions/` keeps.
-    pub rows: Rows<'a>,
-}
-
-impl<'a> Evaluation<'a> {
-    /// With no baseline, and nothing for TensorBoard but the metrics.
-    pub fn new(metrics: Scores, rows: Rows<'a>) -> Self {
-        Self {
-            metrics,
-            baseline: Scores::new(),
-            signatures: Signatures::new(),
-            curve: Vec::new(),
-            projection: Vec::new(),
-            labels: Vec::new(),
-            sample: Sample::default(),
-            rows,
-        }
-    }
-}
-
-/// The fields of a JSON object.
-pub(crate) fn row(object: Value) -> Map<String, Value> {
-    if let Value::Object(fields) = object { fields } else { Map::new() }
-}
-
-/// A trained model.
-pub trait Predictor {
-    /// Predicts for each example, in order.
-    fn predict<'a>(
-        &'a self,
-        examples: &'a [Example],
-        detail: Detail,
-        observer: &dyn Observer,
-    ) -> Result<Rows<'a>>;
-
-    /// Scores labelled examples, which warnings call `name`.
-    fn evaluate<'a>(
-        &'a self,
-        name: &str,
-        examples: &'a [Example],
-        observer: &dyn Observer,
-    ) -> Result<Evaluation<'a>>;
-
-    /// What lies behind its prediction for `example`. A classifier explains its predicted labels, and so many of the best.
-    fn explain(&self, _example: &Example, _top: usize, _: &dyn Observer) -> Result<Explanation> {
-        Err(Error::input("this model neither classifies nor generates, so it has no prediction to explain")
-            .help("`clinlab attention` draws a transformer's attention"))
-    }
-
-    /// Its encoder, if that is a language model.
-    fn language(&self) -> Option<Language<'_>> {
-        None
-    }
 }

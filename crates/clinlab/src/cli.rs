@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clinlab_runs::{Build, Runs};
 use clinlab_spec::{ErrorKind, Result, Selection};
 
@@ -11,8 +11,6 @@ use crate::{Registry, commands::*, output::Output, terminal::Terminal};
 /// Declarative, reproducible experiments in clinical NLP.
 #[derive(Parser)]
 #[command(
-    name = "clinlab",
-    version,
     after_help = "Exit status: 0 done, 1 a run failed or was stopped or a claim does not hold, 2 a bad spec, flag or input."
 )]
 struct Cli {
@@ -47,6 +45,11 @@ enum Command {
     Bench(Bench),
     /// Print the JSON Schema of specs, for an editor's completion
     Schema,
+    Reference(Reference),
+    /// Print a script that completes commands and flags in a shell
+    Completions {
+        shell: clap_complete::Shell,
+    },
     #[command(hide = true)]
     Worker(Worker),
     #[command(hide = true, name = Job::NAME)]
@@ -111,11 +114,39 @@ pub(crate) struct Overrides {
     pub flags: Vec<String>,
 }
 
+const COMMIT: Option<&str> = option_env!("CLINLAB_COMMIT");
+
+fn grammar(registry: &Registry) -> clap::Command {
+    let features = [("cuda", cfg!(feature = "cuda")), ("wgpu", cfg!(feature = "wgpu"))];
+    let features = Vec::from_iter(features.into_iter().filter_map(|(name, is_on)| is_on.then_some(name)));
+    let features = if features.is_empty() { "none".into() } else { features.join(", ") };
+    let own = format!(
+        "{} (commit {}, features: {features})",
+        env!("CARGO_PKG_VERSION"),
+        COMMIT.unwrap_or("unknown")
+    );
+    match registry.plugin {
+        Some([name, version]) => Cli::command().name(name).version(format!("{version}, on clinlab {own}")),
+        None => Cli::command().name("clinlab").version(own),
+    }
+}
+
+fn completions(shell: clap_complete::Shell, registry: &Registry) -> String {
+    let (mut grammar, mut script) = (grammar(registry), Vec::new());
+    let name = grammar.get_name().to_owned();
+    clap_complete::generate(shell, &mut grammar, name, &mut script);
+    String::from_utf8_lossy(&script).into()
+}
+
 /// Runs the command that this process's arguments name.
+///
+/// A sweep starts this same program again for each worker and Slurm job, so call it from `main`, always with the same
+/// `registry`.
 pub fn main(registry: &Registry) -> ExitCode {
-    option_env!("CLINLAB_COMMIT").into_iter().for_each(Build::declare);
-    let Cli { command, json } = Cli::parse();
-    let console = Console { registry, output: Output { json }, terminal: Terminal::default() };
+    Build::declare(COMMIT, registry.plugin.map(|plugin| plugin.join(" ")));
+    let Cli { command, json } =
+        Cli::from_arg_matches(&grammar(registry).get_matches()).unwrap_or_else(|error| error.exit());
+    let console = Console { registry, output: Output::new(json), terminal: Terminal::default() };
     let done = match command {
         Command::Init(command) => command.execute(&console),
         Command::List(command) => command.execute(&console),
@@ -138,6 +169,8 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Score(command) => command.execute(&console),
         Command::Data(command) => command.execute(&console),
         Command::Bench(command) => command.execute(&console),
+        Command::Reference(command) => command.execute(&console),
+        Command::Completions { shell } => console.output.line(completions(shell, registry)),
         Command::Schema => registry.entries_here().and_then(|entries| {
             console.output.line(format_args!("{:#}", clinlab_spec::json_schema(&registry.catalog, &entries)))
         }),

@@ -1,6 +1,19 @@
 //! Declarative, reproducible experiments in clinical NLP.
 //!
-//! [`main`] is the whole command line, over the components and entries of a [`Registry`].
+//! [`main`] is the whole command line, over the components and entries of a [`Registry`]. A plug-in is a program that
+//! adds its own to the built-in ones:
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     let mut registry = clinlab::Registry::for_plugin("my-lab", "0.1.0");
+//!     registry.add_entry("models/small-laat", "extends = 'models/laat'\nencoder.hidden = 64");
+//!     clinlab::main(&registry)
+//! }
+//! ```
+//!
+//! A component is an options struct that implements [`Component`] and its kind's trait: [`Tokenizer`], [`Encoder`],
+//! [`Head`], [`Loss`] or [`Metric`]. What these pages show keeps working in later releases. The `clinlab-*` crates and
+//! hidden items may change.
 
 mod cli;
 mod commands;
@@ -11,5 +24,16 @@ mod review;
 mod terminal;
 mod trainer;
 
+pub use burn;
 pub use cli::main;
+pub use clinlab_data::Divider as Tokenizer;
+pub use clinlab_kernels::{Matrix, Spans, matrix, to_values};
+pub use clinlab_metrics::{Metric, Need, Predictions, Statistics, Target};
+pub use clinlab_models::{
+    Builder, Dense, EncoderLayer, Head, HeadInput, HeadLayer, Init, Labels, Logits, Loss, Parameter, Pass,
+    States, Subset, Truth, VectorEncoder as Encoder, mean,
+};
+pub use clinlab_spec::{Component, Error, ErrorKind, InputPath, Problem, Result};
 pub use registry::Registry;
+pub use schemars;
+pub use serde;

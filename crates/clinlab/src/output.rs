@@ -5,6 +5,7 @@ use std::{
     fmt::Display,
     io::{ErrorKind, Write, stdout},
     path::Path,
+    sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 
@@ -17,17 +18,29 @@ use serde_json::Value;
 
 pub struct Output {
     pub json: bool,
+    is_closed: AtomicBool,
 }
 
 impl Output {
+    pub fn new(json: bool) -> Self {
+        Self { json, is_closed: AtomicBool::new(false) }
+    }
+
+    /// Whether a reader such as `head` has seen enough.
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::Relaxed)
+    }
+
     pub fn line(&self, line: impl Display) -> Result<()> {
         match writeln!(stdout().lock(), "{line}") {
-            // A reader such as `head` has seen enough.
-            Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
-                Err(Error::failure(format!("cannot write the results: {cause}")))
+            Err(cause) if cause.kind() == ErrorKind::BrokenPipe => {
+                self.is_closed.store(true, Ordering::Relaxed)
             }
-            _ => Ok(()),
+            written => {
+                written.map_err(|cause| Error::failure(format!("cannot write the results: {cause}")))?
+            }
         }
+        Ok(())
     }
 
     /// Prints whichever form was asked for.

@@ -2,15 +2,22 @@
 
 use std::path::Path;
 
-use clinlab_spec::{Catalog, Entries, Result, Spec};
+use clinlab_data::Counted;
+use clinlab_spec::{Catalog, Component, Entries, Result, Spec, register};
 use include_dir::{Dir, include_dir};
+
+use crate::{Encoder, Head, Loss, Metric, Tokenizer};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/registry");
 
 /// The components, and the entries that `extends` can name. The default holds the built-in ones.
+///
+/// Adding a component panics if its kind has one of that name, or if it is no struct with named fields.
 pub struct Registry {
     pub(crate) catalog: Catalog,
     pub(crate) entries: Entries,
+    /// Its name and version.
+    pub(crate) plugin: Option<[&'static str; 2]>,
 }
 
 impl Default for Registry {
@@ -22,11 +29,60 @@ impl Default for Registry {
                 entries.add(name, text);
             }
         }
-        Self { catalog: clinlab_train::catalog(), entries }
+        Self { catalog: clinlab_train::catalog(), entries, plugin: None }
     }
 }
 
 impl Registry {
+    /// The built-in ones, for the program of this name and version, which its runs and packs record.
+    pub fn for_plugin(name: &'static str, version: &'static str) -> Self {
+        Self { plugin: Some([name, version]), ..Self::default() }
+    }
+
+    /// Adds a choice for `[tokenizer]`.
+    pub fn add_tokenizer<C: Component + Tokenizer>(&mut self) -> &mut Self {
+        register!(self.catalog, dyn clinlab_data::Tokenizer: Counted<C>);
+        self
+    }
+
+    /// Adds a choice for `[encoder]`.
+    pub fn add_encoder<C: Component + Encoder>(&mut self) -> &mut Self {
+        register!(self.catalog, dyn clinlab_models::Encoder: C);
+        self
+    }
+
+    /// Adds a choice for `[head]`.
+    pub fn add_head<C: Component + Head>(&mut self) -> &mut Self {
+        register!(self.catalog, dyn Head: C);
+        self
+    }
+
+    /// Adds a choice for `[loss]`.
+    pub fn add_loss<C: Component + Loss>(&mut self) -> &mut Self {
+        register!(self.catalog, dyn Loss: C);
+        self
+    }
+
+    /// Adds a choice for `eval.metrics` and `train.select_by`.
+    pub fn add_metric<C: Component + Metric>(&mut self) -> &mut Self {
+        register!(self.catalog, dyn Metric: C);
+        self
+    }
+
+    /// Adds a piece of spec that `extends` can name, such as `models/mine`.
+    pub fn add_entry(&mut self, name: &str, toml: &'static str) -> &mut Self {
+        self.entries.add(name, toml);
+        self
+    }
+
+    /// The conformance kit, for tests. `spec` is TOML that chooses a small neural classifier, and needs no data.
+    ///
+    /// The model must give each trainable parameter a gradient, overfit six notes, score a note alike in any batch
+    /// and a label alike in any subset, and be unchanged by storing. The error says which of these failed.
+    pub fn conform(&self, spec: &str) -> Result<()> {
+        clinlab_train::conform(self.parse("the spec", spec, &[])?)
+    }
+
     pub(crate) fn parse(&self, name: &str, text: &str, flags: &[String]) -> Result<Spec<'_>> {
         Spec::parse(name, text, flags, &self.catalog, &self.entries)
     }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use regex::Regex;
 
 use super::{System, parent_code, tabular};
-use crate::table::{Column, Format, Place, Table, decoded, open_bytes, plain_name, read_lines};
+use crate::table::{Column, Format, Place, Table, decoded, extension, open_bytes, plain_name, read_lines};
 
 /// ICD-9's ranges of all diseases and of all procedures, which are above the chapters.
 const ROOTS: [&str; 2] = ["001-999.99", "00-99.99"];
@@ -33,7 +33,7 @@ impl CodeBook {
         static LINE: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"^\d{5} (\S+) +[01] .{60} (.+)|^\s*(\S+)\s+(.+)").expect("a valid pattern")
         });
-        let extension = plain_name(path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let extension = extension(path);
         if extension.parse().is_ok_and(|format: Format| format != Format::Text) {
             return self.add_table(path);
         }
@@ -63,8 +63,10 @@ impl CodeBook {
         let name = plain_name(path).to_string_lossy().to_lowercase();
         let kind = ["d_icd_diagnoses", "d_icd_procedures"].iter().position(|table| name.starts_with(table));
         Table::open(path, None)?.read(COLUMNS, |place, [code, title, version]| {
-            let version =
-                version.value("icd_version", &place)?.map(|text| if text.starts_with('9') { 9 } else { 10 });
+            let version = version
+                .value("icd_version", &place)?
+                .map(|text| super::version_in(text, &place))
+                .transpose()?;
             let cells = code.value("code", &place)?.zip(title.value("title", &place)?);
             if let Some((code, title)) =
                 cells.filter(|_| version.zip(self.version).is_none_or(|(a, b)| a == b))
@@ -114,10 +116,9 @@ impl CodeBook {
     pub fn ancestors(&self, code: &str) -> Vec<String> {
         let code = code.to_uppercase();
         let category = parent_code(&code);
-        let prefixes = (category.len()..code.len()).rev().filter_map(|length| code.get(..length));
         let is_code =
             |prefix: &&str| *prefix == category || (!prefix.ends_with('.') && self.title(prefix).is_some());
-        prefixes.filter(is_code).map(String::from).collect()
+        super::prefixes(&code).filter(is_code).map(String::from).collect()
     }
 
     /// The ranges that hold `code`, from the narrowest up to its chapter.

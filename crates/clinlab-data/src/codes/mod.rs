@@ -8,9 +8,26 @@ mod tree;
 use std::sync::LazyLock;
 
 pub use book::CodeBook;
+use clinlab_spec::Result;
 pub use glossary::{CodeBooks, Glossary};
 use regex::Regex;
 pub use tree::{Chapters, CodeTree};
+
+use crate::table::Place;
+
+/// The starts of `code`, from the longest down to its category. No code goes more than a few places past that.
+fn prefixes(code: &str) -> impl Iterator<Item = &str> {
+    let shortest = parent_code(code).len();
+    (shortest..code.len().min(shortest + 16)).rev().filter_map(|length| code.get(..length))
+}
+
+pub(crate) fn version_in(text: &str, place: &Place) -> Result<u8> {
+    match text.trim_start_matches(|c: char| !c.is_ascii_digit()).split(|c: char| !c.is_ascii_digit()).next() {
+        Some("9") => Ok(9),
+        Some("10") => Ok(10),
+        _ => Err(place.error("the version of ICD is neither 9 nor 10", "correct the cell")),
+    }
+}
 
 /// The category above a code: what comes before its dot, or else its first three characters.
 pub fn parent_code(code: &str) -> &str {

@@ -56,10 +56,9 @@ impl Chapters {
     /// All that is above `code`, from the nearest.
     fn above(self, code: &str) -> Vec<String> {
         let shortest = parent_code(code).len();
-        let prefixes = (shortest..code.len()).rev().filter_map(|length| code.get(..length));
         let is_code =
             |prefix: &&str| prefix.len() == shortest || (prefix.contains('.') && !prefix.ends_with('.'));
-        prefixes.filter(is_code).map(String::from).chain(self.find(code)).collect()
+        super::prefixes(code).filter(is_code).map(String::from).chain(self.find(code)).collect()
     }
 }
 

@@ -10,17 +10,9 @@ use super::{
     tables::Hospital,
 };
 use crate::{
-    codes::System,
+    codes::{System, version_in},
     table::{Place, Tally},
 };
-
-fn version_in(text: &str, place: &Place) -> Result<u8> {
-    match text.trim_start_matches(|c: char| !c.is_ascii_digit()).split(|c: char| !c.is_ascii_digit()).next() {
-        Some("9") => Ok(9),
-        Some("10") => Ok(10),
-        _ => Err(place.error("the version of ICD is neither 9 nor 10", "correct the cell")),
-    }
-}
 
 /// CAML read procedures as integers, and then put a dot after two digits.
 fn without_zeros(code: &str) -> String {

@@ -106,7 +106,7 @@ pub(crate) struct Codes {
     /// The column of the patient's id, if there is one.
     pub patient: Option<String>,
     /// The column that says 9 or 10, in a table of both versions of ICD.
-    pub version: Option<String>,
+    pub icd_version: Option<String>,
 }
 
 impl Codes {
@@ -115,7 +115,7 @@ impl Codes {
             Column::required(&["code", "icd_code", "icd9_code"]).mapped(&self.code).of_codes(),
             STAY.mapped(&self.stay),
             Column::optional(PATIENT).mapped(&self.patient),
-            Column::optional(&["version", "icd_version"]).mapped(&self.version),
+            Column::optional(&["version", "icd_version"]).mapped(&self.icd_version),
         ]
     }
 }
@@ -191,7 +191,7 @@ impl Hospital {
             let help = format!("add [data.{table}] with its `path`, or set another `target`");
             problems.push(Problem::new("target", "predicting codes needs a table of them", help));
         }
-        if self.icd_version.is_none() && codes.any(|table| table.version.is_some()) {
+        if self.icd_version.is_none() && codes.any(|table| table.icd_version.is_some()) {
             let help = "set `icd_version` to 9 or 10";
             problems.push(Problem::new("icd_version", "the tables have codes of both versions of ICD", help));
         }

@@ -6,10 +6,10 @@ use clinlab_runs::Observer;
 use clinlab_spec::Result;
 use serde::Deserialize;
 
-use super::{Facts, read_json};
+use super::Facts;
 use crate::{
     Example,
-    table::{Place, Tally, decoded, open_bytes, plain_name, read_lines},
+    table::{LARGEST_ROW, Place, Tally, extension, read_file_lines, read_json},
 };
 
 const RELATIONS: [&str; 7] =
@@ -27,6 +27,9 @@ fn expand(text: &str, entities: &[&str], place: &Place) -> Result<String> {
             ),
             None => words.push(word),
         }
+    }
+    if words.iter().map(|word| word.len()).sum::<usize>() > LARGEST_ROW {
+        return Err(place.too_large());
     }
     let brackets =
         [("-lrb-", "("), ("-rrb-", ")"), ("-lsb-", "["), ("-rsb-", "]"), ("-lcb-", "{"), ("-rcb-", "}")];
@@ -46,6 +49,8 @@ fn example(
     place: Place,
     blanks: &mut Tally,
 ) -> Result<Example> {
+    // Each triple copies its names.
+    Facts::vet_sizes(entities.iter().map(|name| name.chars().count()).chain([triples.len()]), &place)?;
     let name = |name: &str| expand(name, &[], &place);
     let is_named = |name: &&str| !name.trim().is_empty();
     let triple = |[head, label, tail]: [&str; 3]| {
@@ -123,7 +128,7 @@ pub fn read(path: &Path, observer: &dyn Observer) -> Result<Vec<Example>> {
 }
 
 fn read_examples(path: &Path, blanks: &mut Tally) -> Result<Vec<Example>> {
-    if plain_name(path).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+    if extension(path) == "json" {
         let (entries, file): (Vec<Entry>, _) = read_json(path, "a list of AGENDA's examples")?;
         return (1..)
             .zip(&entries)
@@ -131,7 +136,7 @@ fn read_examples(path: &Path, blanks: &mut Tally) -> Result<Vec<Example>> {
             .collect();
     }
     let mut examples = Vec::new();
-    read_lines(decoded(open_bytes(path)?, None), &Place::file(path.display()), |place, line| {
+    read_file_lines(path, |place, line| {
         read_line(examples.len() + 1, line, place, blanks).map(|example| examples.push(example))
     })?;
     Ok(examples)

@@ -4,20 +4,19 @@ pub(crate) mod agenda;
 mod cells;
 pub(crate) mod pubtator;
 mod rows;
+mod summary;
 pub(crate) mod webnlg;
 
-use std::{collections::BTreeSet, hash::Hash, io::Read, path::Path};
+use std::{collections::BTreeSet, hash::Hash};
 
 pub(crate) use cells::read_triple;
 use clinlab_spec::Result;
 use foldhash::HashSet;
 pub use rows::read_generated;
 use serde::{Deserialize, Serialize};
+pub use summary::GraphSummary;
 
-use crate::{
-    Example,
-    table::{Place, decoded, open_bytes},
-};
+use crate::{Example, table::Place};
 
 /// A subject, a relation and an object.
 pub type Triple = [String; 3];
@@ -36,7 +35,7 @@ pub struct Facts {
 
 impl Facts {
     /// The most keywords, entities or triples in one example, and the most characters in a name.
-    pub const MOST: usize = 1000;
+    const MOST: usize = 1000;
 
     /// Whether there is nothing to write from.
     pub fn is_empty(&self) -> bool {
@@ -79,18 +78,18 @@ impl Facts {
     pub(crate) fn vet(&self, place: &Place) -> Result<()> {
         let sizes = [self.keywords.len(), self.entities.len(), self.triples.len()];
         if self.names().any(|name| name.trim().is_empty()) {
-            Err(place.error("a triple has a blank part", "fill it in, or remove the triple"))
-        } else if sizes
-            .into_iter()
-            .chain(self.names().map(|name| name.chars().count()))
-            .any(|size| size > Self::MOST)
-        {
-            let cause =
-                format!("over {} keywords, entities, triples or characters in a name, the limit", Self::MOST);
-            Err(place.error(cause, "split the example, or look for a missing separator"))
-        } else {
-            Ok(())
+            return Err(place.error("a triple has a blank part", "fill it in, or remove the triple"));
         }
+        Self::vet_sizes(self.names().map(|name| name.chars().count()).chain(sizes), place)
+    }
+
+    fn vet_sizes(sizes: impl IntoIterator<Item = usize>, place: &Place) -> Result<()> {
+        if sizes.into_iter().all(|size| size <= Self::MOST) {
+            return Ok(());
+        }
+        let cause =
+            format!("over {} keywords, entities, triples or characters in a name, the limit", Self::MOST);
+        Err(place.error(cause, "split the example, or look for a missing separator"))
     }
 }
 
@@ -122,71 +121,4 @@ impl Example {
     pub fn references(&self) -> impl Iterator<Item = &str> {
         [&self.text].into_iter().chain(&self.other_texts).map(String::as_str).filter(|text| !text.is_empty())
     }
-}
-
-/// The sizes of a data set's graphs.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct GraphSummary {
-    /// The mean number of references.
-    pub references: f64,
-    /// The mean number of keywords.
-    pub keywords: f64,
-    /// The mean number of entities.
-    pub entities: f64,
-    /// The mean number of triples.
-    pub triples: f64,
-    /// The most triples.
-    pub most_triples: usize,
-    /// How many examples have no triple.
-    pub without_triples: usize,
-    /// How many relations there are in all.
-    pub relations: usize,
-}
-
-impl GraphSummary {
-    /// Measures these examples.
-    pub fn of<'a>(examples: impl Iterator<Item = &'a Example>) -> Self {
-        let examples = Vec::from_iter(examples);
-        let mean = |count: fn(&Example) -> usize| {
-            examples.iter().map(|it| count(it)).sum::<usize>() as f64 / examples.len() as f64
-        };
-        let graphs = examples.iter().map(|example| &example.facts.triples);
-        Self {
-            references: mean(|example| example.references().count()),
-            keywords: mean(|example| example.facts.keywords.len()),
-            entities: mean(|example| example.facts.vertices().len()),
-            triples: mean(|example| example.facts.triples.len()),
-            most_triples: graphs.clone().map(Vec::len).max().unwrap_or(0),
-            without_triples: graphs.clone().filter(|graph| graph.is_empty()).count(),
-            relations: HashSet::from_iter(graphs.flatten().map(|triple| &triple[1])).len(),
-        }
-    }
-}
-
-/// The text of a file in a format that is parsed whole.
-pub(crate) fn read_document(path: &Path) -> Result<(String, Place)> {
-    const LARGEST: u64 = 1 << 30;
-    let (file, mut bytes) = (Place::file(path.display()), Vec::new());
-    decoded(open_bytes(path)?, None)
-        .take(LARGEST + 1)
-        .read_to_end(&mut bytes)
-        .map_err(|cause| file.unreadable(cause))?;
-    if bytes.len() as u64 > LARGEST {
-        return Err(file.error("it is over 1 GiB, the limit for this format", "convert it to JSON Lines"));
-    }
-    String::from_utf8(bytes).map_err(|_| file.not_utf8()).map(|text| (text, file))
-}
-
-/// A JSON file of a published `shape`. The error quotes nothing.
-pub(crate) fn read_json<T: serde::de::DeserializeOwned>(path: &Path, shape: &str) -> Result<(T, Place)> {
-    let (text, file) = read_document(path)?;
-    let misshapen = |cause: serde_json::Error| {
-        let place = file.at(cause.line(), cause.line());
-        place.error(
-            format!("not {shape}, from character {}", cause.column()),
-            "give the file as it was published",
-        )
-    };
-    Ok((serde_json::from_str(&text).map_err(misshapen)?, file))
 }

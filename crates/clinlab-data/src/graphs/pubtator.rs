@@ -8,7 +8,7 @@ use clinlab_spec::Result;
 use super::{Facts, Triple};
 use crate::{
     Example,
-    table::{Place, Tally, decoded, open_bytes, read_lines},
+    table::{Place, Tally, read_file_lines},
 };
 
 #[derive(Default)]
@@ -29,12 +29,14 @@ impl Document {
         match *cells {
             [start, end, text, _, ref rest @ ..] if is_offset(start) && is_offset(end) => {
                 let ids = Vec::from_iter(rest.first().unwrap_or(&"").split(['|', ',', ';']));
+                Facts::vet_sizes([ids.len(), text.chars().count()], &place)?;
                 // A mention of several concepts may spell each out in a last column.
                 let parts = Vec::from_iter(rest.get(1).unwrap_or(&"").split('|'))
                     .into_iter()
                     .chain(std::iter::repeat(""));
                 for (id, part) in ids.iter().zip(parts) {
                     let name = if part.trim().is_empty() { text } else { part }.trim();
+                    Facts::vet_sizes([name.chars().count()], &place)?;
                     let id = if ["", "-", "-1"].contains(&id.trim()) {
                         name.to_lowercase()
                     } else {
@@ -61,7 +63,7 @@ impl Document {
 
 fn read_documents(path: &Path) -> Result<Vec<Document>> {
     let mut documents = Vec::<Document>::new();
-    read_lines(decoded(open_bytes(path)?, None), &Place::file(path.display()), |place, line| {
+    read_file_lines(path, |place, line| {
         let (id, rest) = line.split_at(line.find(['|', '\t']).unwrap_or(0));
         match (rest.strip_prefix("|t|"), documents.last_mut().filter(|last| last.id == id)) {
             (Some(title), _) => documents.push(Document {

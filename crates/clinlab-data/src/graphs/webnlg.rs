@@ -6,16 +6,16 @@ use clinlab_spec::{AtPath, Result};
 use roxmltree::{Document, Node, ParsingOptions};
 use walkdir::WalkDir;
 
-use super::{Facts, read_document, read_triple};
+use super::{Facts, read_triple};
 use crate::{
     Example,
-    table::{Place, plain_name},
+    table::{Place, extension, plain_name, read_whole},
 };
 
 const DEEPEST: usize = 64;
 
 pub fn is_xml(path: &Path) -> bool {
-    plain_name(path).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xml"))
+    extension(path) == "xml"
 }
 
 /// Without DBpedia's underscores, and without the quotes around a literal.
@@ -46,7 +46,12 @@ fn is_too_deep(text: &str) -> bool {
 }
 
 fn read_file(path: &Path, prefix: &str, entries: &mut Vec<(String, Example)>) -> Result<()> {
-    let ((text, file), help) = (read_document(path)?, "give WebNLG's XML, as it was published");
+    let (text, file) = (read_whole(path)?, Place::file(path.display()));
+    let help = "give WebNLG's XML, as it was published";
+    // A few of these can stand for gigabytes.
+    if text.contains("<!ENTITY") {
+        return Err(file.error("it declares an XML entity", help));
+    }
     if is_too_deep(&text) {
         return Err(file.error(format!("its elements nest over {DEEPEST} deep"), help));
     }
@@ -62,6 +67,9 @@ fn read_file(path: &Path, prefix: &str, entries: &mut Vec<(String, Example)>) ->
         let (place, inside) = (line(number as u32), |tag: &'static str| {
             entry.descendants().filter(move |node| node.has_tag_name(tag))
         });
+        if inside("entry").nth(1).is_some() {
+            return Err(place.error("an entry holds another", help));
+        }
         let triple = |node: Node| {
             let [subject, predicate, object] =
                 read_triple(node.text().unwrap_or_default().splitn(3, '|'), &place)?;

@@ -8,10 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Corpus, Example, Facts, Layout,
-    graphs::read_json,
-    sources::Paths,
-    table::{Place, decoded, open_bytes, read_lines},
+    Answer, Corpus, Example, Facts, Layout, sources::Paths, table::Place, table::read_file_lines,
+    table::read_json,
 };
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
@@ -59,7 +57,7 @@ fn read_pubmedqa(path: &Path) -> Result<Vec<Example>> {
 
 fn read_csl(path: &Path) -> Result<Vec<Example>> {
     let mut examples = Vec::new();
-    read_lines(decoded(open_bytes(path)?, None), &Place::file(path.display()), |place, line| {
+    read_file_lines(path, |place, line| {
         let (["to keywords", text, keywords] | [_, text, keywords, _, _]) =
             Vec::from_iter(line.split('\t'))[..]
         else {

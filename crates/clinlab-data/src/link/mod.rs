@@ -3,6 +3,7 @@
 mod distance;
 mod documents;
 mod graph;
+mod graph_file;
 mod index;
 mod report;
 mod transport;
@@ -77,7 +78,11 @@ impl Component for Linked {
             .trim()
             .is_empty()
             .then(|| Problem::new("fuzzy_relation", "`fuzzy_relation` is blank", "name it"));
-        [self.paths.problems(Self::NAME), self.layout.problems(), Vec::from_iter(blank)].concat()
+        let is_ignored = self.layout.encoding.is_some() && !matches!(self.documents, Documents::Table);
+        let ignored = is_ignored
+            .then(|| Problem::new("encoding", "this form of documents is always UTF-8", "remove it"));
+        let own = blank.into_iter().chain(ignored).collect();
+        [self.paths.problems(Self::NAME), self.layout.problems(), own].concat()
     }
 }
 

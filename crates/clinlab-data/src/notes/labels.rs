@@ -7,6 +7,8 @@ use crate::{
     table::{Cell, Place, is_missing},
 };
 
+const LONGEST: usize = 1000;
+
 impl Layout {
     /// The labels in one cell, which may be blank only if the answer is any number of labels.
     pub fn labels(&self, cell: Cell, answer: Answer, place: &Place) -> Result<Vec<String>> {
@@ -34,6 +36,10 @@ impl Layout {
         };
         let labels: Vec<String> =
             labels.iter().map(|label| label.trim().to_owned()).filter(|label| !label.is_empty()).collect();
+        if labels.iter().any(|label| label.chars().count() > LONGEST) {
+            let cause = format!("a label has over {LONGEST} characters, the limit");
+            return Err(place.error(cause, "see that `columns.labels` names the right column"));
+        }
         let is_bit = |label: &String| crate::outcome(label).is_some();
         if labels.iter().all(is_bit) && (labels.len() > 2 || (labels.len() == 2 && labels[0] == labels[1])) {
             return Err(place.error(
@@ -84,7 +90,7 @@ fn bracketed(text: &str) -> Option<Vec<String>> {
     if let Ok(items) = serde_json::from_str(text) {
         return Some(items);
     }
-    let is_gap = |c: char| c == ',' || c.is_whitespace();
+    let (is_gap, has_commas) = (|c: char| c == ',' || c.is_whitespace(), rest.contains(','));
     let mut items = Vec::new();
     loop {
         rest = rest.trim_start_matches(is_gap);
@@ -92,9 +98,22 @@ fn bracketed(text: &str) -> Option<Vec<String>> {
         (item, rest) = match rest.chars().next() {
             None => return Some(items),
             Some(quote @ ('\'' | '"')) => rest[1..].split_once(quote)?,
-            Some(_) if rest.contains(',') => rest.split_once(',')?,
+            Some(_) if has_commas => rest.split_once(',').unwrap_or((rest, "")),
             Some(_) => rest.split_once(is_gap).unwrap_or((rest, "")),
         };
         items.push(item.into());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_item_of_a_list_keeps_its_spaces_and_a_note_is_no_label() {
+        let read =
+            |text: &str| Layout::default().labels(Cell::Text(text.into()), Answer::Labels, &Place::default());
+        assert_eq!(read("[heart failure, renal failure]").unwrap(), ["heart failure", "renal failure"]);
+        assert!(read(&"x".repeat(1001)).unwrap_err().message().contains("over 1000 characters"));
     }
 }

@@ -6,10 +6,7 @@ mod layout;
 mod pairs;
 mod tidy;
 
-use std::{
-    io::Read,
-    path::{MAIN_SEPARATOR, Path},
-};
+use std::path::{MAIN_SEPARATOR, Path};
 
 use clinlab_runs::{Observer, Report};
 use clinlab_spec::{AtPath, Result};
@@ -22,9 +19,7 @@ use crate::{
     graphs::webnlg,
     ids::plain,
     outcome,
-    table::{
-        Cell, Column, Format, LARGEST_ROW, Place, Table, decoded, encoding_named, open_bytes, plain_name,
-    },
+    table::{Cell, Column, Format, Place, Table, decoded, encoding_named, open_bytes, plain_name, read_text},
 };
 
 fn stem(path: &Path) -> String {
@@ -210,15 +205,5 @@ impl Layout {
         example.patient = patient.value("patient", &example.place)?.map(|id| plain(id).into());
         example.terms.split = split.value("split", &example.place)?.map(String::from);
         Ok(example)
-    }
-}
-
-fn read_text(text: impl Read, file: &Place) -> Result<String> {
-    let mut bytes = Vec::new();
-    text.take(LARGEST_ROW as u64 + 1).read_to_end(&mut bytes).map_err(|cause| file.unreadable(cause))?;
-    if bytes.len() > LARGEST_ROW {
-        Err(file.too_large())
-    } else {
-        String::from_utf8(bytes).map_err(|_| file.not_utf8())
     }
 }

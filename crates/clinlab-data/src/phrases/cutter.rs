@@ -9,10 +9,13 @@ use jieba_rs::Jieba;
 use serde::Serialize;
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
+use super::Cut;
+
 /// Unicode's paragraph separator. What stands on either side is cut as it would be alone.
 pub(crate) const APART: &str = "\u{2029}";
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Grain {
     Text,
     Characters,
@@ -20,8 +23,8 @@ pub enum Grain {
 }
 
 pub struct Cutter {
-    pub grain: Grain,
-    pub lowercase: bool,
+    grain: Grain,
+    lowercase: bool,
     jieba: Option<Jieba>,
     /// The user's words, which stay whole even if they hold punctuation.
     kept: BTreeSet<String>,
@@ -98,10 +101,6 @@ impl Cutter {
         pieces
     }
 
-    pub fn cut(&self, text: &str) -> Vec<String> {
-        text.split(APART).flat_map(|part| self.cut_part(part)).collect()
-    }
-
     fn cut_part(&self, text: &str) -> Vec<String> {
         let text = self.normalize(text);
         let pieces = self.pieces(&text).into_iter();
@@ -121,8 +120,18 @@ impl Cutter {
         };
         pieces.filter_map(token).collect()
     }
+}
 
-    pub fn join(&self, tokens: &[&str]) -> String {
+impl Cut for Cutter {
+    fn identity(&self) -> serde_json::Value {
+        serde_json::json!([self.grain, self.lowercase])
+    }
+
+    fn cut(&self, text: &str) -> Vec<String> {
+        text.split(APART).flat_map(|part| self.cut_part(part)).collect()
+    }
+
+    fn join(&self, tokens: &[&str]) -> String {
         if self.grain == Grain::Characters {
             return tokens.concat().trim().into();
         }

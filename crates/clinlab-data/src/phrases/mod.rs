@@ -1,11 +1,13 @@
 //! Tokenizers that keep punctuation and numbers, so that a text can be rebuilt from its tokens.
 
+mod counted;
 mod cutter;
 
 use std::{cmp::Reverse, path::Path};
 
 use clinlab_runs::{Cache, Digest, Observer, Stored};
 use clinlab_spec::{Component, InputPath, Result};
+pub use counted::{Counted, Divider};
 pub(crate) use cutter::{APART, is_unspaced};
 use cutter::{Cutter, Grain};
 use foldhash::HashMap;
@@ -14,11 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{
-    Corpus, Split, Tokenizer, UNKNOWN, Units, Vocabulary,
-    table::{Place, decoded, open_bytes, read_lines},
-    words::RESERVED,
-};
+use crate::{Corpus, Split, Tokenizer, UNKNOWN, Units, Vocabulary, table::read_file_lines, words::RESERVED};
 
 const FILE: &str = "vocabulary.json";
 
@@ -33,7 +31,7 @@ struct Options {
     min_documents: usize,
     /// Keeps only this many tokens, the commonest.
     #[schemars(range(min = 1))]
-    max_words: Option<usize>,
+    max_vocabulary: Option<usize>,
     /// Reads, or learns to write, only this many tokens from the start of each text. Unset, it is all.
     #[schemars(range(min = 1))]
     max_tokens: Option<usize>,
@@ -41,6 +39,16 @@ struct Options {
     #[default(vec![Split::Train])]
     #[schemars(length(min = 1))]
     fit_on: Vec<Split>,
+}
+
+/// How a text becomes tokens, before any is counted.
+trait Cut: Send + Sync + 'static {
+    fn cut(&self, text: &str) -> Vec<String>;
+
+    fn join(&self, tokens: &[&str]) -> String;
+
+    /// What tells it from any that cuts otherwise, given the same dictionary.
+    fn identity(&self) -> serde_json::Value;
 }
 
 /// `vocabulary.json`.
@@ -61,7 +69,7 @@ pub(crate) fn stored_tokens(folder: &Path) -> Result<Option<Vec<String>>> {
 }
 
 impl Options {
-    fn count(&self, cutter: &Cutter, texts: &[&str]) -> Vec<String> {
+    fn count(&self, cutter: &impl Cut, texts: &[&str]) -> Vec<String> {
         let mut totals = HashMap::<String, (usize, usize)>::default();
         for some in texts.chunks(1024) {
             let sorted = |text: &&str| {
@@ -83,24 +91,20 @@ impl Options {
         let common = totals.into_iter().filter(|(_, (_, documents))| *documents >= self.min_documents);
         let mut ranked = Vec::from_iter(common.map(|(token, (count, _))| (Reverse(count), token)));
         ranked.sort_unstable();
-        let kept = ranked.into_iter().take(self.max_words.unwrap_or(usize::MAX)).map(|(_, token)| token);
+        let kept = ranked.into_iter().take(self.max_vocabulary.unwrap_or(usize::MAX)).map(|(_, token)| token);
         RESERVED.map(String::from).into_iter().chain(kept).collect()
     }
 
     fn fit(
         &self,
-        grain: Grain,
-        dictionary: Option<&Path>,
+        cutter: impl Cut,
+        dictionary: Vec<(String, Option<usize>)>,
         corpus: &Corpus,
         cache: &Cache,
         observer: &dyn Observer,
     ) -> Result<Box<dyn Vocabulary>> {
-        let (texts, dictionary) =
-            (corpus.texts(&self.fit_on), dictionary.map(read_dictionary).transpose()?.unwrap_or_default());
-        let (cutter, key) = (
-            Cutter::new(grain, self.lowercase, &dictionary),
-            (grain, self, &dictionary, Digest::of_texts(&texts)),
-        );
+        let texts = corpus.texts(&self.fit_on);
+        let key = (cutter.identity(), self, &dictionary, Digest::of_texts(&texts));
         let tokens = cache.value("vocabulary", &key, observer, |_| Ok(self.count(&cutter, &texts)))?;
         Ok(self.with(cutter, Record { tokens, dictionary }))
     }
@@ -110,7 +114,7 @@ impl Options {
             .map(|record| self.with(Cutter::new(grain, self.lowercase, &record.dictionary), record))
     }
 
-    fn with(&self, cutter: Cutter, record: Record) -> Box<dyn Vocabulary> {
+    fn with(&self, cutter: impl Cut, record: Record) -> Box<dyn Vocabulary> {
         let ids = record.tokens.iter().cloned().zip(0..).collect();
         Box::new(Phrases { cutter, record, ids, max_tokens: self.max_tokens.unwrap_or(usize::MAX) })
     }
@@ -119,7 +123,7 @@ impl Options {
 /// A word on each line, which a frequency and a tag may follow, as in jieba.
 fn read_dictionary(path: &Path) -> Result<Vec<(String, Option<usize>)>> {
     let mut words = Vec::new();
-    read_lines(decoded(open_bytes(path)?, None), &Place::file(path.display()), |place, line| {
+    read_file_lines(path, |place, line| {
         let cells = Vec::from_iter(line.split_whitespace());
         let is_tag = |cell: &str| cell.bytes().all(|byte| byte.is_ascii_lowercase());
         let frequency = match cells[1..] {
@@ -140,14 +144,14 @@ fn read_dictionary(path: &Path) -> Result<Vec<(String, Option<usize>)>> {
     Ok(words)
 }
 
-struct Phrases {
-    cutter: Cutter,
+struct Phrases<C> {
+    cutter: C,
     record: Record,
     ids: HashMap<String, u32>,
     max_tokens: usize,
 }
 
-impl Vocabulary for Phrases {
+impl<C: Cut> Vocabulary for Phrases<C> {
     fn encode(&self, text: &str) -> Vec<u32> {
         self.spell(text).into_iter().map(|(_, id)| id.unwrap_or(UNKNOWN)).collect()
     }
@@ -170,7 +174,7 @@ impl Vocabulary for Phrases {
     }
 
     fn digest(&self) -> Digest {
-        Digest::of_value(&(self.cutter.grain, self.cutter.lowercase, &self.record))
+        Digest::of_value(&(self.cutter.identity(), &self.record))
     }
 
     fn max_tokens(&self) -> usize {
@@ -196,7 +200,9 @@ macro_rules! tokenizer {
                 observer: &dyn Observer,
             ) -> Result<Box<dyn Vocabulary>> {
                 let dictionary: fn(&Self) -> Option<&Path> = $dictionary;
-                self.options.fit(Grain::$grain, dictionary(self), corpus, cache, observer)
+                let words = dictionary(self).map(read_dictionary).transpose()?.unwrap_or_default();
+                let cutter = Cutter::new(Grain::$grain, self.options.lowercase, &words);
+                self.options.fit(cutter, words, corpus, cache, observer)
             }
 
             fn load(&self, folder: &Path) -> Result<Box<dyn Vocabulary>> {

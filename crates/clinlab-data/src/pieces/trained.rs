@@ -26,11 +26,11 @@ struct Training {
     /// Merging stops at this many pieces. Every character and special token is kept, even past it.
     #[default(30_000)]
     #[schemars(range(min = 1, max = 1_000_000))]
-    pieces: usize,
+    max_vocabulary: usize,
     /// A pair that occurs fewer times than this is not merged.
     #[default(2)]
     #[schemars(range(min = 1))]
-    min_count: u64,
+    min_pair_count: u64,
     /// Reads only this many pieces from the start of each note or chunk. Unset, it reads them all.
     #[schemars(range(min = 1))]
     max_tokens: Option<usize>,
@@ -42,7 +42,10 @@ struct Training {
 
 impl Training {
     fn trainer(&self) -> BpeTrainerBuilder {
-        BpeTrainer::builder().show_progress(false).vocab_size(self.pieces).min_frequency(self.min_count)
+        BpeTrainer::builder()
+            .show_progress(false)
+            .vocab_size(self.max_vocabulary)
+            .min_frequency(self.min_pair_count)
     }
 
     /// `options` is all that decides what `learn` makes of the texts.
@@ -183,7 +186,7 @@ mod tests {
     #[test]
     fn training_repeats_itself_where_most_merges_tie() {
         let text = Vec::from_iter((0..900).map(|index| crate::synth::word(index * 7, "ñx"))).join(" ");
-        let training = || Training { pieces: 400, min_count: 1, ..Training::default() };
+        let training = || Training { max_vocabulary: 400, min_pair_count: 1, ..Training::default() };
         let learnt = || {
             let both = [
                 Wordpiece { lowercase: false, training: training() }.learn(&[&text]),

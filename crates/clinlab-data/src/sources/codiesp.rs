@@ -7,10 +7,7 @@ use clinlab_spec::{Component, Input, InputPath, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Answer, Corpus, Example, Layout, Source,
-    table::{Place, decoded, open_bytes, read_lines},
-};
+use crate::{Answer, Corpus, Example, Layout, Source, table::read_file_lines};
 
 /// 1,000 published Spanish clinical cases with their ICD-10 codes, and 2,751 unlabelled ones.
 #[derive(Deserialize, JsonSchema)]
@@ -83,7 +80,7 @@ impl Codiesp {
 
     fn coded_notes(&self, split: &str, observer: &dyn Observer) -> Result<Vec<Example>> {
         let (mut notes, path) = (self.notes(split, observer)?, self.labels(split));
-        read_lines(decoded(open_bytes(&path)?, None), &Place::file(path.display()), |place, line| {
+        read_file_lines(&path, |place, line| {
             let restore = "unpack the archive again";
             let [id, code] = line.split_whitespace().collect::<Vec<_>>()[..] else {
                 return Err(place.error("expected a document's id, a tab and a code", restore));

@@ -145,7 +145,7 @@ impl Cohort for Mimic4 {
             ..hospital(&self.study, &self.reading, |table| find(&self.root, "hosp", table))
         };
         for table in hospital.diagnoses.iter_mut().chain(&mut hospital.procedures) {
-            table.version = Some("icd_version".into());
+            table.icd_version = Some("icd_version".into());
         }
         hospital
     }

@@ -9,10 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    Answer, Corpus, Example, Source,
-    codes::System,
-    ids::plain,
-    table::{Place, Tally, decoded, open_bytes, read_lines},
+    Answer, Corpus, Example, Source, codes::System, ids::plain, table::Tally, table::read_file_lines,
 };
 
 const FILE: &str = "MIMIC_RAW_DSUMS";
@@ -55,7 +52,7 @@ impl Source for Mimic2 {
         let (path, mut train, mut malformed) = (self.path(), Vec::new(), Tally::default());
         let mut seen = HashMap::<String, usize>::default();
         // Quotes within a text are not escaped, so this is not CSV.
-        read_lines(decoded(open_bytes(&path)?, None), &Place::file(path.display()), |place, line| {
+        read_file_lines(&path, |place, line| {
             observer.proceed()?;
             let line = line.trim_end();
             let line = line.strip_suffix('|').filter(|rest| rest.matches('|').count() >= 6).unwrap_or(line);

@@ -67,6 +67,7 @@ pub(super) fn read<const N: usize>(
     let place = rows.advance()?.unwrap_or_default();
     let (header, width) = (headings(&rows), filled_width(&rows));
     let found = find_all(columns, &header.iter().map(String::as_str).collect::<Vec<_>>(), &place)?;
+    let width = found.into_iter().flatten().fold(width, |width, index| width.max(index + 1));
     while let Some(place) = rows.advance()? {
         let (length, filled) = (rows.raw().len(), filled_width(&rows));
         if filled == 0 || rows.raw().eq(header.iter().map(String::as_bytes)) {

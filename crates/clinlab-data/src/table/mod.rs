@@ -24,11 +24,14 @@ use encoding_rs::Encoding;
 pub use place::Place;
 pub(crate) use place::Tally;
 pub use text::read_whole;
-pub(crate) use text::{decoded, encoding_named, open_bytes, plain_name, read_lines, read_list};
+pub(crate) use text::{
+    decoded, encoding_named, extension, open_bytes, plain_name, read_file_lines, read_json, read_lines,
+    read_list, read_text,
+};
 use text::{has_extension, unzipped};
 
 /// The most bytes in one row or note.
-pub const LARGEST_ROW: usize = 16 << 20;
+pub(crate) const LARGEST_ROW: usize = 16 << 20;
 
 /// How a file is laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

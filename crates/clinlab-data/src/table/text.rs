@@ -23,6 +23,11 @@ pub(crate) fn plain_name(path: &Path) -> &Path {
     Path::new(if has_extension(path, "gz") { path.file_stem() } else { path.file_name() }.unwrap_or_default())
 }
 
+/// Its extension before that, in lower case.
+pub(crate) fn extension(path: &Path) -> String {
+    plain_name(path).extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
 pub(super) fn unzipped(file: File, path: &Path) -> Box<dyn Read> {
     let size = file.metadata().map_or(0, |file| file.len());
     match has_extension(path, "gz") {
@@ -58,13 +63,42 @@ pub(crate) fn decoded(bytes: impl Read, encoding: Option<&'static Encoding>) -> 
         .build(bytes)
 }
 
-/// The text of a file of up to 256 MiB.
+/// The whole of `text`, or nothing if it has over `largest` bytes.
+fn read_at_most(text: impl Read, file: &Place, largest: usize) -> Result<Option<String>> {
+    let mut bytes = Vec::new();
+    text.take(largest as u64 + 1).read_to_end(&mut bytes).map_err(|cause| file.unreadable(cause))?;
+    (bytes.len() <= largest).then(|| String::from_utf8(bytes).map_err(|_| file.not_utf8())).transpose()
+}
+
+/// The text of a file that is one note.
+pub(crate) fn read_text(text: impl Read, file: &Place) -> Result<String> {
+    read_at_most(text, file, LARGEST_ROW)?.ok_or_else(|| file.too_large())
+}
+
+/// The text of a file in a format that is parsed whole.
 pub fn read_whole(path: &Path) -> Result<String> {
-    const LARGEST: u64 = 256 << 20;
-    if path.metadata().reading(path)?.len() > LARGEST {
-        return Err(Place::file(path.display()).error("it is over 256 MiB, the limit", "name the right file"));
-    }
-    std::io::read_to_string(decoded(File::open(path).reading(path)?, None)).reading(path)
+    let file = Place::file(path.display());
+    read_at_most(decoded(open_bytes(path)?, None), &file, 1 << 30)?.ok_or_else(|| {
+        file.error("it is over 1 GiB, the limit for this format", "divide it, or convert it to JSON Lines")
+    })
+}
+
+/// A JSON file of a published `shape`. The error quotes nothing.
+pub(crate) fn read_json<T: serde::de::DeserializeOwned>(path: &Path, shape: &str) -> Result<(T, Place)> {
+    let (text, file) = (read_whole(path)?, Place::file(path.display()));
+    let misshapen = |cause: serde_json::Error| {
+        let place = file.at(cause.line(), cause.line());
+        place.error(
+            format!("not {shape}, from character {}", cause.column()),
+            "give the file as it was published",
+        )
+    };
+    Ok((serde_json::from_str(&text).map_err(misshapen)?, file))
+}
+
+/// [`read_lines`] for the file at `path`, in UTF-8.
+pub(crate) fn read_file_lines(path: &Path, visit: impl FnMut(Place, &str) -> Result<()>) -> Result<()> {
+    read_lines(decoded(open_bytes(path)?, None), &Place::file(path.display()), visit)
 }
 
 /// Calls `visit` with each line that is not blank, without its line ending.
@@ -94,7 +128,7 @@ pub(crate) fn read_lines(
 /// Calls `visit` with each line of a list, trimmed and unquoted. The first may be one of these `headings`.
 pub(crate) fn read_list(path: &Path, headings: &[&str], mut visit: impl FnMut(Place, &str)) -> Result<()> {
     let mut is_first = true;
-    read_lines(decoded(open_bytes(path)?, None), &Place::file(path.display()), |place, line| {
+    read_file_lines(path, |place, line| {
         for item in line.split('\r').map(|item| item.trim().trim_end_matches([',', ';']).trim_matches('"')) {
             let is_heading = !item.is_empty() && std::mem::take(&mut is_first) && is_among(item, headings);
             if !item.is_empty() && !is_heading {

@@ -9,7 +9,7 @@ use std::{
 use clinlab_runs::Array;
 use clinlab_spec::Result;
 
-use crate::table::{Place, decoded, open_bytes, plain_name, read_lines};
+use crate::table::{Place, decoded, extension, open_bytes, read_lines};
 
 const MOST_DIMENSIONS: usize = 16_384;
 const FORMATS: &str = "give word2vec's or GloVe's text format, or word2vec's binary one in a file named .bin";
@@ -48,6 +48,7 @@ impl Collector<'_> {
                 place.error(format!("{width} dimensions, where 1 to {MOST_DIMENSIONS} are allowed"), FORMATS)
             );
         }
+        clinlab_runs::afford_vectors([self.exact.len(), width])?;
         self.table = Array::zeros([self.exact.len(), width]);
         Ok(())
     }
@@ -115,7 +116,7 @@ pub fn read_vectors(path: &Path, tokens: &[String]) -> Result<Array> {
     let mut collector =
         Collector { ids, exact: vec![None; tokens.len()], table: Array::zeros([0, 0]), seen: 0 };
     let (bytes, file) = (open_bytes(path)?, Place::file(path.display()));
-    let binary = plain_name(path).extension().is_some_and(|extension| extension == "bin");
+    let binary = extension(path) == "bin";
     let promised =
         if binary { collector.read_binary(bytes, &file)? } else { collector.read_text(bytes, &file)? };
     if let Some(promised) = promised.filter(|&promised| promised != collector.seen) {

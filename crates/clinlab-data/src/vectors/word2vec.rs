@@ -166,6 +166,7 @@ impl Word2Vec {
         };
         let keep: Vec<f32> = counts.iter().map(keep).collect();
 
+        clinlab_runs::afford_vectors([rows + vocabulary, self.dimensions])?;
         let blocks = self.dimensions.div_ceil(LANES);
         let zeros = |rows: usize| vec![[0.0; LANES]; rows * blocks];
         let (inputs, outputs) = (zeros(rows), zeros(vocabulary));

@@ -65,7 +65,7 @@ pub(crate) struct Words {
     min_documents: u64,
     /// Keeps only this many words.
     #[schemars(range(min = 1))]
-    max_words: Option<usize>,
+    max_vocabulary: Option<usize>,
     /// Which words those are.
     rank_by: Ranking,
     /// Reads only this many words from the start of each note. Unset, it reads them all.
@@ -172,7 +172,7 @@ impl Words {
         let mut ranked =
             Vec::from_iter(totals.into_iter().map(|(word, total)| (Reverse(worth(total).to_bits()), word)));
         ranked.sort_unstable();
-        let kept = ranked.into_iter().take(self.max_words.unwrap_or(usize::MAX)).map(|(_, word)| word);
+        let kept = ranked.into_iter().take(self.max_vocabulary.unwrap_or(usize::MAX)).map(|(_, word)| word);
         Ok(RESERVED.map(String::from).into_iter().chain(kept).collect())
     }
 }
@@ -286,14 +286,14 @@ mod tests {
         let texts = ["a a a b", "b c", "c c b"];
         assert_eq!(fit(Words { min_documents: 2, ..Words::default() }, &texts).tokens()[2..], ["b", "c"]);
         assert_eq!(
-            fit(Words { min_count: 3, max_words: Some(2), ..Words::default() }, &texts).tokens()[2..],
+            fit(Words { min_count: 3, max_vocabulary: Some(2), ..Words::default() }, &texts).tokens()[2..],
             ["a", "b"]
         );
     }
 
     #[test]
     fn tf_idf_passes_over_a_word_that_every_note_holds() {
-        let options = Words { max_words: Some(2), rank_by: Ranking::TfIdf, ..Words::default() };
+        let options = Words { max_vocabulary: Some(2), rank_by: Ranking::TfIdf, ..Words::default() };
         assert_eq!(fit(options, &["a a a b b", "a c", "a c"]).tokens()[2..], ["b", "c"]);
     }
 

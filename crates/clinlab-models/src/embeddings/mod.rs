@@ -105,6 +105,12 @@ fn report_coverage(table: &Array, path: &Path, observer: &dyn Observer) {
 }
 
 impl dyn Embedding + '_ {
+    /// Zeros in the shape of its table.
+    pub fn blank_table(&self, materials: Materials) -> Result<Array> {
+        let shape = [materials.vocabulary.tokens().len(), self.width(materials)?];
+        clinlab_runs::afford_vectors(shape).map(|()| Array::zeros(shape))
+    }
+
     /// The table that training starts from.
     pub fn table(&self, materials: Materials) -> Result<Array> {
         let mut table = self.vectors(materials)?;

@@ -2,11 +2,11 @@ use std::collections::HashMap;
 
 use clinlab_data::stored_tokens;
 use clinlab_runs::{Array, Tensors};
-use clinlab_spec::{Component, Error, InputPath, Result};
+use clinlab_spec::{Component, InputPath, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Embedding, Materials, TableOptions, WEIGHTS_FILE, network::TABLE};
+use crate::{Embedding, Materials, TableOptions, WEIGHTS_FILE, table_in};
 
 /// The vectors that another run learnt. A word that it lacks starts at random.
 #[derive(Deserialize, JsonSchema)]
@@ -23,13 +23,9 @@ impl Component for Pretrained {
 
 impl Embedding for Pretrained {
     fn vectors(&self, materials: Materials) -> Result<Array> {
-        let (words, (mut stored, ())) =
-            (stored_tokens(&self.weights)?, Tensors::load(&self.weights.join(WEIGHTS_FILE))?);
-        let learnt =
-            stored.0.remove(TABLE).filter(|table| table.shape[0] == words.len()).ok_or_else(|| {
-                Error::input(format!("the model in {} has no word vectors", self.weights.display()))
-                    .help("name a neural model in `embedding.weights`")
-            })?;
+        let (words, path) = (stored_tokens(&self.weights)?, self.weights.join(WEIGHTS_FILE));
+        let (mut stored, ()) = Tensors::load(&path)?;
+        let learnt = table_in(&mut stored, words.len(), &path)?;
         let (rows, tokens) =
             (words.iter().zip(0..).collect::<HashMap<_, _>>(), materials.vocabulary.tokens());
         let mut table = Array::zeros([tokens.len(), learnt.shape[1]]);

@@ -29,7 +29,12 @@ impl Component for Random {
 impl Embedding for Random {
     fn vectors(&self, materials: Materials) -> Result<Array> {
         let shape = [materials.vocabulary.tokens().len(), self.dimensions];
+        clinlab_runs::afford_vectors(shape)?;
         Ok(Init::Normal(self.deviation).draw(shape, materials.seed, "embedding"))
+    }
+
+    fn width(&self, _: Materials) -> Result<usize> {
+        Ok(self.dimensions)
     }
 
     fn options(&self) -> &TableOptions {

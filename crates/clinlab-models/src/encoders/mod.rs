@@ -82,11 +82,13 @@ pub trait VectorEncoder: Send + Sync {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer>;
 
     /// The width of its output, if it has [final states](States::finals).
+    #[doc(hidden)]
     fn final_states(&self) -> Option<usize> {
         None
     }
 
     /// How a note must be marked, if it reads one level by level.
+    #[doc(hidden)]
     fn outline(&self) -> Option<Outline> {
         None
     }
@@ -98,7 +100,7 @@ impl<T: VectorEncoder> Encoder for T {
     }
 }
 
-/// A built [`VectorEncoder`].
+/// A built encoder.
 pub trait EncoderLayer: Send + Sync {
     /// The width of its output.
     fn width(&self) -> usize;

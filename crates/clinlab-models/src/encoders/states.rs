@@ -17,6 +17,7 @@ pub struct States {
     /// The rows of each document.
     pub spans: Spans,
     /// `[documents, width]`, if the head asked for a [`Summary`](crate::Summary), or the encoder has one final state.
+    #[doc(hidden)]
     pub summary: Option<Matrix>,
     /// The token of each row with its marks, until an encoder has read them.
     tokens: Option<Arc<[u32]>>,
@@ -30,11 +31,13 @@ impl States {
 
     /// The same, with a summary of each document.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_summary(self, summary: Option<Matrix>) -> Self {
         Self { summary, ..self }
     }
 
     /// The rows of `table` for the tokens of `documents`, which may be marked.
+    #[doc(hidden)]
     pub fn look_up(pass: &Pass, table: Parameter, documents: &[impl AsRef<[u32]>]) -> Self {
         let tokens: Arc<[u32]> = documents.iter().flat_map(AsRef::as_ref).copied().collect();
         let vectors = pass.look_up(table, tokens.iter().map(|&token| [unmarked(token) as usize]));
@@ -44,12 +47,14 @@ impl States {
 
     /// In training, with a share `rate` of the values dropped.
     #[must_use]
+    #[doc(hidden)]
     pub fn dropped(self, pass: &Pass, rate: f64) -> Self {
         Self { values: pass.dropout(self.values, rate), ..self }
     }
 
     /// With rows of zeros after each document, up to the length of the longest.
     #[must_use]
+    #[doc(hidden)]
     pub fn padded(self) -> Self {
         let (spans, longest) = (&self.spans, self.spans.longest());
         let fill = |tokens: Arc<[u32]>| {
@@ -63,6 +68,7 @@ impl States {
     }
 
     /// The rows of each word, the words of each segment, and the segments of each document.
+    #[doc(hidden)]
     pub fn levels(&self) -> [Spans; 3] {
         let (mut words, mut segments, mut documents) = (Vec::new(), Vec::new(), Vec::new());
         for span in self.spans.iter() {
@@ -100,6 +106,13 @@ impl States {
         weights.matmul(pad(self.values.clone(), width)).reshape([documents * columns, width])
     }
 
+    /// For each position, the `window` rows around it laid end to end, with zeros past its document's ends:
+    /// `[positions, window * width]`.
+    pub fn windows(&self, window: usize) -> Matrix {
+        let map = self.spans.windows(window, window / 2, |positions| positions);
+        gather(self.values.clone(), map).reshape([self.spans.rows(), window * self.values.dims()[1]])
+    }
+
     /// The last row of each document.
     pub fn lasts(&self) -> Matrix {
         gather(
@@ -122,6 +135,7 @@ impl States {
     }
 
     /// Of a recurrent encoder's output, each direction's last state.
+    #[doc(hidden)]
     pub fn finals(&self) -> Matrix {
         if let Some(summary) = &self.summary {
             return summary.clone();

@@ -4,6 +4,7 @@
 //! each is a token that the vocabulary lacks or a name of several tokens, and can only be copied.
 
 mod copy_gru;
+mod generator;
 mod levi;
 mod linearised;
 mod memory;
@@ -13,11 +14,12 @@ mod writer;
 use clinlab_kernels::Matrix;
 use clinlab_spec::{Kind, Problem};
 pub(crate) use copy_gru::CopyGru;
+pub use generator::{Generator, NamedEncoders};
 pub(crate) use levi::GraphTransformer;
 pub(crate) use linearised::Linearised;
 pub use memory::{Memory, Slot, TokenVectors};
 pub use prompt::{BOUNDARY, Name, Prompt};
-pub use writer::{Copied, Draft, Generator, NamedEncoders, Writer};
+pub use writer::{Copied, Draft, Writer};
 
 use crate::{Builder, Pass, States};
 

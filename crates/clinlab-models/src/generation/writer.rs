@@ -1,119 +1,19 @@
 //! An embedding, the encoders and a decoder, joined into a writer of text.
 
-use std::path::Path;
-
-use burn::tensor::{Device, activation::softmax};
+use burn::tensor::activation::softmax;
 use clinlab_data::UNKNOWN;
 use clinlab_kernels::{Matrix, RowMap, Spans, gather, matrix, surprisal, to_values};
-use clinlab_runs::Array;
-use clinlab_spec::{Choice, Component, Problem, Result, Spec};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
-use super::{
-    BOUNDARY, Decoder, DecoderInput, DecoderLayer, Decoding, GraphEncoder, GraphLayer, Memory, Outlook,
-    Prompt, Slot, TokenVectors,
-};
-use crate::{
-    Builder, Embedding, Encoder, EncoderLayer, Pass, Reads, States, TABLE, Weights, layers::group_sizes,
-    network::stored_with_table,
-};
+use super::{BOUNDARY, DecoderLayer, Decoding, GraphLayer, Memory, Outlook, Prompt, Slot, TokenVectors};
+use crate::{EncoderLayer, Pass, States, layers::group_sizes};
 
-/// For a generation task: an encoder for each of its inputs.
-#[derive(Deserialize, JsonSchema)]
-pub struct NamedEncoders {
-    /// Reads the keywords. It is recurrent, and its width is also the graph encoder's.
-    topic: Choice<dyn Encoder>,
-    /// Reads the triples. Unset, they are not read.
-    graph: Option<Choice<dyn GraphEncoder>>,
-}
-
-impl Component for NamedEncoders {
-    const NAME: &'static str = "named";
-}
-
-impl Encoder for NamedEncoders {
-    fn reads(&self) -> Reads<'_> {
-        Reads::Several(self)
-    }
-}
-
-/// The components of a generator, known to fit together.
-#[non_exhaustive]
-pub struct Generator {
-    /// Where token vectors come from.
-    pub embedding: Box<dyn Embedding>,
-    topic: Box<dyn Encoder>,
-    /// What reads the triples, if anything does.
-    pub graph: Option<Box<dyn GraphEncoder>>,
-    decoder: Box<dyn Decoder>,
-}
-
-impl Generator {
-    /// Takes `[embedding]`, `[encoder]` and `[decoder]` from a spec.
-    pub fn assemble(spec: &mut Spec) -> Option<Self> {
-        let embedding = spec.component_or::<dyn Embedding>("random");
-        let decoder = spec.component_or::<dyn Decoder>("copy-gru");
-        let encoder = spec.component_or::<dyn Encoder>(NamedEncoders::NAME)?;
-        let Reads::Several(NamedEncoders { topic, graph }) = encoder.reads() else {
-            let help =
-                "write [encoder.topic], and [encoder.graph] if it reads triples, as models/medwriter does";
-            spec.report(Problem::new("encoder.type", "a generation task names its encoders", help));
-            return None;
-        };
-        let graph = graph.as_ref().map_or(Some(None), |graph| spec.choice("encoder.graph", graph).map(Some));
-        let (topic, graph) = (spec.choice("encoder.topic", topic)?, graph?);
-        let problem = match topic.final_states() {
-            Some(width) if graph.is_some() && width % 2 == 1 => Some(Problem::new(
-                "encoder.topic.hidden",
-                "the graph encoder reads in two directions, so the topic encoder's width must be even",
-                "add one",
-            )),
-            Some(width) => {
-                graph.as_ref().and_then(|graph| graph.misfit(width)).map(|it| it.within("encoder.graph"))
-            }
-            None => Some(Problem::new(
-                "encoder.topic.type",
-                "the topic encoder needs final states",
-                "choose `bigru` or `bilstm`",
-            )),
-        };
-        problem.into_iter().for_each(|problem| spec.report(problem));
-        Some(Self { embedding: embedding?, topic, graph, decoder: decoder? })
-    }
-
-    /// A new writer, whose token vectors start as `table`.
-    pub fn build(&self, table: Array, mut builder: Builder) -> Result<(Writer, Weights)> {
-        let Reads::Vectors(topic) = self.topic.reads() else { unreachable!("it has final states") };
-        let ([tokens, embedding], options) = (table.shape, self.embedding.options());
-        let vectors =
-            TokenVectors { table: builder.given(TABLE, table, options.trainable), dropout: options.dropout };
-        let topic = builder.within("encoder.topic", |builder| topic.build(embedding, builder));
-        let width = topic.width();
-        let graph = self
-            .graph
-            .as_ref()
-            .map(|it| builder.within("encoder.graph", |builder| it.build(embedding, width, builder)));
-        let input = DecoderInput { tokens, embedding, memories: 1 + usize::from(graph.is_some()), width };
-        let decoder = builder.within("decoder", |builder| self.decoder.build(input, builder));
-        Ok((Writer { tokens, vectors, topic, graph, decoder }, builder.finish()?))
-    }
-
-    /// The writer whose weights are in `folder`, for a vocabulary of so many `tokens`.
-    pub fn open(&self, folder: &Path, tokens: usize, device: &Device) -> Result<(Writer, Weights)> {
-        let (stored, table) = stored_with_table(folder, tokens)?;
-        let (writer, mut weights) = self.build(table?, Builder::blank(device))?;
-        weights.restore(stored, |_| true).map(|()| (writer, weights))
-    }
-}
-
-/// A built [`Generator`].
+/// A built [`Generator`](super::Generator).
 pub struct Writer {
-    tokens: usize,
-    vectors: TokenVectors,
-    topic: Box<dyn EncoderLayer>,
-    graph: Option<Box<dyn GraphLayer>>,
-    decoder: Box<dyn DecoderLayer>,
+    pub(super) tokens: usize,
+    pub(super) vectors: TokenVectors,
+    pub(super) topic: Box<dyn EncoderLayer>,
+    pub(super) graph: Option<Box<dyn GraphLayer>>,
+    pub(super) decoder: Box<dyn DecoderLayer>,
 }
 
 /// The likeliest source of a copied symbol.

@@ -49,6 +49,7 @@ impl<'a> HeadInput<'a> {
     ///
     /// # Panics
     /// Unless the head [reads titles](Head::reads_titles).
+    #[doc(hidden)]
     pub fn reader(&self) -> (&'a Array, &'a dyn VectorEncoder) {
         self.reader.expect("a head that reads titles is checked against its encoder")
     }
@@ -56,6 +57,7 @@ impl<'a> HeadInput<'a> {
 
 /// Which labels to score.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Subset<'a> {
     /// Every label.
     All,
@@ -100,6 +102,7 @@ pub struct Logits {
     /// `[documents, labels]`.
     pub labels: Matrix,
     /// Scores for the level above, if the head predicts it.
+    #[doc(hidden)]
     pub parents: Option<Parents>,
 }
 
@@ -123,26 +126,31 @@ pub trait Head: Send + Sync {
     fn build(&self, input: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer>;
 
     /// Why `encoder` cannot supply its input, if so. Keys are whole, such as `head.pooling`.
+    #[doc(hidden)]
     fn misfit(&self, _encoder: &dyn Encoder) -> Option<Problem> {
         None
     }
 
     /// What it reads as [`States::summary`].
+    #[doc(hidden)]
     fn summary(&self) -> Option<Summary> {
         None
     }
 
     /// Whether it reads [`States::finals`] and nothing else.
+    #[doc(hidden)]
     fn reads_final_states(&self) -> bool {
         false
     }
 
     /// Whether it reads the labels' titles, for which it needs an `[embedding]`.
+    #[doc(hidden)]
     fn reads_titles(&self) -> bool {
         false
     }
 
     /// Whether it gives [`Logits::parents`].
+    #[doc(hidden)]
     fn scores_parents(&self) -> bool {
         false
     }
@@ -158,6 +166,7 @@ pub trait HeadLayer: Send + Sync {
     fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits;
 
     /// The same scores, not yet computed, if they are a label attention's. Training then needs no second pass over it.
+    #[doc(hidden)]
     fn label_attention(&self, _: &Pass, _: &States, _: Subset) -> Option<LabelAttention> {
         None
     }

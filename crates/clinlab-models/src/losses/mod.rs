@@ -61,6 +61,7 @@ pub trait Loss: Send + Sync {
     }
 
     /// Whether it reads [`Logits::parents`].
+    #[doc(hidden)]
     fn needs_parents(&self) -> bool {
         false
     }

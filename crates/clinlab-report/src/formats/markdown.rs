@@ -1,7 +1,8 @@
 use super::printable;
 use crate::{Table, layout::Grid};
 
-fn escape(text: &str) -> String {
+/// Markdown that shows `text` as it is.
+pub fn markdown_text(text: &str) -> String {
     let escape = |letter: char| match letter {
         '<' => "&lt;".into(),
         '>' => "&gt;".into(),
@@ -9,7 +10,11 @@ fn escape(text: &str) -> String {
         '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' => format!("\\{letter}"),
         _ => letter.to_string(),
     };
-    printable(text).trim().chars().map(escape).collect()
+    printable(text).chars().map(escape).collect()
+}
+
+fn escape(text: &str) -> String {
+    markdown_text(text).trim().into()
 }
 
 fn grid(Grid { caption, worded, header, rows }: &Grid) -> String {

@@ -8,6 +8,7 @@ mod text;
 
 use std::str::FromStr;
 
+pub use markdown::markdown_text;
 pub use text::{columns, printable};
 
 use crate::Table;

@@ -3,7 +3,7 @@
 use burn::tensor::Device;
 use clinlab_kernels::Matrix;
 use clinlab_metrics::Target;
-use clinlab_models::{Alphabet, Builder, Init, Labels, Network, Padding, Pass, Weights};
+use clinlab_models::{Alphabet, Init, Labels, Network, Padding, Pass, Weights};
 use clinlab_runs::{Observer, random};
 use clinlab_spec::{Result, Spec};
 use rand::Rng;
@@ -48,7 +48,7 @@ impl Workload {
             Alphabet::invented(self.vocabulary),
             |_| Ok(Init::Normal(1.0).draw([self.vocabulary, DIMENSIONS], 0, "table")),
             &Labels::invented(&labels, self.vocabulary),
-            Builder::new(0, device),
+            neural.rules.builder(Some(0), device),
         )?;
 
         let (mut random, true_share) = (random(0, "notes", 0), (TRUE_LABELS / self.labels as f64).min(0.1));

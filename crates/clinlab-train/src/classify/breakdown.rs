@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde_json::{Map, Value, json};
 
 use super::labels::LabelSet;
-use crate::{eval::Level, task::row};
+use crate::{eval::Level, predictor::row};
 
 /// The labels of one set of examples: the model's, and then those that it does not know.
 pub struct Breakdown<'a> {

@@ -9,7 +9,7 @@ use clinlab_models::{
     Materials, Shares, WEIGHTS_FILE,
     linear::{LANES, Lanes, Signed, Solver, SparseRow, sigmoid},
 };
-use clinlab_runs::{Array, Observer, Report, Tensors};
+use clinlab_runs::{Array, Observer, Report, Tensors, afford};
 use clinlab_spec::{Error, Result};
 use rayon::prelude::*;
 use schemars::JsonSchema;
@@ -143,6 +143,8 @@ impl Problems {
 impl Fit for Linear {
     fn fit(&self, lesson: &Lesson, model: &Path, context: &mut Context) -> Result<Trained> {
         let ((tree, shape @ [rows, nodes]), observer) = (self.bag.layout(lesson.classes), context.observer);
+        afford(rows * nodes, &format!("the weights of {rows} words for {nodes} labels"))
+            .map_err(|error| error.help("lower `tokenizer.max_vocabulary` or `labels.top`"))?;
         let fresh = || (Tensors([(WEIGHTS.into(), Array::zeros(shape))].into()), Position::default());
         let (mut stored, mut position) = context.checkpoint()?.unwrap_or_else(fresh);
         let problems = Problems::new(self.bag, tree, lesson);

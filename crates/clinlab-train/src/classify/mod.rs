@@ -3,6 +3,7 @@
 mod bench;
 mod breakdown;
 mod chunks;
+mod conformance;
 mod evidence;
 mod judge;
 mod labels;
@@ -19,6 +20,7 @@ pub(crate) use chunks::Chunks;
 use clinlab_data::Answer;
 use clinlab_metrics::Target;
 use clinlab_spec::{Component, Problem, Spec};
+pub use conformance::conform;
 use labels::Yes;
 pub(crate) use learner::softmax;
 pub use learner::{Classes, Classifier, Fit, Learner, Lesson};

@@ -7,10 +7,10 @@ use clinlab_data::outline::{Outline, unmarked};
 use clinlab_kernels::{Matrix, to_values};
 use clinlab_metrics::{Metric, Target};
 use clinlab_models::{
-    Alphabet, Architecture, Builder, Embedding, Labels, LanguageLayer, LanguageModel, Materials, Network,
-    Padding, Pass, Shares, Subset, Weights, linear::sigmoid,
+    Alphabet, Architecture, Embedding, Labels, LanguageLayer, LanguageModel, Materials, Network, Padding,
+    Pass, Shares, Subset, Weights, linear::sigmoid,
 };
-use clinlab_runs::{Array, Observer, Report};
+use clinlab_runs::{Observer, Report};
 use clinlab_spec::{Choice, Component, Result, Spec};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -80,7 +80,7 @@ impl Fit for Neural {
         }
         let materials =
             Materials::new(lesson.corpus, vocabulary, context.cache, context.observer, context.seed);
-        let builder = Builder::new(context.seed, context.device);
+        let builder = self.rules.builder(Some(context.seed), context.device);
         let (network, weights) =
             self.architecture.build(Alphabet::of(vocabulary), |it| it.table(materials), labels, builder)?;
         let objective = Supervised { neural: self, network, lesson };
@@ -108,10 +108,13 @@ impl Fit for Neural {
 
     fn size(&self, materials: Materials, classes: Classes, device: &Device) -> Result<Size> {
         let alphabet = Alphabet::of(materials.vocabulary);
-        let table =
-            |embedding: &dyn Embedding| Ok(Array::zeros([alphabet.size, embedding.width(materials)?]));
-        let (_, weights) =
-            self.architecture.build(alphabet, table, &self.labels(classes), Builder::blank(device))?;
+        let table = |embedding: &dyn Embedding| embedding.blank_table(materials);
+        let (_, weights) = self.architecture.build(
+            alphabet,
+            table,
+            &self.labels(classes),
+            self.rules.builder(None, device),
+        )?;
         Ok(self.rules.size(&weights, materials.corpus.train.len()))
     }
 

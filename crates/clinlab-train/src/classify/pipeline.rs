@@ -169,7 +169,7 @@ impl Pipeline for Classification {
             ("train_examples", corpus.train.len()),
             ("valid_examples", corpus.valid.len()),
             ("labels", set.labels.len()),
-            ("tokens", vocabulary.tokens().len()),
+            ("vocabulary", vocabulary.tokens().len()),
         ];
         let [train, valid, labels, tokens] = counts.map(|(_, count)| count);
         let sizes =
@@ -199,13 +199,13 @@ impl Pipeline for Classification {
         let (documents, truth) = train.with_truth(self.truth(&set, &corpus.train)?);
         let lesson = Lesson { classes, corpus, documents: &documents, truth: &truth, validate: &validate };
         let mut trained = self.learner.fit(&lesson, model, context)?;
-        trained.counts.extend(self.chunks.iter().map(|_| ("train_chunks".into(), documents.len() as u64)));
+        trained.count([("train_sequences", documents.len())]);
 
         let classifier = self.learner.open(model, classes, context.device)?;
         let threshold = self.judge.threshold(&score(&*classifier, context.observer)?);
         let baseline_threshold = tune_threshold(&self.baseline(&set, valid_truth.clone()));
         Decisions { threshold, baseline_threshold, set }.save(&model.join(LABELS))?;
-        trained.counts.extend(counts.map(|(name, count)| (name.into(), count as u64)));
+        trained.count(counts);
         Ok(trained)
     }
 

@@ -11,7 +11,7 @@ use super::{
     pipeline::{Classification, Decisions, note_the_unlabelled},
     rows::Scored,
 };
-use crate::{Detail, Evaluation, Explanation, Language, Predictor, eval::Unseen, task::Rows};
+use crate::{Detail, Evaluation, Explanation, Language, Predictor, eval::Unseen, predictor::Rows};
 
 pub struct Opened<'a> {
     pub task: &'a Classification,

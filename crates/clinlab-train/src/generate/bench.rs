@@ -1,7 +1,7 @@
 //! Random prompts and texts, to time a generator's training step on.
 
 use burn::tensor::Device;
-use clinlab_models::{Builder, Init, generation::Prompt};
+use clinlab_models::{Init, generation::Prompt};
 use clinlab_runs::random;
 use clinlab_spec::{Result, Spec};
 use rand::Rng;
@@ -21,7 +21,7 @@ impl Workload {
         let author = Author::assemble(&mut spec);
         let (author, _) = spec.finish(author)?;
         let table = Init::Normal(1.0).draw([self.vocabulary, DIMENSIONS], 0, "table");
-        let (writer, weights) = author.generator.build(table, Builder::new(0, device))?;
+        let (writer, weights) = author.generator.build(table, author.rules.builder(Some(0), device))?;
         let random = &mut random(0, "prompts", 0);
         let lessons = Vec::from_iter((0..self.batch).map(|_| Lesson {
             prompt: Prompt::invented(KEYWORDS, TRIPLES, self.vocabulary, random),

@@ -5,8 +5,8 @@ use std::path::Path;
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Example, Tokenizer, Units, Vocabulary};
 use clinlab_metrics::{Metric, Target};
-use clinlab_models::{Builder, Materials, WEIGHTS_FILE, Weights, generation::Generator};
-use clinlab_runs::{Array, Cache, Observer, Report, Silent, Yardstick};
+use clinlab_models::{Materials, WEIGHTS_FILE, Weights, generation::Generator};
+use clinlab_runs::{Cache, Observer, Report, Silent, Yardstick};
 use clinlab_spec::{Problem, Result, Spec};
 
 use super::{
@@ -101,10 +101,10 @@ impl Pipeline for Author {
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
         let whole = corpus.spelt_out();
         let vocabulary = self.tokenizer.fit(&whole, cache, &Silent)?;
-        let width =
-            self.generator.embedding.width(Materials::new(&whole, &*vocabulary, cache, &Silent, 0))?;
-        let (_, weights) =
-            self.generator.build(Array::zeros([vocabulary.tokens().len(), width]), Builder::blank(device))?;
+        let materials = Materials::new(&whole, &*vocabulary, cache, &Silent, 0);
+        let (_, weights) = self
+            .generator
+            .build(self.generator.embedding.blank_table(materials)?, self.rules.builder(None, device))?;
         let mut size = self.rules.size(&weights, corpus.train.iter().flat_map(Example::references).count());
         // A line of predictions holds its example, and a text of about the first reference's length.
         let texts = corpus
@@ -133,14 +133,15 @@ impl Pipeline for Author {
             observer,
             context.seed,
         ))?;
-        let (writer, first) = self.generator.build(table, Builder::new(context.seed, context.device))?;
+        let (writer, first) =
+            self.generator.build(table, self.rules.builder(Some(context.seed), context.device))?;
         let scribe = Scribe { author: self, vocabulary, writer: &writer, weights: &first };
         let lessons = scribe.lessons(&corpus.train);
         let counts = [
             ("train_examples", corpus.train.len()),
-            ("train_texts", lessons.len()),
+            ("train_sequences", lessons.len()),
             ("valid_examples", corpus.valid.len()),
-            ("tokens", vocabulary.tokens().len()),
+            ("vocabulary", vocabulary.tokens().len()),
         ];
         let [train, texts, valid, tokens] = counts.map(|(_, count)| count);
         observer.report(Report::Note(&format!(
@@ -158,12 +159,16 @@ impl Pipeline for Author {
         }
 
         let validate = |weights: &Weights, observer: &dyn Observer| {
-            self.validate(Scribe { weights, ..scribe }, &corpus.valid, observer)
+            self.validate(
+                Scribe { author: self, vocabulary, writer: &writer, weights },
+                &corpus.valid,
+                observer,
+            )
         };
         let (weights, mut trained) =
-            self.rules.train(&Composition::new(&writer, &lessons, &validate), first.clone(), context)?;
+            self.rules.train(&Composition::new(&writer, &lessons, &validate), first, context)?;
         weights.store(|_| true).save(&model.join(WEIGHTS_FILE), &())?;
-        trained.counts.extend(counts.map(|(name, count)| (name.into(), count as u64)));
+        trained.count(counts);
         Ok(trained)
     }
 

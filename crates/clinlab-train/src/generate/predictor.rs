@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Detail, Evaluation, Explanation, Piece, Pipeline, Predictor, Source,
-    task::{Rows, row},
+    predictor::{Rows, row},
 };
 
 /// The most texts that are written at once, over all beams.

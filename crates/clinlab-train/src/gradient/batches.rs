@@ -2,28 +2,42 @@
 
 use clinlab_runs::random;
 use rand::seq::SliceRandom;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::Train;
 
 /// Examples are sorted by length within stretches of this many batches.
 const BUCKET_BATCHES: usize = 50;
 
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Order {
+    /// At random.
+    #[default]
+    Shuffled,
+    /// In shuffled batches of like length, which is faster on a GPU and less random.
+    Bucketed,
+    /// From the shortest to the longest in every epoch, as in CAML's code.
+    Sorted,
+}
+
 /// The batches of one epoch. They depend on its number and the seed alone.
 pub fn batches(lengths: &[usize], train: &Train, seed: u64, epoch: usize) -> Vec<Vec<usize>> {
     let mut random = random(seed, "order", epoch as u64);
     let mut order: Vec<usize> = (0..lengths.len()).collect();
-    if train.sort_by_length {
+    if train.order == Order::Sorted {
         order.sort_by_key(|&example| lengths[example]);
         return order.chunks(train.batch_size).map(<[usize]>::to_vec).collect();
     }
     order.shuffle(&mut random);
-    if train.bucket_by_length {
+    if train.order == Order::Bucketed {
         for stretch in order.chunks_mut(BUCKET_BATCHES * train.batch_size) {
             stretch.sort_by_key(|&example| lengths[example]);
         }
     }
     let mut batches: Vec<_> = order.chunks(train.batch_size).map(<[usize]>::to_vec).collect();
-    if train.bucket_by_length {
+    if train.order == Order::Bucketed {
         batches.shuffle(&mut random);
     }
     batches
@@ -35,15 +49,15 @@ mod tests {
 
     #[test]
     fn sorted_batches_are_the_same_in_every_epoch() {
-        let train = Train { sort_by_length: true, batch_size: 2, ..Train::default() };
+        let train = Train { order: Order::Sorted, batch_size: 2, ..Train::default() };
         assert!((0..2).all(|epoch| batches(&[5, 1, 9], &train, 1, epoch) == [vec![1, 0], vec![2]]));
     }
 
     #[test]
     fn an_epoch_holds_each_example_once_and_buckets_cut_the_padding() {
         let lengths: Vec<usize> = (0..1003).map(|example| example * 7919 % 500).collect();
-        let padded = |bucket_by_length| {
-            let train = Train { bucket_by_length, ..Train::default() };
+        let padded = |order| {
+            let train = Train { order, ..Train::default() };
             let epoch = batches(&lengths, &train, 1, 0);
             assert_ne!(epoch, batches(&lengths, &train, 1, 1));
             let mut seen = epoch.concat();
@@ -54,6 +68,6 @@ mod tests {
                 .map(|batch| batch.iter().map(|&example| lengths[example]).max().unwrap())
                 .sum::<usize>()
         };
-        assert!(padded(true) * 3 < padded(false) * 2);
+        assert!(padded(Order::Bucketed) * 3 < padded(Order::Shuffled) * 2);
     }
 }

@@ -43,13 +43,17 @@ impl<'a> Descent<'a> {
     /// Takes the `step`th step, counted from 1. Nothing is read from a GPU until it ends, so one that turns out not to
     /// be finite has spoilt the weights.
     pub fn step(&mut self, objective: &dyn Objective, batches: &[Vec<usize>], step: u64, lr: f64) -> Step {
-        let Train { clip_norm, clip_separately, bf16, .. } = self.rules.train;
+        let Train { clip_norm, clip_separately, precision, .. } = self.rules.train;
+        let precision = match precision {
+            super::Multiplication::F32 => Precision::F32,
+            super::Multiplication::Bf16 => Precision::Bf16,
+        };
         let examples: usize = batches.iter().map(Vec::len).sum();
         let mut sums: Vec<Option<Gradient>> = vec![None; self.memory.len()];
         let mut losses = Vec::new();
         for (index, batch) in batches.iter().enumerate() {
             let pass = Pass::training(&self.weights, random(self.seed, &format!("dropout {index}"), step))
-                .with_precision(if bf16 { Precision::Bf16 } else { Precision::F32 });
+                .with_precision(precision);
             let loss = objective.loss(&pass, batch) * (batch.len() as f64 / examples as f64);
             self.weights.keep_statistics(&pass);
             losses.push(loss.clone().without_autodiff());

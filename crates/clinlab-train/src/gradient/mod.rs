@@ -6,11 +6,13 @@ mod epochs;
 mod optimizers;
 mod schedules;
 
+use batches::Order;
+use burn::tensor::Device;
 use clinlab_kernels::Matrix;
 use clinlab_metrics::Metric;
-use clinlab_models::{Pass, Weights};
+use clinlab_models::{Builder, Pass, Weights};
 use clinlab_runs::{Observer, PrPoint};
-use clinlab_spec::{Choice, Result, Spec};
+use clinlab_spec::{Choice, Problem, Result, Spec};
 pub(crate) use descent::Descent;
 pub(crate) use optimizers::{Adam, AdamW, Sgd};
 pub use optimizers::{Optimizer, Update};
@@ -21,6 +23,16 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use crate::{Scores, Size};
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Multiplication {
+    /// As the weights are held.
+    #[default]
+    F32,
+    /// Meant for a GPU: the CPU rounds likewise, and is slower for it.
+    Bf16,
+}
 
 /// How long training lasts, and how its examples are batched.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
@@ -41,18 +53,15 @@ pub struct Train {
     #[default(1)]
     #[schemars(range(min = 1, max = 1_000_000))]
     pub accumulate: usize,
-    /// Whether a batch holds examples of like length, which is faster on a GPU and less random.
-    pub bucket_by_length: bool,
-    /// Whether every epoch takes the examples from the shortest to the longest, unshuffled, as CAML's code does.
-    pub sort_by_length: bool,
+    /// The order of an epoch's examples.
+    pub order: Order,
     /// Gradients are scaled down to this global norm. Unset, they are left as they are.
     #[schemars(extend("exclusiveMinimum" = 0))]
     pub clip_norm: Option<f64>,
     /// Whether `clip_norm` holds for each matrix by itself, as in the ClinicalBERT authors' fine-tuning.
     pub clip_separately: bool,
-    /// Whether training's dense layers and label attention multiply in bf16, with the weights kept in f32. It is meant
-    /// for a GPU: the CPU rounds likewise, and is slower for it.
-    pub bf16: bool,
+    /// The type in which training's dense layers and label attention multiply. The weights stay in f32.
+    pub precision: Multiplication,
     /// The validation metric that chooses the epoch to keep. Unset, it is micro_f1, auroc, accuracy or a
     /// generator's loss, by task.
     pub select_by: Option<Choice<dyn Metric>>,
@@ -98,8 +107,18 @@ impl GradientLoop {
     pub fn assemble(spec: &mut Spec) -> Option<Self> {
         let optimizer = spec.component_or::<dyn Optimizer>("adamw");
         let schedule = spec.component_or::<dyn Schedule>("constant");
-        let train = spec.settings("train");
+        let train: Train = spec.settings("train");
+        if train.clip_separately && train.clip_norm.is_none() {
+            let help = "set `train.clip_norm`, or remove this";
+            spec.report(Problem::new("train.clip_separately", "there is no norm to clip to", help));
+        }
         Some(Self { optimizer: optimizer?, schedule: schedule?, train })
+    }
+
+    /// Starts a model that must fit in memory with its best weights, its gradients and the optimizer's slots.
+    pub(crate) fn builder(&self, seed: Option<u64>, device: &Device) -> Builder {
+        let builder = seed.map_or_else(|| Builder::blank(device), |seed| Builder::new(seed, device));
+        builder.with_copies(2 + self.optimizer.slots())
     }
 
     fn steps_per_epoch(&self, examples: usize) -> usize {

@@ -34,12 +34,12 @@ struct WarmUp {
     warmup_steps: u64,
     /// Or over this share of all steps.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
-    warmup_fraction: f64,
+    warmup_share: f64,
 }
 
 impl WarmUp {
     fn steps(&self, progress: Progress) -> u64 {
-        self.warmup_steps.max((self.warmup_fraction * progress.steps as f64).ceil() as u64)
+        self.warmup_steps.max((self.warmup_share * progress.steps as f64).ceil() as u64)
     }
 
     fn factor(&self, progress: Progress) -> f64 {
@@ -48,8 +48,8 @@ impl WarmUp {
     }
 
     fn problems(&self) -> Vec<Problem> {
-        let both = self.warmup_steps > 0 && self.warmup_fraction > 0.0;
-        let message = "`warmup_steps` and `warmup_fraction` are both set";
+        let both = self.warmup_steps > 0 && self.warmup_share > 0.0;
+        let message = "`warmup_steps` and `warmup_share` are both set";
         both.then(|| Problem::new("warmup_steps", message, "set one of them to 0")).into_iter().collect()
     }
 }

@@ -17,7 +17,7 @@ use super::{
     passages::{Sentences, pairs, singles},
     pipeline::Pretrainer,
 };
-use crate::{Detail, Language, Pipeline, Scores, Task, classify::softmax, task::row};
+use crate::{Detail, Language, Pipeline, Scores, Task, classify::softmax, predictor::row};
 
 const MARKED: &str = "a masked model's tokenizer has markers";
 

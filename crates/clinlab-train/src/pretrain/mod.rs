@@ -32,7 +32,7 @@ struct Reading {
     holdout_share: f64,
     /// A sentence of fewer characters joins the one before.
     #[default(20)]
-    min_sentence: usize,
+    min_sentence_characters: usize,
     /// Whether digits are removed first, as in the ClinicalBERT authors' code.
     drop_digits: bool,
 }
@@ -41,7 +41,10 @@ impl Reading {
     fn sentences(&self, text: &str) -> Vec<String> {
         let text =
             if self.drop_digits { &text.replace(|letter: char| letter.is_ascii_digit(), "") } else { text };
-        clinlab_data::segments::sentences(text, self.min_sentence).into_iter().map(String::from).collect()
+        clinlab_data::segments::sentences(text, self.min_sentence_characters)
+            .into_iter()
+            .map(String::from)
+            .collect()
     }
 }
 

@@ -30,7 +30,7 @@ pub struct NextWord {
     /// It predicts this many of the commonest words, and all others as one. Pretrained `weights` keep their own.
     #[default(20_000)]
     #[schemars(range(min = 1, max = 1_000_000))]
-    words: usize,
+    max_vocabulary: usize,
     #[serde(flatten)]
     reading: Reading,
 }
@@ -104,7 +104,7 @@ impl Method for NextWord {
         SPECIAL
             .map(String::from)
             .into_iter()
-            .chain(ranked.into_iter().take(self.words).map(|(_, word)| word))
+            .chain(ranked.into_iter().take(self.max_vocabulary).map(|(_, word)| word))
             .collect()
     }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::Path};
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Example, Tokenizer, Vocabulary};
 use clinlab_kernels::Matrix;
-use clinlab_models::{Encoder, LanguageModel, Pass, Pretraining, Purpose, Weights};
+use clinlab_models::{Builder, Encoder, LanguageModel, Pass, Pretraining, Purpose, Weights};
 use clinlab_runs::{Cache, Digest, Observer, Report, Silent, Stored, Yardstick};
 use clinlab_spec::{Error, Problem, Result, Spec};
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ use crate::{
     Context, GradientLoop, Language, Objective, Pipeline, Predictor, Profile, Scores, Size, Trained,
     Validation,
     eval::Eval,
-    language::{Built, Origin, fit_vocabulary, tokenizer_for},
+    language::{Built, fit_vocabulary, tokenizer_for},
 };
 
 const RECORD: &str = "pretraining.json";
@@ -121,9 +121,14 @@ impl Pretrainer {
         Ok(parents.flatten().map_or_else(|| self.method.words(notes, vocabulary), |record| record.words))
     }
 
-    fn build(&self, Terms { vocabulary, words }: Terms, origin: Origin, device: &Device) -> Result<Built> {
+    fn build(
+        &self,
+        Terms { vocabulary, words }: Terms,
+        stored: Option<&Path>,
+        builder: Builder,
+    ) -> Result<Built> {
         let purpose = Purpose::Guessing(self.method.pretraining(), words.len());
-        let built = Built::new(self.model(), vocabulary, purpose, origin, device)?;
+        let built = Built::new(self.model(), vocabulary, purpose, stored, builder)?;
         let (length, most) = (self.method.length(), built.layer.longest());
         if length > most {
             return Err(Error::input(format!(
@@ -201,7 +206,7 @@ impl Pipeline for Pretrainer {
         let ([notes, _], vocabulary) = (self.divide(corpus)?, self.tokenizer.fit(corpus, cache, &Silent)?);
         let terms = Terms { vocabulary: &*vocabulary, words: &self.words(&notes, &*vocabulary)? };
         let exercises = self.method.workbook(&notes, terms, Some(0)).contents().len();
-        Ok(self.rules.size(&self.build(terms, Origin::Spec(0), device)?.weights, exercises))
+        Ok(self.rules.size(&self.build(terms, None, self.rules.builder(None, device))?.weights, exercises))
     }
 
     fn vet(&self, corpus: &Corpus, _: &[&[Example]]) -> Result<()> {
@@ -214,7 +219,7 @@ impl Pipeline for Pretrainer {
         let vocabulary = fit_vocabulary(&*self.tokenizer, corpus, folder, context)?;
         let mut record = Record { words: self.words(&notes, &*vocabulary)?, ..Record::default() };
         let terms = Terms { vocabulary: &*vocabulary, words: &record.words };
-        let first = self.build(terms, Origin::Spec(context.seed), context.device)?;
+        let first = self.build(terms, None, self.rules.builder(Some(context.seed), context.device))?;
         let drill = Drill {
             method: &*self.method,
             model: first.with(&*vocabulary),
@@ -225,7 +230,7 @@ impl Pipeline for Pretrainer {
         let counts = [
             ("train_examples", notes.len()),
             ("holdout_examples", held.len()),
-            ("sequences", drill.lengths().len()),
+            ("train_sequences", drill.lengths().len()),
         ];
         let [train, holdout, sequences] = counts.map(|(_, count)| count);
         if sequences == 0 {
@@ -245,7 +250,7 @@ impl Pipeline for Pretrainer {
         }
         record.save(&folder.join(RECORD))?;
         trained.seen.extend(notes.into_iter().chain(held));
-        trained.counts.extend(counts.map(|(name, count)| (name.into(), count as u64)));
+        trained.count(counts);
         Ok(trained)
     }
 
@@ -253,8 +258,8 @@ impl Pipeline for Pretrainer {
         let (record, vocabulary) = (Record::load(&folder.join(RECORD))?, self.tokenizer.load(folder)?);
         let built = self.build(
             Terms { vocabulary: &*vocabulary, words: &record.words },
-            Origin::Stored(folder),
-            device,
+            Some(folder),
+            Builder::new(0, device),
         )?;
         Ok(Box::new(Opened { task: self, record, vocabulary, built }))
     }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Detail, Evaluation, Language, Predictor, Scores,
     language::Built,
-    task::{Rows, row},
+    predictor::{Rows, row},
 };
 
 pub struct Opened<'a> {

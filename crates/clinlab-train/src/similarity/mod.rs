@@ -7,7 +7,7 @@ use std::path::Path;
 
 use burn::tensor::Device;
 use clinlab_data::{Answer, Corpus, Example, Tokenizer};
-use clinlab_models::{Embedding, Encoder, LanguageModel, Materials, Purpose};
+use clinlab_models::{Builder, Embedding, Encoder, LanguageModel, Materials, Purpose};
 use clinlab_runs::{Cache, Silent, Yardstick};
 use clinlab_spec::{Component, Problem, Result, Spec};
 use pairs::Opened;
@@ -19,7 +19,7 @@ use terms::{Terms, WordVectors};
 use crate::{
     Context, Pipeline, Predictor, Profile, Size, Task, Trained,
     eval::Eval,
-    language::{Built, Origin, fit_vocabulary, tokenizer_for},
+    language::{Built, fit_vocabulary, tokenizer_for},
 };
 
 /// Correlates the cosine of two terms' vectors with their rating, for each file of pairs in [eval.sets]. The vectors
@@ -30,7 +30,7 @@ pub struct Similarity {
     /// How many of an encoder's last layers are summed, or all if it has fewer.
     #[default(4)]
     #[schemars(range(min = 1), extend("x-evaluation-only" = true))]
-    layers: usize,
+    last_layers: usize,
 }
 
 impl Component for Similarity {
@@ -70,7 +70,7 @@ impl Task for Similarity {
         Eval::keep_to_own_metrics(spec);
         let source = Source::assemble(spec)?;
         let tokenizer = tokenizer_for(spec, source.language_model())?;
-        Some(Box::new(Comparison { layers: self.layers, source, tokenizer }))
+        Some(Box::new(Comparison { layers: self.last_layers, source, tokenizer }))
     }
 }
 
@@ -84,11 +84,11 @@ impl Comparison {
     fn build(
         &self,
         vocabulary: &dyn clinlab_data::Vocabulary,
-        origin: Origin,
-        device: &Device,
+        stored: Option<&Path>,
+        builder: Builder,
     ) -> Result<Built> {
         let model = self.source.language_model().expect("the encoder was checked");
-        Built::new(model, vocabulary, Purpose::States(None), origin, device)
+        Built::new(model, vocabulary, Purpose::States(None), stored, builder)
     }
 }
 
@@ -106,7 +106,7 @@ impl Pipeline for Comparison {
                 vocabulary.tokens().len()
                     * embedding.width(Materials::new(corpus, vocabulary, cache, &Silent, 0))?
             }
-            Source::Language(_) => self.build(vocabulary, Origin::Spec(0), device)?.weights.count(),
+            Source::Language(_) => self.build(vocabulary, None, Builder::blank(device))?.weights.count(),
         };
         Ok(Size { kept: (values * size_of::<f32>()) as u64, checkpoint: 0 })
     }
@@ -133,12 +133,12 @@ impl Pipeline for Comparison {
             }
             Source::Language(_) => {
                 let Built { layer, weights } =
-                    self.build(vocabulary, Origin::Spec(context.seed), context.device)?;
+                    self.build(vocabulary, None, Builder::new(context.seed, context.device))?;
                 layer.save_from(&weights, model)?;
             }
         }
         Ok(Trained {
-            counts: [("tokens".into(), vocabulary.tokens().len() as u64)].into(),
+            counts: [("vocabulary".into(), vocabulary.tokens().len() as u64)].into(),
             ..Trained::default()
         })
     }
@@ -148,7 +148,7 @@ impl Pipeline for Comparison {
         let terms = match self.source {
             Source::Words(_) => Terms::Words(WordVectors::load(model, vocabulary.tokens().len())?),
             Source::Language(_) => {
-                Terms::Language(self.build(&*vocabulary, Origin::Stored(model), device)?, self.layers)
+                Terms::Language(self.build(&*vocabulary, Some(model), Builder::new(0, device))?, self.layers)
             }
         };
         Ok(Box::new(Opened { vocabulary, terms }))

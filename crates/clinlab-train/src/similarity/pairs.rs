@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::terms::Terms;
 use crate::{
     Detail, Evaluation, Language, Predictor,
-    task::{Rows, row},
+    predictor::{Rows, row},
 };
 
 /// Each with whether more is better.

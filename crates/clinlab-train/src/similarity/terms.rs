@@ -6,7 +6,7 @@ use clinlab_data::{Vocabulary, vectors::Subwords};
 use clinlab_kernels::to_values;
 use clinlab_models::{Pass, TABLE, WEIGHTS_FILE};
 use clinlab_runs::{Array, Tensors};
-use clinlab_spec::{Error, Result};
+use clinlab_spec::Result;
 
 use crate::language::Built;
 
@@ -18,10 +18,7 @@ pub struct WordVectors {
 }
 
 fn table_in(mut stored: Tensors, rows: usize, path: &Path) -> Result<Array> {
-    stored.0.remove(TABLE).filter(|table| table.shape[0] == rows).ok_or_else(|| {
-        Error::input(format!("{} does not fit the vocabulary", path.display()))
-            .help("train again with `--force`")
-    })
+    clinlab_models::table_in(&mut stored, rows, path).map(std::mem::take)
 }
 
 impl WordVectors {

@@ -52,7 +52,7 @@ pub struct Bench {
     /// The model and the size of its batch
     workload: Name,
     /// Change the number of notes
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
+    #[arg(long = "batch-size", value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
     batch: Option<u32>,
     /// Change the length of each note
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
@@ -89,7 +89,7 @@ impl Bench {
             let message = format!(
                 "{batch} notes of {tokens} tokens are over the limit of {MOST_TOKENS} tokens in a batch"
             );
-            return Err(Error::input(message).help("lower `--batch` or `--tokens`"));
+            return Err(Error::input(message).help("lower `--batch-size` or `--tokens`"));
         }
         let compute = self.hardware.open()?;
         let Timing { steps: mut times, parameters, peak_device_mib: peak_device, .. } =
@@ -111,7 +111,7 @@ impl Bench {
         output.either(
             json!({
                 "workload": self.workload, "step_seconds": seconds, "peak_mib": peak, "peak_device_mib": peak_device,
-                "batch": batch, "tokens": tokens, "labels": labels, "vocabulary": vocabulary, "parameters": parameters,
+                "batch_size": batch, "tokens": tokens, "labels": labels, "vocabulary": vocabulary, "parameters": parameters,
                 "device": device, "threads": threads,
             }),
             format!("{seconds:.4} s a step{memory} ({batch} notes of {tokens} tokens, {parameters} parameters, {device}, {threads} threads)"),

@@ -26,6 +26,6 @@ impl Cancel {
             (0, 0) => format!("nothing of {} is running or queued", self.submitted.spec.display()),
             _ => format!("cancelled; local commands: {commands}, Slurm jobs: {jobs}"),
         };
-        output.either(json!({ "commands": commands, "jobs": jobs }), text)
+        output.either(json!({ "stopped_commands": commands, "cancelled_jobs": jobs }), text)
     }
 }

@@ -15,7 +15,7 @@ pub struct Describe {
 }
 
 /// The options with the keys of any tables among them, by their dotted names.
-fn unfolded(options: &[Field], prefix: &str) -> Vec<Field> {
+pub(super) fn unfolded(options: &[Field], prefix: &str) -> Vec<Field> {
     let mut all = Vec::new();
     for mut option in options.iter().cloned() {
         option.name.insert_str(0, prefix);

@@ -44,15 +44,14 @@ pub struct Pack {
 }
 
 fn list(path: &Path, pack: &Packed, Console { output, .. }: &Console) -> Result<()> {
-    let Packed { commit, plugins, inputs, specs, record, .. } = pack;
+    let Packed { commit, edited, plugins, inputs, specs, record, .. } = pack;
     let (runs, finished) =
         (record.rows.iter().map(|row| row.runs.len()).sum::<usize>(), record.outcomes().count());
     let builds =
         BTreeSet::from_iter(record.outcomes().filter_map(|it| it.provenance.build.as_ref()).map(|build| {
-            build
-                .commit
-                .as_ref()
-                .map_or(build.version.clone(), |commit| format!("{} at {commit}", build.version))
+            let commit = build.commit.as_ref().map(|commit| format!(" at {commit}"));
+            let plugin = build.plugin.as_ref().map(|plugin| format!(" in {plugin}"));
+            String::from_iter([build.version.clone()].into_iter().chain(commit).chain(plugin))
         }));
     let (bytes, synthetic) =
         (path.metadata().map_or(0, |file| file.len()), record.outcomes().any(|it| it.synthetic));
@@ -63,7 +62,7 @@ fn list(path: &Path, pack: &Packed, Console { output, .. }: &Console) -> Result<
     let rows = [
         ("pack", format!("{}, {}", path.display(), HumanBytes(bytes))),
         ("spec", record.name.clone()),
-        ("commit", commit.clone().unwrap_or("unknown".into())),
+        ("commit", commit.clone().unwrap_or("unknown".into()) + if *edited { ", with edits" } else { "" }),
         ("clinlab", joined(builds.iter().collect())),
         ("plug-ins", joined(plugins.iter().collect())),
         ("inputs", joined(inputs.iter().collect())),
@@ -87,9 +86,9 @@ fn list(path: &Path, pack: &Packed, Console { output, .. }: &Console) -> Result<
         ("omits", OMITS.into()),
     ];
     let json = json!({
-        "pack": path, "bytes": bytes, "name": record.name, "commit": commit, "builds": builds, "plugins": plugins,
+        "pack": path, "bytes": bytes, "name": record.name, "commit": commit, "edited": edited, "builds": builds, "plugins": plugins,
         "inputs": inputs, "specs": Vec::from_iter(specs.keys()), "runs": runs, "finished": finished,
-        "synthetic": synthetic, "partial": partial, "claims": claims, "omitted_claims": record.omitted_claims,
+        "synthetic": synthetic, "partial": partial, "claim_count": claims, "omitted_claims": record.omitted_claims,
         "holds": HOLDS, "omits": OMITS,
     });
     output.either(json, columns(rows.map(|(name, text)| vec![name.into(), printable(&text)])))
@@ -147,8 +146,8 @@ impl Pack {
         gathered.record.resample(&sets, &[], self.bootstrap.resampling())?;
         let pack = pack(&self.source, gathered, &board, &surveyed.trainer)?;
         let text = pack.to_json();
-        if text.len() > Packed::LARGEST {
-            return Err(Error::input("the pack would be over 256 MiB, the limit")
+        if let Some(flaw) = (text.len() > Packed::LARGEST).then_some("it is over 256 MiB").or(pack.flaw()) {
+            return Err(Error::input(format!("the pack could not be opened, since {flaw}"))
                 .help("choose fewer runs, with `--variant`"));
         }
         write_atomically(&path, text)?;

@@ -92,6 +92,9 @@ impl Predict {
             if self.timeline {
                 timeline::vet(&notes, terminal)?;
                 return timeline::for_each_stage(&notes, |stages, numbers| {
+                    if output.is_closed() {
+                        return Ok(());
+                    }
                     let rows = predictor.predict(stages, detail, terminal)?.zip(stages).zip(numbers);
                     rows.map(|((mut row, stage), number)| {
                         row.extend([
@@ -103,7 +106,8 @@ impl Predict {
                     .try_for_each(print)
                 });
             }
-            predictor.predict(&notes, detail, terminal)?.zip(origins).try_for_each(|(mut row, origin)| {
+            let rows = predictor.predict(&notes, detail, terminal)?.zip(origins);
+            rows.take_while(|_| !output.is_closed()).try_for_each(|(mut row, origin)| {
                 // Ids are unique only within a file.
                 if self.files.len() > 1 {
                     row.insert("file".into(), origin.to_string_lossy().into());

@@ -87,8 +87,8 @@ pub fn keep_variants(record: &mut Record, variants: &[String]) -> Result<()> {
     }
     record.rows.retain(|row| variants.is_empty() || variants.contains(&row.variant));
     let mut claims = std::mem::take(&mut record.claims);
-    record.omitted_claims +=
-        claims.extract_if(.., |claim| claim.rows().any(|name| record.row(name).is_none())).count();
+    let omitted = claims.extract_if(.., |claim| claim.rows().any(|name| record.row(name).is_none())).count();
+    record.omitted_claims = record.omitted_claims.saturating_add(omitted);
     record.claims = claims;
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use clinlab_report::{Claim, Outcome, Record, Row, Run, Trial};
-use clinlab_runs::Runs;
+use clinlab_runs::{RunFolder, Runs};
 use clinlab_spec::{FOLD, Result, Selection};
 use clinlab_sweep::{Board, Line, Options, Point, Review, Role, State, title};
 use serde_json::{Value, json};
@@ -45,7 +45,9 @@ fn without_folders(point: &Point) -> Point {
 
 fn run_of(line: &Line, fold: Option<u64>) -> Result<Run> {
     let finished = line.manifest.filter(|_| line.standing.state == State::Finished);
-    let error = line.manifest.and_then(|it| it.error.clone());
+    // A manifest that is damaged, or too new, must not pass for a run that has not begun.
+    let unreadable = || RunFolder::manifest_at(&line.order.dir).err().map(|error| error.message().into());
+    let error = line.manifest.map_or_else(unreadable, |it| it.error.clone());
     let state = if error.is_some() { State::Failed } else { line.standing.state };
     Ok(Run {
         id: line.order.plan.id.clone(),

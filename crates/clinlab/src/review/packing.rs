@@ -8,15 +8,15 @@ use std::{
 };
 
 use clinlab_report::Pack;
-use clinlab_spec::{Error, FOLD, HubModel, Resolved, Result, data_folder, escape_path};
+use clinlab_spec::{Catalog, Error, FOLD, HubModel, Resolved, Result, data_folder, escape_path};
 use clinlab_sweep::{Board, Point, Role, label};
 use serde_json::Value;
 
 use super::{DATA, Gathered};
 use crate::trainer::Experiments;
 
-/// The commit of the repository that holds `spec`, if git knows of one.
-fn commit_of(spec: &Path) -> Option<String> {
+/// The commit of the repository that holds `spec`, if git knows of one, and whether files have been edited since.
+fn commit_of(spec: &Path) -> Option<(String, bool)> {
     let git = |arguments: &[&str]| {
         let answer = Command::new("git")
             .current_dir(spec.canonicalize().ok()?.parent()?)
@@ -26,7 +26,7 @@ fn commit_of(spec: &Path) -> Option<String> {
         answer.status.success().then(|| String::from_utf8_lossy(&answer.stdout).trim().to_owned())
     };
     let is_edited = !git(&["status", "--porcelain", "--untracked-files=no"])?.is_empty();
-    Some(git(&["rev-parse", "HEAD"])? + if is_edited { "+" } else { "" })
+    Some((git(&["rev-parse", "HEAD"])?, is_edited))
 }
 
 struct Packer<'a> {
@@ -37,6 +37,7 @@ struct Packer<'a> {
     /// Where each input is said to be, from the data folder.
     places: BTreeMap<PathBuf, String>,
     pack: Pack,
+    built_in: Catalog,
 }
 
 impl Packer<'_> {
@@ -68,7 +69,7 @@ impl Packer<'_> {
     /// The spec of a job, without the keys in `omitted`. Its stages are added to the pack.
     fn spec(&mut self, job: usize, omitted: &[&str]) -> Result<String> {
         let (mut resolved, _) = (self.resolve)(job)?;
-        let (stages, built_in) = (resolved.stages.clone(), clinlab_train::catalog());
+        let (stages, built_in) = (resolved.stages.clone(), &self.built_in);
         let is_a_plugin = |name: &&String| {
             name.split_once('/').is_none_or(|(kind, name)| built_in.find(kind, name).is_none())
         };
@@ -101,11 +102,13 @@ pub fn pack(spec: &Path, gathered: Gathered, board: &Board, trainer: &Experiment
     let stages = lines.iter().filter(|line| line.role == Role::Stage);
     let stage_seconds =
         stages.clone().filter_map(|line| line.manifest).fold(0.0, |sum, it| sum + it.seconds());
+    let (commit, edited) = commit_of(spec).unzip();
     let mut packer = Packer {
+        built_in: clinlab_train::catalog(),
         resolve: &|job| Ok((trainer.resolve(&board.task(job))?, board.task(job).order.plan.id)),
         stages: stages.map(|line| (line.order.dir.join("spec.toml"), line.job)).collect(),
         places: BTreeMap::new(),
-        pack: Pack { commit: commit_of(spec), stage_seconds, ..Pack::default() },
+        pack: Pack { commit, edited: edited.unwrap_or(false), stage_seconds, ..Pack::default() },
     };
     for row in &mut record.rows {
         for run in &mut row.runs {

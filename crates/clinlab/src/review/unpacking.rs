@@ -88,8 +88,10 @@ pub fn unpack(
     }
     let mut variants = json!({});
     for Run { spec, seed, .. } in runs {
-        let seeds = variants[spec]["seeds"].as_array().into_iter().flatten().cloned().chain([json!(seed)]);
-        variants[spec] = json!({ "extends": format!("specs/{spec}"), "seeds": Value::from_iter(seeds) });
+        match variants[spec]["seeds"].as_array_mut() {
+            Some(seeds) => seeds.push(json!(seed)),
+            None => variants[spec] = json!({ "extends": format!("specs/{spec}"), "seeds": [seed] }),
+        }
     }
     let (sweep, text) =
         (folder.join("sweep.toml"), toml::to_string(&json!({ "sweep": { "variants": variants } })));

@@ -26,13 +26,13 @@ struct Options {
     /// that makes it: { from = "pretrain.toml" }. Unset, it starts from scratch.
     weights: Option<ModelPath>,
     /// Training leaves alone the embeddings and this many of the lowest layers. Unset, it changes them all.
-    freeze: Option<usize>,
+    frozen_layers: Option<usize>,
     /// The share of hidden values and attention weights dropped in training. Unset, it is as saved, or 0.1.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: Option<f64>,
     /// A longer text is read in separate windows of this many tokens, with markers. Unset, it is all positions.
     #[schemars(range(min = 3))]
-    window: Option<usize>,
+    length: Option<usize>,
     /// Whether only the whole text has a start and an end marker, as in PLM-ICD, and not each window.
     mark_ends_only: bool,
     /// Whether a pooler or pretraining head that `weights` lack starts at random, instead of being an error.
@@ -47,8 +47,12 @@ impl Options {
     fn problems(&self) -> Vec<Problem> {
         match self.weights {
             Some(_) => sizes_beside_weights(true, &self.sizes),
-            None if self.freeze.is_some() => {
-                vec![Problem::new("freeze", "it would freeze random weights", "remove it, or set `weights`")]
+            None if self.frozen_layers.is_some() => {
+                vec![Problem::new(
+                    "frozen_layers",
+                    "it would freeze random weights",
+                    "remove it, or set `weights`",
+                )]
             }
             None => self.sizes.problems(),
         }
@@ -74,8 +78,8 @@ impl Options {
             None => (Config::new(family, &self.sizes, request.alphabet.size, markers), None),
         };
         for (key, value, most, what) in [
-            ("freeze", self.freeze, config.num_hidden_layers, "layers"),
-            ("window", self.window, config.longest(), "positions"),
+            ("frozen_layers", self.frozen_layers, config.num_hidden_layers, "layers"),
+            ("length", self.length, config.longest(), "positions"),
         ] {
             if let Some(value) = value.filter(|&value| value > most) {
                 let message = format!("`encoder.{key}` is {value}, and the model has {most} {what}");

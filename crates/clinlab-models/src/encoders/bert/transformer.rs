@@ -53,18 +53,18 @@ impl Transformer {
         };
         let (family, choice) = (config.family.name(), Choice::new(purpose, file.as_ref()));
         builder.stocked(file, |builder| {
-            let embeddings = builder.frozen_if(options.freeze.is_some(), |builder| {
+            let embeddings = builder.frozen_if(options.frozen_layers.is_some(), |builder| {
                 builder.within(&format!("{family}.embeddings"), |builder| Embeddings::new(&config, builder))
             });
             let blocks = Vec::from_iter((0..config.num_hidden_layers).map(|index| {
-                builder.frozen_if(index < options.freeze.unwrap_or(0), |builder| {
+                builder.frozen_if(index < options.frozen_layers.unwrap_or(0), |builder| {
                     builder.within(&format!("{family}.encoder.layer.{index}"), |it| {
                         Block::new(&config, dropout, it)
                     })
                 })
             }));
             let (heads, window) =
-                (Heads::new(&config, choice, builder), options.window.unwrap_or(config.longest()));
+                (Heads::new(&config, choice, builder), options.length.unwrap_or(config.longest()));
             let mark_ends_only = options.mark_ends_only;
             Self {
                 config,

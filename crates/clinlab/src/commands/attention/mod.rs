@@ -79,7 +79,7 @@ impl Attention {
             Vec::from_iter(map.weights.values.chunks(map.tokens.len())),
             path.map(|it| it.display().to_string()),
         );
-        let json = json!({ "id": note.id, "layer": layer, "head": head, "tokens": map.tokens, "weights": weights, "picture": path });
+        let json = json!({ "id": note.id, "layer": layer, "head": head, "tokens": map.tokens, "weights": weights, "output": path });
         output.either(json, format_args!("wrote {}\n{}", path.unwrap_or_default(), picture::CAVEAT))
     }
 }

@@ -57,8 +57,8 @@ fn set_table(sets: &[SetSummary], has_labels: bool) -> String {
         ("  95th percentile", |set| set.tokens.p95.to_string()),
         ("  most", |set| set.tokens.max.to_string()),
         ("notes cut short", |set| set.truncated.to_string()),
-        ("tokens cut off", |set| percent(set.truncated_token_rate)),
-        ("unknown tokens", |set| percent(set.unknown_token_rate)),
+        ("tokens cut off", |set| percent(set.truncated_token_share)),
+        ("unknown tokens", |set| percent(set.unknown_token_share)),
     ];
     let of_labels: [Row; 3] = [
         ("labels", |set| set.labels.to_string()),

@@ -14,7 +14,7 @@ pub struct Link {
     /// A table with keywords and text
     file: PathBuf,
     /// The knowledge graph: a table of triples, CMeKG's JSON, or PubTator files
-    #[arg(long, value_name = "FILE", visible_alias = "triples")]
+    #[arg(long, value_name = "FILE")]
     graph: PathBuf,
     /// A new or empty folder
     #[arg(long, short, value_name = "DIR")]

@@ -68,6 +68,6 @@ impl Synth {
             folders.join(" and "),
             self.output.display()
         );
-        output.either(json!({ "folders": folders, "stays": stays, "synthetic": true }), text)
+        output.either(json!({ "dirs": folders, "stays": stays, "synthetic": true }), text)
     }
 }

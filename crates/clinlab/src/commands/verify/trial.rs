@@ -123,7 +123,7 @@ impl<'a> Trial<'a> {
                 .then(|| "The data and the settings are as recorded.".into()),
         );
         lines.extend([cost.trim_end().into(), format!("Go on with `--resume {}`.", near(folder))]);
-        let json = json!({ "folder": folder, "cost": cost, "first_difference": differences.cause(), "differences": differences });
+        let json = json!({ "dir": folder, "forecast": cost, "first_difference": differences.cause(), "differences": differences });
         console.output.either(json, lines.join("\n"))
     }
 
@@ -178,7 +178,7 @@ impl<'a> Trial<'a> {
                 .or_else(|| self.obstacle(|key| earlier.is_a_pack && claim.rows().any(|row| *row == key.0)))
                 .or_else(|| is_partial.then(|| "only some of its seeds or folds were run".into()));
             match is_partial && has_results {
-                true => unchecked += 1,
+                true => unchecked = unchecked.saturating_add(1),
                 false => findings.push(claim.judge(&record, obstacle)),
             }
         }

@@ -133,7 +133,7 @@ impl Verdicts {
         ));
         let json = json!({
             "verdict": verdict, "counts": counts, "unchecked": unchecked, "first_difference": differences.cause(),
-            "differences": differences, "claims": findings, "folder": folder,
+            "differences": differences, "claims": findings, "dir": folder,
         });
         output.either(json, lines.join("\n"))?;
         if verdict <= Verdict::Reproduced {

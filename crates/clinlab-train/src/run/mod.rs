@@ -1,14 +1,16 @@
 //! One run, from wherever its folder shows that it has got to.
 
-use clinlab_data::{Prepared, identify};
+mod evaluate;
+
+use clinlab_data::Prepared;
 use clinlab_kernels::Compute;
 use clinlab_runs::{
     Attempt, Claim, Events, History, Manifest, Observer, Order, Outcome, Recorder, Report, Results,
-    RunFolder, Sample, Status, Stored, entries, nonce, write_atomically, write_with,
+    RunFolder, Status, Stored, entries, nonce, write_atomically,
 };
 use clinlab_spec::{Error, ErrorKind, Result};
 
-use crate::{Context, Experiment, Model, Trained, device::within_memory, task::Rows};
+use crate::{Context, Experiment, Model, Trained, device::within_memory};
 
 impl Experiment {
     /// Reuses, evaluates again, resumes or starts the run that `claim` covers. An error means that no
@@ -203,11 +205,14 @@ impl Work<'_> {
             last_epoch: self.order.last_epoch,
             history: &mut self.history,
             checkpoint_every: self.order.checkpoint_every,
+            run: &self.order.plan.id,
             folder: &self.folder,
         };
         let train = |model: &_| self.experiment.pipeline.train(&self.data.corpus, model, &mut context);
-        let Trained { counts, failure, mut seen, peak_device_mib } =
-            self.folder.put(RunFolder::MODEL, train)?;
+        let Trained { counts, failure, mut seen, peak_device_mib } = self
+            .folder
+            .put(RunFolder::MODEL, train)
+            .map_err(|error| self.experiment.resolved.name_sizes(error))?;
         if !seen.with_inputs(&self.experiment.resolved.inputs)?.is_empty() {
             self.folder.put(RunFolder::SEEN, |path| seen.save(path))?;
         }
@@ -220,67 +225,6 @@ impl Work<'_> {
 
     fn last_step(&self) -> u64 {
         self.manifest.counts.get("steps").copied().unwrap_or(0)
-    }
-
-    /// Scores the model as it was stored, so that the results are what `predict` gives.
-    fn evaluate(&mut self, reused: bool) -> Result<Results> {
-        let (model, step, recorder) =
-            (self.folder.path().join(RunFolder::MODEL), self.last_step(), self.recorder);
-        let preparation = self.experiment.preparation(self.data, &self.order.runs.cache())?;
-        let predictor = self.experiment.pipeline.open(&model, self.compute.device())?;
-        let evaluate = |(name, examples)| {
-            let mut evaluation = predictor.evaluate(name, examples, recorder)?;
-            identify(&mut evaluation.sample, examples, self.experiment.dataset.answer);
-            Ok((name, evaluation))
-        };
-        let evaluations = self.data.held_out().map(evaluate).collect::<Result<Vec<_>>>()?;
-        self.manifest.evaluation_warnings = recorder.take_warnings();
-
-        // Earlier results are touched only now that the new ones are at hand.
-        if reused {
-            self.begin(true)?;
-        }
-        self.manifest.preparation = preparation;
-        Model::describe(self.experiment, &self.order.plan.id, self.data.corpus.synthetic, &self.folder)?;
-        ["predictions", "labels", Sample::FOLDER]
-            .iter()
-            .try_for_each(|folder| self.folder.discard(folder))?;
-        let (mut results, mut projections) = (Results::default(), Vec::new());
-        for (name, evaluation) in evaluations {
-            let put = |folder: &str, mut rows: Rows| {
-                let write = |file: &mut dyn std::io::Write| {
-                    rows.try_for_each(|row| writeln!(file, "{}", serde_json::Value::Object(row)))
-                };
-                self.folder.put(&format!("{folder}/{name}.jsonl"), |path| write_with(path, write))
-            };
-            put("predictions", evaluation.rows)?;
-            if !evaluation.labels.is_empty() {
-                put("labels", Box::new(evaluation.labels.into_iter()))?;
-            }
-            if !evaluation.sample.metrics.is_empty() || evaluation.sample.histogram.is_some() {
-                self.folder.put(&Sample::file(name), |path| evaluation.sample.save(path))?;
-            }
-            for (metric, value) in &evaluation.metrics {
-                value
-                    .as_f64()
-                    .map(|value| self.events.scalar(&format!("final/{name}/{metric}"), step, value))
-                    .transpose()?;
-            }
-            if !evaluation.curve.is_empty() {
-                self.events.pr_curve(&format!("final/{name}/pr"), step, &evaluation.curve)?;
-            }
-            results.sets.insert(name.into(), evaluation.metrics);
-            results
-                .baseline
-                .extend((!evaluation.baseline.is_empty()).then(|| (name.into(), evaluation.baseline)));
-            results
-                .signatures
-                .extend((!evaluation.signatures.is_empty()).then(|| (name.into(), evaluation.signatures)));
-            projections.push((name, evaluation.projection));
-        }
-        self.folder.project(&projections)?;
-        self.folder.put(Results::FILE, |path| results.save(path))?;
-        Ok(results)
     }
 
     fn end(&mut self) -> Result<()> {

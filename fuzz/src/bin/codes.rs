@@ -1,0 +1,22 @@
+//! Codes, cells of labels, and each format of a list of titles.
+
+#![no_main]
+
+use clinlab_data::{
+    Answer, CodeBook, CodeTree, Layout,
+    table::{Cell, Place},
+};
+use clinlab_fuzz::write;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let text = String::from_utf8_lossy(bytes);
+    let codes = Vec::from_iter(text.split([' ', '\n', '\t', ',']).take(20).map(String::from));
+    let tree = CodeTree::of(&codes);
+    assert!((0..codes.len()).all(|label| tree.path(label).nth(100).is_none()));
+    _ = Layout::default().labels(Cell::Text(text), Answer::Labels, &Place::default());
+    for name in ["titles.txt", "titles.xml", "titles.jsonl", "d_icd_diagnoses.csv"] {
+        if let Ok(book) = CodeBook::read(&[write(name, bytes)], None) {
+            codes.iter().for_each(|code| _ = (book.title(code), book.ancestors(code), book.sections(code)));
+        }
+    }
+});

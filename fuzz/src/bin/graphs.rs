@@ -1,0 +1,31 @@
+//! Each format of graphs with texts, and of a knowledge graph.
+
+#![no_main]
+
+use clinlab_data::{Answer, Source};
+use clinlab_fuzz::{SCRATCH, spec, write};
+use clinlab_runs::{Runs, Silent};
+
+fn source(options: String) -> Box<dyn Source> {
+    spec(&format!("data = {{ {options} }}")).component().unwrap()
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    for (kind, name) in [
+        ("webnlg", "a.xml"),
+        ("agenda", "a.tsv"),
+        ("agenda", "a.json"),
+        ("pubtator", "pubtator.txt"),
+        ("files", "a.csv"),
+        ("files", "a.jsonl"),
+    ] {
+        _ = source(format!("type = '{kind}', path = {:?}", write(name, bytes))).load(Answer::Text, &Silent);
+    }
+    let notes = write("notes.jsonl", r#"{"text": "aspirin eases fever", "keywords": ["aspirin", "fevers"]}"#);
+    let cache = Runs::at(&SCRATCH).unwrap().without_caching().cache();
+    for name in ["a.tsv", "a.json", "a.csv", "pubtator.txt"] {
+        let files = format!("path = {notes:?}, graph = {:?}", SCRATCH.join(name));
+        let linked = source(format!("type = 'linked', {files}, vectors = {{ dimensions = 1, epochs = 1 }}"));
+        _ = linked.link(&mut linked.load(Answer::Text, &Silent).unwrap(), &mut [], &cache, &Silent);
+    }
+});

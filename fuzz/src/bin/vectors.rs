@@ -1,0 +1,14 @@
+//! Word vectors, as text and in binary.
+
+#![no_main]
+
+use clinlab_data::vectors::read_vectors;
+use clinlab_fuzz::write;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    for name in ["vectors.txt", "vectors.bin"] {
+        if let Ok(table) = read_vectors(&write(name, bytes), &["fever", "é", "a b"].map(String::from)) {
+            assert!(table.values.iter().all(|value| value.is_finite()));
+        }
+    }
+});

@@ -1,0 +1,54 @@
+//! What the fuzz targets share. An error is a right answer; a panic, a hang or a huge allocation is a finding.
+
+use std::{fs, path::PathBuf, sync::LazyLock};
+
+use clinlab_report::{Format, Record, Settings, Table, Test, View};
+use clinlab_spec::{Catalog, Entries, Kind, Spec};
+
+/// The tables that need no tensors. They have options of every shape.
+pub static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
+    let mut catalog = Catalog::default();
+    clinlab_data::register(&mut catalog);
+    clinlab_metrics::register(&mut catalog);
+    clinlab_spec::register_sweep(&mut catalog);
+    catalog.key::<u64>("seed");
+    catalog
+});
+
+pub static SCRATCH: LazyLock<PathBuf> = LazyLock::new(|| tempfile::tempdir().unwrap().keep());
+
+pub fn write(name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
+    let path = SCRATCH.join(name);
+    fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(&path, bytes)).unwrap();
+    path
+}
+
+pub fn spec(text: &str) -> Spec<'static> {
+    Spec::parse("fuzz", text, &[], &CATALOG, &Entries::default()).unwrap()
+}
+
+/// Builds a component, and renders whatever there is to say.
+pub fn finish<K: Kind + ?Sized>(mut spec: Spec) {
+    let built = spec.component::<K>();
+    _ = spec.finish(built).map(|(_, resolved)| resolved.to_toml(&[])).map_err(|error| error.to_string());
+}
+
+/// Does to `record` all that `report` and `verify` do.
+pub fn review(record: &Record) {
+    let Some(first) = record.rows.first() else { return };
+    for test in [Test::Bootstrap, Test::T] {
+        let view = View { baseline: Some(first.name.clone()), test, digits: 3, ..View::default() };
+        let Ok(table) = Table::new(record, &view) else { continue };
+        for format in [Format::Text, Format::Markdown, Format::Latex, Format::Csv, Format::Json, Format::Html]
+        {
+            format.write(&table);
+        }
+    }
+    for row in &record.rows {
+        row.misstatements(first, true);
+        row.runs.iter().for_each(|run| _ = row.judge_again(run, Some(first), None, None));
+    }
+    for (a, b) in record.outcomes().zip(record.outcomes().skip(1)) {
+        a.provenance.differences(&b.provenance, [&Settings::default(); 2]);
+    }
+}

@@ -1,0 +1,106 @@
+//! What each released format stored, in `tests/stored/`, still opens, resumes and predicts.
+
+use std::{fs, path::Path};
+
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use crate::project::Project;
+
+const NAMES: [&str; 8] = [
+    "binary",
+    "multiclass",
+    "multilabel",
+    "linear",
+    "generation",
+    "masked-lm",
+    "language-model",
+    "similarity",
+];
+
+fn copy_of(format: u32) -> Project {
+    let (project, from) =
+        (Project::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/stored/{format}")));
+    for file in WalkDir::new(&from).into_iter().flatten().filter(|it| it.file_type().is_file()) {
+        project.write(file.path().strip_prefix(&from).unwrap(), fs::read(file.path()).unwrap());
+    }
+    project
+}
+
+/// Another CPU rounds otherwise, and a later release may add fields.
+#[track_caller]
+fn assert_holds(found: &Value, stored: &Value) {
+    match stored {
+        Value::Object(fields) => fields.iter().for_each(|(name, value)| assert_holds(&found[name], value)),
+        Value::Array(items) => {
+            items.iter().enumerate().for_each(|(at, value)| assert_holds(&found[at], value))
+        }
+        Value::Number(number) => {
+            let (found, stored) = (found.as_f64().unwrap(), number.as_f64().unwrap());
+            assert!((found - stored).abs() <= 2e-3 * (1.0 + stored.abs()), "{found} was {stored}");
+        }
+        _ => assert_eq!(found, stored),
+    }
+}
+
+#[test]
+fn the_runs_checkpoints_and_packs_of_format_1_open_whole() {
+    let project = copy_of(1);
+    for name in NAMES {
+        let predicts_as_it_did = |run: &str| {
+            let found = project.clinlab(&format!("predict {run} notes.jsonl")).lines();
+            assert_holds(&found.into(), &project.rows(format!("{name}.predictions.jsonl")).into());
+        };
+        let (result, run) = project.run(&format!("{name}.toml --runs finished"));
+        assert_eq!(result["reused"], true, "{name}");
+        predicts_as_it_did(&run);
+        let reports = [format!("{name}.toml --runs finished"), format!("{name}.pack.json")]
+            .map(|source| project.clinlab(&format!("report {source}")).stdout)
+            .map(|text| serde_json::from_str::<Value>(&text).unwrap()["rows"].take());
+        assert_eq!(reports[0][0]["finished"], 1);
+        assert_holds(&reports[0], &reports[1]);
+        project.clinlab(&format!("verify {name}.pack.json --data . --tolerance 0.01")).json();
+
+        // Word vectors are trained in one go.
+        if name != "similarity" {
+            let run = format!("run {name}.toml --runs stopped");
+            assert_eq!(project.clinlab(&format!("{run} --dry-run")).json()["action"], "resume", "{name}");
+            predicts_as_it_did(project.clinlab(&run).json()["dir"].as_str().unwrap());
+        }
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused() {
+    let project = copy_of(1);
+    let [finished, stopped] = ["finished", "stopped"].map(|runs| {
+        project.clinlab(&format!("run binary.toml --runs {runs} --dry-run")).json()["dir"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    });
+    for (file, command) in [
+        ("binary.pack.json".into(), "report binary.pack.json".into()),
+        (format!("{finished}/model/model.json"), format!("predict {finished} notes.jsonl")),
+        (format!("{finished}/manifest.json"), "run binary.toml --runs finished".into()),
+        (format!("{stopped}/checkpoint/state.safetensors"), "run binary.toml --runs stopped".into()),
+    ] {
+        let mut bytes = fs::read(project.path(&file)).unwrap();
+        let key = bytes.windows(6).position(|word| word == b"format").unwrap();
+        *bytes[key..].iter_mut().find(|byte| **byte == b'1').unwrap() = b'9';
+        project.write(&file, bytes);
+        project.clinlab(&command).says(2, &["has format 9", "upgrade clinlab"]);
+    }
+    assert!(project.clinlab("report binary.toml --runs finished").stdout.contains("has format 9"));
+}
+
+#[test]
+fn a_checkpoint_of_another_run_is_refused() {
+    let project = copy_of(1);
+    let [ours, theirs] = ["binary", "multiclass"].map(|name| {
+        let planned = project.clinlab(&format!("run {name}.toml --runs stopped --dry-run")).json();
+        Path::new(planned["dir"].as_str().unwrap()).join("checkpoint/state.safetensors")
+    });
+    fs::copy(theirs, ours).unwrap();
+    project.clinlab("run binary.toml --runs stopped").says(2, &["a checkpoint of another run"]);
+}

@@ -1,0 +1,71 @@
+"""examples/plugin, which `tests/build-plugin` builds, through the whole command line."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.metrics import hamming_loss
+
+from harness import beside_program, clinlab
+
+SWEEP = Path(__file__).parents[2] / "examples/plugin/sweep.toml"
+PLUGIN = beside_program("my-lab")
+ADDED = [
+    "encoder/gated-cnn",
+    "head/shared-attention",
+    "loss/squared-hinge",
+    "metric/hamming_loss",
+    "tokenizer/stems",
+]
+
+
+@pytest.fixture(autouse=True)
+def stock(monkeypatch, tmp_path):
+    """Makes the plug-in the program, and gives the usual one."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(SWEEP, tmp_path)
+    monkeypatch.setenv("CLINLAB", str(PLUGIN))
+    return PLUGIN.with_name("clinlab")
+
+
+def test_its_options_are_checked_described_and_in_the_schema():
+    assert clinlab("check", "sweep.toml")[0]["ok"]
+    with pytest.raises(RuntimeError, match="did you mean `letters`"):
+        clinlab("run", "sweep.toml", "--set=tokenizer.leters=3")
+    [stems] = clinlab("describe", "tokenizer", "stems")
+    assert "crude stemmer" in stems["help"]
+    assert [(it["name"], it["default"]) for it in stems["options"][:2]] == [
+        ("letters", 6),
+        ("lowercase", False),
+    ]
+    for command in ("schema", "reference"):
+        text = subprocess.check_output([PLUGIN, command], text=True)
+        assert all(name.split("/")[1] in text for name in ADDED)
+    assert subprocess.check_output([PLUGIN, "--version"], text=True).startswith("my-lab 0.1.0, on clinlab ")
+
+
+def test_it_sweeps_explains_and_verifies(stock):
+    runs = clinlab("run", "sweep.toml", "--jobs=2")
+    assert [run["status"] for run in runs] == ["finished"] * 2
+    best = max(runs, key=lambda run: run["metrics"]["valid"]["micro_f1"])
+    assert best["metrics"]["test"]["micro_f1"] > best["baseline"]["test"]["micro_f1"] + 0.1
+    rows = [json.loads(line) for line in Path(best["dir"], "predictions/test.jsonl").open()]
+    truth, decided = (
+        np.array([[label in row[field] for label in sorted(row["scores"])] for row in rows])
+        for field in ("labels", "predicted")
+    )
+    assert best["metrics"]["test"]["hamming_loss"] == pytest.approx(hamming_loss(truth, decided))
+
+    Path("note.txt").write_text("Incomprehensibly")
+    [case] = clinlab("explain", best["dir"], "note.txt", "--top=1")
+    assert case["labels"][0]["evidence"][0]["text"] == "Incomp"
+
+    [pack] = clinlab("pack", "sweep.toml")
+    assert pack["plugins"] == ADDED and pack["builds"][0].endswith("in my-lab 0.1.0")
+    assert clinlab("verify", "sweep.pack.json")[0]["verdict"] == "identical"
+    refused = subprocess.run([stock, "verify", "sweep.pack.json"], capture_output=True, text=True)
+    assert refused.returncode == 2 and "needs the plug-in encoder/gated-cnn" in refused.stderr
+    assert "hamming_loss" in subprocess.check_output([stock, "report", "sweep.pack.json"], text=True)
