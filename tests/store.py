@@ -13,7 +13,7 @@ from harness import beside_program, clinlab, write_lines
 
 def stop_midway(spec: Path) -> None:
     """The run may finish before the signal reaches it, and then starts again."""
-    command = [
+    command: list[str | Path] = [
         beside_program("clinlab"),
         "run",
         spec,

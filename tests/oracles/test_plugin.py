@@ -52,7 +52,7 @@ def test_it_sweeps_explains_and_verifies(stock):
     assert [run["status"] for run in runs] == ["finished"] * 2
     best = max(runs, key=lambda run: run["metrics"]["valid"]["micro_f1"])
     assert best["metrics"]["test"]["micro_f1"] > best["baseline"]["test"]["micro_f1"] + 0.1
-    rows = [json.loads(line) for line in Path(best["dir"], "predictions/test.jsonl").open()]
+    rows = [json.loads(line) for line in Path(best["dir"], "predictions/test.jsonl").read_text().splitlines()]
     truth, decided = (
         np.array([[label in row[field] for label in sorted(row["scores"])] for row in rows])
         for field in ("labels", "predicted")

@@ -207,7 +207,27 @@ impl Recorder<'_> {
         if !role.at_default {
             self.identify(key, value.clone(), role.trains);
         }
+        self.note_components(key, value, shape, role);
         value.clone()
+    }
+
+    /// Those in a list, or chosen by their name alone, as metrics are.
+    fn note_components(&mut self, key: &[String], value: &Value, shape: &Shape, role: Role) {
+        match (shape, value) {
+            (Shape::List { item, .. }, Value::Array(items)) => {
+                for (index, value) in items.iter().enumerate() {
+                    self.note_components(&child(key, index), value, item, role);
+                }
+            }
+            (Shape::Component(kind), _) => {
+                let Some((component, _)) = self.catalog.chosen(kind, value) else { return };
+                self.resolved.components.insert(format!("{kind}/{}", component.name), component.version);
+                if component.version > 1 {
+                    self.identify(&child(key, "version"), component.version.into(), role.trains);
+                }
+            }
+            _ => {}
+        }
     }
 
     fn identify(&mut self, key: &[String], value: Value, trains: bool) {
