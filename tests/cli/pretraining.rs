@@ -145,13 +145,12 @@ fn inspect_counts_in_the_encoders_own_tokens_or_says_that_it_cannot() {
 fn attention_is_refused_clearly_where_there_is_none() {
     let project = Project::new();
     let (bert, caml) = (project.run("fine-tune.toml").1, project.run("small.toml").1);
-    let map =
-        project.piped(&format!("attention {bert} --layer 1 --head 1 --tokens 5"), "a b c d e f g").json();
+    let map = project.piped(&format!("attention {bert} --head 1:1 --tokens 5"), "a b c d e f g").json();
     assert_eq!(map["tokens"].as_array().unwrap().len(), 7);
     assert!((map["weights"][2].as_array().unwrap().iter().map(number).sum::<f64>() - 1.0).abs() < 1e-5);
     for (arguments, phrase) in [
         (format!("{caml} -"), "has no self-attention"),
-        (format!("{bert} --layer 2"), "from 0 to 1"),
+        (format!("{bert} --head 2:0"), "from 0 to 1"),
         (format!("{bert} data/test.jsonl"), "holds 60 notes"),
         (format!("{bert} data/test.jsonl --id none"), "no note with the id"),
         (format!("{bert} --output map.png"), "end the name in .svg"),

@@ -49,6 +49,7 @@ fn padding_that_a_model_cannot_see_is_refused() {
         .clinlab(&format!("run small.toml {last} --set learner.unmasked_padding=states"))
         .says(2, &["final states"]);
     project.clinlab("run pretrain.toml --set task.type=multilabel --set head.type=laat --set learner.unmasked_padding=tokens").says(2, &["always masks"]);
+    project.clinlab("run small.toml --set learner.pad_in_evaluation=true").says(2, &["no padding to keep"]);
 }
 
 #[test]

@@ -137,6 +137,7 @@ fn folds_test_every_example_once() {
     assert_eq!(ids.len(), 100);
     project.clinlab("check sweep.toml --set split.folds=5").says(0, &["only 3 of the split's 5 folds"]);
     project.clinlab("check sweep.toml --set split.folds=2").says(2, &["there is no fold 2", "at fold=2"]);
+    project.clinlab("check sweep.toml --set split.valid_share=0.7").says(2, &["nothing to train on"]);
 }
 
 #[test]

@@ -212,7 +212,7 @@ def test_attention_matches_and_its_picture_holds_the_tokens(runs, tmp_path):
             .attentions
         )
     for layer, head in [(0, 1), (1, 0)]:
-        flags = ["--layer", layer, "--head", head, "--output", tmp_path / "map.svg"]
+        flags = ["--head", f"{layer}:{head}", "--output", tmp_path / "map.svg"]
         [found] = clinlab("attention", runs["untouched"], tmp_path / "note.txt", *flags)
         assert found["tokens"] == batch.tokens()
         assert (torch.tensor(found["weights"]) - expected[layer][0, head]).abs().max() < 1e-5

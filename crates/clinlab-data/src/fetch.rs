@@ -77,7 +77,9 @@ impl Download {
             })?,
             Treatment::Unzip => {
                 let mut archive = zip::ZipArchive::new(file).map_err(|cause| self.failure(cause))?;
-                if archive.decompressed_size().is_some_and(|size| size > LARGEST.into()) {
+                let sizes = (0..archive.len())
+                    .map(|index| archive.by_index_raw(index).map(|it| u128::from(it.size())));
+                if sizes.sum::<Result<u128, _>>().map_err(|cause| self.failure(cause))? > LARGEST.into() {
                     return Err(self.failure("it unpacks to over 16 GiB"));
                 }
                 create_private_dir(folder)?;

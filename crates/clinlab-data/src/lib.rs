@@ -46,7 +46,7 @@ pub use graphs::{Facts, GraphSummary, Triple, read_generated};
 pub use hub::{fetch_model, pin_model};
 pub use link::{CharacterVectors, FuzzyLink, Links};
 pub use marks::identify;
-pub use notes::{Blanks, Columns, Layout, RepeatedIds, RepeatedTexts};
+pub use notes::{BlankKeywords, Blanks, Columns, Layout, RepeatedIds, RepeatedTexts};
 pub use offsets::bytes_of;
 pub use phrases::{Counted, Divider};
 pub use sources::Source;

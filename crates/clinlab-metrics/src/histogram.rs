@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Predictions;
 
 /// The bins' upper edges. They narrow towards 0 and 1, where thousands of labels have nearly all their scores.
+/// Packs store only the counts, so new edges need a new version of the pack format.
 static EDGES: LazyLock<Vec<f64>> = LazyLock::new(|| {
     let tail = |steps: i32| (1..=steps).map(|step| 0.02 * 0.5f64.powf(f64::from(step) / 2.0));
     let (low, middle, high) =

@@ -69,6 +69,10 @@ impl Architecture {
                 "choose another head, such as `laat`, or another encoder",
             ));
         }
+        if padding.pad_in_evaluation && padding.unmasked_padding.is_none() {
+            let help = "remove it, or set `learner.unmasked_padding`";
+            spec.report(Problem::new("learner.pad_in_evaluation", "there is no padding to keep", help));
+        }
         if has_own_vectors && padding.unmasked_padding == Some(Filled::Tokens) {
             let help = "remove it, or write \"states\"";
             spec.report(Problem::new(

@@ -22,7 +22,7 @@ pub struct Padding {
     /// Fills each note up to the longest of its training batch, and masks nothing. Unset, there is no padding.
     pub(crate) unmasked_padding: Option<Filled>,
     /// Whether batches are padded in evaluation and prediction too, as in LAAT's code. CAML's scores one note at a time.
-    pad_in_evaluation: bool,
+    pub(crate) pad_in_evaluation: bool,
 }
 
 impl Padding {

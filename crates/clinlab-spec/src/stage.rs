@@ -58,7 +58,7 @@ impl Stage {
         self.id.is_some()
     }
 
-    /// The flag that make the stage at `key` stand for the run with this `id`, in the folder `run`.
+    /// The flag that makes the stage at `key` stand for the run with this `id`, in the folder `run`.
     pub fn binding(key: &str, run: &Path, id: &str) -> String {
         let from = escape_path(&run.join("spec.toml").to_string_lossy());
         flag(key, &json!({ "from": from, "id": id, "inherit": [] }))

@@ -66,6 +66,17 @@ pub enum Blanks {
     Keep,
 }
 
+/// What becomes of a row with nothing to generate from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum BlankKeywords {
+    /// It is an error.
+    Refuse,
+    /// It is left out.
+    Drop,
+}
+
 /// How a user's files are written.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -88,8 +99,8 @@ pub struct Layout {
     pub blank_labels: Option<Blanks>,
     /// What becomes of rows with no text. Unset, they are refused in generation and otherwise kept.
     pub blank_texts: Option<Blanks>,
-    /// In generation, what becomes of rows with no keyword and no triple. They are refused unless this is "drop".
-    pub blank_keywords: Option<Blanks>,
+    /// In generation, what becomes of rows with no keyword and no triple. Unset, they are refused.
+    pub blank_keywords: Option<BlankKeywords>,
     /// How notes are cleaned, in training and in prediction alike. Unset, they stay as they are.
     pub cleaning: Option<Cleaning>,
     /// Whether an id names a stay, of which each row is a note. A text file's stay is its subfolder, and a note

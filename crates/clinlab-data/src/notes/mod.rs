@@ -11,7 +11,7 @@ use std::path::{MAIN_SEPARATOR, Path};
 use clinlab_runs::{Observer, Report};
 use clinlab_spec::{AtPath, Result};
 pub(crate) use label_file::attach_labels;
-pub use layout::{Blanks, Columns, Layout, RepeatedIds, RepeatedTexts};
+pub use layout::{BlankKeywords, Blanks, Columns, Layout, RepeatedIds, RepeatedTexts};
 use walkdir::WalkDir;
 
 use crate::{

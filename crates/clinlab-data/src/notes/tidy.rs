@@ -6,7 +6,7 @@ use clinlab_runs::Stage;
 use clinlab_spec::Result;
 use foldhash::HashMap;
 
-use super::{Blanks, Layout, RepeatedIds, RepeatedTexts};
+use super::{BlankKeywords, Blanks, Layout, RepeatedIds, RepeatedTexts};
 use crate::{
     Answer, Example,
     ids::plain,
@@ -134,7 +134,10 @@ impl Layout {
         };
         treat_blanks(rows, rule, "text", &mut stage, |row| row.text.trim().is_empty())?;
         if answer.has_facts() {
-            let rule = self.blank_keywords.filter(|&rule| rule == Blanks::Drop).unwrap_or(Blanks::Refuse);
+            let rule = match self.blank_keywords {
+                Some(BlankKeywords::Drop) => Blanks::Drop,
+                Some(BlankKeywords::Refuse) | None => Blanks::Refuse,
+            };
             treat_blanks(rows, rule, "keyword", &mut stage, |row| row.facts.is_empty())?;
         }
         if self.repeated_texts == Some(RepeatedTexts::Merge) {

@@ -199,12 +199,18 @@ pub(super) struct Folds {
     folds: usize,
     /// The one to test on, counted from 0.
     fold: usize,
-    /// The validation split's share of the other folds.
-    #[default(0.125)]
+    /// The validation split's share of the examples. It is drawn from the other folds.
+    #[default(0.1)]
     #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
     valid_share: f64,
     #[serde(flatten)]
     draw: Draw,
+}
+
+impl Folds {
+    fn valid_share_of_other_folds(&self) -> f64 {
+        self.valid_share / (1.0 - 1.0 / self.folds as f64)
+    }
 }
 
 impl Component for Folds {
@@ -214,7 +220,13 @@ impl Component for Folds {
     fn problems(&self) -> Vec<Problem> {
         let (message, help) =
             (format!("there is no fold {}", self.fold), format!("write 0 to {}", self.folds - 1));
-        Vec::from_iter((self.fold >= self.folds).then(|| Problem::new("fold", message, help)))
+        let mut problems =
+            Vec::from_iter((self.fold >= self.folds).then(|| Problem::new("fold", message, help)));
+        if self.valid_share_of_other_folds() >= 1.0 {
+            let message = "this share and the test fold leave nothing to train on";
+            problems.push(Problem::new("valid_share", message, "lower it, or raise `folds`"));
+        }
+        problems
     }
 }
 
@@ -225,7 +237,8 @@ impl Splitter for Folds {
             let folds = allocate(groups, &vec![1.0 / self.folds as f64; self.folds], spare_rare);
             let (indices, rest): (Vec<_>, Vec<&Group>) =
                 groups.iter().enumerate().filter(|&(index, _)| folds[index] != self.fold).unzip();
-            let inner = allocate(&rest, &[1.0 - self.valid_share, self.valid_share], spare_rare);
+            let valid_share = self.valid_share_of_other_folds();
+            let inner = allocate(&rest, &[1.0 - valid_share, valid_share], spare_rare);
             let mut parts = vec![Part::Test; groups.len()];
             indices.into_iter().zip(inner).for_each(|(index, part): (usize, _)| parts[index] = PARTS[part]);
             parts

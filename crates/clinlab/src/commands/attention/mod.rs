@@ -25,12 +25,9 @@ pub struct Attention {
     /// Which note, if there are several
     #[arg(long)]
     id: Option<String>,
-    /// Counted from 0
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    layer: usize,
-    /// Counted from 0
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    head: usize,
+    /// Which head, counted from 0
+    #[arg(long, value_name = "LAYER:HEAD", default_value = "0:0", value_parser = layer_and_head)]
+    head: [usize; 2],
     /// Read this many tokens from the start of the note
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u16).range(1..=512))]
     tokens: u16,
@@ -41,6 +38,12 @@ pub struct Attention {
     reading: Reading,
     #[command(flatten)]
     hardware: Hardware,
+}
+
+pub(super) fn layer_and_head(text: &str) -> Result<[usize; 2], &'static str> {
+    let numbers =
+        text.split_once(':').and_then(|(layer, head)| Some([layer.parse().ok()?, head.parse().ok()?]));
+    numbers.ok_or("write a layer and a head, as in 1:0")
 }
 
 impl Attention {
@@ -63,7 +66,7 @@ impl Attention {
         }
         let model = Model::find(&self.run, &[], &registry.catalog)?;
         let note = self.choose(self.reading.read(&self.file, &model, Answer::Unknown, terminal)?)?;
-        let (compute, Self { layer, head, tokens, .. }) = (self.hardware.open()?, self);
+        let (compute, Self { head: [layer, head], tokens, .. }) = (self.hardware.open()?, self);
         let map = compute_on(&compute, || {
             model.open(compute.device())?.attention(&note, layer, head, tokens.into())
         })?;

@@ -51,7 +51,7 @@ pub struct Explain {
     #[arg(long, conflicts_with = "repeated_ids")]
     timeline: bool,
     /// Draw this head of a transformer, counted from 0; may be repeated [default: the first of its first and last layers]
-    #[arg(long = "head", value_name = "LAYER:HEAD", value_parser = head)]
+    #[arg(long = "head", value_name = "LAYER:HEAD", value_parser = super::attention::layer_and_head)]
     heads: Vec<[usize; 2]>,
     #[command(flatten)]
     titles: Titles,
@@ -63,12 +63,6 @@ pub struct Explain {
     reading: Reading,
     #[command(flatten)]
     hardware: Hardware,
-}
-
-fn head(text: &str) -> Result<[usize; 2], &'static str> {
-    let numbers =
-        text.split_once(':').and_then(|(layer, head)| Some([layer.parse().ok()?, head.parse().ok()?]));
-    numbers.ok_or("write a layer and a head, as in 1:0")
 }
 
 fn write_page(cases: &[Case], is_synthetic: bool) -> String {
