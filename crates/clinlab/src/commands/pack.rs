@@ -69,8 +69,9 @@ fn list(path: &Path, pack: &Packed, Console { output, .. }: &Console) -> Result<
         (
             "runs",
             format!(
-                "{finished} of {runs} finished, in {} rows{}{}",
+                "{finished} of {runs} finished, in {} {}{}{}",
                 record.rows.len(),
+                if record.rows.len() == 1 { "row" } else { "rows" },
                 if partial { ", with the seeds or folds that a flag chose" } else { "" },
                 if synthetic { ", on synthetic notes" } else { "" }
             ),
