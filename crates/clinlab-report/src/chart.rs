@@ -23,6 +23,9 @@ const COLOURS: [(u8, u8, u8); 14] = [
     (150, 150, 150),
 ];
 
+/// From 0 to 1, with room for rounding.
+const FRACTIONS: Range<f64> = -1e-3..1.001;
+
 /// The `index`th colour, for CSS.
 pub fn colour(index: usize) -> String {
     let (red, green, blue) = COLOURS[index % COLOURS.len()];
@@ -84,6 +87,13 @@ impl Chart {
     }
 
     fn draw(&self, svg: &mut String) -> Result<(), Box<dyn std::error::Error>> {
+        // A damaged pack can put a point so far off a fixed axis that its pixel overflows.
+        let mut values = self.points().flat_map(|(x, y)| [x, y].into_iter().zip(self.are_fractions));
+        if let Some((value, _)) =
+            values.find(|(value, is_fraction)| *is_fraction && !FRACTIONS.contains(value))
+        {
+            return Err(format!("it has {value} where a number from 0 to 1 belongs").into());
+        }
         let across = match self.ticks.len() {
             0 if self.are_fractions[0] => 0.0..1.0,
             0 => span(self.points().map(|(x, _)| x)),
@@ -147,5 +157,20 @@ impl Render for Chart {
                 } }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_point_off_an_axis_of_fractions_is_reported() {
+        let page = |dot| {
+            let series = vec![Series { dots: vec![dot], ..Series::default() }];
+            Chart { are_fractions: [false, true], series, ..Chart::default() }.render().into_string()
+        };
+        assert!(page((1e9, 1.0)).contains("<svg"));
+        assert!(page((1.0, -1e9)).contains("it has -1000000000 where a number from 0 to 1 belongs"));
     }
 }
