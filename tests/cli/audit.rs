@@ -46,7 +46,8 @@ fn a_run_prints_and_records_each_kind_of_leak() {
         }
         row += 1;
     });
-    let flags = "small.toml --set data.unlabelled=data/valid.jsonl --set train.epochs=1";
+    let flags =
+        "small.toml --set data.unlabelled=data/valid.jsonl --set train.epochs=1 --set audit.leaks=allow";
     let leaks = project.clinlab(&format!("data inspect {flags}")).json()["leaks"].clone();
     let expected =
         "patient test train 1 | text test train 2 | text valid unlabelled 60 | near_duplicate test train 1";
@@ -89,6 +90,6 @@ fn a_shared_id_and_a_respelt_patient_are_leaks_too() {
         "tiny.toml",
         "data = { type = 'files', train = 'a.csv', valid = 'b.csv' }\neval.sets.other.path = 'c.csv'",
     );
-    let leaks = project.clinlab("data inspect tiny.toml").json()["leaks"].clone();
+    let leaks = project.clinlab("data inspect tiny.toml --set audit.leaks=allow").json()["leaks"].clone();
     assert_eq!(fields(leaks.as_array().unwrap(), "kind set other"), "patient other train | id valid train");
 }

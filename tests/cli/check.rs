@@ -44,10 +44,6 @@ fn parts_that_do_not_fit_are_refused() {
         ("--set train.select_by=auroc", "not defined for a multilabel"),
         ("--set eval.sets.test.path=a.csv", "cannot name a test set"),
         ("--set eval.threshold=1.5", "threshold"),
-        (
-            "--set extends=models/joint-laat --set loss.asymmetric={} --set loss.positive_weight=2",
-            "no `positive_weight`",
-        ),
         ("--set data.type=codiesp --set data.root=. --set task.type=binary", "no answers"),
     ] {
         project.clinlab(&format!("check small.toml {flags}")).says(2, &[phrase]);

@@ -17,8 +17,7 @@ fn project() -> Project {
         format!("{}\n", json!({ "id": index, "text": text, "labels": [format!("L{}", index % 3)] }))
     });
     project.write("words.jsonl", String::from_iter(notes));
-    let data =
-        "data = { type = 'files', train = 'words.jsonl', valid = 'words.jsonl' }\ntask.type = 'multilabel'";
+    let data = "data = { type = 'files', train = 'words.jsonl', valid = 'words.jsonl' }\naudit.leaks = 'allow'\ntask.type = 'multilabel'";
     project.write("bare.toml", data);
     let model = "embedding = { type = 'random', dimensions = 16 }\nencoder = { type = 'cnn', filters = 16, window = 1 }";
     project.write("words.toml", format!("{data}\n{model}\nhead.type = 'caml'\noptimizer.lr = 0.03\ntrain = {{ epochs = 12, keep_last = true }}"));

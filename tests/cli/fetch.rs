@@ -84,6 +84,6 @@ fn missing_data_is_fetched_before_slurm_is_asked_for_anything() {
     let run = "run card.toml --set data.train=data/fetched.jsonl";
     project.clinlab(run).says(2, &["see `clinlab data fetch`"]);
     let submitted = project.command(&format!("{run} --launcher slurm")).env("PATH", "").output().unwrap();
-    assert!(String::from_utf8(submitted.stderr).unwrap().contains("cannot run squeue"));
+    assert!(String::from_utf8(submitted.stderr).unwrap().contains("cannot run scontrol"));
     assert_eq!(project.read("data/fetched.jsonl"), "abc");
 }

@@ -79,7 +79,7 @@ fn repeats_and_invented_numbers_can_be_forbidden() {
             + "\n"
     };
     project.write("loop.jsonl", String::from_iter((0..40).map(row)));
-    let data = "--set data.type=files --set data.train=loop.jsonl --set data.valid=loop.jsonl";
+    let data = "--set data.type=files --set data.train=loop.jsonl --set data.valid=loop.jsonl --set audit.leaks=allow";
     let scores = |more: &str| {
         let scores = project.run(&format!("tiny.toml {data} {more}")).0["metrics"]["valid"].clone();
         ["repetition", "unsupported_numbers"].map(|name| scores[name].as_f64().unwrap_or(0.0) > 0.0)
@@ -165,7 +165,7 @@ fn one_input_stays_in_one_split_or_is_reported() {
     project.write("rows.csv", "triples,text\n".to_owned() + &String::from_iter((0..90).map(row)));
     let leaks = |flags: &str| {
         let audit = project.clinlab(&format!(
-            "data inspect tiny.toml --set data.type=files --set data.path=rows.csv {flags}"
+            "data inspect tiny.toml --set data.type=files --set data.path=rows.csv --set audit.leaks=allow {flags}"
         ));
         audit.json()["leaks"].to_string()
     };

@@ -7,7 +7,7 @@ fn read(kind: &str, name: &str, content: &str) -> (Project, String) {
     project.write(name, content);
     project.write(
         "graphs.toml",
-        format!("task.type = 'generation'\ndata = {{ type = '{kind}', train = '{name}', valid = '{name}' }}"),
+        format!("task.type = 'generation'\naudit.leaks = 'allow'\ndata = {{ type = '{kind}', train = '{name}', valid = '{name}' }}"),
     );
     let rows = project.export("graphs.toml");
     let shown = fields(&rows[..1], "keywords entities triples")

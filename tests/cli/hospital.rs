@@ -8,11 +8,13 @@ use crate::project::{Project, fields};
 
 const SPEC: &str = r#"
 task.type = "binary"
+audit.leaks = "allow" # the tests are of the cohort, whose stays are divided in order
 split = { type = "order", valid_share = 0.3, test_share = 0.0 }
 
 [data]
 type = "hospital"
 target = "readmission"
+observed_until = "2020-12-31"
 admissions = { path = "stays.csv", stay = "Visit", patient = "MRN", admitted = "In", discharged = "Out" }
 notes = { path = "notes.csv", stay = "Visit" }
 diagnoses = { path = "diagnoses.csv" }
@@ -91,7 +93,7 @@ fn a_diagnosis_never_collides_with_a_procedure() {
     project.write("procedures.csv", "stay,code\nb1,40\n");
     project
         .clinlab(&format!("data inspect {coding} --set data.icd_version=9"))
-        .says(0, &["leading zeros", "line 2"]);
+        .says(2, &["leading zeros", "line 2"]);
 }
 
 #[test]
@@ -154,14 +156,15 @@ fn admissions_on_one_day_give_the_same_labels_in_any_order() {
 #[test]
 fn what_would_change_the_cohort_unseen_is_reported() {
     let cases = [
-        ("stays.csv", "Elective", "Planned", 0, "of `data.planned_types`"),
+        ("stays.csv", "Elective", "Planned", 2, "as `data.planned_types`"),
+        ("stays.csv", "Elective", "Day case", 0, "of `data.planned_types`"),
         ("notes.csv", "Discharge summary", "Letter", 2, "of `data.summary_categories`"),
         (
             "notes.csv",
             "summary,2020-01-10 08:00",
             "summary,2020-02-10 08:00",
             0,
-            "after the readmission, in 1 row",
+            "written after the readmission: 1",
         ),
         ("stays.csv", "01-11 12:00,no", "01-11 12:00,2023-01-01", 0, "does not count as one in hospital"),
         ("stays.csv", "01-11 12:00,no", "01-11 12:00,1900-01-01", 2, "died before the admission in 1 row"),
@@ -171,6 +174,46 @@ fn what_would_change_the_cohort_unseen_is_reported() {
     for (file, clean, changed, status, phrase) in cases {
         let project = hospital();
         project.write(file, project.read(file).replace(clean, changed));
-        project.clinlab("data inspect own.toml").says(status, &[phrase]);
+        project.clinlab("data export own.toml --output out").says(status, &[phrase]);
     }
+}
+
+#[test]
+fn follow_up_ends_at_the_last_admission_unless_the_spec_says_otherwise() {
+    let project = hospital();
+    // The last admission is on 4 February at noon, 30 days after a1 and b1 ended. a2 was readmitted, yet goes too.
+    let unset = "own.toml --set unset=data.observed_until";
+    assert_eq!(fields(&project.export(unset), "id label"), "a1 1 | b1 0");
+    project
+        .clinlab(&format!("data export {unset} --output out"))
+        .says(0, &["not followed for long enough: 3"]);
+}
+
+#[test]
+fn observation_stays_are_no_readmissions_and_a_flag_alone_is_a_death() {
+    let project = hospital();
+    let rows = STAYS.replace("yes,URGENT", "no,EU OBSERVATION");
+    let flag = |line: &str| match &line[..2] {
+        "Vi" => format!("{line},hospital_expire_flag\n"),
+        id => format!("{line},{}\n", u8::from(id == "b2")),
+    };
+    project.write("stays.csv", rows.lines().map(flag).collect::<String>());
+    assert_eq!(fields(&project.export("own.toml"), "id label"), "a1 0 | a2 0 | a3 0 | b1 0 | d1 1");
+    assert_eq!(project.export("own.toml --set data.observation_types=[]")[0]["label"], "1");
+}
+
+#[test]
+fn calendar_days_are_those_of_the_zone_as_written() {
+    let project = hospital();
+    let stay = |id: &str| format!("{id},P{id},2020-01-01T22:00-05:00,2020-01-09T12:00-05:00,no,EMERGENCY\n");
+    project.write("stays.csv", format!("{}\n{}{}", STAYS.lines().next().unwrap(), stay("x"), stay("y")));
+    // In UTC the stay begins on 2 January, which would let the third day in.
+    let notes = |id: &str| {
+        format!(
+            "{id},Nursing,2020-01-03T04:00Z,,second day {id}\n{id},Nursing,2020-01-03T09:00-05:00,,third day {id}\n"
+        )
+    };
+    project.write("notes.csv", format!("Visit,category,time,stored,text\n{}{}", notes("x"), notes("y")));
+    let early = "own.toml --set data.window=24-48h --set data.observed_until='2020-12-31T00:00Z'";
+    assert_eq!(fields(&project.export(early), "text"), "second day x | second day y");
 }

@@ -22,7 +22,8 @@ fn project() -> Project {
 #[test]
 fn only_triples_between_linked_entities_are_kept() {
     let project = project();
-    let report = project.clinlab("data link abstracts.csv --graph graph.tsv --output linked").json();
+    let report =
+        project.clinlab("data link abstracts.csv --graph graph.tsv --output linked --threshold 0.7").json();
     assert_eq!(fields(&[report["links"].clone()], "graph_triples keywords exact fuzzy"), "3 80 20 40");
     let expected = json!([
         ["quux fevers", "fuzzy match", "quux fever"],
@@ -70,7 +71,11 @@ fn a_graph_reads_alike_with_quotes_a_header_or_a_column_of_sources() {
         ("sourced.csv", "subject,relation,object,source\nZyxamol,treats,quux fever,a book\n"),
     ] {
         project.write(name, content);
-        project.clinlab(&format!("data link abstracts.csv --graph {name} --output {name}.linked")).json();
+        project
+            .clinlab(&format!(
+                "data link abstracts.csv --graph {name} --output {name}.linked --threshold 0.7"
+            ))
+            .json();
         assert_eq!(
             project.export(&format!("{name}.linked/data.toml"))[0]["triples"][1],
             json!(["Zyxamol", "treats", "quux fever"])
@@ -86,4 +91,42 @@ fn rows_without_keywords_can_be_dropped_and_linking_nothing_draws_a_warning() {
     let link = "data link abstracts.csv --graph graph.tsv --output linked";
     project.clinlab(link).says(2, &["blank_keywords"]);
     project.clinlab(&format!("{link} --set data.blank_keywords=drop")).says(0, &["none of the 80 keywords"]);
+}
+
+#[test]
+fn links_are_exact_by_default_and_prediction_links_as_training_did() {
+    let project = project();
+    let report = project.clinlab("data link abstracts.csv --graph graph.tsv --output exact").json();
+    assert_eq!(fields(&[report["links"].clone()], "exact fuzzy"), "20 0");
+
+    project.clinlab("data link abstracts.csv --graph graph.tsv --output fuzzy --threshold 0.7").json();
+    let model =
+        "train.epochs = 1\ndecode.max_tokens = 5\nextends = ['models/graphseq', 'protocols/small-generator'";
+    project.write(
+        "direct.toml",
+        format!("{model}]\ndata = {{ type = 'linked', path = 'abstracts.csv', graph = 'graph.tsv' }}"),
+    );
+    project.write("exported.toml", format!("{model}, 'fuzzy/data.toml']"));
+    let runs = ["direct.toml", "exported.toml"].map(|spec| project.run(spec).1);
+    std::fs::remove_file(project.path("graph.tsv")).unwrap();
+
+    project.write("new.csv", "keywords\nzyxamol；rash；quux fevers\n");
+    for (run, linked) in runs.iter().zip(["linked 2 of 3", "linked 3 of 3"]) {
+        project.clinlab(&format!("predict {run} new.csv")).says(0, &[linked]);
+
+        // The test split, as it was before linking, gives the run's own loss.
+        let test = project.rows(format!("{run}/predictions/test.jsonl"));
+        let is_kept = |line: &&str| {
+            line.starts_with("id,") || test.iter().any(|row| row["id"] == line.split(',').next().unwrap())
+        };
+        project.write(
+            "test.csv",
+            project.read("abstracts.csv").split_inclusive('\n').filter(is_kept).collect::<String>(),
+        );
+        let found = project.clinlab(&format!("evaluate {run} test.csv")).json();
+        assert_eq!(
+            found["metrics"]["loss"],
+            project.read_json(format!("{run}/metrics.json"))["test"]["loss"]
+        );
+    }
 }

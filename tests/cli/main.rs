@@ -1,20 +1,29 @@
 //! The program from end to end, on invented notes.
 
+mod accumulation;
 mod architecture;
 mod audit;
 mod cache;
 #[cfg(unix)]
 mod chaos;
 mod check;
+mod class_weights;
 mod clean;
+mod code_systems;
 mod coders;
+mod columns;
+mod counted_warnings;
+#[cfg(unix)]
+mod damage;
 mod explain;
 mod fetch;
 mod files;
 mod generation;
+mod golden;
 mod graphs;
 mod hospital;
 mod hub;
+mod leaks;
 mod limits;
 mod link;
 mod manners;
@@ -24,6 +33,7 @@ mod pack;
 mod predict;
 mod pretraining;
 mod project;
+mod provenance;
 mod quirks;
 mod rare_codes;
 mod readmission;
@@ -33,13 +43,19 @@ mod report;
 mod run;
 mod score;
 mod search;
+mod selection;
 mod server;
 mod shapes;
 mod shortcuts;
 mod similarity;
+#[cfg(unix)]
+mod slurm_commands;
 mod stages;
+mod statistics;
 mod stored;
 mod sweeps;
 mod vectors;
 mod verify;
 mod weights;
+#[cfg(target_os = "linux")]
+mod workers;

@@ -196,7 +196,7 @@ fn clinicalberts_split_is_balanced_by_chunks_and_leaks_patients() {
     let project = ward();
     let long = project.read("all.csv").replace(",1,note", &format!(",1,{}", "w ".repeat(330)));
     project.write("all.csv", long.replace(",0,note", &format!(",0,{}", "v ".repeat(20))));
-    let flags = "one.toml --set split.type=clinicalbert --set split.fold=3";
+    let flags = "one.toml --set split.type=clinicalbert --set split.fold=3 --set audit.leaks=allow";
     assert_eq!(sizes(&project.export(flags)), [[128, 64], [8, 8], [8, 8]]);
     assert_eq!(sizes(&project.export(&format!("{flags} --set split.balance_chunks=false")))[0], [64, 64]);
     project.clinlab(&format!("data inspect {flags}")).says(0, &["are of a patient who is also in `train`"]);

@@ -13,7 +13,10 @@ fn a_pack_holds_no_word_id_or_path_even_where_warnings_and_swept_keys_do() {
     let project = paper();
     let [train, valid] = ["train", "valid"].map(|split| project.path(format!("notes/{split}.jsonl")));
     let grid = format!("sweep.grid.\"data.test\" = {}", json!([train, valid]));
-    project.write("leaky.toml", format!("extends = 'paper.toml'\nunset = 'claims'\nsweep.seeds = 1\n{grid}"));
+    project.write(
+        "leaky.toml",
+        format!("extends = 'paper.toml'\nunset = 'claims'\nsweep.seeds = 1\naudit.leaks = 'allow'\n{grid}"),
+    );
     project.clinlab("run leaky.toml").says(0, &["leak:"]);
     let listing = project.clinlab("pack leaky.toml").json();
     assert_eq!(listing["inputs"], json!(["notes/train.jsonl", "notes/valid.jsonl"]));

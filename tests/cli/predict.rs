@@ -106,8 +106,12 @@ fn the_training_files_encoding_is_not_applied_to_later_notes() {
     let project = Project::new();
     project.write("latin.csv", b"text,label\nneumon\xeda,1\nsano,0\n");
     let data = "type = 'files', train = 'latin.csv', valid = 'latin.csv', encoding = 'latin1'";
-    project
-        .write("latin.toml", format!("task.type = 'binary'\nlearner.type = 'logistic'\ndata = {{ {data} }}"));
+    project.write(
+        "latin.toml",
+        format!(
+            "task.type = 'binary'\nlearner.type = 'logistic'\naudit.leaks = 'allow'\ndata = {{ {data} }}"
+        ),
+    );
     let (_, dir) = project.run("latin.toml");
     assert!(number(&project.piped(&format!("predict {dir}"), "neumonía").json()["score"]) > 0.55);
 }

@@ -88,7 +88,7 @@ fn a_stage_runs_once_a_fold_and_sees_no_held_out_patient() {
         );
         assert!((0..60).all(|patient| tokenizer.contains(char::from_u32(0x4E00 + patient).unwrap())
             != held_out.contains(&patient)));
-        assert!(!result["warnings"].to_string().contains("pretrained on"));
+        assert!(!result["warnings"].to_string().contains("was trained on"));
     }
 }
 
@@ -98,12 +98,17 @@ fn weights_that_were_pretrained_on_held_out_patients_are_a_leak() {
     ward(&project);
     let (_, run) = project.run("stage.toml");
     let fine_tune = |from: &str| {
-        project.run(&format!("ward.toml --seed 0 --set split.fold=0 --set encoder.weights={from}/model"))
+        project.run(&format!(
+            "ward.toml --seed 0 --set split.fold=0 --set audit.leaks=allow --set encoder.weights={from}/model"
+        ))
     };
+    project
+        .clinlab(&format!("run ward.toml --seed 0 --set split.fold=0 --set encoder.weights={run}/model"))
+        .says(1, &["of a patient that `encoder.weights` was trained on"]);
     let (first, run) = fine_tune(&run);
     for result in [first, fine_tune(&run).0] {
         assert!(
-            result["warnings"].to_string().contains("of a patient that `encoder.weights` was pretrained on")
+            result["warnings"].to_string().contains("of a patient that `encoder.weights` was trained on")
         );
     }
 }

@@ -7,6 +7,7 @@ use std::{
     process::{Command, Stdio},
 };
 
+use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -110,6 +111,25 @@ impl Project {
         self.read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
+    /// Writes `train.jsonl`, `valid.jsonl` and `test.jsonl` into `folder`, with so many rows each. The rows
+    /// are numbered through all three, and each gets its number as its id and its patient.
+    pub fn write_splits(&self, folder: &str, sizes: [usize; 3], row: impl Fn(usize) -> Value) {
+        let mut numbers = 0..;
+        for (split, size) in ["train", "valid", "test"].into_iter().zip(sizes) {
+            let mut lines = String::new();
+            for number in numbers.by_ref().take(size) {
+                let mut row = row(number);
+                (row["id"], row["patient"]) = (number.into(), number.into());
+                lines += &format!("{row}\n");
+            }
+            self.write(format!("{folder}/{split}.jsonl"), lines);
+        }
+    }
+
+    pub fn read_json(&self, name: impl AsRef<Path>) -> Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
     pub fn rewrite(&self, name: &str, change: impl FnMut(&mut Value)) {
         let mut rows = self.rows(name);
         rows.iter_mut().for_each(change);
@@ -162,6 +182,14 @@ impl Project {
             Path::new(result["dir"].as_str().unwrap()).strip_prefix(self.0.path().canonicalize().unwrap());
         (result.clone(), dir.unwrap().to_str().unwrap().into())
     }
+}
+
+/// Invented words that differ for each `seed`, from a vocabulary of 125.
+pub fn filler(seed: usize, words: usize) -> String {
+    const SYLLABLES: [&str; 5] = ["ba", "de", "ki", "mo", "su"];
+    let mut random = StdRng::seed_from_u64(seed as u64);
+    let mut word = |_| (0..3).map(|_| SYLLABLES[random.random_range(0..5)]).collect::<String>();
+    (0..words).map(&mut word).collect::<Vec<_>>().join(" ")
 }
 
 pub fn number(value: &Value) -> f64 {

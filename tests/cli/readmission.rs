@@ -59,7 +59,7 @@ fn a_timeline_gives_the_risk_after_each_note_of_each_stay() {
 
     let timeline = |table| project.piped(&format!("predict {run} --timeline --format csv"), table);
     timeline("patient,text\nA,bax\nB,dax").says(2, &["line 3", "a note of another patient"]);
-    timeline("stay,text\n1,bax\n2,dax").says(0, &["2 notes have no id"]);
+    timeline("ward,text\n1,bax\n2,dax").says(0, &["2 notes have no id"]);
 
     (1..).zip(texts).for_each(|(day, text)| project.write(format!("stays/7/day-{day}.txt"), text));
     let own = [&stages[..1], &stages[2..]].concat();
@@ -68,6 +68,29 @@ fn a_timeline_gives_the_risk_after_each_note_of_each_stay() {
         assert_eq!(fields(&from_files, "notes score"), fields(&own, "notes score"));
         assert!(from_files[2]["latest"].as_str().unwrap().contains("day-3.txt"));
     }
+}
+
+#[test]
+fn a_timeline_is_ordered_by_its_times_or_by_the_numbers_of_its_files() {
+    let project = Project::new();
+    project.write("chunks.toml", SPEC);
+    let run = project.run("chunks.toml").1;
+    let places = |arguments: &str| {
+        fields(&project.clinlab(&format!("predict {run} --timeline {arguments}")).lines(), "latest")
+    };
+    for day in [9, 11, 100] {
+        project.write(format!("stays/7/note{day}.txt"), "bax dax");
+    }
+    let expected = "stays/7/note9.txt | stays/7/note11.txt | stays/7/note100.txt";
+    assert_eq!(places("stays"), expected);
+    assert_eq!(places("stays/7/note100.txt stays/7/note11.txt stays/7/note9.txt"), expected);
+
+    project.write("a.csv", "id,charttime,text\n7,2020-01-10 08:00,bax\n7,2020-01-02 21:00,dax\n");
+    assert_eq!(places("a.csv"), "a.csv, line 3 | a.csv, line 2");
+    assert_eq!(places("a.csv --column time=false"), "a.csv, line 2 | a.csv, line 3");
+    project.write("b.csv", "id,seen,text\n7,01/03/2020,bax\n7,02/02/2020,dax\n");
+    project.clinlab(&format!("predict {run} --timeline b.csv --column time=seen")).says(2, &["--date-order"]);
+    assert_eq!(places("b.csv --column time=seen --date-order dmy"), "b.csv, line 3 | b.csv, line 2");
 }
 
 #[test]

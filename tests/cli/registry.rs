@@ -8,16 +8,16 @@ use clinlab_runs::Array;
 use clinlab_spec::{Entries, Spec};
 use walkdir::WalkDir;
 
-use crate::project::{Project, number};
+use crate::project::Project;
 
-fn specs_in(folder: &str) -> Vec<PathBuf> {
+pub fn specs_in(folder: &str) -> Vec<PathBuf> {
     let all = WalkDir::new(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).sort_by_file_name();
     let paths = all.into_iter().map(|entry| entry.unwrap().into_path());
     paths.filter(|path| path.extension().is_some_and(|extension| extension == "toml")).collect()
 }
 
 /// Flags that make a language model tiny and new, and nothing for another encoder.
-fn from_scratch(encoder: &str) -> &'static [&'static str] {
+pub fn from_scratch(encoder: &str) -> &'static [&'static str] {
     match encoder {
         "bert" | "clinicalbert" | "roberta" => {
             &["unset=encoder.weights", "encoder.hidden=16", "encoder.layers=2", "encoder.positions=16"]
@@ -36,7 +36,7 @@ fn from_scratch(encoder: &str) -> &'static [&'static str] {
     }
 }
 
-fn stem(path: &Path) -> &str {
+pub fn stem(path: &Path) -> &str {
     path.file_stem().unwrap().to_str().unwrap()
 }
 
@@ -134,23 +134,6 @@ fn laat_has_the_parameters_that_its_shapes_imply() {
         )
         .unwrap();
     assert_eq!(weights.trainable_count(), 16_763_105);
-}
-
-#[test]
-fn every_recipe_runs_given_only_data() {
-    let project = Project::new();
-    for recipe in specs_in("registry/models") {
-        let name = stem(&recipe);
-        let data = "type = 'synthetic', train_notes = 16, valid_notes = 4, test_notes = 4, filler_words = 4";
-        project.write("recipe.toml", format!("extends = 'models/{name}'\ndata = {{ {data} }}"));
-        let (result, _) =
-            project.run(&[&["recipe.toml", "train.epochs=1"], from_scratch(name)].concat().join(" --set "));
-        let scores = result["metrics"]["test"].as_object().unwrap();
-        assert!(
-            number(["micro_auc", "auprc", "loss"].iter().find_map(|&name| scores.get(name)).unwrap()) > 0.0,
-            "{name}"
-        );
-    }
 }
 
 #[test]

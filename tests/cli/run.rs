@@ -83,8 +83,8 @@ fn damage_is_named_and_force_trains_again() {
     project.clinlab("run small.toml").says(0, &["another build"]);
 
     project.write(format!("{dir}/model/weights.safetensors"), "cut short");
-    project.clinlab("run small.toml").says(2, &["weights.safetensors is damaged", "--force"]);
     project.clinlab(&format!("predict {dir} data/test.jsonl")).says(2, &["weights.safetensors is damaged"]);
+    project.clinlab("run small.toml").says(0, &["weights.safetensors is damaged", "trained again"]);
     let (forced, _) = project.run("small.toml --force");
     assert_eq!((&forced["reused"], &forced["metrics"]), (&json!(false), &first["metrics"]));
     assert_eq!(fs::read_dir(project.path("runs/small/default")).unwrap().count(), 1);

@@ -33,6 +33,7 @@ fn assert_holds(found: &Value, stored: &Value) {
     match stored {
         Value::Object(fields) => fields.iter().for_each(|(name, value)| assert_holds(&found[name], value)),
         Value::Array(items) => {
+            assert_eq!(found.as_array().map(Vec::len), Some(items.len()), "{found} was {stored}");
             items.iter().enumerate().for_each(|(at, value)| assert_holds(&found[at], value))
         }
         Value::Number(number) => {
@@ -51,7 +52,7 @@ fn the_runs_checkpoints_and_packs_of_format_1_open_whole() {
             let found = project.clinlab(&format!("predict {run} notes.jsonl")).lines();
             assert_holds(&found.into(), &project.rows(format!("{name}.predictions.jsonl")).into());
         };
-        let (result, run) = project.run(&format!("{name}.toml --runs finished"));
+        let (result, run) = project.run(&format!("{name}.toml --runs finished --reuse-earlier"));
         assert_eq!(result["reused"], true, "{name}");
         predicts_as_it_did(&run);
         let reports = [format!("{name}.toml --runs finished"), format!("{name}.pack.json")]
@@ -63,7 +64,7 @@ fn the_runs_checkpoints_and_packs_of_format_1_open_whole() {
 
         // Word vectors are trained in one go.
         if name != "similarity" {
-            let run = format!("run {name}.toml --runs stopped");
+            let run = format!("run {name}.toml --runs stopped --reuse-earlier");
             assert_eq!(project.clinlab(&format!("{run} --dry-run")).json()["action"], "resume", "{name}");
             predicts_as_it_did(project.clinlab(&run).json()["dir"].as_str().unwrap());
         }
@@ -71,19 +72,42 @@ fn the_runs_checkpoints_and_packs_of_format_1_open_whole() {
 }
 
 #[test]
+fn run_says_why_an_earlier_versions_run_trains_again_and_report_reads_it_until_then() {
+    let project = copy_of(1);
+    let report = |flags: &str| project.clinlab(&format!("report binary.toml --runs finished {flags}")).stdout;
+    assert!(report("").contains("Made by an earlier version"));
+    assert!(!report("--set optimizer.lr=0.5").contains("Made by an earlier version"));
+    project.clinlab("pack binary.toml --runs finished --output again.pack.json").json();
+    assert!(project.clinlab("report again.pack.json").stdout.contains("Made by an earlier version"));
+
+    let earlier = project.run("binary.toml --runs finished --reuse-earlier").1;
+    let done = project.clinlab("run binary.toml --runs finished");
+    done.says(
+        0,
+        &["would train again", "engine/trainer is at version", "`train.tied_epochs`", "--reuse-earlier"],
+    );
+    assert_eq!(done.json()["reused"], false);
+    assert!(project.path(earlier).join("model").exists() && !report("").contains("earlier version"));
+}
+
+#[test]
 fn a_newer_format_is_refused() {
     let project = copy_of(1);
     let [finished, stopped] = ["finished", "stopped"].map(|runs| {
-        project.clinlab(&format!("run binary.toml --runs {runs} --dry-run")).json()["dir"]
+        project.clinlab(&format!("run binary.toml --runs {runs} --dry-run --reuse-earlier")).json()["dir"]
             .as_str()
             .unwrap()
             .to_owned()
     });
+    let current = project.run("binary.toml").1;
     for (file, command) in [
         ("binary.pack.json".into(), "report binary.pack.json".into()),
         (format!("{finished}/model/model.json"), format!("predict {finished} notes.jsonl")),
-        (format!("{finished}/manifest.json"), "run binary.toml --runs finished".into()),
-        (format!("{stopped}/checkpoint/state.safetensors"), "run binary.toml --runs stopped".into()),
+        (format!("{current}/manifest.json"), "run binary.toml".into()),
+        (
+            format!("{stopped}/checkpoint/state.safetensors"),
+            "run binary.toml --runs stopped --reuse-earlier".into(),
+        ),
     ] {
         let mut bytes = fs::read(project.path(&file)).unwrap();
         let key = bytes.windows(6).position(|word| word == b"format").unwrap();
@@ -91,16 +115,19 @@ fn a_newer_format_is_refused() {
         project.write(&file, bytes);
         project.clinlab(&command).says(2, &["has format 9", "upgrade clinlab"]);
     }
-    assert!(project.clinlab("report binary.toml --runs finished").stdout.contains("has format 9"));
+    assert!(project.clinlab("report binary.toml").stdout.contains("has format 9"));
 }
 
 #[test]
 fn a_checkpoint_of_another_run_is_refused() {
     let project = copy_of(1);
     let [ours, theirs] = ["binary", "multiclass"].map(|name| {
-        let planned = project.clinlab(&format!("run {name}.toml --runs stopped --dry-run")).json();
+        let planned =
+            project.clinlab(&format!("run {name}.toml --runs stopped --dry-run --reuse-earlier")).json();
         Path::new(planned["dir"].as_str().unwrap()).join("checkpoint/state.safetensors")
     });
     fs::copy(theirs, ours).unwrap();
-    project.clinlab("run binary.toml --runs stopped").says(2, &["a checkpoint of another run"]);
+    project
+        .clinlab("run binary.toml --runs stopped --reuse-earlier")
+        .says(2, &["a checkpoint of another run"]);
 }

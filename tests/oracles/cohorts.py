@@ -77,18 +77,27 @@ def laat_summaries(notes: pd.DataFrame) -> pd.Series:
 def readmissions(stays: pd.DataFrame) -> pd.DataFrame:
     stays = stays.sort_values(["subject_id", "admittime"])
     planned = stays.admission_type.isin(["ELECTIVE", "SURGICAL SAME DAY ADMISSION"])
-    following = stays.admittime.mask(planned).groupby(stays.subject_id).shift(-1)
-    stays["label"] = (following.groupby(stays.subject_id).bfill() - stays.dischtime) / DAY < 30
-    return stays[(stays.admission_type != "NEWBORN") & stays.deathtime.isna()].set_index("hadm_id")
+    outpatient = stays.admission_type.str.endswith("OBSERVATION")
+    following = stays.admittime.mask(planned | outpatient).groupby(stays.subject_id).shift(-1)
+    stays["readmitted"] = following.groupby(stays.subject_id).bfill()
+    stays["label"] = (stays.readmitted - stays.dischtime) / DAY < 30
+    died = stays.deathtime.notna() | (stays.hospital_expire_flag == "1")
+    return stays[(stays.admission_type != "NEWBORN") & ~died].set_index("hadm_id")
+
+
+def with_time_written(notes: pd.DataFrame) -> pd.DataFrame:
+    """Adds the latest moment at which each note may have been written."""
+    known = notes.storetime.fillna(notes.charttime).fillna(notes.chartdate)
+    return notes.assign(known=known.mask(known == known.dt.normalize(), known + DAY - pd.Timedelta(seconds=1)))
+
+
+def before_readmission(notes: pd.DataFrame, stays: pd.DataFrame) -> pd.DataFrame:
+    return notes[~(with_time_written(notes).known >= stays.readmitted.reindex(notes.hadm_id).array)]
 
 
 def early_notes(notes: pd.DataFrame, cutoffs: pd.Series) -> pd.Series:
     """Those that are sure to have been written before their stay's cut-off."""
-    notes = notes[(notes.category != SUMMARY) & notes.iserror.isna()]
-    known = notes.storetime.fillna(notes.charttime).fillna(notes.chartdate)
-    notes = notes.assign(
-        known=known.mask(known == known.dt.normalize(), known + DAY - pd.Timedelta(seconds=1))
-    )
+    notes = with_time_written(notes[(notes.category != SUMMARY) & notes.iserror.isna()])
     return joined(
         notes[notes.known < cutoffs.reindex(notes.hadm_id).array].sort_values("known", kind="stable")
     )

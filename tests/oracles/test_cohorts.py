@@ -98,8 +98,9 @@ def test_coding_as_edin(mimic, export, tmp_path):
 
 def test_readmission(mimic, export):
     found = export(mimic.spec, "task.type=binary", "data.target=readmission")
-    answers = outcomes(cohorts.readmissions(mimic.stays).label)
-    assert_same(found, mimic, cohorts.laat_summaries(mimic.notes), answers)
+    stays = cohorts.readmissions(mimic.stays)
+    texts = cohorts.laat_summaries(cohorts.before_readmission(mimic.notes, stays))
+    assert_same(found, mimic, texts, outcomes(stays.label))
 
 
 @pytest.mark.parametrize(("window", "days"), [("24-48h", 2), ("48-72h", 3)])
@@ -108,7 +109,8 @@ def test_early_readmission(mimic, export, window, days):
     stays = cohorts.readmissions(mimic.stays)
     cutoffs = stays.admittime.dt.normalize() + days * DAY
     answers = outcomes(stays.label[stays.dischtime >= cutoffs])
-    assert_same(found, mimic, cohorts.early_notes(mimic.notes, cutoffs), answers)
+    texts = cohorts.early_notes(cohorts.before_readmission(mimic.notes, stays), cutoffs)
+    assert_same(found, mimic, texts, answers)
 
 
 @pytest.mark.parametrize(("days", "test_days"), [(None, None), (3, 3), (3, 2)])
@@ -119,10 +121,11 @@ def test_readmission_as_clinicalbert(mimic, export, tmp_path, days, test_days):
     )
     parts.rename("split").to_csv(tmp_path / "split.csv")
     settings = "target=readmission summaries=last note_time=chart-date keep_errors=true cleaning=clinicalbert"
+    settings += " keep_notes_after_readmission=true"
     if days:
         settings += " window=48-72h early_summaries=true short_stays=drop-from-test"
         settings += " test_window=24-48h" * (test_days == 2)
-    flags = [f"data.{setting}" for setting in settings.split()]
+    flags = ["audit.leaks=allow", *(f"data.{setting}" for setting in settings.split())]
     found = export(
         mimic.spec, "task.type=binary", "split.type=column", f"split.path={tmp_path}/split.csv", *flags
     )
@@ -167,6 +170,7 @@ def test_a_hospitals_own_export_gives_mimics_result(mimic, export, tmp_path, ext
     spec.write_text(f"""
         [data]
         type = "hospital"
+        observed_until = "2999-12-31"
         notes = {{ path = "notes.{extension}", stay = "visit", text = "body" }}
         [data.admissions]
         path = "stays.{extension}"

@@ -6,13 +6,14 @@ from twin import Twin
 
 from harness import MODELS, Probe, ragged_notes, relative_error, weights
 
+IN_THREE_BATCHES = {"train.batch_size": 3, "train.accumulate": 3}
 CASES = [
     *[(recipe, {}) for recipe in MODELS],
     ("laat", {"encoder.layers": 2, "head.hidden_layers": [8, 5]}),
     ("joint-laat", {"head.hidden_layers": [8], "loss.combine": "sum"}),
     ("caml", {"head.type": "joint-laat", "head.attention": 6, "encoder.window": 3}),
     ("caml", {"encoder.padding": "same", "loss.positive_weight": 3.0}),
-    ("caml", {"train.batch_size": 3, "train.accumulate": 3}),
+    ("caml", IN_THREE_BATCHES),
     ("caml", {"loss.type": "focal", "loss.alpha": 0.25}),
     ("caml", {"loss.type": "asymmetric", "loss.gamma_positive": 1.0, "loss.margin": 0.5}),
     ("joint-laat", {"loss.asymmetric.gamma_negative": 2.0}),
@@ -24,6 +25,13 @@ CASES = [
     ("bigru", {"head.pooling": "mean", "task.type": "binary"}),
     ("bigru", {"task.type": "multiclass", "loss.label_smoothing": 0.1}),
     ("cnn", {"task.type": "multiclass", "loss.type": "focal", "loss.gamma": 0.5}),
+    ("cnn", {"task.type": "multiclass", "loss.class_weights.B20": 5.0, "loss.label_smoothing": 0.1}),
+    ("cnn", {"task.type": "multiclass", "loss.type": "focal", "loss.class_weights": "balanced"}),
+    ("cnn", {"task.type": "multiclass", "loss.class_weights": "balanced", **IN_THREE_BATCHES}),
+    ("caml", {"loss.class_weights": "balanced"}),
+    ("caml", {"loss.type": "focal", "loss.positive_weight": 2.0, "loss.class_weights.B20": 3.0}),
+    ("caml", {"loss.type": "asymmetric", "loss.positive_weight": 4.0}),
+    ("joint-laat", {"loss.asymmetric.margin": 0.1, "loss.positive_weight": 2, "loss.class_weights.B20": 3}),
 ]
 
 

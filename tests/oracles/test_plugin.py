@@ -69,3 +69,15 @@ def test_it_sweeps_explains_and_verifies(stock):
     refused = subprocess.run([stock, "verify", "sweep.pack.json"], capture_output=True, text=True)
     assert refused.returncode == 2 and "needs the plug-in encoder/gated-cnn" in refused.stderr
     assert "hamming_loss" in subprocess.check_output([stock, "report", "sweep.pack.json"], text=True)
+
+
+def test_an_edited_plugin_reuses_no_result(monkeypatch, tmp_path):
+    before = clinlab("run", "sweep.toml", "--set=train.epochs=1")
+    edited = shutil.copy(PLUGIN, tmp_path / "my-lab")
+    with edited.open("ab") as program:
+        program.write(b"edited")
+    monkeypatch.setenv("CLINLAB", str(edited))
+    planned = clinlab("run", "sweep.toml", "--set=train.epochs=1", "--dry-run")
+    assert {run["action"] for run in planned} == {"train"}
+    kept = clinlab("run", "sweep.toml", "--set=train.epochs=1", "--reuse-earlier")
+    assert [(run["id"], run["reused"]) for run in kept] == [(run["id"], True) for run in before]

@@ -16,15 +16,14 @@ from harness import Arrays, weights
 from torch_models import Classifier, Convolution, JointAttention, LabelAttention, Levels, Pooled, Recurrence
 
 
-def binary_loss(options: Any, logits: Tensor, truth: Tensor) -> Tensor:
+def binary_loss(options: Any, logits: Tensor, truth: Tensor, class_weights: Tensor | float = 1.0) -> Tensor:
+    weight = torch.as_tensor(options["positive_weight"] * class_weights)
     options = options.get("asymmetric", options)
     if "margin" not in options:
-        return functional.binary_cross_entropy_with_logits(
-            logits, truth, pos_weight=torch.tensor(options["positive_weight"])
-        )
+        return functional.binary_cross_entropy_with_logits(logits, truth, pos_weight=weight)
     chance = logits.sigmoid()
     lowered = (chance - options["margin"]).relu()
-    positive = (1 - chance).pow(options["gamma_positive"]) * chance.log()
+    positive = weight * (1 - chance).pow(options["gamma_positive"]) * chance.log()
     return -torch.where(
         truth.bool(), positive, lowered.pow(options["gamma_negative"]) * (1 - lowered).log()
     ).mean()
@@ -99,12 +98,19 @@ class Twin:
     def exclusive(self) -> bool:
         return bool(self.spec["task"]["type"] == "multiclass")
 
+    def class_weights(self, truth: Tensor) -> Tensor:
+        given = self.spec["loss"].get("class_weights", {})
+        if given != "balanced":
+            return torch.tensor([given.get(label, 1.0) for label in self.labels]).double()
+        return 1 / truth.sum(0) if self.exclusive else (1 - truth).sum(0) / truth.sum(0)
+
     def loss(self, notes: list[dict[str, Any]]) -> Tensor:
         logits, options = self.logits(notes), self.spec["loss"]
         truth = torch.tensor([[label in note["labels"] for label in self.labels] for note in notes]).double()
+        weight = self.class_weights(truth)
         if options["type"] == "cross-entropy":
             return functional.cross_entropy(
-                logits, truth.argmax(1), label_smoothing=options["label_smoothing"]
+                logits, truth.argmax(1), weight, label_smoothing=options["label_smoothing"]
             )
         if options["type"] == "focal":
             binary = functional.binary_cross_entropy_with_logits
@@ -112,9 +118,13 @@ class Twin:
             scale = (
                 truth * options["alpha"] + (1 - truth) * (1 - options["alpha"]) if "alpha" in options else 1
             )
+            if self.exclusive:
+                scale = scale * (truth @ weight) / (truth @ weight).mean()
+            else:
+                scale = scale * (truth * weight * options["positive_weight"] + 1 - truth)
             focal: Tensor = (scale * (1 - torch.exp(-terms)) ** options["gamma"] * terms).mean()
             return focal
-        lower = binary_loss(options, logits, truth)
+        lower = binary_loss(options, logits, truth, weight)
         if options["type"] != "joint":
             return lower
         above = [

@@ -7,7 +7,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Example, bytes_of};
+use crate::{Example, bytes_of, lost_numbers};
 
 /// Each is replaced throughout, before the next.
 const CLINICALBERT: [(&str, &str); 7] = [
@@ -19,6 +19,13 @@ const CLINICALBERT: [(&str, &str); 7] = [
     ("discharge date:", ""),
     ("--|__|==", ""),
 ];
+
+/// The same for Edin et al. A number at the very start or end of a note stays, as in their code.
+const EDIN: [(&str, &str); 2] = [("[^a-z0-9]+", " "), ("( [0-9]+)+ ", " ")];
+
+fn compile<const N: usize>(rules: [(&str, &'static str); N]) -> [(Regex, &'static str); N] {
+    rules.map(|(pattern, by)| (Regex::new(pattern).expect("a valid pattern"), by))
+}
 
 /// How notes are cleaned, in training and in prediction alike.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +39,8 @@ pub enum Cleaning {
     Clinicalbert,
     /// As in the CAML authors' code, whose output PLM-ICD reads: words in lower case, without punctuation or numbers.
     Caml,
+    /// As in the code of Edin et al. 2023: words of ASCII letters and digits in lower case, without numbers.
+    Edin,
 }
 
 /// A text that is being cleaned.
@@ -86,15 +95,18 @@ impl Cleaned {
     }
 
     fn by(self, cleaning: Cleaning) -> Self {
-        static RULES: LazyLock<[(Regex, &str); 7]> = LazyLock::new(|| {
-            CLINICALBERT.map(|(pattern, by)| (Regex::new(pattern).expect("a valid pattern"), by))
-        });
+        static RULES: LazyLock<[(Regex, &str); 7]> = LazyLock::new(|| compile(CLINICALBERT));
+        static EDIN_RULES: LazyLock<[(Regex, &str); 2]> = LazyLock::new(|| compile(EDIN));
         match cleaning {
             Cleaning::None => self,
             Cleaning::Clinicalbert => {
                 let text = Self { text: self.text.replace(['\r', '\n'], " "), ..self }.trim().lowercase();
                 RULES.iter().fold(text, |text, (pattern, by)| text.replace_all(pattern, by))
             }
+            Cleaning::Edin => EDIN_RULES
+                .iter()
+                .fold(self.lowercase(), |text, (pattern, by)| text.replace_all(pattern, by))
+                .trim(),
             Cleaning::Caml => {
                 let words = self.text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
                 let kept = words
@@ -114,12 +126,16 @@ impl Cleaning {
         if self == Self::None {
             return;
         }
-        let texts = examples
-            .par_iter_mut()
-            .flat_map_iter(|one| [&mut one.text].into_iter().chain(&mut one.terms.test_text));
-        texts.for_each(|text| {
-            *text = Cleaned { text: std::mem::take(text), origins: None }.by(self).text;
-            text.shrink_to_fit();
+        let clean = |text: &str| {
+            let mut cleaned = Cleaned { text: text.into(), origins: None }.by(self).text;
+            cleaned.shrink_to_fit();
+            cleaned
+        };
+        examples.par_iter_mut().for_each(|example| {
+            let cleaned = clean(&example.text);
+            example.terms.dropped_numbers += lost_numbers(&example.text, || &cleaned);
+            example.text = cleaned;
+            example.terms.test_text = example.terms.test_text.as_deref().map(clean);
         });
     }
 
@@ -147,6 +163,12 @@ mod tests {
     #[test]
     fn camls_cleaning_keeps_all_words_but_numbers() {
         assert_eq!(Cleaning::Caml.trace(&["Gave 500, 250MG\n___ 1_2 (x)."]).text, "gave 250mg ___ 1_2 x");
+    }
+
+    #[test]
+    fn edins_cleaning_keeps_only_ascii_letters_and_digits() {
+        let note = "1 Name: ___ gave 500, 250MG\n1_2 (naïve) pH 7.35";
+        assert_eq!(Cleaning::Edin.trace(&[note]).text, "1 name gave 250mg na ve ph 35");
     }
 
     #[test]

@@ -2,14 +2,15 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use clinlab_runs::{Cache, Fingerprint, Leak, Observer, Preparation, Report, Stage};
+use clinlab_runs::{Cache, Digest, Fingerprint, Leak, Observer, Preparation, Report, Stage};
 use clinlab_spec::{AtPath, Error, HubModel, Input, InputPath, Problem, Resolved, Result, Spec, flag};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    Answer, Card, CodeBook, CodeBooks, Corpus, Counts, Example, Layout, Links, Seen, Source, audit,
+    Answer, Card, CodeBook, CodeBooks, Corpus, Counts, Example, Layout, Linker, Links, Seen, Source,
+    audit::{self, Audit, LeakPolicy, Overlaps},
     label_rules::{Form, LabelRules, ranked, warn_of_spellings},
     marks,
     split::{Pool, Splitter, distribute},
@@ -26,11 +27,12 @@ pub struct FurtherSet {
     pub layout: Layout,
 }
 
-/// The tables `[data]`, `[split]`, `[labels]` and `[card]`, with any further test sets.
+/// The tables `[data]`, `[split]`, `[labels]`, `[audit]` and `[card]`, with any further test sets.
 pub struct Dataset {
     source: Box<dyn Source>,
     splitter: Option<Box<dyn Splitter>>,
     labels: LabelRules,
+    leak_policy: LeakPolicy,
     further: BTreeMap<String, FurtherSet>,
     /// What each example of the splits says.
     pub answer: Answer,
@@ -53,10 +55,17 @@ pub struct Prepared {
     pub further: Vec<(String, Vec<Example>)>,
     /// The counts that a card can publish.
     pub counts: Counts,
-    /// What the audit found.
+    /// The leaks that the audit found and did not remove.
     pub leaks: Vec<Leak>,
+    /// The keys of the pretrained weights whose training data is unknown.
+    pub unknown_provenance: Vec<String>,
+    /// The digest of what the audit left out, and of what the models that training starts from were trained on. Test
+    /// sets bear on it, though they are no part of a run's id.
+    pub exclusions: Digest,
     /// How its keywords were linked to a graph, if they were.
     pub links: Option<Links>,
+    /// What links new keywords in the same way.
+    pub linker: Option<Linker>,
     /// Its fingerprints, but for the vocabulary's.
     pub preparation: Preparation,
     /// Whether a model is scored on the splits, as well as on the further sets.
@@ -83,7 +92,7 @@ fn of_source<T>(values: &BTreeMap<String, T>) -> Vec<(&String, &T)> {
 
 impl Dataset {
     /// The tables that it takes, which prediction does not need.
-    pub const TABLES: [&str; 4] = ["data", "split", "labels", "card"];
+    pub const TABLES: [&str; 5] = ["data", "split", "labels", "audit", "card"];
 
     /// Takes its tables from `spec`. Nothing is `asked` if the task has a mistake.
     pub fn assemble(
@@ -95,6 +104,7 @@ impl Dataset {
         let usual_split = source.as_ref().and_then(|source| source.usual_split());
         let splitter = usual_split.and_then(|usual| spec.component_or::<dyn Splitter>(usual));
         let (labels, card): (LabelRules, Card) = (spec.settings("labels"), spec.settings("card"));
+        let audit: Audit = spec.settings("audit");
         let mut problems = card.problems();
         let unlabelled = labels.read_as.map_or(Answer::Unknown, Form::answer);
         let answer = asked.map(|asked| Form::of(asked).map_or(unlabelled, Form::answer));
@@ -120,6 +130,7 @@ impl Dataset {
             source,
             splitter,
             labels,
+            leak_policy: audit.leaks,
             further,
             answer: answer?,
             asked: asked?,
@@ -155,9 +166,11 @@ impl Dataset {
             resolved.count_as_training(&["labels"]);
         }
         let read_as = Form::of(self.answer).map(|form| flag("labels.read_as", &json!(form)));
-        resolved
-            .bequests
-            .extend(["data", "split"].into_iter().filter_map(|table| Some((table.into(), read_as.clone()?))));
+        let leaks = flag("audit.leaks", &json!(self.leak_policy));
+        for table in ["data", "split"] {
+            let flags = read_as.iter().chain([&leaks]);
+            resolved.bequests.extend(flags.map(|flag| (table.into(), flag.clone())));
+        }
     }
 
     /// How to read further notes for a model of this data.
@@ -233,10 +246,16 @@ impl Dataset {
         let mut further: Vec<_> = self.further.iter().map(read).collect::<Result<_>>()?;
         let cohort = marks::cohort(&corpus, &further);
         let mut stage = self.divide(&mut corpus, cache, observer)?;
+        let scores_splits = self.asked != Answer::Rating;
+        let mut overlaps = Overlaps::default();
+        if scores_splits {
+            overlaps = Overlaps::find(&corpus, &further, self.asked.has_facts(), cache, observer)?;
+        }
+        let excluded = self.exclude_leaks(&mut overlaps, &mut corpus, &mut stage)?;
         let split = marks::split(&corpus, &further);
         self.labels.apply(&mut corpus, self.answer, &mut stage, observer)?;
         corpus.flow.push(stage);
-        let links = self.source.link(&mut corpus, &mut further, cache, observer)?;
+        let (linker, links) = self.source.link(&mut corpus, &mut further, cache, observer)?.unzip();
         let labels = marks::labels(&corpus, &further, self.answer);
         if self.reads_titles {
             let knowledge =
@@ -262,22 +281,70 @@ impl Dataset {
             corpus,
             further,
             counts,
-            leaks: Vec::new(),
-            links,
+            leaks: overlaps.leaks,
+            unknown_provenance: Vec::new(),
+            exclusions: Digest::default(),
+            links: links.flatten(),
+            linker,
             preparation: Preparation { cohort, split, labels, vocabulary: None },
-            scores_splits: self.asked != Answer::Rating,
+            scores_splits,
         };
-        if data.scores_splits {
-            data.leaks = audit::overlaps(&data.corpus, &data.further, cache, observer)?;
-            let pretrained = Seen::leaks(&data, &resolved.inputs)?;
-            data.leaks.extend(self.labels.leak(&data.corpus).into_iter().chain(pretrained));
-            data.leaks.extend(audit::fitted_on_held_out(&data.corpus, resolved));
+        for (name, examples) in data.held_out() {
+            check_has_labels(&format!("`{name}`"), examples, self.asked)?;
         }
-        if self.reads_references {
-            data.leaks.extend(audit::told_references(&data));
-        }
+        self.finish_audit(&mut data, excluded, resolved)?;
         data.leaks.iter().for_each(|leak| observer.report(Report::Warning(&leak.message)));
         Ok(data)
+    }
+
+    /// Takes the leaking examples out of training, if `audit.leaks` says so, and gives the digest of which they were.
+    fn exclude_leaks(
+        &self,
+        overlaps: &mut Overlaps,
+        corpus: &mut Corpus,
+        stage: &mut Stage,
+    ) -> Result<Option<Digest>> {
+        if self.leak_policy != LeakPolicy::Exclude {
+            return Ok(None);
+        }
+        let mut into_training = overlaps.leaks.clone();
+        into_training.retain(|leak| leak.other == "train");
+        let excluded = overlaps.exclude(corpus, stage);
+        if corpus.train.is_empty() {
+            let help = "every training example would leak a held-out one, so none is left; hold out other patients \
+                        and texts, or set `audit.leaks = \"allow\"` if the overlap is intended";
+            Leak::refuse(&into_training, help)?;
+        }
+        Ok(excluded)
+    }
+
+    /// Adds the leaks that leaving examples out cannot close, and refuses those that `audit.leaks` does not allow.
+    fn finish_audit(&self, data: &mut Prepared, excluded: Option<Digest>, resolved: &Resolved) -> Result<()> {
+        if self.reads_references {
+            data.leaks.extend(audit::told_references(data));
+        }
+        if !data.scores_splits {
+            return Ok(());
+        }
+        let ancestry = Seen::audit_inputs(data, &resolved.inputs)?;
+        if self.leak_policy != LeakPolicy::Allow {
+            let help = "start from a model that has not seen them: a stage with `inherit = [\"data\", \"split\"]` \
+                        (and \"eval.sets\") holds out the same examples. `audit.leaks = \"allow\"` accepts inflated scores";
+            Leak::refuse(&ancestry.training_leaks, help)?;
+        }
+        if excluded.is_some() || !ancestry.records.is_empty() {
+            data.exclusions = Digest::of_value(&(excluded, ancestry.records));
+        }
+        data.unknown_provenance = ancestry.unknown;
+        data.leaks.extend(self.labels.leak(&data.corpus));
+        data.leaks.extend(ancestry.training_leaks.into_iter().chain(ancestry.validation_leaks));
+        data.leaks.extend(audit::fitted_on_held_out(&data.corpus, resolved));
+        if self.leak_policy == LeakPolicy::Refuse {
+            let help = "`audit.leaks` is \"refuse\"; remove the cause, or set it to \"exclude\" to leave \
+                        overlapping examples out of training";
+            Leak::refuse(&data.leaks, help)?;
+        }
+        Ok(())
     }
 
     fn divide(&self, corpus: &mut Corpus, cache: &Cache, observer: &dyn Observer) -> Result<Stage> {
@@ -289,6 +356,20 @@ impl Dataset {
             distribute(pool, verdicts, corpus, &mut stage);
         }
         Ok(stage)
+    }
+}
+
+/// An error if a classifier is to be scored on `examples`, which messages call `name`, and none of them has a label.
+pub fn check_has_labels(name: &str, examples: &[Example], answer: Answer) -> Result<()> {
+    let needs_labels = matches!(answer, Answer::Outcome | Answer::Class | Answer::Labels);
+    match examples.first() {
+        Some(first) if needs_labels && examples.iter().all(|example| example.labels.is_empty()) => {
+            Err(first.place.error(
+                format!("no label is given for any of the {} examples of {name}, so it cannot be scored", examples.len()),
+                "fill in its labels, or check the column and the rules of [labels]; `clinlab predict` takes unlabelled notes",
+            ))
+        }
+        _ => Ok(()),
     }
 }
 

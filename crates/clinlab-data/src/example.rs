@@ -6,7 +6,7 @@ use clinlab_runs::Stage;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{CodeBooks, Facts, table::Place};
+use crate::{CodeBooks, CodeSystem, Facts, table::Place};
 
 /// One note with its answer.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -44,6 +44,12 @@ pub(crate) struct Terms {
     pub excluded_from_test: Option<String>,
     /// Its text if it falls there.
     pub test_text: Option<String>,
+    /// Whether its file stores its labels as numbers.
+    pub numeric_labels: bool,
+    /// What orders the note in a timeline.
+    pub time: Option<f64>,
+    /// How many numbers cleaning has dropped from its text, or altered.
+    pub dropped_numbers: usize,
 }
 
 impl Example {
@@ -53,6 +59,11 @@ impl Example {
         labels.dedup();
         let terms = Terms { synthetic: text.starts_with(SIMULATED), ..Terms::default() };
         Self { id, text, labels, place, terms, ..Self::default() }
+    }
+
+    /// How many numbers cleaning has dropped from its text, or altered.
+    pub fn numbers_dropped_by_cleaning(&self) -> usize {
+        self.terms.dropped_numbers
     }
 
     /// Its labels, with every spelling of an outcome as `1` or `0`.
@@ -123,6 +134,8 @@ pub struct Corpus {
     pub synthetic: bool,
     /// The labels to score, sorted, if they are not simply those of the training split.
     pub labels: Option<Vec<String>>,
+    /// The code system of the labels, if the spec, the source or the labels themselves show it.
+    pub code_system: Option<CodeSystem>,
     /// The patients that the splitter put in `valid` or `test`, even if their examples were then left out.
     pub(crate) held_out_patients: Vec<String>,
     /// What was left out, and why.

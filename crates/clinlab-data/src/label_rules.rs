@@ -6,15 +6,16 @@ use std::{
 };
 
 use clinlab_runs::{Leak, LeakKind, Observer, Report, Stage};
-use clinlab_spec::{InputPath, Problem, Result};
+use clinlab_spec::{Error, InputPath, Problem, Result};
 use foldhash::{HashMap, HashSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Corpus, Example,
+    Answer, CodeSystem, Corpus, Example,
+    codes::unify_spellings,
     ids::plain,
-    table::{Tally, is_missing, read_list},
+    table::{Tally, read_list},
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -72,6 +73,9 @@ pub(crate) struct LabelRules {
     count_on: CountOn,
     /// Whether an example with none of the labels is left out. In a multiclass task it always is.
     drop_empty: bool,
+    /// The code system, which gives the labels their hierarchy. Unset, it is the data's own, or the one system that
+    /// fits every label.
+    code_system: Option<CodeSystem>,
     /// Files of codes and their titles, for a model that reads those. They come before MIMIC's own tables.
     pub titles: Vec<InputPath>,
     /// A file of codes and longer texts about them, for a memory network. Unset, it reads the titles.
@@ -139,11 +143,14 @@ impl LabelRules {
         stage: &mut Stage,
         observer: &dyn Observer,
     ) -> Result<()> {
+        let mut listed = self.listed()?;
+        if matches!(answer, Answer::Class | Answer::Labels) {
+            unify_spellings(corpus, self.code_system, listed.as_ref());
+        }
         if self.selects() || self.reads_test() {
             let counted = if self.reads_test() { usize::MAX } else { corpus.train.len() };
             let mut counts = ranked(corpus.labelled().take(counted), answer);
             let mut distinct = Stage::new("distinct labels", ranked(corpus.labelled(), answer).len());
-            let mut listed = self.listed()?;
             if let Some(listed) = &listed {
                 counts.retain(|(label, _)| listed.contains(*label));
                 if counts.len() < listed.len() {
@@ -175,6 +182,33 @@ impl LabelRules {
                 stage.remove(examples, "has none of the labels", |example| example.labels.is_empty());
             }
         }
+        if matches!(answer, Answer::Class | Answer::Labels) {
+            self.settle_code_system(corpus, observer)?;
+        }
+        Ok(())
+    }
+
+    fn settle_code_system(&self, corpus: &mut Corpus, observer: &dyn Observer) -> Result<()> {
+        let labels = corpus.labels.clone().unwrap_or_else(|| {
+            ranked(corpus.train.iter(), Answer::Labels).into_iter().map(|(label, _)| label.into()).collect()
+        });
+        corpus.code_system =
+            self.code_system.or(corpus.code_system).or_else(|| CodeSystem::infer(&labels).ok());
+        if let Some(system) = corpus.code_system {
+            system.refuse_numeric_codes(corpus.labelled())?;
+        }
+        let Some(stated) = self.code_system.filter(|system| system.is_icd()) else { return Ok(()) };
+        match labels.iter().filter(|label| stated.code_set(label).is_none()).count() {
+            0 => {}
+            others if others == labels.len() => {
+                return Err(Error::input("no label is a code of the system that `labels.code_system` names")
+                    .help("name the labels' own code system, or remove the key"));
+            }
+            others => observer.report(Report::Warning(&format!(
+                "{others} of {} labels are not codes of `labels.code_system`, so nothing is above them",
+                labels.len()
+            ))),
+        }
         Ok(())
     }
 
@@ -189,23 +223,16 @@ impl LabelRules {
     }
 }
 
-/// Warns of labels that were probably not meant to be apart, or to be labels at all.
+/// Warns of labels that were probably not meant to be apart.
 pub(crate) fn warn_of_spellings(corpus: &Corpus, answer: Answer, observer: &dyn Observer) {
     let mut seen: HashSet<&str> = HashSet::default();
-    let (mut first_like, mut respelt, mut missing) = (BTreeMap::new(), Tally::default(), Tally::default());
+    let (mut first_like, mut respelt) = (BTreeMap::new(), Tally::default());
     for example in corpus.labelled() {
         for label in example.classes(answer).filter(|label| seen.insert(label)) {
             // Among codes, 250.0 and 250 are two labels.
             let key = if answer == Answer::Labels { label } else { plain(label) }.to_lowercase();
             first_like.insert(key, &example.place).inspect(|first| respelt.add(&example.place, Some(first)));
         }
-        if example.labels.iter().any(|label| is_missing(label)) {
-            missing.add(&example.place, None);
-        }
     }
     respelt.warn("two labels that differ only in case or by `.0` are kept apart, first", observer);
-    missing.warn(
-        "what looks like a missing value is taken as a label, unless `blank_labels` is \"drop\",",
-        observer,
-    );
 }

@@ -19,6 +19,7 @@ mod label_rules;
 mod link;
 mod marks;
 mod notes;
+mod numbers;
 mod offsets;
 pub mod outline;
 mod phrases;
@@ -38,15 +39,19 @@ pub use audit::Seen;
 pub use card::{Card, Counts, Download, Treatment};
 pub use cleaning::{Cleaned, Cleaning};
 use clinlab_spec::{Catalog, register};
-pub use codes::{Chapters, CodeBook, CodeBooks, CodeTree, Glossary, parent_code};
-pub use dataset::{Dataset, FurtherSet, Prepared};
+pub use codes::{CodeBook, CodeBooks, CodeSystem, CodeTree, Glossary};
+pub use dataset::{Dataset, FurtherSet, Prepared, check_has_labels};
 pub use example::{Answer, Corpus, Example, Split, outcome};
 pub use export::write_examples;
 pub use graphs::{Facts, GraphSummary, Triple, read_generated};
 pub use hub::{fetch_model, pin_model};
-pub use link::{CharacterVectors, FuzzyLink, Links};
+pub use link::{CharacterVectors, FuzzyLink, Linker, Links};
 pub use marks::identify;
-pub use notes::{BlankKeywords, Blanks, Columns, Layout, RepeatedIds, RepeatedTexts};
+pub use notes::{
+    BlankKeywords, Blanks, ColumnChoice, Columns, Layout, RepeatedIds, RepeatedTexts, compare_naturally,
+    sort_stays_by_time,
+};
+pub use numbers::lost_numbers;
 pub use offsets::bytes_of;
 pub use phrases::{Counted, Divider};
 pub use sources::Source;
@@ -61,6 +66,7 @@ pub fn register(catalog: &mut Catalog) {
     catalog.table::<dyn Source>("Where the examples come from.");
     catalog.table::<dyn Splitter>("How the examples are divided, unless they come divided.");
     catalog.key::<label_rules::LabelRules>("labels");
+    catalog.key::<audit::Audit>("audit");
     catalog.key::<Card>("card");
     catalog.table::<dyn Tokenizer>("How text becomes tokens.");
     sources::register(catalog);

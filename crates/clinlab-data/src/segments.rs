@@ -9,6 +9,12 @@ fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
     text.split_whitespace().map(|word| bytes_of(word, text))
 }
 
+/// The start of `text`, up to the end of its word number `most` if more words follow.
+pub fn first_words(text: &str, most: Option<usize>) -> &str {
+    let next = most.and_then(|most| words(text).nth(most));
+    next.map_or(text, |next| text[..next.start].trim_end())
+}
+
 /// Consecutive blocks of `size` words. A last one of under `fewest` is left out, unless it is the only one.
 pub fn chunks(text: &str, size: usize, fewest: usize) -> Vec<&str> {
     let words = Vec::from_iter(words(text));

@@ -6,7 +6,9 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::{Answer, CodeBook, Example, Prepared, Vocabulary, card::patients, label_rules::ranked};
+use crate::{
+    Answer, CodeBook, CodeSystem, Example, Prepared, Vocabulary, card::patients, label_rules::ranked,
+};
 
 /// The lengths of notes in tokens, before any cut.
 #[derive(Serialize)]
@@ -122,6 +124,11 @@ impl Summary {
         let seen: HashSet<&str> =
             data.corpus.train.iter().flat_map(|example| example.classes(answer)).collect();
         let is_coded = answer != Answer::Outcome && !book.is_empty();
+        // Where the labels share no system, one that is unambiguous by itself still has its place.
+        let system_of = |label: &str| {
+            let own = || CodeSystem::infer(&[label.into()]).unwrap_or(CodeSystem::Flat);
+            data.corpus.code_system.unwrap_or_else(own)
+        };
         for &(name, examples) in &all {
             let counts = ranked(examples.iter(), answer);
             let unseen_labels = counts.iter().filter(|(label, _)| !seen.contains(label)).count();
@@ -135,9 +142,10 @@ impl Summary {
                     labels.push(LabelSummary {
                         label: label.into(),
                         counts: all.iter().map(|&(name, _)| (name.into(), 0)).collect(),
-                        title: book.title(label).filter(|_| is_coded).map(String::from),
+                        title: book.title_in(label, system_of(label)).filter(|_| is_coded).map(String::from),
                         ancestors: if is_coded {
-                            [book.ancestors(label), book.sections(label)].concat()
+                            [book.ancestors(label, system_of(label)), book.sections(label, system_of(label))]
+                                .concat()
                         } else {
                             Vec::new()
                         },
@@ -149,9 +157,12 @@ impl Summary {
         }
         let hierarchy = is_coded.then(|| Hierarchy {
             untitled: labels.iter().filter(|label| label.title.is_none()).count(),
-            categories: BTreeSet::from_iter(labels.iter().map(|it| crate::parent_code(&it.label))).len(),
-            chapters: BTreeSet::from_iter(labels.iter().filter_map(|it| book.sections(&it.label).pop()))
+            categories: BTreeSet::from_iter(labels.iter().map(|it| system_of(&it.label).category(&it.label)))
                 .len(),
+            chapters: BTreeSet::from_iter(
+                labels.iter().filter_map(|it| book.sections(&it.label, system_of(&it.label)).pop()),
+            )
+            .len(),
         });
         Self { sets, labels, hierarchy }
     }

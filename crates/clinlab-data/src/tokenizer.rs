@@ -86,6 +86,16 @@ pub trait Vocabulary: Send + Sync {
     /// How many of a note's first tokens a model reads.
     fn max_tokens(&self) -> usize;
 
+    /// How many of a note's first words, between spaces, a model reads.
+    fn max_words(&self) -> Option<usize> {
+        None
+    }
+
+    /// How many of the numbers in `text` are in no token, or only in part.
+    fn dropped_numbers(&self, _text: &str) -> usize {
+        0
+    }
+
     /// Its special tokens, if it is a transformer's.
     fn markers(&self) -> Option<Markers> {
         None

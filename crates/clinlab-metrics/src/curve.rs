@@ -9,6 +9,7 @@ use crate::{ANY, BINARY, Formula, MANY_LABELS, Metric, Predictions, Statistics, 
 /// The counts around one score that a positive has.
 #[derive(Clone, Copy, Default)]
 struct Level {
+    score: f64,
     positives_above: f64,
     positives_at: f64,
     negatives_above: f64,
@@ -59,6 +60,9 @@ impl Curve {
             (positives, negatives) = (level.found(), level.negatives_above + level.negatives_at);
         }
         levels.pop();
+        for (level, score) in levels.iter_mut().zip(scores) {
+            level.score = score;
+        }
         Self { levels, positives: positives + missed as f64, negatives }
     }
 
@@ -79,6 +83,16 @@ impl Curve {
 
     pub fn trapezoid_area(&self) -> Option<f64> {
         self.mean_over_positives(|level| level.precision().midpoint(level.precision_above()))
+    }
+
+    /// The lowest score that is predicted when F1 is at its best. No threshold lets a score of zero through.
+    pub fn lowest_score_at_best_f1(&self) -> Option<f64> {
+        let f1 = |level: &Level| {
+            let predicted = level.found() + level.negatives_above + level.negatives_at;
+            2.0 * level.found() / (predicted + self.positives)
+        };
+        let reachable = self.levels.iter().filter(|level| level.score > 0.0);
+        reachable.max_by(|a, b| f1(a).total_cmp(&f1(b))).map(|level| level.score)
     }
 
     pub fn recall_at_80(&self) -> Option<f64> {
@@ -132,9 +146,15 @@ metric! {
 }
 
 /// The mean negative log-likelihood of the truth; with several labels an example, the mean over
-/// labels too. Lower is better.
+/// labels too. Each likelihood counts as at least 2^-52, so a true label that the model does not know adds 36.04 to
+/// the sum. Lower is better.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct LogLoss {}
+
+/// The `log_loss` of `predictions`, if their scores are probabilities.
+pub fn log_loss(predictions: &Predictions) -> Option<f64> {
+    LogLoss {}.measure(predictions)
+}
 
 impl Component for LogLoss {
     const NAME: &'static str = "log_loss";

@@ -17,12 +17,13 @@ mod threshold;
 
 use clinlab_spec::{Catalog, Kind, register};
 pub use correlation::{pearson, spearman};
+pub use curve::log_loss;
 pub use histogram::Histogram;
 pub use parts::LabelScores;
 pub use predictions::{Predictions, Target};
 pub use statistics::{Formula, Statistics};
 pub use text::{Generated, numbers};
-pub use threshold::{confusion_by_threshold, tune_threshold};
+pub use threshold::{confusion_by_threshold, tune_threshold, tune_threshold_on_grid};
 
 /// What a metric must be told about each example, beyond its true labels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

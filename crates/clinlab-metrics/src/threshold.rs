@@ -1,6 +1,6 @@
 //! Choosing the score above which a label is predicted.
 
-use crate::Predictions;
+use crate::{Predictions, curve::Curve};
 
 /// Edin et al. 2023 try the thresholds `i / 99`.
 const STEPS: usize = 99;
@@ -28,9 +28,19 @@ pub fn confusion_by_threshold(predictions: &Predictions) -> Vec<[u64; 4]> {
 }
 
 /// The lowest of those thresholds that gives the highest micro-F1.
-pub fn tune_threshold(predictions: &Predictions) -> f64 {
+pub fn tune_threshold_on_grid(predictions: &Predictions) -> f64 {
     let f1 =
         |[hits, extra, _, missed]: [u64; 4]| (2 * hits) as f64 / (2 * hits + extra + missed).max(1) as f64;
     let scores: Vec<f64> = confusion_by_threshold(predictions).into_iter().map(f1).collect();
     threshold((0..scores.len()).fold(0, |best, step| if scores[step] > scores[best] { step } else { best }))
+}
+
+/// The threshold with the highest micro-F1, halfway between the lowest predicted score and the next one down. Of
+/// equally good thresholds the lowest is taken. There is none unless a true label has a score above zero.
+pub fn tune_threshold(predictions: &Predictions) -> Option<f64> {
+    let lowest_predicted = Curve::new(predictions.pairs(), predictions.unseen()).lowest_score_at_best_f1()?;
+    let rejected = predictions.scores.iter().copied().filter(|&score| score < lowest_predicted);
+    let highest_rejected = rejected.fold(0.0, f64::max);
+    // The midpoint of two adjacent floats may round up, and a score must be strictly above the threshold.
+    Some(highest_rejected.midpoint(lowest_predicted).min(lowest_predicted.next_down()))
 }

@@ -1,6 +1,6 @@
 //! Metrics on examples that are small enough to work out by hand.
 
-use clinlab_metrics::{Metric, Predictions, Target, tune_threshold};
+use clinlab_metrics::{Metric, Predictions, Target, tune_threshold, tune_threshold_on_grid};
 use clinlab_spec::{Catalog, Choice, Entries, Spec};
 
 fn measure(name: &str, predictions: &Predictions) -> Option<f64> {
@@ -98,6 +98,28 @@ fn an_area_without_both_classes_is_undefined() {
 }
 
 #[test]
-fn tuning_takes_the_lowest_best_threshold_and_compares_strictly() {
-    assert_eq!(tune_threshold(&binary(&[20.0 / 99.0, 0.3, 0.9], &[0, 1, 1])), 20.0 / 99.0);
+fn the_grid_takes_the_lowest_best_threshold_and_compares_strictly() {
+    assert_eq!(tune_threshold_on_grid(&binary(&[20.0 / 99.0, 0.3, 0.9], &[0, 1, 1])), 20.0 / 99.0);
+}
+
+#[test]
+fn tuning_parts_scores_however_small_or_close() {
+    assert_eq!(tune_threshold(&binary(&[0.125, 0.25, 0.75, 0.875], &[0, 0, 1, 1])), Some(0.5));
+    assert_eq!(tune_threshold(&binary(&[0.25, 0.75], &[0, 0])), None);
+    for low in [0.0, 1e-9, 0.3, 0.3f64.next_up(), 1.0f64.next_down()] {
+        let predictions = binary(&[low, low.next_up(), low], &[0, 1, 0]);
+        let threshold = tune_threshold(&predictions).unwrap();
+        assert_values(&predictions.decided(threshold), &[("f1", 1.0)]);
+    }
+}
+
+#[test]
+fn no_threshold_beats_the_tuned_one() {
+    for seed in 1..40 {
+        let scores: Vec<f64> = (0..12).map(|at| f64::from((at * at + 1) * seed % 11) / 2000.0).collect();
+        let predictions = multilabel(4, &scores, &[&[0, 2], &[1, 3, 4], &[1]]);
+        let f1 = |threshold: f64| measure("micro_f1", &predictions.clone().decided(threshold)).unwrap();
+        let best = scores.iter().copied().chain([0.0]).map(f1).fold(0.0, f64::max);
+        assert_eq!(tune_threshold(&predictions).map_or(0.0, f1), best, "{scores:?}");
+    }
 }

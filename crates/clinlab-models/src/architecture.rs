@@ -16,6 +16,27 @@ use crate::{
     padding::Filled,
 };
 
+/// The documents of one forward pass in training, which may be only a part of an optimizer step.
+pub struct Batch<'a> {
+    /// The tokens of each document.
+    pub documents: &'a [&'a [u32]],
+    /// The true labels of each document.
+    pub truth: &'a [&'a [usize]],
+    /// The true labels of every document of the step.
+    pub step_truth: &'a [&'a [usize]],
+    /// Gives the seed of the step's sampled negatives.
+    pub step_seed: &'a dyn Fn(&Pass) -> Option<u64>,
+    /// The weight of each label, if the loss has class weights.
+    pub class_weights: Option<&'a [f32]>,
+}
+
+impl<'a> Batch<'a> {
+    /// A batch that makes a step by itself, with no class weights.
+    pub fn whole_step(documents: &'a [&'a [u32]], truth: &'a [&'a [usize]]) -> Self {
+        Self { documents, truth, step_truth: truth, step_seed: &Pass::draw, class_weights: None }
+    }
+}
+
 /// The components of a neural classifier, known to fit together.
 #[non_exhaustive]
 pub struct Architecture {
@@ -181,13 +202,17 @@ impl Architecture {
         ))
     }
 
-    /// What training lowers, for `documents` with these true labels.
-    pub fn loss(&self, network: &Network, pass: &Pass, documents: &[&[u32]], truth: &[&[usize]]) -> Matrix {
+    /// The mean loss of the documents of `batch`.
+    pub fn loss(&self, network: &Network, pass: &Pass, batch: Batch) -> Matrix {
+        let Batch { documents, truth, step_truth, step_seed, class_weights } = batch;
         let (states, head) = (&network.padded_states(pass, documents), &network.head);
         let loss = if self.loss.separates_by_label(self.exclusive) {
-            let drawn = network.sampler.as_ref().and_then(|sampler| Some(sampler.draw(truth, pass.draw()?)));
+            let drawn = network
+                .sampler
+                .as_ref()
+                .and_then(|sampler| Some(sampler.draw(truth, step_truth, step_seed(pass)?)));
             let syllabus = drawn.unwrap_or_else(|| Syllabus::whole(truth, network.labels));
-            let share = |columns, logits| syllabus.share(&*self.loss, columns, logits);
+            let share = |columns, logits| syllabus.share(&*self.loss, class_weights, columns, logits);
             match head.label_attention(pass, states, syllabus.labels()) {
                 Some(attention) => attention.loss(share),
                 None => {
@@ -196,7 +221,8 @@ impl Architecture {
                 }
             }
         } else {
-            self.loss.value(head.forward(pass, states, Subset::All), Truth::new(truth, self.exclusive))
+            let truth = Truth::new(truth, self.exclusive).with_class_weights(class_weights);
+            self.loss.value(head.forward(pass, states, Subset::All), truth)
         };
         head.penalty(pass, truth).into_iter().fold(loss, |loss, penalty| loss + penalty)
     }

@@ -10,7 +10,7 @@ use clinlab_runs::random;
 use rand::Rng;
 
 use crate::{
-    Alphabet, Architecture, Builder, Init, Labels, Network, Pass, Subset, WEIGHTS_FILE, Weights,
+    Alphabet, Architecture, Batch, Builder, Init, Labels, Network, Pass, Subset, WEIGHTS_FILE, Weights,
     generation::{BOUNDARY, Generator, Prompt},
 };
 
@@ -201,7 +201,7 @@ impl Trial<'_> {
     fn gradients(&self, weights: &mut Weights, notes: &[&[u32]], step: u64) -> Vec<Option<Gradient>> {
         let pass = Pass::training(weights, random(0, "dropout", step));
         let truth: Vec<_> = self.truth.iter().map(Vec::as_slice).collect();
-        let loss = self.architecture.loss(&self.network, &pass, notes, &truth);
+        let loss = self.architecture.loss(&self.network, &pass, Batch::whole_step(notes, &truth));
         weights.keep_statistics(&pass);
         pass.gradients(loss)
     }

@@ -1,6 +1,6 @@
 //! What a head may know of the labels that it scores.
 
-use clinlab_data::{CodeTree, Glossary, Vocabulary, outline::Outline};
+use clinlab_data::{CodeSystem, CodeTree, Glossary, Vocabulary, outline::Outline};
 
 /// The labels, with their hierarchy and their titles as tokens.
 #[non_exhaustive]
@@ -10,6 +10,9 @@ pub struct Labels {
     /// Its first nodes are the labels.
     #[doc(hidden)]
     pub tree: CodeTree,
+    /// The category of each label, such as 428 for 428.21.
+    #[doc(hidden)]
+    pub categories: Vec<String>,
     /// The title of each node of the tree. None is empty.
     #[doc(hidden)]
     pub titles: Vec<Vec<u32>>,
@@ -23,6 +26,7 @@ impl Labels {
     #[doc(hidden)]
     pub fn new(
         names: &[String],
+        system: CodeSystem,
         counts: &[usize],
         glossary: &Glossary,
         vocabulary: &dyn Vocabulary,
@@ -34,11 +38,12 @@ impl Labels {
             tokens.resize(tokens.len().clamp(1, vocabulary.max_tokens()), vocabulary.unknown());
             tokens
         };
-        let tree = CodeTree::of(names);
+        let tree = CodeTree::of(names, system);
         let titles = tree.names.iter().map(|code| encode(glossary.title(code))).collect();
         Self {
             counts: counts.into(),
             tree,
+            categories: names.iter().map(|name| system.category(name)).collect(),
             titles,
             texts: names.iter().map(|code| encode(glossary.text(code))).collect(),
         }
@@ -47,11 +52,13 @@ impl Labels {
     /// For tests and benchmarks: each is seen in training, and has a title of three of so many `tokens`.
     #[doc(hidden)]
     pub fn invented(names: &[String], tokens: usize) -> Self {
-        let tree = CodeTree::of(names);
+        let system = CodeSystem::infer(names).unwrap_or(CodeSystem::Dotted);
+        let tree = CodeTree::of(names, system);
+        let categories = names.iter().map(|name| system.category(name)).collect();
         let title =
             |node: usize| Vec::from_iter((0..3).map(|word| (1 + (5 * node + word) % (tokens - 1)) as u32));
         let titles = Vec::from_iter((0..tree.names.len()).map(title));
-        Self { counts: vec![1; names.len()], tree, texts: titles[..names.len()].into(), titles }
+        Self { counts: vec![1; names.len()], tree, categories, texts: titles[..names.len()].into(), titles }
     }
 
     /// Their names.

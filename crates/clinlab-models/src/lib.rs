@@ -20,7 +20,7 @@ mod padding;
 mod pass;
 mod weights;
 
-pub use architecture::Architecture;
+pub use architecture::{Architecture, Batch};
 pub use builder::Builder;
 use builder::Stock;
 use clinlab_spec::{Catalog, register};
@@ -33,7 +33,7 @@ pub use heads::{Head, HeadInput, HeadLayer, Logits, Parents, Subset};
 pub use labels::Labels;
 use layers::Activation;
 pub use layers::{Dense, mean};
-pub use losses::{Loss, Truth};
+pub use losses::{ClassWeights, Loss, Truth, Weighting};
 pub use negatives::Negatives;
 pub use network::{Network, Shares, TABLE, table_in};
 pub use padding::Padding;

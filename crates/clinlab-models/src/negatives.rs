@@ -6,7 +6,6 @@ use std::{
     ops::Range,
 };
 
-use clinlab_data::parent_code;
 use clinlab_kernels::Matrix;
 use clinlab_runs::random;
 use rand::seq::IndexedRandom;
@@ -16,7 +15,7 @@ use smart_default::SmartDefault;
 
 use crate::{Labels, Loss, Subset, Truth};
 
-/// Trains each batch on its true labels and some of the others. Validation and prediction still score them all.
+/// Trains each step on its true labels and some of the others. Validation and prediction still score them all.
 #[derive(Clone, Copy, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Negatives {
@@ -41,20 +40,20 @@ impl Sampler {
         let mut numbers = BTreeMap::new();
         let category_of = Vec::from_iter(
             labels
-                .names()
+                .categories
                 .iter()
                 .enumerate()
-                .map(|(label, name)| *numbers.entry(parent_code(name)).or_insert(label)),
+                .map(|(label, category)| *numbers.entry(category).or_insert(label)),
         );
         let mut ranked = Vec::from_iter(category_of.iter().copied().enumerate());
         ranked.sort_by_key(|&(label, _)| Reverse(labels.counts[label]));
         Self { options, ranked, category_of }
     }
 
-    /// The labels for a batch with this `truth`. They depend on `key` and nothing else that changes.
-    pub fn draw(&self, truth: &[&[usize]], key: u64) -> Syllabus {
+    /// The labels for a batch with this `truth`. They depend only on `key` and the true labels of the whole step.
+    pub fn draw(&self, truth: &[&[usize]], step_truth: &[&[usize]], key: u64) -> Syllabus {
         let (Negatives { hard, sampled }, all) = (self.options, self.ranked.len());
-        let mut certain = BTreeSet::from_iter(truth.concat());
+        let mut certain = BTreeSet::from_iter(step_truth.concat());
         let (categories, true_count) =
             (BTreeSet::from_iter(certain.iter().map(|&label| self.category_of[label])), certain.len());
         for (most, is_kin) in [(hard / 2, true), (hard, false)] {
@@ -101,7 +100,13 @@ impl Syllabus {
     }
 
     /// The share of a `loss` that [separates](Loss::separates_by_label) that falls to these `columns`.
-    pub fn share(&self, loss: &dyn Loss, columns: Range<usize>, logits: Matrix) -> Matrix {
+    pub fn share(
+        &self,
+        loss: &dyn Loss,
+        class_weights: Option<&[f32]>,
+        columns: Range<usize>,
+        logits: Matrix,
+    ) -> Matrix {
         let overlaps = self
             .parts
             .iter()
@@ -113,7 +118,11 @@ impl Syllabus {
             let truth = Vec::from_iter(self.truth.iter().map(within));
             let truth = Vec::from_iter(truth.iter().map(Vec::as_slice));
             let logits = logits.clone().narrow(1, own.start - columns.start, own.len());
-            loss.value(logits.into(), Truth::new(&truth, false)) * (weight * own.len() as f64)
+            let label = |column: usize| self.labels.as_ref().map_or(column, |labels| labels[column]);
+            let class_weights: Option<Vec<f32>> =
+                class_weights.map(|all| own.clone().map(|column| all[label(column)]).collect());
+            let truth = Truth::new(&truth, false).with_class_weights(class_weights.as_deref());
+            loss.value(logits.into(), truth) * (weight * own.len() as f64)
         });
         shares.reduce(|sum, share| sum + share).expect("the parts cover the columns")
     }
@@ -143,14 +152,14 @@ mod tests {
             .flat_map(|row| labels.iter().map(move |label| ((label * 7 + row) % 11) as f32 / 3.0 - 2.0));
         let logits = matrix(logits.collect(), [2, labels.len()], &Device::flex());
         let block = |own: Range<usize>| {
-            syllabus.share(&Bce::default(), own.clone(), logits.clone().narrow(1, own.start, own.len()))
+            syllabus.share(&Bce::default(), None, own.clone(), logits.clone().narrow(1, own.start, own.len()))
         };
         to_values(&(block(0..3) + block(3..labels.len())))[0].into()
     }
 
     #[test]
     fn the_hard_ones_are_kin_of_the_true_codes_and_then_the_commonest() {
-        let labels = sampler(6, 5).draw(&TRUTH, 0).labels.unwrap();
+        let labels = sampler(6, 5).draw(&TRUTH, &TRUTH, 0).labels.unwrap();
         assert_eq!(labels[..8], [0, 1, 2, 8, 9, 10, 11, 30]);
         assert_eq!(BTreeSet::from_iter(labels).len(), 13);
     }
@@ -158,10 +167,10 @@ mod tests {
     #[test]
     fn on_average_the_loss_is_the_exact_one() {
         let (exact, few) = (loss(&Syllabus::whole(&TRUTH, 40)), sampler(4, 5));
-        let losses = Vec::from_iter((0..1000).map(|key| loss(&few.draw(&TRUTH, key))));
+        let losses = Vec::from_iter((0..1000).map(|key| loss(&few.draw(&TRUTH, &TRUTH, key))));
         assert!(losses[0] != losses[1] && (losses.iter().sum::<f64>() / 1000.0 / exact - 1.0).abs() < 0.02);
         for (hard, sampled) in [(0, 99), (usize::MAX, 1)] {
-            assert!((loss(&sampler(hard, sampled).draw(&TRUTH, 0)) / exact - 1.0).abs() < 1e-6);
+            assert!((loss(&sampler(hard, sampled).draw(&TRUTH, &TRUTH, 0)) / exact - 1.0).abs() < 1e-6);
         }
     }
 }

@@ -26,6 +26,11 @@ pub struct Padding {
 }
 
 impl Padding {
+    /// Whether a note's training loss depends on the notes beside it.
+    pub fn bears_on_training(self) -> bool {
+        self.unmasked_padding.is_some()
+    }
+
     /// Whether a prediction depends on the notes beside it.
     pub fn bears_on_predictions(self) -> bool {
         self.unmasked_padding.is_some() && self.pad_in_evaluation

@@ -73,7 +73,16 @@ impl Weight {
     pub fn is_bias_or_gain(&self) -> bool {
         is_bias_or_gain(&self.name)
     }
+
+    /// The number of a checkpoint's matrices that this weight holds end to end.
+    pub fn stacked_matrices(&self) -> usize {
+        if self.name.contains(STACKED) { STACKED_PARTS.len() } else { 1 }
+    }
 }
+
+/// One product gives the queries, keys and values, so their three stored layers are stacked under this name.
+pub(crate) const STACKED: &str = "query_key_value";
+pub(crate) const STACKED_PARTS: [&str; 3] = ["query", "key", "value"];
 
 pub(crate) fn is_bias_or_gain(name: &str) -> bool {
     ["bias", "LayerNorm.weight", "layer_norm.weight", "batch_norm.weight"]

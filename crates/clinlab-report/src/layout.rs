@@ -2,7 +2,7 @@
 
 use crate::{
     Table, Test,
-    table::{Line, Score},
+    table::{Line, Score, has_folds},
 };
 
 /// What stands where there is no number.
@@ -156,7 +156,10 @@ impl Table<'_> {
         });
         let test = match self.test {
             Test::Bootstrap => format!("a paired bootstrap over {resamples}"),
-            Test::T => "a paired t-test over seeds and folds".into(),
+            Test::T if self.record.rows.iter().any(has_folds) => {
+                "a paired t-test over folds, with Nadeau and Bengio's correction".into()
+            }
+            Test::T => "a paired t-test over seeds".into(),
         };
         let baseline = self.baseline.unwrap_or_default();
         let caption = format!(

@@ -44,11 +44,19 @@ impl Settings {
         )
     }
 
-    /// Without the seed, and the keys that only choose what is reported.
+    /// Without the seed, the keys that only choose what is reported, and those whose effect the split's fingerprint shows.
     #[must_use]
     pub fn bearing_on_scores(mut self) -> Self {
-        const IDLE: [&str; 6] =
-            ["seed", "eval.metrics", "eval.bands", "eval.levels", "eval.top_scores", "eval.all_scores"];
+        const IDLE: [&str; 8] = [
+            "seed",
+            "audit.leaks",
+            "split.type",
+            "eval.metrics",
+            "eval.bands",
+            "eval.levels",
+            "eval.top_scores",
+            "eval.all_scores",
+        ];
         self.0.retain(|key, _| !IDLE.contains(&key.as_str()) && !key.starts_with("card."));
         self
     }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use clinlab_metrics::Histogram;
-use clinlab_runs::{History, LeakKind, Manifest, Results};
+use clinlab_runs::{Count, History, LeakKind, Manifest, Results, Stage};
 use clinlab_spec::{Error, Result, suggestion};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -75,6 +75,9 @@ pub struct Run {
     pub fold: Option<u64>,
     /// In a pack, the name of its resolved spec.
     pub spec: String,
+    /// If an earlier version made it: what has changed since.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outdated_by: Vec<String>,
     /// `finished`, `failed`, `interrupted`, `pending`, or `searching` for the runs that a search has still to choose.
     pub status: String,
     /// Why it failed. It may name files, so no pack holds it.
@@ -95,6 +98,15 @@ pub struct Outcome {
     pub synthetic: bool,
     /// What the audit found.
     pub leaks: Vec<Leak>,
+    /// The keys of the pretrained weights whose training data is unknown.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_provenance: Vec<String>,
+    /// How many examples the audit left out, so that they would not leak held-out ones.
+    #[serde(default)]
+    pub excluded_leaks: usize,
+    /// The warnings that only count notes or labels, and so name no file.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub counted_warnings: Vec<String>,
     /// The number of its other warnings.
     pub warning_count: usize,
     /// The time that it took.
@@ -179,6 +191,13 @@ impl Outcome {
                     count: it.count,
                 })
                 .collect(),
+            unknown_provenance: manifest.unknown_provenance.clone(),
+            excluded_leaks: manifest.flow.iter().map(Stage::excluded_leaks).sum(),
+            counted_warnings: manifest
+                .all_warnings()
+                .filter_map(|it| Count::without_place(it))
+                .map(String::from)
+                .collect(),
             warning_count: 0,
             seconds: manifest.seconds(),
             parameters: manifest.counts.get("parameters").copied(),
@@ -186,7 +205,7 @@ impl Outcome {
             yardstick,
             source: Some((dir.into(), manifest.clone())),
         };
-        outcome.warning_count = outcome.warnings().count();
+        outcome.warning_count = outcome.warnings().count() - outcome.counted_warnings.len();
         Ok(outcome)
     }
 

@@ -116,7 +116,27 @@ fn of_row(table: &Table, index: usize) -> BTreeSet<String> {
         let cause = error.as_ref().map_or(String::new(), |error| format!(" ({error})"));
         said.insert(format!("Left out as {status}: {}{cause}", list(runs.iter().map(String::as_str))));
     }
+    let outdated: Vec<_> =
+        row.runs.iter().filter(|run| run.outcome.is_some() && !run.outdated_by.is_empty()).collect();
+    if let Some(first) = outdated.first() {
+        let names: Vec<_> = outdated.iter().map(|run| run.name()).collect();
+        let which =
+            if names.len() == line.finished { String::new() } else { format!(" ({})", names.join("; ")) };
+        let changes = first.outdated_by.join(", ");
+        said.insert(format!(
+            "Made by an earlier version{which}, so `clinlab run` would train again: {changes}"
+        ));
+    }
     for outcome in row.outcomes() {
+        for key in &outcome.unknown_provenance {
+            said.insert(format!("Unknown provenance: what `{key}` was trained on is not recorded, and may include held-out notes"));
+        }
+        if outcome.excluded_leaks > 0 {
+            said.insert(format!(
+                "Examples left out of training, as they would leak held-out ones: {}",
+                outcome.excluded_leaks
+            ));
+        }
         // A report is handed on, and the inputs' folders may name a user.
         let inputs = outcome.source.iter().flat_map(|(_, manifest)| manifest.inputs.values());
         let folders =
@@ -127,8 +147,12 @@ fn of_row(table: &Table, index: usize) -> BTreeSet<String> {
             format!("Warning: {}", folders.iter().rev().fold(text.clone(), shorten))
         };
         said.extend(outcome.leaks.iter().map(leak).chain(outcome.warnings().map(warning)));
-        let are_withheld = outcome.warning_count > 0 && outcome.source.is_none();
-        said.extend(are_withheld.then(|| "Runs drew warnings, which a pack does not hold".into()));
+        if outcome.source.is_none() {
+            said.extend(outcome.counted_warnings.iter().map(warning));
+            if outcome.warning_count > 0 {
+                said.insert("Runs drew warnings, which a pack does not hold".into());
+            }
+        }
     }
     let is_untested = line.finished > 0 && line.scores.iter().all(|score| score.margin.is_none());
     if table.baseline.is_some_and(|baseline| baseline != line.name) && is_untested {
@@ -138,18 +162,6 @@ fn of_row(table: &Table, index: usize) -> BTreeSet<String> {
                 "Not tested, for want of differing runs with the baseline's seeds, folds and examples".into()
             }
         });
-    }
-    for score in &line.scores {
-        if score
-            .mean
-            .zip(score.interval)
-            .is_some_and(|(mean, [low, high])| mean < low - 1e-9 || mean > high + 1e-9)
-        {
-            said.insert(format!(
-                "The interval of {} misses its mean, as resampling loses rare labels",
-                score.metric
-            ));
-        }
     }
     said
 }

@@ -1,5 +1,7 @@
 //! Means, intervals and tests of plain numbers.
 
+use std::collections::BTreeMap;
+
 use statrs::{
     distribution::{ContinuousCDF, StudentsT},
     statistics::Statistics,
@@ -39,14 +41,34 @@ pub fn bootstrap_test(differences: &[f64]) -> Option<f64> {
     Some((2.0 * (below.min(above) + 1) as f64 / (sorted.len() + 1) as f64).min(1.0))
 }
 
-/// Student's 95% interval for the mean of paired `differences`, and the two-sided p-value.
-pub fn t_test(differences: &[f64]) -> Option<([f64; 2], f64)> {
+/// The paired t-test of `differences`, each with its fold if folds are swept: their mean, its 95% interval, and the
+/// two-sided p-value.
+///
+/// The seeds of one fold share its test set, so where there are several folds each gives one mean. Folds share training
+/// data, so the variance of their mean then has the correction of Nadeau and Bengio (2003).
+pub fn t_test(differences: &[(Option<u64>, f64)]) -> Option<(f64, [f64; 2], f64)> {
+    let mut by_fold = BTreeMap::<_, Vec<f64>>::new();
+    for &(fold, difference) in differences {
+        by_fold.entry(fold).or_default().push(difference);
+    }
+    let (&last_fold, seeds) = by_fold.last_key_value()?;
+    if by_fold.len() == 1 {
+        return corrected_t_test(seeds, 0.0);
+    }
+    // Of k folds, numbered from 0, one is tested and k - 1 are learnt from. If the last folds were not run, this takes
+    // k to be smaller, which can only widen the interval.
+    let means: Vec<f64> = by_fold.values().map(|seeds| mean(seeds)).collect();
+    corrected_t_test(&means, 1.0 / last_fold?.max(1) as f64)
+}
+
+/// `test_to_train` is the size of a test set over that of the data learnt from. With 0, this is Student's test.
+fn corrected_t_test(differences: &[f64], test_to_train: f64) -> Option<(f64, [f64; 2], f64)> {
     let (count, mean) = (differences.len() as f64, mean(differences));
-    let (error, student) =
-        (deviation(differences)? / count.sqrt(), StudentsT::new(0.0, 1.0, count - 1.0).ok()?);
+    let error = deviation(differences)? * (1.0 / count + test_to_train).sqrt();
+    let student = StudentsT::new(0.0, 1.0, count - 1.0).ok()?;
     let reach = student.inverse_cdf(0.975) * error;
     (error > 0.0 && (mean / error).is_finite() && error.is_finite())
-        .then(|| ([mean - reach, mean + reach], 2.0 * student.sf(mean.abs() / error)))
+        .then(|| (mean, [mean - reach, mean + reach], 2.0 * student.sf(mean.abs() / error)))
 }
 
 /// Holm's correction, for a family of tests.
@@ -75,6 +97,17 @@ mod tests {
         assert_eq!(bootstrap_test(&[0.0; 99]), Some(1.0));
         assert_eq!(bootstrap_test(&[0.1; 99]), Some(0.02));
         assert_eq!(interval(&[0.5, f64::NAN]), None);
-        assert_eq!(t_test(&[0.5, 0.5]), None);
+        assert_eq!(t_test(&[(None, 0.5), (None, 0.5)]), None);
+    }
+
+    #[test]
+    fn folds_are_corrected_and_their_seeds_add_no_confidence() {
+        let differences = [0.01, 0.03, 0.02, 0.05, 0.04];
+        let p = |runs: Vec<(Option<u64>, f64)>| t_test(&runs).unwrap().2;
+        // From SciPy: t is 4.243 over seeds, and 4.243 / 1.5 over five folds.
+        assert!((p(differences.map(|difference| (None, difference)).into()) - 0.013_235_6).abs() < 1e-6);
+        let folds: Vec<_> = (0..5).map(Some).zip(differences).collect();
+        assert!((p(folds.clone()) - 0.047_420_7).abs() < 1e-6);
+        assert!((p(folds.repeat(10)) - 0.047_420_7).abs() < 1e-6);
     }
 }

@@ -1,5 +1,7 @@
 //! One set of a record, as numbers. This is also the report's JSON.
 
+use std::collections::BTreeSet;
+
 use clinlab_spec::{Error, Result, suggestion};
 use serde::Serialize;
 
@@ -16,7 +18,7 @@ pub enum Test {
     /// The patients: a paired bootstrap.
     #[default]
     Bootstrap,
-    /// The seeds and folds: a paired t-test.
+    /// The seeds and folds: a paired t-test, with Nadeau and Bengio's correction over folds.
     T,
 }
 
@@ -119,6 +121,33 @@ pub struct Table<'a> {
     pub(crate) view: &'a View,
 }
 
+fn contains([low, high]: [f64; 2], value: f64) -> bool {
+    (low - 1e-9..=high + 1e-9).contains(&value)
+}
+
+/// Whether the finished runs of `row` are on more than one fold.
+pub(crate) fn has_folds(row: &Row) -> bool {
+    let finished = row.runs.iter().filter(|run| run.outcome.is_some());
+    finished.map(|run| run.fold).collect::<BTreeSet<_>>().len() > 1
+}
+
+fn resampled_interval(row: &Row, set: &str, metric: &str) -> Option<[f64; 2]> {
+    row.summaries.get(set)?.intervals.get(metric).copied()
+}
+
+/// Why the resamples of `row` say nothing reliable about `metric`, if they do not. A record keeps them all the same,
+/// since `verify` compares them with those of a rerun.
+fn resampling_flaw(row: &Row, set: &str, metric: &str) -> Option<&'static str> {
+    let interval = resampled_interval(row, set, metric)?;
+    if set == "valid" && has_folds(row) {
+        Some("the folds' validation splits overlap, and cannot be resampled apart")
+    } else if !contains(interval, mean(&row.scores(set, metric)?)) {
+        Some("the resamples miss the mean, as they do when they lose rare labels")
+    } else {
+        None
+    }
+}
+
 fn score(record: &Record, row: &Row, set: &str, metric: &str) -> Score {
     let values = row.scores(set, metric).unwrap_or_default();
     let mut claims = record.claims.iter().filter(|it| it.row == row.name && it.over.is_none());
@@ -126,7 +155,8 @@ fn score(record: &Record, row: &Row, set: &str, metric: &str) -> Score {
         metric: metric.into(),
         mean: (!values.is_empty()).then(|| mean(&values)),
         sd: deviation(&values),
-        interval: row.summaries.get(set).and_then(|it| it.intervals.get(metric)).copied(),
+        interval: resampled_interval(row, set, metric)
+            .filter(|_| resampling_flaw(row, set, metric).is_none()),
         best: false,
         published: claims.find_map(|it| it.value.filter(|_| it.set == set && it.metric == metric)),
         margin: None,
@@ -171,7 +201,22 @@ impl<'a> Table<'a> {
             table.test_against_the_baseline(column);
         }
         table.notes = remarks(&table, &families);
+        table.explain_omitted_intervals();
         Ok(table)
+    }
+
+    fn explain_omitted_intervals(&mut self) {
+        let mut omitted = std::collections::BTreeMap::<_, Vec<&str>>::new();
+        for metric in &self.metrics {
+            let flaws = self.record.rows.iter().filter_map(|row| resampling_flaw(row, &self.set, metric));
+            for flaw in flaws.collect::<BTreeSet<_>>() {
+                omitted.entry(flaw).or_default().push(metric);
+            }
+        }
+        for (flaw, metrics) in omitted {
+            let metrics = metrics.join(", ");
+            self.notes.push(format!("Intervals and bootstrap tests of {metrics} are left out where {flaw}."));
+        }
     }
 
     /// How the runs of `row` tokenized their texts for a metric, if they did.
@@ -204,9 +249,16 @@ impl<'a> Table<'a> {
         let [ours, theirs] = [row.scores(&self.set, metric)?, baseline.scores(&self.set, metric)?];
         (row.name != baseline.name && self.signature(row, metric) == self.signature(baseline, metric))
             .then_some(())?;
-        let (interval, p) = match self.test {
+        let (mean, interval, p) = match self.test {
             Test::Bootstrap => {
-                row.summaries.get(&self.set)?.margins.get(metric).map(|it| (it.interval, it.p))?
+                let tested = row.summaries.get(&self.set)?.margins.get(metric)?;
+                let lead = mean(&ours) - mean(&theirs);
+                let is_flawed =
+                    [row, baseline].iter().any(|row| resampling_flaw(row, &self.set, metric).is_some());
+                if is_flawed || !contains(tested.interval, lead) {
+                    return None;
+                }
+                (lead, tested.interval, tested.p)
             }
             Test::T => {
                 let [a, b] = [row, baseline].map(|row| {
@@ -218,11 +270,14 @@ impl<'a> Table<'a> {
                         ))
                     }))
                 });
-                t_test(&Vec::from_iter(ours.iter().zip(&theirs).map(|(ours, theirs)| ours - theirs)))
-                    .filter(|_| a == b)?
+                if a != b {
+                    return None;
+                }
+                let differences = ours.iter().zip(&theirs).map(|(ours, theirs)| ours - theirs);
+                t_test(&a.iter().map(|&(fold, ..)| fold).zip(differences).collect::<Vec<_>>())?
             }
         };
-        Some(Margin { mean: mean(&ours) - mean(&theirs), interval, p, p_holm: p })
+        Some(Margin { mean, interval, p, p_holm: p })
     }
 
     fn test_against_the_baseline(&mut self, column: usize) {

@@ -2,6 +2,7 @@
 
 use std::{fmt, path::Path};
 
+use clinlab_spec::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::{Observer, Report};
@@ -29,6 +30,9 @@ pub struct Exclusion {
 }
 
 impl Stage {
+    /// How the reason begins for which the audit leaves an example out.
+    pub const LEAK: &str = "would leak";
+
     /// A stage that has left nothing out yet.
     pub fn new(what: impl Into<String>, count: usize) -> Self {
         Self { what: what.into(), count, excluded: Vec::new() }
@@ -58,6 +62,11 @@ impl Stage {
     /// Removes the items for which `holds`, and counts them under `reason`.
     pub fn remove<T>(&mut self, items: &mut Vec<T>, reason: &str, mut holds: impl FnMut(&T) -> bool) {
         self.exclude(reason, items.extract_if(.., |item| holds(item)).count());
+    }
+
+    /// How many the audit left out.
+    pub fn excluded_leaks(&self) -> usize {
+        self.excluded.iter().filter(|it| it.reason.starts_with(Self::LEAK)).map(|it| it.count).sum()
     }
 
     /// How many remain.
@@ -114,5 +123,14 @@ impl Leak {
     /// Gathers them.
     pub fn new(kind: LeakKind, set: &str, other: &str, count: usize, message: String) -> Self {
         Self { kind, set: set.into(), other: other.into(), count, message }
+    }
+
+    /// An error that lists `leaks`, unless there are none.
+    pub fn refuse(leaks: &[Self], help: &str) -> Result<()> {
+        if leaks.is_empty() {
+            return Ok(());
+        }
+        let messages: Vec<_> = leaks.iter().map(|leak| leak.message.as_str()).collect();
+        Err(Error::input(messages.join("\n  ")).help(help))
     }
 }

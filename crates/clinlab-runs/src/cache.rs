@@ -14,8 +14,8 @@ use clinlab_spec::Result;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Build, Claims, Digest, Observer, Recorder, Report, entries, files::replace, hide_from_git, is_older,
-    read_ahead,
+    Build, Claims, Digest, Observer, Recorder, Report, SharedObserver, entries, files::replace,
+    hide_from_git, is_older, observed::Observed, read_ahead,
 };
 
 const BUFFER: usize = 1 << 18;
@@ -34,6 +34,7 @@ fn build_prefix() -> String {
 pub struct Cache {
     pub(crate) claims: Claims,
     pub(crate) stores: bool,
+    pub(crate) observer: Option<SharedObserver>,
 }
 
 impl Cache {
@@ -48,7 +49,7 @@ impl Cache {
     ) -> Result<T> {
         let path = self.folder().join(kind).join(format!("{}{}", build_prefix(), Digest::of_value(key)));
         let recall = || {
-            let (warnings, value): (Vec<String>, T) = read_entry(&path)?;
+            let (warnings, value): (Vec<String>, T) = read_entry(&path, self.observer.as_ref())?;
             if self.stores {
                 note_use(&path);
             }
@@ -67,22 +68,24 @@ impl Cache {
         }
         let recorder = Recorder::new(observer);
         let value = make(&recorder)?;
-        write_entry(&path, &(recorder.take_warnings(), &value))?;
+        let written = write_entry(&path, &(recorder.take_warnings(), &value), self.observer.as_ref());
+        written.or_else(|error| observer.proceed().and(Err(error)))?;
         Ok(value)
     }
 
     /// The digest of a file or a folder. That of a large file is remembered by its inode, size and times.
     pub fn digest(&self, path: &Path) -> Result<Digest> {
         Digest::of_tree(path, &|file| {
-            let Some(before) = settled_state(file) else { return Digest::of_file(file) };
+            let compute = || Digest::of_observed_file(file, self.observer.as_ref());
+            let Some(before) = settled_state(file) else { return compute() };
             let entry = self.folder().join(DIGESTS).join(before.to_string());
-            if let Some(digest) = read_entry(&entry) {
+            if let Some(digest) = read_entry(&entry, None) {
                 return Ok(digest);
             }
-            let digest = Digest::of_file(file)?;
+            let digest = compute()?;
             if self.stores && settled_state(file) == Some(before) {
-                hide_from_git(self.folder())?;
-                write_entry(&entry, &digest)?;
+                // On a full or read-only disk the digest is still right, and is only computed again next time.
+                _ = hide_from_git(self.folder()).and_then(|()| write_entry(&entry, &digest, None));
             }
             Ok(digest)
         })
@@ -142,8 +145,9 @@ impl Write for Summing<'_> {
 }
 
 /// It is not synced, since its checksum would show what a crash did to it.
-fn write_entry(path: &Path, value: &impl Serialize) -> Result<()> {
+fn write_entry(path: &Path, value: &impl Serialize, observer: Option<&SharedObserver>) -> Result<()> {
     replace(path, false, |file| {
+        let file = &mut Observed::writing(file, observer);
         let mut content = io::BufWriter::with_capacity(BUFFER, Summing(file, blake3::Hasher::new()));
         rmp_serde::encode::write(&mut content, value).map_err(io::Error::other)?;
         let Summing(file, sum) = content.into_inner().map_err(|failed| failed.into_error())?;
@@ -164,11 +168,13 @@ impl<R: Read> Read for Checking<R> {
 }
 
 /// Nothing if the entry is missing or damaged, so that it is made again.
-fn read_entry<T: DeserializeOwned>(path: &Path) -> Option<T> {
+fn read_entry<T: DeserializeOwned>(path: &Path, observer: Option<&SharedObserver>) -> Option<T> {
     let (mut file, mut sum) = (File::open(path).ok()?, [0; blake3::OUT_LEN]);
     let length = file.seek(SeekFrom::End(-(sum.len() as i64))).ok()?;
     file.read_exact(&mut sum).and_then(|()| file.rewind()).ok()?;
-    let mut content = read_ahead(Checking(file.take(length), blake3::Hasher::new(), sum), length);
-    let value = rmp_serde::from_read(&mut content).ok()?;
-    io::copy(&mut content, &mut io::sink()).ok().map(|_| value)
+    Observed::reading(file.take(length), length, "reading the cache", observer, |file| {
+        let mut content = read_ahead(Checking(file, blake3::Hasher::new(), sum), length);
+        let value = rmp_serde::from_read(&mut content).ok()?;
+        io::copy(&mut content, &mut io::sink()).ok().map(|_| value)
+    })
 }

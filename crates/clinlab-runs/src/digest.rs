@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::read_ahead;
+use crate::{SharedObserver, observed::Observed, read_ahead};
 
 fn hash(mut bytes: impl BufRead) -> io::Result<blake3::Hash> {
     let mut hasher = blake3::Hasher::new();
@@ -53,9 +53,16 @@ impl Digest {
 
     /// The digest of a file.
     pub fn of_file(path: &Path) -> Result<Self> {
+        Self::of_observed_file(path, None)
+    }
+
+    /// The digest of a file, with progress shown if the file is large.
+    pub(crate) fn of_observed_file(path: &Path, observer: Option<&SharedObserver>) -> Result<Self> {
         let file = File::open(path).reading(path)?;
         let size = file.metadata().reading(path)?.len();
-        Ok(Self(hash(read_ahead(file, size)).reading(path)?.to_string()))
+        let work = format!("hashing {}", path.file_name().unwrap_or_default().display());
+        let hash = Observed::reading(file, size, &work, observer, |file| hash(read_ahead(file, size)));
+        Ok(Self(hash.reading(path)?.to_string()))
     }
 
     /// The digest of a file, or of the names and contents of a folder's visible files.

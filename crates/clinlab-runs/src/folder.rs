@@ -6,12 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use clinlab_spec::{AtPath, Result};
+use clinlab_spec::{AtPath, Error, ErrorKind, Result};
 use walkdir::WalkDir;
 
 use crate::{
-    Claim, Digest, Events, History, Manifest, Results, Sample, Status, Stored, create_private_dir,
-    stored::damaged,
+    Claim, Digest, Events, History, Manifest, Order, Outcome, Results, Sample, Status, Stored,
+    create_private_dir,
 };
 
 /// A run's folder, which this process alone writes to.
@@ -32,9 +32,19 @@ impl RunFolder {
     pub const MODEL: &str = "model";
     /// The folder that holds what training resumes from.
     pub const CHECKPOINT: &str = "checkpoint";
-    /// The record of whose notes a pretraining run has read.
+    /// The file in that folder.
+    pub const CHECKPOINT_FILE: &str = "checkpoint/state.safetensors";
+    /// The record of whose notes the run was trained on.
     pub const SEEN: &str = "seen.json";
-    const MANIFEST: &str = "manifest.json";
+    /// The record of the run.
+    pub const MANIFEST: &str = "manifest.json";
+    /// The files and folders that training writes, and evaluation cannot make again.
+    const FROM_TRAINING: [&str; 3] = [Self::MODEL, Self::SEEN, History::FILE];
+
+    /// Whether only training can make the file at this path in a run's folder.
+    pub fn is_from_training(name: &str) -> bool {
+        Self::FROM_TRAINING.iter().any(|start| Path::new(name).starts_with(start))
+    }
 
     /// Opens the run at `home`, which `claim` covers. Nothing is created until it is written to.
     pub fn open(home: &Path, claim: Claim) -> Result<Self> {
@@ -101,6 +111,39 @@ impl RunFolder {
         self.put(Self::MANIFEST, |path| manifest.save(path))
     }
 
+    /// Records the `error` that ended an attempt at `order` whose process did not live to record it. A finished
+    /// run's record stands, and then there is no outcome.
+    pub fn record_lost_attempt(mut self, order: &Order, error: &Error) -> Result<Option<Outcome>> {
+        let is_interrupted = error.kind() == ErrorKind::Interrupted;
+        if self.manifest().ok().flatten().is_some_and(|manifest| manifest.status == Status::Finished) {
+            self.path = Self::replacement_of(&self.home);
+        }
+        let mut manifest = match self.manifest() {
+            Ok(Some(manifest)) if manifest.status == Status::Running => manifest,
+            Ok(Some(manifest)) if manifest.status != Status::Finished && !is_interrupted => manifest,
+            // It ended while the data was being read, before any manifest was written.
+            Ok(None) if self.path == self.home && !is_interrupted => Manifest {
+                id: order.plan.id.clone(),
+                seed: order.plan.seed,
+                settings: order.plan.settings.clone(),
+                inputs: order.plan.inputs.clone(),
+                forced_by: order.force.clone(),
+                ..Manifest::default()
+            },
+            _ => return Ok(None),
+        };
+        if is_interrupted {
+            manifest.status = Status::Interrupted;
+        } else {
+            let text = [error.message(), error.remedy()].join("; ");
+            (manifest.status, manifest.diverged) = (Status::Failed, false);
+            manifest.error = Some(text.trim_end_matches("; ").into());
+        }
+        self.record(&manifest)?;
+        let (results, error) = (Results::default(), Some(error.clone()));
+        Ok(Some(Outcome { dir: self.path, manifest, reused: false, results, error }))
+    }
+
     /// Starts the event file of the `attempt`th process to work on it.
     pub fn events(&self, attempt: usize) -> Result<Events> {
         let name = Events::file_name(attempt);
@@ -113,7 +156,7 @@ impl RunFolder {
     }
 
     /// Copies what training left in the finished run at `twin`, to be evaluated in another way.
-    pub fn adopt(&self, twin: &Path, manifest: Manifest) -> Result<()> {
+    pub fn adopt(&self, twin: &Path, mut manifest: Manifest) -> Result<()> {
         let copy = |from: &Path, to: &Path| -> Result<()> {
             for entry in WalkDir::new(from) {
                 let entry = entry.reading(from)?;
@@ -126,11 +169,10 @@ impl RunFolder {
             }
             Ok(())
         };
-        for name in
-            [Self::MODEL, Self::SEEN, History::FILE].into_iter().filter(|name| twin.join(name).exists())
-        {
+        for name in Self::FROM_TRAINING.into_iter().filter(|name| twin.join(name).exists()) {
             self.put(name, |path| copy(&twin.join(name), path))?;
         }
+        manifest.files.retain(|name, _| Self::is_from_training(name));
         self.record(&Manifest { evaluation: Digest::default(), ..manifest })
     }
 
@@ -163,21 +205,6 @@ impl RunFolder {
                 Ok((name.to_string_lossy().replace('\\', "/"), Digest::of_file(entry.path())?))
             })
             .collect()
-    }
-
-    /// Whether the files are as `manifest` recorded. A changed model is an error, since only
-    /// training can make it again.
-    pub fn is_intact(&self, manifest: &Manifest) -> Result<bool> {
-        let found = self.digests()?;
-        let mut changed =
-            manifest.files.iter().filter(|(name, digest)| found.get(*name) != Some(digest)).peekable();
-        let intact = changed.peek().is_none();
-        match changed.find(|(name, _)| Manifest::is_in_model(name)) {
-            Some((name, _)) => {
-                Err(damaged(&self.path.join(name), "it is missing, or differs from the manifest"))
-            }
-            None => Ok(intact),
-        }
     }
 
     /// Drops the checkpoint of a finished run, and moves the run to where it belongs.

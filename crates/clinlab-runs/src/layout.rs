@@ -8,7 +8,7 @@ use std::{
 use clinlab_spec::{AtPath, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{Cache, Claims, entries};
+use crate::{Cache, Claims, SharedObserver, entries};
 
 /// The folder that holds all runs, and the cache that they share.
 #[derive(Clone, Serialize, Deserialize)]
@@ -16,6 +16,8 @@ pub struct Runs {
     root: PathBuf,
     caches: bool,
     lease: Duration,
+    #[serde(skip)]
+    observer: Option<SharedObserver>,
 }
 
 fn visible_folders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -36,7 +38,13 @@ impl Runs {
             return Err(Error::input(format!("the path {} is not UTF-8", root.display()))
                 .help("name another with `--runs`"));
         }
-        Ok(Self { root, caches: true, lease: Duration::from_secs(Claims::LEASE_SECONDS) })
+        Ok(Self { root, caches: true, lease: Duration::from_secs(Claims::LEASE_SECONDS), observer: None })
+    }
+
+    /// The same folder, with a cache that shows `observer` its progress through large files.
+    #[must_use]
+    pub fn observed_by(self, observer: SharedObserver) -> Self {
+        Self { observer: Some(observer), ..self }
     }
 
     /// The same folder, with a cache to which nothing is added.
@@ -111,6 +119,7 @@ impl Runs {
 
     /// The shared cache.
     pub fn cache(&self) -> Cache {
-        Cache { claims: Claims { root: self.root.join(".cache"), lease: self.lease }, stores: self.caches }
+        let claims = Claims { root: self.root.join(".cache"), lease: self.lease };
+        Cache { claims, stores: self.caches, observer: self.observer.clone() }
     }
 }

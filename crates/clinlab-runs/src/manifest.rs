@@ -109,14 +109,20 @@ pub struct Manifest {
     pub inputs: BTreeMap<String, Fingerprint>,
     /// What it made of them.
     pub preparation: Preparation,
-    /// The version of each component, by `kind/name`.
+    /// The version of each component, table and part of the engine, by `kind/name`.
     pub components: BTreeMap<String, u32>,
     /// Counts from training, such as `parameters` and `best_epoch`.
     pub counts: BTreeMap<String, u64>,
     /// What was left out of its data, and why.
     pub flow: Vec<Stage>,
-    /// What the audit of its data found.
+    /// The leaks that the audit of its data found and did not remove.
     pub leaks: Vec<Leak>,
+    /// The digest of what the audit left out of training, which depends on test sets that are no part of the id.
+    #[serde(default)]
+    pub exclusions: Digest,
+    /// The keys of the pretrained weights whose training data is unknown.
+    #[serde(default)]
+    pub unknown_provenance: Vec<String>,
     /// The warnings that its data drew, those of the leaks included.
     pub data_warnings: Vec<String>,
     /// Those that its training drew.

@@ -1,4 +1,4 @@
-//! Refuses what cannot fit in memory, before it is allocated.
+//! Refuses what cannot fit in memory, before it is allocated, and counts the kernel's OOM kills.
 
 use std::sync::LazyLock;
 
@@ -34,4 +34,10 @@ pub fn afford(values: usize, what: &str) -> Result<()> {
 pub fn afford_vectors([words, width]: [usize; 2]) -> Result<()> {
     afford(words.saturating_mul(2 * width), &format!("{words} word vectors of {width} dimensions"))
         .map_err(|error| error.help("lower `embedding.dimensions`, or `tokenizer.max_vocabulary`"))
+}
+
+/// How many processes Linux has killed for want of memory since it started, those in a control group included.
+pub fn oom_kills() -> Option<u64> {
+    let counters = std::fs::read_to_string("/proc/vmstat").ok()?;
+    counters.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
 }

@@ -25,6 +25,9 @@ pub enum Report<'a> {
     Ended,
     /// A line about progress.
     Note(&'a str),
+    /// A line about something that was put right. Unlike a note, it is shown in a sweep, and unlike a warning, it
+    /// is not kept with the result.
+    Notice(&'a str),
     /// A line about something that may make the result wrong.
     Warning(&'a str),
 }

@@ -31,6 +31,7 @@ pub struct Order {
 }
 
 /// How an attempt ended.
+#[derive(Serialize, Deserialize)]
 pub struct Outcome {
     /// The run's folder. An unfinished replacement lies beside the ordered one.
     pub dir: PathBuf,

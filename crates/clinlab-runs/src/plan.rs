@@ -8,7 +8,7 @@ use std::{
 use clinlab_spec::Resolved;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Fingerprint, Manifest, RunFolder, Status, entries};
+use crate::{Build, Digest, Fingerprint, Manifest, RunFolder, Status, entries};
 
 /// The run that a resolved spec stands for, given what its inputs hold.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +24,9 @@ pub struct Plan {
     pub settings: Digest,
     /// The digest of the settings and inputs that only evaluation reads.
     pub evaluation: Digest,
+    /// If it stands for a run that an earlier version made: what has changed since.
+    #[serde(default)]
+    pub outdated_by: Vec<String>,
 }
 
 impl Plan {
@@ -34,10 +37,29 @@ impl Plan {
             chosen.map(|(name, input)| (name, &input.digest)).collect()
         };
         let settings = Digest::of_value(&resolved.training);
-        let id = Digest::of_value(&(&settings, contents(true))).short().to_owned();
-        let evaluation = Digest::of_value(&(&resolved.evaluation, contents(false)));
+        // Nothing makes a plug-in's author raise a version, so any edit of the program counts.
+        let plugin = |trains: bool| {
+            resolved.plugins.values().any(|&it| it == trains).then(|| &Build::current().executable)
+        };
+        let id = Digest::of_value(&(&settings, contents(true), plugin(true))).short().to_owned();
+        let evaluation = Digest::of_value(&(&resolved.evaluation, contents(false), plugin(false)));
         let seed = resolved.value("seed").and_then(|seed| seed.as_u64()).unwrap_or(0);
-        Self { id, seed, inputs, settings, evaluation }
+        Self { id, seed, inputs, settings, evaluation, outdated_by: Vec::new() }
+    }
+
+    /// Points it to the run of `manifest`, which an earlier version made of the same spec and inputs.
+    pub fn stand_for(&mut self, manifest: &Manifest, outdated_by: Vec<String>) {
+        self.id.clone_from(&manifest.id);
+        self.settings.clone_from(&manifest.settings);
+        if manifest.status == Status::Finished {
+            self.evaluation.clone_from(&manifest.evaluation);
+        }
+        self.outdated_by = outdated_by;
+    }
+
+    /// Whether it stands for a run that an earlier version made.
+    pub fn is_outdated(&self) -> bool {
+        !self.outdated_by.is_empty()
     }
 
     /// The first input whose content differs from what `other` records for the same file.

@@ -1,6 +1,11 @@
 //! Which process this is, and whether another is known to be gone.
 
-use std::{env, fmt, fs, path::PathBuf, sync::LazyLock};
+use std::{
+    env, fmt, fs,
+    path::PathBuf,
+    sync::{LazyLock, Mutex},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
@@ -43,13 +48,28 @@ impl Process {
         env::current_exe().ok().filter(|path| path.exists()).unwrap_or_else(|| "/proc/self/exe".into())
     }
 
+    /// The CPU time that all of this process's threads have used, where the system tells it.
+    pub fn cpu_time() -> Option<Duration> {
+        static SYSTEM: LazyLock<Mutex<System>> = LazyLock::new(|| System::new().into());
+        let (mut system, pid) = (SYSTEM.lock().ok()?, Pid::from_u32(std::process::id()));
+        let wanted = ProcessRefreshKind::nothing().without_tasks().with_cpu();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
+        Some(Duration::from_millis(system.process(pid)?.accumulated_cpu_time()))
+    }
+
+    /// Whether its id means the same here.
+    pub(crate) fn is_local(&self) -> bool {
+        let us = Self::current();
+        (&self.host, &self.namespace) == (&us.host, &us.namespace)
+    }
+
     /// Whether it has certainly ended. Of one on another machine, that is rarely known.
     pub(crate) fn is_gone(&self) -> bool {
         let us = Self::current();
         if self.job.is_some() && self.job == us.job && self.restarts < us.restarts {
             return true;
         }
-        if (&self.host, &self.namespace) != (&us.host, &us.namespace) || !sysinfo::IS_SUPPORTED_SYSTEM {
+        if !self.is_local() || !sysinfo::IS_SUPPORTED_SYSTEM {
             return false;
         }
         let (mut system, pid) = (System::new(), Pid::from_u32(self.pid));

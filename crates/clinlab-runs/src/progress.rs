@@ -43,7 +43,7 @@ impl Meter {
             Report::Advanced(count) => self.stretch.iter_mut().for_each(|stretch| stretch.done += count),
             Report::Ended => self.stretch = None,
             Report::Note(note) => self.note = note.lines().next().unwrap_or_default().into(),
-            Report::Warning(_) => {}
+            Report::Notice(_) | Report::Warning(_) => {}
         }
     }
 

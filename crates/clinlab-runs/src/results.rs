@@ -50,6 +50,9 @@ pub struct Epoch {
     pub loss: f64,
     /// The score that chooses the epoch, negated if lower is better.
     pub merit: f64,
+    /// The validation loss, which decides between epochs with the same score.
+    #[serde(default)]
+    pub valid_loss: Option<f64>,
     /// The scores on the validation split.
     pub valid: Scores,
 }
@@ -65,6 +68,11 @@ pub struct History {
 impl History {
     /// Its name in a run's folder.
     pub const FILE: &str = "history.json";
+
+    /// The score that chooses the epoch, after each epoch, and negated if lower is better.
+    pub fn merits(&self) -> Vec<f64> {
+        self.epochs.iter().map(|epoch| epoch.merit).collect()
+    }
 }
 
 impl Stored for History {

@@ -39,6 +39,9 @@ pub trait Stored: Serialize + DeserializeOwned {
     /// Reads text that came from `path`.
     fn from_json(text: &str, path: &Path) -> Result<Self> {
         let Header { format } = serde_json::from_str(text).map_err(|cause| damaged(path, cause))?;
+        if format == 0 {
+            return Err(damaged(path, "no release wrote format 0"));
+        }
         if format != Self::FORMAT {
             let message =
                 format!("{} has format {format}, and this build reads {}", path.display(), Self::FORMAT);
@@ -65,6 +68,7 @@ pub trait Stored: Serialize + DeserializeOwned {
     fn load_if_any(path: &Path) -> Result<Option<Self>> {
         match fs::read_to_string(path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(cause) if cause.kind() == io::ErrorKind::InvalidData => Err(damaged(path, cause)),
             text => Self::from_json(&text.reading(path)?, path).map(Some),
         }
     }
@@ -82,6 +86,11 @@ pub trait Stored: Serialize + DeserializeOwned {
 }
 
 pub(crate) fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::input(format!("{} is damaged: {cause}", path.display()))
+    // serde quotes a string that it did not expect, and the file may turn out to hold notes.
+    let mut cause = cause.to_string();
+    if let Some((start, end)) = cause.find(" \"").zip(cause.rfind('"')) {
+        cause.replace_range(start..=end, "");
+    }
+    Error::damage(format!("{} is damaged: {cause}", path.display()))
         .help("restore it from a copy, or make it again with `clinlab run --force`")
 }

@@ -116,8 +116,13 @@ impl Tensors {
         })
     }
 
-    /// Reads and verifies what [`Tensors::save`] wrote.
-    pub fn load<Record: serde::de::DeserializeOwned>(path: &Path) -> Result<(Self, Record)> {
+    /// The checksum that the file at `path` records of its content. Only the header is read.
+    pub fn stored_checksum(path: &Path) -> Result<Digest> {
+        Ok(Self::open(path)?.2.checksum)
+    }
+
+    /// Reads a file up to its first matrix.
+    fn open(path: &Path) -> Result<(BufReader<File>, Metadata, Header)> {
         let mut file = BufReader::new(File::open(path).reading(path)?);
         let (size, mut length) = (file.get_ref().metadata().reading(path)?.len(), [0; 8]);
         file.read_exact(&mut length).map_err(|cause| damaged(path, cause))?;
@@ -129,6 +134,12 @@ impl Tensors {
         }
         let header = index.metadata().as_ref().and_then(|metadata| metadata.get(HEADER_KEY));
         let header = Header::from_json(header.ok_or_else(|| damaged(path, "it has no checksum"))?, path)?;
+        Ok((file, index, header))
+    }
+
+    /// Reads and verifies what [`Tensors::save`] wrote.
+    pub fn load<Record: serde::de::DeserializeOwned>(path: &Path) -> Result<(Self, Record)> {
+        let (mut file, index, header) = Self::open(path)?;
         let mut tensors = Self::default();
         for name in index.offset_keys() {
             let Some((Dtype::F32, &[rows, columns])) = index.info(&name).map(|it| (it.dtype, &it.shape[..]))
@@ -163,6 +174,21 @@ mod tests {
         for broken in [&bytes[..], &bytes[..bytes.len() - 1], &[]] {
             std::fs::write(&path, broken).unwrap();
             assert!(Tensors::load::<(i32, f64)>(&path).unwrap_err().message().contains("is damaged"));
+        }
+    }
+
+    #[test]
+    fn any_inverted_byte_is_reported_as_damage() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("state.safetensors");
+        let tensors = Tensors([("w".into(), Array { shape: [2, 2], values: vec![1.0; 4] })].into());
+        tensors.save(&path, &7).unwrap();
+        let sound = std::fs::read(&path).unwrap();
+        for (place, mask) in (0..sound.len()).flat_map(|place| [(place, 0xff), (place, 0x01)]) {
+            let mut bytes = sound.clone();
+            bytes[place] ^= mask;
+            std::fs::write(&path, bytes).unwrap();
+            assert!(Tensors::load::<i32>(&path).unwrap_err().is_damage(), "byte {place}");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::any::Any;
 use schemars::JsonSchema;
 use serde_json::{Map, Value};
 
-use crate::{Component, Field, Input, Kind, Problem, Shape};
+use crate::{Component, Field, Input, Kind, Problem, Shape, Upgrades};
 
 /// Adds components of one kind to a [`Catalog`]: `register!(catalog, dyn Encoder: Cnn, BiLstm)`.
 #[macro_export]
@@ -39,6 +39,8 @@ pub struct Registration {
     pub help: String,
     /// Its options.
     pub options: Vec<Field>,
+    /// Whether a plug-in added it.
+    pub is_plugin: bool,
     pub(crate) parse: Parser,
 }
 
@@ -47,6 +49,10 @@ pub struct Registration {
 pub struct Catalog {
     keys: Vec<Field>,
     components: Vec<Registration>,
+    /// Whether the built-in components have all been added.
+    is_complete: bool,
+    /// How its options and defaults differ from those of earlier releases.
+    pub upgrades: Upgrades,
 }
 
 impl Catalog {
@@ -76,7 +82,13 @@ impl Catalog {
             Ok(Parsed { boxed: Box::new(erase(component)), problems, inputs })
         });
         let (kind, name, version, source) = (K::NAME, C::NAME, C::VERSION, C::SOURCE);
-        self.components.push(Registration { kind, name, version, source, help, options, parse });
+        let is_plugin = self.is_complete;
+        self.components.push(Registration { kind, name, version, source, help, options, is_plugin, parse });
+    }
+
+    /// Marks every component that is added from now on as a plug-in's.
+    pub fn end_built_ins(&mut self) {
+        self.is_complete = true;
     }
 
     /// The top-level keys, in the order that a resolved spec lists them.

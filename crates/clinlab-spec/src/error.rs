@@ -35,6 +35,8 @@ pub struct Error {
     /// The table of the spec whose sizes are at fault.
     #[serde(skip)]
     pub(crate) oversized: Option<String>,
+    #[serde(skip)]
+    is_damage: bool,
 }
 
 /// A result with this workspace's error.
@@ -43,7 +45,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     /// An error of any kind.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), help: None, diagnostics: Vec::new(), oversized: None }
+        let message = message.to_string();
+        Self { kind, message, help: None, diagnostics: Vec::new(), oversized: None, is_damage: false }
     }
 
     /// An error in a spec, flag or input file.
@@ -60,6 +63,18 @@ impl Error {
     #[doc(hidden)]
     pub fn interrupted() -> Self {
         Self::new(ErrorKind::Interrupted, "interrupted").help("repeat the command to resume")
+    }
+
+    /// A stored file that is not as it was written.
+    #[doc(hidden)]
+    pub fn damage(message: impl fmt::Display) -> Self {
+        Self { is_damage: true, ..Self::input(message) }
+    }
+
+    /// Whether this is an [`Error::damage`], which making the file again would repair.
+    #[doc(hidden)]
+    pub fn is_damage(&self) -> bool {
+        self.is_damage
     }
 
     /// Adds the remedy.

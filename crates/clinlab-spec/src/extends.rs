@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use crate::{
-    Entries, Error, Result,
+    Catalog, Entries, Error, Result,
     diagnostic::{Diagnostic, Location, Source},
     entries::read_source,
     layer::{Layer, Rank},
+    recognise::require_spec,
     validate::expand_path,
 };
 
@@ -15,6 +16,7 @@ const DEEPEST: usize = 32;
 #[derive(Clone)]
 pub(crate) struct Stack<'a> {
     entries: &'a Entries,
+    catalog: &'a Catalog,
     /// The layers being read, outermost first, each with its identity and its name.
     open: Vec<(PathBuf, String)>,
     /// A layer that two others extend applies once, below both.
@@ -24,12 +26,25 @@ pub(crate) struct Stack<'a> {
 }
 
 impl<'a> Stack<'a> {
-    pub fn new(entries: &'a Entries) -> Self {
-        Self { entries, open: Vec::new(), seen: Vec::new(), layers: Vec::new(), diagnostics: Vec::new() }
+    pub fn new(entries: &'a Entries, catalog: &'a Catalog) -> Self {
+        Self {
+            entries,
+            catalog,
+            open: Vec::new(),
+            seen: Vec::new(),
+            layers: Vec::new(),
+            diagnostics: Vec::new(),
+        }
     }
 
     pub fn push_file(&mut self, path: &Path) -> Result<()> {
-        self.push_once(read_source(path)?, Rank::File)
+        self.push_once(self.read_spec(path)?, Rank::File)
+    }
+
+    fn read_spec(&self, path: &Path) -> Result<Source> {
+        let source = read_source(path)?;
+        require_spec(&source, self.catalog)?;
+        Ok(source)
     }
 
     /// Adds `KEY=VALUE`. A value that is not TOML is a string.
@@ -77,7 +92,7 @@ impl<'a> Stack<'a> {
         }
         if name.ends_with(".toml") {
             let path = expand_path(name, &location.source.folder)?;
-            return self.push_once(read_source(&path)?, rank.min(Rank::File));
+            return self.push_once(self.read_spec(&path)?, rank.min(Rank::File));
         }
         let source = self.entries.source(name)?;
         if self.entries.replaces(name, &source.text) {

@@ -13,6 +13,7 @@ mod extends;
 mod hub;
 mod layer;
 mod merge;
+mod recognise;
 mod resolved;
 mod schema;
 mod shape;
@@ -20,6 +21,7 @@ mod spec;
 mod stage;
 mod suggest;
 mod sweep;
+mod upgrade;
 mod validate;
 
 pub use catalog::{Catalog, Registration};
@@ -37,4 +39,5 @@ pub use sweep::{
     Assignment, Claim, DEFAULT_VARIANT, Dimension, FOLD, Method, Pruning, Range, Search, Selection, Sweep,
     Variant, flag, register_sweep,
 };
+pub use upgrade::{AddedOption, ChangedValue, RedefinedValue, StoredSpec, Upgrade, Upgrades};
 pub use validate::{data_folder, escape_path};

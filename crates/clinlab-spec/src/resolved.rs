@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::{Catalog, Field, HubModel, Input, Result, Shape, Stage, layer::child, validate::escape_path};
+use crate::{
+    Catalog, Field, HubModel, Input, Registration, Result, Shape, Stage, layer::child, validate::escape_path,
+};
 
 /// One value of a resolved spec.
 #[derive(Clone, Debug, Serialize)]
@@ -20,6 +22,9 @@ pub struct Setting {
     /// Whether the value is a path on this machine.
     #[serde(skip)]
     pub is_path: bool,
+    /// Whether the value equals the option's default.
+    #[serde(skip)]
+    pub is_default: bool,
 }
 
 impl Setting {
@@ -37,15 +42,17 @@ pub struct Resolved {
     pub(crate) written: Map<String, Value>,
     /// Every value, with its origin.
     pub settings: Vec<Setting>,
-    /// The version of each component in use, by `kind/name`.
+    /// The version of each component, table and part of the engine in use, by `kind/name`.
     pub components: BTreeMap<String, u32>,
+    /// The components in use that a plug-in added, each with whether training uses it.
+    pub plugins: BTreeMap<String, bool>,
+    /// The dotted keys of the tables that take effect by being there.
+    pub(crate) optional_tables: Vec<String>,
     /// The files that a run reads.
     pub inputs: Vec<Input>,
     /// The other specs whose output is among those files.
     pub stages: Vec<Stage>,
-    /// The settings that decide what training computes.
-    ///
-    /// Paths are left out, and so are values at their default, so that a new option changes no id.
+    /// The settings and versions that decide what training computes, defaults included. Paths are left out.
     pub training: BTreeMap<String, Value>,
     /// Likewise for the settings that only evaluation reads.
     pub evaluation: BTreeMap<String, Value>,
@@ -77,6 +84,13 @@ impl Resolved {
         let sizes = self.settings.iter().filter(|it| it.key.starts_with(&table) && is_a_size(&it.value));
         let sizes = String::from_iter(sizes.map(|it| format!("`{}` ({}), ", it.key, it.value)));
         error.help(format!("lower {sizes}`tokenizer.max_vocabulary` or `labels.top`"))
+    }
+
+    /// Makes the version of something that is no component part of what training, or else evaluation, computes from.
+    pub fn add_version(&mut self, name: &str, version: u32, trains: bool) {
+        self.components.insert(name.into(), version);
+        let identity = if trains { &mut self.training } else { &mut self.evaluation };
+        identity.insert(name.into(), version.into());
     }
 
     /// Makes every setting and input of these top-level tables part of what training computes from.
@@ -157,8 +171,7 @@ impl Recorder<'_> {
                     &Shape::Text,
                     Role { at_default: false, ..role },
                 );
-                self.identify(&child(key, "version"), component.version.into(), role.trains);
-                self.resolved.components.insert(format!("{kind}/{}", component.name), component.version);
+                self.note_component(key, component, role);
                 let options = self.record_table(key, &options, &component.options, role);
                 Value::Object([("type".into(), name)].into_iter().chain(options).collect())
             }
@@ -189,13 +202,21 @@ impl Recorder<'_> {
 
     /// An optional table with every value at its default is still not the same as none.
     pub fn note_presence(&mut self, key: &[String], role: Role) {
+        self.resolved.optional_tables.push(key.join("."));
         self.identify(key, true.into(), role.trains);
     }
 
     fn record_leaf(&mut self, key: &[String], value: &Value, shape: &Shape, role: Role) -> Value {
         let (dotted, is_path) = (key.join("."), matches!(shape, Shape::Path | Shape::Model));
         let origin = (self.origin)(key);
-        self.resolved.settings.push(Setting { key: dotted.clone(), value: value.clone(), origin, is_path });
+        let is_default = role.at_default;
+        self.resolved.settings.push(Setting {
+            key: dotted.clone(),
+            value: value.clone(),
+            origin,
+            is_path,
+            is_default,
+        });
         if let (true, Some(path)) = (is_path, value.as_str()) {
             let stage = self.resolved.stages.iter().find(|stage| stage.key == dotted);
             let plain =
@@ -204,9 +225,7 @@ impl Recorder<'_> {
             self.paths.push(Input { trains: role.trains, ..Input::training(dotted, path.into()) });
             return written;
         }
-        if !role.at_default {
-            self.identify(key, value.clone(), role.trains);
-        }
+        self.identify(key, value.clone(), role.trains);
         self.note_components(key, value, shape, role);
         value.clone()
     }
@@ -220,14 +239,21 @@ impl Recorder<'_> {
                 }
             }
             (Shape::Component(kind), _) => {
-                let Some((component, _)) = self.catalog.chosen(kind, value) else { return };
-                self.resolved.components.insert(format!("{kind}/{}", component.name), component.version);
-                if component.version > 1 {
-                    self.identify(&child(key, "version"), component.version.into(), role.trains);
+                if let Some((component, _)) = self.catalog.chosen(kind, value) {
+                    self.note_component(key, component, role);
                 }
             }
             _ => {}
         }
+    }
+
+    fn note_component(&mut self, key: &[String], component: &Registration, role: Role) {
+        let name = format!("{}/{}", component.kind, component.name);
+        if component.is_plugin {
+            *self.resolved.plugins.entry(name.clone()).or_default() |= role.trains;
+        }
+        self.resolved.components.insert(name, component.version);
+        self.identify(&child(key, "version"), component.version.into(), role.trains);
     }
 
     fn identify(&mut self, key: &[String], value: Value, trains: bool) {

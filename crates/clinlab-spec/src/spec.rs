@@ -7,8 +7,10 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     Catalog, Choice, Entries, Error, Input, Kind, Problem, Registration, Resolved, Result, Shape, Stage,
+    StoredSpec,
     catalog::Parsed,
     diagnostic::{Diagnostic, Severity, Source},
+    entries::read_source,
     extends::Stack,
     layer::{Layer, Rank, split_key},
     merge::Merged,
@@ -42,10 +44,21 @@ impl<'a> Spec<'a> {
     /// A `[sweep]` in it has no effect; see [`Sweep`](crate::Sweep).
     pub fn load(path: &Path, flags: &[String], catalog: &'a Catalog, entries: &Entries) -> Result<Self> {
         let entries = entries.around(path)?;
-        let mut stack = Stack::new(&entries);
+        let mut stack = Stack::new(&entries, catalog);
         stack.push_file(path)?;
         flags.iter().try_for_each(|flag| stack.push_flag(flag))?;
         Ok(Self::new(path.display().to_string(), stack, catalog))
+    }
+
+    /// Like [`Spec::load`], for the `spec.toml` of a run or a model, which an earlier release may have written.
+    pub fn load_stored(
+        path: &Path,
+        flags: &[String],
+        catalog: &'a Catalog,
+        entries: &Entries,
+    ) -> Result<Self> {
+        let stored = StoredSpec::parse(&read_source(path)?.text, catalog.upgrades);
+        Self::load(path, &[&stored.flags(), flags].concat(), catalog, entries)
     }
 
     /// Like [`Spec::load`], for a spec in memory that messages call `name`.
@@ -56,7 +69,7 @@ impl<'a> Spec<'a> {
         catalog: &'a Catalog,
         entries: &Entries,
     ) -> Result<Self> {
-        let mut stack = Stack::new(entries);
+        let mut stack = Stack::new(entries, catalog);
         stack.push(Source { name: name.into(), text: text.into(), folder: ".".into() }, Rank::File);
         flags.iter().try_for_each(|flag| stack.push_flag(flag))?;
         Ok(Self::new(name.into(), stack, catalog))

@@ -7,7 +7,9 @@ use std::{
     time::Duration,
 };
 
-use clinlab_runs::{Manifest, RunFolder, Runs, Status, entries, is_older, is_temporary, revoke};
+use clinlab_runs::{
+    Damage, Manifest, Observer, Report, RunFolder, Runs, Status, entries, is_older, is_temporary, revoke,
+};
 use clinlab_spec::{AtPath, Result};
 use serde::Serialize;
 use walkdir::WalkDir;
@@ -15,8 +17,8 @@ use walkdir::WalkDir;
 use crate::{
     Submission,
     search::Decision,
-    slurm::{FROZEN, programs},
-    survey::{is_active, queue_of},
+    slurm::{FROZEN, Job, Placement, Queue, programs},
+    survey::is_active,
 };
 
 /// A temporary that nobody has written to for this long has lost its writer.
@@ -65,13 +67,18 @@ pub fn bytes_in(path: &Path) -> u64 {
     all.filter(fs::Metadata::is_file).map(|file| file.len()).sum()
 }
 
-/// Everything that `rules` would remove.
-pub fn find(runs: &Runs, rules: &Rules) -> Result<Vec<Item>> {
+/// Everything that `rules` would remove. `observer` is told of what is damaged, and of what is kept for safety.
+pub fn find(runs: &Runs, rules: &Rules, observer: &dyn Observer) -> Result<Vec<Item>> {
     let mut submissions = Vec::new();
     runs.specs()
         .iter()
         .try_for_each(|spec| Submission::all_named(runs, spec).map(|all| submissions.extend(all)))?;
-    let queue = queue_of(&submissions).ok();
+    let queue = Queue::of_submissions(&submissions);
+    if let Err(error) = &queue {
+        let notice = format!("{}; whatever a queued job may need is kept", error.message());
+        observer.report(Report::Notice(&notice));
+    }
+    let queue = queue.ok();
     let (submissions, ended): (Vec<_>, Vec<_>) =
         submissions.into_iter().partition(|it| is_active(it, runs, queue.as_ref()).unwrap_or(true));
     // An active sweep may yet promote a pruned run, or read a stage that is filed under another spec.
@@ -86,11 +93,13 @@ pub fn find(runs: &Runs, rules: &Rules) -> Result<Vec<Item>> {
         let frozen = ended
             .iter()
             .filter(|it| it.home() == home && (it.is_settled() || it.is_cancelled()))
+            .filter(|it| !may_start_a_job(it, queue.as_ref()))
             .map(|it| it.dir().join(FROZEN));
         found.extend(frozen.filter(|file| file.exists()).map(|file| (Kind::Frozen, file)));
         if !in_use.contains(spec.as_str()) {
             let ours = ended.iter().filter(|it| it.home() == home).map(|it| Ok(it.runs(runs)?.0));
-            found.extend(in_runs(runs.of_spec(&spec), &ours.collect::<Result<Vec<_>>>()?, rules.keep_models));
+            let ours = ours.collect::<Result<Vec<_>>>()?;
+            found.extend(in_runs(runs, &spec, &ours, rules.keep_models, observer));
         }
     }
     if rules.specs.is_empty() {
@@ -100,13 +109,22 @@ pub fn find(runs: &Runs, rules: &Rules) -> Result<Vec<Item>> {
             !is_temporary(entry) && (is_older(entry, rules.cache_age) || (!is_ours && submissions.is_empty()))
         };
         found.extend(cache.entries().into_iter().filter(is_unused).map(|(entry, _)| (Kind::Cache, entry)));
+        let users: Vec<_> =
+            submissions.iter().chain(ended.iter().filter(|it| may_start_a_job(it, queue.as_ref()))).collect();
         let is_idle = |copy: &PathBuf| {
-            copy.is_dir() && submissions.iter().all(|it| !copy.ends_with(it.record.build.executable.short()))
+            copy.is_dir() && users.iter().all(|it| !copy.ends_with(it.record.build.executable.short()))
         };
         found.extend(entries(&programs(runs)).into_iter().filter(is_idle).map(|copy| (Kind::Frozen, copy)));
     }
     found.sort();
     Ok(found.into_iter().map(|(kind, path)| Item { kind, bytes: bytes_in(&path), path }).collect())
+}
+
+/// Whether Slurm may still start a job of `submission`. Without its `queue`, that cannot be ruled out.
+fn may_start_a_job(submission: &Submission, queue: Option<&Queue>) -> bool {
+    let is_queued = |queue: &Queue| queue.of(&submission.name()).iter().any(Job::may_need_the_program);
+    submission.dir().join(FROZEN).exists()
+        && (Placement::awaits_a_job(submission.dir()) || queue.is_none_or(is_queued))
 }
 
 /// The dead claims and the abandoned temporaries below `home`.
@@ -134,24 +152,42 @@ fn leftovers(home: &Path, runs: &Runs) -> Vec<(Kind, PathBuf)> {
 
 /// `submitted` holds the runs of each of a spec's submissions, the oldest first.
 fn in_runs(
-    all: Vec<PathBuf>,
+    runs: &Runs,
+    spec: &str,
     submitted: &[BTreeMap<PathBuf, Option<Decision>>],
     keep_models: Option<usize>,
+    observer: &dyn Observer,
 ) -> Vec<(Kind, PathBuf)> {
     // Scores are compared only within a submission, since another may have had other data.
     let (mut found, mut contests) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
-    for run in all {
-        let Ok(Some(Manifest { status, yardstick, score, .. })) = RunFolder::manifest_at(&run) else {
-            continue;
-        };
+    for run in runs.of_spec(spec) {
         let (checkpoint, model) = (run.join(RunFolder::CHECKPOINT), run.join(RunFolder::MODEL));
+        let (manifest, damage) = if keep_models.is_some() && model.exists() {
+            Damage::inspect(&run, &runs.cache())
+        } else {
+            (RunFolder::manifest_at(&run).ok().flatten(), None)
+        };
+        if let Some(damage) = &damage {
+            if !damage.is_in_model() {
+                // Its score cannot be trusted, and the repair needs its model.
+                let notice =
+                    format!("{damage}, so its model is not ranked, and stays until `clinlab run` repairs it");
+                observer.report(Report::Notice(&notice));
+                continue;
+            }
+            observer.report(Report::Notice(&format!("{damage}, so this model ranks below every sound one")));
+        }
+        let Some(Manifest { status, yardstick, score, .. }) = manifest else { continue };
         // A trial that waits at a rung has the same status as one that was stopped there.
         let decision = submitted.iter().rev().find_map(|runs| runs.get(&run));
         if status == Status::Pruned && decision == Some(&Some(Decision::Pruned)) && checkpoint.exists() {
             found.push((Kind::Checkpoint, checkpoint));
         } else if status == Status::Finished && keep_models.is_some() && model.exists() {
-            let merit =
-                yardstick.as_ref().zip(score).map_or(f64::MIN, |(yardstick, score)| yardstick.merit(score));
+            let merit = match (&yardstick, score) {
+                _ if damage.is_some() => f64::NEG_INFINITY,
+                (Some(yardstick), Some(score)) => yardstick.merit(score),
+                _ => f64::MIN,
+            };
             let entered = (0..submitted.len()).filter(|&index| submitted[index].contains_key(&run)).map(Some);
             for submission in entered.chain(decision.is_none().then_some(None)) {
                 let metric = yardstick.as_ref().map(|it| it.metric.clone());

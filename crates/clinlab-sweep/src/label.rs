@@ -1,12 +1,15 @@
 //! Readable folder names for the points of a sweep.
 
-use clinlab_runs::Digest;
-use clinlab_spec::DEFAULT_VARIANT;
+use std::{fs, path::Path};
+
+use clinlab_runs::{Digest, write_atomically};
+use clinlab_spec::{DEFAULT_VARIANT, Result};
 
 use crate::Point;
 
 /// In bytes. File systems allow 255.
 const LONGEST: usize = 150;
+const TITLE: &str = ".title";
 
 /// The last step of a key that says something: `lr`, or `encoder` for `encoder.type`.
 fn short(key: &str) -> &str {
@@ -27,7 +30,10 @@ pub fn title(variant: &str, point: &Point) -> String {
 
 /// Its [`title`] as one step of a path, whatever the names and values hold.
 pub fn label(variant: &str, point: &Point) -> String {
-    let whole = title(variant, point);
+    folder_name(title(variant, point))
+}
+
+fn folder_name(whole: String) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || "-_.+=,@".contains(c);
     let plain: String = whole.chars().map(|c| if is_plain(c) { c } else { '_' }).collect();
     let plain = plain.trim_start_matches(['.', '-']);
@@ -35,6 +41,22 @@ pub fn label(variant: &str, point: &Point) -> String {
         return whole;
     }
     format!("{}+{}", &plain[..plain.floor_char_boundary(LONGEST)], &Digest::of_value(&whole).short()[..6])
+}
+
+/// Keeps the title of the point that the `run` folder is filed under, if the point's folder does not spell it.
+pub(crate) fn save_title(run: &Path, title: &str) -> Result<()> {
+    let name = folder_name(title.into());
+    match run.parent() {
+        Some(point) if name != title && point.ends_with(&name) && !point.join(TITLE).exists() => {
+            write_atomically(&point.join(TITLE), title)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The title of the point that the `run` folder is filed under, if the point's folder does not spell it.
+pub fn saved_title(run: &Path) -> Option<String> {
+    fs::read_to_string(run.parent()?.join(TITLE)).ok()
 }
 
 #[cfg(test)]

@@ -9,7 +9,9 @@ use std::{
 use clinlab_runs::{Digest, Fingerprint, Plan, RunFolder, Runs, Status};
 use clinlab_spec::{DEFAULT_VARIANT, Error, FOLD, Resolved, Result, Spec, Stage};
 
-use crate::{Point, Trainer, blueprint::Template, checker::inheritance, label};
+use crate::{
+    Options, Point, Trainer, blueprint::Template, checker::inheritance, earlier::EarlierRuns, label,
+};
 
 /// The digest of each input, as it was when the sweep was submitted.
 pub type Digests = BTreeMap<PathBuf, Digest>;
@@ -37,11 +39,16 @@ pub struct Planner<'a> {
     trainer: &'a dyn Trainer,
     runs: Runs,
     pub digests: Mutex<Digests>,
+    /// Set if runs that an earlier version made may stand for the planned ones.
+    earlier: Option<EarlierRuns>,
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(trainer: &'a dyn Trainer, runs: Runs, digests: Digests) -> Self {
-        Self { trainer, runs, digests: digests.into() }
+    pub fn new(trainer: &'a dyn Trainer, options: &Options, digests: Digests) -> Self {
+        let runs = options.runs.clone();
+        let earlier =
+            options.reuse_earlier.then(|| EarlierRuns::new(runs.clone(), trainer.registry().0.upgrades));
+        Self { trainer, runs, digests: digests.into(), earlier }
     }
 
     fn spec(&self, template: &Template, flags: &[String]) -> Result<Spec<'a>> {
@@ -69,7 +76,7 @@ impl<'a> Planner<'a> {
         })
     }
 
-    pub fn plan(&self, template: &Arc<Template>, flags: Vec<String>) -> Result<Planned> {
+    pub fn plan(&self, template: &Arc<Template>, mut flags: Vec<String>) -> Result<Planned> {
         let mut resolved = self.resolve(template, &flags)?;
         if self.lacks_an_input(&resolved) {
             self.trainer.gather(self.spec(template, &flags)?)?;
@@ -88,7 +95,10 @@ impl<'a> Planner<'a> {
         if !stages.is_empty() {
             resolved = self.resolve(template, &bound)?;
         }
-        let plan = self.fingerprint(&resolved)?;
+        let mut plan = self.fingerprint(&resolved)?;
+        if let Some(earlier) = &self.earlier {
+            flags.extend(earlier.substitute(&template.name, &resolved, &mut plan));
+        }
         Ok(Planned { template: template.clone(), flags, plan, stages })
     }
 

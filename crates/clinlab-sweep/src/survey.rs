@@ -6,15 +6,15 @@ use std::{
 };
 
 use chrono::{DateTime, Utc};
-use clinlab_runs::{Holder, Manifest, RunFolder, Runs, Status, Yardstick};
+use clinlab_runs::{Damage, Holder, Manifest, Runs, Status, Yardstick};
 use clinlab_spec::{Error, Result};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::{
-    Cause, Counts, Failure, Launcher, State, Submission,
+    Cause, Counts, Failure, Launcher, State, Submission, saved_title,
     search::Decision,
-    slurm::{Job, Queue},
+    slurm::{Job, Queue, killed_runs},
 };
 
 /// One submission.
@@ -43,6 +43,8 @@ pub struct Summary {
 pub struct Best {
     /// Its folder.
     pub dir: PathBuf,
+    /// Its swept values as they were written, if its folder's name does not spell them.
+    pub title: Option<String>,
     /// What it is best by.
     pub metric: String,
     /// Its score.
@@ -63,6 +65,8 @@ pub struct Survey {
     pub running: Vec<(PathBuf, Holder)>,
     /// The runs that failed at their latest try.
     pub failures: Vec<Cause>,
+    /// The runs whose files are damaged. They count as pending.
+    pub damaged: Vec<Damage>,
     /// At the present number of workers, if any run has shown how long one takes.
     pub seconds_left: Option<f64>,
     /// Why Slurm could not be asked.
@@ -82,15 +86,19 @@ struct Wanted {
 }
 
 impl Wanted {
-    fn read(submission: Submission, runs: &Runs, is_active: bool) -> Result<Self> {
+    fn read(submission: Submission, runs: &Runs, is_active: bool, queue: Option<&Queue>) -> Result<Self> {
         let (wanted, unchosen) = submission.runs(runs)?;
-        let failures =
-            submission.failures()?.into_iter().map(|failure| (failure.run.clone(), failure)).collect();
+        let killed = queue.map_or(Vec::new(), |queue| killed_runs(&submission, runs, queue));
+        let failures = killed
+            .into_iter()
+            .chain(submission.failures()?)
+            .map(|failure| (failure.run.clone(), failure))
+            .collect();
         let force = submission.record.force.clone().filter(|_| !submission.is_fulfilled());
         Ok(Self { submission, force, runs: wanted, unchosen, failures, is_active })
     }
 
-    fn state(&self, run: &Path, Found { manifest, holder }: &Found) -> State {
+    fn state(&self, run: &Path, Found { manifest, holder, damage }: &Found) -> State {
         let force = self.force.as_deref().filter(|_| run.starts_with(self.submission.home()));
         let manifest = manifest.as_ref().filter(|it| it.counts_under(force));
         match (manifest.map(|it| it.status), self.runs[run]) {
@@ -98,6 +106,7 @@ impl Wanted {
             (_, Some(Decision::Pruned)) => State::Pruned,
             (_, Some(Decision::Failed)) => State::Failed,
             _ if self.failures.contains_key(run) => State::Failed,
+            _ if damage.is_some() => State::Pending,
             (Some(Status::Finished), _) => State::Finished,
             (Some(Status::Failed), _) if !self.is_active => State::Failed,
             (Some(Status::Running | Status::Interrupted), _) => State::Interrupted,
@@ -108,8 +117,8 @@ impl Wanted {
 
 /// What the runs folder holds of one run.
 struct Found {
-    /// A damaged one counts as work left to do.
     manifest: Option<Manifest>,
+    damage: Option<Damage>,
     holder: Option<Holder>,
 }
 
@@ -117,29 +126,22 @@ struct Found {
 pub(crate) fn is_active(submission: &Submission, runs: &Runs, queue: Option<&Queue>) -> Option<bool> {
     match (submission.record.launcher, queue) {
         (Launcher::Local, _) => Some(submission.is_attended(runs)),
+        // The command is still submitting it.
+        (Launcher::Slurm, _) if submission.is_attended(runs) => Some(true),
         (Launcher::Slurm, Some(queue)) => Some(queue.of(&submission.name()).iter().any(Job::is_alive)),
         (Launcher::Slurm, None) => (submission.is_settled() || submission.is_cancelled()).then_some(false),
-    }
-}
-
-/// Slurm is asked only if one of `submissions` may be in its queue.
-pub fn queue_of(submissions: &[Submission]) -> Result<Queue> {
-    if submissions.iter().any(|it| it.record.launcher == Launcher::Slurm) {
-        Queue::read()
-    } else {
-        Ok(Queue::default())
     }
 }
 
 impl Survey {
     /// Looks at `submissions`, which are those of one spec.
     pub fn take(runs: &Runs, submissions: Vec<Submission>) -> Result<Self> {
-        let queue = queue_of(&submissions);
+        let queue = Queue::of_submissions(&submissions);
         let (mut all, mut met) = (Vec::new(), BTreeSet::new());
         for submission in submissions.into_iter().rev() {
             let is_active = is_active(&submission, runs, queue.as_ref().ok()).unwrap_or(true);
             if met.insert(submission.record.scope.to_string()) || is_active {
-                all.push(Wanted::read(submission, runs, is_active)?);
+                all.push(Wanted::read(submission, runs, is_active, queue.as_ref().ok())?);
             }
         }
         let found = find(runs, &all);
@@ -148,7 +150,7 @@ impl Survey {
         for (age, wanted) in all.iter().enumerate() {
             for run in wanted.runs.keys() {
                 let state = wanted.state(run, &found[run]);
-                if age == 0 || wanted.is_active || state != State::Pending {
+                if age == 0 || wanted.is_active || state != State::Pending || found[run].damage.is_some() {
                     states.entry(run).or_insert((state, wanted));
                 }
             }
@@ -180,6 +182,7 @@ impl Survey {
                 .collect(),
             best: best(ours.filter_map(|(run, _)| Some((run, manifest(run)?)))),
             failures: Failure::by_cause(in_state(State::Failed).map(failure)),
+            damaged: in_state(State::Pending).filter_map(|(run, _)| found[run].damage.clone()).collect(),
             seconds_left: seconds_left(counts, &Vec::from_iter(ended), &running),
             running,
             queue_error: queue.err(),
@@ -200,10 +203,8 @@ fn find<'a>(runs: &Runs, all: &'a [Wanted]) -> BTreeMap<&'a PathBuf, Found> {
     };
     let holders: BTreeMap<_, _> = homes.into_iter().flat_map(holders).collect();
     let read = |run: &'a PathBuf| {
-        (
-            run,
-            Found { manifest: RunFolder::manifest_at(run).ok().flatten(), holder: holders.get(run).cloned() },
-        )
+        let (manifest, damage) = Damage::inspect(run, &runs.cache());
+        (run, Found { manifest, damage, holder: holders.get(run).cloned() })
     };
     folders.into_par_iter().map(read).collect()
 }
@@ -252,11 +253,17 @@ fn best<'a>(finished: impl Iterator<Item = (&'a PathBuf, &'a Manifest)>) -> Vec<
         let Some((yardstick @ Yardstick { metric, .. }, value)) = yardstick.as_ref().zip(*score) else {
             continue;
         };
-        let new = Best { dir: dir.clone(), metric: metric.clone(), value, synthetic: *synthetic };
+        let new = || Best {
+            dir: dir.clone(),
+            title: saved_title(dir),
+            metric: metric.clone(),
+            value,
+            synthetic: *synthetic,
+        };
         match best.iter_mut().find(|old| old.metric == *metric) {
-            Some(old) if yardstick.merit(value) > yardstick.merit(old.value) => *old = new,
+            Some(old) if yardstick.merit(value) > yardstick.merit(old.value) => *old = new(),
             Some(_) => {}
-            None => best.push(new),
+            None => best.push(new()),
         }
     }
     best

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use burn::tensor::Device;
 use clinlab_models::Weights;
-use clinlab_runs::Observer;
+use clinlab_runs::{Observer, Silent};
 use clinlab_spec::{Error, Result, Spec};
 
 use crate::{GradientLoop, Objective, Validation, gradient::Descent};
@@ -49,12 +49,12 @@ pub(crate) fn no_validation(_: &Weights, _: &dyn Observer) -> Result<Validation>
 impl GradientLoop {
     /// Each step is on all of the objective's examples.
     pub(crate) fn time(&self, objective: &dyn Objective, weights: Weights, steps: u64) -> Result<Timing> {
-        let (mut descent, batches) =
-            (Descent::new(self, weights, 0), [Vec::from_iter(0..objective.lengths().len())]);
+        let mut descent = Descent::new(self, weights, 0);
+        let examples: Vec<usize> = (0..objective.lengths().len()).collect();
         let mut times = Vec::new();
         for step in 1..=steps + 1 {
             let started = Instant::now();
-            if !descent.step(objective, &batches, step, 1e-3).is_finite() {
+            if !descent.step(objective, &examples, examples.len(), step, 1e-3, &Silent)?.is_finite() {
                 return Err(Error::failure(format!("the loss of step {step} is not finite")));
             }
             times.push(started.elapsed());

@@ -30,7 +30,7 @@ impl DataSpec {
         let model = encoder.as_ref().and_then(|encoder| encoder.language_model());
         let weights = model.and_then(LanguageModel::weights);
         let mut caveats =
-            Vec::from_iter(weights.map(|_| "only `run` audits what the encoder was pretrained on"));
+            Vec::from_iter(weights.map(|_| "only `run` audits what the encoder was trained on"));
         let usual = if answer.is_some_and(Answer::has_facts) { "text" } else { usual_tokenizer(model) };
         let tokenizer = spec.component_or::<dyn Tokenizer>(usual).map(|mut own| {
             if own.follow(weights.filter(|folder| folder.exists())).is_none() {

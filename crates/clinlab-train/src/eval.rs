@@ -19,8 +19,10 @@ const RESERVED: [&str; 6] = ["format", "baseline", "signatures", "train", "valid
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Tuning {
-    /// The one with the best micro-F1 on the validation split.
+    /// The one with the best micro-F1 on the validation split, halfway between two of its scores.
     Tuned,
+    /// The best of 0/99, 1/99 and so on to 1, as in Edin et al. 2023. It is too coarse for a rare outcome.
+    Grid,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
@@ -53,7 +55,7 @@ pub enum Absent {
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
-    /// What comes before a code's dot, or else its first three characters.
+    /// The highest code above a label, such as 428 for 428.21. `labels.code_system` gives the hierarchy.
     Category,
     /// Its chapter of ICD-9 or ICD-10, or else its category.
     Chapter,

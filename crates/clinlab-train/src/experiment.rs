@@ -7,7 +7,7 @@ use clinlab_spec::{Error, Resolved, Result, Spec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Pipeline, Profile, Size, Task, eval::Eval};
+use crate::{Pipeline, Profile, Size, Task, eval::Eval, versions};
 
 /// Chooses the first weights, the order of the examples and the dropout.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +35,7 @@ impl Experiment {
         dataset.reads_references = pipeline.reads_references();
         dataset.reads_titles = pipeline.reads_titles();
         dataset.qualify(&mut resolved);
+        versions::add_to(&mut resolved);
         Ok(Self { dataset, pipeline, resolved })
     }
 

@@ -5,6 +5,7 @@
 //! [`Objective`]. No layer knows the components of the one below by name.
 
 mod bench;
+mod class_weights;
 mod classify;
 mod data_spec;
 mod device;
@@ -20,6 +21,8 @@ mod pretrain;
 mod run;
 mod similarity;
 mod task;
+mod unread;
+mod versions;
 
 pub use bench::{Timing, Workload};
 use classify::Learner;
@@ -32,11 +35,12 @@ pub use device::compute_on;
 pub use experiment::{Experiment, LastData};
 pub use explanation::{Evidence, Explanation, Method, Piece, Source};
 pub use generate::measure_texts;
-use gradient::{GradientLoop, Objective, Optimizer, Schedule, Validation};
+use gradient::{GradientLoop, Objective, Optimizer, Schedule, StepExamples, Validation};
 pub use language::{AttentionMap, Language};
 pub use model::Model;
 pub use predictor::{Detail, Evaluation, Predictor};
 use task::{Context, Pipeline, Task, Trained};
+pub use versions::table_version;
 
 /// The tables of a spec, with every built-in component.
 pub fn catalog() -> Catalog {
@@ -65,5 +69,7 @@ pub fn catalog() -> Catalog {
     register!(&mut catalog, dyn Learner: classify::Gradient, classify::Logistic, classify::Svm);
     register!(&mut catalog, dyn Optimizer: gradient::AdamW, gradient::Adam, gradient::Sgd);
     register!(&mut catalog, dyn Schedule: gradient::Constant, gradient::Linear, gradient::Plateau);
+    catalog.upgrades = versions::UPGRADES;
+    catalog.end_built_ins();
     catalog
 }

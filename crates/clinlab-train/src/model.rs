@@ -6,12 +6,12 @@ use std::{
 };
 
 use burn::tensor::Device;
-use clinlab_data::{Answer, Dataset, Glossary, Layout};
-use clinlab_runs::{Digest, RunFolder, Stored, entries, write_atomically};
+use clinlab_data::{Answer, Dataset, Example, Glossary, Layout, Linker, Seen};
+use clinlab_runs::{Digest, Observer, RunFolder, Stored, entries, write_atomically};
 use clinlab_spec::{Catalog, Entries, Error, Result, Spec};
 use serde::{Deserialize, Serialize};
 
-use crate::{Experiment, Pipeline, Predictor, Task};
+use crate::{Experiment, Pipeline, Predictor, Task, versions};
 
 const CARD: &str = "model.json";
 const SPEC: &str = "spec.toml";
@@ -73,10 +73,11 @@ impl Model {
                 .help("name the folder that `clinlab run` printed, or its `model` folder"));
         };
         let card = Card::load(&folder.join(CARD))?;
-        let mut spec = Spec::load(&folder.join(SPEC), flags, catalog, &Entries::default())?;
+        let mut spec = Spec::load_stored(&folder.join(SPEC), flags, catalog, &Entries::default())?;
         let task = spec.component::<dyn Task>();
         let built = task.and_then(|task| Some((task.answer(), task.assemble(&mut spec)?)));
-        let ((answer, pipeline), resolved) = spec.finish(built)?;
+        let ((answer, pipeline), mut resolved) = spec.finish(built)?;
+        versions::add_to(&mut resolved);
         let newer = |(name, version): &(&String, &u32)| {
             card.components.get(*name).is_some_and(|stored| stored > version)
         };
@@ -107,17 +108,32 @@ impl Model {
         Ok(Glossary::load_if_any(&self.folder.join(Glossary::FILE))?.unwrap_or_default())
     }
 
+    /// The record of what it was trained on, which only a run's own folder holds.
+    pub fn training_record(&self) -> Result<Option<Seen>> {
+        Seen::of_model(&self.folder)
+    }
+
+    /// Links the keywords of `examples` to the knowledge graph as training did, if it did.
+    pub fn link(&self, examples: &mut [Example], observer: &dyn Observer) -> Result<()> {
+        if !self.card.files.contains_key(Linker::FILE) {
+            return Ok(());
+        }
+        self.check_file(Linker::FILE)?;
+        Linker::open(&self.folder.join(Linker::FILE))?.link(examples, observer)
+    }
+
+    fn check_file(&self, name: &str) -> Result<()> {
+        let path = self.folder.join(name);
+        if Digest::of_file(&path)? == self.card.files[name] {
+            return Ok(());
+        }
+        Err(Error::input(format!("{} is damaged: it has changed since training", path.display()))
+            .help("restore it from a copy, or train again with `clinlab run --force`"))
+    }
+
     /// Reads its weights.
     pub fn open(&self, device: &Device) -> Result<Box<dyn Predictor + '_>> {
-        for (path, digest) in self.card.files.iter().map(|(name, digest)| (self.folder.join(name), digest)) {
-            if Digest::of_file(&path)? != *digest {
-                return Err(Error::input(format!(
-                    "{} is damaged: it has changed since training",
-                    path.display()
-                ))
-                .help("restore it from a copy, or train again with `clinlab run --force`"));
-            }
-        }
+        self.card.files.keys().try_for_each(|name| self.check_file(name))?;
         self.pipeline.open(&self.folder, device)
     }
 }

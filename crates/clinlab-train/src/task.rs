@@ -4,9 +4,15 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use burn::tensor::Device;
 use clinlab_data::{Answer, Corpus, Example, Seen, Vocabulary};
-use clinlab_runs::{Cache, Events, History, Observer, Profile, RunFolder, Size, Tensors};
+use clinlab_runs::{
+    Cache, Events, History, Observer, Profile, Report, RunFolder, Size, Tensors,
+    shutdown::{self, Saving},
+};
 use clinlab_spec::{Error, Kind, Result, Spec};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
 use crate::Predictor;
 
@@ -53,12 +59,28 @@ struct Signed<Position> {
     position: Position,
 }
 
-impl Context<'_> {
-    const CHECKPOINT: &'static str = "checkpoint/state.safetensors";
+/// Whether the run has a checkpoint to resume from. A damaged one is removed, so that the run starts again.
+pub(crate) fn has_sound_checkpoint(folder: &RunFolder, observer: &dyn Observer) -> Result<bool> {
+    let path = folder.path().join(RunFolder::CHECKPOINT_FILE);
+    if !path.exists() {
+        return Ok(false);
+    }
+    match Tensors::load::<IgnoredAny>(&path) {
+        Ok(_) => Ok(true),
+        Err(error) if error.is_damage() => {
+            observer.report(Report::Notice(&format!("{}, so this run starts again", error.message())));
+            folder.discard(RunFolder::CHECKPOINT).map(|()| false)
+        }
+        Err(error) => Err(error),
+    }
+}
 
-    /// What was last saved, if anything was.
+impl Context<'_> {
+    /// What was last saved, if anything was. The caller saves a checkpoint when it is asked to stop, so from now on a
+    /// stop waits for the step in hand.
     pub fn checkpoint<Record: DeserializeOwned>(&self) -> Result<Option<(Tensors, Record)>> {
-        let path = self.folder.path().join(Self::CHECKPOINT);
+        shutdown::set_resumable(true);
+        let path = self.folder.path().join(RunFolder::CHECKPOINT_FILE);
         let Some((tensors, Signed { run, position })) =
             path.exists().then(|| Tensors::load(&path)).transpose()?
         else {
@@ -73,8 +95,9 @@ impl Context<'_> {
 
     /// Saves all that training needs to resume.
     pub fn save_checkpoint(&self, tensors: &Tensors, record: &impl Serialize) -> Result<()> {
+        let _saving = Saving::begin();
         self.events.sync()?;
-        self.folder.put(Self::CHECKPOINT, |path| {
+        self.folder.put(RunFolder::CHECKPOINT_FILE, |path| {
             tensors.save(path, &Signed { run: self.run.into(), position: record })
         })
     }
@@ -88,8 +111,8 @@ pub struct Trained {
     pub counts: BTreeMap<String, u64>,
     /// What cut it short, if anything did.
     pub failure: Option<Error>,
-    /// The notes that it was pretrained on, if it was.
-    pub seen: Seen,
+    /// The notes that it was trained on, if those are not the training split.
+    pub seen: Option<Seen>,
     /// The most memory that it held on a GPU.
     pub peak_device_mib: Option<u64>,
 }

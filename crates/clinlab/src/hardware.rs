@@ -94,16 +94,17 @@ impl Crew {
     /// The command for the worker at `place`.
     pub fn command(&self, place: usize) -> Command {
         let share = self.threads / self.size + usize::from(place < self.threads % self.size);
-        let mut command = worker(share.max(1), self.device);
+        let mut command = worker(Some(share.max(1)), self.device);
         command.envs(self.gpus.iter().cycle().nth(place).map(|gpu| (VISIBLE, gpu)));
         command
     }
 }
 
 /// The command that makes this program a worker.
-pub fn worker(threads: usize, device: DeviceChoice) -> Command {
+pub fn worker(threads: Option<usize>, device: DeviceChoice) -> Command {
     let mut command = Command::new(Process::executable());
-    command.args(["worker".into(), format!("--threads={threads}"), format!("--device={device}")]);
+    command.arg("worker").args(threads.map(|threads| format!("--threads={threads}")));
+    command.arg(format!("--device={device}"));
     command
 }
 

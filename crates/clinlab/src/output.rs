@@ -10,9 +10,10 @@ use std::{
 };
 
 pub use clinlab_report::columns;
+use clinlab_report::printable;
 use clinlab_runs::{Progress, Scores, Signatures};
 use clinlab_spec::{Error, Result};
-use clinlab_sweep::Cause;
+use clinlab_sweep::{Cause, saved_title};
 use indicatif::HumanDuration;
 use serde_json::Value;
 
@@ -86,12 +87,20 @@ pub fn near(path: &Path) -> std::path::Display<'_> {
     std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok()).unwrap_or(path).display()
 }
 
+/// A run's folder, after its swept values as they were written if the folder's name does not spell them.
+pub fn run_name(dir: &Path) -> String {
+    match saved_title(dir) {
+        Some(title) => format!("{} ({})", printable(&title), near(dir)),
+        None => near(dir).to_string(),
+    }
+}
+
 /// A run that is being worked on.
 pub fn progress_row(name: &str, Progress { note, share, seconds_left, .. }: &Progress) -> Vec<String> {
     let left = seconds_left.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let share = share.map_or(String::new(), |share| format!("{:3.0}%", share * 100.0));
     vec![
-        name.into(),
+        printable(name),
         share,
         left.map_or(String::new(), |left| format!("{:#} left", HumanDuration(left))),
         note.chars().take(60).collect(),
@@ -110,7 +119,7 @@ pub fn failures(causes: &[Cause]) -> String {
                 .map(|help| format!("  help: {help}")),
         );
         for failure in cause.iter().take(SHOWN) {
-            lines.push(format!("  {}", near(&failure.run)));
+            lines.push(format!("  {}", run_name(&failure.run)));
             lines.extend(failure.log.as_deref().map(|log| format!("    log: {}", near(log))));
         }
         lines.extend(

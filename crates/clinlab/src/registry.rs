@@ -89,7 +89,7 @@ impl Registry {
 
     /// The spec of the run in the folder `run`.
     pub(crate) fn of_run(&self, run: &Path) -> Result<Spec<'_>> {
-        Spec::load(&run.join("spec.toml"), &[], &self.catalog, &self.entries)
+        Spec::load_stored(&run.join("spec.toml"), &[], &self.catalog, &self.entries)
     }
 
     /// A spec that only extends the entry `name`.

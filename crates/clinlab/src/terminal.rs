@@ -2,14 +2,17 @@
 
 use std::{
     fmt::Display,
-    io::{Write, stderr},
+    io::{IsTerminal, Write, stderr},
+    process,
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
+    thread,
+    time::{Duration, Instant},
 };
 
-use clinlab_runs::{Observer, Report};
+use clinlab_runs::{Observer, Report, SharedObserver, shutdown};
 use clinlab_spec::{Error, Result};
 use clinlab_sweep::{Monitor, Snapshot};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
@@ -21,27 +24,57 @@ use signal_hook::{
 use crate::output::{columns, progress_row};
 
 const MOST_ROWS: usize = 32;
+/// Where stderr is a file or a pipe, long work gets a line after the first of these times, and then at the second.
+const FIRST_LINE: Duration = Duration::from_secs(5);
+const NEXT_LINE: Duration = Duration::from_secs(30);
 
-/// Draws a bar, or a sweep's table, while work is under way, if stderr is a terminal.
+/// Shows work that is under way: as a bar or a sweep's table if stderr is a terminal, and otherwise as a line now and then.
+#[derive(Clone)]
 pub struct Terminal {
     bar: ProgressBar,
     stop: Arc<AtomicBool>,
+    /// When the next line of progress is due, if stderr is no terminal.
+    next_line: Option<Arc<Mutex<Instant>>>,
 }
 
 impl Default for Terminal {
     fn default() -> Self {
-        Self { bar: ProgressBar::hidden(), stop: Arc::default() }
+        let next_line = (!stderr().is_terminal()).then(|| Arc::new(Mutex::new(Instant::now() + FIRST_LINE)));
+        Self { bar: ProgressBar::hidden(), stop: Arc::default(), next_line }
     }
 }
 
 impl Terminal {
-    /// From now on, Ctrl-C or SIGTERM asks for a checkpoint and a stop, and a second one ends the process.
-    /// A scheduler's warning, SIGUSR1 or SIGUSR2, asks the same, and also sets the flag that this gives.
+    /// The same terminal, for other threads to keep.
+    pub fn shared(&self) -> SharedObserver {
+        Arc::new(self.clone())
+    }
+
+    /// [`Terminal::listen`], and the process exits if its work has not stopped within the grace period.
     pub fn stop_gently(&self) -> Result<Arc<AtomicBool>> {
+        let (is_warned, terminal) = (self.listen()?, self.clone());
+        let is_only_warned = is_warned.clone();
+        thread::spawn(move || {
+            // A job that was warned of its time limit must live to requeue itself.
+            shutdown::wait_until_overdue(|| {
+                shutdown::is_urgent()
+                    || (terminal.stop_requested() && !is_only_warned.load(Ordering::Relaxed))
+            });
+            terminal.fail(&Error::interrupted());
+            process::exit(1);
+        });
+        Ok(is_warned)
+    }
+
+    /// From now on, Ctrl-C or SIGTERM asks for a checkpoint and a stop, and a second Ctrl-C ends the process.
+    /// A scheduler's warning, SIGUSR1 or SIGUSR2, asks the same, and also sets the flag that this gives.
+    pub fn listen(&self) -> Result<Arc<AtomicBool>> {
         let (is_warned, is_impatient) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
         let listen = || {
+            // A second SIGTERM does no more than the first, since `timeout` and schedulers may send two.
+            flag::register_conditional_shutdown(SIGINT, 1, is_impatient.clone())?;
+            flag::register(SIGTERM, shutdown::urgency())?;
             for signal in [SIGINT, SIGTERM] {
-                flag::register_conditional_shutdown(signal, 1, is_impatient.clone())?;
                 flag::register(signal, is_impatient.clone())?;
                 flag::register(signal, self.stop.clone())?;
             }
@@ -62,8 +95,23 @@ impl Terminal {
         Ok(is_warned)
     }
 
-    pub fn request_stop(&self) {
-        self.stop.store(true, Ordering::Relaxed);
+    /// Whether a line of progress is due. If so, the next one is put off.
+    fn take_line(&self) -> bool {
+        let Some(Ok(mut due)) = self.next_line.as_ref().map(|due| due.lock()) else { return false };
+        let is_due = Instant::now() >= *due;
+        if is_due {
+            *due = Instant::now() + NEXT_LINE;
+        }
+        is_due
+    }
+
+    fn advance(&self, count: u64) {
+        self.bar.inc(count);
+        if self.take_line() {
+            let (work, unit) = (self.bar.prefix(), self.bar.message());
+            let (done, total) = (self.bar.position(), self.bar.length().unwrap_or_default());
+            self.say(format_args!("{work}: {done} of {total} {unit}"));
+        }
     }
 
     /// Takes the bar or the table away.
@@ -102,6 +150,9 @@ impl Observer for Terminal {
     fn report(&self, report: Report) {
         match report {
             Report::Began { work, unit, done, total } => {
+                if let Some(Ok(mut due)) = self.next_line.as_ref().map(|due| due.lock()) {
+                    *due = Instant::now() + FIRST_LINE;
+                }
                 self.bar.reset();
                 self.bar.set_style(style());
                 self.bar.set_prefix(work.to_owned());
@@ -111,9 +162,9 @@ impl Observer for Terminal {
                 self.bar.reset_eta();
                 self.bar.set_draw_target(ProgressDrawTarget::stderr());
             }
-            Report::Advanced(count) => self.bar.inc(count),
+            Report::Advanced(count) => self.advance(count),
             Report::Ended => self.clear(),
-            Report::Note(note) => self.say(note),
+            Report::Note(note) | Report::Notice(note) => self.say(note),
             Report::Warning(warning) => self.warn(warning),
             _ => {}
         }
@@ -132,6 +183,10 @@ impl Monitor for Terminal {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
         let rows = running.iter().take(MOST_ROWS).map(|(name, progress)| progress_row(name, progress));
-        self.bar.set_message(format!("\n{}\n{counts}", columns(rows)));
+        let table = format!("{}\n{counts}", columns(rows));
+        if !running.is_empty() && self.take_line() {
+            self.say(&table);
+        }
+        self.bar.set_message(format!("\n{table}"));
     }
 }

@@ -3,7 +3,7 @@
 #![no_main]
 
 use clinlab_data::{
-    Answer, CodeBook, CodeTree, Layout,
+    Answer, CodeBook, CodeSystem, CodeTree, Layout,
     table::{Cell, Place},
 };
 use clinlab_fuzz::write;
@@ -11,12 +11,15 @@ use clinlab_fuzz::write;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
     let codes = Vec::from_iter(text.split([' ', '\n', '\t', ',']).take(20).map(String::from));
-    let tree = CodeTree::of(&codes);
+    let system = CodeSystem::infer(&codes).unwrap_or(CodeSystem::Prefix);
+    let tree = CodeTree::of(&codes, system);
     assert!((0..codes.len()).all(|label| tree.path(label).nth(100).is_none()));
     _ = Layout::default().labels(Cell::Text(text), Answer::Labels, &Place::default());
     for name in ["titles.txt", "titles.xml", "titles.jsonl", "d_icd_diagnoses.csv"] {
         if let Ok(book) = CodeBook::read(&[write(name, bytes)], None) {
-            codes.iter().for_each(|code| _ = (book.title(code), book.ancestors(code), book.sections(code)));
+            codes.iter().for_each(|code| {
+                _ = (book.title(code), book.ancestors(code, system), book.sections(code, system))
+            });
         }
     }
 });

@@ -4,10 +4,13 @@
 
 use clinlab_data::vectors::read_vectors;
 use clinlab_fuzz::write;
+use clinlab_runs::Silent;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for name in ["vectors.txt", "vectors.bin"] {
-        if let Ok(table) = read_vectors(&write(name, bytes), &["fever", "é", "a b"].map(String::from)) {
+        if let Ok(table) =
+            read_vectors(&write(name, bytes), &["fever", "é", "a b"].map(String::from), &Silent)
+        {
             assert!(table.values.iter().all(|value| value.is_finite()));
         }
     }

@@ -3,7 +3,7 @@
 //! A text is its set of runs of three words. One-permutation MinHash (Li et al. 2012) proposes pairs, and
 //! each is then measured exactly.
 
-use clinlab_runs::{Cache, Digest, Observer};
+use clinlab_runs::{Cache, Digest, Observer, Report};
 use clinlab_spec::Result;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
@@ -18,6 +18,8 @@ const BAND: usize = 4;
 /// How many others a text is compared with for each band, so that a shared template cannot make it quadratic.
 const MOST_NEIGHBOURS: usize = 16;
 const EMPTY: u32 = u32::MAX;
+/// How many texts are handled between two looks at whether to stop.
+const BLOCK: usize = 4096;
 
 /// Each byte in lower case, or 0 if it is no part of a word.
 static LETTERS: [u8; 256] = {
@@ -66,9 +68,8 @@ fn mix(hash: u64) -> u64 {
     hash ^ hash >> 29
 }
 
-/// Calls `visit` with the hash of each word and the two before it. Case and punctuation are ignored, and
-/// each Chinese character is a word.
-fn for_each_run(text: &str, mut visit: impl FnMut(u64)) {
+/// The hash of each word. Case and punctuation are ignored, and each Chinese character is a word.
+fn word_hashes(text: &str) -> Vec<u64> {
     // Where words end cannot be predicted, so the first loop has no branch.
     let (mut words, mut count, mut word) = (vec![0u64; text.len() / 2 + 2], 0, 0u64);
     for byte in text.bytes().chain([b' ']) {
@@ -79,8 +80,24 @@ fn for_each_run(text: &str, mut visit: impl FnMut(u64)) {
         word = (word.wrapping_mul(0x100_0000_01b3) & u64::from(goes_on).wrapping_neg())
             .wrapping_add(letter.into());
     }
+    words.truncate(count);
+    words
+}
+
+pub(super) fn word_count(text: &str) -> usize {
+    word_hashes(text).len()
+}
+
+/// A short digest that ignores case, punctuation and spacing. A text with no word has none.
+pub(super) fn words_digest(text: &str) -> Option<String> {
+    let bytes: Vec<u8> = word_hashes(text).into_iter().flat_map(u64::to_le_bytes).collect();
+    (!bytes.is_empty()).then(|| Digest::of_parts([bytes]).short().into())
+}
+
+/// Calls `visit` with the hash of each word and the two before it.
+fn for_each_run(text: &str, mut visit: impl FnMut(u64)) {
     let mut before = [0u64; 2];
-    for word in words[..count].iter().map(|&word| mix(word)) {
+    for word in word_hashes(text).into_iter().map(mix) {
         visit(mix(word ^ before[0].rotate_left(21) ^ before[1].rotate_left(42)));
         before = [word, before[0]];
     }
@@ -132,11 +149,17 @@ impl Likeness {
         };
         let same: Vec<usize> = texts.iter().enumerate().map(first).collect();
         let distinct: Vec<usize> = (0..texts.len()).filter(|&index| same[index] == index).collect();
-        let sketches: Vec<Sketch> = distinct.par_iter().map(|&index| sketch(texts[index])).collect();
+        let total = (distinct.len() * (1 + BINS / BAND)) as u64;
+        observer.report(Report::Began { work: "looking for duplicates", unit: "steps", done: 0, total });
+        let mut sketches: Vec<Sketch> = Vec::with_capacity(distinct.len());
+        for block in distinct.chunks(BLOCK) {
+            observer.proceed()?;
+            sketches.par_extend(block.par_iter().map(|&index| sketch(texts[index])));
+            observer.report(Report::Advanced(block.len() as u64));
+        }
 
         let (mut clusters, mut measured) = (Clusters(same.clone()), HashSet::default());
         for start in (0..BINS).step_by(BAND) {
-            observer.proceed()?;
             let band = |&index: &usize| &sketches[index][start..start + BAND];
             let mut order: Vec<usize> =
                 (0..distinct.len()).filter(|index| band(index) != [EMPTY; BAND]).collect();
@@ -144,6 +167,9 @@ impl Likeness {
             let onward = |&index: &usize| sketches[index][start..].iter().chain(&sketches[index][..start]);
             order.par_sort_by(|a, b| onward(a).cmp(onward(b)));
             for (position, a) in order.iter().enumerate() {
+                if position % BLOCK == 0 {
+                    observer.proceed()?;
+                }
                 for b in
                     order[..position].iter().rev().take(MOST_NEIGHBOURS).take_while(|b| band(a) == band(b))
                 {
@@ -157,7 +183,9 @@ impl Likeness {
                     }
                 }
             }
+            observer.report(Report::Advanced(distinct.len() as u64));
         }
+        observer.report(Report::Ended);
         Ok(Self { same, near: clusters.firsts() })
     }
 }

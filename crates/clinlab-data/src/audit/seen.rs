@@ -1,113 +1,245 @@
-//! What a pretraining run has read, so that a later run can tell whether its held-out notes were among it.
+//! `seen.json`: what a model was trained on, so that later work can tell whether its held-out notes were among it.
 
-use std::{borrow::Cow, collections::BTreeSet, path::Path};
+use std::{
+    borrow::Cow,
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use clinlab_runs::{Digest, Leak, LeakKind, RunFolder, Stored};
-use clinlab_spec::{Input, Result};
+use clinlab_spec::{Input, Resolved, Result};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::{fitted_on, has_stock_text, likeness::words_digest};
 use crate::{Corpus, Example, Prepared, ids::loose, table::Tally};
 
-/// Short digests of patients' ids and of texts. It lies beside a run's model and not in it, since an id
-/// can be guessed from its digest.
+/// Short digests of the patients, texts and generator inputs of some examples.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Seen {
+#[serde(default)]
+struct Digests {
     patients: BTreeSet<String>,
     texts: BTreeSet<String>,
+    /// Short texts of named patients, which another named patient may have by chance.
+    stock_texts: BTreeSet<String>,
+    inputs: BTreeSet<String>,
+}
+
+fn patient_digest(patient: &str) -> String {
+    Digest::of_parts([loose(patient)]).short().into()
+}
+
+fn input_digest(example: &Example) -> Option<String> {
+    example.facts.key().map(|key| Digest::of_value(&key).short().into())
+}
+
+impl Digests {
+    fn add(&mut self, examples: &[&Example], texts_are_targets: bool) {
+        self.patients
+            .par_extend(examples.par_iter().filter_map(|one| one.patient.as_deref()).map(patient_digest));
+        if texts_are_targets {
+            self.inputs.par_extend(examples.par_iter().filter_map(|one| input_digest(one)));
+            return;
+        }
+        let digests =
+            examples.par_iter().filter_map(|one| Some((has_stock_text(one), words_digest(&one.text)?)));
+        for (is_stock, digest) in digests.collect::<Vec<_>>() {
+            if is_stock { &mut self.stock_texts } else { &mut self.texts }.insert(digest);
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.patients.extend(other.patients);
+        self.texts.extend(other.texts);
+        self.stock_texts.extend(other.stock_texts);
+        self.inputs.extend(other.inputs);
+    }
+
+    fn has_text(&self, example: &Example) -> bool {
+        let has_words = words_digest(&example.text).is_some_and(|digest| {
+            self.texts.contains(&digest) || (example.patient.is_none() && self.stock_texts.contains(&digest))
+        });
+        // Files without `complete` hold the digest of the text itself.
+        has_words || self.texts.contains(Digest::of_parts([example.text.trim()]).short())
+    }
+
+    /// What `example` shares with these, if anything.
+    fn shared_with(&self, example: &Example) -> Option<LeakKind> {
+        if example.patient.as_ref().is_some_and(|patient| self.patients.contains(&patient_digest(patient))) {
+            Some(LeakKind::Patient)
+        } else if input_digest(example).is_some_and(|digest| self.inputs.contains(&digest)) {
+            Some(LeakKind::Input)
+        } else {
+            self.has_text(example).then_some(LeakKind::Text)
+        }
+    }
+
+    /// A leak for each kind of thing that the examples of `set` share with these. `other` was `verb` on these.
+    fn leaks(&self, set: &str, examples: &[Example], other: &str, verb: &str) -> Vec<Leak> {
+        let shared: Vec<_> = examples.par_iter().map(|example| self.shared_with(example)).collect();
+        let kinds = [
+            (LeakKind::Patient, "are of a patient"),
+            (LeakKind::Input, "have keywords and triples"),
+            (LeakKind::Text, "have a text"),
+        ];
+        let mut leaks = Vec::new();
+        for (kind, what) in kinds {
+            let members = examples.iter().zip(&shared).filter(|(_, shared)| **shared == Some(kind));
+            let rows = Tally::from_iter(members.map(|(example, _)| &example.place));
+            let (count, all, places) = (rows.count(), examples.len(), rows.places());
+            if count > 0 {
+                let message = format!(
+                    "leak: {count} of {all} examples in `{set}` {what} that `{other}` was {verb} on: {places}"
+                );
+                leaks.push(Leak::new(kind, set, other, count, message));
+            }
+        }
+        leaks
+    }
+}
+
+/// The examples that a model, and every model that it started from, were trained and validated on. The file lies
+/// beside a run's `model/` and not in it, since a patient's id can be guessed from its digest.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Seen {
+    #[serde(flatten)]
+    training: Digests,
+    #[serde(default)]
+    validation: Digests,
+    /// False if the model started from weights whose training data is unknown.
+    #[serde(default)]
+    complete: bool,
 }
 
 impl Stored for Seen {
     const FORMAT: u32 = 1;
+    const IS_INDENTED: bool = false;
 }
 
-fn patient_mark(patient: &str) -> String {
-    Digest::of_parts([loose(patient)]).short().into()
+/// What the audit knows of the models that a run starts from.
+#[derive(Default)]
+pub(crate) struct Ancestry {
+    /// The held-out examples that those models were trained on.
+    pub training_leaks: Vec<Leak>,
+    /// The test examples that they were validated on.
+    pub validation_leaks: Vec<Leak>,
+    /// The keys of the weights whose training data is not wholly known.
+    pub unknown: Vec<String>,
+    /// The digests of their records.
+    pub records: Vec<Digest>,
 }
 
-fn text_mark(example: &Example) -> String {
-    Digest::of_parts([example.text.trim()]).short().into()
+fn holds_weights(input: &Input) -> bool {
+    input.name.starts_with("encoder.") || input.name.starts_with("embedding.")
 }
 
 impl Seen {
-    /// Of the run whose model is `weights`, or nothing if that is no pretraining run's.
-    fn by(weights: &Path) -> Result<Self> {
-        let weights = weights.canonicalize().unwrap_or_default();
-        let file = weights.ends_with(RunFolder::MODEL).then(|| weights.with_file_name(RunFolder::SEEN));
-        Ok(file.map(|file| Self::load_if_any(&file)).transpose()?.flatten().unwrap_or_default())
+    /// The record of the run that holds `path`, which is a `model/` folder or a file in one.
+    fn file_for(path: &Path) -> Option<PathBuf> {
+        let path = path.canonicalize().ok()?;
+        let model = path.ancestors().take(2).find(|folder| folder.ends_with(RunFolder::MODEL))?;
+        Some(model.with_file_name(RunFolder::SEEN)).filter(|file| file.exists())
     }
 
-    /// Adds what the models among `inputs` have read.
-    pub fn with_inputs(&mut self, inputs: &[Input]) -> Result<&Self> {
+    /// The record of the model at `path`, if that lies in a run's folder that has one.
+    pub fn of_model(path: &Path) -> Result<Option<Self>> {
+        Self::file_for(path).map(|file| Self::load(&file)).transpose()
+    }
+
+    /// The record of pretraining on `notes`.
+    pub fn of_pretraining(notes: &[&Example]) -> Self {
+        let mut seen = Self::default();
+        seen.training.add(notes, false);
+        seen
+    }
+
+    /// The record of training on `corpus`, with whichever other splits the vocabulary and the word vectors read.
+    pub fn of_training(corpus: &Corpus, resolved: &Resolved, texts_are_targets: bool) -> Self {
+        let mut seen = Self::default();
+        seen.training.add(&corpus.train.iter().collect::<Vec<_>>(), texts_are_targets);
+        seen.validation.add(&corpus.valid.iter().collect::<Vec<_>>(), texts_are_targets);
+        for (split, examples) in
+            [("unlabelled", &corpus.unlabelled), ("valid", &corpus.valid), ("test", &corpus.test)]
+        {
+            if fitted_on(split, resolved).next().is_some() {
+                seen.training.add(&examples.iter().collect::<Vec<_>>(), false);
+            }
+        }
+        seen
+    }
+
+    /// Adds the records of the models among `inputs`.
+    pub fn inherit(mut self, inputs: &[Input]) -> Result<Self> {
+        self.complete = true;
         for input in inputs {
-            let Self { patients, texts } = Self::by(&input.path)?;
-            self.patients.extend(patients);
-            self.texts.extend(texts);
+            match Self::of_model(&input.path)? {
+                Some(parent) => {
+                    self.training.merge(parent.training);
+                    self.validation.merge(parent.validation);
+                    self.complete &= parent.complete;
+                }
+                None => self.complete &= !holds_weights(input),
+            }
         }
         Ok(self)
     }
 
-    /// Whether it holds no note.
-    pub fn is_empty(&self) -> bool {
-        self.texts.is_empty()
+    /// Whether the training data of every model that this one started from is known.
+    pub fn is_complete(&self) -> bool {
+        self.complete
     }
 
-    /// Adds these notes.
-    pub fn extend<'a>(&mut self, examples: impl IntoIterator<Item = &'a Example>) {
-        for example in examples {
-            self.patients.extend(example.patient.as_deref().map(patient_mark));
-            self.texts.insert(text_mark(example));
-        }
+    /// Whether the model was trained on the patient, the text or the generator input of `example`.
+    pub fn was_trained_on(&self, example: &Example) -> bool {
+        self.training.shared_with(example).is_some()
     }
 
-    fn has_patient(&self, example: &Example) -> bool {
-        example.patient.as_ref().is_some_and(|patient| self.patients.contains(&patient_mark(patient)))
+    /// The leaks from the training data of `model` into the examples of `set`.
+    pub fn training_leaks(&self, set: &str, examples: &[Example], model: &str) -> Vec<Leak> {
+        self.training.leaks(set, examples, model, "trained")
     }
 
-    fn has_text(&self, example: &Example) -> bool {
-        self.texts.contains(&text_mark(example))
+    /// The leaks from the validation split of `model` into the examples of `set`.
+    pub fn validation_leaks(&self, set: &str, examples: &[Example], model: &str) -> Vec<Leak> {
+        self.validation.leaks(set, examples, model, "validated")
     }
 
-    /// The held-out examples that the models among `inputs` were pretrained on.
-    pub(crate) fn leaks(data: &Prepared, inputs: &[Input]) -> Result<Vec<Leak>> {
-        let mut leaks = Vec::new();
-        for Input { name: key, path, .. } in inputs {
-            let seen = Self::by(path)?;
-            let kinds = [
-                (LeakKind::Patient, "are of a patient", Self::has_patient as fn(&Self, &Example) -> bool),
-                (LeakKind::Text, "have a text", Self::has_text),
-            ];
-            for (set, examples) in data.held_out().filter(|_| !seen.is_empty()) {
-                for (kind, what, is_seen) in kinds {
-                    let found = Tally::from_iter(
-                        examples.iter().filter(|one| is_seen(&seen, one)).map(|one| &one.place),
-                    );
-                    let (count, all, places) = (found.count(), examples.len(), found.places());
-                    let advice = match set {
-                        "valid" | "test" => ", which a stage with `inherit = [\"data\", \"split\"]` avoids",
-                        _ => "",
-                    };
-                    let message = format!(
-                        "leak: {count} of {all} examples in `{set}` {what} that `{key}` was pretrained on{advice}: {places}"
-                    );
-                    leaks.extend((count > 0).then(|| Leak::new(kind, set, key, count, message)));
+    /// Compares the held-out sets of `data` with the records of the models among `inputs`.
+    pub(crate) fn audit_inputs(data: &Prepared, inputs: &[Input]) -> Result<Ancestry> {
+        let mut found = Ancestry::default();
+        for input in inputs {
+            let file = Self::file_for(&input.path);
+            let seen = file.as_deref().map(Self::load).transpose()?;
+            if holds_weights(input) && !seen.as_ref().is_some_and(Self::is_complete) {
+                found.unknown.push(input.name.clone());
+            }
+            let Some((file, seen)) = file.zip(seen) else { continue };
+            found.records.push(Digest::of_file(&file)?);
+            for (set, examples) in data.held_out() {
+                found.training_leaks.extend(seen.training_leaks(set, examples, &input.name));
+                if set != "valid" {
+                    found.validation_leaks.extend(seen.validation_leaks(set, examples, &input.name));
                 }
             }
         }
-        Ok(leaks)
+        Ok(found)
     }
 }
 
 impl Corpus {
-    /// Itself, less the training and unlabelled notes that share a patient or a text with a held-out example.
+    /// The corpus without the training and unlabelled notes that share a patient or a text with a held-out example,
+    /// even where `audit.leaks` allows those.
     pub fn for_pretraining(&self) -> Cow<'_, Self> {
-        let mut held_out = Seen::default();
-        held_out.extend(self.valid.iter().chain(&self.test));
-        held_out.patients.extend(self.held_out_patients.iter().map(|patient| patient_mark(patient)));
-        let is_free = |one: &Example| !held_out.has_patient(one) && !held_out.has_text(one);
+        let mut held_out = Digests::default();
+        held_out.add(&self.valid.iter().chain(&self.test).collect::<Vec<_>>(), false);
+        held_out.patients.extend(self.held_out_patients.iter().map(|patient| patient_digest(patient)));
+        let is_free = |note: &Example| held_out.shared_with(note).is_none();
         let mut corpus = Cow::Borrowed(self);
-        if !self.train.iter().chain(&self.unlabelled).all(is_free) {
+        if !self.train.par_iter().chain(&self.unlabelled).all(is_free) {
             let Self { train, unlabelled, .. } = corpus.to_mut();
-            [train, unlabelled].into_iter().for_each(|notes| notes.retain(is_free));
+            for notes in [train, unlabelled] {
+                *notes = std::mem::take(notes).into_par_iter().filter(is_free).collect();
+            }
         }
         corpus
     }

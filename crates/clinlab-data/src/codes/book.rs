@@ -6,7 +6,7 @@ use clinlab_spec::Result;
 use foldhash::HashMap;
 use regex::Regex;
 
-use super::{System, parent_code, tabular};
+use super::{CodeSystem, System, prefix, tabular};
 use crate::table::{Column, Format, Place, Table, decoded, extension, open_bytes, plain_name, read_lines};
 
 /// ICD-9's ranges of all diseases and of all procedures, which are above the chapters.
@@ -19,6 +19,8 @@ pub struct CodeBook {
     version: Option<u8>,
     /// Nothing for a code that was given two titles.
     titles: HashMap<String, Option<String>>,
+    /// For each code less its dot, the code with its dot. Nothing where two codes differ only in their dots.
+    dotted: HashMap<String, Option<String>>,
     /// Such as `390-459.99`.
     ranges: Vec<String>,
     /// The section and the chapter of a category, where a file names them.
@@ -98,6 +100,11 @@ impl CodeBook {
             bounds(range).map(|(first, last)| (Reverse(first.to_owned()), last.to_owned()))
         });
         whole.ranges.dedup();
+        let codes: Vec<_> = whole.titles.keys().filter(|code| code.contains('.')).collect();
+        for code in codes {
+            let entry = whole.dotted.entry(code.replace('.', ""));
+            entry.and_modify(|other| *other = None).or_insert_with(|| Some(code.clone()));
+        }
         Ok(whole)
     }
 
@@ -106,25 +113,29 @@ impl CodeBook {
         self.titles.is_empty()
     }
 
-    /// The title of `code` in any case, listed with its dot or else without.
+    /// The title of `code` in any case, whether the code, the list or neither has the dot.
     pub fn title(&self, code: &str) -> Option<&str> {
         let code = code.to_uppercase();
-        self.titles.get(&code).or_else(|| self.titles.get(&code.replace('.', "")))?.as_deref()
+        let listed = self.titles.get(&code).or_else(|| self.titles.get(&code.replace('.', "")));
+        listed.or_else(|| self.titles.get(self.dotted.get(&code)?.as_ref()?))?.as_deref()
     }
 
-    /// The codes above `code`, from the nearest up to its category.
-    pub fn ancestors(&self, code: &str) -> Vec<String> {
-        let code = code.to_uppercase();
-        let category = parent_code(&code);
-        let is_code =
-            |prefix: &&str| *prefix == category || (!prefix.ends_with('.') && self.title(prefix).is_some());
-        super::prefixes(&code).filter(is_code).map(String::from).collect()
+    /// The title of `label`, whose `system` settles where its dot belongs.
+    pub fn title_in(&self, label: &str, system: CodeSystem) -> Option<&str> {
+        self.title(&system.canonical(label))
+    }
+
+    /// The listed codes above `code`, from the nearest, and then its category.
+    pub fn ancestors(&self, code: &str, system: CodeSystem) -> Vec<String> {
+        let (mut ancestors, category) = (system.ancestors(code), system.category(code));
+        ancestors.retain(|ancestor| *ancestor == category || self.title(ancestor).is_some());
+        ancestors
     }
 
     /// The ranges that hold `code`, from the narrowest up to its chapter.
-    pub fn sections(&self, code: &str) -> Vec<String> {
-        let code = code.to_uppercase();
-        let category = parent_code(&code);
+    pub fn sections(&self, code: &str, system: CodeSystem) -> Vec<String> {
+        let category = system.category(code).to_uppercase();
+        let category = category.as_str();
         let holds = |range: &&String| {
             bounds(range).is_some_and(|(first, last)| {
                 first.len() == category.len() && (first..=last).contains(&category)
@@ -139,5 +150,5 @@ impl CodeBook {
 
 /// The first and the last category of a range.
 fn bounds(range: &str) -> Option<(&str, &str)> {
-    range.split_once('-').map(|(first, last)| (parent_code(first), parent_code(last)))
+    range.split_once('-').map(|(first, last)| (prefix::category(first), prefix::category(last)))
 }

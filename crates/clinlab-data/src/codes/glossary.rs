@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use clinlab_runs::Stored;
 use serde::{Deserialize, Serialize};
 
-use super::CodeBook;
+use super::{CodeBook, CodeSystem};
 
 /// The titles that `[labels]` names, and its longer texts.
 #[derive(Debug, Default)]
@@ -16,9 +16,12 @@ pub struct CodeBooks {
 
 impl CodeBooks {
     /// What they say of these codes.
-    pub fn glossary(&self, codes: &[String]) -> Glossary {
+    pub fn glossary(&self, codes: &[String], system: CodeSystem) -> Glossary {
         let part = |book: &CodeBook| {
-            codes.iter().filter_map(|code| Some((code.clone(), book.title(code)?.into()))).collect()
+            codes
+                .iter()
+                .filter_map(|code| Some((code.clone(), book.title_in(code, system)?.into())))
+                .collect()
         };
         Glossary { titles: part(&self.titles), knowledge: part(&self.knowledge) }
     }

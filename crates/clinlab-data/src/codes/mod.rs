@@ -2,23 +2,30 @@
 
 mod book;
 mod glossary;
+mod prefix;
+mod spellings;
+mod system;
 mod tabular;
 mod tree;
 
 use std::sync::LazyLock;
 
 pub use book::CodeBook;
-use clinlab_spec::Result;
+use clinlab_spec::{Error, Result};
 pub use glossary::{CodeBooks, Glossary};
 use regex::Regex;
-pub use tree::{Chapters, CodeTree};
+pub(crate) use spellings::unify_spellings;
+pub use system::CodeSystem;
+pub use tree::CodeTree;
 
 use crate::table::Place;
 
-/// The starts of `code`, from the longest down to its category. No code goes more than a few places past that.
-fn prefixes(code: &str) -> impl Iterator<Item = &str> {
-    let shortest = parent_code(code).len();
-    (shortest..code.len().min(shortest + 16)).rev().filter_map(|length| code.get(..length))
+/// The error for ICD codes that a file stores as numbers.
+pub(crate) fn numeric_code_error(place: &Place) -> Error {
+    place.error(
+        "ICD codes are stored as numbers, which have no leading zeros, so 038.9 cannot be told from 389",
+        "store the codes as strings",
+    )
 }
 
 pub(crate) fn version_in(text: &str, place: &Place) -> Result<u8> {
@@ -27,21 +34,6 @@ pub(crate) fn version_in(text: &str, place: &Place) -> Result<u8> {
         Some("10") => Ok(10),
         _ => Err(place.error("the version of ICD is neither 9 nor 10", "correct the cell")),
     }
-}
-
-/// The category above a code: what comes before its dot, or else its first three characters.
-pub fn parent_code(code: &str) -> &str {
-    if is_external_cause_category(code) {
-        return code;
-    }
-    &code[..code.find('.').or(code.char_indices().nth(3).map(|(index, _)| index)).unwrap_or(code.len())]
-}
-
-/// ICD-9's E codes have four characters before the dot.
-fn is_external_cause_category(code: &str) -> bool {
-    let number =
-        code.strip_prefix('E').filter(|digits| digits.len() == 3).and_then(|digits| digits.parse().ok());
-    matches!(number, Some(0..=30u16 | 800..))
 }
 
 /// One of the four code sets.
@@ -71,8 +63,12 @@ impl System {
     /// Whether `code` has the form of this set's codes, with its dot or without.
     pub fn admits(self, code: &str) -> bool {
         static FORMS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
-            let forms =
-                [r"(\d{3}|V\d\d|E\d{3})(\.?\d\d?)?", r"\d\d\.?\d\d?", r"[A-Z]\w\w(\.?\w{1,4})?", r"\w{7}"];
+            let forms = [
+                r"((\d{3}|V\d\d)\.?\d{0,2}|E(0[0-3]\d|[89]\d\d)\.?\d?)",
+                r"\d\d\.?\d\d?",
+                r"([A-Z]\d[A-Z\d]|QA\d)\.?[A-Z\d]{0,4}",
+                r"[A-Z\d]{7}",
+            ];
             forms.map(|form| Regex::new(&format!("(?i-u)^{form}$")).expect("a valid pattern"))
         });
         FORMS[2 * usize::from(self.version != 9) + usize::from(self.procedures)].is_match(code)
@@ -82,13 +78,6 @@ impl System {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_parent_is_the_category() {
-        let parents =
-            ["401.9", "E849.7", "E915", "38.93", "486", "02HV33Z", "é", "高血压病"].map(parent_code);
-        assert_eq!(parents, ["401", "E849", "E915", "38", "486", "02H", "é", "高血压"]);
-    }
 
     #[test]
     fn the_dot_goes_where_the_code_set_has_it() {

@@ -10,8 +10,8 @@ use super::{
     tables::Hospital,
 };
 use crate::{
-    codes::{System, version_in},
-    table::{Place, Tally},
+    codes::{System, numeric_code_error, version_in},
+    table::{Cell, Place, Tally},
 };
 
 /// CAML read procedures as integers, and then put a dot after two digits.
@@ -35,12 +35,16 @@ pub(super) fn assign(
         let Some(table) = table else { continue };
         let system = hospital.icd_version.map(|version| System { version, procedures });
         let mut stage = Stage::of_rows(&table.path, 0);
-        let [mut malformed, mut misplaced, mut collisions] = [(); 3].map(|()| Tally::default());
+        let [mut malformed, mut truncated, mut misplaced, mut collisions] =
+            [(); 4].map(|()| Tally::default());
         hospital.open(&table.path)?.read_watched(
-            table.columns(),
+            table.columns(hospital),
             observer,
             |place, [code, id, patient, version]| {
                 stage.count += 1;
+                if matches!(code, Cell::Numbers(_)) {
+                    return Err(numeric_code_error(&place));
+                }
                 let mut skip = |reason| {
                     stage.exclude(reason, 1);
                     Ok(())
@@ -71,7 +75,8 @@ pub(super) fn assign(
                     return skip("its stay is another patient's");
                 }
                 if system.is_some_and(|system| !system.admits(code)) {
-                    malformed.add(&place, None);
+                    let is_number = code.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+                    if is_number { &mut truncated } else { &mut malformed }.add(&place, None);
                 }
                 let label = match system {
                     Some(System { version: 9, procedures: true }) if study.strip_procedure_zeros => {
@@ -93,7 +98,11 @@ pub(super) fn assign(
             "a procedure is written like a diagnosis",
             "set `data.icd_version`, so that each gets its dot, or predict one kind with `data.codes`",
         )?;
-        malformed.warn("a code is malformed, as when a spreadsheet has dropped its leading zeros,", observer);
+        truncated.refuse(
+            "a number is no code of this version of ICD, as when a spreadsheet has dropped its leading zeros,",
+            "export the codes again as text, and see that `data.icd_version` is right",
+        )?;
+        malformed.warn("a code is malformed, and is kept as a label,", observer);
         misplaced.warn("a code is left out because its stay is another patient's", observer);
         flow.push(stage);
     }

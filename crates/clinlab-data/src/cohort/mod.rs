@@ -9,7 +9,6 @@ mod outcomes;
 mod stays;
 mod study;
 pub(crate) mod tables;
-mod time;
 
 use std::path::PathBuf;
 
@@ -19,7 +18,7 @@ pub(crate) use study::Study;
 use study::Target;
 use tables::Hospital;
 
-use crate::{Answer, Corpus, Layout, Source};
+use crate::{Answer, CodeSystem, Corpus, Layout, Source};
 
 /// A source that is a study of a hospital's tables.
 pub(crate) trait Cohort: Send + Sync {
@@ -63,16 +62,16 @@ fn load(hospital: &Hospital, study: &Study, observer: &dyn Observer) -> Result<C
     if study.target == Target::Codes {
         flow.extend(coding::assign(&mut stays, hospital, study, observer)?);
     }
-    flow.push(outcomes::assign(&mut stays.list, hospital.end()?, study));
+    flow.push(outcomes::assign(&mut stays.list, hospital, study)?);
     for table in &hospital.notes {
         flow.push(notes::collect(table, &mut stays, hospital, study, &mut clock, observer)?);
     }
     stays.check()?;
     clock.check()?;
-    notes::warn_of_hindsight(&stays.list, observer);
 
     let members = stays.list.into_iter().filter(|stay| stay.in_cohort);
     let mut train: Vec<_> = members.map(|stay| notes::example(stay, study)).collect();
     study.cleaning.apply(&mut train);
-    Ok(Corpus { train, flow, ..Corpus::default() })
+    let code_system = hospital.icd_version.map(CodeSystem::of_icd_version);
+    Ok(Corpus { train, flow, code_system, ..Corpus::default() })
 }

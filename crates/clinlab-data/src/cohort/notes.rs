@@ -2,20 +2,23 @@
 
 use std::cmp::Reverse;
 
-use chrono::{NaiveTime, TimeDelta};
+use chrono::FixedOffset;
 use clinlab_runs::{Observer, Stage};
 use clinlab_spec::Result;
 use foldhash::HashMap;
 
 use super::{
-    stays::{Stay, Stays, flag, id_in},
-    study::{NoteTime, Study, Summaries, is_listed, warn_unmatched},
+    stays::{SplitRows, Stay, Stays, flag, id_in},
+    study::{NoteTime, Study, Summaries, Target, is_listed, warn_unmatched},
     tables::{Hospital, Notes},
-    time::{Clock, Time},
 };
 use crate::{
     Example,
-    table::{Cell, Place, Tally},
+    notes::headings::may_name_split,
+    table::{
+        Cell, ExtraCells, Place, Tally,
+        time::{Clock, Time, Timestamp},
+    },
 };
 
 const NO_NOTE: &str = "has no note in the window";
@@ -40,11 +43,12 @@ enum Skip {
     Blank,
     Undated,
     Late,
+    AfterReadmission,
     Superseded,
     Repeated,
 }
 
-const REASONS: [&str; 10] = [
+const REASONS: [&str; 11] = [
     "of another category",
     "belongs to no known stay",
     "its stay is left out",
@@ -53,6 +57,7 @@ const REASONS: [&str; 10] = [
     "the text is blank",
     "has no date",
     "after the cut-off",
+    "written after the readmission",
     "not the stay's last summary",
     "repeats another summary of its stay",
 ];
@@ -64,6 +69,7 @@ struct Collector<'a> {
     stays: &'a mut Stays,
     clock: &'a mut Clock,
     misplaced: Tally,
+    splits: SplitRows,
     /// Whether each category that was met is wanted.
     categories: HashMap<String, bool>,
 }
@@ -82,7 +88,13 @@ impl Collector<'_> {
         })
     }
 
-    fn time(&mut self, [time, date, stored]: [&Cell; 3], place: &Place) -> Result<Option<Time>> {
+    /// The time that the note is about, and the latest at which it may have been written, both in `zone`.
+    fn times(
+        &mut self,
+        [time, date, stored]: [&Cell; 3],
+        zone: Option<FixedOffset>,
+        place: &Place,
+    ) -> Result<[Option<Time>; 2]> {
         let (study, clock) = (self.study, &mut *self.clock);
         if study.is_early() && [time, date, stored].iter().all(|&cell| *cell == Cell::Absent) {
             return Err(
@@ -93,21 +105,21 @@ impl Collector<'_> {
             None => clock.read(cells[1].0, cells[1].1, place),
             found => Ok(found),
         };
+        let local = |time: Timestamp| time.in_zone(zone);
         if study.note_time == NoteTime::ChartDate {
-            return Ok(first([(date, "date"), (time, "time")])?.map(|time| time.date().into()));
+            return Ok([first([(date, "date"), (time, "time")])?.map(|time| local(time).date().into()); 2]);
         }
         let charted = first([(time, "time"), (date, "date")])?;
-        if !study.is_early() {
-            return Ok(charted);
-        }
-        // Midnight is how many exports write a date alone.
-        let day = TimeDelta::days(1) - TimeDelta::seconds(1);
-        let latest = |time: Time| if time.time() == NaiveTime::MIN { time + day } else { time };
-        let stored = clock.read(stored, "stored", place)?.map(latest);
-        Ok(if stored.is_some() { stored.max(charted) } else { charted.map(latest) })
+        let needs_stored = study.is_early() || study.target == Target::Readmission;
+        let stored = if needs_stored { clock.read(stored, "stored", place)? } else { None };
+        let written = match stored {
+            Some(stored) => Some(local(stored.latest())).max(charted.map(local)),
+            None => charted.map(|time| local(time.latest())),
+        };
+        Ok([charted.map(local), written])
     }
 
-    fn offer(&mut self, place: Place, cells: [Cell; 9]) -> Result<Option<Skip>> {
+    fn offer(&mut self, place: Place, cells: [Cell; 9], extra: &ExtraCells) -> Result<Option<Skip>> {
         let [text, id, patient, category, time, date, stored, is_error, description] = &cells;
         if !self.wants(category.text("category", &place)?) {
             return Ok(Some(Skip::Category));
@@ -133,11 +145,17 @@ impl Collector<'_> {
         if text.trim().is_empty() {
             return Ok(Some(Skip::Blank));
         }
-        let time = self.time([time, date, stored], &place)?;
+        self.splits.add(number, extra, &place)?;
+        let [charted, written] = self.times([time, date, stored], self.stays.list[number].zone, &place)?;
+        let time = if self.study.is_early() { written } else { charted };
         let stay = &mut self.stays.list[number];
+        let is_after_readmission = stay.readmitted.is_some() && written >= stay.readmitted;
         let skip = match (stay.admitted.and_then(|admitted| self.study.window.cutoff(admitted)), time) {
             (Some(_), None) => return Ok(Some(Skip::Undated)),
             (Some(cutoff), Some(time)) if time >= cutoff => return Ok(Some(Skip::Late)),
+            _ if is_after_readmission && !self.study.keep_notes_after_readmission => {
+                return Ok(Some(Skip::AfterReadmission));
+            }
             (Some(_), Some(_)) => None,
             (None, _) => match (self.study.summaries, stay.notes.last()) {
                 (Summaries::Last, Some(last)) if time < last.time => return Ok(Some(Skip::Superseded)),
@@ -182,15 +200,22 @@ pub(super) fn collect(
         stays,
         clock,
         misplaced: Tally::default(),
+        splits: SplitRows::default(),
         categories: HashMap::default(),
     };
     let (mut stage, mut skipped) = (Stage::of_rows(&table.path, 0), [0; REASONS.len()]);
-    hospital.open(&table.path)?.read_watched(table.columns(), observer, |place, cells| {
-        stage.count += 1;
-        collector.offer(place, cells)?.inspect(|&skip| skipped[skip as usize] += 1);
-        Ok(())
-    })?;
+    hospital.open(&table.path)?.read_with_extra(
+        table.columns(hospital),
+        &may_name_split,
+        observer,
+        |place, cells, extra| {
+            stage.count += 1;
+            collector.offer(place, cells, extra)?.inspect(|&skip| skipped[skip as usize] += 1);
+            Ok(())
+        },
+    )?;
     REASONS.iter().zip(skipped).for_each(|(reason, count)| stage.exclude(reason, count));
+    collector.splits.assign(&mut collector.stays.list)?;
     collector.misplaced.warn("a note is left out because its stay is another patient's", observer);
     if table.sole_category.is_none() && !collector.categories.is_empty() {
         let occurs = |name: &str| collector.categories.keys().any(|category| is_listed(category, &[name]));
@@ -198,18 +223,6 @@ pub(super) fn collect(
         warn_unmatched("categories", study.categories.iter().flatten(), occurs, observer);
     }
     Ok(stage)
-}
-
-/// Warns of notes that may tell of the very readmission that they are to predict.
-pub(super) fn warn_of_hindsight(stays: &[Stay], observer: &dyn Observer) {
-    let mut late = Tally::default();
-    for stay in stays.iter().filter(|stay| stay.readmitted.is_some()) {
-        stay.notes
-            .iter()
-            .filter(|note| note.time > stay.readmitted)
-            .for_each(|note| late.add(&note.place, None));
-    }
-    late.warn("a note may give its answer away, being dated after the readmission,", observer);
 }
 
 fn joined(notes: &[Note]) -> String {

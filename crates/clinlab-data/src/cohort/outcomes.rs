@@ -2,12 +2,14 @@
 
 use chrono::TimeDelta;
 use clinlab_runs::Stage;
+use clinlab_spec::Result;
 
 use super::{
     stays::Stay,
     study::{ShortStays, Study, Target, Window, is_listed},
-    time::Time,
+    tables::Hospital,
 };
+use crate::table::time::{Time, Timestamp};
 
 /// A reason to leave stays out of the cohort, and those that it holds for.
 type Rule<'a> = (&'a str, &'a dyn Fn(&Stay) -> bool);
@@ -16,22 +18,22 @@ fn days(span: TimeDelta) -> f64 {
     span.as_seconds_f64() / 86_400.0
 }
 
-/// For each stay, when the patient's next unplanned one began. Every stay counts as a next one, in the
-/// cohort or not.
+/// For each stay, when the patient's next unplanned one began, in the time zone of the first. Every stay
+/// counts as a next one, in the cohort or not.
 fn next_admissions(stays: &[Stay], study: &Study) -> Vec<Option<Time>> {
     let mut order = Vec::from_iter(0..stays.len());
     // Admissions tie where an export has only dates, and the order of its rows must not matter.
     order.sort_by_key(|&index| {
-        let Stay { patient, admitted, discharged, id, .. } = &stays[index];
-        (patient, admitted, discharged.unwrap_or(Time::MAX), id)
+        let stay @ Stay { patient, discharged, id, .. } = &stays[index];
+        (patient, stay.admission().map(Timestamp::utc), discharged.unwrap_or(Time::MAX), id)
     });
     let mut next = vec![None; stays.len()];
     for history in order.chunk_by(|&a, &b| stays[a].patient == stays[b].patient) {
-        let mut coming = None;
+        let mut coming: Option<Timestamp> = None;
         for &index in history.iter().rev() {
-            next[index] = coming;
-            if !is_listed(&stays[index].admission_type, &study.planned_types) {
-                coming = stays[index].admitted;
+            next[index] = coming.map(|time| time.in_zone(stays[index].zone));
+            if study.counts_as_readmission(&stays[index].admission_type) {
+                coming = stays[index].admission();
             }
         }
     }
@@ -59,16 +61,31 @@ fn shortness(stay: &Stay, window: Window, rule: ShortStays) -> Option<String> {
     }
 }
 
-pub(super) fn assign(stays: &mut [Stay], until: Option<Time>, study: &Study) -> Stage {
+/// The time up to which the tables hold every admission, if that can be known.
+fn end_of_follow_up(stays: &[Stay], hospital: &Hospital) -> Result<Option<Timestamp>> {
+    // A later discharge proves nothing, since an export is often chosen by the date of admission.
+    let last_admission = stays.iter().filter_map(Stay::admission).max_by_key(|time| time.utc());
+    Ok(hospital.end()?.or(last_admission.filter(|_| !hospital.is_mimic)))
+}
+
+pub(super) fn assign(stays: &mut [Stay], hospital: &Hospital, study: &Study) -> Result<Stage> {
+    let until = end_of_follow_up(stays, hospital)?;
     let (target, horizon) = (study.target, study.readmission_days);
     let usual = Vec::from_iter((target != Target::Codes).then(|| "NEWBORN".into()));
     let excluded_types = study.excluded_types.as_ref().unwrap_or(&usual);
-    let is_censored =
-        |stay: &Stay| until.zip(stay.discharged).is_some_and(|(until, left)| days(until - left) < horizon);
-    let rules: [Rule; 5] = [
+    let is_censored = |stay: &Stay| {
+        until
+            .zip(stay.discharged)
+            .is_some_and(|(until, left)| days(until.in_zone(stay.zone) - left) < horizon)
+    };
+    let rules: [Rule; 6] = [
         ("of an excluded type of admission", &|stay| is_listed(&stay.admission_type, excluded_types)),
         ("died in hospital", &|stay| target == Target::Readmission && stay.died),
         ("not yet discharged", &|stay| target != Target::Codes && stay.discharged.is_none()),
+        // The papers' cohorts keep MIMIC's few such stays.
+        ("its dates are impossible", &|stay| {
+            target != Target::Codes && !hospital.is_mimic && stay.has_impossible_dates()
+        }),
         ("not followed for long enough", &|stay| target == Target::Readmission && is_censored(stay)),
         ("has no code", &|stay| target == Target::Codes && stay.labels.is_empty()),
     ];
@@ -89,7 +106,7 @@ pub(super) fn assign(stays: &mut [Stay], until: Option<Time>, study: &Study) -> 
             }
         });
         stay.in_cohort = true;
-        stay.readmitted = next.filter(|_| target == Target::Readmission && stay.labels == ["1"]);
+        stay.readmitted = next.filter(|_| target == Target::Readmission);
         match study.short_stays {
             ShortStays::Drop => stay.terms.excluded = shortness(stay, study.window, ShortStays::Drop),
             rule => {
@@ -98,5 +115,5 @@ pub(super) fn assign(stays: &mut [Stay], until: Option<Time>, study: &Study) -> 
             }
         }
     }
-    stage
+    Ok(stage)
 }

@@ -1,6 +1,6 @@
 //! The stays, which the other tables are joined to.
 
-use chrono::TimeDelta;
+use chrono::{FixedOffset, TimeDelta};
 use clinlab_runs::{Observer, Report, Stage};
 use clinlab_spec::Result;
 
@@ -8,31 +8,84 @@ use super::{
     notes::Note,
     study::{Study, Target, is_listed, warn_unmatched},
     tables::{Admissions, Hospital, RepeatedStays},
-    time::{Clock, Time},
 };
 use crate::{
     example::Terms,
     ids::{Roster, Spellings, plain},
-    table::{Cell, Place, Tally},
+    notes::{CandidateColumns, headings::may_name_split},
+    split::part_named,
+    table::{
+        Cell, ExtraCells, Place, Tally,
+        time::{Clock, Time, Timestamp},
+    },
 };
+
+/// How hospitals begin the name of a planned type of admission.
+const PLANNED_PREFIXES: [&str; 5] = ["plan", "elect", "schedul", "booked", "waiting list"];
 
 #[derive(Default)]
 pub(super) struct Stay {
     pub id: String,
     pub patient: Option<String>,
     pub place: Place,
+    /// The time zone that the admission is written in. All the stay's times are on its clocks.
+    pub zone: Option<FixedOffset>,
     /// Nothing if no table of admissions was read.
     pub admitted: Option<Time>,
     pub discharged: Option<Time>,
     pub died: bool,
     pub died_at: Option<Time>,
-    /// When the readmission that is to be predicted began.
+    /// When the next unplanned admission began, if readmission is predicted.
     pub readmitted: Option<Time>,
     pub admission_type: String,
     pub labels: Vec<String>,
     pub in_cohort: bool,
     pub terms: Terms,
     pub notes: Vec<Note>,
+}
+
+impl Stay {
+    pub fn admission(&self) -> Option<Timestamp> {
+        self.admitted.map(|local| Timestamp { local, zone: self.zone })
+    }
+
+    /// Whether the stay ends before it begins, or lasts over ten years.
+    pub fn has_impossible_dates(&self) -> bool {
+        // A date alone is read as the start of its day.
+        self.admitted.zip(self.discharged).is_some_and(|(admitted, discharged)| {
+            discharged.date() < admitted.date() || discharged - admitted > TimeDelta::days(3653)
+        })
+    }
+}
+
+/// A table's candidates for a split column, with the stay of each row.
+#[derive(Default)]
+pub(super) struct SplitRows {
+    columns: CandidateColumns,
+    stays: Vec<(usize, Place)>,
+}
+
+impl SplitRows {
+    pub fn add(&mut self, stay: usize, extra: &ExtraCells, place: &Place) -> Result<()> {
+        if extra.is_empty() {
+            return Ok(());
+        }
+        self.stays.push((stay, place.clone()));
+        self.columns.add_row(extra, place)
+    }
+
+    /// Gives the stays their splits, if the table has a split column.
+    pub fn assign(self, stays: &mut [Stay]) -> Result<()> {
+        let mut clashes = Tally::default();
+        for ((stay, place), split) in self.stays.iter().zip(self.columns.splits()?.unwrap_or_default()) {
+            let Some(split) = split else { continue };
+            let known = stays[*stay].terms.split.get_or_insert_with(|| split.clone());
+            if part_named(Some(known)) != part_named(Some(&split)) {
+                clashes.add(place, None);
+            }
+        }
+        clashes.refuse("the split column puts one stay in two splits", "give all rows of a stay one split")
+    }
 }
 
 pub(super) struct Stays {
@@ -98,8 +151,9 @@ impl Stays {
         let (mut stage, mut repeats, mut blanks) =
             (Stage::of_rows(&table.path, 0), Tally::default(), Tally::default());
         let (mut has_deaths, mut has_types) = (false, false);
-        hospital.open(&table.path)?.read_watched(table.columns(), observer, |place, cells| {
-            let [id, patient, admitted, discharged, died, admission_type] = cells;
+        let (rows, mut splits) = (hospital.open(&table.path)?, SplitRows::default());
+        rows.read_with_extra(table.columns(), &may_name_split, observer, |place, cells, extra| {
+            let [id, patient, admitted, discharged, died, admission_type, expired] = cells;
             stage.count += 1;
             let admitted = clock.read(&admitted, "admitted", &place)?;
             let whole = admitted.is_some() && id_in(&patient, "patient", &place)?.is_some();
@@ -113,12 +167,20 @@ impl Stays {
                 return Ok(());
             }
             self.belongs(number, &patient, &place)?;
-            (has_deaths, has_types) =
-                (has_deaths || died != Cell::Absent, has_types || admission_type != Cell::Absent);
-            let (stay, flag) = (&mut self.list[number], died.value("died", &place)?.and_then(flag));
-            (stay.admitted, stay.discharged) = (admitted, clock.read(&discharged, "discharged", &place)?);
-            stay.died_at = if flag.is_some() { None } else { clock.read(&died, "died", &place)? };
-            stay.died = flag == Some(true) || stay.died_at.is_some();
+            splits.add(number, extra, &place)?;
+            has_deaths |= died != Cell::Absent || expired != Cell::Absent;
+            has_types |= admission_type != Cell::Absent;
+            let (stay, zone) = (&mut self.list[number], admitted.and_then(|time| time.zone));
+            let mut read_time = |cell, column| -> Result<_> {
+                Ok(clock.read(cell, column, &place)?.map(|time| time.in_zone(zone)))
+            };
+            (stay.zone, stay.admitted) = (zone, admitted.map(|time| time.local));
+            stay.discharged = read_time(&discharged, "discharged")?;
+            let died_flag = died.value("died", &place)?.and_then(flag);
+            stay.died_at = if died_flag.is_some() { None } else { read_time(&died, "died")? };
+            // Some of MIMIC-IV's deaths have the flag and no time.
+            let expired = expired.value("hospital_expire_flag", &place)?.and_then(flag);
+            stay.died = died_flag == Some(true) || expired == Some(true) || stay.died_at.is_some();
             stay.admission_type = admission_type.value("admission_type", &place)?.unwrap_or_default().into();
             Ok(())
         })?;
@@ -132,6 +194,7 @@ impl Stays {
             repeats.refuse("the stay's id repeats an earlier one", help)?;
         }
         stage.exclude("the id repeats", repeats.count());
+        splits.assign(&mut self.list)?;
 
         let file = Place::file(table.path.display());
         if !has_deaths && study.target == Target::Mortality {
@@ -148,22 +211,21 @@ impl Stays {
         }
         self.check_times(hospital, observer)?;
         if has_types {
-            self.check_types(study, observer);
+            self.check_types(study, observer)?;
         }
         Ok(stage)
     }
 
     fn check_times(&mut self, hospital: &Hospital, observer: &dyn Observer) -> Result<()> {
-        let (grace, longest) = (TimeDelta::days(1), TimeDelta::days(3653));
+        let grace = TimeDelta::days(1);
         let [mut impossible, mut before, mut after] = [(); 3].map(|()| Tally::default());
         for stay in &mut self.list {
             stay.discharged = stay.discharged.or(stay.died_at);
             let Some((admitted, discharged)) = stay.admitted.zip(stay.discharged) else { continue };
-            // A date alone is read as the start of its day.
-            if discharged.date() < admitted.date() || discharged - admitted > longest {
+            if stay.has_impossible_dates() {
                 impossible.add(&stay.place, None);
             }
-            match stay.died_at.filter(|_| !hospital.has_only_hospital_deaths) {
+            match stay.died_at.filter(|_| !hospital.is_mimic) {
                 Some(died) if died < admitted - grace => before.add(&stay.place, None),
                 Some(died) if died > discharged + grace => {
                     after.add(&stay.place, None);
@@ -172,10 +234,7 @@ impl Stays {
                 _ => {}
             }
         }
-        impossible.warn(
-            "a stay is taken as written, though it ends before it begins or lasts over ten years,",
-            observer,
-        );
+        impossible.warn("a stay ends before it begins or lasts over ten years", observer);
         after.warn("a death over a day after discharge does not count as one in hospital", observer);
         before.refuse(
             "the patient died before the admission",
@@ -183,15 +242,30 @@ impl Stays {
         )
     }
 
-    fn check_types(&self, study: &Study, observer: &dyn Observer) {
+    fn check_types(&self, study: &Study, observer: &dyn Observer) -> Result<()> {
         let occurs = |name: &str| self.list.iter().any(|stay| is_listed(&stay.admission_type, &[name]));
         warn_unmatched("excluded_types", study.excluded_types.iter().flatten(), occurs, observer);
+        if study.observation_types != Study::default().observation_types {
+            warn_unmatched("observation_types", &study.observation_types, occurs, observer);
+        }
         // No table has both of the usual planned types.
         let is_usual = study.planned_types == Study::default().planned_types;
+        if study.target == Target::Readmission && is_usual {
+            let seems_planned = |stay: &&Stay| {
+                let name = stay.admission_type.trim().to_lowercase();
+                study.counts_as_readmission(&name)
+                    && PLANNED_PREFIXES.iter().any(|start| name.starts_with(start))
+            };
+            self.list.iter().filter(seems_planned).map(|stay| &stay.place).collect::<Tally>().refuse(
+                "the type of admission seems to be a planned one, and would count as a readmission,",
+                "list the planned types as `data.planned_types`, or write `[]` if there are none",
+            )?;
+        }
         if study.target == Target::Readmission
             && !(is_usual && study.planned_types.iter().any(|name| occurs(name)))
         {
             warn_unmatched("planned_types", &study.planned_types, occurs, observer);
         }
+        Ok(())
     }
 }

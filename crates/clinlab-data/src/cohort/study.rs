@@ -7,8 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::time::Time;
-use crate::{Answer, Cleaning};
+use crate::{Answer, Cleaning, table::time::Time};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -137,6 +136,11 @@ pub(crate) struct Study {
     /// An admission of these types is no readmission.
     #[default(vec!["ELECTIVE".into(), "SURGICAL SAME DAY ADMISSION".into()])]
     pub planned_types: Vec<String>,
+    /// A stay of these types is under observation only, and is no readmission either.
+    #[default(["OBSERVATION", "AMBULATORY OBSERVATION", "DIRECT OBSERVATION", "EU OBSERVATION"].map(String::from).into())]
+    pub observation_types: Vec<String>,
+    /// Whether notes that were written after the next unplanned admission are read, as they are by ClinicalBERT.
+    pub keep_notes_after_readmission: bool,
     /// A readmission comes less than this many days after discharge.
     #[default(30.0)]
     #[schemars(range(max = 100_000), extend("exclusiveMinimum" = 0))]
@@ -154,6 +158,11 @@ pub(crate) struct Study {
 impl Study {
     pub fn is_early(&self) -> bool {
         self.window.length().is_some()
+    }
+
+    /// Whether an admission of this type can be a readmission.
+    pub fn counts_as_readmission(&self, admission_type: &str) -> bool {
+        !is_listed(admission_type, &self.planned_types) && !is_listed(admission_type, &self.observation_types)
     }
 
     pub fn needs_admissions(&self) -> bool {

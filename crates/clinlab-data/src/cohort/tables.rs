@@ -8,13 +8,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{
-    study::{CodeKinds, Study, Target},
-    time::{Clock, DateOrder, Time},
-};
+use super::study::{CodeKinds, Study, Target};
 use crate::{
     ids::Spellings,
-    table::{Cell, Column, Place, Table, encoding_named},
+    notes::headings::names_patient,
+    table::{
+        Cell, Column, DateOrder, Place, Quotes, Table, encoding_named,
+        time::{Clock, Timestamp},
+    },
 };
 
 const STAY: Column = Column::required(&["stay", "hadm_id"]);
@@ -40,14 +41,15 @@ pub(crate) struct Admissions {
 }
 
 impl Admissions {
-    pub fn columns(&self) -> [Column<'_>; 6] {
+    pub fn columns(&self) -> [Column<'_>; 7] {
         [
             STAY.mapped(&self.stay),
-            Column::required(PATIENT).mapped(&self.patient),
+            Column::required(PATIENT).or_matching(names_patient).mapped(&self.patient),
             Column::required(&["admitted", "admittime"]).mapped(&self.admitted),
             Column::required(&["discharged", "dischtime"]).mapped(&self.discharged),
             Column::optional(&["died", "deathtime"]).mapped(&self.died),
             Column::optional(&["admission_type"]).mapped(&self.admission_type),
+            Column::optional(&["hospital_expire_flag"]),
         ]
     }
 }
@@ -79,11 +81,11 @@ pub(crate) struct Notes {
 }
 
 impl Notes {
-    pub fn columns(&self) -> [Column<'_>; 9] {
+    pub fn columns(&self, hospital: &Hospital) -> [Column<'_>; 9] {
         [
             Column::required(&["text"]).mapped(&self.text),
             STAY.mapped(&self.stay),
-            Column::optional(PATIENT).mapped(&self.patient),
+            hospital.patient_column().mapped(&self.patient),
             Column::optional(&["category"]).mapped(&self.category),
             Column::optional(&["time", "charttime"]).mapped(&self.time),
             Column::optional(&["date", "chartdate"]).mapped(&self.date),
@@ -110,11 +112,11 @@ pub(crate) struct Codes {
 }
 
 impl Codes {
-    pub fn columns(&self) -> [Column<'_>; 4] {
+    pub fn columns(&self, hospital: &Hospital) -> [Column<'_>; 4] {
         [
             Column::required(&["code", "icd_code", "icd9_code"]).mapped(&self.code).of_codes(),
             STAY.mapped(&self.stay),
-            Column::optional(PATIENT).mapped(&self.patient),
+            hospital.patient_column().mapped(&self.patient),
             Column::optional(&["version", "icd_version"]).mapped(&self.icd_version),
         ]
     }
@@ -136,6 +138,9 @@ pub(crate) enum RepeatedStays {
 pub(crate) struct Reading {
     /// The encoding of files that are not UTF-8 and have no byte-order mark, such as "windows-1252".
     pub encoding: Option<String>,
+    /// What a double quote means in a CSV or TSV file. Unset, it is `standard`, and a quoted cell whose lines could
+    /// each be a row is refused.
+    pub quotes: Option<Quotes>,
     /// How to read a date such as 03/04/2020. Unset, it is refused.
     pub date_order: Option<DateOrder>,
     /// What becomes of stays' and patients' ids that differ only in case, spaces or leading zeros.
@@ -155,8 +160,8 @@ pub(crate) struct Hospital {
     pub icd_version: Option<u8>,
     #[default(vec!["Discharge summary".into()])]
     pub summary_categories: Vec<String>,
-    /// Whether a time of death is given only for a death in hospital, as in MIMIC.
-    pub has_only_hospital_deaths: bool,
+    /// Whether the tables are MIMIC's, whose dates are shifted by patient and whose deaths are all in hospital.
+    pub is_mimic: bool,
     pub observed_until: Option<String>,
     pub reading: Reading,
 }
@@ -205,14 +210,21 @@ impl Hospital {
         problems
     }
 
-    /// When the records end, if that is known.
-    pub(super) fn end(&self) -> Result<Option<Time>> {
+    /// The patient column of a table of notes or codes. Beside admissions, which name every patient, a column with
+    /// another heading might hold other ids.
+    fn patient_column(&self) -> Column<'static> {
+        let usual = Column::optional(PATIENT);
+        if self.admissions.is_some() { usual } else { usual.or_matching(names_patient) }
+    }
+
+    /// When the records end, if the spec says so.
+    pub(super) fn end(&self) -> Result<Option<Timestamp>> {
         let until = Cell::Text(self.observed_until.as_deref().unwrap_or_default().into());
         self.clock().read(&until, "observed_until", &Place::file("[data]"))
     }
 
     pub(super) fn open(&self, path: &Path) -> Result<Table> {
-        Table::open(path, None)?.encoded(&self.reading.encoding)
+        Table::open(path, None)?.quoted(self.reading.quotes).encoded(&self.reading.encoding)
     }
 
     pub(super) fn clock(&self) -> Clock {

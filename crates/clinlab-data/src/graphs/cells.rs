@@ -97,7 +97,7 @@ pub(super) fn read_names(
 ) -> Result<Vec<String>> {
     let names = match cell {
         Cell::Absent => Vec::new(),
-        Cell::List(names) => names,
+        Cell::List(names) | Cell::Numbers(names) => names,
         Cell::Nested(_) => {
             return Err(place.error(format!("`{column}` is nested"), "write a list of strings"));
         }
@@ -128,7 +128,9 @@ pub(super) fn read_triples(cell: Cell, place: &Place) -> Result<Vec<Triple>> {
     let barred = |text: &str| read_triple(text.split(['|', '｜']), place);
     let text = match &cell {
         Cell::Absent => return Ok(Vec::new()),
-        Cell::List(triples) => return triples.iter().map(|triple| barred(triple)).collect(),
+        Cell::List(triples) | Cell::Numbers(triples) => {
+            return triples.iter().map(|triple| barred(triple)).collect();
+        }
         Cell::Nested(text) => text.trim(),
         Cell::Text(text) => text.trim(),
     };

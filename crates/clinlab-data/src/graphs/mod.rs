@@ -63,7 +63,7 @@ impl Facts {
     }
 
     /// What it shares with any that differs only in order, unless it is empty.
-    pub(crate) fn key(&self) -> Option<impl Eq + Hash + '_> {
+    pub(crate) fn key(&self) -> Option<impl Eq + Hash + Clone + Serialize + '_> {
         let sets = || {
             (
                 BTreeSet::from_iter(&self.keywords),

@@ -8,7 +8,9 @@ use super::{
     cells::{is_blank, printed_list, read_names, read_triples},
 };
 use crate::{
-    Answer, Example, Layout, outcome,
+    Answer, Example, Layout,
+    notes::FileRows,
+    outcome,
     table::{Cell, Column, Place, Table},
 };
 
@@ -17,7 +19,7 @@ const REFERENCES: Column = Column::required(&["references", "reference", "text",
 fn read_references(cell: Cell, place: &Place) -> Result<Vec<String>> {
     match cell {
         Cell::Absent => Ok(Vec::new()),
-        Cell::List(texts) => Ok(texts),
+        Cell::List(texts) | Cell::Numbers(texts) => Ok(texts),
         Cell::Text(text) if is_blank(&text) => Ok(Vec::new()),
         Cell::Text(text) => Ok(printed_list(&text, place)?.unwrap_or_else(|| vec![text.into()])),
         Cell::Nested(_) => {
@@ -41,7 +43,7 @@ impl Layout {
         table: Table,
         answer: Answer,
         observer: &dyn Observer,
-    ) -> Result<Vec<Example>> {
+    ) -> Result<FileRows> {
         let (given, likely, mut examples) =
             (self.columns.clone().unwrap_or_default(), &self.likely_columns, Vec::new());
         let [_, id, patient, split] = self.columns_beside_text(&given, Answer::Unknown);
@@ -56,10 +58,17 @@ impl Layout {
             split,
             Column::optional(&["synthetic"]),
         ];
-        table.read_watched(
+        let is_empty = |cell: &Cell| *cell == Cell::Absent || cell.is_blank();
+        let mut detector = self.detector(&given);
+        table.read_with_extra(
             columns,
+            &detector.heading_filter(),
             observer,
-            |place, [keywords, entities, triples, references, id, patient, split, synthetic]| {
+            |place, [keywords, entities, triples, references, id, patient, split, synthetic], extra| {
+                if self.keeps_blank_rows && id.is_blank() && [&keywords, &triples].into_iter().all(is_empty) {
+                    return Ok(());
+                }
+                detector.add_row([&patient, &split], extra, &place)?;
                 let (facts, references) = (
                     self.facts([keywords, entities, triples], &place)?,
                     read_references(references, &place)?,
@@ -82,7 +91,7 @@ impl Layout {
                 Ok(())
             },
         )?;
-        Ok(examples)
+        Ok(FileRows { patient_heading: detector.fill(&mut examples)?, examples })
     }
 
     /// One example, in which a line with a bar holds triples, and any other keywords.

@@ -5,6 +5,7 @@ use std::path::Path;
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 use super::graph_file::read_triples;
@@ -20,14 +21,18 @@ pub fn fold(name: &str) -> String {
     Vec::from_iter(name.split_whitespace()).join(" ")
 }
 
-#[derive(Default)]
+/// A stored graph holds only its names and edges, from which the rest follows.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Graph {
     /// Each entity's folded name.
+    #[serde(skip)]
     pub keys: Vec<String>,
     /// Its name as first written.
     names: Vec<String>,
+    #[serde(skip)]
     numbers: HashMap<String, u32>,
     relations: Vec<String>,
+    #[serde(skip)]
     relation_numbers: HashMap<String, u32>,
     /// Subject, object and relation, sorted.
     edges: Vec<[u32; 3]>,
@@ -61,6 +66,18 @@ impl Graph {
         graph.edges.sort_unstable();
         graph.edges.dedup();
         Ok(graph)
+    }
+
+    /// Rebuilds the look-up tables of a graph that was stored, and says whether its edges are sound.
+    pub fn restore(&mut self) -> bool {
+        self.keys = self.names.iter().map(|name| fold(name)).collect();
+        self.numbers = self.keys.iter().cloned().zip(0..).collect();
+        let bounds = [self.names.len(), self.names.len(), self.relations.len()];
+        self.edges.is_sorted()
+            && self
+                .edges
+                .iter()
+                .all(|edge| edge.iter().zip(bounds).all(|(&number, bound)| (number as usize) < bound))
     }
 
     pub fn triples(&self) -> usize {

@@ -6,8 +6,6 @@ use clinlab_runs::write_with;
 use clinlab_spec::Result;
 use serde::Serialize;
 
-use super::CharacterVectors;
-
 /// A keyword that was linked to an entity of another name.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -38,9 +36,6 @@ pub struct Links {
     pub fuzzy: usize,
     /// Each of those once, the least sure first.
     pub fuzzy_links: Vec<FuzzyLink>,
-    /// What measured their distances.
-    #[serde(skip)]
-    pub vectors: CharacterVectors,
 }
 
 /// A cell that a spreadsheet will not take for a formula.
@@ -62,14 +57,9 @@ impl Links {
         })
     }
 
-    /// Writes the characters' vectors and the fuzzy links into `folder`, and gives the path of the links.
+    /// Writes the fuzzy links into `folder`, and gives the path of the file.
     pub fn save(&self, folder: &Path) -> Result<PathBuf> {
-        let (vectors, path) = (&self.vectors.0, folder.join("fuzzy-links.csv"));
-        write_with(&folder.join("characters.vec"), |file| {
-            writeln!(file, "{} {}", vectors.len(), vectors.values().next().map_or(0, Vec::len))?;
-            let numbers = |vector: &[f32]| Vec::from_iter(vector.iter().map(f32::to_string)).join(" ");
-            vectors.iter().try_for_each(|(letter, vector)| writeln!(file, "{letter} {}", numbers(vector)))
-        })?;
+        let path = folder.join("fuzzy-links.csv");
         write_with(&path, |file| {
             // Without the mark, Excel garbles Chinese.
             file.write_all("\u{FEFF}keyword,entity,score,uses\n".as_bytes())?;

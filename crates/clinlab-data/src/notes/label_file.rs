@@ -26,23 +26,30 @@ pub(crate) fn attach_labels(
     let mut with_id: HashMap<String, Vec<usize>> = HashMap::default();
     notes.iter().enumerate().for_each(|(index, note)| with_id.entry(key(&note.id)).or_default().push(index));
 
-    let table = Table::open(path, None)?.encoded(&layout.encoding)?;
+    let table = Table::open(path, None)?.encoded(&layout.encoding)?.quoted(layout.quotes);
     let given = layout.columns.clone().unwrap_or_default();
-    let mut stage = Stage::new("rows of labels", 0);
+    let (columns, mut detector) = (layout.columns_beside_text(&given, answer), layout.detector(&given));
+    let mut rows = Vec::new();
+    table.read_with_extra(columns, &detector.heading_filter(), observer, |place, cells, extra| {
+        detector.add_row([&cells[2], &cells[3]], extra, &place)?;
+        rows.push(layout.example(String::new(), cells, rows.len() + 1, answer, place)?);
+        Ok(())
+    })?;
+    detector.fill(&mut rows)?;
+
+    let mut stage = Stage::new("rows of labels", rows.len());
     let (mut strays, mut clashes) = (Tally::default(), Tally::default());
-    table.read_watched(layout.columns_beside_text(&given, answer), observer, |place, cells| {
-        stage.count += 1;
-        let row = layout.example(String::new(), cells, stage.count, answer, place)?;
+    for row in rows {
         match with_id.get(&key(&row.id)) {
             None => strays.add(&row.place, None),
             Some(found) if found.iter().all(|&note| unite(notes[note], row.clone(), answer)) => {}
             Some(found) => clashes.add(&row.place, Some(&notes[found[0]].place)),
         }
-        Ok(())
-    })?;
+    }
     clashes.refuse(
         "the outcome, patient or split differs from what another row gives the same note",
-        "correct the rows, or choose the multilabel task",
+        "correct the rows, choose the multilabel task, or name the right column as `data.columns.patient` or \
+         `data.columns.split`",
     )?;
     strays.warn("the id of a label is that of no note", observer);
     stage.exclude("no note has the id", strays.count());

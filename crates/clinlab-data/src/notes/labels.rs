@@ -24,7 +24,7 @@ impl Layout {
     pub(super) fn labels_or_none(&self, cell: Cell, answer: Answer, place: &Place) -> Result<Vec<String>> {
         let labels = match cell {
             Cell::Absent => return Ok(Vec::new()),
-            Cell::List(labels) => labels,
+            Cell::List(labels) | Cell::Numbers(labels) => labels,
             Cell::Text(text) => match (bracketed(&text), answer) {
                 (Some(labels), _) => labels,
                 (None, Answer::Labels) => self.split(text.trim(), place)?,
@@ -62,6 +62,12 @@ impl Layout {
             )),
             _ => Ok(labels),
         }
+    }
+
+    /// Whether the spec's name for the column of labels says that they are ICD codes.
+    pub(super) fn labels_are_named_icd(&self) -> bool {
+        let name = self.columns.as_ref().and_then(|columns| columns.labels.as_ref());
+        name.is_some_and(|name| name.to_lowercase().contains("icd"))
     }
 
     fn split(&self, text: &str, place: &Place) -> Result<Vec<String>> {

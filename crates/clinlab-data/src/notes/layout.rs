@@ -4,7 +4,52 @@ use clinlab_spec::Problem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Answer, Cleaning, table::encoding_named};
+use crate::{
+    Answer, Cleaning,
+    table::{Column, DateOrder, Quotes, encoding_named},
+};
+
+/// The name of a column that is otherwise found by its heading, or whether to look for one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum ColumnChoice {
+    /// The column's name.
+    Name(String),
+    /// False if the table has no such column.
+    Detect(bool),
+}
+
+/// How to find one column, from a file's own `given` choice and the `likely` one of a model's training data.
+#[derive(Clone, Copy)]
+pub(super) struct ColumnSearch<'a> {
+    pub given: &'a Option<ColumnChoice>,
+    pub likely: &'a Option<ColumnChoice>,
+}
+
+impl<'a> ColumnSearch<'a> {
+    /// The column that a choice names. Only a file's own choice must be present.
+    pub fn named(self) -> Column<'a> {
+        match (self.given, self.likely) {
+            (Some(ColumnChoice::Name(name)), _) => Column::called(name, true),
+            (None, Some(ColumnChoice::Name(name))) => Column::called(name, false),
+            _ => Column::optional(&[]),
+        }
+    }
+
+    /// Whether either choice is a name.
+    pub fn is_named(self) -> bool {
+        matches!(self.given.as_ref().or(self.likely.as_ref()), Some(ColumnChoice::Name(_)))
+    }
+
+    /// Whether to look for the column by its heading, in a table that lacks the named one.
+    pub fn detects(self) -> bool {
+        !matches!(
+            (self.given, self.likely),
+            (Some(ColumnChoice::Name(_) | ColumnChoice::Detect(false)), _)
+                | (None, Some(ColumnChoice::Detect(false)))
+        )
+    }
+}
 
 /// The names of columns, where they are not the usual ones.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -17,10 +62,15 @@ pub struct Columns {
     pub labels: Option<String>,
     /// The example's id. Unset, it is `id` if there is one.
     pub id: Option<String>,
-    /// The patient's id. Unset, it is `patient` if there is one.
-    pub patient: Option<String>,
-    /// The example's split. Unset, it is `split` if there is one.
-    pub split: Option<String>,
+    /// The patient's id, or false if there is none. Unset, it is a column with a name such as `patient`,
+    /// `subject_id` or `MRN`.
+    pub patient: Option<ColumnChoice>,
+    /// The example's split, or false if there is none. Unset, it is `split`, or a column such as `set` or `fold`
+    /// that holds the names of splits.
+    pub split: Option<ColumnChoice>,
+    /// When the note was written, which orders a timeline, or false to keep the order of the rows. Unset, it is a
+    /// column with a name such as `time`, `date` or `charttime`.
+    pub time: Option<ColumnChoice>,
     /// What a text is generated from. Unset, it is `keywords` if there is one.
     pub keywords: Option<String>,
     /// Likewise. Unset, it is `triples` if there is one.
@@ -91,6 +141,9 @@ pub struct Layout {
     pub keyword_separator: Option<String>,
     /// The encoding of files that are not UTF-8 and have no byte-order mark, such as "windows-1252".
     pub encoding: Option<String>,
+    /// What a double quote means in a CSV or TSV file. Unset, it is `standard`, and a quoted cell whose lines could
+    /// each be a row is refused.
+    pub quotes: Option<Quotes>,
     /// What becomes of rows with the same id. Unset, they are refused.
     pub repeated_ids: Option<RepeatedIds>,
     /// What becomes of rows with the same text. Unset, they are kept.
@@ -107,6 +160,18 @@ pub struct Layout {
     /// of no stay has a blank id.
     #[serde(skip)]
     pub as_timeline: bool,
+    /// How to read a timeline's dates, such as 03/04/2020.
+    #[serde(skip)]
+    pub date_order: Option<DateOrder>,
+    /// Whether a row of blank cells is an example, so that every row gets a prediction.
+    #[serde(skip)]
+    pub keeps_blank_rows: bool,
+    /// Whether the notes are for an existing model, and so are not divided into splits.
+    #[serde(skip)]
+    pub(crate) ignores_split: bool,
+    /// Whether `likely_columns` are the spec's own, so that no other patient or split column is looked for.
+    #[serde(skip)]
+    pub(crate) shares_columns: bool,
     /// Names that are used only in a table that has them.
     #[serde(skip)]
     pub(crate) likely_columns: Columns,
@@ -135,11 +200,12 @@ impl Layout {
 
     /// The `type` of `[split]` for one such file, if the spec gives none.
     pub(crate) fn usual_split(&self) -> &'static str {
-        if self.columns.as_ref().is_some_and(|columns| columns.split.is_some()) { "column" } else { "ratio" }
+        let is_named = |columns: &Columns| matches!(columns.split, Some(ColumnChoice::Name(_)));
+        if self.columns.as_ref().is_some_and(is_named) { "column" } else { "auto" }
     }
 
-    /// Fills in what is unset from the layout of a model's training data. That data's encoding is no guide
-    /// to other files, and notes that are only to be predicted on are never left out.
+    /// Fills in what is unset from the layout of a model's training data. That data's encoding and quotes are
+    /// no guide to other files, and notes that are only to be predicted on are never left out.
     #[must_use]
     pub fn following(self, training: &Self, answer: Answer) -> Self {
         if answer == Answer::Rating {
@@ -155,6 +221,7 @@ impl Layout {
             blank_texts: self.blank_texts.or(labelled.and_then(|layout| layout.blank_texts)),
             blank_keywords: self.blank_keywords.or(labelled.and_then(|layout| layout.blank_keywords)),
             cleaning: self.cleaning.or(training.cleaning),
+            ignores_split: true,
             likely_columns: training.columns.clone().unwrap_or_default(),
             ..self
         }

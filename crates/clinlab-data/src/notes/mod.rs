@@ -1,21 +1,31 @@
 //! Reads examples from tables, text files and folders of text files.
 
+mod detect;
+pub(crate) mod headings;
 mod label_file;
 mod labels;
 mod layout;
 mod pairs;
 mod tidy;
+mod timeline;
 
 use std::path::{MAIN_SEPARATOR, Path};
 
 use clinlab_runs::{Observer, Report};
 use clinlab_spec::{AtPath, Result};
+use detect::ColumnDetector;
+pub(crate) use detect::{CandidateColumns, check_patient_headings, check_split_files};
+use headings::{names_stay, time_kind};
 pub(crate) use label_file::attach_labels;
-pub use layout::{BlankKeywords, Blanks, Columns, Layout, RepeatedIds, RepeatedTexts};
+use layout::ColumnSearch;
+pub use layout::{BlankKeywords, Blanks, ColumnChoice, Columns, Layout, RepeatedIds, RepeatedTexts};
+use timeline::NoteTimes;
+pub use timeline::{compare_naturally, sort_stays_by_time};
 use walkdir::WalkDir;
 
 use crate::{
     Answer, Example,
+    codes::numeric_code_error,
     graphs::webnlg,
     ids::plain,
     outcome,
@@ -24,6 +34,19 @@ use crate::{
 
 fn stem(path: &Path) -> String {
     plain_name(path).file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The rows of one file or folder.
+pub(crate) struct FileRows {
+    pub examples: Vec<Example>,
+    /// The heading of the patient column, if that was found and not named.
+    pub patient_heading: Option<String>,
+}
+
+impl From<Vec<Example>> for FileRows {
+    fn from(examples: Vec<Example>) -> Self {
+        Self { examples, patient_heading: None }
+    }
 }
 
 impl Layout {
@@ -47,7 +70,7 @@ impl Layout {
         answer: Answer,
         observer: &dyn Observer,
     ) -> Result<Vec<Example>> {
-        self.tidy_aloud(self.rows(table, name, answer, observer)?, Path::new(name), answer, observer)
+        self.tidy_aloud(self.rows(table, name, answer, observer)?.examples, Path::new(name), answer, observer)
     }
 
     fn tidy_aloud(
@@ -69,15 +92,36 @@ impl Layout {
         answer: Answer,
         observer: &dyn Observer,
     ) -> Result<Vec<Example>> {
+        Ok(self.file_rows(path, format, answer, observer)?.examples)
+    }
+
+    /// [`Self::rows_at`], with the heading of the patient column.
+    pub(crate) fn file_rows(
+        &self,
+        path: &Path,
+        format: Option<Format>,
+        answer: Answer,
+        observer: &dyn Observer,
+    ) -> Result<FileRows> {
         if answer.has_facts() && format.is_none() && (path.is_dir() || webnlg::is_xml(path)) {
-            return Ok(webnlg::read(path)?.into_iter().map(|(_, example)| example).collect());
+            return Ok(webnlg::read(path)?
+                .into_iter()
+                .map(|(_, example)| example)
+                .collect::<Vec<_>>()
+                .into());
         }
         if !path.is_dir() || answer == Answer::Rating || answer.has_facts() {
             return self.rows(Table::open(path, format)?, &stem(path), answer, observer);
         }
         let (mut examples, mut others) = (Vec::new(), Vec::new());
-        let entries = WalkDir::new(path).follow_links(true).min_depth(1).sort_by_file_name().into_iter();
-        for entry in entries.filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+        let mut entries = WalkDir::new(path).follow_links(true).min_depth(1).sort_by_file_name();
+        if self.as_timeline {
+            entries = entries
+                .sort_by(|a, b| compare_naturally(a.path(), b.path()).then_with(|| a.path().cmp(b.path())));
+        }
+        for entry in
+            entries.into_iter().filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+        {
             observer.proceed()?;
             let file = entry.reading(path)?.into_path();
             if file.is_dir() {
@@ -101,7 +145,7 @@ impl Layout {
             return Err(Place::file(path.display())
                 .error("the folder holds no .txt file", "name a file, or a folder of notes"));
         }
-        Ok(examples)
+        Ok(examples.into())
     }
 
     /// Its id is its path in `folder`, and its label is the subfolder that holds it.
@@ -121,14 +165,9 @@ impl Layout {
         Ok(Example::new(if self.as_timeline { stay() } else { id }, text, labels, place))
     }
 
-    fn rows(
-        &self,
-        table: Table,
-        name: &str,
-        answer: Answer,
-        observer: &dyn Observer,
-    ) -> Result<Vec<Example>> {
-        let table = table.encoded(&self.encoding)?;
+    fn rows(&self, table: Table, name: &str, answer: Answer, observer: &dyn Observer) -> Result<FileRows> {
+        let mut table = table.encoded(&self.encoding)?.quoted(self.quotes);
+        table.keeps_blank_rows = self.keeps_blank_rows;
         let file = table.place.clone();
         if table.format == Format::Text && answer == Answer::Unknown {
             let text = read_text(decoded(table.bytes, table.encoding), &file)?;
@@ -137,54 +176,98 @@ impl Layout {
                 text,
                 Vec::new(),
                 file,
-            )]);
+            )]
+            .into());
         }
         if table.format == Format::Text && answer == Answer::Facts {
             return Ok(vec![self.typed(
                 &read_text(decoded(table.bytes, table.encoding), &file)?,
                 name,
                 file,
-            )?]);
+            )?]
+            .into());
         }
-        let no_rows = || file.error("it holds no rows", "name a file with at least one");
-        if answer == Answer::Rating || answer.has_facts() {
-            let rows =
-                if answer.has_facts() { self.graph_rows(table, answer, observer) } else { self.pairs(table) };
-            return Some(rows?).filter(|rows| !rows.is_empty()).ok_or_else(no_rows);
+        let rows = match answer {
+            Answer::Rating => self.pairs(table)?.into(),
+            Answer::Text | Answer::Facts => self.graph_rows(table, answer, observer)?,
+            _ => self.note_rows(table, answer, observer)?,
+        };
+        if rows.examples.is_empty() {
+            return Err(file.error("it holds no rows", "name a file with at least one"));
         }
-        let given = self.columns.clone().unwrap_or_default();
+        Ok(rows)
+    }
+
+    fn note_rows(&self, table: Table, answer: Answer, observer: &dyn Observer) -> Result<FileRows> {
+        let (given, likely) = (self.columns.clone().unwrap_or_default(), &self.likely_columns);
         let [labels, id, patient, split] = self.columns_beside_text(&given, answer);
-        let text = Column::required(&["text"]).mapped(&given.text).preferring(&self.likely_columns.text);
-        let (columns, mut examples) =
-            ([text, labels, id, patient, split, Column::optional(&["synthetic"])], Vec::new());
-        table.read_watched(columns, observer, |place, [text, labels, id, patient, split, synthetic]| {
+        let text = Column::required(&["text"]).mapped(&given.text).preferring(&likely.text);
+        let time_search = ColumnSearch { given: &given.time, likely: &likely.time };
+        let time = if self.as_timeline { time_search.named() } else { Column::optional(&[]) };
+        let columns = [text, labels, id, patient, split, time, Column::optional(&["synthetic"])];
+
+        let (mut detector, mut times) = (self.detector(&given), NoteTimes::new(self.date_order));
+        let (is_candidate, detects_time) =
+            (detector.heading_filter(), self.as_timeline && time_search.detects());
+        let is_extra = |heading: &str| {
+            let is_read_already = text.is_named(heading) || labels.is_named(heading);
+            !is_read_already && (is_candidate(heading) || (detects_time && time_kind(heading).is_some()))
+        };
+        let mut examples = Vec::new();
+        table.read_with_extra(columns, &is_extra, observer, |place, cells, extra| {
+            let [text, labels, id, patient, split, time, synthetic] = cells;
+            // Where rows have ids, skipping a blank one shifts no other.
+            if self.keeps_blank_rows && text.is_blank() && id.is_blank() {
+                return Ok(());
+            }
+            detector.add_row([&patient, &split], extra, &place)?;
             let text = text.text("text", &place)?.unwrap_or_default().into();
-            let synthetic = matches!(synthetic, Cell::Text(flag) if outcome(&flag) == Some(true));
             let mut example =
                 self.example(text, [labels, id, patient, split], examples.len() + 1, answer, place)?;
-            example.terms.synthetic |= synthetic;
+            example.terms.synthetic |= matches!(synthetic, Cell::Text(flag) if outcome(&flag) == Some(true));
+            if self.as_timeline {
+                example.terms.time = times.read(&time, extra, &example.place)?;
+            }
             examples.push(example);
             Ok(())
         })?;
-        if examples.is_empty() {
-            return Err(no_rows());
-        }
-        Ok(examples)
+        Ok(FileRows { patient_heading: detector.fill(&mut examples)?, examples })
     }
 
+    /// The columns of the labels and the id, and those that are named as the patient and the split.
     pub(crate) fn columns_beside_text<'a>(&'a self, given: &'a Columns, answer: Answer) -> [Column<'a>; 4] {
         let likely = &self.likely_columns;
         let labels = Column::required(&["labels", "label"]).mapped(&given.labels).preferring(&likely.labels);
+        let id = Column::optional(&["id"]);
+        let id = if self.as_timeline { id.or_matching(names_stay) } else { id };
+        let [patient, split] = self.searches(given).map(ColumnSearch::named);
         [
             match answer {
                 Answer::Unknown => Column::optional(&[]),
                 Answer::Labels => labels.of_codes(),
+                Answer::Class => labels.of_labels(),
                 _ => labels,
             },
-            Column::optional(&["id"]).mapped(&given.id).preferring(&likely.id),
-            Column::optional(&["patient"]).mapped(&given.patient).preferring(&likely.patient),
-            Column::optional(&["split"]).mapped(&given.split).preferring(&likely.split),
+            id.mapped(&given.id).preferring(&likely.id),
+            patient,
+            split,
         ]
+    }
+
+    fn searches<'a>(&'a self, given: &'a Columns) -> [ColumnSearch<'a>; 2] {
+        let likely = &self.likely_columns;
+        [
+            ColumnSearch { given: &given.patient, likely: &likely.patient },
+            ColumnSearch { given: &given.split, likely: &likely.split },
+        ]
+    }
+
+    /// What finds the patient and the split of a table, where `given` does not name them.
+    pub(crate) fn detector(&self, given: &Columns) -> ColumnDetector {
+        let [patient, split] = self
+            .searches(given)
+            .map(|search| search.detects() && !(self.shares_columns && search.is_named()));
+        ColumnDetector::new(patient, split && !self.ignores_split)
     }
 
     pub(crate) fn example(
@@ -201,7 +284,12 @@ impl Layout {
         }
         let id = id
             .map_or_else(|| if self.as_timeline { String::new() } else { number.to_string() }, String::from);
+        let numeric_labels = matches!(labels, Cell::Numbers(_));
+        if numeric_labels && self.labels_are_named_icd() {
+            return Err(numeric_code_error(&place));
+        }
         let mut example = Example::new(id, text, self.labels_or_none(labels, answer, &place)?, place);
+        example.terms.numeric_labels = numeric_labels;
         example.patient = patient.value("patient", &example.place)?.map(|id| plain(id).into());
         example.terms.split = split.value("split", &example.place)?.map(String::from);
         Ok(example)

@@ -10,7 +10,7 @@ use super::{BlankKeywords, Blanks, Layout, RepeatedIds, RepeatedTexts};
 use crate::{
     Answer, Example,
     ids::plain,
-    table::{Place, Tally},
+    table::{Place, Tally, is_missing},
 };
 
 /// For each row, the first one with its key, unless that is itself.
@@ -57,6 +57,7 @@ pub(super) fn unite(example: &mut Example, other: Example, answer: Answer) -> bo
         }
     }
     example.terms.synthetic |= other.terms.synthetic;
+    example.terms.numeric_labels |= other.terms.numeric_labels;
     labels_agree
         & (example.facts.key() == other.facts.key())
         & fill(&mut example.patient, other.patient)
@@ -151,6 +152,13 @@ impl Layout {
             (_, None) | (Answer::Class, Some(Blanks::Keep)) => Blanks::Refuse,
             (_, Some(rule)) => rule,
         };
+        if matches!(answer, Answer::Class | Answer::Labels) && self.blank_labels != Some(Blanks::Keep) {
+            let is_unclear = |row: &&Example| matches!(&row.labels[..], [label] if is_missing(label));
+            rows.iter().filter(is_unclear).map(|row| &row.place).collect::<Tally>().refuse(
+                "the label looks like a missing value, such as NA or NULL,",
+                "set `blank_labels` to \"drop\" to leave such rows out, or to \"keep\" if it is a label",
+            )?;
+        }
         treat_blanks(rows, rule, "label", &mut stage, |row| row.labels.is_empty())?;
         if answer == Answer::Outcome {
             rows.iter_mut().filter(|row| row.labels.is_empty()).for_each(|row| row.labels.push("0".into()));

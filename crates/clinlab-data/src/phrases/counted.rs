@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
 
 use super::{Cut, FILE, Options, Record};
-use crate::{Corpus, Tokenizer, Vocabulary};
+use crate::{Corpus, Tokenizer, Vocabulary, lost_numbers};
 
 /// Divides a text into tokens. clinlab counts them, numbers them and stores them with the model, and adds the options
 /// `lowercase`, `min_documents`, `max_vocabulary`, `max_tokens` and `fit_on`.
@@ -67,6 +67,10 @@ impl<D: Component + Divider> Cut for Counted<D> {
 
     fn join(&self, tokens: &[&str]) -> String {
         tokens.join(" ")
+    }
+
+    fn dropped_numbers(&self, text: &str) -> usize {
+        lost_numbers(text, || self.cut(text).join(" "))
     }
 
     fn identity(&self) -> Value {

@@ -5,7 +5,7 @@ mod cutter;
 
 use std::{cmp::Reverse, path::Path};
 
-use clinlab_runs::{Cache, Digest, Observer, Stored};
+use clinlab_runs::{Cache, Digest, Observer, Phase, Stored};
 use clinlab_spec::{Component, InputPath, Result};
 pub use counted::{Counted, Divider};
 pub(crate) use cutter::{APART, is_unspaced};
@@ -47,6 +47,10 @@ trait Cut: Send + Sync + 'static {
 
     fn join(&self, tokens: &[&str]) -> String;
 
+    fn dropped_numbers(&self, _text: &str) -> usize {
+        0
+    }
+
     /// What tells it from any that cuts otherwise, given the same dictionary.
     fn identity(&self) -> serde_json::Value;
 }
@@ -69,21 +73,18 @@ pub(crate) fn stored_tokens(folder: &Path) -> Result<Option<Vec<String>>> {
 }
 
 impl Options {
-    fn count(&self, cutter: &impl Cut, texts: &[&str]) -> Vec<String> {
+    fn count(&self, cutter: &impl Cut, texts: &[&str], observer: &dyn Observer) -> Result<Vec<String>> {
+        let phase = Phase::begin(observer, "counting words", "texts", texts.len());
         let mut totals = HashMap::<String, (usize, usize)>::default();
         for some in texts.chunks(1024) {
             let sorted = |text: &&str| {
                 let mut tokens = cutter.cut(text);
                 tokens.sort_unstable();
-                tokens
+                phase.advance(1)?;
+                Ok(tokens)
             };
-            for same in some
-                .par_iter()
-                .map(sorted)
-                .collect::<Vec<_>>()
-                .iter()
-                .flat_map(|it| it.chunk_by(PartialEq::eq))
-            {
+            let each: Vec<Vec<String>> = some.par_iter().map(sorted).collect::<Result<_>>()?;
+            for same in each.iter().flat_map(|tokens| tokens.chunk_by(PartialEq::eq)) {
                 let (count, documents) = totals.entry(same[0].clone()).or_default();
                 (*count, *documents) = (*count + same.len(), *documents + 1);
             }
@@ -92,7 +93,7 @@ impl Options {
         let mut ranked = Vec::from_iter(common.map(|(token, (count, _))| (Reverse(count), token)));
         ranked.sort_unstable();
         let kept = ranked.into_iter().take(self.max_vocabulary.unwrap_or(usize::MAX)).map(|(_, token)| token);
-        RESERVED.map(String::from).into_iter().chain(kept).collect()
+        Ok(RESERVED.map(String::from).into_iter().chain(kept).collect())
     }
 
     fn fit(
@@ -105,7 +106,8 @@ impl Options {
     ) -> Result<Box<dyn Vocabulary>> {
         let texts = corpus.texts(&self.fit_on);
         let key = (cutter.identity(), self, &dictionary, Digest::of_texts(&texts));
-        let tokens = cache.value("vocabulary", &key, observer, |_| Ok(self.count(&cutter, &texts)))?;
+        let tokens =
+            cache.value("vocabulary", &key, observer, |observer| self.count(&cutter, &texts, observer))?;
         Ok(self.with(cutter, Record { tokens, dictionary }))
     }
 
@@ -179,6 +181,10 @@ impl<C: Cut> Vocabulary for Phrases<C> {
 
     fn max_tokens(&self) -> usize {
         self.max_tokens
+    }
+
+    fn dropped_numbers(&self, text: &str) -> usize {
+        self.cutter.dropped_numbers(text)
     }
 
     fn save(&self, folder: &Path) -> Result<()> {

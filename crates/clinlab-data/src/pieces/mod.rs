@@ -8,6 +8,8 @@ use std::{ops::Range, path::Path};
 use clinlab_runs::{Digest, write_atomically};
 use clinlab_spec::{AtPath, Error, Result};
 pub(crate) use pretrained::Pretrained;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokenizers::{
     AddedToken, Model, ModelWrapper, Normalizer, Tokenizer, decoders,
@@ -76,6 +78,19 @@ fn as_roberta(model: BPE) -> tokenizers::Result<Tokenizer> {
     Ok(tokenizer)
 }
 
+/// How much of the start of a note a model reads.
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Limits {
+    /// Reads only this many pieces from the start of each note or chunk. Unset, it reads them all.
+    #[schemars(range(min = 1))]
+    max_tokens: Option<usize>,
+    /// Reads only this many words, between spaces, from the start of each note, as in Edin et al. 2023. Unset, it reads
+    /// them all.
+    #[schemars(range(min = 1))]
+    max_words: Option<usize>,
+}
+
 struct Pieces {
     tokenizer: Tokenizer,
     /// The same, as `tokenizer.json`.
@@ -83,11 +98,11 @@ struct Pieces {
     tokens: Vec<String>,
     specials: Specials,
     markers: Markers,
-    max_tokens: Option<usize>,
+    limits: Limits,
 }
 
 impl Pieces {
-    fn new(mut tokenizer: Tokenizer, max_tokens: Option<usize>) -> tokenizers::Result<Self> {
+    fn new(mut tokenizer: Tokenizer, limits: Limits) -> tokenizers::Result<Self> {
         tokenizer.with_padding(None).with_truncation(None)?;
         let mut numbered: Vec<_> =
             tokenizer.get_vocab(true).into_iter().map(|(token, id)| (id, token)).collect();
@@ -106,15 +121,15 @@ impl Pieces {
         // A model whose own unknown token is missing would fail only at the first strange word.
         tokenizer.encode_fast("\u{10FFFD} \u{A66E}", false)?;
         let markers = Markers { padding, unknown, start, separator, mask };
-        Ok(Self { json: tokenizer.to_string(false)?, tokenizer, tokens, specials, markers, max_tokens })
+        Ok(Self { json: tokenizer.to_string(false)?, tokenizer, tokens, specials, markers, limits })
     }
 
     fn boxed(
         tokenizer: tokenizers::Result<Tokenizer>,
         path: &Path,
-        max_tokens: Option<usize>,
+        limits: Limits,
     ) -> Result<Box<dyn Vocabulary>> {
-        match tokenizer.and_then(|tokenizer| Self::new(tokenizer, max_tokens)) {
+        match tokenizer.and_then(|tokenizer| Self::new(tokenizer, limits)) {
             Ok(pieces) => Ok(Box::new(pieces)),
             Err(cause) => {
                 Err(Error::input(format!("cannot read the tokenizer in {}: {cause}", path.display()))
@@ -123,8 +138,8 @@ impl Pieces {
         }
     }
 
-    fn load(folder: &Path, max_tokens: Option<usize>) -> Result<Box<dyn Vocabulary>> {
-        Self::boxed(Tokenizer::from_file(folder.join(FILE)), folder, max_tokens)
+    fn load(folder: &Path, limits: Limits) -> Result<Box<dyn Vocabulary>> {
+        Self::boxed(Tokenizer::from_file(folder.join(FILE)), folder, limits)
     }
 
     fn lowercases(&self) -> bool {
@@ -158,7 +173,11 @@ impl Vocabulary for Pieces {
     }
 
     fn max_tokens(&self) -> usize {
-        self.max_tokens.unwrap_or(usize::MAX)
+        self.limits.max_tokens.unwrap_or(usize::MAX)
+    }
+
+    fn max_words(&self) -> Option<usize> {
+        self.limits.max_words
     }
 
     fn markers(&self) -> Option<Markers> {

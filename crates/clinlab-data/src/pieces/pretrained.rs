@@ -12,7 +12,7 @@ use tokenizers::{
     normalizers::BertNormalizer,
 };
 
-use super::{FILE, Pieces, SETTINGS, as_bert, as_roberta, bert_normalizer};
+use super::{FILE, Limits, Pieces, SETTINGS, as_bert, as_roberta, bert_normalizer};
 use crate::{Corpus, Tokenizer, Units, Vocabulary, table::read_whole};
 
 const MERGES: &str = "merges.txt";
@@ -25,9 +25,8 @@ pub(crate) struct Pretrained {
     /// Whether WordPiece ignores case and accents. Unset, it is as saved; a bare vocab.txt is cased if over
     /// 1% of its pieces hold a capital.
     lowercase: Option<bool>,
-    /// Reads only this many pieces from the start of each note or chunk. Unset, it reads them all.
-    #[schemars(range(min = 1))]
-    max_tokens: Option<usize>,
+    #[serde(flatten)]
+    limits: Limits,
     #[serde(skip)]
     encoders: Option<PathBuf>,
 }
@@ -119,11 +118,11 @@ impl Tokenizer for Pretrained {
                 format!("the tokenizer in {} is not BERT's, so its case cannot be set", file.display());
             return Err(Error::input(message).help("remove `tokenizer.lowercase`"));
         }
-        Pieces::boxed(tokenizer, &file, self.max_tokens)
+        Pieces::boxed(tokenizer, &file, self.limits)
     }
 
     fn load(&self, folder: &Path) -> Result<Box<dyn Vocabulary>> {
-        Pieces::load(folder, self.max_tokens)
+        Pieces::load(folder, self.limits)
     }
 
     fn units(&self) -> Units {

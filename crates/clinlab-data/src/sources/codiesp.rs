@@ -7,7 +7,7 @@ use clinlab_spec::{Component, Input, InputPath, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Answer, Corpus, Example, Layout, Source, table::read_file_lines};
+use crate::{Answer, CodeSystem, Corpus, Example, Layout, Source, table::read_file_lines};
 
 /// 1,000 published Spanish clinical cases with their ICD-10 codes, and 2,751 unlabelled ones.
 #[derive(Deserialize, JsonSchema)]
@@ -104,6 +104,10 @@ impl Source for Codiesp {
             valid: self.coded_notes("dev", observer)?,
             test: self.coded_notes("test", observer)?,
             unlabelled: self.notes("background", observer)?,
+            code_system: Some(match self.codes {
+                Codes::Diagnoses => CodeSystem::Icd10,
+                Codes::Procedures => CodeSystem::Icd10Procedures,
+            }),
             ..Corpus::default()
         })
     }

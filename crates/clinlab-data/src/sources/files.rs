@@ -1,15 +1,15 @@
 //! A user's own files.
 
-use clinlab_runs::Observer;
+use clinlab_runs::{Cache, Observer};
 use clinlab_spec::{Component, Error, InputPath, Problem, Result};
 use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    Answer, Columns, Corpus, Example, Layout, Source,
+    Answer, ColumnChoice, Columns, Corpus, Example, Layout, Linker, Links, Source,
     ids::{Roster, Spellings},
-    notes::attach_labels,
+    notes::{attach_labels, check_patient_headings, check_split_files},
     table::Tally,
 };
 
@@ -30,6 +30,9 @@ pub(crate) struct Files {
     unlabelled: Option<InputPath>,
     /// A table of ids and labels, if the notes' own files hold none. An id may have many rows.
     label_file: Option<InputPath>,
+    /// The linker.json that `data link` wrote beside these files. It links the keywords of further test sets, and the
+    /// model keeps it for `predict` and `evaluate`.
+    linker: Option<InputPath>,
     /// What becomes of patients' ids that differ only in case, spaces or leading zeros.
     #[serde(default)]
     id_spellings: Spellings,
@@ -39,6 +42,7 @@ pub(crate) struct Files {
 
 impl Component for Files {
     const NAME: &'static str = "files";
+    const VERSION: u32 = 2;
 
     fn problems(&self) -> Vec<Problem> {
         [
@@ -74,11 +78,15 @@ impl Files {
         let given = self.layout.columns.clone().unwrap_or_default();
         let id = given.id.clone().or(Some("id".into()));
         let columns = Some(Columns { id, patient: None, split: None, ..given.clone() });
-        Layout { columns, likely_columns: given, ..self.layout.clone() }
+        Layout { columns, likely_columns: given, shares_columns: true, ..self.layout.clone() }
     }
 
     fn unify_patients(&self, examples: Vec<&mut Example>) -> Result<()> {
-        let is_mapped = self.layout.columns.as_ref().is_some_and(|columns| columns.patient.is_some());
+        let is_mapped = self
+            .layout
+            .columns
+            .as_ref()
+            .is_some_and(|columns| matches!(columns.patient, Some(ColumnChoice::Name(_))));
         if is_mapped && examples.iter().all(|example| example.patient.is_none()) {
             return Err(Error::input(
                 "no row gives a patient in the column that `data.columns.patient` names",
@@ -120,16 +128,25 @@ impl Source for Files {
         };
         let paths = [self.path.as_ref().or(self.train.as_ref()), self.valid.as_ref(), self.test.as_ref()];
         let (mut corpus, mut flow) = (Corpus::default(), Vec::new());
-        for (rows, path) in corpus.splits_mut().into_iter().zip(paths) {
-            *rows = path.map_or(Ok(Vec::new()), |path| layout.rows_at(path, None, wanted, observer))?;
+        let mut patient_headings = Vec::new();
+        for (examples, path) in corpus.splits_mut().into_iter().zip(paths) {
+            let Some(path) = path else { continue };
+            let rows = layout.file_rows(path, None, wanted, observer)?;
+            *examples = rows.examples;
+            patient_headings.extend(rows.patient_heading);
         }
+        check_patient_headings(&patient_headings)?;
         if let Some(path) = &self.label_file {
             refuse_shared_ids(&corpus)?;
             let mut notes: Vec<_> = corpus.splits_mut().into_iter().flatten().collect();
             flow.push(attach_labels(&mut notes, path, &layout, answer, observer)?);
         }
+        if self.path.is_none() {
+            check_split_files(&corpus)?;
+        }
         if let Some(path) = &self.unlabelled {
-            let layout = Layout { encoding: layout.encoding.clone(), ..Layout::default() };
+            let layout =
+                Layout { encoding: layout.encoding.clone(), quotes: layout.quotes, ..Layout::default() };
             corpus.unlabelled = layout.following(&self.layout, Answer::Unknown).read_path(
                 path,
                 None,
@@ -143,6 +160,22 @@ impl Source for Files {
             flow.extend(path.map(|path| layout.tidy(rows, path, answer)).transpose()?);
         }
         Ok(Corpus { flow, ..corpus })
+    }
+
+    fn link(
+        &self,
+        _: &mut Corpus,
+        further: &mut [(String, Vec<Example>)],
+        _: &Cache,
+        observer: &dyn Observer,
+    ) -> Result<Option<(Linker, Option<Links>)>> {
+        let Some(path) = &self.linker else { return Ok(None) };
+        let linker = Linker::open(path)?;
+        // The splits were linked when they were written, and their links may have been corrected since.
+        for (_, examples) in further {
+            linker.link(examples, observer)?;
+        }
+        Ok(Some((linker, None)))
     }
 
     fn gives(&self, answer: Answer) -> bool {

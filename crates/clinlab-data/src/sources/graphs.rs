@@ -12,6 +12,7 @@ use super::files::split_problems;
 use crate::{
     Answer, Blanks, Corpus, Example, Layout, Source,
     graphs::{agenda, pubtator, webnlg},
+    notes::check_split_files,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -48,6 +49,9 @@ impl Paths {
             let mut examples = read(split, path)?;
             corpus.flow.push(layout.tidy(&mut examples, path, Answer::Text)?);
             *corpus.splits_mut()[split] = examples;
+        }
+        if self.path.is_none() {
+            check_split_files(&corpus)?;
         }
         Ok(corpus)
     }

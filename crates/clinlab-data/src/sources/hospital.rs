@@ -28,6 +28,7 @@ pub(crate) struct OwnTables {
     #[serde(default = "usual_summaries")]
     summary_categories: Vec<String>,
     /// When the export ends, such as "2024-12-31". A stay is left out if a readmission could still follow.
+    /// Unset, it is the time of the last admission.
     observed_until: Option<String>,
     #[serde(flatten)]
     study: Study,
@@ -41,6 +42,7 @@ fn usual_summaries() -> Vec<String> {
 
 impl Component for OwnTables {
     const NAME: &'static str = "hospital";
+    const VERSION: u32 = 2;
 
     fn problems(&self) -> Vec<Problem> {
         self.hospital().problems(&self.study)
@@ -64,7 +66,7 @@ impl Cohort for OwnTables {
             procedures: self.procedures.clone().filter(|_| self.study.needs_procedures()),
             icd_version: self.icd_version,
             summary_categories: self.summary_categories.clone(),
-            has_only_hospital_deaths: false,
+            is_mimic: false,
             observed_until: self.observed_until.clone(),
             reading: self.reading.clone(),
         }

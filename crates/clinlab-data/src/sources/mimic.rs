@@ -35,7 +35,7 @@ fn hospital(study: &Study, reading: &Reading, find: impl Fn(&str) -> InputPath) 
         }),
         diagnoses: study.needs_diagnoses().then(|| codes("diagnoses_icd")),
         procedures: study.needs_procedures().then(|| codes("procedures_icd")),
-        has_only_hospital_deaths: true,
+        is_mimic: true,
         reading: reading.clone(),
         ..Hospital::default()
     }
@@ -65,6 +65,7 @@ impl Mimic3 {
 
 impl Component for Mimic3 {
     const NAME: &'static str = "mimic3";
+    const VERSION: u32 = 2;
     const SOURCE: &'static str = "Johnson et al. 2016, MIMIC-III version 1.4";
 
     fn problems(&self) -> Vec<Problem> {
@@ -115,6 +116,7 @@ pub(crate) struct Mimic4 {
 
 impl Component for Mimic4 {
     const NAME: &'static str = "mimic4";
+    const VERSION: u32 = 2;
     const SOURCE: &'static str = "Johnson et al. 2023, MIMIC-IV and MIMIC-IV-Note";
 
     fn problems(&self) -> Vec<Problem> {

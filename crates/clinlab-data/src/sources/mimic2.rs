@@ -9,7 +9,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    Answer, Corpus, Example, Source, codes::System, ids::plain, table::Tally, table::read_file_lines,
+    Answer, CodeSystem, Corpus, Example, Source, codes::System, ids::plain, table::Tally,
+    table::read_file_lines,
 };
 
 const FILE: &str = "MIMIC_RAW_DSUMS";
@@ -87,7 +88,7 @@ impl Source for Mimic2 {
         malformed.warn("a code is malformed", observer);
         let mut stage = Stage::new(format!("rows of {FILE}"), train.len());
         stage.remove(&mut train, "the text is nearly empty", |example| is_nearly_empty(&example.text));
-        Ok(Corpus { train, flow: vec![stage], ..Corpus::default() })
+        Ok(Corpus { train, flow: vec![stage], code_system: Some(CodeSystem::Icd9), ..Corpus::default() })
     }
 
     fn gives(&self, answer: Answer) -> bool {

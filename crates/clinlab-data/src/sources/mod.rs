@@ -14,7 +14,7 @@ use clinlab_runs::{Cache, Observer};
 use clinlab_spec::{Catalog, Kind, Result, register};
 pub(crate) use graphs::Paths;
 
-use crate::{Answer, Corpus, Example, Layout, Links};
+use crate::{Answer, Corpus, Example, Layout, Linker, Links};
 
 /// Where examples come from.
 pub trait Source: Send + Sync {
@@ -22,14 +22,15 @@ pub trait Source: Send + Sync {
     /// options and its inputs, so it may depend on nothing else.
     fn load(&self, answer: Answer, observer: &dyn Observer) -> Result<Corpus>;
 
-    /// Gives the examples and the further test sets their graphs, if that must wait until they are divided.
+    /// Gives the examples and the further test sets their graphs, if that must wait until they are divided. Returns
+    /// what links new keywords in the same way, and how the splits were linked if that was done here.
     fn link(
         &self,
         _: &mut Corpus,
         _: &mut [(String, Vec<Example>)],
         _: &Cache,
         _: &dyn Observer,
-    ) -> Result<Option<Links>> {
+    ) -> Result<Option<(Linker, Option<Links>)>> {
         Ok(None)
     }
 

@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{Answer, Corpus, Example, Facts, Source, synth::word, table::Place};
+use crate::{Answer, CodeSystem, Corpus, Example, Facts, Source, synth::word, table::Place};
 
 const AFFIRMING: [&str; 4] = ["Admitted with", "Treated for", "Findings confirm", "Ongoing"];
 const DENYING: [&str; 3] = ["No evidence of", "Denies", "Tests ruled out"];
@@ -168,6 +168,7 @@ impl Source for Synthetic {
             train: notes("train", self.train_notes),
             valid: notes("valid", self.valid_notes),
             test: notes("test", self.test_notes),
+            code_system: Some(CodeSystem::Dotted),
             ..Corpus::default()
         })
     }

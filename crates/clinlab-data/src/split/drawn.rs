@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use clinlab_runs::Report;
 use clinlab_spec::{Component, Problem, Result};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
@@ -14,7 +14,7 @@ use super::{
     stratify::{Group, allocate},
 };
 use crate::{
-    Answer,
+    Answer, Example,
     audit::{Clusters, Likeness},
     ids::plain,
     table::Tally,
@@ -23,10 +23,11 @@ use crate::{
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum GroupBy {
-    /// Each patient's examples, and those with the same keywords and triples.
+    /// Each patient's examples, and those with the same keywords and triples. Where no patient is named, texts
+    /// that are the same or nearly so.
     #[default]
     Patient,
-    /// Those, and texts that are the same or nearly so.
+    /// Those, and texts that are the same or nearly so, whoever's they are.
     Text,
     /// Nothing: each example is drawn alone.
     Row,
@@ -60,7 +61,7 @@ struct Draw {
 
 impl Draw {
     /// The first example of each one's group.
-    fn leaders(&self, Pool { examples, cache, observer, .. }: &Pool) -> Result<Vec<usize>> {
+    fn leaders(&self, Pool { examples, answer, cache, observer }: &Pool) -> Result<Vec<usize>> {
         let (mut clusters, mut first_of, mut first_with) =
             (Clusters::new(examples.len()), HashMap::default(), HashMap::default());
         for (index, example) in examples.iter().enumerate().filter(|_| self.group_by != GroupBy::Row) {
@@ -71,23 +72,41 @@ impl Draw {
                 clusters.join(index, *first_of.entry(patient).or_insert(index));
             }
         }
-        if self.group_by == GroupBy::Text {
+        // A generator's text is its target, which may recur as a label does.
+        let goes_by_text = |example: &Example| match self.group_by {
+            GroupBy::Patient => example.patient.is_none() && !answer.has_facts(),
+            GroupBy::Text => true,
+            GroupBy::Row => false,
+        };
+        if examples.iter().any(goes_by_text) {
             let texts: Vec<_> = examples.iter().map(|example| example.text.as_str()).collect();
-            for (index, &like) in Likeness::of(&texts, cache, *observer)?.near.iter().enumerate() {
-                clusters.join(index, like);
+            let near = Likeness::of(&texts, cache, *observer)?.near;
+            let grouped: HashSet<_> = examples
+                .iter()
+                .zip(&near)
+                .filter(|(example, _)| goes_by_text(example))
+                .map(|(_, like)| like)
+                .collect();
+            for (index, like) in near.iter().enumerate().filter(|(_, like)| grouped.contains(like)) {
+                clusters.join(index, *like);
             }
         }
         Ok(clusters.firsts())
     }
 
-    /// `choose` gives the part of each group.
-    fn divide(&self, pool: &Pool, choose: impl Fn(&[&Group]) -> Vec<Part>) -> Result<Vec<Verdict>> {
+    /// `choose` gives the part of each group. One of `parts` that it leaves empty gets a training group.
+    fn divide(
+        &self,
+        pool: &Pool,
+        parts: &[Part],
+        choose: impl Fn(&[&Group]) -> Vec<Part>,
+    ) -> Result<Vec<Verdict>> {
         let Pool { examples, answer, observer, .. } = *pool;
         Tally::from_iter(examples.iter().filter(|one| one.terms.split.is_some()).map(|one| &one.place))
-            .warn("the `split` column is ignored, since `split.type` is not \"column\",", observer);
+            .warn("the `split` column is not used, since `split.type` asks for a random split,", observer);
         if self.group_by == GroupBy::Patient && examples.iter().all(|example| example.patient.is_none()) {
             observer.report(Report::Warning(
-                "no patients are named, so one may be in two splits; name their column, or set `split.group_by` to \"row\" or \"text\"",
+                "no patients are named, so one may be in two splits; name their column as `data.columns.patient`, or set `split.group_by = \"text\"` if no patient has two examples",
             ));
         }
         let names: BTreeSet<&str> = examples.iter().flat_map(|example| example.classes(answer)).collect();
@@ -113,9 +132,26 @@ impl Draw {
             Group { size: members.len(), labels: counts.into_iter().collect() }
         };
         let groups: Vec<_> = members.iter().map(group).collect();
+        let mut chosen = choose(&Vec::from_iter(&groups));
+        fill_empty_parts(&mut chosen, &groups, parts);
         let mut verdicts = vec![Ok(Part::Train); examples.len()];
-        for (members, part) in members.iter().zip(choose(&Vec::from_iter(&groups))) {
+        for (members, &part) in members.iter().zip(&chosen) {
             members.iter().for_each(|&index| verdicts[index] = Ok(part));
+        }
+        if parts.iter().any(|part| !chosen.contains(part))
+            && let Some(group) = members.iter().max_by_key(|group| group.len())
+            && group.len() > 1
+            && examples[group[0]].patient.is_none()
+        {
+            let cause = format!(
+                "the {} examples form only {} groups of equal or similar inputs, which cannot fill every split; the \
+                 largest has {} and begins here",
+                examples.len(),
+                members.len(),
+                group.len()
+            );
+            let help = "give more distinct examples, or name the patients' column if they share a template";
+            return Err(examples[group[0]].place.error(cause, help));
         }
         let balanced = [(Balance::Train, &PARTS[..1]), (Balance::All, &PARTS[..])];
         for &part in
@@ -148,6 +184,19 @@ impl Draw {
     }
 }
 
+/// Moves the smallest training group to each of `parts` that has none, as can happen with few or large groups.
+fn fill_empty_parts(chosen: &mut [Part], groups: &[Group], parts: &[Part]) {
+    for &part in parts {
+        let training: Vec<_> = (0..chosen.len()).filter(|&group| chosen[group] == Part::Train).collect();
+        if !chosen.contains(&part)
+            && training.len() > 1
+            && let Some(smallest) = training.into_iter().min_by_key(|&group| groups[group].size)
+        {
+            chosen[smallest] = part;
+        }
+    }
+}
+
 /// Random splits of given sizes, by patient and stratified.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -164,8 +213,16 @@ pub(super) struct Ratio {
     draw: Draw,
 }
 
+impl Ratio {
+    /// The default options, with no test split.
+    pub fn without_test() -> Self {
+        Self { test_share: 0.0, ..Self::default() }
+    }
+}
+
 impl Component for Ratio {
     const NAME: &'static str = "ratio";
+    const VERSION: u32 = 2;
     const SOURCE: &'static str = "Sechidis et al. 2011, On the stratification of multi-label data";
 
     fn problems(&self) -> Vec<Problem> {
@@ -179,7 +236,8 @@ impl Splitter for Ratio {
     fn divide(&self, pool: &Pool) -> Result<Vec<Verdict>> {
         let shares = [1.0 - self.valid_share - self.test_share, self.valid_share, self.test_share];
         let spare_rare = pool.answer == Answer::Labels;
-        self.draw.divide(pool, |groups| {
+        let parts = if self.test_share > 0.0 { &PARTS[..] } else { &PARTS[..2] };
+        self.draw.divide(pool, parts, |groups| {
             allocate(groups, &shares, spare_rare).iter().map(|&part| PARTS[part]).collect()
         })
     }
@@ -215,6 +273,7 @@ impl Folds {
 
 impl Component for Folds {
     const NAME: &'static str = "folds";
+    const VERSION: u32 = 2;
     const SOURCE: &'static str = Ratio::SOURCE;
 
     fn problems(&self) -> Vec<Problem> {
@@ -233,7 +292,7 @@ impl Component for Folds {
 impl Splitter for Folds {
     fn divide(&self, pool: &Pool) -> Result<Vec<Verdict>> {
         let spare_rare = pool.answer == Answer::Labels;
-        self.draw.divide(pool, |groups| {
+        self.draw.divide(pool, &PARTS[..2], |groups| {
             let folds = allocate(groups, &vec![1.0 / self.folds as f64; self.folds], spare_rare);
             let (indices, rest): (Vec<_>, Vec<&Group>) =
                 groups.iter().enumerate().filter(|&(index, _)| folds[index] != self.fold).unzip();

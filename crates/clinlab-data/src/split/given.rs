@@ -18,10 +18,11 @@ const UNNAMED: (&str, &str) = (
     "write one of them (or training, validation, val, dev), or remove the row",
 );
 
-fn part_named(name: Option<&str>) -> Option<Part> {
+/// The split that a cell names, in any of its usual spellings.
+pub(crate) fn part_named(name: Option<&str>) -> Option<Part> {
     match name?.to_lowercase().as_str() {
         "train" | "training" => Some(Part::Train),
-        "valid" | "validation" | "validate" | "val" | "dev" => Some(Part::Valid),
+        "valid" | "validation" | "validate" | "val" | "dev" | "development" => Some(Part::Valid),
         "test" | "testing" => Some(Part::Test),
         _ => None,
     }
@@ -63,7 +64,7 @@ impl Listing {
 }
 
 /// A column says train, valid or test for each example.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub(super) struct ByColumn {
     /// A table with the columns `split` and `id` (or `_id`, `hadm_id`). Unset, the column is in the data's own file.
     path: Option<InputPath>,

@@ -1,5 +1,6 @@
 //! The components that `[split]` can choose.
 
+mod auto;
 mod clinicalbert;
 mod drawn;
 mod given;
@@ -7,6 +8,7 @@ mod stratify;
 
 use clinlab_runs::{Cache, Observer, Stage, random};
 use clinlab_spec::{Catalog, Kind, Problem, Result, register};
+pub(crate) use given::part_named;
 use rand::Rng;
 
 use crate::{Answer, Corpus, Example};
@@ -56,7 +58,7 @@ impl Kind for dyn Splitter {
 }
 
 pub(crate) fn register(catalog: &mut Catalog) {
-    register!(catalog, dyn Splitter: drawn::Ratio, drawn::Folds, given::ByColumn, given::Lists, given::Order);
+    register!(catalog, dyn Splitter: auto::Auto, drawn::Ratio, drawn::Folds, given::ByColumn, given::Lists, given::Order);
     register!(catalog, dyn Splitter: clinicalbert::Clinicalbert);
 }
 

@@ -15,11 +15,27 @@ pub enum Cell<'a> {
     Text(Cow<'a, str>),
     /// A list of those.
     List(Vec<String>),
+    /// Labels that the file stores as numbers, and so without any leading zeros.
+    Numbers(Vec<String>),
     /// Any other JSON, unparsed.
     Nested(&'a str),
 }
 
 impl Cell<'_> {
+    /// The same labels, marked as having been stored as numbers.
+    pub(super) fn into_numbers(self) -> Self {
+        match self {
+            Self::Text(text) if !text.is_empty() => Self::Numbers(vec![text.into()]),
+            Self::List(items) if !items.is_empty() => Self::Numbers(items),
+            other => other,
+        }
+    }
+
+    /// Whether the column is present and the cell is empty.
+    pub(crate) fn is_blank(&self) -> bool {
+        matches!(self, Self::Text(text) if text.trim().is_empty())
+    }
+
     /// The text of a cell that should hold one value, or nothing if the column is absent.
     pub(crate) fn text(&self, column: &str, place: &Place) -> Result<Option<&str>> {
         match self {
@@ -47,7 +63,11 @@ pub struct Column<'a> {
     names: &'a [&'a str],
     /// A name that a user gave, which is looked for first.
     given: Option<&'a str>,
+    /// Accepts further headings, if the table has none of the names.
+    fallback: Option<fn(&str) -> bool>,
     pub(super) required: bool,
+    /// Whether the column holds labels, whose numbers are read as [`Cell::Numbers`].
+    pub(super) holds_labels: bool,
     /// Whether it holds codes, which fractional numbers cannot stand for.
     pub(super) holds_codes: bool,
 }
@@ -55,7 +75,7 @@ pub struct Column<'a> {
 impl<'a> Column<'a> {
     /// A column that must be there.
     pub const fn required(names: &'a [&'a str]) -> Self {
-        Self { names, given: None, required: true, holds_codes: false }
+        Self { names, given: None, fallback: None, required: true, holds_labels: false, holds_codes: false }
     }
 
     /// A column that may be absent.
@@ -63,14 +83,35 @@ impl<'a> Column<'a> {
         Self { required: false, ..Self::required(names) }
     }
 
-    /// The column that a user has `given`, which must then be there, or else this one.
-    pub(crate) fn mapped(self, given: &'a Option<String>) -> Self {
-        given.as_deref().map_or(self, |given| Self { names: &[], given: Some(given), required: true, ..self })
+    /// The column with the `name` that a user gave.
+    pub(crate) fn called(name: &'a str, required: bool) -> Self {
+        Self { given: Some(name), required, ..Self::required(&[]) }
     }
 
-    /// The same column, refused in a file that stores it as floats.
+    /// The column that a user has `given`, which must then be there, or else this one.
+    pub(crate) fn mapped(self, given: &'a Option<String>) -> Self {
+        given.as_deref().map_or(self, |given| Self {
+            names: &[],
+            given: Some(given),
+            fallback: None,
+            required: true,
+            ..self
+        })
+    }
+
+    /// The same column, with numbers read as [`Cell::Numbers`].
+    pub(crate) fn of_labels(self) -> Self {
+        Self { holds_labels: true, ..self }
+    }
+
+    /// The same column of labels, refused in a file that stores it as floats.
     pub(crate) fn of_codes(self) -> Self {
-        Self { holds_codes: true, ..self }
+        Self { holds_codes: true, ..self.of_labels() }
+    }
+
+    /// The same column or, in a table without it, the one whose heading `fallback` accepts.
+    pub(crate) fn or_matching(self, fallback: fn(&str) -> bool) -> Self {
+        Self { fallback: Some(fallback), ..self }
     }
 
     /// The same column, under the name `given` in a table that has one so named.
@@ -83,7 +124,9 @@ impl<'a> Column<'a> {
     }
 
     pub(crate) fn is_named(&self, heading: &str) -> bool {
-        is_among(heading, self.given.as_slice()) || is_among(heading, self.names)
+        is_among(heading, self.given.as_slice())
+            || is_among(heading, self.names)
+            || self.fallback.is_some_and(|accepts| accepts(heading))
     }
 
     /// Where it is among `headings`.
@@ -94,6 +137,12 @@ impl<'a> Column<'a> {
                 let twice = || place.error(format!("two columns are named {}", one_of(names)), CHOOSE_COLUMN);
                 return found.next().map_or(Ok(Some(index)), |_| Err(twice()));
             }
+        }
+        let mut found = (0..headings.len()).filter(|&index| self.is_named(headings[index]));
+        if let Some(first) = found.next() {
+            let Some(second) = found.next() else { return Ok(Some(first)) };
+            let (first, second, name) = (headings[first], headings[second], self.all_names());
+            return Err(place.error(format!("both `{first}` and `{second}` may be {name}"), CHOOSE_COLUMN));
         }
         match self.required {
             true => Err(place.error(format!("no column is named {}", self.all_names()), CHOOSE_COLUMN)),
@@ -122,4 +171,9 @@ pub(super) fn find_all<const N: usize>(
         *index = column.find(headings, place)?;
     }
     Ok(found)
+}
+
+/// The positions of the headings that `is_extra` accepts.
+pub(super) fn find_extra(is_extra: &dyn Fn(&str) -> bool, headings: &[&str]) -> Vec<usize> {
+    (0..headings.len()).filter(|&index| is_extra(headings[index])).collect()
 }

@@ -6,7 +6,7 @@ use clinlab_spec::Result;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 
-use super::{Cell, Column, Place, Visit, find_all, read_lines};
+use super::{Cell, Request, Visit, find_all, find_extra, read_lines};
 
 /// An object's members, repeated names included.
 struct Members<'a>(Vec<(String, &'a RawValue)>);
@@ -49,12 +49,16 @@ fn cell(json: &str) -> Cell<'_> {
     scalar(json).map(Cell::Text).or_else(|| list().map(Cell::List)).unwrap_or(Cell::Nested(json))
 }
 
-pub(super) fn read<const N: usize>(
-    text: impl Read,
-    file: &Place,
-    columns: [Column; N],
-    visit: Visit<N>,
-) -> Result<()> {
+/// Whether `json` is a number, or a list with a number in it.
+fn has_number(json: &str) -> bool {
+    let is_number = |json: &str| json.starts_with(|first: char| first.is_ascii_digit() || first == '-');
+    is_number(json)
+        || serde_json::from_str::<Vec<&RawValue>>(json)
+            .is_ok_and(|items| items.iter().any(|item| is_number(item.get())))
+}
+
+pub(super) fn read<const N: usize>(text: impl Read, request: Request<N>, visit: Visit<N>) -> Result<()> {
+    let Request { file, columns, is_extra, .. } = request;
     read_lines(text, file, |place, line| {
         // serde's own message may quote the line.
         let Members(members) = serde_json::from_str(line).map_err(|cause| {
@@ -63,6 +67,13 @@ pub(super) fn read<const N: usize>(
         })?;
         let names: Vec<&str> = members.iter().map(|(name, _)| name.as_str()).collect();
         let found = find_all(columns, &names, &place)?;
-        visit(place, found.map(|index| index.map_or(Cell::Absent, |index| cell(members[index].1.get()))))
+        let cells = std::array::from_fn(|column| match found[column].map(|index| members[index].1.get()) {
+            None => Cell::Absent,
+            Some(json) if columns[column].holds_labels && has_number(json) => cell(json).into_numbers(),
+            Some(json) => cell(json),
+        });
+        let extra = find_extra(is_extra, &names).into_iter();
+        let extra: Vec<_> = extra.map(|index| (names[index], cell(members[index].1.get()))).collect();
+        visit(place, cells, &extra)
     })
 }

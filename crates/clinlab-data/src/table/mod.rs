@@ -5,8 +5,10 @@ mod columnar;
 mod delimited;
 mod json_lines;
 mod place;
+mod quotes;
 mod rows;
 mod text;
+pub(crate) mod time;
 
 use std::{
     fs::File,
@@ -18,17 +20,19 @@ use std::{
 use clinlab_runs::{Observer, Report};
 use clinlab_spec::{AtPath, Result};
 pub(crate) use column::is_missing;
-use column::{CHOOSE_COLUMN, find_all};
+use column::{CHOOSE_COLUMN, find_all, find_extra};
 pub use column::{Cell, Column};
 use encoding_rs::Encoding;
 pub use place::Place;
 pub(crate) use place::Tally;
+pub use quotes::Quotes;
 pub use text::read_whole;
 pub(crate) use text::{
     decoded, encoding_named, extension, open_bytes, plain_name, read_file_lines, read_json, read_lines,
     read_list, read_text,
 };
 use text::{has_extension, unzipped};
+pub use time::DateOrder;
 
 /// The most bytes in one row or note.
 pub(crate) const LARGEST_ROW: usize = 16 << 20;
@@ -77,6 +81,24 @@ pub struct Table {
     /// The file beneath `bytes`, which shares its position.
     file: Option<File>,
     is_zipped: bool,
+    /// How a CSV or TSV file uses quotes, if an option says so.
+    pub(crate) quotes: Option<Quotes>,
+    /// Whether a CSV or TSV row of blank cells is read, so that later rows keep their numbers.
+    pub(crate) keeps_blank_rows: bool,
+}
+
+/// The heading and the cell of each column that was chosen by a test of its heading. A cell that cannot be read
+/// as text is [`Cell::Nested`].
+pub(crate) type ExtraCells<'a> = [(&'a str, Cell<'a>)];
+
+/// What a format's reader is asked for.
+struct Request<'a, const N: usize> {
+    file: &'a Place,
+    columns: [Column<'a>; N],
+    is_extra: &'a dyn Fn(&str) -> bool,
+    encoding: Option<&'static Encoding>,
+    quotes: Option<Quotes>,
+    keeps_blank_rows: bool,
 }
 
 impl Table {
@@ -91,7 +113,7 @@ impl Table {
         // These are read by seeking, and a thread that read ahead would move the position under them.
         let seeks = matches!(format, Format::Parquet | Format::Feather) && !is_zipped;
         let bytes = if seeks { Box::new(file) } else { unzipped(file, path) };
-        Ok(Self { place, format, encoding: None, bytes, file: shared, is_zipped })
+        Ok(Self { place, file: shared, is_zipped, ..Self::stream("", bytes, format) })
     }
 
     /// Reads a stream that messages call `name`.
@@ -103,12 +125,19 @@ impl Table {
             bytes: Box::new(bytes),
             file: None,
             is_zipped: false,
+            quotes: None,
+            keeps_blank_rows: false,
         }
     }
 
     /// The same table, read in the encoding that an option names.
     pub(crate) fn encoded(self, name: &Option<String>) -> Result<Self> {
         Ok(Self { encoding: encoding_named(name)?, ..self })
+    }
+
+    /// The same table, with quotes read as an option says.
+    pub(crate) fn quoted(self, quotes: Option<Quotes>) -> Self {
+        Self { quotes, ..self }
     }
 
     /// Calls `visit` with each row's cells in these `columns`. Blank rows are skipped, and so are
@@ -118,14 +147,24 @@ impl Table {
         columns: [Column; N],
         mut visit: impl FnMut(Place, [Cell; N]) -> Result<()>,
     ) -> Result<()> {
-        let Self { place, format, encoding, bytes, file, is_zipped } = self;
+        self.read_rows(columns, &|_| false, &mut |place, cells, _| visit(place, cells))
+    }
+
+    fn read_rows<const N: usize>(
+        self,
+        columns: [Column; N],
+        is_extra: &dyn Fn(&str) -> bool,
+        visit: Visit<N>,
+    ) -> Result<()> {
+        let Self { place, format, encoding, bytes, file, is_zipped, quotes, keeps_blank_rows } = self;
+        let request = Request { file: &place, columns, is_extra, encoding, quotes, keeps_blank_rows };
         match format {
-            Format::JsonLines => json_lines::read(decoded(bytes, encoding), &place, columns, &mut visit),
-            Format::Csv => delimited::read(decoded(bytes, encoding), b',', &place, columns, &mut visit),
-            Format::Tsv => delimited::read(decoded(bytes, encoding), b'\t', &place, columns, &mut visit),
+            Format::JsonLines => json_lines::read(decoded(bytes, encoding), request, visit),
+            Format::Csv => delimited::read(decoded(bytes, encoding), b',', request, visit),
+            Format::Tsv => delimited::read(decoded(bytes, encoding), b'\t', request, visit),
             Format::Parquet | Format::Feather => {
                 let file = file.filter(|_| !is_zipped).map_or_else(|| spool(bytes, &place), Ok)?;
-                columnar::read(file, format, &place, columns, &mut visit)
+                columnar::read(file, format, request, visit)
             }
             Format::Text => {
                 Err(place.error("a text file has no columns", "give a .jsonl, .csv, .tsv or .parquet file"))
@@ -140,20 +179,31 @@ impl Table {
         observer: &dyn Observer,
         mut visit: impl FnMut(Place, [Cell; N]) -> Result<()>,
     ) -> Result<()> {
+        self.read_with_extra(columns, &|_| false, observer, |place, cells, _| visit(place, cells))
+    }
+
+    /// [`Table::read_watched`], which also gives the cells of the columns whose headings `is_extra` accepts.
+    pub(crate) fn read_with_extra<const N: usize>(
+        self,
+        columns: [Column; N],
+        is_extra: &dyn Fn(&str) -> bool,
+        observer: &dyn Observer,
+        mut visit: impl FnMut(Place, [Cell; N], &ExtraCells) -> Result<()>,
+    ) -> Result<()> {
         let Some(mut file) = self.file.as_ref().and_then(|file| file.try_clone().ok()) else {
-            return self.read(columns, visit);
+            return self.read_rows(columns, is_extra, &mut visit);
         };
         let total = file.metadata().map_or(0, |file| file.len() >> 20);
         observer.report(Report::Began { work: "reading", unit: "MiB", done: 0, total });
         let (mut rows, mut done) = (0u64, 0);
-        let read = self.read(columns, |place, cells| {
+        let read = self.read_rows(columns, is_extra, &mut |place, cells, extra| {
             rows += 1;
             if rows % 1024 == 0 {
                 let now = file.stream_position().map_or(done, |bytes| done.max(bytes >> 20));
                 observer.report(Report::Advanced(now - std::mem::replace(&mut done, now)));
                 observer.proceed()?;
             }
-            visit(place, cells)
+            visit(place, cells, extra)
         });
         observer.report(Report::Ended);
         read
@@ -166,4 +216,4 @@ fn spool(mut bytes: impl Read, place: &Place) -> Result<File> {
     copied.map_err(|cause| place.unreadable(cause))
 }
 
-type Visit<'v, const N: usize> = &'v mut dyn FnMut(Place, [Cell; N]) -> Result<()>;
+type Visit<'v, const N: usize> = &'v mut dyn FnMut(Place, [Cell; N], &ExtraCells) -> Result<()>;

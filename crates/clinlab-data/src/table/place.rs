@@ -24,6 +24,11 @@ impl Place {
         Self { file: name.to_string().into(), row: 0, line: 0 }
     }
 
+    /// The number of the row, or 0 for a whole file.
+    pub(crate) fn row(&self) -> usize {
+        self.row
+    }
+
     pub(crate) fn at(&self, row: usize, line: usize) -> Self {
         Self { file: self.file.clone(), row, line }
     }

@@ -12,7 +12,7 @@ use std::{
 use clinlab_spec::Result;
 use memchr::{memchr, memchr_iter, memchr3};
 
-use super::{LARGEST_ROW, Place};
+use super::{LARGEST_ROW, Place, Quotes, quotes::LITERAL_QUOTES};
 
 const BLOCK: usize = 1 << 18;
 
@@ -42,11 +42,17 @@ fn closing_quote(bytes: &[u8], start: usize) -> Option<(usize, bool)> {
 }
 
 /// Fills `cells` from the first row of `bytes`, and gives its length with its line ending.
-fn split(bytes: &[u8], delimiter: u8, is_all: bool, cells: &mut Vec<Span>) -> Result<usize, Stop> {
+fn split(
+    bytes: &[u8],
+    delimiter: u8,
+    quotes: Quotes,
+    is_all: bool,
+    cells: &mut Vec<Span>,
+) -> Result<usize, Stop> {
     cells.clear();
     let mut at = 0;
     loop {
-        if bytes.get(at) == Some(&b'"') {
+        if quotes == Quotes::Standard && bytes.get(at) == Some(&b'"') {
             let unclosed = if is_all { Stop::Broken("a quote is never closed") } else { Stop::Unfinished };
             let (end, has_doubled_quotes) = closing_quote(bytes, at + 1).ok_or(unclosed)?;
             cells.push(Span { range: at + 1..end, has_doubled_quotes });
@@ -72,6 +78,7 @@ fn split(bytes: &[u8], delimiter: u8, is_all: bool, cells: &mut Vec<Span>) -> Re
 pub(super) struct Rows<R> {
     text: R,
     delimiter: u8,
+    quotes: Quotes,
     buffer: Vec<u8>,
     /// The present row's bytes in `buffer`.
     row: Range<usize>,
@@ -84,8 +91,17 @@ pub(super) struct Rows<R> {
 
 impl<R: Read> Rows<R> {
     /// `text` begins at `first`.
-    pub fn new(text: R, delimiter: u8, first: Place) -> Self {
-        Self { text, delimiter, buffer: Vec::new(), row: 0..0, cells: Vec::new(), next: first, end: None }
+    pub fn new(text: R, delimiter: u8, quotes: Quotes, first: Place) -> Self {
+        Self {
+            text,
+            delimiter,
+            quotes,
+            buffer: Vec::new(),
+            row: 0..0,
+            cells: Vec::new(),
+            next: first,
+            end: None,
+        }
     }
 
     /// Moves to the next row, and gives its place.
@@ -95,7 +111,7 @@ impl<R: Read> Rows<R> {
             if rest.is_empty() && is_all {
                 return Ok(None);
             }
-            match (split(rest, self.delimiter, is_all, &mut self.cells), &self.end) {
+            match (split(rest, self.delimiter, self.quotes, is_all, &mut self.cells), &self.end) {
                 (Ok(length), _) if length <= LARGEST_ROW => {
                     let lines =
                         memchr_iter(if rest[length - 1] == b'\r' { b'\r' } else { b'\n' }, &rest[..length]);
@@ -104,7 +120,9 @@ impl<R: Read> Rows<R> {
                     return Ok(Some(std::mem::replace(&mut self.next, following)));
                 }
                 (Err(Stop::Broken(cause)), _) => {
-                    let help = "close the quoted cell, and write a quote inside one twice, as \"\"";
+                    let help = format!(
+                        "close the quoted cell, and write a quote inside one twice, as \"\"; {LITERAL_QUOTES}"
+                    );
                     return Err(self.next.error(cause, help));
                 }
                 _ if rest.len() > LARGEST_ROW => return Err(self.next.too_large()),
@@ -123,6 +141,11 @@ impl<R: Read> Rows<R> {
             Ok(length) if length == wanted => {}
             ended => self.end = Some(ended.map(drop)),
         }
+    }
+
+    /// The present row as it is written, with its line ending.
+    pub fn written(&self) -> &[u8] {
+        &self.buffer[self.row.clone()]
     }
 
     /// The present row's cells as they are written, less their outer quotes.
@@ -165,8 +188,12 @@ mod tests {
             let table: Vec<[String; 3]> = (0..30_000).map(|_| std::array::from_fn(&mut cell)).collect();
             let mut writer = csv::WriterBuilder::new().terminator(terminator).from_writer(Vec::new());
             table.iter().for_each(|row| writer.write_record(row).unwrap());
-            let mut rows =
-                Rows::new(io::Cursor::new(writer.into_inner().unwrap()), b',', Place::default().at(1, 1));
+            let mut rows = Rows::new(
+                io::Cursor::new(writer.into_inner().unwrap()),
+                b',',
+                Quotes::Standard,
+                Place::default().at(1, 1),
+            );
             for (index, expected) in table.iter().enumerate() {
                 assert_eq!((rows.advance().unwrap().unwrap().row, rows.raw().len()), (index + 1, 3));
                 assert_eq!(&[0, 1, 2].map(|cell| rows.text(cell).unwrap()), expected);

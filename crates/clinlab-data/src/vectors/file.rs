@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use clinlab_runs::Array;
+use clinlab_runs::{Array, Observer, Phase};
 use clinlab_spec::Result;
 
 use crate::table::{Place, decoded, extension, open_bytes, read_lines};
@@ -21,6 +21,8 @@ struct Collector<'a> {
     exact: Vec<Option<bool>>,
     table: Array,
     seen: usize,
+    /// Counts the tokens that have a vector, since a file need not say how long it is.
+    phase: Phase<'a>,
 }
 
 impl Collector<'_> {
@@ -29,8 +31,9 @@ impl Collector<'_> {
         let own = self.ids.get(word).map(|&id| (id, true));
         let Some((id, exact)) = own.or_else(|| Some((*self.ids.get(word.to_lowercase().as_str())?, false)))
         else {
-            return Ok(());
+            return self.phase.advance(0);
         };
+        self.phase.advance(usize::from(self.exact[id].is_none()))?;
         if self.exact[id] < Some(exact) {
             let values = values().filter(|values| values.iter().all(|value| value.is_finite()));
             let values = values.ok_or_else(|| {
@@ -111,10 +114,11 @@ fn header(line: &str) -> Option<(usize, usize)> {
 }
 
 /// A row for each of `tokens`, from the file at `path`.
-pub fn read_vectors(path: &Path, tokens: &[String]) -> Result<Array> {
+pub fn read_vectors(path: &Path, tokens: &[String], observer: &dyn Observer) -> Result<Array> {
     let ids = tokens.iter().map(String::as_str).zip(0..).collect();
+    let phase = Phase::begin(observer, "reading word vectors", "words", tokens.len());
     let mut collector =
-        Collector { ids, exact: vec![None; tokens.len()], table: Array::zeros([0, 0]), seen: 0 };
+        Collector { ids, exact: vec![None; tokens.len()], table: Array::zeros([0, 0]), seen: 0, phase };
     let (bytes, file) = (open_bytes(path)?, Place::file(path.display()));
     let binary = extension(path) == "bin";
     let promised =
@@ -138,8 +142,12 @@ mod tests {
     fn read(name: &str, bytes: &[u8]) -> Result<Vec<f32>> {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join(name), bytes).unwrap();
-        read_vectors(&folder.path().join(name), &["fever", "rare", "cough"].map(String::from))
-            .map(|table| table.values)
+        read_vectors(
+            &folder.path().join(name),
+            &["fever", "rare", "cough"].map(String::from),
+            &clinlab_runs::Silent,
+        )
+        .map(|table| table.values)
     }
 
     #[test]

@@ -40,6 +40,7 @@ impl Subwords {
         texts.iter().flatten().for_each(|&id| occurs[id as usize] = true);
         let mut holders = BTreeMap::<String, Vec<usize>>::new();
         for (id, token) in tokens.iter().enumerate().filter(|(id, _)| occurs[*id]) {
+            observer.proceed()?;
             ngrams(token, lengths).into_iter().for_each(|ngram| holders.entry(ngram).or_default().push(id));
         }
         let mut parts = Vec::from_iter((0..tokens.len() as u32).map(|own| vec![own]));

@@ -12,7 +12,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use clinlab_runs::{Cache, Digest, Observer, write_atomically};
+use clinlab_runs::{Cache, Digest, Observer, Phase, write_atomically};
 use clinlab_spec::{AtPath, Component, Error, Problem, Result};
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -29,7 +29,7 @@ use tokenizers::{
 };
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
-use crate::{Corpus, Split, Tokenizer, UNKNOWN, Vocabulary};
+use crate::{Corpus, Split, Tokenizer, UNKNOWN, Vocabulary, lost_numbers};
 
 pub(crate) const RESERVED: [&str; 2] = ["[PAD]", "[UNK]"];
 const FILE: &str = "tokenizer.json";
@@ -71,6 +71,10 @@ pub(crate) struct Words {
     /// Reads only this many words from the start of each note. Unset, it reads them all.
     #[schemars(range(min = 1))]
     max_tokens: Option<usize>,
+    /// Reads only this many words, between spaces, from the start of each note, as in Edin et al. 2023. Unset, it reads
+    /// them all.
+    #[schemars(range(min = 1))]
+    max_words: Option<usize>,
     /// The texts in which words are counted.
     #[default(vec![Split::Train])]
     #[schemars(length(min = 1))]
@@ -117,7 +121,7 @@ impl Words {
         }
     }
 
-    fn count(&self, regex: &Regex, texts: &[&str]) -> Vec<(String, Frequency)> {
+    fn count(&self, regex: &Regex, texts: &[&str], phase: &Phase) -> Result<Vec<(String, Frequency)>> {
         // Each word remembers the last note that held it.
         let (mut lexicon, mut seen) = (Lexicon::default(), Vec::<(Frequency, usize)>::new());
         for (note, text) in texts.iter().enumerate() {
@@ -130,8 +134,9 @@ impl Words {
                 frequency.count += 1;
                 frequency.documents += u64::from(std::mem::replace(last, note) != note);
             });
+            phase.advance(1)?;
         }
-        lexicon.words.into_iter().zip(seen).map(|(word, (frequency, _))| (word, frequency)).collect()
+        Ok(lexicon.words.into_iter().zip(seen).map(|(word, (frequency, _))| (word, frequency)).collect())
     }
 
     fn with_tokens(&self, tokens: Vec<String>) -> Result<Box<dyn Vocabulary>> {
@@ -141,10 +146,12 @@ impl Words {
     }
 
     /// The tokens, in order of rank.
-    fn learn(&self, texts: &[&str]) -> Result<Vec<String>> {
+    fn learn(&self, texts: &[&str], observer: &dyn Observer) -> Result<Vec<String>> {
         let regex = self.regex()?;
         let share = texts.len().div_ceil(rayon::current_num_threads()).max(1);
-        let parts: Vec<_> = texts.par_chunks(share).map(|texts| self.count(&regex, texts)).collect();
+        let phase = Phase::begin(observer, "counting words", "texts", texts.len());
+        let parts: Vec<_> =
+            texts.par_chunks(share).map(|texts| self.count(&regex, texts, &phase)).collect::<Result<_>>()?;
         let mut totals: HashMap<String, Frequency> = HashMap::default();
         for (word, part) in parts.into_iter().flatten() {
             let total = totals.entry(word).or_default();
@@ -186,7 +193,7 @@ impl Tokenizer for Words {
     fn fit(&self, corpus: &Corpus, cache: &Cache, observer: &dyn Observer) -> Result<Box<dyn Vocabulary>> {
         let texts = corpus.texts(&self.fit_on);
         let key = (Self::NAME, self, Digest::of_texts(&texts));
-        self.with_tokens(cache.value("vocabulary", &key, observer, |_| self.learn(&texts))?)
+        self.with_tokens(cache.value("vocabulary", &key, observer, |observer| self.learn(&texts, observer))?)
     }
 
     fn load(&self, folder: &Path) -> Result<Box<dyn Vocabulary>> {
@@ -260,6 +267,22 @@ impl Vocabulary for WordVocabulary {
         self.options.max_tokens.unwrap_or(usize::MAX)
     }
 
+    fn max_words(&self) -> Option<usize> {
+        self.options.max_words
+    }
+
+    fn dropped_numbers(&self, text: &str) -> usize {
+        lost_numbers(text, || {
+            let mut kept = String::new();
+            for_each_word(&self.regex, &self.options.normalize(text), |word| {
+                if word.text.contains(char::is_numeric) {
+                    kept.extend([word.text, " "]);
+                }
+            });
+            kept
+        })
+    }
+
     fn save(&self, folder: &Path) -> Result<()> {
         let path = folder.join(FILE);
         write_atomically(&path, self.to_json().writing(&path)?)
@@ -271,7 +294,7 @@ mod tests {
     use super::*;
 
     fn fit(options: Words, texts: &[&str]) -> Box<dyn Vocabulary> {
-        options.with_tokens(options.learn(texts).unwrap()).unwrap()
+        options.with_tokens(options.learn(texts, &clinlab_runs::Silent).unwrap()).unwrap()
     }
 
     #[test]
@@ -279,6 +302,7 @@ mod tests {
         let vocabulary = fit(Words::default(), &["500 250mg ___ 1_2 x, ACCIÓN accio\u{301}n"]);
         assert_eq!(vocabulary.tokens(), ["[PAD]", "[UNK]", "acción", "250mg", "x"]);
         assert_eq!(vocabulary.encode("X y 7"), [4, UNKNOWN]);
+        assert_eq!(vocabulary.dropped_numbers("B12 is 12 on 250mg, then 2.5mg at 38.6"), 3);
     }
 
     #[test]

@@ -21,7 +21,7 @@ impl Component for File {
 
 impl Embedding for File {
     fn vectors(&self, materials: Materials) -> Result<Array> {
-        let table = read_vectors(&self.path, materials.vocabulary.tokens())?;
+        let table = read_vectors(&self.path, materials.vocabulary.tokens(), materials.observer)?;
         super::report_coverage(&table, &self.path, materials.observer);
         Ok(table)
     }

@@ -1,7 +1,6 @@
 use clinlab_data::{Split, vectors::Word2Vec};
-use clinlab_runs::{Array, Digest, Observer};
+use clinlab_runs::{Array, Digest, Observer, map_with_progress};
 use clinlab_spec::{Component, Result};
-use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smart_default::SmartDefault;
@@ -36,7 +35,11 @@ impl Trained {
             let known = |text: &&str| {
                 vocabulary.encode(text).into_iter().filter(|&id| id != vocabulary.unknown()).collect()
             };
-            train(&self.settings, &texts.par_iter().map(known).collect::<Vec<_>>(), observer)
+            train(
+                &self.settings,
+                &map_with_progress(&texts, "tokenizing", "texts", observer, known)?,
+                observer,
+            )
         })
     }
 }

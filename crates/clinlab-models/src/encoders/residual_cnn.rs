@@ -21,6 +21,9 @@ pub struct ResidualCnn {
     #[default(50)]
     #[schemars(range(min = 1, max = 8192))]
     filters: usize,
+    /// Whether each branch's first convolution has a bias, as in the authors' code. Edin et al. 2023 leave it out.
+    #[default(true)]
+    first_bias: bool,
     /// The share of the output dropped in training.
     #[default(0.2)]
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
@@ -44,7 +47,9 @@ impl VectorEncoder for ResidualCnn {
                     window,
                     Some(Init::xavier(width * window, width * window)),
                 ),
-                bias: builder.parameter("base.bias", [1, width], Init::fan_in(width * window)),
+                bias: self
+                    .first_bias
+                    .then(|| builder.parameter("base.bias", [1, width], Init::fan_in(width * window))),
                 first: NormedConvolution::new(builder, "first", [width, filters], window),
                 second: NormedConvolution::new(builder, "second", [filters; 2], window),
                 shortcut: NormedConvolution::new(builder, "shortcut", [width, filters], 1),
@@ -56,7 +61,7 @@ impl VectorEncoder for ResidualCnn {
 
 struct Branch {
     base: Convolution,
-    bias: Parameter,
+    bias: Option<Parameter>,
     first: NormedConvolution,
     second: NormedConvolution,
     shortcut: NormedConvolution,
@@ -64,7 +69,11 @@ struct Branch {
 
 impl Branch {
     fn forward(&self, pass: &Pass, input: Matrix, spans: &Spans) -> Matrix {
-        let base = tanh(self.base.forward(pass, input, spans) + pass.weight(self.bias));
+        let mut base = self.base.forward(pass, input, spans);
+        if let Some(bias) = self.bias {
+            base = base + pass.weight(bias);
+        }
+        let base = tanh(base);
         let main = self.second.forward(pass, tanh(self.first.forward(pass, base.clone(), spans)), spans);
         tanh(main + self.shortcut.forward(pass, base, spans))
     }

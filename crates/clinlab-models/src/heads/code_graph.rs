@@ -61,6 +61,10 @@ impl Head for CodeGraph {
         })
     }
 
+    fn needs_hierarchy(&self) -> bool {
+        self.layers > 0
+    }
+
     fn reads_titles(&self) -> bool {
         true
     }

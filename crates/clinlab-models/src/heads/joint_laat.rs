@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
 use burn::tensor::activation::sigmoid;
-use clinlab_data::parent_code;
 use clinlab_kernels::{Matrix, RowMap, gather};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
@@ -11,7 +10,7 @@ use smart_default::SmartDefault;
 use super::laat::{self, Laat};
 use crate::{Builder, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Parents, Pass, States, Subset};
 
-/// Two LAAT heads: the first predicts each code's category, the part before its dot, and informs the second.
+/// Two LAAT heads: the first predicts each code's category, such as 428 for 428.21, and informs the second.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct JointLaat {
@@ -30,17 +29,20 @@ impl Component for JointLaat {
 
 impl Head for JointLaat {
     fn build(&self, HeadInput { width, labels, .. }: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
-        let labels = labels.names();
-        let mut names: Vec<_> = labels.iter().map(|label| parent_code(label)).collect();
+        let mut names = labels.categories.clone();
         names.sort_unstable();
         names.dedup();
-        let column = |label: &String| names.partition_point(|&name| name < parent_code(label));
+        let column = |category: &String| names.partition_point(|name| name < category);
         Box::new(Layer {
             parents: builder.within("parents", |builder| self.level.layer(width, 0, names.len(), builder)),
             summary: builder.parameter("summary", [self.summary, names.len()], Init::fan_in(names.len())),
-            labels: self.level.layer(width, self.summary, labels.len(), builder),
-            parent_of_label: labels.iter().map(column).collect(),
+            labels: self.level.layer(width, self.summary, labels.count(), builder),
+            parent_of_label: labels.categories.iter().map(column).collect(),
         })
+    }
+
+    fn needs_hierarchy(&self) -> bool {
+        true
     }
 
     fn scores_parents(&self) -> bool {

@@ -149,6 +149,12 @@ pub trait Head: Send + Sync {
         false
     }
 
+    /// Whether it needs the labels' hierarchy, and so their code system.
+    #[doc(hidden)]
+    fn needs_hierarchy(&self) -> bool {
+        false
+    }
+
     /// Whether it gives [`Logits::parents`].
     #[doc(hidden)]
     fn scores_parents(&self) -> bool {

@@ -1,9 +1,12 @@
 //! L2-regularised logistic regression, by Newton's method.
 //!
-//! Each label minimises `½‖w‖² + C · Σ log-loss`, with an intercept that is not regularised, as in
+//! Each label minimises `½‖w‖² + C · Σ cost · log-loss`, with an intercept that is not regularised, as in
 //! scikit-learn. A step's direction need only be rough, so it is found in single precision.
 
 use std::{array::from_fn, convert::identity};
+
+use clinlab_runs::Observer;
+use clinlab_spec::Result;
 
 use super::{LANES, Lanes, Signed, Solution, Solver, Tiles, dot, sigmoid, vectorised};
 
@@ -47,10 +50,11 @@ impl Newton {
     fn slopes(&self, examples: &[Signed], weights: &[Lanes<f64>], logits: &[Lanes<f64>]) -> Slopes {
         let each = examples.iter().zip(logits).map(|(example, logits)| {
             let signs = example.signs.0.map(f64::from);
+            let costs = example.costs.0.map(|cost| self.c * f64::from(cost));
             let errors: [f64; LANES] = from_fn(|lane| sigmoid(-signs[lane] * logits.0[lane]));
             let curvature =
-                |lane: usize| (self.c * signs[lane].abs() * errors[lane] * (1.0 - errors[lane])) as f32;
-            (Lanes::new(|lane| -self.c * signs[lane] * errors[lane]), Lanes::new(curvature))
+                |lane: usize| (costs[lane] * signs[lane].abs() * errors[lane] * (1.0 - errors[lane])) as f32;
+            (Lanes::new(|lane| -costs[lane] * signs[lane] * errors[lane]), Lanes::new(curvature))
         });
         let ((slopes, curvatures), mut gradient): ((Vec<_>, _), _) = (each.unzip(), weights.to_vec());
         self.tiles.spread(examples, &slopes, &mut gradient, identity);
@@ -107,13 +111,20 @@ impl Slopes {
     }
 
     /// Roughly solves `Hessian · direction = -gradient` by conjugate gradients, in the lanes that are `open`.
-    fn direction(&self, tiles: &Tiles, examples: &[Signed], mut open: [bool; LANES]) -> Vec<Lanes> {
+    fn direction(
+        &self,
+        tiles: &Tiles,
+        examples: &[Signed],
+        mut open: [bool; LANES],
+        observer: &dyn Observer,
+    ) -> Result<Vec<Lanes>> {
         let preconditioner = Preconditioner::new(tiles, examples, &self.curvatures, self.gradient.len() - 1);
         let mut residual =
             Vec::from_iter(self.gradient.iter().map(|slope| Lanes(slope.0.map(|it| -it as f32))));
         let [mut direction, mut search, mut scratch] = from_fn(|_| vec![Lanes::default(); residual.len()]);
         let (mut size, mut goal) = ([f64::INFINITY; LANES], None);
         for _ in 0..MOST_CONJUGATE_STEPS {
+            observer.proceed()?;
             preconditioner.apply(&residual, &mut scratch);
             let next = dot(&residual, &scratch);
             let goal = *goal.get_or_insert(next.map(|size| size * 0.01));
@@ -132,12 +143,12 @@ impl Slopes {
             update(&mut direction, &search, |lane, sum, search| sum + step[lane] * search);
             update(&mut residual, &scratch, |lane, rest, bent| rest - step[lane] * bent);
         }
-        direction
+        Ok(direction)
     }
 }
 
 impl Solver for Newton {
-    fn solve(&self, examples: &[Signed], features: usize) -> Solution {
+    fn solve(&self, examples: &[Signed], features: usize, observer: &dyn Observer) -> Result<Solution> {
         let (mut weights, mut logits) =
             (vec![Lanes::<f64>::default(); features + 1], vec![Lanes::default(); examples.len()]);
         let at_zero = self.slopes(examples, &weights, &logits).gradient;
@@ -145,7 +156,9 @@ impl Solver for Newton {
             (dot(&at_zero, &at_zero).map(|size| size * self.tolerance.powi(2)), [true; LANES]);
         // Starting from each label's odds spares a rare one most of its steps.
         let count = |lane: usize, sign: f32| {
-            examples.iter().filter(|it| it.signs.0[lane] == sign).count().max(1) as f64
+            let side = examples.iter().filter(|example| example.signs.0[lane] == sign);
+            let cost: f64 = side.map(|example| f64::from(example.costs.0[lane])).sum();
+            if cost > 0.0 { cost } else { 1.0 }
         };
         weights[features] = Lanes::new(|lane| (count(lane, 1.0) / count(lane, -1.0)).ln());
         logits.fill(weights[features]);
@@ -158,7 +171,7 @@ impl Solver for Newton {
             }
             let direction = Vec::from_iter(
                 slopes
-                    .direction(&self.tiles, examples, open)
+                    .direction(&self.tiles, examples, open, observer)?
                     .into_iter()
                     .map(|it| Lanes(it.0.map(f64::from))),
             );
@@ -170,8 +183,8 @@ impl Solver for Newton {
                     let losses =
                         examples.iter().zip(&logits).zip(&change).map(|((example, logit), change)| {
                             let sign = f64::from(example.signs.0[lane]);
-                            log_loss(sign * (logit.0[lane] + step * change.0[lane]))
-                                - log_loss(sign * logit.0[lane])
+                            let after = log_loss(sign * (logit.0[lane] + step * change.0[lane]));
+                            f64::from(example.costs.0[lane]) * (after - log_loss(sign * logit.0[lane]))
                         });
                     step * across[lane] + 0.5 * step * step * length[lane] + self.c * losses.sum::<f64>()
                 };
@@ -182,9 +195,9 @@ impl Solver for Newton {
             update(&mut weights, &direction, |lane, weight, direction| weight + steps[lane] * direction);
             update(&mut logits, &change, |lane, logit, change| logit + steps[lane] * change);
         }
-        Solution {
+        Ok(Solution {
             weights: weights.into_iter().map(|weight| Lanes(weight.0.map(|it| it as f32))).collect(),
             converged: open.map(|is_open| !is_open),
-        }
+        })
     }
 }

@@ -10,6 +10,8 @@ use std::{
 };
 
 use clinlab_kernels::vectorised;
+use clinlab_runs::Observer;
+use clinlab_spec::Result;
 pub use logistic::Newton;
 pub use svm::DualDescent;
 pub use tiles::Tiles;
@@ -64,6 +66,8 @@ pub struct Signed<'a> {
     pub row: &'a [(u32, f32)],
     /// Its sign in each lane.
     pub signs: Lanes,
+    /// The weight of its loss in each lane.
+    pub costs: Lanes,
 }
 
 /// The classifiers of a block.
@@ -76,8 +80,8 @@ pub struct Solution {
 
 /// A way to fit them.
 pub trait Solver: Sync {
-    /// Solves the problems that `examples` pose, over so many `features`.
-    fn solve(&self, examples: &[Signed], features: usize) -> Solution;
+    /// Solves the problems that `examples` pose, over so many `features`. The only error is a requested stop.
+    fn solve(&self, examples: &[Signed], features: usize, observer: &dyn Observer) -> Result<Solution>;
 }
 
 /// The probability that a logit stands for.

@@ -1,6 +1,6 @@
 //! Linear support vector machines, by coordinate descent on the dual (Hsieh et al. 2008).
 //!
-//! Each label minimises `½‖w‖² + C · (½b² + Σ hinge loss)`. So the intercept is a feature of value `1/√C`, which
+//! Each label minimises `½‖w‖² + C · (½b² + Σ cost · hinge loss)`. So the intercept is a feature of value `1/√C`, which
 //! leaves it nearly free, whatever `C` is.
 //!
 //! In a round, each label descends alone on the few examples that are unsettled for it. One pass over all the
@@ -8,7 +8,8 @@
 
 use std::array::from_fn;
 
-use clinlab_runs::{Random, random};
+use clinlab_runs::{Observer, Random, random};
+use clinlab_spec::Result;
 use rand::seq::SliceRandom;
 
 use super::{LANES, Lanes, Signed, Solution, Solver, dot, vectorised};
@@ -35,7 +36,7 @@ struct Problem<'a> {
 
 /// One label's way to its solution.
 struct Descent {
-    /// The dual variables, from 0 to `c`.
+    /// The dual variables, from 0 to `c` times the example's cost.
     duals: Vec<f32>,
     weights: Vec<f32>,
     intercept: f32,
@@ -56,9 +57,9 @@ impl Descent {
     fn sweep(&mut self, Problem { examples, c, squares }: &Problem, lane: usize) {
         self.unsettled.shuffle(&mut self.random);
         self.unsettled.retain(|&index| {
-            let (Signed { row, signs, .. }, before) = (&examples[index], self.duals[index]);
+            let (Signed { row, signs, costs, .. }, before) = (&examples[index], self.duals[index]);
             let excess = signs.0[lane] * (product(row, &self.weights) + self.intercept) - 1.0;
-            self.duals[index] = (before - excess / squares[index]).clamp(0.0, *c);
+            self.duals[index] = (before - excess / squares[index]).clamp(0.0, c * costs.0[lane]);
             let change = (self.duals[index] - before) * signs.0[lane];
             if change != 0.0 {
                 row.iter().for_each(|&(feature, value)| self.weights[feature as usize] += change * value);
@@ -75,12 +76,13 @@ impl Problem<'_> {
         let (last, mut hinges) = (weights.len() - 1, [0.0; LANES]);
         descents.iter_mut().for_each(|descent| descent.unsettled.clear());
         vectorised!({
-            for (index, Signed { row, signs, .. }) in self.examples.iter().enumerate() {
+            for (index, Signed { row, signs, costs, .. }) in self.examples.iter().enumerate() {
                 let scores = Lanes::product(row, weights).plus(weights[last], 1.0);
                 for (lane, Descent { duals, unsettled, .. }) in descents.iter_mut().enumerate() {
                     let excess = signs.0[lane] * scores.0[lane] - signs.0[lane].abs();
-                    hinges[lane] += f64::from((-excess).max(0.0));
-                    let may_move = if excess < 0.0 { duals[index] < self.c } else { duals[index] > 0.0 };
+                    hinges[lane] += f64::from(costs.0[lane] * (-excess).max(0.0));
+                    let may_move =
+                        if excess < 0.0 { duals[index] < self.c * costs.0[lane] } else { duals[index] > 0.0 };
                     unsettled.extend(may_move.then_some(index));
                 }
             }
@@ -95,7 +97,7 @@ impl Problem<'_> {
 }
 
 impl Solver for DualDescent {
-    fn solve(&self, examples: &[Signed], features: usize) -> Solution {
+    fn solve(&self, examples: &[Signed], features: usize, observer: &dyn Observer) -> Result<Solution> {
         let c = self.c as f32;
         let square =
             |example: &Signed| example.row.iter().map(|(_, value)| value * value).sum::<f32>() + c.recip();
@@ -112,7 +114,10 @@ impl Solver for DualDescent {
             for (lane, descent) in
                 descents.iter_mut().enumerate().filter(|(lane, _)| !solution.converged[*lane])
             {
-                (0..MOST_SWEEPS).for_each(|_| descent.sweep(&problem, lane));
+                for _ in 0..MOST_SWEEPS {
+                    observer.proceed()?;
+                    descent.sweep(&problem, lane);
+                }
             }
             let weights = (0..features).map(|feature| Lanes::new(|lane| descents[lane].weights[feature]));
             solution.weights = weights.chain([Lanes::new(|lane| descents[lane].intercept)]).collect();
@@ -122,6 +127,6 @@ impl Solver for DualDescent {
                 break;
             }
         }
-        solution
+        Ok(solution)
     }
 }

@@ -5,15 +5,25 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{Logits, Loss, Truth, layers::mean};
+use crate::{Logits, Loss, Truth, Weighting, layers::mean};
 
 /// The least probability whose logarithm is taken.
 const FLOOR: f32 = 1e-8;
 
 /// Binary cross-entropy in which the many false labels that are already unlikely count for little or nothing.
-#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Asymmetric {
+    #[serde(flatten)]
+    focusing: Focusing,
+    #[serde(flatten)]
+    weighting: Weighting,
+}
+
+/// How far the asymmetric loss discounts the answers that are already likely.
+#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Focusing {
     /// A true label's term is multiplied by (1 - p) to this power.
     #[schemars(range(min = 0, max = 100))]
     gamma_positive: f64,
@@ -32,20 +42,27 @@ impl Component for Asymmetric {
     const SOURCE: &'static str = "Ben-Baruch et al. 2021, arXiv:2009.14119";
 }
 
-impl Asymmetric {
-    pub(super) fn against(&self, logits: Matrix, truth: Matrix) -> Matrix {
+impl Focusing {
+    /// The discounted log-likelihood of each answer.
+    pub(super) fn log_likelihoods(&self, logits: Matrix, truth: Matrix) -> Matrix {
         let positive =
             (log_sigmoid(-logits.clone()) * self.gamma_positive).exp() * log_sigmoid(logits.clone());
         let lowered = (sigmoid(logits.clone()) - self.margin).clamp_min(FLOOR);
         let rest = (sigmoid(-logits) + self.margin).clamp(FLOOR, 1.0);
         let negative = (lowered.log() * self.gamma_negative).exp() * rest.log();
-        -mean(positive * truth.clone() + negative * (-truth + 1.0))
+        positive * truth.clone() + negative * (-truth + 1.0)
     }
 }
 
 impl Loss for Asymmetric {
     fn value(&self, logits: Logits, truth: Truth) -> Matrix {
-        self.against(logits.labels.clone(), truth.indicators(&logits.labels))
+        let indicators = truth.indicators(&logits.labels);
+        let terms = self.focusing.log_likelihoods(logits.labels, indicators.clone());
+        -mean(terms * self.weighting.of_terms(truth, indicators))
+    }
+
+    fn weighting(&self) -> Weighting {
+        self.weighting.clone()
     }
 
     fn suits(&self, exclusive: bool) -> bool {

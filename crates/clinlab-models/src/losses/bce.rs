@@ -3,35 +3,34 @@ use clinlab_kernels::Matrix;
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use smart_default::SmartDefault;
 
-use crate::{Logits, Loss, Truth, layers::mean};
+use crate::{Logits, Loss, Truth, Weighting, layers::mean};
 
 /// Binary cross-entropy, averaged over notes and labels.
-#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Bce {
-    /// How much more a true label weighs than a false one.
-    #[default(1.0)]
-    #[schemars(extend("exclusiveMinimum" = 0))]
-    pub(super) positive_weight: f64,
+    #[serde(flatten)]
+    weighting: Weighting,
 }
 
 impl Component for Bce {
     const NAME: &'static str = "bce";
 }
 
-impl Bce {
-    pub(super) fn against(&self, logits: Matrix, truth: Matrix) -> Matrix {
-        let signs = truth.clone() * 2.0 - 1.0;
-        let weights = truth * (self.positive_weight - 1.0) + 1.0;
-        -mean(log_sigmoid(logits * signs) * weights)
-    }
+/// The logarithm of the probability that each logit gives to its answer.
+pub(super) fn log_likelihoods(logits: Matrix, indicators: Matrix) -> Matrix {
+    log_sigmoid(logits * (indicators * 2.0 - 1.0))
 }
 
 impl Loss for Bce {
     fn value(&self, logits: Logits, truth: Truth) -> Matrix {
-        self.against(logits.labels.clone(), truth.indicators(&logits.labels))
+        let indicators = truth.indicators(&logits.labels);
+        -mean(log_likelihoods(logits.labels, indicators.clone()) * self.weighting.of_terms(truth, indicators))
+    }
+
+    fn weighting(&self) -> Weighting {
+        self.weighting.clone()
     }
 
     fn suits(&self, exclusive: bool) -> bool {

@@ -4,7 +4,7 @@ use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Logits, Loss, Truth, layers::mean};
+use crate::{ClassWeights, Logits, Loss, Truth, Weighting, layers::mean};
 
 /// The cross-entropy of a softmax over the classes.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -13,6 +13,8 @@ pub struct CrossEntropy {
     /// The share of the target that is spread evenly over all classes.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     label_smoothing: f64,
+    /// "balanced", or a table of weights by class, in which a class that is not named weighs 1.
+    class_weights: Option<ClassWeights>,
 }
 
 impl Component for CrossEntropy {
@@ -22,8 +24,15 @@ impl Component for CrossEntropy {
 impl Loss for CrossEntropy {
     fn value(&self, Logits { labels: logits, .. }: Logits, truth: Truth) -> Matrix {
         let spread = self.label_smoothing / logits.dims()[1] as f64;
-        let target = truth.indicators(&logits) * (1.0 - self.label_smoothing) + spread;
+        let mut target = truth.indicators(&logits) * (1.0 - self.label_smoothing) + spread;
+        if let Some(weights) = truth.class_weights_beside(&logits) {
+            target = target * weights;
+        }
         -mean((log_softmax(logits, 1) * target).sum_dim(1))
+    }
+
+    fn weighting(&self) -> Weighting {
+        Weighting { class_weights: self.class_weights.clone(), ..Weighting::default() }
     }
 
     fn suits(&self, exclusive: bool) -> bool {

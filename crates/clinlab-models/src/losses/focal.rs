@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{Logits, Loss, Truth, layers::mean};
+use crate::{Logits, Loss, Truth, Weighting, layers::mean};
 
 /// Cross-entropy in which answers that are already likely count for less.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
@@ -18,6 +18,8 @@ pub struct Focal {
     /// The weight of a true label, with 1 - alpha for a false one. Without it, both weigh 1.
     #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
     alpha: Option<f64>,
+    #[serde(flatten)]
+    weighting: Weighting,
 }
 
 impl Component for Focal {
@@ -36,15 +38,23 @@ impl Loss for Focal {
             let margins = logits * (indicators.clone() * 2.0 - 1.0);
             (log_sigmoid(margins.clone()), log_sigmoid(-margins))
         };
-        let terms = (wrong * self.gamma).exp() * right;
+        let mut weights = self.weighting.of_terms(truth, indicators.clone());
+        if truth.exclusive {
+            weights = (weights * indicators.clone()).sum_dim(1);
+        }
+        let terms = (wrong * self.gamma).exp() * right * weights;
         -mean(match self.alpha {
             Some(alpha) => terms * (indicators * (2.0 * alpha - 1.0) + (1.0 - alpha)),
             None => terms,
         })
     }
 
+    fn weighting(&self) -> Weighting {
+        self.weighting.clone()
+    }
+
     fn suits(&self, exclusive: bool) -> bool {
-        !exclusive || self.alpha.is_none()
+        !exclusive || (self.alpha.is_none() && self.weighting.positive_weight == 1.0)
     }
 
     fn separates_by_label(&self, exclusive: bool) -> bool {

@@ -1,10 +1,10 @@
 use clinlab_kernels::Matrix;
-use clinlab_spec::{Component, Problem};
+use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Asymmetric, Bce};
-use crate::{Logits, Loss, Parents, Truth};
+use super::{asymmetric::Focusing, bce};
+use crate::{Logits, Loss, Parents, Truth, Weighting, layers::mean};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -23,20 +23,14 @@ pub struct Joint {
     /// How the two levels' losses become one.
     combine: Combine,
     #[serde(flatten)]
-    level: Bce,
+    weighting: Weighting,
     /// Makes each level's loss the asymmetric one, with these options.
-    asymmetric: Option<Asymmetric>,
+    asymmetric: Option<Focusing>,
 }
 
 impl Component for Joint {
     const NAME: &'static str = "joint";
     const SOURCE: &'static str = "Vu et al. 2020, arXiv:2007.06351";
-
-    fn problems(&self) -> Vec<Problem> {
-        let problem =
-            Problem::new("positive_weight", "the asymmetric loss has no `positive_weight`", "remove one");
-        Vec::from_iter((self.asymmetric.is_some() && self.level.positive_weight != 1.0).then_some(problem))
-    }
 }
 
 impl Loss for Joint {
@@ -44,16 +38,25 @@ impl Loss for Joint {
         let Parents { logits: parents, of_label } =
             parents.expect("a spec's head is checked against its loss");
         let share = parents.dims()[1] as f64 / (parents.dims()[1] + labels.dims()[1]) as f64;
-        let against = |logits, truth| match &self.asymmetric {
-            Some(asymmetric) => asymmetric.against(logits, truth),
-            None => self.level.against(logits, truth),
+        let level = |logits: Matrix, indicators: Matrix, truth: Truth| {
+            let terms = match &self.asymmetric {
+                Some(focusing) => focusing.log_likelihoods(logits, indicators.clone()),
+                None => bce::log_likelihoods(logits, indicators.clone()),
+            };
+            -mean(terms * self.weighting.of_terms(truth, indicators))
         };
-        let upper = against(parents.clone(), truth.mapped_indicators(&parents, |label| of_label[label]));
-        let lower = against(labels.clone(), truth.indicators(&labels));
+        // The class weights are those of the labels, so the parents have only `positive_weight`.
+        let true_parents = truth.mapped_indicators(&parents, |label| of_label[label]);
+        let upper = level(parents, true_parents, truth.with_class_weights(None));
+        let lower = level(labels.clone(), truth.indicators(&labels), truth);
         match self.combine {
             Combine::ByLabelCount => upper * share + lower * (1.0 - share),
             Combine::Sum => upper + lower,
         }
+    }
+
+    fn weighting(&self) -> Weighting {
+        self.weighting.clone()
     }
 
     fn suits(&self, exclusive: bool) -> bool {

@@ -5,6 +5,7 @@ mod bce;
 mod cross_entropy;
 mod focal;
 mod joint;
+mod weighting;
 
 pub(crate) use asymmetric::Asymmetric;
 pub(crate) use bce::Bce;
@@ -13,6 +14,7 @@ use clinlab_spec::Kind;
 pub(crate) use cross_entropy::CrossEntropy;
 pub(crate) use focal::Focal;
 pub(crate) use joint::Joint;
+pub use weighting::{ClassWeights, Weighting};
 
 use crate::Logits;
 
@@ -24,12 +26,24 @@ pub struct Truth<'a> {
     pub labels: &'a [&'a [usize]],
     /// Whether each document has exactly one, so that the scores are read through a softmax.
     pub exclusive: bool,
+    /// The weight of each column, if the loss has a [`Weighting`] with class weights.
+    class_weights: Option<&'a [f32]>,
 }
 
 impl<'a> Truth<'a> {
     /// Pairs the answers with how they are read.
     pub fn new(labels: &'a [&'a [usize]], exclusive: bool) -> Self {
-        Self { labels, exclusive }
+        Self { labels, exclusive, class_weights: None }
+    }
+
+    pub(crate) fn with_class_weights(self, class_weights: Option<&'a [f32]>) -> Self {
+        Self { class_weights, ..self }
+    }
+
+    /// The class weights as one row, on the device of `logits`.
+    fn class_weights_beside(&self, logits: &Matrix) -> Option<Matrix> {
+        let weights = self.class_weights?;
+        Some(matrix(weights.into(), [1, weights.len()], &logits.device().without_autodiff()))
     }
 
     /// Ones at the true labels and zeros elsewhere, in the shape of `logits`.
@@ -58,6 +72,12 @@ pub trait Loss: Send + Sync {
     /// Whether it is a mean of one term for each label, so that labels can be trained in blocks.
     fn separates_by_label(&self, _exclusive: bool) -> bool {
         false
+    }
+
+    /// The weights that its options give to the classes.
+    #[doc(hidden)]
+    fn weighting(&self) -> Weighting {
+        Weighting::default()
     }
 
     /// Whether it reads [`Logits::parents`].

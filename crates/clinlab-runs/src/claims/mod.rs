@@ -79,6 +79,21 @@ impl Claims {
         entries(&self.slot(path)).iter().find_map(|claim| living(claim))
     }
 
+    /// The process that last held `path` and has not released it, whether or not that process is alive.
+    pub fn last_holder(&self, path: &Path) -> Option<Process> {
+        entries(&self.slot(path)).iter().find_map(|claim| holder_of(claim)).map(|holder| holder.process)
+    }
+
+    /// Ends the claim on `path` of this machine's process `pid`, which was killed and may be slow to go.
+    pub fn revoke_from(&self, path: &Path, pid: u32) {
+        for claim in entries(&self.slot(path)) {
+            if holder_of(&claim).is_some_and(|holder| holder.process.pid == pid && holder.process.is_local())
+            {
+                revoke(&claim);
+            }
+        }
+    }
+
     /// The folders of all claims, each with its holder if that is alive.
     pub fn all(&self) -> Vec<(PathBuf, Option<Holder>)> {
         let slots = entries(&self.folder()).into_iter().filter(|slot| !is_temporary(slot));
@@ -134,10 +149,14 @@ impl Claims {
     }
 }
 
-fn living(claim: &Path) -> Option<Holder> {
+fn holder_of(claim: &Path) -> Option<Holder> {
     let path = claim.join(GATE).join(HOLDER);
     // Over NFS, a read can fail just as a heartbeat replaces the file.
-    let holder = Holder::load(&path).or_else(|_| Holder::load(&path)).ok()?;
+    Holder::load(&path).or_else(|_| Holder::load(&path)).ok()
+}
+
+fn living(claim: &Path) -> Option<Holder> {
+    let (holder, path) = (holder_of(claim)?, claim.join(GATE).join(HOLDER));
     (!is_older(&path, holder.lease) && !holder.process.is_gone()).then_some(holder)
 }
 

@@ -86,7 +86,7 @@ impl<'a> Sweep<'a> {
     /// point are in its [`Spec`].
     pub fn load(path: &Path, selection: &Selection, catalog: &'a Catalog, entries: &Entries) -> Result<Self> {
         let entries = entries.around(path)?;
-        let mut files = Stack::new(&entries);
+        let mut files = Stack::new(&entries, catalog);
         files.push_file(path)?;
         Self::read(path.display().to_string(), files, selection, catalog)
     }
@@ -100,7 +100,7 @@ impl<'a> Sweep<'a> {
         entries: &Entries,
     ) -> Result<Self> {
         let entries = entries.around(reader)?;
-        let mut files = Stack::new(&entries);
+        let mut files = Stack::new(&entries, catalog);
         files.push(entries.source(entry)?, Rank::File);
         Self::read(entry.into(), files, selection, catalog)
     }

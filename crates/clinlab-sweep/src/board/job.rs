@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clinlab_runs::{Holder, Manifest, Order, Results, RunFolder, Status, Stored};
+use clinlab_runs::{Damage, History, Holder, Manifest, Order, Results, RunFolder, Status};
 use serde::{Deserialize, Serialize};
 
 use crate::{Failure, blueprint::Template};
@@ -34,32 +34,42 @@ pub struct Task {
 pub struct Seen {
     pub manifest: Option<Manifest>,
     pub results: Results,
-    /// Whether it is finished, evaluated as planned, and tidy.
+    /// What its worker must repair.
+    pub damage: Option<Damage>,
+    /// Whether it is finished, evaluated as planned, undamaged and tidy.
     pub is_done: bool,
 }
 
 impl Seen {
-    /// Damage counts as work left to do, so that the worker who meets it can name it.
+    /// Damage counts as work left to do, and none of a damaged run's results is read.
     pub fn read(order: &Order) -> Self {
-        let at = |dir: &_| RunFolder::manifest_at(dir).ok().flatten();
         let counts = |manifest: &Manifest| manifest.counts_under(order.force.as_deref());
-        let Some(manifest) = at(&order.dir).filter(counts) else {
-            let replacement = order.force.as_ref().and_then(|_| at(&RunFolder::replacement_of(&order.dir)));
+        let (manifest, damage) = Damage::inspect(&order.dir, &order.runs.cache());
+        let Some(mut manifest) = manifest.filter(counts) else {
+            if order.force.is_none() {
+                return Self { damage, ..Self::default() };
+            }
+            let replacement = RunFolder::manifest_at(&RunFolder::replacement_of(&order.dir)).ok().flatten();
             return Self { manifest: replacement.filter(counts), ..Self::default() };
         };
-        let results = manifest
-            .files
-            .contains_key(Results::FILE)
-            .then(|| Results::load(&order.dir.join(Results::FILE)).ok())
-            .flatten();
+        if damage.is_some() {
+            manifest.score = None;
+            if manifest.status != Status::Finished {
+                // A pruned run then resumes, and records its epochs again.
+                manifest.merits.clear();
+            } else if let Ok(history) = manifest.load_file::<History>(&order.dir, History::FILE) {
+                manifest.merits = history.merits();
+            }
+            return Self { manifest: Some(manifest), damage, ..Self::default() };
+        }
         let is_done = manifest.status == Status::Finished
             && order.plan.is_evaluated_in(&manifest)
-            && results.is_some()
             && (manifest.has_model() || !order.needs_model)
-            && manifest.files.keys().all(|name| order.dir.join(name).exists())
             && !order.dir.join(RunFolder::CHECKPOINT).exists()
             && !order.runs.claims(&order.dir).is_abandoned(&order.dir);
-        Self { manifest: Some(manifest), results: results.unwrap_or_default(), is_done }
+        let results = manifest.load_file::<Results>(&order.dir, Results::FILE);
+        let is_done = is_done && results.is_ok();
+        Self { manifest: Some(manifest), results: results.unwrap_or_default(), damage: None, is_done }
     }
 
     pub fn merits(&self) -> &[f64] {
@@ -79,6 +89,8 @@ pub struct Job {
     pub template: Arc<Template>,
     pub flags: Vec<String>,
     pub order: Order,
+    /// Its variant and point, with the values as they were written.
+    pub title: String,
     /// The jobs whose models it reads.
     pub stages: Vec<usize>,
     /// The job that trains the same model first.

@@ -10,6 +10,7 @@ use super::job::{Goal, Job, Seen};
 use crate::{
     Point,
     planner::{Planned, Planner, Shelves},
+    title,
 };
 
 /// Choices that change no result.
@@ -19,6 +20,9 @@ pub struct Options {
     pub runs: Runs,
     /// The name of a request to train them again. Stages are left as they are.
     pub force: Option<String>,
+    /// Whether runs that an earlier version made stand for the planned ones.
+    #[serde(default)]
+    pub reuse_earlier: bool,
     /// The longest stretch of training that a crash may lose.
     pub checkpoint_every: Duration,
 }
@@ -100,8 +104,9 @@ impl<'a> Jobs<'a> {
             stages.push(index);
         }
         if !stages.is_empty() {
-            planned.plan =
-                self.planner.fingerprint(&self.planner.resolve(&planned.template, &planned.flags)?)?;
+            // The id knows each stage already, but the inputs do not know its folder.
+            let resolved = self.planner.resolve(&planned.template, &planned.flags)?;
+            planned.plan.inputs = self.planner.fingerprint(&resolved)?.inputs;
         }
         let Options { runs, checkpoint_every, .. } = self.options.clone();
         let taken: Vec<_> = alike.iter().map(|&job| self.all[job].order.dir.as_path()).collect();
@@ -123,6 +128,7 @@ impl<'a> Jobs<'a> {
         self.all.push(Job {
             template: planned.template,
             flags: planned.flags,
+            title: title(variant, point),
             seen: Seen::read(&order),
             order,
             stages,

@@ -7,7 +7,7 @@ use clinlab_spec::{DEFAULT_VARIANT, Error};
 use serde::Serialize;
 
 use super::{Board, Work, job::Job};
-use crate::{Counts, Failure, Point, State, label, search::asha::Verdict};
+use crate::{Counts, Failure, Point, State, label, search::asha::Verdict, title};
 
 /// Why a sweep has a run.
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -64,6 +64,9 @@ fn standing(job: &Job, is_pruned: bool) -> Standing {
     let (state, action) = match job.seen.status() {
         _ if is_pruned => (State::Pruned, "reuse"),
         _ if job.seen.is_done => (State::Finished, "reuse"),
+        _ if job.seen.damage.as_ref().is_some_and(|damage| damage.needs_training) => {
+            (State::Pending, "train")
+        }
         None if job.order.twin.is_some() => (State::Pending, "evaluate"),
         None => (State::Pending, "train"),
         Some(Status::Finished) if job.seen.manifest.as_ref().is_some_and(Manifest::has_model) => {
@@ -176,7 +179,7 @@ impl Board<'_> {
     pub fn findings(&self) -> Vec<String> {
         let mut findings = Vec::new();
         for study in self.studies() {
-            let name = label(&study.cell.variant, &study.cell.point);
+            let name = title(&study.cell.variant, &study.cell.point);
             let values = |point: &Point| {
                 Vec::from_iter(point.iter().map(|(key, value)| format!("{key} = {value}"))).join(", ")
             };

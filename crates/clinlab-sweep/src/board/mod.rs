@@ -12,7 +12,7 @@ use std::{
     sync::PoisonError,
 };
 
-use clinlab_runs::{Digest, Holder, Order};
+use clinlab_runs::{Damage, Digest, Holder, Order, Outcome, RunFolder};
 use clinlab_spec::{Error, Result, flag};
 pub use job::Task;
 use job::{Job, Seen};
@@ -25,6 +25,9 @@ use study::Study;
 use crate::{
     Blueprint, Failure, Submission, Trainer,
     blueprint::Cell,
+    earlier::has_runs_of_another_build,
+    label::save_title,
+    memory,
     planner::{Digests, Planner},
 };
 
@@ -59,7 +62,7 @@ impl<'a> Board<'a> {
         trainer: &'a dyn Trainer,
         digests: Digests,
     ) -> Result<Self> {
-        let mut jobs = Jobs::new(Planner::new(trainer, options.runs.clone(), digests), options);
+        let mut jobs = Jobs::new(Planner::new(trainer, &options, digests), options);
         let plan = |cell: &Cell| {
             let seeds = Vec::from_iter(cell.each_seed().filter(|_| cell.search.is_none()));
             let flags = |seed: Option<u64>| Vec::from_iter(seed.map(|seed| flag("seed", &seed.into())));
@@ -80,6 +83,22 @@ impl<'a> Board<'a> {
         }
         let mut board = Self { blueprint, jobs, work, classes: None, unaveraged: means::groups(blueprint) };
         board.decide(false).map(|()| board)
+    }
+
+    /// The same sweep with the runs that an earlier version made of it, if it has work left and there are such runs.
+    pub fn with_earlier_runs(&self, trainer: &'a dyn Trainer) -> Result<Option<Self>> {
+        let options = self.options();
+        let is_complete = self.is_settled() && self.unchosen() == 0;
+        if is_complete
+            || options.force.is_some()
+            || !has_runs_of_another_build(&options.runs, &self.blueprint.name)
+        {
+            return Ok(None);
+        }
+        let options = Options { reuse_earlier: true, ..options.clone() };
+        let board = Self::with_digests(self.blueprint, options, trainer, self.digests())?;
+        let has_any = board.jobs.all.iter().any(|job| job.order.plan.is_outdated());
+        Ok(has_any.then_some(board))
     }
 
     pub(crate) fn blueprint(&self) -> &Blueprint {
@@ -141,6 +160,18 @@ impl<'a> Board<'a> {
         self.jobs.all[job].task()
     }
 
+    /// What messages call a job: its folder's name, but with the swept values as they were written.
+    pub(crate) fn name(&self, job: usize) -> String {
+        let Job { template, title, order, .. } = &self.jobs.all[job];
+        let name = format!("{title}/{}-{}", order.plan.seed, order.plan.id);
+        if template.name == self.blueprint.name { name } else { format!("{}/{name}", template.name) }
+    }
+
+    /// Records a job's swept values beside its folder, for `status`, which does not read the spec.
+    pub(crate) fn save_title(&self, job: usize) -> Result<()> {
+        save_title(&self.jobs.all[job].order.dir, &self.jobs.all[job].title)
+    }
+
     pub(crate) fn order(&self, job: usize) -> &Order {
         &self.jobs.all[job].order
     }
@@ -166,6 +197,28 @@ impl<'a> Board<'a> {
             demand.entry(class.into()).and_modify(|now| *now = width.max(*now)).or_insert(width);
         }
         demand
+    }
+
+    /// The damaged runs that it needs, and that no process is repairing.
+    pub fn damage(&self) -> Vec<&Damage> {
+        let damaged = self.jobs.all.iter().filter(|job| job.seen.damage.is_some() && job.is_open());
+        damaged.filter(|job| job.holder().is_none()).filter_map(|job| job.seen.damage.as_ref()).collect()
+    }
+
+    /// An error that names each damaged run, for a command that only reads results.
+    pub fn refuse_damage(&self) -> Result<()> {
+        const MOST_NAMED: usize = 20;
+        let damage = self.damage();
+        let mut lines: Vec<_> = damage.iter().take(MOST_NAMED).map(ToString::to_string).collect();
+        if damage.len() > MOST_NAMED {
+            lines
+                .push(format!("and {} more, which `clinlab status --json` lists", damage.len() - MOST_NAMED));
+        }
+        if lines.is_empty() {
+            return Ok(());
+        }
+        Err(Error::input(lines.join("\n  "))
+            .help("repeat `clinlab run`, which repairs the damaged runs and no others"))
     }
 
     /// Why searches have no winner, once no more work can be done.
@@ -253,6 +306,29 @@ impl<'a> Board<'a> {
         let job = &mut self.jobs.all[index];
         (job.is_ours, job.was_trained) = (false, job.was_trained || trained);
         self.look_at(index, submission);
+    }
+
+    /// The keys to lower if a job runs out of memory.
+    pub(crate) fn memory_advice(&self, job: usize) -> String {
+        let Job { template, flags, .. } = &self.jobs.all[job];
+        let resolved = self.jobs.planner.resolve(template, flags).unwrap_or_default();
+        memory::advice(&resolved.settings)
+    }
+
+    /// Records in a job's manifest the `error` that its worker, the process `pid`, did not live to record.
+    pub(crate) fn record_lost_attempt(
+        &self,
+        job: usize,
+        pid: Option<u32>,
+        error: &Error,
+    ) -> Result<Option<Outcome>> {
+        let order = self.order(job);
+        let claims = order.runs.claims(&order.dir);
+        if let Some(pid) = pid {
+            claims.revoke_from(&order.dir, pid);
+        }
+        let Some(claim) = claims.try_claim(&order.dir)? else { return Ok(None) };
+        RunFolder::open(&order.dir, claim)?.record_lost_attempt(order, error)
     }
 
     /// Tells every process of this submission not to try the job again.

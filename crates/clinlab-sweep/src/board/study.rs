@@ -20,6 +20,7 @@ use crate::{
         Decision, Proposal, Record, Terms, TrialRecord,
         asha::{End, Evidence, Verdict, judge},
     },
+    title,
 };
 
 /// A record of many trials is large, and only people wait for it.
@@ -187,7 +188,7 @@ impl<'a> Study<'a> {
 
     /// Why it has no winner, once no more work can be done.
     pub fn obstacle(&self, jobs: &[Job]) -> Option<Error> {
-        let name = format!("the search of {}", label(&self.cell.variant, &self.cell.point));
+        let name = format!("the search of {}", title(&self.cell.variant, &self.cell.point));
         let error = match self.trials.iter().position(|trial| !Self::has_ended(trial, jobs)) {
             Some(trial) => Error::failure(format!("{name} waits for trial {trial}, which failed"))
                 .help("remove the cause and repeat the command; going on without it would change the search"),

@@ -86,7 +86,7 @@ impl Checker<'_> {
                         cells.push(cell);
                     }
                     Err(error) if !sweep.is_declared => return Err(error),
-                    Err(error) => mistakes.push((label(&variant.name, &point_of(point)), error)),
+                    Err(error) => mistakes.push((crate::title(&variant.name, &point_of(point)), error)),
                 }
             }
         }

@@ -4,18 +4,24 @@ use std::{
     fs::File,
     io::{BufRead, BufReader, Write},
     path::PathBuf,
-    process::{self, ChildStdin, Command, ExitStatus, Stdio},
-    sync::mpsc::Sender,
+    process::{self, ChildStdin, Command, Stdio},
+    sync::mpsc::{self, Sender},
     thread,
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use chrono::Utc;
-use clinlab_runs::{Process, Progress, create_private_dir};
+use clinlab_runs::{Process, Progress, create_private_dir, oom_kills, shutdown};
 use clinlab_spec::{Error, Result};
 
-use super::worker::Message;
-use crate::Task;
+use super::{
+    exit::WorkerExit,
+    worker::{Instruction, Message},
+};
+use crate::{Task, memory::is_sign_of_no_memory};
+
+/// A worker's heartbeat goes on while it saves, so one that is silent for this long cannot obey a stop.
+const SILENCE_AFTER_SIGTERM: Duration = Duration::from_secs(4);
 
 pub enum Event {
     Said(Message),
@@ -28,17 +34,13 @@ pub enum Event {
 pub struct Assignment {
     pub job: usize,
     pub progress: Progress,
-    /// When its checkpoint was last written, as the task was given.
-    pub checkpointed: Option<SystemTime>,
-    /// The first line that it printed outside of any message.
-    pub complaint: Option<String>,
     pub log_path: PathBuf,
     log: Option<File>,
 }
 
 impl Assignment {
-    pub fn new(job: usize, log_path: PathBuf, checkpointed: Option<SystemTime>) -> Self {
-        Self { job, progress: Progress::default(), checkpointed, complaint: None, log_path, log: None }
+    pub fn new(job: usize, log_path: PathBuf) -> Self {
+        Self { job, progress: Progress::default(), log_path, log: None }
     }
 
     /// A log that cannot be written must not fail a run, which has its own files to complain of.
@@ -52,11 +54,20 @@ impl Assignment {
 }
 
 pub struct Child {
-    process: process::Child,
+    id: u32,
+    /// Gone once it has been collected or killed.
+    process: Option<process::Child>,
     stdin: Option<ChildStdin>,
     pub assignment: Option<Assignment>,
+    /// Whether it was told to stop, and then whether urgently.
+    dismissal: Option<bool>,
     /// How long the pool has listened without hearing from it.
-    pub silence: Duration,
+    silence: Duration,
+    /// The first line that it printed outside of any message during this run, and the first on a lack of memory.
+    complaint: Option<String>,
+    memory_complaint: Option<String>,
+    /// The kernel's count of OOM kills when it was last known to be alive.
+    oom_kills: Option<u64>,
 }
 
 impl Child {
@@ -80,11 +91,21 @@ impl Child {
             }
             _ = events.send((id, Event::Exited));
         });
-        Ok(Self { stdin: process.stdin.take(), process, assignment: None, silence: Duration::ZERO })
+        Ok(Self {
+            id,
+            stdin: process.stdin.take(),
+            process: Some(process),
+            assignment: None,
+            dismissal: None,
+            silence: Duration::ZERO,
+            complaint: None,
+            memory_complaint: None,
+            oom_kills: oom_kills(),
+        })
     }
 
     pub fn id(&self) -> u32 {
-        self.process.id()
+        self.id
     }
 
     pub fn describe(&self) -> String {
@@ -93,29 +114,85 @@ impl Child {
 
     /// Whether it could take a task.
     pub fn is_free(&self) -> bool {
-        self.assignment.is_none() && self.stdin.is_some()
+        self.assignment.is_none() && self.dismissal.is_none()
     }
 
-    pub fn assign(&mut self, task: &Task, assignment: Assignment) {
-        // If it has died, its exit is on the way, and hands the task back.
-        let line = serde_json::to_string(task).expect("paths that were read from TOML") + "\n";
-        _ = self.stdin.as_mut().map(|stdin| stdin.write_all(line.as_bytes()));
+    pub fn send(&mut self, instruction: &Instruction) {
+        let line = serde_json::to_string(instruction).expect("paths that were read from TOML") + "\n";
+        if let Some(stdin) = &mut self.stdin {
+            // If it has died, its exit is on the way, and hands the task back.
+            _ = stdin.write_all(line.as_bytes());
+        }
+    }
+
+    pub fn assign(&mut self, task: Task, assignment: Assignment) {
+        self.send(&Instruction::Run(task));
         self.assignment = Some(assignment);
     }
 
-    /// Asks it to save its work and exit.
+    /// Asks it to save its work and exit. It is told again if SIGTERM has come since.
     pub fn dismiss(&mut self) {
-        self.stdin = None;
+        let is_urgent = shutdown::is_urgent();
+        if self.dismissal.replace(is_urgent) != Some(is_urgent) {
+            self.send(&Instruction::Stop { is_urgent });
+        }
     }
 
-    /// Collects one that has exited.
-    pub fn collect(&mut self) -> Option<ExitStatus> {
-        self.process.wait().ok()
+    /// Takes note of one of its events. If that shows it to be lost, it is ended, and this says why.
+    pub fn follow(&mut self, event: &Event) -> Option<WorkerExit> {
+        self.silence = Duration::ZERO;
+        match event {
+            Event::Said(Message::Claimed) => (self.complaint, self.memory_complaint) = (None, None),
+            Event::Said(Message::Pulse { oom_kills, .. }) => self.oom_kills = *oom_kills,
+            Event::Said(Message::Hung(seconds)) => return Some(self.give_up(WorkerExit::Hung(*seconds))),
+            Event::Said(_) => {}
+            Event::Printed(line) => {
+                self.complaint.get_or_insert_with(|| line.clone());
+                if is_sign_of_no_memory(line) {
+                    self.memory_complaint.get_or_insert_with(|| line.clone());
+                }
+            }
+            Event::Exited => return Some(self.collect()),
+        }
+        None
     }
 
-    /// Kills it without waiting, since one that is stuck on a dead mount may take long to go.
-    pub fn abandon(mut self) {
-        _ = self.process.kill();
-        thread::spawn(move || self.collect());
+    /// Counts time without an event. If it has been silent for too long, it is killed, and this says so.
+    pub fn check_silence(&mut self, elapsed: Duration, lease: Duration) -> Option<WorkerExit> {
+        // Time in which this process was itself suspended is no silence of the worker's.
+        self.silence += elapsed.min(Duration::from_secs(1));
+        let limit = if self.dismissal == Some(true) { lease.min(SILENCE_AFTER_SIGTERM) } else { lease };
+        (self.silence > limit).then(|| self.give_up(WorkerExit::Silent(limit.as_secs())))
+    }
+
+    fn give_up(&mut self, exit: WorkerExit) -> WorkerExit {
+        self.kill();
+        if self.dismissal.is_some() { WorkerExit::Dismissed } else { exit }
+    }
+
+    fn collect(&mut self) -> WorkerExit {
+        let Some(Ok(status)) = self.process.take().map(|mut process| process.wait()) else {
+            return WorkerExit::Killed("lost".into());
+        };
+        let has_oom_kill = self.oom_kills.zip(oom_kills()).is_some_and(|(before, now)| now > before);
+        match (
+            WorkerExit::from_status(status, has_oom_kill, self.complaint.take()),
+            self.memory_complaint.take(),
+        ) {
+            (WorkerExit::Crashed(..), Some(complaint)) => WorkerExit::OutOfMemory(complaint),
+            (WorkerExit::Quit(_) | WorkerExit::Killed(_), _) if self.dismissal.is_some() => {
+                WorkerExit::Dismissed
+            }
+            (exit, _) => exit,
+        }
+    }
+
+    /// Kills it, and waits only a moment, since one that is stuck on a dead mount may take long to go.
+    pub fn kill(&mut self) {
+        let Some(mut process) = self.process.take() else { return };
+        _ = process.kill();
+        let (sender, collected) = mpsc::channel();
+        thread::spawn(move || _ = sender.send(process.wait()));
+        _ = collected.recv_timeout(Duration::from_secs(1));
     }
 }

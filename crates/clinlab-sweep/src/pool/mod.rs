@@ -1,7 +1,10 @@
 //! Keeps worker processes busy with the runs of a board.
 
 mod child;
+mod exit;
 mod shift;
+mod single;
+mod stall;
 mod worker;
 
 use std::{
@@ -11,9 +14,10 @@ use std::{
 };
 
 use child::Child;
-use clinlab_runs::{Observer, Progress};
+use clinlab_runs::{Observer, Progress, shutdown::Saving};
 use clinlab_spec::Result;
 use shift::Shift;
+pub use single::SingleRun;
 pub use worker::serve;
 
 use crate::{Board, Counts, Submission};
@@ -62,6 +66,8 @@ pub struct Pool<'a> {
 impl Pool<'_> {
     /// Works until there is a reason to stop, and then until every worker has saved its run.
     pub fn run(&self, board: &mut Board, submission: &Submission) -> Result<Ending> {
+        // The workers keep to the grace period themselves, and this process must outlast them.
+        let _waiting = Saving::begin();
         let (sender, events) = mpsc::channel();
         let mut shift = Shift::new(self, board, submission, sender);
         let (mut ending, mut ticked) = (None, Instant::now());
@@ -79,9 +85,10 @@ impl Pool<'_> {
             {
                 ending = ending.filter(Result::is_err).or(Some(Err(error)));
             }
-            if ticked.elapsed() >= 2 * TICK {
-                // Time in which this process was itself suspended is no silence of theirs.
-                shift.tick(std::mem::replace(&mut ticked, Instant::now()).elapsed().min(10 * TICK));
+            if ticked.elapsed() >= 2 * TICK
+                && let Err(error) = shift.tick(std::mem::replace(&mut ticked, Instant::now()).elapsed())
+            {
+                ending = ending.filter(Result::is_err).or(Some(Err(error)));
             }
         }
         let conclude = |ending| {

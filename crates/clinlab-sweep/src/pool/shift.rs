@@ -2,23 +2,20 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    process::ExitStatus,
     sync::mpsc::Sender,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
-use clinlab_runs::{Order, Report, RunFolder, entries};
+use clinlab_runs::Report;
 use clinlab_spec::{Error, ErrorKind, Result};
 
 use super::{
     Ending, Pool, Snapshot, TICK,
     child::{Assignment, Child, Event},
+    exit::{MOST_DEATHS, Retries, WorkerExit},
     worker::Message,
 };
-use crate::{Board, Failure, Submission};
-
-/// A run whose worker is killed this often, with no checkpoint between, is taken to be the cause.
-const MOST_DEATHS: usize = 5;
+use crate::{Board, Failure, Submission, memory::is_sign_of_no_memory, slurm};
 
 /// The state of one [`Pool::run`].
 pub struct Shift<'a, 'b> {
@@ -27,8 +24,8 @@ pub struct Shift<'a, 'b> {
     submission: &'a Submission,
     sender: Sender<(u32, Event)>,
     pub children: Vec<Option<Child>>,
-    /// By job, how often its worker was killed since its last checkpoint.
-    deaths: BTreeMap<usize, usize>,
+    /// By job.
+    retries: BTreeMap<usize, Retries>,
     /// By job, how often it was finished and then found not to be.
     undone: BTreeMap<usize, usize>,
     /// The lines that need saying only once, however many runs draw them.
@@ -38,26 +35,6 @@ pub struct Shift<'a, 'b> {
     next_look: Instant,
 }
 
-fn checkpointed(order: &Order) -> Option<SystemTime> {
-    let folders =
-        [order.dir.clone(), RunFolder::replacement_of(&order.dir)].map(|run| run.join(RunFolder::CHECKPOINT));
-    folders
-        .iter()
-        .flat_map(|folder| entries(folder))
-        .filter_map(|file| file.metadata().ok()?.modified().ok())
-        .max()
-}
-
-/// Whether a process was ended from outside, rather than by a fault of its own.
-fn was_killed(status: ExitStatus) -> bool {
-    #[cfg(unix)]
-    let signal = std::os::unix::process::ExitStatusExt::signal(&status);
-    #[cfg(not(unix))]
-    let signal = None::<i32>;
-    // SIGILL, SIGABRT and SIGSEGV are faults. A second Ctrl-C exits with 1, and a panic with 101.
-    signal.map_or(matches!(status.code(), Some(0 | 1)), |signal| ![4, 6, 11].contains(&signal))
-}
-
 impl<'a, 'b> Shift<'a, 'b> {
     pub fn new(
         pool: &'a Pool<'a>,
@@ -65,7 +42,7 @@ impl<'a, 'b> Shift<'a, 'b> {
         submission: &'a Submission,
         sender: Sender<(u32, Event)>,
     ) -> Self {
-        let (children, (deaths, undone, said)) =
+        let (children, (retries, undone, said)) =
             ((0..pool.workers).map(|_| None).collect(), Default::default());
         Self {
             pool,
@@ -73,18 +50,12 @@ impl<'a, 'b> Shift<'a, 'b> {
             submission,
             sender,
             children,
-            deaths,
+            retries,
             undone,
             said,
             idle_since: None,
             next_look: Instant::now(),
         }
-    }
-
-    fn name(&self, job: usize) -> String {
-        let order = self.board.order(job);
-        let inside = order.runs.inside(&order.dir);
-        inside.strip_prefix(&self.board.blueprint().name).unwrap_or(&inside).display().to_string()
     }
 
     fn say(&self, line: &str) {
@@ -107,13 +78,17 @@ impl<'a, 'b> Shift<'a, 'b> {
         for place in 0..self.children.len() {
             if self.children[place].as_ref().is_none_or(Child::is_free) {
                 let Some(job) = self.board.take_next(self.submission)? else { break };
-                let (task, spawn) =
-                    (self.board.task(job), || Child::spawn((self.pool.command)(place), self.sender.clone()));
+                self.board.save_title(job)?;
+                let task = self.board.task(job);
+                let assignment = Assignment::new(job, self.submission.log_of(&task.order));
+                // Where Slurm kills a whole job for memory, the run would otherwise take every other job with it.
+                if let Some(evidence) = slurm::killed_last_holder(self.submission, &task.order) {
+                    self.end_attempt(assignment, WorkerExit::OutOfMemory(evidence), None)?;
+                    continue;
+                }
+                let spawn = || Child::spawn((self.pool.command)(place), self.sender.clone());
                 let mut child = self.children[place].take().map_or_else(spawn, Ok)?;
-                child.assign(
-                    &task,
-                    Assignment::new(job, self.submission.log_of(&task.order), checkpointed(&task.order)),
-                );
+                child.assign(task, assignment);
                 self.children[place] = Some(child);
             }
         }
@@ -139,75 +114,78 @@ impl<'a, 'b> Shift<'a, 'b> {
         self.pool.patience.is_some_and(|patience| idle >= patience).then_some(Ending::Idle)
     }
 
-    pub fn tick(&mut self, elapsed: Duration) {
+    /// An error stops the whole pool.
+    pub fn tick(&mut self, elapsed: Duration) -> Result<()> {
+        let lease = self.board.options().runs.lease();
         for place in 0..self.children.len() {
-            self.children[place].iter_mut().for_each(|child| child.silence += elapsed);
-            let lease = self.board.options().runs.lease();
-            if let Some(mut child) = self.children[place].take_if(|child| child.silence > lease) {
-                self.say(&format!(
-                    "{} has been silent for {} s, and is replaced",
-                    child.describe(),
-                    lease.as_secs()
-                ));
-                child
-                    .assignment
-                    .take()
-                    .inspect(|lost| self.board.take_back(lost.job, false, self.submission));
-                child.abandon();
+            if let Some(exit) =
+                self.children[place].as_mut().and_then(|child| child.check_silence(elapsed, lease))
+            {
+                self.remove_worker(place, exit)?;
             }
         }
         let assignments = self.children.iter().flatten().filter_map(|child| child.assignment.as_ref());
-        let running = assignments.map(|it| (self.name(it.job), it.progress.clone())).collect();
+        let running = assignments.map(|it| (self.board.name(it.job), it.progress.clone())).collect();
         self.pool.monitor.show(&Snapshot { counts: self.board.counts(), running });
+        Ok(())
     }
 
     /// An error stops the whole pool.
     pub fn hear(&mut self, id: u32, event: Event) -> Result<()> {
-        let Some(place) =
-            self.children.iter_mut().find(|child| child.as_ref().is_some_and(|it| it.id() == id))
-        else {
-            return Ok(());
-        };
-        let Some(child) = place else { return Ok(()) };
-        child.silence = Duration::ZERO;
+        let is_ours = |child: &Option<Child>| child.as_ref().is_some_and(|child| child.id() == id);
+        let Some(place) = self.children.iter().position(is_ours) else { return Ok(()) };
+        let Some(child) = &mut self.children[place] else { return Ok(()) };
+        if let Some(exit) = child.follow(&event) {
+            return self.remove_worker(place, exit);
+        }
         let worker = child.describe();
         match (event, &mut child.assignment) {
-            (Event::Exited, _) => {
-                let (status, assignment) = (child.collect(), child.assignment.take());
-                (*place, self.next_look) = (None, Instant::now());
-                return assignment.map_or(Ok(()), |lost| self.mourn(lost, status));
-            }
             (Event::Said(Message::Unfit(error)), _) => return Err(error),
             (_, None) => {}
-            (Event::Printed(line), Some(assignment)) => {
-                assignment.log(&line);
-                assignment.complaint.get_or_insert(line);
-            }
+            (Event::Printed(line), Some(assignment)) => assignment.log(line),
             (Event::Said(Message::Claimed), Some(assignment)) => assignment
                 .log(format_args!("{worker} takes {}", self.board.order(assignment.job).dir.display())),
-            (Event::Said(Message::Pulse(progress)), Some(assignment)) => assignment.progress = progress,
+            (Event::Said(Message::Pulse { progress, .. }), Some(assignment)) => {
+                assignment.progress = progress
+            }
             (Event::Said(Message::Note(note)), Some(assignment)) => assignment.log(note),
+            (Event::Said(Message::Notice(notice)), Some(assignment)) => {
+                assignment.log(&notice);
+                self.pool
+                    .monitor
+                    .report(Report::Notice(&format!("{}: {notice}", self.board.name(assignment.job))));
+            }
             (Event::Said(Message::Warning(warning)), Some(assignment)) => {
                 assignment.log(format_args!("warning: {warning}"));
                 let job = assignment.job;
                 if self.said.insert(warning.clone()) {
-                    self.pool.monitor.report(Report::Warning(&format!("{}: {warning}", self.name(job))));
+                    self.pool
+                        .monitor
+                        .report(Report::Warning(&format!("{}: {warning}", self.board.name(job))));
                 }
             }
             (Event::Said(Message::Declined), assignment) => {
                 assignment.take().inspect(|it| self.board.take_back(it.job, false, self.submission));
                 self.next_look = Instant::now();
             }
-            (Event::Said(Message::Ended { trained, error }), assignment) => {
+            (Event::Said(Message::Ended(outcome)), assignment) => {
                 self.next_look = Instant::now();
-                return assignment.take().map_or(Ok(()), |ended| self.conclude(ended, trained, error));
+                let Some(ended) = assignment.take() else { return Ok(()) };
+                return match outcome {
+                    Ok(outcome) => self.conclude(ended, !outcome.reused, outcome.error),
+                    Err(error) if is_sign_of_no_memory(error.message()) => {
+                        self.end_attempt(ended, WorkerExit::OutOfMemory(error.message().into()), None)
+                    }
+                    Err(error) => self.conclude(ended, false, Some(error)),
+                };
             }
+            (Event::Said(_) | Event::Exited, Some(_)) => {}
         }
         Ok(())
     }
 
     fn conclude(&mut self, mut assignment: Assignment, trained: bool, error: Option<Error>) -> Result<()> {
-        let (job, name) = (assignment.job, self.name(assignment.job));
+        let (job, name) = (assignment.job, self.board.name(assignment.job));
         self.board.take_back(job, trained, self.submission);
         // Two commands that evaluate one run in different ways could undo each other's work for ever.
         let undone = self.undone.entry(job).or_default();
@@ -247,26 +225,24 @@ impl<'a, 'b> Shift<'a, 'b> {
         Ok(())
     }
 
-    /// Deals with a worker that ended with a run in hand.
-    fn mourn(&mut self, mut lost: Assignment, status: Option<ExitStatus>) -> Result<()> {
-        let ended = status.map_or("lost".into(), |status| status.to_string());
-        let has_advanced = checkpointed(self.board.order(lost.job)) != lost.checkpointed;
-        let deaths = self.deaths.entry(lost.job).or_default();
-        *deaths = if has_advanced { 1 } else { *deaths + 1 };
-        let error = match (status.is_none_or(was_killed), lost.complaint.take()) {
-            (true, _) if *deaths < MOST_DEATHS => Error::new(
-                ErrorKind::Interrupted,
-                format!("its worker ended ({ended}), so it is taken up again"),
-            ),
-            (true, _) => Error::failure(format!(
-                "its worker was killed {MOST_DEATHS} times without a checkpoint between ({ended})"
-            ))
-            .help("it may be out of memory: give it more, or lower `--jobs` or `train.batch_size`"),
-            (false, complaint) => {
-                Error::failure(format!("its worker crashed ({ended}): {}", complaint.unwrap_or_default()))
-                    .help("see its log")
-            }
-        };
+    /// Deals with a worker that has ended or was killed, and with any run that it had in hand.
+    fn remove_worker(&mut self, place: usize, exit: WorkerExit) -> Result<()> {
+        self.next_look = Instant::now();
+        let Some(mut child) = self.children[place].take() else { return Ok(()) };
+        child.assignment.take().map_or(Ok(()), |lost| self.end_attempt(lost, exit, Some(child.id())))
+    }
+
+    /// Ends an attempt whose worker, the process `pid` if it was ours, recorded no outcome.
+    fn end_attempt(&mut self, lost: Assignment, exit: WorkerExit, pid: Option<u32>) -> Result<()> {
+        let (job, is_dismissed) = (lost.job, matches!(exit, WorkerExit::Dismissed));
+        let is_stuck = matches!(exit, WorkerExit::Silent(_) | WorkerExit::Hung(_));
+        let retries = self.retries.entry(job).or_default();
+        let error = retries.judge(exit, self.board.order(job), || self.board.memory_advice(job));
+        if is_dismissed || error.kind() != ErrorKind::Interrupted {
+            self.board.record_lost_attempt(job, pid, &error)?;
+        } else if is_stuck {
+            self.say(&format!("{}: {}", self.board.name(job), error.message()));
+        }
         self.conclude(lost, false, Some(error))
     }
 }

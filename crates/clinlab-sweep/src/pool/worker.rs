@@ -1,39 +1,68 @@
-//! The worker's side: it reads a task from each line of stdin, and writes what happens to stdout.
+//! The worker's side: it reads an instruction from each line of stdin, and writes what happens to stdout.
 
 use std::{
     io::{BufRead, Write, stdin, stdout},
+    process,
     sync::{
-        Mutex,
-        atomic::{AtomicBool, Ordering},
-        mpsc,
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc::{self, Sender},
     },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use clinlab_runs::{Claim, Meter, Observer, Outcome, Progress, Report};
+use clinlab_runs::{
+    Claim, Meter, Observer, Outcome, Process, Progress, Report, SharedObserver, oom_kills,
+    shutdown::{self, Saving},
+};
 use clinlab_spec::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+use super::stall::{Activity, Stall, StallDetector};
 use crate::Task;
 
 const PULSE: Duration = Duration::from_millis(250);
 
 #[derive(Serialize, Deserialize)]
+pub enum Instruction {
+    /// One run of a sweep. It is declined if another process has it.
+    Run(Task),
+    /// A command's only run. The worker waits for any other process that has it, and dies if the command does.
+    RunAlone(Task),
+    /// Save the run in hand, and exit.
+    Stop { is_urgent: bool },
+}
+
+#[derive(Serialize, Deserialize)]
 pub enum Message {
+    /// Its device is open.
+    Ready,
     /// It cannot work at all, as when its device is missing.
     Unfit(Error),
     /// Another process has the run.
     Declined,
     Claimed,
     /// Sent on a timer, so that silence means trouble.
-    Pulse(Progress),
-    Note(String),
-    Warning(String),
-    Ended {
-        trained: bool,
-        error: Option<Error>,
+    Pulse {
+        progress: Progress,
+        /// The kernel's count of OOM kills, from a moment when this worker was certainly alive.
+        oom_kills: Option<u64>,
     },
+    Began {
+        work: String,
+        unit: String,
+        done: u64,
+        total: u64,
+    },
+    Advanced(u64),
+    StretchEnded,
+    Note(String),
+    Notice(String),
+    Warning(String),
+    /// Its work has made no progress for so many seconds, and it is about to exit.
+    Hung(u64),
+    Ended(Result<Box<Outcome>>),
 }
 
 fn send(message: &Message) {
@@ -41,67 +70,189 @@ fn send(message: &Message) {
     _ = serde_json::to_string(message).map(|line| writeln!(stdout().lock(), "\n{line}"));
 }
 
-static METER: Mutex<Option<Meter>> = Mutex::new(None);
-static IS_DISMISSED: AtomicBool = AtomicBool::new(false);
-
-struct Relay<'a> {
-    signals: &'a dyn Observer,
+/// What is known of the run in hand.
+#[derive(Default)]
+struct State {
+    meter: Meter,
+    /// The progress that the next pulse will pass on. A message for each report would slow the work.
+    advanced: u64,
+    stall: Option<StallDetector>,
 }
 
-impl Observer for Relay<'_> {
-    fn report(&self, report: Report) {
-        _ = METER.lock().map(|mut meter| meter.get_or_insert_default().observe(report));
-        match report {
-            Report::Note(note) => send(&Message::Note(note.into())),
-            Report::Warning(warning) => send(&Message::Warning(warning.into())),
-            _ => {}
+impl State {
+    fn send_advance(&mut self) {
+        if self.advanced > 0 {
+            send(&Message::Advanced(std::mem::take(&mut self.advanced)));
         }
+    }
+}
+
+/// Passes the work's reports to the supervising process.
+struct Relay {
+    signals: SharedObserver,
+    state: Mutex<State>,
+    is_dismissed: AtomicBool,
+    /// Whether the work has called its observer since the last pulse.
+    is_active: AtomicBool,
+}
+
+impl Relay {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.is_dismissed.load(Relaxed) || self.signals.stop_requested()
+    }
+
+    fn read_instructions(&self, tasks: Sender<(Task, bool)>) {
+        let (mut tasks, mut is_alone) = (Some(tasks), false);
+        for instruction in stdin().lock().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
+            is_alone |= matches!(instruction, Instruction::RunAlone(_));
+            match instruction {
+                Instruction::Run(task) | Instruction::RunAlone(task) => {
+                    self.state().stall = Some(StallDetector::new(task.order.runs.lease()));
+                    if let Some(tasks) = &tasks {
+                        _ = tasks.send((task, is_alone));
+                    }
+                }
+                Instruction::Stop { is_urgent } => {
+                    if is_urgent {
+                        shutdown::set_urgent();
+                    }
+                    self.is_dismissed.store(true, Relaxed);
+                    tasks = None;
+                }
+            }
+        }
+        if is_alone {
+            process::exit(1);
+        }
+        self.is_dismissed.store(true, Relaxed);
+    }
+
+    fn send_pulses(&self) {
+        let mut last = Instant::now();
+        loop {
+            let activity = Activity {
+                // Time in which this process was suspended is no stall.
+                elapsed: std::mem::replace(&mut last, Instant::now()).elapsed().min(4 * PULSE),
+                has_reported: self.is_active.swap(false, Relaxed),
+                is_saving: Saving::is_under_way(),
+                cpu_time: Process::cpu_time(),
+            };
+            let mut state = self.state();
+            state.send_advance();
+            send(&Message::Pulse { progress: state.meter.progress(), oom_kills: oom_kills() });
+            match state.stall.as_mut().and_then(|stall| stall.observe(activity)) {
+                Some(Stall::Slow(quiet)) => send(&Message::Notice(format!(
+                    "no progress has been reported for {} s, but the worker is still busy",
+                    quiet.as_secs()
+                ))),
+                Some(Stall::Hung(quiet)) => {
+                    send(&Message::Hung(quiet.as_secs()));
+                    process::exit(1);
+                }
+                None => {}
+            }
+            drop(state);
+            thread::sleep(PULSE);
+        }
+    }
+}
+
+impl Observer for Relay {
+    fn report(&self, report: Report) {
+        self.is_active.store(true, Relaxed);
+        let mut state = self.state();
+        state.meter.observe(report);
+        if let Some(stall) = &mut state.stall {
+            stall.follow(report);
+        }
+        let message = match report {
+            Report::Advanced(count) => {
+                state.advanced += count;
+                return;
+            }
+            Report::Began { work, unit, done, total } => {
+                Message::Began { work: work.into(), unit: unit.into(), done, total }
+            }
+            Report::Ended => Message::StretchEnded,
+            Report::Note(note) => Message::Note(note.into()),
+            Report::Notice(notice) => Message::Notice(notice.into()),
+            Report::Warning(warning) => Message::Warning(warning.into()),
+            _ => return,
+        };
+        state.send_advance();
+        send(&message);
     }
 
     fn stop_requested(&self) -> bool {
-        IS_DISMISSED.load(Ordering::Relaxed) || self.signals.stop_requested()
+        // Many threads ask in tight loops, and would contend if each wrote.
+        if !self.is_active.load(Relaxed) {
+            self.is_active.store(true, Relaxed);
+        }
+        self.is_stopping()
     }
 }
 
-/// Makes this process a worker, until its stdin ends or `signals` asks for a stop. Either way, it saves
+/// Has the kernel kill this process with its parent, so that nothing is written after the command has ended.
+/// Elsewhere than on Linux, the end of stdin does so a moment later.
+fn die_with_parent() {
+    #[cfg(target_os = "linux")]
+    #[expect(unsafe_code, reason = "the standard library has no prctl")]
+    // SAFETY: this option takes one integer, and touches no memory.
+    unsafe {
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
+    }
+}
+
+/// Makes this process a worker, until it is told to stop, its stdin ends or `signals` asks for a stop. It saves
 /// the run in hand first. `prepare` gives what carries out a task.
-pub fn serve<F>(signals: &dyn Observer, prepare: impl FnOnce() -> Result<F>)
+pub fn serve<F>(signals: SharedObserver, prepare: impl FnOnce() -> Result<F>)
 where
     F: Fn(&Task, Claim, &dyn Observer) -> Result<Outcome>,
 {
-    let (sender, tasks) = mpsc::channel::<Task>();
+    let (sender, tasks) = mpsc::channel();
+    let relay = Arc::new(Relay {
+        signals,
+        state: Mutex::default(),
+        is_dismissed: false.into(),
+        is_active: false.into(),
+    });
+    let [reader, pulse, watchdog] = [(); 3].map(|()| relay.clone());
+    thread::spawn(move || reader.read_instructions(sender));
+    thread::spawn(move || pulse.send_pulses());
     thread::spawn(move || {
-        let read = stdin().lock().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
-        read.for_each(|task| _ = sender.send(task));
-        IS_DISMISSED.store(true, Ordering::Relaxed);
+        shutdown::wait_until_overdue(|| watchdog.is_stopping());
+        process::exit(1);
     });
-    thread::spawn(|| {
-        while let Ok(progress) = METER.lock().map(|meter| meter.as_ref().map(Meter::progress)) {
-            send(&Message::Pulse(progress.unwrap_or_default()));
-            thread::sleep(PULSE);
-        }
-    });
-    let (relay, execute) = match prepare() {
-        Ok(execute) => (Relay { signals }, execute),
+    let execute = match prepare() {
+        Ok(execute) => execute,
         Err(error) => return send(&Message::Unfit(error)),
     };
-    for task in tasks.iter().take_while(|_| !relay.stop_requested()) {
-        let outcome = match task.order.runs.claims(&task.order.dir).try_claim(&task.order.dir) {
+    send(&Message::Ready);
+    for (mut task, is_alone) in tasks.iter().take_while(|_| !relay.is_stopping()) {
+        task.order.runs = task.order.runs.observed_by(relay.clone());
+        let (dir, claims) = (&task.order.dir, task.order.runs.claims(&task.order.dir));
+        let claim = if is_alone {
+            die_with_parent();
+            claims.claim(dir, "run", &*relay).map(Some)
+        } else {
+            claims.try_claim(dir)
+        };
+        let message = match claim {
             Ok(Some(claim)) => {
                 send(&Message::Claimed);
-                execute(&task, claim, &relay)
+                Message::Ended(execute(&task, claim, &*relay).map(Box::new))
             }
             Ok(None) => {
                 thread::sleep(PULSE / 10);
-                send(&Message::Declined);
-                continue;
+                Message::Declined
             }
-            Err(error) => Err(error),
+            Err(error) => Message::Ended(Err(error)),
         };
-        _ = METER.lock().map(|mut meter| meter.take());
-        send(&match outcome {
-            Ok(outcome) => Message::Ended { trained: !outcome.reused, error: outcome.error },
-            Err(error) => Message::Ended { trained: false, error: Some(error) },
-        });
+        *relay.state() = State::default();
+        send(&message);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    env,
     path::Path,
     process::Command,
     time::Duration,
@@ -11,10 +12,7 @@ use clinlab_runs::{Process, Report, Stored};
 use clinlab_spec::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    queue::{Queue, call},
-    site::Class,
-};
+use super::{class::Class, command::call, placement::Placement, queue::Queue};
 use crate::{Blueprint, Board, Ending, Monitor, Options, Pool, Submission, Trainer, planner::Digests};
 
 pub const FROZEN: &str = "frozen.json";
@@ -84,29 +82,41 @@ pub fn work(dir: &Path, class: &str, trainer: &dyn Trainer, host: &dyn Host) -> 
         }
     };
     host.report(Report::Note(&format!("returning to the queue, since {reason}")));
-    requeue(us, class.requeues()).inspect_err(|error| submission.pause(error))
+    requeue(us, class.requeues(), own_cluster(dir).as_deref()).inspect_err(|error| submission.pause(error))
 }
 
 /// Whether this sweep has a job of another class, from any command. If Slurm cannot say, it may have.
 fn has_other_class(submission: &Submission, board: &Board) -> bool {
-    let (Ok(queue), Ok(all)) =
-        (Queue::read(), Submission::all_named(&board.options().runs, &board.blueprint().name))
-    else {
+    let Ok(mut all) = Submission::all_named(&board.options().runs, &board.blueprint().name) else {
         return true;
     };
-    let jobs = || {
-        all.iter().filter(|it| it.record.scope == submission.record.scope).flat_map(|it| queue.of(&it.name()))
-    };
+    all.retain(|it| it.record.scope == submission.record.scope);
+    let Ok(queue) = Queue::of_submissions(&all) else { return true };
+    let jobs = || all.iter().flat_map(|it| queue.of(&it.name()));
     let ours = jobs().find(|job| Some(&job.id) == Process::current().job.as_ref()).map(|job| &job.class);
     jobs().any(|job| job.is_alive() && Some(&job.class) != ours)
 }
 
-fn requeue(us: &Process, most: u32) -> Result<()> {
+/// The cluster that this job runs on, if the submission in `dir` was sent there by name.
+fn own_cluster(dir: &Path) -> Option<String> {
+    let clusters = Placement::clusters(dir).ok()?;
+    match env::var("SLURM_CLUSTER_NAME") {
+        Ok(name) => clusters.get(&Some(name))?.clone(),
+        Err(_) => clusters.first().filter(|_| clusters.len() == 1)?.clone(),
+    }
+}
+
+fn requeue(us: &Process, most: u32, cluster: Option<&str>) -> Result<()> {
     let job = us.job.as_ref().filter(|_| us.restarts < most).ok_or_else(|| {
         Error::failure(format!("{us} has used its {most} requeues"))
             .help("repeat the command, with more `time` or `requeues` in the site file")
     })?;
     // Slurm ends this process, and its call, as soon as it agrees.
-    call("scontrol", ["requeue", job]).map_err(|error| error.help("repeat the command to resume"))?;
+    let mut answer = call("scontrol", cluster, &["requeue", job]);
+    if answer.is_err() && cluster.is_some() {
+        // `-M` needs the accounting database, which some sites keep from their compute nodes.
+        answer = call("scontrol", None, &["requeue", job]);
+    }
+    answer.map_err(|error| error.help("repeat the command to resume"))?;
     Ok(())
 }

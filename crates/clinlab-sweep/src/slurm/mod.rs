@@ -3,14 +3,23 @@
 //! A job is not one run. It is a pool of one worker, which takes runs of its class until none is left.
 //! So a sweep of any size needs few jobs, and searches work as they do on one machine.
 
+mod class;
+mod command;
 mod job;
+mod oom;
+mod options;
+mod placement;
 mod queue;
+mod sbatch;
 mod site;
 mod submit;
 
 pub(crate) use job::FROZEN;
 pub use job::{Host, work};
+pub(crate) use oom::{killed_last_holder, killed_runs};
+pub(crate) use placement::Placement;
 pub use queue::{Job, Queue};
+pub use sbatch::Queued;
 pub use site::Site;
 pub use submit::Request;
 pub(crate) use submit::programs;

@@ -1,14 +1,15 @@
-//! Slurm's own commands.
+//! The jobs that Slurm has.
 
-use std::{
-    collections::BTreeMap,
-    env,
-    ffi::OsStr,
-    process::{Command, Stdio},
-};
+use std::collections::BTreeMap;
 
-use clinlab_spec::{Error, Result};
+use clinlab_spec::Result;
 use serde::Serialize;
+
+use super::{
+    command::{call, call_with_retries},
+    placement::{Clusters, Placement},
+};
+use crate::{Launcher, Submission};
 
 /// Any state that is not among these is taken to be alive, since Slurm keeps adding more.
 const ENDED: [&str; 9] = [
@@ -23,33 +24,6 @@ const ENDED: [&str; 9] = [
     "TIMEOUT",
 ];
 
-/// Runs one of them, and gives what it printed.
-pub fn call(program: &str, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
-    let mut command = Command::new(program);
-    // What a surrounding job set would pass into the new ones, and a user's SQUEUE_ settings hide jobs.
-    let is_in_job = env::var_os("SLURM_JOB_ID").is_some();
-    let is_stray = |name: &str| {
-        let inherited = ["SLURM_", "SLURMD_", "SRUN_", "SBATCH_"].iter().any(|start| name.starts_with(start));
-        (is_in_job && inherited && !name.starts_with("SLURM_CONF"))
-            || name.starts_with("SQUEUE_")
-            || name.starts_with("SCANCEL_")
-    };
-    env::vars_os()
-        .filter(|(name, _)| is_stray(&name.to_string_lossy()))
-        .for_each(|(name, _)| _ = command.env_remove(name));
-    let output = command.args(arguments).stdin(Stdio::null()).output().map_err(|cause| {
-        Error::failure(format!("cannot run {program}: {cause}"))
-            .help("use a machine from which Slurm takes jobs")
-    })?;
-    match output.status.success() {
-        true => Ok(String::from_utf8_lossy(&output.stdout).into()),
-        false => Err(Error::failure(format!(
-            "{program} failed: {}",
-            String::from_utf8_lossy(&output.stderr).trim()
-        ))),
-    }
-}
-
 /// One job, or one task of an array.
 #[derive(Clone, Serialize)]
 pub struct Job {
@@ -61,12 +35,19 @@ pub struct Job {
     pub reason: String,
     /// The name of its class.
     pub class: String,
+    /// Its cluster, unless that is the default one.
+    pub cluster: Option<String>,
 }
 
 impl Job {
     /// Whether it is running or may yet.
     pub fn is_alive(&self) -> bool {
         !ENDED.contains(&self.state.as_str())
+    }
+
+    /// Whether it may start the program again. Slurm shows a job as preempted for a moment before it requeues it.
+    pub(crate) fn may_need_the_program(&self) -> bool {
+        self.is_alive() || self.state == "PREEMPTED"
     }
 }
 
@@ -86,21 +67,37 @@ pub fn job_name(spec: &str, submission: &str, class: &str) -> String {
 }
 
 impl Queue {
-    /// Asks Slurm, once.
-    pub fn read() -> Result<Self> {
-        let mut jobs = BTreeMap::<_, Vec<_>>::new();
-        for line in call(
-            "squeue",
-            ["--me", "--all", "--noheader", "--array", "--states=all", "--format=%i|%T|%r|%j"],
-        )?
-        .lines()
-        {
-            if let [id, state, reason, name] = line.splitn(4, '|').collect::<Vec<_>>()[..]
-                && let [_, class, submission] = name.split('.').collect::<Vec<_>>()[..]
-            {
-                let job =
-                    Job { id: id.into(), state: state.into(), reason: reason.into(), class: class.into() };
-                jobs.entry(submission.into()).or_default().push(job);
+    /// Asks each cluster that may have a job of one of `submissions`, once.
+    pub fn of_submissions<'a>(submissions: impl IntoIterator<Item = &'a Submission>) -> Result<Self> {
+        let mut clusters = Clusters::new();
+        for submission in submissions.into_iter().filter(|it| it.record.launcher == Launcher::Slurm) {
+            clusters.extend(Placement::clusters(submission.dir())?);
+        }
+        Self::read(&clusters, call)
+    }
+
+    /// Asks each of `clusters`, through `call` or a function like it.
+    pub(super) fn read(
+        clusters: &Clusters,
+        call: impl Fn(&str, Option<&str>, &[&'static str]) -> Result<String>,
+    ) -> Result<Self> {
+        const ARGUMENTS: [&str; 6] =
+            ["--me", "--all", "--noheader", "--array", "--states=all", "--format=%i|%T|%r|%j"];
+        let mut jobs = BTreeMap::<_, Vec<Job>>::new();
+        for asked in clusters {
+            let mut cluster = asked.clone();
+            for line in call("squeue", asked.as_deref(), &ARGUMENTS)?.lines() {
+                if let Some(name) = line.strip_prefix("CLUSTER: ") {
+                    cluster = Some(name.trim().into());
+                } else if let [id, state, reason, name] = line.splitn(4, '|').collect::<Vec<_>>()[..]
+                    && let [_, class, submission] = name.split('.').collect::<Vec<_>>()[..]
+                {
+                    let known = jobs.entry(submission.into()).or_default();
+                    // The default cluster comes first, and may also have been asked for by its name.
+                    known.retain(|job| job.id != id || (job.cluster.is_some() && job.cluster != cluster));
+                    let (id, state, reason, class) = (id.into(), state.into(), reason.into(), class.into());
+                    known.push(Job { id, state, reason, class, cluster: cluster.clone() });
+                }
             }
         }
         Ok(Self(jobs))
@@ -113,15 +110,27 @@ impl Queue {
 
     /// Cancels the living jobs of a submission, and says how many there were.
     pub fn cancel(&self, submission: &str) -> Result<usize> {
-        let ids: Vec<_> =
-            self.of(submission).iter().filter(|job| job.is_alive()).map(|job| &job.id).collect();
-        if ids.is_empty() { Ok(0) } else { call("scancel", &ids).map(|_| ids.len()) }
+        let mut ids = BTreeMap::<_, Vec<_>>::new();
+        for job in self.of(submission).iter().filter(|job| job.is_alive()) {
+            ids.entry(job.cluster.as_deref()).or_default().push(&job.id);
+        }
+        for (cluster, ids) in &ids {
+            call_with_retries("scancel", *cluster, ids)?;
+        }
+        Ok(ids.values().map(Vec::len).sum())
     }
 }
 
-/// The most tasks in one array, or 0 where there are no arrays.
-pub fn largest_array() -> Result<usize> {
-    Ok(largest_array_in(&call("scontrol", ["show", "config"])?))
+/// The most tasks in one array on any of `clusters`, or 0 where there are no arrays.
+pub fn largest_array(clusters: &Clusters) -> Result<usize> {
+    let mut largest = usize::MAX;
+    for cluster in clusters {
+        // scontrol takes only one cluster.
+        let cluster = cluster.as_deref().filter(|&name| name != "all");
+        largest =
+            largest.min(largest_array_in(&call_with_retries("scontrol", cluster, &["show", "config"])?));
+    }
+    Ok(largest)
 }
 
 fn largest_array_in(config: &str) -> usize {

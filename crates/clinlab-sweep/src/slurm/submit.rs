@@ -7,14 +7,16 @@ use std::{
 };
 
 use clinlab_runs::{
-    Build, Process, Runs, Stored, create_private_dir, hide_from_git, write_atomically, write_with,
+    Build, Observer, Process, Runs, Stored, create_private_dir, hide_from_git, write_atomically, write_with,
 };
 use clinlab_spec::{AtPath, Error, Result};
 
 use super::{
     Site,
+    command::call_with_retries,
     job::{FROZEN, Frozen, Team},
-    queue::{Queue, call, job_name, largest_array, plain},
+    queue::{Queue, job_name, largest_array, plain},
+    sbatch::{Queued, Submitter},
 };
 use crate::{Board, Launcher, Submission};
 
@@ -56,9 +58,14 @@ impl Request {
 
     /// Leaves out the jobs that the same command has in the queue.
     pub fn deduct_queued(&mut self, spec: &Path, board: &Board) -> Result<()> {
-        let (queue, scope, options) = (Queue::read()?, board.scope(), board.options());
+        let (scope, options) = (board.scope(), board.options());
         let mut same = Submission::all(&options.runs, spec)?;
         same.retain(|it| it.record.scope == scope && it.record.force == options.force && !it.is_cancelled());
+        let queue = Queue::of_submissions(&same).map_err(|error| {
+            error.help(
+                "it is not known which jobs are queued already, so none was added; repeat the command later",
+            )
+        })?;
         // Those jobs will not try their failed runs again.
         let fewest =
             same.last().map(Submission::failures).transpose()?.map_or(0, |failures| failures.len().min(1));
@@ -72,20 +79,33 @@ impl Request {
         Ok(())
     }
 
-    /// Queues the jobs, and gives the ids that sbatch printed. `command` is the one that makes this
-    /// program [`work`](super::work), given a submission's folder and a class.
-    pub fn submit(self, spec: &Path, board: &mut Board, command: &str) -> Result<(Submission, Vec<String>)> {
-        let largest = largest_array()?;
-        let advise = |error: Error| error.help("correct the site file, then repeat the command");
-        for class in self.jobs.keys() {
-            call(
-                "sbatch",
-                self.arguments(class).iter().map(String::as_str).chain(["--test-only", "--wrap=true"]),
-            )
-            .map_err(advise)?;
+    /// Queues the jobs, and gives each array. `command` is the one that makes this program [`work`](super::work),
+    /// given a submission's folder and a class.
+    pub fn submit(
+        self,
+        spec: &Path,
+        board: &mut Board,
+        command: &str,
+        observer: &dyn Observer,
+    ) -> Result<(Submission, Vec<Queued>)> {
+        let advise = |error: Error| {
+            if error.remedy().is_empty() {
+                error.help("correct the site file, then repeat the command")
+            } else {
+                error
+            }
+        };
+        let mut largest_arrays = Vec::new();
+        for name in self.jobs.keys() {
+            let class = &self.teams[name].class;
+            largest_arrays.push(largest_array(&class.clusters()).map_err(advise)?);
+            let trial = [class.arguments(), vec!["--test-only".into(), "--wrap=true".into()]].concat();
+            call_with_retries("sbatch", None, &trial).map_err(advise)?;
         }
-        let (submission, program) =
-            (Submission::begin(spec, board, Launcher::Slurm)?, freeze_program(&board.options().runs)?);
+        let submission = Submission::begin(spec, board, Launcher::Slurm)?;
+        // Until its jobs are in the queue, only this claim tells `clean` that the program is needed.
+        let _claim = board.options().runs.claims(submission.dir()).try_claim(submission.dir())?;
+        let program = freeze_program(&board.options().runs)?;
         board.publish(true)?;
         let (dir, blueprint) = (submission.dir(), board.blueprint());
         let frozen = Frozen {
@@ -98,13 +118,14 @@ impl Request {
         // sbatch accepts a log folder that is missing, and the job then fails without a word.
         create_private_dir(&dir.join("logs"))?;
 
-        let mut ids = Vec::new();
+        let mut submitter = Submitter::new(&submission, observer);
         for (number, (name, &count)) in self.jobs.iter().enumerate() {
             let (class, script) = (&frozen.teams[name].class, dir.join(format!("job-{number}.sh")));
             write_atomically(
                 &script,
                 script_text(class.setup(), &[&program, command.as_ref(), "--".as_ref(), dir, name.as_ref()])?,
             )?;
+            let largest = largest_arrays[number];
             for first in (0..count).step_by(largest.max(1)) {
                 let mut arguments = class.arguments();
                 arguments.extend(
@@ -116,19 +137,20 @@ impl Request {
                 arguments
                     .extend((largest > 0).then(|| format!("--array=0-{}", (count - first).min(largest) - 1)));
                 arguments.push(script.display().to_string());
-                let printed = call("sbatch", arguments).map_err(|error| match ids.is_empty() {
-                    true => advise(error),
-                    false => error.help(format!(
+                if let Err(error) = submitter.submit(&arguments, &class.clusters()) {
+                    let ids: Vec<_> = submitter.queued.iter().map(|array| array.id.as_str()).collect();
+                    if ids.is_empty() {
+                        return Err(advise(error));
+                    }
+                    return Err(error.help(format!(
                         "the jobs {} are queued, and will work; repeat the command to add the rest",
                         ids.join(", ")
-                    )),
-                })?;
-                ids.push(
-                    printed.lines().last().unwrap_or_default().split(';').next().unwrap_or_default().into(),
-                );
+                    )));
+                }
             }
         }
-        Ok((submission, ids))
+        let queued = submitter.queued;
+        Ok((submission, queued))
     }
 }
 

@@ -3,13 +3,13 @@
 use burn::tensor::Device;
 use clinlab_kernels::Matrix;
 use clinlab_metrics::Target;
-use clinlab_models::{Alphabet, Init, Labels, Network, Padding, Pass, Weights};
+use clinlab_models::{Alphabet, Batch, Init, Labels, Network, Padding, Pass, Weights};
 use clinlab_runs::{Observer, random};
 use clinlab_spec::{Result, Spec};
 use rand::Rng;
 
 use super::neural::Neural;
-use crate::{Objective, Timing, Validation, Workload, bench::no_validation};
+use crate::{Objective, StepExamples, Timing, Validation, Workload, bench::no_validation};
 
 const DIMENSIONS: usize = 100;
 /// As in MIMIC-III, unless that is over a tenth of the labels.
@@ -27,10 +27,10 @@ impl Objective for RandomNotes<'_> {
         self.documents.iter().map(Vec::len).collect()
     }
 
-    fn loss(&self, pass: &Pass, examples: &[usize]) -> Matrix {
+    fn loss(&self, pass: &Pass, examples: &[usize], _: &StepExamples) -> Matrix {
         let (documents, truth): (Vec<_>, Vec<_>) =
             examples.iter().map(|&example| (&self.documents[example][..], &self.truth[example][..])).unzip();
-        self.neural.architecture.loss(&self.network, pass, &documents, &truth)
+        self.neural.architecture.loss(&self.network, pass, Batch::whole_step(&documents, &truth))
     }
 
     fn validate(&self, weights: &Weights, observer: &dyn Observer) -> Result<Validation> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use clinlab_data::{Chapters, Example, parent_code};
+use clinlab_data::Example;
 use clinlab_metrics::{LabelScores, Predictions};
 use rayon::prelude::*;
 use serde_json::{Map, Value, json};
@@ -38,15 +38,19 @@ impl<'a> Breakdown<'a> {
                 |&label: &usize| (least..=most.unwrap_or(usize::MAX)).contains(&self.count(label));
             (name, (0..self.names.len()).map(|label| Some(label).filter(is_inside)).collect())
         });
-        let chapters = Chapters::of(&self.set.labels);
+        let system = self.set.code_system();
         let levels = levels.iter().map(|level| {
-            let mut numbers = HashMap::new();
-            let number = |code: &&str| {
-                let chapter = matches!(level, Level::Chapter).then(|| chapters.find(code)).flatten();
-                let next = numbers.len();
-                Some(*numbers.entry(chapter.unwrap_or_else(|| parent_code(code).into())).or_insert(next))
+            let names: Vec<String> = self.names.iter().map(|&name| name.into()).collect();
+            let chapters = match level {
+                Level::Category => vec![None; names.len()],
+                Level::Chapter => system.chapters(&names),
             };
-            (level.name().into(), self.names.iter().map(number).collect())
+            let mut numbers = HashMap::new();
+            let number = |(code, chapter): (&String, Option<String>)| {
+                let next = numbers.len();
+                Some(*numbers.entry(chapter.unwrap_or_else(|| system.category(code))).or_insert(next))
+            };
+            (level.name().into(), names.iter().zip(chapters).map(number).collect())
         });
         bands.chain(levels).collect()
     }

@@ -35,7 +35,7 @@ impl Opened<'_> {
         labels: &[usize],
         observer: &dyn Observer,
     ) -> Result<Option<(Method, Vec<Shares>)>> {
-        let (documents, places) = self.task.reader(&*self.vocabulary).locate(&note.text);
+        let (documents, places) = self.task.reader(&*self.vocabulary).locate(&note.text, observer)?;
         let (mut method, mut all) = (Method::Attention, vec![Vec::new(); labels.len()]);
         let scores = self.classifier.probabilities(&documents, observer)?;
         let chunks = scores.chunks(self.decisions.set.labels.len());
@@ -75,7 +75,7 @@ impl Opened<'_> {
                 note.place.clone(),
             )
         };
-        let scores = reader.encode(&Vec::from_iter(passages.iter().map(without))).score(
+        let scores = reader.encode(&Vec::from_iter(passages.iter().map(without)), observer)?.score(
             &*self.classifier,
             self.task.target,
             observer,
@@ -91,7 +91,7 @@ impl Opened<'_> {
     }
 
     pub fn explain_labels(&self, note: &Example, top: usize, observer: &dyn Observer) -> Result<Explanation> {
-        let scored = self.score(std::slice::from_ref(note), vec![Vec::new()], observer)?;
+        let scored = self.score(None, std::slice::from_ref(note), vec![Vec::new()], observer)?;
         let (scores, decided, mut labels) =
             (&scored.predictions.scores, &scored.predictions.decisions[0], scored.ranking(0));
         labels.truncate(decided.len().max(top).max(1));

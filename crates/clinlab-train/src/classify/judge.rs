@@ -1,13 +1,19 @@
 //! Deciding on labels and measuring them, as `[eval]` says.
 
-use clinlab_metrics::{Metric, Predictions, Statistics, Target, confusion_by_threshold, tune_threshold};
-use clinlab_runs::{Sample, Yardstick};
-use clinlab_spec::{Problem, Spec};
+use clinlab_metrics::{
+    Metric, Predictions, Statistics, Target, confusion_by_threshold, log_loss, tune_threshold,
+    tune_threshold_on_grid,
+};
+use clinlab_runs::{Observer, Phase, Sample, Yardstick};
+use clinlab_spec::{Problem, Result, Spec};
 
 use crate::{
     Detail, Scores, Validation,
-    eval::{Absent, Eval, Level, Threshold, Unseen, yardstick},
+    eval::{Absent, Eval, Level, Threshold, Tuning, Unseen, yardstick},
 };
+
+/// The threshold where the validation split has no true label to tune one on.
+pub const UNTUNED_THRESHOLD: f64 = 0.5;
 
 pub struct Judge {
     metrics: Vec<Box<dyn Metric>>,
@@ -63,11 +69,12 @@ impl Judge {
         self.metrics.iter().map(|metric| yardstick(&**metric)).collect()
     }
 
-    /// The threshold to keep, given the scores on the validation split.
-    pub fn threshold(&self, valid: &Predictions) -> f64 {
+    /// The threshold to keep, given the scores on the validation split, unless they give nothing to tune on.
+    pub fn threshold(&self, valid: &Predictions) -> Option<f64> {
         match self.threshold {
-            Threshold::Chosen(_) => tune_threshold(valid),
-            Threshold::Fixed(threshold) => threshold,
+            Threshold::Chosen(Tuning::Tuned) => tune_threshold(valid),
+            Threshold::Chosen(Tuning::Grid) => Some(tune_threshold_on_grid(valid)),
+            Threshold::Fixed(threshold) => Some(threshold),
         }
     }
 
@@ -78,9 +85,11 @@ impl Judge {
         predictions: &Predictions,
         examples: usize,
         parts: &[(String, Vec<Option<usize>>)],
-    ) -> (Scores, Sample) {
+        observer: &dyn Observer,
+    ) -> Result<(Scores, Sample)> {
+        let phase = Phase::begin(observer, "measuring", "metrics", self.metrics.len() * (1 + parts.len()));
         let (mut scores, mut sample) = (Scores::new(), Sample::default());
-        let mut measure = |predictions: Option<&Predictions>, suffix: &str| {
+        let mut measure = |predictions: Option<&Predictions>, suffix: &str| -> Result<()> {
             let present =
                 predictions.filter(|_| self.absent == Absent::Exclude).map(Predictions::of_present_labels);
             let counted = present.as_ref().map_or(predictions, Option::as_ref);
@@ -90,29 +99,38 @@ impl Judge {
                 let value = statistics.as_ref().map_or_else(|| metric.measure(counted?), Statistics::value);
                 scores.insert(metric.name() + suffix, value.into());
                 sample.metrics.extend(statistics.map(|it| (metric.name() + suffix, it)));
+                phase.advance(1)?;
             }
+            Ok(())
         };
-        measure(Some(predictions), "");
+        measure(Some(predictions), "")?;
         for (name, groups) in parts {
-            measure(predictions.grouped(|label| groups[label]).as_ref(), &format!("/{name}"));
+            measure(predictions.grouped(|label| groups[label]).as_ref(), &format!("/{name}"))?;
         }
-        (scores, sample)
+        Ok((scores, sample))
     }
 
-    fn measure(&self, predictions: &Predictions) -> Scores {
-        self.metrics.iter().map(|metric| (metric.name(), metric.measure(predictions).into())).collect()
-    }
-
-    pub fn validate(&self, valid: Predictions, select_by: &dyn Metric) -> Validation {
+    pub fn validate(
+        &self,
+        valid: Predictions,
+        select_by: &dyn Metric,
+        observer: &dyn Observer,
+    ) -> Result<Validation> {
         if !valid.scores.iter().all(|score| score.is_finite()) {
-            return Validation { merit: f64::NAN, metrics: Scores::new(), curve: Vec::new() };
+            return Ok(Validation { merit: f64::NAN, loss: None, metrics: Scores::new(), curve: Vec::new() });
         }
-        let threshold = self.threshold(&valid);
+        let phase = Phase::begin(observer, "measuring", "metrics", 2 + self.metrics.len());
+        let threshold = self.threshold(&valid).unwrap_or(UNTUNED_THRESHOLD);
         let valid = valid.decided(threshold);
+        phase.advance(1)?;
         let value = select_by.measure(&valid);
+        phase.advance(1)?;
         let mut metrics = Scores::from_iter([(select_by.name(), value.into())]);
-        metrics.extend(self.measure(&valid));
+        for metric in &self.metrics {
+            metrics.insert(metric.name(), metric.measure(&valid).into());
+            phase.advance(1)?;
+        }
         let merit = yardstick(select_by).merit(value.unwrap_or(0.0));
-        Validation { merit, metrics, curve: confusion_by_threshold(&valid) }
+        Ok(Validation { merit, loss: log_loss(&valid), metrics, curve: confusion_by_threshold(&valid) })
     }
 }

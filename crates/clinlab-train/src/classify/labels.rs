@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use clinlab_data::{Corpus, Example, outcome};
+use clinlab_data::{CodeSystem, Corpus, Example, outcome};
 use clinlab_metrics::Target;
 use clinlab_spec::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -25,11 +25,18 @@ pub struct LabelSet {
     pub examples: usize,
     /// The label that means no, where `task.positive` names the other.
     negative: Option<String>,
+    /// The code system, if it is known. The first release stored none, and divided every label by its prefix.
+    #[serde(default = "prefix_system")]
+    code_system: Option<CodeSystem>,
+}
+
+fn prefix_system() -> Option<CodeSystem> {
+    Some(CodeSystem::Prefix)
 }
 
 impl LabelSet {
     pub fn learn(
-        Corpus { train, labels: fixed, .. }: &Corpus,
+        Corpus { train, labels: fixed, code_system, .. }: &Corpus,
         target: Target,
         yes: Option<&Yes>,
     ) -> Result<Self> {
@@ -57,7 +64,10 @@ impl LabelSet {
             names = [positive].into();
         }
         let labels: Vec<String> = names.into_iter().map(String::from).collect();
-        let mut set = Self { counts: vec![0; labels.len()], labels, examples: train.len(), negative };
+        // One label has no hierarchy, so a binary task never needs to be told its system.
+        let code_system = code_system.or((target == Target::Binary).then_some(CodeSystem::Flat));
+        let mut set =
+            Self { counts: vec![0; labels.len()], labels, examples: train.len(), negative, code_system };
         let truth = set.truth(train, target, yes)?;
         truth.iter().flatten().for_each(|&label| set.counts[label] += 1);
         if set.labels.is_empty()
@@ -72,29 +82,54 @@ impl LabelSet {
         Ok(set)
     }
 
+    /// The code system, which is flat if it is unknown.
+    pub fn code_system(&self) -> CodeSystem {
+        self.code_system.unwrap_or(CodeSystem::Flat)
+    }
+
+    /// An error that asks for the code system if it is unknown. `user` is what needs the hierarchy.
+    pub fn require_code_system(&self, user: &str) -> Result<CodeSystem> {
+        self.code_system.ok_or_else(|| CodeSystem::unknown(&self.labels, user))
+    }
+
     /// Each example's columns, sorted. Unknown labels are numbered after the known ones.
     pub fn truth(&self, examples: &[Example], target: Target, yes: Option<&Yes>) -> Result<Vec<Vec<usize>>> {
+        self.code_system().refuse_numeric_codes(examples)?;
         if target == Target::Binary {
             return examples
                 .iter()
                 .map(|example| Ok(vec![0; self.is_positive(example, yes)?.into()]))
                 .collect();
         }
-        let unseen = HashMap::<_, _>::from_iter(self.unseen(examples).into_iter().zip(self.labels.len()..));
+        let mut numbers = self.columns_of(examples);
+        numbers.extend(self.unseen(examples).into_iter().zip(self.labels.len()..));
         let columns = |example: &Example| {
-            let column =
-                |label: &String| self.labels.binary_search(label).unwrap_or_else(|_| unseen[&**label]);
-            let mut columns: Vec<usize> = example.labels.iter().map(column).collect();
+            let mut columns: Vec<usize> =
+                example.labels.iter().map(|label| numbers[label.as_str()]).collect();
             columns.sort_unstable();
+            columns.dedup();
             columns
         };
         Ok(examples.iter().map(columns).collect())
     }
 
+    /// The column of each label of `examples` that it has. An ICD code matches in any case, with or without its dot.
+    fn columns_of<'a>(&self, examples: &'a [Example]) -> HashMap<&'a str, usize> {
+        let system = self.code_system();
+        let by_code: HashMap<String, usize> =
+            self.labels.iter().map(|label| system.canonical(label)).zip(0..).collect();
+        let distinct: BTreeSet<&String> = examples.iter().flat_map(|example| &example.labels).collect();
+        let column = |label: &String| {
+            self.labels.binary_search(label).ok().or_else(|| by_code.get(&system.canonical(label)).copied())
+        };
+        distinct.into_iter().filter_map(|label| Some((label.as_str(), column(label)?))).collect()
+    }
+
     /// The labels of `examples` that it lacks, in order.
     pub fn unseen<'a>(&self, examples: &'a [Example]) -> BTreeSet<&'a str> {
-        let all = examples.iter().flat_map(|example| &example.labels);
-        all.filter(|label| self.labels.binary_search(label).is_err()).map(String::as_str).collect()
+        let known = self.columns_of(examples);
+        let all = examples.iter().flat_map(|example| &example.labels).map(String::as_str);
+        all.filter(|label| !known.contains_key(label)).collect()
     }
 
     fn is_positive(&self, example: &Example, yes: Option<&Yes>) -> Result<bool> {

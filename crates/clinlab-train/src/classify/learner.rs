@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use burn::tensor::Device;
-use clinlab_data::{Corpus, Glossary, Vocabulary, outline::Outline};
+use clinlab_data::{CodeSystem, Corpus, Glossary, Vocabulary, outline::Outline};
 use clinlab_metrics::{Metric, Target};
-use clinlab_models::{LanguageLayer, LanguageModel, Materials, Shares, Weights};
+use clinlab_models::{LanguageLayer, LanguageModel, Materials, Shares, Weighting, Weights};
 use clinlab_runs::Observer;
 use clinlab_spec::{Kind, Result, Spec};
 
@@ -29,6 +29,8 @@ pub struct Classes<'a> {
     pub target: Target,
     /// The labels, one for each column of scores.
     pub labels: &'a [String],
+    /// The code system, which gives the labels their hierarchy.
+    pub code_system: CodeSystem,
     /// The number of training notes that have each.
     pub counts: &'a [usize],
     /// Their titles, if the learner [reads those](Fit::reads_titles).
@@ -62,6 +64,9 @@ pub trait Fit: Send + Sync {
     /// The classifier that it saved there.
     fn open(&self, model: &Path, classes: Classes, device: &Device) -> Result<Box<dyn Classifier>>;
 
+    /// The weights that it gives to the classes.
+    fn weighting(&self) -> Weighting;
+
     /// Its encoder, if that reads token ids.
     fn language_model(&self) -> Option<&dyn LanguageModel> {
         None
@@ -74,6 +79,11 @@ pub trait Fit: Send + Sync {
 
     /// Whether it reads the labels' titles.
     fn reads_titles(&self) -> bool {
+        false
+    }
+
+    /// Whether it needs the labels' hierarchy, and so their code system.
+    fn needs_hierarchy(&self) -> bool {
         false
     }
 

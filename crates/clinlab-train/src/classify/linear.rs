@@ -6,10 +6,10 @@ use burn::tensor::Device;
 use clinlab_data::CodeTree;
 use clinlab_metrics::Target;
 use clinlab_models::{
-    Materials, Shares, WEIGHTS_FILE,
+    Materials, Shares, WEIGHTS_FILE, Weighting,
     linear::{LANES, Lanes, Signed, Solver, SparseRow, sigmoid},
 };
-use clinlab_runs::{Array, Observer, Report, Tensors, afford};
+use clinlab_runs::{Array, Observer, Phase, Report, Tensors, afford, map_with_progress};
 use clinlab_spec::{Error, Result};
 use rayon::prelude::*;
 use schemars::JsonSchema;
@@ -55,8 +55,8 @@ impl Bag {
     }
 
     /// The nodes that have a classifier, and the shape of their weights.
-    fn layout(self, Classes { labels, vocabulary, .. }: Classes) -> (CodeTree, [usize; 2]) {
-        let tree = if self.hierarchical { CodeTree::of(labels) } else { CodeTree::flat(labels) };
+    fn layout(self, Classes { labels, code_system, vocabulary, .. }: Classes) -> (CodeTree, [usize; 2]) {
+        let tree = if self.hierarchical { CodeTree::of(labels, code_system) } else { CodeTree::flat(labels) };
         let shape = [vocabulary.tokens().len() + 1, tree.names.len()];
         (tree, shape)
     }
@@ -66,6 +66,7 @@ type MakeSolver = dyn Fn(&[SparseRow]) -> Box<dyn Solver> + Send + Sync;
 
 pub struct Linear {
     pub bag: Bag,
+    pub weighting: Weighting,
     pub solver: Box<MakeSolver>,
 }
 
@@ -90,18 +91,37 @@ struct Problems {
     /// The notes that each node is true of.
     positives: Vec<Vec<usize>>,
     every_note: Vec<usize>,
+    weighting: Weighting,
+    /// In a multiclass task with class weights, the weight of each note at every node.
+    note_weights: Option<Vec<f64>>,
 }
 
 impl Problems {
-    fn new(bag: Bag, tree: CodeTree, lesson: &Lesson) -> Self {
+    fn new(linear: &Linear, tree: CodeTree, lesson: &Lesson, observer: &dyn Observer) -> Result<Self> {
         let (unknown, mut positives) =
             (lesson.classes.vocabulary.unknown(), vec![Vec::new(); tree.names.len()]);
         for (note, labels) in lesson.truth.iter().enumerate() {
             labels.iter().flat_map(|&label| tree.path(label)).for_each(|node| positives[node].push(note));
         }
         positives.iter_mut().for_each(Vec::dedup);
-        let rows = lesson.documents.par_iter().map(|document| bag.row(document, unknown)).collect();
-        Self { tree, rows, positives, every_note: (0..lesson.truth.len()).collect() }
+        let rows = map_with_progress(lesson.documents, "counting words", "texts", observer, |document| {
+            linear.bag.row(document, unknown)
+        })?;
+        let weighting = linear.weighting.clone();
+        let mut note_weights = None;
+        if lesson.classes.target == Target::Multiclass
+            && let Some(weights) = weighting.of_labels(lesson.classes.labels, lesson.truth, true)
+        {
+            note_weights = Some(lesson.truth.iter().map(|class| weights[class[0]]).collect());
+        }
+        Ok(Self {
+            tree,
+            rows,
+            positives,
+            every_note: (0..lesson.truth.len()).collect(),
+            weighting,
+            note_weights,
+        })
     }
 
     /// The notes that `node` learns from.
@@ -130,10 +150,18 @@ impl Problems {
             index,
             row,
             signs: Lanes::default(),
+            costs: Lanes([self.note_weights.as_ref().map_or(1.0, |weights| weights[index] as f32); LANES]),
         }));
         for (lane, &node) in block.iter().enumerate() {
             self.notes(node).iter().for_each(|&note| all[note].signs.0[lane] = -1.0);
             self.positives[node].iter().for_each(|&note| all[note].signs.0[lane] = 1.0);
+            if self.note_weights.is_none() {
+                let (name, positives) = (&self.tree.names[node], &self.positives[node]);
+                let own = self.weighting.of_true_label(name, positives.len(), self.notes(node).len());
+                for &note in positives {
+                    all[note].costs.0[lane] = (own * self.weighting.positive_weight) as f32;
+                }
+            }
         }
         all.retain(|example| example.signs.0 != [0.0; LANES]);
         all
@@ -147,7 +175,7 @@ impl Fit for Linear {
             .map_err(|error| error.help("lower `tokenizer.max_vocabulary` or `labels.top`"))?;
         let fresh = || (Tensors([(WEIGHTS.into(), Array::zeros(shape))].into()), Position::default());
         let (mut stored, mut position) = context.checkpoint()?.unwrap_or_else(fresh);
-        let problems = Problems::new(self.bag, tree, lesson);
+        let problems = Problems::new(self, tree, lesson, observer)?;
         let (solver, open) = ((self.solver)(&problems.rows), problems.open());
         for (node, intercept) in weights_in(&mut stored, shape)?.row_mut(rows - 1).iter_mut().enumerate() {
             *intercept = problems.foregone(node).unwrap_or(*intercept);
@@ -161,13 +189,12 @@ impl Fit for Linear {
         });
         let (blocks, mut saved) = (Vec::from_iter(open[position.solved..].chunks(LANES)), Instant::now());
         for round in blocks.chunks(rayon::current_num_threads()) {
-            if observer.stop_requested() || saved.elapsed() >= context.checkpoint_every {
-                context.save_checkpoint(&stored, &position)?;
-                saved = Instant::now();
-                observer.proceed()?;
-            }
-            let solutions: Vec<_> =
-                round.par_iter().map(|block| solver.solve(&problems.examples(block), rows - 1)).collect();
+            let solutions: Result<Vec<_>> = round
+                .par_iter()
+                .map(|block| solver.solve(&problems.examples(block), rows - 1, observer))
+                .collect();
+            let solutions =
+                solutions.or_else(|stop| context.save_checkpoint(&stored, &position).and(Err(stop)))?;
             for (block, solution) in round.iter().zip(solutions) {
                 for (row, found) in
                     weights_in(&mut stored, shape)?.values.chunks_mut(nodes).zip(&solution.weights)
@@ -177,6 +204,10 @@ impl Fit for Linear {
                 position.solved += block.len();
                 position.unconverged += solution.converged.iter().filter(|&&converged| !converged).count();
                 observer.report(Report::Advanced(block.len() as u64));
+            }
+            if saved.elapsed() >= context.checkpoint_every {
+                context.save_checkpoint(&stored, &position)?;
+                saved = Instant::now();
             }
         }
         observer.report(Report::Ended);
@@ -190,6 +221,14 @@ impl Fit for Linear {
         context.events.histogram("weights/weights", 0, &weights_in(&mut stored, shape)?.values)?;
         stored.save(&model.join(WEIGHTS_FILE), &())?;
         Ok(Trained { counts: [("parameters".into(), (rows * nodes) as u64)].into(), ..Trained::default() })
+    }
+
+    fn needs_hierarchy(&self) -> bool {
+        self.bag.hierarchical
+    }
+
+    fn weighting(&self) -> Weighting {
+        self.weighting.clone()
     }
 
     fn size(&self, _: Materials, classes: Classes, _: &Device) -> Result<Size> {
@@ -221,9 +260,10 @@ struct Fitted {
 }
 
 impl Classifier for Fitted {
-    fn probabilities(&self, documents: &[Vec<u32>], _: &dyn Observer) -> Result<Vec<f64>> {
+    fn probabilities(&self, documents: &[Vec<u32>], observer: &dyn Observer) -> Result<Vec<f64>> {
+        let phase = Phase::begin(observer, "scoring", "texts", documents.len());
         let mut all = vec![0.0; documents.len() * self.labels];
-        all.par_chunks_mut(self.labels).zip(documents).for_each(|(scores, document)| {
+        all.par_chunks_mut(self.labels).zip(documents).try_for_each(|(scores, document)| {
             let ([rows, nodes], row) = (self.weights.shape, self.bag.row(document, self.unknown));
             let mut margins = vec![0.0; nodes];
             for (token, value) in row.into_iter().chain([(rows as u32 - 1, 1.0)]) {
@@ -239,7 +279,8 @@ impl Classifier for Fitted {
                 scores.iter_mut().for_each(|score| *score = score.max(f64::MIN_POSITIVE).ln());
                 softmax(scores);
             }
-        });
+            phase.advance(1)
+        })?;
         Ok(all)
     }
 

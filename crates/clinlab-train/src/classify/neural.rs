@@ -7,17 +7,18 @@ use clinlab_data::outline::{Outline, unmarked};
 use clinlab_kernels::{Matrix, to_values};
 use clinlab_metrics::{Metric, Target};
 use clinlab_models::{
-    Alphabet, Architecture, Embedding, Labels, LanguageLayer, LanguageModel, Materials, Network, Padding,
-    Pass, Shares, Subset, Weights, linear::sigmoid,
+    Alphabet, Architecture, Batch, Embedding, Labels, LanguageLayer, LanguageModel, Materials, Network,
+    Padding, Pass, Shares, Subset, Weighting, Weights, linear::sigmoid,
 };
-use clinlab_runs::{Observer, Report};
+use clinlab_runs::{Observer, Phase, Report};
 use clinlab_spec::{Choice, Component, Result, Spec};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Classes, Classifier, Fit, Learner, Lesson, learner::softmax};
 use crate::{
-    Context, GradientLoop, Method, Objective, Size, Trained, Validation, eval::metric_for, gradient::Train,
+    Context, GradientLoop, Method, Objective, Size, StepExamples, Trained, Validation, class_weights,
+    eval::metric_for, gradient::Train,
 };
 
 /// Trains [embedding], [encoder] and [head] on [loss], as [optimizer], [schedule] and [train] say.
@@ -46,6 +47,9 @@ pub(super) struct Neural {
 impl Neural {
     pub fn assemble(spec: &mut Spec, target: Target, padding: Padding) -> Option<Self> {
         let architecture = Architecture::assemble(spec, target == Target::Multiclass, padding);
+        if let Some(architecture) = &architecture {
+            class_weights::check_target(spec, &architecture.loss.weighting(), target);
+        }
         let rules = GradientLoop::assemble(spec);
         let usual = match target {
             Target::Binary => "auroc",
@@ -57,8 +61,21 @@ impl Neural {
         Some(Self { architecture: architecture?, rules: rules?, select_by: select_by? })
     }
 
-    fn labels(&self, Classes { labels, counts, glossary, vocabulary, .. }: Classes) -> Labels {
-        Labels::new(labels, counts, glossary, vocabulary, self.outline())
+    fn labels(&self, Classes { labels, code_system, counts, glossary, vocabulary, .. }: Classes) -> Labels {
+        Labels::new(labels, code_system, counts, glossary, vocabulary, self.outline())
+    }
+
+    /// The weight of each label. Those of exclusive classes are scaled to a mean of 1 over all training examples.
+    /// PyTorch scales them within each batch, where a batch of one class would lose its weight.
+    fn class_weights(&self, lesson: &Lesson) -> Option<Vec<f32>> {
+        let exclusive = self.architecture.exclusive;
+        let weights = self.weighting().of_labels(lesson.classes.labels, lesson.truth, exclusive)?;
+        let mut mean = 1.0;
+        if exclusive {
+            let sum: f64 = lesson.truth.iter().flatten().map(|&class| weights[class]).sum();
+            mean = sum / lesson.truth.len() as f64;
+        }
+        Some(weights.into_iter().map(|weight| (weight / mean) as f32).collect())
     }
 
     fn classifier<N>(&self, network: N, weights: Weights) -> Scorer<N> {
@@ -83,7 +100,8 @@ impl Fit for Neural {
         let builder = self.rules.builder(Some(context.seed), context.device);
         let (network, weights) =
             self.architecture.build(Alphabet::of(vocabulary), |it| it.table(materials), labels, builder)?;
-        let objective = Supervised { neural: self, network, lesson };
+        let objective =
+            Supervised { neural: self, network, lesson, class_weights: self.class_weights(lesson) };
         let (weights, trained) = self.rules.train(&objective, weights, context)?;
         objective.network.save(&weights, model).map(|()| trained)
     }
@@ -92,6 +110,10 @@ impl Fit for Neural {
         let (network, weights) =
             self.architecture.open(model, Alphabet::of(classes.vocabulary), &self.labels(classes), device)?;
         Ok(Box::new(self.classifier(network, weights)))
+    }
+
+    fn weighting(&self) -> Weighting {
+        self.architecture.loss.weighting()
     }
 
     fn language_model(&self) -> Option<&dyn LanguageModel> {
@@ -104,6 +126,10 @@ impl Fit for Neural {
 
     fn reads_titles(&self) -> bool {
         self.architecture.head.reads_titles()
+    }
+
+    fn needs_hierarchy(&self) -> bool {
+        self.architecture.head.needs_hierarchy()
     }
 
     fn size(&self, materials: Materials, classes: Classes, device: &Device) -> Result<Size> {
@@ -153,6 +179,7 @@ struct Supervised<'a> {
     neural: &'a Neural,
     network: Network,
     lesson: &'a Lesson<'a>,
+    class_weights: Option<Vec<f32>>,
 }
 
 impl Objective for Supervised<'_> {
@@ -160,11 +187,24 @@ impl Objective for Supervised<'_> {
         self.lesson.documents.iter().map(Vec::len).collect()
     }
 
-    fn loss(&self, pass: &Pass, examples: &[usize]) -> Matrix {
+    fn loss(&self, pass: &Pass, examples: &[usize], step: &StepExamples) -> Matrix {
         let Lesson { documents, truth, .. } = self.lesson;
-        let (documents, truth): (Vec<_>, Vec<_>) =
-            examples.iter().map(|&example| (&documents[example][..], &truth[example][..])).unzip();
-        self.neural.architecture.loss(&self.network, pass, &documents, &truth)
+        let truth_of = |examples: &[usize]| -> Vec<&[usize]> {
+            examples.iter().map(|&example| &truth[example][..]).collect()
+        };
+        let documents: Vec<&[u32]> = examples.iter().map(|&example| &documents[example][..]).collect();
+        let batch = Batch {
+            documents: &documents,
+            truth: &truth_of(examples),
+            step_truth: &truth_of(step.all),
+            step_seed: &|pass| step.seed(pass),
+            class_weights: self.class_weights.as_deref(),
+        };
+        self.neural.architecture.loss(&self.network, pass, batch) * step.share(examples)
+    }
+
+    fn sees_padding(&self) -> bool {
+        self.neural.architecture.padding.bears_on_training()
     }
 
     fn validate(&self, weights: &Weights, observer: &dyn Observer) -> Result<Validation> {
@@ -189,8 +229,8 @@ impl<N: Borrow<Network>> Classifier for Scorer<N> {
         let mut order: Vec<usize> = (0..documents.len()).collect();
         order.sort_by_key(|&document| if self.keeps_order { 0 } else { documents[document].len() });
         let mut rows = vec![Vec::new(); documents.len()];
+        let phase = Phase::begin(observer, "scoring", "texts", documents.len());
         for batch in order.chunks(self.batch_size) {
-            observer.proceed()?;
             let tokens: Vec<_> = batch.iter().map(|&document| &documents[document][..]).collect();
             let logits = to_values(&self.network.borrow().forward(&pass, &tokens, Subset::All).labels);
             for (&document, logits) in batch.iter().zip(logits.chunks(logits.len() / batch.len())) {
@@ -201,6 +241,7 @@ impl<N: Borrow<Network>> Classifier for Scorer<N> {
                 }
                 rows[document] = row;
             }
+            phase.advance(batch.len())?;
         }
         Ok(rows.into_iter().flatten().collect())
     }

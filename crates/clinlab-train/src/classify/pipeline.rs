@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Chunks, Classes, Classifier, Fit, Learner, Lesson,
-    judge::Judge,
+    judge::{Judge, UNTUNED_THRESHOLD},
     labels::{LabelSet, Yes},
     predictor::Opened,
     tokens::Reader,
@@ -88,7 +88,14 @@ impl Classification {
     }
 
     fn labels(&self, corpus: &Corpus) -> Result<LabelSet> {
-        LabelSet::learn(corpus, self.target, self.yes.as_ref())
+        let set = LabelSet::learn(corpus, self.target, self.yes.as_ref())?;
+        if self.learner.needs_hierarchy() {
+            set.require_code_system("this model")?;
+        }
+        if !self.judge.levels.is_empty() {
+            set.require_code_system("`eval.levels`")?;
+        }
+        Ok(set)
     }
 
     fn classes<'a>(
@@ -97,12 +104,19 @@ impl Classification {
         glossary: &'a Glossary,
         vocabulary: &'a dyn Vocabulary,
     ) -> Classes<'a> {
-        Classes { target: self.target, labels: &set.labels, counts: &set.counts, glossary, vocabulary }
+        Classes {
+            target: self.target,
+            labels: &set.labels,
+            code_system: set.code_system(),
+            counts: &set.counts,
+            glossary,
+            vocabulary,
+        }
     }
 }
 
 fn glossary(corpus: &Corpus, set: &LabelSet) -> Glossary {
-    corpus.books.glossary(&CodeTree::of(&set.labels).names)
+    corpus.books.glossary(&CodeTree::of(&set.labels, set.code_system()).names, set.code_system())
 }
 
 impl Pipeline for Classification {
@@ -140,6 +154,7 @@ impl Pipeline for Classification {
 
     fn vet(&self, corpus: &Corpus, further: &[&[Example]]) -> Result<()> {
         let set = self.labels(corpus)?;
+        self.learner.weighting().check(&set.labels, &set.counts, self.target == Target::Multiclass)?;
         further
             .iter()
             .chain([&&corpus.test[..]])
@@ -178,9 +193,9 @@ impl Pipeline for Classification {
 
         note_the_unlabelled(&corpus.train, context.observer);
         let train = self.reader(&*vocabulary).encode_once(&corpus.train, context.cache, context.observer)?;
-        train.remark(context.observer);
+        train.warn_of_unread_text(Some("train"), context.observer);
         // What there is to say about the validation split is said when the finished model scores it.
-        let valid = self.reader(&*vocabulary).encode(&corpus.valid);
+        let valid = self.reader(&*vocabulary).encode(&corpus.valid, context.observer)?;
         let valid_truth = self.truth(&set, &corpus.valid)?;
         let score = |classifier: &dyn Classifier, observer: &dyn Observer| {
             Ok(Predictions::new(
@@ -191,7 +206,7 @@ impl Pipeline for Classification {
             ))
         };
         let validate = |classifier: &dyn Classifier, metric: &dyn Metric, observer: &dyn Observer| {
-            Ok(self.judge.validate(score(classifier, observer)?, metric))
+            self.judge.validate(score(classifier, observer)?, metric, observer)
         };
         let glossary = glossary(corpus, &set);
         self.reads_titles().then(|| glossary.save(&model.join(Glossary::FILE))).transpose()?;
@@ -203,7 +218,14 @@ impl Pipeline for Classification {
 
         let classifier = self.learner.open(model, classes, context.device)?;
         let threshold = self.judge.threshold(&score(&*classifier, context.observer)?);
-        let baseline_threshold = tune_threshold(&self.baseline(&set, valid_truth.clone()));
+        if threshold.is_none() && self.target != Target::Multiclass {
+            context.observer.report(Report::Warning(&format!(
+                "the validation split has no true label that the model scores, so the threshold is {UNTUNED_THRESHOLD}"
+            )));
+        }
+        let threshold = threshold.unwrap_or(UNTUNED_THRESHOLD);
+        let baseline_threshold =
+            tune_threshold(&self.baseline(&set, valid_truth.clone())).unwrap_or(UNTUNED_THRESHOLD);
         Decisions { threshold, baseline_threshold, set }.save(&model.join(LABELS))?;
         trained.count(counts);
         Ok(trained)

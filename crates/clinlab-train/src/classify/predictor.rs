@@ -2,7 +2,7 @@
 
 use clinlab_data::{Example, Vocabulary};
 use clinlab_metrics::{Histogram, Predictions, Target, confusion_by_threshold};
-use clinlab_runs::{Observer, Report};
+use clinlab_runs::{Count, Observer, Report};
 use clinlab_spec::{Error, Result};
 
 use super::{
@@ -20,15 +20,45 @@ pub struct Opened<'a> {
     pub classifier: Box<dyn Classifier>,
 }
 
+/// A model predicts nearly every label if it predicts this share of them, and this multiple of what training notes have.
+const NEARLY_ALL: f64 = 0.75;
+const FAR_MORE: f64 = 1.5;
+/// Fewer notes than this may well be nearly all positive.
+const FEWEST_BINARY_NOTES: usize = 10;
+
 impl Opened<'_> {
+    fn warn_of_too_many_labels(&self, set: Option<&str>, predictions: &Predictions, observer: &dyn Observer) {
+        let (notes, labels, training) =
+            (predictions.decisions.len(), predictions.labels, &self.decisions.set);
+        let predicted: usize = predictions.decisions.iter().map(Vec::len).sum();
+        let mean = predicted as f64 / notes.max(1) as f64;
+        let usual = training.counts.iter().sum::<usize>() as f64 / training.examples as f64;
+        if mean < NEARLY_ALL * labels as f64 || mean < FAR_MORE * usual {
+            return;
+        }
+        match predictions.target {
+            Target::Multilabel if labels > 1 => {
+                let numbers = [mean.round() as usize, labels, usual.round() as usize];
+                Count::NEARLY_EVERY_LABEL.warn(&numbers, set, None, observer);
+            }
+            Target::Binary if notes >= FEWEST_BINARY_NOTES => {
+                let numbers = [predicted, notes, (100.0 * usual).round() as usize];
+                Count::NEARLY_ALWAYS_YES.warn(&numbers, set, None, observer);
+            }
+            _ => {}
+        }
+    }
+
+    /// Scores `examples`, with warnings that name their `set` if they have one.
     pub fn score<'a>(
         &'a self,
+        set: Option<&str>,
         examples: &'a [Example],
         truth: Vec<Vec<usize>>,
         observer: &dyn Observer,
     ) -> Result<Scored<'a>> {
-        let encoded = self.task.reader(&*self.vocabulary).encode(examples);
-        encoded.remark(observer);
+        let encoded = self.task.reader(&*self.vocabulary).encode(examples, observer)?;
+        encoded.warn_of_unread_text(set, observer);
         let (labels, scores) =
             (&self.decisions.set.labels, encoded.score(&*self.classifier, self.task.target, observer)?);
         if let Some(index) = scores.iter().position(|score| !score.is_finite()) {
@@ -38,6 +68,7 @@ impl Opened<'_> {
         }
         let predictions =
             Predictions::new(self.task.target, labels.len(), scores, truth).decided(self.decisions.threshold);
+        self.warn_of_too_many_labels(set, &predictions, observer);
         Ok(Scored { examples, labels, lengths: encoded.lengths(), predictions })
     }
 }
@@ -49,7 +80,7 @@ impl Predictor for Opened<'_> {
         detail: Detail,
         observer: &dyn Observer,
     ) -> Result<Rows<'a>> {
-        let scored = self.score(examples, vec![Vec::new(); examples.len()], observer)?;
+        let scored = self.score(None, examples, vec![Vec::new(); examples.len()], observer)?;
         Ok(Box::new((0..examples.len()).map(move |index| scored.prediction(index, detail))))
     }
 
@@ -60,7 +91,7 @@ impl Predictor for Opened<'_> {
         observer: &dyn Observer,
     ) -> Result<Evaluation<'a>> {
         let (Decisions { set, baseline_threshold, .. }, judge) = (&self.decisions, &self.task.judge);
-        let scored = self.score(examples, self.task.truth(set, examples)?, observer)?;
+        let scored = self.score(Some(name), examples, self.task.truth(set, examples)?, observer)?;
         let (all, excluding) = (&scored.predictions, judge.unseen == Unseen::Exclude);
         let warn = |warning: String| observer.report(Report::Warning(&format!("{name}: {warning}")));
         note_the_unlabelled(examples, observer);
@@ -76,13 +107,13 @@ impl Predictor for Opened<'_> {
         let counted = known.as_ref().unwrap_or(all);
         let breakdown = Breakdown::new(set, examples);
         let parts = breakdown.parts(&judge.bands, &judge.levels);
-        let (metrics, mut sample) = judge.report(counted, examples.len(), &parts);
+        let (metrics, mut sample) = judge.report(counted, examples.len(), &parts, observer)?;
         sample.histogram = Some(Histogram::of(counted));
         let guess = self.task.baseline(set, counted.truth.clone()).decided(*baseline_threshold);
         Ok(Evaluation {
             metrics,
             sample,
-            baseline: judge.report(&guess, examples.len(), &parts).0,
+            baseline: judge.report(&guess, examples.len(), &parts, observer)?.0,
             labels: if self.task.target == Target::Binary { Vec::new() } else { breakdown.table(counted) },
             curve: confusion_by_threshold(counted),
             signatures: Default::default(),

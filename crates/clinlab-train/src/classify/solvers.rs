@@ -11,6 +11,7 @@ use super::{
     Fit, Learner,
     linear::{Bag, Linear},
 };
+use crate::class_weights;
 
 /// One L2-regularised logistic regression for each label on a bag of words, solved to convergence on the CPU.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
@@ -37,12 +38,16 @@ impl Component for Logistic {
 }
 
 impl Learner for Logistic {
-    fn assemble(&self, _: &mut Spec, _: Target) -> Option<Box<dyn Fit>> {
+    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Fit>> {
         let &Self { bag, c, tolerance, iterations } = self;
         let solver = move |rows: &[SparseRow]| {
             Box::new(Newton { tiles: Tiles::new(rows), c, tolerance, iterations }) as Box<dyn Solver>
         };
-        Some(Box::new(Linear { bag, solver: Box::new(solver) }))
+        Some(Box::new(Linear {
+            bag,
+            weighting: class_weights::for_linear_learner(spec, target)?,
+            solver: Box::new(solver),
+        }))
     }
 }
 
@@ -72,13 +77,17 @@ impl Component for Svm {
 }
 
 impl Learner for Svm {
-    fn assemble(&self, _: &mut Spec, _: Target) -> Option<Box<dyn Fit>> {
+    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Fit>> {
         let &Self { bag, c, tolerance, iterations } = self;
         let solver = move |rows: &[SparseRow]| {
             let squares: f64 = rows.iter().flatten().map(|&(_, value)| f64::from(value * value)).sum();
             let c = c.unwrap_or(rows.len() as f64 / squares.max(1.0));
             Box::new(DualDescent { c, tolerance, iterations }) as Box<dyn Solver>
         };
-        Some(Box::new(Linear { bag, solver: Box::new(solver) }))
+        Some(Box::new(Linear {
+            bag,
+            weighting: class_weights::for_linear_learner(spec, target)?,
+            solver: Box::new(solver),
+        }))
     }
 }

@@ -2,20 +2,36 @@
 
 use std::{collections::HashMap, ops::Range};
 
-use clinlab_data::{Example, Vocabulary, bytes_of, outline::Outline};
+use clinlab_data::{Example, Vocabulary, bytes_of, outline::Outline, segments::first_words};
 use clinlab_metrics::Target;
-use clinlab_runs::{Cache, Digest, Observer, Report};
+use clinlab_runs::{Cache, Count, Digest, Observer, map_with_progress};
 use clinlab_spec::Result;
-use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::{Chunks, Classifier};
+use crate::unread::{NoteWarnings, has_known_word};
 
-/// Each text's tokens, and how many it had before the cut.
-type Tokens = (Vec<Vec<u32>>, Vec<usize>);
+/// What tokenizing found in one text.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct TextCounts {
+    /// The number of tokens before `max_tokens` cut them.
+    tokens: usize,
+    dropped_numbers: usize,
+}
 
-/// A note's documents, and whether its end is left out of them.
-type Note = (Vec<usize>, bool);
+/// Each text's tokens, with its counts.
+type Tokens = (Vec<Vec<u32>>, Vec<TextCounts>);
+
+/// The bytes of a note that each token of one document stands for.
+type TokenBytes = Vec<Range<usize>>;
+
+/// The parts of one note that a model reads.
+struct Note {
+    documents: Vec<usize>,
+    is_cut_to_max_words: bool,
+    lacks_last_chunk: bool,
+}
 
 #[derive(Clone, Copy)]
 pub struct Reader<'a> {
@@ -30,12 +46,12 @@ pub struct Encoded<'a> {
     examples: &'a [Example],
     /// Each note, or each distinct chunk.
     documents: Vec<Vec<u32>>,
-    lengths: Vec<usize>,
+    counts: Vec<TextCounts>,
     notes: Vec<Note>,
 }
 
 impl<'a> Reader<'a> {
-    fn tokenize(self, texts: &[&str]) -> Tokens {
+    fn tokenize(self, texts: &[&str], observer: &dyn Observer) -> Result<Tokens> {
         let one = |text: &&str| {
             let mut tokens = self
                 .outline
@@ -43,38 +59,53 @@ impl<'a> Reader<'a> {
             let whole = tokens.len();
             tokens.resize(whole.clamp(1, self.vocabulary.max_tokens()), self.vocabulary.unknown());
             tokens.shrink_to_fit();
-            (tokens, whole)
+            (tokens, TextCounts { tokens: whole, dropped_numbers: self.vocabulary.dropped_numbers(text) })
         };
-        texts.par_iter().map(one).unzip()
+        Ok(map_with_progress(texts, "tokenizing", "texts", observer, one)?.into_iter().unzip())
     }
 
-    fn cut(self, examples: &'a [Example]) -> (Vec<&'a str>, Vec<Note>) {
-        let whole = examples.iter().map(|example| example.text.as_str());
-        let Some(chunks) = self.chunks else {
-            return (whole.collect(), (0..examples.len()).map(|own| (vec![own], false)).collect());
-        };
+    fn cut(self, examples: &'a [Example], observer: &dyn Observer) -> Result<(Vec<&'a str>, Vec<Note>)> {
         // The stages of one stay share most of their chunks.
-        let (mut texts, mut numbers) = (Vec::new(), HashMap::new());
-        let mut number = |text: &'a str| {
-            *numbers.entry(text).or_insert_with(|| {
+        let (mut texts, mut chunk_numbers) = (Vec::new(), HashMap::new());
+        let mut notes = Vec::with_capacity(examples.len());
+        for example in examples {
+            let text = first_words(&example.text, self.vocabulary.max_words());
+            let is_cut_to_max_words = text.len() < example.text.len();
+            let Some(chunks) = self.chunks else {
+                notes.push(Note {
+                    documents: vec![texts.len()],
+                    is_cut_to_max_words,
+                    lacks_last_chunk: false,
+                });
                 texts.push(text);
-                texts.len() - 1
-            })
-        };
-        let notes = whole.map(|text| chunks.cut(text));
-        let notes =
-            notes.map(|(own, is_short)| (own.into_iter().map(&mut number).collect(), is_short)).collect();
-        (texts, notes)
+                continue;
+            };
+            observer.proceed()?;
+            let (parts, lacks_last_chunk) = chunks.cut(text);
+            let number = |part: &'a str| {
+                *chunk_numbers.entry(part).or_insert_with(|| {
+                    texts.push(part);
+                    texts.len() - 1
+                })
+            };
+            notes.push(Note {
+                documents: parts.into_iter().map(number).collect(),
+                is_cut_to_max_words,
+                lacks_last_chunk,
+            });
+        }
+        Ok((texts, notes))
     }
 
-    pub fn encode(self, examples: &'a [Example]) -> Encoded<'a> {
-        let (texts, notes) = self.cut(examples);
-        let (documents, lengths) = self.tokenize(&texts);
-        Encoded { reader: self, examples, documents, lengths, notes }
+    pub fn encode(self, examples: &'a [Example], observer: &dyn Observer) -> Result<Encoded<'a>> {
+        let (texts, notes) = self.cut(examples, observer)?;
+        let (documents, counts) = self.tokenize(&texts, observer)?;
+        Ok(Encoded { reader: self, examples, documents, counts, notes })
     }
 
     /// The documents of one note, and the bytes of `text` that each of their tokens stands for.
-    pub fn locate(self, text: &str) -> (Vec<Vec<u32>>, Vec<Vec<Range<usize>>>) {
+    pub fn locate(self, text: &str, observer: &dyn Observer) -> Result<(Vec<Vec<u32>>, Vec<TokenBytes>)> {
+        let text = first_words(text, self.vocabulary.max_words());
         let parts = self.chunks.map_or(vec![text], |chunks| chunks.cut(text).0);
         let places = parts.iter().map(|part| {
             let own = self
@@ -83,7 +114,7 @@ impl<'a> Reader<'a> {
             let start = bytes_of(part, text).start;
             own.into_iter().map(|bytes| start + bytes.start..start + bytes.end).collect()
         });
-        (self.tokenize(&parts).0, places.collect())
+        Ok((self.tokenize(&parts, observer)?.0, places.collect()))
     }
 
     /// Through the cache, which holds each document as bytes: they load far faster than numbers one by one.
@@ -93,22 +124,22 @@ impl<'a> Reader<'a> {
         cache: &Cache,
         observer: &dyn Observer,
     ) -> Result<Encoded<'a>> {
-        let (texts, notes) = self.cut(examples);
+        let (texts, notes) = self.cut(examples, observer)?;
         let key =
             (self.vocabulary.digest(), self.vocabulary.max_tokens(), self.outline, Digest::of_texts(&texts));
-        let (stored, lengths): (Vec<ByteBuf>, _) = cache.value("tokens", &key, observer, |_| {
-            let (documents, lengths) = self.tokenize(&texts);
+        let (stored, counts): (Vec<ByteBuf>, _) = cache.value("tokens", &key, observer, |observer| {
+            let (documents, counts) = self.tokenize(&texts, observer)?;
             let bytes = |tokens: Vec<u32>| {
                 ByteBuf::from(tokens.into_iter().map(u32::to_le_bytes).collect::<Vec<_>>().into_flattened())
             };
-            Ok((documents.into_iter().map(bytes).collect(), lengths))
+            Ok((documents.into_iter().map(bytes).collect(), counts))
         })?;
         let tokens = |bytes: ByteBuf| bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
         Ok(Encoded {
             reader: self,
             examples,
             documents: stored.into_iter().map(tokens).collect(),
-            lengths,
+            counts,
             notes,
         })
     }
@@ -117,7 +148,10 @@ impl<'a> Reader<'a> {
 impl Encoded<'_> {
     /// Each note's number of tokens, before any cut.
     pub fn lengths(&self) -> Vec<usize> {
-        self.notes.iter().map(|(own, _)| own.iter().map(|&document| self.lengths[document]).sum()).collect()
+        self.notes
+            .iter()
+            .map(|note| note.documents.iter().map(|&document| self.counts[document].tokens).sum())
+            .collect()
     }
 
     /// Every note's documents in turn, each with the `truth` of its note.
@@ -129,7 +163,7 @@ impl Encoded<'_> {
             .notes
             .iter()
             .zip(&truth)
-            .flat_map(|((own, _), truth)| own.iter().map(move |&one| (one, truth)));
+            .flat_map(|(note, truth)| note.documents.iter().map(move |&one| (one, truth)));
         pairs.map(|(document, truth)| (self.documents[document].clone(), truth.clone())).unzip()
     }
 
@@ -143,7 +177,7 @@ impl Encoded<'_> {
         let scores = classifier.probabilities(&self.documents, observer)?;
         let Some(chunks) = self.reader.chunks else { return Ok(scores) };
         let labels = scores.len() / self.documents.len().max(1);
-        let pooled = self.notes.iter().flat_map(|(own, _)| {
+        let pooled = self.notes.iter().flat_map(|Note { documents: own, .. }| {
             let row = Vec::from_iter(
                 (0..labels).map(|label| chunks.pool(own.iter().map(|one| scores[one * labels + label]))),
             );
@@ -153,29 +187,31 @@ impl Encoded<'_> {
         Ok(pooled.collect())
     }
 
-    /// Says what is not read as it was written.
-    pub fn remark(&self, observer: &dyn Observer) {
-        let tally = |holds: &dyn Fn(&Note) -> bool| {
-            let (first, count) =
-                (self.notes.iter().position(holds)?, self.notes.iter().filter(|note| holds(note)).count());
-            Some((format!("{count} of {} notes", self.examples.len()), &self.examples[first].place))
-        };
-        if let Some((notes, first)) = tally(&|(own, _)| own.iter().all(|&one| self.lengths[one] == 0)) {
-            observer.report(Report::Warning(&format!(
-                "no word is found in {notes}, first at {first}; each is read as one unknown word"
-            )));
-        }
-        let most = self.reader.vocabulary.max_tokens();
-        if let Some((notes, first)) = tally(&|(own, _)| own.iter().any(|&one| self.lengths[one] > most)) {
-            let part = if self.reader.chunks.is_some() { "a chunk in " } else { "" };
-            observer.report(Report::Note(&format!(
-                "`tokenizer.max_tokens` cuts {part}{notes} to {most} tokens, first at {first}"
-            )));
-        }
-        if let Some((notes, first)) = tally(&|&(_, is_short)| is_short) {
-            observer.report(Report::Note(&format!(
-                "`chunks.min_words` leaves out the end of {notes}, first at {first}"
-            )));
-        }
+    /// Counts the notes of `set` that are not read as they were written.
+    pub fn warn_of_unread_text(&self, set: Option<&str>, observer: &dyn Observer) {
+        let (vocabulary, warnings) =
+            (self.reader.vocabulary, NoteWarnings::new(set, self.examples, observer));
+        let documents = |note: usize| self.notes[note].documents.iter().copied();
+        let counts = |note: usize| documents(note).map(|document| self.counts[document]);
+
+        let is_empty = |note: usize| counts(note).all(|count| count.tokens == 0);
+        warnings.count(Count::NO_WORD, None, is_empty);
+        warnings.count(Count::NO_KNOWN_WORD, None, |note| {
+            !is_empty(note)
+                && !documents(note).any(|document| has_known_word(&self.documents[document], vocabulary))
+        });
+
+        let most = vocabulary.max_tokens();
+        let cut =
+            if self.reader.chunks.is_some() { Count::CHUNK_CUT_TO_TOKENS } else { Count::CUT_TO_TOKENS };
+        warnings.count(cut, Some(most), |note| counts(note).any(|count| count.tokens > most));
+        warnings
+            .count(Count::CUT_TO_WORDS, vocabulary.max_words(), |note| self.notes[note].is_cut_to_max_words);
+        warnings.count(Count::LAST_CHUNK_DROPPED, None, |note| self.notes[note].lacks_last_chunk);
+
+        warnings.count_cleaned_numbers();
+        warnings.count_numbers(Count::TOKENIZER_DROPS_NUMBERS, |note| {
+            counts(note).map(|count| count.dropped_numbers).sum()
+        });
     }
 }

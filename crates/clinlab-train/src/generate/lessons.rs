@@ -5,10 +5,10 @@ use clinlab_models::{
     Pass, Weights,
     generation::{Prompt, Writer},
 };
-use clinlab_runs::Observer;
+use clinlab_runs::{Count, Observer, Phase};
 use clinlab_spec::Result;
 
-use crate::{Objective, Validation};
+use crate::{Objective, StepExamples, Validation};
 
 /// One reference of one example.
 pub struct Lesson {
@@ -38,12 +38,21 @@ pub fn mean_loss(
     batch_size: usize,
     observer: &dyn Observer,
 ) -> Result<f64> {
+    let phase = Phase::begin(observer, "scoring", "texts", lessons.len());
     let batch = |some: &[Lesson]| {
-        observer.proceed().map(|()| {
-            to_values(&surprisal(writer, pass, some.iter())).into_iter().map(f64::from).sum::<f64>()
-        })
+        let losses = to_values(&surprisal(writer, pass, some.iter()));
+        phase.advance(some.len())?;
+        Ok(losses.into_iter().map(f64::from).sum::<f64>())
     };
     Ok(lessons.chunks(batch_size).map(batch).sum::<Result<f64>>()? / tokens(lessons))
+}
+
+/// Counts the references of `set` that `tokenizer.max_tokens` cuts to `most` tokens.
+pub fn warn_of_cut_references(set: &str, lessons: &[Lesson], most: usize, observer: &dyn Observer) {
+    let cut = lessons.iter().filter(|lesson| lesson.is_cut).count();
+    if cut > 0 {
+        Count::REFERENCES_CUT.warn(&[cut, lessons.len(), most], Some(set), None, observer);
+    }
 }
 
 type Validate<'a> = &'a dyn Fn(&Weights, &dyn Observer) -> Result<Validation>;
@@ -67,9 +76,9 @@ impl Objective for Composition<'_> {
     }
 
     /// The mean length is that of all texts, so that a token weighs the same in any batch.
-    fn loss(&self, pass: &Pass, examples: &[usize]) -> Matrix {
+    fn loss(&self, pass: &Pass, examples: &[usize], step: &StepExamples) -> Matrix {
         let each = surprisal(self.writer, pass, examples.iter().map(|&example| &self.lessons[example]));
-        each.sum_dim(0) / (examples.len() as f64 * self.mean_tokens)
+        each.sum_dim(0) / (step.all.len() as f64 * self.mean_tokens)
     }
 
     fn validate(&self, weights: &Weights, observer: &dyn Observer) -> Result<Validation> {

@@ -11,12 +11,12 @@ use clinlab_spec::{Problem, Result, Spec};
 
 use super::{
     Decode,
-    lessons::Composition,
+    lessons::{Composition, warn_of_cut_references},
     measure_texts,
     predictor::{Opened, Scribe},
 };
 use crate::{
-    Context, GradientLoop, Pipeline, Predictor, Profile, Scores, Size, Trained, Validation,
+    Context, GradientLoop, Pipeline, Predictor, Profile, Scores, Size, Trained, Validation, class_weights,
     eval::{Eval, metric_for, yardstick},
     gradient::Train,
     language::fit_vocabulary,
@@ -46,6 +46,7 @@ impl Author {
             spec.report(Problem::new("tokenizer.type", message, "choose `text`, `characters` or `jieba`"));
         }
         Eval::keep_from_labels(spec);
+        class_weights::refuse_any(spec);
         let select_by = spec.settings::<Train>("train").select_by;
         let select_by = select_by
             .map_or(Some(None), |it| metric_for(spec, "train.select_by", &it, Target::Generation).map(Some));
@@ -62,7 +63,7 @@ impl Author {
 
     /// A metric is taken on greedy texts, so that `[decode]` has no say in training.
     fn validate(&self, scribe: Scribe, valid: &[Example], observer: &dyn Observer) -> Result<Validation> {
-        let lessons = scribe.lessons(valid);
+        let lessons = scribe.lessons(valid, observer)?;
         let loss = scribe.loss(&lessons, observer)?;
         let (mut merit, mut metrics) = (-loss, Scores::new());
         if let Some(metric) = self.select_by.as_ref().filter(|_| loss.is_finite()) {
@@ -76,7 +77,7 @@ impl Author {
             merit = yardstick(&**metric).merit(metrics[&metric.name()].as_f64().unwrap_or(0.0));
         }
         metrics.insert(LOSS.into(), loss.into());
-        Ok(Validation { merit, metrics, curve: Vec::new() })
+        Ok(Validation { merit, loss: Some(loss), metrics, curve: Vec::new() })
     }
 }
 
@@ -136,7 +137,7 @@ impl Pipeline for Author {
         let (writer, first) =
             self.generator.build(table, self.rules.builder(Some(context.seed), context.device))?;
         let scribe = Scribe { author: self, vocabulary, writer: &writer, weights: &first };
-        let lessons = scribe.lessons(&corpus.train);
+        let lessons = scribe.lessons(&corpus.train, observer)?;
         let counts = [
             ("train_examples", corpus.train.len()),
             ("train_sequences", lessons.len()),
@@ -147,9 +148,7 @@ impl Pipeline for Author {
         observer.report(Report::Note(&format!(
             "examples: {train} training with {texts} texts, {valid} validation; vocabulary: {tokens}"
         )));
-        if let cut @ 1.. = lessons.iter().filter(|lesson| lesson.is_cut).count() {
-            observer.report(Report::Note(&format!("`tokenizer.max_tokens` cuts {cut} of the {texts} texts")));
-        }
+        warn_of_cut_references("train", &lessons, vocabulary.max_tokens(), observer);
         if self.generator.graph.is_some()
             && corpus.train.iter().all(|example| example.facts.vertices().is_empty())
         {

@@ -2,15 +2,14 @@
 
 use clinlab_data::{Example, Vocabulary};
 use clinlab_models::{Pass, Weights, generation::Writer};
-use clinlab_runs::{Observer, Report};
-use clinlab_spec::{Error, Result};
-use rayon::prelude::*;
+use clinlab_runs::{Count, Observer, Phase, Report, map_with_progress};
+use clinlab_spec::Result;
 use serde_json::{Map, Value, json};
 
 use super::{
     Decode,
     brief::Brief,
-    lessons::{Lesson, mean_loss},
+    lessons::{Lesson, mean_loss, warn_of_cut_references},
     measure_texts,
     pipeline::{Author, LOSS, vet_lengths},
     search::Written,
@@ -18,6 +17,7 @@ use super::{
 use crate::{
     Detail, Evaluation, Explanation, Piece, Pipeline, Predictor, Source,
     predictor::{Rows, row},
+    unread::NoteWarnings,
 };
 
 /// The most texts that are written at once, over all beams.
@@ -41,7 +41,7 @@ impl<'a> Scribe<'a> {
         self.author.reads_references().then(|| brief.symbols(&self.vocabulary.spell(text)))
     }
 
-    pub fn lessons(self, examples: &[Example]) -> Vec<Lesson> {
+    pub fn lessons(self, examples: &[Example], observer: &dyn Observer) -> Result<Vec<Lesson>> {
         let lessons = |example: &Example| {
             let brief = self.brief(example);
             Vec::from_iter(example.references().map(|text| {
@@ -56,7 +56,10 @@ impl<'a> Scribe<'a> {
                 }
             }))
         };
-        examples.par_iter().flat_map_iter(lessons).collect()
+        Ok(map_with_progress(examples, "tokenizing", "examples", observer, lessons)?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     pub fn loss(self, lessons: &[Lesson], observer: &dyn Observer) -> Result<f64> {
@@ -76,16 +79,14 @@ impl<'a> Scribe<'a> {
         observer: &dyn Observer,
     ) -> Result<Vec<Written>> {
         let (pass, mut written) = (Pass::predicting(self.weights), Vec::new());
+        let phase = Phase::begin(observer, "generating", "texts", examples.len());
         for batch in examples.chunks(MOST_TEXTS.div_ceil(decode.beam)) {
-            observer.proceed()?;
             let mut briefs = Vec::from_iter(batch.iter().map(|example| self.brief(example)));
             for (brief, example) in briefs.iter_mut().zip(batch) {
                 brief.prompt.mentions = self.mentions(brief, &example.text);
             }
-            written.extend(decode.search(self.writer, &pass, &briefs).ok_or_else(|| {
-                Error::failure("the model's probabilities are not numbers")
-                    .help("train again with a lower `optimizer.lr`")
-            })?);
+            written.extend(decode.search(self.writer, &pass, &briefs, observer)?);
+            phase.advance(batch.len())?;
         }
         Ok(written)
     }
@@ -116,20 +117,20 @@ impl Opened<'_> {
         }
     }
 
-    fn write(&self, examples: &[Example], observer: &dyn Observer) -> Result<Vec<Written>> {
+    fn write(
+        &self,
+        set: Option<&str>,
+        examples: &[Example],
+        observer: &dyn Observer,
+    ) -> Result<Vec<Written>> {
         if self.author.generator.graph.is_some()
             && examples.iter().all(|example| example.facts.vertices().is_empty())
         {
             observer.report(Report::Warning("this model reads a graph, and no example has one; give triples, or add them with `clinlab data link`"));
         }
         let written = self.scribe().write(examples, &self.author.decode, observer)?;
-        let mut cut = examples.iter().zip(&written).filter(|(_, written)| written.is_cut);
-        if let Some((Example { place, .. }, _)) = cut.next() {
-            let (count, all) = (cut.count() + 1, examples.len());
-            observer.report(Report::Warning(&format!(
-                "`decode.max_tokens` cuts {count} of {all} texts short, first for {place}"
-            )));
-        }
+        NoteWarnings::new(set, examples, observer)
+            .count(Count::GENERATED_TEXTS_CUT, None, |text| written[text].is_cut);
         Ok(written)
     }
 }
@@ -151,12 +152,14 @@ impl Predictor for Opened<'_> {
         {
             observer.report(Report::Note("this model reads only keywords, or else the entities' names"));
         }
-        Ok(Box::new(examples.iter().zip(self.write(examples, observer)?).map(prediction)))
+        Ok(Box::new(examples.iter().zip(self.write(None, examples, observer)?).map(prediction)))
     }
 
     fn explain(&self, example: &Example, _: usize, observer: &dyn Observer) -> Result<Explanation> {
-        let (mut brief, written) =
-            (self.scribe().brief(example), self.write(std::slice::from_ref(example), observer)?.remove(0));
+        let (mut brief, written) = (
+            self.scribe().brief(example),
+            self.write(None, std::slice::from_ref(example), observer)?.remove(0),
+        );
         brief.prompt.mentions = self.scribe().mentions(&brief, &example.text);
         let copies = self.writer.copies(&Pass::predicting(&self.weights), &brief.prompt, &written.symbols);
         let (mut tokens, mut start) = (Vec::new(), 0);
@@ -180,15 +183,17 @@ impl Predictor for Opened<'_> {
 
     fn evaluate<'a>(
         &'a self,
-        _: &str,
+        name: &str,
         examples: &'a [Example],
         observer: &dyn Observer,
     ) -> Result<Evaluation<'a>> {
         vet_lengths(examples.iter())?;
-        let (scribe, written) = (self.scribe(), self.write(examples, observer)?);
+        let (scribe, written) = (self.scribe(), self.write(Some(name), examples, observer)?);
         let (mut metrics, signatures, sample) =
             measure_texts(&self.author.metrics, written.iter().map(|it| it.text.as_str()).zip(examples));
-        metrics.insert(LOSS.into(), scribe.loss(&scribe.lessons(examples), observer)?.into());
+        let lessons = scribe.lessons(examples, observer)?;
+        warn_of_cut_references(name, &lessons, self.vocabulary.max_tokens(), observer);
+        metrics.insert(LOSS.into(), scribe.loss(&lessons, observer)?.into());
         let rows = examples.iter().zip(written).map(|pair @ (example, _)| {
             let mut record = prediction(pair);
             record.insert("references".into(), example.references().collect());

@@ -8,6 +8,8 @@ use clinlab_models::{
     Pass,
     generation::{BOUNDARY, Writer},
 };
+use clinlab_runs::Observer;
+use clinlab_spec::{Error, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
@@ -138,8 +140,14 @@ impl<'a> Beam<'a> {
 }
 
 impl Decode {
-    /// A text for each of `briefs`, or nothing if the model's probabilities are not numbers.
-    pub(super) fn search(&self, writer: &Writer, pass: &Pass, briefs: &[Brief]) -> Option<Vec<Written>> {
+    /// A text for each of `briefs`.
+    pub(super) fn search(
+        &self,
+        writer: &Writer,
+        pass: &Pass,
+        briefs: &[Brief],
+        observer: &dyn Observer,
+    ) -> Result<Vec<Written>> {
         let prompts = Vec::from_iter(briefs.iter().map(|brief| &brief.prompt));
         let mut beams = Vec::from_iter(briefs.iter().map(|brief| Beam {
             decode: self,
@@ -151,8 +159,12 @@ impl Decode {
         let (mut draft, mut choices) =
             (writer.begin(pass, &prompts), Vec::from_iter((0..briefs.len()).map(|own| (own, BOUNDARY))));
         while !choices.is_empty() {
+            observer.proceed()?;
             let (probabilities, mut first) = (draft.extend(&std::mem::take(&mut choices)), 0);
-            probabilities.iter().all(|row| row[0].is_finite()).then_some(())?;
+            if !probabilities.iter().all(|row| row[0].is_finite()) {
+                return Err(Error::failure("the model's probabilities are not numbers")
+                    .help("train again with a lower `optimizer.lr`"));
+            }
             for beam in beams.iter_mut().filter(|beam| !beam.live.is_empty()) {
                 let own = first..first + beam.live.len();
                 choices.extend(
@@ -163,7 +175,7 @@ impl Decode {
                 first = own.end;
             }
         }
-        Some(beams.into_iter().map(Beam::finish).collect())
+        Ok(beams.into_iter().map(Beam::finish).collect())
     }
 }
 

@@ -1,5 +1,8 @@
 //! The order of an epoch's examples.
 
+use std::cell::OnceCell;
+
+use clinlab_models::Pass;
 use clinlab_runs::random;
 use rand::seq::SliceRandom;
 use schemars::JsonSchema;
@@ -7,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Train;
 
-/// Examples are sorted by length within stretches of this many batches.
-const BUCKET_BATCHES: usize = 50;
+/// Examples are sorted by length within stretches of this many steps.
+const BUCKET_STEPS: usize = 50;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -22,21 +25,45 @@ pub enum Order {
     Sorted,
 }
 
-/// The batches of one epoch. They depend on its number and the seed alone.
+/// What the batches of one optimizer step share.
+pub struct StepExamples<'a> {
+    /// The examples of all its batches.
+    pub all: &'a [usize],
+    seed: OnceCell<Option<u64>>,
+}
+
+impl<'a> StepExamples<'a> {
+    pub fn new(all: &'a [usize]) -> Self {
+        Self { all, seed: OnceCell::new() }
+    }
+
+    /// The fraction of the examples that `batch` holds.
+    pub fn share(&self, batch: &[usize]) -> f64 {
+        batch.len() as f64 / self.all.len() as f64
+    }
+
+    /// The seed of the step's masks or sampled labels. The first batch draws it, and the others reuse it.
+    pub fn seed(&self, pass: &Pass) -> Option<u64> {
+        *self.seed.get_or_init(|| pass.draw())
+    }
+}
+
+/// The examples of each step of one epoch. They depend on its number and the seed alone, and not on how a step is
+/// divided into batches.
 pub fn batches(lengths: &[usize], train: &Train, seed: u64, epoch: usize) -> Vec<Vec<usize>> {
     let mut random = random(seed, "order", epoch as u64);
     let mut order: Vec<usize> = (0..lengths.len()).collect();
     if train.order == Order::Sorted {
         order.sort_by_key(|&example| lengths[example]);
-        return order.chunks(train.batch_size).map(<[usize]>::to_vec).collect();
+        return order.chunks(train.examples_per_step()).map(<[usize]>::to_vec).collect();
     }
     order.shuffle(&mut random);
     if train.order == Order::Bucketed {
-        for stretch in order.chunks_mut(BUCKET_BATCHES * train.batch_size) {
+        for stretch in order.chunks_mut(BUCKET_STEPS * train.examples_per_step()) {
             stretch.sort_by_key(|&example| lengths[example]);
         }
     }
-    let mut batches: Vec<_> = order.chunks(train.batch_size).map(<[usize]>::to_vec).collect();
+    let mut batches: Vec<_> = order.chunks(train.examples_per_step()).map(<[usize]>::to_vec).collect();
     if train.order == Order::Bucketed {
         batches.shuffle(&mut random);
     }

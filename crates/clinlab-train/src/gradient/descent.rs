@@ -4,10 +4,10 @@ use std::ops::Add;
 
 use clinlab_kernels::{Gradient, Matrix, Precision, matrix, reserved_mib, to_values};
 use clinlab_models::{Pass, Weight, Weights};
-use clinlab_runs::{Array, Tensors, random};
+use clinlab_runs::{Array, Observer, Tensors, random};
 use clinlab_spec::{Error, Result};
 
-use super::{GradientLoop, Objective, Train, Update};
+use super::{GradientLoop, Objective, StepExamples, Train, Update, clipping};
 
 /// What one step saw.
 pub struct Step {
@@ -40,21 +40,37 @@ impl<'a> Descent<'a> {
         Self { rules, seed, memory: memory.collect(), weights, peak_device_mib: None }
     }
 
-    /// Takes the `step`th step, counted from 1. Nothing is read from a GPU until it ends, so one that turns out not to
-    /// be finite has spoilt the weights.
-    pub fn step(&mut self, objective: &dyn Objective, batches: &[Vec<usize>], step: u64, lr: f64) -> Step {
+    /// Whether an example's loss depends on the others in its batch, so that a step cannot be divided.
+    pub fn needs_whole_steps(&self, objective: &dyn Objective) -> bool {
+        objective.sees_padding() || self.weights.all().iter().any(|weight| weight.is_statistic)
+    }
+
+    /// Takes the `step`th step, counted from 1, on `examples` in batches of `batch_size`. Nothing is read from a GPU
+    /// until it ends, so one that turns out not to be finite has spoilt the weights. A stop between two batches leaves
+    /// the weights as they were.
+    pub fn step(
+        &mut self,
+        objective: &dyn Objective,
+        examples: &[usize],
+        batch_size: usize,
+        step: u64,
+        lr: f64,
+        observer: &dyn Observer,
+    ) -> Result<Step> {
         let Train { clip_norm, clip_separately, precision, .. } = self.rules.train;
         let precision = match precision {
             super::Multiplication::F32 => Precision::F32,
             super::Multiplication::Bf16 => Precision::Bf16,
         };
-        let examples: usize = batches.iter().map(Vec::len).sum();
+        let batch_size = if self.needs_whole_steps(objective) { examples.len() } else { batch_size };
+        let shared = StepExamples::new(examples);
         let mut sums: Vec<Option<Gradient>> = vec![None; self.memory.len()];
         let mut losses = Vec::new();
-        for (index, batch) in batches.iter().enumerate() {
+        for (index, batch) in examples.chunks(batch_size).enumerate() {
+            observer.proceed()?;
             let pass = Pass::training(&self.weights, random(self.seed, &format!("dropout {index}"), step))
                 .with_precision(precision);
-            let loss = objective.loss(&pass, batch) * (batch.len() as f64 / examples as f64);
+            let loss = objective.loss(&pass, batch, &shared);
             self.weights.keep_statistics(&pass);
             losses.push(loss.clone().without_autodiff());
             for (sum, gradient) in sums.iter_mut().zip(pass.gradients(loss)) {
@@ -63,21 +79,24 @@ impl<'a> Descent<'a> {
             self.peak_device_mib = self.peak_device_mib.max(reserved_mib(self.weights.device()));
         }
         let norm = Gradient::norm(sums.iter().flatten()).unwrap_or_else(|| losses[0].zeros_like());
-        let clipped = |gradient: Gradient| {
-            let Some(most) = clip_norm else { return gradient };
-            let norm = Gradient::norm(clip_separately.then_some(&gradient)).unwrap_or_else(|| norm.clone());
-            gradient.times((norm.full_like(most) / (norm + 1e-6)).clamp_max(1.0))
+        let stacked_matrices: Vec<usize> = self.weights.all().iter().map(Weight::stacked_matrices).collect();
+        let clipped = |index: usize, gradient: Gradient| match clip_norm {
+            None => gradient,
+            Some(most) if clip_separately => {
+                clipping::clip_separately(gradient, stacked_matrices[index], most)
+            }
+            Some(most) => gradient.times(clipping::clip_factor(norm.clone(), most)),
         };
         let is_bias_or_gain = Vec::from_iter(self.weights.all().iter().map(Weight::is_bias_or_gain));
         self.weights.update(|index, weight| match sums[index].take() {
             Some(gradient) => {
                 let update = Update { step, lr, is_bias_or_gain: is_bias_or_gain[index] };
-                self.rules.optimizer.update(update, weight, clipped(gradient), &mut self.memory[index])
+                self.rules.optimizer.update(update, weight, clipped(index, gradient), &mut self.memory[index])
             }
             None => weight,
         });
         let seen = to_values(&Matrix::cat([vec![norm], losses].concat(), 0));
-        Step { gradient_norm: seen[0].into(), loss: seen[1..].iter().copied().map(f64::from).sum() }
+        Ok(Step { gradient_norm: seen[0].into(), loss: seen[1..].iter().copied().map(f64::from).sum() })
     }
 
     /// The weights that training changes. The others come out the same whenever the model is built.

@@ -7,7 +7,7 @@ use clinlab_runs::{Epoch, Report, Tensors};
 use clinlab_spec::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Descent, GradientLoop, Objective, Progress, Validation, batches::batches};
+use super::{Descent, GradientLoop, Objective, Progress, TiedEpochs, Validation, batches::batches};
 use crate::{Context, Trained};
 
 /// All that a checkpoint holds beside its tensors.
@@ -22,11 +22,23 @@ struct Position {
     loss: f64,
 }
 
+/// Validation scores that differ by no more than this differ only by rounding.
+const TIE_TOLERANCE: f64 = 1e-12;
+
+fn is_better(epoch: &Epoch, best: &Epoch, ties: TiedEpochs) -> bool {
+    let is_tied = (epoch.merit - best.merit).abs() <= TIE_TOLERANCE;
+    match (epoch.valid_loss, best.valid_loss) {
+        (Some(loss), Some(best_loss)) if is_tied && ties == TiedEpochs::LowerLoss => loss < best_loss,
+        _ => epoch.merit > best.merit,
+    }
+}
+
 impl Position {
-    /// The first epoch with the best result, counted from 1.
-    fn best_epoch(&self) -> Option<usize> {
-        let merit = |epoch: usize| self.epochs[epoch].merit;
-        let better = |best: usize, epoch: usize| if merit(epoch) > merit(best) { epoch } else { best };
+    /// The best epoch, counted from 1.
+    fn best_epoch(&self, ties: TiedEpochs) -> Option<usize> {
+        let better = |best: usize, epoch: usize| {
+            if is_better(&self.epochs[epoch], &self.epochs[best], ties) { epoch } else { best }
+        };
         (0..self.epochs.len()).reduce(better).map(|epoch| epoch + 1)
     }
 }
@@ -100,18 +112,29 @@ impl Training<'_, '_> {
 
     fn is_done(&self) -> bool {
         let (train, epochs) = (&self.rules.train, self.position.epochs.len());
-        let waited = epochs - self.position.best_epoch().unwrap_or(0);
+        let waited = epochs - self.position.best_epoch(train.tied_epochs).unwrap_or(0);
         epochs >= self.rules.epochs(self.lengths.len())
             || train.patience.is_some_and(|patience| waited >= patience)
     }
 
-    fn run(&mut self) -> Result<Health> {
+    /// Starts the progress bar of all epochs from the present position.
+    fn show_progress(&self) {
         let done = (self.position.epochs.len() * self.lengths.len() + self.position.examples) as u64;
         let (train, steps, per_epoch) = (&self.rules.train, self.steps() as usize, self.steps_per_epoch());
-        let total = (steps / per_epoch * self.lengths.len()
-            + steps % per_epoch * train.batch_size * train.accumulate) as u64;
+        let total =
+            (steps / per_epoch * self.lengths.len() + steps % per_epoch * train.examples_per_step()) as u64;
         self.context.observer.report(Report::Began { work: "training", unit: "examples", done, total });
+    }
+
+    fn run(&mut self) -> Result<Health> {
+        self.show_progress();
         self.check_the_warm_up();
+        if self.rules.train.accumulate > 1 && self.descent.needs_whole_steps(self.objective) {
+            self.context.observer.report(Report::Note(
+                "a batch norm or unmasked padding reads the whole batch, so each step is computed at once, and \
+                 `train.accumulate` saves no memory",
+            ));
+        }
         while !self.is_done() {
             if let Some(last) = self.context.last_epoch.filter(|&last| self.position.epochs.len() >= last) {
                 return Err(Error::new(
@@ -127,6 +150,8 @@ impl Training<'_, '_> {
             if !validation.merit.is_finite() {
                 return Ok(Health::Diverged("a validation score"));
             }
+            // Validation has shown its own progress in place of training's.
+            self.show_progress();
             self.end_epoch(validation)?;
         }
         Ok(Health::Sound)
@@ -162,19 +187,25 @@ impl Training<'_, '_> {
         let (train, epoch) = (&self.rules.train, self.position.epochs.len());
         let batches = batches(&self.lengths, train, self.context.seed, epoch);
         let before = epoch * self.steps_per_epoch();
-        let groups = batches.chunks(train.accumulate).take(self.steps() as usize - before);
-        for group in groups.skip(self.position.step as usize - before) {
-            if self.context.observer.stop_requested() || self.saved.elapsed() >= self.context.checkpoint_every
-            {
+        let steps = batches.iter().take(self.steps() as usize - before);
+        for examples in steps.skip(self.position.step as usize - before) {
+            if self.saved.elapsed() >= self.context.checkpoint_every {
                 self.save()?;
-                self.context.observer.proceed()?;
             }
             let (step, lr) = (self.position.step, self.rate(self.position.step));
-            let seen = self.descent.step(self.objective, group, step + 1, lr);
+            let seen = self.descent.step(
+                self.objective,
+                examples,
+                train.batch_size,
+                step + 1,
+                lr,
+                self.context.observer,
+            );
+            let seen = seen.or_else(|stop| self.save().and(Err(stop)))?;
             if !seen.is_finite() {
                 return Ok(Health::Diverged(if seen.loss.is_finite() { "the gradient" } else { "the loss" }));
             }
-            let examples: usize = group.iter().map(Vec::len).sum();
+            let examples = examples.len();
             self.position.step += 1;
             self.position.examples += examples;
             self.position.loss += seen.loss * examples as f64;
@@ -188,10 +219,13 @@ impl Training<'_, '_> {
         Ok(Health::Sound)
     }
 
-    fn end_epoch(&mut self, Validation { merit, metrics, curve }: Validation) -> Result<()> {
+    fn end_epoch(
+        &mut self,
+        Validation { merit, loss: valid_loss, metrics, curve }: Validation,
+    ) -> Result<()> {
         let (position, events) = (&mut self.position, &mut *self.context.events);
         let loss = std::mem::take(&mut position.loss) / std::mem::take(&mut position.examples) as f64;
-        position.epochs.push(Epoch { step: position.step, loss, merit, valid: metrics.clone() });
+        position.epochs.push(Epoch { step: position.step, loss, merit, valid_loss, valid: metrics.clone() });
         let (step, epoch) = (position.step, position.epochs.len());
         let values: Vec<_> =
             metrics.iter().filter_map(|(name, value)| Some((name, value.as_f64()?))).collect();
@@ -207,7 +241,7 @@ impl Training<'_, '_> {
             events.histogram(&format!("weights/{name}"), step, &array.values)
         })?;
 
-        let is_best = position.best_epoch() == Some(epoch);
+        let is_best = position.best_epoch(self.rules.train.tied_epochs) == Some(epoch);
         if is_best || self.rules.train.keep_last {
             self.best = weights;
         }
@@ -229,8 +263,10 @@ impl Training<'_, '_> {
             )
             .help("lower `optimizer.lr`, or set `train.clip_norm`")
         };
-        let kept =
-            self.position.best_epoch().map(|best| if self.rules.train.keep_last { epochs } else { best });
+        let kept = self
+            .position
+            .best_epoch(self.rules.train.tied_epochs)
+            .map(|best| if self.rules.train.keep_last { epochs } else { best });
         let (best_epoch, failure) = match (kept, health) {
             (Some(best), Health::Diverged(what)) => {
                 (best, Some(diverged(what, format!("the model of epoch {best} is kept"))))

@@ -1,12 +1,14 @@
 //! Training by gradient descent, for any [`Objective`].
 
 mod batches;
+mod clipping;
 mod descent;
 mod epochs;
 mod optimizers;
 mod schedules;
 
 use batches::Order;
+pub use batches::StepExamples;
 use burn::tensor::Device;
 use clinlab_kernels::Matrix;
 use clinlab_metrics::Metric;
@@ -32,6 +34,17 @@ pub enum Multiplication {
     F32,
     /// Meant for a GPU: the CPU rounds likewise, and is slower for it.
     Bf16,
+}
+
+/// Which of the epochs with the best `select_by` is kept.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum TiedEpochs {
+    /// The one with the lowest validation loss.
+    #[default]
+    LowerLoss,
+    /// The first.
+    First,
 }
 
 /// How long training lasts, and how its examples are batched.
@@ -65,11 +78,19 @@ pub struct Train {
     /// The validation metric that chooses the epoch to keep. Unset, it is micro_f1, auroc, accuracy or a
     /// generator's loss, by task.
     pub select_by: Option<Choice<dyn Metric>>,
+    /// Which of the epochs with the best `select_by` is kept.
+    pub tied_epochs: TiedEpochs,
     /// Whether the last epoch is kept, and not the best, as in PLM-ICD's and HA-GRU's code.
     pub keep_last: bool,
-    /// Training stops after this many epochs without a better `select_by`. Unset, it runs them all.
+    /// Training stops after this many epochs without a new best one. Unset, it runs them all.
     #[schemars(range(min = 1))]
     pub patience: Option<usize>,
+}
+
+impl Train {
+    fn examples_per_step(&self) -> usize {
+        self.batch_size * self.accumulate
+    }
 }
 
 /// How the weights fare on the validation split.
@@ -77,6 +98,8 @@ pub struct Train {
 pub struct Validation {
     /// What chooses the epoch; higher is better. Not finite if the model's scores are not.
     pub merit: f64,
+    /// The validation loss, which breaks a tie in `merit`.
+    pub loss: Option<f64>,
     /// What to log, the chosen metric first.
     pub metrics: Scores,
     /// For TensorBoard. May be empty.
@@ -88,8 +111,14 @@ pub trait Objective {
     /// The size of each training example, such as its number of tokens.
     fn lengths(&self) -> Vec<usize>;
 
-    /// The mean loss of these training examples, as `[1, 1]`.
-    fn loss(&self, pass: &Pass, examples: &[usize]) -> Matrix;
+    /// The part of the loss of `step` that falls to the examples of `batch`, as `[1, 1]`. The parts add up to the same
+    /// loss however the step is divided into batches.
+    fn loss(&self, pass: &Pass, batch: &[usize], step: &StepExamples) -> Matrix;
+
+    /// Whether an example is padded to the longest of its batch, and the model sees that padding.
+    fn sees_padding(&self) -> bool {
+        false
+    }
 
     /// Judges the weights after an epoch.
     fn validate(&self, weights: &Weights, observer: &dyn Observer) -> Result<Validation>;
@@ -122,7 +151,7 @@ impl GradientLoop {
     }
 
     fn steps_per_epoch(&self, examples: usize) -> usize {
-        examples.div_ceil(self.train.batch_size).div_ceil(self.train.accumulate)
+        examples.div_ceil(self.train.examples_per_step())
     }
 
     fn steps(&self, examples: usize) -> usize {

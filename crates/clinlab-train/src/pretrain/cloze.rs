@@ -25,11 +25,16 @@ pub struct Masking {
 }
 
 impl Masking {
+    /// How many tokens are asked for in a sequence of this `length`, of which so many are the text's `own`.
+    fn count(self, own: usize, length: usize) -> usize {
+        let wanted = (self.mask_share * length as f64).round_ties_even() as usize;
+        wanted.clamp(1, own).min(self.max_masks.unwrap_or(own))
+    }
+
     /// `tokens` is the size of the vocabulary.
     fn hide(self, parts: &[&[u32]], markers: Markers, tokens: u32, random: &mut Random) -> Exercise {
         let (mut sequence, own) = (markers.frame(parts), parts.iter().map(|part| part.len()).sum());
-        let wanted = (self.mask_share * sequence.len() as f64).round_ties_even() as usize;
-        let chosen = sample(random, own, wanted.clamp(1, own).min(self.max_masks.unwrap_or(own)));
+        let chosen = sample(random, own, self.count(own, sequence.len()));
         let mut positions =
             Vec::from_iter(chosen.iter().map(|token| token + 1 + usize::from(token >= parts[0].len())));
         positions.sort_unstable();
@@ -54,6 +59,10 @@ pub struct Clozes {
     /// All notes, end to end.
     pub tokens: Vec<u32>,
     pub passages: Vec<Passage>,
+    /// Why the pairs do not have both answers, in which case next-sentence prediction is not asked.
+    pub one_sided: Option<&'static str>,
+    /// For each note, whether it has tokens and none of them is a known word.
+    pub is_unknown: Vec<bool>,
 }
 
 impl Workbook for Clozes {
@@ -65,9 +74,24 @@ impl Workbook for Clozes {
             .collect()
     }
 
+    fn answers(&self, index: usize) -> usize {
+        let Passage { first, second, .. } = &self.passages[index];
+        let own = first.len() + second.as_ref().map_or(0, |(tokens, _)| tokens.len());
+        self.masking.count(own, own + 2 + usize::from(second.is_some()))
+    }
+
+    fn has_no_known_word(&self, note: usize) -> bool {
+        self.is_unknown[note]
+    }
+
+    fn why_no_next_sentence(&self) -> Option<&'static str> {
+        self.one_sided
+    }
+
     fn exercise(&self, index: usize, draw: Option<u64>) -> Exercise {
         let Passage { first, second, .. } = self.passages[index].clone();
         let (second, is_unrelated) = second.unzip();
+        let is_unrelated = is_unrelated.filter(|_| self.one_sided.is_none());
         let parts = Vec::from_iter([first].into_iter().chain(second).map(|range| &self.tokens[range]));
         let seed = draw.filter(|_| !self.masking.fixed_masks).unwrap_or(self.seed);
         let random = &mut random(seed, "masks", index as u64);

@@ -3,9 +3,8 @@
 use clinlab_data::{Answer, Example};
 use clinlab_kernels::to_values;
 use clinlab_models::{Exercise, Pass, Pretraining};
-use clinlab_runs::{Observer, random};
+use clinlab_runs::{Observer, map_with_progress, random};
 use clinlab_spec::{Component, Problem, Result, Spec};
-use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -14,12 +13,18 @@ use smart_default::SmartDefault;
 use super::{
     Measure, Method, Reading, Terms, Workbook,
     cloze::{Clozes, Masking},
-    passages::{Sentences, pairs, singles},
+    passages::{Pairing, Passage, Sentences, pairs, singles, why_one_sided},
     pipeline::Pretrainer,
 };
-use crate::{Detail, Language, Pipeline, Scores, Task, classify::softmax, predictor::row};
+use crate::{
+    Detail, Language, Pipeline, Scores, Task, classify::softmax, predictor::row, unread::has_known_word,
+};
 
 const MARKED: &str = "a masked model's tokenizer has markers";
+/// A few notes may give only one answer by chance, so their pairs are drawn up to this often.
+const MOST_DRAWS: u64 = 32;
+/// With more pairs than this, one answer alone is no chance.
+const FEW_PAIRS: usize = 64;
 
 /// Pretrains a `bert` or `roberta` encoder to fill in hidden tokens, and to tell whether one passage follows another.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +40,10 @@ pub struct MaskedLm {
     #[default(0.1)]
     #[schemars(range(min = 0, max = 1))]
     short_share: f64,
+    /// Whether a sentence that has no other to follow it is cut in two, to make a pair that may be related. In BERT's
+    /// own code it is not, so notes of one sentence give only unrelated pairs.
+    #[default(true)]
+    split_lone_sentences: bool,
     /// How often an epoch goes through the notes, each time with other pairs and masks.
     #[default(1)]
     #[schemars(range(min = 1, max = 100))]
@@ -47,6 +56,7 @@ pub struct MaskedLm {
 
 impl Component for MaskedLm {
     const NAME: &'static str = "masked-lm";
+    const VERSION: u32 = 2;
     const SOURCE: &'static str = "Devlin et al. 2019, arXiv:1810.04805";
 }
 
@@ -75,6 +85,31 @@ impl Task for MaskedLm {
 impl MaskedLm {
     fn has_pairs(&self) -> bool {
         self.next_sentence == Some(true)
+    }
+
+    /// The pairs of so many `passes` over the notes, with both answers if the notes allow that.
+    fn draw_pairs(
+        &self,
+        notes: &[Sentences],
+        room: usize,
+        passes: u64,
+        seed: u64,
+        observer: &dyn Observer,
+    ) -> Result<Vec<Passage>> {
+        let pairing =
+            Pairing { room, short_share: self.short_share, split_lone_sentences: self.split_lone_sentences };
+        let mut passages = Vec::new();
+        for draw in 0..MOST_DRAWS {
+            passages.clear();
+            for pass in 0..passes {
+                observer.proceed()?;
+                passages.extend(pairs(notes, pairing, &mut random(seed, "pairs", draw * passes + pass)));
+            }
+            if passages.len() > FEW_PAIRS || why_one_sided(&passages).is_none() {
+                break;
+            }
+        }
+        Ok(passages)
     }
 }
 
@@ -106,41 +141,48 @@ impl Method for MaskedLm {
         notes: &[&Example],
         Terms { vocabulary, .. }: Terms,
         seed: Option<u64>,
-    ) -> Box<dyn Workbook> {
-        let encode = |note: &&Example| {
-            // To byte-pair encoding, the space before a word is part of it.
-            let spaced = |(index, sentence)| if index > 0 { format!(" {sentence}") } else { sentence };
-            Vec::from_iter(
-                self.reading
-                    .sentences(&note.text)
-                    .into_iter()
-                    .enumerate()
-                    .map(spaced)
-                    .map(|it| vocabulary.encode(&it)),
-            )
+        observer: &dyn Observer,
+    ) -> Result<Box<dyn Workbook>> {
+        let encode = |note: &&Example| -> Result<Vec<Vec<u32>>> {
+            let mut encoded = Vec::new();
+            for (index, sentence) in self.reading.sentences(&note.text).into_iter().enumerate() {
+                observer.proceed()?;
+                // To byte-pair encoding, the space before a word is part of it.
+                encoded.push(vocabulary.encode(&if index > 0 { format!(" {sentence}") } else { sentence }));
+            }
+            Ok(encoded)
         };
-        let (room, mut tokens) = (self.length - if self.has_pairs() { 3 } else { 2 }, Vec::new());
-        let mut lay_out = |sentence: &[u32]| {
-            tokens.extend(sentence);
-            tokens.len() - sentence.len()..tokens.len()
-        };
-        let notes: Vec<Sentences> = (notes.par_iter().map(encode).collect::<Vec<_>>().into_iter())
-            .map(|note| note.iter().flat_map(|sentence| sentence.chunks(room)).map(&mut lay_out).collect())
-            .collect();
+        let room = self.length - if self.has_pairs() { 3 } else { 2 };
+        let (mut tokens, mut sentences, mut is_unknown) = (Vec::new(), Vec::new(), Vec::new());
+        for note in map_with_progress(notes, "tokenizing", "notes", observer, encode)? {
+            observer.proceed()?;
+            let (start, mut own) = (tokens.len(), Sentences::new());
+            for part in note?.iter().flat_map(|sentence| sentence.chunks(room)) {
+                own.push(tokens.len()..tokens.len() + part.len());
+                tokens.extend(part);
+            }
+            is_unknown.push(!own.is_empty() && !has_known_word(&tokens[start..], vocabulary));
+            sentences.push(own);
+        }
         let (passes, seed) = seed.map_or((1, u64::MAX), |seed| (self.duplicates, seed));
-        let passages = (0..passes).flat_map(|pass| match self.has_pairs() {
-            true => pairs(&notes, room, self.short_share, &mut random(seed, "pairs", pass)),
-            false => singles(&notes, room),
-        });
+        let (passages, one_sided) = if self.has_pairs() {
+            let passages = self.draw_pairs(&sentences, room, passes, seed, observer)?;
+            let one_sided = why_one_sided(&passages);
+            (passages, one_sided)
+        } else {
+            ((0..passes).flat_map(|_| singles(&sentences, room)).collect(), None)
+        };
         let (markers, vocabulary) = (vocabulary.markers().expect(MARKED), vocabulary.tokens().len() as u32);
-        Box::new(Clozes {
+        Ok(Box::new(Clozes {
             masking: self.masking,
             markers,
             vocabulary,
             seed,
             tokens,
-            passages: passages.collect(),
-        })
+            passages,
+            one_sided,
+            is_unknown,
+        }))
     }
 
     /// The ids as they are read, and the likeliest tokens at each mask.

@@ -8,9 +8,9 @@ mod pipeline;
 mod predictor;
 mod tally;
 
-use clinlab_data::{Example, Vocabulary};
+use clinlab_data::{Example, Vocabulary, lost_numbers};
 use clinlab_models::{Exercise, Pretraining};
-use clinlab_runs::Observer;
+use clinlab_runs::{Count, Observer, Report};
 use clinlab_spec::Result;
 pub(crate) use masked::MaskedLm;
 pub(crate) use next_word::NextWord;
@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use tally::Measure;
 
-use crate::{Detail, Language, Scores};
+use crate::{Detail, Language, Scores, unread::NoteWarnings};
 
 /// What both tasks ask.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
@@ -46,6 +46,27 @@ impl Reading {
             .map(String::from)
             .collect()
     }
+
+    /// Says what is not read of the `notes` of `set`, or not asked of them, in their `workbook`.
+    fn warn_of_unread_text(
+        &self,
+        set: &str,
+        notes: &[&Example],
+        workbook: &dyn Workbook,
+        observer: &dyn Observer,
+    ) {
+        let warnings = NoteWarnings::new(Some(set), notes.iter().copied(), observer);
+        warnings.count(Count::NO_KNOWN_WORD, None, |note| workbook.has_no_known_word(note));
+        warnings.count_cleaned_numbers();
+        if self.drop_digits {
+            warnings.count_numbers(Count::TASK_DROPS_NUMBERS, |note| lost_numbers(&notes[note].text, || ""));
+        }
+        if let Some(reason) = workbook.why_no_next_sentence() {
+            observer.report(Report::Warning(&format!(
+                "{set}: next-sentence prediction is left out, and has no accuracy or loss: {reason}"
+            )));
+        }
+    }
 }
 
 /// What a model's guesses are among.
@@ -70,12 +91,23 @@ trait Method: Send + Sync {
     }
 
     /// The answers, if they are not the vocabulary's tokens.
-    fn words(&self, _notes: &[&Example], _vocabulary: &dyn Vocabulary) -> Vec<String> {
-        Vec::new()
+    fn words(
+        &self,
+        _notes: &[&Example],
+        _vocabulary: &dyn Vocabulary,
+        _: &dyn Observer,
+    ) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     /// The exercises for training under a `seed`, or else the fixed ones for evaluation.
-    fn workbook(&self, notes: &[&Example], terms: Terms, seed: Option<u64>) -> Box<dyn Workbook>;
+    fn workbook(
+        &self,
+        notes: &[&Example],
+        terms: Terms,
+        seed: Option<u64>,
+        observer: &dyn Observer,
+    ) -> Result<Box<dyn Workbook>>;
 
     /// What `predict` adds to a note's id.
     fn predict(
@@ -92,6 +124,19 @@ trait Method: Send + Sync {
 trait Workbook {
     /// For each exercise, its note and its number of tokens.
     fn contents(&self) -> Vec<(usize, usize)>;
+
+    /// The number of tokens or words that an exercise asks for, whatever is drawn.
+    fn answers(&self, index: usize) -> usize;
+
+    /// Whether the vocabulary lacks every word of a note.
+    fn has_no_known_word(&self, _note: usize) -> bool {
+        false
+    }
+
+    /// Why next-sentence prediction is not asked, though the task has it.
+    fn why_no_next_sentence(&self) -> Option<&'static str> {
+        None
+    }
 
     /// `draw` is new at each step of training, and absent in evaluation.
     fn exercise(&self, index: usize, draw: Option<u64>) -> Exercise;

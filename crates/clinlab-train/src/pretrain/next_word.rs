@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::HashMap};
 
 use clinlab_data::{Answer, Example, Spelling, Vocabulary};
 use clinlab_models::{Exercise, Pretraining};
-use clinlab_runs::Observer;
+use clinlab_runs::{Observer, Phase, Silent};
 use clinlab_spec::{Component, Problem, Result, Spec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -37,6 +37,7 @@ pub struct NextWord {
 
 impl Component for NextWord {
     const NAME: &'static str = "language-model";
+    const VERSION: u32 = 2;
     const SOURCE: &'static str = "Peters et al. 2018, arXiv:1802.05365";
 }
 
@@ -69,6 +70,10 @@ impl Workbook for Sequences {
         self.all.iter().map(|&(note, words, _)| (note, 4 * (words + 1))).collect()
     }
 
+    fn answers(&self, index: usize) -> usize {
+        2 * (self.all[index].1 + 1)
+    }
+
     fn exercise(&self, index: usize, _: Option<u64>) -> Exercise {
         let tokens = Vec::from_iter(self.all[index].2.iter().copied().map(u32::from));
         let answer = |word| self.answers.get(&Spelling::decode(word)).copied().unwrap_or(UNKNOWN);
@@ -93,19 +98,30 @@ impl Method for NextWord {
         ]
     }
 
-    fn words(&self, notes: &[&Example], vocabulary: &dyn Vocabulary) -> Vec<String> {
+    fn words(
+        &self,
+        notes: &[&Example],
+        vocabulary: &dyn Vocabulary,
+        observer: &dyn Observer,
+    ) -> Result<Vec<String>> {
+        let phase = Phase::begin(observer, "counting words", "notes", notes.len());
         let mut counts = HashMap::<String, usize>::new();
-        for sentence in notes.iter().flat_map(|note| self.reading.sentences(&note.text)) {
-            Spelling::words_in(&vocabulary.encode(&sentence))
-                .for_each(|word| *counts.entry(Spelling::decode(word)).or_default() += 1);
+        for note in notes {
+            for sentence in self.reading.sentences(&note.text) {
+                observer.proceed()?;
+                for word in Spelling::words_in(&vocabulary.encode(&sentence)) {
+                    *counts.entry(Spelling::decode(word)).or_default() += 1;
+                }
+            }
+            phase.advance(1)?;
         }
         let mut ranked = Vec::from_iter(counts.into_iter().map(|(word, count)| (Reverse(count), word)));
         ranked.sort_unstable();
-        SPECIAL
+        Ok(SPECIAL
             .map(String::from)
             .into_iter()
             .chain(ranked.into_iter().take(self.max_vocabulary).map(|(_, word)| word))
-            .collect()
+            .collect())
     }
 
     fn workbook(
@@ -113,10 +129,13 @@ impl Method for NextWord {
         notes: &[&Example],
         Terms { vocabulary, words }: Terms,
         _: Option<u64>,
-    ) -> Box<dyn Workbook> {
+        observer: &dyn Observer,
+    ) -> Result<Box<dyn Workbook>> {
+        let phase = Phase::begin(observer, "tokenizing", "notes", notes.len());
         let mut all: Vec<(usize, usize, Vec<u16>)> = Vec::new();
         for (note, example) in notes.iter().enumerate() {
             for sentence in self.reading.sentences(&example.text) {
+                observer.proceed()?;
                 let letters = vocabulary.encode(&sentence);
                 for words in Vec::from_iter(Spelling::words_in(&letters)).chunks(self.length) {
                     let letters = words.iter().copied().flatten().map(|&id| id as u16);
@@ -129,8 +148,9 @@ impl Method for NextWord {
                     }
                 }
             }
+            phase.advance(1)?;
         }
-        Box::new(Sequences { answers: words.iter().cloned().zip(0..).collect(), all })
+        Ok(Box::new(Sequences { answers: words.iter().cloned().zip(0..).collect(), all }))
     }
 
     fn predict(
@@ -141,7 +161,10 @@ impl Method for NextWord {
         _: Detail,
         observer: &dyn Observer,
     ) -> Result<Scores> {
-        let workbook = self.workbook(&[note], Terms { vocabulary: model.vocabulary, words }, None);
-        Ok(Tally::by_note(&*workbook, 1, model, observer)?[0].scores(&self.measures()))
+        // The caller shows the progress through the notes.
+        observer.proceed()?;
+        let workbook =
+            self.workbook(&[note], Terms { vocabulary: model.vocabulary, words }, None, &Silent)?;
+        Ok(Tally::by_note(&*workbook, 1, model, &Silent)?[0].scores(&self.measures()))
     }
 }

@@ -42,37 +42,89 @@ fn tokens(sentences: &[Range<usize>]) -> Range<usize> {
     sentences[0].start..sentences[sentences.len() - 1].end
 }
 
-/// One pass over the notes. A pair has at most `room` tokens, and a `short_share` of the notes aim at fewer.
-pub fn pairs(notes: &[Sentences], room: usize, short_share: f64, random: &mut Random) -> Vec<Passage> {
-    let (usable, mut passages) =
-        (Vec::from_iter((0..notes.len()).filter(|&note| !notes[note].is_empty())), Vec::new());
+/// How pairs are drawn.
+#[derive(Clone, Copy)]
+pub struct Pairing {
+    /// The most tokens in a pair.
+    pub room: usize,
+    /// The share of the notes that aim at fewer.
+    pub short_share: f64,
+    /// Whether a sentence that has no other to follow it is cut in two. If not, its pair is always unrelated.
+    pub split_lone_sentences: bool,
+}
+
+/// One pass over the notes.
+pub fn pairs(notes: &[Sentences], pairing: Pairing, random: &mut Random) -> Vec<Passage> {
+    let Pairing { room, short_share, split_lone_sentences } = pairing;
+    let usable: Vec<usize> = (0..notes.len()).filter(|&note| !notes[note].is_empty()).collect();
+    let mut passages = Vec::new();
     for (position, &note) in usable.iter().enumerate() {
         let target = if random.random_bool(short_share) { random.random_range(2..=room) } else { room };
-        let mut left = &notes[note][..];
-        while !left.is_empty() {
-            let gathered = reaching(left, target);
-            let (first, rest) = gathered.split_at(random.random_range(1..gathered.len().max(2)));
-            let (is_unrelated, mut first_tokens) =
-                (rest.is_empty() || random.random_bool(0.5), tokens(first));
-            let mut second = if is_unrelated {
-                let other =
-                    &notes[usable[(position + random.random_range(1..usable.len().max(2))) % usable.len()]];
-                tokens(reaching(
-                    &other[random.random_range(0..other.len())..],
-                    target.saturating_sub(first_tokens.len()),
-                ))
+        let rest_of_another_note = |random: &mut Random| {
+            let other =
+                &notes[usable[(position + random.random_range(1..usable.len().max(2))) % usable.len()]];
+            &other[random.random_range(0..other.len())..]
+        };
+        let (mut sentences, mut next) = (notes[note].clone(), 0);
+        while next < sentences.len() {
+            let gathered = reaching(&sentences[next..], target);
+            let (mut first, mut second, is_unrelated);
+            if split_lone_sentences
+                && let [lone] = gathered
+                && lone.len() > 1
+            {
+                let cut = random.random_range(lone.start + 1..lone.end);
+                (first, second) = (lone.start..cut, cut..lone.end);
+                is_unrelated = random.random_bool(0.5);
+                if is_unrelated && second.len() > 1 {
+                    sentences[next].start = cut;
+                } else {
+                    next += 1;
+                }
+                if is_unrelated {
+                    // Neither its length nor its starting within a sentence may give the answer away.
+                    let other = &rest_of_another_note(random)[0];
+                    second = other.end - second.len().min(other.len())..other.end;
+                }
             } else {
-                tokens(rest)
-            };
-            left = &left[if is_unrelated { first.len() } else { gathered.len() }..];
-            while first_tokens.len() + second.len() > room {
-                let longer = if first_tokens.len() > second.len() { &mut first_tokens } else { &mut second };
+                let (start, rest) = gathered.split_at(random.random_range(1..gathered.len().max(2)));
+                is_unrelated = rest.is_empty() || random.random_bool(0.5);
+                first = tokens(start);
+                if is_unrelated {
+                    second =
+                        tokens(reaching(rest_of_another_note(random), target.saturating_sub(first.len())));
+                    next += start.len();
+                } else {
+                    second = tokens(rest);
+                    next += gathered.len();
+                }
+            }
+            while first.len() + second.len() > room {
+                let longer = if first.len() > second.len() { &mut first } else { &mut second };
                 _ = if random.random_bool(0.5) { longer.next() } else { longer.next_back() };
             }
-            passages.push(Passage { note, first: first_tokens, second: Some((second, is_unrelated)) });
+            passages.push(Passage { note, first, second: Some((second, is_unrelated)) });
         }
     }
     passages
+}
+
+/// Why these pairs cannot teach or test next-sentence prediction, if they cannot.
+pub fn why_one_sided(passages: &[Passage]) -> Option<&'static str> {
+    let occurs = |answer: bool| {
+        passages
+            .iter()
+            .any(|passage| passage.second.as_ref().is_some_and(|(_, is_unrelated)| *is_unrelated == answer))
+    };
+    if passages.iter().all(|passage| passage.note == passages[0].note) {
+        Some("an unrelated passage needs a second note to come from")
+    } else if !occurs(false) {
+        Some("every pair is unrelated, as no note has a second passage to follow its first")
+    } else if !occurs(true) {
+        Some("no pair is unrelated, as there are so few")
+    } else {
+        None
+    }
 }
 
 #[cfg(test)]
@@ -102,9 +154,32 @@ mod tests {
     }
 
     #[test]
+    fn notes_of_one_sentence_give_both_answers_unless_they_stay_whole() {
+        let notes: Vec<Sentences> =
+            (0..600).map(|note| std::iter::once(25 * note..25 * (note + 1)).collect()).collect();
+        let draw = |split_lone_sentences| {
+            let pairing = Pairing { room: 40, short_share: 0.1, split_lone_sentences };
+            pairs(&notes, pairing, &mut clinlab_runs::random(0, "pairs", 0))
+        };
+        let (passages, mut unrelated) = (draw(true), 0);
+        for Passage { note, first, second } in &passages {
+            let (second, is_unrelated) = second.as_ref().unwrap();
+            assert!(!first.is_empty() && !second.is_empty());
+            assert!(if *is_unrelated { second.start / 25 != *note } else { second.start == first.end });
+            unrelated += usize::from(*is_unrelated);
+        }
+        assert!((45..55).contains(&(100 * unrelated / passages.len())), "{unrelated} of {}", passages.len());
+        assert!(why_one_sided(&passages).is_none() && why_one_sided(&draw(false)).is_some());
+    }
+
+    #[test]
     fn about_half_of_the_pairs_are_unrelated_and_those_come_from_another_note() {
         let (notes, room) = (notes(), 40);
-        let passages = pairs(&notes, room, 0.1, &mut clinlab_runs::random(0, "pairs", 0));
+        let passages = pairs(
+            &notes,
+            Pairing { room, short_share: 0.1, split_lone_sentences: false },
+            &mut clinlab_runs::random(0, "pairs", 0),
+        );
         let mut unrelated = 0.0;
         for Passage { note, first, second } in passages.iter().cloned() {
             let ((second, is_unrelated), own) = (second.unwrap(), tokens(&notes[note]));

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use burn::tensor::Device;
-use clinlab_data::{Corpus, Example, Tokenizer, Vocabulary};
+use clinlab_data::{Corpus, Example, Seen, Tokenizer, Vocabulary};
 use clinlab_kernels::Matrix;
 use clinlab_models::{Builder, Encoder, LanguageModel, Pass, Pretraining, Purpose, Weights};
 use clinlab_runs::{Cache, Digest, Observer, Report, Silent, Stored, Yardstick};
@@ -16,8 +16,8 @@ use super::{
     tally::{Tally, loss},
 };
 use crate::{
-    Context, GradientLoop, Language, Objective, Pipeline, Predictor, Profile, Scores, Size, Trained,
-    Validation,
+    Context, GradientLoop, Language, Objective, Pipeline, Predictor, Profile, Scores, Size, StepExamples,
+    Trained, Validation, class_weights,
     eval::Eval,
     language::{Built, fit_vocabulary, tokenizer_for},
 };
@@ -70,9 +70,12 @@ impl Pretrainer {
         method: impl FnOnce(Option<Pretraining>) -> Result<M, Problem>,
     ) -> Option<Box<dyn Pipeline>> {
         Eval::keep_to_own_metrics(spec);
-        if spec.sets("tokenizer.max_tokens") {
-            let help = "remove it; `task.length` is the length of a sequence";
-            spec.report(Problem::new("tokenizer.max_tokens", "pretraining reads every note whole", help));
+        class_weights::refuse_any(spec);
+        for key in ["tokenizer.max_tokens", "tokenizer.max_words"] {
+            if spec.sets(key) {
+                let help = "remove it; `task.length` is the length of a sequence";
+                spec.report(Problem::new(key, "pretraining reads every note whole", help));
+            }
         }
         let (rules, encoder) = (GradientLoop::assemble(spec), spec.component::<dyn Encoder>()?);
         let method = method(encoder.language_model().map(LanguageModel::pretraining));
@@ -115,10 +118,18 @@ impl Pretrainer {
         Ok([groups[held..].concat(), groups[..held].concat()])
     }
 
-    fn words(&self, notes: &[&Example], vocabulary: &dyn Vocabulary) -> Result<Vec<String>> {
+    fn words(
+        &self,
+        notes: &[&Example],
+        vocabulary: &dyn Vocabulary,
+        observer: &dyn Observer,
+    ) -> Result<Vec<String>> {
         let parents =
             self.model().weights().map(|weights| Record::load_if_any(&weights.join(RECORD))).transpose()?;
-        Ok(parents.flatten().map_or_else(|| self.method.words(notes, vocabulary), |record| record.words))
+        match parents.flatten() {
+            Some(record) => Ok(record.words),
+            None => self.method.words(notes, vocabulary, observer),
+        }
     }
 
     fn build(
@@ -139,15 +150,21 @@ impl Pretrainer {
         Ok(built)
     }
 
+    /// Scores each note. If their `set` is named, this also warns of what is not read of them.
     pub(super) fn tally(
         &self,
+        set: Option<&str>,
         notes: &[Example],
         model: Language,
         words: &[String],
         observer: &dyn Observer,
     ) -> Result<Vec<Tally>> {
+        let notes: Vec<&Example> = notes.iter().collect();
         let workbook =
-            self.method.workbook(&Vec::from_iter(notes), Terms { vocabulary: model.vocabulary, words }, None);
+            self.method.workbook(&notes, Terms { vocabulary: model.vocabulary, words }, None, observer)?;
+        if let Some(set) = set {
+            self.method.reading().warn_of_unread_text(set, &notes, &*workbook, observer);
+        }
         Tally::by_note(&*workbook, notes.len(), model, observer)
     }
 }
@@ -165,10 +182,11 @@ impl Objective for Drill<'_> {
         self.training.contents().into_iter().map(|(_, tokens)| tokens).collect()
     }
 
-    fn loss(&self, pass: &Pass, examples: &[usize]) -> Matrix {
-        let draw = pass.draw();
+    fn loss(&self, pass: &Pass, examples: &[usize], step: &StepExamples) -> Matrix {
+        let draw = step.seed(pass);
+        let answers = step.all.iter().map(|&index| self.training.answers(index)).sum();
         let exercises = Vec::from_iter(examples.iter().map(|&index| self.training.exercise(index, draw)));
-        loss(self.model.layer.guess(pass, &exercises), &exercises)
+        loss(self.model.layer.guess(pass, &exercises), &exercises, [answers, step.all.len()])
     }
 
     fn validate(&self, weights: &Weights, observer: &dyn Observer) -> Result<Validation> {
@@ -180,7 +198,7 @@ impl Objective for Drill<'_> {
         )?);
         let mut metrics = Scores::from_iter([(SELECTS_BY.into(), tally.loss().into())]);
         metrics.extend(tally.scores(&self.method.measures()));
-        Ok(Validation { merit: -tally.loss(), metrics, curve: Vec::new() })
+        Ok(Validation { merit: -tally.loss(), loss: Some(tally.loss()), metrics, curve: Vec::new() })
     }
 }
 
@@ -204,8 +222,8 @@ impl Pipeline for Pretrainer {
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
         let corpus = &*corpus.for_pretraining();
         let ([notes, _], vocabulary) = (self.divide(corpus)?, self.tokenizer.fit(corpus, cache, &Silent)?);
-        let terms = Terms { vocabulary: &*vocabulary, words: &self.words(&notes, &*vocabulary)? };
-        let exercises = self.method.workbook(&notes, terms, Some(0)).contents().len();
+        let terms = Terms { vocabulary: &*vocabulary, words: &self.words(&notes, &*vocabulary, &Silent)? };
+        let exercises = self.method.workbook(&notes, terms, Some(0), &Silent)?.contents().len();
         Ok(self.rules.size(&self.build(terms, None, self.rules.builder(None, device))?.weights, exercises))
     }
 
@@ -217,14 +235,14 @@ impl Pipeline for Pretrainer {
         let (all, corpus) = (corpus.train.len() + corpus.unlabelled.len(), &*corpus.for_pretraining());
         let ([notes, held], observer) = (self.divide(corpus)?, context.observer);
         let vocabulary = fit_vocabulary(&*self.tokenizer, corpus, folder, context)?;
-        let mut record = Record { words: self.words(&notes, &*vocabulary)?, ..Record::default() };
+        let mut record = Record { words: self.words(&notes, &*vocabulary, observer)?, ..Record::default() };
         let terms = Terms { vocabulary: &*vocabulary, words: &record.words };
         let first = self.build(terms, None, self.rules.builder(Some(context.seed), context.device))?;
         let drill = Drill {
             method: &*self.method,
             model: first.with(&*vocabulary),
-            training: self.method.workbook(&notes, terms, Some(context.seed)),
-            holdout: (self.method.workbook(&held, terms, None), held.len()),
+            training: self.method.workbook(&notes, terms, Some(context.seed), observer)?,
+            holdout: (self.method.workbook(&held, terms, None, observer)?, held.len()),
         };
         let barred = all - notes.len() - held.len();
         let counts = [
@@ -241,15 +259,16 @@ impl Pipeline for Pretrainer {
             "notes: {train} training in {sequences} sequences, {holdout} to choose the epoch, {barred} left out for \
              having no word, or a held-out patient or text"
         )));
+        self.method.reading().warn_of_unread_text("train", &notes, &*drill.training, observer);
 
         let (weights, mut trained) = self.rules.train(&drill, first.weights.clone(), context)?;
         first.layer.save_from(&weights, folder)?;
         for notes in [&corpus.valid, &corpus.test] {
-            let tally = Tally::sum(&self.tally(notes, drill.model, &record.words, observer)?);
+            let tally = Tally::sum(&self.tally(None, notes, drill.model, &record.words, observer)?);
             record.before.insert(digest(notes), tally.scores(&self.method.measures()));
         }
         record.save(&folder.join(RECORD))?;
-        trained.seen.extend(notes.into_iter().chain(held));
+        trained.seen = Some(Seen::of_pretraining(&[notes, held].concat()));
         trained.count(counts);
         Ok(trained)
     }

@@ -1,7 +1,7 @@
 //! A stored pretrained encoder at work.
 
 use clinlab_data::{Example, Vocabulary};
-use clinlab_runs::Observer;
+use clinlab_runs::{Count, Observer, Phase};
 use clinlab_spec::Result;
 use serde_json::json;
 
@@ -13,6 +13,7 @@ use crate::{
     Detail, Evaluation, Language, Predictor, Scores,
     language::Built,
     predictor::{Rows, row},
+    unread::{NoteWarnings, has_known_word},
 };
 
 pub struct Opened<'a> {
@@ -34,18 +35,32 @@ impl Predictor for Opened<'_> {
         observer: &dyn Observer,
     ) -> Result<Rows<'a>> {
         let (model, words) = (self.built.with(&*self.vocabulary), &self.record.words);
-        let one = |note| Ok(with_id(note, self.task.method.predict(note, model, words, detail, observer)?));
-        Ok(Box::new(notes.iter().map(one).collect::<Result<Vec<_>>>()?.into_iter()))
+        let phase = Phase::begin(observer, "predicting", "notes", notes.len());
+        let (mut rows, mut is_unknown) = (Vec::new(), Vec::new());
+        for note in notes {
+            rows.push(with_id(note, self.task.method.predict(note, model, words, detail, observer)?));
+            is_unknown.push(!has_known_word(&model.vocabulary.encode(&note.text), model.vocabulary));
+            phase.advance(1)?;
+        }
+        let warnings = NoteWarnings::new(None, notes, observer);
+        warnings.count(Count::NO_KNOWN_WORD, None, |note| is_unknown[note]);
+        warnings.count_cleaned_numbers();
+        Ok(Box::new(rows.into_iter()))
     }
 
     fn evaluate<'a>(
         &'a self,
-        _: &str,
+        name: &str,
         notes: &'a [Example],
         observer: &dyn Observer,
     ) -> Result<Evaluation<'a>> {
-        let tallies =
-            self.task.tally(notes, self.built.with(&*self.vocabulary), &self.record.words, observer)?;
+        let tallies = self.task.tally(
+            Some(name),
+            notes,
+            self.built.with(&*self.vocabulary),
+            &self.record.words,
+            observer,
+        )?;
         let measures = self.task.method.measures();
         let mut metrics = Tally::sum(&tallies).scores(&measures);
         metrics.extend(self.record.scores_before(notes));

@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 
 use clinlab_kernels::{Matrix, surprisal, to_values};
 use clinlab_models::{Exercise, Guesses, Pass};
-use clinlab_runs::Observer;
+use clinlab_runs::{Observer, Phase};
 use clinlab_spec::Result;
 
 use super::Workbook;
@@ -19,14 +19,15 @@ fn questions(guesses: Guesses, exercises: &[Exercise]) -> [Option<(Matrix, Vec<u
     [guesses.answers.zip(Some(answers.collect())), guesses.unrelated.zip(Some(unrelated.collect()))]
 }
 
-/// The sum of the mean loss of each kind of question.
-pub fn loss(guesses: Guesses, exercises: &[Exercise]) -> Matrix {
-    let mean =
-        |(logits, answers): (Matrix, Vec<u32>)| surprisal(logits, &answers).sum_dim(0) / answers.len() as f32;
+/// These exercises' part of a step's loss, which is the sum of the mean loss of each kind of question. The whole step
+/// has `asked_in_step` questions of each kind.
+pub fn loss(guesses: Guesses, exercises: &[Exercise], asked_in_step: [usize; 2]) -> Matrix {
     questions(guesses, exercises)
         .into_iter()
-        .flatten()
-        .map(mean)
+        .zip(asked_in_step)
+        .filter_map(|(kind, asked)| {
+            kind.map(|(logits, answers)| surprisal(logits, &answers).sum_dim(0) / asked as f32)
+        })
         .reduce(|a, b| a + b)
         .expect("something is asked")
 }
@@ -76,8 +77,8 @@ impl Tally {
         let (contents, pass) = (workbook.contents(), Pass::predicting(model.weights));
         let longest = contents.iter().map(|&(_, tokens)| tokens).max().unwrap_or(1);
         let mut tallies = vec![Self::default(); notes];
+        let phase = Phase::begin(observer, "scoring", "sequences", contents.len());
         for batch in Vec::from_iter(0..contents.len()).chunks(BATCH_TOKENS.div_ceil(longest)) {
-            observer.proceed()?;
             let exercises = Vec::from_iter(batch.iter().map(|&index| workbook.exercise(index, None)));
             for (kind, asked) in
                 questions(model.layer.guess(&pass, &exercises), &exercises).into_iter().enumerate()
@@ -96,6 +97,7 @@ impl Tally {
                     tallies[note].0[kind] += Count { asked: 1, right: is_right.into(), loss: loss.into() };
                 }
             }
+            phase.advance(batch.len())?;
         }
         Ok(tallies)
     }

@@ -1,16 +1,20 @@
 //! One run, from wherever its folder shows that it has got to.
 
 mod evaluate;
+mod start;
 
-use clinlab_data::Prepared;
+use std::path::Path;
+
+use clinlab_data::{Linker, Prepared, Seen};
 use clinlab_kernels::Compute;
 use clinlab_runs::{
-    Attempt, Claim, Events, History, Manifest, Observer, Order, Outcome, Recorder, Report, Results,
-    RunFolder, Status, Stored, entries, nonce, write_atomically,
+    Attempt, Claim, Events, History, Manifest, Observer, Order, Outcome, Recorder, Results, RunFolder,
+    Status, Stored, shutdown, write_atomically,
 };
 use clinlab_spec::{Error, ErrorKind, Result};
+use start::{Start, manifest_for, prepare, reuse};
 
-use crate::{Context, Experiment, Model, Trained, device::within_memory};
+use crate::{Context, Experiment, Model, Trained, device::within_memory, task::has_sound_checkpoint};
 
 impl Experiment {
     /// Reuses, evaluates again, resumes or starts the run that `claim` covers. An error means that no
@@ -25,14 +29,18 @@ impl Experiment {
         let observer = &claim.watch(observer);
         let mut folder = RunFolder::open(&order.dir, claim)?;
         order.force.as_ref().map(|request| folder.start_afresh(request)).transpose()?;
-        let is_adopted = prepare(order, &mut folder, observer)?;
-        if let Some(outcome) = reuse(order, &mut folder, observer)? {
+        let start = prepare(order, &mut folder, observer)?;
+        if start != Start::DamagedResults
+            && let Some(outcome) = reuse(order, &mut folder, observer)?
+        {
             return Ok(outcome);
         }
         let recorder = Recorder::new(observer);
         compute.install(|| {
             let data = self.load(&order.plan, &order.runs.cache(), &recorder)?;
-            let mut manifest = folder.manifest()?.unwrap_or_default();
+            let mut manifest = manifest_for(order, &data, &mut folder, observer)?;
+            manifest.exclusions.clone_from(&data.exclusions);
+            manifest.unknown_provenance.clone_from(&data.unknown_provenance);
             (manifest.flow, manifest.leaks) = (data.corpus.flow.clone(), data.leaks.clone());
             manifest.data_warnings = recorder.take_warnings();
             manifest.attempts.push(Attempt::begin(compute.choice().to_string(), compute.threads()));
@@ -49,55 +57,12 @@ impl Experiment {
                 history,
                 events,
             };
-            if is_adopted {
+            if start == Start::Adopted && work.manifest.status == Status::Finished {
                 work.introduce()?;
             }
             work.carry_out()
         })
     }
-}
-
-/// Sees to it that a finished run has a model if it needs one, and says whether it took its twin's.
-fn prepare(order: &Order, folder: &mut RunFolder, observer: &dyn Observer) -> Result<bool> {
-    let is_finished = |manifest: &Manifest| manifest.status == Status::Finished;
-    if let Some(manifest) = folder.manifest()? {
-        let needs_work = || {
-            Ok(order.needs_model || !order.plan.is_evaluated_in(&manifest) || !folder.is_intact(&manifest)?)
-        };
-        if is_finished(&manifest) && !manifest.has_model() && needs_work()? {
-            observer.report(Report::Note("its model was removed, so it is trained again"));
-            folder.start_afresh(&nonce())?;
-        }
-        return Ok(false);
-    }
-    if let Some(twin) = &order.twin
-        && let Some(manifest) = RunFolder::manifest_at(twin)?.filter(|it| is_finished(it) && it.has_model())
-        && manifest.counts_under(order.force.as_deref())
-    {
-        return folder.adopt(twin, manifest).map(|()| true);
-    }
-    order.plan.abandoned_run(&order.dir).inspect(|warning| observer.report(Report::Warning(warning)));
-    Ok(false)
-}
-
-/// The outcome of a finished run that needs no more work.
-fn reuse(order: &Order, folder: &mut RunFolder, observer: &dyn Observer) -> Result<Option<Outcome>> {
-    let Some(manifest) = folder.manifest()? else { return Ok(None) };
-    if !manifest.is_by_this_build() {
-        let notice =
-            "another build of clinlab worked on this run; pass `--force` to train it again with this one";
-        observer.report(Report::Note(notice));
-    }
-    if manifest.status != Status::Finished
-        || !folder.is_intact(&manifest)?
-        || !order.plan.is_evaluated_in(&manifest)
-    {
-        return Ok(None);
-    }
-    folder.publish()?;
-    manifest.all_warnings().for_each(|warning| observer.report(Report::Warning(warning)));
-    let results = Results::load(&folder.path().join(Results::FILE))?;
-    Ok(Some(Outcome { dir: order.dir.clone(), manifest, reused: true, results, error: None }))
 }
 
 /// One attempt at a run.
@@ -118,7 +83,7 @@ impl Work<'_> {
         let reused = self.manifest.status == Status::Finished;
         let compute = self.compute;
         let trained = if reused {
-            Ok(None)
+            self.restore_merits().map(|()| None)
         } else {
             self.begin(false).and_then(|()| within_memory(compute, || self.train()))
         };
@@ -155,11 +120,18 @@ impl Work<'_> {
         Ok(Outcome { dir: self.folder.path().into(), manifest: self.manifest, reused, results, error })
     }
 
+    /// Copies each epoch's score from the history again, in case the manifest's copy is what was damaged.
+    fn restore_merits(&mut self) -> Result<()> {
+        self.manifest.merits =
+            self.manifest.load_file::<History>(self.folder.path(), History::FILE)?.merits();
+        Ok(())
+    }
+
     fn begin(&mut self, trained: bool) -> Result<()> {
         let (manifest, plan, resolved) = (&mut self.manifest, &self.order.plan, &self.experiment.resolved);
         // The manifest vouches for no file that this attempt will write again.
         manifest.files.retain(|name, _| {
-            trained && Manifest::is_in_model(name) && !Model::DESCRIPTION.contains(&&**name)
+            trained && RunFolder::is_from_training(name) && !Model::DESCRIPTION.contains(&&**name)
         });
         *manifest = Manifest {
             id: plan.id.clone(),
@@ -172,9 +144,13 @@ impl Work<'_> {
             settings: plan.settings.clone(),
             evaluation: Default::default(),
             inputs: plan.inputs.clone(),
-            components: resolved.components.clone(),
             ..std::mem::take(manifest)
         };
+        // A run that an earlier version began keeps the versions and the spec by which it is found again.
+        if plan.is_outdated() {
+            return self.folder.record(manifest);
+        }
+        manifest.components.clone_from(&resolved.components);
         self.folder.record(manifest)?;
         self.folder.put("spec.toml", |path| write_atomically(path, resolved.to_toml(&[])))
     }
@@ -193,7 +169,7 @@ impl Work<'_> {
 
     /// Gives what cut training short, if it still has a model to show.
     fn train(&mut self) -> Result<Option<Error>> {
-        if entries(&self.folder.path().join(RunFolder::CHECKPOINT)).is_empty() {
+        if !has_sound_checkpoint(&self.folder, self.recorder)? {
             self.introduce()?;
         }
         let mut context = Context {
@@ -208,14 +184,22 @@ impl Work<'_> {
             run: &self.order.plan.id,
             folder: &self.folder,
         };
-        let train = |model: &_| self.experiment.pipeline.train(&self.data.corpus, model, &mut context);
-        let Trained { counts, failure, mut seen, peak_device_mib } = self
-            .folder
-            .put(RunFolder::MODEL, train)
-            .map_err(|error| self.experiment.resolved.name_sizes(error))?;
-        if !seen.with_inputs(&self.experiment.resolved.inputs)?.is_empty() {
-            self.folder.put(RunFolder::SEEN, |path| seen.save(path))?;
-        }
+        let (Experiment { dataset, pipeline, resolved }, data) = (self.experiment, self.data);
+        let train = |model: &Path| {
+            let trained = pipeline.train(&data.corpus, model, &mut context);
+            shutdown::set_resumable(false);
+            let trained = trained?;
+            if let Some(linker) = &data.linker {
+                linker.save(&model.join(Linker::FILE))?;
+            }
+            Ok(trained)
+        };
+        let Trained { counts, failure, seen, peak_device_mib } =
+            self.folder.put(RunFolder::MODEL, train).map_err(|error| resolved.name_sizes(error))?;
+        let seen =
+            seen.unwrap_or_else(|| Seen::of_training(&data.corpus, resolved, dataset.answer.has_facts()));
+        let seen = seen.inherit(&resolved.inputs)?;
+        self.folder.put(RunFolder::SEEN, |path| seen.save(path))?;
         self.manifest.counts = counts;
         if let Some(attempt) = self.manifest.attempts.last_mut() {
             attempt.peak_device_mib = peak_device_mib;
@@ -236,7 +220,7 @@ impl Work<'_> {
         let manifest = &mut self.manifest;
         if !self.history.epochs.is_empty() {
             self.folder.put(History::FILE, |path| self.history.save(path))?;
-            manifest.merits = self.history.epochs.iter().map(|epoch| epoch.merit).collect();
+            manifest.merits = self.history.merits();
         }
         manifest.evaluation = self.order.plan.evaluation.clone();
         manifest.files = self.folder.digests()?;

@@ -17,7 +17,7 @@ use smart_default::SmartDefault;
 use terms::{Terms, WordVectors};
 
 use crate::{
-    Context, Pipeline, Predictor, Profile, Size, Task, Trained,
+    Context, Pipeline, Predictor, Profile, Size, Task, Trained, class_weights,
     eval::Eval,
     language::{Built, fit_vocabulary, tokenizer_for},
 };
@@ -68,6 +68,7 @@ impl Task for Similarity {
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
         Eval::keep_to_own_metrics(spec);
+        class_weights::refuse_any(spec);
         let source = Source::assemble(spec)?;
         let tokenizer = tokenizer_for(spec, source.language_model())?;
         Some(Box::new(Comparison { layers: self.last_layers, source, tokenizer }))

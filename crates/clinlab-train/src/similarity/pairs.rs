@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clinlab_data::{Example, Vocabulary};
 use clinlab_metrics::{pearson, spearman};
-use clinlab_runs::{Digest, Observer, Report};
+use clinlab_runs::{Count, Digest, Observer, Phase, Report};
 use clinlab_spec::Result;
 use serde_json::{Value, json};
 
@@ -12,6 +12,7 @@ use super::terms::Terms;
 use crate::{
     Detail, Evaluation, Language, Predictor,
     predictor::{Rows, row},
+    unread::NoteWarnings,
 };
 
 /// Each with whether more is better.
@@ -28,10 +29,29 @@ fn cosine(a: &[f32], b: &[f32]) -> f64 {
     dot(a, b) / (dot(a, a) * dot(b, b)).sqrt()
 }
 
+impl Opened {
+    fn warn_of_dropped_numbers(&self, warnings: &NoteWarnings, examples: &[Example]) {
+        warnings.count_cleaned_numbers();
+        warnings.count_numbers(Count::TOKENIZER_DROPS_NUMBERS, |index| {
+            self.vocabulary.dropped_numbers(&examples[index].text)
+        });
+    }
+}
+
 impl Predictor for Opened {
-    fn predict<'a>(&'a self, terms: &'a [Example], _: Detail, _: &dyn Observer) -> Result<Rows<'a>> {
-        let vector = |term: &Example| self.terms.vector(term.text.trim(), &*self.vocabulary);
-        Ok(Box::new(terms.iter().map(move |term| row(json!({ "id": term.id, "vector": vector(term) })))))
+    fn predict<'a>(&'a self, terms: &'a [Example], _: Detail, observer: &dyn Observer) -> Result<Rows<'a>> {
+        let phase = Phase::begin(observer, "embedding", "terms", terms.len());
+        let mut vectors = Vec::with_capacity(terms.len());
+        for term in terms {
+            vectors.push(self.terms.vector(term.text.trim(), &*self.vocabulary));
+            phase.advance(1)?;
+        }
+        let warnings = NoteWarnings::new(None, terms, observer);
+        self.warn_of_dropped_numbers(&warnings, terms);
+        warnings.count(Count::NO_VECTOR, None, |term| vectors[term].is_none());
+        Ok(Box::new(
+            terms.iter().zip(vectors).map(|(term, vector)| row(json!({ "id": term.id, "vector": vector }))),
+        ))
     }
 
     fn evaluate<'a>(
@@ -42,15 +62,19 @@ impl Predictor for Opened {
     ) -> Result<Evaluation<'a>> {
         let (mut vectors, mut rows, mut scored, mut skipped) =
             (BTreeMap::new(), Vec::new(), Vec::new(), Vec::new());
+        let phase = Phase::begin(observer, "comparing", "pairs", examples.len());
         for (index, example) in examples.iter().enumerate() {
             let Some((terms, rating)) = example.rated_pair() else { continue };
-            observer.proceed()?;
+            phase.advance(1)?;
             for term in terms {
                 vectors.entry(term).or_insert_with(|| self.terms.vector(term, &*self.vocabulary));
             }
             let score = vectors[terms[0]].as_ref().zip(vectors[terms[1]].as_ref()).map(|(a, b)| cosine(a, b));
             score.map_or_else(|| skipped.push(index), |score| scored.push((score, rating)));
             rows.push(row(json!({ "id": example.id, "term1": terms[0], "term2": terms[1], "rating": rating, "score": score })));
+        }
+        if examples.iter().any(|example| example.rated_pair().is_some()) {
+            self.warn_of_dropped_numbers(&NoteWarnings::new(Some(name), examples, observer), examples);
         }
         if let [first, ..] = skipped[..] {
             let (count, all, first) = (skipped.len(), examples.len(), &examples[first].place);

@@ -1,6 +1,6 @@
 use clap::Args;
 use clinlab_spec::Result;
-use clinlab_sweep::{Submission, queue_of};
+use clinlab_sweep::{Submission, slurm::Queue};
 use serde_json::json;
 
 use super::status::Submitted;
@@ -19,7 +19,7 @@ impl Cancel {
         let commands = submissions.iter().filter(|submission| submission.is_attended(&runs)).count();
         // This comes first, since it reaches the workers even if Slurm cannot be reached.
         submissions.iter().filter(|submission| !submission.is_settled()).try_for_each(Submission::cancel)?;
-        let queue = queue_of(&submissions)?;
+        let queue = Queue::of_submissions(&submissions)?;
         let jobs =
             submissions.iter().map(|submission| queue.cancel(&submission.name())).sum::<Result<usize>>()?;
         let text = match (commands, jobs) {

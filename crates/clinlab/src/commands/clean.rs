@@ -32,16 +32,16 @@ pub struct Clean {
 }
 
 impl Clean {
-    pub(crate) fn execute(self, console @ Console { output, .. }: &Console) -> Result<()> {
-        let (runs, specs) =
-            (self.runs.open()?, Vec::from_iter(self.specs.iter().map(|spec| Runs::name_of(spec).0)));
+    pub(crate) fn execute(self, console @ Console { output, terminal, .. }: &Console) -> Result<()> {
+        let runs = self.runs.open()?.without_caching().observed_by(terminal.shared());
+        let specs: Vec<_> = self.specs.iter().map(|spec| Runs::name_of(spec).0).collect();
         if let Some(unknown) = specs.iter().find(|spec| !runs.specs().contains(spec)) {
             return Err(Error::input(format!("{} holds no runs of `{unknown}`", near(runs.root())))
                 .help(suggestion(unknown, runs.specs())));
         }
         let cache_age = Duration::from_secs(u64::from(self.cache_days) * 24 * 3600);
         let mut freed = 0;
-        for item in find(&runs, &Rules { specs, cache_age, keep_models: self.keep_models })? {
+        for item in find(&runs, &Rules { specs, cache_age, keep_models: self.keep_models }, terminal)? {
             if self.dry_run || item.remove(&runs)? {
                 let mut json =
                     json!({ "kind": item.kind, "path": item.path.to_string_lossy(), "bytes": item.bytes });

@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
-use clap::Args;
-use clinlab_runs::Scores;
+use clap::{Args, ValueEnum};
+use clinlab_data::{Answer, Example, check_has_labels};
+use clinlab_runs::{Leak, Scores, Stage};
 use clinlab_spec::{Error, Result};
 use clinlab_train::{Model, compute_on};
 use serde_json::{Value, json};
@@ -11,7 +12,18 @@ use crate::{
     cli::Console,
     hardware::Hardware,
     output::{Output, columns, score_table, shown, signature_lines},
+    terminal::Terminal,
 };
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Leaks {
+    /// They are an error
+    Refuse,
+    /// They are left out, and counted
+    Exclude,
+    /// They are scored with the others, which inflates the scores
+    Allow,
+}
 
 /// Score a trained model on other labelled notes, at its stored threshold
 #[derive(Args)]
@@ -26,6 +38,9 @@ pub struct Evaluate {
     /// What becomes of true labels that the model does not know [default: as in the spec]
     #[arg(long)]
     unseen_labels: Option<Unseen>,
+    /// What becomes of notes whose patient or text the model was trained on
+    #[arg(long, value_enum, default_value = "refuse")]
+    leaks: Leaks,
     /// Print a row for each label instead
     #[arg(long)]
     by_label: bool,
@@ -38,6 +53,39 @@ pub struct Evaluate {
 }
 
 impl Evaluate {
+    /// Compares `examples` with the model's training data, and deals with the overlap as `--leaks` says.
+    fn audit(&self, model: &Model, examples: &mut Vec<Example>, terminal: &Terminal) -> Result<()> {
+        let (file, run) = (self.file.display().to_string(), self.run.display().to_string());
+        let Some(seen) = model.training_record()? else {
+            terminal.warn(format_args!(
+                "unknown provenance: {run} has no record of its training data, so these notes may be among it"
+            ));
+            return Ok(());
+        };
+        if !seen.is_complete() {
+            terminal
+                .warn(format_args!("unknown provenance: part of what {run} was trained on is not recorded"));
+        }
+        if self.leaks == Leaks::Exclude {
+            let mut stage = Stage::new("examples", examples.len());
+            stage.remove(examples, "the model was trained on it", |example| seen.was_trained_on(example));
+            if examples.is_empty() {
+                return Err(Error::input(format!("{run} was trained on every example of {file}"))
+                    .help("name a file of held-out notes"));
+            }
+            stage.report(terminal);
+        }
+        let leaks = seen.training_leaks(&file, examples, &run);
+        if self.leaks == Leaks::Refuse {
+            let help = "pass `--leaks exclude` to score only the others, or `--leaks allow` to accept inflated scores";
+            Leak::refuse(&leaks, help)?;
+        }
+        for leak in leaks.iter().chain(&seen.validation_leaks(&file, examples, &run)) {
+            terminal.warn(&leak.message);
+        }
+        Ok(())
+    }
+
     pub(crate) fn execute(self, Console { registry, output, terminal }: &Console) -> Result<()> {
         let names: Vec<_> = self.metrics.iter().map(|name| name.trim()).collect();
         let metrics = (!names.is_empty()).then(|| format!("eval.metrics={}", json!(names)));
@@ -48,7 +96,12 @@ impl Evaluate {
         if model.is_synthetic() {
             terminal.warn("this model was trained on synthetic notes");
         }
-        let examples = self.reading.read(&self.file, &model, model.answer(), terminal)?;
+        let mut examples = self.reading.read(&self.file, &model, model.answer(), terminal)?;
+        check_has_labels("the file", &examples, model.answer())?;
+        model.link(&mut examples, terminal)?;
+        if model.answer() != Answer::Rating {
+            self.audit(&model, &mut examples, terminal)?;
+        }
         let compute = self.hardware.open()?;
         compute_on(&compute, || {
             let predictor = model.open(compute.device())?;

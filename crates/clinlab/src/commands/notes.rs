@@ -8,11 +8,12 @@ use std::{
 use clap::Args;
 use clinlab_data::{
     Answer, Blanks, Cleaning, Columns, Example, Layout, RepeatedIds,
-    table::{Format, Table},
+    table::{DateOrder, Format, Quotes, Table},
 };
 use clinlab_spec::{AtPath, Error, Result};
 use clinlab_train::Model;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::terminal::Terminal;
 
@@ -26,15 +27,22 @@ pub struct Reading {
     /// The encoding of text that is not UTF-8, such as windows-1252
     #[arg(long)]
     encoding: Option<String>,
+    /// What a double quote means in CSV or TSV: standard (it encloses a cell) or literal
+    #[arg(long, value_name = "RULE", value_parser = rule::<Quotes>)]
+    quotes: Option<Quotes>,
+    /// How to read a timeline's dates, such as 03/04/2020: dmy or mdy
+    #[arg(long, value_name = "ORDER", value_parser = rule::<DateOrder>)]
+    date_order: Option<DateOrder>,
     /// What divides the labels in a cell
     #[arg(long, value_name = "TEXT")]
     label_separator: Option<String>,
     /// What divides the keywords in a cell
     #[arg(long, value_name = "TEXT")]
     keyword_separator: Option<String>,
-    /// Name the column of text, labels, id, patient, keywords or triples, such as text=Note; may be repeated
+    /// Name the column of text, labels, id, patient, time, keywords or triples, such as text=Note, or patient=false
+    /// or time=false for none; may be repeated
     #[arg(long = "column", value_name = "KEY=NAME", value_parser = mapping)]
-    columns: Vec<(String, String)>,
+    columns: Vec<(String, Value)>,
     /// What becomes of rows with the same id: refuse, first, merge or join
     #[arg(long, value_name = "RULE", value_parser = rule::<RepeatedIds>)]
     repeated_ids: Option<RepeatedIds>,
@@ -52,12 +60,14 @@ fn rule<T: DeserializeOwned>(word: &str) -> serde_json::Result<T> {
     serde_json::from_value(word.into())
 }
 
-fn mapping(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text
-        .split_once('=')
-        .filter(|(key, _)| ["text", "labels", "id", "patient", "keywords", "triples"].contains(key));
-    pair.map(|(key, name)| (key.into(), name.into()))
-        .ok_or("write text, labels, id, patient, keywords or triples, then = and a name")
+fn mapping(text: &str) -> Result<(String, Value), &'static str> {
+    match text.split_once('=') {
+        Some((key @ ("patient" | "time"), "false")) => Ok((key.into(), false.into())),
+        Some((key @ ("text" | "labels" | "id" | "patient" | "time" | "keywords" | "triples"), name)) => {
+            Ok((key.into(), name.into()))
+        }
+        _ => Err("write text, labels, id, patient, time, keywords or triples, then = and a name"),
+    }
 }
 
 impl Reading {
@@ -70,6 +80,8 @@ impl Reading {
             .map(|given| given.clone().filter(|text| !text.is_empty()));
         layout.columns = serde_json::from_value::<Columns>(self.columns.iter().cloned().collect()).ok();
         (layout.repeated_ids, layout.blank_labels) = (self.repeated_ids, self.blank_labels);
+        (layout.quotes, layout.date_order) = (self.quotes, self.date_order);
+        layout.keeps_blank_rows = answer == answer.unanswered();
         layout.following(model.layout(), answer)
     }
 

@@ -134,7 +134,7 @@ impl Pack {
             .clone()
             .unwrap_or_else(|| format!("{}.pack.json", surveyed.review.blueprint.name).into());
         refuse_overwriting(&self.source, &path)?;
-        let board = surveyed.board(self.runs.open()?.without_caching())?;
+        let board = surveyed.recorded(self.runs.open()?.observed_by(terminal.shared()))?;
         let mut gathered = surveyed.gather(&board)?;
         let sets = Vec::from_iter(gathered.record.sets().into_iter().map(String::from));
         if sets.is_empty() {

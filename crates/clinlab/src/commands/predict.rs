@@ -43,7 +43,7 @@ pub struct Predict {
     /// Score every label; for a masked language model, give its logits and states
     #[arg(long, conflicts_with = "top")]
     all: bool,
-    /// Take notes with one id as a stay's, in time order, and predict after each from all so far
+    /// Take notes with one id as a stay's, order them by time or by file name, and predict after each from all so far
     #[arg(long, conflicts_with = "repeated_ids")]
     timeline: bool,
     #[command(flatten)]
@@ -68,6 +68,9 @@ impl Predict {
         }
         let titles = self.titles.read()?;
         self.reading.as_timeline = self.timeline;
+        if self.timeline {
+            timeline::sort_files(&mut self.files);
+        }
         let answer = model.answer().unanswered();
         let mut typed = self.typed.read(&model, self.reading.layout(&model, answer), terminal)?;
         let (mut notes, mut origins) = (Vec::new(), Vec::new());
@@ -75,6 +78,7 @@ impl Predict {
             notes.extend(typed.take().map_or_else(|| self.reading.read(path, &model, answer, terminal), Ok)?);
             origins.resize(notes.len(), path);
         }
+        model.link(&mut notes, terminal)?;
         let (compute, detail) =
             (self.hardware.open()?, if self.all { Detail::All } else { Detail::Top(self.top) });
         let print = |mut row: Map<String, Value>| {
@@ -90,7 +94,7 @@ impl Predict {
         compute_on(&compute, || {
             let predictor = model.open(compute.device())?;
             if self.timeline {
-                timeline::vet(&notes, terminal)?;
+                timeline::arrange(&mut notes, terminal)?;
                 return timeline::for_each_stage(&notes, |stages, numbers| {
                     if output.is_closed() {
                         return Ok(());

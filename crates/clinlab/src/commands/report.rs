@@ -153,7 +153,8 @@ impl Report {
     fn of_spec(&self, view: &View, console: &Console) -> Result<Record> {
         let surveyed =
             Surveyed::new(&self.source, &self.choices.selection(), Experiments::new(console.registry))?;
-        let mut record = surveyed.gather(&surveyed.board(self.runs.open()?.without_caching())?)?.record;
+        let board = surveyed.recorded(self.runs.open()?.observed_by(console.terminal.shared()))?;
+        let mut record = surveyed.gather(&board)?.record;
         record.resample(&[view.settle(&record)?], &view.metrics, self.bootstrap.resampling())?;
         Ok(record)
     }

@@ -3,13 +3,13 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use clap::Args;
 use clinlab_runs::Runs;
 use clinlab_spec::{Error, Result};
-use clinlab_sweep::{Submission, Summary, Survey};
+use clinlab_sweep::{Submission, Summary, Survey, saved_title};
 use indicatif::HumanDuration;
 use serde_json::{Value, json};
 
 use crate::{
     cli::{Console, RunsFolder},
-    output::{columns, failures, near, progress_row},
+    output::{columns, failures, near, progress_row, run_name},
 };
 
 const MOST_ROWS: usize = 20;
@@ -57,11 +57,13 @@ impl Status {
     }
 }
 
-fn to_json(Survey { counts, submissions, best, running, failures, seconds_left, .. }: &Survey) -> Value {
+fn to_json(
+    Survey { counts, submissions, best, running, failures, damaged, seconds_left, .. }: &Survey,
+) -> Value {
     let running = running.iter().map(|(dir, holder)| {
         let (process, progress) = (&holder.process, &holder.progress);
         json!({
-            "dir": dir, "host": process.host, "pid": process.pid, "job": process.job,
+            "dir": dir, "title": saved_title(dir), "host": process.host, "pid": process.pid, "job": process.job,
             "note": progress.note, "share": progress.share,
         })
     });
@@ -72,7 +74,7 @@ fn to_json(Survey { counts, submissions, best, running, failures, seconds_left, 
     });
     json!({
         "counts": counts, "best": best, "seconds_left": seconds_left, "running": running.collect::<Value>(),
-        "failures": failures.collect::<Value>(), "submissions": submissions,
+        "failures": failures.collect::<Value>(), "damaged": damaged, "submissions": submissions,
     })
 }
 
@@ -110,7 +112,7 @@ fn to_text(survey: &Survey) -> String {
             "Best so far: valid {} {:.4}{notes}, by {}",
             best.metric,
             best.value,
-            near(&best.dir)
+            run_name(&best.dir)
         ));
     }
     let left = survey.seconds_left.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
@@ -118,12 +120,19 @@ fn to_text(survey: &Survey) -> String {
     let latest = &survey.submissions[survey.submissions.len().saturating_sub(MOST_ROWS)..];
     let mut parts = vec![head.join("\n"), columns(latest.iter().map(submission_row))];
     let running = survey.running.iter().take(MOST_ROWS).map(|(dir, holder)| {
-        let mut row = progress_row(&near(dir).to_string(), &holder.progress);
+        let mut row = progress_row(&run_name(dir), &holder.progress);
         row.insert(1, holder.process.to_string());
         row
     });
     parts.extend((!survey.running.is_empty()).then(|| columns(running)));
     parts.extend((!survey.failures.is_empty()).then(|| failures(&survey.failures)));
+    if !survey.damaged.is_empty() {
+        let mut lines = vec![format!("{} damaged, which `clinlab run` repairs:", survey.damaged.len())];
+        for damage in survey.damaged.iter().take(MOST_ROWS) {
+            lines.push(format!("  {}: {}", near(&damage.run.join(&damage.file)), damage.cause));
+        }
+        parts.push(lines.join("\n"));
+    }
     if let Some(last) = latest.last().filter(|last| !matches!(last.state, "active" | "done")) {
         let logs = last.dir.join("logs");
         parts.push(last.error.clone().unwrap_or_else(|| match logs.exists() {

@@ -1,8 +1,8 @@
 //! `predict --timeline`: a stay as it stood after each of its notes.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, path::PathBuf};
 
-use clinlab_data::Example;
+use clinlab_data::{Example, compare_naturally, sort_stays_by_time};
 use clinlab_spec::{Error, Result};
 use clinlab_train::Model;
 
@@ -21,8 +21,23 @@ pub fn vet_model(model: &Model) -> Result<()> {
     }
 }
 
-/// Refuses a stay of two patients, and says when notes are taken as one stay for want of ids.
-pub fn vet(notes: &[Example], terminal: &Terminal) -> Result<()> {
+/// Puts numbered files in natural order if they come in alphabetical order, as a shell expands `*.txt`. Any other
+/// order is the user's own.
+pub fn sort_files(files: &mut [PathBuf]) {
+    let has_number = |path: &PathBuf| {
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().iter().any(u8::is_ascii_digit))
+    };
+    // Most locales ignore case and punctuation.
+    let collated =
+        |path: &PathBuf| path.to_string_lossy().to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    if files.iter().all(has_number) && (files.is_sorted() || files.is_sorted_by_key(collated)) {
+        files.sort_by(|a, b| compare_naturally(a, b));
+    }
+}
+
+/// Puts each stay's notes in time order. Refuses a stay of two patients, and says when notes are taken as one stay for
+/// want of ids.
+pub fn arrange(notes: &mut [Example], terminal: &Terminal) -> Result<()> {
     let mut patients = HashMap::new();
     for note in notes.iter().filter(|note| note.patient.is_some()) {
         if *patients.entry(&note.id).or_insert(&note.patient) != &note.patient {
@@ -34,7 +49,7 @@ pub fn vet(notes: &[Example], terminal: &Terminal) -> Result<()> {
         terminal
             .warn(format_args!("{count} notes have no id, and are read as one stay; see `--column id=NAME`"));
     }
-    Ok(())
+    sort_stays_by_time(notes)
 }
 
 /// Gives `visit` each note with those of its stay before it, and how many notes that makes, in batches.

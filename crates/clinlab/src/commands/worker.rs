@@ -22,7 +22,7 @@ use crate::{
     trainer::Experiments,
 };
 
-/// Train the runs that a sweep hands over on stdin
+/// Train the runs that `run` hands over on stdin
 #[derive(Args)]
 pub struct Worker {
     #[command(flatten)]
@@ -31,8 +31,8 @@ pub struct Worker {
 
 impl Worker {
     pub(crate) fn execute(self, Console { registry, terminal, .. }: &Console) -> Result<()> {
-        terminal.stop_gently()?;
-        serve(terminal, || {
+        terminal.listen()?;
+        serve(terminal.shared(), || {
             let (compute, experiments) = (self.hardware.open()?, Experiments::new(registry));
             Ok(move |task: &Task, claim: Claim, observer: &dyn Observer| {
                 experiments.experiment(task)?.run(&task.order, claim, &compute, observer)
@@ -85,7 +85,7 @@ impl Monitor for InJob<'_> {}
 impl slurm::Host for InJob<'_> {
     fn worker(&self, threads: usize, has_gpu: bool) -> Command {
         // Slurm shows a job only its own GPU, as number 0.
-        worker(threads, if has_gpu { DeviceChoice::Cuda(0) } else { DeviceChoice::Cpu })
+        worker(Some(threads), if has_gpu { DeviceChoice::Cuda(0) } else { DeviceChoice::Cpu })
     }
 
     fn is_warned(&self) -> bool {

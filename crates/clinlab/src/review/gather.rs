@@ -54,6 +54,7 @@ fn run_of(line: &Line, fold: Option<u64>) -> Result<Run> {
         seed: line.order.plan.seed,
         fold,
         spec: String::new(),
+        outdated_by: line.order.plan.outdated_by.clone(),
         status: json!(state).as_str().unwrap_or_default().into(),
         error: line.failure.map(|it| it.error.message().into()).or(error),
         outcome: finished.map(|manifest| Outcome::read(&line.order.dir, manifest)).transpose()?,
@@ -150,11 +151,20 @@ impl<'a> Surveyed<'a> {
     }
 
     pub fn board(&self, runs: Runs) -> Result<Board<'_>> {
-        Board::new(
-            &self.review.blueprint,
-            Options { runs, force: None, checkpoint_every: Duration::from_secs(300) },
-            &self.trainer,
-        )
+        let options =
+            Options { runs, force: None, reuse_earlier: false, checkpoint_every: Duration::from_secs(300) };
+        Board::new(&self.review.blueprint, options, &self.trainer)
+    }
+
+    /// The spec's runs as they are recorded: those of an earlier version if more of them have finished. It is an
+    /// error if any is damaged.
+    pub fn recorded(&self, runs: Runs) -> Result<Board<'_>> {
+        let board = self.board(runs.without_caching())?;
+        let finished = |board: &Board| board.counts().finished + board.damage().len();
+        let earlier = board.with_earlier_runs(&self.trainer)?;
+        let board = earlier.filter(|earlier| finished(earlier) > finished(&board)).unwrap_or(board);
+        board.refuse_damage()?;
+        Ok(board)
     }
 
     pub fn gather(&self, board: &Board) -> Result<Gathered> {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use clinlab_report::Pack;
-use clinlab_spec::{Catalog, Error, FOLD, HubModel, Resolved, Result, data_folder, escape_path};
+use clinlab_spec::{Error, FOLD, HubModel, Resolved, Result, data_folder, escape_path};
 use clinlab_sweep::{Board, Point, Role, label};
 use serde_json::Value;
 
@@ -37,7 +37,6 @@ struct Packer<'a> {
     /// Where each input is said to be, from the data folder.
     places: BTreeMap<PathBuf, String>,
     pack: Pack,
-    built_in: Catalog,
 }
 
 impl Packer<'_> {
@@ -69,11 +68,8 @@ impl Packer<'_> {
     /// The spec of a job, without the keys in `omitted`. Its stages are added to the pack.
     fn spec(&mut self, job: usize, omitted: &[&str]) -> Result<String> {
         let (mut resolved, _) = (self.resolve)(job)?;
-        let (stages, built_in) = (resolved.stages.clone(), &self.built_in);
-        let is_a_plugin = |name: &&String| {
-            name.split_once('/').is_none_or(|(kind, name)| built_in.find(kind, name).is_none())
-        };
-        self.pack.plugins.extend(resolved.components.keys().filter(is_a_plugin).cloned());
+        let stages = resolved.stages.clone();
+        self.pack.plugins.extend(resolved.plugins.keys().cloned());
         resolved.rewrite_paths(|setting, written| {
             let path = Path::new(setting.value.as_str().unwrap_or_default());
             let Some(stage) = stages.iter().find(|stage| stage.key == setting.key) else {
@@ -104,7 +100,6 @@ pub fn pack(spec: &Path, gathered: Gathered, board: &Board, trainer: &Experiment
         stages.clone().filter_map(|line| line.manifest).fold(0.0, |sum, it| sum + it.seconds());
     let (commit, edited) = commit_of(spec).unzip();
     let mut packer = Packer {
-        built_in: clinlab_train::catalog(),
         resolve: &|job| Ok((trainer.resolve(&board.task(job))?, board.task(job).order.plan.id)),
         stages: stages.map(|line| (line.order.dir.join("spec.toml"), line.job)).collect(),
         places: BTreeMap::new(),

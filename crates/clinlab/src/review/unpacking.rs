@@ -7,7 +7,7 @@ use std::{
 
 use clinlab_report::{Pack, Run, Settings, printable};
 use clinlab_runs::write_atomically;
-use clinlab_spec::{Error, HubModel, Resolved, Result};
+use clinlab_spec::{Error, HubModel, Resolved, Result, StoredSpec};
 use clinlab_train::Experiment;
 use serde_json::{Value, json};
 
@@ -45,7 +45,8 @@ fn vet(name: &str, pack: &Pack, registry: &Registry, place: &dyn Fn(&Path) -> St
     {
         return Err(refusal(format!("has `{key}`")));
     }
-    let mut resolved = Experiment::check(registry.parse(name, text, &[])?)?.into_parts().1;
+    let flags = StoredSpec::parse(text, registry.catalog.upgrades).flags();
+    let mut resolved = Experiment::check(registry.parse(name, text, &flags)?)?.into_parts().1;
     resolved.rewrite_paths(|setting, _| {
         let written = raw.pointer(&setting.pointer()).unwrap_or(&Value::Null);
         let (path, stage) =

@@ -11,13 +11,12 @@ use half::{bf16, f16};
 use pytorch_reader::{DType, PytorchReader};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 
-use crate::{Stock, weights::is_bias_or_gain};
+use crate::{
+    Stock,
+    weights::{STACKED, STACKED_PARTS, is_bias_or_gain},
+};
 
 const FILES: [&str; 2] = ["model.safetensors", "pytorch_model.bin"];
-
-/// One product gives the queries, keys and values, so their three stored layers are stacked under this name.
-pub const STACKED: &str = "query_key_value";
-const PARTS: [&str; 3] = ["query", "key", "value"];
 
 pub fn first_file(folder: &Path, names: [&str; 2]) -> Result<PathBuf> {
     names.iter().map(|name| folder.join(name)).find(|path| path.is_file()).ok_or_else(|| {
@@ -138,7 +137,7 @@ impl Stock for WeightsFile {
         }
         let third = if is_bias_or_gain(name) { [rows, columns / 3] } else { [rows / 3, columns] };
         let mut values = Vec::new();
-        for part in PARTS {
+        for part in STACKED_PARTS {
             values.extend(self.tensor(&name.replace(STACKED, part), third)?.unwrap_or_default());
         }
         Ok(Some(Array { shape, values }))
@@ -148,7 +147,7 @@ impl Stock for WeightsFile {
 pub fn save(matrices: &Tensors, folder: &Path) -> Result<()> {
     let (path, mut views) = (folder.join(FILES[0]), Vec::new());
     for (name, Array { shape, values }) in &matrices.0 {
-        let parts = if name.contains(STACKED) { &PARTS[..] } else { &[""] };
+        let parts = if name.contains(STACKED) { &STACKED_PARTS[..] } else { &[""] };
         let mut shape = shape[usize::from(is_bias_or_gain(name))..].to_vec();
         shape[0] /= parts.len();
         for (part, values) in parts.iter().zip(values.chunks(values.len() / parts.len())) {

@@ -3,11 +3,8 @@
 use burn::tensor::activation::relu;
 use clinlab_kernels::{Matrix, SelfAttention, Spans, gelu, tanh};
 
-use super::{
-    config::{Activation, Config},
-    file::STACKED,
-};
-use crate::{Builder, Dense, Init, Parameter, Pass, layers::Norm};
+use super::config::{Activation, Config};
+use crate::{Builder, Dense, Init, Parameter, Pass, layers::Norm, weights::STACKED};
 
 impl Activation {
     pub fn apply(self, input: Matrix) -> Matrix {

@@ -1,8 +1,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use clinlab_data::{Answer, Cleaning, GraphSummary, Prepared, write_examples};
-use clinlab_runs::{LeakKind, hide_from_git, write_atomically};
+use clinlab_data::{Answer, Cleaning, GraphSummary, Linker, Prepared, write_examples};
+use clinlab_runs::{LeakKind, Stored, hide_from_git, write_atomically};
 use clinlab_spec::{Error, Result};
 use serde_json::{Map, json};
 
@@ -39,7 +39,7 @@ pub(super) fn export(spec: &DataSpec, dir: &Path, runs: &RunsFolder, console: &C
         return Err(Error::input(format!("{} is not empty, so nothing was written", dir.display()))
             .help("name a new folder"));
     }
-    let (Prepared { corpus, leaks, links, .. }, answer) =
+    let (Prepared { corpus, leaks, links, linker, .. }, answer) =
         (prepare(spec, runs, console)?.0, spec.dataset.answer);
     corpus.flow.iter().for_each(|stage| stage.report(&console.terminal));
 
@@ -59,27 +59,41 @@ pub(super) fn export(spec: &DataSpec, dir: &Path, runs: &RunsFolder, console: &C
     if let Some(cleaning) = spec.dataset.layout().cleaning.filter(|&cleaning| cleaning != Cleaning::None) {
         toml += &format!("cleaning = {} # for the raw notes that are predicted on\n", json!(cleaning));
     }
+    if let Some(linker) = &linker {
+        linker.save(&dir.join(Linker::FILE))?;
+        toml += &format!("linker = {} # for the keywords that are predicted on\n", json!(Linker::FILE));
+    }
+    if spec.resolved.value("audit.leaks").is_some_and(|policy| policy == "allow") {
+        toml += "\n[audit]\nleaks = \"allow\"\n";
+    }
+    let mut label_rules = String::new();
     if leaks.iter().any(|leak| leak.kind == LeakKind::Fitted) {
-        toml += "\n[labels]\ncount_on = \"all\"\n";
+        label_rules += "count_on = \"all\"\n";
     } else if let Some(labels) = &corpus.labels {
         write_atomically(&dir.join("labels.txt"), format!("label\n{}\n", labels.join("\n")))?;
-        toml += "\n[labels]\nonly_from = \"labels.txt\"\n";
+        label_rules += "only_from = \"labels.txt\"\n";
+    }
+    if let Some(system) = corpus.code_system.filter(|_| matches!(answer, Answer::Class | Answer::Labels)) {
+        label_rules += &format!("code_system = {}\n", json!(system));
+    }
+    if !label_rules.is_empty() {
+        toml += &format!("\n[labels]\n{label_rules}");
     }
     write_atomically(&dir.join(SPEC), toml)?;
 
     let sizes: Vec<_> = counts.iter().map(|(name, count)| format!("{count} {name}")).collect();
     let (kind, path) = (if corpus.synthetic { "synthetic examples" } else { "examples" }, dir.join(SPEC));
-    let text = format!("Wrote {} {kind}. A spec can extend {}", sizes.join(", "), path.display());
+    let mut text = format!("Wrote {} {kind}. A spec can extend {}", sizes.join(", "), path.display());
     let mut json =
         json!({ "spec": path.to_string_lossy(), "examples": counts, "synthetic": corpus.synthetic });
     let Some(links) = links else { return console.output.either(json, text) };
     let review = links.save(dir)?;
+    if let Some(linker) = linker.filter(Linker::is_fuzzy) {
+        linker.save_vectors(&dir.join("characters.vec"))?;
+        text += &format!("\nReview the fuzzy links in {}", review.display());
+    }
     let graphs = GraphSummary::of(corpus.labelled());
     (json["links"], json["graphs"]) = (json!(links), json!(graphs));
-    let report = [
-        link_table(&links),
-        graph_table(&graphs),
-        format!("{text}\nReview the fuzzy links in {}", review.display()),
-    ];
+    let report = [link_table(&links), graph_table(&graphs), text];
     console.output.either(json, report.join("\n\n"))
 }

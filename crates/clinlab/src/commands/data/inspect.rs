@@ -107,7 +107,11 @@ fn label_table(Summary { sets, labels, hierarchy, .. }: &Summary, top: usize) ->
 fn verdict(data: &Prepared) -> String {
     let patients = data.corpus.labelled().any(|example| example.patient.is_some());
     let caveat = if patients { "" } else { " No patients are named, so they could not be checked." };
+    let excluded: usize = data.corpus.flow.iter().map(Stage::excluded_leaks).sum();
     match data.leaks.len() {
+        0 if excluded > 0 => {
+            format!("No leak remains. Examples that were left out for that: {excluded}.{caveat}")
+        }
         0 => format!("The audit found no leak.{caveat}"),
         1 => format!("The audit found 1 leak; see the warning.{caveat}"),
         count => format!("The audit found {count} leaks; see the warnings.{caveat}"),

@@ -25,7 +25,7 @@ pub struct Link {
     /// The encoding of FILE if it is not UTF-8, such as gbk; the graph's is --set data.graph_encoding
     #[arg(long)]
     encoding: Option<String>,
-    /// A fuzzy link must score above this; 1 makes none [default: 0.7]
+    /// Also make fuzzy links that score above this, such as 0.7 [default: 1, which makes none]
     #[arg(long)]
     threshold: Option<f64>,
     #[command(flatten)]

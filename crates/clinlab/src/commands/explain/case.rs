@@ -99,12 +99,14 @@ impl Examiner<'_> {
 }
 
 impl Case {
-    /// A passage's `start` and `end` count characters, as Python does.
+    /// A passage's `start` and `end` count Unicode characters, less a leading byte-order mark.
     pub fn to_json(&self) -> Value {
         let Example { id, text, .. } = &self.note;
         let passage = |(bytes, weight): &(Range<usize>, f64)| {
-            let [start, end] = [bytes.start, bytes.end].map(|byte| text[..byte].chars().count());
-            json!({ "start": start, "end": end, "text": text[bytes.clone()], "weight": weight })
+            let first = text.len() - text.trim_start_matches('\u{feff}').len();
+            let bytes = bytes.start.max(first)..bytes.end.max(first);
+            let [start, end] = [bytes.start, bytes.end].map(|byte| text[first..byte].chars().count());
+            json!({ "start": start, "end": end, "text": text[bytes], "weight": weight })
         };
         match &self.explanation {
             Explanation::Text(pieces) => {

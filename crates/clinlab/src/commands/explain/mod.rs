@@ -138,8 +138,11 @@ impl Explain {
         let cleaning = layout.cleaning.filter(|_| !is_joined);
         (self.reading.as_timeline, self.reading.cleaning) = (self.timeline, cleaning.map(|_| Cleaning::None));
         let typed = self.typed.read(&model, layout, terminal)?;
-        let notes = typed.map_or_else(|| self.reading.read(&self.file, &model, answer, terminal), Ok)?;
-        self.timeline.then(|| timeline::vet(&notes, terminal)).transpose()?;
+        let mut notes = typed.map_or_else(|| self.reading.read(&self.file, &model, answer, terminal), Ok)?;
+        if self.timeline {
+            timeline::arrange(&mut notes, terminal)?;
+        }
+        model.link(&mut notes, terminal)?;
         let mut stays = self.choose(notes)?;
         if let Some(most) =
             self.notes.or(path.as_ref().map(|_| USUAL_NOTES)).filter(|&most| most < stays.len())

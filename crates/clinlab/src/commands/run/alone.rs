@@ -1,50 +1,29 @@
-//! A spec that is one run, which this process trains itself.
+//! A spec that is one run, whose worker's reports are all shown.
 
-use std::{
-    sync::mpsc::{RecvTimeoutError, channel},
-    thread,
-    time::Duration,
-};
-
-use clinlab_runs::{Outcome, Status};
+use clinlab_runs::{Order, Outcome, Status};
 use clinlab_spec::{ErrorKind, Result};
-use clinlab_sweep::{Board, Failure, Launcher, Line, Standing, State, Submission, Task};
+use clinlab_sweep::{Board, Failure, Launcher, Line, SingleRun, Standing, State, Submission};
 
 use super::{Run, results::line_json};
 use crate::{
     cli::Console,
+    hardware::worker,
     output::{near, score_table, signature_lines},
-    trainer::Experiments,
 };
 
 impl Run {
-    pub(super) fn run_alone(
-        &self,
-        board: &Board,
-        task: &Task,
-        trainer: &Experiments,
-        console: &Console,
-    ) -> Result<()> {
-        let (compute, experiment, order, terminal) =
-            (self.hardware.open()?, trainer.experiment(task)?, &task.order, &console.terminal);
+    pub(super) fn run_alone(&self, board: &Board, order: &Order, console: &Console) -> Result<()> {
+        let terminal = &console.terminal;
         terminal.stop_gently()?;
-        let submission = (!board.is_settled())
-            .then(|| Submission::begin(&self.spec, board, Launcher::Local))
-            .transpose()?;
-        let outcome = thread::scope(|scope| {
-            let ((_working, ended), submission) = (channel::<()>(), &submission);
-            scope.spawn(move || {
-                while ended.recv_timeout(Duration::from_millis(500)) == Err(RecvTimeoutError::Timeout) {
-                    submission.iter().filter(|it| it.is_cancelled()).for_each(|_| terminal.request_stop());
-                }
-            });
-            experiment.run(
-                order,
-                order.runs.claims(&order.dir).claim(&order.dir, "run", terminal)?,
-                &compute,
-                terminal,
-            )
-        });
+        let command = || worker(self.hardware.threads(), self.hardware.device().unwrap_or_default());
+        let run = SingleRun::start(board, &command, terminal)?;
+        let submission = if board.is_settled() {
+            None
+        } else {
+            Some(Submission::begin(&self.spec, board, Launcher::Local)?)
+        };
+        let outcome = run.finish(submission.as_ref());
+        terminal.clear();
         let error = outcome.as_ref().map_or_else(Some, |outcome| outcome.error.as_ref()).cloned();
         match (&submission, &error) {
             (Some(submission), Some(error)) if error.kind() == ErrorKind::DiskFull => submission.pause(error),

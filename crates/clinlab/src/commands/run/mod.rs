@@ -6,7 +6,7 @@ mod local;
 mod results;
 mod slurm;
 
-use std::{num::NonZeroU16, path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, num::NonZeroU16, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum, value_parser};
 use clinlab_runs::{Claims, RunFolder, Runs};
@@ -54,15 +54,33 @@ pub struct Run {
     /// Train again from the start. The old result stays until the new one is complete
     #[arg(long)]
     force: bool,
+    /// Keep the runs that an earlier version made of this spec, and resume its unfinished ones
+    #[arg(long, conflicts_with = "force")]
+    reuse_earlier: bool,
     /// Say what would be done, and write nothing
     #[arg(long)]
     dry_run: bool,
     /// Save a checkpoint this often, as well as after each epoch
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     checkpoint_every: u64,
-    /// Let others take over a run whose worker has been silent for this long
+    /// Let others take over a run whose worker has been silent, or blocked, for this long
     #[arg(long, value_name = "SECONDS", default_value_t = Claims::LEASE_SECONDS, value_parser = value_parser!(u64).range(2..))]
     replace_after: u64,
+}
+
+/// Says why the runs of an `earlier` version are not reused.
+fn why_outdated(earlier: &Board) -> String {
+    let (mut runs, mut changes) = (BTreeSet::new(), BTreeSet::new());
+    for line in earlier.lines().into_iter().filter(|line| line.order.plan.is_outdated()) {
+        runs.insert(line.job);
+        changes.extend(&line.order.plan.outdated_by);
+    }
+    let changes: String = changes.into_iter().map(|change| format!("\n  {change}")).collect();
+    format!(
+        "an earlier version made {} of these runs, which would train again because the results could differ:{changes}\n\
+         The earlier runs stay where they are. `--reuse-earlier` uses them instead.",
+        runs.len()
+    )
 }
 
 impl Run {
@@ -78,25 +96,41 @@ impl Run {
             trainer.freeze(&self.spec, &self.choices.selection())?;
         remarks.warnings.iter().for_each(|warning| terminal.say(warning));
 
-        let runs = self.runs.open()?.with_lease(Duration::from_secs(self.replace_after));
+        let runs = self
+            .runs
+            .open()?
+            .with_lease(Duration::from_secs(self.replace_after))
+            .observed_by(terminal.shared());
         let options = Options {
             force: self
                 .force
                 .then(|| Submission::force_request(&runs, &self.spec, &blueprint))
                 .transpose()?,
             runs: if self.dry_run { runs.without_caching() } else { runs },
+            reuse_earlier: self.reuse_earlier,
             checkpoint_every: Duration::from_secs(self.checkpoint_every),
         };
         let mut board = Board::new(&blueprint, options, &trainer)?;
         self.refuse_changed_inputs(&board)?;
+        if !self.reuse_earlier
+            && let Some(earlier) = board.with_earlier_runs(&trainer)?
+        {
+            terminal.say(why_outdated(&earlier));
+        }
         let alone = board.only_task().filter(|_| !is_sweep);
+        if self.dry_run || site.is_some() {
+            // Otherwise the worker that repairs a run says so.
+            for damage in board.damage() {
+                terminal.say(damage);
+            }
+        }
         if self.dry_run {
             forecast::show(&board, alone.is_some(), self.jobs(), &trainer, console)?;
         }
         match (site, alone) {
             (Some(site), _) => self.submit(&mut board, &site, console),
             _ if self.dry_run => Ok(()),
-            (None, Some(task)) => self.run_alone(&board, &task, &trainer, console),
+            (None, Some(task)) => self.run_alone(&board, &task.order, console),
             (None, None) => self.run_locally(&mut board, console),
         }
     }

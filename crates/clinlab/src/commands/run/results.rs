@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use clinlab_report::printable;
 use clinlab_spec::Result;
-use clinlab_sweep::{Board, Line, Role, State};
+use clinlab_sweep::{Board, Line, Role, State, title};
 use serde_json::{Value, json};
 
 use crate::{
@@ -69,7 +70,7 @@ fn row(lines: &[&Line], sets: &[&str]) -> (Vec<String>, f64) {
         .filter(|_| !valid.is_empty())
         .map_or(f64::MIN, |it| it.merit(valid.iter().sum::<f64>() / valid.len() as f64));
     let count = format!("{} of {}", finished.len(), lines.len());
-    let cells = [lines[0].group.clone(), count, metric.into()].into_iter();
+    let cells = [printable(&title(lines[0].variant, &lines[0].swept)), count, metric.into()].into_iter();
     (cells.chain(sets.iter().map(|set| spread(&scores(set)))).collect(), merit)
 }
 

@@ -6,7 +6,7 @@ use clinlab_kernels::DeviceChoice;
 use clinlab_spec::{Error, Result};
 use clinlab_sweep::{
     Board,
-    slurm::{Request, Site},
+    slurm::{Queued, Request, Site},
 };
 use serde_json::json;
 
@@ -89,13 +89,18 @@ impl Run {
         }
         let mut json = json!({ "jobs": [], "already_queued": queued, "dir": null, "counts": board.counts() });
         if !request.jobs.is_empty() {
-            let (submission, ids) = request.submit(&self.spec, board, Job::NAME)?;
+            let (submission, arrays) = request.submit(&self.spec, board, Job::NAME, terminal)?;
+            let name = |Queued { id, cluster }: &Queued| match cluster {
+                Some(cluster) => format!("{id} on {cluster}"),
+                None => id.clone(),
+            };
             text += &format!(
                 "\nSubmitted as {}\n  {jobs}\nLogs: {}",
-                ids.join(", "),
+                arrays.iter().map(name).collect::<Vec<_>>().join(", "),
                 near(&submission.dir().join("logs"))
             );
-            (json["jobs"], json["dir"]) = (ids.into(), json!(submission.dir()));
+            json["jobs"] = arrays.into_iter().map(|array| array.id).collect();
+            json["dir"] = json!(submission.dir());
         }
         output.either(json, text)?;
         let command = if self.force { "this command without `--force`" } else { "this command" };

@@ -57,7 +57,7 @@ impl Earlier {
         registry: &Registry,
     ) -> Result<Self> {
         let surveyed = Surveyed::new(spec, &selection, trainer)?;
-        let board = surveyed.board(runs.without_caching())?;
+        let board = surveyed.recorded(runs)?;
         let (Gathered { mut record, jobs, .. }, mut settings) = (surveyed.gather(&board)?, BTreeMap::new());
         for (name, run) in
             record.rows.iter_mut().flat_map(|row| row.runs.iter_mut().map(|run| (&row.name, run)))

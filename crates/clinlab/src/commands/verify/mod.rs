@@ -86,7 +86,7 @@ impl Verify {
             }
             None => {
                 let surveyed = Surveyed::new(&self.source, &selection, Experiments::new(console.registry))?;
-                surveyed.gather(&surveyed.board(self.runs.open()?.without_caching())?)?.record
+                surveyed.gather(&surveyed.recorded(self.runs.open()?)?)?.record
             }
         };
         if record.claims.is_empty() {

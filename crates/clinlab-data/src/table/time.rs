@@ -1,21 +1,51 @@
 //! Dates and times, as databases and spreadsheets write them.
 
-use chrono::{Datelike, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime};
+use chrono::{Datelike, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
 use clinlab_spec::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::table::{Cell, Place};
+use super::{Cell, Place};
 
+/// A time on the clocks of one time zone.
 pub(crate) type Time = NaiveDateTime;
+
+/// A time as a cell gives it.
+#[derive(Clone, Copy)]
+pub(crate) struct Timestamp {
+    pub local: Time,
+    /// The offset from UTC, if the cell has one.
+    pub zone: Option<FixedOffset>,
+}
+
+impl Timestamp {
+    /// The same moment on the clocks of `zone`. Where either zone is unknown, the time stays as written.
+    pub fn in_zone(self, zone: Option<FixedOffset>) -> Time {
+        self.zone.zip(zone).map_or(self.local, |(own, other)| self.local - own + other)
+    }
+
+    /// The same moment in UTC, or as written if it has no zone.
+    pub fn utc(self) -> Time {
+        self.in_zone(FixedOffset::east_opt(0))
+    }
+
+    /// The last moment that the cell may mean. Midnight is how many exports write a date alone.
+    pub fn latest(self) -> Self {
+        if self.local.time() != NaiveTime::MIN {
+            return self;
+        }
+        Self { local: self.local + TimeDelta::days(1) - TimeDelta::seconds(1), ..self }
+    }
+}
 
 const CLEAR_DATES: [&str; 8] =
     ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%B-%Y", "%d %B %Y", "%d%B%Y", "%B %d, %Y", "%Y%m%d"];
 const TIMES: [&str; 4] = ["%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
 
-#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+/// How to read a date such as 03/04/2020.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum DateOrder {
+pub enum DateOrder {
     /// Day, month, year.
     Dmy,
     /// Month, day, year.
@@ -69,8 +99,8 @@ impl Clock {
         Self { order, local: None, zoned: None }
     }
 
-    /// Nothing for a missing value. A time with a zone becomes UTC.
-    pub fn read(&mut self, cell: &Cell, column: &str, place: &Place) -> Result<Option<Time>> {
+    /// Nothing for a missing value.
+    pub fn read(&mut self, cell: &Cell, column: &str, place: &Place) -> Result<Option<Timestamp>> {
         let Some(text) = cell.value(column, place)? else { return Ok(None) };
         let Some((time, offset)) = parse(text, &CLEAR_DATES).or_else(|| parse(text, self.order?.formats()))
         else {
@@ -78,7 +108,8 @@ impl Clock {
             return Err(match fits(DateOrder::Dmy) || fits(DateOrder::Mdy) {
                 true => place.error(
                     format!("the date in column `{column}` may have its day or its month first"),
-                    "set `data.date_order` to \"dmy\" or \"mdy\", as all the tables have it",
+                    "set `data.date_order` to \"dmy\" or \"mdy\", as all the tables have it; for a timeline, \
+                     pass `--date-order`",
                 ),
                 false => place.error(
                     format!("column `{column}` is not a date with a year of four digits"),
@@ -91,7 +122,7 @@ impl Clock {
             None if time.time() != NaiveTime::MIN => _ = self.local.get_or_insert_with(|| place.clone()),
             _ => {}
         }
-        Ok(Some(offset.map_or(time, |offset| time - offset)))
+        Ok(Some(Timestamp { local: time, zone: offset }))
     }
 
     pub fn check(&self) -> Result<()> {
@@ -110,7 +141,7 @@ mod tests {
 
     fn read(text: &str, order: Option<DateOrder>) -> Result<String> {
         let time = Clock::new(order).read(&Cell::Text(text.into()), "admitted", &Place::file("a.csv"))?;
-        Ok(time.unwrap().to_string())
+        Ok(time.unwrap().utc().to_string())
     }
 
     #[test]

@@ -1,0 +1,117 @@
+//! The order of a stay's notes in a timeline.
+
+use std::{cmp::Ordering, path::Path};
+
+use chrono::NaiveTime;
+use clinlab_spec::Result;
+use foldhash::HashMap;
+
+use super::headings::{TimeKind, time_kind};
+use crate::{
+    Example,
+    table::{Cell, DateOrder, ExtraCells, Place, Tally, time::Clock},
+};
+
+const CHOOSE_TIME: &str = "name the column of times with `--column time=NAME`, or keep the order of the rows with `--column time=false`";
+
+/// Compares paths as people count, so that `2.txt` comes before `10.txt`.
+pub fn compare_naturally(first: &Path, second: &Path) -> Ordering {
+    let [first, second] = [first, second].map(|path| path.to_string_lossy().to_lowercase());
+    alphanumeric_sort::compare_str(first, second)
+}
+
+/// Reads the time of each row of one table.
+pub(super) struct NoteTimes {
+    clock: Clock,
+    /// Whether the first time was a number, such as the hours since admission, and not a date.
+    are_numbers: Option<bool>,
+}
+
+impl NoteTimes {
+    pub fn new(order: Option<DateOrder>) -> Self {
+        Self { clock: Clock::new(order), are_numbers: None }
+    }
+
+    /// A number that orders the row: from the `named` column, or else from the columns that plainly hold times.
+    pub fn read(&mut self, named: &Cell, extra: &ExtraCells, place: &Place) -> Result<Option<f64>> {
+        let found = match named {
+            Cell::Absent => detected_time(extra, place)?,
+            cell => cell.value("time", place)?.map(|text| ("time", text.to_owned())),
+        };
+        let Some((heading, text)) = found else { return Ok(None) };
+        let number = text.parse::<f64>().ok().filter(|number| number.is_finite());
+        if *self.are_numbers.get_or_insert(number.is_some()) != number.is_some() {
+            return Err(place.error("some times are numbers, and others are not", CHOOSE_TIME));
+        }
+        if number.is_some() {
+            return Ok(number);
+        }
+        let has_time_of_day = text.contains(':');
+        let time = self.clock.read(&Cell::Text(text.into()), heading, place).map_err(|error| {
+            let help = format!("{}; or {CHOOSE_TIME}", error.remedy());
+            error.help(help)
+        })?;
+        self.clock.check()?;
+        let time = time.map(|time| if has_time_of_day { time } else { time.latest() });
+        Ok(time.map(|time| time.utc().and_utc().timestamp_micros() as f64))
+    }
+}
+
+/// The heading and the text of the most telling time in a row.
+fn detected_time<'a>(extra: &'a ExtraCells, place: &Place) -> Result<Option<(&'a str, String)>> {
+    let mut found = Vec::new();
+    for (heading, cell) in extra {
+        if let Some(kind) = time_kind(heading)
+            && let Some(text) = cell.value(heading, place)?
+        {
+            found.push((kind, *heading, text));
+        }
+    }
+    found.sort_by_key(|(kind, ..)| *kind);
+    let is_time_of_day = |text| NaiveTime::parse_and_remainder(text, "%H:%M").is_ok();
+    match found[..] {
+        [] => Ok(None),
+        [(TimeKind::Time, heading, time), (TimeKind::Date, _, date), ..] if is_time_of_day(time) => {
+            Ok(Some((heading, format!("{date} {time}"))))
+        }
+        // Beside a date, a number such as 830 may be a time of day.
+        [(kind, first, text), (other_kind, second, other_text), ..]
+            if text != other_text && (kind == other_kind || text.parse::<f64>().is_ok()) =>
+        {
+            Err(place.error(format!("both `{first}` and `{second}` may be the note's time"), CHOOSE_TIME))
+        }
+        [(_, heading, text), ..] => Ok(Some((heading, text.into()))),
+    }
+}
+
+/// Puts the notes of each stay in the order of their times, in the positions that the stay's notes had. Notes with
+/// equal times, and stays without times, keep their order.
+pub fn sort_stays_by_time(notes: &mut [Example]) -> Result<()> {
+    let mut stays: Vec<Vec<usize>> = Vec::new();
+    let mut numbers = HashMap::default();
+    for (position, note) in notes.iter().enumerate() {
+        let number = *numbers.entry(note.id.clone()).or_insert(stays.len());
+        stays.resize_with(stays.len().max(number + 1), Vec::new);
+        stays[number].push(position);
+    }
+    let mut undated = Tally::default();
+    for positions in stays {
+        let mut stay: Vec<_> =
+            positions.iter().map(|&position| std::mem::take(&mut notes[position])).collect();
+        if stay.iter().any(|note| note.terms.time.is_some()) {
+            for note in stay.iter().filter(|note| note.terms.time.is_none()) {
+                undated.add(&note.place, None);
+            }
+            stay.sort_by(|a, b| {
+                a.terms.time.unwrap_or_default().total_cmp(&b.terms.time.unwrap_or_default())
+            });
+        }
+        for (position, note) in positions.into_iter().zip(stay) {
+            notes[position] = note;
+        }
+    }
+    undated.refuse(
+        "a note has no time, though others of its stay have,",
+        &format!("fill it in, or {CHOOSE_TIME}"),
+    )
+}

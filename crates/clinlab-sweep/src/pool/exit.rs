@@ -1,0 +1,133 @@
+//! Why a worker ended with a run in hand, and whether that run is tried again.
+
+use std::process::ExitStatus;
+
+use clinlab_runs::{Digest, Order, RunFolder, Tensors};
+use clinlab_spec::{Error, ErrorKind};
+
+/// A run whose worker is killed this often, with no new checkpoint between, is taken to be the cause.
+pub const MOST_DEATHS: usize = 5;
+/// The same for a worker that hangs, which costs minutes each time.
+const MOST_HANGS: usize = 2;
+
+/// Why a worker ended without reporting its run's outcome.
+pub enum WorkerExit {
+    /// It was told to stop, and was in work that could not.
+    Dismissed,
+    /// It exited in good order, as after a signal that reached it alone.
+    Quit(String),
+    /// With the evidence.
+    OutOfMemory(String),
+    /// A signal ended it, for no known reason.
+    Killed(String),
+    /// A fault of its own ended it, with the first line that it printed.
+    Crashed(String, String),
+    /// It sent no heartbeat for so many seconds.
+    Silent(u64),
+    /// Its work made no progress for so many seconds.
+    Hung(u64),
+}
+
+impl WorkerExit {
+    /// `has_oom_kill` says whether the kernel has killed any process for memory since the worker was last heard.
+    pub fn from_status(status: ExitStatus, has_oom_kill: bool, complaint: Option<String>) -> Self {
+        #[cfg(unix)]
+        let signal = std::os::unix::process::ExitStatusExt::signal(&status);
+        #[cfg(not(unix))]
+        let signal = None::<i32>;
+        match (signal, status.code()) {
+            (Some(9), _) if has_oom_kill => Self::OutOfMemory("the kernel killed its worker".into()),
+            (None, Some(0 | 1)) => Self::Quit(status.to_string()),
+            // SIGILL, SIGABRT and SIGSEGV are faults, and a panic exits with 101.
+            (Some(4 | 6 | 11) | None, _) => Self::Crashed(status.to_string(), complaint.unwrap_or_default()),
+            (Some(_), _) => Self::Killed(status.to_string()),
+        }
+    }
+}
+
+/// The checksum of the run's latest checkpoint. Its time would not do, since the same state can be saved twice.
+fn checkpoint_of(order: &Order) -> Option<Digest> {
+    [RunFolder::replacement_of(&order.dir), order.dir.clone()]
+        .map(|run| run.join(RunFolder::CHECKPOINT_FILE))
+        .iter()
+        .filter(|file| file.is_file())
+        .find_map(|file| Tensors::stored_checksum(file).ok())
+}
+
+/// How often one run has lost its worker since its checkpoint last changed.
+#[derive(Default)]
+pub struct Retries {
+    checkpoint: Option<Digest>,
+    deaths: usize,
+    hangs: usize,
+}
+
+impl Retries {
+    /// The error that the attempt ends with. Its kind is `Interrupted` if the run is to be tried again.
+    pub fn judge(
+        &mut self,
+        exit: WorkerExit,
+        order: &Order,
+        memory_advice: impl FnOnce() -> String,
+    ) -> Error {
+        let checkpoint = checkpoint_of(order);
+        if checkpoint != self.checkpoint {
+            *self = Self { checkpoint, ..Self::default() };
+        }
+        let retry = |what: String| Error::new(ErrorKind::Interrupted, format!("{what}, and is replaced"));
+        match exit {
+            WorkerExit::Dismissed => Error::interrupted(),
+            WorkerExit::OutOfMemory(evidence) => crate::memory::out_of_memory(&evidence, memory_advice()),
+            WorkerExit::Crashed(status, complaint) => {
+                Error::failure(format!("its worker crashed ({status}): {complaint}"))
+            }
+            WorkerExit::Hung(seconds) => {
+                self.hangs += 1;
+                let what = format!("its worker is hung: it has made no progress for {seconds} s");
+                if self.hangs < MOST_HANGS {
+                    return retry(what);
+                }
+                Error::failure(format!("{what}, as did the one before it")).help(
+                    "check the device and the storage that it reads; if they are only slow, raise `--replace-after`",
+                )
+            }
+            WorkerExit::Silent(seconds) => {
+                self.deaths += 1;
+                let what = format!("its worker has been silent for {seconds} s");
+                if self.deaths < MOST_DEATHS {
+                    return retry(what);
+                }
+                Error::failure(format!(
+                    "{what}, and {MOST_DEATHS} workers were lost without a checkpoint between"
+                ))
+                .help("check what suspends them; if the machine is only slow, raise `--replace-after`")
+            }
+            WorkerExit::Quit(status) | WorkerExit::Killed(status) => {
+                self.deaths += 1;
+                if self.deaths < MOST_DEATHS {
+                    return retry(format!("its worker ended ({status})"));
+                }
+                Error::failure(format!(
+                    "its worker was killed {MOST_DEATHS} times without a checkpoint between ({status})"
+                ))
+                .help(format!("it may be out of memory: {}", memory_advice()))
+            }
+        }
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use super::*;
+
+    #[test]
+    fn sigkill_means_out_of_memory_only_if_the_kernel_counted_an_oom_kill() {
+        let exit =
+            |signal, has_oom_kill| WorkerExit::from_status(ExitStatus::from_raw(signal), has_oom_kill, None);
+        assert!(matches!(exit(9, true), WorkerExit::OutOfMemory(_)));
+        assert!(matches!(exit(9, false), WorkerExit::Killed(_)));
+        assert!(matches!(exit(11, true), WorkerExit::Crashed(..)));
+    }
+}

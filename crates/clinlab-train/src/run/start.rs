@@ -1,0 +1,121 @@
+//! Decides how much of what a run's folder holds can be kept.
+
+use clinlab_data::Prepared;
+use clinlab_runs::{
+    Damage, Manifest, Observer, Order, Outcome, Report, Results, RunFolder, Stage, Status, Stored, nonce,
+};
+use clinlab_spec::{Error, Result};
+
+/// What [`prepare`] found to be left of a run.
+#[derive(PartialEq)]
+pub(super) enum Start {
+    /// Whatever its manifest shows.
+    AsRecorded,
+    /// It has taken its twin's model, which is still to be evaluated.
+    Adopted,
+    /// Its model is sound, and its results are not.
+    DamagedResults,
+}
+
+/// Sees to it that a finished run has a sound model if it needs one.
+pub(super) fn prepare(order: &Order, folder: &mut RunFolder, observer: &dyn Observer) -> Result<Start> {
+    let is_finished = |manifest: &Manifest| manifest.status == Status::Finished;
+    let cache = order.runs.cache();
+    match Damage::inspect(folder.path(), &cache) {
+        (Some(manifest), Some(mut damage)) if is_finished(&manifest) => {
+            damage.needs_training |= !manifest.has_model();
+            observer.report(Report::Notice(&damage.repair_notice()));
+            if !damage.needs_training {
+                return Ok(Start::DamagedResults);
+            }
+            return folder.start_afresh(&nonce()).map(|()| Start::AsRecorded);
+        }
+        (Some(_), Some(damage)) => {
+            observer.report(Report::Notice(&format!("{damage}, so it is written again")))
+        }
+        (None, Some(damage)) => {
+            observer.report(Report::Notice(&damage.repair_notice()));
+            // The model stays until the new one replaces it, and a checkpoint still resumes.
+            folder.discard(Results::FILE)?;
+            folder.discard(RunFolder::MANIFEST)?;
+        }
+        (_, None) => {}
+    }
+    if let Some(manifest) = folder.manifest()? {
+        let needs_model = order.needs_model || !order.plan.is_evaluated_in(&manifest);
+        if is_finished(&manifest) && !manifest.has_model() && needs_model {
+            observer.report(Report::Note("its model was removed, so it is trained again"));
+            folder.start_afresh(&nonce())?;
+        }
+        return Ok(Start::AsRecorded);
+    }
+    if let Some(twin) = &order.twin
+        && let (Some(manifest), damage) = Damage::inspect(twin, &cache)
+        && is_finished(&manifest)
+        && manifest.has_model()
+        && manifest.counts_under(order.force.as_deref())
+    {
+        match damage.filter(|damage| damage.needs_training) {
+            Some(damage) => observer.report(Report::Notice(&damage.repair_notice())),
+            None => return folder.adopt(twin, manifest).map(|()| Start::Adopted),
+        }
+    }
+    order.plan.abandoned_run(&order.dir).inspect(|warning| observer.report(Report::Warning(warning)));
+    Ok(Start::AsRecorded)
+}
+
+/// The outcome of a finished run that needs no more work.
+pub(super) fn reuse(
+    order: &Order,
+    folder: &mut RunFolder,
+    observer: &dyn Observer,
+) -> Result<Option<Outcome>> {
+    let Some(manifest) = folder.manifest()? else { return Ok(None) };
+    if !manifest.is_by_this_build() {
+        let notice =
+            "another build of clinlab worked on this run; pass `--force` to train it again with this one";
+        observer.report(Report::Note(notice));
+    }
+    if manifest.status != Status::Finished || !order.plan.is_evaluated_in(&manifest) {
+        return Ok(None);
+    }
+    folder.publish()?;
+    manifest.all_warnings().for_each(|warning| observer.report(Report::Warning(warning)));
+    let results = Results::load(&folder.path().join(Results::FILE))?;
+    Ok(Some(Outcome { dir: order.dir.clone(), manifest, reused: true, results, error: None }))
+}
+
+/// The manifest to go on from. Work that was done on other training examples than those of `data` is set aside.
+pub(super) fn manifest_for(
+    order: &Order,
+    data: &Prepared,
+    folder: &mut RunFolder,
+    observer: &dyn Observer,
+) -> Result<Manifest> {
+    if order.plan.is_outdated() {
+        return manifest_of_earlier_version(order, data, folder);
+    }
+    // Setting a finished run aside may uncover an unfinished replacement, which is checked in turn.
+    while let Some(manifest) = folder.manifest()? {
+        if manifest.exclusions == data.exclusions || manifest.attempts.is_empty() {
+            return Ok(manifest);
+        }
+        observer.report(Report::Notice(
+            "the held-out sets now exclude other examples from training, so this run is trained again",
+        ));
+        folder.start_afresh(&nonce())?;
+    }
+    Ok(Manifest::default())
+}
+
+/// A run of an earlier version can be resumed or evaluated on the same examples, and cannot be made anew.
+fn manifest_of_earlier_version(order: &Order, data: &Prepared, folder: &RunFolder) -> Result<Manifest> {
+    let sizes = |flow: &[Stage]| -> Vec<_> { flow.iter().map(|stage| (stage.count, stage.kept())).collect() };
+    let cause = match folder.manifest()? {
+        Some(manifest) if sizes(&manifest.flow) == sizes(&data.corpus.flow) => return Ok(manifest),
+        Some(_) => "this version reads its data differently",
+        None => "its model is damaged or was removed",
+    };
+    Err(Error::input(format!("{} was made by an earlier version, and {cause}", order.dir.display()))
+        .help("repeat the command without `--reuse-earlier`, to train it again"))
+}

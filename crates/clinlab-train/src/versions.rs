@@ -1,0 +1,116 @@
+//! The versions of the code that is no component, and what earlier releases did otherwise.
+//!
+//! Raise a version when the same spec would compute something else. `tests/cli/golden.rs` fails until you do.
+
+use clinlab_spec::{AddedOption, ChangedValue, RedefinedValue, Resolved, Upgrades};
+
+/// What a version bears on.
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// A change trains every run again.
+    Training,
+    /// A change evaluates every run again.
+    Evaluation,
+}
+
+/// The parts that every run uses.
+const ENGINE: [(&str, u32, Phase); 4] = [
+    ("data", 2, Phase::Training),
+    ("kernels", 1, Phase::Training),
+    ("trainer", 2, Phase::Training),
+    ("evaluation", 2, Phase::Evaluation),
+];
+
+/// The tables that choose no component. Each counts in the runs that use it.
+const TABLES: [(&str, u32, Phase); 7] = [
+    ("labels", 1, Phase::Training),
+    ("audit", 1, Phase::Training),
+    ("chunks", 1, Phase::Training),
+    ("negatives", 1, Phase::Training),
+    ("train", 1, Phase::Training),
+    ("eval", 1, Phase::Training),
+    ("decode", 1, Phase::Evaluation),
+];
+
+/// Every stored spec of a run has this key, except those of release 0.1.0.
+const AFTER_0_1: &str = "audit.leaks";
+
+const fn added(
+    table: &'static str,
+    component: Option<&'static str>,
+    key: &'static str,
+    former: &'static str,
+) -> AddedOption {
+    AddedOption { table, component, key, former }
+}
+
+const fn changed_after_0_1(
+    key: &'static str,
+    before: Option<&'static str>,
+    after: Option<&'static str>,
+) -> ChangedValue {
+    ChangedValue { key, before, after, added_with: AFTER_0_1 }
+}
+
+/// Lets a stored spec be read as it was meant, and `report` find the runs that an earlier release made of a spec.
+pub(crate) const UPGRADES: Upgrades = Upgrades {
+    added: &[
+        added("data", None, "audit.leaks", "'allow'"),
+        added("data", Some("hospital"), "data.keep_notes_after_readmission", "true"),
+        added("data", Some("hospital"), "data.observation_types", "[]"),
+        added("data", Some("mimic3"), "data.keep_notes_after_readmission", "true"),
+        added("data", Some("mimic4"), "data.keep_notes_after_readmission", "true"),
+        added("data", Some("mimic4"), "data.observation_types", "[]"),
+        added("task", Some("masked-lm"), "task.split_lone_sentences", "false"),
+        added("train", None, "train.tied_epochs", "'first'"),
+    ],
+    redefined: &[RedefinedValue {
+        key: "eval.threshold",
+        value: "'tuned'",
+        former: "'grid'",
+        tasks: &["binary", "multilabel"],
+        added_with: AFTER_0_1,
+    }],
+    changed: &[
+        changed_after_0_1("split.type", Some("'ratio'"), Some("'auto'")),
+        changed_after_0_1("data.threshold", Some("0.7"), Some("1.0")),
+        // `protocols/edin-2023`
+        changed_after_0_1("data.cleaning", None, Some("'edin'")),
+        changed_after_0_1("data.cleaning", Some("'none'"), Some("'edin'")),
+        changed_after_0_1("tokenizer.max_tokens", Some("4000"), None),
+        changed_after_0_1("tokenizer.max_words", None, Some("4000")),
+        changed_after_0_1("optimizer.epsilon", Some("1e-6"), Some("1e-8")),
+    ],
+};
+
+/// The version of the top-level table of this name, if it chooses no component and bears on a result.
+pub fn table_version(name: &str) -> Option<u32> {
+    TABLES.iter().find(|table| table.0 == name).map(|table| table.1)
+}
+
+/// Makes these versions part of what identifies a run of `resolved`.
+pub(crate) fn add_to(resolved: &mut Resolved) {
+    for (name, version, phase) in ENGINE {
+        resolved.add_version(&format!("engine/{name}"), version, phase == Phase::Training);
+    }
+    for (name, version, phase) in TABLES {
+        if resolved.value(name).is_some() {
+            resolved.add_version(&format!("table/{name}"), version, phase == Phase::Training);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clinlab_spec::Shape;
+
+    use super::table_version;
+
+    #[test]
+    fn every_table_that_bears_on_a_result_has_a_version() {
+        let catalog = crate::catalog();
+        let tables = catalog.keys().iter().filter(|key| matches!(key.shape, Shape::Table(_)));
+        let unversioned = tables.map(|key| key.name.as_str()).filter(|name| table_version(name).is_none());
+        assert_eq!(unversioned.collect::<Vec<_>>(), ["card", "sweep"]);
+    }
+}
