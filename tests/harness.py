@@ -128,7 +128,7 @@ class Probe:
         write_lines(self.folder / "notes.jsonl", self.notes)
         spec = self.folder / "spec.toml"
         data = "type = 'files', train = 'notes.jsonl', valid = 'notes.jsonl'"
-        spec.write_text(f"extends = 'models/{self.recipe}'\ndata = {{ {data} }}\n")
+        spec.write_text(f"extends = 'models/{self.recipe}'\ndata = {{ {data} }}\naudit.leaks = 'allow'\n")
         usual = {
             **({} if self.recipe == "c-lstm-att" else {"tokenizer.min_documents": 1}),
             "embedding.dropout": 0,
@@ -193,6 +193,7 @@ def train_generator(folder: Path, recipe: str, settings: Settings, device: str =
         "data.type": "files",
         "data.train": "graphs.jsonl",
         "data.valid": "graphs.jsonl",
+        "audit.leaks": "allow",
         "embedding.dimensions": 10,
         "embedding.dropout": 0,
         "encoder.topic.hidden": 6,

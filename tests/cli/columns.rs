@@ -60,6 +60,18 @@ fn a_column_of_split_names_is_followed_under_another_heading() {
 }
 
 #[test]
+fn a_flag_for_the_test_split_is_followed_and_numbered_folds_are_refused() {
+    let rows = || (0..40).map(|row| format!("{},{}", row / 30, text_and_label(row)));
+    let sets = project_with("all.csv", "is_test,text,label", rows()).clinlab("data inspect one.toml").json()
+        ["sets"]
+        .take();
+    assert_eq!(["train", "valid", "test"].map(|set| sets[set]["examples"].clone()), [27, 3, 10]);
+    project_with("all.csv", "fold,text,label", rows())
+        .clinlab("run one.toml")
+        .says(2, &["all.csv, line 2", "columns.split"]);
+}
+
+#[test]
 fn stray_quotes_do_not_swallow_rows() {
     let row = |row: usize| {
         let (before, after) = (if row == 5 { "\"" } else { "" }, if row == 8 { "\"" } else { "" });

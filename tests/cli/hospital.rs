@@ -184,6 +184,11 @@ fn follow_up_ends_at_the_last_admission_unless_the_spec_says_otherwise() {
     // The last admission is on 4 February at noon, 30 days after a1 and b1 ended. a2 was readmitted, yet goes too.
     let unset = "own.toml --set unset=data.observed_until";
     assert_eq!(fields(&project.export(unset), "id label"), "a1 1 | b1 0");
+    project.write(
+        "stays.csv",
+        format!("{STAYS}e1,E,2020-11-01,,no,Elective\nf1,F,2042-01-01,2020-01-03,no,URGENT\n"),
+    );
+    assert_eq!(fields(&project.export(unset), "id label"), "a1 1 | b1 0");
     project
         .clinlab(&format!("data export {unset} --output out"))
         .says(0, &["not followed for long enough: 3"]);
@@ -207,13 +212,24 @@ fn calendar_days_are_those_of_the_zone_as_written() {
     let project = hospital();
     let stay = |id: &str| format!("{id},P{id},2020-01-01T22:00-05:00,2020-01-09T12:00-05:00,no,EMERGENCY\n");
     project.write("stays.csv", format!("{}\n{}{}", STAYS.lines().next().unwrap(), stay("x"), stay("y")));
-    // In UTC the stay begins on 2 January, which would let the third day in.
+    // In UTC the stay begins on 2 January, which would let the third day in. The last note has daylight saving.
     let notes = |id: &str| {
         format!(
-            "{id},Nursing,2020-01-03T04:00Z,,second day {id}\n{id},Nursing,2020-01-03T09:00-05:00,,third day {id}\n"
+            "{id},Nursing,2020-01-03T04:00Z,,second day {id}\n{id},Nursing,2020-01-03T00:30-04:00,,third day {id}\n"
         )
     };
     project.write("notes.csv", format!("Visit,category,time,stored,text\n{}{}", notes("x"), notes("y")));
     let early = "own.toml --set data.window=24-48h --set data.observed_until='2020-12-31T00:00Z'";
     assert_eq!(fields(&project.export(early), "text"), "second day x | second day y");
+}
+
+#[test]
+fn a_summary_is_left_out_only_if_it_is_known_to_follow_the_readmission() {
+    let project = hospital();
+    // Both a1 and a2 are followed by an admission on 4 February.
+    project.write(
+        "notes.csv",
+        "Visit,note_date,text\na1,2020-02-04,same day\na2,2020-02-05,next day\nb1,2020-01-05,early\n",
+    );
+    assert_eq!(fields(&project.export("own.toml"), "id"), "a1 | b1");
 }

@@ -64,6 +64,8 @@ fn what_would_leak_leaves_training_and_is_counted() {
     edit(&project, "train.jsonl", 3, "text", long_text(29).to_uppercase() + " Signed.");
     edit(&project, "valid.jsonl", 24, "patient", "p30");
     assert_eq!(left_out(&project, "given.toml"), [0, 1, 2, 3, 24]);
+    let published = project.clinlab("data inspect given.toml --set card.counts={train=20,valid=6}");
+    assert!(published.status == 0 && !published.stderr.contains("published"), "{}", published.stderr);
     assert!(left_out(&project, "given.toml --set audit.leaks=allow").is_empty());
     project
         .clinlab("run given.toml --set audit.leaks=refuse")
@@ -105,6 +107,19 @@ fn row_numbers_are_no_shared_ids_though_the_first_row_is_dropped() {
     }
     project.write("test.jsonl", "{\"text\": \"\", \"label\": 0}\n".to_owned() + &project.read("test.jsonl"));
     assert_eq!(project.export("given.toml --set data.blank_texts=drop").len(), 32);
+}
+
+#[test]
+fn ids_that_each_file_counts_for_itself_and_placeholder_patients_are_no_leak() {
+    let project = given_splits();
+    for (file, first) in [("train.jsonl", 3), ("valid.jsonl", 1), ("test.jsonl", 2)] {
+        let (count, mut numbers) = (project.rows(file).len(), first..);
+        project.rewrite(file, |row| {
+            (row["id"], row["patient"]) =
+                (format!("doc{}", numbers.next().unwrap() % count).into(), "Unknown".into());
+        });
+    }
+    assert_eq!(project.export("given.toml").len(), 32);
 }
 
 #[test]

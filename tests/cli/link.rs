@@ -125,7 +125,7 @@ fn links_are_exact_by_default_and_prediction_links_as_training_did() {
         );
         let found = project.clinlab(&format!("evaluate {run} test.csv")).json();
         assert_eq!(
-            found["metrics"]["loss"],
+            found["loss"],
             project.read_json(format!("{run}/metrics.json"))["test"]["loss"]
         );
     }

@@ -41,6 +41,14 @@ fn evaluate_refuses_the_notes_that_a_model_trained_on() {
     evaluate("site.jsonl").says(2, &["are of a patient", "line 2", "have a text", "line 1"]);
     evaluate("site.jsonl --leaks exclude").says(0, &["kept 4 of 6"]);
 
+    write_notes(&project, "signed.jsonl", (0..6).map(note));
+    project.rewrite("signed.jsonl", |row| {
+        *row = json!({ "text": format!("{} Signed.", row["text"].as_str().unwrap()), "label": row["label"] });
+    });
+    evaluate("signed.jsonl").says(2, &["6 of 6", "have nearly a text"]);
+
+    fs::remove_file(project.path(format!("{run}/seen.json"))).unwrap();
+    evaluate("train.jsonl").says(2, &["seen.json is damaged"]);
     fs::rename(project.path(format!("{run}/model")), project.path("copy")).unwrap();
     project.clinlab("evaluate copy train.jsonl").says(0, &["unknown provenance"]);
 }

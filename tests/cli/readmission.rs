@@ -88,6 +88,8 @@ fn a_timeline_is_ordered_by_its_times_or_by_the_numbers_of_its_files() {
     project.write("a.csv", "id,charttime,text\n7,2020-01-10 08:00,bax\n7,2020-01-02 21:00,dax\n");
     assert_eq!(places("a.csv"), "a.csv, line 3 | a.csv, line 2");
     assert_eq!(places("a.csv --column time=false"), "a.csv, line 2 | a.csv, line 3");
+    project.write("digits.csv", "id,date,text\n7,01102024,bax\n7,12312023,dax\n");
+    project.clinlab(&format!("predict {run} --timeline digits.csv")).says(2, &["digits.csv, line 2", "date"]);
     project.write("b.csv", "id,seen,text\n7,01/03/2020,bax\n7,02/02/2020,dax\n");
     project.clinlab(&format!("predict {run} --timeline b.csv --column time=seen")).says(2, &["--date-order"]);
     assert_eq!(places("b.csv --column time=seen --date-order dmy"), "b.csv, line 3 | b.csv, line 2");

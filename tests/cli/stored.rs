@@ -91,6 +91,20 @@ fn run_says_why_an_earlier_versions_run_trains_again_and_report_reads_it_until_t
 }
 
 #[test]
+fn an_earlier_versions_run_is_not_scored_on_other_examples() {
+    let project = copy_of(1);
+    let run = project.run("binary.toml --runs finished --reuse-earlier").1;
+    let mut manifest = project.read_json(format!("{run}/manifest.json"));
+    manifest["preparation"]["split"]["digest"] = "0".repeat(64).into();
+    project.write(format!("{run}/manifest.json"), manifest.to_string());
+    project.write(format!("{run}/predictions/valid.jsonl"), "");
+    project.clinlab("report binary.toml --runs finished").says(2, &["is damaged", "run --reuse-earlier"]);
+    project
+        .clinlab("run binary.toml --runs finished --reuse-earlier")
+        .says(2, &["reads its data differently"]);
+}
+
+#[test]
 fn a_newer_format_is_refused() {
     let project = copy_of(1);
     let [finished, stopped] = ["finished", "stopped"].map(|runs| {

@@ -85,19 +85,22 @@ def readmissions(stays: pd.DataFrame) -> pd.DataFrame:
     return stays[(stays.admission_type != "NEWBORN") & ~died].set_index("hadm_id")
 
 
-def with_time_written(notes: pd.DataFrame) -> pd.DataFrame:
-    """Adds the latest moment at which each note may have been written."""
-    known = notes.storetime.fillna(notes.charttime).fillna(notes.chartdate)
-    return notes.assign(known=known.mask(known == known.dt.normalize(), known + DAY - pd.Timedelta(seconds=1)))
-
-
 def before_readmission(notes: pd.DataFrame, stays: pd.DataFrame) -> pd.DataFrame:
-    return notes[~(with_time_written(notes).known >= stays.readmitted.reindex(notes.hadm_id).array)]
+    """The notes that are not sure to have been written after the next unplanned admission."""
+    earliest = notes.storetime.fillna(notes.charttime).fillna(notes.chartdate)
+    readmitted = stays.readmitted.mask(
+        stays.readmitted == stays.readmitted.dt.normalize(), stays.readmitted + DAY
+    )
+    return notes[~(earliest > readmitted.reindex(notes.hadm_id).array)]
 
 
 def early_notes(notes: pd.DataFrame, cutoffs: pd.Series) -> pd.Series:
     """Those that are sure to have been written before their stay's cut-off."""
-    notes = with_time_written(notes[(notes.category != SUMMARY) & notes.iserror.isna()])
+    notes = notes[(notes.category != SUMMARY) & notes.iserror.isna()]
+    known = notes.storetime.fillna(notes.charttime).fillna(notes.chartdate)
+    notes = notes.assign(
+        known=known.mask(known == known.dt.normalize(), known + DAY - pd.Timedelta(seconds=1))
+    )
     return joined(
         notes[notes.known < cutoffs.reindex(notes.hadm_id).array].sort_values("known", kind="stable")
     )

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import feather, parquet
 
-TEXTS = [f"fièvre {'au ' * index}jour{index}" for index in range(30)]
+TEXTS = [f"fièvre au jour{index}" for index in range(30)]
 BYTES = [text.encode() for text in TEXTS]
 
 
@@ -12,17 +12,23 @@ def write(folder, extension, texts, labels):
     writer = parquet.write_table if extension == "parquet" else feather.write_feather
     writer(pa.table({"id": range(30), "text": texts, "labels": labels}), folder / f"notes.{extension}")
     spec = folder / "spec.toml"
-    spec.write_text(f"data = {{ type = 'files', path = 'notes.{extension}' }}\nsplit.group_by = 'row'\naudit.leaks = 'allow'")
+    spec.write_text(f"data = {{ type = 'files', path = 'notes.{extension}' }}")
     return spec
 
 
 @pytest.mark.parametrize("extension", ["parquet", "feather"])
 @pytest.mark.parametrize("kind", [pa.binary(), pa.large_binary(), pa.binary_view(), "dictionary"], ids=str)
 def test_bytes_are_read_as_text(export, tmp_path, extension, kind):
-    texts = pa.array(BYTES, pa.large_binary()).dictionary_encode() if kind == "dictionary" else pa.array(BYTES, kind)
+    texts = (
+        pa.array(BYTES, pa.large_binary()).dictionary_encode()
+        if kind == "dictionary"
+        else pa.array(BYTES, kind)
+    )
     labels = pa.array([[b"038.9"]] * 30, pa.list_(pa.large_binary()))
     found = export(write(tmp_path, extension, texts, labels))
-    assert [(found[str(id)]["text"], found[str(id)]["labels"]) for id in range(30)] == [(text, ["038.9"]) for text in TEXTS]
+    assert [(found[str(id)]["text"], found[str(id)]["labels"]) for id in range(30)] == [
+        (text, ["038.9"]) for text in TEXTS
+    ]
 
 
 @pytest.mark.parametrize("extension", ["parquet", "feather"])

@@ -108,6 +108,7 @@ def test_plm_icd_matches_transformers(tmp_path, head):
             "data.type": "files",
             "data.train": "notes.jsonl",
             "data.valid": "notes.jsonl",
+            "audit.leaks": "allow",
             "optimizer.type": "sgd",
         },
         **{

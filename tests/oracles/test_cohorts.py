@@ -170,7 +170,7 @@ def test_a_hospitals_own_export_gives_mimics_result(mimic, export, tmp_path, ext
     spec.write_text(f"""
         [data]
         type = "hospital"
-        observed_until = "2999-12-31"
+        observed_until = "2250-12-31"
         notes = {{ path = "notes.{extension}", stay = "visit", text = "body" }}
         [data.admissions]
         path = "stays.{extension}"

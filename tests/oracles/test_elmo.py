@@ -128,9 +128,16 @@ def test_a_classifier_learns_the_mix_and_leaves_the_rest(pretrained, tmp_path):
         "optimizer.lr": 0.1,
     }
     run = Path(
-        run_spec(tmp_path, {**settings, **data, "data.valid": data["data.train"], "train.batch_size": 1})[
-            "dir"
-        ]
+        run_spec(
+            tmp_path,
+            {
+                **settings,
+                **data,
+                "data.valid": data["data.train"],
+                "audit.leaks": "allow",
+                "train.batch_size": 1,
+            },
+        )["dir"]
     )
     elmo, head = Elmo(run / "model"), load_file(run / "model/weights.safetensors")
     shares, scale = elmo.weights.pop("mix.shares")[0], elmo.weights.pop("mix.scale")[0]

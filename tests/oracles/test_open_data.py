@@ -6,7 +6,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from harness import clinlab, write_lines
 
-BY_ROW = ["data.repeated_texts=keep", "split.group_by=row"]
+BY_ROW = ["audit.leaks=allow", "data.repeated_texts=keep", "split.group_by=row"]
 
 
 @pytest.fixture(autouse=True)
@@ -35,11 +35,14 @@ def test_a_split_by_row_leaks_the_texts_that_pandas_finds(export, tmp_path):
 
 @pytest.mark.parametrize("repeats", ["keep", "merge"])
 def test_a_split_by_text_leaks_nothing(tmp_path, repeats):
-    assert inspect(tmp_path, "data/mtsamples", f"data.repeated_texts={repeats}")["leaks"] == []
+    assert (
+        inspect(tmp_path, "data/mtsamples", f"data.repeated_texts={repeats}", "audit.leaks=allow")["leaks"]
+        == []
+    )
 
 
 def test_near_duplicates_are_those_of_a_comparison_of_all_pairs(export, tmp_path):
-    settings = ["split.group_by=row", "split.test_share=0.45"]
+    settings = ["split.group_by=row", "split.test_share=0.45", "audit.leaks=allow"]
     rows = pd.DataFrame(export("data/mtsamples", *settings).values())
     runs = CountVectorizer(ngram_range=(3, 3), token_pattern=r"[^\W_]+", binary=True).fit_transform(rows.text)
     train, test = (runs[(rows.split == name).to_numpy()] for name in ("train", "test"))
@@ -93,7 +96,9 @@ def test_bow_lr_learns_the_merged_categories(tmp_path):
 def test_titles_and_hierarchies_load_from_their_usual_files(tmp_path, open_data, files, expected):
     write_lines(tmp_path / "notes.jsonl", [{"text": "note", "labels": [*expected, "no such code"]}])
     spec = tmp_path / "spec.toml"
-    spec.write_text('data = { type = "files", train = "notes.jsonl", valid = "notes.jsonl" }')
+    spec.write_text(
+        'data = { type = "files", train = "notes.jsonl", valid = "notes.jsonl" }\naudit.leaks = "allow"'
+    )
     report = inspect(tmp_path, spec, titles=[open_data / name for name in files])
     found = {it["label"]: (it["title"], it["ancestors"]) for it in report["labels"] if it["title"]}
     assert found == expected

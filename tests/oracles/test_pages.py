@@ -16,6 +16,7 @@ ODD = "[a] {b} #$~^\\ --c"
 CLUES = ["neumonía", "高血压", "İris"]
 SPEC = f"""
 data = {{ type = "files", train = "notes.jsonl", valid = "notes.jsonl", test = "notes.jsonl" }}
+audit.leaks = "allow"
 task.type = "multilabel"
 embedding = {{ type = "random", dimensions = 16 }}
 encoder = {{ type = "cnn", filters = 16, window = 1 }}

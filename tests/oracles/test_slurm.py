@@ -164,7 +164,7 @@ def test_odd_names_paths_and_values_reach_a_job_unchanged(cluster, folder, ask):
     rows = [{**note, "labels": ODD if len(note["labels"]) > 2 else "no"} for note in notes]
     (folder / f"{ODD}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     odd, path = json.dumps(ODD), json.dumps(f"{ODD}.jsonl".replace("$", "$$"))
-    data = f"data = {{ type = 'files', train = {path}, valid = {path} }}"
+    data = f"data = {{ type = 'files', train = {path}, valid = {path} }}\naudit.leaks = 'allow'"
     variant = f"[sweep.variants.{odd}]\nresources = {odd}\ntask.type = 'binary'"
     (folder / f"{ODD}.toml").write_text(f"extends = 'models/bow-lr'\n{data}\n{variant}")
     (folder / "site.toml").write_text(f"[classes.{odd}]\noptions = [{json.dumps('--comment=' + ODD)}]")

@@ -123,6 +123,7 @@ def test_fine_tuning_gradients_and_pooled_chunks_match(texts, tmp_path):
             "data.type": "files",
             "data.train": path,
             "data.valid": path,
+            "audit.leaks": "allow",
             "encoder.weights": TINY,
             "encoder.dropout": 0,
         },

@@ -251,7 +251,9 @@ impl Dataset {
         if scores_splits {
             overlaps = Overlaps::find(&corpus, &further, self.asked.has_facts(), cache, observer)?;
         }
+        let before = [corpus.train.len(), corpus.valid.len()];
         let excluded = self.exclude_leaks(&mut overlaps, &mut corpus, &mut stage)?;
+        let left_out = [before[0] - corpus.train.len(), before[1] - corpus.valid.len()];
         let split = marks::split(&corpus, &further);
         self.labels.apply(&mut corpus, self.answer, &mut stage, observer)?;
         corpus.flow.push(stage);
@@ -275,7 +277,10 @@ impl Dataset {
         check_unchanged()?;
 
         let counts = counts.with_splits(&corpus, self.answer);
-        self.card.compare(&counts, observer);
+        // A published split still holds the examples that the audit has left out.
+        let [train, valid] = [(counts.train, left_out[0]), (counts.valid, left_out[1])]
+            .map(|(kept, more)| kept.map(|kept| kept + more));
+        self.card.compare(&Counts { train, valid, ..counts.clone() }, observer);
         warn_of_spellings(&corpus, self.answer, observer);
         let mut data = Prepared {
             corpus,

@@ -29,19 +29,19 @@ pub struct Provenance {
 
 /// The values of a resolved spec by their dotted keys, but for its paths, whose content counts instead.
 #[derive(Clone, Default)]
-pub struct Settings(BTreeMap<String, Value>);
+pub struct Settings {
+    values: BTreeMap<String, Value>,
+    /// The inputs that a stage makes. Each is known by the id of the stage's run.
+    staged_inputs: BTreeSet<String>,
+}
 
 impl Settings {
     /// Those of `resolved`.
     pub fn of(resolved: &Resolved) -> Self {
-        Self(
-            resolved
-                .settings
-                .iter()
-                .filter(|it| !it.is_path)
-                .map(|it| (it.key.clone(), it.value.clone()))
-                .collect(),
-        )
+        let values =
+            resolved.settings.iter().filter(|it| !it.is_path).map(|it| (it.key.clone(), it.value.clone()));
+        let staged = resolved.inputs.iter().filter(|input| input.made_by.is_some());
+        Self { values: values.collect(), staged_inputs: staged.map(|input| input.name.clone()).collect() }
     }
 
     /// Without the seed, the keys that only choose what is reported, and those whose effect the split's fingerprint shows.
@@ -57,7 +57,7 @@ impl Settings {
             "eval.top_scores",
             "eval.all_scores",
         ];
-        self.0.retain(|key, _| !IDLE.contains(&key.as_str()) && !key.starts_with("card."));
+        self.values.retain(|key, _| !IDLE.contains(&key.as_str()) && !key.starts_with("card."));
         self
     }
 }
@@ -156,6 +156,11 @@ impl Provenance {
         let mut found = Vec::new();
         let mut add = |step, detail, is_decisive| found.push(Difference { step, detail, is_decisive });
         for (name, digests) in changes([&self.inputs, &other.inputs]) {
+            // Other versions give the same stage another id.
+            if settings[1].staged_inputs.contains(&**name) && self.components != other.components {
+                add(Step::SourceFiles, format!("{name} is made by a stage under other versions"), false);
+                continue;
+            }
             // The later fingerprints show whether a file of examples says anything else.
             let is_seen_later = ["data.", "split.", "eval.sets."].iter().any(|table| name.starts_with(table));
             let what = match digests {
@@ -172,7 +177,7 @@ impl Provenance {
             let same = || format!("{} in both, but not the same ones", a.size);
             add(step, if a.size == b.size { same() } else { format!("{}; then {}", a.size, b.size) }, true);
         }
-        let mut keys = Vec::from_iter(changes(settings.map(|it| &it.0)));
+        let mut keys = Vec::from_iter(changes(settings.map(|it| &it.values)));
         // That another component has other options goes without saying.
         let replaced = Vec::from_iter(
             keys.iter().filter_map(|(key, _)| key.strip_suffix("type")).filter(|table| table.ends_with('.')),

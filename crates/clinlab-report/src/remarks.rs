@@ -127,6 +127,16 @@ fn of_row(table: &Table, index: usize) -> BTreeSet<String> {
             "Made by an earlier version{which}, so `clinlab run` would train again: {changes}"
         ));
     }
+    let mut splits = BTreeMap::<_, Vec<_>>::new();
+    for run in row.runs.iter().filter(|_| !outdated.is_empty()) {
+        splits
+            .entry(run.fold)
+            .or_default()
+            .extend(run.outcome.as_ref().map(|it| &it.provenance.preparation.split));
+    }
+    if splits.values().any(|splits| splits.iter().any(|split| split != &splits[0])) {
+        said.insert("The versions split the data differently, so the mean is over different examples".into());
+    }
     for outcome in row.outcomes() {
         for key in &outcome.unknown_provenance {
             said.insert(format!("Unknown provenance: what `{key}` was trained on is not recorded, and may include held-out notes"));

@@ -16,6 +16,8 @@ pub struct AddedOption {
     pub key: &'static str,
     /// The value, in TOML, that does what they did.
     pub former: &'static str,
+    /// A key that came with it and is never unset. A stored spec that has this key left the option unset on purpose.
+    pub added_with: &'static str,
 }
 
 /// A value whose meaning has changed, and whose former meaning has another name. Values are in TOML.
@@ -42,6 +44,8 @@ pub struct ChangedValue {
     pub after: Option<&'static str>,
     /// A key that came with the change. In a stored spec that has it, the earlier value was the user's own choice.
     pub added_with: &'static str,
+    /// For a change in a built-in entry: a key and a value by which a stored spec shows that it extends that entry.
+    pub marker: Option<(&'static str, &'static str)>,
 }
 
 /// How today's options and defaults differ from those of earlier releases.
@@ -53,6 +57,8 @@ pub struct Upgrades {
     pub redefined: &'static [RedefinedValue],
     /// The values that they had otherwise.
     pub changed: &'static [ChangedValue],
+    /// The top-level tables that they ignored for some models, and so did not store.
+    pub ignored_tables: &'static [&'static str],
 }
 
 /// One key that a stored spec and today's spec give different values, though the user's files say the same.
@@ -85,6 +91,8 @@ pub struct StoredSpec {
     implied: Vec<&'static str>,
     /// The changes that came after it was stored.
     changed: Vec<&'static ChangedValue>,
+    /// The tables that it would lack even if the user's spec had them.
+    ignored_tables: Vec<&'static str>,
 }
 
 fn literal(toml: &str) -> Value {
@@ -112,8 +120,11 @@ impl StoredSpec {
         let tables: serde_json::Map<String, Value> = toml::from_str(text).unwrap_or_default();
         let (mut values, mut implied) = (BTreeMap::new(), Vec::new());
         flatten("", &tables, &mut values);
-        let changed =
-            upgrades.changed.iter().filter(|change| !values.contains_key(change.added_with)).collect();
+        let came_later = |change: &&ChangedValue| {
+            !values.contains_key(change.added_with)
+                && change.marker.is_none_or(|(key, value)| values.get(key) == Some(&literal(value)))
+        };
+        let changed = upgrades.changed.iter().filter(came_later).collect();
         for RedefinedValue { key, value, former, added_with, tasks } in upgrades.redefined {
             let is_read = values.get("task.type").is_some_and(|task| tasks.iter().any(|name| task == name));
             if is_read && !values.contains_key(*added_with) && values.get(*key) == Some(&literal(value)) {
@@ -121,7 +132,9 @@ impl StoredSpec {
                 implied.push(*key);
             }
         }
-        for option in upgrades.added {
+        let added: Vec<_> =
+            upgrades.added.iter().filter(|option| !values.contains_key(option.added_with)).collect();
+        for option in added {
             let table = tables.get(option.table);
             let applies =
                 table.is_some_and(|table| option.component.is_none_or(|name| table["type"] == name));
@@ -130,7 +143,14 @@ impl StoredSpec {
                 implied.push(option.key);
             }
         }
-        Self { values, implied, changed }
+        let is_earlier = !implied.is_empty();
+        let ignored_tables = upgrades
+            .ignored_tables
+            .iter()
+            .copied()
+            .filter(|&name| is_earlier && !tables.contains_key(name))
+            .collect();
+        Self { values, implied, changed, ignored_tables }
     }
 
     /// The flags that make the stored text mean today what it meant when it was written.
@@ -157,6 +177,10 @@ impl StoredSpec {
         for key in current.keys().chain(only_stored) {
             let (stored, now) = (self.values.get(key), current.get(key));
             if stored == now || !is_compared(key) {
+                continue;
+            }
+            if self.ignored_tables.iter().any(|table| is_within(key, table)) {
+                upgrades.push(Upgrade { key: key.clone(), stored: None, current: now.cloned() });
                 continue;
             }
             let is_default = resolved.settings.iter().any(|it| it.is_default && is_within(key, &it.key));

@@ -103,7 +103,14 @@ impl Submission {
     }
 
     pub(crate) fn open(dir: &Path) -> Result<Self> {
-        Ok(Self { dir: dir.into(), record: Record::load(&dir.join(RECORD))?, _claim: None })
+        let advise = |error: Error| {
+            if error.is_damage() {
+                error.help("remove its folder, which records a command and holds no result")
+            } else {
+                error
+            }
+        };
+        Ok(Self { dir: dir.into(), record: Record::load(&dir.join(RECORD)).map_err(advise)?, _claim: None })
     }
 
     /// Those that are filed under a name, the oldest first.

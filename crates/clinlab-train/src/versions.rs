@@ -35,13 +35,13 @@ const TABLES: [(&str, u32, Phase); 7] = [
 /// Every stored spec of a run has this key, except those of release 0.1.0.
 const AFTER_0_1: &str = "audit.leaks";
 
-const fn added(
+const fn added_after_0_1(
     table: &'static str,
     component: Option<&'static str>,
     key: &'static str,
     former: &'static str,
 ) -> AddedOption {
-    AddedOption { table, component, key, former }
+    AddedOption { table, component, key, former, added_with: AFTER_0_1 }
 }
 
 const fn changed_after_0_1(
@@ -49,20 +49,34 @@ const fn changed_after_0_1(
     before: Option<&'static str>,
     after: Option<&'static str>,
 ) -> ChangedValue {
-    ChangedValue { key, before, after, added_with: AFTER_0_1 }
+    ChangedValue { key, before, after, added_with: AFTER_0_1, marker: None }
+}
+
+/// A change in `protocols/edin-2023`, the only built-in entry that leaves absent labels out.
+const fn changed_for_edin(
+    key: &'static str,
+    before: Option<&'static str>,
+    after: Option<&'static str>,
+) -> ChangedValue {
+    ChangedValue {
+        marker: Some(("eval.absent_labels", "'exclude'")),
+        ..changed_after_0_1(key, before, after)
+    }
 }
 
 /// Lets a stored spec be read as it was meant, and `report` find the runs that an earlier release made of a spec.
 pub(crate) const UPGRADES: Upgrades = Upgrades {
     added: &[
-        added("data", None, "audit.leaks", "'allow'"),
-        added("data", Some("hospital"), "data.keep_notes_after_readmission", "true"),
-        added("data", Some("hospital"), "data.observation_types", "[]"),
-        added("data", Some("mimic3"), "data.keep_notes_after_readmission", "true"),
-        added("data", Some("mimic4"), "data.keep_notes_after_readmission", "true"),
-        added("data", Some("mimic4"), "data.observation_types", "[]"),
-        added("task", Some("masked-lm"), "task.split_lone_sentences", "false"),
-        added("train", None, "train.tied_epochs", "'first'"),
+        added_after_0_1("data", None, "audit.leaks", "'allow'"),
+        added_after_0_1("data", Some("files"), "data.detect_columns", "false"),
+        added_after_0_1("data", Some("hospital"), "data.keep_notes_after_readmission", "true"),
+        added_after_0_1("data", Some("hospital"), "data.observation_types", "[]"),
+        added_after_0_1("data", Some("mimic3"), "data.keep_notes_after_readmission", "true"),
+        added_after_0_1("data", Some("mimic4"), "data.keep_notes_after_readmission", "true"),
+        added_after_0_1("data", Some("mimic4"), "data.observation_types", "[]"),
+        added_after_0_1("task", Some("masked-lm"), "task.split_lone_sentences", "false"),
+        added_after_0_1("labels", None, "labels.code_system", "'prefix'"),
+        added_after_0_1("train", None, "train.tied_epochs", "'first'"),
     ],
     redefined: &[RedefinedValue {
         key: "eval.threshold",
@@ -74,13 +88,16 @@ pub(crate) const UPGRADES: Upgrades = Upgrades {
     changed: &[
         changed_after_0_1("split.type", Some("'ratio'"), Some("'auto'")),
         changed_after_0_1("data.threshold", Some("0.7"), Some("1.0")),
-        // `protocols/edin-2023`
-        changed_after_0_1("data.cleaning", None, Some("'edin'")),
-        changed_after_0_1("data.cleaning", Some("'none'"), Some("'edin'")),
-        changed_after_0_1("tokenizer.max_tokens", Some("4000"), None),
-        changed_after_0_1("tokenizer.max_words", None, Some("4000")),
-        changed_after_0_1("optimizer.epsilon", Some("1e-6"), Some("1e-8")),
+        changed_after_0_1("data.detect_columns", Some("false"), None),
+        changed_after_0_1("labels.code_system", Some("'prefix'"), None),
+        changed_for_edin("data.cleaning", None, Some("'edin'")),
+        changed_for_edin("data.cleaning", Some("'none'"), Some("'edin'")),
+        changed_for_edin("encoder.first_bias", None, Some("false")),
+        changed_for_edin("tokenizer.max_tokens", Some("4000"), None),
+        changed_for_edin("tokenizer.max_words", None, Some("4000")),
+        changed_for_edin("optimizer.epsilon", Some("1e-6"), Some("1e-8")),
     ],
+    ignored_tables: &["loss"],
 };
 
 /// The version of the top-level table of this name, if it chooses no component and bears on a result.

@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 const NEAR: f64 = 0.8;
 /// A pair whose sketches agree less than this is not measured. It is three standard errors below [`NEAR`].
 const WORTH_MEASURING: f64 = 0.65;
-const BINS: usize = 64;
-const BAND: usize = 4;
+pub(super) const BINS: usize = 64;
+pub(super) const BAND: usize = 4;
 /// How many others a text is compared with for each band, so that a shared template cannot make it quadratic.
-const MOST_NEIGHBOURS: usize = 16;
+pub(super) const MOST_NEIGHBOURS: usize = 16;
 const EMPTY: u32 = u32::MAX;
 /// How many texts are handled between two looks at whether to stop.
 const BLOCK: usize = 4096;
@@ -110,6 +110,11 @@ fn sketch(text: &str) -> Sketch {
         *bin = (*bin).min(run as u32);
     });
     least
+}
+
+/// The sketch in a byte for each bin, where 0 is an empty bin.
+pub(super) fn small_sketch(text: &str) -> [u8; BINS] {
+    sketch(text).map(|least| if least == EMPTY { 0 } else { 1 + (least % 255) as u8 })
 }
 
 fn estimate(a: &Sketch, b: &Sketch) -> f64 {

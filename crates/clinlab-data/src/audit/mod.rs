@@ -3,6 +3,7 @@
 mod likeness;
 mod overlaps;
 mod seen;
+mod sketches;
 
 use clinlab_runs::{Leak, LeakKind};
 use clinlab_spec::Resolved;

@@ -127,10 +127,13 @@ impl<'a> Comparison<'a> {
         let ids: Vec<_> = self.examples.iter().map(|example| plain(&example.id)).collect();
         let members = |set: &Set| &self.examples[set.range.clone()];
         let is_numbered: Vec<_> = self.sets.iter().map(|set| has_row_numbers(members(set))).collect();
-        let first_ids: Vec<_> = self.sets.iter().map(|set| ids[set.range.clone()].first().copied()).collect();
+        let ids_of = |set: &Set| &ids[set.range.clone()];
+        let starts: Vec<_> =
+            self.sets.iter().map(|set| (ids_of(set).first(), ids_of(set).iter().min())).collect();
         for pair @ (seen, held_out) in self.pairs() {
             // Each file may number its own rows, and then equal ids mean nothing.
-            if first_ids[seen] != first_ids[held_out] && !is_numbered[held_out] {
+            let start_alike = starts[seen].0 == starts[held_out].0 || starts[seen].1 == starts[held_out].1;
+            if !start_alike && !is_numbered[held_out] {
                 self.compare(LeakKind::Id, pair, |index| Some(ids[index]), |_| false, |_| true);
             }
         }
@@ -205,7 +208,8 @@ impl Overlaps {
         observer: &dyn Observer,
     ) -> Result<Self> {
         if corpus.labelled().any(|example| example.patient.is_some()) {
-            Tally::from_iter(corpus.labelled().filter(|one| one.patient.is_none()).map(|one| &one.place))
+            let all = corpus.labelled().chain(&corpus.unlabelled);
+            Tally::from_iter(all.filter(|one| one.patient.is_none()).map(|one| &one.place))
                 .warn("a leak of patients cannot be ruled out, since the patient is blank", observer);
         }
         let mut comparison = Comparison::new(corpus, further);

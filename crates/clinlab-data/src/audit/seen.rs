@@ -1,17 +1,13 @@
 //! `seen.json`: what a model was trained on, so that later work can tell whether its held-out notes were among it.
 
-use std::{
-    borrow::Cow,
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::{borrow::Cow, collections::BTreeSet, path::Path};
 
 use clinlab_runs::{Digest, Leak, LeakKind, RunFolder, Stored};
-use clinlab_spec::{Input, Resolved, Result};
+use clinlab_spec::{Error, Input, Resolved, Result};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{fitted_on, has_stock_text, likeness::words_digest};
+use super::{fitted_on, has_stock_text, likeness::words_digest, sketches::Sketches};
 use crate::{Corpus, Example, Prepared, ids::loose, table::Tally};
 
 /// Short digests of the patients, texts and generator inputs of some examples.
@@ -73,29 +69,36 @@ impl Digests {
             self.has_text(example).then_some(LeakKind::Text)
         }
     }
+}
 
-    /// A leak for each kind of thing that the examples of `set` share with these. `other` was `verb` on these.
-    fn leaks(&self, set: &str, examples: &[Example], other: &str, verb: &str) -> Vec<Leak> {
-        let shared: Vec<_> = examples.par_iter().map(|example| self.shared_with(example)).collect();
-        let kinds = [
-            (LeakKind::Patient, "are of a patient"),
-            (LeakKind::Input, "have keywords and triples"),
-            (LeakKind::Text, "have a text"),
-        ];
-        let mut leaks = Vec::new();
-        for (kind, what) in kinds {
-            let members = examples.iter().zip(&shared).filter(|(_, shared)| **shared == Some(kind));
-            let rows = Tally::from_iter(members.map(|(example, _)| &example.place));
-            let (count, all, places) = (rows.count(), examples.len(), rows.places());
-            if count > 0 {
-                let message = format!(
-                    "leak: {count} of {all} examples in `{set}` {what} that `{other}` was {verb} on: {places}"
-                );
-                leaks.push(Leak::new(kind, set, other, count, message));
-            }
+/// A leak for each kind of thing that the examples of `set` share with those that `other` was `verb` on.
+fn leaks(
+    set: &str,
+    examples: &[Example],
+    other: &str,
+    verb: &str,
+    shared_with: impl Fn(&Example) -> Option<LeakKind> + Send + Sync,
+) -> Vec<Leak> {
+    let shared: Vec<_> = examples.par_iter().map(shared_with).collect();
+    let kinds = [
+        (LeakKind::Patient, "are of a patient"),
+        (LeakKind::Input, "have keywords and triples"),
+        (LeakKind::Text, "have a text"),
+        (LeakKind::NearDuplicate, "have nearly a text"),
+    ];
+    let mut leaks = Vec::new();
+    for (kind, what) in kinds {
+        let members = examples.iter().zip(&shared).filter(|(_, shared)| **shared == Some(kind));
+        let rows = Tally::from_iter(members.map(|(example, _)| &example.place));
+        let (count, all, places) = (rows.count(), examples.len(), rows.places());
+        if count > 0 {
+            let message = format!(
+                "leak: {count} of {all} examples in `{set}` {what} that `{other}` was {verb} on: {places}"
+            );
+            leaks.push(Leak::new(kind, set, other, count, message));
         }
-        leaks
     }
+    leaks
 }
 
 /// The examples that a model, and every model that it started from, were trained and validated on. The file lies
@@ -106,6 +109,11 @@ pub struct Seen {
     training: Digests,
     #[serde(default)]
     validation: Digests,
+    #[serde(default)]
+    training_sketches: Sketches,
+    /// The held-out texts that the run's audit measured exactly, and so need no estimate from the sketches.
+    #[serde(default)]
+    audited_texts: BTreeSet<String>,
     /// False if the model started from weights whose training data is unknown.
     #[serde(default)]
     complete: bool,
@@ -134,22 +142,36 @@ fn holds_weights(input: &Input) -> bool {
 }
 
 impl Seen {
-    /// The record of the run that holds `path`, which is a `model/` folder or a file in one.
-    fn file_for(path: &Path) -> Option<PathBuf> {
-        let path = path.canonicalize().ok()?;
-        let model = path.ancestors().take(2).find(|folder| folder.ends_with(RunFolder::MODEL))?;
-        Some(model.with_file_name(RunFolder::SEEN)).filter(|file| file.exists())
+    /// The record of the run that holds `path`, which is a `model/` folder or a file in one, with the record's digest.
+    fn read_beside(path: &Path) -> Result<Option<(Self, Digest)>> {
+        let path = path.canonicalize().unwrap_or_default();
+        let model = path.ancestors().take(2).find(|folder| folder.ends_with(RunFolder::MODEL));
+        let Some(run) = model.and_then(Path::parent) else { return Ok(None) };
+        let file = run.join(RunFolder::SEEN);
+        let found = if file.exists() { Some(Digest::of_file(&file)?) } else { None };
+        let recorded =
+            RunFolder::manifest_at(run).ok().flatten().and_then(|mut it| it.files.remove(RunFolder::SEEN));
+        if recorded.is_some() && recorded != found {
+            return Err(Error::input(format!(
+                "{} is damaged: it is missing, or differs from the manifest",
+                file.display()
+            ))
+            .help("restore it from a copy, or repeat `clinlab run`, which trains that run again"));
+        }
+        found.map(|digest| Ok((Self::load(&file)?, digest))).transpose()
     }
 
     /// The record of the model at `path`, if that lies in a run's folder that has one.
     pub fn of_model(path: &Path) -> Result<Option<Self>> {
-        Self::file_for(path).map(|file| Self::load(&file)).transpose()
+        Ok(Self::read_beside(path)?.map(|(seen, _)| seen))
     }
 
     /// The record of pretraining on `notes`.
     pub fn of_pretraining(notes: &[&Example]) -> Self {
         let mut seen = Self::default();
         seen.training.add(notes, false);
+        // A whole archive's sketches would be large, and a named patient already gives the note away.
+        seen.add_sketches(notes.iter().copied().filter(|note| note.patient.is_none()));
         seen
     }
 
@@ -157,6 +179,9 @@ impl Seen {
     pub fn of_training(corpus: &Corpus, resolved: &Resolved, texts_are_targets: bool) -> Self {
         let mut seen = Self::default();
         seen.training.add(&corpus.train.iter().collect::<Vec<_>>(), texts_are_targets);
+        if !texts_are_targets {
+            seen.add_sketches(corpus.train.iter());
+        }
         seen.validation.add(&corpus.valid.iter().collect::<Vec<_>>(), texts_are_targets);
         for (split, examples) in
             [("unlabelled", &corpus.unlabelled), ("valid", &corpus.valid), ("test", &corpus.test)]
@@ -168,6 +193,30 @@ impl Seen {
         seen
     }
 
+    fn add_sketches<'a>(&mut self, examples: impl Iterator<Item = &'a Example>) {
+        let texts: Vec<_> =
+            examples.filter(|one| !has_stock_text(one)).map(|one| one.text.as_str()).collect();
+        self.training_sketches.add(&texts);
+    }
+
+    /// Records the held-out texts of `data`, if its audit has left none that is a near-duplicate of a training text.
+    pub fn record_audit(&mut self, data: &Prepared) {
+        if data.leaks.iter().all(|leak| leak.kind != LeakKind::NearDuplicate) {
+            for (_, examples) in data.held_out() {
+                self.audited_texts.par_extend(examples.par_iter().filter_map(|one| words_digest(&one.text)));
+            }
+        }
+    }
+
+    /// What `example` shares with the training data, if anything.
+    fn shared_with_training(&self, example: &Example) -> Option<LeakKind> {
+        let is_near_duplicate = || {
+            self.training_sketches.has_near_duplicate(&example.text)
+                && words_digest(&example.text).is_some_and(|digest| !self.audited_texts.contains(&digest))
+        };
+        self.training.shared_with(example).or_else(|| is_near_duplicate().then_some(LeakKind::NearDuplicate))
+    }
+
     /// Adds the records of the models among `inputs`.
     pub fn inherit(mut self, inputs: &[Input]) -> Result<Self> {
         self.complete = true;
@@ -175,6 +224,7 @@ impl Seen {
             match Self::of_model(&input.path)? {
                 Some(parent) => {
                     self.training.merge(parent.training);
+                    self.training_sketches.merge(parent.training_sketches);
                     self.validation.merge(parent.validation);
                     self.complete &= parent.complete;
                 }
@@ -191,30 +241,29 @@ impl Seen {
 
     /// Whether the model was trained on the patient, the text or the generator input of `example`.
     pub fn was_trained_on(&self, example: &Example) -> bool {
-        self.training.shared_with(example).is_some()
+        self.shared_with_training(example).is_some()
     }
 
     /// The leaks from the training data of `model` into the examples of `set`.
     pub fn training_leaks(&self, set: &str, examples: &[Example], model: &str) -> Vec<Leak> {
-        self.training.leaks(set, examples, model, "trained")
+        leaks(set, examples, model, "trained", |example| self.shared_with_training(example))
     }
 
     /// The leaks from the validation split of `model` into the examples of `set`.
     pub fn validation_leaks(&self, set: &str, examples: &[Example], model: &str) -> Vec<Leak> {
-        self.validation.leaks(set, examples, model, "validated")
+        leaks(set, examples, model, "validated", |example| self.validation.shared_with(example))
     }
 
     /// Compares the held-out sets of `data` with the records of the models among `inputs`.
     pub(crate) fn audit_inputs(data: &Prepared, inputs: &[Input]) -> Result<Ancestry> {
         let mut found = Ancestry::default();
         for input in inputs {
-            let file = Self::file_for(&input.path);
-            let seen = file.as_deref().map(Self::load).transpose()?;
-            if holds_weights(input) && !seen.as_ref().is_some_and(Self::is_complete) {
+            let record = Self::read_beside(&input.path)?;
+            if holds_weights(input) && !record.as_ref().is_some_and(|(seen, _)| seen.is_complete()) {
                 found.unknown.push(input.name.clone());
             }
-            let Some((file, seen)) = file.zip(seen) else { continue };
-            found.records.push(Digest::of_file(&file)?);
+            let Some((seen, digest)) = record else { continue };
+            found.records.push(digest);
             for (set, examples) in data.held_out() {
                 found.training_leaks.extend(seen.training_leaks(set, examples, &input.name));
                 if set != "valid" {

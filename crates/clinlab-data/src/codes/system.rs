@@ -61,6 +61,8 @@ struct Forms {
     /// An ICD-9 procedure's category, as CAML writes a code that has lost its zeros.
     icd9_procedure_category: Regex,
     dotted: Regex,
+    /// Codes of MeSH, HCPCS and ATC, which a few ICD-10-CM codes resemble once they have lost their dots.
+    other_system: Regex,
 }
 
 static FORMS: LazyLock<Forms> = LazyLock::new(|| {
@@ -69,6 +71,7 @@ static FORMS: LazyLock<Forms> = LazyLock::new(|| {
         whole_pcs: form(r"([\dBDF][\dA-Z]|C[0-35-9A-Z]|[GH]Z|X[2A-Z])[\dA-HJ-NP-Z]{5}"),
         shortened_pcs: form(r"[\dBCDFGHX][\dA-HJ-NP-Z]{2,6}"),
         icd9_procedure_category: form(r"\d\d?\."),
+        other_system: form(r"[CD]\d{6}|[A-Z]\d{4}|[A-Z]\d\d[A-WYZ][A-Z](\d\d)?"),
         dotted: form(r"[A-Z]*\d\w*(\.\w+)+"),
     }
 });
@@ -115,6 +118,9 @@ impl CodeSystem {
         // Numbers of one length may be CPT codes, or any other numbering.
         if labels.iter().all(|it| it.len() == labels[0].len() && it.bytes().all(|byte| byte.is_ascii_digit()))
         {
+            return Err(AMBIGUOUS);
+        }
+        if labels.iter().all(|label| FORMS.other_system.is_match(label)) {
             return Err(AMBIGUOUS);
         }
         let mut fitting = CANDIDATES
@@ -245,6 +251,9 @@ mod tests {
             ("E8781 E8600", "more than one"),
             ("V45.81 V10.3", "more than one"),
             ("99213 99214", "more than one"),
+            ("D003920 D006973", "more than one"),
+            ("A10BA02 C09AA05", "more than one"),
+            ("J1100 G0008", "more than one"),
             ("I50.9 486", "mix"),
             ("I50.9 other", "mix"),
             ("Urology Dyspnea", "not codes"),

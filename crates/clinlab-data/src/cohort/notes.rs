@@ -69,6 +69,8 @@ struct Collector<'a> {
     stays: &'a mut Stays,
     clock: &'a mut Clock,
     misplaced: Tally,
+    /// The notes without a time, of stays that have a later admission.
+    undated: Tally,
     splits: SplitRows,
     /// Whether each category that was met is wanted.
     categories: HashMap<String, bool>,
@@ -88,13 +90,13 @@ impl Collector<'_> {
         })
     }
 
-    /// The time that the note is about, and the latest at which it may have been written, both in `zone`.
+    /// The time that the note is about, and the earliest and the latest at which it may have been written, in `zone`.
     fn times(
         &mut self,
         [time, date, stored]: [&Cell; 3],
         zone: Option<FixedOffset>,
         place: &Place,
-    ) -> Result<[Option<Time>; 2]> {
+    ) -> Result<[Option<Time>; 3]> {
         let (study, clock) = (self.study, &mut *self.clock);
         if study.is_early() && [time, date, stored].iter().all(|&cell| *cell == Cell::Absent) {
             return Err(
@@ -105,9 +107,15 @@ impl Collector<'_> {
             None => clock.read(cells[1].0, cells[1].1, place),
             found => Ok(found),
         };
-        let local = |time: Timestamp| time.in_zone(zone);
+        let local = |time: Timestamp| {
+            // Daylight saving may begin or end during a stay, and a calendar day then follows the clock.
+            let shift =
+                time.zone.zip(zone).map(|(own, stay)| (own.local_minus_utc() - stay.local_minus_utc()).abs());
+            let keeps_its_clock = study.window.counts_days() && shift.is_some_and(|seconds| seconds <= 3600);
+            if keeps_its_clock { time.local } else { time.in_zone(zone) }
+        };
         if study.note_time == NoteTime::ChartDate {
-            return Ok([first([(date, "date"), (time, "time")])?.map(|time| local(time).date().into()); 2]);
+            return Ok([first([(date, "date"), (time, "time")])?.map(|time| local(time).date().into()); 3]);
         }
         let charted = first([(time, "time"), (date, "date")])?;
         let needs_stored = study.is_early() || study.target == Target::Readmission;
@@ -116,7 +124,7 @@ impl Collector<'_> {
             Some(stored) => Some(local(stored.latest())).max(charted.map(local)),
             None => charted.map(|time| local(time.latest())),
         };
-        Ok([charted.map(local), written])
+        Ok([charted.map(local), stored.map(local).max(charted.map(local)), written])
     }
 
     fn offer(&mut self, place: Place, cells: [Cell; 9], extra: &ExtraCells) -> Result<Option<Skip>> {
@@ -146,10 +154,17 @@ impl Collector<'_> {
             return Ok(Some(Skip::Blank));
         }
         self.splits.add(number, extra, &place)?;
-        let [charted, written] = self.times([time, date, stored], self.stays.list[number].zone, &place)?;
-        let time = if self.study.is_early() { written } else { charted };
+        let [charted, earliest, latest] =
+            self.times([time, date, stored], self.stays.list[number].zone, &place)?;
+        let time = if self.study.is_early() { latest } else { charted };
         let stay = &mut self.stays.list[number];
-        let is_after_readmission = stay.readmitted.is_some() && written >= stay.readmitted;
+        // Dropping a note that only may be later would drop the summaries of the quickest readmissions alone.
+        let is_after_readmission = stay
+            .readmitted
+            .is_some_and(|local| earliest > Some(Timestamp { local, zone: None }.latest().local));
+        if stay.readmitted.is_some() && earliest.is_none() && !self.study.keep_notes_after_readmission {
+            self.undated.add(&place, None);
+        }
         let skip = match (stay.admitted.and_then(|admitted| self.study.window.cutoff(admitted)), time) {
             (Some(_), None) => return Ok(Some(Skip::Undated)),
             (Some(cutoff), Some(time)) if time >= cutoff => return Ok(Some(Skip::Late)),
@@ -200,12 +215,13 @@ pub(super) fn collect(
         stays,
         clock,
         misplaced: Tally::default(),
+        undated: Tally::default(),
         splits: SplitRows::default(),
         categories: HashMap::default(),
     };
     let (mut stage, mut skipped) = (Stage::of_rows(&table.path, 0), [0; REASONS.len()]);
     hospital.open(&table.path)?.read_with_extra(
-        table.columns(hospital),
+        table.columns(hospital, study),
         &may_name_split,
         observer,
         |place, cells, extra| {
@@ -216,6 +232,11 @@ pub(super) fn collect(
     )?;
     REASONS.iter().zip(skipped).for_each(|(reason, count)| stage.exclude(reason, count));
     collector.splits.assign(&mut collector.stays.list)?;
+    if !study.is_early() {
+        collector
+            .undated
+            .warn("a note has no time, so it may have been written after the readmission,", observer);
+    }
     collector.misplaced.warn("a note is left out because its stay is another patient's", observer);
     if table.sole_category.is_none() && !collector.categories.is_empty() {
         let occurs = |name: &str| collector.categories.keys().any(|category| is_listed(category, &[name]));

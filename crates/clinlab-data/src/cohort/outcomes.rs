@@ -62,14 +62,20 @@ fn shortness(stay: &Stay, window: Window, rule: ShortStays) -> Option<String> {
 }
 
 /// The time up to which the tables hold every admission, if that can be known.
-fn end_of_follow_up(stays: &[Stay], hospital: &Hospital) -> Result<Option<Timestamp>> {
+fn end_of_follow_up(stays: &[Stay], hospital: &Hospital, study: &Study) -> Result<Option<Timestamp>> {
     // A later discharge proves nothing, since an export is often chosen by the date of admission.
-    let last_admission = stays.iter().filter_map(Stay::admission).max_by_key(|time| time.utc());
+    // Nor does a mistyped date, or a planned stay that may only have been booked.
+    let has_happened = |stay: &&Stay| {
+        !stay.has_impossible_dates()
+            && (stay.discharged.is_some() || study.counts_as_readmission(&stay.admission_type))
+    };
+    let last_admission =
+        stays.iter().filter(has_happened).filter_map(Stay::admission).max_by_key(|time| time.utc());
     Ok(hospital.end()?.or(last_admission.filter(|_| !hospital.is_mimic)))
 }
 
 pub(super) fn assign(stays: &mut [Stay], hospital: &Hospital, study: &Study) -> Result<Stage> {
-    let until = end_of_follow_up(stays, hospital)?;
+    let until = end_of_follow_up(stays, hospital, study)?;
     let (target, horizon) = (study.target, study.readmission_days);
     let usual = Vec::from_iter((target != Target::Codes).then(|| "NEWBORN".into()));
     let excluded_types = study.excluded_types.as_ref().unwrap_or(&usual);

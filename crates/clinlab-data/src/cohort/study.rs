@@ -54,6 +54,11 @@ impl Window {
         }
     }
 
+    /// Whether it ends at midnight, after so many calendar days.
+    pub fn counts_days(self) -> bool {
+        self.length().is_some() && !matches!(self, Self::Hours(_))
+    }
+
     /// The first moment that is too late.
     pub fn cutoff(self, admitted: Time) -> Option<Time> {
         let start =

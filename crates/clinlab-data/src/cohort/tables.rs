@@ -11,7 +11,7 @@ use smart_default::SmartDefault;
 use super::study::{CodeKinds, Study, Target};
 use crate::{
     ids::Spellings,
-    notes::headings::names_patient,
+    notes::headings::{TimeKind, names_patient, time_kind},
     table::{
         Cell, Column, DateOrder, Place, Quotes, Table, encoding_named,
         time::{Clock, Timestamp},
@@ -81,14 +81,21 @@ pub(crate) struct Notes {
 }
 
 impl Notes {
-    pub fn columns(&self, hospital: &Hospital) -> [Column<'_>; 9] {
+    pub fn columns(&self, hospital: &Hospital, study: &Study) -> [Column<'_>; 9] {
+        let [mut time, mut date] =
+            [Column::optional(&["time", "charttime"]), Column::optional(&["date", "chartdate"])];
+        // Only then can a time that is overlooked change a label.
+        if study.is_early() || study.target == Target::Readmission {
+            time = time.or_matching(|heading| time_kind(heading) == Some(TimeKind::Time));
+            date = date.or_matching(|heading| time_kind(heading) == Some(TimeKind::Date));
+        }
         [
             Column::required(&["text"]).mapped(&self.text),
             STAY.mapped(&self.stay),
             hospital.patient_column().mapped(&self.patient),
             Column::optional(&["category"]).mapped(&self.category),
-            Column::optional(&["time", "charttime"]).mapped(&self.time),
-            Column::optional(&["date", "chartdate"]).mapped(&self.date),
+            time.mapped(&self.time),
+            date.mapped(&self.date),
             Column::optional(&["stored", "storetime"]).mapped(&self.stored),
             Column::optional(&["is_error", "iserror"]).mapped(&self.is_error),
             Column::optional(if self.sole_category.is_some() { &["note_type"] } else { &["description"] }),

@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use clinlab_spec::{Error, Result};
 use foldhash::HashMap;
 
-use super::headings::{may_name_split, names_patient, normalized};
+use super::headings::{
+    flagged_splits, is_unknown_patient, may_name_split, names_patient, names_split, normalized,
+};
 use crate::{
     Corpus, Example,
     ids::{loose, plain},
+    outcome,
     split::{Part, part_named},
     table::{Cell, ExtraCells, Place, Tally, is_missing},
 };
@@ -36,7 +39,11 @@ impl CandidateColumns {
         for (heading, cell) in cells {
             let value = match cell {
                 Cell::Text(text) if is_missing(text.trim()) => None,
-                Cell::Text(text) => Some(text.trim().to_owned()),
+                Cell::Text(text) if is_unknown_patient(text) && names_patient(heading) => None,
+                Cell::Text(text) => match flagged_splits(heading).zip(outcome(text.trim())) {
+                    Some((splits, is_set)) => Some(splits[usize::from(is_set)].to_owned()),
+                    None => Some(text.trim().to_owned()),
+                },
                 _ if names_patient(heading) => {
                     let help = "write one string or number there, name the file's `encoding`, or set \
                                 `columns.patient` to another column or to false";
@@ -97,8 +104,7 @@ impl CandidateColumns {
     pub fn splits(&self) -> Result<Option<Values>> {
         let is_split = |heading: &str, values: &Values| {
             let named = values.iter().filter_map(|value| part_named(value.as_deref())).count();
-            normalized(heading) == "split"
-                || (may_name_split(heading) && 2 * named > values.iter().flatten().count())
+            names_split(heading) || (may_name_split(heading) && 2 * named > values.iter().flatten().count())
         };
         let mut columns = self.matching("split", is_split).into_iter();
         let Some((heading, values)) = columns.next() else { return Ok(None) };
@@ -126,18 +132,24 @@ fn groups(values: &Values) -> impl Iterator<Item = Option<usize>> {
 pub(crate) struct ColumnDetector {
     finds_patient: bool,
     finds_split: bool,
+    /// Whether only the headings `patient` and `split` count.
+    is_literal: bool,
     candidates: CandidateColumns,
 }
 
 impl ColumnDetector {
-    pub(super) fn new(finds_patient: bool, finds_split: bool) -> Self {
-        Self { finds_patient, finds_split, candidates: CandidateColumns::default() }
+    pub(super) fn new(finds_patient: bool, finds_split: bool, is_literal: bool) -> Self {
+        Self { finds_patient, finds_split, is_literal, candidates: CandidateColumns::default() }
     }
 
     /// The test of a heading that chooses the extra cells for [`Self::add_row`].
     pub fn heading_filter(&self) -> impl Fn(&str) -> bool + use<> {
-        let Self { finds_patient, finds_split, .. } = *self;
-        move |heading| (finds_patient && names_patient(heading)) || (finds_split && may_name_split(heading))
+        let Self { finds_patient, finds_split, is_literal, .. } = *self;
+        move |heading| {
+            let is_allowed = !is_literal || ["patient", "split"].contains(&normalized(heading).as_str());
+            is_allowed
+                && ((finds_patient && names_patient(heading)) || (finds_split && may_name_split(heading)))
+        }
     }
 
     /// Records a row. Where the spec's own `patient` or `split` column is present, no other is considered.

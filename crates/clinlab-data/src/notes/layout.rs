@@ -141,6 +141,9 @@ pub struct Layout {
     pub keyword_separator: Option<String>,
     /// The encoding of files that are not UTF-8 and have no byte-order mark, such as "windows-1252".
     pub encoding: Option<String>,
+    /// False if only columns that are called `patient` and `split`, or that `columns` names, hold those. Unset, other
+    /// usual headings are recognised too.
+    pub detect_columns: Option<bool>,
     /// What a double quote means in a CSV or TSV file. Unset, it is `standard`, and a quoted cell whose lines could
     /// each be a row is refused.
     pub quotes: Option<Quotes>,
@@ -221,6 +224,7 @@ impl Layout {
             blank_texts: self.blank_texts.or(labelled.and_then(|layout| layout.blank_texts)),
             blank_keywords: self.blank_keywords.or(labelled.and_then(|layout| layout.blank_keywords)),
             cleaning: self.cleaning.or(training.cleaning),
+            detect_columns: self.detect_columns.or(training.detect_columns),
             ignores_split: true,
             likely_columns: training.columns.clone().unwrap_or_default(),
             ..self

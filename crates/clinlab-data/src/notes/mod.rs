@@ -15,7 +15,7 @@ use clinlab_runs::{Observer, Report};
 use clinlab_spec::{AtPath, Result};
 use detect::ColumnDetector;
 pub(crate) use detect::{CandidateColumns, check_patient_headings, check_split_files};
-use headings::{names_stay, time_kind};
+use headings::{is_unknown_patient, names_stay, time_kind};
 pub(crate) use label_file::attach_labels;
 use layout::ColumnSearch;
 pub use layout::{BlankKeywords, Blanks, ColumnChoice, Columns, Layout, RepeatedIds, RepeatedTexts};
@@ -29,6 +29,7 @@ use crate::{
     graphs::webnlg,
     ids::plain,
     outcome,
+    split::part_named,
     table::{Cell, Column, Format, Place, Table, decoded, encoding_named, open_bytes, plain_name, read_text},
 };
 
@@ -144,6 +145,14 @@ impl Layout {
         if examples.is_empty() {
             return Err(Place::file(path.display())
                 .error("the folder holds no .txt file", "name a file, or a folder of notes"));
+        }
+        let is_filed_by_split =
+            |note: &Example| note.labels.iter().any(|label| part_named(Some(label)).is_some());
+        if examples.iter().all(is_filed_by_split) {
+            return Err(Place::file(path.display()).error(
+                "its subfolders are named after splits, and would be taken for labels",
+                "name each subfolder as `data.train`, `data.valid` or `data.test`",
+            ));
         }
         Ok(examples.into())
     }
@@ -267,7 +276,7 @@ impl Layout {
         let [patient, split] = self
             .searches(given)
             .map(|search| search.detects() && !(self.shares_columns && search.is_named()));
-        ColumnDetector::new(patient, split && !self.ignores_split)
+        ColumnDetector::new(patient, split && !self.ignores_split, self.detect_columns == Some(false))
     }
 
     pub(crate) fn example(
@@ -290,7 +299,8 @@ impl Layout {
         }
         let mut example = Example::new(id, text, self.labels_or_none(labels, answer, &place)?, place);
         example.terms.numeric_labels = numeric_labels;
-        example.patient = patient.value("patient", &example.place)?.map(|id| plain(id).into());
+        let patient = patient.value("patient", &example.place)?.filter(|id| !is_unknown_patient(id));
+        example.patient = patient.map(|id| plain(id).into());
         example.terms.split = split.value("split", &example.place)?.map(String::from);
         Ok(example)
     }

@@ -39,7 +39,9 @@ impl NoteTimes {
             cell => cell.value("time", place)?.map(|text| ("time", text.to_owned())),
         };
         let Some((heading, text)) = found else { return Ok(None) };
-        let number = text.parse::<f64>().ok().filter(|number| number.is_finite());
+        // Eight digits are a date, such as 20240110, and the clock refuses one that is in another order.
+        let is_date = text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit());
+        let number = text.parse::<f64>().ok().filter(|number| number.is_finite() && !is_date);
         if *self.are_numbers.get_or_insert(number.is_some()) != number.is_some() {
             return Err(place.error("some times are numbers, and others are not", CHOOSE_TIME));
         }

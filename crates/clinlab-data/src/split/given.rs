@@ -15,12 +15,13 @@ use crate::{
 
 const UNNAMED: (&str, &str) = (
     "the split is not train, valid or test",
-    "write one of them (or training, validation, val, dev), or remove the row",
+    "write one of them (or training, validation, val, dev), or remove the row; if the column is no split, set \
+     `data.columns.split = false`",
 );
 
 /// The split that a cell names, in any of its usual spellings.
 pub(crate) fn part_named(name: Option<&str>) -> Option<Part> {
-    match name?.to_lowercase().as_str() {
+    match name?.to_lowercase().trim_end_matches("set").trim_end_matches([' ', '_', '-']) {
         "train" | "training" => Some(Part::Train),
         "valid" | "validation" | "validate" | "val" | "dev" | "development" => Some(Part::Valid),
         "test" | "testing" => Some(Part::Test),

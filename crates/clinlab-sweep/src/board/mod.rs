@@ -217,8 +217,9 @@ impl<'a> Board<'a> {
         if lines.is_empty() {
             return Ok(());
         }
+        let flag = if self.options().reuse_earlier { " --reuse-earlier" } else { "" };
         Err(Error::input(lines.join("\n  "))
-            .help("repeat `clinlab run`, which repairs the damaged runs and no others"))
+            .help(format!("repeat `clinlab run{flag}`, which repairs the damaged runs and no others")))
     }
 
     /// Why searches have no winner, once no more work can be done.

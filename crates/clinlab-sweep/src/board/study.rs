@@ -153,7 +153,14 @@ impl<'a> Study<'a> {
             return Ok(None);
         }
         let path = self.proposals.join(format!("trial-{number}.json"));
-        let proposal = match Proposal::load_if_any(&path)? {
+        let advise = |error: Error| {
+            if error.is_damage() {
+                error.help("remove it, and the search chooses that trial again")
+            } else {
+                error
+            }
+        };
+        let proposal = match Proposal::load_if_any(&path).map_err(advise)? {
             Some(recorded) => recorded,
             None => {
                 let earlier: Vec<_> = self.trials.iter().map(|trial| &trial.point).collect();

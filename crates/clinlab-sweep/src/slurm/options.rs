@@ -72,7 +72,7 @@ impl SbatchOptions {
         let mut items: Vec<&str> = Vec::new();
         for list in self.values("gres") {
             items.retain(|old| list.split(',').all(|new| kind_of(new) != kind_of(old)));
-            items.extend(list.split(',').filter(|item| !item.is_empty()));
+            items.extend(list.split(',').filter(|item| !["", "none"].contains(item)));
         }
         items
     }
@@ -86,7 +86,7 @@ impl SbatchOptions {
 }
 
 fn kind_of(resource: &str) -> &str {
-    resource.split(':').next().unwrap_or_default()
+    resource.trim_start_matches("gres/").split(':').next().unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -198,7 +198,8 @@ impl Work<'_> {
             self.folder.put(RunFolder::MODEL, train).map_err(|error| resolved.name_sizes(error))?;
         let seen =
             seen.unwrap_or_else(|| Seen::of_training(&data.corpus, resolved, dataset.answer.has_facts()));
-        let seen = seen.inherit(&resolved.inputs)?;
+        let mut seen = seen.inherit(&resolved.inputs)?;
+        seen.record_audit(data);
         self.folder.put(RunFolder::SEEN, |path| seen.save(path))?;
         self.manifest.counts = counts;
         if let Some(attempt) = self.manifest.attempts.last_mut() {

@@ -2,7 +2,8 @@
 
 use clinlab_data::Prepared;
 use clinlab_runs::{
-    Damage, Manifest, Observer, Order, Outcome, Report, Results, RunFolder, Stage, Status, Stored, nonce,
+    Damage, Digest, Manifest, Observer, Order, Outcome, Report, Results, RunFolder, Stage, Status, Stored,
+    nonce,
 };
 use clinlab_spec::{Error, Result};
 
@@ -24,6 +25,10 @@ pub(super) fn prepare(order: &Order, folder: &mut RunFolder, observer: &dyn Obse
     match Damage::inspect(folder.path(), &cache) {
         (Some(manifest), Some(mut damage)) if is_finished(&manifest) => {
             damage.needs_training |= !manifest.has_model();
+            if damage.needs_training && order.plan.is_outdated() {
+                return Err(Error::input(format!("{damage}, and an earlier version trained it"))
+                    .help("restore the file, or remove the run's folder so that this version trains it"));
+            }
             observer.report(Report::Notice(&damage.repair_notice()));
             if !damage.needs_training {
                 return Ok(Start::DamagedResults);
@@ -111,10 +116,17 @@ pub(super) fn manifest_for(
 /// A run of an earlier version can be resumed or evaluated on the same examples, and cannot be made anew.
 fn manifest_of_earlier_version(order: &Order, data: &Prepared, folder: &RunFolder) -> Result<Manifest> {
     let sizes = |flow: &[Stage]| -> Vec<_> { flow.iter().map(|stage| (stage.count, stage.kept())).collect() };
+    let has_our_examples = |manifest: &Manifest| {
+        let (theirs, ours) = (&manifest.preparation, &data.preparation);
+        // Only a run that has been evaluated has fingerprints.
+        let has_none = theirs.split.digest == Digest::default();
+        sizes(&manifest.flow) == sizes(&data.corpus.flow)
+            && (has_none || (theirs.split == ours.split && theirs.labels == ours.labels))
+    };
     let cause = match folder.manifest()? {
-        Some(manifest) if sizes(&manifest.flow) == sizes(&data.corpus.flow) => return Ok(manifest),
+        Some(manifest) if has_our_examples(&manifest) => return Ok(manifest),
         Some(_) => "this version reads its data differently",
-        None => "its model is damaged or was removed",
+        None => "its model was removed",
     };
     Err(Error::input(format!("{} was made by an earlier version, and {cause}", order.dir.display()))
         .help("repeat the command without `--reuse-earlier`, to train it again"))

@@ -5,7 +5,7 @@ use std::{
 
 use clap::Args;
 use clinlab_report::{Difference, Provenance, Settings, printable};
-use clinlab_runs::{Results, RunFolder, Stored};
+use clinlab_runs::{Results, RunFolder};
 use clinlab_spec::{Error, Result};
 use clinlab_train::Experiment;
 use serde_json::json;
@@ -37,7 +37,10 @@ fn read(run: &Path, registry: &Registry) -> Result<(Provenance, Settings, Result
         .transpose()?
         .flatten()
         .ok_or_else(|| unfit("is no run's folder"))?;
-    let results = Results::load_if_any(&run.join(Results::FILE))?.ok_or_else(|| unfit("has no results"))?;
+    if !manifest.files.contains_key(Results::FILE) {
+        return Err(unfit("has no results"));
+    }
+    let results = manifest.load_file(run, Results::FILE)?;
     Ok((Provenance::of(&manifest), settings_of(run, registry)?, results))
 }
 

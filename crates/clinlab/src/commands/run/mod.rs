@@ -68,19 +68,14 @@ pub struct Run {
     replace_after: u64,
 }
 
-/// Says why the runs of an `earlier` version are not reused.
-fn why_outdated(earlier: &Board) -> String {
+/// How many of the runs on `board` an earlier version made, and a line for each thing that has changed since.
+fn outdated(board: &Board) -> (usize, String) {
     let (mut runs, mut changes) = (BTreeSet::new(), BTreeSet::new());
-    for line in earlier.lines().into_iter().filter(|line| line.order.plan.is_outdated()) {
+    for line in board.lines().into_iter().filter(|line| line.order.plan.is_outdated()) {
         runs.insert(line.job);
         changes.extend(&line.order.plan.outdated_by);
     }
-    let changes: String = changes.into_iter().map(|change| format!("\n  {change}")).collect();
-    format!(
-        "an earlier version made {} of these runs, which would train again because the results could differ:{changes}\n\
-         The earlier runs stay where they are. `--reuse-earlier` uses them instead.",
-        runs.len()
-    )
+    (runs.len(), changes.into_iter().map(|change| format!("\n  {change}")).collect())
 }
 
 impl Run {
@@ -112,10 +107,16 @@ impl Run {
         };
         let mut board = Board::new(&blueprint, options, &trainer)?;
         self.refuse_changed_inputs(&board)?;
-        if !self.reuse_earlier
-            && let Some(earlier) = board.with_earlier_runs(&trainer)?
-        {
-            terminal.say(why_outdated(&earlier));
+        if self.reuse_earlier {
+            let (count, changes) = outdated(&board);
+            terminal
+                .say(format_args!("{count} of these runs are kept as an earlier version made them{changes}"));
+        } else if let Some(earlier) = board.with_earlier_runs(&trainer)? {
+            let (count, changes) = outdated(&earlier);
+            terminal.say(format_args!(
+                "an earlier version made {count} of these runs, which would train again because the results could \
+                 differ:{changes}\nThe earlier runs stay where they are. `--reuse-earlier` uses them instead."
+            ));
         }
         let alone = board.only_task().filter(|_| !is_sweep);
         if self.dry_run || site.is_some() {
