@@ -30,6 +30,16 @@ fn the_figures_of_a_tiny_set_are_those_counted_on_paper() {
 }
 
 #[test]
+fn notes_too_few_for_the_tokenizer_are_still_inspected() {
+    let project = Project::new();
+    let flags = "small.toml --set tokenizer.min_count=1000000";
+    let inspected = project.clinlab(&format!("data inspect {flags}"));
+    inspected.says(0, &["keeps no word", "count every word"]);
+    assert_eq!(inspected.json()["flow"], project.clinlab("data inspect small.toml").json()["flow"]);
+    project.clinlab(&format!("run {flags}")).says(2, &["keeps no word"]);
+}
+
+#[test]
 fn a_run_prints_and_records_each_kind_of_leak() {
     let project = Project::new();
     assert_eq!(project.clinlab("data inspect small.toml").json()["leaks"], json!([]));

@@ -124,9 +124,6 @@ fn links_are_exact_by_default_and_prediction_links_as_training_did() {
             project.read("abstracts.csv").split_inclusive('\n').filter(is_kept).collect::<String>(),
         );
         let found = project.clinlab(&format!("evaluate {run} test.csv")).json();
-        assert_eq!(
-            found["loss"],
-            project.read_json(format!("{run}/metrics.json"))["test"]["loss"]
-        );
+        assert_eq!(found["loss"], project.read_json(format!("{run}/metrics.json"))["test"]["loss"]);
     }
 }

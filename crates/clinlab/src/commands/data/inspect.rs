@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use clinlab_data::{GraphSummary, Hierarchy, Prepared, SetSummary, Summary};
+use clinlab_data::{GraphSummary, Hierarchy, Prepared, SetSummary, Summary, Units, plain_words};
 use clinlab_runs::Stage;
-use clinlab_spec::Result;
+use clinlab_spec::{ErrorKind, Result};
 use serde_json::{Map, json};
 
 use super::{
@@ -127,7 +127,17 @@ impl Inspect {
         spec.caveats.iter().for_each(|caveat| terminal.warn(caveat));
         let graphs = spec.dataset.answer.has_facts().then(|| GraphSummary::of(data.corpus.labelled()));
         let whole = graphs.as_ref().map(|_| data.corpus.spelt_out());
-        let vocabulary = spec.tokenizer.fit(whole.as_ref().unwrap_or(&data.corpus), &cache, terminal)?;
+        let texts = whole.as_ref().unwrap_or(&data.corpus);
+        let vocabulary = match spec.tokenizer.fit(texts, &cache, terminal) {
+            // When few notes are left, the flow that says why is what the user needs to see.
+            Err(error) if error.kind() == ErrorKind::Input && spec.tokenizer.units() == Units::Words => {
+                let every_word = plain_words().fit(texts, &cache, terminal)?;
+                let (cause, remedy) = (error.message(), error.remedy());
+                terminal.warn(format!("{cause}, so these figures count every word. To train, {remedy}"));
+                every_word
+            }
+            fitted => fitted?,
+        };
         let summary = Summary::of(&data, spec.dataset.answer, &*vocabulary, &book);
 
         let (corpus, words) = (&data.corpus, vocabulary.tokens().len());
