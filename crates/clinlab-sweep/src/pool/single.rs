@@ -32,7 +32,7 @@ pub struct SingleRun<'a> {
 /// What a wait for the worker ends with.
 enum Reply {
     Ready,
-    Ended(Result<Outcome>),
+    Ended(Result<Box<Outcome>>),
     Lost(WorkerExit),
 }
 
@@ -64,7 +64,7 @@ impl<'a> SingleRun<'a> {
                     Reply::Ended(Err(error)) if is_sign_of_no_memory(error.message()) => {
                         break WorkerExit::OutOfMemory(error.message().into());
                     }
-                    Reply::Ended(outcome) => return outcome,
+                    Reply::Ended(outcome) => return outcome.map(|outcome| *outcome),
                     Reply::Lost(exit) => break exit,
                 }
             };
@@ -116,7 +116,7 @@ impl<'a> SingleRun<'a> {
             match event {
                 Event::Said(Message::Ready) => return Reply::Ready,
                 Event::Said(Message::Unfit(error)) => return Reply::Ended(Err(error)),
-                Event::Said(Message::Ended(outcome)) => return Reply::Ended(outcome.map(|outcome| *outcome)),
+                Event::Said(Message::Ended(outcome)) => return Reply::Ended(outcome),
                 Event::Said(message) => self.show(&message),
                 Event::Printed(line) => self.observer.report(Report::Note(&line)),
                 Event::Exited => {}
