@@ -6,7 +6,7 @@ use clinlab_spec::{AddedOption, ChangedValue, RedefinedValue, Resolved, Upgrades
 
 /// What a version bears on.
 #[derive(Clone, Copy, PartialEq)]
-enum Phase {
+enum Affects {
     /// A change trains every run again.
     Training,
     /// A change evaluates every run again.
@@ -14,22 +14,22 @@ enum Phase {
 }
 
 /// The parts that every run uses.
-const ENGINE: [(&str, u32, Phase); 4] = [
-    ("data", 2, Phase::Training),
-    ("kernels", 1, Phase::Training),
-    ("trainer", 2, Phase::Training),
-    ("evaluation", 2, Phase::Evaluation),
+const ENGINE: [(&str, u32, Affects); 4] = [
+    ("data", 2, Affects::Training),
+    ("kernels", 1, Affects::Training),
+    ("trainer", 2, Affects::Training),
+    ("evaluation", 2, Affects::Evaluation),
 ];
 
 /// The tables that choose no component. Each counts in the runs that use it.
-const TABLES: [(&str, u32, Phase); 7] = [
-    ("labels", 1, Phase::Training),
-    ("audit", 1, Phase::Training),
-    ("chunks", 1, Phase::Training),
-    ("negatives", 1, Phase::Training),
-    ("train", 1, Phase::Training),
-    ("eval", 1, Phase::Training),
-    ("decode", 1, Phase::Evaluation),
+const TABLES: [(&str, u32, Affects); 7] = [
+    ("labels", 1, Affects::Training),
+    ("audit", 1, Affects::Training),
+    ("chunks", 1, Affects::Training),
+    ("negatives", 1, Affects::Training),
+    ("train", 1, Affects::Training),
+    ("eval", 1, Affects::Training),
+    ("decode", 1, Affects::Evaluation),
 ];
 
 /// Every stored spec of a run has this key, except those of release 0.1.0.
@@ -107,12 +107,12 @@ pub fn table_version(name: &str) -> Option<u32> {
 
 /// Makes these versions part of what identifies a run of `resolved`.
 pub(crate) fn add_to(resolved: &mut Resolved) {
-    for (name, version, phase) in ENGINE {
-        resolved.add_version(&format!("engine/{name}"), version, phase == Phase::Training);
+    for (name, version, affects) in ENGINE {
+        resolved.add_version(&format!("engine/{name}"), version, affects == Affects::Training);
     }
-    for (name, version, phase) in TABLES {
+    for (name, version, affects) in TABLES {
         if resolved.value(name).is_some() {
-            resolved.add_version(&format!("table/{name}"), version, phase == Phase::Training);
+            resolved.add_version(&format!("table/{name}"), version, affects == Affects::Training);
         }
     }
 }

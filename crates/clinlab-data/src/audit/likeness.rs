@@ -3,7 +3,7 @@
 //! A text is its set of runs of three words. One-permutation MinHash (Li et al. 2012) proposes pairs, and
 //! each is then measured exactly.
 
-use clinlab_runs::{Cache, Digest, Observer, Report};
+use clinlab_runs::{Cache, Digest, Observer, Phase};
 use clinlab_spec::Result;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
@@ -154,13 +154,12 @@ impl Likeness {
         };
         let same: Vec<usize> = texts.iter().enumerate().map(first).collect();
         let distinct: Vec<usize> = (0..texts.len()).filter(|&index| same[index] == index).collect();
-        let total = (distinct.len() * (1 + BINS / BAND)) as u64;
-        observer.report(Report::Began { work: "looking for duplicates", unit: "steps", done: 0, total });
+        let phase =
+            Phase::begin(observer, "looking for duplicates", "steps", distinct.len() * (1 + BINS / BAND));
         let mut sketches: Vec<Sketch> = Vec::with_capacity(distinct.len());
         for block in distinct.chunks(BLOCK) {
-            observer.proceed()?;
             sketches.par_extend(block.par_iter().map(|&index| sketch(texts[index])));
-            observer.report(Report::Advanced(block.len() as u64));
+            phase.advance(block.len())?;
         }
 
         let (mut clusters, mut measured) = (Clusters(same.clone()), HashSet::default());
@@ -188,9 +187,8 @@ impl Likeness {
                     }
                 }
             }
-            observer.report(Report::Advanced(distinct.len() as u64));
+            phase.advance(distinct.len())?;
         }
-        observer.report(Report::Ended);
         Ok(Self { same, near: clusters.firsts() })
     }
 }

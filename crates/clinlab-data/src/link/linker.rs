@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use clinlab_runs::{Cache, Digest, Observer, Report, Stored, write_with};
+use clinlab_runs::{Cache, Digest, Observer, Phase, Report, Stored, write_with};
 use clinlab_spec::{Error, Result};
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -162,21 +162,14 @@ impl Linker {
                 .nearest(keyword, named)
                 .map(|(entity, distance)| (entity, Some(1.0 / (1.0 + distance))))
         };
-        observer.report(Report::Began {
-            work: "linking",
-            unit: "keywords",
-            done: 0,
-            total: keywords.len() as u64,
-        });
+        let phase = Phase::begin(observer, "linking", "keywords", keywords.len());
         for block in keywords.chunks(8192) {
-            observer.proceed()?;
             links.par_extend(block.par_iter().with_min_len(256).map_init(
                 || index.scratch(),
                 |scratch, keyword| self.exact(keyword).or_else(|| nearest(scratch, keyword)),
             ));
-            observer.report(Report::Advanced(block.len() as u64));
+            phase.advance(block.len())?;
         }
-        observer.report(Report::Ended);
         Ok(links)
     }
 

@@ -29,6 +29,11 @@ pub enum WorkerExit {
 }
 
 impl WorkerExit {
+    /// Whether the worker was given up for making no progress, and did not end by itself.
+    pub fn is_stuck(&self) -> bool {
+        matches!(self, Self::Silent(_) | Self::Hung(_))
+    }
+
     /// `has_oom_kill` says whether the kernel has killed any process for memory since the worker was last heard.
     pub fn from_status(status: ExitStatus, has_oom_kill: bool, complaint: Option<String>) -> Self {
         #[cfg(unix)]

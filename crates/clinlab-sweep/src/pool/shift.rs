@@ -235,7 +235,7 @@ impl<'a, 'b> Shift<'a, 'b> {
     /// Ends an attempt whose worker, the process `pid` if it was ours, recorded no outcome.
     fn end_attempt(&mut self, lost: Assignment, exit: WorkerExit, pid: Option<u32>) -> Result<()> {
         let (job, is_dismissed) = (lost.job, matches!(exit, WorkerExit::Dismissed));
-        let is_stuck = matches!(exit, WorkerExit::Silent(_) | WorkerExit::Hung(_));
+        let is_stuck = exit.is_stuck();
         let retries = self.retries.entry(job).or_default();
         let error = retries.judge(exit, self.board.order(job), || self.board.memory_advice(job));
         if is_dismissed || error.kind() != ErrorKind::Interrupted {

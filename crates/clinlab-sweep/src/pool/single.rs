@@ -69,7 +69,7 @@ impl<'a> SingleRun<'a> {
                 }
             };
             self.observer.report(Report::Ended);
-            let is_stuck = matches!(exit, WorkerExit::Silent(_) | WorkerExit::Hung(_));
+            let is_stuck = exit.is_stuck();
             let error = self.judge(exit, &mut retries);
             self.child.kill();
             if !is_stuck || error.kind() != ErrorKind::Interrupted {
