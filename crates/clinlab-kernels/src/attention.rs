@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use burn::tensor::{Tensor, activation::softmax};
 
-use crate::{Matrix, Spans, cpu, function::differentiable, gather};
+use crate::{Matrix, Precision, Spans, cpu, function::differentiable, gather, path::Path};
 
 /// The most weights in one block on a GPU, where launches are dear and memory is fast.
-pub(crate) const GPU_BLOCK: usize = 1 << 25;
+pub(crate) const GPU_BLOCK: usize = 1 << 28;
 
 /// `0..count` in stretches of `size`.
 pub(crate) fn blocks(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
@@ -18,18 +18,28 @@ pub(crate) fn blocks(count: usize, size: usize) -> impl Iterator<Item = Range<us
 ///
 /// Takes `queries [labels, k]`, `keys [tokens, k]` and `values [tokens, v]`, and gives
 /// `[documents * labels, v]`. The weights exist for one block of labels at a time, and the backward pass finds them again.
-pub fn attend(queries: Matrix, keys: Matrix, values: Matrix, spans: &Spans) -> Matrix {
-    if !cpu::holds(&keys) {
-        let block = GPU_BLOCK.div_ceil(spans.count() * spans.longest());
-        return attend_padded(queries, keys, values, spans, block);
+pub fn attend(queries: Matrix, keys: Matrix, values: Matrix, spans: &Spans, precision: Precision) -> Matrix {
+    #[cfg(not(feature = "gpu"))]
+    let _ = precision;
+    match Path::of(&keys) {
+        Path::Cpu => differentiable([queries, keys, values], |inputs| {
+            let attention = cpu::Attention::new(inputs, spans.clone());
+            (attention.forward(), move |gradient| attention.backward(gradient))
+        }),
+        #[cfg(feature = "gpu")]
+        Path::Gpu => crate::gpu::attend(queries, keys, values, spans, precision.without_bf16()),
+        // Its backward pass holds several blocks at once.
+        Path::Plain => attend_padded(
+            queries,
+            keys,
+            values,
+            spans,
+            (GPU_BLOCK / 8).div_ceil(spans.count() * spans.longest()),
+        ),
     }
-    differentiable([queries, keys, values], |inputs| {
-        let attention = cpu::Attention::new(inputs, spans.clone());
-        (attention.forward(), move |gradient| attention.backward(gradient))
-    })
 }
 
-/// [`attend`] from burn's own operations on a padded batch, `block` labels at a time, which is the faster way on a GPU.
+/// [`attend`] from burn's own operations on a padded batch, `block` labels at a time.
 pub fn attend_padded(queries: Matrix, keys: Matrix, values: Matrix, spans: &Spans, block: usize) -> Matrix {
     let [keys, values] = [keys, values].map(|packed| gather(packed, spans.padding()));
     differentiable([queries, keys, values], |[queries, keys, values]| {

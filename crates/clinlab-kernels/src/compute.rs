@@ -4,6 +4,8 @@ use std::{fmt, str::FromStr};
 
 use burn::tensor::Device;
 
+use crate::{DeviceError, GpuFacts};
+
 /// A device as users name it: `cpu`, `cuda` or `cuda:N`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -45,16 +47,6 @@ impl fmt::Display for DeviceChoice {
     }
 }
 
-/// burn would panic at the first use of a GPU that is not there.
-#[cfg(feature = "cuda")]
-fn find_gpu(index: usize) -> Result<Device, String> {
-    match Device::enumerate(burn::tensor::DeviceType::Cuda).into_vec().len() {
-        0 => Err("no CUDA device was found; see whether `nvidia-smi` lists one".into()),
-        count if index >= count => Err(format!("the last CUDA device is cuda:{}", count - 1)),
-        _ => Ok(Device::cuda(index)),
-    }
-}
-
 /// The memory that a GPU's allocator holds, in use or not. It seldom gives any back, so within a step this only grows.
 pub fn reserved_mib(device: &Device) -> Option<u64> {
     device.memory_pool_usage().map(|usage| usage.bytes_reserved >> 20)
@@ -64,32 +56,62 @@ pub fn reserved_mib(device: &Device) -> Option<u64> {
 pub struct Compute {
     choice: DeviceChoice,
     device: Device,
+    gpu: Option<GpuFacts>,
     pool: rayon::ThreadPool,
+}
+
+impl DeviceChoice {
+    /// Opens the device. A GPU must first give the right answers to a kernel and a product. What was found out about it
+    /// comes back even if it cannot be used.
+    pub fn open(self) -> (Option<GpuFacts>, Result<Device, DeviceError>) {
+        #[cfg_attr(not(feature = "gpu"), expect(unused_mut))]
+        let mut facts = GpuFacts::default();
+        let device = match self {
+            Self::Cpu => return (None, Ok(Device::flex())),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(index) => crate::gpu::open_cuda(index, &mut facts),
+            #[cfg(not(feature = "cuda"))]
+            Self::Cuda(_) => Err(DeviceError::Unusable {
+                cause: "this build has no CUDA support".into(),
+                remedy: "rebuild with `--features cuda`, or pass `--device cpu`".into(),
+            }),
+            #[cfg(feature = "wgpu")]
+            Self::Emulated => crate::gpu::open_emulated(&mut facts),
+        };
+        (Some(facts), device)
+    }
 }
 
 impl Compute {
     /// Opens `choice` with `threads` CPU threads, or one for each core.
-    ///
-    /// The error is a sentence for the user.
-    pub fn open(choice: DeviceChoice, threads: Option<usize>) -> Result<Self, String> {
-        let device = match choice {
-            DeviceChoice::Cpu => Device::flex(),
-            #[cfg(feature = "cuda")]
-            DeviceChoice::Cuda(index) => find_gpu(index)?,
-            #[cfg(feature = "wgpu")]
-            DeviceChoice::Emulated => Device::wgpu(burn::tensor::DeviceKind::Cpu),
-            #[cfg(not(feature = "cuda"))]
-            DeviceChoice::Cuda(_) => {
-                return Err("this build has no CUDA support; rebuild with `--features cuda`".into());
-            }
-        };
+    pub fn open(choice: DeviceChoice, threads: Option<usize>) -> Result<Self, DeviceError> {
+        let (gpu, device) = choice.open();
+        let device = device?;
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(threads.unwrap_or(0))
             .stack_size(16 << 20)
             .start_handler(|_| crate::cpu::flush_subnormals())
             .build()
-            .map_err(|cause| format!("cannot start threads: {cause}"))?;
-        Ok(Self { choice, device, pool })
+            .map_err(|cause| DeviceError::Unusable {
+                cause: format!("cannot start threads: {cause}"),
+                remedy: "lower `--threads`".into(),
+            })?;
+        Ok(Self { choice, device, gpu, pool })
+    }
+
+    /// Does `work`, which a GPU's failure cuts short before it can read anything that the failure has spoilt. Then it
+    /// frees the GPU's unused memory.
+    pub fn catch_failure<T>(&self, work: impl FnOnce() -> T) -> Result<T, DeviceError> {
+        #[cfg(feature = "gpu")]
+        if self.gpu.is_some() {
+            return crate::gpu::failure::catch(&self.device, work);
+        }
+        Ok(work())
+    }
+
+    /// What is known of its GPU, if it has one.
+    pub fn gpu(&self) -> Option<&GpuFacts> {
+        self.gpu.as_ref()
     }
 
     /// Runs `work` on the pool. All numerical work belongs inside, where rounding is uniform.

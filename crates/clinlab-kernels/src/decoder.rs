@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use burn::tensor::activation::{sigmoid, softmax};
 
-use crate::{Matrix, RowMap, Spans, cpu, function::differentiable, gather, tanh};
+use crate::{Matrix, Precision, RowMap, Spans, cpu, function::differentiable, gather, path::Path, tanh};
 
 /// The operands of an [`AttentiveGru`] with `h` units, and `m` memories whose values are `v` wide.
 #[derive(Clone)]
@@ -25,6 +25,12 @@ pub struct DecoderOperands {
     pub values: Matrix,
 }
 
+impl DecoderOperands {
+    fn in_order(self) -> [Matrix; 7] {
+        [self.projected, self.initial, self.feedback, self.weight, self.bias, self.keys, self.values]
+    }
+}
+
 /// The layout of one batch.
 #[derive(Clone)]
 pub struct AttentiveGru {
@@ -32,19 +38,22 @@ pub struct AttentiveGru {
     pub spans: Spans,
     /// For each sequence, the positions in each of its memories. All have equally many, and none is empty.
     pub memories: Vec<Vec<Range<usize>>>,
+    /// How a GPU multiplies.
+    pub precision: Precision,
 }
 
 impl AttentiveGru {
     /// Each step's state and contexts: `[tokens, h + m·v]`.
     pub fn apply(&self, operands: DecoderOperands) -> Matrix {
-        if !cpu::holds(&operands.keys) {
-            return self.apply_padded(operands);
+        match Path::of(&operands.keys) {
+            Path::Cpu => differentiable(operands.in_order(), |operands| {
+                let decoder = cpu::Decoder::forward(self.clone(), operands);
+                (decoder.output(), move |gradient| decoder.backward(gradient))
+            }),
+            #[cfg(feature = "gpu")]
+            Path::Gpu => crate::gpu::attentive_gru(self, operands.in_order()),
+            Path::Plain => self.apply_padded(operands),
         }
-        let DecoderOperands { projected, initial, feedback, weight, bias, keys, values } = operands;
-        differentiable([projected, initial, feedback, weight, bias, keys, values], |operands| {
-            let decoder = cpu::Decoder::forward(self.clone(), operands);
-            (decoder.output(), move |gradient| decoder.backward(gradient))
-        })
     }
 
     /// [`AttentiveGru::apply`] from burn's own operations on a padded batch.

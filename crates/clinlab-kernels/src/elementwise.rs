@@ -1,16 +1,18 @@
 //! Element-wise operations that burn's CPU back end computes one value at a time.
 
-use crate::{Matrix, cpu, function::differentiable};
+use crate::{Matrix, cpu, function::differentiable, path::Path};
 
 /// The hyperbolic tangent.
 pub fn tanh(input: Matrix) -> Matrix {
-    if !cpu::holds(&input) {
-        return input.tanh();
+    match Path::of(&input) {
+        Path::Cpu => differentiable([input], |[input]| {
+            let output = cpu::tanh(input);
+            (output.clone(), move |gradient| [cpu::tanh_backward(output, gradient)])
+        }),
+        #[cfg(feature = "gpu")]
+        Path::Gpu => crate::gpu::tanh(input),
+        Path::Plain => input.tanh(),
     }
-    differentiable([input], |[input]| {
-        let output = cpu::tanh(input);
-        (output.clone(), move |gradient| [cpu::tanh_backward(output, gradient)])
-    })
 }
 
 /// Zeroes each value with probability `rate` and rescales the rest.

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use burn::backend::{Backend, DispatchKindConversion, DispatchTensor, Flex};
+use burn::{
+    backend::{Backend, DispatchKindConversion, DispatchTensor, Flex},
+    tensor::Tensor,
+};
 use burn_autodiff::{
     Autodiff,
     checkpoint::{base::Checkpointer, strategy::NoCheckpointing},
@@ -10,64 +13,62 @@ use burn_autodiff::{
     ops::{Backward, Ops},
 };
 
-use crate::Matrix;
-
 /// Runs `forward` on untracked copies of `inputs`. It returns the output, and a closure from the
 /// output's gradient to those of the inputs.
-pub(crate) fn differentiable<const N: usize, Pullback>(
-    inputs: [Matrix; N],
-    forward: impl FnOnce([Matrix; N]) -> (Matrix, Pullback),
-) -> Matrix
+pub(crate) fn differentiable<const N: usize, const D: usize, Pullback>(
+    inputs: [Tensor<D>; N],
+    forward: impl FnOnce([Tensor<D>; N]) -> (Tensor<D>, Pullback),
+) -> Tensor<D>
 where
-    Pullback: FnOnce(Matrix) -> [Matrix; N] + Send + 'static,
+    Pullback: FnOnce(Tensor<D>) -> [Tensor<D>; N] + Send + 'static,
 {
-    if !inputs.iter().any(Matrix::is_tracked) {
-        return forward(inputs.map(Matrix::without_autodiff)).0;
+    if !inputs.iter().any(Tensor::<D>::is_tracked) {
+        return forward(inputs.map(Tensor::<D>::without_autodiff)).0;
     }
     #[cfg(feature = "gpu")]
     if !crate::cpu::holds(&inputs[0]) {
-        return record::<burn_cubecl::Cube, N, _>(inputs, forward);
+        return record::<burn_cubecl::Cube, N, D, _>(inputs, forward);
     }
-    record::<Flex, N, _>(inputs, forward)
+    record::<Flex, N, D, _>(inputs, forward)
 }
 
-fn record<B: Backend, const N: usize, Pullback>(
-    inputs: [Matrix; N],
-    forward: impl FnOnce([Matrix; N]) -> (Matrix, Pullback),
-) -> Matrix
+fn record<B: Backend, const N: usize, const D: usize, Pullback>(
+    inputs: [Tensor<D>; N],
+    forward: impl FnOnce([Tensor<D>; N]) -> (Tensor<D>, Pullback),
+) -> Tensor<D>
 where
-    Pullback: FnOnce(Matrix) -> [Matrix; N] + Send + 'static,
+    Pullback: FnOnce(Tensor<D>) -> [Tensor<D>; N] + Send + 'static,
     DispatchTensor: DispatchKindConversion<B> + DispatchKindConversion<Autodiff<B>>,
 {
     let tracked = inputs.map(|input| input.autodiff().try_into_primitive::<Autodiff<B>>().expect(ONE_DEVICE));
     let nodes = tracked.each_ref().map(|input| input.node());
     let (output, pullback) =
-        forward(tracked.map(|input| Matrix::from_primitive::<B>(input.into_primitive())));
-    let output = <Step<Pullback> as Backward<B, N>>::prepare::<NoCheckpointing>(Step(pullback), nodes)
+        forward(tracked.map(|input| Tensor::<D>::from_primitive::<B>(input.into_primitive())));
+    let output = <Step<D, Pullback> as Backward<B, N>>::prepare::<NoCheckpointing>(Step(pullback), nodes)
         .compute_bound()
         .stateless(output.try_into_primitive::<B>().expect(ONE_DEVICE));
-    Matrix::from_primitive::<Autodiff<B>>(output)
+    Tensor::<D>::from_primitive::<Autodiff<B>>(output)
 }
 
 const ONE_DEVICE: &str = "the operands of an operation share a device";
 
-struct Step<Pullback>(Pullback);
+struct Step<const D: usize, Pullback>(Pullback);
 
-impl<Pullback> fmt::Debug for Step<Pullback> {
+impl<const D: usize, Pullback> fmt::Debug for Step<D, Pullback> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("fused operation")
     }
 }
 
-impl<B: Backend, const N: usize, Pullback> Backward<B, N> for Step<Pullback>
+impl<B: Backend, const N: usize, const D: usize, Pullback> Backward<B, N> for Step<D, Pullback>
 where
-    Pullback: FnOnce(Matrix) -> [Matrix; N] + Send + 'static,
+    Pullback: FnOnce(Tensor<D>) -> [Tensor<D>; N] + Send + 'static,
     DispatchTensor: DispatchKindConversion<B>,
 {
     type State = ();
 
     fn backward(self, ops: Ops<(), N>, gradients: &mut Gradients, _: &mut Checkpointer) {
-        let upstream = Matrix::from_primitive::<B>(gradients.consume::<B>(&ops.node));
+        let upstream = Tensor::<D>::from_primitive::<B>(gradients.consume::<B>(&ops.node));
         for (parent, gradient) in ops.parents.into_iter().zip(self.0(upstream)) {
             if let Some(parent) = parent {
                 gradients.register::<B>(parent.id, gradient.try_into_primitive::<B>().expect(ONE_DEVICE));

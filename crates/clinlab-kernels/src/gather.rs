@@ -1,6 +1,6 @@
-//! Moving rows: embedding look-up, padding, convolution windows and sums over spans.
+//! Moving rows: embedding look-up, padding and sums over spans.
 
-use crate::{Matrix, Precision, cpu, function::differentiable};
+use crate::{Matrix, cpu, function::differentiable};
 
 /// For each output row, the input rows that are summed into it.
 #[derive(Clone, Debug)]
@@ -63,7 +63,7 @@ impl RowMap {
     }
 
     /// The map that carries gradients back. Gathering by it needs no atomics, so it is repeatable.
-    fn transposed(&self) -> Self {
+    pub(crate) fn transposed(&self) -> Self {
         let mut offsets = vec![0u32; self.input_rows + 1];
         for &source in &self.sources {
             offsets[source as usize + 1] += 1;
@@ -82,7 +82,7 @@ impl RowMap {
         Self { input_rows: self.output_rows(), offsets, sources }
     }
 
-    fn apply(&self, input: Matrix) -> Matrix {
+    pub(crate) fn apply(&self, input: Matrix) -> Matrix {
         assert_eq!(input.dims()[0], self.input_rows, "the map is for another number of rows");
         #[cfg(feature = "gpu")]
         if !cpu::holds(&input) {
@@ -95,29 +95,4 @@ impl RowMap {
 /// Rearranges and sums the rows of `input` as `map` says.
 pub fn gather(input: Matrix, map: RowMap) -> Matrix {
     differentiable([input], |[input]| (map.apply(input), move |gradient| [map.transposed().apply(gradient)]))
-}
-
-/// `windows(input) · weightᵀ`, where each window is `weight`'s width of consecutive rows that `map` picks.
-///
-/// The windows are many times the size of the input, so they are made again for the backward pass and not kept.
-pub fn convolve(input: Matrix, weight: Matrix, map: RowMap, precision: Precision) -> Matrix {
-    let wanted = input.is_tracked();
-    differentiable([input, weight], |[input, weight]| {
-        let flat = [map.output_rows(), input.dims()[1]];
-        let shape = [flat[0] * flat[1] / weight.dims()[1], weight.dims()[1]];
-        let output = precision.product(map.apply(input.clone()).reshape(shape), weight.clone().transpose());
-        (output, move |gradient: Matrix| {
-            let d_weight =
-                precision.product(gradient.clone().transpose(), map.apply(input.clone()).reshape(shape));
-            // What is not tracked is never asked for.
-            [
-                if wanted {
-                    map.transposed().apply(precision.product(gradient, weight).reshape(flat))
-                } else {
-                    input
-                },
-                d_weight,
-            ]
-        })
-    })
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Add;
 
-use crate::{Matrix, RowMap, cpu, gather};
+use crate::{Matrix, RowMap, cpu, gather, path::Path};
 
 /// The gradient of one matrix.
 #[derive(Clone)]
@@ -58,12 +58,14 @@ impl Gradient {
 
     /// The root of the sum of the squares of all `gradients`, as `[1, 1]` on their device, if there are any.
     pub fn norm<'a>(gradients: impl IntoIterator<Item = &'a Self>) -> Option<Matrix> {
-        let squares =
-            Vec::from_iter(gradients.into_iter().map(|gradient| match gradient.clone().settled() {
-                (values, _) if cpu::holds(&values) => cpu::squared_norm(values),
-                (values, _) => values.square().sum_dim(1).sum_dim(0),
-            }));
-        (!squares.is_empty()).then(|| Matrix::cat(squares, 0).sum_dim(0).sqrt())
+        let matrices = Vec::from_iter(gradients.into_iter().map(|gradient| gradient.clone().settled().0));
+        let sum_of_squares: fn(Matrix) -> Matrix = match Path::of(matrices.first()?) {
+            Path::Cpu => cpu::squared_norm,
+            #[cfg(feature = "gpu")]
+            Path::Gpu => return Some(crate::gpu::norm(matrices)),
+            Path::Plain => |values| values.square().sum_dim(1).sum_dim(0),
+        };
+        Some(Matrix::cat(matrices.into_iter().map(sum_of_squares).collect(), 0).sum_dim(0).sqrt())
     }
 
     fn settled(self) -> (Matrix, Option<Rows>) {

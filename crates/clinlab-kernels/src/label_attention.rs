@@ -57,7 +57,7 @@ impl LabelAttention {
     /// `[documents, labels]`. To train on them, [`LabelAttention::loss`] is the faster way.
     pub fn logits(self) -> Matrix {
         if self.operands().iter().any(Matrix::is_tracked) {
-            let vectors = attend(self.queries, self.keys, self.values, &self.spans);
+            let vectors = attend(self.queries, self.keys, self.values, &self.spans, self.precision);
             return score_each(vectors, self.outputs, self.bias);
         }
         let mut spare = [None, None];

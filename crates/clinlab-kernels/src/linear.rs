@@ -4,6 +4,10 @@ use crate::{Matrix, Precision, cpu, function::differentiable};
 
 /// `input · weightᵀ + bias`, with `bias` as `[1, outputs]`.
 pub fn linear(input: Matrix, weight: Matrix, bias: Matrix, precision: Precision) -> Matrix {
+    #[cfg(feature = "gpu")]
+    if crate::path::Path::of(&input) == crate::path::Path::Gpu {
+        return crate::gpu::linear(input, weight, bias, precision);
+    }
     if !precision.is_native(&input) {
         return precision.product(input, weight.transpose()) + bias;
     }

@@ -1,8 +1,10 @@
-//! Matrix products, in either precision.
+//! Matrix products, in each precision.
 
-use burn::tensor::FloatDType;
+use burn::tensor::{FloatDType, Tensor};
 
 use crate::{Matrix, cpu};
+#[cfg(feature = "gpu")]
+use crate::{gpu, path::Path};
 
 /// The type in which matrices are multiplied. They are held as `f32` in any case.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -11,30 +13,44 @@ pub enum Precision {
     /// As they are held.
     #[default]
     F32,
-    /// With the operands and the result rounded to eight bits, which is faster on a GPU and slower on the CPU.
+    /// With the operands rounded to eleven bits, on a GPU's tensor cores. The CPU multiplies in f32.
+    Tf32,
+    /// With the operands rounded to eight bits, which is faster on a GPU and slower on the CPU.
     Bf16,
 }
 
 impl Precision {
-    /// `left · right`
-    pub fn product(self, left: Matrix, right: Matrix) -> Matrix {
+    /// `left · right`, for matrices or for two batches of equally many.
+    pub fn product<const D: usize>(self, left: Tensor<D>, right: Tensor<D>) -> Tensor<D> {
+        #[cfg(feature = "gpu")]
+        if Path::of(&left) == Path::Gpu {
+            return gpu::product(left, right, self);
+        }
         match self {
-            Self::F32 => left.matmul(right),
+            Self::F32 | Self::Tf32 => left.matmul(right),
             Self::Bf16 => {
                 left.cast(FloatDType::BF16).matmul(right.cast(FloatDType::BF16)).cast(FloatDType::F32)
             }
         }
     }
 
-    /// Whether the CPU's own kernels serve for `matrix`.
-    pub(crate) fn is_native(self, matrix: &Matrix) -> bool {
-        self == Self::F32 && cpu::holds(matrix)
+    /// For the products that are too small or too sensitive for bf16, which take TF32 in its place.
+    #[must_use]
+    pub fn without_bf16(self) -> Self {
+        if self == Self::Bf16 { Self::Tf32 } else { self }
     }
 
-    /// `sum + left · right` for untracked matrices, in place on the CPU.
+    /// Whether the CPU's own kernels serve for `matrix`.
+    pub(crate) fn is_native(self, matrix: &Matrix) -> bool {
+        self != Self::Bf16 && cpu::holds(matrix)
+    }
+
+    /// `sum + left · right` for untracked matrices, in place.
     pub(crate) fn add_product(self, sum: Option<Matrix>, left: Matrix, right: Matrix) -> Matrix {
         match sum {
             Some(sum) if self.is_native(&left) => cpu::add_to(sum, left, right),
+            #[cfg(feature = "gpu")]
+            Some(sum) if Path::of(&sum) == Path::Gpu => gpu::add_product(sum, left, right, self),
             Some(sum) => sum + self.product(left, right),
             None => self.product_over(None, left, right),
         }

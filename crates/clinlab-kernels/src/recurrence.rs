@@ -1,6 +1,6 @@
 //! LSTM and GRU layers over packed sequences, with PyTorch's equations and gate order.
 
-use crate::{Matrix, RowMap, Spans, cpu, function::differentiable, gather};
+use crate::{Matrix, Precision, RowMap, Spans, cpu, function::differentiable, gather};
 
 /// The kind of recurrent cell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,8 +43,15 @@ pub(crate) struct Trace {
 ///
 /// With `g` gates, `h` hidden units and `d` directions, `projected [tokens, d * g * h]` holds the
 /// inputs' share of each gate, `weight` is `[d * g * h, h]` and `bias` is `[1, d * g * h]`.
-/// The result is `[tokens, d * h]`.
-pub fn recur(cell: Cell, projected: Matrix, weight: Matrix, bias: Matrix, spans: &Spans) -> Matrix {
+/// The result is `[tokens, d * h]`. The steps are in f32, and `precision` is that of the weight's gradient.
+pub fn recur(
+    cell: Cell,
+    projected: Matrix,
+    weight: Matrix,
+    bias: Matrix,
+    spans: &Spans,
+    precision: Precision,
+) -> Matrix {
     let [stacked, hidden] = weight.dims();
     let layer = Layer { cell, hidden, directions: stacked / (cell.gates() * hidden), spans: spans.clone() };
     assert!(matches!(layer.directions, 1 | 2) && stacked == layer.directions * layer.gate_width());
@@ -54,7 +61,7 @@ pub fn recur(cell: Cell, projected: Matrix, weight: Matrix, bias: Matrix, spans:
         let trace = layer.forward(projected, weight.clone(), bias);
         (trace.states.clone(), move |gradient| {
             let trace = layer.backward(trace, weight, gradient);
-            let (weight, bias) = layer.parameter_gradients(&trace);
+            let (weight, bias) = layer.parameter_gradients(&trace, precision.without_bf16());
             [trace.gates, weight, bias]
         })
     })
@@ -84,7 +91,7 @@ impl Layer {
     }
 
     /// One large product for each direction, rather than a small one at each time step.
-    fn parameter_gradients(&self, gradients: &Trace) -> (Matrix, Matrix) {
+    fn parameter_gradients(&self, gradients: &Trace, precision: Precision) -> (Matrix, Matrix) {
         let (hidden, width) = (self.hidden, self.gate_width());
         let ones = Matrix::ones([1, self.spans.rows()], &gradients.gates.device());
         let (mut weights, mut biases) = (Vec::new(), Vec::new());
@@ -97,8 +104,8 @@ impl Layer {
             };
             let previous = gather(own(&gradients.states), self.previous_rows(direction));
             for part in parts {
-                biases.push(ones.clone().matmul(part.clone()));
-                weights.push(part.transpose().matmul(previous.clone()));
+                biases.push(Precision::F32.product(ones.clone(), part.clone()));
+                weights.push(precision.product(part.transpose(), previous.clone()));
             }
         }
         (Matrix::cat(weights, 0), Matrix::cat(biases, 1))

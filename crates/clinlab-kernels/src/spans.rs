@@ -46,18 +46,6 @@ impl Spans {
         self.offsets.windows(2).map(|pair| pair[0]..pair[1])
     }
 
-    /// For each of a sequence's `outputs`, the rows of a `window` that starts `before` it, with zeros past its ends.
-    #[doc(hidden)]
-    pub fn windows(&self, window: usize, before: usize, outputs: impl Fn(usize) -> usize) -> RowMap {
-        let rows = self.iter().flat_map(|span| {
-            let offsets = (0..outputs(span.len())).flat_map(|start| start..start + window);
-            offsets.map(move |offset| {
-                offset.checked_sub(before).map(|token| span.start + token).filter(|&row| row < span.end)
-            })
-        });
-        RowMap::picking(self.rows(), rows)
-    }
-
     /// Maps packed rows to `count * longest` rows, with zeros after each sequence.
     #[doc(hidden)]
     pub fn padding(&self) -> RowMap {

@@ -1,33 +1,38 @@
-//! The operations of a transformer. Each is fused on the CPU, and made of burn's own elsewhere.
+//! The operations of a transformer. Each is fused on the CPU and on a GPU, and has a plain form made of burn's own.
 
 use std::f32::consts::FRAC_1_SQRT_2;
 
 use burn::tensor::{Device, Int, Tensor, TensorData, activation};
 
 use crate::{
-    Matrix, RowMap, Spans, cpu, dropout, elementwise::DropoutMask, function::differentiable, gather, matrix,
+    Matrix, Precision, RowMap, Spans, cpu, dropout, elementwise::DropoutMask, function::differentiable,
+    gather, matrix, path::Path,
 };
 
 /// `x · Φ(x)`, with the exact normal distribution.
 pub fn gelu(input: Matrix) -> Matrix {
-    if !cpu::holds(&input) {
+    match Path::of(&input) {
+        Path::Cpu => differentiable([input], |[input]| {
+            (cpu::gelu(input.clone()), move |gradient| [cpu::gelu_backward(input, gradient)])
+        }),
+        #[cfg(feature = "gpu")]
+        Path::Gpu => crate::gpu::gelu(input),
         // On a GPU, burn differentiates its exact GELU as if it were the approximation by tanh.
-        return input.clone() * ((input * FRAC_1_SQRT_2).erf() + 1.0) * 0.5;
+        Path::Plain => input.clone() * ((input * FRAC_1_SQRT_2).erf() + 1.0) * 0.5,
     }
-    differentiable([input], |[input]| {
-        (cpu::gelu(input.clone()), move |gradient| [cpu::gelu_backward(input, gradient)])
-    })
 }
 
 /// Standardises each row, with `epsilon` inside the root, and applies `gain` and `bias`, both `[1, width]`.
 pub fn layer_norm(input: Matrix, gain: Matrix, bias: Matrix, epsilon: f32) -> Matrix {
-    if !cpu::holds(&input) {
-        return layer_norm_unfused(input, gain, bias, epsilon);
+    match Path::of(&input) {
+        Path::Cpu => differentiable([input, gain, bias], |[input, gain, bias]| {
+            let norm = cpu::LayerNorm::new(input, gain, epsilon);
+            (norm.forward(bias), move |gradient| norm.backward(gradient))
+        }),
+        #[cfg(feature = "gpu")]
+        Path::Gpu => crate::gpu::layer_norm(input, gain, bias, epsilon),
+        Path::Plain => layer_norm_unfused(input, gain, bias, epsilon),
     }
-    differentiable([input, gain, bias], |[input, gain, bias]| {
-        let norm = cpu::LayerNorm::new(input, gain, epsilon);
-        (norm.forward(bias), move |gradient| norm.backward(gradient))
-    })
 }
 
 /// [`layer_norm`] from burn's own operations.
@@ -39,14 +44,15 @@ pub fn layer_norm_unfused(input: Matrix, gain: Matrix, bias: Matrix, epsilon: f3
 
 /// Minus the log-probability of each row's target column under a softmax, as `[rows, 1]`.
 pub fn surprisal(logits: Matrix, targets: &[u32]) -> Matrix {
-    if !cpu::holds(&logits) {
-        return surprisal_unfused(logits, targets);
+    match Path::of(&logits) {
+        Path::Cpu => differentiable([logits], |[logits]| {
+            let (losses, slopes) = cpu::surprisal(logits, targets);
+            (losses, move |gradient| [cpu::scale_rows(slopes, gradient)])
+        }),
+        #[cfg(feature = "gpu")]
+        Path::Gpu => crate::gpu::surprisal(logits, targets),
+        Path::Plain => surprisal_unfused(logits, targets),
     }
-    let targets = targets.to_vec();
-    differentiable([logits], |[logits]| {
-        let (losses, slopes) = cpu::surprisal(logits, &targets);
-        (losses, move |gradient| [cpu::scale_rows(slopes, gradient)])
-    })
 }
 
 /// [`surprisal`] from burn's own operations.
@@ -67,21 +73,28 @@ pub struct SelfAttention {
     pub dropout: (f64, u64),
     /// For each token, the places in its own sequence that it attends to, if not all.
     pub neighbours: Option<RowMap>,
+    /// How a GPU multiplies.
+    pub precision: Precision,
 }
 
 impl SelfAttention {
     /// From each token's query, key and value, `[tokens, 3 * width]`, to `[tokens, width]`. On the CPU the
     /// weights exist for one head of one sequence at a time.
     pub fn apply(&self, projected: Matrix) -> Matrix {
-        if !cpu::holds(&projected) {
-            return self.apply_padded(projected);
+        match Path::of(&projected) {
+            Path::Cpu => differentiable([projected], |[projected]| {
+                let attention = cpu::SelfAttention::new(projected, self, self.dropout_mask());
+                (attention.forward(), move |gradient| [attention.backward(gradient)])
+            }),
+            #[cfg(feature = "gpu")]
+            Path::Gpu => crate::gpu::self_attention(self, projected),
+            Path::Plain => self.apply_padded(projected),
         }
+    }
+
+    pub(crate) fn dropout_mask(&self) -> Option<DropoutMask> {
         let (rate, key) = self.dropout;
-        differentiable([projected], |[projected]| {
-            let mask = (rate > 0.0).then(|| DropoutMask::new(rate, key));
-            let attention = cpu::SelfAttention::new(projected, self, mask);
-            (attention.forward(), move |gradient| [attention.backward(gradient)])
-        })
+        (rate > 0.0).then(|| DropoutMask::new(rate, key))
     }
 
     /// [`SelfAttention::apply`] from burn's own operations on a padded batch.
@@ -105,14 +118,22 @@ impl SelfAttention {
     /// Minus infinity where a query may not attend.
     fn penalty(&self, device: &Device) -> Tensor<4> {
         let (count, longest) = (self.spans.count(), self.spans.longest());
-        let Some(neighbours) = &self.neighbours else {
-            return self.spans.padding_penalty(device).reshape([count, 1, 1, longest]);
-        };
-        let mut penalties = vec![0.0; count * longest * longest];
+        match self.neighbour_penalties() {
+            Some(penalties) => {
+                matrix(penalties, [count * longest, longest], device).reshape([count, 1, longest, longest])
+            }
+            None => self.spans.padding_penalty(device).reshape([count, 1, 1, longest]),
+        }
+    }
+
+    /// `[sequences * longest, longest]`: minus infinity where a key is no neighbour of a query.
+    pub(crate) fn neighbour_penalties(&self) -> Option<Vec<f32>> {
+        let (neighbours, longest) = (self.neighbours.as_ref()?, self.spans.longest());
+        let mut penalties = vec![0.0; self.spans.count() * longest * longest];
         for (span, square) in self.spans.iter().zip(penalties.chunks_mut(longest * longest)) {
             span.zip(square.chunks_mut(longest)).for_each(|(token, row)| neighbours.bar_others(token, row));
         }
-        matrix(penalties, [count * longest, longest], device).reshape([count, 1, longest, longest])
+        Some(penalties)
     }
 
     /// The queries, keys or values: `[sequences, heads, longest, width of a head]`.

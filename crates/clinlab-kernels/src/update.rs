@@ -1,6 +1,6 @@
 //! The arithmetic of an optimiser step.
 
-use crate::{Gradient, Matrix, cpu};
+use crate::{Gradient, Matrix, cpu, path::Path};
 
 /// The coefficients of one Adam step.
 #[derive(Clone, Copy, Debug)]
@@ -21,8 +21,8 @@ pub struct AdamStep {
 
 impl AdamStep {
     /// Returns the new weight and the new first and second moments.
-    pub fn apply(self, weight: Matrix, gradient: Gradient, moments: [Matrix; 2]) -> (Matrix, [Matrix; 2]) {
-        if cpu::holds(&weight) {
+    fn apply(self, weight: Matrix, gradient: Gradient, moments: [Matrix; 2]) -> (Matrix, [Matrix; 2]) {
+        if Path::of(&weight) == Path::Cpu {
             return cpu::adam(self, weight, gradient, moments);
         }
         let ([beta1, beta2], [mean, square]) = (self.betas, moments);
@@ -47,17 +47,58 @@ pub struct SgdStep {
 
 impl SgdStep {
     /// Returns the new weight, and the new velocity if there was one.
-    pub fn apply(
-        self,
-        weight: Matrix,
-        gradient: Gradient,
-        velocity: Option<Matrix>,
-    ) -> (Matrix, Option<Matrix>) {
-        if cpu::holds(&weight) {
+    fn apply(self, weight: Matrix, gradient: Gradient, velocity: Option<Matrix>) -> (Matrix, Option<Matrix>) {
+        if Path::of(&weight) == Path::Cpu {
             return cpu::sgd(self, weight, gradient, velocity);
         }
         let gradient = gradient.dense() + weight.clone() * self.l2;
         let velocity = velocity.map(|velocity| velocity * self.momentum + gradient.clone());
         (weight - velocity.clone().unwrap_or(gradient) * self.lr, velocity)
+    }
+}
+
+/// How one weight changes by its gradient.
+#[derive(Clone, Copy, Debug)]
+pub enum UpdateRule {
+    /// Its state is the two moments.
+    Adam(AdamStep),
+    /// Its state is the velocity, or nothing.
+    Sgd(SgdStep),
+}
+
+/// One weight, with all that its step needs. The matrices are handed over, so that they can be changed in place.
+pub struct WeightUpdate {
+    /// The optimizer's coefficients for it.
+    pub rule: UpdateRule,
+    /// Its value.
+    pub weight: Matrix,
+    /// Its gradient.
+    pub gradient: Gradient,
+    /// The optimizer's state for it.
+    pub state: Vec<Matrix>,
+}
+
+impl WeightUpdate {
+    /// Each new weight, with its new state. All must be of one optimizer, so that a GPU can change many in a launch.
+    pub fn apply_all(updates: Vec<Self>) -> Vec<(Matrix, Vec<Matrix>)> {
+        #[cfg(feature = "gpu")]
+        if updates.first().is_some_and(|first| Path::of(&first.weight) == Path::Gpu) {
+            return crate::gpu::update(updates);
+        }
+        updates.into_iter().map(Self::apply).collect()
+    }
+
+    fn apply(self) -> (Matrix, Vec<Matrix>) {
+        let Self { rule, weight, gradient, mut state } = self;
+        match rule {
+            UpdateRule::Adam(step) => {
+                let (weight, moments) = step.apply(weight, gradient, [state.remove(0), state.remove(0)]);
+                (weight, moments.into())
+            }
+            UpdateRule::Sgd(step) => {
+                let (weight, velocity) = step.apply(weight, gradient, state.pop());
+                (weight, velocity.into_iter().collect())
+            }
+        }
     }
 }

@@ -9,6 +9,8 @@ use burn::tensor::{
 use clinlab_kernels::*;
 use rand::{Rng, SeedableRng};
 
+const F32: Precision = Precision::F32;
+
 fn compute(threads: usize) -> Compute {
     let name = std::env::var("CLINLAB_TEST_DEVICE").unwrap_or("cpu".into());
     Compute::open(name.parse().unwrap(), Some(threads)).unwrap()
@@ -36,10 +38,8 @@ fn evaluate(
     [to_values(&output)].into_iter().chain(gradients).collect()
 }
 
-/// A GPU's matrix units round their inputs to 10 bits.
-fn tolerance() -> f32 {
-    if matches!(compute(1).choice(), DeviceChoice::Cuda(_)) { 3e-3 } else { 2e-5 }
-}
+/// The same on every device, since a GPU's products are in true f32 unless they are asked to round.
+const TOLERANCE: f32 = 2e-5;
 
 /// The largest difference, as a share of the largest value expected.
 fn distance(found: &[f32], expected: &[f32]) -> f32 {
@@ -57,7 +57,7 @@ fn assert_agree(
     assert!(ours == threaded, "the result depends on the number of threads");
     for (index, (ours, theirs)) in ours.iter().zip(evaluate(shapes, &Device::flex(), stock)).enumerate() {
         let distance = distance(ours, &theirs);
-        assert!(distance <= tolerance(), "result {index} of {shapes:?} is off by {distance}");
+        assert!(distance <= TOLERANCE, "result {index} of {shapes:?} is off by {distance}");
     }
 }
 
@@ -92,12 +92,15 @@ fn stock_recurrence(cell: Cell, inputs: &[Matrix], spans: &Spans, direction: usi
 }
 
 fn check_recurrence(cell: Cell) {
-    for (hidden, directions, lengths) in [(37, 2, vec![3, 9, 1, 9, 4, 2, 7, 5, 6, 3]), (4, 1, vec![1, 6])] {
+    let ragged = || vec![3, 9, 1, 9, 4, 2, 7, 5, 6, 3];
+    // A GPU takes the last two a step at a time, in tiles that the one leaves ragged and the other fills.
+    let cases = [(37, 2, ragged()), (4, 1, vec![1, 6]), (131, 2, ragged()), (160, 1, vec![4; 8])];
+    for (hidden, directions, lengths) in cases {
         let spans = Spans::new(lengths);
         let stacked = directions * cell.gates() * hidden;
         assert_agree(
             &[[spans.rows(), stacked], [stacked, hidden], [1, stacked]],
-            |x| recur(cell, x[0].clone(), x[1].clone(), x[2].clone(), &spans),
+            |x| recur(cell, x[0].clone(), x[1].clone(), x[2].clone(), &spans, F32),
             |x| Matrix::cat((0..directions).map(|d| stock_recurrence(cell, &x, &spans, d)).collect(), 1),
         );
     }
@@ -115,14 +118,20 @@ fn gru_matches_its_equations() {
 
 #[test]
 fn attention_matches_a_softmax_for_each_document() {
-    let spans = Spans::new([40, 1, 333]);
-    for block in [None, Some(128), Some(300)] {
+    let long = || Spans::new([40, 1, 333]);
+    // The last has several blocks on a GPU.
+    for (labels, spans, block) in [
+        (300, long(), None),
+        (300, long(), Some(128)),
+        (300, long(), Some(300)),
+        (33_000, Spans::new([3, 2]), None),
+    ] {
         assert_agree(
-            &[[300, 24], [spans.rows(), 24], [spans.rows(), 50]],
+            &[[labels, 24], [spans.rows(), 24], [spans.rows(), 50]],
             |x| {
                 let [queries, keys, values] = x.try_into().unwrap();
                 match block {
-                    None => attend(queries, keys, values, &spans),
+                    None => attend(queries, keys, values, &spans, F32),
                     Some(block) => attend_padded(queries, keys, values, &spans, block),
                 }
             },
@@ -178,16 +187,16 @@ fn label_attention_in_blocks_matches_the_whole() {
             |device| Vec::from_iter(shapes.iter().zip(0..).map(|(&shape, seed)| random(shape, seed, device)));
         let (cpu, found) = (Device::flex(), to_values(&fused(&untracked(on.device())).logits()));
         let expected = to_values(&stock_logits(&untracked(&cpu), &spans));
-        assert!(distance(&found, &expected) < tolerance());
+        assert!(distance(&found, &expected) < TOLERANCE);
     }
 }
 
 #[test]
 fn bf16_products_differ_from_exact_ones_only_by_their_rounding() {
     let (spans, on) = (Spans::new([40, 1, 133]), compute(2));
-    // A software driver has no such type.
-    let device =
-        if matches!(on.choice(), DeviceChoice::Cuda(_)) { on.device().clone() } else { Device::flex() };
+    // A software driver has no such type for burn's own operations.
+    let is_emulated = on.gpu().is_some_and(|gpu| gpu.is_plain && gpu.nvrtc.is_none());
+    let device = if is_emulated { Device::flex() } else { on.device().clone() };
     let check = |shapes: &[[usize; 2]], function: &dyn Fn(Vec<Matrix>, Precision) -> Matrix| {
         let [rounded, exact] =
             [Precision::Bf16, Precision::F32].map(|it| evaluate(shapes, &device, |x| function(x, it)));
@@ -198,7 +207,7 @@ fn bf16_products_differ_from_exact_ones_only_by_their_rounding() {
     check(&attention_shapes(200, &spans), &|x, it| label_attention(&x, &spans, it).loss(loss_of));
     check(&[[60, 37], [53, 37], [1, 53]], &|x, it| linear(x[0].clone(), x[1].clone(), x[2].clone(), it));
     check(&[[174, 9], [5, 27]], &|x, it| {
-        convolve(x[0].clone(), x[1].clone(), spans.windows(3, 1, |n| n), it)
+        Windows::centred(&spans, 3).convolve(x[0].clone(), x[1].clone(), it)
     });
 }
 
@@ -213,6 +222,126 @@ fn gather_matches_a_product_with_counts() {
         |x| gather(x[0].clone(), RowMap::summing(5, groups.clone())),
         |x| counts.clone().matmul(x[0].clone()),
     );
+}
+
+#[test]
+fn a_gather_of_long_groups_matches_too() {
+    let groups = [Vec::from_iter(0..300), vec![], vec![7; 128], Vec::from_iter((0..129).map(|row| row % 3))];
+    assert_agree(
+        &[[300, 7]],
+        |x| gather(x[0].clone(), RowMap::summing(300, groups.clone())),
+        |x| {
+            let sum = |group: &Vec<usize>| {
+                group.iter().fold(x[0].clone().narrow(0, 0, 1) * 0.0, |sum, &row| {
+                    sum + x[0].clone().narrow(0, row, 1)
+                })
+            };
+            Matrix::cat(groups.iter().map(sum).collect(), 0)
+        },
+    );
+}
+
+#[test]
+fn windows_match_slices_of_a_padded_sequence() {
+    let spans = Spans::new([5, 1, 40, 2]);
+    // Centred, with one more output than rows, and whole windows only.
+    for (size, before, extra) in [(3, 1, 2), (4, 2, 4), (4, 0, 0)] {
+        let outputs = |rows: usize| (rows + extra).max(size) - size + 1;
+        let unfolded = |input: &Matrix| {
+            let zeros = |rows| Matrix::zeros([rows, 37], &Device::flex());
+            let windows = spans.iter().flat_map(|span| {
+                let own = input.clone().narrow(0, span.start, span.len());
+                let padded = Matrix::cat(vec![zeros(before + 1), own, zeros(size)], 0);
+                (0..outputs(span.len()))
+                    .map(move |start| padded.clone().narrow(0, start + 1, size).reshape([1, size * 37]))
+            });
+            Matrix::cat(windows.collect(), 0)
+        };
+        let windows = || Windows::new(&spans, size, before, outputs);
+        assert_agree(&[[48, 37]], |x| windows().unfold(x[0].clone()), |x| unfolded(&x[0]));
+        assert_agree(
+            &[[48, 37], [5, size * 37]],
+            |x| windows().convolve(x[0].clone(), x[1].clone(), F32),
+            |x| unfolded(&x[0]).matmul(x[1].clone().transpose()),
+        );
+    }
+}
+
+#[test]
+fn sums_and_a_bias_match() {
+    // The last has two stages on a GPU.
+    for shape @ [_, width] in [[1, 1], [3, 700], [700, 37]] {
+        assert_agree(&[shape], |x| column_sums(x[0].clone()), |x| x[0].clone().sum_dim(0));
+        assert_agree(&[shape], |x| row_sums(x[0].clone()), |x| x[0].clone().sum_dim(1));
+        assert_agree(
+            &[shape, [1, width]],
+            |x| add_bias(x[0].clone(), x[1].clone()),
+            |x| x[0].clone() + x[1].clone(),
+        );
+    }
+}
+
+#[test]
+fn products_take_transposes_slices_and_batches() {
+    type Operands = fn(&[Matrix]) -> [Matrix; 2];
+    let cases: [([[usize; 2]; 2], Operands); 5] = [
+        ([[5, 37], [37, 9]], |x| [x[0].clone(), x[1].clone()]),
+        ([[37, 5], [9, 37]], |x| [x[0].clone().transpose(), x[1].clone().transpose()]),
+        ([[37, 1], [1, 37]], |x| [x[0].clone().transpose(), x[1].clone().transpose()]),
+        ([[1, 5], [9, 1]], |x| [x[0].clone().transpose(), x[1].clone().transpose()]),
+        ([[7, 384], [384, 128]], |x| [x[0].clone().narrow(1, 128, 128), x[1].clone().narrow(0, 256, 128)]),
+    ];
+    for (shapes, operands) in cases {
+        let with = |multiply: fn(Matrix, Matrix) -> Matrix| {
+            move |x: Vec<Matrix>| {
+                let [left, right] = operands(&x);
+                multiply(left, right)
+            }
+        };
+        assert_agree(&shapes, with(|left, right| F32.product(left, right)), with(Matrix::matmul));
+    }
+    let batches =
+        |x: &[Matrix]| (x[0].clone().reshape([3, 5, 37]), x[1].clone().reshape([3, 9, 37]).swap_dims(1, 2));
+    assert_agree(
+        &[[15, 37], [27, 37]],
+        |x| F32.product(batches(&x).0, batches(&x).1).reshape([15, 9]),
+        |x| batches(&x).0.matmul(batches(&x).1).reshape([15, 9]),
+    );
+}
+
+#[test]
+fn tf32_products_are_within_their_rounding() {
+    let on = compute(2);
+    let [rounded, exact] = [Precision::Tf32, F32].map(|precision| {
+        evaluate(&[[256, 512], [128, 512], [1, 128]], on.device(), |x| {
+            linear(x[0].clone(), x[1].clone(), x[2].clone(), precision)
+        })
+    });
+    for (rounded, exact) in rounded.iter().zip(&exact) {
+        assert!(distance(rounded, exact) < if on.gpu().is_some() { 3e-3 } else { f32::MIN_POSITIVE });
+    }
+}
+
+#[test]
+fn top_k_gives_the_start_of_a_sorted_softmax() {
+    let (on, asked) = (compute(2), [vec![], vec![699, 0, 0], vec![5]]);
+    // Rounded, so that there are ties.
+    let logits = |device| (random([3, 700], 0, device) * 40.0).round();
+    let cpu = Device::flex();
+    let all = to_values(&softmax(logits(&cpu), 1));
+    for count in [1, 30, 900] {
+        for ((found, row), asked) in
+            top_k(logits(on.device()), count, &asked).iter().zip(all.chunks(700)).zip(&asked)
+        {
+            let mut order = Vec::from_iter(0..700u32);
+            order.sort_by(|&a, &b| row[b as usize].total_cmp(&row[a as usize]));
+            order.truncate(count);
+            let (columns, probabilities): (Vec<u32>, Vec<f32>) = found.best.iter().copied().unzip();
+            assert_eq!(columns, order);
+            let expected = Vec::from_iter(order.iter().chain(asked).map(|&column| row[column as usize]));
+            assert!(distance(&[probabilities, found.asked.clone()].concat(), &expected) < TOLERANCE);
+        }
+    }
 }
 
 #[test]
@@ -232,6 +361,44 @@ fn dropout_drops_its_share_and_masks_gradients_alike() {
     assert_agree(&[shape], |x| dropout(x[0].clone(), 0.3, 7 << 40 | 5), |x| x[0].clone() * mask(7 << 40 | 5));
 }
 
+fn update(rule: UpdateRule, weight: Matrix, gradient: Gradient, state: Vec<Matrix>) -> (Matrix, Vec<Matrix>) {
+    WeightUpdate::apply_all(vec![WeightUpdate { rule, weight, gradient, state }]).remove(0)
+}
+
+#[test]
+fn many_weights_in_one_step_change_as_each_does_alone_and_their_copies_do_not() {
+    let (on, cpu) = (compute(2), Device::flex());
+    let shapes = Vec::from_iter((0..40).map(|index| [1 + index * index % 97, 1 + index * 7]));
+    let step = |index: usize, device: &Device| {
+        let [weight, gradient, mean] = [0, 1, 2].map(|seed| random(shapes[index], 3 * index + seed, device));
+        let shrink = 1.0 - index as f32 / 100.0;
+        let adam =
+            AdamStep { step_size: 0.1, betas: [0.9, 0.99], correction: 2.0, epsilon: 1e-3, l2: 0.2, shrink };
+        let scale = (index % 3 == 0).then(|| matrix(vec![shrink], [1, 1], device));
+        let gradient = scale.into_iter().fold(Gradient::from(gradient), Gradient::times);
+        WeightUpdate {
+            rule: UpdateRule::Adam(adam),
+            weight,
+            gradient,
+            state: vec![mean.clone(), mean.square()],
+        }
+    };
+    let [updates, references] =
+        [on.device(), &cpu].map(|device| Vec::from_iter((0..40).map(|index| step(index, device))));
+    let norm = |all: &[WeightUpdate]| to_values(&Gradient::norm(all.iter().map(|it| &it.gradient)).unwrap());
+    assert!(distance(&norm(&updates), &norm(&references)) < TOLERANCE);
+
+    let copies =
+        Vec::from_iter(updates.iter().step_by(2).map(|it| (it.weight.clone(), to_values(&it.weight))));
+    for ((weight, state), alone) in WeightUpdate::apply_all(updates).into_iter().zip(references) {
+        let (expected, expected_state) = update(alone.rule, alone.weight, alone.gradient, alone.state);
+        for (found, expected) in state.iter().chain([&weight]).zip(expected_state.iter().chain([&expected])) {
+            assert!(distance(&to_values(found), &to_values(expected)) < TOLERANCE);
+        }
+    }
+    assert!(copies.iter().all(|(copy, before)| to_values(copy) == *before));
+}
+
 #[test]
 fn adam_and_the_norm_follow_their_formulas() {
     let on = compute(2);
@@ -249,7 +416,8 @@ fn adam_and_the_norm_follow_their_formulas() {
         l2: 0.2,
         shrink: 0.95,
     };
-    let (updated, _) = step.apply(weight, gradient.into(), [mean.clone(), mean.square()]);
+    let (updated, _) =
+        update(UpdateRule::Adam(step), weight, gradient.into(), vec![mean.clone(), mean.square()]);
     for (i, updated) in to_values(&updated).into_iter().enumerate() {
         let g = g[i] + 0.2 * w[i];
         let change = 0.1 * (0.9 * m[i] + 0.1 * g) / ((0.99 * m[i] * m[i] + 0.01 * g * g).sqrt() * 2.0 + 1e-3);
@@ -274,13 +442,25 @@ fn a_gradient_of_some_rows_acts_as_one_with_zeros_in_the_rest() {
     let [weight, memory] = [3, 4].map(|seed| random(shape, seed, on.device()));
     let adam =
         AdamStep { step_size: 0.1, betas: [0.9, 0.99], correction: 2.0, epsilon: 1e-3, l2: 0.2, shrink: 0.9 };
-    let step = |gradient| adam.apply(weight.clone(), gradient, [memory.clone(), memory.clone().square()]).0;
+    let step = |gradient| {
+        update(
+            UpdateRule::Adam(adam),
+            weight.clone(),
+            gradient,
+            vec![memory.clone(), memory.clone().square()],
+        )
+        .0
+    };
     same(&step(sparse.clone()), &step(dense.clone().into()));
     for (l2, velocity) in [(0.0, None), (0.2, None), (0.0, Some(memory.clone()))] {
         let direction =
             velocity.iter().fold(dense.clone() + weight.clone() * l2, |sum, it| sum + it.clone() * 0.9);
-        let (updated, kept) =
-            SgdStep { lr: 0.5, momentum: 0.9, l2 }.apply(weight.clone(), sparse.clone(), velocity);
+        let (updated, kept) = update(
+            UpdateRule::Sgd(SgdStep { lr: 0.5, momentum: 0.9, l2 }),
+            weight.clone(),
+            sparse.clone(),
+            Vec::from_iter(velocity),
+        );
         same(&updated, &(weight.clone() - direction.clone() * 0.5));
         kept.iter().for_each(|kept| same(kept, &direction));
     }
@@ -302,7 +482,7 @@ fn gelu_layer_norm_and_surprisal_agree() {
     let normed = |norm: fn(Matrix, Matrix, Matrix, f32) -> Matrix| {
         move |x: Vec<Matrix>| norm(x[0].clone() + 3.0, x[1].clone(), x[2].clone(), 1e-3)
     };
-    assert_agree(&[[150, 37], [1, 37], [1, 37]], normed(layer_norm), normed(layer_norm_unfused));
+    assert_agree(&[[301, 37], [1, 37], [1, 37]], normed(layer_norm), normed(layer_norm_unfused));
     let targets = [0, 300, 7, 7];
     assert_agree(&[[4, 301]], |x| surprisal(wide(&x), &targets), |x| surprisal_unfused(wide(&x), &targets));
 }
@@ -314,7 +494,8 @@ fn self_attention_agrees_with_a_padded_batch_and_drops_the_same_weights() {
         spans.iter().flat_map(|span| (0..span.len()).map(move |place| [place, (place + 2) % span.len()]));
     let ring = Some(RowMap::summing(70, ring));
     for (heads, rate, neighbours) in [(1, 0.0, None), (3, 0.0, ring), (3, 0.3, None)] {
-        let attention = SelfAttention { heads, spans: spans.clone(), dropout: (rate, 7), neighbours };
+        let attention =
+            SelfAttention { heads, spans: spans.clone(), dropout: (rate, 7), neighbours, precision: F32 };
         assert_agree(
             &[[94, 3 * 21]],
             |x| attention.apply(x[0].clone() * 4.0),
@@ -342,6 +523,7 @@ fn the_attentive_gru_agrees_with_a_padded_batch() {
         let gru = AttentiveGru {
             spans: spans.clone(),
             memories: both.iter().map(|own| own[..count].into()).collect(),
+            precision: F32,
         };
         let (gates, fed) = (3 * hidden, count * width);
         let operands = |x: Vec<Matrix>| {

@@ -5,7 +5,7 @@ use clinlab_data::{
     Spelling, Units,
     outline::{CONTINUES_WORD, STARTS_SEGMENT},
 };
-use clinlab_kernels::{AdamStep, Gradient, to_values};
+use clinlab_kernels::{AdamStep, Gradient, UpdateRule, to_values};
 use clinlab_runs::random;
 use rand::Rng;
 
@@ -109,17 +109,11 @@ fn overfit(
     for step_size in [0.01, 0.002] {
         let adam =
             AdamStep { step_size, betas: [0.9, 0.9], correction: 1.0, epsilon: 1e-8, l2: 0.0, shrink: 1.0 };
-        let (mut weights, mut moments) = (first.clone(), vec![None; first.all().len()]);
+        let mut weights = first.clone();
+        let mut moments = Vec::from_iter(first.all().iter().map(|it| vec![it.value.zeros_like(); 2]));
         for step in 0..MOST_STEPS {
-            let mut gradients = gradients(&mut weights, step);
-            weights.update(|index, value| {
-                let Some(gradient) = gradients[index].take() else { return value };
-                let before =
-                    moments[index].take().unwrap_or_else(|| [value.zeros_like(), value.zeros_like()]);
-                let (value, after) = adam.apply(value, gradient, before);
-                moments[index] = Some(after);
-                value
-            });
+            let gradients = gradients(&mut weights, step);
+            weights.apply_gradients(gradients, &mut moments, |_| UpdateRule::Adam(adam));
             if has_learnt(&weights) {
                 return Ok(weights);
             }
@@ -156,9 +150,12 @@ pub fn check_generator(generator: &Generator, device: &Device) -> Result<(), Str
     for (prompt, text) in prompts.chunks(1).zip(&texts) {
         let mut draft = writer.begin(&pass, prompt);
         for pair in [&[BOUNDARY], *text, &[BOUNDARY]].concat().windows(2) {
-            let next = draft.extend(&[(0, pair[0])]).remove(0);
-            require(close(&[next.iter().sum()], &[1.0]), "its probabilities do not sum to one")?;
-            alone.push(-next[pair[1] as usize].ln());
+            let next = draft.extend(&[(0, pair[0])]).likeliest(TOKENS).remove(0).symbols;
+            require(
+                close(&[next.iter().map(|it| it.1).sum()], &[1.0]),
+                "its probabilities do not sum to one",
+            )?;
+            alone.push(-next.iter().find(|it| it.0 == pair[1]).map_or(0.0, |it| it.1).ln());
         }
     }
     require(

@@ -1,7 +1,9 @@
 //! Small layers that several components use.
 
 use burn::tensor::activation::relu;
-use clinlab_kernels::{Matrix, RowMap, Spans, convolve, gather, layer_norm, linear, matrix, tanh};
+use clinlab_kernels::{
+    Matrix, RowMap, Spans, Windows, add_bias, column_sums, gather, layer_norm, linear, matrix, row_sums, tanh,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -99,12 +101,7 @@ impl Convolution {
     }
 
     pub fn forward(&self, pass: &Pass, input: Matrix, spans: &Spans) -> Matrix {
-        convolve(
-            input,
-            pass.weight(self.weight),
-            spans.windows(self.window, self.window / 2, |tokens| tokens),
-            pass.precision(),
-        )
+        Windows::centred(spans, self.window).convolve(input, pass.weight(self.weight), pass.precision())
     }
 }
 
@@ -134,9 +131,9 @@ impl NormedConvolution {
     pub fn forward(&self, pass: &Pass, input: Matrix, spans: &Spans) -> Matrix {
         let (values, rows) = (self.convolution.forward(pass, input, spans), spans.rows() as f32);
         let (centred, variance) = if pass.is_training() {
-            let mean = values.clone().sum_dim(0) / rows;
+            let mean = column_sums(values.clone()) / rows;
             let centred = values - mean.clone();
-            let squares = centred.clone().square().sum_dim(0);
+            let squares = column_sums(centred.clone().square());
             for (statistic, seen) in
                 [(self.mean, mean), (self.variance, squares.clone() / (rows - 1.0).max(1.0))]
             {
@@ -150,7 +147,10 @@ impl NormedConvolution {
         } else {
             (values - pass.weight(self.mean), pass.weight(self.variance))
         };
-        centred * (pass.weight(self.gain) / (variance + Self::EPSILON).sqrt()) + pass.weight(self.bias)
+        add_bias(
+            centred * (pass.weight(self.gain) / (variance + Self::EPSILON).sqrt()),
+            pass.weight(self.bias),
+        )
     }
 }
 
@@ -185,7 +185,7 @@ impl HiddenLayers {
 /// The mean of all values, as `[1, 1]`. burn's own full reduction depends on the thread count.
 pub fn mean(values: Matrix) -> Matrix {
     let count = values.shape().num_elements();
-    values.sum_dim(1).sum_dim(0) / count as f32
+    column_sums(row_sums(values)) / count as f32
 }
 
 /// The mean of each group of the rows of `values`, or zeros for an empty one.

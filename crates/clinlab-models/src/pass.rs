@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, ops::Add};
 
-use burn::tensor::Device;
+use burn::tensor::{Device, Tensor};
 use clinlab_kernels::{Gradient, LabelAttention, Matrix, Precision, RowMap, Spans, attend, dropout, gather};
 use clinlab_runs::Random;
 use rand::Rng;
@@ -62,6 +62,11 @@ impl Pass {
         self.precision
     }
 
+    /// `left · right`, for matrices or for two batches of equally many. On a GPU it is faster than `matmul`.
+    pub fn product<const D: usize>(&self, left: Tensor<D>, right: Tensor<D>) -> Tensor<D> {
+        self.precision.without_bf16().product(left, right)
+    }
+
     /// The value of a parameter.
     pub fn weight(&self, parameter: Parameter) -> Matrix {
         self.values[parameter.0].clone()
@@ -104,14 +109,14 @@ impl Pass {
     /// `softmax(queries · keysᵀ) · values` within each span, as `[documents * queries, width]`. A head's last such
     /// attention is what `explain` shows.
     pub fn attend(&self, queries: Matrix, keys: Matrix, values: Matrix, spans: &Spans) -> Matrix {
-        self.show_attention(|| queries.clone().matmul(keys.clone().transpose()));
-        attend(queries, keys, values, spans)
+        self.show_attention(|| self.product(queries.clone(), keys.clone().transpose()));
+        attend(queries, keys, values, spans, self.precision)
     }
 
     /// [`LabelAttention::logits`], which `explain` shows likewise.
     #[doc(hidden)]
     pub fn logits(&self, attention: LabelAttention) -> Matrix {
-        self.show_attention(|| attention.queries.clone().matmul(attention.keys.clone().transpose()));
+        self.show_attention(|| self.product(attention.queries.clone(), attention.keys.clone().transpose()));
         attention.logits()
     }
 

@@ -1,7 +1,7 @@
 //! The named matrices of a model, and how they start.
 
 use burn::tensor::Device;
-use clinlab_kernels::{Matrix, matrix, to_values};
+use clinlab_kernels::{Gradient, Matrix, UpdateRule, WeightUpdate, matrix, to_values};
 use clinlab_runs::{Array, Tensors, random};
 use clinlab_spec::{Error, Result};
 use rand::Rng;
@@ -122,12 +122,26 @@ impl Weights {
             .sum()
     }
 
-    /// Replaces each matrix by what `change` makes of its position and value. The value is handed
-    /// over, so that it can be changed in place.
-    pub fn update(&mut self, mut change: impl FnMut(usize, Matrix) -> Matrix) {
-        let changed =
-            |(index, weight): (usize, Weight)| Weight { value: change(index, weight.value), ..weight };
-        self.all = std::mem::take(&mut self.all).into_iter().enumerate().map(changed).collect();
+    /// Takes one optimizer step on each matrix that has a gradient, by its `rule`, and renews its optimizer state.
+    pub fn apply_gradients(
+        &mut self,
+        gradients: Vec<Option<Gradient>>,
+        states: &mut [Vec<Matrix>],
+        rule: impl Fn(&Weight) -> UpdateRule,
+    ) {
+        // Each value is handed over, so that it can be changed in place. A clone would make the step copy it.
+        let placeholder = matrix(vec![0.0], [1, 1], &Device::flex());
+        let (mut indices, mut updates) = (Vec::new(), Vec::new());
+        for (index, gradient) in gradients.into_iter().enumerate() {
+            let Some(gradient) = gradient else { continue };
+            let rule = rule(&self.all[index]);
+            let weight = std::mem::replace(&mut self.all[index].value, placeholder.clone());
+            indices.push(index);
+            updates.push(WeightUpdate { rule, weight, gradient, state: std::mem::take(&mut states[index]) });
+        }
+        for (index, updated) in indices.into_iter().zip(WeightUpdate::apply_all(updates)) {
+            (self.all[index].value, states[index]) = updated;
+        }
     }
 
     /// Takes the running statistics that `pass` has recorded.

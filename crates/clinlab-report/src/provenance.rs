@@ -138,7 +138,9 @@ impl Provenance {
             devices: manifest
                 .attempts
                 .iter()
-                .map(|it| format!("{} on {}", it.device, it.processor))
+                .map(|it| {
+                    format!("{} on {}", it.device, it.gpu.as_ref().map_or(&it.processor, |gpu| &gpu.card))
+                })
                 .collect(),
             build: manifest.attempts.last().map(|it| it.build.clone()),
         }

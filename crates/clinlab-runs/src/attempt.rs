@@ -46,6 +46,21 @@ impl Build {
     }
 }
 
+/// A GPU and its software, as far as they bear on rounding.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Gpu {
+    /// The card's model, compute capability and memory.
+    pub card: String,
+    /// The driver's versions.
+    pub driver: Option<String>,
+    /// The version of the kernels' compiler.
+    pub nvrtc: Option<String>,
+    /// The version of cuBLAS, which the plain kernels do not use.
+    pub cublas: Option<String>,
+    /// `fused` or `plain`.
+    pub kernels: String,
+}
+
 /// One process's work on a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attempt {
@@ -57,6 +72,9 @@ pub struct Attempt {
     pub device: String,
     /// The type of CPU, as far as it bears on rounding.
     pub processor: String,
+    /// The GPU, if it computed on one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<Gpu>,
     /// The number of CPU threads.
     pub threads: usize,
     /// When it began.
@@ -68,17 +86,18 @@ pub struct Attempt {
     pub peak_device_mib: Option<u64>,
 }
 
-fn processor() -> String {
-    #[cfg(target_arch = "x86_64")]
-    let widest =
-        [("avx512", is_x86_feature_detected!("avx512f")), ("avx2", is_x86_feature_detected!("avx2"))];
-    #[cfg(not(target_arch = "x86_64"))]
-    let widest: [(&str, bool); 0] = [];
-    let widest = widest.into_iter().find_map(|(name, is_there)| is_there.then_some(name));
-    Vec::from_iter([std::env::consts::ARCH].into_iter().chain(widest)).join(" ")
-}
-
 impl Attempt {
+    /// This machine's type of CPU, as far as it bears on rounding.
+    pub fn processor() -> String {
+        #[cfg(target_arch = "x86_64")]
+        let widest =
+            [("avx512", is_x86_feature_detected!("avx512f")), ("avx2", is_x86_feature_detected!("avx2"))];
+        #[cfg(not(target_arch = "x86_64"))]
+        let widest: [(&str, bool); 0] = [];
+        let widest = widest.into_iter().find_map(|(name, is_there)| is_there.then_some(name));
+        Vec::from_iter([std::env::consts::ARCH].into_iter().chain(widest)).join(" ")
+    }
+
     /// An attempt that begins now, on this machine.
     pub fn begin(device: String, threads: usize) -> Self {
         let host = Process::current().host.clone();
@@ -86,7 +105,8 @@ impl Attempt {
             build: Build::current().clone(),
             host,
             device,
-            processor: processor(),
+            processor: Self::processor(),
+            gpu: None,
             threads,
             started: Utc::now(),
             seconds: None,

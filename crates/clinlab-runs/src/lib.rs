@@ -31,7 +31,7 @@ pub mod shutdown;
 mod stored;
 mod tensors;
 
-pub use attempt::{Attempt, Build};
+pub use attempt::{Attempt, Build, Gpu};
 pub use audit::{Exclusion, Leak, LeakKind, Stage};
 pub use cache::Cache;
 pub use claims::{Claim, Claims, Holder, revoke};

@@ -23,6 +23,8 @@ pub enum ErrorKind {
     DiskFull,
     /// Another process has taken the work over.
     Replaced,
+    /// A GPU failed in mid-work. What was stored before is sound, and the work can go on in a new process.
+    DeviceFailed,
 }
 
 /// A message that names the place and the cause, with the remedy kept apart.

@@ -1,30 +1,37 @@
-//! Running out of a GPU's memory, which burn reports by a panic.
+//! A device's failures as errors for the user.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use clinlab_kernels::{Compute, DeviceChoice, DeviceError};
+use clinlab_spec::{Error, ErrorKind, Result};
 
-use clinlab_kernels::Compute;
-use clinlab_spec::{Error, Result};
+const SMALLER_BATCHES: &str = "lower `train.batch_size` and raise `train.accumulate` to match, or shorten the texts with \
+                               `tokenizer.max_tokens` (in pretraining, `task.length`)";
 
-/// How CubeCL words it, in a sentence or as the name of its error.
-const SIGNS: [&str; 5] =
-    ["out of device memory", "out-of-memory", "outofmemory", "can't allocate", "buffertoobig"];
-
-/// Does `work` on the threads of `compute`, and says what to change if its device runs out of memory.
-pub fn compute_on<T: Send>(compute: &Compute, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    compute.install(|| within_memory(compute, work))
+/// Why `device` could not be opened.
+pub fn cannot_open(device: DeviceChoice, error: DeviceError) -> Error {
+    let remedy = if let DeviceError::Unusable { remedy, .. } = &error { remedy } else { SMALLER_BATCHES };
+    Error::input(format!("cannot compute on {device}: {error}")).help(remedy)
 }
 
-pub(crate) fn within_memory<T>(compute: &Compute, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(|text| text.to_lowercase()).unwrap_or_default();
-        if !SIGNS.iter().any(|sign| text.contains(sign)) {
-            resume_unwind(panic);
+/// Does `work` on the threads of `compute`, and turns a failure of its device into an error.
+pub fn compute_on<T: Send>(compute: &Compute, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    compute.install(|| catch_device_failure(compute, work))
+}
+
+pub(crate) fn catch_device_failure<T>(compute: &Compute, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    compute.catch_failure(work).unwrap_or_else(|error| Err(explain(compute.choice(), error)))
+}
+
+fn explain(device: DeviceChoice, error: DeviceError) -> Error {
+    match error {
+        DeviceError::Unusable { cause, remedy } => {
+            Error::new(ErrorKind::DeviceFailed, format!("cannot go on computing on {device}: {cause}"))
+                .help(remedy)
         }
-        Err(Error::failure(format!("{} ran out of memory", compute.choice())).help(
-            "lower `train.batch_size` and raise `train.accumulate` to match, or shorten the texts with \
-             `tokenizer.max_tokens` (in pretraining, `task.length`)",
-        ))
-    })
+        DeviceError::OutOfMemory => {
+            Error::failure(format!("{device} ran out of memory")).help(SMALLER_BATCHES)
+        }
+        DeviceError::TooLarge { .. } => Error::failure(error).help(SMALLER_BATCHES),
+    }
 }
 
 #[cfg(test)]
@@ -32,13 +39,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_lack_of_memory_becomes_an_error() {
-        let compute = Compute::open(Default::default(), Some(1)).unwrap();
-        let failing = |cause: &str| compute_on::<()>(&compute, || panic!("{cause}"));
-        assert_eq!(
-            failing("out of device memory allocating 9 bytes").unwrap_err().message(),
-            "cpu ran out of memory"
-        );
-        assert!(catch_unwind(AssertUnwindSafe(|| failing("another fault"))).is_err());
+    fn a_lack_of_memory_is_the_runs_failure_and_a_fault_is_the_devices() {
+        let memory = explain(DeviceChoice::Cuda(1), DeviceError::OutOfMemory);
+        assert_eq!((memory.kind(), memory.message()), (ErrorKind::Failure, "cuda:1 ran out of memory"));
+        let fault = DeviceError::Unusable { cause: "it broke".into(), remedy: "use another".into() };
+        let fault = explain(DeviceChoice::Cuda(0), fault);
+        assert_eq!((fault.kind(), fault.remedy()), (ErrorKind::DeviceFailed, "use another"));
     }
 }

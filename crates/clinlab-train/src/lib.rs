@@ -24,14 +24,14 @@ mod task;
 mod unread;
 mod versions;
 
-pub use bench::{Timing, Workload};
+pub use bench::{Measurement, Timing, Workload};
 use classify::Learner;
 pub use classify::conform;
 use clinlab_models::{Embedding, Encoder, Head, Loss, Negatives, generation::Decoder};
 use clinlab_runs::{Profile, Scores, Size};
 use clinlab_spec::{Catalog, register};
 pub use data_spec::DataSpec;
-pub use device::compute_on;
+pub use device::{cannot_open, compute_on};
 pub use experiment::{Experiment, LastData};
 pub use explanation::{Evidence, Explanation, Method, Piece, Source};
 pub use generate::measure_texts;

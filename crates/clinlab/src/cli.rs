@@ -42,6 +42,7 @@ enum Command {
     Score(Score),
     #[command(subcommand)]
     Data(Data),
+    Doctor(Doctor),
     Bench(Bench),
     /// Print the JSON Schema of specs, for an editor's completion
     Schema,
@@ -168,6 +169,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Evaluate(command) => command.execute(&console),
         Command::Score(command) => command.execute(&console),
         Command::Data(command) => command.execute(&console),
+        Command::Doctor(command) => command.execute(&console),
         Command::Bench(command) => command.execute(&console),
         Command::Reference(command) => command.execute(&console),
         Command::Completions { shell } => console.output.line(completions(shell, registry)),

@@ -10,7 +10,8 @@ use std::{
 use clap::Args;
 use clinlab_kernels::{Compute, DeviceChoice};
 use clinlab_runs::Process;
-use clinlab_spec::{Error, Result};
+use clinlab_spec::Result;
+use clinlab_train::cannot_open;
 
 const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
 
@@ -51,9 +52,7 @@ impl Hardware {
 
     pub fn open(&self) -> Result<Compute> {
         let device = self.device().unwrap_or_default();
-        Compute::open(device, self.threads()).map_err(|cause| {
-            Error::input(format!("cannot compute on {device}: {cause}")).help("`--device cpu` needs no GPU")
-        })
+        Compute::open(device, self.threads()).map_err(|error| cannot_open(device, error))
     }
 
     /// Shares itself among `jobs` workers, or one for each GPU, and at most `needed`.

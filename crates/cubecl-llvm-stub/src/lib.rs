@@ -1,7 +1,9 @@
 //! Stands in for `cubecl-llvm`, whose build script downloads LLVM.
 //!
-//! `cubecl-cuda` names these items even when its `cpp` feature makes NVRTC the compiler, as it is
-//! in clinlab. Nothing here can compile a kernel.
+//! These are the items that `cubecl-cuda` names. Nothing here compiles a kernel: each goes to the function that
+//! [`set_compiler`] was given, which is how clinlab chooses its own NVRTC and caches what that compiles.
+
+use std::sync::OnceLock;
 
 use cubecl_core::{ir::nvidia::SmArch, prelude::KernelDefinition};
 use cubecl_server::{compiler::CompilationError, kernel::BufferIOAttr};
@@ -33,7 +35,10 @@ pub mod shared {
             Nvptx,
         }
 
-        pub fn restrict_features<Properties>(_: &mut Properties, _: GpuTarget) {}
+        /// Hides the tensor cores from burn, which would otherwise round the operands of every f32 product to TF32.
+        pub fn restrict_features(properties: &mut cubecl_core::ir::DeviceProperties, _: GpuTarget) {
+            properties.features.matmul = Default::default();
+        }
     }
 }
 
@@ -52,6 +57,7 @@ pub struct PlironOptions {
 
 #[derive(Debug)]
 pub struct NvptxModule {
+    /// Anything that `cuModuleLoadData` takes, a cubin included.
     pub ptx: Vec<std::ffi::c_char>,
     pub ir: String,
     pub shared_memory_size: usize,
@@ -63,6 +69,15 @@ pub enum PlironArtifact {
     NvptxCode(NvptxModule),
 }
 
+pub type Compile = fn(KernelDefinition, &PlironOptions) -> Result<NvptxModule, CompilationError>;
+
+static COMPILER: OnceLock<Compile> = OnceLock::new();
+
+/// Names the function that compiles every kernel of this process. Later calls change nothing.
+pub fn set_compiler(compile: Compile) {
+    _ = COMPILER.set(compile);
+}
+
 #[derive(Clone, Debug)]
 pub struct PlironCompiler {
     pub target: LlvmTarget,
@@ -71,10 +86,11 @@ pub struct PlironCompiler {
 impl PlironCompiler {
     pub fn compile(
         &mut self,
-        _: KernelDefinition,
-        _: &PlironOptions,
+        kernel: KernelDefinition,
+        options: &PlironOptions,
     ) -> Result<PlironArtifact, CompilationError> {
-        panic!("built without LLVM: enable the `cuda-cpp` feature of cubecl")
+        let compile = COMPILER.get().expect("built without LLVM: open the device with `Compute::open`");
+        compile(kernel, options).map(PlironArtifact::NvptxCode)
     }
 
     pub fn lang_tag(&self) -> &'static str {

@@ -22,7 +22,7 @@ use std::{
 pub(crate) use attention::Attention;
 use burn::{
     backend::{Flex, flex::FlexTensor},
-    tensor::Device,
+    tensor::{Device, Tensor},
 };
 pub(crate) use decoder::Decoder;
 pub(crate) use linear::Linear;
@@ -34,11 +34,11 @@ pub(crate) use self_attention::SelfAttention;
 pub(crate) use update::{adam, sgd};
 pub(crate) use votes::{weigh, weigh_backward};
 
-use crate::Matrix;
+use crate::{Matrix, path::Path};
 
 /// Whether `matrix` is in main memory.
-pub(crate) fn holds(matrix: &Matrix) -> bool {
-    matrix.device().without_autodiff() == Device::flex()
+pub(crate) fn holds<const D: usize>(matrix: &Tensor<D>) -> bool {
+    Path::of(matrix) == Path::Cpu
 }
 
 /// A matrix as a row-major slice. Writing copies it first only if it is shared.

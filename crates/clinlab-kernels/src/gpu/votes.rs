@@ -2,32 +2,11 @@
 
 use cubecl::prelude::*;
 
-use super::Buffer;
+use super::{
+    buffer::Buffer,
+    grid::{THREADS, block, max_over_lanes, sum_over_lanes},
+};
 use crate::Spans;
-
-const THREADS: usize = 128;
-
-/// Gives every thread of the block the sum, or the largest, of their `own` values. The order is fixed.
-#[cube]
-fn combine(own: f32, #[comptime] largest: bool) -> f32 {
-    let mut parts = Shared::<[f32]>::new_slice(THREADS);
-    let thread = UNIT_POS_X as usize;
-    parts[thread] = own;
-    let half = RuntimeCell::<usize>::new(THREADS / 2);
-    while half.read() > 0 {
-        sync_cube();
-        if thread < half.read() {
-            let (left, right) = (parts[thread], parts[thread + half.read()]);
-            parts[thread] = if largest { left.max(right) } else { left + right };
-        }
-        half.store(half.read() / 2);
-    }
-    sync_cube();
-    let all = parts[0];
-    // The memory may serve the next call too.
-    sync_cube();
-    all
-}
 
 /// The places of this block's label and document in a matrix of labels by tokens.
 #[cube]
@@ -38,14 +17,14 @@ fn own_places(offsets: &[u32]) -> (usize, usize) {
 }
 
 #[cube(launch)]
-fn forward_kernel(scores: &mut [f32], votes: &[f32], offsets: &[u32], means: &mut [f32]) {
+fn weigh_votes_kernel(scores: &mut [f32], votes: &[f32], offsets: &[u32], means: &mut [f32]) {
     let (start, end) = own_places(offsets);
     let first = start + UNIT_POS_X as usize;
     let mut peak = scores[start];
     for at in range_stepped(first, end, THREADS) {
         peak = peak.max(scores[at]);
     }
-    let peak = combine(peak, true);
+    let peak = max_over_lanes(peak);
     let mut total = 0.0f32;
     let mut weighted = 0.0f32;
     for at in range_stepped(first, end, THREADS) {
@@ -54,8 +33,8 @@ fn forward_kernel(scores: &mut [f32], votes: &[f32], offsets: &[u32], means: &mu
         total += weight;
         weighted += weight * votes[at];
     }
-    let total = combine(total, false);
-    let weighted = combine(weighted, false);
+    let total = sum_over_lanes(total);
+    let weighted = sum_over_lanes(weighted);
     for at in range_stepped(first, end, THREADS) {
         scores[at] /= total;
     }
@@ -65,7 +44,13 @@ fn forward_kernel(scores: &mut [f32], votes: &[f32], offsets: &[u32], means: &mu
 }
 
 #[cube(launch)]
-fn backward_kernel(weights: &mut [f32], votes: &mut [f32], means: &[f32], slopes: &[f32], offsets: &[u32]) {
+fn weigh_votes_backward_kernel(
+    weights: &mut [f32],
+    votes: &mut [f32],
+    means: &[f32],
+    slopes: &[f32],
+    offsets: &[u32],
+) {
     let (start, end) = own_places(offsets);
     let own = (CUBE_POS_X * CUBE_COUNT_Y + CUBE_POS_Y) as usize;
     for at in range_stepped(start + UNIT_POS_X as usize, end, THREADS) {
@@ -84,13 +69,13 @@ pub(crate) fn weigh(scores: crate::Matrix, votes: crate::Matrix, spans: &Spans) 
     let labels = scores.dims()[0];
     let [scores, votes] = [scores, votes].map(Buffer::new);
     let means = scores.beside([labels, spans.count()]);
-    forward_kernel::launch(
+    weigh_votes_kernel::launch(
         scores.client(),
         grid(labels, spans),
-        CubeDim::new_1d(THREADS as u32),
+        block(),
         scores.argument(),
         votes.argument(),
-        scores.offsets(spans),
+        scores.offsets(spans).argument(),
         means.argument(),
     );
     [scores, means].map(Buffer::into_matrix)
@@ -100,15 +85,15 @@ pub(crate) fn weigh(scores: crate::Matrix, votes: crate::Matrix, spans: &Spans) 
 pub(crate) fn weigh_backward(operands: [crate::Matrix; 4], spans: &Spans) -> [crate::Matrix; 2] {
     let labels = operands[0].dims()[0];
     let [weights, votes, means, slopes] = operands.map(Buffer::new);
-    backward_kernel::launch(
+    weigh_votes_backward_kernel::launch(
         weights.client(),
         grid(labels, spans),
-        CubeDim::new_1d(THREADS as u32),
+        block(),
         weights.argument(),
         votes.argument(),
         means.argument(),
         slopes.argument(),
-        weights.offsets(spans),
+        weights.offsets(spans).argument(),
     );
     [weights, votes].map(Buffer::into_matrix)
 }

@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use clinlab_kernels::{Spans, gather};
+use clinlab_kernels::Windows;
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -95,9 +95,8 @@ impl EncoderLayer for Layer {
 
     fn forward(&self, pass: &Pass, States { values, spans, .. }: States) -> States {
         let options @ &Cnn { window, activation, .. } = &self.options;
-        let map = spans.windows(window, options.before(), |tokens| options.outputs(tokens));
-        let spans = Spans::new(spans.iter().map(|span| options.outputs(span.len())));
-        let shape = [spans.rows(), window * values.dims()[1]];
-        States::new(activation.apply(self.filters.forward(pass, gather(values, map).reshape(shape))), spans)
+        let windows = Windows::new(&spans, window, options.before(), |tokens| options.outputs(tokens));
+        let spans = windows.outputs.clone();
+        States::new(activation.apply(self.filters.forward(pass, windows.unfold(values))), spans)
     }
 }

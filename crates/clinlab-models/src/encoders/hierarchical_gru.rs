@@ -78,8 +78,8 @@ impl EncoderLayer for Layer {
     fn forward(&self, pass: &Pass, input: States) -> States {
         let ([_, sentences, notes], drop) = (input.levels(), |values| pass.dropout(values, self.dropout));
         let words = drop(self.words.forward(pass, States::new(input.values, sentences.clone())).values);
-        let keys = tanh(words.clone().matmul(pass.weight(self.projection).transpose()));
-        let vectors = drop(attend(pass.weight(self.query), keys, words, &sentences));
+        let keys = tanh(pass.product(words.clone(), pass.weight(self.projection).transpose()));
+        let vectors = drop(attend(pass.weight(self.query), keys, words, &sentences, pass.precision()));
         States::new(drop(self.sentences.forward(pass, States::new(vectors, notes.clone())).values), notes)
     }
 }

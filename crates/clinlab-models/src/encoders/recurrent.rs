@@ -142,7 +142,8 @@ impl EncoderLayer for Stack {
     fn forward(&self, pass: &Pass, States { mut values, spans, .. }: States) -> States {
         for layer in &self.layers {
             let projected = layer.input.forward(pass, values);
-            values = recur(self.cell, projected, pass.weight(layer.weight), pass.weight(layer.bias), &spans);
+            let (weight, bias) = (pass.weight(layer.weight), pass.weight(layer.bias));
+            values = recur(self.cell, projected, weight, bias, &spans, pass.precision());
             values = pass.dropout(values, self.dropout);
         }
         let states = States::new(values, spans);

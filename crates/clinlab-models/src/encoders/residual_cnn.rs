@@ -1,4 +1,4 @@
-use clinlab_kernels::{Matrix, Spans, tanh};
+use clinlab_kernels::{Matrix, Spans, add_bias, tanh};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -71,7 +71,7 @@ impl Branch {
     fn forward(&self, pass: &Pass, input: Matrix, spans: &Spans) -> Matrix {
         let mut base = self.base.forward(pass, input, spans);
         if let Some(bias) = self.bias {
-            base = base + pass.weight(bias);
+            base = add_bias(base, pass.weight(bias));
         }
         let base = tanh(base);
         let main = self.second.forward(pass, tanh(self.first.forward(pass, base.clone(), spans)), spans);

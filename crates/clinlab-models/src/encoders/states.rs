@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use burn::tensor::activation::softmax;
 use clinlab_data::outline::{CONTINUES_WORD, STARTS_SEGMENT, unmarked};
-use clinlab_kernels::{Matrix, RowMap, Spans, gather};
+use clinlab_kernels::{Matrix, RowMap, Spans, Windows, gather};
 
 use crate::{Parameter, Pass, layers::means};
 
@@ -103,14 +103,13 @@ impl States {
             |packed: Matrix, width| gather(packed, self.spans.padding()).reshape([documents, longest, width]);
         let penalty = self.spans.padding_penalty(pass.device()).reshape([documents, 1, longest]);
         let weights = softmax(pad(scores, columns).swap_dims(1, 2) + penalty, 2);
-        weights.matmul(pad(self.values.clone(), width)).reshape([documents * columns, width])
+        pass.product(weights, pad(self.values.clone(), width)).reshape([documents * columns, width])
     }
 
     /// For each position, the `window` rows around it laid end to end, with zeros past its document's ends:
     /// `[positions, window * width]`.
     pub fn windows(&self, window: usize) -> Matrix {
-        let map = self.spans.windows(window, window / 2, |positions| positions);
-        gather(self.values.clone(), map).reshape([self.spans.rows(), window * self.values.dims()[1]])
+        Windows::centred(&self.spans, window).unfold(self.values.clone())
     }
 
     /// The last row of each document.

@@ -127,12 +127,15 @@ impl DecoderLayer for Layer {
                 0,
             )
         };
-        let through = |weight, values: Matrix| values.matmul(pass.weight(weight).transpose()) * self.scale;
+        let through =
+            |weight, values: Matrix| pass.product(values, pass.weight(weight).transpose()) * self.scale;
         let recall = Recall {
             layer: self,
             pass,
             // The query's matrix is applied to the keys, which spares a product at every step.
-            keys: stacked(&|reader, values| through(reader.key, values).matmul(pass.weight(reader.query))),
+            keys: stacked(&|reader, values| {
+                pass.product(through(reader.key, values), pass.weight(reader.query))
+            }),
             values: stacked(&|_, values| values),
             positions,
             copy_keys: means(
@@ -164,7 +167,7 @@ impl Recall<'_> {
         let keys = pad(gather(self.copy_keys.clone(), RowMap::picking(rows, own.flatten())), &slots);
         // A finite penalty, since infinities would meet in the gradient.
         let penalty = slots.padding_penalty(self.pass.device()).clamp_min(-1e9).unsqueeze_dim(1);
-        let scores = pad(queries, &steps).matmul(keys.swap_dims(1, 2)) + penalty;
+        let scores = self.pass.product(pad(queries, &steps), keys.swap_dims(1, 2)) + penalty;
         log_softmax(
             gather(scores.reshape([steps.count() * steps.longest(), slots.longest()]), steps.unpadding()),
             1,
@@ -176,7 +179,8 @@ impl Decoding for Recall<'_> {
     fn advance(&self, States { values, spans, .. }: States, owners: &[usize], states: Matrix) -> Outlook {
         let Self { layer, pass, .. } = *self;
         let memories = owners.iter().map(|&owner| self.positions[owner].clone()).collect();
-        let states = AttentiveGru { spans: spans.clone(), memories }.apply(DecoderOperands {
+        let gru = AttentiveGru { spans: spans.clone(), memories, precision: pass.precision() };
+        let states = gru.apply(DecoderOperands {
             projected: layer.input.forward(pass, values),
             initial: states,
             feedback: pass.weight(layer.feedback),

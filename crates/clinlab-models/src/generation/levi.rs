@@ -184,6 +184,7 @@ impl GraphLayer for Layer {
             spans: spans.clone(),
             dropout: (0.0, 0),
             neighbours: Some(neighbours),
+            precision: pass.precision(),
         };
         let values = self.blocks.iter().fold(self.embed(pass, vectors, &vertices), |input, block| {
             let attended = attention.apply(block.projection.forward(pass, input.clone()));

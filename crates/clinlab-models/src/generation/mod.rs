@@ -19,7 +19,7 @@ pub(crate) use levi::GraphTransformer;
 pub(crate) use linearised::Linearised;
 pub use memory::{Memory, Slot, TokenVectors};
 pub use prompt::{BOUNDARY, Name, Prompt};
-pub use writer::{Copied, Draft, Writer};
+pub use writer::{Candidates, Copied, Draft, NextSymbols, Writer};
 
 use crate::{Builder, Pass, States};
 

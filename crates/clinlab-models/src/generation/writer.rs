@@ -1,8 +1,10 @@
 //! An embedding, the encoders and a decoder, joined into a writer of text.
 
+use std::collections::BTreeMap;
+
 use burn::tensor::activation::softmax;
 use clinlab_data::UNKNOWN;
-use clinlab_kernels::{Matrix, RowMap, Spans, gather, matrix, surprisal, to_values};
+use clinlab_kernels::{Matrix, RowMap, Spans, gather, matrix, surprisal, to_values, top_k};
 
 use super::{BOUNDARY, DecoderLayer, Decoding, GraphLayer, Memory, Outlook, Prompt, Slot, TokenVectors};
 use crate::{EncoderLayer, Pass, States, layers::group_sizes};
@@ -38,6 +40,22 @@ pub struct Draft<'a> {
     /// For each text, its prompt and its state.
     owners: Vec<usize>,
     states: Matrix,
+}
+
+/// What may come next in each text of a [`Draft`].
+pub struct NextSymbols<'a> {
+    draft: &'a Draft<'a>,
+    logits: Matrix,
+    /// For each text, the log-probability of writing from the vocabulary, and then of copying each slot.
+    routes: Vec<Vec<f32>>,
+}
+
+/// The likeliest next symbols of one text.
+pub struct Candidates {
+    /// Symbols in rising order, with their probabilities.
+    pub symbols: Vec<(u32, f32)>,
+    /// No symbol that is left out is likelier than this.
+    pub bound: f32,
 }
 
 impl Writer {
@@ -136,8 +154,7 @@ impl Draft<'_> {
     }
 
     /// Replaces the texts by these, each an old one's number with a symbol to add, which at first is [`BOUNDARY`].
-    /// Gives each new text's probability of every next symbol.
-    pub fn extend(&mut self, texts: &[(usize, u32)]) -> Vec<Vec<f32>> {
+    pub fn extend(&mut self, texts: &[(usize, u32)]) -> NextSymbols<'_> {
         self.states = gather(
             self.states.clone(),
             RowMap::picking(self.owners.len(), texts.iter().map(|&(old, _)| old)),
@@ -146,21 +163,29 @@ impl Draft<'_> {
         let Outlook { states, logits, routes } =
             self.read(&Vec::from_iter(texts.iter().map(|&(_, symbol)| [symbol])));
         self.states = states;
-        let (width, routes, shares) = (routes.dims()[1], to_values(&routes), to_values(&softmax(logits, 1)));
-        let rows = shares.chunks(self.writer.tokens).zip(routes.chunks(width)).zip(&self.owners);
-        Vec::from_iter(rows.map(|((shares, routes), &owner)| {
-            let written = routes[0].exp();
-            let mut all = Vec::from_iter(
-                shares
-                    .iter()
-                    .map(|share| share * written)
-                    .chain(self.prompts[owner].extras.iter().map(|_| 0.0)),
-            );
-            self.slots[owner]
-                .iter()
-                .zip(&routes[1..])
-                .for_each(|((_, slot), route)| all[slot.symbol as usize] += route.exp());
-            all
-        }))
+        let routes = to_values(&routes).chunks(routes.dims()[1]).map(Vec::from).collect();
+        NextSymbols { draft: self, logits, routes }
+    }
+}
+
+impl NextSymbols<'_> {
+    /// For each text, the `count` likeliest tokens of the vocabulary, and all that can be copied.
+    pub fn likeliest(&self, count: usize) -> Vec<Candidates> {
+        let (Draft { writer, slots, owners, .. }, mut all) = (self.draft, Vec::new());
+        let copyable = |owner: usize| slots[owner].iter().map(|(_, slot)| slot.symbol);
+        let is_token = |symbol: &u32| (*symbol as usize) < writer.tokens;
+        let tokens =
+            Vec::from_iter(owners.iter().map(|&owner| copyable(owner).filter(is_token).collect::<Vec<_>>()));
+        for (text, shares) in top_k(self.logits.clone(), count, &tokens).into_iter().enumerate() {
+            let (written, copied) = (self.routes[text][0].exp(), &self.routes[text][1..]);
+            let least = shares.best.last().filter(|_| count < writer.tokens).map_or(0.0, |last| last.1);
+            let known = shares.best.into_iter().chain(tokens[text].iter().copied().zip(shares.asked));
+            let mut symbols = BTreeMap::from_iter(known.map(|(token, share)| (token, share * written)));
+            for (symbol, route) in copyable(owners[text]).zip(copied) {
+                *symbols.entry(symbol).or_default() += route.exp();
+            }
+            all.push(Candidates { symbols: symbols.into_iter().collect(), bound: least * written });
+        }
+        all
     }
 }

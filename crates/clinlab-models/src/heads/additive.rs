@@ -58,8 +58,8 @@ impl HeadLayer for Layer {
         let queries = labels.rows(pass.weight(self.queries));
         let ([count, attention], [rows, width]) = (queries.dims(), states.values.dims());
         let projections = labels.rows(pass.weight(self.projections)).reshape([count * attention, width]);
-        let keys =
-            tanh(states.values.clone().matmul(projections.transpose())).reshape([rows, count, attention]);
+        let keys = tanh(pass.product(states.values.clone(), projections.transpose()))
+            .reshape([rows, count, attention]);
         let scores = (keys * queries.unsqueeze::<3>()).sum_dim(2).reshape([rows, count]);
         self.output.forward(pass, pass.dropout(states.weighted(pass, scores), self.dropout), labels).into()
     }

@@ -80,7 +80,7 @@ impl Hop {
         let keys = gather(keys, RowMap::picking(slots, (0..notes * slots).map(|pair| pair % slots)));
         let hidden =
             tanh(self.hidden.forward(pass, Matrix::cat(vec![state.clone(), keys.clone(), state * keys], 1)));
-        sigmoid(hidden.matmul(pass.weight(self.gate)) + pass.weight(self.bias)).reshape(shape)
+        sigmoid(pass.product(hidden, pass.weight(self.gate)) + pass.weight(self.bias)).reshape(shape)
     }
 }
 
@@ -100,7 +100,7 @@ impl HeadLayer for Layer {
         let mut state = self.bridge.forward(pass, states.clone().means(pass));
         let mut condensed = state.clone();
         for hop in &self.hops {
-            state = hop.gates(pass, state.clone(), keys.clone()).matmul(values.clone()) + state;
+            state = pass.product(hop.gates(pass, state.clone(), keys.clone()), values.clone()) + state;
             condensed = Matrix::cat(vec![state.clone(), hop.condense.forward(pass, condensed)], 1);
         }
         labels.columns(self.output.forward(pass, pass.dropout(condensed, self.dropout))).into()

@@ -42,7 +42,7 @@ impl HeadLayer for Layer {
     fn forward(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Logits {
         let (queries, keys) = (
             labels.rows(pass.weight(self.queries)),
-            values.clone().matmul(pass.weight(self.keys).transpose()),
+            pass.product(values.clone(), pass.weight(self.keys).transpose()),
         );
         let shape = [spans.count(), queries.dims()[0]];
         let vectors = pass.attend(queries, keys, self.values.forward(pass, values.clone()), spans);

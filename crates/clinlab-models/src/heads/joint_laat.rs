@@ -60,7 +60,7 @@ struct Layer {
 impl HeadLayer for Layer {
     fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits {
         let parents = self.parents.forward(pass, states, Subset::All).labels;
-        let summary = sigmoid(sigmoid(parents.clone()).matmul(pass.weight(self.summary).transpose()));
+        let summary = sigmoid(pass.product(sigmoid(parents.clone()), pass.weight(self.summary).transpose()));
         let vectors = self.labels.vectors(pass, states, labels);
         let (documents, rows) = (states.spans.count(), vectors.dims()[0]);
         let for_each_label = RowMap::picking(documents, (0..rows).map(|row| row / (rows / documents)));

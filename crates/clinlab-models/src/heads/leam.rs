@@ -1,5 +1,5 @@
 use burn::tensor::activation::relu;
-use clinlab_kernels::{Matrix, gather, surprisal};
+use clinlab_kernels::{Matrix, Windows, add_bias, surprisal};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -100,18 +100,18 @@ impl Layer {
 impl HeadLayer for Layer {
     fn forward(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Logits {
         let words = States::new(self.bridge.forward(pass, values.clone()), spans.clone());
-        let cosines = unit(words.values.clone()).matmul(unit(pass.weight(self.labels)).transpose());
+        let cosines = pass.product(unit(words.values.clone()), unit(pass.weight(self.labels)).transpose());
         let ([rows, count], window) = (cosines.dims(), self.options.window);
         let phrases = match &self.phrases {
             Phrases::Mixed(convolution) => convolution.forward(pass, cosines, spans),
             Phrases::Apart(weights) => {
-                let windows = gather(cosines, spans.windows(window, window / 2, |tokens| tokens));
+                let windows = Windows::centred(spans, window).unfold(cosines);
                 let weighted =
                     windows.reshape([rows, window, count]) * pass.weight(*weights).reshape([1, window, 1]);
                 weighted.sum_dim(1).reshape([rows, count])
             }
         };
-        let scores = relu((phrases + pass.weight(self.bias)).max_dim(1));
+        let scores = relu(add_bias(phrases, pass.weight(self.bias)).max_dim(1));
         labels.columns(self.classify(pass, words.weighted(pass, scores))).into()
     }
 

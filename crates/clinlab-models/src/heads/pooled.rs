@@ -97,6 +97,6 @@ impl HeadLayer for Layer {
     fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits {
         let pooled = self.hidden.forward(pass, self.pool(pass, states.clone()));
         let weight = labels.rows(pass.weight(self.output.weight));
-        (pooled.matmul(weight.transpose()) + labels.columns(pass.weight(self.output.bias))).into()
+        (pass.product(pooled, weight.transpose()) + labels.columns(pass.weight(self.output.bias))).into()
     }
 }

@@ -66,7 +66,9 @@ impl HeadLayer for Layer {
             Some(output) => output
                 .forward(pass, pass.attend(titles, values.clone(), values.clone(), spans), labels)
                 .into(),
-            None => States::new(values.clone().matmul(titles.transpose()), spans.clone()).maxima(pass).into(),
+            None => States::new(pass.product(values.clone(), titles.transpose()), spans.clone())
+                .maxima(pass)
+                .into(),
         }
     }
 }

@@ -9,6 +9,8 @@ use clinlab_spec::{Error, ErrorKind};
 pub const MOST_DEATHS: usize = 5;
 /// The same for a worker that hangs, which costs minutes each time.
 const MOST_HANGS: usize = 2;
+/// The same for a GPU that fails, and yet passes the checks of each new worker.
+const MOST_DEVICE_FAILURES: usize = 3;
 
 /// Why a worker ended without reporting its run's outcome.
 pub enum WorkerExit {
@@ -65,9 +67,24 @@ pub struct Retries {
     checkpoint: Option<Digest>,
     deaths: usize,
     hangs: usize,
+    device_failures: usize,
 }
 
 impl Retries {
+    fn forget_if_advanced(&mut self, order: &Order) {
+        let checkpoint = checkpoint_of(order);
+        if checkpoint != self.checkpoint {
+            *self = Self { checkpoint, ..Self::default() };
+        }
+    }
+
+    /// Counts a failure of the GPU, and says whether the run is tried again.
+    pub fn allows_device_failure(&mut self, order: &Order) -> bool {
+        self.forget_if_advanced(order);
+        self.device_failures += 1;
+        self.device_failures < MOST_DEVICE_FAILURES
+    }
+
     /// The error that the attempt ends with. Its kind is `Interrupted` if the run is to be tried again.
     pub fn judge(
         &mut self,
@@ -75,10 +92,7 @@ impl Retries {
         order: &Order,
         memory_advice: impl FnOnce() -> String,
     ) -> Error {
-        let checkpoint = checkpoint_of(order);
-        if checkpoint != self.checkpoint {
-            *self = Self { checkpoint, ..Self::default() };
-        }
+        self.forget_if_advanced(order);
         let retry = |what: String| Error::new(ErrorKind::Interrupted, format!("{what}, and is replaced"));
         match exit {
             WorkerExit::Dismissed => Error::interrupted(),

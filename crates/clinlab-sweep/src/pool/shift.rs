@@ -24,6 +24,10 @@ pub struct Shift<'a, 'b> {
     submission: &'a Submission,
     sender: Sender<(u32, Event)>,
     pub children: Vec<Option<Child>>,
+    /// By place, why its worker could not open its device. Such a place stays empty.
+    unfit: BTreeMap<usize, Error>,
+    /// Whether any worker has opened its device.
+    has_fit_worker: bool,
     /// By job.
     retries: BTreeMap<usize, Retries>,
     /// By job, how often it was finished and then found not to be.
@@ -50,6 +54,8 @@ impl<'a, 'b> Shift<'a, 'b> {
             submission,
             sender,
             children,
+            unfit: BTreeMap::new(),
+            has_fit_worker: false,
             retries,
             undone,
             said,
@@ -76,7 +82,7 @@ impl<'a, 'b> Shift<'a, 'b> {
             return Ok(Some(Ending::Cancelled));
         }
         for place in 0..self.children.len() {
-            if self.children[place].as_ref().is_none_or(Child::is_free) {
+            if !self.unfit.contains_key(&place) && self.children[place].as_ref().is_none_or(Child::is_free) {
                 let Some(job) = self.board.take_next(self.submission)? else { break };
                 self.board.save_title(job)?;
                 let task = self.board.task(job);
@@ -140,7 +146,11 @@ impl<'a, 'b> Shift<'a, 'b> {
         }
         let worker = child.describe();
         match (event, &mut child.assignment) {
-            (Event::Said(Message::Unfit(error)), _) => return Err(error),
+            (Event::Said(Message::Unfit(error)), _) => return self.retire(place, error),
+            (Event::Said(Message::Ready), _) => {
+                self.has_fit_worker = true;
+                self.warn_of_unfit_workers();
+            }
             (_, None) => {}
             (Event::Printed(line), Some(assignment)) => assignment.log(line),
             (Event::Said(Message::Claimed), Some(assignment)) => assignment
@@ -172,7 +182,12 @@ impl<'a, 'b> Shift<'a, 'b> {
                 self.next_look = Instant::now();
                 let Some(ended) = assignment.take() else { return Ok(()) };
                 return match outcome {
-                    Ok(outcome) => self.conclude(ended, !outcome.reused, outcome.error),
+                    Ok(outcome) => match outcome.error {
+                        Some(error) if error.kind() == ErrorKind::DeviceFailed => {
+                            self.replace_worker(place, ended, error)
+                        }
+                        error => self.conclude(ended, !outcome.reused, error),
+                    },
                     Err(error) if is_sign_of_no_memory(error.message()) => {
                         self.end_attempt(ended, WorkerExit::OutOfMemory(error.message().into()), None)
                     }
@@ -182,6 +197,48 @@ impl<'a, 'b> Shift<'a, 'b> {
             (Event::Said(_) | Event::Exited, Some(_)) => {}
         }
         Ok(())
+    }
+
+    /// Gives back the run of a worker that cannot open its device. With no place left for a worker, the pool stops.
+    fn retire(&mut self, place: usize, error: Error) -> Result<()> {
+        if let Some(mut child) = self.children[place].take() {
+            child.kill();
+            if let Some(assignment) = child.assignment {
+                self.board.take_back(assignment.job, false, self.submission);
+            }
+        }
+        self.next_look = Instant::now();
+        self.unfit.insert(place, error.clone());
+        if self.unfit.len() == self.children.len() {
+            return Err(error);
+        }
+        self.warn_of_unfit_workers();
+        Ok(())
+    }
+
+    /// It waits for one worker that is fit, since otherwise the pool's own error says the same.
+    fn warn_of_unfit_workers(&mut self) {
+        for (place, error) in self.unfit.iter().filter(|_| self.has_fit_worker) {
+            let warning =
+                format!("going on without worker {}: {}; {}", place + 1, error.message(), error.remedy());
+            if self.said.insert(warning.clone()) {
+                self.pool.monitor.report(Report::Warning(&warning));
+            }
+        }
+    }
+
+    /// A process whose GPU has failed cannot use it again. The next worker in its place checks the GPU anew.
+    fn replace_worker(&mut self, place: usize, assignment: Assignment, error: Error) -> Result<()> {
+        if let Some(mut child) = self.children[place].take() {
+            child.kill();
+        }
+        let job = assignment.job;
+        if !self.retries.entry(job).or_default().allows_device_failure(self.board.order(job)) {
+            return self.conclude(assignment, false, Some(error));
+        }
+        let given_back = format!("{}, so its run is given back", error.message());
+        self.say(&format!("{}: {given_back}", self.board.name(job)));
+        self.conclude(assignment, false, Some(Error::new(ErrorKind::Interrupted, given_back)))
     }
 
     fn conclude(&mut self, mut assignment: Assignment, trained: bool, error: Option<Error>) -> Result<()> {

@@ -228,7 +228,9 @@ impl Class {
     }
 
     pub fn cpus(&self) -> usize {
-        self.cpus.or(self.cpus_per_gpu().filter(|_| self.asks_for_a_gpu())).unwrap_or(1)
+        // A second thread feeds the GPU its kernels.
+        let usual = if self.has_gpu() { 2 } else { 1 };
+        self.cpus.or(self.cpus_per_gpu().filter(|_| self.asks_for_a_gpu())).unwrap_or(usual)
     }
 
     pub fn jobs(&self) -> usize {

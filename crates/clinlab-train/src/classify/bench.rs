@@ -9,7 +9,7 @@ use clinlab_spec::{Result, Spec};
 use rand::Rng;
 
 use super::neural::Neural;
-use crate::{Objective, StepExamples, Timing, Validation, Workload, bench::no_validation};
+use crate::{Measurement, Objective, StepExamples, Timing, Validation, Workload, bench::no_validation};
 
 const DIMENSIONS: usize = 100;
 /// As in MIMIC-III, unless that is over a tenth of the labels.
@@ -39,7 +39,12 @@ impl Objective for RandomNotes<'_> {
 }
 
 impl Workload {
-    pub(crate) fn time_classifier(self, mut spec: Spec, steps: u64, device: &Device) -> Result<Timing> {
+    pub(crate) fn time_classifier(
+        self,
+        mut spec: Spec,
+        measurement: Measurement,
+        device: &Device,
+    ) -> Result<Timing> {
         let neural = Neural::assemble(&mut spec, Target::Multilabel, Padding::default());
         let (neural, _) = spec.finish(neural)?;
         let labels: Vec<String> =
@@ -52,13 +57,13 @@ impl Workload {
         )?;
 
         let (mut random, true_share) = (random(0, "notes", 0), (TRUE_LABELS / self.labels as f64).min(0.1));
-        let mut note = |_| {
-            let tokens = (0..self.tokens).map(|_| random.random_range(1..self.vocabulary as u32)).collect();
+        let mut note = |length: usize| {
+            let tokens = (0..length).map(|_| random.random_range(1..self.vocabulary as u32)).collect();
             (tokens, (0..self.labels).filter(|_| random.random_bool(true_share)).collect())
         };
-        let (documents, truth) = (0..self.batch).map(&mut note).unzip();
+        let (documents, truth) = self.lengths().into_iter().map(&mut note).unzip();
         let notes = RandomNotes { neural: &neural, network, documents, truth };
 
-        neural.rules.time(&notes, weights, steps)
+        neural.rules.time(&notes, weights, measurement)
     }
 }

@@ -1,6 +1,6 @@
 //! Prompts with the texts to be written from them, and the loss on those.
 
-use clinlab_kernels::{Matrix, to_values};
+use clinlab_kernels::{Matrix, column_sums, to_values};
 use clinlab_models::{
     Pass, Weights,
     generation::{Prompt, Writer},
@@ -78,7 +78,7 @@ impl Objective for Composition<'_> {
     /// The mean length is that of all texts, so that a token weighs the same in any batch.
     fn loss(&self, pass: &Pass, examples: &[usize], step: &StepExamples) -> Matrix {
         let each = surprisal(self.writer, pass, examples.iter().map(|&example| &self.lessons[example]));
-        each.sum_dim(0) / (step.all.len() as f64 * self.mean_tokens)
+        column_sums(each) / (step.all.len() as f64 * self.mean_tokens)
     }
 
     fn validate(&self, weights: &Weights, observer: &dyn Observer) -> Result<Validation> {

@@ -6,7 +6,7 @@ use clinlab_data::UNKNOWN;
 use clinlab_metrics::numbers;
 use clinlab_models::{
     Pass,
-    generation::{BOUNDARY, Writer},
+    generation::{BOUNDARY, Candidates, NextSymbols, Writer},
 };
 use clinlab_runs::Observer;
 use clinlab_spec::{Error, Result};
@@ -58,6 +58,9 @@ struct Hypothesis<'a> {
     is_cut: bool,
 }
 
+/// A log-probability, the hypothesis that is continued, and the next symbol.
+type Continuation = (f64, usize, u32);
+
 /// The search for one text. It narrows by one for each hypothesis that ends.
 struct Beam<'a> {
     decode: &'a Decode,
@@ -89,15 +92,15 @@ impl<'a> Beam<'a> {
             || self.decode.block_ngrams.is_some_and(|size| repeats(&whole(), tokens.len(), size)))
     }
 
-    /// Takes each live hypothesis's probabilities, and gives the parent and the last symbol of each new one.
-    fn advance(&mut self, probabilities: &[Vec<f32>]) -> Vec<(usize, u32)> {
-        let (width, mut best) = (self.decode.beam - self.ended.len(), Vec::<(f64, usize, u32)>::new());
-        for (parent, (hypothesis, row)) in self.live.iter().zip(probabilities).enumerate() {
-            let bar = |best: &[(f64, usize, u32)]| {
+    /// The best continuations of the live hypotheses, unless one that is not among their `candidates` might be better.
+    fn choose(&self, candidates: &[Candidates]) -> Option<Vec<Continuation>> {
+        let (width, mut best) = (self.decode.beam - self.ended.len(), Vec::<Continuation>::new());
+        for (parent, (hypothesis, own)) in self.live.iter().zip(candidates).enumerate() {
+            let bar = |best: &[Continuation]| {
                 best.get(width - 1).map_or(0.0, |worst| (worst.0 - hypothesis.log_probability).exp())
             };
             let mut least = bar(&best);
-            for (symbol, &probability) in (0..).zip(row) {
+            for &(symbol, probability) in &own.symbols {
                 if f64::from(probability) > least && self.allows(&hypothesis.tokens, symbol) {
                     let score = hypothesis.log_probability + f64::from(probability).ln();
                     best.insert(best.partition_point(|other| other.0 >= score), (score, parent, symbol));
@@ -106,6 +109,15 @@ impl<'a> Beam<'a> {
                 }
             }
         }
+        let worst = best.get(width - 1).map_or(f64::NEG_INFINITY, |worst| worst.0);
+        let is_settled = |(hypothesis, own): (&Hypothesis, &Candidates)| {
+            own.bound == 0.0 || hypothesis.log_probability + f64::from(own.bound).ln() < worst
+        };
+        self.live.iter().zip(candidates).all(is_settled).then_some(best)
+    }
+
+    /// Gives the parent and the last symbol of each new hypothesis.
+    fn advance(&mut self, best: Vec<Continuation>) -> Vec<(usize, u32)> {
         let (old, mut choices) = (std::mem::take(&mut self.live), Vec::new());
         if best.is_empty() {
             self.ended.extend(old.iter().cloned());
@@ -140,6 +152,26 @@ impl<'a> Beam<'a> {
 }
 
 impl Decode {
+    /// Each beam's best continuations. A few tokens of each text nearly always settle them, and more are fetched if
+    /// too many of those are forbidden.
+    fn choose(&self, beams: &[&mut Beam], next: &NextSymbols) -> Result<Vec<Vec<Continuation>>> {
+        let mut count = 2 * self.beam + 2;
+        loop {
+            let candidates = next.likeliest(count);
+            if !candidates.iter().flat_map(|own| &own.symbols).all(|(_, probability)| probability.is_finite())
+            {
+                return Err(Error::failure("the model's probabilities are not numbers")
+                    .help("train again with a lower `optimizer.lr`"));
+            }
+            let mut rest = &candidates[..];
+            let chosen = beams.iter().map(|beam| beam.choose(rest.split_off(..beam.live.len())?));
+            if let Some(continuations) = chosen.collect() {
+                return Ok(continuations);
+            }
+            count *= 8;
+        }
+    }
+
     /// A text for each of `briefs`.
     pub(super) fn search(
         &self,
@@ -160,19 +192,14 @@ impl Decode {
             (writer.begin(pass, &prompts), Vec::from_iter((0..briefs.len()).map(|own| (own, BOUNDARY))));
         while !choices.is_empty() {
             observer.proceed()?;
-            let (probabilities, mut first) = (draft.extend(&std::mem::take(&mut choices)), 0);
-            if !probabilities.iter().all(|row| row[0].is_finite()) {
-                return Err(Error::failure("the model's probabilities are not numbers")
-                    .help("train again with a lower `optimizer.lr`"));
-            }
-            for beam in beams.iter_mut().filter(|beam| !beam.live.is_empty()) {
-                let own = first..first + beam.live.len();
-                choices.extend(
-                    beam.advance(&probabilities[own.clone()])
-                        .into_iter()
-                        .map(|(parent, symbol)| (first + parent, symbol)),
-                );
-                first = own.end;
+            let mut live = Vec::from_iter(beams.iter_mut().filter(|beam| !beam.live.is_empty()));
+            let (continuations, mut first) =
+                (self.choose(&live, &draft.extend(&std::mem::take(&mut choices)))?, 0);
+            for (beam, best) in live.iter_mut().zip(continuations) {
+                let parents = beam.live.len();
+                choices
+                    .extend(beam.advance(best).into_iter().map(|(parent, symbol)| (first + parent, symbol)));
+                first += parents;
             }
         }
         Ok(beams.into_iter().map(Beam::finish).collect())

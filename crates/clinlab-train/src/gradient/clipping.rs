@@ -1,6 +1,6 @@
 //! Scaling gradients down to a norm.
 
-use clinlab_kernels::{Gradient, Matrix};
+use clinlab_kernels::{Gradient, Matrix, row_sums};
 
 /// The factor that brings each of `norms` down to `most`, with PyTorch's arithmetic.
 pub fn clip_factor(norms: Matrix, most: f64) -> Matrix {
@@ -17,7 +17,7 @@ pub fn clip_separately(gradient: Gradient, matrices: usize, most: f64) -> Gradie
     let values = gradient.dense();
     let [rows, columns] = values.dims();
     let parts = values.reshape([matrices, rows * columns / matrices]);
-    let norms = parts.clone().square().sum_dim(1).sqrt();
+    let norms = row_sums(parts.clone().square()).sqrt();
     (parts * clip_factor(norms, most)).reshape([rows, columns]).into()
 }
 

@@ -57,9 +57,9 @@ impl<'a> Descent<'a> {
         lr: f64,
         observer: &dyn Observer,
     ) -> Result<Step> {
-        let Train { clip_norm, clip_separately, precision, .. } = self.rules.train;
-        let precision = match precision {
+        let precision = match self.rules.train.precision {
             super::Multiplication::F32 => Precision::F32,
+            super::Multiplication::Tf32 => Precision::Tf32,
             super::Multiplication::Bf16 => Precision::Bf16,
         };
         let batch_size = if self.needs_whole_steps(objective) { examples.len() } else { batch_size };
@@ -79,24 +79,27 @@ impl<'a> Descent<'a> {
             self.peak_device_mib = self.peak_device_mib.max(reserved_mib(self.weights.device()));
         }
         let norm = Gradient::norm(sums.iter().flatten()).unwrap_or_else(|| losses[0].zeros_like());
-        let stacked_matrices: Vec<usize> = self.weights.all().iter().map(Weight::stacked_matrices).collect();
-        let clipped = |index: usize, gradient: Gradient| match clip_norm {
-            None => gradient,
-            Some(most) if clip_separately => {
-                clipping::clip_separately(gradient, stacked_matrices[index], most)
-            }
-            Some(most) => gradient.times(clipping::clip_factor(norm.clone(), most)),
+        let rule = |weight: &Weight| {
+            self.rules.optimizer.rule(Update { step, lr, is_bias_or_gain: weight.is_bias_or_gain() })
         };
-        let is_bias_or_gain = Vec::from_iter(self.weights.all().iter().map(Weight::is_bias_or_gain));
-        self.weights.update(|index, weight| match sums[index].take() {
-            Some(gradient) => {
-                let update = Update { step, lr, is_bias_or_gain: is_bias_or_gain[index] };
-                self.rules.optimizer.update(update, weight, clipped(index, gradient), &mut self.memory[index])
-            }
-            None => weight,
-        });
+        self.weights.apply_gradients(self.clip(sums, &norm), &mut self.memory, rule);
         let seen = to_values(&Matrix::cat([vec![norm], losses].concat(), 0));
         Ok(Step { gradient_norm: seen[0].into(), loss: seen[1..].iter().copied().map(f64::from).sum() })
+    }
+
+    /// `norm` is that of all `gradients` together.
+    fn clip(&self, gradients: Vec<Option<Gradient>>, norm: &Matrix) -> Vec<Option<Gradient>> {
+        let Train { clip_norm: Some(most), clip_separately, .. } = self.rules.train else { return gradients };
+        let factor = clipping::clip_factor(norm.clone(), most);
+        let clip = |gradient: Gradient, weight: &Weight| match clip_separately {
+            true => clipping::clip_separately(gradient, weight.stacked_matrices(), most),
+            false => gradient.times(factor.clone()),
+        };
+        gradients
+            .into_iter()
+            .zip(self.weights.all())
+            .map(|(gradient, weight)| Some(clip(gradient?, weight)))
+            .collect()
     }
 
     /// The weights that training changes. The others come out the same whenever the model is built.

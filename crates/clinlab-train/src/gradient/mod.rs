@@ -29,9 +29,11 @@ use crate::{Scores, Size};
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Multiplication {
-    /// As the weights are held.
+    /// In full, as the weights are held.
     #[default]
     F32,
+    /// On a GPU's tensor cores, with the operands rounded to eleven bits. The CPU multiplies in f32.
+    Tf32,
     /// Meant for a GPU: the CPU rounds likewise, and is slower for it.
     Bf16,
 }
@@ -73,7 +75,7 @@ pub struct Train {
     pub clip_norm: Option<f64>,
     /// Whether `clip_norm` holds for each matrix by itself, as in the ClinicalBERT authors' fine-tuning.
     pub clip_separately: bool,
-    /// The type in which training's dense layers and label attention multiply. The weights stay in f32.
+    /// The type in which training multiplies matrices. The weights stay in f32.
     pub precision: Multiplication,
     /// The validation metric that chooses the epoch to keep. Unset, it is micro_f1, auroc, accuracy or a
     /// generator's loss, by task.

@@ -1,6 +1,6 @@
 //! The components that `[optimizer]` can choose, with PyTorch's arithmetic.
 
-use clinlab_kernels::{AdamStep, Gradient, Matrix, SgdStep};
+use clinlab_kernels::{AdamStep, SgdStep, UpdateRule};
 use clinlab_spec::{Component, Kind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,8 +26,8 @@ pub trait Optimizer: Send + Sync {
     /// How many matrices it remembers for each weight. They start at zero.
     fn slots(&self) -> usize;
 
-    /// Gives the new weight, and renews `memory`.
-    fn update(&self, update: Update, weight: Matrix, gradient: Gradient, memory: &mut Vec<Matrix>) -> Matrix;
+    /// The coefficients of one matrix's step.
+    fn rule(&self, update: Update) -> UpdateRule;
 }
 
 impl Kind for dyn Optimizer {
@@ -82,12 +82,6 @@ impl Moments {
     }
 }
 
-fn apply(step: AdamStep, weight: Matrix, gradient: Gradient, memory: &mut Vec<Matrix>) -> Matrix {
-    let (weight, moments) = step.apply(weight, gradient, [memory.remove(0), memory.remove(0)]);
-    memory.extend(moments);
-    weight
-}
-
 /// Adam, with weight decay applied to the weights directly.
 #[derive(Deserialize, JsonSchema)]
 pub struct AdamW {
@@ -109,9 +103,9 @@ impl Optimizer for AdamW {
         2
     }
 
-    fn update(&self, update: Update, weight: Matrix, gradient: Gradient, memory: &mut Vec<Matrix>) -> Matrix {
+    fn rule(&self, update: Update) -> UpdateRule {
         let shrink = (1.0 - update.lr * self.moments.decay(update)) as f32;
-        apply(AdamStep { shrink, ..self.moments.step(update) }, weight, gradient, memory)
+        UpdateRule::Adam(AdamStep { shrink, ..self.moments.step(update) })
     }
 }
 
@@ -136,9 +130,9 @@ impl Optimizer for Adam {
         2
     }
 
-    fn update(&self, update: Update, weight: Matrix, gradient: Gradient, memory: &mut Vec<Matrix>) -> Matrix {
+    fn rule(&self, update: Update) -> UpdateRule {
         let l2 = self.moments.decay(update) as f32;
-        apply(AdamStep { l2, ..self.moments.step(update) }, weight, gradient, memory)
+        UpdateRule::Adam(AdamStep { l2, ..self.moments.step(update) })
     }
 }
 
@@ -171,16 +165,11 @@ impl Optimizer for Sgd {
         usize::from(self.momentum > 0.0)
     }
 
-    fn update(
-        &self,
-        Update { lr, .. }: Update,
-        weight: Matrix,
-        gradient: Gradient,
-        memory: &mut Vec<Matrix>,
-    ) -> Matrix {
-        let step = SgdStep { lr: lr as f32, momentum: self.momentum as f32, l2: self.weight_decay as f32 };
-        let (weight, velocity) = step.apply(weight, gradient, memory.pop());
-        memory.extend(velocity);
-        weight
+    fn rule(&self, Update { lr, .. }: Update) -> UpdateRule {
+        UpdateRule::Sgd(SgdStep {
+            lr: lr as f32,
+            momentum: self.momentum as f32,
+            l2: self.weight_decay as f32,
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use clinlab_kernels::{Matrix, surprisal, to_values};
+use clinlab_kernels::{Matrix, column_sums, surprisal, to_values};
 use clinlab_models::{Exercise, Guesses, Pass};
 use clinlab_runs::{Observer, Phase};
 use clinlab_spec::Result;
@@ -26,7 +26,7 @@ pub fn loss(guesses: Guesses, exercises: &[Exercise], asked_in_step: [usize; 2])
         .into_iter()
         .zip(asked_in_step)
         .filter_map(|(kind, asked)| {
-            kind.map(|(logits, answers)| surprisal(logits, &answers).sum_dim(0) / asked as f32)
+            kind.map(|(logits, answers)| column_sums(surprisal(logits, &answers)) / asked as f32)
         })
         .reduce(|a, b| a + b)
         .expect("something is asked")

@@ -6,15 +6,15 @@ mod start;
 use std::path::Path;
 
 use clinlab_data::{Linker, Prepared, Seen};
-use clinlab_kernels::Compute;
+use clinlab_kernels::{Compute, Library};
 use clinlab_runs::{
-    Attempt, Claim, Events, History, Manifest, Observer, Order, Outcome, Recorder, Results, RunFolder,
+    Attempt, Claim, Events, Gpu, History, Manifest, Observer, Order, Outcome, Recorder, Results, RunFolder,
     Status, Stored, shutdown, write_atomically,
 };
 use clinlab_spec::{Error, ErrorKind, Result};
 use start::{Start, manifest_for, prepare, reuse};
 
-use crate::{Context, Experiment, Model, Trained, device::within_memory, task::has_sound_checkpoint};
+use crate::{Context, Experiment, Model, Trained, device::catch_device_failure, task::has_sound_checkpoint};
 
 impl Experiment {
     /// Reuses, evaluates again, resumes or starts the run that `claim` covers. An error means that no
@@ -43,7 +43,7 @@ impl Experiment {
             manifest.unknown_provenance.clone_from(&data.unknown_provenance);
             (manifest.flow, manifest.leaks) = (data.corpus.flow.clone(), data.leaks.clone());
             manifest.data_warnings = recorder.take_warnings();
-            manifest.attempts.push(Attempt::begin(compute.choice().to_string(), compute.threads()));
+            manifest.attempts.push(attempt_on(compute));
             let events = folder.events(manifest.attempts.len())?;
             let (experiment, history) = (self, History::default());
             let mut work = Work {
@@ -63,6 +63,18 @@ impl Experiment {
             work.carry_out()
         })
     }
+}
+
+fn attempt_on(compute: &Compute) -> Attempt {
+    let version = |library: &Option<Library>| library.as_ref().map(|it| it.version.clone());
+    let gpu = compute.gpu().map(|facts| Gpu {
+        card: facts.card.clone().unwrap_or_default(),
+        driver: facts.driver.clone(),
+        nvrtc: version(&facts.nvrtc),
+        cublas: version(&facts.cublas),
+        kernels: if facts.is_plain { "plain" } else { "fused" }.into(),
+    });
+    Attempt { gpu, ..Attempt::begin(compute.choice().to_string(), compute.threads()) }
 }
 
 /// One attempt at a run.
@@ -85,7 +97,7 @@ impl Work<'_> {
         let trained = if reused {
             self.restore_merits().map(|()| None)
         } else {
-            self.begin(false).and_then(|()| within_memory(compute, || self.train()))
+            self.begin(false).and_then(|()| catch_device_failure(compute, || self.train()))
         };
         for warning in self.recorder.take_warnings() {
             if !self.manifest.warnings.contains(&warning) {
@@ -93,14 +105,16 @@ impl Work<'_> {
             }
         }
         let (results, error) = match trained
-            .and_then(|failure| Ok((within_memory(compute, || self.evaluate(reused))?, failure)))
+            .and_then(|failure| Ok((catch_device_failure(compute, || self.evaluate(reused))?, failure)))
         {
             Ok(ended) => ended,
             Err(error) => (Results::default(), Some(error)),
         };
         self.manifest.status = match error.as_ref().map(Error::kind) {
             None => Status::Finished,
-            Some(ErrorKind::Interrupted | ErrorKind::DiskFull | ErrorKind::Replaced) => Status::Interrupted,
+            Some(
+                ErrorKind::Interrupted | ErrorKind::DiskFull | ErrorKind::Replaced | ErrorKind::DeviceFailed,
+            ) => Status::Interrupted,
             Some(ErrorKind::Pruned) => Status::Pruned,
             Some(_) => Status::Failed,
         };

@@ -1,6 +1,7 @@
 use clap::{Args, ValueEnum, value_parser};
+use clinlab_kernels::KernelTime;
 use clinlab_spec::{Error, Result};
-use clinlab_train::{Timing, Workload, compute_on};
+use clinlab_train::{Measurement, Timing, Workload, compute_on};
 use serde::Serialize;
 use serde_json::json;
 
@@ -26,11 +27,26 @@ enum Name {
     BertSmall,
     /// MedWriter at the paper's sizes: 8 texts of 100 tokens from 5 keywords and 8 triples, 50,000 words
     Medwriter,
+    /// LAAT of width 512: 8 ragged notes of up to 4,000 tokens, 8,929 labels
+    LaatLong,
+    /// CAML: 16 ragged notes of up to 2,500 tokens, 8,929 labels
+    CamlLong,
+    /// BERT-base: 32 ragged notes of up to 510 tokens and two markers, one label
+    BertBase,
+    /// PLM-ICD on RoBERTa-base's sizes: 8 ragged notes of up to 3,070 tokens in windows of 128, 8,929 labels
+    PlmIcd,
+    /// MedWriter: 16 ragged texts of up to 200 tokens
+    MedwriterLong,
 }
 
 impl Name {
     fn definition(self) -> (&'static str, Workload) {
-        let notes = |batch, tokens, labels| Workload { batch, tokens, labels, vocabulary: 50_000 };
+        let notes =
+            |batch, tokens, labels| Workload { batch, tokens, is_ragged: false, labels, vocabulary: 50_000 };
+        let ragged = |name: Self, batch, tokens| {
+            let (spec, workload) = name.definition();
+            (spec, Workload { batch, tokens, is_ragged: true, ..workload })
+        };
         match self {
             Self::CamlFull => ("extends = 'models/caml'\noptimizer.type = 'adamw'", notes(4, 2500, 8929)),
             Self::Laat50 => {
@@ -42,6 +58,18 @@ impl Name {
                 Workload { vocabulary: 30_522, ..notes(8, 254, 1) },
             ),
             Self::Medwriter => ("extends = 'models/medwriter'", notes(8, 100, 0)),
+            Self::LaatLong => ragged(Self::LaatFull, 8, 4000),
+            Self::CamlLong => ragged(Self::CamlFull, 16, 2500),
+            Self::BertBase => (
+                "encoder = { type = 'bert', hidden = 768, layers = 12, heads = 12 }\nhead = { type = 'pooled', pooling = 'cls' }",
+                Workload { vocabulary: 30_522, is_ragged: true, ..notes(32, 510, 1) },
+            ),
+            Self::PlmIcd => (
+                "encoder = { type = 'roberta', hidden = 768, layers = 12, heads = 12, length = 128, mark_ends_only = true }\n\
+                 head = { type = 'laat', attention = 768 }",
+                Workload { vocabulary: 50_265, is_ragged: true, ..notes(8, 3070, 8929) },
+            ),
+            Self::MedwriterLong => ragged(Self::Medwriter, 16, 200),
         }
     }
 }
@@ -54,12 +82,15 @@ pub struct Bench {
     /// Change the number of notes
     #[arg(long = "batch-size", value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
     batch: Option<u32>,
-    /// Change the length of each note
+    /// Change the length of the longest note
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     tokens: Option<u32>,
     /// Report the median of this many steps, after one to warm up
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
     steps: u32,
+    /// On a GPU, take one more step, and show the launches and the time of each kernel
+    #[arg(long)]
+    profile: bool,
     #[command(flatten)]
     overrides: Overrides,
     #[command(flatten)]
@@ -79,11 +110,18 @@ fn peak_mib() -> Option<u64> {
     Some(kib / 1024)
 }
 
+fn profile_table(kernels: &[KernelTime]) -> String {
+    let header = kernels.first().map(|_| format!("\n{:>9} {:>9}  kernel", "ms", "launches"));
+    let row =
+        |it: &KernelTime| format!("\n{:9.3} {:9}  {}", 1e3 * it.time.as_secs_f64(), it.launches, it.name);
+    header.into_iter().chain(kernels.iter().map(row)).collect()
+}
+
 impl Bench {
     pub(crate) fn execute(self, Console { registry, output, .. }: &Console) -> Result<()> {
         let (text, usual) = self.workload.definition();
         let or = |flag: Option<u32>, usual: usize| flag.map_or(usual, |number| number as usize);
-        let workload @ Workload { batch, tokens, labels, vocabulary } =
+        let workload @ Workload { batch, tokens, labels, vocabulary, .. } =
             Workload { batch: or(self.batch, usual.batch), tokens: or(self.tokens, usual.tokens), ..usual };
         if batch * tokens > MOST_TOKENS {
             let message = format!(
@@ -92,11 +130,15 @@ impl Bench {
             return Err(Error::input(message).help("lower `--batch-size` or `--tokens`"));
         }
         let compute = self.hardware.open()?;
-        let Timing { steps: mut times, parameters, peak_device_mib: peak_device, .. } =
+        if self.profile && compute.gpu().is_none() {
+            return Err(Error::input("`--profile` times a GPU's kernels").help("add `--device cuda`"));
+        }
+        let measurement = Measurement { steps: self.steps.into(), profiles: self.profile };
+        let Timing { steps: mut times, parameters, peak_device_mib: peak_device, kernels, .. } =
             compute_on(&compute, || {
                 workload.time(
                     registry.parse("the workload", text, &self.overrides.flags)?,
-                    self.steps.into(),
+                    measurement,
                     compute.device(),
                 )
             })?;
@@ -108,13 +150,16 @@ impl Bench {
                 .iter()
                 .filter_map(|(peak, place)| Some(format!(", {} MiB of {place} memory at most", (*peak)?))),
         );
+        let up_to = if workload.is_ragged { "up to " } else { "" };
+        let kernel_json = |it: &KernelTime| json!({ "name": it.name, "launches": it.launches, "seconds": it.time.as_secs_f64() });
         output.either(
             json!({
                 "workload": self.workload, "step_seconds": seconds, "peak_mib": peak, "peak_device_mib": peak_device,
                 "batch_size": batch, "tokens": tokens, "labels": labels, "vocabulary": vocabulary, "parameters": parameters,
-                "device": device, "threads": threads,
+                "lengths": workload.lengths(), "device": device, "threads": threads,
+                "kernels": Vec::from_iter(kernels.iter().map(kernel_json)),
             }),
-            format!("{seconds:.4} s a step{memory} ({batch} notes of {tokens} tokens, {parameters} parameters, {device}, {threads} threads)"),
+            format!("{seconds:.4} s a step{memory} ({batch} notes of {up_to}{tokens} tokens, {parameters} parameters, {device}, {threads} threads){}", profile_table(&kernels)),
         )
     }
 }

@@ -117,6 +117,7 @@ impl Block {
             spans: spans.clone(),
             dropout: pass.dropping(self.dropout.attention),
             neighbours: None,
+            precision: pass.precision(),
         }
     }
 

@@ -34,9 +34,11 @@ impl Lstm {
         };
         let projected = by_half(input, &|direction, half| direction.input.forward(pass, half));
         // With the projection folded into the recurrent weight, it is a plain LSTM.
-        let folded = self.0.iter().map(|it| pass.weight(it.recurrent).matmul(pass.weight(it.projection)));
+        let folded =
+            self.0.iter().map(|it| pass.product(pass.weight(it.recurrent), pass.weight(it.projection)));
         let no_bias = Matrix::zeros([1, projected.dims()[1]], pass.device());
-        let states = recur(Cell::Lstm, projected, Matrix::cat(folded.collect(), 0), no_bias, spans);
-        by_half(states, &|direction, half| half.matmul(pass.weight(direction.projection).transpose()))
+        let states =
+            recur(Cell::Lstm, projected, Matrix::cat(folded.collect(), 0), no_bias, spans, pass.precision());
+        by_half(states, &|direction, half| pass.product(half, pass.weight(direction.projection).transpose()))
     }
 }

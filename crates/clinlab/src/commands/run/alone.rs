@@ -27,7 +27,11 @@ impl Run {
         let error = outcome.as_ref().map_or_else(Some, |outcome| outcome.error.as_ref()).cloned();
         match (&submission, &error) {
             (Some(submission), Some(error)) if error.kind() == ErrorKind::DiskFull => submission.pause(error),
-            (_, Some(error)) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Replaced) => {}
+            (_, Some(error))
+                if matches!(
+                    error.kind(),
+                    ErrorKind::Interrupted | ErrorKind::Replaced | ErrorKind::DeviceFailed
+                ) => {}
             (Some(submission), _) => {
                 let failure = error.clone().map(|error| Failure { run: order.dir.clone(), error, log: None });
                 failure.map(|failure| submission.record_failure(order, failure)).transpose()?;
