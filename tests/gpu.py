@@ -1,128 +1,136 @@
 #!/usr/bin/env python3
-"""Checks a GPU against the CPU, then times it against PyTorch. $CLINLAB names a build with `cuda`."""
+"""Proves a GPU: `check` for its results, and `time` for its speed beside PyTorch's.
+
+Each writes its lines as it goes, and stops before nine minutes are up. In a kit from `gpu_kit.py` they need only
+PyTorch and NumPy. Elsewhere $CLINLAB names a build with `cuda`.
+"""
 
 import argparse
+import contextlib
+import os
+import signal
 import sys
-import tempfile
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-from safetensors.numpy import load_file
+from gpu_checks import all_checks, attempt, lack_of_memory
+from harness import clinlab
+from mock_cuda import pytorch_toolkit
 
-import step_time
-from harness import (
-    GENERATORS,
-    MODELS,
-    Probe,
-    Settings,
-    clinlab,
-    generator_gradients,
-    ragged_notes,
-    relative_error,
-    run_spec,
-)
-
-# A GPU rounds the inputs of a matrix product to ten bits.
-TOLERANCE = 1e-2
-QUICK_START = Path(__file__).parents[1] / "experiments/quickstart.toml"
-Verdict = tuple[bool, str]
-
-TRANSFORMER = {"encoder.hidden": 24, "encoder.layers": 2, "encoder.heads": 3, "tokenizer.max_vocabulary": 300}
-ELMO = {"encoder.type": "elmo", "encoder.filters": [4, 8], "encoder.hidden": 16, "encoder.projection": 8}
-LANGUAGE_MODELS: dict[str, Settings] = {
-    "bert": {"task.type": "masked-lm", "encoder.type": "bert", **TRANSFORMER},
-    "roberta": {"task.type": "masked-lm", "encoder.type": "roberta", **TRANSFORMER},
-    "elmo": {"task.type": "language-model", **ELMO},
-}
+HERE = Path(__file__).absolute().parent
+# The most that a step may take on an H100, as a share of PyTorch's.
+TARGETS = {"laat-long": 0.8, "caml-long": 1.0, "bert-base": 1.3, "medwriter-long": 0.8, "plm-icd": None}
 
 
-def agrees(
-    recipe: str, settings: Settings, device: str, folder: Path, tolerance: float = TOLERANCE
-) -> Verdict:
-    cpu, gpu = (Probe(folder / name, recipe, ragged_notes(), settings, name) for name in ("cpu", device))
-    expected, found = cpu.gradients(), gpu.gradients()
-    gradients = max(relative_error(found[name], expected[name]) for name in expected)
-    trained = gpu.train({"train.epochs": 5, "optimizer.lr": 0.03, "train.clip_norm": 0.1})
-    scores = relative_error(gpu.scores(trained), cpu.scores(trained))
-    passed = gradients < tolerance and scores < tolerance
-    return passed, f"gradients differ by {gradients:.1e}, scores by {scores:.1e}"
+class Log:
+    """Prints each line, and keeps it in a file at once."""
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.file, self.failures = path.open("w"), 0
+
+    def say(self, line: str) -> None:
+        for file in (sys.stdout, self.file):
+            print(line, file=file, flush=True)
+
+    def judge(self, name: str, passed: bool, detail: str) -> None:
+        self.say(f"{'ok    ' if passed else 'FAILED'} {name}: {detail}")
+        self.failures += not passed
 
 
-def pretrains(settings: Settings, device: str, folder: Path) -> Verdict:
-    """Compares what one SGD step, with dropout, adds to the weights."""
-
-    def weights(steps: int, on: str) -> np.ndarray:
-        usual = {"data.type": "synthetic", "data.train_notes": 40, "optimizer.type": "sgd", "optimizer.lr": 1}
-        run = run_spec(folder, {**usual, **settings, "train.steps": steps}, "--device", on, "--force")
-        [stored] = map(load_file, Path(run["dir"], "model").glob("*.safetensors"))
-        return np.concatenate([stored[name].ravel() for name in sorted(stored)])
-
-    first = weights(0, "cpu")
-    error = relative_error(weights(1, device) - first, weights(1, "cpu") - first)
-    return error < TOLERANCE, f"gradients differ by {error:.1e}"
-
-
-def writes(recipe: str, device: str, folder: Path) -> Verdict:
-    expected, found = (generator_gradients(folder, recipe, {}, on) for on in ("cpu", device))
-    error = max(relative_error(found[name], expected[name]) for name in expected)
-    return error < TOLERANCE, f"gradients differ by {error:.1e}"
+def check(arguments: argparse.Namespace, log: Log) -> None:
+    references = HERE / "references" if (HERE / "references").is_dir() else None
+    checks = all_checks(arguments.device, arguments.operation_tests, references, arguments.small)
+    chosen = {name: check for name, check in checks.items() if arguments.only in name}
+    with ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))) as pool:
+        names = {pool.submit(attempt, check): name for name, check in chosen.items()}
+        for done in as_completed(names):
+            log.judge(names[done], *done.result())
+    # A software driver would fill main memory.
+    if arguments.device != "emulated" and arguments.only in "lack of memory":
+        log.judge("lack of memory", *attempt(lack_of_memory(arguments.device)))
 
 
-def learns(device: str, folder: Path) -> Verdict:
-    runs = [clinlab("run", QUICK_START, "--runs", folder / name, "--device", device)[0] for name in "ab"]
-    first, second = (Path(run["dir"], "model/weights.safetensors").read_bytes() for run in runs)
-    score = runs[0]["metrics"]["test"]["micro_f1"]
-    return (
-        score > 0.9,
-        f"test micro-F1 {score:.3f}; a second run is {'' if first == second else 'not '}identical",
-    )
+def time(arguments: argparse.Namespace, log: Log) -> None:
+    from step_time import peer  # `check` needs no PyTorch.
 
+    sizes = ["--steps=1", "--batch-size=2", "--tokens=9"] if arguments.small else ["--steps=10"]
+    workloads = [name for name in TARGETS if arguments.only in name]
 
-def explains_its_limit(device: str, _: Path) -> Verdict:
-    """The gates of this batch alone would take 137 GB."""
-    sizes = ["--batch-size=512", "--tokens=4096", "--set=encoder.hidden=2048"]
-    try:
-        return False, str(clinlab("bench", "laat-50", "--device", device, *sizes))
-    except RuntimeError as error:
-        return "ran out of memory" in str(error), str(error).splitlines()[-1].strip()
+    def bench(workload: str, precision: str, *flags: str) -> Any:
+        choice = f"--set=train.precision={precision}"
+        return clinlab("bench", workload, "--device", arguments.device, choice, *sizes, *flags)[0]
 
+    def compare(workload: str, precision: str) -> None:
+        ours = bench(workload, precision)
+        theirs = peer(workload, f"--device={arguments.peer_device}", f"--precision={precision}", *sizes)
+        if ours["lengths"] != theirs["lengths"] or abs(ours["parameters"] / theirs["parameters"] - 1) > 0.01:
+            raise RuntimeError(f"the two workloads differ: {ours} and {theirs}")
+        own, other, target = ours["step_seconds"], theirs["step_seconds"], TARGETS[workload]
+        verdict = "" if target is None else f"{target:7.1f}  {'met' if own <= target * other else 'missed'}"
+        log.say(f"{workload:15} {precision:9} {1e3 * own:10.1f} {1e3 * other:10.1f} {own / other:6.2f} {verdict}")
 
-def attempt(check: Callable[[Path], Verdict]) -> Verdict:
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            return check(Path(folder))
-        except RuntimeError as error:
-            return False, str(error)
+    def profile(workload: str) -> None:
+        result = bench(workload, "tf32", "--profile")
+        log.say(f"\n{workload} in tf32, {result['peak_device_mib']} MiB\n       ms  launches  kernel")
+        for kernel in result["kernels"]:
+            log.say(f"{1e3 * kernel['seconds']:9.3f} {kernel['launches']:9}  {kernel['name']}")
+
+    def plain(workload: str) -> None:
+        os.environ["CLINLAB_GPU_KERNELS"] = "plain"
+        log.say(f"{workload:15} {1e3 * bench(workload, 'f32')['step_seconds']:10.1f}")
+
+    def for_each_workload(heading: str, measure: Any, *rest: str) -> None:
+        if heading:
+            log.say(heading)
+        for workload in workloads:
+            try:
+                measure(workload, *rest)
+            except RuntimeError as error:
+                log.judge(workload, False, str(error))
+
+    heading = "\nworkload        precision clinlab ms PyTorch ms  ratio  target"
+    for_each_workload(heading, compare, "tf32")
+    for_each_workload("", profile)
+    for_each_workload(heading, compare, "bf16")
+    for_each_workload("", compare, "f32")
+    for_each_workload("\nplain kernels   clinlab ms", plain)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("command", choices=["check", "time"])
     parser.add_argument("--device", default="cuda")
-    device = parser.parse_args().device
-    is_emulated = device == "emulated"
-    checks = {recipe: partial(agrees, recipe, {}, device) for recipe in MODELS}
-    checks["laat, 512 wide"] = partial(agrees, "laat", {"encoder.hidden": 512}, device)
-    checks["bigru, 300 wide"] = partial(agrees, "bigru", {"encoder.hidden": 300}, device)
-    checks["caml, with dropout"] = partial(agrees, "caml", {"embedding.dropout": 0.3}, device)
-    checks |= {name: partial(pretrains, settings, device) for name, settings in LANGUAGE_MODELS.items()}
-    checks |= {recipe: partial(writes, recipe, device) for recipe in GENERATORS}
-    negatives = {"negatives.hard": 0, "negatives.sampled": 1, "train.batch_size": 2, "train.steps": 1}
-    checks["laat, with sampled negatives"] = partial(agrees, "laat", negatives, device)
-    checks["lack of memory"] = partial(explains_its_limit, device)
-    if not is_emulated:
-        checks["laat, in bf16"] = partial(agrees, "laat", {"train.precision": "bf16"}, device, tolerance=5e-2)
-        checks["quick start"] = partial(learns, device)
-    failures = 0
-    with ThreadPoolExecutor(2 if is_emulated else len(checks)) as pool:
-        for name, (passed, detail) in zip(checks, pool.map(attempt, checks.values()), strict=True):
-            print(f"{'ok    ' if passed else 'FAILED'} {name}: {detail}", flush=True)
-            failures += not passed
-    if not is_emulated:
-        step_time.compare(step_time.WORKLOADS, device, steps=10, rounds=3)
-    return min(failures, 1)
+    parser.add_argument("--output", type=Path, default=Path("gpu-results"), help="the folder for its lines")
+    parser.add_argument("--only", default="", help="only the checks or workloads whose names hold this")
+    parser.add_argument("--seconds", type=int, default=530, help="when to stop; with 0, never")
+    parser.add_argument("--operation-tests", type=Path, default=HERE / "against_burn", help="that test's program")
+    parser.add_argument("--small", action="store_true", help="tiny sizes, for a GPU that is not real")
+    parser.add_argument("--peer-device", default="cuda", help="where PyTorch computes")
+    arguments = parser.parse_args()
+    if (HERE / "clinlab").is_file():
+        os.environ["CLINLAB"] = str(HERE / "clinlab")
+    with contextlib.suppress(RuntimeError):
+        os.environ.setdefault("CUDA_PATH", str(pytorch_toolkit()))
+    log = Log(arguments.output / f"{arguments.command}.txt")
+
+    def give_up(*_: object) -> None:
+        log.say(f"FAILED to finish in {arguments.seconds} s; `--only` runs what is missing")
+        os._exit(1)
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(arguments.seconds)
+    try:
+        [facts] = clinlab("doctor", "--device", arguments.device)
+    except RuntimeError as error:
+        log.judge("doctor", False, str(error))
+        return 1
+    for name, value in facts.items():
+        log.say(f"{name}: {value}")
+    (check if arguments.command == "check" else time)(arguments, log)
+    log.say(f"\nfailures: {log.failures}")
+    return min(log.failures, 1)
 
 
 if __name__ == "__main__":

@@ -48,24 +48,33 @@ CODERS: dict[str, Settings] = {
 }
 
 
+def program() -> str:
+    return os.environ.get("CLINLAB", "clinlab")
+
+
 def clinlab(*arguments: object) -> list[Any]:
-    """The JSON lines that a command prints. $CLINLAB names the program."""
-    command = [os.environ.get("CLINLAB", "clinlab"), *map(str, arguments), "--json"]
+    """The JSON lines that a command prints."""
+    command = [program(), *map(str, arguments), "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise RuntimeError(f"{' '.join(command)} gave {done.returncode}:\n{done.stderr}")
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-def run_spec(folder: Path, settings: Settings, *flags: object) -> Any:
-    """Runs a spec of these dotted keys in `folder`, and gives its line of results."""
+def write_spec(folder: Path, settings: Settings) -> Path:
+    """A spec of these dotted keys."""
     spec = folder / "spec.toml"
     spec.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
-    return clinlab("run", spec, "--runs", folder / "runs", *flags)[-1]
+    return spec
+
+
+def run_spec(folder: Path, settings: Settings, *flags: object) -> Any:
+    """Runs a spec of these dotted keys in `folder`, and gives its line of results."""
+    return clinlab("run", write_spec(folder, settings), "--runs", folder / "runs", *flags)[-1]
 
 
 def beside_program(name: str) -> Path:
-    return Path(shutil.which(os.environ.get("CLINLAB", "clinlab")) or "").absolute().with_name(name)
+    return Path(shutil.which(program()) or "").absolute().with_name(name)
 
 
 def example(name: str) -> Path:
@@ -121,7 +130,6 @@ class Probe:
     recipe: str
     notes: list[dict[str, Any]]
     settings: Settings
-    device: str = "cpu"
 
     def train(self, settings: Settings) -> Path:
         self.folder.mkdir(exist_ok=True)
@@ -138,7 +146,7 @@ class Probe:
         }
         chosen = {**COMMON, **usual, **(MODELS | CODERS)[self.recipe], **self.settings, **settings}
         flags = [f"--set={key}={json.dumps(value)}" for key, value in chosen.items()]
-        [result] = clinlab("run", spec, "--runs", self.folder / "runs", "--device", self.device, *flags)
+        [result] = clinlab("run", spec, "--runs", self.folder / "runs", *flags)
         return Path(result["dir"])
 
     def untrained(self) -> Path:
@@ -153,7 +161,7 @@ class Probe:
 
     def scores(self, run: Path) -> NDArray[np.float64]:
         """Probabilities for the notes, with the labels in order."""
-        rows = clinlab("predict", run, self.folder / "notes.jsonl", "--all", "--device", self.device)
+        rows = clinlab("predict", run, self.folder / "notes.jsonl", "--all")
         by_label = [row.get("scores") or {"": row["score"]} for row in rows]
         return np.array([[scores[label] for label in sorted(scores)] for scores in by_label])
 
@@ -184,7 +192,7 @@ def ragged_graphs() -> list[dict[str, Any]]:
     return examples
 
 
-def train_generator(folder: Path, recipe: str, settings: Settings, device: str = "cpu") -> Any:
+def train_generator(folder: Path, recipe: str, settings: Settings) -> Any:
     """One step on all of `ragged_graphs`, unless `settings` say otherwise."""
     write_lines(folder / "graphs.jsonl", ragged_graphs())
     usual = {
@@ -203,12 +211,12 @@ def train_generator(folder: Path, recipe: str, settings: Settings, device: str =
         "train.steps": 1,
         "decode.max_tokens": 50,
     }
-    return run_spec(folder, {**usual, **GENERATORS[recipe], **settings}, "--device", device, "--force")
+    return run_spec(folder, {**usual, **GENERATORS[recipe], **settings}, "--force")
 
 
-def generator_gradients(folder: Path, recipe: str, settings: Settings, device: str = "cpu") -> Arrays:
+def generator_gradients(folder: Path, recipe: str, settings: Settings) -> Arrays:
     """Read from one large SGD step."""
     rate = 2.0**12
-    runs = (train_generator(folder, recipe, {**settings, "optimizer.lr": lr}, device) for lr in (1e-30, rate))
+    runs = (train_generator(folder, recipe, {**settings, "optimizer.lr": lr}) for lr in (1e-30, rate))
     before, after = (weights(Path(run["dir"])) for run in runs)
     return {name: (before[name] - after[name]) / rate for name in before}

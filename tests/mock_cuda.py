@@ -1,7 +1,12 @@
-"""Builds the mock driver and cuBLAS of `mock-cuda/`, around the real NVRTC that comes with PyTorch."""
+#!/usr/bin/env python3
+"""Builds the mock driver, cuBLAS and NVRTC of `mock-cuda/`, and runs a command on them."""
 
+import argparse
 import importlib.util
+import os
 import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 SOURCES = Path(__file__).with_name("mock-cuda")
@@ -15,21 +20,37 @@ def pytorch_toolkit() -> Path:
     return Path(next(iter(found.submodule_search_locations)))
 
 
-def build(folder: Path) -> dict[str, str]:
-    """The environment in which a CUDA build of clinlab runs on the mock."""
+def compile_library(library: Path, *arguments: object) -> None:
+    library.parent.mkdir(parents=True, exist_ok=True)
+    flags = ["-shared", "-fPIC", "-O2", "-Wall", "-Wextra", "-Werror"]
+    subprocess.run(["gcc", *flags, "-o", library, *map(str, arguments)], check=True)
+
+
+def build(folder: Path, executes: bool = False) -> dict[str, str]:
+    """The environment in which a CUDA build of clinlab runs on the mock.
+
+    One that `executes` compiles each kernel for the host and runs it. The other has the real NVRTC compile it.
+    """
     driver, libraries = folder / "driver", folder / "toolkit/lib"
-    for each in (driver, libraries):
-        each.mkdir(parents=True)
-    compile_c = ["cc", "-shared", "-fPIC", "-O1", "-Wall", "-Wextra", "-Werror", "-o"]
-    subprocess.run([*compile_c, driver / "libcuda.so", SOURCES / "driver.c"], check=True)
-    [nvrtc] = pytorch_toolkit().glob("*/lib/libnvrtc.so.*")
-    cublas = libraries / nvrtc.name.replace("nvrtc", "cublas")
-    subprocess.run([*compile_c, cublas, SOURCES / "cublas.c", f"-L{driver}", "-lcuda"], check=True)
-    for real in nvrtc.parent.glob("libnvrtc*"):
-        (libraries / real.name).symlink_to(real)
-    (libraries.parent / "include").symlink_to(nvrtc.parents[1] / "include")
-    return {
-        "LD_LIBRARY_PATH": str(driver),
-        "CUDA_PATH": str(libraries.parent),
-        "CLINLAB_KERNEL_CACHE": str(folder / "kernels"),
-    }
+    compile_library(driver / "libcuda.so", SOURCES / "driver.c", SOURCES / "execute.c")
+    compile_library(libraries / "libcublas.so.13", SOURCES / "cublas.c", f"-L{driver}", "-lcuda")
+    variables = {"LD_LIBRARY_PATH": driver, "CUDA_PATH": libraries.parent, "CLINLAB_KERNEL_CACHE": folder / "kernels"}
+    if executes:
+        compile_library(libraries / "libnvrtc.so.13", SOURCES / "nvrtc.c", f'-DCOMPILER="{SOURCES / "compile-for-host"}"')
+        variables["MOCK_HOST_KERNELS"] = folder
+    else:
+        for real in pytorch_toolkit().glob("cu13/lib/libnvrtc*"):
+            (libraries / real.name).symlink_to(real)
+        (libraries.parent / "include").symlink_to(pytorch_toolkit() / "cu13/include")
+    # CubeCL sizes its pools by the card's memory, which is real where kernels are executed.
+    return {name: str(path) for name, path in variables.items()} | ({"MOCK_MIB": "2048"} if executes else {})
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--executes", action="store_true", help="run each kernel on the CPU")
+    parser.add_argument("command", nargs=argparse.REMAINDER)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        environment = os.environ | build(Path(scratch), arguments.executes)
+        sys.exit(subprocess.run(arguments.command, env=environment, check=False).returncode)

@@ -51,7 +51,10 @@ def product_rate(device: str) -> float:
 def peer(workload: str, *flags: str) -> Any:
     """In a process of its own, so that its peak memory is its own."""
     command = [sys.executable, str(Path(__file__).with_name("torch_step.py")), workload, *flags]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise RuntimeError(f"PyTorch failed on {workload}:\n{done.stderr}")
+    return json.loads(done.stdout)
 
 
 def median(rounds: list[Any], field: str) -> float:

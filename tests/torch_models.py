@@ -35,7 +35,7 @@ class Recurrence(nn.Module):
     def forward(self, vectors: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor | None]:
         if lengths is None:
             return self.layers(vectors)[0], None
-        packed = pack_padded_sequence(vectors, lengths, batch_first=True, enforce_sorted=False)
+        packed = pack_padded_sequence(vectors, lengths.cpu(), batch_first=True, enforce_sorted=False)
         return pad_packed_sequence(self.layers(packed)[0], batch_first=True)[0], lengths
 
 

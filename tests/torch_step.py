@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from torch_models import Classifier, Convolution, LabelAttention, Recurrence
+from torch_models import Classifier, Convolution, LabelAttention, Recurrence, length_mask
 from torch_writer import MedWriter
 
 # Notes, tokens, labels and the vocabulary.
@@ -23,18 +23,53 @@ SHAPES = {
     "bert-small": (8, 256, 1, 30_522),
     "medwriter": (8, 100, 0, 50_000),
 }
-Step = Callable[[Tensor], Tensor]
+# The same, with notes of ragged lengths.
+RAGGED_SHAPES = {
+    "laat-long": (8, 4000, 8929, 50_000),
+    "caml-long": (16, 2500, 8929, 50_000),
+    "bert-base": (32, 510, 1, 30_522),
+    "plm-icd": (8, 3070, 8929, 50_265),
+    "medwriter-long": (32, 200, 0, 50_000),
+}
+WINDOW = 128
+Step = Callable[[Callable[[], Tensor]], Tensor]
+
+
+class Encoder(nn.Module):
+    def __init__(self, vocabulary: int, width: int, layers: int) -> None:
+        super().__init__()
+        layer = nn.TransformerEncoderLayer(width, 12, 4 * width, 0.1, "gelu", batch_first=True)
+        self.embedding, self.layers = nn.Embedding(vocabulary, width), nn.TransformerEncoder(layer, layers)
+
+    def forward(self, ids: Tensor, is_real: Tensor | None) -> Tensor:
+        padding = None if is_real is None else ~is_real
+        return torch.as_tensor(self.layers(self.embedding(ids), src_key_padding_mask=padding))
 
 
 class Transformer(nn.Module):
+    def __init__(self, vocabulary: int, labels: int, width: int, layers: int) -> None:
+        super().__init__()
+        self.encoder, self.output = Encoder(vocabulary, width, layers), nn.Linear(width, labels)
+
+    def forward(self, ids: Tensor, lengths: Tensor | None) -> Tensor:
+        is_real = None if lengths is None else length_mask(lengths, ids.shape[1])
+        return torch.as_tensor(self.output(self.encoder(ids, is_real)[:, 0]))
+
+
+class PlmIcd(nn.Module):
+    """Encodes only the windows that hold a token."""
+
     def __init__(self, vocabulary: int, labels: int) -> None:
         super().__init__()
-        layer = nn.TransformerEncoderLayer(384, 12, 1536, 0.1, "gelu", batch_first=True)
-        self.body = nn.Sequential(nn.Embedding(vocabulary, 384), nn.TransformerEncoder(layer, 6))
-        self.output = nn.Linear(384, labels)
+        self.encoder, self.head = Encoder(vocabulary, 768, 12), LabelAttention(768, [], labels, 768)
 
-    def forward(self, ids: Tensor) -> Tensor:
-        return torch.as_tensor(self.output(self.body(ids)[:, 0]))
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        ids = nn.functional.pad(ids, (0, -ids.shape[1] % WINDOW))
+        is_real = length_mask(lengths, ids.shape[1]).view(-1, WINDOW)
+        used = is_real[:, 0].nonzero().flatten()
+        encoded = self.encoder(ids.view(-1, WINDOW)[used], is_real[used])
+        states = encoded.new_zeros(len(is_real), WINDOW, 768).index_copy(0, used, encoded)
+        return torch.as_tensor(self.head(states.view(len(ids), -1, 768), lengths))
 
 
 def laat(vocabulary: int, labels: int, hidden: int) -> Classifier:
@@ -44,22 +79,21 @@ def laat(vocabulary: int, labels: int, hidden: int) -> Classifier:
     return model
 
 
-def network(workload: str) -> nn.Module:
-    _, _, labels, vocabulary = SHAPES[workload]
-    if workload == "caml-full":
-        return Classifier(
-            vocabulary, 100, 0.2, Convolution(100, 50, 10, "half"), LabelAttention(50, [], labels)
-        )
+def network(workload: str, labels: int, vocabulary: int) -> nn.Module:
+    if workload.startswith("caml"):
+        return Classifier(vocabulary, 100, 0.2, Convolution(100, 50, 10, "half"), LabelAttention(50, [], labels))
     if workload.startswith("laat"):
         return laat(vocabulary, labels, 256 if workload == "laat-50" else 512)
-    return Transformer(vocabulary, labels) if workload == "bert-small" else MedWriter(vocabulary)
+    if workload.startswith("bert"):
+        return Transformer(vocabulary, labels, *((384, 6) if workload == "bert-small" else (768, 12)))
+    return PlmIcd(vocabulary, labels) if workload == "plm-icd" else MedWriter(vocabulary)
 
 
-def classifier_step(model: nn.Module, trained: list[nn.Parameter]) -> Step:
+def classifier_step(trained: list[nn.Parameter]) -> Step:
     optimizer = torch.optim.AdamW(trained, fused=True)
 
-    def step(ids: Tensor) -> Tensor:
-        logits = model(ids)
+    def step(forward: Callable[[], Tensor]) -> Tensor:
+        logits = forward().float()
         loss = nn.functional.binary_cross_entropy_with_logits(
             logits, (torch.rand_like(logits) < 0.01).float()
         )
@@ -70,11 +104,11 @@ def classifier_step(model: nn.Module, trained: list[nn.Parameter]) -> Step:
     return step
 
 
-def writer_step(model: nn.Module, trained: list[nn.Parameter]) -> Step:
+def writer_step(trained: list[nn.Parameter]) -> Step:
     """SGD with clipping, by hand, since `clip_grad_norm_` refuses the table's sparse gradient."""
 
-    def step(texts: Tensor) -> Tensor:
-        loss: Tensor = model(texts)
+    def step(forward: Callable[[], Tensor]) -> Tensor:
+        loss = forward()
         gradients = [it.coalesce() if it.is_sparse else it for it in torch.autograd.grad(loss, trained)]
         with torch.no_grad():
             norm = torch.stack([(it.values() if it.is_sparse else it).norm() for it in gradients]).norm()
@@ -91,24 +125,44 @@ def writer_step(model: nn.Module, trained: list[nn.Parameter]) -> Step:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=SHAPES)
+    parser.add_argument("workload", choices=SHAPES | RAGGED_SHAPES)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--steps", type=int, default=3)
+    parser.add_argument("--precision", choices=["f32", "tf32", "bf16"], default="f32")
+    parser.add_argument("--batch-size", type=int)
+    parser.add_argument("--tokens", type=int)
     arguments = parser.parse_args()
+    workload, device = arguments.workload, torch.device(arguments.device)
     torch.set_flush_denormal(True)
-    model, (batch, tokens, labels, vocabulary) = network(arguments.workload), SHAPES[arguments.workload]
-    trained = [each for each in model.to(arguments.device).parameters() if each.requires_grad]
-    step, seconds = (classifier_step if labels else writer_step)(model, trained), []
-    ids = torch.randint(1, vocabulary, (batch, tokens), device=arguments.device)
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = arguments.precision != "f32"
+    torch.backends.cudnn.benchmark = True
+
+    batch, tokens, labels, vocabulary = (SHAPES | RAGGED_SHAPES)[workload]
+    batch, tokens, is_ragged = arguments.batch_size or batch, arguments.tokens or tokens, workload in RAGGED_SHAPES
+    lengths = [tokens - is_ragged * note * (tokens - 1) // (2 * batch) for note in range(batch)]
+    markers = 2 if workload in ("bert-base", "plm-icd") else 0
+    ids = torch.randint(1, vocabulary, (batch, tokens + markers), device=device)
+    layout = torch.tensor(lengths, device=device) + markers if is_ragged else None
+    if layout is not None and not labels:
+        layout = length_mask(layout + 1, tokens + 1).flatten().nonzero().flatten()
+    model = network(workload, labels, vocabulary).to(device)
+
+    def forward() -> Tensor:
+        with torch.autocast(device.type, torch.bfloat16, enabled=arguments.precision == "bf16"):
+            return torch.as_tensor(model(ids, layout))
+
+    trained = [each for each in model.parameters() if each.requires_grad]
+    step, seconds = (classifier_step if labels else writer_step)(trained), []
     for _ in range(arguments.steps + 1):
         started = time.perf_counter()
         model.zero_grad()
-        step(ids).item()  # Waits for a GPU.
+        step(forward).item()  # Waits for a GPU.
         seconds.append(time.perf_counter() - started)
     result = {
         "step_seconds": statistics.median(seconds[1:]),
         "peak_mib": int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) // 1024,
         "parameters": sum(each.numel() for each in trained),
+        "lengths": lengths,
     }
     print(json.dumps(result))
 

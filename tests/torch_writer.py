@@ -76,7 +76,7 @@ class MedWriter(nn.Module):
                 self.recurrent(state).chunk(3, 1),
             )
             reset, update = (given[0] + recalled[0]).sigmoid(), (given[1] + recalled[1]).sigmoid()
-            state = torch.lerp((given[2] + reset * recalled[2]).tanh(), state, update)
+            state = torch.lerp((given[2] + reset * recalled[2]).tanh(), state.to(update.dtype), update)
             found = [
                 (state[:, None] @ key.mT).softmax(2) @ value for key, value in zip(keys, values, strict=True)
             ]
@@ -84,7 +84,8 @@ class MedWriter(nn.Module):
             outputs.append(torch.cat([state, contexts], 1))
         return torch.stack(outputs, 1)
 
-    def forward(self, texts: Tensor) -> Tensor:
+    def forward(self, texts: Tensor, real: Tensor | None = None) -> Tensor:
+        """`real` numbers the positions that are not padding, with each text's end."""
         memories, summary = self.encode(len(texts), texts.device)
         keys, copy_keys = zip(
             *(reader(it) for reader, it in zip(self.readers, memories, strict=True)), strict=True
@@ -94,9 +95,9 @@ class MedWriter(nn.Module):
             functional.pad(texts, (0, 1)),
         )
         features = self.dropout(self.decode(inputs, self.first(summary).tanh(), list(keys), memories))
-        logits, gate = self.tokens(self.narrowing(features)).flatten(0, 1), self.gate(features).flatten()
-        written = functional.logsigmoid(-gate) - functional.cross_entropy(
-            logits, answers.flatten(), reduction="none"
-        )
-        slots = (self.copy(features) @ torch.cat(copy_keys, 1).mT).log_softmax(2)
-        return -torch.logaddexp(written, functional.logsigmoid(gate) + slots[:, :, 0].flatten()).mean()
+        slots = (self.copy(features) @ torch.cat(copy_keys, 1).mT).log_softmax(2)[:, :, 0]
+        kept = slice(None) if real is None else real
+        features, answers, slots = (it.flatten(0, 1)[kept] for it in (features, answers, slots))
+        logits, gate = self.tokens(self.narrowing(features)), self.gate(features).flatten()
+        written = functional.logsigmoid(-gate) - functional.cross_entropy(logits, answers, reduction="none")
+        return -torch.logaddexp(written, functional.logsigmoid(gate) + slots).mean()

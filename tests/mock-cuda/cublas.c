@@ -1,6 +1,7 @@
 // A cuBLAS for the mock driver. It refuses what cuBLAS refuses, and any operand that reaches past its allocation, which
-// cuBLAS would read. It computes only the known-answer product.
+// cuBLAS would read. Unless the driver executes kernels, it computes only the known-answer product.
 #include <stdlib.h>
+#include <string.h>
 
 #include "mock.h"
 
@@ -19,6 +20,14 @@ static int is_valid(uint64_t address, int type, long rows, long columns, long le
   return leading >= rows && address % value_bytes == 0 && mock_holds(address, values * value_bytes);
 }
 
+// As it enters a product.
+static float operand(const void *values, size_t at, int type, int compute_type) {
+  uint32_t bits = type == BF16 ? (uint32_t)((const uint16_t *)values)[at] << 16 : ((const uint32_t *)values)[at];
+  if (compute_type == COMPUTE_TF32 && (bits & 0x7F800000) != 0x7F800000) bits = (bits + 0x1000) & ~0x1FFFu;
+  float value;
+  return memcpy(&value, &bits, sizeof value), value;
+}
+
 int cublasGemmStridedBatchedEx(Handle *handle, int transpose_a, int transpose_b, int m, int n, int k, const float *alpha,
                                uint64_t a, int a_type, int lda, long long a_stride,
                                uint64_t b, int b_type, int ldb, long long b_stride, const float *beta,
@@ -33,13 +42,16 @@ int cublasGemmStridedBatchedEx(Handle *handle, int transpose_a, int transpose_b,
       !is_valid(c, c_type, m, n, ldc, c_stride, batch))
     return INVALID_VALUE;
 
-  const float *left = mock_known_values(a), *right = mock_known_values(b);
-  for (int at = 0; left && right && at < m * n; at++) {
-    int row = at % m, column = at / m;
-    float sum = 0;
-    for (int term = 0; term < k; term++)
-      sum += left[transpose_a ? term + row * lda : row + term * lda] * right[transpose_b ? column + term * ldb : term + column * ldb];
-    mock_known_product()[row + column * ldc] = sum;
+  const void *left = mock_executes() ? (void *)a : mock_known_values(a);
+  const void *right = mock_executes() ? (void *)b : mock_known_values(b);
+  float *results = mock_executes() ? (float *)c : mock_known_product();
+  for (size_t at = 0; left && right && at < (size_t)batch * m * n; at++) {
+    size_t row = at % m, column = at / m % n, matrix = at / m / n;
+    float sum = 0, *result = results + matrix * c_stride + column * ldc + row;
+    for (size_t term = 0; term < (size_t)k; term++)
+      sum += operand(left, matrix * a_stride + (transpose_a ? term + row * lda : row + term * lda), a_type, compute_type) *
+             operand(right, matrix * b_stride + (transpose_b ? column + term * ldb : term + column * ldb), b_type, compute_type);
+    *result = *beta ? *result + sum : sum;
   }
   return mock_launch(handle->stream) ? EXECUTION_FAILED : 0;
 }

@@ -1,6 +1,7 @@
-// A libcuda with no GPU behind it. It checks each call as the driver would, and counts them, but runs no kernel: a read
-// gives zeros, except for the two known answers that clinlab asks for when it opens a device.
+// A libcuda with no GPU behind it. It checks each call as the driver would, and counts them. Unless it executes kernels,
+// a read gives zeros, except for the two known answers that clinlab asks for when it opens a device.
 //
+// MOCK_HOST_KERNELS  a folder for kernels that nvrtc.c compiles for the host, which are then executed
 // MOCK_LOG           a file that gets a line of JSON at each read, with the counts since the last one
 // MOCK_SM            the compute capability, 90 unless set
 // MOCK_DRIVER        the driver's CUDA version, as 1000 * major + 10 * minor
@@ -9,6 +10,7 @@
 // MOCK_BROKEN_CARD   the CUDA_VISIBLE_DEVICES under which kernels give wrong answers
 // MOCK_FAULT_AT      the launch, counted from 1, from which the GPU has failed
 // MOCK_FAULT_MARKER  a file that the fault creates, and whose presence prevents it
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -20,9 +22,11 @@
 
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_DEVICE = 101, INVALID_IMAGE = 200, NO_BINARY_FOR_GPU = 209 };
 enum { INVALID_HANDLE = 400, ILLEGAL_ADDRESS = 700 };
-enum { MOST_SHARED_BYTES = 99 * 1024, MOST_ALLOCATIONS = 1 << 16 };
+enum { MOST_ALLOCATIONS = 1 << 16 };
 
 static long setting(const char *name, long usual) { return getenv(name) ? atol(getenv(name)) : usual; }
+
+int mock_executes(void) { return getenv("MOCK_HOST_KERNELS") != NULL; }
 
 static struct { long launches, uploads, modules; } counts;
 static long all_launches;
@@ -78,7 +82,7 @@ int cuEventSynchronize(void) { return fault; }
 int cuEventElapsedTime(float *milliseconds) { return *milliseconds = 0, 0; }
 int cuEventElapsedTime_v2(float *milliseconds) { return cuEventElapsedTime(milliseconds); }
 
-// Memory, of which there are only addresses.
+// Memory: only addresses, or for kernels that are executed, NaNs.
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct { uint64_t start, bytes; } allocations[MOST_ALLOCATIONS];
@@ -91,7 +95,8 @@ int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
   pthread_mutex_lock(&lock);
   int fits = allocated + bytes <= capacity && allocation_count < MOST_ALLOCATIONS;
   if (fits) {
-    allocations[allocation_count].start = *address = next;
+    *address = mock_executes() ? (uint64_t)memset(aligned_alloc(512, (bytes | 511) + 1), 0xFF, bytes) : next;
+    allocations[allocation_count].start = *address;
     allocations[allocation_count++].bytes = bytes;
     allocated += bytes;
     next += (bytes | 511) + 1;
@@ -108,6 +113,7 @@ int cuMemFree_v2(uint64_t address) {
       allocated -= allocations[index].bytes;
       allocations[index] = allocations[--allocation_count];
       status = 0;
+      if (mock_executes()) free((void *)address);
     }
   pthread_mutex_unlock(&lock);
   return status;
@@ -157,12 +163,15 @@ static void run_known_answer(uint64_t address) {
 
 int cuMemcpyHtoDAsync_v2(uint64_t to, const void *from, size_t bytes) {
   if (bytes == sizeof known_matrix && !answers_to_read) memcpy(known_matrix, from, bytes);
+  if (!mock_holds(to, bytes)) return INVALID_VALUE;
+  if (mock_executes()) memcpy((void *)to, from, bytes);
   counts.uploads++;
-  return mock_holds(to, bytes) ? fault : INVALID_VALUE;
+  return fault;
 }
 
 int cuMemcpyDtoHAsync_v2(void *to, uint64_t from, size_t bytes) {
-  memset(to, 0, bytes);
+  if (!mock_holds(from, bytes)) return INVALID_VALUE;
+  mock_executes() ? memcpy(to, (void *)from, bytes) : memset(to, 0, bytes);
   if (answers_to_read == 2 && bytes == sizeof known_matrix) memcpy(to, known_matrix, bytes);
   if (answers_to_read == 1 && bytes == sizeof known_product) memcpy(to, known_product, bytes);
   answers_to_read -= answers_to_read > 0;
@@ -173,7 +182,14 @@ int cuMemcpyDtoHAsync_v2(void *to, uint64_t from, size_t bytes) {
     fclose(log);
   }
   memset(&counts, 0, sizeof counts);
-  return mock_holds(from, bytes) ? fault : INVALID_VALUE;
+  return fault;
+}
+
+// CubeCL moves allocations together when memory is short.
+int cuMemcpyDtoDAsync_v2(uint64_t to, uint64_t from, size_t bytes) {
+  if (!mock_holds(to, bytes) || !mock_holds(from, bytes)) return INVALID_VALUE;
+  if (mock_executes()) memcpy((void *)to, (void *)from, bytes);
+  return fault;
 }
 
 typedef struct { size_t x, y; int memory_type; void *host; uint64_t device; void *array; size_t pitch; } Side;
@@ -183,22 +199,25 @@ typedef struct { Side from, to; size_t width, height; } Rectangle;
 int cuMemcpy2DAsync_v2(const Rectangle *copy) {
   counts.uploads++;
   int fits = copy->width <= copy->to.pitch && mock_holds(copy->to.device, (copy->height - 1) * copy->to.pitch + copy->width);
+  for (size_t row = 0; fits && mock_executes() && row < copy->height; row++)
+    memcpy((char *)copy->to.device + row * copy->to.pitch, (char *)copy->from.host + row * copy->from.pitch, copy->width);
   return fits ? fault : INVALID_VALUE;
 }
 
 // Kernels.
 
-// Only machine code for this card is taken, so each kernel has been through NVRTC's assembler.
 int cuModuleLoadData(void **module, const unsigned char *image) {
+  counts.modules++;
+  if (mock_executes()) return (*module = dlopen((const char *)image, RTLD_NOW)) ? 0 : INVALID_IMAGE;
+  // Only machine code for this card is taken, so each kernel has been through NVRTC's assembler.
   if (memcmp(image, "\177ELF", 4)) return INVALID_IMAGE;
   // The ELF header's flags name the card, in a byte that depends on the version of the ABI.
   if (image[image[8] < 8 ? 48 : 49] != setting("MOCK_SM", 90)) return NO_BINARY_FOR_GPU;
-  counts.modules++;
   return new_handle(module);
 }
 
-int cuModuleGetFunction(const char **function, void *module, const char *name) {
-  return *function = strdup(name), module ? 0 : INVALID_HANDLE;
+int cuModuleGetFunction(void **function, void *module, const char *name) {
+  return (*function = mock_executes() ? dlsym(module, "entry") : strdup(name)) ? 0 : INVALID_HANDLE;
 }
 
 int cuFuncSetAttribute(void *function, int attribute, int value) {
@@ -217,10 +236,11 @@ int mock_launch(void *stream) {
   return fault;
 }
 
-int cuLaunchKernel(const char *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x, unsigned y,
-                   unsigned z, unsigned shared_bytes, void *stream, uint64_t **arguments) {
+int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x, unsigned y,
+                   unsigned z, unsigned shared_bytes, void *stream, void **arguments) {
   int is_grid_valid = grid_x && grid_y && grid_z && grid_x <= INT32_MAX && grid_y <= 65535 && grid_z <= 65535;
   if (!is_grid_valid || z > 64 || (uint64_t)x * y * z > 1024 || shared_bytes > MOST_SHARED_BYTES) return INVALID_VALUE;
-  if (strstr(function, "known_answer")) run_known_answer(*arguments[0]);
+  if (mock_executes()) mock_execute(function, (Dim){grid_x, grid_y, grid_z}, (Dim){x, y, z}, shared_bytes, arguments);
+  else if (strstr(function, "known_answer")) run_known_answer(*(uint64_t *)arguments[0]);
   return mock_launch(stream);
 }

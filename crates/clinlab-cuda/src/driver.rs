@@ -52,9 +52,7 @@ pub struct Card {
 impl Card {
     /// Opens the card at `index`, among those that this process may see.
     pub fn open(index: usize) -> Result<Self, CudaError> {
-        // In cudarc's order, so that this is the library that burn will call.
-        let library = Library::open("libcuda.so").or_else(|_| Library::open("libcuda.so.1"));
-        let driver = library.and_then(|library| Driver::load(&library)).map_err(|cause| {
+        let driver = Driver::open().map_err(|cause| {
             CudaError::new(
                 format!("NVIDIA's driver cannot be loaded ({cause})"),
                 "use a node where `nvidia-smi` lists a GPU; in a container, pass `--gpus all` or `--nv`",
@@ -93,7 +91,17 @@ impl Card {
     }
 }
 
+/// The name of one of the driver's errors, such as `CUDA_ERROR_ILLEGAL_ADDRESS`.
+pub fn driver_error_name(status: i32) -> Option<String> {
+    Some(Driver::open().ok()?.name_of(status))
+}
+
 impl Driver {
+    fn open() -> Result<Self, String> {
+        // In cudarc's order, so that this is the library that burn will call.
+        Self::load(&Library::open("libcuda.so").or_else(|_| Library::open("libcuda.so.1"))?)
+    }
+
     fn check(&self, status: c_int) -> Result<(), CudaError> {
         Err(match status {
             0 => return Ok(()),

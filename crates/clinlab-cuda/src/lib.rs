@@ -15,7 +15,7 @@ use std::fmt;
 
 pub use cache::KernelCache;
 pub use cublas::{Cublas, CublasHandle, DeviceMatrix, Gemm, GemmType};
-pub use driver::Card;
+pub use driver::{Card, driver_error_name};
 pub use nvrtc::Nvrtc;
 pub use search::SearchPath;
 pub use toolkit::{find_cublas, find_nvrtc};

@@ -38,6 +38,8 @@ impl fmt::Display for DeviceError {
     }
 }
 
+impl std::error::Error for DeviceError {}
+
 /// One of NVIDIA's libraries.
 #[derive(Clone, Debug)]
 pub struct Library {

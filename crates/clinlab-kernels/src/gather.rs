@@ -5,7 +5,7 @@ use crate::{Matrix, cpu, function::differentiable};
 /// For each output row, the input rows that are summed into it.
 #[derive(Clone, Debug)]
 pub struct RowMap {
-    input_rows: usize,
+    pub(crate) input_rows: usize,
     pub(crate) offsets: Vec<u32>,
     pub(crate) sources: Vec<u32>,
 }

@@ -5,9 +5,9 @@
 
 use std::{env, fs, path::PathBuf};
 
-use clinlab_kernels::{Compute, Gradient, surprisal};
+use clinlab_kernels::{to_values, Compute, Gradient, surprisal};
 use clinlab_models::{Alphabet, Builder, Encoder, Exercise, Guesses, Pass, Purpose, Request};
-use clinlab_runs::random;
+use clinlab_runs::{Array, Tensors, random};
 use clinlab_spec::{Entries, Spec};
 use serde::Deserialize;
 
@@ -41,8 +41,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         loss =
             loss + mean(logits, exercises.iter().filter_map(|one| one.is_unrelated.map(u32::from)).collect());
     }
-    let mut gradients = pass.gradients(loss);
-    weights
-        .update(|index, value| gradients[index].take().map_or_else(|| value.zeros_like(), Gradient::dense));
+    let mut stored = Tensors::default();
+    for (weight, gradient) in weights.all().iter().zip(pass.gradients(loss)) {
+        let gradient = gradient.map_or_else(|| weight.value.zeros_like(), Gradient::dense);
+        stored.0.insert(weight.name.clone(), Array { shape: gradient.dims(), values: to_values(&gradient) });
+    }
+    weights.restore(stored, |_| true)?;
     Ok(layer.save_from(&weights, &output).map(drop)?)
 }

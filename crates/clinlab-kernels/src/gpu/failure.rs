@@ -47,17 +47,24 @@ pub(super) fn raise_recorded() {
     }
 }
 
+/// The driver's error in `account`, which gives either its name or its number.
+fn driver_error(account: &str) -> Option<String> {
+    let words = |text| str::split(text, |c: char| !c.is_alphanumeric() && c != '_');
+    let numbered = || words(account.split_once("failed with status ")?.1).next()?.parse().ok();
+    let named = words(account).find(|word| word.starts_with("CUDA_ERROR")).map(String::from);
+    named.or_else(|| clinlab_cuda::driver_error_name(numbered()?))
+}
+
 /// From CubeCL's account of a failure, which runs over many lines and ends with the first cause.
 pub(super) fn classify(account: &str) -> DeviceError {
-    let lower = account.to_lowercase();
+    let driver_error = driver_error(account);
+    let lower = format!("{account} {driver_error:?}").to_lowercase();
     if SIGNS_OF_NO_MEMORY.iter().any(|sign| lower.contains(sign)) {
         return DeviceError::OutOfMemory;
     }
-    let driver_error =
-        account.split(|c: char| !c.is_alphanumeric() && c != '_').find(|it| it.starts_with("CUDA_ERROR"));
     let before_backtrace = account.lines().map(str::trim).take_while(|line| !line.starts_with("Backtrace"));
-    let cause =
-        driver_error.or(before_backtrace.filter(|line| !line.is_empty()).last()).unwrap_or("no reason given");
+    let last_line = before_backtrace.filter(|line| !line.is_empty()).last();
+    let cause = driver_error.as_deref().or(last_line).unwrap_or("no reason given");
     DeviceError::Unusable {
         cause: format!("the GPU failed ({cause})"),
         remedy: "repeat the command to resume, on another node if `clinlab doctor --device cuda` fails on this one; \
@@ -92,7 +99,7 @@ pub(super) fn behind(payload: &(dyn Any + Send)) -> Option<DeviceError> {
     // burn's own reads, which a plug-in may use, panic with CubeCL's account.
     let text = text_of(payload);
     let of_burn =
-        Some(classify(text)).filter(|it| *it == DeviceError::OutOfMemory || text.contains("CUDA_ERROR"));
+        Some(classify(text)).filter(|it| *it == DeviceError::OutOfMemory || driver_error(text).is_some());
     payload.downcast_ref().cloned().or(recorded().clone()).or(of_burn)
 }
 
@@ -113,27 +120,5 @@ fn release_memory(device: &Device) {
         device.memory_cleanup();
         _ = device.flush();
         recorded().take_if(|error| *error == DeviceError::OutOfMemory);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_account_of_many_lines_becomes_one_cause() {
-        assert_eq!(
-            classify("It failed\nCaused by:\n  out of device memory allocating 9 bytes"),
-            DeviceError::OutOfMemory
-        );
-        for (account, cause) in [
-            (
-                "It failed\nCaused by:\n  DriverError(CUDA_ERROR_ILLEGAL_ADDRESS, \"bad\")\nand more",
-                "CUDA_ERROR_ILLEGAL_ADDRESS",
-            ),
-            ("It failed\nCaused by:\n  too many units\n\nBacktrace:\n  frame", "too many units"),
-        ] {
-            assert_eq!(classify(account).to_string(), format!("the GPU failed ({cause})"));
-        }
     }
 }

@@ -41,6 +41,7 @@ fn sum_rows(input: &Buffer, offsets: Vec<u32>, sources: Vec<u32>) -> Buffer {
 }
 
 pub(super) fn gather_buffer(input: &Buffer, map: &RowMap) -> Buffer {
+    assert_eq!(input.dims::<2>()[0], map.input_rows, "the map is for another number of rows");
     let groups = map.offsets.windows(2).map(|pair| pair[0]..pair[1]);
     if groups.clone().all(|group| group.end - group.start <= LONGEST_SUM) {
         return sum_rows(input, map.offsets.clone(), map.sources.clone());

@@ -69,7 +69,8 @@ fn layer_norm_backward_kernel(
 }
 
 pub(crate) fn layer_norm(input: Matrix, gain: Matrix, bias: Matrix, epsilon: f32) -> Matrix {
-    let shape @ [rows, _] = input.dims();
+    let shape @ [rows, width] = input.dims();
+    assert_eq!([gain.dims(), bias.dims()], [[1, width]; 2]);
     differentiable([input, gain, bias], |operands| {
         let [input, gain, bias] = operands.map(Buffer::new);
         let [standard, scales, output] = [shape, [rows, 1], shape].map(|shape| input.beside(shape));

@@ -1,6 +1,6 @@
 //! The GPU side of each operation: CubeCL kernels over contiguous buffers, and products by cuBLAS.
 //!
-//! No kernel uses atomics, and every sum has a fixed order, so results repeat to the bit.
+//! None of them uses atomics, and every sum has a fixed order, so results repeat to the bit.
 
 mod attention;
 mod buffer;

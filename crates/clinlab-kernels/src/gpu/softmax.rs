@@ -226,6 +226,7 @@ fn cross_entropy_backward_kernel(
 
 pub(crate) fn surprisal(logits: Matrix, targets: &[u32]) -> Matrix {
     let shape @ [rows, width] = logits.dims();
+    assert!(targets.len() == rows && targets.iter().all(|&target| (target as usize) < width));
     differentiable([logits], |[logits]| {
         let logits = Buffer::new(logits);
         let (targets, normalisers, losses) =

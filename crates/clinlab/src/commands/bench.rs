@@ -35,7 +35,7 @@ enum Name {
     BertBase,
     /// PLM-ICD on RoBERTa-base's sizes: 8 ragged notes of up to 3,070 tokens in windows of 128, 8,929 labels
     PlmIcd,
-    /// MedWriter: 16 ragged texts of up to 200 tokens
+    /// MedWriter: 32 ragged texts of up to 200 tokens
     MedwriterLong,
 }
 
@@ -69,7 +69,7 @@ impl Name {
                  head = { type = 'laat', attention = 768 }",
                 Workload { vocabulary: 50_265, is_ragged: true, ..notes(8, 3070, 8929) },
             ),
-            Self::MedwriterLong => ragged(Self::Medwriter, 16, 200),
+            Self::MedwriterLong => ragged(Self::Medwriter, 32, 200),
         }
     }
 }

@@ -35,9 +35,13 @@ pub(in crate::gpu) fn multiply(gemm: Gemm, buffers: [&Buffer; 3]) {
 #[expect(unsafe_code)]
 fn queue(server: &mut Server, mut gemm: Gemm, bindings: [BufferBinding; 3]) -> Result<(), String> {
     let id = StreamId::current();
-    for (matrix, binding) in [&mut gemm.a, &mut gemm.b, &mut gemm.c].into_iter().zip(bindings.clone()) {
+    // CubeCL may move an allocation, but not while its resource is held.
+    let mut resources = Vec::new();
+    for (matrix, binding) in [&mut gemm.a, &mut gemm.b, &mut gemm.c].into_iter().zip(bindings) {
         // This fails if the buffer could not be allocated, or if a kernel that should have written it failed.
-        matrix.address += server.get_resource(binding, id).map_err(|cause| cause.to_string())?.resource().ptr;
+        let resource = server.get_resource(binding, id).map_err(|cause| cause.to_string())?;
+        matrix.address += resource.resource().ptr;
+        resources.push(resource);
     }
     let stream = server.write_streams().try_stream_mut(&id).ok_or("CubeCL has no stream")?.sys;
     let cublas = toolkit().cublas.as_ref().ok_or("cuBLAS is not loaded")?;
