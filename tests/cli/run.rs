@@ -234,3 +234,19 @@ fn bench_reports_a_step() {
         assert!(result["workload"] == workload && number(&result["step_seconds"]) > 0.0);
     }
 }
+
+#[test]
+fn a_profile_needs_a_gpu() {
+    Project::new().clinlab("bench laat-50 --profile").says(2, &["`--profile`", "--device cuda"]);
+}
+
+#[test]
+fn doctor_says_whether_a_device_can_train() {
+    let project = Project::new();
+    let cpu = project.clinlab("doctor").json();
+    assert!(cpu["device"] == "cpu" && cpu["can_train"] == true, "{cpu}");
+
+    let missing = project.clinlab("doctor --device cuda:99");
+    missing.says(2, &["cuda:99", "--device cpu"]);
+    assert!(missing.stdout.contains(r#""can_train":false"#), "{}", missing.stdout);
+}
