@@ -66,7 +66,9 @@ impl SearchPath {
 /// The paths within `folder` that match `pattern`, in order.
 pub(crate) fn matching(folder: &Path, pattern: &str) -> Vec<PathBuf> {
     let folder = glob::Pattern::escape(&folder.to_string_lossy());
-    glob::glob(&format!("{folder}/{pattern}")).into_iter().flatten().flatten().collect()
+    let found = glob::glob(&format!("{folder}/{pattern}")).into_iter().flatten().flatten();
+    // Messages show these paths, so a `.` is taken out.
+    found.map(|path| path.components().collect()).collect()
 }
 
 #[cfg(test)]
