@@ -32,8 +32,12 @@ pub(super) fn primitive<const D: usize>(tensor: Tensor<D>) -> CubeTensor {
 
 impl Buffer {
     pub fn new<const D: usize>(tensor: Tensor<D>) -> Self {
-        checked_size(&tensor.dims());
-        Self(into_contiguous(primitive(tensor)))
+        let bytes = (checked_size(&tensor.dims()) * size_of::<f32>()) as u64;
+        let mut tensor = into_contiguous(primitive(tensor));
+        // A kernel takes a slice's length from its handle, which for one padded row or a leading slice is too long.
+        let spare = tensor.handle.size_in_used() - bytes;
+        tensor.handle = tensor.handle.offset_end(spare);
+        Self(tensor)
     }
 
     /// One that a kernel may overwrite: a copy, if anything else holds `matrix`.
