@@ -92,7 +92,7 @@ def all_checks(device: str, tests: Path, references: Path | None, is_small: bool
     for recipe in REPEATED:
         checks[f"{recipe} repeats and resumes"] = partial(repeats_and_resumes, recipe, device, is_small)
     checks |= {name: partial(agrees, name, device, references) for name in CASES}
-    wide_gates = ["laat-50", "--batch-size=16", "--tokens=4200", "--set=encoder.hidden=4096"]
+    wide_gates = ["laat-50", "--batch-size=32", "--tokens=4200", "--set=encoder.hidden=2048"]
     checks["32-bit indices"] = partial(refuses, "32-bit indices", wide_gates, device)
     return checks
 
