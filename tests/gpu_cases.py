@@ -39,6 +39,9 @@ ADAMW: Settings = {
 FILES: Settings = {"data.type": "files", "data.train": "examples.jsonl", "data.valid": "examples.jsonl", "audit.leaks": "allow"}
 USUAL: Settings = {
     "schedule.type": "constant",
+    # A recipe's warm-up would give the first step a rate of zero.
+    "schedule.warmup_steps": 0,
+    "schedule.warmup_share": 0,
     "train.batch_size": 7,
     "train.accumulate": 1,
     "train.keep_last": True,
