@@ -98,8 +98,8 @@ def all_checks(device: str, tests: Path, references: Path | None, is_small: bool
 
 
 def lack_of_memory(device: str) -> Check:
-    """It fills the card, so nothing may run beside it. The activations would take 400 GB."""
-    return partial(refuses, "ran out of memory", ["bert-base", "--batch-size=1024", "--set=encoder.layers=24"], device)
+    """It fills the card, so nothing may run beside it. The activations would take 400 GB, in tensors that 32 bits index."""
+    return partial(refuses, "ran out of memory", ["bert-base", "--batch-size=512", "--set=encoder.layers=36"], device)
 
 
 def attempt(check: Check) -> Verdict:

@@ -26,11 +26,11 @@ impl Precision {
         if Path::of(&left) == Path::Gpu {
             return gpu::product(left, right, self);
         }
-        match self {
-            Self::F32 | Self::Tf32 => left.matmul(right),
-            Self::Bf16 => {
-                left.cast(FloatDType::BF16).matmul(right.cast(FloatDType::BF16)).cast(FloatDType::F32)
-            }
+        // On a GPU burn's bf16 needs the toolkit's headers, so the plain path stays in f32.
+        if self == Self::Bf16 && cpu::holds(&left) {
+            left.cast(FloatDType::BF16).matmul(right.cast(FloatDType::BF16)).cast(FloatDType::F32)
+        } else {
+            left.matmul(right)
         }
     }
 

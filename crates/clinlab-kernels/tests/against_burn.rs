@@ -194,9 +194,9 @@ fn label_attention_in_blocks_matches_the_whole() {
 #[test]
 fn bf16_products_differ_from_exact_ones_only_by_their_rounding() {
     let (spans, on) = (Spans::new([40, 1, 133]), compute(2));
-    // A software driver has no such type for burn's own operations.
-    let is_emulated = on.gpu().is_some_and(|gpu| gpu.is_plain && gpu.nvrtc.is_none());
-    let device = if is_emulated { Device::flex() } else { on.device().clone() };
+    // A GPU's plain path multiplies in f32 at any precision.
+    let is_plain = on.gpu().is_some_and(|gpu| gpu.is_plain);
+    let device = if is_plain { Device::flex() } else { on.device().clone() };
     let check = |shapes: &[[usize; 2]], function: &dyn Fn(Vec<Matrix>, Precision) -> Matrix| {
         let [rounded, exact] =
             [Precision::Bf16, Precision::F32].map(|it| evaluate(shapes, &device, |x| function(x, it)));
