@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Proves a GPU: `check` for its results, and `time` for its speed beside PyTorch's.
 
-Each writes its lines as it goes, and stops before nine minutes are up. In a kit from `gpu_kit.py` they need only
-PyTorch and NumPy. Elsewhere $CLINLAB names a build with `cuda`.
+Each writes its lines as it goes, and stops before nine minutes are up. In a kit from `gpu_kit.py` they
+need only PyTorch and NumPy. Elsewhere $CLINLAB names a build with `cuda`.
 """
 
 import argparse
@@ -69,7 +69,9 @@ def time(arguments: argparse.Namespace, log: Log) -> None:
             raise RuntimeError(f"the two workloads differ: {ours} and {theirs}")
         own, other, target = ours["step_seconds"], theirs["step_seconds"], TARGETS[workload]
         verdict = "" if target is None else f"{target:7.1f}  {'met' if own <= target * other else 'missed'}"
-        log.say(f"{workload:15} {precision:9} {1e3 * own:10.1f} {1e3 * other:10.1f} {own / other:6.2f} {verdict}")
+        log.say(
+            f"{workload:15} {precision:9} {1e3 * own:10.1f} {1e3 * other:10.1f} {own / other:6.2f} {verdict}"
+        )
 
     def profile(workload: str) -> None:
         result = bench(workload, "tf32", "--profile")
@@ -105,7 +107,9 @@ def main() -> int:
     parser.add_argument("--output", type=Path, default=Path("gpu-results"), help="the folder for its lines")
     parser.add_argument("--only", default="", help="only the checks or workloads whose names hold this")
     parser.add_argument("--seconds", type=int, default=530, help="when to stop; with 0, never")
-    parser.add_argument("--operation-tests", type=Path, default=HERE / "against_burn", help="that test's program")
+    parser.add_argument(
+        "--operation-tests", type=Path, default=HERE / "against_burn", help="that test's program"
+    )
     parser.add_argument("--small", action="store_true", help="tiny sizes, for a GPU that is not real")
     parser.add_argument("--peer-device", default="cuda", help="where PyTorch computes")
     arguments = parser.parse_args()

@@ -1,4 +1,4 @@
-"""Every neural recipe at a small size, with dropout and ragged lengths, and what to compare between two devices."""
+"""Every neural recipe at a small size, with dropout and ragged lengths, and what to compare."""
 
 import json
 from dataclasses import dataclass, replace
@@ -36,7 +36,12 @@ ADAMW: Settings = {
     "train.accumulate": 2,
     "train.batch_size": 2,
 }
-FILES: Settings = {"data.type": "files", "data.train": "examples.jsonl", "data.valid": "examples.jsonl", "audit.leaks": "allow"}
+FILES: Settings = {
+    "data.type": "files",
+    "data.train": "examples.jsonl",
+    "data.valid": "examples.jsonl",
+    "audit.leaks": "allow",
+}
 USUAL: Settings = {
     "schedule.type": "constant",
     # A recipe's warm-up would give the first step a rate of zero.
@@ -63,7 +68,9 @@ class Case:
         titles = (f"{code}\tw{index} w{7 * index % 30} w3\n" for index, code in enumerate(CODES))
         (folder / "titles.txt").write_text("".join(titles))
         data = {} if "data.type" in self.settings else FILES
-        return Path(run_spec(folder, {**USUAL, **data, **self.settings, **settings}, "--device", device)["dir"])
+        return Path(
+            run_spec(folder, {**USUAL, **data, **self.settings, **settings}, "--device", device)["dir"]
+        )
 
     def measure(self, folder: Path, device: str) -> Arrays:
         """The gradients, what a few steps of AdamW change, and the predictions after those."""
@@ -119,14 +126,29 @@ def sentences(task: str) -> list[dict[str, Any]]:
 
 
 def coder(recipe: str) -> Case:
-    sizes = {key: value for key, value in (MODELS | CODERS)[recipe].items() if "dropout" not in key and key != "unset"}
+    sizes = {
+        key: value
+        for key, value in (MODELS | CODERS)[recipe].items()
+        if "dropout" not in key and key != "unset"
+    }
     vocabulary = {} if recipe == "c-lstm-att" else {"tokenizer.min_documents": 1}
-    settings = {"extends": f"models/{recipe}", **COMMON, **vocabulary, **sizes, "labels.titles": ["titles.txt"]}
+    settings = {
+        "extends": f"models/{recipe}",
+        **COMMON,
+        **vocabulary,
+        **sizes,
+        "labels.titles": ["titles.txt"],
+    }
     return Case(settings, sentences("multilabel"))
 
 
 def generator(recipe: str) -> Case:
-    sizes = {"embedding.dimensions": 10, "encoder.topic.hidden": 6, "decoder.hidden": 19, "decoder.attention": 7}
+    sizes = {
+        "embedding.dimensions": 10,
+        "encoder.topic.hidden": 6,
+        "decoder.hidden": 19,
+        "decoder.attention": 7,
+    }
     search = {"decode.max_tokens": 6, "decode.block_ngrams": 2}
     return Case({"extends": f"models/{recipe}", **sizes, **search, **GENERATORS[recipe]}, ragged_graphs())
 
@@ -138,7 +160,9 @@ def fine_tuning(recipe: str, task: str, settings: Settings) -> Case:
 def pretraining(task: str, settings: Settings) -> Case:
     data = {"data.type": "synthetic", "data.train_notes": 12, "data.valid_notes": 2, "data.test_notes": 2}
     texts = ["The patient was admitted with a fever [MASK] cough.", "No [MASK] pain."]
-    return Case({"task.type": task, "task.length": 24, **data, **settings}, [{"text": text} for text in texts])
+    return Case(
+        {"task.type": task, "task.length": 24, **data, **settings}, [{"text": text} for text in texts]
+    )
 
 
 TRANSFORMER = {"encoder.hidden": 24, "encoder.layers": 2, "encoder.heads": 3, "tokenizer.max_vocabulary": 300}
@@ -149,7 +173,9 @@ RECIPES = {
     **{recipe: generator(recipe) for recipe in GENERATORS},
     "bert": fine_tuning("bert", "binary", TRANSFORMER),
     "clinicalbert": fine_tuning("clinicalbert", "binary", {**TRANSFORMER, "train.clip_separately": True}),
-    "plm-icd": fine_tuning("plm-icd", "multilabel", {**TRANSFORMER, "encoder.length": 16, "head.attention": 6}),
+    "plm-icd": fine_tuning(
+        "plm-icd", "multilabel", {**TRANSFORMER, "encoder.length": 16, "head.attention": 6}
+    ),
     "elmo": fine_tuning("elmo", "binary", ELMO),
 }
 CASES = {
@@ -160,7 +186,9 @@ CASES = {
     "laat, wide": RECIPES["laat"].varied({"encoder.hidden": 160}),
     "bigru, wide": RECIPES["bigru"].varied({"encoder.hidden": 131}),
     "laat, sampled negatives": RECIPES["laat"].varied({"negatives.hard": 0, "negatives.sampled": 1}),
-    "cnn, multiclass": replace(RECIPES["cnn"].varied({"task.type": "multiclass"}), examples=sentences("multiclass")),
+    "cnn, multiclass": replace(
+        RECIPES["cnn"].varied({"task.type": "multiclass"}), examples=sentences("multiclass")
+    ),
     "bert, tf32": RECIPES["bert"].varied({"train.precision": "tf32"}, tolerance=1e-2),
     "bert, bf16": RECIPES["bert"].varied({"train.precision": "bf16"}, tolerance=5e-2),
     "laat, bf16": RECIPES["laat"].varied({"train.precision": "bf16"}, tolerance=5e-2),

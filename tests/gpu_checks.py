@@ -47,13 +47,17 @@ def agrees(name: str, device: str, references: Path | None, folder: Path) -> Ver
 
 def operations(tests: Path, device: str, kernels: str, _: Path) -> Verdict:
     variables = {**os.environ, "CLINLAB_TEST_DEVICE": device, "CLINLAB_GPU_KERNELS": kernels}
-    done = subprocess.run([tests, "--skip", "portable"], env=variables, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [tests, "--skip", "portable"], env=variables, capture_output=True, text=True, check=False
+    )
     return done.returncode == 0, done.stdout.strip().splitlines()[-1] if done.returncode == 0 else done.stdout
 
 
 def stop_after_an_epoch(*arguments: object) -> bool:
     """Whether the command was still training by then."""
-    with subprocess.Popen([program(), *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as run:
+    with subprocess.Popen(
+        [program(), *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as run:
         assert run.stderr
         for line in run.stderr:
             if line.startswith("epoch 1 "):
@@ -63,17 +67,28 @@ def stop_after_an_epoch(*arguments: object) -> bool:
 
 def repeats_and_resumes(recipe: str, device: str, is_small: bool, folder: Path) -> Verdict:
     settings, smaller = REPEATED[recipe]
-    usual = {"extends": f"models/{recipe}", "data.type": "synthetic", "train.epochs": 6, "train.keep_last": True}
+    usual = {
+        "extends": f"models/{recipe}",
+        "data.type": "synthetic",
+        "train.epochs": 6,
+        "train.keep_last": True,
+    }
     fewer = {"data.train_notes": 24, "data.valid_notes": 8, "data.test_notes": 8, "train.epochs": 4}
     spec = write_spec(folder, {**usual, **settings, **({**fewer, **smaller} if is_small else {})})
     if not stop_after_an_epoch("run", spec, "--runs", folder / "resumed", "--device", device):
         return False, "the run ended before it could be stopped"
-    runs = [clinlab("run", spec, "--runs", folder / name, "--device", device)[0] for name in ("first", "second", "resumed")]
+    runs = [
+        clinlab("run", spec, "--runs", folder / name, "--device", device)[0]
+        for name in ("first", "second", "resumed")
+    ]
     first, second, resumed = (
-        [file.read_bytes() for file in sorted(Path(run["dir"], "model").rglob("*.safetensors"))] for run in runs
+        [file.read_bytes() for file in sorted(Path(run["dir"], "model").rglob("*.safetensors"))]
+        for run in runs
     )
     words = ["identical" if other == first else "DIFFERENT" for other in (second, resumed)]
-    return bool(first) and first == second == resumed, f"a second run is {words[0]}, and a resumed one {words[1]}"
+    return bool(
+        first
+    ) and first == second == resumed, f"a second run is {words[0]}, and a resumed one {words[1]}"
 
 
 def refuses(message: str, flags: list[str], device: str, _: Path) -> Verdict:
@@ -98,8 +113,10 @@ def all_checks(device: str, tests: Path, references: Path | None, is_small: bool
 
 
 def lack_of_memory(device: str) -> Check:
-    """It fills the card, so nothing may run beside it. The activations would take 400 GB, in tensors that 32 bits index."""
-    return partial(refuses, "ran out of memory", ["bert-base", "--batch-size=512", "--set=encoder.layers=36"], device)
+    """It fills the card, so nothing may run beside it."""
+    # The activations would take 400 GB, and no one tensor is too large for 32-bit indices.
+    flags = ["bert-base", "--batch-size=512", "--set=encoder.layers=36"]
+    return partial(refuses, "ran out of memory", flags, device)
 
 
 def attempt(check: Check) -> Verdict:

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Packs all that `gpu.py` needs on a node with PyTorch, but no cargo and no network, and prints the archive's path."""
+"""Packs what `gpu.py` needs on a node that has only PyTorch, and prints the archive's path."""
 
 import argparse
 import json

@@ -29,14 +29,20 @@ def compile_library(library: Path, *arguments: object) -> None:
 def build(folder: Path, executes: bool = False) -> dict[str, str]:
     """The environment in which a CUDA build of clinlab runs on the mock.
 
-    One that `executes` compiles each kernel for the host and runs it. The other has the real NVRTC compile it.
+    One that `executes` runs each kernel on the host. The other has the real NVRTC compile it.
     """
     driver, libraries = folder / "driver", folder / "toolkit/lib"
     compile_library(driver / "libcuda.so", SOURCES / "driver.c", SOURCES / "execute.c")
     compile_library(libraries / "libcublas.so.13", SOURCES / "cublas.c", f"-L{driver}", "-lcuda")
-    variables = {"LD_LIBRARY_PATH": driver, "CUDA_PATH": libraries.parent, "CLINLAB_KERNEL_CACHE": folder / "kernels"}
+    variables = {
+        "LD_LIBRARY_PATH": driver,
+        "CUDA_PATH": libraries.parent,
+        "CLINLAB_KERNEL_CACHE": folder / "kernels",
+    }
     if executes:
-        compile_library(libraries / "libnvrtc.so.13", SOURCES / "nvrtc.c", f'-DCOMPILER="{SOURCES / "compile-for-host"}"')
+        compile_library(
+            libraries / "libnvrtc.so.13", SOURCES / "nvrtc.c", f'-DCOMPILER="{SOURCES / "compile-for-host"}"'
+        )
         variables["MOCK_HOST_KERNELS"] = folder
     else:
         for real in pytorch_toolkit().glob("cu13/lib/libnvrtc*"):

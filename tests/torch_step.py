@@ -81,7 +81,9 @@ def laat(vocabulary: int, labels: int, hidden: int) -> Classifier:
 
 def network(workload: str, labels: int, vocabulary: int) -> nn.Module:
     if workload.startswith("caml"):
-        return Classifier(vocabulary, 100, 0.2, Convolution(100, 50, 10, "half"), LabelAttention(50, [], labels))
+        return Classifier(
+            vocabulary, 100, 0.2, Convolution(100, 50, 10, "half"), LabelAttention(50, [], labels)
+        )
     if workload.startswith("laat"):
         return laat(vocabulary, labels, 256 if workload == "laat-50" else 512)
     if workload.startswith("bert"):
@@ -138,7 +140,11 @@ def main() -> None:
     torch.backends.cudnn.benchmark = True
 
     batch, tokens, labels, vocabulary = (SHAPES | RAGGED_SHAPES)[workload]
-    batch, tokens, is_ragged = arguments.batch_size or batch, arguments.tokens or tokens, workload in RAGGED_SHAPES
+    batch, tokens, is_ragged = (
+        arguments.batch_size or batch,
+        arguments.tokens or tokens,
+        workload in RAGGED_SHAPES,
+    )
     lengths = [tokens - is_ragged * note * (tokens - 1) // (2 * batch) for note in range(batch)]
     markers = 2 if workload in ("bert-base", "plm-icd") else 0
     ids = torch.randint(1, vocabulary, (batch, tokens + markers), device=device)

@@ -9,7 +9,9 @@ from harness import program
 
 @pytest.fixture(scope="session")
 def mocks(tmp_path_factory):
-    return {executes: mock_cuda.build(tmp_path_factory.mktemp("mock"), executes) for executes in (False, True)}
+    return {
+        executes: mock_cuda.build(tmp_path_factory.mktemp("mock"), executes) for executes in (False, True)
+    }
 
 
 def use(monkeypatch, variables):
@@ -38,7 +40,14 @@ def command(tmp_path):
 
     def run(*arguments, **variables):
         environment = os.environ | {name: str(value) for name, value in variables.items()}
-        done = subprocess.run([program(), *map(str, arguments)], env=environment, cwd=tmp_path, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            [program(), *map(str, arguments)],
+            env=environment,
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
         assert "panicked" not in done.stderr
         return done
 

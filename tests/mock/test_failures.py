@@ -43,7 +43,11 @@ def models(folder, runs="runs"):
     ("variables", "cause", "advice"),
     [
         ({"LD_LIBRARY_PATH": ""}, "driver cannot be loaded", "nvidia-smi"),
-        ({"MOCK_INIT_ERROR": 100, "CUDA_VISIBLE_DEVICES": "7"}, "no CUDA device", "`CUDA_VISIBLE_DEVICES` is `7`"),
+        (
+            {"MOCK_INIT_ERROR": 100, "CUDA_VISIBLE_DEVICES": "7"},
+            "no CUDA device",
+            "`CUDA_VISIBLE_DEVICES` is `7`",
+        ),
         ({"MOCK_INIT_ERROR": 803}, "different versions", "restart"),
         ({"MOCK_INIT_ERROR": 34}, "stub", "LD_LIBRARY_PATH"),
         ({"MOCK_DRIVER": 11080}, "only CUDA 11.8", "525"),
@@ -52,7 +56,11 @@ def models(folder, runs="runs"):
         ({"MOCK_SM": 70}, "cannot compile for the Mock GPU", "nvidia-cuda-nvrtc-cu12"),
         ({"MOCK_MIB": 1}, "memory is full", "nvidia-smi"),
         ({"MOCK_FAULT_AT": 1, "MOCK_DRIVER": 13990}, "CUDA_ERROR_ILLEGAL_ADDRESS", "another node"),
-        ({"MOCK_BROKEN_CARD": 0, "CUDA_VISIBLE_DEVICES": 0}, "a kernel gave a wrong answer", "may be too new"),
+        (
+            {"MOCK_BROKEN_CARD": 0, "CUDA_VISIBLE_DEVICES": 0},
+            "a kernel gave a wrong answer",
+            "may be too new",
+        ),
         ({"CLINLAB_GPU_KERNELS": "fast"}, "`CLINLAB_GPU_KERNELS` is `fast`", "`plain`"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -69,13 +77,17 @@ def test_an_unfit_node_stops_a_run_as_doctor_says(counting, command, tmp_path, v
 @pytest.mark.parametrize("variable", ["CUDA_HOME", "CONDA_PREFIX"])
 def test_another_variable_can_name_the_toolkit(counting, command, variable):
     toolkit = os.environ["CUDA_PATH"]
-    found = json.loads(command("doctor", "--device=cuda", "--json", CUDA_PATH="", **{variable: toolkit}).stdout)
+    found = json.loads(
+        command("doctor", "--device=cuda", "--json", CUDA_PATH="", **{variable: toolkit}).stdout
+    )
     assert found["can_train"] and toolkit in found["nvrtc"] and toolkit in found["cublas"]
 
 
 def test_the_libraries_that_come_with_pytorch_are_found_and_load(counting, command):
     environment = mock_cuda.pytorch_toolkit().parents[3]
-    found = json.loads(command("doctor", "--device=cuda", "--json", CUDA_PATH="", VIRTUAL_ENV=environment).stdout)
+    found = json.loads(
+        command("doctor", "--device=cuda", "--json", CUDA_PATH="", VIRTUAL_ENV=environment).stdout
+    )
     assert found["cublas"].startswith("13.") and str(environment) in found["cublas"]
     # The real cuBLAS cannot start on the mock.
     assert not found["can_train"]
@@ -96,14 +108,22 @@ def test_the_manifest_names_the_card_and_its_software(counting, command, tmp_pat
     assert command(*RUN).returncode == 0
     gpu = manifests(tmp_path)[0]["attempts"][0]["gpu"]
     assert gpu.pop("nvrtc").startswith("13.") and gpu.pop("driver").endswith("CUDA 13.0")
-    assert gpu == {"card": "Mock GPU, compute capability 9.0, 81920 MiB", "cublas": "13.0.0", "kernels": "fused"}
+    assert gpu == {
+        "card": "Mock GPU, compute capability 9.0, 81920 MiB",
+        "cublas": "13.0.0",
+        "kernels": "fused",
+    }
 
 
 def test_a_run_that_is_out_of_memory_fails_and_its_worker_trains_the_next(counting, command, tmp_path):
     grid = {'sweep.grid."encoder.filters"': [8000, 4], "embedding.dimensions": 300}
     write_spec(tmp_path, SPEC | grid)
     done = command(*RUN, MOCK_MIB=128)
-    assert done.returncode == 1 and "cuda:0 ran out of memory" in done.stderr and "train.batch_size" in done.stderr
+    assert (
+        done.returncode == 1
+        and "cuda:0 ran out of memory" in done.stderr
+        and "train.batch_size" in done.stderr
+    )
     assert sorted(manifest["status"] for manifest in manifests(tmp_path)) == ["failed", "finished"]
     assert len(models(tmp_path)) == 1
 
@@ -119,7 +139,9 @@ def launches_of_a_whole_run(command, tmp_path):
     return sum(json.loads(line)["launches"] for line in (tmp_path / "log").read_text().splitlines())
 
 
-def test_a_fault_at_any_time_stores_no_result_and_the_run_resumes_to_the_same_model(executing, command, tmp_path):
+def test_a_fault_at_any_time_stores_no_result_and_the_run_resumes_to_the_same_model(
+    executing, command, tmp_path
+):
     write_spec(tmp_path, SPEC)
     launches = launches_of_a_whole_run(command, tmp_path)
     for number, fault in enumerate([3, *range(launches, 3, -launches // 5)]):

@@ -47,7 +47,9 @@ def test_each_case_trains_and_predicts_on_machine_code_for_the_card(tmp_path, mo
         ("medwriter-long", 4000),
     ],
 )
-def test_a_step_keeps_to_its_launches_reads_once_and_compiles_nothing(tmp_path, monkeypatch, workload, budget):
+def test_a_step_keeps_to_its_launches_reads_once_and_compiles_nothing(
+    tmp_path, monkeypatch, workload, budget
+):
     monkeypatch.setenv("MOCK_LOG", str(tmp_path / "log"))
     [result] = clinlab("bench", workload, "--device=cuda", "--steps=2", "--profile")
     _warm_up, *steps = reads(tmp_path / "log")

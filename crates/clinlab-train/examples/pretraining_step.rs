@@ -5,7 +5,7 @@
 
 use std::{env, fs, path::PathBuf};
 
-use clinlab_kernels::{to_values, Compute, Gradient, surprisal};
+use clinlab_kernels::{Compute, Gradient, surprisal, to_values};
 use clinlab_models::{Alphabet, Builder, Encoder, Exercise, Guesses, Pass, Purpose, Request};
 use clinlab_runs::{Array, Tensors, random};
 use clinlab_spec::{Entries, Spec};
