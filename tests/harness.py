@@ -87,7 +87,7 @@ def pretraining_gradients(folder: Path, encoder: Settings, answers: int, exercis
     (folder / "step.toml").write_text(
         "".join(f"encoder.{key} = {json.dumps(it)}\n" for key, it in encoder.items())
     )
-    (folder / "step.json").write_text(json.dumps({"answers": answers, "exercises": exercises}))
+    (folder / "step.json").write_text(json.dumps({"answers": answers, "samples": exercises}))
     subprocess.run([example("pretraining_step"), folder, folder / "gradients"], check=True)
     return folder / "gradients"
 

@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf, sync::LazyLock};
 
-use clinlab_report::{Format, Record, Settings, Table, Test, View};
+use clinlab_report::{Format, SweepRecord, Settings, Table, Test, View};
 use clinlab_spec::{Catalog, Entries, Kind, Spec};
 
 /// The tables that need no tensors. They have options of every shape.
@@ -34,7 +34,7 @@ pub fn finish<K: Kind + ?Sized>(mut spec: Spec) {
 }
 
 /// Does to `record` all that `report` and `verify` do.
-pub fn review(record: &Record) {
+pub fn review(record: &SweepRecord) {
     let Some(first) = record.rows.first() else { return };
     for test in [Test::Bootstrap, Test::T] {
         let view = View { baseline: Some(first.name.clone()), test, digits: 3, ..View::default() };

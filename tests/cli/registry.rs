@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use clinlab_kernels::Compute;
-use clinlab_models::{Alphabet, Architecture, Builder, Labels, Padding, conformance, generation::Generator};
+use clinlab_models::{
+    Builder, Labels, NetworkConfig, Padding, VocabularyInfo, conformance, generation::Seq2SeqConfig,
+};
 use clinlab_runs::Array;
 use clinlab_spec::{Entries, Spec};
 use walkdir::WalkDir;
@@ -44,21 +46,21 @@ fn entries() -> Entries {
     Entries::default().with_project(Path::new(env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
-fn architecture(recipe: &Path, flags: &[&str], exclusive: bool) -> Option<Architecture> {
+fn network_config(recipe: &Path, flags: &[&str], exclusive: bool) -> Option<NetworkConfig> {
     let (catalog, flags) =
         (clinlab_train::catalog(), flags.iter().map(|flag| flag.to_string()).collect::<Vec<_>>());
     let mut spec = Spec::load(recipe, &flags, &catalog, &entries()).unwrap();
-    let architecture = (spec.sets("encoder") && !spec.sets("decoder"))
-        .then(|| Architecture::assemble(&mut spec, exclusive, Padding::default()))?;
+    let network_config = (spec.sets("encoder") && !spec.sets("decoder"))
+        .then(|| NetworkConfig::assemble(&mut spec, exclusive, Padding::default()))?;
     let unfit = |error: clinlab_spec::Error| {
         assert!(error.diagnostics().concat().contains("this head reads titles"), "{error}")
     };
-    spec.finish(architecture).map(|(architecture, _)| architecture).map_err(unfit).ok()
+    spec.finish(network_config).map(|(network_config, _)| network_config).map_err(unfit).ok()
 }
 
-fn conform(architecture: &Architecture, name: &str) {
+fn conform(network_config: &NetworkConfig, name: &str) {
     let compute = Compute::open(Default::default(), Some(1)).unwrap();
-    let verdict = compute.install(|| conformance::check(architecture, compute.device()));
+    let verdict = compute.install(|| conformance::check(network_config, compute.device()));
     assert_eq!(verdict, Ok(()), "{name}");
 }
 
@@ -67,10 +69,10 @@ fn every_neural_recipe_passes_the_conformance_kit() {
     let recipes = specs_in("registry/models");
     let neural: Vec<_> = recipes
         .iter()
-        .filter_map(|path| Some((path, architecture(path, from_scratch(stem(path)), false)?)))
+        .filter_map(|path| Some((path, network_config(path, from_scratch(stem(path)), false)?)))
         .collect();
     assert_eq!(neural.len(), 17);
-    neural.iter().for_each(|(path, architecture)| conform(architecture, &path.display().to_string()));
+    neural.iter().for_each(|(path, network_config)| conform(network_config, &path.display().to_string()));
 }
 
 #[test]
@@ -87,7 +89,7 @@ fn every_generator_passes_the_conformance_kit() {
         let mut spec =
             Spec::load(&specs_in(&format!("registry/models/{recipe}.toml"))[0], &flags, &catalog, &entries)
                 .unwrap();
-        let generator = Generator::assemble(&mut spec).unwrap();
+        let generator = Seq2SeqConfig::assemble(&mut spec).unwrap();
         assert_eq!(
             compute.install(|| conformance::check_generator(&generator, compute.device())),
             Ok(()),
@@ -110,8 +112,8 @@ fn every_encoder_goes_with_every_head_whose_input_it_supplies() {
             let flags = [format!("encoder.type={}", encoder.name), format!("head.type={}", head.name)];
             let flags = [&[&*flags[0], &flags[1]], small].concat();
             // JointLAAT has no multiclass loss, and a softmax leaves a bias that all labels share no gradient.
-            match architecture(base, &flags, !["joint-laat", "cross-attention"].contains(&head.name)) {
-                Some(architecture) => conform(&architecture, &flags.join(" ")),
+            match network_config(base, &flags, !["joint-laat", "cross-attention"].contains(&head.name)) {
+                Some(network_config) => conform(&network_config, &flags.join(" ")),
                 None => refused += 1,
             }
         }
@@ -122,12 +124,12 @@ fn every_encoder_goes_with_every_head_whose_input_it_supplies() {
 
 #[test]
 fn laat_has_the_parameters_that_its_shapes_imply() {
-    let laat = architecture(&specs_in("registry/models/laat.toml")[0], &[], false).unwrap();
+    let laat = network_config(&specs_in("registry/models/laat.toml")[0], &[], false).unwrap();
     let labels: Vec<_> = (0..8929).map(|label| label.to_string()).collect();
     let compute = Compute::open(Default::default(), Some(1)).unwrap();
     let (_, weights) = laat
         .build(
-            Alphabet::invented(10),
+            VocabularyInfo::invented(10),
             |_| Ok(Array::zeros([10, 100])),
             &Labels::invented(&labels, 10),
             Builder::new(0, compute.device()),

@@ -133,9 +133,9 @@ impl Cleaning {
         };
         examples.par_iter_mut().for_each(|example| {
             let cleaned = clean(&example.text);
-            example.terms.dropped_numbers += lost_numbers(&example.text, || &cleaned);
+            example.metadata.dropped_numbers += lost_numbers(&example.text, || &cleaned);
             example.text = cleaned;
-            example.terms.test_text = example.terms.test_text.as_deref().map(clean);
+            example.metadata.test_text = example.metadata.test_text.as_deref().map(clean);
         });
     }
 

@@ -9,17 +9,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    Answer, Card, CodeBook, CodeBooks, Corpus, Counts, Example, Layout, Linker, Links, Seen, Source,
+    Answer, Card, CodeBook, CodeBooks, Corpus, Counts, Example, Layout, Linker, Links, Provenance, Source,
     audit::{self, Audit, LeakPolicy, Overlaps},
+    fingerprints,
     label_rules::{Form, LabelRules, ranked, warn_of_spellings},
-    marks,
-    split::{Pool, Splitter, distribute},
-    table::Tally,
+    split::{SplitInput, Splitter, distribute},
+    table::BadRows,
 };
 
 /// A further test set.
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct FurtherSet {
+pub struct EvalSet {
     /// A file laid out like those of `files` data.
     path: InputPath,
     /// Where it differs from the training data's.
@@ -33,7 +33,7 @@ pub struct Dataset {
     splitter: Option<Box<dyn Splitter>>,
     labels: LabelRules,
     leak_policy: LeakPolicy,
-    further: BTreeMap<String, FurtherSet>,
+    further: BTreeMap<String, EvalSet>,
     /// What each example of the splits says.
     pub answer: Answer,
     /// What the task asks of those that it is scored on.
@@ -98,7 +98,7 @@ impl Dataset {
     pub fn assemble(
         spec: &mut Spec,
         asked: Option<Answer>,
-        further: BTreeMap<String, FurtherSet>,
+        further: BTreeMap<String, EvalSet>,
     ) -> Option<Self> {
         let source = spec.component::<dyn Source>();
         let usual_split = source.as_ref().and_then(|source| source.usual_split());
@@ -111,7 +111,7 @@ impl Dataset {
         if let Some(answer) = answer {
             problems.extend(labels.problems(answer));
             problems
-                .extend(splitter.as_ref().and_then(|it| it.objection(answer)).map(|it| it.within("split")));
+                .extend(splitter.as_ref().and_then(|it| it.validate(answer)).map(|it| it.within("split")));
             if let Some(source) =
                 source.as_ref().filter(|source| answer != Answer::Unknown && !source.gives(answer))
             {
@@ -169,7 +169,7 @@ impl Dataset {
         let leaks = flag("audit.leaks", &json!(self.leak_policy));
         for table in ["data", "split"] {
             let flags = read_as.iter().chain([&leaks]);
-            resolved.bequests.extend(flags.map(|flag| (table.into(), flag.clone())));
+            resolved.stage_overrides.extend(flags.map(|flag| (table.into(), flag.clone())));
         }
     }
 
@@ -236,15 +236,15 @@ impl Dataset {
             let corpus = self.source.load(self.answer, observer)?;
             check_unchanged().map(|()| corpus)
         })?;
-        let synthetic = corpus.labelled().any(|example| example.terms.synthetic);
+        let synthetic = corpus.labelled().any(|example| example.metadata.synthetic);
         corpus.synthetic = synthetic;
         let counts = Counts::of_cohort(&corpus, self.answer);
-        let read = |(name, FurtherSet { path, layout }): (&String, &FurtherSet)| {
+        let read = |(name, EvalSet { path, layout }): (&String, &EvalSet)| {
             let layout = layout.clone().following(&self.layout(), self.asked);
             Ok((name.clone(), layout.read_path(path, None, self.asked, observer)?))
         };
         let mut further: Vec<_> = self.further.iter().map(read).collect::<Result<_>>()?;
-        let cohort = marks::cohort(&corpus, &further);
+        let cohort = fingerprints::cohort(&corpus, &further);
         let mut stage = self.divide(&mut corpus, cache, observer)?;
         let scores_splits = self.asked != Answer::Rating;
         let mut overlaps = Overlaps::default();
@@ -254,11 +254,11 @@ impl Dataset {
         let before = [corpus.train.len(), corpus.valid.len()];
         let excluded = self.exclude_leaks(&mut overlaps, &mut corpus, &mut stage)?;
         let left_out = [before[0] - corpus.train.len(), before[1] - corpus.valid.len()];
-        let split = marks::split(&corpus, &further);
+        let split = fingerprints::split(&corpus, &further);
         self.labels.apply(&mut corpus, self.answer, &mut stage, observer)?;
         corpus.flow.push(stage);
         let (linker, links) = self.source.link(&mut corpus, &mut further, cache, observer)?.unzip();
-        let labels = marks::labels(&corpus, &further, self.answer);
+        let labels = fingerprints::labels(&corpus, &further, self.answer);
         if self.reads_titles {
             let knowledge =
                 CodeBook::read(self.labels.knowledge.as_deref().as_slice(), self.source.icd_version())?;
@@ -331,7 +331,7 @@ impl Dataset {
         if !data.scores_splits {
             return Ok(());
         }
-        let ancestry = Seen::audit_inputs(data, &resolved.inputs)?;
+        let ancestry = Provenance::audit_inputs(data, &resolved.inputs)?;
         if self.leak_policy != LeakPolicy::Allow {
             let help = "start from a model that has not seen them: a stage with `inherit = [\"data\", \"split\"]` \
                         (and \"eval.sets\") holds out the same examples. `audit.leaks = \"allow\"` accepts inflated scores";
@@ -356,9 +356,9 @@ impl Dataset {
         let mut stage = Stage::new("examples", corpus.labelled().count());
         if let Some(splitter) = &self.splitter {
             let pool = std::mem::take(&mut corpus.train);
-            let verdicts =
-                splitter.divide(&Pool { examples: &pool, answer: self.answer, cache, observer })?;
-            distribute(pool, verdicts, corpus, &mut stage);
+            let assignments =
+                splitter.divide(&SplitInput { examples: &pool, answer: self.answer, cache, observer })?;
+            distribute(pool, assignments, corpus, &mut stage);
         }
         Ok(stage)
     }
@@ -385,7 +385,7 @@ impl Corpus {
             ranked(self.labelled(), Answer::Outcome).iter().take(2).map(|(label, _)| *label).collect();
         let others =
             self.labelled().filter(|one| one.classes(Answer::Outcome).any(|label| !usual.contains(&label)));
-        Tally::from_iter(others.map(|example| &example.place)).refuse(
+        BadRows::from_iter(others.map(|example| &example.place)).refuse(
             "a binary task has a third label",
             "use the same two throughout, or choose the `multiclass` task",
         )

@@ -6,7 +6,7 @@ use clinlab_runs::Stage;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{CodeBooks, CodeSystem, Facts, table::Place};
+use crate::{CodeBooks, CodeSystem, GraphInput, table::Place};
 
 /// One note with its answer.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -19,14 +19,14 @@ pub struct Example {
     /// Any others that it might.
     pub other_texts: Vec<String>,
     /// What it writes from.
-    pub facts: Facts,
+    pub facts: GraphInput,
     /// Its labels, sorted and distinct.
     pub labels: Vec<String>,
     /// Whose note it is.
     pub patient: Option<String>,
     /// Where it was read, for errors.
     pub place: Place,
-    pub(crate) terms: Terms,
+    pub(crate) metadata: Metadata,
 }
 
 /// How every note that `data synth` writes begins, so that no copy of one can pass for real.
@@ -34,7 +34,7 @@ pub(crate) const SIMULATED: &str = "Simulated by clinlab.";
 
 /// What a source says about the use of an example.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Terms {
+pub(crate) struct Metadata {
     pub synthetic: bool,
     /// Its cell in a split column.
     pub split: Option<String>,
@@ -57,13 +57,13 @@ impl Example {
     pub fn new(id: String, text: String, mut labels: Vec<String>, place: Place) -> Self {
         labels.sort_unstable();
         labels.dedup();
-        let terms = Terms { synthetic: text.starts_with(SIMULATED), ..Terms::default() };
-        Self { id, text, labels, place, terms, ..Self::default() }
+        let metadata = Metadata { synthetic: text.starts_with(SIMULATED), ..Metadata::default() };
+        Self { id, text, labels, place, metadata, ..Self::default() }
     }
 
     /// How many numbers cleaning has dropped from its text, or altered.
     pub fn numbers_dropped_by_cleaning(&self) -> usize {
-        self.terms.dropped_numbers
+        self.metadata.dropped_numbers
     }
 
     /// Its labels, with every spelling of an outcome as `1` or `0`.
@@ -93,19 +93,19 @@ pub enum Answer {
     /// Keywords or triples, and a text that they might be written as.
     Text,
     /// Only those keywords or triples: the text is to be generated.
-    Facts,
+    GraphInput,
 }
 
 impl Answer {
     /// What an example must say if it is only to be predicted on.
     #[must_use]
     pub fn unanswered(self) -> Self {
-        if self.has_facts() { Self::Facts } else { Self::Unknown }
+        if self.has_facts() { Self::GraphInput } else { Self::Unknown }
     }
 
     /// Whether it is for generation.
     pub fn has_facts(self) -> bool {
-        matches!(self, Self::Text | Self::Facts)
+        matches!(self, Self::Text | Self::GraphInput)
     }
 }
 

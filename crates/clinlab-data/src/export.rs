@@ -7,7 +7,7 @@ use clinlab_spec::Result;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::{Answer, Example, Facts};
+use crate::{Answer, Example, GraphInput};
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -21,7 +21,7 @@ struct Line<'a> {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     synthetic: bool,
     #[serde(flatten)]
-    facts: Option<&'a Facts>,
+    facts: Option<&'a GraphInput>,
     #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -31,7 +31,7 @@ struct Line<'a> {
 /// Writes `examples` as JSON Lines that only their owner can read.
 pub fn write_examples(path: &Path, examples: &[Example], answer: Answer) -> Result<()> {
     let has_several = examples.iter().any(|example| !example.other_texts.is_empty());
-    let line = |example @ Example { id, text, labels, patient, terms, facts, .. }: &Example| {
+    let line = |example @ Example { id, text, labels, patient, metadata, facts, .. }: &Example| {
         let mut line = Vec::with_capacity(text.len() * 9 / 8 + 256);
         let label = labels.first().filter(|_| matches!(answer, Answer::Outcome | Answer::Class));
         let labels = (answer == Answer::Labels).then_some(&labels[..]);
@@ -43,7 +43,7 @@ pub fn write_examples(path: &Path, examples: &[Example], answer: Answer) -> Resu
             patient: patient.as_ref(),
             label,
             labels,
-            synthetic: terms.synthetic,
+            synthetic: metadata.synthetic,
             facts,
             text,
             references,

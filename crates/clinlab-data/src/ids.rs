@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::table::{Place, Tally};
+use crate::table::{BadRows, Place};
 
 /// An id without the `.0` that pandas gives every whole number in a column with a gap.
 pub(crate) fn plain(id: &str) -> &str {
@@ -34,25 +34,25 @@ pub(crate) enum Spellings {
 }
 
 /// Numbers ids as they are met, and notices one that is spelt two ways.
-pub(crate) struct Roster {
+pub(crate) struct IdInterner {
     rule: Spellings,
     exact: HashMap<String, usize>,
     loose: HashMap<String, usize>,
     /// The first spelling of each, and where it was.
     first: Vec<(String, Place)>,
-    respelt: Tally,
-    rounded: Tally,
+    respelt: BadRows,
+    rounded: BadRows,
 }
 
-impl Roster {
+impl IdInterner {
     pub fn new(rule: Spellings) -> Self {
         Self {
             rule,
             exact: HashMap::default(),
             loose: HashMap::default(),
             first: Vec::new(),
-            respelt: Tally::default(),
-            rounded: Tally::default(),
+            respelt: BadRows::default(),
+            rounded: BadRows::default(),
         }
     }
 

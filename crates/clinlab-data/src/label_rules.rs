@@ -15,7 +15,7 @@ use crate::{
     Answer, CodeSystem, Corpus, Example,
     codes::unify_spellings,
     ids::plain,
-    table::{Tally, read_list},
+    table::{BadRows, read_list},
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -226,7 +226,7 @@ impl LabelRules {
 /// Warns of labels that were probably not meant to be apart.
 pub(crate) fn warn_of_spellings(corpus: &Corpus, answer: Answer, observer: &dyn Observer) {
     let mut seen: HashSet<&str> = HashSet::default();
-    let (mut first_like, mut respelt) = (BTreeMap::new(), Tally::default());
+    let (mut first_like, mut respelt) = (BTreeMap::new(), BadRows::default());
     for example in corpus.labelled() {
         for label in example.classes(answer).filter(|label| seen.insert(label)) {
             // Among codes, 250.0 and 250 are two labels.

@@ -12,12 +12,12 @@ mod dataset;
 mod example;
 mod export;
 mod fetch;
+mod fingerprints;
 mod graphs;
 mod hub;
 mod ids;
 mod label_rules;
 mod link;
-mod marks;
 mod notes;
 mod numbers;
 mod offsets;
@@ -35,30 +35,30 @@ mod tokenizer;
 pub mod vectors;
 mod words;
 
-pub use audit::Seen;
+pub use audit::Provenance;
 pub use card::{Card, Counts, Download, Treatment};
 pub use cleaning::{Cleaned, Cleaning};
 use clinlab_spec::{Catalog, register};
-pub use codes::{CodeBook, CodeBooks, CodeSystem, CodeTree, Glossary};
-pub use dataset::{Dataset, FurtherSet, Prepared, check_has_labels};
+pub use codes::{CodeBook, CodeBooks, CodeSystem, CodeTree, LabelTitles};
+pub use dataset::{Dataset, EvalSet, Prepared, check_has_labels};
 pub use example::{Answer, Corpus, Example, Split, outcome};
 pub use export::write_examples;
-pub use graphs::{Facts, GraphSummary, Triple, read_generated};
+pub use fingerprints::identify;
+pub use graphs::{GraphInput, GraphSummary, Triple, read_generated};
 pub use hub::{fetch_model, pin_model};
 pub use link::{CharacterVectors, FuzzyLink, Linker, Links};
-pub use marks::identify;
 pub use notes::{
     BlankKeywords, Blanks, ColumnChoice, Columns, Layout, RepeatedIds, RepeatedTexts, compare_naturally,
     sort_stays_by_time,
 };
 pub use numbers::lost_numbers;
 pub use offsets::bytes_of;
-pub use phrases::{Counted, Divider};
+pub use phrases::{CountedTokenizer, TextSplitter};
 pub use sources::Source;
 pub use spelling::Spelling;
-pub use split::{Part, Pool, Splitter, Verdict};
+pub use split::{Part, SplitAssignment, SplitInput, Splitter};
 pub use summary::{Hierarchy, LabelSummary, Lengths, SetSummary, Summary};
-pub use tokenizer::{Markers, PADDING, Tokenizer, UNKNOWN, Units, Vocabulary};
+pub use tokenizer::{PADDING, SpecialTokens, Tokenizer, UNKNOWN, Units, Vocabulary};
 pub use words::{plain_words, stored_tokens};
 
 /// Adds the tables that say what the examples are, with their built-in components.

@@ -97,7 +97,7 @@ impl Outline {
     }
 
     /// The bytes of `text` that each of those ids stands for.
-    pub fn locate(self, text: &str, vocabulary: &dyn Vocabulary) -> Vec<Range<usize>> {
+    pub fn offsets(self, text: &str, vocabulary: &dyn Vocabulary) -> Vec<Range<usize>> {
         let segments = self.segments.cut(text).into_iter();
         let parts =
             segments.flat_map(
@@ -105,7 +105,7 @@ impl Outline {
             );
         let located = parts.flat_map(|part| {
             let start = bytes_of(part, text).start;
-            vocabulary.locate(part).into_iter().map(move |bytes| start + bytes.start..start + bytes.end)
+            vocabulary.offsets(part).into_iter().map(move |bytes| start + bytes.start..start + bytes.end)
         });
         located.collect()
     }
@@ -144,9 +144,9 @@ mod tests {
     fn marks_show_where_segments_and_words_begin() {
         let tokens =
             Outline { segments: Segments::Lines, spelt: true }.encode("a b\n\nc", &Spelling::default());
-        let marks = Vec::from_iter(tokens.iter().map(|&token| token - unmarked(token)));
+        let fingerprints = Vec::from_iter(tokens.iter().map(|&token| token - unmarked(token)));
         assert_eq!(
-            marks,
+            fingerprints,
             [STARTS_SEGMENT, CONTINUES_WORD, 0, CONTINUES_WORD, STARTS_SEGMENT, CONTINUES_WORD]
         );
         assert!(tokens.into_iter().map(unmarked).eq(Spelling::default().encode("a b c")));

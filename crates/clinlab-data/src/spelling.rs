@@ -76,7 +76,7 @@ impl Vocabulary for Spelling {
         ids
     }
 
-    fn locate(&self, text: &str) -> Vec<Range<usize>> {
+    fn offsets(&self, text: &str) -> Vec<Range<usize>> {
         let composed = String::from_iter(text.nfc());
         let words = || WORD.find_iter(&composed).map(|word| word.as_str());
         let each = align(text, words()).into_iter().zip(words());

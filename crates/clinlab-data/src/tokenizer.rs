@@ -7,14 +7,14 @@ use clinlab_spec::{Kind, Problem, Result};
 
 use crate::{Corpus, offsets::align};
 
-/// The id that stands for no token, in a vocabulary without [`Markers`].
+/// The id that stands for no token, in a vocabulary without [`SpecialTokens`].
 pub const PADDING: u32 = 0;
 /// The id of a token that such a vocabulary lacks.
 pub const UNKNOWN: u32 = 1;
 
 /// The ids of a transformer's special tokens.
 #[derive(Clone, Copy, Debug)]
-pub struct Markers {
+pub struct SpecialTokens {
     /// What fills a short row.
     pub padding: u32,
     /// What the vocabulary lacks.
@@ -27,9 +27,9 @@ pub struct Markers {
     pub mask: u32,
 }
 
-impl Markers {
+impl SpecialTokens {
     /// The parts as one sequence: the start, and each part with a separator after it.
-    pub fn frame(self, parts: &[&[u32]]) -> Vec<u32> {
+    pub fn add_special_tokens(self, parts: &[&[u32]]) -> Vec<u32> {
         let closed = parts.iter().flat_map(|part| part.iter().copied().chain([self.separator]));
         [self.start].into_iter().chain(closed).collect()
     }
@@ -43,7 +43,7 @@ pub enum Units {
     Words,
     /// Words and punctuation, from which [`Vocabulary::join`] rebuilds the text.
     Text,
-    /// Pieces of words, with [`Markers`].
+    /// Pieces of words, with [`SpecialTokens`].
     Pieces,
     /// Bytes and word ends, as [`Spelling`](crate::Spelling) gives them.
     Letters,
@@ -97,13 +97,13 @@ pub trait Vocabulary: Send + Sync {
     }
 
     /// Its special tokens, if it is a transformer's.
-    fn markers(&self) -> Option<Markers> {
+    fn special_tokens(&self) -> Option<SpecialTokens> {
         None
     }
 
     /// The id of what it lacks.
     fn unknown(&self) -> u32 {
-        self.markers().map_or(UNKNOWN, |markers| markers.unknown)
+        self.special_tokens().map_or(UNKNOWN, |special_tokens| special_tokens.unknown)
     }
 
     /// Each token of `text` as it is written, with its id if it is known.
@@ -113,7 +113,7 @@ pub trait Vocabulary: Send + Sync {
     }
 
     /// The bytes of `text` that each of its tokens stands for.
-    fn locate(&self, text: &str) -> Vec<Range<usize>> {
+    fn offsets(&self, text: &str) -> Vec<Range<usize>> {
         align(text, self.spell(text).iter().map(|(token, _)| token.as_str()))
     }
 

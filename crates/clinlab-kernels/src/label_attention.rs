@@ -36,7 +36,7 @@ pub struct LabelAttention {
 struct Block {
     /// `[labels, tokens]`, as is `votes`.
     weights: Matrix,
-    votes: Matrix,
+    token_logits: Matrix,
     /// `[labels, documents]`: the logits before the bias.
     means: Matrix,
 }
@@ -62,8 +62,8 @@ impl LabelAttention {
         }
         let mut spare = [None, None];
         let means = self.blocks().map(|labels| {
-            let Block { weights, votes, means } = self.weigh(&labels, std::mem::take(&mut spare));
-            spare = [Some(weights), Some(votes)];
+            let Block { weights, token_logits, means } = self.weigh(&labels, std::mem::take(&mut spare));
+            spare = [Some(weights), Some(token_logits)];
             means
         });
         Matrix::cat(means.collect(), 0).transpose() + self.bias.clone()
@@ -123,22 +123,22 @@ impl LabelAttention {
         let against = |spare, by_label, by_token: &Matrix| {
             self.precision.product_over(spare, rows(by_label, labels), by_token.clone().transpose())
         };
-        let (scores, votes) =
+        let (scores, token_logits) =
             (against(first, &self.queries, &self.keys), against(second, &self.outputs, &self.values));
         #[cfg(feature = "gpu")]
         if !cpu::holds(&scores) {
-            let [weights, means] = crate::gpu::weigh(scores, votes.clone(), &self.spans);
-            return Block { weights, votes, means };
+            let [weights, means] = crate::gpu::weigh(scores, token_logits.clone(), &self.spans);
+            return Block { weights, token_logits, means };
         }
-        let [weights, means] = cpu::weigh(scores, votes.clone(), &self.spans);
-        Block { weights, votes, means }
+        let [weights, means] = cpu::weigh(scores, token_logits.clone(), &self.spans);
+        Block { weights, token_logits, means }
     }
 }
 
 impl Block {
     /// From the gradient of the means to those of the scores and the votes, which take its place.
     fn pull_back(self, slopes: Matrix, spans: &Spans) -> [Matrix; 2] {
-        let operands = [self.weights, self.votes, self.means, slopes];
+        let operands = [self.weights, self.token_logits, self.means, slopes];
         #[cfg(feature = "gpu")]
         if !cpu::holds(&operands[0]) {
             return crate::gpu::weigh_backward(operands, spans);

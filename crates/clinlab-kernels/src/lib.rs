@@ -42,7 +42,9 @@ pub use recurrence::{Cell, recur};
 pub use spans::Spans;
 pub use sums::{add_bias, column_sums, row_sums};
 pub use top_k::{TopK, top_k};
-pub use transformer::{SelfAttention, gelu, layer_norm, layer_norm_unfused, surprisal, surprisal_unfused};
+pub use transformer::{
+    SelfAttention, cross_entropy, gelu, layer_norm, layer_norm_unfused, surprisal_unfused,
+};
 pub use update::{AdamStep, SgdStep, UpdateRule, WeightUpdate};
 pub use windows::Windows;
 

@@ -43,19 +43,19 @@ pub fn layer_norm_unfused(input: Matrix, gain: Matrix, bias: Matrix, epsilon: f3
 }
 
 /// Minus the log-probability of each row's target column under a softmax, as `[rows, 1]`.
-pub fn surprisal(logits: Matrix, targets: &[u32]) -> Matrix {
+pub fn cross_entropy(logits: Matrix, targets: &[u32]) -> Matrix {
     match Path::of(&logits) {
         Path::Cpu => differentiable([logits], |[logits]| {
-            let (losses, slopes) = cpu::surprisal(logits, targets);
+            let (losses, slopes) = cpu::cross_entropy(logits, targets);
             (losses, move |gradient| [cpu::scale_rows(slopes, gradient)])
         }),
         #[cfg(feature = "gpu")]
-        Path::Gpu => crate::gpu::surprisal(logits, targets),
+        Path::Gpu => crate::gpu::cross_entropy(logits, targets),
         Path::Plain => surprisal_unfused(logits, targets),
     }
 }
 
-/// [`surprisal`] from burn's own operations.
+/// [`cross_entropy`] from burn's own operations.
 pub fn surprisal_unfused(logits: Matrix, targets: &[u32]) -> Matrix {
     let columns = TensorData::new(targets.iter().map(|&target| target as i32).collect(), [targets.len(), 1]);
     let columns = Tensor::<2, Int>::from_data(columns, &logits.device());

@@ -484,7 +484,11 @@ fn gelu_layer_norm_and_surprisal_agree() {
     };
     assert_agree(&[[301, 37], [1, 37], [1, 37]], normed(layer_norm), normed(layer_norm_unfused));
     let targets = [0, 300, 7, 7];
-    assert_agree(&[[4, 301]], |x| surprisal(wide(&x), &targets), |x| surprisal_unfused(wide(&x), &targets));
+    assert_agree(
+        &[[4, 301]],
+        |x| cross_entropy(wide(&x), &targets),
+        |x| surprisal_unfused(wide(&x), &targets),
+    );
 }
 
 #[test]

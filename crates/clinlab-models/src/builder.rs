@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use burn::tensor::Device;
 use clinlab_kernels::matrix;
-use clinlab_runs::{Array, afford};
+use clinlab_runs::{Array, check_memory};
 use clinlab_spec::{Error, Result};
 
 use crate::{Init, Parameter, Weight, Weights};
@@ -13,12 +13,12 @@ use crate::{Init, Parameter, Weight, Weights};
 const MOST_VALUES: usize = 1 << 31;
 
 /// Stored values for parameters to start from.
-pub(crate) trait Stock {
+pub(crate) trait WeightSource {
     /// The matrix of this name and shape, or nothing if it may start at random.
     fn take(&mut self, name: &str, shape: [usize; 2]) -> Result<Option<Array>>;
 }
 
-enum First {
+enum InitialValue {
     Drawn(Init),
     Given(Array),
 }
@@ -26,7 +26,7 @@ enum First {
 struct Declared {
     name: String,
     shape: [usize; 2],
-    first: First,
+    first: InitialValue,
     trainable: bool,
     is_statistic: bool,
     /// The table of the spec that it comes from.
@@ -44,7 +44,7 @@ pub struct Builder {
     declared: Vec<Declared>,
     is_frozen: bool,
     /// With the length of the prefix that its names lack.
-    stock: Option<(Box<dyn Stock>, usize)>,
+    source: Option<(Box<dyn WeightSource>, usize)>,
     /// The first, which waits for the end.
     error: Option<Error>,
 }
@@ -59,8 +59,8 @@ impl Builder {
     /// Starts a model whose values will be restored, or only counted.
     #[doc(hidden)]
     pub fn blank(device: &Device) -> Self {
-        let (seed, copies, scopes, declared, is_frozen, stock, error) = Default::default();
-        Self { seed, device: device.clone(), copies, scopes, declared, is_frozen, stock, error }
+        let (seed, copies, scopes, declared, is_frozen, source, error) = Default::default();
+        Self { seed, device: device.clone(), copies, scopes, declared, is_frozen, source, error }
     }
 
     /// Leaves room for so many more `copies` of each trainable value.
@@ -92,31 +92,36 @@ impl Builder {
     }
 
     /// Takes the first values of what `declare` declares from `stock`, if there is one.
-    pub(crate) fn stocked<T>(
+    pub(crate) fn with_source<T>(
         &mut self,
-        stock: Option<impl Stock + 'static>,
+        source: Option<impl WeightSource + 'static>,
         declare: impl FnOnce(&mut Self) -> T,
     ) -> T {
-        self.stock = stock.map(|stock| (Box::new(stock) as _, self.whole("").len()));
+        self.source = source.map(|source| (Box::new(source) as _, self.whole("").len()));
         let declared = declare(self);
-        self.stock = None;
+        self.source = None;
         declared
     }
 
     /// Declares a matrix. One whose name ends in `bias` is spared weight decay if `optimizer.decay_biases` is false.
     pub fn parameter(&mut self, name: &str, shape: [usize; 2], init: Init) -> Parameter {
         let whole = self.whole(name);
-        let stocked = self.stock.as_mut().map(|(stock, skipped)| stock.take(&whole[*skipped..], shape));
-        let stocked = stocked.unwrap_or(Ok(None)).unwrap_or_else(|error| {
+        let loaded = self.source.as_mut().map(|(source, skipped)| source.take(&whole[*skipped..], shape));
+        let loaded = loaded.unwrap_or(Ok(None)).unwrap_or_else(|error| {
             self.error.get_or_insert(error);
             None
         });
-        self.declare(name, shape, stocked.map_or(First::Drawn(init), First::Given), !self.is_frozen)
+        self.declare(
+            name,
+            shape,
+            loaded.map_or(InitialValue::Drawn(init), InitialValue::Given),
+            !self.is_frozen,
+        )
     }
 
     /// Declares a matrix whose first value is at hand.
     pub(crate) fn given(&mut self, name: &str, first: Array, trainable: bool) -> Parameter {
-        self.declare(name, first.shape, First::Given(first), trainable)
+        self.declare(name, first.shape, InitialValue::Given(first), trainable)
     }
 
     /// Declares a row that training sets through [`Pass::record`](crate::Pass::record), and not by its gradient.
@@ -126,7 +131,7 @@ impl Builder {
         parameter
     }
 
-    fn declare(&mut self, name: &str, shape: [usize; 2], first: First, trainable: bool) -> Parameter {
+    fn declare(&mut self, name: &str, shape: [usize; 2], first: InitialValue, trainable: bool) -> Parameter {
         let table = self.scopes.first().map_or(name.split('.').next().unwrap_or(name), String::as_str).into();
         let name = self.whole(name);
         self.declared.push(Declared { name, shape, first, trainable, is_statistic: false, table });
@@ -143,7 +148,7 @@ impl Builder {
         }
         let Some((table, _)) = by_table.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)) else { return Ok(()) };
         let model = format!("a model of {values} parameters, most of them in [{table}],");
-        afford(held as usize, &model).map_err(|error| error.oversized(table))?;
+        check_memory(held as usize, &model).map_err(|error| error.oversized(table))?;
         match values as usize > MOST_VALUES {
             true => Err(Error::input(format!("{model} is over the limit of {MOST_VALUES}")).oversized(table)),
             false => Ok(()),
@@ -160,9 +165,9 @@ impl Builder {
         }
         let allocate = |Declared { name, shape, first, trainable, is_statistic, .. }| {
             let first = match (first, self.seed) {
-                (First::Given(first), _) => first,
-                (First::Drawn(init), Some(seed)) => init.draw(shape, seed, &name),
-                (First::Drawn(_), None) => Array::zeros(shape),
+                (InitialValue::Given(first), _) => first,
+                (InitialValue::Drawn(init), Some(seed)) => init.draw(shape, seed, &name),
+                (InitialValue::Drawn(_), None) => Array::zeros(shape),
             };
             Weight { name, value: matrix(first.values, shape, &self.device), trainable, is_statistic }
         };

@@ -10,8 +10,9 @@ use clinlab_runs::random;
 use rand::Rng;
 
 use crate::{
-    Alphabet, Architecture, Batch, Builder, Init, Labels, Network, Pass, Subset, WEIGHTS_FILE, Weights,
-    generation::{BOUNDARY, Generator, Prompt},
+    Batch, Builder, Init, Labels, Network, NetworkConfig, Pass, Subset, VocabularyInfo, WEIGHTS_FILE,
+    Weights,
+    generation::{BOUNDARY, Prompt, Seq2SeqConfig},
 };
 
 const LABELS: [&str; 4] = ["A01.0", "A01.1", "B02.0", "C03"];
@@ -27,15 +28,15 @@ const TOLERANCE: f32 = 5e-3;
 /// note alike in any batch and a label alike in any subset, and is unchanged by storing.
 ///
 /// A language model must start from scratch. The error says which check failed.
-pub fn check(architecture: &Architecture, device: &Device) -> Result<(), String> {
-    let marks = |position: usize| match architecture.encoder.outline() {
+pub fn check(network_config: &NetworkConfig, device: &Device) -> Result<(), String> {
+    let marks = |position: usize| match network_config.encoder.outline() {
         Some(_) if position.is_multiple_of(5) => STARTS_SEGMENT,
         Some(outline) if outline.spelt && position % 5 % 2 == 1 => CONTINUES_WORD,
         _ => 0,
     };
     let mut random = random(0, "notes", 0);
     let reads_letters =
-        architecture.encoder.language_model().is_some_and(|model| model.tokenizer().0 == Units::Letters);
+        network_config.encoder.backbone().is_some_and(|model| model.tokenizer().0 == Units::Letters);
     let mut token = |position: usize| match position % 3 {
         2 if reads_letters => Spelling::WORD_END,
         _ => random.random_range(1..FIRST_CLUE) | marks(position),
@@ -45,12 +46,13 @@ pub fn check(architecture: &Architecture, device: &Device) -> Result<(), String>
     let (mut notes, mut labels) =
         (LENGTHS.map(|length| text(length + 14)), Labels::invented(&LABELS.map(String::from), TOKENS));
     labels.titles.fill_with(|| text(7));
-    let (alphabet, table) = (Alphabet::invented(TOKENS), Init::Normal(1.0).draw([TOKENS, 12], 0, "table"));
-    let (network, weights) = architecture
-        .build(alphabet, |_| Ok(table), &labels, Builder::new(0, device))
+    let (vocabulary_info, table) =
+        (VocabularyInfo::invented(TOKENS), Init::Normal(1.0).draw([TOKENS, 12], 0, "table"));
+    let (network, weights) = network_config
+        .build(vocabulary_info, |_| Ok(table), &labels, Builder::new(0, device))
         .map_err(|error| error.to_string())?;
     let truth: [Vec<usize>; LENGTHS.len()] =
-        std::array::from_fn(|note| match architecture.exclusive || note < 4 {
+        std::array::from_fn(|note| match network_config.exclusive || note < 4 {
             true => vec![note % 4],
             false => vec![note % 4, 3],
         });
@@ -59,28 +61,25 @@ pub fn check(architecture: &Architecture, device: &Device) -> Result<(), String>
             .iter()
             .for_each(|&label| note[3 * label + 4] = (FIRST_CLUE + label as u32) | marks(3 * label + 4));
     }
-    let mut trial = Trial { architecture, network, weights, notes, truth };
+    let mut case = ConformanceCase { network_config, network, weights, notes, truth };
 
-    for notes in [trial.documents(), trial.short_documents()] {
-        every_parameter_learns(&trial.weights, trial.gradients(&mut trial.weights.clone(), &notes, 0))?;
+    for notes in [case.documents(), case.short_documents()] {
+        every_parameter_learns(&case.weights, case.gradients(&mut case.weights.clone(), &notes, 0))?;
     }
-    trial.weights = overfit(
-        trial.weights.clone(),
-        |weights, step| trial.gradients(weights, &trial.documents(), step),
-        |weights| trial.is_sure_of_every_answer(weights),
+    case.weights = overfit(
+        case.weights.clone(),
+        |weights, step| case.gradients(weights, &case.documents(), step),
+        |weights| case.is_sure_of_every_answer(weights),
     )?;
-    trial.ignores_its_batch()?;
-    trial.scores_subsets()?;
-    trial.knows_its_positions()?;
-    let before = trial.logits(&trial.documents(), Subset::All);
+    case.ignores_its_batch()?;
+    case.scores_subsets()?;
+    case.knows_its_positions()?;
+    let before = case.logits(&case.documents(), Subset::All);
     let folder = tempfile::tempdir().map_err(|cause| cause.to_string())?;
-    let saved = trial.network.save(&trial.weights, folder.path());
-    let opened = saved.and_then(|()| architecture.open(folder.path(), alphabet, &labels, device));
-    (trial.network, trial.weights) = opened.map_err(|error| error.to_string())?;
-    require(
-        before == trial.logits(&trial.documents(), Subset::All),
-        "storing and restoring changes the scores",
-    )
+    let saved = case.network.save(&case.weights, folder.path());
+    let opened = saved.and_then(|()| network_config.open(folder.path(), vocabulary_info, &labels, device));
+    (case.network, case.weights) = opened.map_err(|error| error.to_string())?;
+    require(before == case.logits(&case.documents(), Subset::All), "storing and restoring changes the scores")
 }
 
 fn require(holds: bool, failure: &str) -> Result<(), String> {
@@ -123,9 +122,9 @@ fn overfit(
 }
 
 /// The same checks for a generator, which must also expect step by step what it expects of a whole text.
-pub fn check_generator(generator: &Generator, device: &Device) -> Result<(), String> {
+pub fn check_generator(generator: &Seq2SeqConfig, device: &Device) -> Result<(), String> {
     let table = Init::Normal(1.0).draw([TOKENS, 12], 0, "table");
-    let (writer, weights) =
+    let (seq2seq, weights) =
         generator.build(table, Builder::new(0, device)).map_err(|error| error.to_string())?;
     let random = &mut random(0, "prompts", 0);
     let prompts = Vec::from_iter(
@@ -138,19 +137,19 @@ pub fn check_generator(generator: &Generator, device: &Device) -> Result<(), Str
     }));
     let (prompts, texts) = (Vec::from_iter(&prompts), Vec::from_iter(texts.iter().map(Vec::as_slice)));
     let losses =
-        |weights: &Weights| to_values(&writer.surprisal(&Pass::predicting(weights), &prompts, &texts));
+        |weights: &Weights| to_values(&seq2seq.cross_entropy(&Pass::predicting(weights), &prompts, &texts));
     let gradients = |weights: &mut Weights, step| {
         let pass = Pass::training(weights, clinlab_runs::random(0, "dropout", step));
-        let loss = writer.surprisal(&pass, &prompts, &texts).sum_dim(0);
+        let loss = seq2seq.cross_entropy(&pass, &prompts, &texts).sum_dim(0);
         pass.gradients(loss)
     };
     every_parameter_learns(&weights, gradients(&mut weights.clone(), 0))?;
 
     let (pass, mut alone) = (Pass::predicting(&weights), Vec::new());
     for (prompt, text) in prompts.chunks(1).zip(&texts) {
-        let mut draft = writer.begin(&pass, prompt);
+        let mut cache = seq2seq.begin(&pass, prompt);
         for pair in [&[BOUNDARY], *text, &[BOUNDARY]].concat().windows(2) {
-            let next = draft.extend(&[(0, pair[0])]).likeliest(TOKENS).remove(0).symbols;
+            let next = cache.extend(&[(0, pair[0])]).likeliest(TOKENS).remove(0).symbols;
             require(
                 close(&[next.iter().map(|it| it.1).sum()], &[1.0]),
                 "its probabilities do not sum to one",
@@ -173,15 +172,15 @@ pub fn check_generator(generator: &Generator, device: &Device) -> Result<(), Str
     )
 }
 
-struct Trial<'a> {
-    architecture: &'a Architecture,
+struct ConformanceCase<'a> {
+    network_config: &'a NetworkConfig,
     network: Network,
     weights: Weights,
     notes: [Vec<u32>; LENGTHS.len()],
     truth: [Vec<usize>; LENGTHS.len()],
 }
 
-impl Trial<'_> {
+impl ConformanceCase<'_> {
     fn documents(&self) -> Vec<&[u32]> {
         self.notes.iter().map(Vec::as_slice).collect()
     }
@@ -198,7 +197,7 @@ impl Trial<'_> {
     fn gradients(&self, weights: &mut Weights, notes: &[&[u32]], step: u64) -> Vec<Option<Gradient>> {
         let pass = Pass::training(weights, random(0, "dropout", step));
         let truth: Vec<_> = self.truth.iter().map(Vec::as_slice).collect();
-        let loss = self.architecture.loss(&self.network, &pass, Batch::whole_step(notes, &truth));
+        let loss = self.network_config.loss(&self.network, &pass, Batch::whole_step(notes, &truth));
         weights.keep_statistics(&pass);
         pass.gradients(loss)
     }
@@ -208,7 +207,7 @@ impl Trial<'_> {
             &self.network.forward(&Pass::predicting(weights), &self.documents(), Subset::All).labels,
         );
         logits.chunks(LABELS.len()).zip(&self.truth).all(|(logits, truth)| {
-            let cut = if self.architecture.exclusive { logits[truth[0]] - 1.5 } else { 0.0 };
+            let cut = if self.network_config.exclusive { logits[truth[0]] - 1.5 } else { 0.0 };
             let margin =
                 |label: usize| (logits[label] - cut) * if truth.contains(&label) { 1.0 } else { -1.0 };
             (0..LABELS.len()).all(|label| margin(label) > 1.0)

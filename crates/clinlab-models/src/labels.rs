@@ -1,6 +1,6 @@
 //! What a head may know of the labels that it scores.
 
-use clinlab_data::{CodeSystem, CodeTree, Glossary, Vocabulary, outline::Outline};
+use clinlab_data::{CodeSystem, CodeTree, LabelTitles, Vocabulary, outline::Outline};
 
 /// The labels, with their hierarchy and their titles as tokens.
 #[non_exhaustive]
@@ -28,7 +28,7 @@ impl Labels {
         names: &[String],
         system: CodeSystem,
         counts: &[usize],
-        glossary: &Glossary,
+        label_titles: &LabelTitles,
         vocabulary: &dyn Vocabulary,
         outline: Option<Outline>,
     ) -> Self {
@@ -39,13 +39,13 @@ impl Labels {
             tokens
         };
         let tree = CodeTree::of(names, system);
-        let titles = tree.names.iter().map(|code| encode(glossary.title(code))).collect();
+        let titles = tree.names.iter().map(|code| encode(label_titles.title(code))).collect();
         Self {
             counts: counts.into(),
             tree,
             categories: names.iter().map(|name| system.category(name)).collect(),
             titles,
-            texts: names.iter().map(|code| encode(glossary.text(code))).collect(),
+            texts: names.iter().map(|code| encode(label_titles.text(code))).collect(),
         }
     }
 

@@ -57,13 +57,13 @@ impl Dense {
 }
 
 /// A layer norm.
-pub(crate) struct Norm {
+pub(crate) struct LayerNorm {
     gain: Parameter,
     bias: Parameter,
     epsilon: f32,
 }
 
-impl Norm {
+impl LayerNorm {
     pub fn new(builder: &mut Builder, name: &str, width: usize, epsilon: f32) -> Self {
         builder.within(name, |builder| Self {
             gain: builder.parameter("weight", [1, width], Init::Constant(1.0)),

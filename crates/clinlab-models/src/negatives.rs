@@ -51,7 +51,7 @@ impl Sampler {
     }
 
     /// The labels for a batch with this `truth`. They depend only on `key` and the true labels of the whole step.
-    pub fn draw(&self, truth: &[&[usize]], step_truth: &[&[usize]], key: u64) -> Syllabus {
+    pub fn draw(&self, truth: &[&[usize]], step_truth: &[&[usize]], key: u64) -> SampledLabels {
         let (Negatives { hard, sampled }, all) = (self.options, self.ranked.len());
         let mut certain = BTreeSet::from_iter(step_truth.concat());
         let (categories, true_count) =
@@ -71,12 +71,12 @@ impl Sampler {
         let weight = rest.len() as f64 / sampled.min(rest.len()).max(1) as f64;
         let parts =
             [(0..certain.len(), 1.0 / all as f64), (certain.len()..labels.len(), weight / all as f64)];
-        Syllabus { parts: parts.into(), labels: Some(labels), truth }
+        SampledLabels { parts: parts.into(), labels: Some(labels), truth }
     }
 }
 
 /// The labels that one batch is trained on, as the columns of its logits.
-pub(crate) struct Syllabus {
+pub(crate) struct SampledLabels {
     /// Unset, they are all.
     labels: Option<Vec<usize>>,
     /// The true columns of each document.
@@ -85,7 +85,7 @@ pub(crate) struct Syllabus {
     parts: Vec<(Range<usize>, f64)>,
 }
 
-impl Syllabus {
+impl SampledLabels {
     /// All of so many labels.
     pub fn whole(truth: &[&[usize]], all: usize) -> Self {
         Self {
@@ -146,13 +146,18 @@ mod tests {
         Sampler::new(Negatives { hard, sampled }, &labels)
     }
 
-    fn loss(syllabus: &Syllabus) -> f64 {
-        let labels = syllabus.labels().members(40);
+    fn loss(sampled_labels: &SampledLabels) -> f64 {
+        let labels = sampled_labels.labels().members(40);
         let logits = (0..2)
             .flat_map(|row| labels.iter().map(move |label| ((label * 7 + row) % 11) as f32 / 3.0 - 2.0));
         let logits = matrix(logits.collect(), [2, labels.len()], &Device::flex());
         let block = |own: Range<usize>| {
-            syllabus.share(&Bce::default(), None, own.clone(), logits.clone().narrow(1, own.start, own.len()))
+            sampled_labels.share(
+                &Bce::default(),
+                None,
+                own.clone(),
+                logits.clone().narrow(1, own.start, own.len()),
+            )
         };
         to_values(&(block(0..3) + block(3..labels.len())))[0].into()
     }
@@ -166,7 +171,7 @@ mod tests {
 
     #[test]
     fn on_average_the_loss_is_the_exact_one() {
-        let (exact, few) = (loss(&Syllabus::whole(&TRUTH, 40)), sampler(4, 5));
+        let (exact, few) = (loss(&SampledLabels::whole(&TRUTH, 40)), sampler(4, 5));
         let losses = Vec::from_iter((0..1000).map(|key| loss(&few.draw(&TRUTH, &TRUTH, key))));
         assert!(losses[0] != losses[1] && (losses.iter().sum::<f64>() / 1000.0 / exact - 1.0).abs() < 0.02);
         for (hard, sampled) in [(0, 99), (usize::MAX, 1)] {

@@ -8,7 +8,7 @@ use clinlab_runs::{Array, Tensors};
 use clinlab_spec::{Error, Result};
 
 use crate::{
-    EncoderLayer, HeadLayer, LanguageLayer, Logits, Padding, Parameter, Pass, States, Subset, WEIGHTS_FILE,
+    Backbone, EncoderLayer, HeadLayer, Logits, Padding, Parameter, Pass, States, Subset, WEIGHTS_FILE,
     Weights, negatives::Sampler, padding::Filled,
 };
 
@@ -32,14 +32,14 @@ pub(crate) fn stored_with_table(folder: &Path, tokens: usize) -> Result<(Tensors
 }
 
 /// Runs of a document's tokens, each with its weight.
-pub type Shares = Vec<(Range<usize>, f64)>;
+pub type TokenWeights = Vec<(Range<usize>, f64)>;
 
 pub(crate) enum Body {
     Vectors { table: Parameter, dropout: f64, encoder: Box<dyn EncoderLayer> },
-    Language(Box<dyn LanguageLayer>),
+    Language(Box<dyn Backbone>),
 }
 
-/// A built [`Architecture`](crate::Architecture).
+/// A built [`NetworkConfig`](crate::NetworkConfig).
 pub struct Network {
     pub(crate) body: Body,
     pub(crate) head: Box<dyn HeadLayer>,
@@ -76,7 +76,12 @@ impl Network {
     }
 
     /// For each of `labels`, the share of its attention that each run of the tokens of `document` gets, if the head attends.
-    pub fn attention(&self, weights: &Weights, document: &[u32], labels: &[usize]) -> Option<Vec<Shares>> {
+    pub fn attention(
+        &self,
+        weights: &Weights,
+        document: &[u32],
+        labels: &[usize],
+    ) -> Option<Vec<TokenWeights>> {
         let mut pass = Pass::predicting(weights);
         pass.watched = Some(Default::default());
         self.forward(&pass, &[document], Subset::Only(labels));
@@ -92,7 +97,7 @@ impl Network {
     }
 
     /// Its encoder, if that is a language model.
-    pub fn language(&self) -> Option<&dyn LanguageLayer> {
+    pub fn language(&self) -> Option<&dyn Backbone> {
         if let Body::Language(layer) = &self.body { Some(&**layer) } else { None }
     }
 

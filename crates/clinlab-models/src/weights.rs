@@ -159,18 +159,18 @@ impl Weights {
 
     /// Reads back what [`Weights::store`] gave for the same `keep`.
     pub fn restore(&mut self, mut stored: Tensors, keep: impl Fn(&Weight) -> bool) -> Result<()> {
-        let misfit = |cause: String| {
+        let mismatch = |cause: String| {
             Error::input(format!("the stored weights do not fit the model: {cause}"))
                 .help("use the spec and labels that they were saved with, or train again with `--force`")
         };
         for weight in self.all.iter_mut().filter(|weight| keep(weight)) {
             let (name, shape) = (&weight.name, weight.value.dims());
-            let array = stored.0.remove(name).ok_or_else(|| misfit(format!("`{name}` is missing")))?;
+            let array = stored.0.remove(name).ok_or_else(|| mismatch(format!("`{name}` is missing")))?;
             if array.shape != shape {
-                return Err(misfit(format!("`{name}` is {:?}, not {shape:?}", array.shape)));
+                return Err(mismatch(format!("`{name}` is {:?}, not {shape:?}", array.shape)));
             }
             weight.value = matrix(array.values, shape, &self.device);
         }
-        stored.0.keys().next().map_or(Ok(()), |name| Err(misfit(format!("`{name}` is left over"))))
+        stored.0.keys().next().map_or(Ok(()), |name| Err(mismatch(format!("`{name}` is left over"))))
     }
 }

@@ -11,8 +11,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Record, Row,
-    record::{Summary, Tested},
+    Row, SweepRecord,
+    record::{RowSummary, Tested},
     significance::{bootstrap_test, interval},
 };
 
@@ -72,7 +72,7 @@ struct Label {
 /// A row's runs on one set, taken together.
 #[derive(Default)]
 struct Pooled {
-    summary: Summary,
+    summary: RowSummary,
     /// Their mean, for the metrics that all have.
     replicates: Replicates,
     /// How many of them are on each set of examples.
@@ -97,7 +97,7 @@ impl Pooled {
         };
         let (all, mut pooled) = (sources.par_iter().map(read).collect::<Result<Vec<_>>>()?, Self::default());
         for (sample, _, labels) in &all {
-            let Summary { by_patient, histogram, bands, .. } = &mut pooled.summary;
+            let RowSummary { by_patient, histogram, bands, .. } = &mut pooled.summary;
             *by_patient |= sample.patients.iter().zip(0..).any(|(&patient, place)| patient != place);
             sample.histogram.iter().for_each(|own| histogram.get_or_insert_default().add(own));
             for &Label { train_count, count, predicted, recall } in labels {
@@ -129,7 +129,7 @@ impl Pooled {
             && self.examples.values().zip(other.examples.values()).all(|(a, b)| a * theirs == b * ours)
     }
 
-    fn against(mut self, baseline: Option<&Self>) -> Summary {
+    fn against(mut self, baseline: Option<&Self>) -> RowSummary {
         let baseline = baseline.filter(|baseline| self.pairs_with(baseline));
         for (metric, ours) in &self.replicates {
             let Some(theirs) = baseline.and_then(|it| it.replicates.get(metric)) else { continue };
@@ -142,7 +142,7 @@ impl Pooled {
     }
 }
 
-impl Record {
+impl SweepRecord {
     /// Sums each row up on `sets`, from its runs' folders. If any `metrics` are named, only they get intervals.
     pub fn resample(&mut self, sets: &[String], metrics: &[String], resampling: Resampling) -> Result<()> {
         let wanted = |metric: &str| metrics.is_empty() || metrics.iter().any(|named| named == metric);

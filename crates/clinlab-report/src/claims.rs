@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Record, significance::mean};
+use crate::{SweepRecord, significance::mean};
 
 /// A statement about a row's mean over its seeds and folds.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub struct Claim {
 /// From the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(into = "String")]
-pub enum Verdict {
+pub enum ClaimVerdict {
     /// The same number, to the last bit.
     Identical,
     /// Within the tolerance or the bounds.
@@ -45,7 +45,7 @@ pub enum Verdict {
     NotComparable,
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for ClaimVerdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Identical => "identical",
@@ -56,8 +56,8 @@ impl fmt::Display for Verdict {
     }
 }
 
-impl From<Verdict> for String {
-    fn from(verdict: Verdict) -> Self {
+impl From<ClaimVerdict> for String {
+    fn from(verdict: ClaimVerdict) -> Self {
         verdict.to_string()
     }
 }
@@ -73,7 +73,7 @@ pub struct Finding {
     /// What was found.
     pub found: Option<f64>,
     /// What follows.
-    pub verdict: Verdict,
+    pub verdict: ClaimVerdict,
     /// Why it is not comparable.
     pub reason: Option<String>,
 }
@@ -112,10 +112,10 @@ impl Claim {
         let reason = obstacle
             .or_else(|| found.is_none().then(|| "the metric is not reported, or is undefined".into()));
         let verdict = match found.filter(|_| reason.is_none()) {
-            None => Verdict::NotComparable,
-            Some(found) if self.value == Some(found) => Verdict::Identical,
-            Some(found) if is_within(found) => Verdict::Reproduced,
-            Some(_) => Verdict::Differs,
+            None => ClaimVerdict::NotComparable,
+            Some(found) if self.value == Some(found) => ClaimVerdict::Identical,
+            Some(found) if is_within(found) => ClaimVerdict::Reproduced,
+            Some(_) => ClaimVerdict::Differs,
         };
         Finding { claim: self, run: None, found, verdict, reason }
     }
@@ -127,7 +127,7 @@ impl Claim {
     }
 
     /// Judges it by `record`, unless the caller knows of an `obstacle`.
-    pub fn judge(&self, record: &Record, obstacle: Option<String>) -> Finding {
+    pub fn judge(&self, record: &SweepRecord, obstacle: Option<String>) -> Finding {
         let mean = |name: &String| Some(mean(&record.row(name)?.scores(&self.set, &self.metric)?));
         let found = mean(&self.row)
             .zip(self.over.as_ref().map_or(Some(0.0), mean))
@@ -148,7 +148,7 @@ impl Claim {
 
 #[cfg(test)]
 mod tests {
-    use super::{Verdict::*, *};
+    use super::{ClaimVerdict::*, *};
 
     #[test]
     fn a_tolerance_and_a_bound_include_their_ends() {

@@ -2,7 +2,7 @@
 
 use crate::{
     Table, Test,
-    table::{Line, Score, has_folds},
+    table::{Score, TableRow, has_folds},
 };
 
 /// What stands where there is no number.
@@ -55,7 +55,7 @@ impl Table<'_> {
         format!("[{}]", ends.map(|end| self.number(metric, end)).join(", "))
     }
 
-    fn label(line: &Line) -> String {
+    fn label(line: &TableRow) -> String {
         line.data
             .as_ref()
             .map_or_else(|| line.name.clone(), |letter| format!("{} (data {letter})", line.name))

@@ -1,7 +1,7 @@
 //! From runs to a paper's table, and to a verdict on each of its claims.
 //!
-//! 1. A [`Record`] holds what a sweep's runs gave. It is read from their folders, or from a [`Pack`].
-//! 2. [`Record::resample`] adds intervals and paired differences, for which it needs the folders.
+//! 1. A [`SweepRecord`] holds what a sweep's runs gave. It is read from their folders, or from a [`Pack`].
+//! 2. [`SweepRecord::resample`] adds intervals and paired differences, for which it needs the folders.
 //! 3. A [`Table`] is one set of it, which a [`Format`] writes out.
 //! 4. A [`Finding`] judges a claim, and each [`Difference`] between two runs says why they may disagree.
 
@@ -22,10 +22,10 @@ mod table;
 
 pub use bootstrap::Resampling;
 pub use chart::{Chart, Series, colour};
-pub use claims::{Claim, Finding, Verdict};
+pub use claims::{Claim, ClaimVerdict, Finding};
 pub use formats::{Format, columns, markdown_text, printable};
 pub use pack::Pack;
 pub use page::page;
-pub use provenance::{Difference, Provenance, Settings, Step};
-pub use record::{Outcome, Point, Record, Row, Run, Trial};
+pub use provenance::{Difference, PreparationStep, RunFingerprints, Settings};
+pub use record::{Point, Row, Run, RunResults, SweepRecord, Trial};
 pub use table::{Table, Test, View};

@@ -11,7 +11,7 @@ use clinlab_runs::Stored;
 use clinlab_spec::{AtPath, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{Record, Resampling};
+use crate::{Resampling, SweepRecord};
 
 /// It is one JSON object, so that anyone can see what they publish, and opening one unpacks nothing.
 #[derive(Default, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub struct Pack {
     /// The time that the stages took.
     pub stage_seconds: f64,
     /// The results.
-    pub record: Record,
+    pub record: SweepRecord,
 }
 
 impl Stored for Pack {
@@ -71,7 +71,7 @@ impl Pack {
                 && !name.starts_with(['.', '-'])
                 && name.chars().all(is_plain)
         };
-        let (Record { rows, claims, resampling, .. }, mut names) = (&self.record, BTreeSet::new());
+        let (SweepRecord { rows, claims, resampling, .. }, mut names) = (&self.record, BTreeSet::new());
         let runs: usize = rows.iter().map(|row| row.runs.len().max(1)).sum();
         let metrics: usize = self.record.sets().iter().map(|set| self.record.metrics(set).len()).sum();
         let flaws = [

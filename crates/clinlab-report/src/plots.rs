@@ -40,10 +40,11 @@ fn learning_curves(table: &Table) -> Vec<Chart> {
             })
             .collect()
     });
-    let yardsticks = BTreeSet::from_iter(table.record.outcomes().filter_map(|it| it.yardstick.as_ref()));
-    let scores = yardsticks.into_iter().map(|metric| {
+    let monitored_metrics =
+        BTreeSet::from_iter(table.record.outcomes().filter_map(|it| it.monitored_metric.as_ref()));
+    let scores = monitored_metrics.into_iter().map(|metric| {
         let series = by_row(table, |row| {
-            let runs = row.outcomes().filter(|it| it.yardstick.as_ref() == Some(metric));
+            let runs = row.outcomes().filter(|it| it.monitored_metric.as_ref() == Some(metric));
             runs.map(|it| {
                 (1..)
                     .zip(&it.epochs)

@@ -5,14 +5,14 @@ use std::{
     fmt::{self, Display},
 };
 
-use clinlab_runs::{Build, Digest, Manifest, Mark, Preparation};
+use clinlab_runs::{Build, DataFingerprint, Digest, Manifest, Preparation};
 use clinlab_spec::Resolved;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// The fingerprints of one run.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Provenance {
+pub struct RunFingerprints {
     /// The content of each input, by name.
     pub inputs: BTreeMap<String, Digest>,
     /// What was made of them.
@@ -66,7 +66,7 @@ impl Settings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(into = "String")]
 #[expect(missing_docs, reason = "the names say it all")]
-pub enum Step {
+pub enum PreparationStep {
     SourceFiles,
     Cohort,
     Split,
@@ -77,7 +77,7 @@ pub enum Step {
     Device,
 }
 
-impl Display for Step {
+impl Display for PreparationStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::SourceFiles => "source files",
@@ -92,8 +92,8 @@ impl Display for Step {
     }
 }
 
-impl From<Step> for String {
-    fn from(step: Step) -> Self {
+impl From<PreparationStep> for String {
+    fn from(step: PreparationStep) -> Self {
         step.to_string()
     }
 }
@@ -103,7 +103,7 @@ impl From<Step> for String {
 pub struct Difference {
     /// Whose fingerprint shows it.
     #[serde(rename = "fingerprint")]
-    pub step: Step,
+    pub step: PreparationStep,
     /// What it is.
     pub detail: String,
     /// Whether it makes them different experiments, whose results need not agree.
@@ -123,7 +123,7 @@ fn change(values: [Option<impl Display>; 2]) -> String {
     values.map(|value| value.map_or("unset".into(), |value| value.to_string())).join(", then ")
 }
 
-impl Provenance {
+impl RunFingerprints {
     /// That of a run that has been made.
     pub fn of(manifest: &Manifest) -> Self {
         Self {
@@ -147,9 +147,13 @@ impl Provenance {
     }
 
     /// The steps that decide which examples and answers it has.
-    pub(crate) fn data(&self) -> [(Step, &Mark); 3] {
+    pub(crate) fn data(&self) -> [(PreparationStep, &DataFingerprint); 3] {
         let Preparation { cohort, split, labels, .. } = &self.preparation;
-        [(Step::Cohort, cohort), (Step::Split, split), (Step::LabelSet, labels)]
+        [
+            (PreparationStep::Cohort, cohort),
+            (PreparationStep::Split, split),
+            (PreparationStep::LabelSet, labels),
+        ]
     }
 
     /// How `other` differs from it, in order, given the `settings` of both. Of the steps from the cohort to the
@@ -160,7 +164,11 @@ impl Provenance {
         for (name, digests) in changes([&self.inputs, &other.inputs]) {
             // Other versions give the same stage another id.
             if settings[1].staged_inputs.contains(&**name) && self.components != other.components {
-                add(Step::SourceFiles, format!("{name} is made by a stage under other versions"), false);
+                add(
+                    PreparationStep::SourceFiles,
+                    format!("{name} is made by a stage under other versions"),
+                    false,
+                );
                 continue;
             }
             // The later fingerprints show whether a file of examples says anything else.
@@ -170,11 +178,11 @@ impl Provenance {
                 [Some(_), None] => "is no longer read",
                 _ => "is newly read",
             };
-            add(Step::SourceFiles, format!("{name} {what}"), !is_seen_later);
+            add(PreparationStep::SourceFiles, format!("{name} {what}"), !is_seen_later);
         }
         let steps = self.data().into_iter().zip(other.data()).map(|((step, a), (_, b))| (step, a, b));
         let vocabularies = self.preparation.vocabulary.as_ref().zip(other.preparation.vocabulary.as_ref());
-        let mut steps = steps.chain(vocabularies.map(|(a, b)| (Step::Vocabulary, a, b)));
+        let mut steps = steps.chain(vocabularies.map(|(a, b)| (PreparationStep::Vocabulary, a, b)));
         if let Some((step, a, b)) = steps.find(|(_, a, b)| a.digest != b.digest) {
             let same = || format!("{} in both, but not the same ones", a.size);
             add(step, if a.size == b.size { same() } else { format!("{}; then {}", a.size, b.size) }, true);
@@ -190,18 +198,23 @@ impl Provenance {
                 || !replaced.iter().any(|table| key.starts_with(table))
         });
         if keys.is_empty() && self.components == other.components && self.settings != other.settings {
-            add(Step::Settings, "the spec is not the one that gave the recorded results".into(), true);
+            add(
+                PreparationStep::Settings,
+                "the spec is not the one that gave the recorded results".into(),
+                true,
+            );
         }
-        keys.into_iter()
-            .for_each(|(key, values)| add(Step::Settings, format!("{key} is {}", change(values)), true));
+        keys.into_iter().for_each(|(key, values)| {
+            add(PreparationStep::Settings, format!("{key} is {}", change(values)), true)
+        });
         for (name, versions) in
             changes([&self.components, &other.components]).filter(|(_, both)| !both.contains(&None))
         {
-            add(Step::ComponentVersion, format!("{name} is {}", change(versions)), false);
+            add(PreparationStep::ComponentVersion, format!("{name} is {}", change(versions)), false);
         }
         if self.devices != other.devices && !other.devices.is_empty() {
             let list = |it: &Self| Some(Vec::from_iter(it.devices.iter().cloned()).join(" and "));
-            add(Step::Device, change([list(self), list(other)]), false);
+            add(PreparationStep::Device, change([list(self), list(other)]), false);
         }
         found
     }
@@ -209,7 +222,7 @@ impl Provenance {
 
 impl Difference {
     /// The step that best explains `differences`: the first that is decisive, or else the first.
-    pub fn cause<'a>(differences: impl IntoIterator<Item = &'a Self>) -> Option<Step> {
+    pub fn cause<'a>(differences: impl IntoIterator<Item = &'a Self>) -> Option<PreparationStep> {
         differences.into_iter().map(|it| (!it.is_decisive, it.step)).min().map(|(_, step)| step)
     }
 }

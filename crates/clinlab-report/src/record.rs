@@ -11,14 +11,14 @@ use clinlab_spec::{Error, Result, suggestion};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Claim, Provenance, Resampling};
+use crate::{Claim, Resampling, RunFingerprints};
 
 /// The value of each swept key.
 pub type Point = Map<String, Value>;
 
 /// The results of one spec.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Record {
+pub struct SweepRecord {
     /// The spec's.
     pub name: String,
     /// In its order.
@@ -50,7 +50,7 @@ pub struct Row {
     /// What its search tried to the end.
     pub trials: Vec<Trial>,
     /// By set.
-    pub summaries: BTreeMap<String, Summary>,
+    pub summaries: BTreeMap<String, RowSummary>,
 }
 
 /// One finished trial of a search.
@@ -84,20 +84,20 @@ pub struct Run {
     #[serde(skip)]
     pub error: Option<String>,
     /// What it gave, if it finished.
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<RunResults>,
 }
 
 /// What a finished run gave.
 #[derive(Serialize, Deserialize)]
-pub struct Outcome {
+pub struct RunResults {
     /// Its scores.
     pub results: Results,
     /// What they were computed from.
-    pub provenance: Provenance,
+    pub provenance: RunFingerprints,
     /// Whether its notes were simulated.
     pub synthetic: bool,
     /// What the audit found.
-    pub leaks: Vec<Leak>,
+    pub leaks: Vec<LeakCount>,
     /// The keys of the pretrained weights whose training data is unknown.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unknown_provenance: Vec<String>,
@@ -114,9 +114,10 @@ pub struct Outcome {
     /// The number of its trained parameters.
     pub parameters: Option<u64>,
     /// The metric that sums it up.
-    pub yardstick: Option<String>,
+    #[serde(rename = "yardstick")]
+    pub monitored_metric: Option<String>,
     /// Its learning curve.
-    pub epochs: Vec<Epoch>,
+    pub epochs: Vec<EpochScores>,
     /// Its folder and its manifest, which no pack holds.
     #[serde(skip)]
     pub source: Option<(PathBuf, Manifest)>,
@@ -124,7 +125,7 @@ pub struct Outcome {
 
 /// What crosses into `set` from `other`, and for how many examples.
 #[derive(Serialize, Deserialize)]
-pub struct Leak {
+pub struct LeakCount {
     pub kind: LeakKind,
     pub set: String,
     pub other: String,
@@ -133,7 +134,7 @@ pub struct Leak {
 
 /// The training loss, and the validation score by the run's yardstick.
 #[derive(Serialize, Deserialize)]
-pub struct Epoch {
+pub struct EpochScores {
     pub loss: f32,
     pub score: Option<f32>,
 }
@@ -155,7 +156,7 @@ pub struct Band {
 
 /// What is known of a row on one set, beyond its runs' scores.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Summary {
+pub struct RowSummary {
     /// Whether any patient has several examples, which are then resampled together.
     pub by_patient: bool,
     /// The 95% interval of each metric's mean over the runs.
@@ -168,23 +169,23 @@ pub struct Summary {
     pub bands: BTreeMap<u64, Band>,
 }
 
-impl Outcome {
+impl RunResults {
     /// Reads the finished run at `dir`.
     pub fn read(dir: &Path, manifest: &Manifest) -> Result<Self> {
-        let yardstick = manifest.yardstick.as_ref().map(|it| it.metric.clone());
+        let monitored_metric = manifest.monitored_metric.as_ref().map(|it| it.metric.clone());
         let history = manifest.load_file::<History>(dir, History::FILE)?;
         let epochs = history.epochs.iter().map(|epoch| {
-            let score = yardstick.as_ref().and_then(|metric| epoch.valid.get(metric)?.as_f64());
-            Epoch { loss: epoch.loss as f32, score: score.map(|score| score as f32) }
+            let score = monitored_metric.as_ref().and_then(|metric| epoch.valid.get(metric)?.as_f64());
+            EpochScores { loss: epoch.loss as f32, score: score.map(|score| score as f32) }
         });
         let mut outcome = Self {
             results: manifest.load_file(dir, Results::FILE)?,
-            provenance: Provenance::of(manifest),
+            provenance: RunFingerprints::of(manifest),
             synthetic: manifest.synthetic,
             leaks: manifest
                 .leaks
                 .iter()
-                .map(|it| Leak {
+                .map(|it| LeakCount {
                     kind: it.kind,
                     set: it.set.clone(),
                     other: it.other.clone(),
@@ -202,7 +203,7 @@ impl Outcome {
             seconds: manifest.seconds(),
             parameters: manifest.counts.get("parameters").copied(),
             epochs: epochs.collect(),
-            yardstick,
+            monitored_metric,
             source: Some((dir.into(), manifest.clone())),
         };
         outcome.warning_count = outcome.warnings().count() - outcome.counted_warnings.len();
@@ -227,7 +228,7 @@ impl Run {
 
 impl Row {
     /// Those of its finished runs.
-    pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> + Clone {
+    pub fn outcomes(&self) -> impl Iterator<Item = &RunResults> + Clone {
         self.runs.iter().filter_map(|run| run.outcome.as_ref())
     }
 
@@ -249,7 +250,7 @@ impl Row {
     }
 }
 
-impl Record {
+impl SweepRecord {
     /// The row of this name.
     pub fn row(&self, name: &str) -> Option<&Row> {
         self.rows.iter().find(|row| row.name == name)
@@ -268,7 +269,7 @@ impl Record {
     }
 
     /// Those of all its finished runs.
-    pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> + Clone {
+    pub fn outcomes(&self) -> impl Iterator<Item = &RunResults> + Clone {
         self.rows.iter().flat_map(Row::outcomes)
     }
 

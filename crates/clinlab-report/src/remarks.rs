@@ -7,7 +7,7 @@ use std::{
 
 use clinlab_runs::LeakKind;
 
-use crate::{Record, Row, Step, Table, Test, record::Leak};
+use crate::{PreparationStep, Row, SweepRecord, Table, Test, record::LeakCount};
 
 const MOST_NAMED: usize = 12;
 
@@ -23,18 +23,18 @@ pub struct Families {
     /// Each row's, if it has a finished run.
     of_row: Vec<Option<usize>>,
     /// For each family but the first, where it parts from the first.
-    partings: Vec<Step>,
+    partings: Vec<PreparationStep>,
 }
 
 /// Where the data of two rows part, in the folds that both have finished. With none in common, their splits differ.
-fn parting(rows: [&Row; 2]) -> Option<Step> {
+fn parting(rows: [&Row; 2]) -> Option<PreparationStep> {
     let [ours, theirs] = rows.map(|row| {
         BTreeMap::from_iter(
             row.runs.iter().filter_map(|run| Some((run.fold, run.outcome.as_ref()?.provenance.data()))),
         )
     });
     let shared = Vec::from_iter(ours.iter().filter_map(|(fold, a)| Some(a.iter().zip(theirs.get(fold)?))));
-    let fallback = shared.is_empty().then_some(Step::Split);
+    let fallback = shared.is_empty().then_some(PreparationStep::Split);
     shared
         .into_iter()
         .flatten()
@@ -45,7 +45,7 @@ fn parting(rows: [&Row; 2]) -> Option<Step> {
 }
 
 impl Families {
-    pub fn of(record: &Record) -> Self {
+    pub fn of(record: &SweepRecord) -> Self {
         let mut founders = Vec::<&Row>::new();
         let of_row = Vec::from_iter(record.rows.iter().map(|row| {
             row.outcomes().next()?;
@@ -85,7 +85,7 @@ impl Families {
     }
 }
 
-fn leak(Leak { kind, set, other, count }: &Leak) -> String {
+fn leak(LeakCount { kind, set, other, count }: &LeakCount) -> String {
     let shared = match kind {
         LeakKind::Fitted => return format!("Leak: {other} is fitted on {set}"),
         LeakKind::Reference => return format!("Leak: {other} reads the references of {set}"),

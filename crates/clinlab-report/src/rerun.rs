@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    Claim, Finding, Outcome, Row, Run, Verdict,
-    record::{Summary, Tested},
+    Claim, ClaimVerdict, Finding, Row, Run, RunResults,
+    record::{RowSummary, Tested},
     significance::deviation,
 };
 
@@ -31,7 +31,7 @@ impl Row {
         obstacle: Option<String>,
         tolerance: Option<f64>,
     ) -> Vec<Finding> {
-        let Some(Outcome { results, synthetic, .. }) = &run.outcome else { return Vec::new() };
+        let Some(RunResults { results, synthetic, .. }) = &run.outcome else { return Vec::new() };
         let twin =
             fresh.and_then(|row| row.runs.iter().find(|it| (it.fold, it.seed) == (run.fold, run.seed)));
         let (outcome, failure) =
@@ -60,7 +60,7 @@ impl Row {
     /// By set and name, the ends of its intervals and, if asked for, the figures of its tests.
     fn resampled(&self, with_tests: bool) -> BTreeMap<(&String, String), f64> {
         let mut all = BTreeMap::new();
-        for (set, Summary { intervals, margins, .. }) in &self.summaries {
+        for (set, RowSummary { intervals, margins, .. }) in &self.summaries {
             let mut add = |metric: &String, what: &str, value: f64| {
                 all.insert((set, format!("{metric}'s {what}")), value)
             };
@@ -85,6 +85,6 @@ impl Row {
             Claim { row, set, metric: key.1, value: Some(value), synthetic, ..Claim::default() }
                 .weigh(found, None)
         });
-        findings.filter(|it| it.verdict > Verdict::Reproduced).collect()
+        findings.filter(|it| it.verdict > ClaimVerdict::Reproduced).collect()
     }
 }

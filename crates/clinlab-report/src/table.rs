@@ -6,7 +6,7 @@ use clinlab_spec::{Error, Result, suggestion};
 use serde::Serialize;
 
 use crate::{
-    Finding, Point, Record, Row,
+    Finding, Point, Row, SweepRecord,
     remarks::{Families, remarks},
     significance::{deviation, holm, mean, t_test},
 };
@@ -41,7 +41,7 @@ pub struct View {
 
 impl View {
     /// The set that it shows of `record`. An error names a choice that the record lacks.
-    pub fn settle(&self, record: &Record) -> Result<String> {
+    pub fn settle(&self, record: &SweepRecord) -> Result<String> {
         let lacks = |what: &str, name: &str, known: &[&str]| {
             Error::input(format!("no finished run of {} has the {what} `{name}`", record.name))
                 .help(suggestion(name, known))
@@ -87,7 +87,7 @@ pub struct Score {
 
 /// One row of a record.
 #[derive(Serialize)]
-pub struct Line {
+pub struct TableRow {
     pub name: String,
     pub variant: String,
     pub point: Point,
@@ -111,12 +111,12 @@ pub struct Table<'a> {
     pub(crate) baseline: Option<&'a str>,
     pub(crate) test: Test,
     pub(crate) resamples: usize,
-    pub(crate) rows: Vec<Line>,
+    pub(crate) rows: Vec<TableRow>,
     pub(crate) claims: Vec<Finding>,
     /// What a reader must know before trusting the numbers.
     pub(crate) notes: Vec<String>,
     #[serde(skip)]
-    pub(crate) record: &'a Record,
+    pub(crate) record: &'a SweepRecord,
     #[serde(skip)]
     pub(crate) view: &'a View,
 }
@@ -148,7 +148,7 @@ fn resampling_flaw(row: &Row, set: &str, metric: &str) -> Option<&'static str> {
     }
 }
 
-fn score(record: &Record, row: &Row, set: &str, metric: &str) -> Score {
+fn score(record: &SweepRecord, row: &Row, set: &str, metric: &str) -> Score {
     let values = row.scores(set, metric).unwrap_or_default();
     let mut claims = record.claims.iter().filter(|it| it.row == row.name && it.over.is_none());
     Score {
@@ -166,12 +166,12 @@ fn score(record: &Record, row: &Row, set: &str, metric: &str) -> Score {
 
 impl<'a> Table<'a> {
     /// Computes what `view` shows of `record`.
-    pub fn new(record: &'a Record, view: &'a View) -> Result<Self> {
+    pub fn new(record: &'a SweepRecord, view: &'a View) -> Result<Self> {
         let (set, families) = (view.settle(record)?, Families::of(record));
         let all = || record.metrics(&set).into_iter().map(String::from).collect();
         let metrics = if view.metrics.is_empty() { all() } else { view.metrics.clone() };
         let mean_of = |values: Option<Vec<f64>>| values.filter(|it| !it.is_empty()).map(|it| mean(&it));
-        let rows = record.rows.iter().enumerate().map(|(index, row)| Line {
+        let rows = record.rows.iter().enumerate().map(|(index, row)| TableRow {
             name: row.name.clone(),
             variant: row.variant.clone(),
             point: row.point.clone(),
@@ -238,10 +238,10 @@ impl<'a> Table<'a> {
             contests.entry((line.data.clone(), self.signature(row, &metric))).or_default().extend(entry);
         }
         for entries in contests.into_values().filter(|entries| entries.len() > 1) {
-            let best = entries.iter().map(|(_, merit)| *merit).fold(f64::MIN, f64::max);
-            entries
-                .into_iter()
-                .for_each(|(index, merit)| self.rows[index].scores[column].best = merit == best);
+            let best = entries.iter().map(|(_, selection_score)| *selection_score).fold(f64::MIN, f64::max);
+            entries.into_iter().for_each(|(index, selection_score)| {
+                self.rows[index].scores[column].best = selection_score == best
+            });
         }
     }
 

@@ -14,7 +14,7 @@ use clinlab_spec::Result;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Build, Claims, Digest, Observer, Recorder, Report, SharedObserver, entries, files::replace,
+    Build, Digest, Leases, Observer, Recorder, Report, SharedObserver, entries, files::replace,
     hide_from_git, is_older, observed::Observed, read_ahead,
 };
 
@@ -32,7 +32,7 @@ fn build_prefix() -> String {
 /// The folder `.cache` among the runs.
 #[derive(Clone)]
 pub struct Cache {
-    pub(crate) claims: Claims,
+    pub(crate) leases: Leases,
     pub(crate) stores: bool,
     pub(crate) observer: Option<SharedObserver>,
 }
@@ -62,7 +62,7 @@ impl Cache {
         if !self.stores {
             return make(observer);
         }
-        let _claim = self.claims.claim(&path, kind, observer)?;
+        let _lease = self.leases.acquire(&path, kind, observer)?;
         if let Some(value) = recall() {
             return Ok(value);
         }
@@ -93,12 +93,12 @@ impl Cache {
 
     /// Where it is.
     pub fn folder(&self) -> &Path {
-        &self.claims.root
+        &self.leases.root
     }
 
     /// Each entry's file, and whether this build can use it.
     pub fn entries(&self) -> Vec<(PathBuf, bool)> {
-        let kinds = entries(self.folder()).into_iter().filter(|kind| *kind != self.claims.folder());
+        let kinds = entries(self.folder()).into_iter().filter(|kind| *kind != self.leases.folder());
         let is_ours = |entry: &Path| {
             entry.parent().is_some_and(|kind| kind.ends_with(DIGESTS))
                 || entry.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&build_prefix()))

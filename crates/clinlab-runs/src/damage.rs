@@ -91,7 +91,7 @@ impl fmt::Display for Damage {
 fn disagreeing_file(dir: &Path, manifest: &Manifest) -> Option<&'static str> {
     if manifest.files.contains_key(History::FILE) {
         let history = manifest.load_file::<History>(dir, History::FILE);
-        if history.is_ok_and(|history| history.merits() != manifest.merits) {
+        if history.is_ok_and(|history| history.selection_scores() != manifest.selection_scores) {
             return Some(History::FILE);
         }
     }
@@ -100,6 +100,9 @@ fn disagreeing_file(dir: &Path, manifest: &Manifest) -> Option<&'static str> {
         return None;
     }
     let results = manifest.load_file::<Results>(dir, Results::FILE).unwrap_or_default();
-    let score = manifest.yardstick.as_ref().and_then(|yardstick| results.get("valid", &yardstick.metric));
+    let score = manifest
+        .monitored_metric
+        .as_ref()
+        .and_then(|monitored_metric| results.get("valid", &monitored_metric.metric));
     (score != manifest.score || !manifest.files.contains_key(Results::FILE)).then_some(Results::FILE)
 }

@@ -24,7 +24,7 @@ use tensorboard_proto::{
 };
 use tensorboard_rs::{record_writer::RecordWriter, summary};
 
-use crate::{Claim, claims::replaced};
+use crate::{Lease, leases::replaced};
 
 const HISTOGRAM_BUCKETS: usize = 30;
 
@@ -57,8 +57,8 @@ impl Events {
     }
 
     /// For a file that has been moved to `path`, and may grow only while `claim` holds.
-    pub(crate) fn owned_by(self, claim: &Claim, path: PathBuf) -> Self {
-        Self { path, gate: Some(claim.gate()), ..self }
+    pub(crate) fn owned_by(self, lease: &Lease, path: PathBuf) -> Self {
+        Self { path, gate: Some(lease.gate()), ..self }
     }
 
     fn write(&mut self, step: u64, fill: impl FnOnce(&mut Event)) -> Result<()> {

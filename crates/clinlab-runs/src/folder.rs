@@ -10,7 +10,7 @@ use clinlab_spec::{AtPath, Error, ErrorKind, Result};
 use walkdir::WalkDir;
 
 use crate::{
-    Claim, Digest, Events, History, Manifest, Order, Outcome, Results, Sample, Status, Stored,
+    Digest, Events, History, Lease, Manifest, Outcome, Results, RunRequest, Sample, Status, Stored,
     create_private_dir,
 };
 
@@ -20,7 +20,7 @@ pub struct RunFolder {
     path: PathBuf,
     /// Where it belongs.
     home: PathBuf,
-    claim: Claim,
+    lease: Lease,
 }
 
 fn sibling(home: &Path, suffix: &str) -> PathBuf {
@@ -47,8 +47,8 @@ impl RunFolder {
     }
 
     /// Opens the run at `home`, which `claim` covers. Nothing is created until it is written to.
-    pub fn open(home: &Path, claim: Claim) -> Result<Self> {
-        let folder = Self { path: home.into(), home: home.into(), claim };
+    pub fn open(home: &Path, lease: Lease) -> Result<Self> {
+        let folder = Self { path: home.into(), home: home.into(), lease };
         folder.finish_replacing().map(|()| folder)
     }
 
@@ -72,7 +72,7 @@ impl RunFolder {
         if finished && self.manifest().ok().flatten().is_some_and(is_resumable) {
             Ok(())
         } else {
-            self.claim.remove(&self.path)
+            self.lease.remove(&self.path)
         }
     }
 
@@ -87,8 +87,8 @@ impl RunFolder {
     }
 
     /// What covers it.
-    pub fn claim(&self) -> &Claim {
-        &self.claim
+    pub fn lease(&self) -> &Lease {
+        &self.lease
     }
 
     /// The manifest, if an attempt has begun.
@@ -103,7 +103,7 @@ impl RunFolder {
 
     /// Lets `write` make the file or folder `name` at a private path, and then moves it into place.
     pub fn put<T>(&self, name: &str, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-        self.claim.put(&self.path.join(name), write)
+        self.lease.put(&self.path.join(name), write)
     }
 
     /// Writes the manifest.
@@ -113,7 +113,7 @@ impl RunFolder {
 
     /// Records the `error` that ended an attempt at `order` whose process did not live to record it. A finished
     /// run's record stands, and then there is no outcome.
-    pub fn record_lost_attempt(mut self, order: &Order, error: &Error) -> Result<Option<Outcome>> {
+    pub fn record_lost_attempt(mut self, request: &RunRequest, error: &Error) -> Result<Option<Outcome>> {
         let is_interrupted = error.kind() == ErrorKind::Interrupted;
         if self.manifest().ok().flatten().is_some_and(|manifest| manifest.status == Status::Finished) {
             self.path = Self::replacement_of(&self.home);
@@ -123,11 +123,11 @@ impl RunFolder {
             Ok(Some(manifest)) if manifest.status != Status::Finished && !is_interrupted => manifest,
             // It ended while the data was being read, before any manifest was written.
             Ok(None) if self.path == self.home && !is_interrupted => Manifest {
-                id: order.plan.id.clone(),
-                seed: order.plan.seed,
-                settings: order.plan.settings.clone(),
-                inputs: order.plan.inputs.clone(),
-                forced_by: order.force.clone(),
+                id: request.plan.id.clone(),
+                seed: request.plan.seed,
+                settings: request.plan.settings.clone(),
+                inputs: request.plan.inputs.clone(),
+                forced_by: request.force.clone(),
                 ..Manifest::default()
             },
             _ => return Ok(None),
@@ -147,12 +147,12 @@ impl RunFolder {
     /// Starts the event file of the `attempt`th process to work on it.
     pub fn events(&self, attempt: usize) -> Result<Events> {
         let name = Events::file_name(attempt);
-        Ok(self.put(&name, Events::create)?.owned_by(&self.claim, self.path.join(name)))
+        Ok(self.put(&name, Events::create)?.owned_by(&self.lease, self.path.join(name)))
     }
 
     /// Removes one of its files or folders.
     pub fn discard(&self, name: &str) -> Result<()> {
-        self.claim.remove(&self.path.join(name))
+        self.lease.remove(&self.path.join(name))
     }
 
     /// Copies what training left in the finished run at `twin`, to be evaluated in another way.
@@ -211,7 +211,7 @@ impl RunFolder {
     pub fn publish(&mut self) -> Result<()> {
         self.discard(Self::CHECKPOINT)?;
         if self.path != self.home {
-            self.claim.check()?;
+            self.lease.check()?;
             fs::rename(&self.home, sibling(&self.home, "old")).writing(&self.home)?;
             self.path = self.home.clone();
         }
@@ -224,6 +224,6 @@ impl RunFolder {
         if old.exists() && !self.home.exists() {
             fs::rename(if new.exists() { &new } else { &old }, &self.home).writing(&self.home)?;
         }
-        self.claim.remove(&old)
+        self.lease.remove(&old)
     }
 }

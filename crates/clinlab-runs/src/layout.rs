@@ -8,14 +8,15 @@ use std::{
 use clinlab_spec::{AtPath, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{Cache, Claims, SharedObserver, entries};
+use crate::{Cache, Leases, SharedObserver, entries};
 
 /// The folder that holds all runs, and the cache that they share.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Runs {
     root: PathBuf,
     caches: bool,
-    lease: Duration,
+    #[serde(rename = "lease")]
+    lease_duration: Duration,
     #[serde(skip)]
     observer: Option<SharedObserver>,
 }
@@ -38,7 +39,12 @@ impl Runs {
             return Err(Error::input(format!("the path {} is not UTF-8", root.display()))
                 .help("name another with `--runs`"));
         }
-        Ok(Self { root, caches: true, lease: Duration::from_secs(Claims::LEASE_SECONDS), observer: None })
+        Ok(Self {
+            root,
+            caches: true,
+            lease_duration: Duration::from_secs(Leases::LEASE_SECONDS),
+            observer: None,
+        })
     }
 
     /// The same folder, with a cache that shows `observer` its progress through large files.
@@ -55,13 +61,13 @@ impl Runs {
 
     /// The same folder, where this process may be silent for `lease` before another takes its work over.
     #[must_use]
-    pub fn with_lease(self, lease: Duration) -> Self {
-        Self { lease, ..self }
+    pub fn with_lease_duration(self, lease_duration: Duration) -> Self {
+        Self { lease_duration, ..self }
     }
 
-    /// See [`Runs::with_lease`].
-    pub fn lease(&self) -> Duration {
-        self.lease
+    /// See [`Runs::with_lease_duration`].
+    pub fn lease_duration(&self) -> Duration {
+        self.lease_duration
     }
 
     /// The folder itself.
@@ -111,15 +117,15 @@ impl Runs {
         all.filter(|run| Self::id_in(run).is_some()).collect()
     }
 
-    /// The claims on `path` and on all else of the same spec.
-    pub fn claims(&self, path: &Path) -> Claims {
+    /// The leases on `path` and on all else of the same spec.
+    pub fn leases(&self, path: &Path) -> Leases {
         let spec = path.strip_prefix(&self.root).ok().and_then(|inside| inside.iter().next());
-        Claims { root: self.root.join(spec.unwrap_or_default()), lease: self.lease }
+        Leases { root: self.root.join(spec.unwrap_or_default()), lease_duration: self.lease_duration }
     }
 
     /// The shared cache.
     pub fn cache(&self) -> Cache {
-        let claims = Claims { root: self.root.join(".cache"), lease: self.lease };
-        Cache { claims, stores: self.caches, observer: self.observer.clone() }
+        let leases = Leases { root: self.root.join(".cache"), lease_duration: self.lease_duration };
+        Cache { leases, stores: self.caches, observer: self.observer.clone() }
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use clinlab_spec::{AtPath, Error, Input, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{Attempt, Build, Digest, Leak, Stage, Stored, Yardstick};
+use crate::{Attempt, Build, Digest, Leak, MonitoredMetric, Stage, Stored};
 
 /// How far a run has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,7 +58,7 @@ impl Fingerprint {
 
 /// The content of one step between a run's inputs and its training.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct DataFingerprint {
     /// What it held.
     pub digest: Digest,
     /// Its size in words, such as `440 train, 207 valid`.
@@ -69,13 +69,13 @@ pub struct Mark {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Preparation {
     /// The examples' ids, patients and texts.
-    pub cohort: Mark,
+    pub cohort: DataFingerprint,
     /// Which of them each set has, in order.
-    pub split: Mark,
+    pub split: DataFingerprint,
     /// The labels to score, and each example's.
-    pub labels: Mark,
+    pub labels: DataFingerprint,
     /// The tokens, if the task has one vocabulary.
-    pub vocabulary: Option<Mark>,
+    pub vocabulary: Option<DataFingerprint>,
 }
 
 /// The record of a run. It is written last, so that it vouches for the other files.
@@ -94,11 +94,13 @@ pub struct Manifest {
     /// The request to train it again that it answers, if any.
     pub forced_by: Option<String>,
     /// The metric that sums it up.
-    pub yardstick: Option<Yardstick>,
+    #[serde(rename = "yardstick")]
+    pub monitored_metric: Option<MonitoredMetric>,
     /// Its model's score by that metric, on the validation split.
     pub score: Option<f64>,
     /// The score that chooses the epoch, after each, and negated if lower is better.
-    pub merits: Vec<f64>,
+    #[serde(rename = "merits")]
+    pub selection_scores: Vec<f64>,
     /// Whether its data was simulated.
     pub synthetic: bool,
     /// The digest of the settings that training reads.

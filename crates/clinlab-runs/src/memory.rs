@@ -19,7 +19,7 @@ static BYTES: LazyLock<u64> = LazyLock::new(|| {
 });
 
 /// An error if `what`, which is so many `f32` values, would not fit.
-pub fn afford(values: usize, what: &str) -> Result<()> {
+pub fn check_memory(values: usize, what: &str) -> Result<()> {
     let gib = |bytes: f64| bytes / f64::from(1 << 30);
     let (needed, present) = (gib(values as f64 * size_of::<f32>() as f64), gib(*BYTES as f64));
     if needed <= present {
@@ -31,8 +31,8 @@ pub fn afford(values: usize, what: &str) -> Result<()> {
 }
 
 /// Likewise for a table of word vectors, of which a second copy is made.
-pub fn afford_vectors([words, width]: [usize; 2]) -> Result<()> {
-    afford(words.saturating_mul(2 * width), &format!("{words} word vectors of {width} dimensions"))
+pub fn check_memory_for_vectors([words, width]: [usize; 2]) -> Result<()> {
+    check_memory(words.saturating_mul(2 * width), &format!("{words} word vectors of {width} dimensions"))
         .map_err(|error| error.help("lower `embedding.dimensions`, or `tokenizer.max_vocabulary`"))
 }
 

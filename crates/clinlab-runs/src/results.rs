@@ -49,7 +49,8 @@ pub struct Epoch {
     /// The mean training loss.
     pub loss: f64,
     /// The score that chooses the epoch, negated if lower is better.
-    pub merit: f64,
+    #[serde(rename = "merit")]
+    pub selection_score: f64,
     /// The validation loss, which decides between epochs with the same score.
     #[serde(default)]
     pub valid_loss: Option<f64>,
@@ -70,8 +71,8 @@ impl History {
     pub const FILE: &str = "history.json";
 
     /// The score that chooses the epoch, after each epoch, and negated if lower is better.
-    pub fn merits(&self) -> Vec<f64> {
-        self.epochs.iter().map(|epoch| epoch.merit).collect()
+    pub fn selection_scores(&self) -> Vec<f64> {
+        self.epochs.iter().map(|epoch| epoch.selection_score).collect()
     }
 }
 
@@ -81,16 +82,16 @@ impl Stored for History {
 
 /// A metric that runs can be compared by.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Yardstick {
+pub struct MonitoredMetric {
     /// Its name.
     pub metric: String,
     /// Its direction.
     pub higher_is_better: bool,
 }
 
-impl Yardstick {
+impl MonitoredMetric {
     /// A score as a number of which more is better, or such a number as a score.
-    pub fn merit(&self, score: f64) -> f64 {
+    pub fn selection_score(&self, score: f64) -> f64 {
         if self.higher_is_better { score } else { -score }
     }
 }

@@ -58,7 +58,7 @@ pub struct Resolved {
     pub evaluation: BTreeMap<String, Value>,
     /// Flags for a stage that inherits anything of the named top-level table, without which that would mean
     /// something else there.
-    pub bequests: Vec<(String, String)>,
+    pub stage_overrides: Vec<(String, String)>,
     /// The key of a stage, with a key that must have the same value there as here.
     pub agreements: Vec<(String, String)>,
     /// The top-level tables that a stage may inherit although this spec has no use for them.

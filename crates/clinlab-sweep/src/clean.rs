@@ -18,7 +18,7 @@ use crate::{
     Submission,
     search::Decision,
     slurm::{FROZEN, Job, Placement, Queue, programs},
-    survey::is_active,
+    sweep_status::is_active,
 };
 
 /// A temporary that nobody has written to for this long has lost its writer.
@@ -127,19 +127,19 @@ fn may_start_a_job(submission: &Submission, queue: Option<&Queue>) -> bool {
         && (Placement::awaits_a_job(submission.dir()) || queue.is_none_or(is_queued))
 }
 
-/// The dead claims and the abandoned temporaries below `home`.
+/// The dead leases and the abandoned temporaries below `home`.
 fn leftovers(home: &Path, runs: &Runs) -> Vec<(Kind, PathBuf)> {
     let mut found: Vec<_> = runs
-        .claims(home)
+        .leases(home)
         .all()
         .into_iter()
         .filter(|(_, holder)| holder.is_none())
-        .map(|(claim, _)| claim)
+        .map(|(lease, _)| lease)
         .collect();
     let mut walk = WalkDir::new(home).follow_root_links(true).max_depth(4).into_iter();
     while let Some(entry) = walk.next() {
         let Ok(entry) = entry else { continue };
-        let is_claim = entry.depth() == 2 && entry.path().parent() == Some(&runs.claims(home).folder());
+        let is_claim = entry.depth() == 2 && entry.path().parent() == Some(&runs.leases(home).folder());
         if is_temporary(entry.path()) && is_older(entry.path(), ABANDONED) {
             found.push(entry.path().into());
         }
@@ -177,21 +177,21 @@ fn in_runs(
             }
             observer.report(Report::Notice(&format!("{damage}, so this model ranks below every sound one")));
         }
-        let Some(Manifest { status, yardstick, score, .. }) = manifest else { continue };
+        let Some(Manifest { status, monitored_metric, score, .. }) = manifest else { continue };
         // A trial that waits at a rung has the same status as one that was stopped there.
         let decision = submitted.iter().rev().find_map(|runs| runs.get(&run));
         if status == Status::Pruned && decision == Some(&Some(Decision::Pruned)) && checkpoint.exists() {
             found.push((Kind::Checkpoint, checkpoint));
         } else if status == Status::Finished && keep_models.is_some() && model.exists() {
-            let merit = match (&yardstick, score) {
+            let selection_score = match (&monitored_metric, score) {
                 _ if damage.is_some() => f64::NEG_INFINITY,
-                (Some(yardstick), Some(score)) => yardstick.merit(score),
+                (Some(monitored_metric), Some(score)) => monitored_metric.selection_score(score),
                 _ => f64::MIN,
             };
             let entered = (0..submitted.len()).filter(|&index| submitted[index].contains_key(&run)).map(Some);
             for submission in entered.chain(decision.is_none().then_some(None)) {
-                let metric = yardstick.as_ref().map(|it| it.metric.clone());
-                contests.entry((submission, metric)).or_default().push((merit, model.clone()));
+                let metric = monitored_metric.as_ref().map(|it| it.metric.clone());
+                contests.entry((submission, metric)).or_default().push((selection_score, model.clone()));
             }
             found.push((Kind::Model, model));
         }
@@ -211,8 +211,8 @@ impl Item {
         let (path, run) = (&self.path, self.path.parent().unwrap_or(&self.path));
         match self.kind {
             Kind::Checkpoint | Kind::Model => {
-                let Some(claim) = runs.claims(run).try_claim(run)? else { return Ok(false) };
-                let folder = RunFolder::open(run, claim)?;
+                let Some(lease) = runs.leases(run).try_acquire(run)? else { return Ok(false) };
+                let folder = RunFolder::open(run, lease)?;
                 match folder.manifest()?.map(|manifest| manifest.status) {
                     Some(Status::Pruned) => folder.discard(RunFolder::CHECKPOINT)?,
                     Some(Status::Finished) if self.kind == Kind::Model => folder.remove_model()?,

@@ -10,7 +10,7 @@ use clinlab_runs::{Digest, Fingerprint, Plan, RunFolder, Runs, Status};
 use clinlab_spec::{DEFAULT_VARIANT, Error, FOLD, Resolved, Result, Spec, Stage};
 
 use crate::{
-    Options, Point, Trainer, blueprint::Template, checker::inheritance, earlier::EarlierRuns, label,
+    Options, Point, SpecResolver, checker::inheritance, earlier::EarlierRuns, label, sweep_plan::Template,
 };
 
 /// The digest of each input, as it was when the sweep was submitted.
@@ -36,7 +36,7 @@ fn point_of(inherit: &[String], resolved: &Resolved) -> Point {
 }
 
 pub struct Planner<'a> {
-    trainer: &'a dyn Trainer,
+    resolver: &'a dyn SpecResolver,
     runs: Runs,
     pub digests: Mutex<Digests>,
     /// Set if runs that an earlier version made may stand for the planned ones.
@@ -44,20 +44,20 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(trainer: &'a dyn Trainer, options: &Options, digests: Digests) -> Self {
+    pub fn new(resolver: &'a dyn SpecResolver, options: &Options, digests: Digests) -> Self {
         let runs = options.runs.clone();
         let earlier =
-            options.reuse_earlier.then(|| EarlierRuns::new(runs.clone(), trainer.registry().0.upgrades));
-        Self { trainer, runs, digests: digests.into(), earlier }
+            options.reuse_earlier.then(|| EarlierRuns::new(runs.clone(), resolver.registry().0.upgrades));
+        Self { resolver, runs, digests: digests.into(), earlier }
     }
 
     fn spec(&self, template: &Template, flags: &[String]) -> Result<Spec<'a>> {
-        let (catalog, entries) = self.trainer.registry();
+        let (catalog, entries) = self.resolver.registry();
         Spec::parse(&template.name, &template.text, flags, catalog, entries)
     }
 
     pub fn resolve(&self, template: &Template, flags: &[String]) -> Result<Resolved> {
-        Ok(self.trainer.check(self.spec(template, flags)?)?.resolved)
+        Ok(self.resolver.check(self.spec(template, flags)?)?.resolved)
     }
 
     fn digest(&self, path: &Path) -> Result<Digest> {
@@ -79,7 +79,7 @@ impl<'a> Planner<'a> {
     pub fn plan(&self, template: &Arc<Template>, mut flags: Vec<String>) -> Result<Planned> {
         let mut resolved = self.resolve(template, &flags)?;
         if self.lacks_an_input(&resolved) {
-            self.trainer.gather(self.spec(template, &flags)?)?;
+            self.resolver.fetch_inputs(self.spec(template, &flags)?)?;
             resolved = self.resolve(template, &flags)?;
         }
         let (mut stages, mut bound) = (Vec::new(), flags.clone());
@@ -109,12 +109,12 @@ impl<'a> Planner<'a> {
 
 /// Finds the folders that runs already have, whatever their points were called then.
 #[derive(Default)]
-pub struct Shelves {
+pub struct RunIndex {
     /// By spec, and then by id.
     known: BTreeMap<String, BTreeMap<String, Vec<PathBuf>>>,
 }
 
-impl Shelves {
+impl RunIndex {
     /// The folder for a run, and that of a finished twin: one with the same id, evaluated in another way.
     /// Folders that are `taken` belong to other runs of this sweep.
     pub fn place(

@@ -8,13 +8,14 @@ use std::{
 
 use chrono::{DateTime, Utc};
 use clinlab_runs::{
-    Build, Claim, Digest, Order, Runs, Stored, entries, hide_from_git, is_temporary, nonce, write_atomically,
+    Build, Digest, Lease, RunRequest, Runs, Stored, entries, hide_from_git, is_temporary, nonce,
+    write_atomically,
 };
 use clinlab_spec::{AtPath, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Blueprint, Board, Failure,
+    Failure, Scheduler, SweepPlan,
     search::{self, Decision},
 };
 
@@ -35,7 +36,7 @@ pub enum Launcher {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct SubmissionRecord {
     /// The spec's file, which tells apart two specs of one name.
     pub spec: PathBuf,
     pub started: DateTime<Utc>,
@@ -52,16 +53,16 @@ pub(crate) struct Record {
     pub searches: Vec<PathBuf>,
 }
 
-impl Stored for Record {
+impl Stored for SubmissionRecord {
     const FORMAT: u32 = 1;
 }
 
-/// One command's claim to a set of runs.
+/// One command's lease to a set of runs.
 pub struct Submission {
     dir: PathBuf,
-    pub(crate) record: Record,
+    pub(crate) record: SubmissionRecord,
     /// Shows that the local command is alive.
-    _claim: Option<Claim>,
+    _lease: Option<Lease>,
 }
 
 fn real(spec: &Path) -> PathBuf {
@@ -70,36 +71,37 @@ fn real(spec: &Path) -> PathBuf {
 
 impl Submission {
     /// Records that the runs of `board`, from the file `spec`, are about to be worked on.
-    pub fn begin(spec: &Path, board: &Board, launcher: Launcher) -> Result<Self> {
-        let (options, blueprint, (runs, searches), started) =
-            (board.options(), board.blueprint(), board.paths(), Utc::now());
-        let home = board.home();
+    pub fn begin(spec: &Path, scheduler: &Scheduler, launcher: Launcher) -> Result<Self> {
+        let (options, sweep_plan, (runs, searches), started) =
+            (scheduler.options(), scheduler.sweep_plan(), scheduler.paths(), Utc::now());
+        let home = scheduler.home();
         hide_from_git(&home)?;
         let dir =
             home.join(".sweeps").join(format!("{}-{}", started.format("%Y%m%dT%H%M%S%3f"), &nonce()[..6]));
-        let claim =
-            (launcher == Launcher::Local).then(|| options.runs.claims(&dir).try_claim(&dir)).transpose()?;
+        let lease =
+            (launcher == Launcher::Local).then(|| options.runs.leases(&dir).try_acquire(&dir)).transpose()?;
         let (identity, build, force) =
-            (blueprint.identity(), Build::current().clone(), options.force.clone());
-        let record = Record {
+            (sweep_plan.identity(), Build::current().clone(), options.force.clone());
+        let record = SubmissionRecord {
             spec: real(spec),
             started,
             launcher,
             identity,
-            scope: board.scope(),
+            scope: scheduler.scope(),
             build,
             force,
             runs,
             searches,
         };
         record.save(&dir.join(RECORD))?;
-        Ok(Self { dir, record, _claim: claim.flatten() })
+        Ok(Self { dir, record, _lease: lease.flatten() })
     }
 
     /// Whether `board` has no work left, and the latest submission of `spec` asked for the same.
-    pub fn is_needless(spec: &Path, board: &Board) -> Result<bool> {
-        let is_the_same = |latest: &Self| latest.is_fulfilled() && latest.record.scope == board.scope();
-        Ok(board.is_settled() && Self::all(&board.options().runs, spec)?.last().is_some_and(is_the_same))
+    pub fn is_needless(spec: &Path, scheduler: &Scheduler) -> Result<bool> {
+        let is_the_same = |latest: &Self| latest.is_fulfilled() && latest.record.scope == scheduler.scope();
+        Ok(scheduler.is_settled()
+            && Self::all(&scheduler.options().runs, spec)?.last().is_some_and(is_the_same))
     }
 
     pub(crate) fn open(dir: &Path) -> Result<Self> {
@@ -110,7 +112,11 @@ impl Submission {
                 error
             }
         };
-        Ok(Self { dir: dir.into(), record: Record::load(&dir.join(RECORD)).map_err(advise)?, _claim: None })
+        Ok(Self {
+            dir: dir.into(),
+            record: SubmissionRecord::load(&dir.join(RECORD)).map_err(advise)?,
+            _lease: None,
+        })
     }
 
     /// Those that are filed under a name, the oldest first.
@@ -137,8 +143,8 @@ impl Submission {
     }
 
     /// The name for a request to train the runs of `blueprint` again. Repeating an unfinished request resumes it.
-    pub fn force_request(runs: &Runs, spec: &Path, blueprint: &Blueprint) -> Result<String> {
-        let identity = blueprint.identity();
+    pub fn force_request(runs: &Runs, spec: &Path, sweep_plan: &SweepPlan) -> Result<String> {
+        let identity = sweep_plan.identity();
         let last = Self::all(runs, spec)?
             .into_iter()
             .rfind(|it| it.record.identity == identity && it.record.force.is_some());
@@ -168,7 +174,7 @@ impl Submission {
         let (mut wanted, mut unchosen) =
             (BTreeMap::from_iter(self.record.runs.iter().map(|run| (root.join(run), None))), 0);
         for path in &self.record.searches {
-            let Some(search) = search::Record::load_if_any(&root.join(path))? else { continue };
+            let Some(search) = search::SearchRecord::load_if_any(&root.join(path))? else { continue };
             wanted.extend(
                 search
                     .trials
@@ -183,7 +189,7 @@ impl Submission {
 
     /// Whether a local command is still working on it.
     pub fn is_attended(&self, runs: &Runs) -> bool {
-        runs.claims(&self.dir).holder(&self.dir).is_some()
+        runs.leases(&self.dir).holder(&self.dir).is_some()
     }
 
     /// Tells its processes, wherever they are, to save their work and stop.
@@ -220,7 +226,7 @@ impl Submission {
         Failure::load(&self.dir.join(PAUSED)).ok().map(|failure| failure.error)
     }
 
-    fn file_of(&self, folder: &str, Order { plan, .. }: &Order, ending: &str) -> PathBuf {
+    fn file_of(&self, folder: &str, RunRequest { plan, .. }: &RunRequest, ending: &str) -> PathBuf {
         self.dir.join(folder).join(format!(
             "{}-{}-{}.{ending}",
             plan.seed,
@@ -229,18 +235,18 @@ impl Submission {
         ))
     }
 
-    pub(crate) fn log_of(&self, order: &Order) -> PathBuf {
-        self.file_of("logs", order, "log")
+    pub(crate) fn log_of(&self, request: &RunRequest) -> PathBuf {
+        self.file_of("logs", request, "log")
     }
 
     /// Notes why a run failed.
-    pub fn record_failure(&self, order: &Order, failure: Failure) -> Result<Failure> {
-        let failure = Failure { run: order.dir.clone(), ..failure };
-        failure.save(&self.file_of(FAILURES, order, "json")).map(|()| failure)
+    pub fn record_failure(&self, request: &RunRequest, failure: Failure) -> Result<Failure> {
+        let failure = Failure { run: request.dir.clone(), ..failure };
+        failure.save(&self.file_of(FAILURES, request, "json")).map(|()| failure)
     }
 
-    pub(crate) fn failure_of(&self, order: &Order) -> Option<Failure> {
-        Failure::load(&self.file_of(FAILURES, order, "json")).ok()
+    pub(crate) fn failure_of(&self, request: &RunRequest) -> Option<Failure> {
+        Failure::load(&self.file_of(FAILURES, request, "json")).ok()
     }
 
     pub(crate) fn failures(&self) -> Result<Vec<Failure>> {

@@ -5,8 +5,8 @@
 
 use std::{env, fs, path::PathBuf};
 
-use clinlab_kernels::{Compute, Gradient, surprisal, to_values};
-use clinlab_models::{Alphabet, Builder, Encoder, Exercise, Guesses, Pass, Purpose, Request};
+use clinlab_kernels::{Compute, Gradient, cross_entropy, to_values};
+use clinlab_models::{BackboneInput, Builder, Encoder, LmLogits, LmSample, Pass, Purpose, VocabularyInfo};
 use clinlab_runs::{Array, Tensors, random};
 use clinlab_spec::{Entries, Spec};
 use serde::Deserialize;
@@ -15,31 +15,34 @@ use serde::Deserialize;
 struct Step {
     /// The number of tokens, or of the words that ELMo predicts.
     answers: usize,
-    exercises: Vec<Exercise>,
+    samples: Vec<LmSample>,
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let [input, output] = [1, 2].map(|index| PathBuf::from(env::args_os().nth(index).expect("two folders")));
-    let Step { answers, exercises } = serde_json::from_str(&fs::read_to_string(input.join("step.json"))?)?;
+    let Step { answers, samples } = serde_json::from_str(&fs::read_to_string(input.join("step.json"))?)?;
     let catalog = clinlab_train::catalog();
     let mut spec = Spec::load(&input.join("step.toml"), &[], &catalog, &Entries::default())?;
     let encoder = spec.component::<dyn Encoder>();
     let (encoder, compute) = (spec.finish(encoder)?.0, Compute::open(Default::default(), None)?);
-    let model = encoder.language_model().ok_or("the encoder is no language model")?;
-    let request =
-        Request::new(Alphabet::invented(answers), Purpose::Guessing(model.pretraining(), answers), None);
+    let model = encoder.backbone().ok_or("the encoder is no language model")?;
+    let request = BackboneInput::new(
+        VocabularyInfo::invented(answers),
+        Purpose::Pretraining(model.pretraining(), answers),
+        None,
+    );
     let (layer, mut weights) = model.alone(request, Builder::new(0, compute.device()))?;
 
     let pass = Pass::training(&weights, random(0, "dropout", 0));
-    let Guesses { answers, unrelated, .. } = layer.guess(&pass, &exercises);
-    let mean = |logits, truth: Vec<u32>| surprisal(logits, &truth).sum_dim(0) / truth.len() as f32;
+    let LmLogits { answers, unrelated, .. } = layer.lm_logits(&pass, &samples);
+    let mean = |logits, truth: Vec<u32>| cross_entropy(logits, &truth).sum_dim(0) / truth.len() as f32;
     let mut loss = mean(
         answers.ok_or("nothing is asked")?,
-        exercises.iter().flat_map(|one| one.answers.clone()).collect(),
+        samples.iter().flat_map(|one| one.answers.clone()).collect(),
     );
     if let Some(logits) = unrelated {
         loss =
-            loss + mean(logits, exercises.iter().filter_map(|one| one.is_unrelated.map(u32::from)).collect());
+            loss + mean(logits, samples.iter().filter_map(|one| one.is_unrelated.map(u32::from)).collect());
     }
     let mut stored = Tensors::default();
     for (weight, gradient) in weights.all().iter().zip(pass.gradients(loss)) {

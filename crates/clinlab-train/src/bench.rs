@@ -8,7 +8,7 @@ use clinlab_models::Weights;
 use clinlab_runs::{Observer, Silent};
 use clinlab_spec::{Error, Result, Spec};
 
-use crate::{GradientLoop, Objective, Validation, gradient::Descent};
+use crate::{Objective, Trainer, Validation, gradient::TrainState};
 
 /// The size of one batch.
 #[derive(Clone, Copy, Debug)]
@@ -66,7 +66,7 @@ pub(crate) fn no_validation(_: &Weights, _: &dyn Observer) -> Result<Validation>
     Err(Error::failure("random examples have no validation split"))
 }
 
-impl GradientLoop {
+impl Trainer {
     /// Each step is on all of the objective's examples.
     pub(crate) fn time(
         &self,
@@ -74,11 +74,11 @@ impl GradientLoop {
         weights: Weights,
         measurement: Measurement,
     ) -> Result<Timing> {
-        let mut descent = Descent::new(self, weights, 0);
+        let mut state = TrainState::new(self, weights, 0);
         let examples: Vec<usize> = (0..objective.lengths().len()).collect();
         let mut time_step = |step: u64| {
             let started = Instant::now();
-            if !descent.step(objective, &examples, examples.len(), step, 1e-3, &Silent)?.is_finite() {
+            if !state.step(objective, &examples, examples.len(), step, 1e-3, &Silent)?.is_finite() {
                 return Err(Error::failure(format!("the loss of step {step} is not finite")));
             }
             Ok(started.elapsed())
@@ -93,8 +93,8 @@ impl GradientLoop {
         }
         Ok(Timing {
             steps,
-            parameters: descent.weights.trainable_count(),
-            peak_device_mib: descent.peak_device_mib,
+            parameters: state.weights.trainable_count(),
+            peak_device_mib: state.peak_device_mib,
             kernels,
         })
     }

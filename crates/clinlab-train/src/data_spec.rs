@@ -1,10 +1,10 @@
 //! The part of a spec that says what the examples are, for commands that train nothing.
 
 use clinlab_data::{Answer, Dataset, Tokenizer, plain_words};
-use clinlab_models::{Encoder, LanguageModel};
+use clinlab_models::{BackboneConfig, Encoder};
 use clinlab_spec::{Error, Resolved, Result, Spec};
 
-use crate::{Task, eval::Eval, language::usual_tokenizer};
+use crate::{Task, eval::EvalConfig, language::usual_tokenizer};
 
 /// A spec that need name no model.
 #[non_exhaustive]
@@ -25,10 +25,10 @@ impl DataSpec {
         let task = spec.component_or::<dyn Task>("multilabel");
         let answer = task.as_ref().map(|task| task.answer());
         let pipeline = task.and_then(|task| task.assemble(&mut spec.clone()));
-        let dataset = Eval::dataset(&mut spec, answer);
+        let dataset = EvalConfig::dataset(&mut spec, answer);
         let encoder = spec.sets("encoder").then(|| spec.clone().component::<dyn Encoder>()).flatten();
-        let model = encoder.as_ref().and_then(|encoder| encoder.language_model());
-        let weights = model.and_then(LanguageModel::weights);
+        let model = encoder.as_ref().and_then(|encoder| encoder.backbone());
+        let weights = model.and_then(BackboneConfig::weights);
         let mut caveats =
             Vec::from_iter(weights.map(|_| "only `run` audits what the encoder was trained on"));
         let usual = if answer.is_some_and(Answer::has_facts) { "text" } else { usual_tokenizer(model) };

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use clinlab_data::{Answer, Dataset, FurtherSet};
+use clinlab_data::{Answer, Dataset, EvalSet};
 use clinlab_metrics::{Metric, Target};
-use clinlab_runs::Yardstick;
+use clinlab_runs::MonitoredMetric;
 use clinlab_spec::{Choice, Problem, Spec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -73,7 +73,7 @@ impl Level {
 /// How a trained model is scored. Only `threshold` bears on training.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Eval {
+pub struct EvalConfig {
     /// The metrics to report. Unset, they are the task's usual ones.
     #[schemars(length(min = 1), extend("x-evaluation-only" = true))]
     pub metrics: Option<Vec<Choice<dyn Metric>>>,
@@ -102,10 +102,10 @@ pub struct Eval {
     pub all_scores: bool,
     /// Further test sets, by name.
     #[schemars(extend("x-evaluation-only" = true))]
-    pub sets: BTreeMap<String, FurtherSet>,
+    pub sets: BTreeMap<String, EvalSet>,
 }
 
-impl Eval {
+impl EvalConfig {
     /// Takes the data tables from `spec`, with the further sets that this one names.
     pub fn dataset(spec: &mut Spec, answer: Option<Answer>) -> Option<Dataset> {
         let eval: Self = spec.settings("eval");
@@ -190,8 +190,8 @@ pub fn metric_for(
     Some(metric)
 }
 
-pub fn yardstick(metric: &dyn Metric) -> Yardstick {
-    Yardstick { metric: metric.name(), higher_is_better: metric.higher_is_better() }
+pub fn monitored_metric(metric: &dyn Metric) -> MonitoredMetric {
+    MonitoredMetric { metric: metric.name(), higher_is_better: metric.higher_is_better() }
 }
 
 fn usual_metrics(target: Target) -> &'static [&'static str] {

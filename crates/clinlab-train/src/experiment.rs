@@ -2,12 +2,12 @@
 
 use burn::tensor::Device;
 use clinlab_data::{Dataset, Prepared};
-use clinlab_runs::{Cache, Digest, Fingerprint, Mark, Observer, Plan, Preparation, Silent};
+use clinlab_runs::{Cache, DataFingerprint, Digest, Fingerprint, Observer, Plan, Preparation, Silent};
 use clinlab_spec::{Error, Resolved, Result, Spec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Pipeline, Profile, Size, Task, eval::Eval, versions};
+use crate::{Pipeline, Profile, Size, Task, eval::EvalConfig, versions};
 
 /// Chooses the first weights, the order of the examples and the dropout.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -30,7 +30,7 @@ impl Experiment {
         spec.settings::<Seed>("seed");
         let task = spec.component::<dyn Task>();
         let pipeline = task.as_ref().and_then(|task| task.assemble(&mut spec));
-        let dataset = Eval::dataset(&mut spec, task.map(|task| task.answer()));
+        let dataset = EvalConfig::dataset(&mut spec, task.map(|task| task.answer()));
         let ((mut dataset, pipeline), mut resolved) = spec.finish(dataset.zip(pipeline))?;
         dataset.reads_references = pipeline.reads_references();
         dataset.reads_titles = pipeline.reads_titles();
@@ -57,7 +57,7 @@ impl Experiment {
 
     /// What its run would make of its inputs, likewise, and whether they are synthetic. A vocabulary is unknown until
     /// the stage that it is from has run.
-    pub fn foresee(
+    pub fn dry_run(
         &self,
         plan: &Plan,
         cache: &Cache,
@@ -74,8 +74,8 @@ impl Experiment {
 
     pub(crate) fn preparation(&self, data: &Prepared, cache: &Cache) -> Result<Preparation> {
         let vocabulary = self.pipeline.vocabulary(&data.corpus, cache)?;
-        let vocabulary =
-            vocabulary.map(|it| Mark { digest: it.digest(), size: format!("{} tokens", it.tokens().len()) });
+        let vocabulary = vocabulary
+            .map(|it| DataFingerprint { digest: it.digest(), size: format!("{} tokens", it.tokens().len()) });
         Ok(Preparation { vocabulary, ..data.preparation.clone() })
     }
 
@@ -111,6 +111,6 @@ impl Experiment {
         data.corpus.check_usable()?;
         data.corpus.flow.iter().for_each(|stage| stage.report(observer));
         let further: Vec<_> = data.further.iter().map(|(_, examples)| examples.as_slice()).collect();
-        self.pipeline.vet(&data.corpus, &further).map(|()| data)
+        self.pipeline.validate(&data.corpus, &further).map(|()| data)
     }
 }

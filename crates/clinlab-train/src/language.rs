@@ -4,21 +4,22 @@ use std::path::Path;
 
 use clinlab_data::{Corpus, Example, Tokenizer, Vocabulary};
 use clinlab_models::{
-    Alphabet, Builder, Encoder, LanguageLayer, LanguageModel, Pass, Purpose, Request, Weights, no_attention,
+    Backbone, BackboneConfig, BackboneInput, Builder, Encoder, Pass, Purpose, VocabularyInfo, Weights,
+    no_attention,
 };
 use clinlab_runs::{Array, Report};
 use clinlab_spec::{Problem, Result, Spec};
 
-use crate::{Context, Predictor};
+use crate::{Predictor, RunContext};
 
-pub(crate) fn usual_tokenizer(model: Option<&dyn LanguageModel>) -> &'static str {
+pub(crate) fn usual_tokenizer(model: Option<&dyn BackboneConfig>) -> &'static str {
     model.map_or("words", |model| model.tokenizer().1)
 }
 
 /// Takes `[tokenizer]`, which must suit `model` if the encoder is one.
 pub(crate) fn tokenizer_for(
     spec: &mut Spec,
-    model: Option<&dyn LanguageModel>,
+    model: Option<&dyn BackboneConfig>,
 ) -> Option<Box<dyn Tokenizer>> {
     let usual = usual_tokenizer(model);
     if model.is_some() {
@@ -29,7 +30,7 @@ pub(crate) fn tokenizer_for(
         let (ours, theirs) = (spec.type_of::<dyn Encoder>(), spec.type_of::<dyn Tokenizer>());
         let message = format!("the `{ours}` encoder cannot read the tokens of `{theirs}`");
         spec.report(Problem::new("tokenizer.type", message, format!("write `tokenizer.type = \"{usual}\"`")));
-    } else if let Some(problem) = tokenizer.follow(model.and_then(LanguageModel::weights)) {
+    } else if let Some(problem) = tokenizer.follow(model.and_then(BackboneConfig::weights)) {
         spec.report(problem);
     }
     Some(tokenizer)
@@ -40,7 +41,7 @@ pub(crate) fn fit_vocabulary(
     tokenizer: &dyn Tokenizer,
     corpus: &Corpus,
     model: &Path,
-    context: &Context,
+    context: &RunContext,
 ) -> Result<Box<dyn Vocabulary>> {
     let vocabulary = tokenizer.fit(corpus, context.cache, context.observer)?;
     vocabulary.remark().inspect(|remark| context.observer.report(Report::Note(remark)));
@@ -48,21 +49,21 @@ pub(crate) fn fit_vocabulary(
 }
 
 /// A language model with no head.
-pub(crate) struct Built {
-    pub layer: Box<dyn LanguageLayer>,
+pub(crate) struct LoadedBackbone {
+    pub layer: Box<dyn Backbone>,
     pub weights: Weights,
 }
 
-impl Built {
+impl LoadedBackbone {
     /// It starts from the model in the folder `stored`, if there is one.
     pub fn new(
-        model: &dyn LanguageModel,
+        model: &dyn BackboneConfig,
         vocabulary: &dyn Vocabulary,
         purpose: Purpose,
         stored: Option<&Path>,
         builder: Builder,
     ) -> Result<Self> {
-        let request = Request::new(Alphabet::of(vocabulary), purpose, stored);
+        let request = BackboneInput::new(VocabularyInfo::of(vocabulary), purpose, stored);
         model.alone(request, builder).map(|(layer, weights)| Self { layer, weights })
     }
 
@@ -75,7 +76,7 @@ impl Built {
 #[derive(Clone, Copy)]
 pub struct Language<'a> {
     /// Its layers.
-    pub layer: &'a dyn LanguageLayer,
+    pub layer: &'a dyn Backbone,
     /// Their weights.
     pub weights: &'a Weights,
     /// Its tokens.

@@ -35,11 +35,11 @@ pub use device::{cannot_open, compute_on};
 pub use experiment::{Experiment, LastData};
 pub use explanation::{Evidence, Explanation, Method, Piece, Source};
 pub use generate::measure_texts;
-use gradient::{GradientLoop, Objective, Optimizer, Schedule, StepExamples, Validation};
+use gradient::{Objective, Optimizer, Schedule, StepExamples, Trainer, Validation};
 pub use language::{AttentionMap, Language};
 pub use model::Model;
 pub use predictor::{Detail, Evaluation, Predictor};
-use task::{Context, Pipeline, Task, Trained};
+use task::{Pipeline, RunContext, Task, TrainOutput};
 pub use versions::table_version;
 
 /// The tables of a spec, with every built-in component.
@@ -54,13 +54,13 @@ pub fn catalog() -> Catalog {
     catalog.table::<dyn Encoder>("What gives each token its context.");
     catalog.table::<dyn Head>("What scores the labels.");
     catalog.table::<dyn Decoder>("What writes a generator's text.");
-    catalog.key::<generate::Decode>("decode");
+    catalog.key::<generate::DecodeConfig>("decode");
     catalog.table::<dyn Loss>("What training lowers.");
     catalog.key::<Negatives>("negatives");
     catalog.table::<dyn Optimizer>("How gradients change the weights.");
     catalog.table::<dyn Schedule>("How the learning rate changes.");
-    catalog.key::<gradient::Train>("train");
-    catalog.key::<eval::Eval>("eval");
+    catalog.key::<gradient::TrainConfig>("train");
+    catalog.key::<eval::EvalConfig>("eval");
     clinlab_spec::register_sweep(&mut catalog);
 
     clinlab_models::register(&mut catalog);

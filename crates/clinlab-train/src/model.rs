@@ -6,7 +6,7 @@ use std::{
 };
 
 use burn::tensor::Device;
-use clinlab_data::{Answer, Dataset, Example, Glossary, Layout, Linker, Seen};
+use clinlab_data::{Answer, Dataset, Example, LabelTitles, Layout, Linker, Provenance};
 use clinlab_runs::{Digest, Observer, RunFolder, Stored, entries, write_atomically};
 use clinlab_spec::{Catalog, Entries, Error, Result, Spec};
 use serde::{Deserialize, Serialize};
@@ -104,13 +104,13 @@ impl Model {
     }
 
     /// The titles of its labels, if it reads those.
-    pub fn glossary(&self) -> Result<Glossary> {
-        Ok(Glossary::load_if_any(&self.folder.join(Glossary::FILE))?.unwrap_or_default())
+    pub fn label_titles(&self) -> Result<LabelTitles> {
+        Ok(LabelTitles::load_if_any(&self.folder.join(LabelTitles::FILE))?.unwrap_or_default())
     }
 
     /// The record of what it was trained on, which only a run's own folder holds.
-    pub fn training_record(&self) -> Result<Option<Seen>> {
-        Seen::of_model(&self.folder)
+    pub fn training_record(&self) -> Result<Option<Provenance>> {
+        Provenance::of_model(&self.folder)
     }
 
     /// Links the keywords of `examples` to the knowledge graph as training did, if it did.

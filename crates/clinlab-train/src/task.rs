@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use burn::tensor::Device;
-use clinlab_data::{Answer, Corpus, Example, Seen, Vocabulary};
+use clinlab_data::{Answer, Corpus, Example, Provenance, Vocabulary};
 use clinlab_runs::{
     Cache, Events, History, Observer, Profile, Report, RunFolder, Size, Tensors,
     shutdown::{self, Saving},
@@ -31,7 +31,7 @@ impl Kind for dyn Task {
 
 /// What a run lends to training.
 #[non_exhaustive]
-pub struct Context<'a> {
+pub struct RunContext<'a> {
     /// The source of every random draw.
     pub seed: u64,
     /// Where to compute.
@@ -54,7 +54,7 @@ pub struct Context<'a> {
 
 /// A checkpoint's record.
 #[derive(Serialize, serde::Deserialize)]
-struct Signed<Position> {
+struct CheckpointRecord<Position> {
     run: String,
     position: Position,
 }
@@ -75,13 +75,13 @@ pub(crate) fn has_sound_checkpoint(folder: &RunFolder, observer: &dyn Observer) 
     }
 }
 
-impl Context<'_> {
+impl RunContext<'_> {
     /// What was last saved, if anything was. The caller saves a checkpoint when it is asked to stop, so from now on a
     /// stop waits for the step in hand.
     pub fn checkpoint<Record: DeserializeOwned>(&self) -> Result<Option<(Tensors, Record)>> {
         shutdown::set_resumable(true);
         let path = self.folder.path().join(RunFolder::CHECKPOINT_FILE);
-        let Some((tensors, Signed { run, position })) =
+        let Some((tensors, CheckpointRecord { run, position })) =
             path.exists().then(|| Tensors::load(&path)).transpose()?
         else {
             return Ok(None);
@@ -98,7 +98,7 @@ impl Context<'_> {
         let _saving = Saving::begin();
         self.events.sync()?;
         self.folder.put(RunFolder::CHECKPOINT_FILE, |path| {
-            tensors.save(path, &Signed { run: self.run.into(), position: record })
+            tensors.save(path, &CheckpointRecord { run: self.run.into(), position: record })
         })
     }
 }
@@ -106,18 +106,18 @@ impl Context<'_> {
 /// How training ended, once it has a model to show.
 #[derive(Default)]
 #[non_exhaustive]
-pub struct Trained {
+pub struct TrainOutput {
     /// For the manifest. Final results are logged at the count named `steps`.
     pub counts: BTreeMap<String, u64>,
     /// What cut it short, if anything did.
     pub failure: Option<Error>,
     /// The notes that it was trained on, if those are not the training split.
-    pub seen: Option<Seen>,
+    pub provenance: Option<Provenance>,
     /// The most memory that it held on a GPU.
     pub peak_device_mib: Option<u64>,
 }
 
-impl Trained {
+impl TrainOutput {
     pub fn count(&mut self, counts: impl IntoIterator<Item = (&'static str, usize)>) {
         self.counts.extend(counts.into_iter().map(|(name, count)| (name.into(), count as u64)));
     }
@@ -147,10 +147,10 @@ pub trait Pipeline: Send + Sync {
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size>;
 
     /// Refuses data that it could not train on or score, before any work is spent.
-    fn vet(&self, corpus: &Corpus, further: &[&[Example]]) -> Result<()>;
+    fn validate(&self, corpus: &Corpus, further: &[&[Example]]) -> Result<()>;
 
     /// Trains, and writes all that [`Pipeline::open`] needs into the folder `model`.
-    fn train(&self, corpus: &Corpus, model: &Path, context: &mut Context) -> Result<Trained>;
+    fn train(&self, corpus: &Corpus, model: &Path, context: &mut RunContext) -> Result<TrainOutput>;
 
     /// Reads a trained model.
     fn open(&self, model: &Path, device: &Device) -> Result<Box<dyn Predictor + '_>>;

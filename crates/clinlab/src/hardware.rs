@@ -56,12 +56,12 @@ impl Hardware {
     }
 
     /// Shares itself among `jobs` workers, or one for each GPU, and at most `needed`.
-    pub fn divide(&self, jobs: Option<usize>, needed: usize) -> Crew {
+    pub fn divide(&self, jobs: Option<usize>, needed: usize) -> Workers {
         let gpus = if self.device.is_some_and(|device| device.is_any_gpu) { gpus() } else { Vec::new() };
         let size = jobs.unwrap_or(gpus.len()).min(needed).max(1);
         let threads =
             self.threads().unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-        Crew { size, threads, gpus, device: self.device().unwrap_or_default() }
+        Workers { size, threads, gpus, device: self.device().unwrap_or_default() }
     }
 }
 
@@ -82,14 +82,14 @@ fn gpus() -> Vec<String> {
 }
 
 /// The workers of one machine.
-pub struct Crew {
+pub struct Workers {
     pub size: usize,
     threads: usize,
     gpus: Vec<String>,
     device: DeviceChoice,
 }
 
-impl Crew {
+impl Workers {
     /// The command for the worker at `place`.
     pub fn command(&self, place: usize) -> Command {
         let share = self.threads / self.size + usize::from(place < self.threads % self.size);
@@ -113,7 +113,7 @@ mod tests {
 
     #[test]
     fn each_worker_gets_one_gpu_and_its_share_of_the_threads() {
-        let crew = Crew {
+        let workers = Workers {
             size: 3,
             threads: 8,
             gpus: vec!["GPU-a".into(), "3".into()],
@@ -122,7 +122,7 @@ mod tests {
         for (place, (gpu, threads)) in
             [("GPU-a", "--threads=3"), ("3", "--threads=3"), ("GPU-a", "--threads=2")].into_iter().enumerate()
         {
-            let command = crew.command(place);
+            let command = workers.command(place);
             assert_eq!(Vec::from_iter(command.get_args()), ["worker", threads, "--device=cuda:0"]);
             assert_eq!(Vec::from_iter(command.get_envs()), [(VISIBLE.as_ref(), Some(gpu.as_ref()))]);
         }

@@ -20,13 +20,13 @@ mod commands;
 mod hardware;
 mod output;
 mod registry;
+mod resolver;
 mod review;
 mod terminal;
-mod trainer;
 
 pub use burn;
 pub use cli::main;
-pub use clinlab_data::Divider as Tokenizer;
+pub use clinlab_data::TextSplitter as Tokenizer;
 pub use clinlab_kernels::{Matrix, Spans, matrix, to_values};
 pub use clinlab_metrics::{Metric, Need, Predictions, Statistics, Target};
 pub use clinlab_models::{

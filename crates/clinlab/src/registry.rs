@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use clinlab_data::Counted;
+use clinlab_data::CountedTokenizer;
 use clinlab_spec::{Catalog, Component, Entries, Result, Spec, register};
 use include_dir::{Dir, include_dir};
 
@@ -41,7 +41,7 @@ impl Registry {
 
     /// Adds a choice for `[tokenizer]`.
     pub fn add_tokenizer<C: Component + Tokenizer>(&mut self) -> &mut Self {
-        register!(self.catalog, dyn clinlab_data::Tokenizer: Counted<C>);
+        register!(self.catalog, dyn clinlab_data::Tokenizer: CountedTokenizer<C>);
         self
     }
 

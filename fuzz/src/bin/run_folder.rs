@@ -9,7 +9,7 @@ use std::{
 };
 
 use clinlab_fuzz::{SCRATCH, review, write};
-use clinlab_report::{Outcome, Record, Resampling, Row, Run};
+use clinlab_report::{RunResults, SweepRecord, Resampling, Row, Run};
 use clinlab_runs::{Digest, RunFolder, Tensors, entries};
 use clinlab_spec::Result;
 
@@ -25,11 +25,11 @@ fn report() -> Result<()> {
     let mut manifest = RunFolder::manifest_at(&SCRATCH)?.unwrap();
     manifest.files = FILES.map(|name| (name.into(), Digest::of_file(&SCRATCH.join(name)).unwrap())).into();
     let row = |name: &str| {
-        let run = Run { outcome: Some(Outcome::read(&SCRATCH, &manifest)?), ..Run::default() };
+        let run = Run { outcome: Some(RunResults::read(&SCRATCH, &manifest)?), ..Run::default() };
         Ok(Row { name: name.into(), runs: vec![run], ..Row::default() })
     };
     let mut record =
-        Record { rows: ["a", "b"].into_iter().map(row).collect::<Result<_>>()?, ..Record::default() };
+        SweepRecord { rows: ["a", "b"].into_iter().map(row).collect::<Result<_>>()?, ..SweepRecord::default() };
     record.resample(&["test".into()], &[], Resampling { resamples: 3, baseline: Some("a".into()) })?;
     review(&record);
     Ok(())

@@ -1,16 +1,16 @@
 //! Finds the ways in which held-out examples could inform a model, and closes those that it can.
 
-mod likeness;
+mod near_duplicates;
 mod overlaps;
-mod seen;
+mod provenance;
 mod sketches;
 
 use clinlab_runs::{Leak, LeakKind};
 use clinlab_spec::Resolved;
-pub(crate) use likeness::{Clusters, Likeness};
+pub(crate) use near_duplicates::{Clusters, NearDuplicates};
 pub(crate) use overlaps::Overlaps;
+pub use provenance::Provenance;
 use schemars::JsonSchema;
-pub use seen::Seen;
 use serde::{Deserialize, Serialize};
 
 use crate::{Corpus, Example, Prepared};
@@ -41,7 +41,7 @@ pub(crate) struct Audit {
 
 /// Whether the example has a named patient and a text so short that another patient could have it by chance.
 fn has_stock_text(example: &Example) -> bool {
-    example.patient.is_some() && likeness::word_count(&example.text) < SHORT_TEXT_WORDS
+    example.patient.is_some() && near_duplicates::word_count(&example.text) < SHORT_TEXT_WORDS
 }
 
 /// The leaks of a model that is given something of each reference before it writes.

@@ -7,11 +7,11 @@ use clinlab_spec::Result;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::{Likeness, has_stock_text};
+use super::{NearDuplicates, has_stock_text};
 use crate::{
     Corpus, Example,
     ids::{loose, plain},
-    table::Tally,
+    table::BadRows,
 };
 
 const UNLABELLED: &str = "unlabelled";
@@ -89,7 +89,7 @@ impl<'a> Comparison<'a> {
         if self.found.leaking[seen].is_empty() {
             return;
         }
-        let mut rows = Tally::default();
+        let mut rows = BadRows::default();
         for (index, twin) in matches(held_set, seen_set).into_iter().filter(|&(index, _)| is_reported(index))
         {
             rows.add(&self.examples[index].place, Some(&self.examples[twin].place));
@@ -153,7 +153,7 @@ impl<'a> Comparison<'a> {
         observer: &dyn Observer,
     ) -> Result<()> {
         let texts: Vec<_> = self.examples.iter().map(|example| example.text.as_str()).collect();
-        let Likeness { same, near } = Likeness::of(&texts, cache, observer)?;
+        let NearDuplicates { same, near } = NearDuplicates::of(&texts, cache, observer)?;
         let is_stock: Vec<_> = self.examples.par_iter().map(|example| has_stock_text(example)).collect();
         for &pair in pairs {
             self.compare(LeakKind::Text, pair, |index| Some(same[index]), |index| is_stock[index], |_| true);
@@ -209,7 +209,7 @@ impl Overlaps {
     ) -> Result<Self> {
         if corpus.labelled().any(|example| example.patient.is_some()) {
             let all = corpus.labelled().chain(&corpus.unlabelled);
-            Tally::from_iter(all.filter(|one| one.patient.is_none()).map(|one| &one.place))
+            BadRows::from_iter(all.filter(|one| one.patient.is_none()).map(|one| &one.place))
                 .warn("a leak of patients cannot be ruled out, since the patient is blank", observer);
         }
         let mut comparison = Comparison::new(corpus, further);

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::likeness::{BAND, BINS, MOST_NEIGHBOURS, small_sketch};
+use super::near_duplicates::{BAND, BINS, MOST_NEIGHBOURS, small_sketch};
 
 /// The share of their bins in which two sketches must agree. It is above the audit's 80%, since it is an estimate.
 const AGREEMENT: f64 = 0.85;

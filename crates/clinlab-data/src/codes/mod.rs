@@ -1,7 +1,7 @@
 //! ICD codes. They are always strings, so that leading zeros survive.
 
 mod book;
-mod glossary;
+mod label_titles;
 mod prefix;
 mod spellings;
 mod system;
@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 
 pub use book::CodeBook;
 use clinlab_spec::{Error, Result};
-pub use glossary::{CodeBooks, Glossary};
+pub use label_titles::{CodeBooks, LabelTitles};
 use regex::Regex;
 pub(crate) use spellings::unify_spellings;
 pub use system::CodeSystem;

@@ -146,7 +146,7 @@ impl CodeSystem {
 
     /// Refuses ICD codes that were stored as numbers.
     pub fn refuse_numeric_codes<'a>(self, examples: impl IntoIterator<Item = &'a Example>) -> Result<()> {
-        match examples.into_iter().find(|example| self.is_icd() && example.terms.numeric_labels) {
+        match examples.into_iter().find(|example| self.is_icd() && example.metadata.numeric_labels) {
             Some(example) => Err(numeric_code_error(&example.place).help(
                 "store the codes as strings; if they are not ICD codes, set `labels.code_system = \"none\"`",
             )),

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     codes::{System, numeric_code_error, version_in},
-    table::{Cell, Place, Tally},
+    table::{BadRows, Cell, Place},
 };
 
 /// CAML read procedures as integers, and then put a dot after two digits.
@@ -36,7 +36,7 @@ pub(super) fn assign(
         let system = hospital.icd_version.map(|version| System { version, procedures });
         let mut stage = Stage::of_rows(&table.path, 0);
         let [mut malformed, mut truncated, mut misplaced, mut collisions] =
-            [(); 4].map(|()| Tally::default());
+            [(); 4].map(|()| BadRows::default());
         hospital.open(&table.path)?.read_watched(
             table.columns(hospital),
             observer,

@@ -16,7 +16,7 @@ use crate::{
     Example,
     notes::headings::may_name_split,
     table::{
-        Cell, ExtraCells, Place, Tally,
+        BadRows, Cell, ExtraCells, Place,
         time::{Clock, Time, Timestamp},
     },
 };
@@ -68,9 +68,9 @@ struct Collector<'a> {
     study: &'a Study,
     stays: &'a mut Stays,
     clock: &'a mut Clock,
-    misplaced: Tally,
+    misplaced: BadRows,
     /// The notes without a time, of stays that have a later admission.
-    undated: Tally,
+    undated: BadRows,
     splits: SplitRows,
     /// Whether each category that was met is wanted.
     categories: HashMap<String, bool>,
@@ -135,7 +135,7 @@ impl Collector<'_> {
         let Some(number) = id_in(id, "stay", &place)?.and_then(|id| self.stays.find(id, &place)) else {
             return Ok(Some(Skip::NoStay));
         };
-        if !self.stays.list[number].in_cohort || self.stays.list[number].terms.excluded.is_some() {
+        if !self.stays.list[number].in_cohort || self.stays.list[number].metadata.excluded.is_some() {
             return Ok(Some(Skip::OutsideCohort));
         }
         if !self.stays.belongs(number, patient, &place)? {
@@ -214,8 +214,8 @@ pub(super) fn collect(
         study,
         stays,
         clock,
-        misplaced: Tally::default(),
-        undated: Tally::default(),
+        misplaced: BadRows::default(),
+        undated: BadRows::default(),
         splits: SplitRows::default(),
         categories: HashMap::default(),
     };
@@ -254,25 +254,25 @@ pub(super) fn example(mut stay: Stay, study: &Study) -> Example {
     if study.is_early() || study.summaries == Summaries::Distinct {
         stay.notes.sort_by(|a, b| a.order().cmp(&b.order()));
     }
-    let mut terms = stay.terms;
+    let mut metadata = stay.metadata;
     if let Some(cutoff) =
         study.test_window.zip(stay.admitted).and_then(|(window, admitted)| window.cutoff(admitted))
     {
         match stay.notes.partition_point(|note| note.time < Some(cutoff)) {
-            0 => terms.excluded_from_test = terms.excluded_from_test.or(Some(NO_NOTE.into())),
-            count => terms.test_text = Some(joined(&stay.notes[..count])),
+            0 => metadata.excluded_from_test = metadata.excluded_from_test.or(Some(NO_NOTE.into())),
+            count => metadata.test_text = Some(joined(&stay.notes[..count])),
         }
     }
     let place = stay.notes.first().map_or(stay.place, |note| note.place.clone());
     let text = match &mut stay.notes[..] {
         [] => {
-            terms.excluded.get_or_insert_with(|| NO_NOTE.into());
+            metadata.excluded.get_or_insert_with(|| NO_NOTE.into());
             String::new()
         }
         [note] => std::mem::take(&mut note.text),
         notes => joined(notes),
     };
     let example = Example::new(stay.id, text, stay.labels, place);
-    terms.synthetic = example.terms.synthetic;
-    Example { patient: stay.patient, terms, ..example }
+    metadata.synthetic = example.metadata.synthetic;
+    Example { patient: stay.patient, metadata, ..example }
 }

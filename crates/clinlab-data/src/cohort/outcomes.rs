@@ -114,9 +114,9 @@ pub(super) fn assign(stays: &mut [Stay], hospital: &Hospital, study: &Study) -> 
         stay.in_cohort = true;
         stay.readmitted = next.filter(|_| target == Target::Readmission);
         match study.short_stays {
-            ShortStays::Drop => stay.terms.excluded = shortness(stay, study.window, ShortStays::Drop),
+            ShortStays::Drop => stay.metadata.excluded = shortness(stay, study.window, ShortStays::Drop),
             rule => {
-                stay.terms.excluded_from_test =
+                stay.metadata.excluded_from_test =
                     shortness(stay, study.test_window.unwrap_or(study.window), rule)
             }
         }

@@ -10,12 +10,12 @@ use super::{
     tables::{Admissions, Hospital, RepeatedStays},
 };
 use crate::{
-    example::Terms,
-    ids::{Roster, Spellings, plain},
+    example::Metadata,
+    ids::{IdInterner, Spellings, plain},
     notes::{CandidateColumns, headings::may_name_split},
     split::part_named,
     table::{
-        Cell, ExtraCells, Place, Tally,
+        BadRows, Cell, ExtraCells, Place,
         time::{Clock, Time, Timestamp},
     },
 };
@@ -40,7 +40,7 @@ pub(super) struct Stay {
     pub admission_type: String,
     pub labels: Vec<String>,
     pub in_cohort: bool,
-    pub terms: Terms,
+    pub metadata: Metadata,
     pub notes: Vec<Note>,
 }
 
@@ -76,10 +76,10 @@ impl SplitRows {
 
     /// Gives the stays their splits, if the table has a split column.
     pub fn assign(self, stays: &mut [Stay]) -> Result<()> {
-        let mut clashes = Tally::default();
+        let mut clashes = BadRows::default();
         for ((stay, place), split) in self.stays.iter().zip(self.columns.splits()?.unwrap_or_default()) {
             let Some(split) = split else { continue };
-            let known = stays[*stay].terms.split.get_or_insert_with(|| split.clone());
+            let known = stays[*stay].metadata.split.get_or_insert_with(|| split.clone());
             if part_named(Some(known)) != part_named(Some(&split)) {
                 clashes.add(place, None);
             }
@@ -91,8 +91,8 @@ impl SplitRows {
 pub(super) struct Stays {
     /// In the order of their numbers in `ids`.
     pub list: Vec<Stay>,
-    ids: Roster,
-    patients: Roster,
+    ids: IdInterner,
+    patients: IdInterner,
 }
 
 /// The id in a cell.
@@ -108,7 +108,7 @@ pub(super) fn flag(text: &str) -> Option<bool> {
 
 impl Stays {
     pub fn new(spellings: Spellings) -> Self {
-        Self { list: Vec::new(), ids: Roster::new(spellings), patients: Roster::new(spellings) }
+        Self { list: Vec::new(), ids: IdInterner::new(spellings), patients: IdInterner::new(spellings) }
     }
 
     pub fn find(&mut self, id: &str, place: &Place) -> Option<usize> {
@@ -149,7 +149,7 @@ impl Stays {
         observer: &dyn Observer,
     ) -> Result<Stage> {
         let (mut stage, mut repeats, mut blanks) =
-            (Stage::of_rows(&table.path, 0), Tally::default(), Tally::default());
+            (Stage::of_rows(&table.path, 0), BadRows::default(), BadRows::default());
         let (mut has_deaths, mut has_types) = (false, false);
         let (rows, mut splits) = (hospital.open(&table.path)?, SplitRows::default());
         rows.read_with_extra(table.columns(), &may_name_split, observer, |place, cells, extra| {
@@ -218,7 +218,7 @@ impl Stays {
 
     fn check_times(&mut self, hospital: &Hospital, observer: &dyn Observer) -> Result<()> {
         let grace = TimeDelta::days(1);
-        let [mut impossible, mut before, mut after] = [(); 3].map(|()| Tally::default());
+        let [mut impossible, mut before, mut after] = [(); 3].map(|()| BadRows::default());
         for stay in &mut self.list {
             stay.discharged = stay.discharged.or(stay.died_at);
             let Some((admitted, discharged)) = stay.admitted.zip(stay.discharged) else { continue };
@@ -256,7 +256,7 @@ impl Stays {
                 study.counts_as_readmission(&name)
                     && PLANNED_PREFIXES.iter().any(|start| name.starts_with(start))
             };
-            self.list.iter().filter(seems_planned).map(|stay| &stay.place).collect::<Tally>().refuse(
+            self.list.iter().filter(seems_planned).map(|stay| &stay.place).collect::<BadRows>().refuse(
                 "the type of admission seems to be a planned one, and would count as a readmission,",
                 "list the planned types as `data.planned_types`, or write `[]` if there are none",
             )?;

@@ -6,10 +6,10 @@ use clinlab_runs::Observer;
 use clinlab_spec::Result;
 use serde::Deserialize;
 
-use super::Facts;
+use super::GraphInput;
 use crate::{
     Example,
-    table::{LARGEST_ROW, Place, Tally, extension, read_file_lines, read_json},
+    table::{BadRows, LARGEST_ROW, Place, extension, read_file_lines, read_json},
 };
 
 const RELATIONS: [&str; 7] =
@@ -47,17 +47,20 @@ fn example(
     triples: Vec<[&str; 3]>,
     text: &str,
     place: Place,
-    blanks: &mut Tally,
+    blanks: &mut BadRows,
 ) -> Result<Example> {
     // Each triple copies its names.
-    Facts::vet_sizes(entities.iter().map(|name| name.chars().count()).chain([triples.len()]), &place)?;
+    GraphInput::validate_sizes(
+        entities.iter().map(|name| name.chars().count()).chain([triples.len()]),
+        &place,
+    )?;
     let name = |name: &str| expand(name, &[], &place);
     let is_named = |name: &&str| !name.trim().is_empty();
     let triple = |[head, label, tail]: [&str; 3]| {
         Ok([name(head)?, label.to_lowercase().replace('-', " "), name(tail)?])
     };
     triples.iter().filter(|triple| !triple.iter().all(is_named)).for_each(|_| blanks.add(&place, None));
-    let facts = Facts {
+    let facts = GraphInput {
         keywords: [title].into_iter().filter(is_named).map(name).collect::<Result<_>>()?,
         entities: entities.iter().copied().filter(is_named).map(name).collect::<Result<_>>()?,
         triples: triples
@@ -69,7 +72,7 @@ fn example(
     Example::of_facts(number.to_string(), facts, vec![expand(text, entities, &place)?], place)
 }
 
-fn read_line(number: usize, line: &str, place: Place, blanks: &mut Tally) -> Result<Example> {
+fn read_line(number: usize, line: &str, place: Place, blanks: &mut BadRows) -> Result<Example> {
     let [title, entities, _, triples, text, ..] = Vec::from_iter(line.split('\t'))[..] else {
         return Err(place.error("it has fewer than five columns", HELP));
     };
@@ -98,7 +101,7 @@ struct Entry {
 }
 
 impl Entry {
-    fn read(&self, number: usize, place: Place, blanks: &mut Tally) -> Result<Example> {
+    fn read(&self, number: usize, place: Place, blanks: &mut BadRows) -> Result<Example> {
         let triples: Option<_> = (self.relations.iter())
             .map(|text| {
                 RELATIONS.iter().find_map(|label| {
@@ -121,13 +124,13 @@ impl Entry {
 }
 
 pub fn read(path: &Path, observer: &dyn Observer) -> Result<Vec<Example>> {
-    let mut blanks = Tally::default();
+    let mut blanks = BadRows::default();
     let examples = read_examples(path, &mut blanks)?;
     blanks.warn("a triple with a blank name is left out", observer);
     Ok(examples)
 }
 
-fn read_examples(path: &Path, blanks: &mut Tally) -> Result<Vec<Example>> {
+fn read_examples(path: &Path, blanks: &mut BadRows) -> Result<Vec<Example>> {
     if extension(path) == "json" {
         let (entries, file): (Vec<Entry>, _) = read_json(path, "a list of AGENDA's examples")?;
         return (1..)

@@ -24,7 +24,7 @@ pub type Triple = [String; 3];
 /// What a text is generated from. No name is blank, and none has spaces at its ends.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Facts {
+pub struct GraphInput {
     /// The topic.
     pub keywords: Vec<String>,
     /// Further vertices, which need be in no triple.
@@ -33,7 +33,7 @@ pub struct Facts {
     pub triples: Vec<Triple>,
 }
 
-impl Facts {
+impl GraphInput {
     /// The most keywords, entities or triples in one example, and the most characters in a name.
     const MOST: usize = 1000;
 
@@ -75,15 +75,15 @@ impl Facts {
     }
 
     /// Refuses what no model could read.
-    pub(crate) fn vet(&self, place: &Place) -> Result<()> {
+    pub(crate) fn validate(&self, place: &Place) -> Result<()> {
         let sizes = [self.keywords.len(), self.entities.len(), self.triples.len()];
         if self.names().any(|name| name.trim().is_empty()) {
             return Err(place.error("a triple has a blank part", "fill it in, or remove the triple"));
         }
-        Self::vet_sizes(self.names().map(|name| name.chars().count()).chain(sizes), place)
+        Self::validate_sizes(self.names().map(|name| name.chars().count()).chain(sizes), place)
     }
 
-    fn vet_sizes(sizes: impl IntoIterator<Item = usize>, place: &Place) -> Result<()> {
+    fn validate_sizes(sizes: impl IntoIterator<Item = usize>, place: &Place) -> Result<()> {
         if sizes.into_iter().all(|size| size <= Self::MOST) {
             return Ok(());
         }
@@ -95,7 +95,12 @@ impl Facts {
 
 impl Example {
     /// An example of generation. It has no `references` if it is only to be predicted on.
-    pub(crate) fn of_facts(id: String, facts: Facts, references: Vec<String>, place: Place) -> Result<Self> {
+    pub(crate) fn of_facts(
+        id: String,
+        facts: GraphInput,
+        references: Vec<String>,
+        place: Place,
+    ) -> Result<Self> {
         if facts.is_empty() {
             return Err(place.error("it has no keyword and no triple", "give it some, or remove it"));
         }
@@ -105,13 +110,13 @@ impl Example {
     /// Likewise, but one with no facts is left for `blank_keywords` to deal with.
     pub(crate) fn of_any_facts(
         id: String,
-        mut facts: Facts,
+        mut facts: GraphInput,
         references: Vec<String>,
         place: Place,
     ) -> Result<Self> {
         let mut seen = HashSet::default();
         facts.triples.retain(|triple| seen.insert(triple.clone()));
-        facts.vet(&place)?;
+        facts.validate(&place)?;
         let mut references = references.into_iter().filter(|text| !text.trim().is_empty());
         let first = Self::new(id, references.next().unwrap_or_default(), Vec::new(), place);
         Ok(Self { facts, other_texts: references.collect(), ..first })

@@ -5,10 +5,10 @@ use std::{cmp::Reverse, collections::BTreeMap, path::Path};
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
 
-use super::{Facts, Triple};
+use super::{GraphInput, Triple};
 use crate::{
     Example,
-    table::{Place, Tally, read_file_lines},
+    table::{BadRows, Place, read_file_lines},
 };
 
 #[derive(Default)]
@@ -29,14 +29,14 @@ impl Document {
         match *cells {
             [start, end, text, _, ref rest @ ..] if is_offset(start) && is_offset(end) => {
                 let ids = Vec::from_iter(rest.first().unwrap_or(&"").split(['|', ',', ';']));
-                Facts::vet_sizes([ids.len(), text.chars().count()], &place)?;
+                GraphInput::validate_sizes([ids.len(), text.chars().count()], &place)?;
                 // A mention of several concepts may spell each out in a last column.
                 let parts = Vec::from_iter(rest.get(1).unwrap_or(&"").split('|'))
                     .into_iter()
                     .chain(std::iter::repeat(""));
                 for (id, part) in ids.iter().zip(parts) {
                     let name = if part.trim().is_empty() { text } else { part }.trim();
-                    Facts::vet_sizes([name.chars().count()], &place)?;
+                    GraphInput::validate_sizes([name.chars().count()], &place)?;
                     let id = if ["", "-", "-1"].contains(&id.trim()) {
                         name.to_lowercase()
                     } else {
@@ -97,7 +97,7 @@ fn names<'a>(documents: impl IntoIterator<Item = &'a Document>) -> BTreeMap<&'a 
     names
 }
 
-fn triples(document: &Document, names: &BTreeMap<&str, &str>, unnamed: &mut Tally) -> Vec<Triple> {
+fn triples(document: &Document, names: &BTreeMap<&str, &str>, unnamed: &mut BadRows) -> Vec<Triple> {
     let mut named = |([first, label, second], place): &(Triple, Place)| {
         let ends = names.get(first.as_str()).zip(names.get(second.as_str()));
         ends.map(|(first, second)| [*first, label, *second].map(String::from)).or_else(|| {
@@ -112,10 +112,10 @@ const UNNAMED: &str = "a relation is left out, since nothing mentions one of its
 
 /// Each abstract, with its title as the keyword and its concepts as they are spelt in it.
 pub fn read(path: &Path, observer: &dyn Observer) -> Result<Vec<Example>> {
-    let (mut examples, mut unnamed) = (Vec::new(), Tally::default());
+    let (mut examples, mut unnamed) = (Vec::new(), BadRows::default());
     for document in read_documents(path)? {
         let names = names([&document]);
-        let facts = Facts {
+        let facts = GraphInput {
             keywords: Vec::from_iter(Some(document.title.clone()).filter(|title| !title.is_empty())),
             entities: names.values().map(|&name| name.into()).collect(),
             triples: triples(&document, &names, &mut unnamed),
@@ -129,7 +129,7 @@ pub fn read(path: &Path, observer: &dyn Observer) -> Result<Vec<Example>> {
 /// The relations of all the files as one graph, in which a concept has one name.
 pub fn read_graph(paths: &[&Path], observer: &dyn Observer) -> Result<Vec<Triple>> {
     let documents = paths.iter().map(|path| read_documents(path)).collect::<Result<Vec<_>>>()?;
-    let (names, mut unnamed) = (names(documents.iter().flatten()), Tally::default());
+    let (names, mut unnamed) = (names(documents.iter().flatten()), BadRows::default());
     let graph =
         documents.iter().flatten().flat_map(|document| triples(document, &names, &mut unnamed)).collect();
     unnamed.warn(UNNAMED, observer);

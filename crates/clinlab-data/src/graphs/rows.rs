@@ -4,7 +4,7 @@ use clinlab_runs::Observer;
 use clinlab_spec::Result;
 
 use super::{
-    Facts,
+    GraphInput,
     cells::{is_blank, printed_list, read_names, read_triples},
 };
 use crate::{
@@ -29,9 +29,9 @@ fn read_references(cell: Cell, place: &Place) -> Result<Vec<String>> {
 }
 
 impl Layout {
-    fn facts(&self, [keywords, entities, triples]: [Cell; 3], place: &Place) -> Result<Facts> {
+    fn facts(&self, [keywords, entities, triples]: [Cell; 3], place: &Place) -> Result<GraphInput> {
         let names = |cell, column| read_names(cell, column, self.keyword_separator.as_deref(), place);
-        Ok(Facts {
+        Ok(GraphInput {
             keywords: names(keywords, "keywords")?,
             entities: names(entities, "entities")?,
             triples: read_triples(triples, place)?,
@@ -84,8 +84,8 @@ impl Layout {
                     patient: known.patient,
                     ..Example::of_any_facts(known.id, facts, references, known.place)?
                 };
-                example.terms.split = known.terms.split;
-                example.terms.synthetic |=
+                example.metadata.split = known.metadata.split;
+                example.metadata.synthetic |=
                     matches!(synthetic, Cell::Text(flag) if outcome(&flag) == Some(true));
                 examples.push(example);
                 Ok(())
@@ -96,7 +96,7 @@ impl Layout {
 
     /// One example, in which a line with a bar holds triples, and any other keywords.
     pub(crate) fn typed(&self, text: &str, name: &str, file: Place) -> Result<Example> {
-        let mut facts = Facts::default();
+        let mut facts = GraphInput::default();
         for (number, line) in (1..).zip(text.lines()) {
             let (place, cell) = (file.at(number, number), Cell::Text(line.into()));
             match line.contains(['|', '｜']) {

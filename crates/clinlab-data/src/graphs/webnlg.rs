@@ -6,7 +6,7 @@ use clinlab_spec::{AtPath, Result};
 use roxmltree::{Document, Node, ParsingOptions};
 use walkdir::WalkDir;
 
-use super::{Facts, read_triple};
+use super::{GraphInput, read_triple};
 use crate::{
     Example,
     table::{Place, extension, plain_name, read_whole},
@@ -82,8 +82,10 @@ fn read_file(path: &Path, prefix: &str, entries: &mut Vec<(String, Example)>) ->
                 .trim()
                 .into()
         };
-        let facts =
-            Facts { triples: inside("mtriple").map(triple).collect::<Result<_>>()?, ..Facts::default() };
+        let facts = GraphInput {
+            triples: inside("mtriple").map(triple).collect::<Result<_>>()?,
+            ..GraphInput::default()
+        };
         let id = entry.attribute("eid").map_or_else(|| (index + 1).to_string(), String::from);
         let example = Example::of_facts(
             format!("{prefix}{id}"),

@@ -55,21 +55,26 @@ impl CharacterVectors {
     ) -> Result<Self> {
         let stride = texts.iter().map(|text| text.chars().count()).sum::<usize>().div_ceil(most).max(1);
         let texts = Vec::from_iter(texts.iter().step_by(stride).map(|text| fold(text)));
-        let mut alphabet = BTreeSet::new();
-        alphabet.extend(texts.iter().flat_map(|text| letters(text)));
-        let alphabet = Vec::from_iter(alphabet);
+        let mut vocabulary_info = BTreeSet::new();
+        vocabulary_info.extend(texts.iter().flat_map(|text| letters(text)));
+        let vocabulary_info = Vec::from_iter(vocabulary_info);
         let ids = |text: &String| {
-            letters(text).map(|letter| alphabet.partition_point(|&other| other < letter) as u32).collect()
+            letters(text)
+                .map(|letter| vocabulary_info.partition_point(|&other| other < letter) as u32)
+                .collect()
         };
-        let table = settings.train(&Vec::from_iter(texts.iter().map(ids)), alphabet.len(), observer)?;
+        let table =
+            settings.train(&Vec::from_iter(texts.iter().map(ids)), vocabulary_info.len(), observer)?;
         // On little text word2vec's vectors all point one way, which would make every name like every other.
-        let centre = table.mean_of(0..alphabet.len());
+        let centre = table.mean_of(0..vocabulary_info.len());
         let unit = |row: &[f32]| {
             let row = Vec::from_iter(row.iter().zip(&centre).map(|(value, centre)| value - centre));
             let length = row.iter().map(|value| value * value).sum::<f32>().sqrt().max(f32::MIN_POSITIVE);
             row.iter().map(|value| value / length).collect()
         };
-        Ok(Self(alphabet.iter().enumerate().map(|(id, &letter)| (letter, unit(table.row(id)))).collect()))
+        Ok(Self(
+            vocabulary_info.iter().enumerate().map(|(id, &letter)| (letter, unit(table.row(id)))).collect(),
+        ))
     }
 
     fn problem(&self, first: &str, second: &str) -> Problem {

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Corpus, Example, Facts, Layout, sources::Paths, table::Place, table::read_file_lines,
+    Answer, Corpus, Example, GraphInput, Layout, sources::Paths, table::Place, table::read_file_lines,
     table::read_json,
 };
 
@@ -31,7 +31,7 @@ fn example<'a>(
     place: Place,
 ) -> Result<Example> {
     let keywords = keywords.map(str::trim).filter(|keyword| !keyword.is_empty()).map(String::from).collect();
-    Example::of_any_facts(id, Facts { keywords, ..Facts::default() }, vec![text], place)
+    Example::of_any_facts(id, GraphInput { keywords, ..GraphInput::default() }, vec![text], place)
 }
 
 #[derive(Deserialize)]

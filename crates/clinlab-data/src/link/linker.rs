@@ -193,6 +193,6 @@ impl Linker {
                 facts.triples.push(triple);
             }
         }
-        facts.vet(&example.place)
+        facts.validate(&example.place)
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     ids::{loose, plain},
     outcome,
     split::{Part, part_named},
-    table::{Cell, ExtraCells, Place, Tally, is_missing},
+    table::{BadRows, Cell, ExtraCells, Place, is_missing},
 };
 
 /// The value in each row. A missing value is `None`.
@@ -164,7 +164,7 @@ impl ColumnDetector {
     /// Fills in `examples`, one for each recorded row, and gives the heading of the patient column that was found.
     pub fn fill(&self, examples: &mut [Example]) -> Result<Option<String>> {
         for (example, split) in examples.iter_mut().zip(self.candidates.splits()?.unwrap_or_default()) {
-            example.terms.split = example.terms.split.take().or(split);
+            example.metadata.split = example.metadata.split.take().or(split);
         }
         let Some((heading, patients)) = self.candidates.patients()? else { return Ok(None) };
         for (example, patient) in examples.iter_mut().zip(patients) {
@@ -176,10 +176,10 @@ impl ColumnDetector {
 
 /// For data with a file for each split: refuses rows whose split column contradicts their file.
 pub(crate) fn check_split_files(corpus: &Corpus) -> Result<()> {
-    let mut misfiled = Tally::default();
+    let mut misfiled = BadRows::default();
     for ((_, examples), part) in corpus.splits().into_iter().zip([Part::Train, Part::Valid, Part::Test]) {
         for example in examples {
-            if part_named(example.terms.split.as_deref()).is_some_and(|named| named != part) {
+            if part_named(example.metadata.split.as_deref()).is_some_and(|named| named != part) {
                 misfiled.add(&example.place, None);
             }
         }

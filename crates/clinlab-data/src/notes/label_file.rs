@@ -10,7 +10,7 @@ use super::{Layout, tidy::unite};
 use crate::{
     Answer, Example,
     ids::plain,
-    table::{Table, Tally},
+    table::{BadRows, Table},
 };
 
 /// Gives each of `notes` what the rows with its id say. `layout` must name the id column.
@@ -38,7 +38,7 @@ pub(crate) fn attach_labels(
     detector.fill(&mut rows)?;
 
     let mut stage = Stage::new("rows of labels", rows.len());
-    let (mut strays, mut clashes) = (Tally::default(), Tally::default());
+    let (mut strays, mut clashes) = (BadRows::default(), BadRows::default());
     for row in rows {
         match with_id.get(&key(&row.id)) {
             None => strays.add(&row.place, None),

@@ -188,7 +188,7 @@ impl Layout {
             )]
             .into());
         }
-        if table.format == Format::Text && answer == Answer::Facts {
+        if table.format == Format::Text && answer == Answer::GraphInput {
             return Ok(vec![self.typed(
                 &read_text(decoded(table.bytes, table.encoding), &file)?,
                 name,
@@ -198,7 +198,7 @@ impl Layout {
         }
         let rows = match answer {
             Answer::Rating => self.pairs(table)?.into(),
-            Answer::Text | Answer::Facts => self.graph_rows(table, answer, observer)?,
+            Answer::Text | Answer::GraphInput => self.graph_rows(table, answer, observer)?,
             _ => self.note_rows(table, answer, observer)?,
         };
         if rows.examples.is_empty() {
@@ -233,9 +233,10 @@ impl Layout {
             let text = text.text("text", &place)?.unwrap_or_default().into();
             let mut example =
                 self.example(text, [labels, id, patient, split], examples.len() + 1, answer, place)?;
-            example.terms.synthetic |= matches!(synthetic, Cell::Text(flag) if outcome(&flag) == Some(true));
+            example.metadata.synthetic |=
+                matches!(synthetic, Cell::Text(flag) if outcome(&flag) == Some(true));
             if self.as_timeline {
-                example.terms.time = times.read(&time, extra, &example.place)?;
+                example.metadata.time = times.read(&time, extra, &example.place)?;
             }
             examples.push(example);
             Ok(())
@@ -298,10 +299,10 @@ impl Layout {
             return Err(numeric_code_error(&place));
         }
         let mut example = Example::new(id, text, self.labels_or_none(labels, answer, &place)?, place);
-        example.terms.numeric_labels = numeric_labels;
+        example.metadata.numeric_labels = numeric_labels;
         let patient = patient.value("patient", &example.place)?.filter(|id| !is_unknown_patient(id));
         example.patient = patient.map(|id| plain(id).into());
-        example.terms.split = split.value("split", &example.place)?.map(String::from);
+        example.metadata.split = split.value("split", &example.place)?.map(String::from);
         Ok(example)
     }
 }

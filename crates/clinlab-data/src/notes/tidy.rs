@@ -10,7 +10,7 @@ use super::{BlankKeywords, Blanks, Layout, RepeatedIds, RepeatedTexts};
 use crate::{
     Answer, Example,
     ids::plain,
-    table::{Place, Tally, is_missing},
+    table::{BadRows, Place, is_missing},
 };
 
 /// For each row, the first one with its key, unless that is itself.
@@ -28,8 +28,8 @@ fn fold(
     rows: &mut Vec<Example>,
     repeats: &[Option<usize>],
     mut absorb: impl FnMut(&mut Example, Example) -> bool,
-) -> Tally {
-    let mut clashes = Tally::default();
+) -> BadRows {
+    let mut clashes = BadRows::default();
     for (index, first) in repeats.iter().enumerate().filter_map(|(index, first)| Some((index, (*first)?))) {
         let (place, repeat) = (rows[index].place.clone(), std::mem::take(&mut rows[index]));
         if !absorb(&mut rows[first], repeat) {
@@ -56,19 +56,19 @@ pub(super) fn unite(example: &mut Example, other: Example, answer: Answer) -> bo
             }
         }
     }
-    example.terms.synthetic |= other.terms.synthetic;
-    example.terms.numeric_labels |= other.terms.numeric_labels;
+    example.metadata.synthetic |= other.metadata.synthetic;
+    example.metadata.numeric_labels |= other.metadata.numeric_labels;
     labels_agree
         & (example.facts.key() == other.facts.key())
         & fill(&mut example.patient, other.patient)
-        & fill(&mut example.terms.split, other.terms.split)
+        & fill(&mut example.metadata.split, other.metadata.split)
 }
 
 const DISAGREEING: &str = "the outcome, graph, patient or split differs from that of a row to be merged with";
 
 fn merge_ids(rows: &mut Vec<Example>, rule: RepeatedIds, answer: Answer) -> Result<()> {
     let repeats = repeats(rows, |row| plain(&row.id));
-    let mut retold = Tally::default();
+    let mut retold = BadRows::default();
     let clashes = fold(rows, &repeats, |first, repeat| {
         let text = repeat.text.trim();
         match rule {
@@ -107,7 +107,7 @@ fn treat_blanks(
     match rule {
         Blanks::Keep => {}
         Blanks::Drop => stage.remove(rows, &cause, is_blank),
-        Blanks::Refuse => Tally::from_iter(rows.iter().filter(|row| is_blank(row)).map(|row| &row.place))
+        Blanks::Refuse => BadRows::from_iter(rows.iter().filter(|row| is_blank(row)).map(|row| &row.place))
             .refuse(&cause, &format!("fill it in, or set `blank_{what}s` to \"drop\""))?,
     }
     Ok(())
@@ -148,13 +148,13 @@ impl Layout {
             stage.exclude("merged with a row of the same text", stage.kept() - rows.len());
         }
         let rule = match (answer, self.blank_labels) {
-            (Answer::Unknown | Answer::Text | Answer::Facts, _) | (Answer::Labels, None) => Blanks::Keep,
+            (Answer::Unknown | Answer::Text | Answer::GraphInput, _) | (Answer::Labels, None) => Blanks::Keep,
             (_, None) | (Answer::Class, Some(Blanks::Keep)) => Blanks::Refuse,
             (_, Some(rule)) => rule,
         };
         if matches!(answer, Answer::Class | Answer::Labels) && self.blank_labels != Some(Blanks::Keep) {
             let is_unclear = |row: &&Example| matches!(&row.labels[..], [label] if is_missing(label));
-            rows.iter().filter(is_unclear).map(|row| &row.place).collect::<Tally>().refuse(
+            rows.iter().filter(is_unclear).map(|row| &row.place).collect::<BadRows>().refuse(
                 "the label looks like a missing value, such as NA or NULL,",
                 "set `blank_labels` to \"drop\" to leave such rows out, or to \"keep\" if it is a label",
             )?;

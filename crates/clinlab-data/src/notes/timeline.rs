@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::headings::{TimeKind, time_kind};
 use crate::{
     Example,
-    table::{Cell, DateOrder, ExtraCells, Place, Tally, time::Clock},
+    table::{BadRows, Cell, DateOrder, ExtraCells, Place, time::Clock},
 };
 
 const CHOOSE_TIME: &str = "name the column of times with `--column time=NAME`, or keep the order of the rows with `--column time=false`";
@@ -96,16 +96,16 @@ pub fn sort_stays_by_time(notes: &mut [Example]) -> Result<()> {
         stays.resize_with(stays.len().max(number + 1), Vec::new);
         stays[number].push(position);
     }
-    let mut undated = Tally::default();
+    let mut undated = BadRows::default();
     for positions in stays {
         let mut stay: Vec<_> =
             positions.iter().map(|&position| std::mem::take(&mut notes[position])).collect();
-        if stay.iter().any(|note| note.terms.time.is_some()) {
-            for note in stay.iter().filter(|note| note.terms.time.is_none()) {
+        if stay.iter().any(|note| note.metadata.time.is_some()) {
+            for note in stay.iter().filter(|note| note.metadata.time.is_none()) {
                 undated.add(&note.place, None);
             }
             stay.sort_by(|a, b| {
-                a.terms.time.unwrap_or_default().total_cmp(&b.terms.time.unwrap_or_default())
+                a.metadata.time.unwrap_or_default().total_cmp(&b.metadata.time.unwrap_or_default())
             });
         }
         for (position, note) in positions.into_iter().zip(stay) {

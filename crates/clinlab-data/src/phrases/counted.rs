@@ -14,20 +14,20 @@ use crate::{Corpus, Tokenizer, Vocabulary, lost_numbers};
 
 /// Divides a text into tokens. clinlab counts them, numbers them and stores them with the model, and adds the options
 /// `lowercase`, `min_documents`, `max_vocabulary`, `max_tokens` and `fit_on`.
-pub trait Divider: Send + Sync {
+pub trait TextSplitter: Send + Sync {
     /// The tokens of `text`, in order. They must follow from the text and the options alone, and so from no file.
     /// `explain` highlights those that are spelt as they stand in the text.
     fn tokens(&self, text: &str) -> Vec<String>;
 }
 
-/// A [`Divider`] as a [`Tokenizer`].
-pub struct Counted<D> {
+/// A [`TextSplitter`] as a [`Tokenizer`].
+pub struct CountedTokenizer<D> {
     divider: Arc<D>,
     options: Options,
     written: Value,
 }
 
-impl<'de, D: Component> Deserialize<'de> for Counted<D> {
+impl<'de, D: Component> Deserialize<'de> for CountedTokenizer<D> {
     fn deserialize<R: Deserializer<'de>>(reader: R) -> Result<Self, R::Error> {
         let written = Value::deserialize(reader)?;
         let divider = Arc::new(D::deserialize(&written).map_err(R::Error::custom)?);
@@ -35,7 +35,7 @@ impl<'de, D: Component> Deserialize<'de> for Counted<D> {
     }
 }
 
-impl<D: Component> JsonSchema for Counted<D> {
+impl<D: Component> JsonSchema for CountedTokenizer<D> {
     fn schema_name() -> Cow<'static, str> {
         D::schema_name()
     }
@@ -49,7 +49,7 @@ impl<D: Component> JsonSchema for Counted<D> {
     }
 }
 
-impl<D: Component> Component for Counted<D> {
+impl<D: Component> Component for CountedTokenizer<D> {
     const NAME: &'static str = D::NAME;
     const VERSION: u32 = D::VERSION;
     const SOURCE: &'static str = D::SOURCE;
@@ -59,7 +59,7 @@ impl<D: Component> Component for Counted<D> {
     }
 }
 
-impl<D: Component + Divider> Cut for Counted<D> {
+impl<D: Component + TextSplitter> Cut for CountedTokenizer<D> {
     fn cut(&self, text: &str) -> Vec<String> {
         let text = String::from_iter(text.nfc());
         self.divider.tokens(&if self.options.lowercase { text.to_lowercase() } else { text })
@@ -78,13 +78,13 @@ impl<D: Component + Divider> Cut for Counted<D> {
     }
 }
 
-impl<D> Clone for Counted<D> {
+impl<D> Clone for CountedTokenizer<D> {
     fn clone(&self) -> Self {
         Self { divider: self.divider.clone(), options: self.options.clone(), written: self.written.clone() }
     }
 }
 
-impl<D: Component + Divider> Tokenizer for Counted<D> {
+impl<D: Component + TextSplitter> Tokenizer for CountedTokenizer<D> {
     fn fit(&self, corpus: &Corpus, cache: &Cache, observer: &dyn Observer) -> Result<Box<dyn Vocabulary>> {
         self.options.fit(self.clone(), Vec::new(), corpus, cache, observer)
     }

@@ -7,7 +7,7 @@ use std::{cmp::Reverse, path::Path};
 
 use clinlab_runs::{Cache, Digest, Observer, Phase, Stored};
 use clinlab_spec::{Component, InputPath, Result};
-pub use counted::{Counted, Divider};
+pub use counted::{CountedTokenizer, TextSplitter};
 pub(crate) use cutter::{APART, is_unspaced};
 use cutter::{Cutter, Grain};
 use foldhash::HashMap;

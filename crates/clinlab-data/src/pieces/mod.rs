@@ -20,7 +20,7 @@ use tokenizers::{
 };
 pub(crate) use trained::{Bpe, Wordpiece};
 
-use crate::{Markers, Vocabulary};
+use crate::{SpecialTokens, Vocabulary};
 
 const FILE: &str = "tokenizer.json";
 const SETTINGS: &str = "tokenizer_config.json";
@@ -97,7 +97,7 @@ struct Pieces {
     json: String,
     tokens: Vec<String>,
     specials: Specials,
-    markers: Markers,
+    special_tokens: SpecialTokens,
     limits: Limits,
 }
 
@@ -120,8 +120,8 @@ impl Pieces {
             specials.ids(|token| tokenizer.token_to_id(token))?;
         // A model whose own unknown token is missing would fail only at the first strange word.
         tokenizer.encode_fast("\u{10FFFD} \u{A66E}", false)?;
-        let markers = Markers { padding, unknown, start, separator, mask };
-        Ok(Self { json: tokenizer.to_string(false)?, tokenizer, tokens, specials, markers, limits })
+        let special_tokens = SpecialTokens { padding, unknown, start, separator, mask };
+        Ok(Self { json: tokenizer.to_string(false)?, tokenizer, tokens, specials, special_tokens, limits })
     }
 
     fn boxed(
@@ -156,7 +156,7 @@ impl Vocabulary for Pieces {
             .map_or_else(|_| Vec::new(), |encoding| encoding.get_ids().into())
     }
 
-    fn locate(&self, text: &str) -> Vec<Range<usize>> {
+    fn offsets(&self, text: &str) -> Vec<Range<usize>> {
         let whole_letters =
             |&(start, end): &(usize, usize)| text.floor_char_boundary(start)..text.ceil_char_boundary(end);
         self.tokenizer
@@ -180,8 +180,8 @@ impl Vocabulary for Pieces {
         self.limits.max_words
     }
 
-    fn markers(&self) -> Option<Markers> {
-        Some(self.markers)
+    fn special_tokens(&self) -> Option<SpecialTokens> {
+        Some(self.special_tokens)
     }
 
     fn remark(&self) -> Option<String> {

@@ -8,9 +8,9 @@ use serde::Deserialize;
 
 use crate::{
     Answer, ColumnChoice, Columns, Corpus, Example, Layout, Linker, Links, Source,
-    ids::{Roster, Spellings},
+    ids::{IdInterner, Spellings},
     notes::{attach_labels, check_patient_headings, check_split_files},
-    table::Tally,
+    table::BadRows,
 };
 
 /// Your own notes: one file that [split] divides, or a file for each split. Each is JSON Lines, CSV, TSV,
@@ -93,7 +93,7 @@ impl Files {
             )
             .help("correct the name, or remove the key"));
         }
-        let mut patients = Roster::new(self.id_spellings);
+        let mut patients = IdInterner::new(self.id_spellings);
         for Example { patient, place, .. } in examples {
             if let Some(patient) = patient {
                 let number = patients.add(patient, place);
@@ -105,7 +105,7 @@ impl Files {
 }
 
 fn refuse_shared_ids(corpus: &Corpus) -> Result<()> {
-    let (mut first_with, mut shared) = (HashMap::default(), Tally::default());
+    let (mut first_with, mut shared) = (HashMap::default(), BadRows::default());
     for (split, notes) in corpus.splits() {
         for note in notes {
             let (other, place) = *first_with.entry(&note.id).or_insert((split, &note.place));

@@ -64,13 +64,13 @@ fn as_published() -> Layout {
 
 /// Implements [`Component`] and [`Source`] for a struct that has `paths`.
 macro_rules! published {
-    ($type:ident = $name:literal, $source:literal, |$this:ident, $observer:pat_param| $load:expr $(, $misfit:path)?) => {
+    ($type:ident = $name:literal, $source:literal, |$this:ident, $observer:pat_param| $load:expr $(, $validate_categories:path)?) => {
         impl Component for $type {
             const NAME: &'static str = $name;
             const SOURCE: &'static str = $source;
 
             fn problems(&self) -> Vec<Problem> {
-                self.paths.problems($name).into_iter()$(.chain($misfit(self)))?.collect()
+                self.paths.problems($name).into_iter()$(.chain($validate_categories(self)))?.collect()
             }
         }
 
@@ -115,7 +115,7 @@ pub(crate) struct Webnlg {
 }
 
 impl Webnlg {
-    fn misfit(&self) -> Option<Problem> {
+    fn validate_categories(&self) -> Option<Problem> {
         (self.test_categories != Categories::All && self.paths.test.is_none()).then(|| {
             let message = "`data.test_categories` is set, but `data.test` is not";
             Problem::new("test_categories", message, "name a test file, or remove it")
@@ -147,7 +147,7 @@ published!(
     Webnlg = "webnlg",
     "Gardent et al. 2017, The WebNLG Challenge, INLG",
     |this, _| this.read(),
-    Webnlg::misfit
+    Webnlg::validate_categories
 );
 
 /// AGENDA: abstracts with their titles and graphs, in GraphWriter's TSV or JSON.

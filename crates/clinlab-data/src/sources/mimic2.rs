@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    Answer, CodeSystem, Corpus, Example, Source, codes::System, ids::plain, table::Tally,
+    Answer, CodeSystem, Corpus, Example, Source, codes::System, ids::plain, table::BadRows,
     table::read_file_lines,
 };
 
@@ -50,7 +50,7 @@ fn is_nearly_empty(text: &str) -> bool {
 
 impl Source for Mimic2 {
     fn load(&self, _: Answer, observer: &dyn Observer) -> Result<Corpus> {
-        let (path, mut train, mut malformed) = (self.path(), Vec::new(), Tally::default());
+        let (path, mut train, mut malformed) = (self.path(), Vec::new(), BadRows::default());
         let mut seen = HashMap::<String, usize>::default();
         // Quotes within a text are not escaped, so this is not CSV.
         read_file_lines(&path, |place, line| {

@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{Answer, CodeSystem, Corpus, Example, Facts, Source, synth::word, table::Place};
+use crate::{Answer, CodeSystem, Corpus, Example, GraphInput, Source, synth::word, table::Place};
 
 const AFFIRMING: [&str; 4] = ["Admitted with", "Treated for", "Findings confirm", "Ongoing"];
 const DENYING: [&str; 3] = ["No evidence of", "Denies", "Tests ruled out"];
@@ -63,14 +63,14 @@ impl Component for Synthetic {
     const NAME: &'static str = "synthetic";
 }
 
-struct Writer<'a> {
+struct NoteGenerator<'a> {
     options: &'a Synthetic,
     codes: WeightedIndex<f64>,
     /// Half of the filler is drawn evenly, so that a large vocabulary does get used.
     filler: WeightedIndex<f64>,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> NoteGenerator<'a> {
     fn new(options: &'a Synthetic) -> Self {
         let zipf = |count: usize, even: f64| {
             WeightedIndex::new((1..=count).map(|rank| 1.0 / rank as f64 + even)).expect("weights")
@@ -91,7 +91,7 @@ impl<'a> Writer<'a> {
     }
 
     /// A text that states a few triples. Their relations and the dose show only in the graph.
-    fn statement(&self, rng: &mut Random) -> (Facts, String) {
+    fn statement(&self, rng: &mut Random) -> (GraphInput, String) {
         let (drug, dose) = (
             word(rng.random_range(0..self.options.vocabulary), "mab"),
             format!("{} mg", rng.random_range(1..500)),
@@ -113,7 +113,7 @@ impl<'a> Writer<'a> {
             triples.push([drug.clone(), relation.to_string(), illness.clone()]);
             keywords.push(illness);
         }
-        (Facts { keywords, triples, ..Facts::default() }, sentences.join(" "))
+        (GraphInput { keywords, triples, ..GraphInput::default() }, sentences.join(" "))
     }
 
     fn note(&self, split: &str, index: usize, answer: Answer) -> Example {
@@ -154,16 +154,17 @@ impl<'a> Writer<'a> {
         if answer == Answer::Text {
             ((example.facts, example.text), example.labels) = (self.statement(rng), Vec::new());
         }
-        example.terms.synthetic = true;
+        example.metadata.synthetic = true;
         example
     }
 }
 
 impl Source for Synthetic {
     fn load(&self, answer: Answer, _: &dyn Observer) -> Result<Corpus> {
-        let writer = Writer::new(self);
-        let notes =
-            |split: &str, count: usize| (0..count).map(|index| writer.note(split, index, answer)).collect();
+        let generator = NoteGenerator::new(self);
+        let notes = |split: &str, count: usize| {
+            (0..count).map(|index| generator.note(split, index, answer)).collect()
+        };
         Ok(Corpus {
             train: notes("train", self.train_notes),
             valid: notes("valid", self.valid_notes),

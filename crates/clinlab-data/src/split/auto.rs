@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Part, Pool, Splitter, Verdict, drawn::Ratio, given::ByColumn};
+use super::{Part, SplitAssignment, SplitInput, Splitter, drawn::Ratio, given::ByColumn};
 use crate::Answer;
 
 /// Follows the data's split column if there is one, and otherwise draws at random as `ratio` does. If the
@@ -25,22 +25,23 @@ impl Component for Auto {
 }
 
 /// Moves the usual share of the training examples to the validation split.
-fn draw_validation(pool: &Pool, verdicts: &mut [Verdict]) -> Result<()> {
-    let training: Vec<_> = (0..verdicts.len()).filter(|&index| verdicts[index] == Ok(Part::Train)).collect();
+fn draw_validation(pool: &SplitInput, assignments: &mut [SplitAssignment]) -> Result<()> {
+    let training: Vec<_> =
+        (0..assignments.len()).filter(|&index| assignments[index] == Ok(Part::Train)).collect();
     let mut examples: Vec<_> = training.iter().map(|&index| pool.examples[index].clone()).collect();
     for example in &mut examples {
-        example.terms.split = None;
+        example.metadata.split = None;
     }
-    let drawn = Ratio::without_test().divide(&Pool { examples: &examples, ..*pool })?;
-    for (index, verdict) in training.into_iter().zip(drawn) {
-        verdicts[index] = verdict;
+    let drawn = Ratio::without_test().divide(&SplitInput { examples: &examples, ..*pool })?;
+    for (index, assignment) in training.into_iter().zip(drawn) {
+        assignments[index] = assignment;
     }
     Ok(())
 }
 
 impl Splitter for Auto {
-    fn divide(&self, pool: &Pool) -> Result<Vec<Verdict>> {
-        let Some(example) = pool.examples.iter().find(|example| example.terms.split.is_some()) else {
+    fn divide(&self, pool: &SplitInput) -> Result<Vec<SplitAssignment>> {
+        let Some(example) = pool.examples.iter().find(|example| example.metadata.split.is_some()) else {
             return self.ratio.divide(pool);
         };
         if json!(self.ratio) != json!(Ratio::default()) {
@@ -50,14 +51,14 @@ impl Splitter for Auto {
             ))
             .help("set `split.type` to \"column\" and remove those options, or to \"ratio\" to draw a new split"));
         }
-        let mut verdicts = ByColumn::default().divide(pool)?;
-        if !verdicts.contains(&Ok(Part::Valid)) {
-            draw_validation(pool, &mut verdicts)?;
+        let mut assignments = ByColumn::default().divide(pool)?;
+        if !assignments.contains(&Ok(Part::Valid)) {
+            draw_validation(pool, &mut assignments)?;
         }
-        Ok(verdicts)
+        Ok(assignments)
     }
 
-    fn objection(&self, answer: Answer) -> Option<Problem> {
-        self.ratio.objection(answer)
+    fn validate(&self, answer: Answer) -> Option<Problem> {
+        self.ratio.validate(answer)
     }
 }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{Part, Pool, Splitter, Verdict, lot};
+use super::{Part, SplitAssignment, SplitInput, Splitter, lot};
 use crate::{Answer, Example, ids::plain};
 
 const CHUNK_WORDS: usize = 318;
@@ -48,7 +48,7 @@ fn held_out(size: usize, fold: usize) -> Range<usize> {
 }
 
 impl Splitter for Clinicalbert {
-    fn divide(&self, Pool { examples, answer, .. }: &Pool) -> Result<Vec<Verdict>> {
+    fn divide(&self, SplitInput { examples, answer, .. }: &SplitInput) -> Result<Vec<SplitAssignment>> {
         let mut order = Vec::from_iter(0..examples.len());
         order.sort_by_cached_key(|&index| lot(self.seed, plain(&examples[index].id)));
         let class = |index: usize| examples[index].classes(*answer).next();
@@ -56,12 +56,12 @@ impl Splitter for Clinicalbert {
             order.iter().partition(|&&index| class(index) == class(0));
         let (rare, common) = if ours.len() < theirs.len() { (ours, theirs) } else { (theirs, ours) };
 
-        let (held, mut verdicts) =
+        let (held, mut assignments) =
             (held_out(rare.len(), self.fold), vec![Err("not drawn in balancing"); examples.len()]);
         let mut training_chunks = [0, 0];
         for (class, chunk_count) in [&rare, &common].into_iter().zip(&mut training_chunks) {
             for (position, &index) in class[..rare.len()].iter().enumerate() {
-                verdicts[index] = Ok(match held.contains(&position) {
+                assignments[index] = Ok(match held.contains(&position) {
                     true if position - held.start < held.len() / 2 => Part::Valid,
                     true => Part::Test,
                     false => {
@@ -76,12 +76,12 @@ impl Splitter for Clinicalbert {
             if have >= wanted {
                 break;
             }
-            (verdicts[index], have) = (Ok(Part::Train), have + chunks(&examples[index]));
+            (assignments[index], have) = (Ok(Part::Train), have + chunks(&examples[index]));
         }
-        Ok(verdicts)
+        Ok(assignments)
     }
 
-    fn objection(&self, answer: Answer) -> Option<Problem> {
+    fn validate(&self, answer: Answer) -> Option<Problem> {
         (answer != Answer::Outcome).then(|| {
             Problem::new(
                 "type",

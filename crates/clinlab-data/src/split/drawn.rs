@@ -10,14 +10,14 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{
-    PARTS, Part, Pool, Splitter, Verdict, lot,
+    PARTS, Part, SplitAssignment, SplitInput, Splitter, lot,
     stratify::{Group, allocate},
 };
 use crate::{
     Answer, Example,
-    audit::{Clusters, Likeness},
+    audit::{Clusters, NearDuplicates},
     ids::plain,
-    table::Tally,
+    table::BadRows,
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -61,7 +61,7 @@ struct Draw {
 
 impl Draw {
     /// The first example of each one's group.
-    fn leaders(&self, Pool { examples, answer, cache, observer }: &Pool) -> Result<Vec<usize>> {
+    fn leaders(&self, SplitInput { examples, answer, cache, observer }: &SplitInput) -> Result<Vec<usize>> {
         let (mut clusters, mut first_of, mut first_with) =
             (Clusters::new(examples.len()), HashMap::default(), HashMap::default());
         for (index, example) in examples.iter().enumerate().filter(|_| self.group_by != GroupBy::Row) {
@@ -80,7 +80,7 @@ impl Draw {
         };
         if examples.iter().any(goes_by_text) {
             let texts: Vec<_> = examples.iter().map(|example| example.text.as_str()).collect();
-            let near = Likeness::of(&texts, cache, *observer)?.near;
+            let near = NearDuplicates::of(&texts, cache, *observer)?.near;
             let grouped: HashSet<_> = examples
                 .iter()
                 .zip(&near)
@@ -97,12 +97,12 @@ impl Draw {
     /// `choose` gives the part of each group. One of `parts` that it leaves empty gets a training group.
     fn divide(
         &self,
-        pool: &Pool,
+        pool: &SplitInput,
         parts: &[Part],
         choose: impl Fn(&[&Group]) -> Vec<Part>,
-    ) -> Result<Vec<Verdict>> {
-        let Pool { examples, answer, observer, .. } = *pool;
-        Tally::from_iter(examples.iter().filter(|one| one.terms.split.is_some()).map(|one| &one.place))
+    ) -> Result<Vec<SplitAssignment>> {
+        let SplitInput { examples, answer, observer, .. } = *pool;
+        BadRows::from_iter(examples.iter().filter(|one| one.metadata.split.is_some()).map(|one| &one.place))
             .warn("the `split` column is not used, since `split.type` asks for a random split,", observer);
         if self.group_by == GroupBy::Patient && examples.iter().all(|example| example.patient.is_none()) {
             observer.report(Report::Warning(
@@ -134,9 +134,9 @@ impl Draw {
         let groups: Vec<_> = members.iter().map(group).collect();
         let mut chosen = choose(&Vec::from_iter(&groups));
         fill_empty_parts(&mut chosen, &groups, parts);
-        let mut verdicts = vec![Ok(Part::Train); examples.len()];
+        let mut assignments = vec![Ok(Part::Train); examples.len()];
         for (members, &part) in members.iter().zip(&chosen) {
-            members.iter().for_each(|&index| verdicts[index] = Ok(part));
+            members.iter().for_each(|&index| assignments[index] = Ok(part));
         }
         if parts.iter().any(|part| !chosen.contains(part))
             && let Some(group) = members.iter().max_by_key(|group| group.len())
@@ -157,27 +157,32 @@ impl Draw {
         for &part in
             balanced.iter().filter(|(balance, _)| *balance == self.balance).flat_map(|(_, parts)| *parts)
         {
-            self.undersample(pool, part, &mut verdicts);
+            self.undersample(pool, part, &mut assignments);
         }
-        Ok(verdicts)
+        Ok(assignments)
     }
 
-    fn undersample(&self, Pool { examples, answer, .. }: &Pool, part: Part, verdicts: &mut [Verdict]) {
+    fn undersample(
+        &self,
+        SplitInput { examples, answer, .. }: &SplitInput,
+        part: Part,
+        assignments: &mut [SplitAssignment],
+    ) {
         let mut classes: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for (index, example) in examples.iter().enumerate() {
-            let is_untested = part == Part::Test && example.terms.excluded_from_test.is_some();
-            if verdicts[index] == Ok(part) && example.terms.excluded.is_none() && !is_untested {
+            let is_untested = part == Part::Test && example.metadata.excluded_from_test.is_some();
+            if assignments[index] == Ok(part) && example.metadata.excluded.is_none() && !is_untested {
                 classes.entry(example.classes(*answer).next()).or_default().push(index);
             }
         }
         let smallest = classes.values().map(Vec::len).min().unwrap_or(0);
         for mut class in classes.into_values() {
             class.sort_by_cached_key(|&index| lot(self.seed, plain(&examples[index].id)));
-            class[smallest..].iter().for_each(|&index| verdicts[index] = Err("not drawn in balancing"));
+            class[smallest..].iter().for_each(|&index| assignments[index] = Err("not drawn in balancing"));
         }
     }
 
-    fn objection(&self, answer: Answer) -> Option<Problem> {
+    fn validate(&self, answer: Answer) -> Option<Problem> {
         (self.balance != Balance::None && answer == Answer::Labels).then(|| {
             Problem::new("balance", "a multilabel task has no classes to balance", "remove `balance`")
         })
@@ -233,7 +238,7 @@ impl Component for Ratio {
 }
 
 impl Splitter for Ratio {
-    fn divide(&self, pool: &Pool) -> Result<Vec<Verdict>> {
+    fn divide(&self, pool: &SplitInput) -> Result<Vec<SplitAssignment>> {
         let shares = [1.0 - self.valid_share - self.test_share, self.valid_share, self.test_share];
         let spare_rare = pool.answer == Answer::Labels;
         let parts = if self.test_share > 0.0 { &PARTS[..] } else { &PARTS[..2] };
@@ -242,8 +247,8 @@ impl Splitter for Ratio {
         })
     }
 
-    fn objection(&self, answer: Answer) -> Option<Problem> {
-        self.draw.objection(answer)
+    fn validate(&self, answer: Answer) -> Option<Problem> {
+        self.draw.validate(answer)
     }
 }
 
@@ -290,7 +295,7 @@ impl Component for Folds {
 }
 
 impl Splitter for Folds {
-    fn divide(&self, pool: &Pool) -> Result<Vec<Verdict>> {
+    fn divide(&self, pool: &SplitInput) -> Result<Vec<SplitAssignment>> {
         let spare_rare = pool.answer == Answer::Labels;
         self.draw.divide(pool, &PARTS[..2], |groups| {
             let folds = allocate(groups, &vec![1.0 / self.folds as f64; self.folds], spare_rare);
@@ -304,7 +309,7 @@ impl Splitter for Folds {
         })
     }
 
-    fn objection(&self, answer: Answer) -> Option<Problem> {
-        self.draw.objection(answer)
+    fn validate(&self, answer: Answer) -> Option<Problem> {
+        self.draw.validate(answer)
     }
 }

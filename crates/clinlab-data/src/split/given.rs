@@ -7,10 +7,10 @@ use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{PARTS, Part, Pool, Splitter, Verdict};
+use super::{PARTS, Part, SplitAssignment, SplitInput, Splitter};
 use crate::{
     ids::plain,
-    table::{Column, Place, Table, Tally, read_list},
+    table::{BadRows, Column, Place, Table, read_list},
 };
 
 const UNNAMED: (&str, &str) = (
@@ -34,7 +34,7 @@ pub(crate) fn part_named(name: Option<&str>) -> Option<Part> {
 struct Listing {
     entries: Vec<(Part, Place)>,
     by_id: HashMap<String, usize>,
-    clashes: Tally,
+    clashes: BadRows,
 }
 
 impl Listing {
@@ -49,18 +49,18 @@ impl Listing {
         }
     }
 
-    fn divide(self, Pool { examples, observer, .. }: &Pool) -> Result<Vec<Verdict>> {
+    fn divide(self, SplitInput { examples, observer, .. }: &SplitInput) -> Result<Vec<SplitAssignment>> {
         self.clashes.refuse("an id is listed for two splits", "keep it in one")?;
-        let (mut is_used, mut verdicts) = (vec![false; self.entries.len()], Vec::new());
+        let (mut is_used, mut assignments) = (vec![false; self.entries.len()], Vec::new());
         for example in *examples {
             let entry = self.by_id.get(plain(&example.id)).copied();
-            entry.inspect(|&entry| is_used[entry] = example.terms.excluded.is_none());
-            verdicts.push(entry.map(|entry| self.entries[entry].0).ok_or("in no list of the split"));
+            entry.inspect(|&entry| is_used[entry] = example.metadata.excluded.is_none());
+            assignments.push(entry.map(|entry| self.entries[entry].0).ok_or("in no list of the split"));
         }
         let unused = self.entries.iter().zip(is_used).filter(|(_, is_used)| !is_used);
-        Tally::from_iter(unused.map(|((_, place), _)| place))
+        BadRows::from_iter(unused.map(|((_, place), _)| place))
             .warn("the split lists an id that no example has", *observer);
-        Ok(verdicts)
+        Ok(assignments)
     }
 }
 
@@ -77,7 +77,7 @@ impl Component for ByColumn {
 
 fn read_table(path: &Path) -> Result<Listing> {
     const COLUMNS: [Column; 2] = [Column::required(&["split"]), Column::required(&["id", "_id", "hadm_id"])];
-    let (mut listing, mut unnamed) = (Listing::default(), Tally::default());
+    let (mut listing, mut unnamed) = (Listing::default(), BadRows::default());
     Table::open(path, None)?.read(COLUMNS, |place, [split, id]| {
         match part_named(split.value("split", &place)?) {
             Some(part) => listing.add(id.value("id", &place)?.unwrap_or_default(), part, place.clone()),
@@ -89,19 +89,19 @@ fn read_table(path: &Path) -> Result<Listing> {
 }
 
 impl Splitter for ByColumn {
-    fn divide(&self, pool: &Pool) -> Result<Vec<Verdict>> {
+    fn divide(&self, pool: &SplitInput) -> Result<Vec<SplitAssignment>> {
         if let Some(path) = &self.path {
             return read_table(path)?.divide(pool);
         }
-        if pool.examples.iter().all(|example| example.terms.split.is_none()) {
+        if pool.examples.iter().all(|example| example.metadata.split.is_none()) {
             return Err(Error::input("the data has no `split` column").help(
                 "give its name as `data.columns.split`, or a table of ids and splits as `split.path`",
             ));
         }
         let parts: Vec<_> =
-            pool.examples.iter().map(|example| part_named(example.terms.split.as_deref())).collect();
+            pool.examples.iter().map(|example| part_named(example.metadata.split.as_deref())).collect();
         let unnamed = pool.examples.iter().zip(&parts).filter(|(_, part)| part.is_none());
-        Tally::from_iter(unnamed.map(|(example, _)| &example.place)).refuse(UNNAMED.0, UNNAMED.1)?;
+        BadRows::from_iter(unnamed.map(|(example, _)| &example.place)).refuse(UNNAMED.0, UNNAMED.1)?;
         Ok(parts.into_iter().flatten().map(Ok).collect())
     }
 }
@@ -123,7 +123,7 @@ impl Component for Lists {
 }
 
 impl Splitter for Lists {
-    fn divide(&self, pool: &Pool) -> Result<Vec<Verdict>> {
+    fn divide(&self, pool: &SplitInput) -> Result<Vec<SplitAssignment>> {
         let mut listing = Listing::default();
         for (path, part) in [&self.train, &self.valid].into_iter().chain(&self.test).zip(PARTS) {
             read_list(path, &["id", "hadm_id"], |place, id| listing.add(id, part, place))?;
@@ -148,7 +148,7 @@ impl Component for Order {
 }
 
 impl Splitter for Order {
-    fn divide(&self, Pool { examples, .. }: &Pool) -> Result<Vec<Verdict>> {
+    fn divide(&self, SplitInput { examples, .. }: &SplitInput) -> Result<Vec<SplitAssignment>> {
         let [valid, test] =
             [self.valid_share, self.test_share].map(|share| (share * examples.len() as f64).round() as usize);
         let sizes = [examples.len().saturating_sub(valid + test), valid, test];

@@ -28,7 +28,7 @@ const PARTS: [Part; 3] = [Part::Train, Part::Valid, Part::Test];
 
 /// Examples that are to be divided.
 #[non_exhaustive]
-pub struct Pool<'a> {
+pub struct SplitInput<'a> {
     /// In the order of their source.
     pub examples: &'a [Example],
     /// What their labels are.
@@ -40,15 +40,15 @@ pub struct Pool<'a> {
 }
 
 /// An example's split, or why it is in none.
-pub type Verdict = Result<Part, &'static str>;
+pub type SplitAssignment = Result<Part, &'static str>;
 
 /// A way to divide examples.
 pub trait Splitter: Send + Sync {
     /// A verdict for each example.
-    fn divide(&self, pool: &Pool) -> Result<Vec<Verdict>>;
+    fn divide(&self, pool: &SplitInput) -> Result<Vec<SplitAssignment>>;
 
     /// Why it cannot divide examples with this kind of answer, if it cannot.
-    fn objection(&self, _: Answer) -> Option<Problem> {
+    fn validate(&self, _: Answer) -> Option<Problem> {
         None
     }
 }
@@ -68,18 +68,25 @@ fn lot(seed: u64, id: &str) -> u64 {
 }
 
 /// Moves each of `pool` into its split of `corpus`, unless its source or its verdict leaves it out.
-pub(crate) fn distribute(pool: Vec<Example>, verdicts: Vec<Verdict>, corpus: &mut Corpus, stage: &mut Stage) {
-    let held_out =
-        pool.iter().zip(&verdicts).filter(|(_, verdict)| matches!(verdict, Ok(Part::Valid | Part::Test)));
+pub(crate) fn distribute(
+    pool: Vec<Example>,
+    assignments: Vec<SplitAssignment>,
+    corpus: &mut Corpus,
+    stage: &mut Stage,
+) {
+    let held_out = pool
+        .iter()
+        .zip(&assignments)
+        .filter(|(_, assignment)| matches!(assignment, Ok(Part::Valid | Part::Test)));
     corpus.held_out_patients = held_out.filter_map(|(example, _)| example.patient.clone()).collect();
-    for reason in pool.iter().filter_map(|example| example.terms.excluded.as_ref()) {
+    for reason in pool.iter().filter_map(|example| example.metadata.excluded.as_ref()) {
         stage.exclude(reason, 1);
     }
-    for (mut example, verdict) in
-        pool.into_iter().zip(verdicts).filter(|(one, _)| one.terms.excluded.is_none())
+    for (mut example, assignment) in
+        pool.into_iter().zip(assignments).filter(|(one, _)| one.metadata.excluded.is_none())
     {
-        let test_text = example.terms.test_text.take();
-        match (verdict, &example.terms.excluded_from_test) {
+        let test_text = example.metadata.test_text.take();
+        match (assignment, &example.metadata.excluded_from_test) {
             (Err(reason), _) => stage.exclude(reason, 1),
             (Ok(Part::Train), _) => corpus.train.push(example),
             (Ok(Part::Valid), _) => corpus.valid.push(example),

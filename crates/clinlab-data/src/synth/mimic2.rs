@@ -4,7 +4,7 @@ use clinlab_spec::Result;
 
 use super::{
     Simulation, Stays,
-    notes::{Author, Genre},
+    notes::{Genre, NoteWriter},
     population::Code,
     sheet::Folder,
     word,
@@ -12,14 +12,14 @@ use super::{
 
 pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder) -> Result<()> {
     let options = &Simulation { notes_per_stay: 0, ..*options };
-    let author = Author::new(options);
+    let writer = NoteWriter::new(options);
     let mut sheet =
         folder.sheet("MIMIC_RAW_DSUMS", "subject_id|hadm_id|charttime|category|title|icd9_codes|text")?;
     for stay in stays {
         let stay = stay?;
         let diagnoses: Vec<_> =
             stay.codes.iter().map(|code| code.dotted()).filter(|it| !it.1).map(|it| it.0).collect();
-        let summary = author.notes(&stay).into_iter().find(|note| note.genre == Genre::Summary);
+        let summary = writer.notes(&stay).into_iter().find(|note| note.genre == Genre::Summary);
         let text = summary.map(|note| note.text.replace('\n', "[NEWLINE]")).unwrap_or_default();
         let [codes, text] = [diagnoses.join(","), text].map(|cell| format!("\"{cell}\""));
         sheet.row(&[

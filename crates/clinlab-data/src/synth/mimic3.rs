@@ -4,7 +4,7 @@ use clinlab_spec::Result;
 
 use super::{
     Simulation, Stays,
-    notes::{Author, Genre},
+    notes::{Genre, NoteWriter},
     population::Kind,
     sheet::{Folder, Sheet, death_time, titles},
 };
@@ -23,7 +23,7 @@ pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder) -> Resu
     let (mut admissions, mut notes) =
         (folder.sheet("ADMISSIONS.csv", ADMISSIONS)?, folder.sheet("NOTEEVENTS.csv", NOTES)?);
     let mut codes = [folder.sheet("DIAGNOSES_ICD.csv", CODES)?, folder.sheet("PROCEDURES_ICD.csv", CODES)?];
-    let (author, mut listed) = (Author::new(options), Vec::new());
+    let (writer, mut listed) = (NoteWriter::new(options), Vec::new());
     for stay in stays {
         let stay = stay?;
         let (patient, id) = (&stay.patient, &(100_001 + stay.number));
@@ -40,7 +40,7 @@ pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder) -> Resu
             let sheet = &mut codes[usize::from(procedure)];
             sheet.row(&[&{ sheet.next }, patient, id, &(rank + 1), &code])?;
         }
-        for note in author.notes(&stay) {
+        for note in writer.notes(&stay) {
             let (category, description, [charted, stored]) = match note.genre {
                 Genre::Summary => ("Discharge summary", "Report", Default::default()),
                 Genre::Addendum => ("Discharge summary", "Addendum", Default::default()),

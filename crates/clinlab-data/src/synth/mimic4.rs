@@ -4,7 +4,7 @@ use clinlab_spec::Result;
 
 use super::{
     Simulation, Stays,
-    notes::{Author, Genre},
+    notes::{Genre, NoteWriter},
     population::Kind,
     sheet::{Folder, Sheet, death_time, titles},
 };
@@ -22,7 +22,7 @@ pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder, note_fo
         .sheet("hosp/procedures_icd.csv", "subject_id,hadm_id,seq_num,chartdate,icd_code,icd_version")?;
     let mut notes =
         [note_folder.sheet("note/discharge.csv", NOTES)?, note_folder.sheet("note/radiology.csv", NOTES)?];
-    let (author, mut listed) = (Author::new(options), [Vec::new(), Vec::new()]);
+    let (writer, mut listed) = (NoteWriter::new(options), [Vec::new(), Vec::new()]);
     for stay in stays {
         let stay = stay?;
         let (patient, id, era) =
@@ -40,7 +40,7 @@ pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder, note_fo
                 (code, false) => diagnoses.row(&[patient, id, &(rank + 1), &code, &version]),
             }?;
         }
-        for note in author.notes(&stay) {
+        for note in writer.notes(&stay) {
             let midnight = note.charted.date().into();
             let (sheet, kind, charted) = match note.genre {
                 Genre::Summary => (&mut notes[0], "DS", midnight),

@@ -39,13 +39,13 @@ pub(super) struct Note {
     pub text: String,
 }
 
-pub(super) struct Author<'a> {
+pub(super) struct NoteWriter<'a> {
     options: &'a Simulation,
     filler: Vec<String>,
     frequency: WeightedAliasIndex<f32>,
 }
 
-impl<'a> Author<'a> {
+impl<'a> NoteWriter<'a> {
     pub fn new(options: &'a Simulation) -> Self {
         let frequency = WeightedAliasIndex::new((1..=VOCABULARY).map(|rank| 1.0 / rank as f32).collect());
         let filler = (0..VOCABULARY).map(|index| word(index, "x")).collect();

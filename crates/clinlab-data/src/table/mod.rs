@@ -23,8 +23,8 @@ pub(crate) use column::is_missing;
 use column::{CHOOSE_COLUMN, find_all, find_extra};
 pub use column::{Cell, Column};
 use encoding_rs::Encoding;
+pub(crate) use place::BadRows;
 pub use place::Place;
-pub(crate) use place::Tally;
 pub use quotes::Quotes;
 pub use text::read_whole;
 pub(crate) use text::{

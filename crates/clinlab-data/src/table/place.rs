@@ -75,13 +75,13 @@ impl fmt::Display for Place {
 
 /// The rows that share a fault: how many, and the first few.
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct BadRows {
     count: usize,
     /// Each with the row that it clashes with, if any.
     first: Vec<(Place, Option<Place>)>,
 }
 
-impl Tally {
+impl BadRows {
     pub fn add(&mut self, place: &Place, clash: Option<&Place>) {
         self.count += 1;
         if self.first.len() < MOST_PLACES_SHOWN {
@@ -120,7 +120,7 @@ impl Tally {
     }
 }
 
-impl<'a> FromIterator<&'a Place> for Tally {
+impl<'a> FromIterator<&'a Place> for BadRows {
     fn from_iter<I: IntoIterator<Item = &'a Place>>(places: I) -> Self {
         let mut tally = Self::default();
         places.into_iter().for_each(|place| tally.add(place, None));

@@ -51,7 +51,7 @@ impl Collector<'_> {
                 place.error(format!("{width} dimensions, where 1 to {MOST_DIMENSIONS} are allowed"), FORMATS)
             );
         }
-        clinlab_runs::afford_vectors([self.exact.len(), width])?;
+        clinlab_runs::check_memory_for_vectors([self.exact.len(), width])?;
         self.table = Array::zeros([self.exact.len(), width]);
         Ok(())
     }

@@ -61,7 +61,7 @@ pub struct Word2Vec {
     pub seed: u64,
 }
 
-struct Trainer<'a> {
+struct Word2VecTrainer<'a> {
     settings: &'a Word2Vec,
     /// The input rows that make up each word.
     parts: &'a [Vec<u32>],
@@ -91,7 +91,7 @@ fn dot(left: &[Block], right: &[Block]) -> f32 {
     quarter.iter().sum()
 }
 
-impl Trainer<'_> {
+impl Word2VecTrainer<'_> {
     /// One step of predicting `target` from the mean of the input rows in `context`.
     #[inline(always)]
     fn predict(&mut self, context: &[u32], target: u32, rate: f32, rng: &mut Random) {
@@ -166,11 +166,11 @@ impl Word2Vec {
         };
         let keep: Vec<f32> = counts.iter().map(keep).collect();
 
-        clinlab_runs::afford_vectors([rows + vocabulary, self.dimensions])?;
+        clinlab_runs::check_memory_for_vectors([rows + vocabulary, self.dimensions])?;
         let blocks = self.dimensions.div_ceil(LANES);
         let zeros = |rows: usize| vec![[0.0; LANES]; rows * blocks];
         let (inputs, outputs) = (zeros(rows), zeros(vocabulary));
-        let mut trainer = Trainer {
+        let mut trainer = Word2VecTrainer {
             settings: self,
             parts,
             blocks,

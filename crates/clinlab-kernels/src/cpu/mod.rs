@@ -11,8 +11,8 @@ mod product;
 mod recurrence;
 mod rows;
 mod self_attention;
+mod token_logits;
 mod update;
-mod votes;
 
 use std::{
     ops::{Deref, DerefMut},
@@ -29,10 +29,10 @@ pub(crate) use linear::Linear;
 pub(crate) use pointwise::{dropout, gather, gelu, gelu_backward, scale, squared_norm, tanh, tanh_backward};
 pub(crate) use product::{add_to, write_over};
 pub(crate) use recurrence::{recur_backward, recur_forward};
-pub(crate) use rows::{LayerNorm, scale_rows, surprisal};
+pub(crate) use rows::{LayerNorm, cross_entropy, scale_rows};
 pub(crate) use self_attention::SelfAttention;
+pub(crate) use token_logits::{weigh, weigh_backward};
 pub(crate) use update::{adam, sgd};
-pub(crate) use votes::{weigh, weigh_backward};
 
 use crate::{Matrix, path::Path};
 

@@ -89,7 +89,7 @@ impl LayerNorm {
 }
 
 /// Each row's loss, and the gradient of that loss.
-pub(crate) fn surprisal(logits: Matrix, targets: &[u32]) -> (Matrix, Matrix) {
+pub(crate) fn cross_entropy(logits: Matrix, targets: &[u32]) -> (Matrix, Matrix) {
     let (mut slopes, mut losses) = (Host::new(logits), Host::zeros(targets.len(), 1));
     let width = slopes.width;
     (slopes.par_chunks_mut(width), targets, &mut *losses).into_par_iter().for_each(|(row, &target, loss)| {

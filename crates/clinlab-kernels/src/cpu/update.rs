@@ -11,14 +11,14 @@ use crate::{AdamStep, Gradient, Matrix, SgdStep, to_values};
 const CHUNK: usize = 1 << 12;
 
 /// A gradient, read in chunks of whole rows.
-struct Slopes {
+struct GradientChunks {
     values: Host,
     held: Option<Vec<usize>>,
     scale: f32,
     rows_per_chunk: usize,
 }
 
-impl Slopes {
+impl GradientChunks {
     fn new(Gradient { values, rows, scale }: Gradient) -> Self {
         let (values, scale) = (Host::new(values), scale.map_or(1.0, |scale| to_values(&scale)[0]));
         Self { rows_per_chunk: CHUNK.div_ceil(values.width), values, held: rows.map(|rows| rows.held), scale }
@@ -50,7 +50,7 @@ pub(crate) fn adam(
     gradient: Gradient,
     moments: [Matrix; 2],
 ) -> (Matrix, [Matrix; 2]) {
-    let (mut weight, slopes) = (Host::new(weight), Slopes::new(gradient));
+    let (mut weight, slopes) = (Host::new(weight), GradientChunks::new(gradient));
     let [mut mean, mut square] = moments.map(Host::new);
     let (length, zeros) = (slopes.chunk_length(), vec![0.0; slopes.chunk_length()]);
     let chunks = (weight.par_chunks_mut(length), mean.par_chunks_mut(length), square.par_chunks_mut(length));
@@ -79,7 +79,7 @@ pub(crate) fn sgd(
     velocity: Option<Matrix>,
 ) -> (Matrix, Option<Matrix>) {
     let (mut weight, slopes, mut velocity) =
-        (Host::new(weight), Slopes::new(gradient), velocity.map(Host::new));
+        (Host::new(weight), GradientChunks::new(gradient), velocity.map(Host::new));
     let (length, zeros) = (slopes.chunk_length(), vec![0.0; slopes.chunk_length()]);
     let mut velocities = velocity.iter_mut().flat_map(|velocity| velocity.chunks_mut(length));
     let chunks = Vec::from_iter(weight.chunks_mut(length).map(|weight| (weight, velocities.next())));

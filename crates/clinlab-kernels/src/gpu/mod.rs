@@ -24,9 +24,9 @@ mod self_attention;
 mod session;
 mod softmax;
 mod sums;
+mod token_logits;
 mod top_k;
 mod update;
-mod votes;
 mod windows;
 
 pub(crate) use attention::attend;
@@ -45,9 +45,9 @@ pub(crate) use session::is_plain;
 pub(crate) use session::open_cuda;
 #[cfg(feature = "wgpu")]
 pub(crate) use session::open_emulated;
-pub(crate) use softmax::surprisal;
+pub(crate) use softmax::cross_entropy;
 pub(crate) use sums::{column_sums, row_sums};
+pub(crate) use token_logits::{weigh, weigh_backward};
 pub(crate) use top_k::top_k;
 pub(crate) use update::{norm, update};
-pub(crate) use votes::{weigh, weigh_backward};
 pub(crate) use windows::{fold, unfold};

@@ -224,7 +224,7 @@ fn cross_entropy_backward_kernel(
     }
 }
 
-pub(crate) fn surprisal(logits: Matrix, targets: &[u32]) -> Matrix {
+pub(crate) fn cross_entropy(logits: Matrix, targets: &[u32]) -> Matrix {
     let shape @ [rows, width] = logits.dims();
     assert!(targets.len() == rows && targets.iter().all(|&target| (target as usize) < width));
     differentiable([logits], |[logits]| {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::Trained;
-use crate::{Embedding, Materials, TableOptions};
+use crate::{Embedding, EmbeddingContext, TableOptions};
 
 /// Vectors trained on the data's own texts with fastText: each word is the mean of itself and its runs of letters.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
@@ -35,25 +35,25 @@ impl Component for FastText {
 }
 
 impl FastText {
-    fn train(&self, materials: Materials) -> Result<(Array, Subwords)> {
+    fn train(&self, embedding_context: EmbeddingContext) -> Result<(Array, Subwords)> {
         let lengths = [self.min_ngram, self.max_ngram];
-        self.words.cached((Self::NAME, lengths), materials, |settings, texts, observer| {
-            Subwords::train(settings, lengths, texts, materials.vocabulary.tokens(), observer)
+        self.words.cached((Self::NAME, lengths), embedding_context, |settings, texts, observer| {
+            Subwords::train(settings, lengths, texts, embedding_context.vocabulary.tokens(), observer)
         })
     }
 }
 
 impl Embedding for FastText {
-    fn vectors(&self, materials: Materials) -> Result<Array> {
-        Ok(self.train(materials)?.0)
+    fn vectors(&self, embedding_context: EmbeddingContext) -> Result<Array> {
+        Ok(self.train(embedding_context)?.0)
     }
 
-    fn subwords(&self, materials: Materials) -> Result<Option<Subwords>> {
-        Ok(Some(self.train(materials)?.1))
+    fn subwords(&self, embedding_context: EmbeddingContext) -> Result<Option<Subwords>> {
+        Ok(Some(self.train(embedding_context)?.1))
     }
 
-    fn width(&self, materials: Materials) -> Result<usize> {
-        self.words.width(materials)
+    fn width(&self, embedding_context: EmbeddingContext) -> Result<usize> {
+        self.words.width(embedding_context)
     }
 
     fn options(&self) -> &TableOptions {

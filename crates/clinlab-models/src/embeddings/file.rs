@@ -4,7 +4,7 @@ use clinlab_spec::{Component, InputPath, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Embedding, Materials, TableOptions};
+use crate::{Embedding, EmbeddingContext, TableOptions};
 
 /// Vectors from a word2vec (text or binary) or GloVe file. A word that it lacks starts at random.
 #[derive(Deserialize, JsonSchema)]
@@ -20,9 +20,10 @@ impl Component for File {
 }
 
 impl Embedding for File {
-    fn vectors(&self, materials: Materials) -> Result<Array> {
-        let table = read_vectors(&self.path, materials.vocabulary.tokens(), materials.observer)?;
-        super::report_coverage(&table, &self.path, materials.observer);
+    fn vectors(&self, embedding_context: EmbeddingContext) -> Result<Array> {
+        let table =
+            read_vectors(&self.path, embedding_context.vocabulary.tokens(), embedding_context.observer)?;
+        super::report_coverage(&table, &self.path, embedding_context.observer);
         Ok(table)
     }
 

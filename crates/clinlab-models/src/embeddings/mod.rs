@@ -28,7 +28,7 @@ const MISSING_DEVIATION: f64 = 0.1;
 /// What word vectors can be made from.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
-pub struct Materials<'a> {
+pub struct EmbeddingContext<'a> {
     /// The data.
     pub corpus: &'a Corpus,
     /// The tokens that need vectors.
@@ -41,7 +41,7 @@ pub struct Materials<'a> {
     pub seed: u64,
 }
 
-impl<'a> Materials<'a> {
+impl<'a> EmbeddingContext<'a> {
     /// Gathers them.
     pub fn new(
         corpus: &'a Corpus,
@@ -72,15 +72,15 @@ pub struct TableOptions {
 /// A source of one vector for each token.
 pub trait Embedding: Send + Sync {
     /// A row for each token. A row of zeros stands for a token that it has no vector for.
-    fn vectors(&self, materials: Materials) -> Result<Array>;
+    fn vectors(&self, embedding_context: EmbeddingContext) -> Result<Array>;
 
     /// The length of a vector, found with as little work as it can be.
-    fn width(&self, materials: Materials) -> Result<usize> {
-        Ok(self.vectors(materials)?.shape[1])
+    fn width(&self, embedding_context: EmbeddingContext) -> Result<usize> {
+        Ok(self.vectors(embedding_context)?.shape[1])
     }
 
     /// What gives a vector to a word outside the vocabulary, if anything does.
-    fn subwords(&self, _: Materials) -> Result<Option<Subwords>> {
+    fn subwords(&self, _: EmbeddingContext) -> Result<Option<Subwords>> {
         Ok(None)
     }
 
@@ -106,15 +106,16 @@ fn report_coverage(table: &Array, path: &Path, observer: &dyn Observer) {
 
 impl dyn Embedding + '_ {
     /// Zeros in the shape of its table.
-    pub fn blank_table(&self, materials: Materials) -> Result<Array> {
-        let shape = [materials.vocabulary.tokens().len(), self.width(materials)?];
-        clinlab_runs::afford_vectors(shape).map(|()| Array::zeros(shape))
+    pub fn blank_table(&self, embedding_context: EmbeddingContext) -> Result<Array> {
+        let shape = [embedding_context.vocabulary.tokens().len(), self.width(embedding_context)?];
+        clinlab_runs::check_memory_for_vectors(shape).map(|()| Array::zeros(shape))
     }
 
     /// The table that training starts from.
-    pub fn table(&self, materials: Materials) -> Result<Array> {
-        let mut table = self.vectors(materials)?;
-        let spare = Init::Normal(MISSING_DEVIATION).draw(table.shape, materials.seed, "missing vectors");
+    pub fn table(&self, embedding_context: EmbeddingContext) -> Result<Array> {
+        let mut table = self.vectors(embedding_context)?;
+        let spare =
+            Init::Normal(MISSING_DEVIATION).draw(table.shape, embedding_context.seed, "missing vectors");
         for token in 0..table.shape[0] {
             let row = table.row_mut(token);
             if row.iter().all(|&value| value == 0.0) {
@@ -126,7 +127,12 @@ impl dyn Embedding + '_ {
             }
         }
         table
-            .row_mut(materials.vocabulary.markers().map_or(PADDING, |markers| markers.padding) as usize)
+            .row_mut(
+                embedding_context
+                    .vocabulary
+                    .special_tokens()
+                    .map_or(PADDING, |special_tokens| special_tokens.padding) as usize,
+            )
             .fill(0.0);
         Ok(table)
     }

@@ -6,7 +6,7 @@ use clinlab_spec::{Component, InputPath, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Embedding, Materials, TableOptions, WEIGHTS_FILE, table_in};
+use crate::{Embedding, EmbeddingContext, TableOptions, WEIGHTS_FILE, table_in};
 
 /// The vectors that another run learnt. A word that it lacks starts at random.
 #[derive(Deserialize, JsonSchema)]
@@ -22,19 +22,19 @@ impl Component for Pretrained {
 }
 
 impl Embedding for Pretrained {
-    fn vectors(&self, materials: Materials) -> Result<Array> {
+    fn vectors(&self, embedding_context: EmbeddingContext) -> Result<Array> {
         let (words, path) = (stored_tokens(&self.weights)?, self.weights.join(WEIGHTS_FILE));
         let (mut stored, ()) = Tensors::load(&path)?;
         let learnt = table_in(&mut stored, words.len(), &path)?;
         let (rows, tokens) =
-            (words.iter().zip(0..).collect::<HashMap<_, _>>(), materials.vocabulary.tokens());
+            (words.iter().zip(0..).collect::<HashMap<_, _>>(), embedding_context.vocabulary.tokens());
         let mut table = Array::zeros([tokens.len(), learnt.shape[1]]);
         for (ours, theirs) in
             tokens.iter().enumerate().filter_map(|(ours, token)| Some((ours, *rows.get(token)?)))
         {
             table.row_mut(ours).copy_from_slice(learnt.row(theirs));
         }
-        super::report_coverage(&table, &self.weights, materials.observer);
+        super::report_coverage(&table, &self.weights, embedding_context.observer);
         Ok(table)
     }
 

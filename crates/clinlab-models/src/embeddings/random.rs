@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{Embedding, Init, Materials, TableOptions};
+use crate::{Embedding, EmbeddingContext, Init, TableOptions};
 
 /// Vectors drawn from a normal distribution.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
@@ -27,13 +27,13 @@ impl Component for Random {
 }
 
 impl Embedding for Random {
-    fn vectors(&self, materials: Materials) -> Result<Array> {
-        let shape = [materials.vocabulary.tokens().len(), self.dimensions];
-        clinlab_runs::afford_vectors(shape)?;
-        Ok(Init::Normal(self.deviation).draw(shape, materials.seed, "embedding"))
+    fn vectors(&self, embedding_context: EmbeddingContext) -> Result<Array> {
+        let shape = [embedding_context.vocabulary.tokens().len(), self.dimensions];
+        clinlab_runs::check_memory_for_vectors(shape)?;
+        Ok(Init::Normal(self.deviation).draw(shape, embedding_context.seed, "embedding"))
     }
 
-    fn width(&self, _: Materials) -> Result<usize> {
+    fn width(&self, _: EmbeddingContext) -> Result<usize> {
         Ok(self.dimensions)
     }
 

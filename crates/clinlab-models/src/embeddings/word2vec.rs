@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smart_default::SmartDefault;
 
-use crate::{Embedding, Materials, TableOptions};
+use crate::{Embedding, EmbeddingContext, TableOptions};
 
 /// Vectors trained on the data's own texts with word2vec, and cached by their content.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
@@ -26,7 +26,7 @@ impl Trained {
     pub(super) fn cached<T: Serialize + DeserializeOwned>(
         &self,
         variant: impl Serialize,
-        Materials { corpus, vocabulary, cache, observer, .. }: Materials,
+        EmbeddingContext { corpus, vocabulary, cache, observer, .. }: EmbeddingContext,
         train: impl FnOnce(&Word2Vec, &[Vec<u32>], &dyn Observer) -> Result<T>,
     ) -> Result<T> {
         let texts = corpus.texts(&self.fit_on);
@@ -50,14 +50,14 @@ impl Component for Trained {
 }
 
 impl Embedding for Trained {
-    fn vectors(&self, materials: Materials) -> Result<Array> {
-        let tokens = materials.vocabulary.tokens().len();
-        self.cached(Self::NAME, materials, |settings, texts, observer| {
+    fn vectors(&self, embedding_context: EmbeddingContext) -> Result<Array> {
+        let tokens = embedding_context.vocabulary.tokens().len();
+        self.cached(Self::NAME, embedding_context, |settings, texts, observer| {
             settings.train(texts, tokens, observer)
         })
     }
 
-    fn width(&self, _: Materials) -> Result<usize> {
+    fn width(&self, _: EmbeddingContext) -> Result<usize> {
         Ok(self.settings.dimensions)
     }
 

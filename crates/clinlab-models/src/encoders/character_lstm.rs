@@ -13,7 +13,7 @@ use crate::{Builder, EncoderLayer, Pass, States, VectorEncoder};
 /// each word, usually its letters, and another reads the words.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct CharacterLstm {
+pub struct CharacterLstmConfig {
     /// The parts of a note that are read.
     #[default(Segments::Diagnoses)]
     segments: Segments,
@@ -27,14 +27,14 @@ pub struct CharacterLstm {
     dropout: f64,
 }
 
-impl Component for CharacterLstm {
+impl Component for CharacterLstmConfig {
     const NAME: &'static str = "character-lstm";
     const SOURCE: &'static str = "Shi et al. 2017, arXiv:1711.04075";
 }
 
-impl VectorEncoder for CharacterLstm {
+impl VectorEncoder for CharacterLstmConfig {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
-        Box::new(Layer {
+        Box::new(CharacterLstm {
             letters: builder.within("letters", |builder| plain_lstm(width, self.hidden, builder)),
             words: builder.within("words", |builder| plain_lstm(self.hidden, self.hidden, builder)),
             dropout: self.dropout,
@@ -46,13 +46,13 @@ impl VectorEncoder for CharacterLstm {
     }
 }
 
-struct Layer {
+struct CharacterLstm {
     letters: Box<dyn EncoderLayer>,
     words: Box<dyn EncoderLayer>,
     dropout: f64,
 }
 
-impl EncoderLayer for Layer {
+impl EncoderLayer for CharacterLstm {
     fn width(&self) -> usize {
         self.words.width()
     }

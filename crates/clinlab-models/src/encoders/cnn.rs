@@ -22,7 +22,7 @@ enum Padding {
 /// One convolution over the tokens.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Cnn {
+pub struct CnnConfig {
     /// The number of filters.
     #[default(50)]
     #[schemars(range(min = 1, max = 8192))]
@@ -39,12 +39,12 @@ pub struct Cnn {
     activation: Activation,
 }
 
-impl Component for Cnn {
+impl Component for CnnConfig {
     const NAME: &'static str = "cnn";
     const SOURCE: &'static str = "Kim 2014, arXiv:1408.5882";
 }
 
-impl Cnn {
+impl CnnConfig {
     /// Over whole windows only, with ReLU.
     pub(super) fn unpadded(filters: usize, window: usize) -> Self {
         Self { filters, window, padding: Padding::None, activation: Activation::Relu }
@@ -68,21 +68,21 @@ impl Cnn {
     }
 }
 
-impl VectorEncoder for Cnn {
+impl VectorEncoder for CnnConfig {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
         let init = Init::xavier(width * self.window, self.filters * self.window);
         let filters = Dense::new(builder, "filters", width * self.window, self.filters, init);
-        Box::new(Layer { options: self.clone(), filters })
+        Box::new(Cnn { options: self.clone(), filters })
     }
 }
 
-struct Layer {
-    options: Cnn,
+struct Cnn {
+    options: CnnConfig,
     /// Over the vectors of one window, laid end to end.
     filters: Dense,
 }
 
-impl EncoderLayer for Layer {
+impl EncoderLayer for Cnn {
     fn width(&self) -> usize {
         self.options.filters
     }
@@ -94,7 +94,7 @@ impl EncoderLayer for Layer {
     }
 
     fn forward(&self, pass: &Pass, States { values, spans, .. }: States) -> States {
-        let options @ &Cnn { window, activation, .. } = &self.options;
+        let options @ &CnnConfig { window, activation, .. } = &self.options;
         let windows = Windows::new(&spans, window, options.before(), |tokens| options.outputs(tokens));
         let spans = windows.outputs.clone();
         States::new(activation.apply(self.filters.forward(pass, windows.unfold(values))), spans)

@@ -14,7 +14,7 @@ use crate::{
 /// weighs these scales at each token.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct DenseCnn {
+pub struct DenseCnnConfig {
     /// The number of scales. The first reads single tokens.
     #[default(5)]
     #[schemars(range(min = 2, max = 16))]
@@ -36,12 +36,12 @@ pub struct DenseCnn {
     dropout: f64,
 }
 
-impl Component for DenseCnn {
+impl Component for DenseCnnConfig {
     const NAME: &'static str = "dense-cnn";
     const SOURCE: &'static str = "Xie et al. 2019, CIKM";
 }
 
-impl VectorEncoder for DenseCnn {
+impl VectorEncoder for DenseCnnConfig {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
         let &Self { layers, filters, dropout, .. } = self;
         let scales = Vec::from_iter((0..layers).map(|index| {
@@ -51,11 +51,11 @@ impl VectorEncoder for DenseCnn {
         let hidden = HiddenLayers::new(builder, layers, &self.hidden_layers, 0.0);
         // Its inputs are sums over all filters, so it starts small, with the scales about even.
         let weigh = Dense::new(builder, "scales", hidden.width, layers, Init::Normal(0.01));
-        Box::new(Layer { scales, hidden, weigh, filters, dropout })
+        Box::new(DenseCnn { scales, hidden, weigh, filters, dropout })
     }
 }
 
-struct Layer {
+struct DenseCnn {
     scales: Vec<NormedConvolution>,
     hidden: HiddenLayers,
     weigh: Dense,
@@ -63,7 +63,7 @@ struct Layer {
     dropout: f64,
 }
 
-impl EncoderLayer for Layer {
+impl EncoderLayer for DenseCnn {
     fn width(&self) -> usize {
         self.filters
     }

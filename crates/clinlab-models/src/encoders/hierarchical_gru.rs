@@ -7,14 +7,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::BiGru;
+use super::BiGruConfig;
 use crate::{Builder, EncoderLayer, Init, Parameter, Pass, States, VectorEncoder};
 
 /// HA-GRU's encoder, which gives a state for each sentence: a bidirectional GRU with attention over its words,
 /// and another over the sentences.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct HierarchicalGru {
+pub struct HierarchicalGruConfig {
     /// What counts as a sentence.
     #[default(Segments::Sentences)]
     segments: Segments,
@@ -32,23 +32,23 @@ pub struct HierarchicalGru {
     dropout: f64,
 }
 
-impl Component for HierarchicalGru {
+impl Component for HierarchicalGruConfig {
     const NAME: &'static str = "hierarchical-gru";
     const SOURCE: &'static str = "Baumel et al. 2018, arXiv:1709.09587";
 }
 
-impl VectorEncoder for HierarchicalGru {
+impl VectorEncoder for HierarchicalGruConfig {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
         let &Self { hidden, attention, dropout, .. } = self;
-        Box::new(Layer {
-            words: builder.within("words", |builder| BiGru::plain(width, hidden, builder)),
+        Box::new(HierarchicalGru {
+            words: builder.within("words", |builder| BiGruConfig::plain(width, hidden, builder)),
             projection: builder.parameter(
                 "projection",
                 [attention, 2 * hidden],
                 Init::xavier(2 * hidden, attention),
             ),
             query: builder.parameter("query", [1, attention], Init::xavier(attention, 1)),
-            sentences: builder.within("sentences", |builder| BiGru::plain(2 * hidden, hidden, builder)),
+            sentences: builder.within("sentences", |builder| BiGruConfig::plain(2 * hidden, hidden, builder)),
             dropout,
         })
     }
@@ -58,7 +58,7 @@ impl VectorEncoder for HierarchicalGru {
     }
 }
 
-struct Layer {
+struct HierarchicalGru {
     words: Box<dyn EncoderLayer>,
     projection: Parameter,
     query: Parameter,
@@ -66,7 +66,7 @@ struct Layer {
     dropout: f64,
 }
 
-impl EncoderLayer for Layer {
+impl EncoderLayer for HierarchicalGru {
     fn width(&self) -> usize {
         self.sentences.width()
     }

@@ -6,23 +6,23 @@ use crate::{Builder, EncoderLayer, Pass, States, VectorEncoder};
 
 /// Gives the head the token vectors as they are.
 #[derive(Deserialize, JsonSchema)]
-pub struct Identity {}
+pub struct IdentityConfig {}
 
-impl Component for Identity {
+impl Component for IdentityConfig {
     const NAME: &'static str = "identity";
 }
 
-impl VectorEncoder for Identity {
+impl VectorEncoder for IdentityConfig {
     fn build(&self, width: usize, _: &mut Builder) -> Box<dyn EncoderLayer> {
-        Box::new(Layer { width })
+        Box::new(Identity { width })
     }
 }
 
-struct Layer {
+struct Identity {
     width: usize,
 }
 
-impl EncoderLayer for Layer {
+impl EncoderLayer for Identity {
     fn width(&self) -> usize {
         self.width
     }

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, path::Path};
 
-use clinlab_data::{Markers, Units, Vocabulary};
+use clinlab_data::{SpecialTokens, Units, Vocabulary};
 use clinlab_kernels::Matrix;
 use clinlab_runs::{Array, Tensors};
 use clinlab_spec::{Error, Problem, Result};
@@ -11,22 +11,25 @@ use crate::{Builder, Pass, States, Weights};
 
 /// What a model must know of a vocabulary.
 #[derive(Clone, Copy)]
-pub struct Alphabet {
+pub struct VocabularyInfo {
     /// The number of ids.
     pub size: usize,
     /// The special ones.
-    pub markers: Option<Markers>,
+    pub special_tokens: Option<SpecialTokens>,
 }
 
-impl Alphabet {
+impl VocabularyInfo {
     /// That of `vocabulary`.
     pub fn of(vocabulary: &dyn Vocabulary) -> Self {
-        Self { size: vocabulary.tokens().len(), markers: vocabulary.markers() }
+        Self { size: vocabulary.tokens().len(), special_tokens: vocabulary.special_tokens() }
     }
 
     /// Of no vocabulary, for tests and benchmarks. Its first five ids are special.
     pub fn invented(size: usize) -> Self {
-        Self { size, markers: Some(Markers { padding: 0, unknown: 1, start: 2, separator: 3, mask: 4 }) }
+        Self {
+            size,
+            special_tokens: Some(SpecialTokens { padding: 0, unknown: 1, start: 2, separator: 3, mask: 4 }),
+        }
     }
 }
 
@@ -57,33 +60,33 @@ pub enum Pretraining {
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub enum Purpose {
-    /// [`LanguageLayer::forward`], with the summary that the head reads.
+    /// [`Backbone::forward`], with the summary that the head reads.
     States(Option<Summary>),
-    /// [`LanguageLayer::guess`], among so many answers.
-    Guessing(Pretraining, usize),
+    /// [`Backbone::lm_logits`], among so many answers.
+    Pretraining(Pretraining, usize),
 }
 
 /// What a language model is built from.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
-pub struct Request<'a> {
+pub struct BackboneInput<'a> {
     /// Its tokens.
-    pub alphabet: Alphabet,
+    pub vocabulary_info: VocabularyInfo,
     /// Its use.
     pub purpose: Purpose,
-    /// Where [`LanguageLayer::save`] wrote it. This stands in for its `weights` and its sizes.
+    /// Where [`Backbone::save`] wrote it. This stands in for its `weights` and its sizes.
     pub stored: Option<&'a Path>,
 }
 
-impl<'a> Request<'a> {
+impl<'a> BackboneInput<'a> {
     /// Gathers them.
-    pub fn new(alphabet: Alphabet, purpose: Purpose, stored: Option<&'a Path>) -> Self {
-        Self { alphabet, purpose, stored }
+    pub fn new(vocabulary_info: VocabularyInfo, purpose: Purpose, stored: Option<&'a Path>) -> Self {
+        Self { vocabulary_info, purpose, stored }
     }
 }
 
 /// An encoder with token vectors of its own.
-pub trait LanguageModel: Send + Sync {
+pub trait BackboneConfig: Send + Sync {
     /// The tokens that it reads, and the `type` of the tokenizer that it gets if a spec names none.
     fn tokenizer(&self) -> (Units, &'static str);
 
@@ -94,15 +97,19 @@ pub trait LanguageModel: Send + Sync {
     fn pretraining(&self) -> Pretraining;
 
     /// Declares its parameters.
-    fn build(&self, request: Request, builder: &mut Builder) -> Result<Box<dyn LanguageLayer>>;
+    fn build(&self, request: BackboneInput, builder: &mut Builder) -> Result<Box<dyn Backbone>>;
 }
 
 /// The prefix of an encoder's parameters.
 pub(crate) const ENCODER: &str = "encoder";
 
-impl dyn LanguageModel + '_ {
+impl dyn BackboneConfig + '_ {
     /// Builds it with no head.
-    pub fn alone(&self, request: Request, mut builder: Builder) -> Result<(Box<dyn LanguageLayer>, Weights)> {
+    pub fn alone(
+        &self,
+        request: BackboneInput,
+        mut builder: Builder,
+    ) -> Result<(Box<dyn Backbone>, Weights)> {
         Ok((builder.within(ENCODER, |builder| self.build(request, builder))?, builder.finish()?))
     }
 }
@@ -110,7 +117,7 @@ impl dyn LanguageModel + '_ {
 /// One input of pretraining.
 #[derive(Default, serde::Deserialize)]
 #[serde(default)]
-pub struct Exercise {
+pub struct LmSample {
     /// What the model reads. A masked model's have their markers.
     pub tokens: Vec<u32>,
     /// How many of the last tokens are the second passage's.
@@ -125,7 +132,7 @@ pub struct Exercise {
 }
 
 /// A model's logits for some exercises.
-pub struct Guesses {
+pub struct LmLogits {
     /// Its last layer.
     pub states: States,
     /// A row for each answer, if any is asked for.
@@ -134,12 +141,12 @@ pub struct Guesses {
     pub unrelated: Option<Matrix>,
 }
 
-/// A built [`LanguageModel`]. No document is empty.
-pub trait LanguageLayer: Send + Sync {
+/// A built [`BackboneConfig`]. No document is empty.
+pub trait Backbone: Send + Sync {
     /// The width of its output.
     fn width(&self) -> usize;
 
-    /// The most tokens in one [`Exercise`].
+    /// The most tokens in one [`LmSample`].
     fn longest(&self) -> usize {
         usize::MAX
     }
@@ -158,8 +165,8 @@ pub trait LanguageLayer: Send + Sync {
     /// The output of each layer, from the lowest, at the documents' own tokens or words.
     fn layers(&self, pass: &Pass, documents: &[&[u32]]) -> Vec<States>;
 
-    /// Only for a model that was built for [`Purpose::Guessing`].
-    fn guess(&self, pass: &Pass, exercises: &[Exercise]) -> Guesses;
+    /// Only for a model that was built for [`Purpose::Pretraining`].
+    fn lm_logits(&self, pass: &Pass, samples: &[LmSample]) -> LmLogits;
 
     /// The start of `document` as it is read, and what each of those tokens gives each other in one head.
     fn attention(
@@ -176,7 +183,7 @@ pub trait LanguageLayer: Send + Sync {
     fn save(&self, matrices: Tensors, folder: &Path) -> Result<()>;
 }
 
-impl dyn LanguageLayer + '_ {
+impl dyn Backbone + '_ {
     /// Saves its share of `weights`, and gives the rest.
     pub fn save_from(&self, weights: &Weights, folder: &Path) -> Result<Tensors> {
         let mut all = weights.store(|_| true);

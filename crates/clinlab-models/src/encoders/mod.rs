@@ -14,22 +14,22 @@ mod states;
 
 use std::ops::Range;
 
-pub(crate) use bert::{Bert, Roberta};
-pub(crate) use character_lstm::CharacterLstm;
+pub(crate) use bert::{BertConfig, RobertaConfig};
+pub(crate) use character_lstm::CharacterLstmConfig;
 use clinlab_data::outline::Outline;
 use clinlab_spec::Kind;
-pub(crate) use cnn::Cnn;
-pub(crate) use dense_cnn::DenseCnn;
-pub(crate) use elmo::Elmo;
-pub(crate) use hierarchical_gru::HierarchicalGru;
-pub(crate) use identity::Identity;
+pub(crate) use cnn::CnnConfig;
+pub(crate) use dense_cnn::DenseCnnConfig;
+pub(crate) use elmo::ElmoConfig;
+pub(crate) use hierarchical_gru::HierarchicalGruConfig;
+pub(crate) use identity::IdentityConfig;
 pub(crate) use language::ENCODER;
 pub use language::{
-    Alphabet, Exercise, Guesses, LanguageLayer, LanguageModel, Pretraining, Purpose, Request, Summary,
-    no_attention,
+    Backbone, BackboneConfig, BackboneInput, LmLogits, LmSample, Pretraining, Purpose, Summary,
+    VocabularyInfo, no_attention,
 };
-pub(crate) use recurrent::{BiGru, BiLstm, Gru};
-pub(crate) use residual_cnn::ResidualCnn;
+pub(crate) use recurrent::{BiGruConfig, BiLstmConfig, GruConfig};
+pub(crate) use residual_cnn::ResidualCnnConfig;
 
 pub use states::States;
 
@@ -38,7 +38,7 @@ use crate::{Builder, Pass, generation::NamedEncoders};
 /// What gives each token its context. Every [`VectorEncoder`] is one.
 pub trait Encoder: Send + Sync {
     /// What it takes in.
-    fn reads(&self) -> Reads<'_>;
+    fn input(&self) -> EncoderInput<'_>;
 }
 
 impl Kind for dyn Encoder {
@@ -47,32 +47,32 @@ impl Kind for dyn Encoder {
 
 /// The input of an encoder.
 #[derive(Clone, Copy)]
-pub enum Reads<'a> {
+pub enum EncoderInput<'a> {
     /// The vectors that `[embedding]` gives.
     Vectors(&'a dyn VectorEncoder),
     /// Token ids, for which it has vectors of its own.
-    Tokens(&'a dyn LanguageModel),
+    Tokens(&'a dyn BackboneConfig),
     /// Several inputs, each with an encoder of its own.
     Several(&'a NamedEncoders),
 }
 
 impl dyn Encoder + '_ {
     /// Itself, if it reads token ids.
-    pub fn language_model(&self) -> Option<&dyn LanguageModel> {
-        match self.reads() {
-            Reads::Tokens(model) => Some(model),
-            Reads::Vectors(_) | Reads::Several(_) => None,
+    pub fn backbone(&self) -> Option<&dyn BackboneConfig> {
+        match self.input() {
+            EncoderInput::Tokens(model) => Some(model),
+            EncoderInput::Vectors(_) | EncoderInput::Several(_) => None,
         }
     }
 
     /// See [`VectorEncoder::outline`].
     pub fn outline(&self) -> Option<Outline> {
-        if let Reads::Vectors(encoder) = self.reads() { encoder.outline() } else { None }
+        if let EncoderInput::Vectors(encoder) = self.input() { encoder.outline() } else { None }
     }
 
     /// See [`VectorEncoder::final_states`].
     pub fn final_states(&self) -> Option<usize> {
-        if let Reads::Vectors(encoder) = self.reads() { encoder.final_states() } else { None }
+        if let EncoderInput::Vectors(encoder) = self.input() { encoder.final_states() } else { None }
     }
 }
 
@@ -95,8 +95,8 @@ pub trait VectorEncoder: Send + Sync {
 }
 
 impl<T: VectorEncoder> Encoder for T {
-    fn reads(&self) -> Reads<'_> {
-        Reads::Vectors(self)
+    fn input(&self) -> EncoderInput<'_> {
+        EncoderInput::Vectors(self)
     }
 }
 

@@ -24,19 +24,19 @@ struct Sizes {
 
 /// A bidirectional LSTM over each note's true length.
 #[derive(Deserialize, JsonSchema)]
-pub struct BiLstm {
+pub struct BiLstmConfig {
     #[serde(flatten)]
     sizes: Sizes,
 }
 
-impl Component for BiLstm {
+impl Component for BiLstmConfig {
     const NAME: &'static str = "bilstm";
     const SOURCE: &'static str = "Hochreiter and Schmidhuber 1997, doi:10.1162/neco.1997.9.8.1735";
 }
 
-impl VectorEncoder for BiLstm {
+impl VectorEncoder for BiLstmConfig {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
-        Box::new(Stack::new(Cell::Lstm, 2, &self.sizes, width, builder))
+        Box::new(Rnn::new(Cell::Lstm, 2, &self.sizes, width, builder))
     }
 
     fn final_states(&self) -> Option<usize> {
@@ -46,26 +46,26 @@ impl VectorEncoder for BiLstm {
 
 /// A bidirectional GRU over each note's true length.
 #[derive(Deserialize, JsonSchema)]
-pub struct BiGru {
+pub struct BiGruConfig {
     #[serde(flatten)]
     sizes: Sizes,
 }
 
-impl BiGru {
+impl BiGruConfig {
     /// One layer, with no dropout.
     pub(crate) fn plain(width: usize, hidden: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
         Self { sizes: Sizes { hidden, ..Sizes::default() } }.build(width, builder)
     }
 }
 
-impl Component for BiGru {
+impl Component for BiGruConfig {
     const NAME: &'static str = "bigru";
     const SOURCE: &'static str = "Cho et al. 2014, arXiv:1406.1078";
 }
 
-impl VectorEncoder for BiGru {
+impl VectorEncoder for BiGruConfig {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
-        Box::new(Stack::new(Cell::Gru, 2, &self.sizes, width, builder))
+        Box::new(Rnn::new(Cell::Gru, 2, &self.sizes, width, builder))
     }
 
     fn final_states(&self) -> Option<usize> {
@@ -75,19 +75,19 @@ impl VectorEncoder for BiGru {
 
 /// A GRU that reads forwards only.
 #[derive(Deserialize, JsonSchema)]
-pub struct Gru {
+pub struct GruConfig {
     #[serde(flatten)]
     sizes: Sizes,
 }
 
-impl Component for Gru {
+impl Component for GruConfig {
     const NAME: &'static str = "gru";
-    const SOURCE: &'static str = BiGru::SOURCE;
+    const SOURCE: &'static str = BiGruConfig::SOURCE;
 }
 
-impl VectorEncoder for Gru {
+impl VectorEncoder for GruConfig {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
-        Box::new(Stack::new(Cell::Gru, 1, &self.sizes, width, builder))
+        Box::new(Rnn::new(Cell::Gru, 1, &self.sizes, width, builder))
     }
 
     fn final_states(&self) -> Option<usize> {
@@ -97,31 +97,31 @@ impl VectorEncoder for Gru {
 
 /// One layer that reads forwards only, with no dropout.
 pub(super) fn plain_lstm(width: usize, hidden: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
-    Box::new(Stack::new(Cell::Lstm, 1, &Sizes { hidden, ..Sizes::default() }, width, builder))
+    Box::new(Rnn::new(Cell::Lstm, 1, &Sizes { hidden, ..Sizes::default() }, width, builder))
 }
 
 /// Each matrix holds the forward direction's gates, then the backward direction's.
-struct Layer {
+struct RnnLayer {
     input: Dense,
     weight: Parameter,
     bias: Parameter,
 }
 
-struct Stack {
+struct Rnn {
     cell: Cell,
     directions: usize,
-    layers: Vec<Layer>,
+    layers: Vec<RnnLayer>,
     width: usize,
     dropout: f64,
 }
 
-impl Stack {
+impl Rnn {
     fn new(cell: Cell, directions: usize, sizes: &Sizes, input_width: usize, builder: &mut Builder) -> Self {
         let &Sizes { hidden, layers, dropout } = sizes;
         let (gates, init) = (directions * cell.gates() * hidden, Init::fan_in(hidden));
         let layers = (0..layers).map(|index| {
             let inputs = if index == 0 { input_width } else { directions * hidden };
-            builder.within(&index.to_string(), |builder| Layer {
+            builder.within(&index.to_string(), |builder| RnnLayer {
                 input: Dense {
                     weight: builder.parameter("input.weight", [gates, inputs], init),
                     bias: builder.parameter("input.bias", [1, gates], init),
@@ -134,7 +134,7 @@ impl Stack {
     }
 }
 
-impl EncoderLayer for Stack {
+impl EncoderLayer for Rnn {
     fn width(&self) -> usize {
         self.width
     }

@@ -12,7 +12,7 @@ use crate::{
 /// MultiResCNN's encoder: convolutions of several widths side by side, each followed by a residual block.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct ResidualCnn {
+pub struct ResidualCnnConfig {
     /// The number of tokens that each branch's filters see.
     #[default(vec![3, 5, 9, 15, 19, 25])]
     #[schemars(length(min = 1, max = 16), inner(range(min = 1, max = 256)))]
@@ -30,12 +30,12 @@ pub struct ResidualCnn {
     dropout: f64,
 }
 
-impl Component for ResidualCnn {
+impl Component for ResidualCnnConfig {
     const NAME: &'static str = "residual-cnn";
     const SOURCE: &'static str = "Li and Yu 2020, arXiv:1912.00862";
 }
 
-impl VectorEncoder for ResidualCnn {
+impl VectorEncoder for ResidualCnnConfig {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
         let filters = self.filters;
         let branches = self.windows.iter().enumerate().map(|(index, &window)| {
@@ -55,7 +55,7 @@ impl VectorEncoder for ResidualCnn {
                 shortcut: NormedConvolution::new(builder, "shortcut", [width, filters], 1),
             })
         });
-        Box::new(Layer { branches: branches.collect(), filters, dropout: self.dropout })
+        Box::new(ResidualCnn { branches: branches.collect(), filters, dropout: self.dropout })
     }
 }
 
@@ -79,13 +79,13 @@ impl Branch {
     }
 }
 
-struct Layer {
+struct ResidualCnn {
     branches: Vec<Branch>,
     filters: usize,
     dropout: f64,
 }
 
-impl EncoderLayer for Layer {
+impl EncoderLayer for ResidualCnn {
     fn width(&self) -> usize {
         self.branches.len() * self.filters
     }

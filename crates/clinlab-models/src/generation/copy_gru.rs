@@ -9,14 +9,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{Decoder, DecoderInput, DecoderLayer, Decoding, Memory, Outlook};
+use super::{Decoder, DecoderInput, DecoderLayer, DecoderOutput, Decoding, Memory};
 use crate::{Builder, Dense, Init, Parameter, Pass, States, layers::means};
 
 /// A GRU that attends to each encoder and is fed its last contexts. A gate chooses between writing a token and
 /// copying a keyword or a vertex.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct CopyGru {
+pub struct CopyGruConfig {
     /// The number of units, which is also the width of the layer before the vocabulary.
     #[default(512)]
     #[schemars(range(min = 1, max = 4096))]
@@ -31,27 +31,27 @@ pub struct CopyGru {
     dropout: f64,
 }
 
-impl Component for CopyGru {
+impl Component for CopyGruConfig {
     const NAME: &'static str = "copy-gru";
     const SOURCE: &'static str = "Pan et al. 2020, MedWriter, COLING";
 }
 
-impl Decoder for CopyGru {
+impl Decoder for CopyGruConfig {
     fn build(&self, input: DecoderInput, builder: &mut Builder) -> Box<dyn DecoderLayer> {
         let (&Self { hidden, attention, dropout }, DecoderInput { tokens, embedding, memories, width }) =
             (self, input);
         let (contexts, recurrent) = (memories * width, Init::fan_in(hidden));
-        Box::new(Layer {
+        Box::new(CopyGru {
             first: Dense::usual(builder, "first", contexts, hidden),
             input: Dense::usual(builder, "input", embedding, 3 * hidden),
-            narrowing: Dense::usual(builder, "narrowing", hidden + contexts, hidden),
+            pre_output: Dense::usual(builder, "narrowing", hidden + contexts, hidden),
             tokens: Dense::usual(builder, "tokens", hidden, tokens),
             gate: Dense::usual(builder, "gate", hidden + contexts, 1),
             copy_query: Dense::usual(builder, "copy", hidden + contexts, attention),
             feedback: builder.parameter("feedback.weight", [3 * hidden, contexts], recurrent),
             weight: builder.parameter("recurrent.weight", [3 * hidden, hidden], recurrent),
             bias: builder.parameter("recurrent.bias", [1, 3 * hidden], recurrent),
-            readers: Vec::from_iter((0..memories).map(|index| {
+            memory_projections: Vec::from_iter((0..memories).map(|index| {
                 let mut matrix = |name, inputs| {
                     builder.parameter(
                         &format!("memory.{index}.{name}"),
@@ -59,7 +59,7 @@ impl Decoder for CopyGru {
                         Init::xavier(inputs, attention),
                     )
                 };
-                Reader {
+                MemoryProjections {
                     query: matrix("query", hidden),
                     key: matrix("key", width),
                     copy_key: matrix("copy", width),
@@ -72,30 +72,30 @@ impl Decoder for CopyGru {
 }
 
 /// The matrices that belong to one memory.
-struct Reader {
+struct MemoryProjections {
     query: Parameter,
     key: Parameter,
     copy_key: Parameter,
 }
 
-struct Layer {
+struct CopyGru {
     first: Dense,
     input: Dense,
-    narrowing: Dense,
+    pre_output: Dense,
     tokens: Dense,
     gate: Dense,
     copy_query: Dense,
     feedback: Parameter,
     weight: Parameter,
     bias: Parameter,
-    readers: Vec<Reader>,
+    memory_projections: Vec<MemoryProjections>,
     scale: f32,
     dropout: f64,
 }
 
 /// All memories as one, with each example's part in it.
-struct Recall<'a> {
-    layer: &'a Layer,
+struct AttentionCache<'a> {
+    layer: &'a CopyGru,
     pass: &'a Pass,
     keys: Matrix,
     values: Matrix,
@@ -104,7 +104,7 @@ struct Recall<'a> {
     slots: Vec<Range<usize>>,
 }
 
-impl DecoderLayer for Layer {
+impl DecoderLayer for CopyGru {
     fn begin<'a>(&'a self, pass: &'a Pass, memories: &[Memory]) -> (Box<dyn Decoding + 'a>, Matrix) {
         let examples = memories[0].slots.len();
         let (mut positions, mut slots, mut before) =
@@ -117,41 +117,41 @@ impl DecoderLayer for Layer {
             }
             before += states.spans.rows();
         }
-        let stacked = |project: &dyn Fn(&Reader, Matrix) -> Matrix| {
+        let stacked = |project: &dyn Fn(&MemoryProjections, Matrix) -> Matrix| {
             Matrix::cat(
-                self.readers
+                self.memory_projections
                     .iter()
                     .zip(memories)
-                    .map(|(reader, it)| project(reader, it.states.values.clone()))
+                    .map(|(projections, it)| project(projections, it.states.values.clone()))
                     .collect(),
                 0,
             )
         };
         let through =
             |weight, values: Matrix| pass.product(values, pass.weight(weight).transpose()) * self.scale;
-        let recall = Recall {
+        let cache = AttentionCache {
             layer: self,
             pass,
             // The query's matrix is applied to the keys, which spares a product at every step.
-            keys: stacked(&|reader, values| {
-                pass.product(through(reader.key, values), pass.weight(reader.query))
+            keys: stacked(&|projections, values| {
+                pass.product(through(projections.key, values), pass.weight(projections.query))
             }),
             values: stacked(&|_, values| values),
             positions,
             copy_keys: means(
                 pass,
-                stacked(&|reader, values| through(reader.copy_key, values)),
+                stacked(&|projections, values| through(projections.copy_key, values)),
                 slots.concat(),
             ),
             slots: Spans::new(slots.iter().map(Vec::len)).iter().collect(),
         };
         let summary = Matrix::cat(memories.iter().map(|memory| memory.summary.clone()).collect(), 1);
         let contexts = Matrix::zeros(summary.dims(), pass.device());
-        (Box::new(recall), Matrix::cat(vec![tanh(self.first.forward(pass, summary)), contexts], 1))
+        (Box::new(cache), Matrix::cat(vec![tanh(self.first.forward(pass, summary)), contexts], 1))
     }
 }
 
-impl Recall<'_> {
+impl AttentionCache<'_> {
     /// The log-probability of each slot, given that one is copied.
     fn copy_scores(&self, queries: Matrix, spans: &Spans, owners: &[usize]) -> Matrix {
         // Neighbours that write for one example, as a beam's do, share one product.
@@ -175,8 +175,13 @@ impl Recall<'_> {
     }
 }
 
-impl Decoding for Recall<'_> {
-    fn advance(&self, States { values, spans, .. }: States, owners: &[usize], states: Matrix) -> Outlook {
+impl Decoding for AttentionCache<'_> {
+    fn advance(
+        &self,
+        States { values, spans, .. }: States,
+        owners: &[usize],
+        states: Matrix,
+    ) -> DecoderOutput {
         let Self { layer, pass, .. } = *self;
         let memories = owners.iter().map(|&owner| self.positions[owner].clone()).collect();
         let gru = AttentiveGru { spans: spans.clone(), memories, precision: pass.precision() };
@@ -190,11 +195,11 @@ impl Decoding for Recall<'_> {
             values: self.values.clone(),
         });
         let features = pass.dropout(states.clone(), layer.dropout);
-        let logits = layer.tokens.forward(pass, layer.narrowing.forward(pass, features.clone()));
+        let logits = layer.tokens.forward(pass, layer.pre_output.forward(pass, features.clone()));
         let gate = layer.gate.forward(pass, features.clone());
         let choice = log_softmax(Matrix::cat(vec![Matrix::zeros(gate.dims(), pass.device()), gate], 1), 1);
         let copied = self.copy_scores(layer.copy_query.forward(pass, features), &spans, owners)
             + choice.clone().narrow(1, 1, 1);
-        Outlook { states, logits, routes: Matrix::cat(vec![choice.narrow(1, 0, 1), copied], 1) }
+        DecoderOutput { states, logits, routes: Matrix::cat(vec![choice.narrow(1, 0, 1), copied], 1) }
     }
 }

@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{GraphEncoder, GraphLayer, Memory, Name, Prompt, Slot, TokenVectors};
-use crate::{Builder, Dense, EncoderLayer, Init, Parameter, Pass, States, encoders::BiGru, layers::Norm};
+use crate::{
+    Builder, Dense, EncoderLayer, Init, Parameter, Pass, States, encoders::BiGruConfig, layers::LayerNorm,
+};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -25,7 +27,7 @@ enum Edges {
 /// A transformer over the Levi graph of the triples, in which a vertex attends only to its neighbours.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct GraphTransformer {
+pub struct GraphTransformerConfig {
     /// The number of layers.
     #[default(6)]
     #[schemars(range(min = 1, max = 64))]
@@ -46,7 +48,7 @@ pub struct GraphTransformer {
     edges: Edges,
 }
 
-impl Component for GraphTransformer {
+impl Component for GraphTransformerConfig {
     const NAME: &'static str = "graph-transformer";
     const SOURCE: &'static str = "Pan et al. 2020, MedWriter, COLING";
 }
@@ -103,22 +105,22 @@ fn levi_graph(prompt: &Prompt, edges: Edges) -> Vec<Vertex<'_>> {
     vertices
 }
 
-impl GraphEncoder for GraphTransformer {
+impl GraphEncoder for GraphTransformerConfig {
     fn build(&self, input: usize, width: usize, builder: &mut Builder) -> Box<dyn GraphLayer> {
         let block = |builder: &mut Builder| {
             let mut dense = |name, inputs, outputs| {
                 Dense::new(builder, name, inputs, outputs, Init::xavier(inputs, outputs))
             };
             Block {
-                projection: dense("attention", width, 3 * width),
-                widening: dense("widening", width, self.feed_forward),
-                narrowing: dense("narrowing", self.feed_forward, width),
+                qkv: dense("attention", width, 3 * width),
+                fc1: dense("widening", width, self.feed_forward),
+                fc2: dense("narrowing", self.feed_forward, width),
                 norms: ["attention.layer_norm", "layer_norm"]
-                    .map(|name| Norm::new(builder, name, width, 1e-5)),
+                    .map(|name| LayerNorm::new(builder, name, width, 1e-5)),
             }
         };
-        Box::new(Layer {
-            names: builder.within("names", |builder| BiGru::plain(input, width / 2, builder)),
+        Box::new(GraphTransformer {
+            names: builder.within("names", |builder| BiGruConfig::plain(input, width / 2, builder)),
             kinds: builder.parameter("kinds", [KINDS, width], Init::Normal(0.1)),
             blocks: (0..self.layers).map(|index| builder.within(&index.to_string(), block)).collect(),
             heads: self.heads,
@@ -127,20 +129,20 @@ impl GraphEncoder for GraphTransformer {
         })
     }
 
-    fn misfit(&self, width: usize) -> Option<Problem> {
+    fn validate(&self, width: usize) -> Option<Problem> {
         let message = format!("{} heads do not divide the topic encoder's width of {width}", self.heads);
         (!width.is_multiple_of(self.heads)).then(|| Problem::new("heads", message, "change one of the two"))
     }
 }
 
 struct Block {
-    projection: Dense,
-    widening: Dense,
-    narrowing: Dense,
-    norms: [Norm; 2],
+    qkv: Dense,
+    fc1: Dense,
+    fc2: Dense,
+    norms: [LayerNorm; 2],
 }
 
-struct Layer {
+struct GraphTransformer {
     names: Box<dyn EncoderLayer>,
     kinds: Parameter,
     blocks: Vec<Block>,
@@ -149,7 +151,7 @@ struct Layer {
     edges: Edges,
 }
 
-impl Layer {
+impl GraphTransformer {
     /// The vector of each vertex's kind, plus the encoding of its name. Each distinct name is encoded once.
     fn embed(&self, pass: &Pass, vectors: TokenVectors, vertices: &[&Vertex]) -> Matrix {
         let kinds = gather(
@@ -172,7 +174,7 @@ impl Layer {
     }
 }
 
-impl GraphLayer for Layer {
+impl GraphLayer for GraphTransformer {
     fn forward(&self, pass: &Pass, vectors: TokenVectors, prompts: &[&Prompt]) -> Memory {
         let graphs = Vec::from_iter(prompts.iter().map(|prompt| levi_graph(prompt, self.edges)));
         let (spans, vertices) =
@@ -187,10 +189,11 @@ impl GraphLayer for Layer {
             precision: pass.precision(),
         };
         let values = self.blocks.iter().fold(self.embed(pass, vectors, &vertices), |input, block| {
-            let attended = attention.apply(block.projection.forward(pass, input.clone()));
-            let mixed = block.norms[0].forward(pass, pass.dropout(attended, self.dropout) + input);
-            let changed = block.narrowing.forward(pass, relu(block.widening.forward(pass, mixed.clone())));
-            block.norms[1].forward(pass, pass.dropout(changed, self.dropout) + mixed)
+            let attended = attention.apply(block.qkv.forward(pass, input.clone()));
+            let attention_output = block.norms[0].forward(pass, pass.dropout(attended, self.dropout) + input);
+            let feed_forward =
+                block.fc2.forward(pass, relu(block.fc1.forward(pass, attention_output.clone())));
+            block.norms[1].forward(pass, pass.dropout(feed_forward, self.dropout) + attention_output)
         });
 
         let globals = spans.iter().zip(prompts).map(|(span, prompt)| span.start + prompt.entities.len());

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{GraphEncoder, GraphLayer, Memory, Prompt, TokenVectors};
-use crate::{Builder, EncoderLayer, Init, Parameter, Pass, encoders::BiGru};
+use crate::{Builder, EncoderLayer, Init, Parameter, Pass, encoders::BiGruConfig};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -23,12 +23,12 @@ enum Order {
 /// A bidirectional GRU over the triples, written out one after another, and then the entities that are in none.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Linearised {
+pub struct LinearisedConfig {
     /// The order of the triples.
     order: Order,
 }
 
-impl Component for Linearised {
+impl Component for LinearisedConfig {
     const NAME: &'static str = "linearised";
     const SOURCE: &'static str = "Konstas et al. 2017, arXiv:1704.08381";
 }
@@ -59,10 +59,14 @@ fn linearise(prompt: &Prompt, order: Order) -> Vec<(usize, usize)> {
     parts.concat()
 }
 
-impl GraphEncoder for Linearised {
+impl GraphEncoder for LinearisedConfig {
     fn build(&self, input: usize, width: usize, builder: &mut Builder) -> Box<dyn GraphLayer> {
         let roles = builder.parameter("roles", [ROLES, input], Init::Normal(0.1));
-        Box::new(Layer { order: self.order, roles, encoder: BiGru::plain(input, width / 2, builder) })
+        Box::new(Linearised {
+            order: self.order,
+            roles,
+            encoder: BiGruConfig::plain(input, width / 2, builder),
+        })
     }
 
     fn reads_reference(&self) -> bool {
@@ -70,13 +74,13 @@ impl GraphEncoder for Linearised {
     }
 }
 
-struct Layer {
+struct Linearised {
     order: Order,
     roles: Parameter,
     encoder: Box<dyn EncoderLayer>,
 }
 
-impl GraphLayer for Layer {
+impl GraphLayer for Linearised {
     fn forward(&self, pass: &Pass, vectors: TokenVectors, prompts: &[&Prompt]) -> Memory {
         let (mut names, mut roles) = (Vec::new(), Vec::new());
         for prompt in prompts {

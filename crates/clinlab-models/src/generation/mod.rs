@@ -3,23 +3,23 @@
 //! They write *symbols*. Those below the size of the vocabulary are its tokens. The rest belong to one [`Prompt`]:
 //! each is a token that the vocabulary lacks or a name of several tokens, and can only be copied.
 
+mod config;
 mod copy_gru;
-mod generator;
 mod levi;
 mod linearised;
 mod memory;
 mod prompt;
-mod writer;
+mod seq2seq;
 
 use clinlab_kernels::Matrix;
 use clinlab_spec::{Kind, Problem};
-pub(crate) use copy_gru::CopyGru;
-pub use generator::{Generator, NamedEncoders};
-pub(crate) use levi::GraphTransformer;
-pub(crate) use linearised::Linearised;
+pub use config::{NamedEncoders, Seq2SeqConfig};
+pub(crate) use copy_gru::CopyGruConfig;
+pub(crate) use levi::GraphTransformerConfig;
+pub(crate) use linearised::LinearisedConfig;
 pub use memory::{Memory, Slot, TokenVectors};
 pub use prompt::{BOUNDARY, Name, Prompt};
-pub use writer::{Candidates, Copied, Draft, NextSymbols, Writer};
+pub use seq2seq::{Candidates, Copied, DecoderCache, NextSymbols, Seq2Seq};
 
 use crate::{Builder, Pass, States};
 
@@ -29,7 +29,7 @@ pub trait GraphEncoder: Send + Sync {
     fn build(&self, input: usize, width: usize, builder: &mut Builder) -> Box<dyn GraphLayer>;
 
     /// Why it cannot give a memory of this width, if it cannot.
-    fn misfit(&self, _width: usize) -> Option<Problem> {
+    fn validate(&self, _width: usize) -> Option<Problem> {
         None
     }
 
@@ -82,12 +82,12 @@ pub trait DecoderLayer: Send + Sync {
 /// A decoder at work on one batch.
 pub trait Decoding {
     /// Goes on from a row of `states` for each sequence of `inputs`, which writes for the example in `owners`.
-    fn advance(&self, inputs: States, owners: &[usize], states: Matrix) -> Outlook;
+    fn advance(&self, inputs: States, owners: &[usize], states: Matrix) -> DecoderOutput;
 }
 
 /// What a decoder expects after each input. A symbol's probability is the sum over the ways to write it.
 #[non_exhaustive]
-pub struct Outlook {
+pub struct DecoderOutput {
     /// The states to go on from.
     pub states: Matrix,
     /// The logits of the vocabulary's tokens.

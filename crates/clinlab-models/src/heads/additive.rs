@@ -7,14 +7,14 @@ use smart_default::SmartDefault;
 use super::output::PerLabel;
 use crate::{
     Builder, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, States, Subset,
-    encoders::HierarchicalGru,
+    encoders::HierarchicalGruConfig,
 };
 
 /// HA-GRU's label attention, in which each label has a tanh projection of its own. Its memory grows with
 /// positions times labels times `attention`, so it suits an encoder that gives a state for each sentence.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Additive {
+pub struct AdditiveConfig {
     /// The width of each projection.
     #[default(128)]
     #[schemars(range(min = 1, max = 8192))]
@@ -24,15 +24,15 @@ pub struct Additive {
     dropout: f64,
 }
 
-impl Component for Additive {
+impl Component for AdditiveConfig {
     const NAME: &'static str = "additive";
-    const SOURCE: &'static str = HierarchicalGru::SOURCE;
+    const SOURCE: &'static str = HierarchicalGruConfig::SOURCE;
 }
 
-impl Head for Additive {
+impl Head for AdditiveConfig {
     fn build(&self, HeadInput { width, labels, .. }: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
         let (&Self { attention, dropout }, count) = (self, labels.count());
-        Box::new(Layer {
+        Box::new(Additive {
             projections: builder.parameter(
                 "projections",
                 [count, attention * width],
@@ -45,7 +45,7 @@ impl Head for Additive {
     }
 }
 
-struct Layer {
+struct Additive {
     /// A label's whole matrix is one row.
     projections: Parameter,
     queries: Parameter,
@@ -53,7 +53,7 @@ struct Layer {
     dropout: f64,
 }
 
-impl HeadLayer for Layer {
+impl HeadLayer for Additive {
     fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits {
         let queries = labels.rows(pass.weight(self.queries));
         let ([count, attention], [rows, width]) = (queries.dims(), states.values.dims());

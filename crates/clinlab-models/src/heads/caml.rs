@@ -8,25 +8,25 @@ use crate::{Builder, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, 
 
 /// Each label attends to the states with a query of its own, and scores what it gathered.
 #[derive(Deserialize, JsonSchema)]
-pub struct Caml {}
+pub struct CamlConfig {}
 
-impl Component for Caml {
+impl Component for CamlConfig {
     const NAME: &'static str = "caml";
     const SOURCE: &'static str = "Mullenbach et al. 2018, arXiv:1802.05695";
 }
 
-impl Head for Caml {
+impl Head for CamlConfig {
     fn build(&self, input: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
-        Box::new(Layer::new(input, builder))
+        Box::new(Caml::new(input, builder))
     }
 }
 
-pub(super) struct Layer {
+pub(super) struct Caml {
     queries: Parameter,
     pub output: PerLabel,
 }
 
-impl Layer {
+impl Caml {
     pub fn new(HeadInput { width, labels, .. }: HeadInput, builder: &mut Builder) -> Self {
         let init = Init::xavier(width, labels.count());
         Self {
@@ -40,7 +40,7 @@ impl Layer {
     }
 }
 
-impl HeadLayer for Layer {
+impl HeadLayer for Caml {
     fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits {
         pass.logits(self.attention(pass, states, labels)).into()
     }

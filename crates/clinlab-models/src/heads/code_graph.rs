@@ -11,14 +11,14 @@ use super::{
 };
 use crate::{
     Builder, Dense, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, States, Subset,
-    encoders::DenseCnn, layers::means,
+    encoders::DenseCnnConfig, layers::means,
 };
 
 /// MSATT-KG's label attention. Each query starts as the mean vector of its label's title, and goes through graph
 /// convolutions over the hierarchy of codes.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct CodeGraph {
+pub struct CodeGraphConfig {
     /// The number of graph convolutions. With none, it is the head of the LEAM authors' script for MIMIC.
     #[default(2)]
     #[schemars(range(max = 16))]
@@ -28,12 +28,12 @@ pub struct CodeGraph {
     dropout: f64,
 }
 
-impl Component for CodeGraph {
+impl Component for CodeGraphConfig {
     const NAME: &'static str = "code-graph";
-    const SOURCE: &'static str = DenseCnn::SOURCE;
+    const SOURCE: &'static str = DenseCnnConfig::SOURCE;
 }
 
-impl Head for CodeGraph {
+impl Head for CodeGraphConfig {
     fn build(
         &self,
         input @ HeadInput { width, labels, .. }: HeadInput,
@@ -49,7 +49,7 @@ impl Head for CodeGraph {
             let inputs = 3 * std::mem::replace(&mut before, width);
             Dense::new(builder, &format!("graph.{index}"), inputs, width, Init::xavier(inputs, width))
         }));
-        Box::new(Layer {
+        Box::new(CodeGraph {
             nodes: builder.given("nodes", mean_vectors(&labels.titles, vectors), true),
             parents: RowMap::picking(parents.len(), parents.iter().copied()),
             children,
@@ -70,7 +70,7 @@ impl Head for CodeGraph {
     }
 }
 
-struct Layer {
+struct CodeGraph {
     nodes: Parameter,
     parents: RowMap,
     children: Vec<Vec<usize>>,
@@ -82,7 +82,7 @@ struct Layer {
     dropout: f64,
 }
 
-impl HeadLayer for Layer {
+impl HeadLayer for CodeGraph {
     fn forward(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Logits {
         let nodes = self.convolutions.iter().fold(pass.weight(self.nodes), |nodes, convolution| {
             let parents = gather(nodes.clone(), self.parents.clone());

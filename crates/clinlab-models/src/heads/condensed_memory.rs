@@ -12,7 +12,7 @@ use crate::{Builder, Dense, Head, HeadInput, HeadLayer, Init, Logits, Parameter,
 /// is kept beside the present one, at half the width for each hop since.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct CondensedMemory {
+pub struct CondensedMemoryConfig {
     /// The number of times that the memory is read.
     #[default(5)]
     #[schemars(range(min = 1, max = 16))]
@@ -26,12 +26,12 @@ pub struct CondensedMemory {
     dropout: f64,
 }
 
-impl Component for CondensedMemory {
+impl Component for CondensedMemoryConfig {
     const NAME: &'static str = "condensed-memory";
     const SOURCE: &'static str = "Prakash et al. 2017, arXiv:1612.01848";
 }
 
-impl Head for CondensedMemory {
+impl Head for CondensedMemoryConfig {
     fn build(
         &self,
         input @ HeadInput { labels, .. }: HeadInput,
@@ -50,7 +50,7 @@ impl Head for CondensedMemory {
                 condense: Dense::usual(builder, "condense", before, half),
             })
         }));
-        Box::new(Layer {
+        Box::new(CondensedMemory {
             bridge: Bridge::new(builder, input.width, width),
             keys: Texts::new(builder, "keys", &labels.texts, vectors),
             values: Texts::new(builder, "values", &labels.titles[..count], vectors),
@@ -84,7 +84,7 @@ impl Hop {
     }
 }
 
-struct Layer {
+struct CondensedMemory {
     bridge: Bridge,
     keys: Texts,
     values: Texts,
@@ -93,7 +93,7 @@ struct Layer {
     dropout: f64,
 }
 
-impl HeadLayer for Layer {
+impl HeadLayer for CondensedMemory {
     fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits {
         let [keys, values] =
             [&self.keys, &self.values].map(|texts| texts.read(pass, 0..texts.count()).means(pass));

@@ -3,7 +3,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    Builder, Dense, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, States, Subset, layers::Norm,
+    Builder, Dense, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, States, Subset,
+    layers::LayerNorm,
 };
 
 const INIT: Init = Init::Normal(0.03);
@@ -11,34 +12,34 @@ const INIT: Init = Init::Normal(0.03);
 /// PLM-CA's head: each label's query attends to projected keys and values, and one output layer, after a layer
 /// norm, serves all labels.
 #[derive(Deserialize, JsonSchema)]
-pub struct CrossAttention {}
+pub struct CrossAttentionConfig {}
 
-impl Component for CrossAttention {
+impl Component for CrossAttentionConfig {
     const NAME: &'static str = "cross-attention";
     const SOURCE: &'static str = "Edin et al. 2024, arXiv:2406.08958";
 }
 
-impl Head for CrossAttention {
+impl Head for CrossAttentionConfig {
     fn build(&self, HeadInput { width, labels, .. }: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
-        Box::new(Layer {
+        Box::new(CrossAttention {
             queries: builder.parameter("queries", [labels.count(), width], INIT),
             keys: builder.parameter("keys", [width, width], INIT),
             values: Dense::new(builder, "values", width, width, INIT),
-            norm: Norm::new(builder, "layer_norm", width, 1e-5),
+            norm: LayerNorm::new(builder, "layer_norm", width, 1e-5),
             output: Dense::new(builder, "output", width, 1, INIT),
         })
     }
 }
 
-struct Layer {
+struct CrossAttention {
     queries: Parameter,
     keys: Parameter,
     values: Dense,
-    norm: Norm,
+    norm: LayerNorm,
     output: Dense,
 }
 
-impl HeadLayer for Layer {
+impl HeadLayer for CrossAttention {
     fn forward(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Logits {
         let (queries, keys) = (
             labels.rows(pass.weight(self.queries)),

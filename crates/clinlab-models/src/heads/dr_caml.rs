@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{Caml, caml, titles::Texts};
+use super::{CamlConfig, caml, titles::Texts};
 use crate::{
     Builder, Dense, EncoderLayer, Head, HeadInput, HeadLayer, Init, Logits, Pass, States, Subset,
-    VectorEncoder, encoders::Cnn,
+    VectorEncoder, encoders::CnnConfig,
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,7 +26,7 @@ enum Combine {
 /// training never saw is scored with that encoding.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct DrCaml {
+pub struct DrCamlConfig {
     /// The weight in the loss of the mean squared distance between the two, which the paper calls lambda.
     #[default(0.01)]
     #[schemars(extend("exclusiveMinimum" = 0))]
@@ -39,24 +39,24 @@ pub struct DrCaml {
     window: usize,
 }
 
-impl Component for DrCaml {
+impl Component for DrCamlConfig {
     const NAME: &'static str = "dr-caml";
-    const SOURCE: &'static str = Caml::SOURCE;
+    const SOURCE: &'static str = CamlConfig::SOURCE;
 }
 
-impl Head for DrCaml {
+impl Head for DrCamlConfig {
     fn build(
         &self,
         input @ HeadInput { width, labels, .. }: HeadInput,
         builder: &mut Builder,
     ) -> Box<dyn HeadLayer> {
-        let (caml, (vectors, _)) = (caml::Layer::new(input, builder), input.reader());
+        let (caml, (vectors, _)) = (caml::Caml::new(input, builder), input.reader());
         builder.within("titles", |builder| {
-            Box::new(Layer {
+            Box::new(DrCaml {
                 options: self.clone(),
                 caml,
                 titles: Texts::new(builder, "embedding", &labels.titles[..labels.count()], vectors),
-                filters: Cnn::half_padded(width, self.window).build(vectors.shape[1], builder),
+                filters: CnnConfig::half_padded(width, self.window).build(vectors.shape[1], builder),
                 linear: Dense::new(builder, "linear", width, width, Init::xavier(width, width)),
                 is_seen: labels.counts.iter().map(|&count| count > 0).collect(),
             })
@@ -68,16 +68,16 @@ impl Head for DrCaml {
     }
 }
 
-struct Layer {
-    options: DrCaml,
-    caml: caml::Layer,
+struct DrCaml {
+    options: DrCamlConfig,
+    caml: caml::Caml,
     titles: Texts,
     filters: Box<dyn EncoderLayer>,
     linear: Dense,
     is_seen: Vec<bool>,
 }
 
-impl Layer {
+impl DrCaml {
     fn encode_titles(&self, pass: &Pass, labels: &[usize]) -> Matrix {
         let words = self.titles.read(pass, labels.iter().copied());
         self.linear.forward(pass, self.filters.forward(pass, words).maxima(pass))
@@ -108,7 +108,7 @@ impl Layer {
     }
 }
 
-impl HeadLayer for Layer {
+impl HeadLayer for DrCaml {
     fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits {
         pass.logits(self.attention(pass, states, labels)).into()
     }

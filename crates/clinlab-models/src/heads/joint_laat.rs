@@ -7,33 +7,33 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::laat::{self, Laat};
+use super::laat::{self, LaatConfig};
 use crate::{Builder, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Parents, Pass, States, Subset};
 
 /// Two LAAT heads: the first predicts each code's category, such as 428 for 428.21, and informs the second.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct JointLaat {
+pub struct JointLaatConfig {
     #[serde(flatten)]
-    level: Laat,
+    level: LaatConfig,
     /// The width of the summary of the first level's probabilities, which the paper calls p.
     #[default(128)]
     #[schemars(range(min = 1, max = 8192))]
     summary: usize,
 }
 
-impl Component for JointLaat {
+impl Component for JointLaatConfig {
     const NAME: &'static str = "joint-laat";
-    const SOURCE: &'static str = Laat::SOURCE;
+    const SOURCE: &'static str = LaatConfig::SOURCE;
 }
 
-impl Head for JointLaat {
+impl Head for JointLaatConfig {
     fn build(&self, HeadInput { width, labels, .. }: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
         let mut names = labels.categories.clone();
         names.sort_unstable();
         names.dedup();
         let column = |category: &String| names.partition_point(|name| name < category);
-        Box::new(Layer {
+        Box::new(JointLaat {
             parents: builder.within("parents", |builder| self.level.layer(width, 0, names.len(), builder)),
             summary: builder.parameter("summary", [self.summary, names.len()], Init::fan_in(names.len())),
             labels: self.level.layer(width, self.summary, labels.count(), builder),
@@ -50,14 +50,14 @@ impl Head for JointLaat {
     }
 }
 
-struct Layer {
-    parents: laat::Layer,
+struct JointLaat {
+    parents: laat::Laat,
     summary: Parameter,
-    labels: laat::Layer,
+    labels: laat::Laat,
     parent_of_label: Arc<[usize]>,
 }
 
-impl HeadLayer for Layer {
+impl HeadLayer for JointLaat {
     fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits {
         let parents = self.parents.forward(pass, states, Subset::All).labels;
         let summary = sigmoid(pass.product(sigmoid(parents.clone()), pass.weight(self.summary).transpose()));

@@ -12,7 +12,7 @@ const INIT: Init = Init::Normal(0.03);
 /// Label attention whose keys are a tanh projection of the states.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Laat {
+pub struct LaatConfig {
     /// The width of the projection, which the paper calls d_a.
     #[default(512)]
     #[schemars(range(min = 1, max = 8192))]
@@ -26,15 +26,15 @@ pub struct Laat {
     hidden_layers: Vec<usize>,
 }
 
-impl Component for Laat {
+impl Component for LaatConfig {
     const NAME: &'static str = "laat";
     const SOURCE: &'static str = "Vu et al. 2020, arXiv:2007.06351";
 }
 
-impl Laat {
+impl LaatConfig {
     /// `extra` is the width of what the caller appends to each label's vector.
-    pub(super) fn layer(&self, width: usize, extra: usize, labels: usize, builder: &mut Builder) -> Layer {
-        Layer {
+    pub(super) fn layer(&self, width: usize, extra: usize, labels: usize, builder: &mut Builder) -> Laat {
+        Laat {
             projection: self.project.then(|| builder.parameter("projection", [self.attention, width], INIT)),
             queries: builder.parameter(
                 "queries",
@@ -46,19 +46,19 @@ impl Laat {
     }
 }
 
-impl Head for Laat {
+impl Head for LaatConfig {
     fn build(&self, input: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
         Box::new(self.layer(input.width, 0, input.labels.count(), builder))
     }
 }
 
-pub(super) struct Layer {
+pub(super) struct Laat {
     projection: Option<Parameter>,
     queries: Parameter,
     pub output: PerLabel,
 }
 
-impl Layer {
+impl Laat {
     fn queries_and_keys(&self, pass: &Pass, States { values, .. }: &States, labels: Subset) -> [Matrix; 2] {
         let project =
             |projection| pass.precision().product(values.clone(), pass.weight(projection).transpose());
@@ -72,7 +72,7 @@ impl Layer {
     }
 }
 
-impl HeadLayer for Layer {
+impl HeadLayer for Laat {
     fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits {
         match self.label_attention(pass, states, labels) {
             Some(attention) => pass.logits(attention).into(),

@@ -1,5 +1,5 @@
 use burn::tensor::activation::relu;
-use clinlab_kernels::{Matrix, Windows, add_bias, surprisal};
+use clinlab_kernels::{Matrix, Windows, add_bias, cross_entropy};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use crate::{
 /// which a token weighs as much as the phrase around it resembles any label.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Leam {
+pub struct LeamConfig {
     /// The number of tokens in a phrase.
     #[default(55)]
     #[schemars(range(min = 1, max = 256))]
@@ -36,12 +36,12 @@ pub struct Leam {
     label_weight: f64,
 }
 
-impl Component for Leam {
+impl Component for LeamConfig {
     const NAME: &'static str = "leam";
     const SOURCE: &'static str = "Wang et al. 2018, arXiv:1805.04174";
 }
 
-impl Head for Leam {
+impl Head for LeamConfig {
     fn build(
         &self,
         input @ HeadInput { width, labels, .. }: HeadInput,
@@ -49,7 +49,7 @@ impl Head for Leam {
     ) -> Box<dyn HeadLayer> {
         let ((vectors, _), count) = (input.reader(), labels.count());
         let hidden = HiddenLayers::new(builder, vectors.shape[1], &self.hidden_layers, self.dropout);
-        Box::new(Layer {
+        Box::new(Leam {
             options: self.clone(),
             bridge: Bridge::new(builder, width, vectors.shape[1]),
             labels: builder.given("labels", mean_vectors(&labels.titles[..count], vectors), true),
@@ -77,8 +77,8 @@ enum Phrases {
     Apart(Parameter),
 }
 
-struct Layer {
-    options: Leam,
+struct Leam {
+    options: LeamConfig,
     bridge: Bridge,
     labels: Parameter,
     phrases: Phrases,
@@ -91,13 +91,13 @@ fn unit(rows: Matrix) -> Matrix {
     rows.clone() / (rows.square().sum_dim(1) + 1e-12).sqrt()
 }
 
-impl Layer {
+impl Leam {
     fn classify(&self, pass: &Pass, vectors: Matrix) -> Matrix {
         self.output.forward(pass, self.hidden.forward(pass, pass.dropout(vectors, self.options.dropout)))
     }
 }
 
-impl HeadLayer for Layer {
+impl HeadLayer for Leam {
     fn forward(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Logits {
         let words = States::new(self.bridge.forward(pass, values.clone()), spans.clone());
         let cosines = pass.product(unit(words.values.clone()), unit(pass.weight(self.labels)).transpose());
@@ -119,7 +119,7 @@ impl HeadLayer for Layer {
         (self.options.label_weight > 0.0).then(|| {
             let logits = self.classify(pass, pass.weight(self.labels));
             let own = Vec::from_iter(0..logits.dims()[0] as u32);
-            mean(surprisal(logits, &own)) * self.options.label_weight
+            mean(cross_entropy(logits, &own)) * self.options.label_weight
         })
     }
 }

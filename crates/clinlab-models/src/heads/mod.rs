@@ -16,20 +16,20 @@ mod titles;
 
 use std::sync::Arc;
 
-pub(crate) use additive::Additive;
-pub(crate) use caml::Caml;
+pub(crate) use additive::AdditiveConfig;
+pub(crate) use caml::CamlConfig;
 use clinlab_kernels::{LabelAttention, Matrix, RowMap, gather};
 use clinlab_runs::Array;
 use clinlab_spec::{Kind, Problem};
-pub(crate) use code_graph::CodeGraph;
-pub(crate) use condensed_memory::CondensedMemory;
-pub(crate) use cross_attention::CrossAttention;
-pub(crate) use dr_caml::DrCaml;
-pub(crate) use joint_laat::JointLaat;
-pub(crate) use laat::Laat;
-pub(crate) use leam::Leam;
-pub(crate) use pooled::Pooled;
-pub(crate) use title_match::TitleMatch;
+pub(crate) use code_graph::CodeGraphConfig;
+pub(crate) use condensed_memory::CondensedMemoryConfig;
+pub(crate) use cross_attention::CrossAttentionConfig;
+pub(crate) use dr_caml::DrCamlConfig;
+pub(crate) use joint_laat::JointLaatConfig;
+pub(crate) use laat::LaatConfig;
+pub(crate) use leam::LeamConfig;
+pub(crate) use pooled::PooledConfig;
+pub(crate) use title_match::TitleMatchConfig;
 
 use crate::{Builder, Encoder, Labels, Parameter, Pass, States, Summary, VectorEncoder};
 
@@ -127,7 +127,7 @@ pub trait Head: Send + Sync {
 
     /// Why `encoder` cannot supply its input, if so. Keys are whole, such as `head.pooling`.
     #[doc(hidden)]
-    fn misfit(&self, _encoder: &dyn Encoder) -> Option<Problem> {
+    fn validate(&self, _encoder: &dyn Encoder) -> Option<Problem> {
         None
     }
 

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Builder, Dense, Encoder, Head, HeadInput, HeadLayer, Init, Logits, Pass, Reads, States, Subset, Summary,
-    layers::HiddenLayers,
+    Builder, Dense, Encoder, EncoderInput, Head, HeadInput, HeadLayer, Init, Logits, Pass, States, Subset,
+    Summary, layers::HiddenLayers,
 };
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
@@ -28,7 +28,7 @@ enum Pooling {
 /// Pools a note into one vector, and scores every label from that.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Pooled {
+pub struct PooledConfig {
     /// How the positions become one vector.
     pooling: Pooling,
     /// The widths of ReLU layers before the output.
@@ -39,24 +39,24 @@ pub struct Pooled {
     dropout: f64,
 }
 
-impl Component for Pooled {
+impl Component for PooledConfig {
     const NAME: &'static str = "pooled";
 }
 
-impl Head for Pooled {
+impl Head for PooledConfig {
     fn build(&self, HeadInput { width, labels, .. }: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
         let hidden = HiddenLayers::new(builder, width, &self.hidden_layers, self.dropout);
         let init = self.summary().map_or(Init::xavier(hidden.width, labels.count()), |_| Init::Normal(0.02));
         let output = Dense::new(builder, "output", hidden.width, labels.count(), init);
-        Box::new(Layer { pooling: self.pooling, hidden, output })
+        Box::new(Pooled { pooling: self.pooling, hidden, output })
     }
 
-    fn misfit(&self, encoder: &dyn Encoder) -> Option<Problem> {
-        let (lack, kind) = match (self.pooling, encoder.reads()) {
+    fn validate(&self, encoder: &dyn Encoder) -> Option<Problem> {
+        let (lack, kind) = match (self.pooling, encoder.input()) {
             (Pooling::Max | Pooling::Mean, _) => return None,
             (Pooling::Last, _) if encoder.final_states().is_some() => return None,
             (Pooling::Last, _) => ("\"last\" pooling needs final states", "recurrent"),
-            (_, Reads::Tokens(model)) if model.tokenizer().0 == Units::Pieces => return None,
+            (_, EncoderInput::Tokens(model)) if model.tokenizer().0 == Units::Pieces => return None,
             _ => ("this pooling needs a start token", "transformer"),
         };
         let help = format!("pool with \"max\" or \"mean\", or choose a {kind} encoder");
@@ -76,13 +76,13 @@ impl Head for Pooled {
     }
 }
 
-struct Layer {
+struct Pooled {
     pooling: Pooling,
     hidden: HiddenLayers,
     output: Dense,
 }
 
-impl Layer {
+impl Pooled {
     fn pool(&self, pass: &Pass, states: States) -> Matrix {
         match self.pooling {
             Pooling::Max => states.maxima(pass),
@@ -93,7 +93,7 @@ impl Layer {
     }
 }
 
-impl HeadLayer for Layer {
+impl HeadLayer for Pooled {
     fn forward(&self, pass: &Pass, states: &States, labels: Subset) -> Logits {
         let pooled = self.hidden.forward(pass, self.pool(pass, states.clone()));
         let weight = labels.rows(pass.weight(self.output.weight));

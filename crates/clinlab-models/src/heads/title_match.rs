@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{output::PerLabel, titles::Texts};
 use crate::{
     Builder, EncoderLayer, Head, HeadInput, HeadLayer, Init, Logits, Pass, States, Subset,
-    encoders::CharacterLstm,
+    encoders::CharacterLstmConfig,
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,24 +22,24 @@ enum Selection {
 /// state is matched with the note's states.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct TitleMatch {
+pub struct TitleMatchConfig {
     /// How the matches become a score.
     selection: Selection,
 }
 
-impl Component for TitleMatch {
+impl Component for TitleMatchConfig {
     const NAME: &'static str = "title-match";
-    const SOURCE: &'static str = CharacterLstm::SOURCE;
+    const SOURCE: &'static str = CharacterLstmConfig::SOURCE;
 }
 
-impl Head for TitleMatch {
+impl Head for TitleMatchConfig {
     fn build(
         &self,
         input @ HeadInput { width, labels, .. }: HeadInput,
         builder: &mut Builder,
     ) -> Box<dyn HeadLayer> {
         let ((vectors, encoder), count) = (input.reader(), labels.count());
-        Box::new(Layer {
+        Box::new(TitleMatch {
             titles: Texts::new(builder, "titles.embedding", &labels.titles[..count], vectors),
             encoder: builder.within("titles", |builder| encoder.build(vectors.shape[1], builder)),
             output: (self.selection == Selection::Soft)
@@ -52,13 +52,13 @@ impl Head for TitleMatch {
     }
 }
 
-struct Layer {
+struct TitleMatch {
     titles: Texts,
     encoder: Box<dyn EncoderLayer>,
     output: Option<PerLabel>,
 }
 
-impl HeadLayer for Layer {
+impl HeadLayer for TitleMatch {
     fn forward(&self, pass: &Pass, States { values, spans, .. }: &States, labels: Subset) -> Logits {
         let titles = self.titles.read(pass, labels.members(self.titles.count()));
         let titles = self.encoder.forward(pass, titles).means(pass);

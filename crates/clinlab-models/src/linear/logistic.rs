@@ -40,14 +40,14 @@ fn update<T: Copy, U: Copy>(target: &mut [Lanes<T>], source: &[Lanes<U>], with: 
 }
 
 /// The objective's first and second derivatives at one point.
-struct Slopes {
+struct Derivatives {
     gradient: Vec<Lanes<f64>>,
     /// Of each example's loss.
     curvatures: Vec<Lanes>,
 }
 
 impl Newton {
-    fn slopes(&self, examples: &[Signed], weights: &[Lanes<f64>], logits: &[Lanes<f64>]) -> Slopes {
+    fn slopes(&self, examples: &[Signed], weights: &[Lanes<f64>], logits: &[Lanes<f64>]) -> Derivatives {
         let each = examples.iter().zip(logits).map(|(example, logits)| {
             let signs = example.signs.0.map(f64::from);
             let costs = example.costs.0.map(|cost| self.c * f64::from(cost));
@@ -58,7 +58,7 @@ impl Newton {
         });
         let ((slopes, curvatures), mut gradient): ((Vec<_>, _), _) = (each.unzip(), weights.to_vec());
         self.tiles.spread(examples, &slopes, &mut gradient, identity);
-        Slopes { gradient, curvatures }
+        Derivatives { gradient, curvatures }
     }
 }
 
@@ -101,7 +101,7 @@ impl Preconditioner {
     }
 }
 
-impl Slopes {
+impl Derivatives {
     /// Sets `product` to the Hessian times `vector`.
     fn bend(&self, tiles: &Tiles, examples: &[Signed], vector: &[Lanes], product: &mut [Lanes]) {
         let mut changes = tiles.products(examples, vector);

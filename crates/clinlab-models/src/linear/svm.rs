@@ -35,7 +35,7 @@ struct Problem<'a> {
 }
 
 /// One label's way to its solution.
-struct Descent {
+struct DualState {
     /// The dual variables, from 0 to `c` times the example's cost.
     duals: Vec<f32>,
     weights: Vec<f32>,
@@ -52,7 +52,7 @@ fn product(row: &[(u32, f32)], weights: &[f32]) -> f32 {
     sums.into_iter().chain(rest.iter().map(term)).sum()
 }
 
-impl Descent {
+impl DualState {
     /// Visits each unsettled example, and forgets those that stay where they are.
     fn sweep(&mut self, Problem { examples, c, squares }: &Problem, lane: usize) {
         self.unsettled.shuffle(&mut self.random);
@@ -72,13 +72,13 @@ impl Descent {
 
 impl Problem<'_> {
     /// Finds each label's unsettled examples, and the gap between its primal and its dual as a share of the dual.
-    fn survey(&self, weights: &[Lanes], descents: &mut [Descent; LANES]) -> [f64; LANES] {
+    fn duality_gaps(&self, weights: &[Lanes], states: &mut [DualState; LANES]) -> [f64; LANES] {
         let (last, mut hinges) = (weights.len() - 1, [0.0; LANES]);
-        descents.iter_mut().for_each(|descent| descent.unsettled.clear());
+        states.iter_mut().for_each(|state| state.unsettled.clear());
         vectorised!({
             for (index, Signed { row, signs, costs, .. }) in self.examples.iter().enumerate() {
                 let scores = Lanes::product(row, weights).plus(weights[last], 1.0);
-                for (lane, Descent { duals, unsettled, .. }) in descents.iter_mut().enumerate() {
+                for (lane, DualState { duals, unsettled, .. }) in states.iter_mut().enumerate() {
                     let excess = signs.0[lane] * scores.0[lane] - signs.0[lane].abs();
                     hinges[lane] += f64::from(costs.0[lane] * (-excess).max(0.0));
                     let may_move =
@@ -90,7 +90,7 @@ impl Problem<'_> {
         let (lengths, c) = (dot(&weights[..last], weights), f64::from(self.c));
         from_fn(|lane| {
             let penalty = 0.5 * (lengths[lane] + c * f64::from(weights[last].0[lane]).powi(2));
-            let dual = descents[lane].duals.iter().copied().map(f64::from).sum::<f64>() - penalty;
+            let dual = states[lane].duals.iter().copied().map(f64::from).sum::<f64>() - penalty;
             (penalty + c * hinges[lane] - dual) / dual.max(f64::MIN_POSITIVE)
         })
     }
@@ -102,7 +102,7 @@ impl Solver for DualDescent {
         let square =
             |example: &Signed| example.row.iter().map(|(_, value)| value * value).sum::<f32>() + c.recip();
         let problem = Problem { examples, c, squares: examples.iter().map(square).collect() };
-        let mut descents: [_; LANES] = from_fn(|lane| Descent {
+        let mut states: [_; LANES] = from_fn(|lane| DualState {
             duals: vec![0.0; examples.len()],
             weights: vec![0.0; features],
             intercept: 0.0,
@@ -111,18 +111,17 @@ impl Solver for DualDescent {
         });
         let mut solution = Solution { weights: Vec::new(), converged: [false; LANES] };
         for _ in 0..self.iterations {
-            for (lane, descent) in
-                descents.iter_mut().enumerate().filter(|(lane, _)| !solution.converged[*lane])
+            for (lane, state) in states.iter_mut().enumerate().filter(|(lane, _)| !solution.converged[*lane])
             {
                 for _ in 0..MOST_SWEEPS {
                     observer.proceed()?;
-                    descent.sweep(&problem, lane);
+                    state.sweep(&problem, lane);
                 }
             }
-            let weights = (0..features).map(|feature| Lanes::new(|lane| descents[lane].weights[feature]));
-            solution.weights = weights.chain([Lanes::new(|lane| descents[lane].intercept)]).collect();
+            let weights = (0..features).map(|feature| Lanes::new(|lane| states[lane].weights[feature]));
+            solution.weights = weights.chain([Lanes::new(|lane| states[lane].intercept)]).collect();
             solution.converged =
-                problem.survey(&solution.weights, &mut descents).map(|gap| gap <= self.tolerance);
+                problem.duality_gaps(&solution.weights, &mut states).map(|gap| gap <= self.tolerance);
             if !solution.converged.contains(&false) {
                 break;
             }

@@ -15,7 +15,9 @@ use rayon::prelude::*;
 pub(crate) use templates::inheritance;
 use templates::{CheckedStage, Place};
 
-use crate::{Blueprint, Checked, Trainer, blueprint::Cell, label, point_of, search::Terms};
+use crate::{
+    CheckedSpec, SpecResolver, SweepPlan, label, point_of, search::SearchPlan, sweep_plan::GridPoint,
+};
 
 /// What checking has to say, beside mistakes. Each line stands once.
 #[derive(Clone, Default)]
@@ -35,9 +37,9 @@ impl Remarks {
 }
 
 /// A sweep with no mistake.
-pub struct Review {
+pub struct CheckedSweep {
     /// Its runs.
-    pub blueprint: Blueprint,
+    pub sweep_plan: SweepPlan,
     /// Whether the spec has a `[sweep]`.
     pub is_sweep: bool,
     /// What the user should be told.
@@ -48,42 +50,43 @@ pub struct Review {
     pub claims: Vec<(Claim, Option<Vec<String>>)>,
 }
 
-impl Review {
+impl CheckedSweep {
     /// Finds every mistake of every point, quickly. The blueprint can be counted, and not run.
-    pub fn check(path: &Path, selection: &Selection, trainer: &dyn Trainer) -> Result<Self> {
-        Checker { trainer, is_brief: true, stages: Mutex::default() }.review(path, selection)
+    pub fn check(path: &Path, selection: &Selection, resolver: &dyn SpecResolver) -> Result<Self> {
+        Checker { resolver, is_brief: true, stages: Mutex::default() }.review(path, selection)
     }
 
     /// Likewise, and resolves each point.
-    pub fn freeze(path: &Path, selection: &Selection, trainer: &dyn Trainer) -> Result<Self> {
-        Checker { trainer, is_brief: false, stages: Mutex::default() }.review(path, selection)
+    pub fn freeze(path: &Path, selection: &Selection, resolver: &dyn SpecResolver) -> Result<Self> {
+        Checker { resolver, is_brief: false, stages: Mutex::default() }.review(path, selection)
     }
 }
 
 struct Checker<'a> {
-    trainer: &'a dyn Trainer,
+    resolver: &'a dyn SpecResolver,
     is_brief: bool,
     /// By spec and inherited values, each with its warnings.
     stages: Mutex<BTreeMap<(PathBuf, Vec<String>), CheckedStage>>,
 }
 
 impl Checker<'_> {
-    fn review(&self, path: &Path, selection: &Selection) -> Result<Review> {
-        let (catalog, entries) = self.trainer.registry();
+    fn review(&self, path: &Path, selection: &Selection) -> Result<CheckedSweep> {
+        let (catalog, entries) = self.resolver.registry();
         let (sweep, place) = (Sweep::load(path, selection, catalog, entries)?, Place::new(path, &[]));
-        let (mut cells, mut remarks, mut settings, mut mistakes) =
+        let (mut grid_points, mut remarks, mut settings, mut mistakes) =
             (Vec::new(), Remarks::default(), Vec::new(), Vec::new());
         for variant in &sweep.variants {
             let points = variant.points();
             remarks.add(self.unreported_claims(&sweep, variant, points.first()), Vec::new());
-            let check = |(index, point): (usize, &Vec<_>)| self.cell(variant, point, &place, index == 0);
+            let check =
+                |(index, point): (usize, &Vec<_>)| self.grid_point(variant, point, &place, index == 0);
             let checked: Vec<_> = points.par_iter().enumerate().map(check).collect();
             for (point, checked) in points.iter().zip(checked) {
                 match checked {
-                    Ok((cell, Remarks { warnings, notes }, values)) => {
+                    Ok((grid_point, Remarks { warnings, notes }, values)) => {
                         remarks.add(warnings, notes);
                         settings.extend((!values.is_empty()).then(|| (variant.name.clone(), values)));
-                        cells.push(cell);
+                        grid_points.push(grid_point);
                     }
                     Err(error) if !sweep.is_declared => return Err(error),
                     Err(error) => mistakes.push((crate::title(&variant.name, &point_of(point)), error)),
@@ -93,13 +96,13 @@ impl Checker<'_> {
         if !mistakes.is_empty() {
             return Err(sum_up(path, &mistakes));
         }
-        if cells.is_empty() {
+        if grid_points.is_empty() {
             return Err(Error::input(format!("{} excludes every point", path.display()))
                 .help("narrow `sweep.exclude`"));
         }
-        let blueprint = Blueprint { name: place.name, cells };
+        let sweep_plan = SweepPlan { name: place.name, grid_points };
         let claims = sweep.claims.iter().map(|claim| (claim.clone(), groups_of(claim, &sweep))).collect();
-        Ok(Review { blueprint, is_sweep: sweep.is_declared, remarks, settings, claims })
+        Ok(CheckedSweep { sweep_plan, is_sweep: sweep.is_declared, remarks, settings, claims })
     }
 
     /// A warning for each claim about a metric that `variant` does not report.
@@ -112,8 +115,8 @@ impl Checker<'_> {
         let claims = Vec::from_iter(sweep.claims.iter().filter(|claim| claim.variant == variant.name));
         let checked = point
             .filter(|_| !claims.is_empty())
-            .and_then(|point| self.trainer.check(variant.spec(point)).ok());
-        let Some(Checked { resolved, profile }) = checked else { return Vec::new() };
+            .and_then(|point| self.resolver.check(variant.spec(point)).ok());
+        let Some(CheckedSpec { resolved, profile }) = checked else { return Vec::new() };
         let is_reported = |(set, metric): (&str, &str)| {
             (["valid", "test"].contains(&set) || resolved.value(&format!("eval.sets.{set}")).is_some())
                 && profile.metrics.iter().any(|reported| metric.split('/').next() == Some(&reported.metric))
@@ -128,24 +131,25 @@ impl Checker<'_> {
     }
 
     /// Only the first point of a variant gives its settings.
-    fn cell(
+    fn grid_point(
         &self,
         variant: &Variant,
         point: &[&Assignment],
         place: &Place,
         is_first: bool,
-    ) -> Result<(Cell, Remarks, Vec<Setting>)> {
+    ) -> Result<(GridPoint, Remarks, Vec<Setting>)> {
         let is_brief = self.is_brief && !is_first && variant.search.is_none();
         let (mut templates, mut search, mut remarks, mut settings) =
             (Vec::new(), None, Remarks::default(), Vec::new());
         for shape in variant.shapes() {
             let whole: Vec<_> = point.iter().copied().chain(&shape).collect();
             let spec = variant.spec(&whole);
-            let mut checked = self.trainer.check(if is_brief { spec.brief() } else { spec })?;
+            let mut checked = self.resolver.check(if is_brief { spec.brief() } else { spec })?;
             if variant.search.is_some() {
                 self.try_each_value(variant, &whole)?;
-                let terms = Terms::new(variant, &checked).map_err(|problem| variant.mistake(problem))?;
-                search.get_or_insert(terms);
+                let search_plan =
+                    SearchPlan::new(variant, &checked).map_err(|problem| variant.mistake(problem))?;
+                search.get_or_insert(search_plan);
             }
             templates.push(Arc::new(self.template(variant, &mut checked, place)?));
             let mut resolved = checked.resolved;
@@ -159,7 +163,7 @@ impl Checker<'_> {
                 settings = resolved.settings;
             }
         }
-        let cell = Cell {
+        let grid_point = GridPoint {
             variant: variant.name.clone(),
             point: point_of(point),
             seeds: variant.seeds.clone(),
@@ -167,7 +171,7 @@ impl Checker<'_> {
             templates,
             search,
         };
-        Ok((cell, remarks, settings))
+        Ok((grid_point, remarks, settings))
     }
 
     /// Checks each listed number and each end of a range, with the other keys as in `first`.
@@ -176,7 +180,7 @@ impl Checker<'_> {
         others.into_iter().try_for_each(|other| {
             let point: Vec<_> =
                 first.iter().map(|&one| if one.key == other.key { other } else { one }).collect();
-            self.trainer.check(variant.spec(&point).brief()).map(drop)
+            self.resolver.check(variant.spec(&point).brief()).map(drop)
         })
     }
 }

@@ -10,8 +10,8 @@ use clinlab_spec::{Error, FOLD, Problem, Resolved, Result, Selection, Stage, Swe
 
 use super::Checker;
 use crate::{
-    Checked,
-    blueprint::{Link, Template},
+    CheckedSpec,
+    sweep_plan::{StageLink, Template},
 };
 
 const DEEPEST_STAGE: usize = 8;
@@ -45,7 +45,11 @@ pub fn inheritance<'k>(keys: &'k [String], resolved: &Resolved) -> Result<Vec<St
     }
     let is_inherited = |table: &str| keys.iter().any(|key| key.split('.').next() == Some(table));
     flags.extend(
-        resolved.bequests.iter().filter(|(table, _)| is_inherited(table)).map(|(_, flag)| flag.clone()),
+        resolved
+            .stage_overrides
+            .iter()
+            .filter(|(table, _)| is_inherited(table))
+            .map(|(_, flag)| flag.clone()),
     );
     Ok(flags)
 }
@@ -55,7 +59,7 @@ impl Checker<'_> {
     pub(super) fn template(
         &self,
         variant: &Variant,
-        Checked { resolved, profile }: &mut Checked,
+        CheckedSpec { resolved, profile }: &mut CheckedSpec,
         place: &Place,
     ) -> Result<Template> {
         let mut stages = Vec::new();
@@ -91,7 +95,7 @@ impl Checker<'_> {
                     "`{key}` does not inherit `{FOLD}`, so all folds share that stage; {advice}"
                 ));
             }
-            stages.push(Link { key: key.clone(), inherit: inherit.clone(), template });
+            stages.push(StageLink { key: key.clone(), inherit: inherit.clone(), template });
         }
         let class = variant
             .resources
@@ -122,7 +126,7 @@ impl Checker<'_> {
             return Err(Error::input(format!("stages go more than {DEEPEST_STAGE} deep"))
                 .help("run the first ones by hand"));
         }
-        let (catalog, entries) = self.trainer.registry();
+        let (catalog, entries) = self.resolver.registry();
         let selection = Selection { flags, ..Selection::default() };
         let sweep = match stage.entry() {
             Some(entry) => Sweep::of_entry(entry, &place.chain[0], &selection, catalog, entries)?,
@@ -140,7 +144,7 @@ impl Checker<'_> {
             ))
             .help("add the keys that it sweeps to `inherit` (`seed` for its seeds), or remove its [sweep]"));
         }
-        let mut checked = self.trainer.check(variant.spec(&points[0]))?;
+        let mut checked = self.resolver.check(variant.spec(&points[0]))?;
         Ok((Arc::new(self.template(variant, &mut checked, &place)?), Arc::new(checked.resolved)))
     }
 }

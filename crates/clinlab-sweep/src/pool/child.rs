@@ -18,13 +18,13 @@ use super::{
     exit::WorkerExit,
     worker::{Instruction, Message},
 };
-use crate::{Task, memory::is_sign_of_no_memory};
+use crate::{WorkerTask, memory::is_sign_of_no_memory};
 
 /// A worker's heartbeat goes on while it saves, so one that is silent for this long cannot obey a stop.
 const SILENCE_AFTER_SIGTERM: Duration = Duration::from_secs(4);
 
 pub enum Event {
-    Said(Message),
+    Message(Message),
     /// A line that is no message, such as that of a panic.
     Printed(String),
     Exited,
@@ -87,7 +87,7 @@ impl Child {
                 BufReader::new(reader).split(b'\n').map_while(Result::ok).filter(|line| !line.is_empty())
             {
                 let printed = |_| Event::Printed(String::from_utf8_lossy(&line).into());
-                _ = events.send((id, serde_json::from_slice(&line).map_or_else(printed, Event::Said)));
+                _ = events.send((id, serde_json::from_slice(&line).map_or_else(printed, Event::Message)));
             }
             _ = events.send((id, Event::Exited));
         });
@@ -125,7 +125,7 @@ impl Child {
         }
     }
 
-    pub fn assign(&mut self, task: Task, assignment: Assignment) {
+    pub fn assign(&mut self, task: WorkerTask, assignment: Assignment) {
         self.send(&Instruction::Run(task));
         self.assignment = Some(assignment);
     }
@@ -142,10 +142,10 @@ impl Child {
     pub fn follow(&mut self, event: &Event) -> Option<WorkerExit> {
         self.silence = Duration::ZERO;
         match event {
-            Event::Said(Message::Claimed) => (self.complaint, self.memory_complaint) = (None, None),
-            Event::Said(Message::Pulse { oom_kills, .. }) => self.oom_kills = *oom_kills,
-            Event::Said(Message::Hung(seconds)) => return Some(self.give_up(WorkerExit::Hung(*seconds))),
-            Event::Said(_) => {}
+            Event::Message(Message::Acquired) => (self.complaint, self.memory_complaint) = (None, None),
+            Event::Message(Message::Heartbeat { oom_kills, .. }) => self.oom_kills = *oom_kills,
+            Event::Message(Message::Hung(seconds)) => return Some(self.give_up(WorkerExit::Hung(*seconds))),
+            Event::Message(_) => {}
             Event::Printed(line) => {
                 self.complaint.get_or_insert_with(|| line.clone());
                 if is_sign_of_no_memory(line) {
@@ -158,10 +158,14 @@ impl Child {
     }
 
     /// Counts time without an event. If it has been silent for too long, it is killed, and this says so.
-    pub fn check_silence(&mut self, elapsed: Duration, lease: Duration) -> Option<WorkerExit> {
+    pub fn check_silence(&mut self, elapsed: Duration, lease_duration: Duration) -> Option<WorkerExit> {
         // Time in which this process was itself suspended is no silence of the worker's.
         self.silence += elapsed.min(Duration::from_secs(1));
-        let limit = if self.dismissal == Some(true) { lease.min(SILENCE_AFTER_SIGTERM) } else { lease };
+        let limit = if self.dismissal == Some(true) {
+            lease_duration.min(SILENCE_AFTER_SIGTERM)
+        } else {
+            lease_duration
+        };
         (self.silence > limit).then(|| self.give_up(WorkerExit::Silent(limit.as_secs())))
     }
 

@@ -2,7 +2,7 @@
 
 use std::process::ExitStatus;
 
-use clinlab_runs::{Digest, Order, RunFolder, Tensors};
+use clinlab_runs::{Digest, RunFolder, RunRequest, Tensors};
 use clinlab_spec::{Error, ErrorKind};
 
 /// A run whose worker is killed this often, with no new checkpoint between, is taken to be the cause.
@@ -53,8 +53,8 @@ impl WorkerExit {
 }
 
 /// The checksum of the run's latest checkpoint. Its time would not do, since the same state can be saved twice.
-fn checkpoint_of(order: &Order) -> Option<Digest> {
-    [RunFolder::replacement_of(&order.dir), order.dir.clone()]
+fn checkpoint_of(request: &RunRequest) -> Option<Digest> {
+    [RunFolder::replacement_of(&request.dir), request.dir.clone()]
         .map(|run| run.join(RunFolder::CHECKPOINT_FILE))
         .iter()
         .filter(|file| file.is_file())
@@ -71,16 +71,16 @@ pub struct Retries {
 }
 
 impl Retries {
-    fn forget_if_advanced(&mut self, order: &Order) {
-        let checkpoint = checkpoint_of(order);
+    fn forget_if_advanced(&mut self, request: &RunRequest) {
+        let checkpoint = checkpoint_of(request);
         if checkpoint != self.checkpoint {
             *self = Self { checkpoint, ..Self::default() };
         }
     }
 
     /// Counts a failure of the GPU, and says whether the run is tried again.
-    pub fn allows_device_failure(&mut self, order: &Order) -> bool {
-        self.forget_if_advanced(order);
+    pub fn allows_device_failure(&mut self, request: &RunRequest) -> bool {
+        self.forget_if_advanced(request);
         self.device_failures += 1;
         self.device_failures < MOST_DEVICE_FAILURES
     }
@@ -89,10 +89,10 @@ impl Retries {
     pub fn judge(
         &mut self,
         exit: WorkerExit,
-        order: &Order,
+        request: &RunRequest,
         memory_advice: impl FnOnce() -> String,
     ) -> Error {
-        self.forget_if_advanced(order);
+        self.forget_if_advanced(request);
         let retry = |what: String| Error::new(ErrorKind::Interrupted, format!("{what}, and is replaced"));
         match exit {
             WorkerExit::Dismissed => Error::interrupted(),

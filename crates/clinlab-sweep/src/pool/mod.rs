@@ -2,9 +2,9 @@
 
 mod child;
 mod exit;
-mod shift;
 mod single;
 mod stall;
+mod supervisor;
 mod worker;
 
 use std::{
@@ -16,11 +16,11 @@ use std::{
 use child::Child;
 use clinlab_runs::{Observer, Progress, shutdown::Saving};
 use clinlab_spec::Result;
-use shift::Shift;
 pub use single::SingleRun;
+use supervisor::Supervisor;
 pub use worker::serve;
 
-use crate::{Board, Counts, Submission};
+use crate::{Counts, Scheduler, Submission};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -65,36 +65,36 @@ pub struct Pool<'a> {
 
 impl Pool<'_> {
     /// Works until there is a reason to stop, and then until every worker has saved its run.
-    pub fn run(&self, board: &mut Board, submission: &Submission) -> Result<Ending> {
+    pub fn run(&self, scheduler: &mut Scheduler, submission: &Submission) -> Result<Ending> {
         // The workers keep to the grace period themselves, and this process must outlast them.
         let _waiting = Saving::begin();
         let (sender, events) = mpsc::channel();
-        let mut shift = Shift::new(self, board, submission, sender);
+        let mut supervisor = Supervisor::new(self, scheduler, submission, sender);
         let (mut ending, mut ticked) = (None, Instant::now());
-        while ending.is_none() || shift.children.iter().any(Option::is_some) {
+        while ending.is_none() || supervisor.children.iter().any(Option::is_some) {
             if ending.is_none() {
-                ending = shift.hand_out().transpose();
+                ending = supervisor.assign_jobs().transpose();
             }
             if ending.is_some() {
-                shift.children.iter_mut().flatten().for_each(Child::dismiss);
+                supervisor.children.iter_mut().flatten().for_each(Child::dismiss);
             }
-            let is_empty = shift.children.iter().all(Option::is_none);
+            let is_empty = supervisor.children.iter().all(Option::is_none);
             if let Ok((id, event)) =
                 events.recv_timeout(if is_empty && ending.is_some() { Duration::ZERO } else { TICK })
-                && let Err(error) = shift.hear(id, event)
+                && let Err(error) = supervisor.on_event(id, event)
             {
                 ending = ending.filter(Result::is_err).or(Some(Err(error)));
             }
             if ticked.elapsed() >= 2 * TICK
-                && let Err(error) = shift.tick(std::mem::replace(&mut ticked, Instant::now()).elapsed())
+                && let Err(error) = supervisor.tick(std::mem::replace(&mut ticked, Instant::now()).elapsed())
             {
                 ending = ending.filter(Result::is_err).or(Some(Err(error)));
             }
         }
         let conclude = |ending| {
-            board.catch_up(submission)?;
-            board.publish(true)?;
-            board.is_settled().then(|| submission.settle()).transpose().map(|_| ending)
+            scheduler.catch_up(submission)?;
+            scheduler.publish(true)?;
+            scheduler.is_settled().then(|| submission.settle()).transpose().map(|_| ending)
         };
         ending.unwrap_or(Ok(Ending::Done)).and_then(conclude).inspect_err(|error| submission.pause(error))
     }

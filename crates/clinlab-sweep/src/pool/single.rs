@@ -15,11 +15,11 @@ use super::{
     exit::{Retries, WorkerExit},
     worker::{Instruction, Message},
 };
-use crate::{Board, Submission, memory::is_sign_of_no_memory};
+use crate::{Scheduler, Submission, memory::is_sign_of_no_memory};
 
 /// Supervises the worker of a board's only run, and shows all that it reports.
 pub struct SingleRun<'a> {
-    board: &'a Board<'a>,
+    scheduler: &'a Scheduler<'a>,
     command: &'a dyn Fn() -> Command,
     observer: &'a dyn Observer,
     child: Child,
@@ -39,13 +39,13 @@ enum Reply {
 impl<'a> SingleRun<'a> {
     /// Starts the worker, and waits until it has opened its device. Nothing is written yet.
     pub fn start(
-        board: &'a Board,
+        scheduler: &'a Scheduler,
         command: &'a dyn Fn() -> Command,
         observer: &'a dyn Observer,
     ) -> Result<Self> {
         let (sender, events) = mpsc::channel();
         let child = Child::spawn(command(), sender.clone())?;
-        let mut run = Self { board, command, observer, child, sender, events, _waiting: Saving::begin() };
+        let mut run = Self { scheduler, command, observer, child, sender, events, _waiting: Saving::begin() };
         match run.wait(None) {
             Reply::Ended(Err(error)) => Err(error),
             Reply::Lost(exit) => Err(run.judge(exit, &mut Retries::default())),
@@ -57,7 +57,7 @@ impl<'a> SingleRun<'a> {
     pub fn finish(mut self, submission: Option<&Submission>) -> Result<Outcome> {
         let mut retries = Retries::default();
         loop {
-            self.child.send(&Instruction::RunAlone(self.board.task(0)));
+            self.child.send(&Instruction::RunAlone(self.scheduler.task(0)));
             let exit = loop {
                 match self.wait(submission) {
                     Reply::Ready => {}
@@ -73,21 +73,21 @@ impl<'a> SingleRun<'a> {
             let error = self.judge(exit, &mut retries);
             self.child.kill();
             if !is_stuck || error.kind() != ErrorKind::Interrupted {
-                return self.board.record_lost_attempt(0, Some(self.child.id()), &error)?.ok_or(error);
+                return self.scheduler.record_lost_attempt(0, Some(self.child.id()), &error)?.ok_or(error);
             }
-            self.observer.report(Report::Notice(&format!("{}: {}", self.board.name(0), error.message())));
+            self.observer.report(Report::Notice(&format!("{}: {}", self.scheduler.name(0), error.message())));
             self.child = Child::spawn((self.command)(), self.sender.clone())?;
         }
     }
 
     /// Unlike in a sweep, a signal to the worker ends the command, as if the two were one process.
     fn judge(&self, exit: WorkerExit, retries: &mut Retries) -> Error {
-        let advice = || self.board.memory_advice(0);
+        let advice = || self.scheduler.memory_advice(0);
         match exit {
             WorkerExit::Quit(_) => Error::interrupted(),
             WorkerExit::Killed(status) => Error::failure(format!("its worker was killed ({status})"))
                 .help(format!("repeat the command to resume. It may be out of memory: {}", advice())),
-            exit => retries.judge(exit, self.board.order(0), advice),
+            exit => retries.judge(exit, self.scheduler.request(0), advice),
         }
     }
 
@@ -102,7 +102,9 @@ impl<'a> SingleRun<'a> {
                     self.child.dismiss();
                 }
                 let elapsed = std::mem::replace(&mut ticked, Instant::now()).elapsed();
-                if let Some(exit) = self.child.check_silence(elapsed, self.board.options().runs.lease()) {
+                if let Some(exit) =
+                    self.child.check_silence(elapsed, self.scheduler.options().runs.lease_duration())
+                {
                     return Reply::Lost(exit);
                 }
             }
@@ -114,10 +116,10 @@ impl<'a> SingleRun<'a> {
                 return Reply::Lost(exit);
             }
             match event {
-                Event::Said(Message::Ready) => return Reply::Ready,
-                Event::Said(Message::Unfit(error)) => return Reply::Ended(Err(error)),
-                Event::Said(Message::Ended(outcome)) => return Reply::Ended(outcome),
-                Event::Said(message) => self.show(&message),
+                Event::Message(Message::Ready) => return Reply::Ready,
+                Event::Message(Message::Unfit(error)) => return Reply::Ended(Err(error)),
+                Event::Message(Message::Ended(outcome)) => return Reply::Ended(outcome),
+                Event::Message(message) => self.show(&message),
                 Event::Printed(line) => self.observer.report(Report::Note(&line)),
                 Event::Exited => {}
             }
@@ -130,7 +132,7 @@ impl<'a> SingleRun<'a> {
                 Report::Began { work, unit, done: *done, total: *total }
             }
             Message::Advanced(count) => Report::Advanced(*count),
-            Message::StretchEnded => Report::Ended,
+            Message::PhaseEnded => Report::Ended,
             Message::Note(note) => Report::Note(note),
             Message::Notice(notice) => Report::Notice(notice),
             Message::Warning(warning) => Report::Warning(warning),

@@ -36,7 +36,7 @@ pub enum Stall {
 
 #[derive(Default)]
 pub struct StallDetector {
-    lease: Duration,
+    lease_duration: Duration,
     /// The time since the last report, and the longest such time so far.
     quiet: Duration,
     longest_quiet: Duration,
@@ -49,8 +49,8 @@ pub struct StallDetector {
 }
 
 impl StallDetector {
-    pub fn new(lease: Duration) -> Self {
-        Self { lease, ..Self::default() }
+    pub fn new(lease_duration: Duration) -> Self {
+        Self { lease_duration, ..Self::default() }
     }
 
     pub fn follow(&mut self, report: Report) {
@@ -67,19 +67,20 @@ impl StallDetector {
     ) -> Option<Stall> {
         self.quiet += elapsed;
         self.idle += elapsed;
-        let is_busy = cpu_time.is_none_or(|now| now.saturating_sub(self.cpu_time) > self.lease / IDLE_SHARE);
+        let is_busy =
+            cpu_time.is_none_or(|now| now.saturating_sub(self.cpu_time) > self.lease_duration / IDLE_SHARE);
         if has_reported || is_saving || is_busy {
             (self.idle, self.cpu_time) = (Duration::ZERO, cpu_time.unwrap_or_default());
         }
         if has_reported {
             self.longest_quiet = self.longest_quiet.max(std::mem::take(&mut self.quiet));
         }
-        let usual = self.lease.max(self.longest_quiet);
+        let usual = self.lease_duration.max(self.longest_quiet);
         let mut limit = usual.saturating_mul(PATIENCE);
         if !self.has_stepped {
             limit = limit.max(FIRST_STEP);
         }
-        if self.idle > self.lease || self.quiet > limit {
+        if self.idle > self.lease_duration || self.quiet > limit {
             return Some(Stall::Hung(self.quiet));
         }
         if self.quiet > usual.saturating_mul(2) && !self.is_told {

@@ -13,23 +13,23 @@ use std::{
 };
 
 use clinlab_runs::{
-    Claim, Meter, Observer, Outcome, Process, Progress, Report, SharedObserver, oom_kills,
+    Lease, Meter, Observer, Outcome, Process, Progress, Report, SharedObserver, oom_kills,
     shutdown::{self, Saving},
 };
 use clinlab_spec::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::stall::{Activity, Stall, StallDetector};
-use crate::Task;
+use crate::WorkerTask;
 
-const PULSE: Duration = Duration::from_millis(250);
+const HEARTBEAT: Duration = Duration::from_millis(250);
 
 #[derive(Serialize, Deserialize)]
 pub enum Instruction {
     /// One run of a sweep. It is declined if another process has it.
-    Run(Task),
+    Run(WorkerTask),
     /// A command's only run. The worker waits for any other process that has it, and dies if the command does.
-    RunAlone(Task),
+    RunAlone(WorkerTask),
     /// Save the run in hand, and exit.
     Stop { is_urgent: bool },
 }
@@ -42,9 +42,9 @@ pub enum Message {
     Unfit(Error),
     /// Another process has the run.
     Declined,
-    Claimed,
+    Acquired,
     /// Sent on a timer, so that silence means trouble.
-    Pulse {
+    Heartbeat {
         progress: Progress,
         /// The kernel's count of OOM kills, from a moment when this worker was certainly alive.
         oom_kills: Option<u64>,
@@ -56,7 +56,7 @@ pub enum Message {
         total: u64,
     },
     Advanced(u64),
-    StretchEnded,
+    PhaseEnded,
     Note(String),
     Notice(String),
     Warning(String),
@@ -105,13 +105,13 @@ impl Relay {
         self.is_dismissed.load(Relaxed) || self.signals.stop_requested()
     }
 
-    fn read_instructions(&self, tasks: Sender<(Task, bool)>) {
+    fn read_instructions(&self, tasks: Sender<(WorkerTask, bool)>) {
         let (mut tasks, mut is_alone) = (Some(tasks), false);
         for instruction in stdin().lock().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
             is_alone |= matches!(instruction, Instruction::RunAlone(_));
             match instruction {
                 Instruction::Run(task) | Instruction::RunAlone(task) => {
-                    self.state().stall = Some(StallDetector::new(task.order.runs.lease()));
+                    self.state().stall = Some(StallDetector::new(task.request.runs.lease_duration()));
                     if let Some(tasks) = &tasks {
                         _ = tasks.send((task, is_alone));
                     }
@@ -131,19 +131,19 @@ impl Relay {
         self.is_dismissed.store(true, Relaxed);
     }
 
-    fn send_pulses(&self) {
+    fn send_heartbeats(&self) {
         let mut last = Instant::now();
         loop {
             let activity = Activity {
                 // Time in which this process was suspended is no stall.
-                elapsed: std::mem::replace(&mut last, Instant::now()).elapsed().min(4 * PULSE),
+                elapsed: std::mem::replace(&mut last, Instant::now()).elapsed().min(4 * HEARTBEAT),
                 has_reported: self.is_active.swap(false, Relaxed),
                 is_saving: Saving::is_under_way(),
                 cpu_time: Process::cpu_time(),
             };
             let mut state = self.state();
             state.send_advance();
-            send(&Message::Pulse { progress: state.meter.progress(), oom_kills: oom_kills() });
+            send(&Message::Heartbeat { progress: state.meter.progress(), oom_kills: oom_kills() });
             match state.stall.as_mut().and_then(|stall| stall.observe(activity)) {
                 Some(Stall::Slow(quiet)) => send(&Message::Notice(format!(
                     "no progress has been reported for {} s, but the worker is still busy",
@@ -156,7 +156,7 @@ impl Relay {
                 None => {}
             }
             drop(state);
-            thread::sleep(PULSE);
+            thread::sleep(HEARTBEAT);
         }
     }
 }
@@ -177,7 +177,7 @@ impl Observer for Relay {
             Report::Began { work, unit, done, total } => {
                 Message::Began { work: work.into(), unit: unit.into(), done, total }
             }
-            Report::Ended => Message::StretchEnded,
+            Report::Ended => Message::PhaseEnded,
             Report::Note(note) => Message::Note(note.into()),
             Report::Notice(notice) => Message::Notice(notice.into()),
             Report::Warning(warning) => Message::Warning(warning.into()),
@@ -211,7 +211,7 @@ fn die_with_parent() {
 /// the run in hand first. `prepare` gives what carries out a task.
 pub fn serve<F>(signals: SharedObserver, prepare: impl FnOnce() -> Result<F>)
 where
-    F: Fn(&Task, Claim, &dyn Observer) -> Result<Outcome>,
+    F: Fn(&WorkerTask, Lease, &dyn Observer) -> Result<Outcome>,
 {
     let (sender, tasks) = mpsc::channel();
     let relay = Arc::new(Relay {
@@ -220,9 +220,9 @@ where
         is_dismissed: false.into(),
         is_active: false.into(),
     });
-    let [reader, pulse, watchdog] = [(); 3].map(|()| relay.clone());
+    let [reader, heartbeat, watchdog] = [(); 3].map(|()| relay.clone());
     thread::spawn(move || reader.read_instructions(sender));
-    thread::spawn(move || pulse.send_pulses());
+    thread::spawn(move || heartbeat.send_heartbeats());
     thread::spawn(move || {
         shutdown::wait_until_overdue(|| watchdog.is_stopping());
         process::exit(1);
@@ -233,21 +233,21 @@ where
     };
     send(&Message::Ready);
     for (mut task, is_alone) in tasks.iter().take_while(|_| !relay.is_stopping()) {
-        task.order.runs = task.order.runs.observed_by(relay.clone());
-        let (dir, claims) = (&task.order.dir, task.order.runs.claims(&task.order.dir));
-        let claim = if is_alone {
+        task.request.runs = task.request.runs.observed_by(relay.clone());
+        let (dir, leases) = (&task.request.dir, task.request.runs.leases(&task.request.dir));
+        let lease = if is_alone {
             die_with_parent();
-            claims.claim(dir, "run", &*relay).map(Some)
+            leases.acquire(dir, "run", &*relay).map(Some)
         } else {
-            claims.try_claim(dir)
+            leases.try_acquire(dir)
         };
-        let message = match claim {
-            Ok(Some(claim)) => {
-                send(&Message::Claimed);
-                Message::Ended(execute(&task, claim, &*relay).map(Box::new))
+        let message = match lease {
+            Ok(Some(lease)) => {
+                send(&Message::Acquired);
+                Message::Ended(execute(&task, lease, &*relay).map(Box::new))
             }
             Ok(None) => {
-                thread::sleep(PULSE / 10);
+                thread::sleep(HEARTBEAT / 10);
                 Message::Declined
             }
             Err(error) => Message::Ended(Err(error)),

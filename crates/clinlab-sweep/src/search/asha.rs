@@ -18,7 +18,7 @@ pub enum End {
 #[derive(Clone, Copy)]
 pub struct Evidence<'a> {
     /// The validation result after each epoch. More is better.
-    pub merits: &'a [f64],
+    pub selection_scores: &'a [f64],
     pub end: Option<End>,
 }
 
@@ -37,13 +37,15 @@ pub enum Verdict {
 pub fn judge<'a>(pruning: Option<Pruning>, trials: impl IntoIterator<Item = Evidence<'a>>) -> Vec<Verdict> {
     // The merits at each rung, from the best down, and the first rung that an earlier trial may yet reach.
     let (mut rungs, mut unsettled): (Vec<Vec<f64>>, _) = (Vec::new(), usize::MAX);
-    let verdict = |Evidence { merits, end }: Evidence| {
+    let verdict = |Evidence { selection_scores, end }: Evidence| {
         let ended = end.map(|end| if end == End::Finished { Verdict::Finished } else { Verdict::Failed });
         let Some(Pruning { first_epoch: mut epoch, reduction }) = pruning else {
             return ended.unwrap_or(Verdict::Train(None));
         };
         for rung in 0.. {
-            if merits.len() < epoch || (merits.len() == epoch && end == Some(End::Finished)) {
+            if selection_scores.len() < epoch
+                || (selection_scores.len() == epoch && end == Some(End::Finished))
+            {
                 unsettled = unsettled.min(if ended.is_some() { usize::MAX } else { rung });
                 break;
             }
@@ -51,12 +53,12 @@ pub fn judge<'a>(pruning: Option<Pruning>, trials: impl IntoIterator<Item = Evid
                 return Verdict::Wait;
             }
             rungs.resize(rungs.len().max(rung + 1), Vec::new());
-            let (rivals, merit) =
-                (&mut rungs[rung], merits[..epoch].iter().copied().fold(f64::MIN, f64::max));
-            let better = rivals.partition_point(|&rival| rival > merit);
-            rivals.insert(better, merit);
+            let (rivals, selection_score) =
+                (&mut rungs[rung], selection_scores[..epoch].iter().copied().fold(f64::MIN, f64::max));
+            let better = rivals.partition_point(|&rival| rival > selection_score);
+            rivals.insert(better, selection_score);
             if better >= (rivals.len() / reduction).max(1) {
-                return Verdict::Pruned(epoch, merit);
+                return Verdict::Pruned(epoch, selection_score);
             }
             epoch *= reduction;
         }
@@ -74,10 +76,10 @@ mod tests {
 
     /// Trains one of the trials that may train, chosen by `seed`, until none may.
     fn play(curves: &[Vec<f64>], seed: u64) -> (Vec<Verdict>, Vec<usize>) {
-        let (mut done, mut order) = (vec![0; curves.len()], random(seed, "order", 0));
+        let (mut done, mut request) = (vec![0; curves.len()], random(seed, "order", 0));
         loop {
             let evidence = curves.iter().zip(&done).map(|(curve, &done)| Evidence {
-                merits: &curve[..done],
+                selection_scores: &curve[..done],
                 end: (done == curve.len()).then_some(if done == 5 { End::Hopeless } else { End::Finished }),
             });
             let verdicts = judge(Some(Pruning { first_epoch: 1, reduction: 2 }), evidence);
@@ -86,7 +88,7 @@ mod tests {
             if open.is_empty() {
                 return (verdicts, done);
             }
-            done[open[order.random_range(0..open.len())]] += 1;
+            done[open[request.random_range(0..open.len())]] += 1;
         }
     }
 

@@ -6,37 +6,39 @@ mod sampler;
 mod space;
 mod tpe;
 
-use clinlab_runs::Yardstick;
+use clinlab_runs::MonitoredMetric;
 use clinlab_spec::{Dimension, Problem, Variant, flag, one_of};
-pub use record::{Decision, Proposal, Record, TrialRecord};
+pub use record::{Decision, Proposal, SearchRecord, TrialRecord};
 pub use sampler::Sampler;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use space::{Axis, Domain};
 
-use crate::{Checked, Point};
+use crate::{CheckedSpec, Point};
 
 /// A search, as it applies to one point.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Terms {
+pub struct SearchPlan {
     /// Its `search.trials` is unset, so that adding trials keeps a search the same one.
     pub sampler: Sampler,
     pub trials: usize,
-    pub yardstick: Yardstick,
+    #[serde(rename = "yardstick")]
+    pub monitored_metric: MonitoredMetric,
     /// For each key, whether its values are in the templates, rather than added to them.
     shapes: Vec<bool>,
 }
 
-impl Terms {
+impl SearchPlan {
     /// `checked` is the variant's spec with the first value of each searched key.
-    pub fn new(variant: &Variant, checked: &Checked) -> Result<Self, Problem> {
+    pub fn new(variant: &Variant, checked: &CheckedSpec) -> Result<Self, Problem> {
         let mut search = variant.search.clone().unwrap_or_default();
-        let yardstick = yardstick(search.metric.take().as_deref(), search.prune.is_some(), checked)?;
+        let monitored_metric =
+            monitored_metric(search.metric.take().as_deref(), search.prune.is_some(), checked)?;
         let space =
             variant.space.iter().map(|dimension| axis(dimension, checked)).collect::<Result<_, _>>()?;
         search.trials = None;
         let shapes = variant.space.iter().map(Dimension::shapes_the_spec).collect();
-        Ok(Self { sampler: Sampler { search, space }, trials: variant.trials(), yardstick, shapes })
+        Ok(Self { sampler: Sampler { search, space }, trials: variant.trials(), monitored_metric, shapes })
     }
 
     /// Which of a cell's templates a trial's `point` takes, and what it adds to it.
@@ -52,7 +54,7 @@ impl Terms {
     }
 }
 
-fn axis(dimension: &Dimension, checked: &Checked) -> Result<Axis, Problem> {
+fn axis(dimension: &Dimension, checked: &CheckedSpec) -> Result<Axis, Problem> {
     let key = dimension.values[0].key.clone();
     let problem =
         |message: String, help| Err(Problem::new(format!("sweep.search.space.{key}"), message, help));
@@ -75,11 +77,11 @@ fn axis(dimension: &Dimension, checked: &Checked) -> Result<Axis, Problem> {
     Ok(Axis { key, domain })
 }
 
-fn yardstick(
+fn monitored_metric(
     named: Option<&str>,
     prunes: bool,
-    Checked { profile, .. }: &Checked,
-) -> Result<Yardstick, Problem> {
+    CheckedSpec { profile, .. }: &CheckedSpec,
+) -> Result<MonitoredMetric, Problem> {
     let problem = |key: &str, message: String, help: String| {
         Err(Problem::new(format!("sweep.search.{key}"), message, help))
     };
@@ -91,7 +93,7 @@ fn yardstick(
             "remove `prune`, or move it into other variants".into(),
         );
     }
-    let usual = selects_by.filter(|_| prunes).or(profile.yardstick().map(|it| it.metric.as_str()));
+    let usual = selects_by.filter(|_| prunes).or(profile.monitored_metric().map(|it| it.metric.as_str()));
     let name = named.map(|name| name.strip_prefix("valid.").unwrap_or(name)).or(usual).unwrap_or_default();
     if let Some((set, metric)) = name.split_once('.').filter(|(set, _)| *set == "test") {
         return problem(

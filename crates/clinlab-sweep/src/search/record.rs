@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use clinlab_runs::{Stored, Yardstick};
+use clinlab_runs::{MonitoredMetric, Stored};
 use clinlab_spec::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -51,9 +51,10 @@ pub struct TrialRecord {
 
 /// `search-ID.json`: every decision so far.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub struct SearchRecord {
     #[serde(flatten)]
-    pub yardstick: Yardstick,
+    #[serde(rename = "yardstick")]
+    pub monitored_metric: MonitoredMetric,
     /// The number of runs still to be chosen, the winner's repeats included.
     pub unchosen: usize,
     /// The number of the best trial, once all have ended.
@@ -63,7 +64,7 @@ pub struct Record {
     pub trials: Vec<TrialRecord>,
 }
 
-impl Record {
+impl SearchRecord {
     /// Grows as the search goes on.
     pub fn extent(&self) -> usize {
         self.trials.len()
@@ -72,6 +73,6 @@ impl Record {
     }
 }
 
-impl Stored for Record {
+impl Stored for SearchRecord {
     const FORMAT: u32 = 1;
 }

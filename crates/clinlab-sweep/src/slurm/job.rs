@@ -13,13 +13,15 @@ use clinlab_spec::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{class::Class, command::call, placement::Placement, queue::Queue};
-use crate::{Blueprint, Board, Ending, Monitor, Options, Pool, Submission, Trainer, planner::Digests};
+use crate::{
+    Ending, Monitor, Options, Pool, Scheduler, SpecResolver, Submission, SweepPlan, planner::Digests,
+};
 
 pub const FROZEN: &str = "frozen.json";
 
 /// The jobs of one class.
 #[derive(Serialize, Deserialize)]
-pub struct Team {
+pub struct JobArray {
     pub class: Class,
     /// The classes that their runs ask for.
     pub serves: BTreeSet<String>,
@@ -28,10 +30,12 @@ pub struct Team {
 /// All that a job reads instead of the spec and the site file.
 #[derive(Serialize, Deserialize)]
 pub struct Frozen {
-    pub blueprint: Blueprint,
+    #[serde(rename = "blueprint")]
+    pub sweep_plan: SweepPlan,
     pub options: Options,
     pub digests: Digests,
-    pub teams: BTreeMap<String, Team>,
+    #[serde(rename = "teams")]
+    pub job_arrays: BTreeMap<String, JobArray>,
 }
 
 impl Stored for Frozen {
@@ -48,17 +52,17 @@ pub trait Host: Monitor {
 }
 
 /// Works on the submission in `dir` as a job of `class`, one run at a time, until none is left for it.
-pub fn work(dir: &Path, class: &str, trainer: &dyn Trainer, host: &dyn Host) -> Result<()> {
-    let (submission, Frozen { blueprint, options, digests, mut teams }) =
+pub fn work(dir: &Path, class: &str, resolver: &dyn SpecResolver, host: &dyn Host) -> Result<()> {
+    let (submission, Frozen { sweep_plan, options, digests, mut job_arrays }) =
         (Submission::open(dir)?, Frozen::load(&dir.join(FROZEN))?);
-    let Team { class, serves } = teams
+    let JobArray { class, serves } = job_arrays
         .remove(class)
         .ok_or_else(|| Error::input(format!("{} has no class `{class}`", dir.display())))?;
     let us = Process::current();
     host.report(Report::Note(&format!("{us} starts, after {} requeues", us.restarts)));
-    let mut board = Board::with_digests(&blueprint, options, trainer, digests)
+    let mut scheduler = Scheduler::with_digests(&sweep_plan, options, resolver, digests)
         .inspect_err(|error| submission.pause(error))?;
-    board.take_only(serves);
+    scheduler.take_only(serves);
     let command = |_| host.worker(class.cpus(), class.has_gpu());
     let pool = Pool {
         workers: 1,
@@ -66,12 +70,12 @@ pub fn work(dir: &Path, class: &str, trainer: &dyn Trainer, host: &dyn Host) -> 
         patience: Some(Duration::from_secs(class.idle_seconds())),
         monitor: host,
     };
-    let reason = match pool.run(&mut board, &submission)? {
+    let reason = match pool.run(&mut scheduler, &submission)? {
         Ending::Done => return Ok(()),
         Ending::Interrupted if host.is_warned() => "the time limit is near",
         // Slurm requeues a preempted job by itself, and a cancelled one must not come back. Neither may exit with 0.
         Ending::Interrupted | Ending::Cancelled => return Err(Error::interrupted()),
-        Ending::Idle if board.holders().next().is_some() || has_other_class(&submission, &board) => {
+        Ending::Idle if scheduler.holders().next().is_some() || has_other_class(&submission, &scheduler) => {
             "every run that is left waits for another job"
         }
         Ending::Idle => {
@@ -86,8 +90,8 @@ pub fn work(dir: &Path, class: &str, trainer: &dyn Trainer, host: &dyn Host) -> 
 }
 
 /// Whether this sweep has a job of another class, from any command. If Slurm cannot say, it may have.
-fn has_other_class(submission: &Submission, board: &Board) -> bool {
-    let Ok(mut all) = Submission::all_named(&board.options().runs, &board.blueprint().name) else {
+fn has_other_class(submission: &Submission, scheduler: &Scheduler) -> bool {
+    let Ok(mut all) = Submission::all_named(&scheduler.options().runs, &scheduler.sweep_plan().name) else {
         return true;
     };
     all.retain(|it| it.record.scope == submission.record.scope);

@@ -1,6 +1,6 @@
 //! Runs whose whole job Slurm killed for memory, so that no process of the job could record it.
 
-use clinlab_runs::{Order, Process, Runs};
+use clinlab_runs::{Process, RunRequest, Runs};
 
 use super::Queue;
 use crate::{Failure, Launcher, Submission, memory};
@@ -15,11 +15,11 @@ fn evidence(process: &Process, submission: &Submission, queue: &Queue) -> Option
 }
 
 /// The evidence, if the process that last held the run of `order` died so. Slurm is asked only about a dead holder.
-pub fn killed_last_holder(submission: &Submission, order: &Order) -> Option<String> {
+pub fn killed_last_holder(submission: &Submission, request: &RunRequest) -> Option<String> {
     if submission.record.launcher != Launcher::Slurm {
         return None;
     }
-    let process = order.runs.claims(&order.dir).last_holder(&order.dir)?;
+    let process = request.runs.leases(&request.dir).last_holder(&request.dir)?;
     evidence(&process, submission, &Queue::of_submissions([submission]).ok()?)
 }
 
@@ -28,7 +28,7 @@ pub fn killed_runs(submission: &Submission, runs: &Runs, queue: &Queue) -> Vec<F
     let mut failures = Vec::new();
     if queue.of(&submission.name()).iter().any(|job| job.state == STATE) {
         for run in submission.runs(runs).unwrap_or_default().0.into_keys() {
-            if let Some(process) = runs.claims(&run).last_holder(&run)
+            if let Some(process) = runs.leases(&run).last_holder(&run)
                 && let Some(evidence) = evidence(&process, submission, queue)
             {
                 let error = memory::out_of_memory(&evidence, memory::advice(&[]));

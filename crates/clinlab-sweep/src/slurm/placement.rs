@@ -41,7 +41,11 @@ impl Placement {
         }
         Ok(match Self::load_if_any(&submission.join(FILE))? {
             Some(placement) => placement.confirmed.into_iter().chain(placement.unanswered).collect(),
-            None => Frozen::load(&frozen)?.teams.values().flat_map(|team| team.class.clusters()).collect(),
+            None => Frozen::load(&frozen)?
+                .job_arrays
+                .values()
+                .flat_map(|job_array| job_array.class.clusters())
+                .collect(),
         })
     }
 

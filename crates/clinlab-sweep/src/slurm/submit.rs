@@ -14,15 +14,15 @@ use clinlab_spec::{AtPath, Error, Result};
 use super::{
     Site,
     command::call_with_retries,
-    job::{FROZEN, Frozen, Team},
+    job::{FROZEN, Frozen, JobArray},
     queue::{Queue, job_name, largest_array, plain},
     sbatch::{Queued, Submitter},
 };
-use crate::{Board, Launcher, Submission};
+use crate::{Launcher, Scheduler, Submission};
 
 /// The jobs that a sweep needs.
 pub struct Request {
-    teams: BTreeMap<String, Team>,
+    job_arrays: BTreeMap<String, JobArray>,
     /// How many of each class.
     pub jobs: BTreeMap<String, usize>,
     /// How many are not needed, because the same command has queued them already.
@@ -31,34 +31,34 @@ pub struct Request {
 
 impl Request {
     /// A job for each run that is left, up to the `most` for one class.
-    pub fn new(board: &Board, site: &Site, most: Option<usize>) -> Result<Self> {
-        let (mut teams, mut jobs) = (BTreeMap::<_, Team>::new(), BTreeMap::<_, usize>::new());
-        for (asked, width) in board.demand() {
+    pub fn new(scheduler: &Scheduler, site: &Site, most: Option<usize>) -> Result<Self> {
+        let (mut job_arrays, mut jobs) = (BTreeMap::<_, JobArray>::new(), BTreeMap::<_, usize>::new());
+        for (asked, width) in scheduler.demand() {
             let (name, class) = site.serving(&asked)?;
-            teams
+            job_arrays
                 .entry(name.clone())
-                .or_insert_with(|| Team { class: class.clone(), serves: BTreeSet::new() })
+                .or_insert_with(|| JobArray { class: class.clone(), serves: BTreeSet::new() })
                 .serves
                 .insert(asked);
             let count = jobs.entry(name.clone()).or_default();
             *count = (*count + width).min(most.unwrap_or(class.jobs()));
         }
-        Ok(Self { teams, jobs, queued: 0 })
+        Ok(Self { job_arrays, jobs, queued: 0 })
     }
 
     /// Whether any job takes a GPU.
     pub fn needs_a_gpu(&self) -> bool {
-        self.teams.values().any(|team| team.class.has_gpu())
+        self.job_arrays.values().any(|job_array| job_array.class.has_gpu())
     }
 
     /// What each class asks of sbatch.
     pub fn arguments(&self, class: &str) -> Vec<String> {
-        self.teams[class].class.arguments()
+        self.job_arrays[class].class.arguments()
     }
 
     /// Leaves out the jobs that the same command has in the queue.
-    pub fn deduct_queued(&mut self, spec: &Path, board: &Board) -> Result<()> {
-        let (scope, options) = (board.scope(), board.options());
+    pub fn deduct_queued(&mut self, spec: &Path, scheduler: &Scheduler) -> Result<()> {
+        let (scope, options) = (scheduler.scope(), scheduler.options());
         let mut same = Submission::all(&options.runs, spec)?;
         same.retain(|it| it.record.scope == scope && it.record.force == options.force && !it.is_cancelled());
         let queue = Queue::of_submissions(&same).map_err(|error| {
@@ -84,7 +84,7 @@ impl Request {
     pub fn submit(
         self,
         spec: &Path,
-        board: &mut Board,
+        scheduler: &mut Scheduler,
         command: &str,
         observer: &dyn Observer,
     ) -> Result<(Submission, Vec<Queued>)> {
@@ -97,22 +97,22 @@ impl Request {
         };
         let mut largest_arrays = Vec::new();
         for name in self.jobs.keys() {
-            let class = &self.teams[name].class;
+            let class = &self.job_arrays[name].class;
             largest_arrays.push(largest_array(&class.clusters()).map_err(advise)?);
             let trial = [class.arguments(), vec!["--test-only".into(), "--wrap=true".into()]].concat();
             call_with_retries("sbatch", None, &trial).map_err(advise)?;
         }
-        let submission = Submission::begin(spec, board, Launcher::Slurm)?;
-        // Until its jobs are in the queue, only this claim tells `clean` that the program is needed.
-        let _claim = board.options().runs.claims(submission.dir()).try_claim(submission.dir())?;
-        let program = freeze_program(&board.options().runs)?;
-        board.publish(true)?;
-        let (dir, blueprint) = (submission.dir(), board.blueprint());
+        let submission = Submission::begin(spec, scheduler, Launcher::Slurm)?;
+        // Until its jobs are in the queue, only this lease tells `clean` that the program is needed.
+        let _lease = scheduler.options().runs.leases(submission.dir()).try_acquire(submission.dir())?;
+        let program = freeze_program(&scheduler.options().runs)?;
+        scheduler.publish(true)?;
+        let (dir, sweep_plan) = (submission.dir(), scheduler.sweep_plan());
         let frozen = Frozen {
-            blueprint: blueprint.clone(),
-            options: board.options().clone(),
-            digests: board.digests(),
-            teams: self.teams,
+            sweep_plan: sweep_plan.clone(),
+            options: scheduler.options().clone(),
+            digests: scheduler.digests(),
+            job_arrays: self.job_arrays,
         };
         frozen.save(&dir.join(FROZEN))?;
         // sbatch accepts a log folder that is missing, and the job then fails without a word.
@@ -120,7 +120,7 @@ impl Request {
 
         let mut submitter = Submitter::new(&submission, observer);
         for (number, (name, &count)) in self.jobs.iter().enumerate() {
-            let (class, script) = (&frozen.teams[name].class, dir.join(format!("job-{number}.sh")));
+            let (class, script) = (&frozen.job_arrays[name].class, dir.join(format!("job-{number}.sh")));
             write_atomically(
                 &script,
                 script_text(class.setup(), &[&program, command.as_ref(), "--".as_ref(), dir, name.as_ref()])?,
@@ -132,7 +132,8 @@ impl Request {
                     ["--parsable", "--requeue", "--open-mode=append", "--nodes=1", "--ntasks=1"]
                         .map(String::from),
                 );
-                arguments.push(format!("--job-name={}", job_name(&blueprint.name, &submission.name(), name)));
+                arguments
+                    .push(format!("--job-name={}", job_name(&sweep_plan.name, &submission.name(), name)));
                 arguments.push(format!("--output={}", log_pattern(&dir.join("logs"), largest > 0)));
                 arguments
                     .extend((largest > 0).then(|| format!("--array=0-{}", (count - first).min(largest) - 1)));

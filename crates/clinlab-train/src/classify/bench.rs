@@ -3,12 +3,12 @@
 use burn::tensor::Device;
 use clinlab_kernels::Matrix;
 use clinlab_metrics::Target;
-use clinlab_models::{Alphabet, Batch, Init, Labels, Network, Padding, Pass, Weights};
+use clinlab_models::{Batch, Init, Labels, Network, Padding, Pass, VocabularyInfo, Weights};
 use clinlab_runs::{Observer, random};
 use clinlab_spec::{Result, Spec};
 use rand::Rng;
 
-use super::neural::Neural;
+use super::neural::NeuralEstimator;
 use crate::{Measurement, Objective, StepExamples, Timing, Validation, Workload, bench::no_validation};
 
 const DIMENSIONS: usize = 100;
@@ -16,7 +16,7 @@ const DIMENSIONS: usize = 100;
 const TRUE_LABELS: f64 = 16.0;
 
 struct RandomNotes<'a> {
-    neural: &'a Neural,
+    neural: &'a NeuralEstimator,
     network: Network,
     documents: Vec<Vec<u32>>,
     truth: Vec<Vec<usize>>,
@@ -30,7 +30,7 @@ impl Objective for RandomNotes<'_> {
     fn loss(&self, pass: &Pass, examples: &[usize], _: &StepExamples) -> Matrix {
         let (documents, truth): (Vec<_>, Vec<_>) =
             examples.iter().map(|&example| (&self.documents[example][..], &self.truth[example][..])).unzip();
-        self.neural.architecture.loss(&self.network, pass, Batch::whole_step(&documents, &truth))
+        self.neural.network_config.loss(&self.network, pass, Batch::whole_step(&documents, &truth))
     }
 
     fn validate(&self, weights: &Weights, observer: &dyn Observer) -> Result<Validation> {
@@ -45,15 +45,15 @@ impl Workload {
         measurement: Measurement,
         device: &Device,
     ) -> Result<Timing> {
-        let neural = Neural::assemble(&mut spec, Target::Multilabel, Padding::default());
+        let neural = NeuralEstimator::assemble(&mut spec, Target::Multilabel, Padding::default());
         let (neural, _) = spec.finish(neural)?;
         let labels: Vec<String> =
             (0..self.labels).map(|label| format!("{}.{}", label / 8, label % 8)).collect();
-        let (network, weights) = neural.architecture.build(
-            Alphabet::invented(self.vocabulary),
+        let (network, weights) = neural.network_config.build(
+            VocabularyInfo::invented(self.vocabulary),
             |_| Ok(Init::Normal(1.0).draw([self.vocabulary, DIMENSIONS], 0, "table")),
             &Labels::invented(&labels, self.vocabulary),
-            neural.rules.builder(Some(0), device),
+            neural.trainer.builder(Some(0), device),
         )?;
 
         let (mut random, true_share) = (random(0, "notes", 0), (TRUE_LABELS / self.labels as f64).min(0.1));
@@ -64,6 +64,6 @@ impl Workload {
         let (documents, truth) = self.lengths().into_iter().map(&mut note).unzip();
         let notes = RandomNotes { neural: &neural, network, documents, truth };
 
-        neural.rules.time(&notes, weights, measurement)
+        neural.trainer.time(&notes, weights, measurement)
     }
 }

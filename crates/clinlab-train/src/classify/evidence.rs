@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use clinlab_data::{Example, bytes_of, segments::sentences};
-use clinlab_models::Shares;
+use clinlab_models::TokenWeights;
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
 
-use super::predictor::Opened;
+use super::predictor::ClassificationPredictor;
 use crate::{Evidence, Explanation, Method};
 
 /// Each costs one more prediction.
@@ -27,15 +27,15 @@ fn covered(tokens: &[Range<usize>]) -> Option<Range<usize>> {
     found.next().map(|first| found.fold(first, |all, next| all.start..next.end))
 }
 
-impl Opened<'_> {
+impl ClassificationPredictor<'_> {
     /// For each of `labels`, bytes of the note with their weights. A chunk counts by its share of the label's probability.
     fn workings(
         &self,
         note: &Example,
         labels: &[usize],
         observer: &dyn Observer,
-    ) -> Result<Option<(Method, Vec<Shares>)>> {
-        let (documents, places) = self.task.reader(&*self.vocabulary).locate(&note.text, observer)?;
+    ) -> Result<Option<(Method, Vec<TokenWeights>)>> {
+        let (documents, places) = self.task.featurizer(&*self.vocabulary).offsets(&note.text, observer)?;
         let (mut method, mut all) = (Method::Attention, vec![Vec::new(); labels.len()]);
         let scores = self.classifier.probabilities(&documents, observer)?;
         let chunks = scores.chunks(self.decisions.set.labels.len());
@@ -62,8 +62,8 @@ impl Opened<'_> {
         labels: &[usize],
         whole: &[f64],
         observer: &dyn Observer,
-    ) -> Result<Vec<Shares>> {
-        let (text, reader) = (&note.text, self.task.reader(&*self.vocabulary));
+    ) -> Result<Vec<TokenWeights>> {
+        let (text, featurizer) = (&note.text, self.task.featurizer(&*self.vocabulary));
         let all = Vec::from_iter(sentences(text, 1).into_iter().map(|sentence| bytes_of(sentence, text)));
         let passages =
             Vec::from_iter(all.chunks(all.len().div_ceil(MOST_OMISSIONS).max(1)).filter_map(covered));
@@ -75,7 +75,7 @@ impl Opened<'_> {
                 note.place.clone(),
             )
         };
-        let scores = reader.encode(&Vec::from_iter(passages.iter().map(without)), observer)?.score(
+        let scores = featurizer.encode(&Vec::from_iter(passages.iter().map(without)), observer)?.score(
             &*self.classifier,
             self.task.target,
             observer,

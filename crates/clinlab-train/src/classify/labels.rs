@@ -8,7 +8,7 @@ use clinlab_spec::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 /// What means yes in a binary task, if that is no usual spelling of it.
-pub enum Yes {
+pub enum PositiveClass {
     /// One of the two labels.
     Named(String),
     /// Having this label, with or without others.
@@ -38,23 +38,23 @@ impl LabelSet {
     pub fn learn(
         Corpus { train, labels: fixed, code_system, .. }: &Corpus,
         target: Target,
-        yes: Option<&Yes>,
+        positive_class: Option<&PositiveClass>,
     ) -> Result<Self> {
         let found = train.iter().flat_map(|example| &example.labels);
         let mut names: BTreeSet<&str> = fixed.iter().flatten().map(String::as_str).collect();
         names.extend(found.map(String::as_str).collect::<HashSet<_>>());
         let mut negative = None;
         if target == Target::Binary {
-            let (key, positive) = match yes {
-                Some(Yes::Named(label)) => ("positive", label.as_str()),
-                Some(Yes::Among(label)) => ("has_label", label.as_str()),
+            let (key, positive) = match positive_class {
+                Some(PositiveClass::Named(label)) => ("positive", label.as_str()),
+                Some(PositiveClass::Among(label)) => ("has_label", label.as_str()),
                 None => ("", "1"),
             };
-            if yes.is_some() && !names.contains(positive) {
+            if positive_class.is_some() && !names.contains(positive) {
                 return Err(Error::input(format!("no training note has the label that `task.{key}` names"))
                     .help("write it exactly as the data does"));
             }
-            if let Some(Yes::Named(_)) = yes {
+            if let Some(PositiveClass::Named(_)) = positive_class {
                 negative = train
                     .iter()
                     .flat_map(|example| &example.labels)
@@ -68,7 +68,7 @@ impl LabelSet {
         let code_system = code_system.or((target == Target::Binary).then_some(CodeSystem::Flat));
         let mut set =
             Self { counts: vec![0; labels.len()], labels, examples: train.len(), negative, code_system };
-        let truth = set.truth(train, target, yes)?;
+        let truth = set.truth(train, target, positive_class)?;
         truth.iter().flatten().for_each(|&label| set.counts[label] += 1);
         if set.labels.is_empty()
             || (target != Target::Multilabel && truth.iter().all(|labels| *labels == truth[0]))
@@ -93,12 +93,17 @@ impl LabelSet {
     }
 
     /// Each example's columns, sorted. Unknown labels are numbered after the known ones.
-    pub fn truth(&self, examples: &[Example], target: Target, yes: Option<&Yes>) -> Result<Vec<Vec<usize>>> {
+    pub fn truth(
+        &self,
+        examples: &[Example],
+        target: Target,
+        positive_class: Option<&PositiveClass>,
+    ) -> Result<Vec<Vec<usize>>> {
         self.code_system().refuse_numeric_codes(examples)?;
         if target == Target::Binary {
             return examples
                 .iter()
-                .map(|example| Ok(vec![0; self.is_positive(example, yes)?.into()]))
+                .map(|example| Ok(vec![0; self.is_positive(example, positive_class)?.into()]))
                 .collect();
         }
         let mut numbers = self.columns_of(examples);
@@ -132,12 +137,12 @@ impl LabelSet {
         all.filter(|label| !known.contains_key(label)).collect()
     }
 
-    fn is_positive(&self, example: &Example, yes: Option<&Yes>) -> Result<bool> {
+    fn is_positive(&self, example: &Example, positive_class: Option<&PositiveClass>) -> Result<bool> {
         let label = example.labels.first().map_or("", String::as_str);
-        if let Some(Yes::Among(wanted)) = yes {
+        if let Some(PositiveClass::Among(wanted)) = positive_class {
             return Ok(example.labels.contains(wanted));
         }
-        if yes.is_none() {
+        if positive_class.is_none() {
             let help =
                 "write 1 or 0, name the label that means yes with `task.positive`, or choose `multiclass`";
             return outcome(label)

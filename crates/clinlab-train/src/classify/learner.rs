@@ -3,18 +3,18 @@
 use std::path::Path;
 
 use burn::tensor::Device;
-use clinlab_data::{CodeSystem, Corpus, Glossary, Vocabulary, outline::Outline};
+use clinlab_data::{CodeSystem, Corpus, LabelTitles, Vocabulary, outline::Outline};
 use clinlab_metrics::{Metric, Target};
-use clinlab_models::{LanguageLayer, LanguageModel, Materials, Shares, Weighting, Weights};
+use clinlab_models::{Backbone, BackboneConfig, EmbeddingContext, TokenWeights, Weighting, Weights};
 use clinlab_runs::Observer;
 use clinlab_spec::{Kind, Result, Spec};
 
-use crate::{Context, Method, Size, Trained, Validation};
+use crate::{Method, RunContext, Size, TrainOutput, Validation};
 
 /// A way to fit a classifier of token sequences.
 pub trait Learner: Send + Sync {
     /// Takes the further tables that it needs from `spec`.
-    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Fit>>;
+    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Estimator>>;
 }
 
 impl Kind for dyn Learner {
@@ -33,15 +33,15 @@ pub struct Classes<'a> {
     pub code_system: CodeSystem,
     /// The number of training notes that have each.
     pub counts: &'a [usize],
-    /// Their titles, if the learner [reads those](Fit::reads_titles).
-    pub glossary: &'a Glossary,
+    /// Their titles, if the learner [reads those](Estimator::reads_titles).
+    pub label_titles: &'a LabelTitles,
     /// The tokens.
     pub vocabulary: &'a dyn Vocabulary,
 }
 
 /// What a learner is given.
 #[non_exhaustive]
-pub struct Lesson<'a> {
+pub struct TrainingData<'a> {
     /// The tokens and the labels.
     pub classes: Classes<'a>,
     /// The texts, for word vectors.
@@ -57,9 +57,9 @@ pub struct Lesson<'a> {
 type Validate<'a> = dyn Fn(&dyn Classifier, &dyn Metric, &dyn Observer) -> Result<Validation> + Sync + 'a;
 
 /// A learner with its components.
-pub trait Fit: Send + Sync {
+pub trait Estimator: Send + Sync {
     /// Learns, resuming from the context's checkpoint if there is one, and saves into the folder `model`.
-    fn fit(&self, lesson: &Lesson, model: &Path, context: &mut Context) -> Result<Trained>;
+    fn fit(&self, data: &TrainingData, model: &Path, context: &mut RunContext) -> Result<TrainOutput>;
 
     /// The classifier that it saved there.
     fn open(&self, model: &Path, classes: Classes, device: &Device) -> Result<Box<dyn Classifier>>;
@@ -68,7 +68,7 @@ pub trait Fit: Send + Sync {
     fn weighting(&self) -> Weighting;
 
     /// Its encoder, if that reads token ids.
-    fn language_model(&self) -> Option<&dyn LanguageModel> {
+    fn backbone(&self) -> Option<&dyn BackboneConfig> {
         None
     }
 
@@ -88,7 +88,7 @@ pub trait Fit: Send + Sync {
     }
 
     /// The disk that its weights, events and checkpoint would take.
-    fn size(&self, materials: Materials, classes: Classes, device: &Device) -> Result<Size>;
+    fn size(&self, embedding_context: EmbeddingContext, classes: Classes, device: &Device) -> Result<Size>;
 
     /// Whether a GPU would be of use.
     fn uses_device(&self) -> bool {
@@ -107,12 +107,12 @@ pub trait Classifier {
     fn probabilities(&self, documents: &[Vec<u32>], observer: &dyn Observer) -> Result<Vec<f64>>;
 
     /// How much each run of the tokens of `document` speaks for each of `labels`, if its own workings show that.
-    fn evidence(&self, _document: &[u32], _labels: &[usize]) -> Option<(Method, Vec<Shares>)> {
+    fn evidence(&self, _document: &[u32], _labels: &[usize]) -> Option<(Method, Vec<TokenWeights>)> {
         None
     }
 
     /// Its encoder, if that is a language model.
-    fn language(&self) -> Option<(&dyn LanguageLayer, &Weights)> {
+    fn language(&self) -> Option<(&dyn Backbone, &Weights)> {
         None
     }
 }

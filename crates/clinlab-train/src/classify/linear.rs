@@ -6,17 +6,17 @@ use burn::tensor::Device;
 use clinlab_data::CodeTree;
 use clinlab_metrics::Target;
 use clinlab_models::{
-    Materials, Shares, WEIGHTS_FILE, Weighting,
+    EmbeddingContext, TokenWeights, WEIGHTS_FILE, Weighting,
     linear::{LANES, Lanes, Signed, Solver, SparseRow, sigmoid},
 };
-use clinlab_runs::{Array, Observer, Phase, Report, Tensors, afford, map_with_progress};
+use clinlab_runs::{Array, Observer, Phase, Report, Tensors, check_memory, map_with_progress};
 use clinlab_spec::{Error, Result};
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Classes, Classifier, Fit, Lesson, learner::softmax};
-use crate::{Context, Method, Size, Trained};
+use super::{Classes, Classifier, Estimator, TrainingData, learner::softmax};
+use crate::{Method, RunContext, Size, TrainOutput};
 
 /// A row for each token and then the intercepts, with a column for each node of the tree.
 const WEIGHTS: &str = "weights";
@@ -35,7 +35,7 @@ enum Features {
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Bag {
+pub struct BagOfWords {
     /// What a word contributes.
     features: Features,
     /// Whether each shorter code and chapter has a classifier too. Each then learns only from the notes that have its
@@ -43,7 +43,7 @@ pub struct Bag {
     hierarchical: bool,
 }
 
-impl Bag {
+impl BagOfWords {
     fn row(self, document: &[u32], unknown: u32) -> SparseRow {
         let mut known: Vec<u32> = document.iter().copied().filter(|&token| token != unknown).collect();
         known.sort_unstable();
@@ -64,8 +64,8 @@ impl Bag {
 
 type MakeSolver = dyn Fn(&[SparseRow]) -> Box<dyn Solver> + Send + Sync;
 
-pub struct Linear {
-    pub bag: Bag,
+pub struct LinearEstimator {
+    pub bag: BagOfWords,
     pub weighting: Weighting,
     pub solver: Box<MakeSolver>,
 }
@@ -97,28 +97,33 @@ struct Problems {
 }
 
 impl Problems {
-    fn new(linear: &Linear, tree: CodeTree, lesson: &Lesson, observer: &dyn Observer) -> Result<Self> {
+    fn new(
+        linear: &LinearEstimator,
+        tree: CodeTree,
+        data: &TrainingData,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
         let (unknown, mut positives) =
-            (lesson.classes.vocabulary.unknown(), vec![Vec::new(); tree.names.len()]);
-        for (note, labels) in lesson.truth.iter().enumerate() {
+            (data.classes.vocabulary.unknown(), vec![Vec::new(); tree.names.len()]);
+        for (note, labels) in data.truth.iter().enumerate() {
             labels.iter().flat_map(|&label| tree.path(label)).for_each(|node| positives[node].push(note));
         }
         positives.iter_mut().for_each(Vec::dedup);
-        let rows = map_with_progress(lesson.documents, "counting words", "texts", observer, |document| {
+        let rows = map_with_progress(data.documents, "counting words", "texts", observer, |document| {
             linear.bag.row(document, unknown)
         })?;
         let weighting = linear.weighting.clone();
         let mut note_weights = None;
-        if lesson.classes.target == Target::Multiclass
-            && let Some(weights) = weighting.of_labels(lesson.classes.labels, lesson.truth, true)
+        if data.classes.target == Target::Multiclass
+            && let Some(weights) = weighting.of_labels(data.classes.labels, data.truth, true)
         {
-            note_weights = Some(lesson.truth.iter().map(|class| weights[class[0]]).collect());
+            note_weights = Some(data.truth.iter().map(|class| weights[class[0]]).collect());
         }
         Ok(Self {
             tree,
             rows,
             positives,
-            every_note: (0..lesson.truth.len()).collect(),
+            every_note: (0..data.truth.len()).collect(),
             weighting,
             note_weights,
         })
@@ -168,14 +173,14 @@ impl Problems {
     }
 }
 
-impl Fit for Linear {
-    fn fit(&self, lesson: &Lesson, model: &Path, context: &mut Context) -> Result<Trained> {
-        let ((tree, shape @ [rows, nodes]), observer) = (self.bag.layout(lesson.classes), context.observer);
-        afford(rows * nodes, &format!("the weights of {rows} words for {nodes} labels"))
+impl Estimator for LinearEstimator {
+    fn fit(&self, data: &TrainingData, model: &Path, context: &mut RunContext) -> Result<TrainOutput> {
+        let ((tree, shape @ [rows, nodes]), observer) = (self.bag.layout(data.classes), context.observer);
+        check_memory(rows * nodes, &format!("the weights of {rows} words for {nodes} labels"))
             .map_err(|error| error.help("lower `tokenizer.max_vocabulary` or `labels.top`"))?;
         let fresh = || (Tensors([(WEIGHTS.into(), Array::zeros(shape))].into()), Position::default());
         let (mut stored, mut position) = context.checkpoint()?.unwrap_or_else(fresh);
-        let problems = Problems::new(self, tree, lesson, observer)?;
+        let problems = Problems::new(self, tree, data, observer)?;
         let (solver, open) = ((self.solver)(&problems.rows), problems.open());
         for (node, intercept) in weights_in(&mut stored, shape)?.row_mut(rows - 1).iter_mut().enumerate() {
             *intercept = problems.foregone(node).unwrap_or(*intercept);
@@ -220,7 +225,10 @@ impl Fit for Linear {
         }
         context.events.histogram("weights/weights", 0, &weights_in(&mut stored, shape)?.values)?;
         stored.save(&model.join(WEIGHTS_FILE), &())?;
-        Ok(Trained { counts: [("parameters".into(), (rows * nodes) as u64)].into(), ..Trained::default() })
+        Ok(TrainOutput {
+            counts: [("parameters".into(), (rows * nodes) as u64)].into(),
+            ..TrainOutput::default()
+        })
     }
 
     fn needs_hierarchy(&self) -> bool {
@@ -231,7 +239,7 @@ impl Fit for Linear {
         self.weighting.clone()
     }
 
-    fn size(&self, _: Materials, classes: Classes, _: &Device) -> Result<Size> {
+    fn size(&self, _: EmbeddingContext, classes: Classes, _: &Device) -> Result<Size> {
         let bytes = (self.bag.layout(classes).1.iter().product::<usize>() * size_of::<f32>()) as u64;
         Ok(Size { kept: bytes, checkpoint: bytes })
     }
@@ -239,7 +247,7 @@ impl Fit for Linear {
     fn open(&self, model: &Path, classes: Classes, _: &Device) -> Result<Box<dyn Classifier>> {
         let ((mut stored, ()), (tree, shape)) =
             (Tensors::load(&model.join(WEIGHTS_FILE))?, self.bag.layout(classes));
-        Ok(Box::new(Fitted {
+        Ok(Box::new(LinearClassifier {
             bag: self.bag,
             unknown: classes.vocabulary.unknown(),
             weights: std::mem::replace(weights_in(&mut stored, shape)?, Array::zeros([0, 0])),
@@ -250,8 +258,8 @@ impl Fit for Linear {
     }
 }
 
-struct Fitted {
-    bag: Bag,
+struct LinearClassifier {
+    bag: BagOfWords,
     unknown: u32,
     weights: Array,
     tree: CodeTree,
@@ -259,7 +267,7 @@ struct Fitted {
     exclusive: bool,
 }
 
-impl Classifier for Fitted {
+impl Classifier for LinearClassifier {
     fn probabilities(&self, documents: &[Vec<u32>], observer: &dyn Observer) -> Result<Vec<f64>> {
         let phase = Phase::begin(observer, "scoring", "texts", documents.len());
         let mut all = vec![0.0; documents.len() * self.labels];
@@ -284,7 +292,7 @@ impl Classifier for Fitted {
         Ok(all)
     }
 
-    fn evidence(&self, document: &[u32], labels: &[usize]) -> Option<(Method, Vec<Shares>)> {
+    fn evidence(&self, document: &[u32], labels: &[usize]) -> Option<(Method, Vec<TokenWeights>)> {
         let shares = |&label: &usize| {
             // A hierarchy scores a label by the whole of its path.
             let weight = |token: u32| {

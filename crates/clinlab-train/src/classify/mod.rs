@@ -4,8 +4,8 @@ mod bench;
 mod breakdown;
 mod chunks;
 mod conformance;
+mod evaluator;
 mod evidence;
-mod judge;
 mod labels;
 mod learner;
 mod linear;
@@ -21,11 +21,11 @@ use clinlab_data::Answer;
 use clinlab_metrics::Target;
 use clinlab_spec::{Component, Problem, Spec};
 pub use conformance::conform;
-use labels::Yes;
+use labels::PositiveClass;
 pub(crate) use learner::softmax;
-pub use learner::{Classes, Classifier, Fit, Learner, Lesson};
+pub use learner::{Classes, Classifier, Estimator, Learner, TrainingData};
 pub(crate) use neural::Gradient;
-use pipeline::Classification;
+use pipeline::ClassificationPipeline;
 use schemars::JsonSchema;
 use serde::Deserialize;
 pub(crate) use solvers::{Logistic, Svm};
@@ -56,8 +56,12 @@ impl Task for Binary {
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
-        let yes = self.has_label.clone().map(Yes::Among).or(self.positive.clone().map(Yes::Named));
-        Classification::assemble(spec, Target::Binary, yes)
+        let positive_class = self
+            .has_label
+            .clone()
+            .map(PositiveClass::Among)
+            .or(self.positive.clone().map(PositiveClass::Named));
+        ClassificationPipeline::assemble(spec, Target::Binary, positive_class)
     }
 }
 
@@ -75,7 +79,7 @@ impl Task for Multiclass {
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
-        Classification::assemble(spec, Target::Multiclass, None)
+        ClassificationPipeline::assemble(spec, Target::Multiclass, None)
     }
 }
 
@@ -93,6 +97,6 @@ impl Task for Multilabel {
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
-        Classification::assemble(spec, Target::Multilabel, None)
+        ClassificationPipeline::assemble(spec, Target::Multilabel, None)
     }
 }

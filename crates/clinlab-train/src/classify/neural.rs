@@ -7,18 +7,18 @@ use clinlab_data::outline::{Outline, unmarked};
 use clinlab_kernels::{Matrix, to_values};
 use clinlab_metrics::{Metric, Target};
 use clinlab_models::{
-    Alphabet, Architecture, Batch, Embedding, Labels, LanguageLayer, LanguageModel, Materials, Network,
-    Padding, Pass, Shares, Subset, Weighting, Weights, linear::sigmoid,
+    Backbone, BackboneConfig, Batch, Embedding, EmbeddingContext, Labels, Network, NetworkConfig, Padding,
+    Pass, Subset, TokenWeights, VocabularyInfo, Weighting, Weights, linear::sigmoid,
 };
 use clinlab_runs::{Observer, Phase, Report};
 use clinlab_spec::{Choice, Component, Result, Spec};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Classes, Classifier, Fit, Learner, Lesson, learner::softmax};
+use super::{Classes, Classifier, Estimator, Learner, TrainingData, learner::softmax};
 use crate::{
-    Context, GradientLoop, Method, Objective, Size, StepExamples, Trained, Validation, class_weights,
-    eval::metric_for, gradient::Train,
+    Method, Objective, RunContext, Size, StepExamples, TrainOutput, Trainer, Validation, class_weights,
+    eval::metric_for, gradient::TrainConfig,
 };
 
 /// Trains [embedding], [encoder] and [head] on [loss], as [optimizer], [schedule] and [train] say.
@@ -33,115 +33,126 @@ impl Component for Gradient {
 }
 
 impl Learner for Gradient {
-    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Fit>> {
-        Some(Box::new(Neural::assemble(spec, target, self.padding)?))
+    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Estimator>> {
+        Some(Box::new(NeuralEstimator::assemble(spec, target, self.padding)?))
     }
 }
 
-pub(super) struct Neural {
-    pub architecture: Architecture,
-    pub rules: GradientLoop,
+pub(super) struct NeuralEstimator {
+    pub network_config: NetworkConfig,
+    pub trainer: Trainer,
     select_by: Box<dyn Metric>,
 }
 
-impl Neural {
+impl NeuralEstimator {
     pub fn assemble(spec: &mut Spec, target: Target, padding: Padding) -> Option<Self> {
-        let architecture = Architecture::assemble(spec, target == Target::Multiclass, padding);
-        if let Some(architecture) = &architecture {
-            class_weights::check_target(spec, &architecture.loss.weighting(), target);
+        let network_config = NetworkConfig::assemble(spec, target == Target::Multiclass, padding);
+        if let Some(network_config) = &network_config {
+            class_weights::check_target(spec, &network_config.loss.weighting(), target);
         }
-        let rules = GradientLoop::assemble(spec);
+        let trainer = Trainer::assemble(spec);
         let usual = match target {
             Target::Binary => "auroc",
             Target::Multiclass => "accuracy",
             _ => "micro_f1",
         };
-        let choice = spec.settings::<Train>("train").select_by.unwrap_or_else(|| Choice::named(usual));
+        let choice = spec.settings::<TrainConfig>("train").select_by.unwrap_or_else(|| Choice::named(usual));
         let select_by = metric_for(spec, "train.select_by", &choice, target);
-        Some(Self { architecture: architecture?, rules: rules?, select_by: select_by? })
+        Some(Self { network_config: network_config?, trainer: trainer?, select_by: select_by? })
     }
 
-    fn labels(&self, Classes { labels, code_system, counts, glossary, vocabulary, .. }: Classes) -> Labels {
-        Labels::new(labels, code_system, counts, glossary, vocabulary, self.outline())
+    fn labels(
+        &self,
+        Classes { labels, code_system, counts, label_titles, vocabulary, .. }: Classes,
+    ) -> Labels {
+        Labels::new(labels, code_system, counts, label_titles, vocabulary, self.outline())
     }
 
     /// The weight of each label. Those of exclusive classes are scaled to a mean of 1 over all training examples.
     /// PyTorch scales them within each batch, where a batch of one class would lose its weight.
-    fn class_weights(&self, lesson: &Lesson) -> Option<Vec<f32>> {
-        let exclusive = self.architecture.exclusive;
-        let weights = self.weighting().of_labels(lesson.classes.labels, lesson.truth, exclusive)?;
+    fn class_weights(&self, data: &TrainingData) -> Option<Vec<f32>> {
+        let exclusive = self.network_config.exclusive;
+        let weights = self.weighting().of_labels(data.classes.labels, data.truth, exclusive)?;
         let mut mean = 1.0;
         if exclusive {
-            let sum: f64 = lesson.truth.iter().flatten().map(|&class| weights[class]).sum();
-            mean = sum / lesson.truth.len() as f64;
+            let sum: f64 = data.truth.iter().flatten().map(|&class| weights[class]).sum();
+            mean = sum / data.truth.len() as f64;
         }
         Some(weights.into_iter().map(|weight| (weight / mean) as f32).collect())
     }
 
-    fn classifier<N>(&self, network: N, weights: Weights) -> Scorer<N> {
-        Scorer {
+    fn classifier<N>(&self, network: N, weights: Weights) -> NeuralClassifier<N> {
+        NeuralClassifier {
             network,
             weights,
-            exclusive: self.architecture.exclusive,
-            batch_size: self.rules.train.batch_size,
-            keeps_order: self.architecture.padding.bears_on_predictions(),
+            exclusive: self.network_config.exclusive,
+            batch_size: self.trainer.train.batch_size,
+            keeps_order: self.network_config.padding.bears_on_predictions(),
         }
     }
 }
 
-impl Fit for Neural {
-    fn fit(&self, lesson: &Lesson, model: &Path, context: &mut Context) -> Result<Trained> {
-        let (labels, vocabulary) = (&self.labels(lesson.classes), lesson.classes.vocabulary);
+impl Estimator for NeuralEstimator {
+    fn fit(&self, data: &TrainingData, model: &Path, context: &mut RunContext) -> Result<TrainOutput> {
+        let (labels, vocabulary) = (&self.labels(data.classes), data.classes.vocabulary);
         if self.reads_titles() {
-            remark_on_titles(labels, lesson.classes, context.observer);
+            remark_on_titles(labels, data.classes, context.observer);
         }
-        let materials =
-            Materials::new(lesson.corpus, vocabulary, context.cache, context.observer, context.seed);
-        let builder = self.rules.builder(Some(context.seed), context.device);
-        let (network, weights) =
-            self.architecture.build(Alphabet::of(vocabulary), |it| it.table(materials), labels, builder)?;
+        let embedding_context =
+            EmbeddingContext::new(data.corpus, vocabulary, context.cache, context.observer, context.seed);
+        let builder = self.trainer.builder(Some(context.seed), context.device);
+        let (network, weights) = self.network_config.build(
+            VocabularyInfo::of(vocabulary),
+            |it| it.table(embedding_context),
+            labels,
+            builder,
+        )?;
         let objective =
-            Supervised { neural: self, network, lesson, class_weights: self.class_weights(lesson) };
-        let (weights, trained) = self.rules.train(&objective, weights, context)?;
+            ClassificationObjective { neural: self, network, data, class_weights: self.class_weights(data) };
+        let (weights, trained) = self.trainer.train(&objective, weights, context)?;
         objective.network.save(&weights, model).map(|()| trained)
     }
 
     fn open(&self, model: &Path, classes: Classes, device: &Device) -> Result<Box<dyn Classifier>> {
-        let (network, weights) =
-            self.architecture.open(model, Alphabet::of(classes.vocabulary), &self.labels(classes), device)?;
+        let (network, weights) = self.network_config.open(
+            model,
+            VocabularyInfo::of(classes.vocabulary),
+            &self.labels(classes),
+            device,
+        )?;
         Ok(Box::new(self.classifier(network, weights)))
     }
 
     fn weighting(&self) -> Weighting {
-        self.architecture.loss.weighting()
+        self.network_config.loss.weighting()
     }
 
-    fn language_model(&self) -> Option<&dyn LanguageModel> {
-        self.architecture.encoder.language_model()
+    fn backbone(&self) -> Option<&dyn BackboneConfig> {
+        self.network_config.encoder.backbone()
     }
 
     fn outline(&self) -> Option<Outline> {
-        self.architecture.encoder.outline()
+        self.network_config.encoder.outline()
     }
 
     fn reads_titles(&self) -> bool {
-        self.architecture.head.reads_titles()
+        self.network_config.head.reads_titles()
     }
 
     fn needs_hierarchy(&self) -> bool {
-        self.architecture.head.needs_hierarchy()
+        self.network_config.head.needs_hierarchy()
     }
 
-    fn size(&self, materials: Materials, classes: Classes, device: &Device) -> Result<Size> {
-        let alphabet = Alphabet::of(materials.vocabulary);
-        let table = |embedding: &dyn Embedding| embedding.blank_table(materials);
-        let (_, weights) = self.architecture.build(
-            alphabet,
+    fn size(&self, embedding_context: EmbeddingContext, classes: Classes, device: &Device) -> Result<Size> {
+        let vocabulary_info = VocabularyInfo::of(embedding_context.vocabulary);
+        let table = |embedding: &dyn Embedding| embedding.blank_table(embedding_context);
+        let (_, weights) = self.network_config.build(
+            vocabulary_info,
             table,
             &self.labels(classes),
-            self.rules.builder(None, device),
+            self.trainer.builder(None, device),
         )?;
-        Ok(self.rules.size(&weights, materials.corpus.train.len()))
+        Ok(self.trainer.size(&weights, embedding_context.corpus.train.len()))
     }
 
     fn uses_device(&self) -> bool {
@@ -154,9 +165,16 @@ impl Fit for Neural {
 }
 
 /// Says what the model cannot read of the labels' titles.
-fn remark_on_titles(labels: &Labels, Classes { glossary, vocabulary, .. }: Classes, observer: &dyn Observer) {
-    let (titled, untitled): (Vec<_>, Vec<_>) =
-        labels.names().iter().zip(&labels.titles).partition(|(name, _)| glossary.titles.contains_key(*name));
+fn remark_on_titles(
+    labels: &Labels,
+    Classes { label_titles, vocabulary, .. }: Classes,
+    observer: &dyn Observer,
+) {
+    let (titled, untitled): (Vec<_>, Vec<_>) = labels
+        .names()
+        .iter()
+        .zip(&labels.titles)
+        .partition(|(name, _)| label_titles.titles.contains_key(*name));
     if !untitled.is_empty() {
         observer.report(Report::Warning(&format!(
             "{} of {} labels have no title, so their names are read instead; name a list of titles in `labels.titles`",
@@ -175,20 +193,20 @@ fn remark_on_titles(labels: &Labels, Classes { glossary, vocabulary, .. }: Class
     }
 }
 
-struct Supervised<'a> {
-    neural: &'a Neural,
+struct ClassificationObjective<'a> {
+    neural: &'a NeuralEstimator,
     network: Network,
-    lesson: &'a Lesson<'a>,
+    data: &'a TrainingData<'a>,
     class_weights: Option<Vec<f32>>,
 }
 
-impl Objective for Supervised<'_> {
+impl Objective for ClassificationObjective<'_> {
     fn lengths(&self) -> Vec<usize> {
-        self.lesson.documents.iter().map(Vec::len).collect()
+        self.data.documents.iter().map(Vec::len).collect()
     }
 
     fn loss(&self, pass: &Pass, examples: &[usize], step: &StepExamples) -> Matrix {
-        let Lesson { documents, truth, .. } = self.lesson;
+        let TrainingData { documents, truth, .. } = self.data;
         let truth_of = |examples: &[usize]| -> Vec<&[usize]> {
             examples.iter().map(|&example| &truth[example][..]).collect()
         };
@@ -200,20 +218,20 @@ impl Objective for Supervised<'_> {
             step_seed: &|pass| step.seed(pass),
             class_weights: self.class_weights.as_deref(),
         };
-        self.neural.architecture.loss(&self.network, pass, batch) * step.share(examples)
+        self.neural.network_config.loss(&self.network, pass, batch) * step.share(examples)
     }
 
     fn sees_padding(&self) -> bool {
-        self.neural.architecture.padding.bears_on_training()
+        self.neural.network_config.padding.bears_on_training()
     }
 
     fn validate(&self, weights: &Weights, observer: &dyn Observer) -> Result<Validation> {
         let classifier = self.neural.classifier(&self.network, weights.clone());
-        (self.lesson.validate)(&classifier, &*self.neural.select_by, observer)
+        (self.data.validate)(&classifier, &*self.neural.select_by, observer)
     }
 }
 
-struct Scorer<N> {
+struct NeuralClassifier<N> {
     network: N,
     weights: Weights,
     exclusive: bool,
@@ -222,7 +240,7 @@ struct Scorer<N> {
     keeps_order: bool,
 }
 
-impl<N: Borrow<Network>> Classifier for Scorer<N> {
+impl<N: Borrow<Network>> Classifier for NeuralClassifier<N> {
     fn probabilities(&self, documents: &[Vec<u32>], observer: &dyn Observer) -> Result<Vec<f64>> {
         let pass = Pass::predicting(&self.weights);
         // Notes of like length share a batch, since a recurrence lasts as long as its longest.
@@ -246,11 +264,11 @@ impl<N: Borrow<Network>> Classifier for Scorer<N> {
         Ok(rows.into_iter().flatten().collect())
     }
 
-    fn evidence(&self, document: &[u32], labels: &[usize]) -> Option<(Method, Vec<Shares>)> {
+    fn evidence(&self, document: &[u32], labels: &[usize]) -> Option<(Method, Vec<TokenWeights>)> {
         Some((Method::Attention, self.network.borrow().attention(&self.weights, document, labels)?))
     }
 
-    fn language(&self) -> Option<(&dyn LanguageLayer, &Weights)> {
+    fn language(&self) -> Option<(&dyn Backbone, &Weights)> {
         Some((self.network.borrow().language()?, &self.weights))
     }
 }

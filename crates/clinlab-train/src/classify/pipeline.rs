@@ -3,23 +3,23 @@
 use std::path::Path;
 
 use burn::tensor::Device;
-use clinlab_data::{CodeTree, Corpus, Example, Glossary, Tokenizer, Vocabulary};
+use clinlab_data::{CodeTree, Corpus, Example, LabelTitles, Tokenizer, Vocabulary};
 use clinlab_metrics::{Metric, Predictions, Target, tune_threshold};
-use clinlab_models::Materials;
+use clinlab_models::EmbeddingContext;
 use clinlab_runs::{Cache, Observer, Report, Silent, Stored};
 use clinlab_spec::{Error, Result, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Chunks, Classes, Classifier, Fit, Learner, Lesson,
-    judge::{Judge, UNTUNED_THRESHOLD},
-    labels::{LabelSet, Yes},
-    predictor::Opened,
-    tokens::Reader,
+    Chunks, Classes, Classifier, Estimator, Learner, TrainingData,
+    evaluator::{Evaluator, UNTUNED_THRESHOLD},
+    labels::{LabelSet, PositiveClass},
+    predictor::ClassificationPredictor,
+    tokens::Featurizer,
 };
 use crate::{
-    Context, Detail, Pipeline, Predictor, Profile, Size, Trained,
-    eval::yardstick,
+    Detail, Pipeline, Predictor, Profile, RunContext, Size, TrainOutput,
+    eval::monitored_metric,
     language::{fit_vocabulary, tokenizer_for},
 };
 
@@ -39,13 +39,13 @@ impl Stored for Decisions {
     const FORMAT: u32 = 1;
 }
 
-pub struct Classification {
+pub struct ClassificationPipeline {
     pub target: Target,
-    yes: Option<Yes>,
+    positive_class: Option<PositiveClass>,
     chunks: Option<Chunks>,
     tokenizer: Box<dyn Tokenizer>,
-    learner: Box<dyn Fit>,
-    pub judge: Judge,
+    learner: Box<dyn Estimator>,
+    pub evaluator: Evaluator,
 }
 
 /// Says how many notes have no label, since a blank cell may mean "not coded yet".
@@ -59,27 +59,38 @@ pub fn note_the_unlabelled(examples: &[Example], observer: &dyn Observer) {
     }
 }
 
-impl Classification {
-    pub fn assemble(spec: &mut Spec, target: Target, yes: Option<Yes>) -> Option<Box<dyn Pipeline>> {
+impl ClassificationPipeline {
+    pub fn assemble(
+        spec: &mut Spec,
+        target: Target,
+        positive_class: Option<PositiveClass>,
+    ) -> Option<Box<dyn Pipeline>> {
         let chunks = spec.optional("chunks");
         let learner =
             spec.component_or::<dyn Learner>("gradient").and_then(|learner| learner.assemble(spec, target));
         let tokenizer = match &learner {
-            Some(learner) => tokenizer_for(spec, learner.language_model()),
+            Some(learner) => tokenizer_for(spec, learner.backbone()),
             // Which tokenizer is meant depends on the encoder, which may be what is wrong.
             None if spec.sets("encoder.weights") => None,
             None => spec.component_or("words"),
         };
-        let judge = Judge::assemble(spec, target);
-        Some(Box::new(Self { target, yes, chunks, tokenizer: tokenizer?, learner: learner?, judge: judge? }))
+        let evaluator = Evaluator::assemble(spec, target);
+        Some(Box::new(Self {
+            target,
+            positive_class,
+            chunks,
+            tokenizer: tokenizer?,
+            learner: learner?,
+            evaluator: evaluator?,
+        }))
     }
 
-    pub fn reader<'a>(&'a self, vocabulary: &'a dyn Vocabulary) -> Reader<'a> {
-        Reader { vocabulary, chunks: self.chunks.as_ref(), outline: self.learner.outline() }
+    pub fn featurizer<'a>(&'a self, vocabulary: &'a dyn Vocabulary) -> Featurizer<'a> {
+        Featurizer { vocabulary, chunks: self.chunks.as_ref(), outline: self.learner.outline() }
     }
 
     pub fn truth(&self, set: &LabelSet, examples: &[Example]) -> Result<Vec<Vec<usize>>> {
-        set.truth(examples, self.target, self.yes.as_ref())
+        set.truth(examples, self.target, self.positive_class.as_ref())
     }
 
     /// The guess by label frequency, with no label decided on.
@@ -88,11 +99,11 @@ impl Classification {
     }
 
     fn labels(&self, corpus: &Corpus) -> Result<LabelSet> {
-        let set = LabelSet::learn(corpus, self.target, self.yes.as_ref())?;
+        let set = LabelSet::learn(corpus, self.target, self.positive_class.as_ref())?;
         if self.learner.needs_hierarchy() {
             set.require_code_system("this model")?;
         }
-        if !self.judge.levels.is_empty() {
+        if !self.evaluator.levels.is_empty() {
             set.require_code_system("`eval.levels`")?;
         }
         Ok(set)
@@ -101,7 +112,7 @@ impl Classification {
     fn classes<'a>(
         &self,
         set: &'a LabelSet,
-        glossary: &'a Glossary,
+        label_titles: &'a LabelTitles,
         vocabulary: &'a dyn Vocabulary,
     ) -> Classes<'a> {
         Classes {
@@ -109,20 +120,24 @@ impl Classification {
             labels: &set.labels,
             code_system: set.code_system(),
             counts: &set.counts,
-            glossary,
+            label_titles,
             vocabulary,
         }
     }
 }
 
-fn glossary(corpus: &Corpus, set: &LabelSet) -> Glossary {
-    corpus.books.glossary(&CodeTree::of(&set.labels, set.code_system()).names, set.code_system())
+fn label_titles(corpus: &Corpus, set: &LabelSet) -> LabelTitles {
+    corpus.books.label_titles(&CodeTree::of(&set.labels, set.code_system()).names, set.code_system())
 }
 
-impl Pipeline for Classification {
+impl Pipeline for ClassificationPipeline {
     fn profile(&self) -> Profile {
-        let selects_by = self.learner.selects_by().map(yardstick);
-        Profile { metrics: self.judge.yardsticks(), selects_by, uses_device: self.learner.uses_device() }
+        let selects_by = self.learner.selects_by().map(monitored_metric);
+        Profile {
+            metrics: self.evaluator.monitored_metrics(),
+            selects_by,
+            uses_device: self.learner.uses_device(),
+        }
     }
 
     fn reads_titles(&self) -> bool {
@@ -136,14 +151,14 @@ impl Pipeline for Classification {
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
         let (set, vocabulary) = (self.labels(corpus)?, self.tokenizer.fit(corpus, cache, &Silent)?);
         let labels = &set.labels;
-        let materials = Materials::new(corpus, &*vocabulary, cache, &Silent, 0);
+        let embedding_context = EmbeddingContext::new(corpus, &*vocabulary, cache, &Silent, 0);
         let mut size = self.learner.size(
-            materials,
-            self.classes(&set, &glossary(corpus, &set), &*vocabulary),
+            embedding_context,
+            self.classes(&set, &label_titles(corpus, &set), &*vocabulary),
             device,
         )?;
         let scores =
-            if let Detail::Top(top) = self.judge.detail { top.min(labels.len()) } else { labels.len() };
+            if let Detail::Top(top) = self.evaluator.detail { top.min(labels.len()) } else { labels.len() };
         let words: usize = vocabulary.tokens().iter().map(|token| token.len() + 9).sum();
         // A note has about 200 bytes of predictions and statistics and 20 for each score, and a label's line 170 in each of two sets.
         size.kept += (words
@@ -152,7 +167,7 @@ impl Pipeline for Classification {
         Ok(size)
     }
 
-    fn vet(&self, corpus: &Corpus, further: &[&[Example]]) -> Result<()> {
+    fn validate(&self, corpus: &Corpus, further: &[&[Example]]) -> Result<()> {
         let set = self.labels(corpus)?;
         self.learner.weighting().check(&set.labels, &set.counts, self.target == Target::Multiclass)?;
         further
@@ -177,7 +192,7 @@ impl Pipeline for Classification {
         }
     }
 
-    fn train(&self, corpus: &Corpus, model: &Path, context: &mut Context) -> Result<Trained> {
+    fn train(&self, corpus: &Corpus, model: &Path, context: &mut RunContext) -> Result<TrainOutput> {
         let (set, vocabulary) =
             (self.labels(corpus)?, fit_vocabulary(&*self.tokenizer, corpus, model, context)?);
         let counts = [
@@ -192,10 +207,11 @@ impl Pipeline for Classification {
         context.observer.report(Report::Note(&sizes));
 
         note_the_unlabelled(&corpus.train, context.observer);
-        let train = self.reader(&*vocabulary).encode_once(&corpus.train, context.cache, context.observer)?;
+        let train =
+            self.featurizer(&*vocabulary).encode_once(&corpus.train, context.cache, context.observer)?;
         train.warn_of_unread_text(Some("train"), context.observer);
         // What there is to say about the validation split is said when the finished model scores it.
-        let valid = self.reader(&*vocabulary).encode(&corpus.valid, context.observer)?;
+        let valid = self.featurizer(&*vocabulary).encode(&corpus.valid, context.observer)?;
         let valid_truth = self.truth(&set, &corpus.valid)?;
         let score = |classifier: &dyn Classifier, observer: &dyn Observer| {
             Ok(Predictions::new(
@@ -206,18 +222,19 @@ impl Pipeline for Classification {
             ))
         };
         let validate = |classifier: &dyn Classifier, metric: &dyn Metric, observer: &dyn Observer| {
-            self.judge.validate(score(classifier, observer)?, metric, observer)
+            self.evaluator.validate(score(classifier, observer)?, metric, observer)
         };
-        let glossary = glossary(corpus, &set);
-        self.reads_titles().then(|| glossary.save(&model.join(Glossary::FILE))).transpose()?;
-        let classes = self.classes(&set, &glossary, &*vocabulary);
+        let label_titles = label_titles(corpus, &set);
+        self.reads_titles().then(|| label_titles.save(&model.join(LabelTitles::FILE))).transpose()?;
+        let classes = self.classes(&set, &label_titles, &*vocabulary);
         let (documents, truth) = train.with_truth(self.truth(&set, &corpus.train)?);
-        let lesson = Lesson { classes, corpus, documents: &documents, truth: &truth, validate: &validate };
-        let mut trained = self.learner.fit(&lesson, model, context)?;
+        let data =
+            TrainingData { classes, corpus, documents: &documents, truth: &truth, validate: &validate };
+        let mut trained = self.learner.fit(&data, model, context)?;
         trained.count([("train_sequences", documents.len())]);
 
         let classifier = self.learner.open(model, classes, context.device)?;
-        let threshold = self.judge.threshold(&score(&*classifier, context.observer)?);
+        let threshold = self.evaluator.threshold(&score(&*classifier, context.observer)?);
         if threshold.is_none() && self.target != Target::Multiclass {
             context.observer.report(Report::Warning(&format!(
                 "the validation split has no true label that the model scores, so the threshold is {UNTUNED_THRESHOLD}"
@@ -240,13 +257,13 @@ impl Pipeline for Classification {
             return Err(Error::input(message).help("restore it from a copy"));
         }
 
-        let glossary = self
+        let label_titles = self
             .reads_titles()
-            .then(|| Glossary::load(&model.join(Glossary::FILE)))
+            .then(|| LabelTitles::load(&model.join(LabelTitles::FILE)))
             .transpose()?
             .unwrap_or_default();
         let classifier =
-            self.learner.open(model, self.classes(&decisions.set, &glossary, &*vocabulary), device)?;
-        Ok(Box::new(Opened { task: self, decisions, vocabulary, classifier }))
+            self.learner.open(model, self.classes(&decisions.set, &label_titles, &*vocabulary), device)?;
+        Ok(Box::new(ClassificationPredictor { task: self, decisions, vocabulary, classifier }))
     }
 }

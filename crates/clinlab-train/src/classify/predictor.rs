@@ -8,13 +8,13 @@ use clinlab_spec::{Error, Result};
 use super::{
     Classifier,
     breakdown::Breakdown,
-    pipeline::{Classification, Decisions, note_the_unlabelled},
+    pipeline::{ClassificationPipeline, Decisions, note_the_unlabelled},
     rows::Scored,
 };
 use crate::{Detail, Evaluation, Explanation, Language, Predictor, eval::Unseen, predictor::Rows};
 
-pub struct Opened<'a> {
-    pub task: &'a Classification,
+pub struct ClassificationPredictor<'a> {
+    pub task: &'a ClassificationPipeline,
     pub decisions: Decisions,
     pub vocabulary: Box<dyn Vocabulary>,
     pub classifier: Box<dyn Classifier>,
@@ -26,7 +26,7 @@ const FAR_MORE: f64 = 1.5;
 /// Fewer notes than this may well be nearly all positive.
 const FEWEST_BINARY_NOTES: usize = 10;
 
-impl Opened<'_> {
+impl ClassificationPredictor<'_> {
     fn warn_of_too_many_labels(&self, set: Option<&str>, predictions: &Predictions, observer: &dyn Observer) {
         let (notes, labels, training) =
             (predictions.decisions.len(), predictions.labels, &self.decisions.set);
@@ -57,7 +57,7 @@ impl Opened<'_> {
         truth: Vec<Vec<usize>>,
         observer: &dyn Observer,
     ) -> Result<Scored<'a>> {
-        let encoded = self.task.reader(&*self.vocabulary).encode(examples, observer)?;
+        let encoded = self.task.featurizer(&*self.vocabulary).encode(examples, observer)?;
         encoded.warn_of_unread_text(set, observer);
         let (labels, scores) =
             (&self.decisions.set.labels, encoded.score(&*self.classifier, self.task.target, observer)?);
@@ -73,7 +73,7 @@ impl Opened<'_> {
     }
 }
 
-impl Predictor for Opened<'_> {
+impl Predictor for ClassificationPredictor<'_> {
     fn predict<'a>(
         &'a self,
         examples: &'a [Example],
@@ -90,9 +90,9 @@ impl Predictor for Opened<'_> {
         examples: &'a [Example],
         observer: &dyn Observer,
     ) -> Result<Evaluation<'a>> {
-        let (Decisions { set, baseline_threshold, .. }, judge) = (&self.decisions, &self.task.judge);
+        let (Decisions { set, baseline_threshold, .. }, evaluator) = (&self.decisions, &self.task.evaluator);
         let scored = self.score(Some(name), examples, self.task.truth(set, examples)?, observer)?;
-        let (all, excluding) = (&scored.predictions, judge.unseen == Unseen::Exclude);
+        let (all, excluding) = (&scored.predictions, evaluator.unseen == Unseen::Exclude);
         let warn = |warning: String| observer.report(Report::Warning(&format!("{name}: {warning}")));
         note_the_unlabelled(examples, observer);
         if all.unseen() > 0 {
@@ -106,19 +106,19 @@ impl Predictor for Opened<'_> {
         let known = excluding.then(|| all.without_unseen());
         let counted = known.as_ref().unwrap_or(all);
         let breakdown = Breakdown::new(set, examples);
-        let parts = breakdown.parts(&judge.bands, &judge.levels);
-        let (metrics, mut sample) = judge.report(counted, examples.len(), &parts, observer)?;
+        let parts = breakdown.parts(&evaluator.bands, &evaluator.levels);
+        let (metrics, mut sample) = evaluator.report(counted, examples.len(), &parts, observer)?;
         sample.histogram = Some(Histogram::of(counted));
         let guess = self.task.baseline(set, counted.truth.clone()).decided(*baseline_threshold);
         Ok(Evaluation {
             metrics,
             sample,
-            baseline: judge.report(&guess, examples.len(), &parts, observer)?.0,
+            baseline: evaluator.report(&guess, examples.len(), &parts, observer)?.0,
             labels: if self.task.target == Target::Binary { Vec::new() } else { breakdown.table(counted) },
             curve: confusion_by_threshold(counted),
             signatures: Default::default(),
             projection: Vec::new(),
-            rows: Box::new((0..examples.len()).map(move |index| scored.record(index, judge.detail))),
+            rows: Box::new((0..examples.len()).map(move |index| scored.record(index, evaluator.detail))),
         })
     }
 

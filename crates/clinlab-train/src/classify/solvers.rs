@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{
-    Fit, Learner,
-    linear::{Bag, Linear},
+    Estimator, Learner,
+    linear::{BagOfWords, LinearEstimator},
 };
 use crate::class_weights;
 
@@ -18,7 +18,7 @@ use crate::class_weights;
 #[serde(default)]
 pub struct Logistic {
     #[serde(flatten)]
-    bag: Bag,
+    bag: BagOfWords,
     /// The inverse strength of the regulariser: scikit-learn's C.
     #[default(1.0)]
     #[schemars(range(min = 1e-12, max = 1e12))]
@@ -38,12 +38,12 @@ impl Component for Logistic {
 }
 
 impl Learner for Logistic {
-    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Fit>> {
+    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Estimator>> {
         let &Self { bag, c, tolerance, iterations } = self;
         let solver = move |rows: &[SparseRow]| {
             Box::new(Newton { tiles: Tiles::new(rows), c, tolerance, iterations }) as Box<dyn Solver>
         };
-        Some(Box::new(Linear {
+        Some(Box::new(LinearEstimator {
             bag,
             weighting: class_weights::for_linear_learner(spec, target)?,
             solver: Box::new(solver),
@@ -57,7 +57,7 @@ impl Learner for Logistic {
 #[serde(default)]
 pub struct Svm {
     #[serde(flatten)]
-    bag: Bag,
+    bag: BagOfWords,
     /// The inverse strength of the regulariser. Unset, it is one over the mean squared length of a note's features.
     #[schemars(range(min = 1e-12, max = 1e12))]
     c: Option<f64>,
@@ -77,14 +77,14 @@ impl Component for Svm {
 }
 
 impl Learner for Svm {
-    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Fit>> {
+    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Estimator>> {
         let &Self { bag, c, tolerance, iterations } = self;
         let solver = move |rows: &[SparseRow]| {
             let squares: f64 = rows.iter().flatten().map(|&(_, value)| f64::from(value * value)).sum();
             let c = c.unwrap_or(rows.len() as f64 / squares.max(1.0));
             Box::new(DualDescent { c, tolerance, iterations }) as Box<dyn Solver>
         };
-        Some(Box::new(Linear {
+        Some(Box::new(LinearEstimator {
             bag,
             weighting: class_weights::for_linear_learner(spec, target)?,
             solver: Box::new(solver),

@@ -34,7 +34,7 @@ struct Note {
 }
 
 #[derive(Clone, Copy)]
-pub struct Reader<'a> {
+pub struct Featurizer<'a> {
     pub vocabulary: &'a dyn Vocabulary,
     pub chunks: Option<&'a Chunks>,
     pub outline: Option<Outline>,
@@ -42,7 +42,7 @@ pub struct Reader<'a> {
 
 /// Notes as a model reads them.
 pub struct Encoded<'a> {
-    reader: Reader<'a>,
+    featurizer: Featurizer<'a>,
     examples: &'a [Example],
     /// Each note, or each distinct chunk.
     documents: Vec<Vec<u32>>,
@@ -50,7 +50,7 @@ pub struct Encoded<'a> {
     notes: Vec<Note>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> Featurizer<'a> {
     fn tokenize(self, texts: &[&str], observer: &dyn Observer) -> Result<Tokens> {
         let one = |text: &&str| {
             let mut tokens = self
@@ -100,17 +100,17 @@ impl<'a> Reader<'a> {
     pub fn encode(self, examples: &'a [Example], observer: &dyn Observer) -> Result<Encoded<'a>> {
         let (texts, notes) = self.cut(examples, observer)?;
         let (documents, counts) = self.tokenize(&texts, observer)?;
-        Ok(Encoded { reader: self, examples, documents, counts, notes })
+        Ok(Encoded { featurizer: self, examples, documents, counts, notes })
     }
 
     /// The documents of one note, and the bytes of `text` that each of their tokens stands for.
-    pub fn locate(self, text: &str, observer: &dyn Observer) -> Result<(Vec<Vec<u32>>, Vec<TokenBytes>)> {
+    pub fn offsets(self, text: &str, observer: &dyn Observer) -> Result<(Vec<Vec<u32>>, Vec<TokenBytes>)> {
         let text = first_words(text, self.vocabulary.max_words());
         let parts = self.chunks.map_or(vec![text], |chunks| chunks.cut(text).0);
         let places = parts.iter().map(|part| {
             let own = self
                 .outline
-                .map_or_else(|| self.vocabulary.locate(part), |it| it.locate(part, self.vocabulary));
+                .map_or_else(|| self.vocabulary.offsets(part), |it| it.offsets(part, self.vocabulary));
             let start = bytes_of(part, text).start;
             own.into_iter().map(|bytes| start + bytes.start..start + bytes.end).collect()
         });
@@ -136,7 +136,7 @@ impl<'a> Reader<'a> {
         })?;
         let tokens = |bytes: ByteBuf| bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
         Ok(Encoded {
-            reader: self,
+            featurizer: self,
             examples,
             documents: stored.into_iter().map(tokens).collect(),
             counts,
@@ -156,7 +156,7 @@ impl Encoded<'_> {
 
     /// Every note's documents in turn, each with the `truth` of its note.
     pub fn with_truth(self, truth: Vec<Vec<usize>>) -> (Vec<Vec<u32>>, Vec<Vec<usize>>) {
-        if self.reader.chunks.is_none() {
+        if self.featurizer.chunks.is_none() {
             return (self.documents, truth);
         }
         let pairs = self
@@ -175,7 +175,7 @@ impl Encoded<'_> {
         observer: &dyn Observer,
     ) -> Result<Vec<f64>> {
         let scores = classifier.probabilities(&self.documents, observer)?;
-        let Some(chunks) = self.reader.chunks else { return Ok(scores) };
+        let Some(chunks) = self.featurizer.chunks else { return Ok(scores) };
         let labels = scores.len() / self.documents.len().max(1);
         let pooled = self.notes.iter().flat_map(|Note { documents: own, .. }| {
             let row = Vec::from_iter(
@@ -190,7 +190,7 @@ impl Encoded<'_> {
     /// Counts the notes of `set` that are not read as they were written.
     pub fn warn_of_unread_text(&self, set: Option<&str>, observer: &dyn Observer) {
         let (vocabulary, warnings) =
-            (self.reader.vocabulary, NoteWarnings::new(set, self.examples, observer));
+            (self.featurizer.vocabulary, NoteWarnings::new(set, self.examples, observer));
         let documents = |note: usize| self.notes[note].documents.iter().copied();
         let counts = |note: usize| documents(note).map(|document| self.counts[document]);
 
@@ -203,7 +203,7 @@ impl Encoded<'_> {
 
         let most = vocabulary.max_tokens();
         let cut =
-            if self.reader.chunks.is_some() { Count::CHUNK_CUT_TO_TOKENS } else { Count::CUT_TO_TOKENS };
+            if self.featurizer.chunks.is_some() { Count::CHUNK_CUT_TO_TOKENS } else { Count::CUT_TO_TOKENS };
         warnings.count(cut, Some(most), |note| counts(note).any(|count| count.tokens > most));
         warnings
             .count(Count::CUT_TO_WORDS, vocabulary.max_words(), |note| self.notes[note].is_cut_to_max_words);

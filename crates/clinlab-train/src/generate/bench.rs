@@ -7,8 +7,8 @@ use clinlab_spec::{Result, Spec};
 use rand::Rng;
 
 use super::{
-    lessons::{Composition, Lesson},
-    pipeline::Author,
+    pipeline::GenerationPipeline,
+    samples::{Seq2SeqObjective, Seq2SeqSample},
 };
 use crate::{Measurement, Timing, Workload, bench::no_validation};
 
@@ -23,17 +23,21 @@ impl Workload {
         measurement: Measurement,
         device: &Device,
     ) -> Result<Timing> {
-        let author = Author::assemble(&mut spec);
-        let (author, _) = spec.finish(author)?;
+        let pipeline = GenerationPipeline::assemble(&mut spec);
+        let (pipeline, _) = spec.finish(pipeline)?;
         let table = Init::Normal(1.0).draw([self.vocabulary, DIMENSIONS], 0, "table");
-        let (writer, weights) = author.generator.build(table, author.rules.builder(Some(0), device))?;
+        let (seq2seq, weights) = pipeline.config.build(table, pipeline.trainer.builder(Some(0), device))?;
         let random = &mut random(0, "prompts", 0);
-        let lessons = Vec::from_iter(self.lengths().into_iter().map(|length| Lesson {
+        let samples = Vec::from_iter(self.lengths().into_iter().map(|length| Seq2SeqSample {
             prompt: Prompt::invented(KEYWORDS, TRIPLES, self.vocabulary, random),
             symbols: (0..length).map(|_| random.random_range(2..self.vocabulary as u32)).collect(),
             tokens: length + 1,
             is_cut: false,
         }));
-        author.rules.time(&Composition::new(&writer, &lessons, &no_validation), weights, measurement)
+        pipeline.trainer.time(
+            &Seq2SeqObjective::new(&seq2seq, &samples, &no_validation),
+            weights,
+            measurement,
+        )
     }
 }

@@ -1,18 +1,18 @@
 //! The `generation` task.
 
 mod bench;
-mod brief;
-mod judge;
-mod lessons;
+mod evaluator;
 mod pipeline;
 mod predictor;
+mod samples;
 mod search;
+mod source;
 
 use clinlab_data::Answer;
 use clinlab_spec::{Component, Spec};
-pub use judge::measure_texts;
+pub use evaluator::measure_texts;
 use schemars::JsonSchema;
-pub(crate) use search::Decode;
+pub(crate) use search::DecodeConfig;
 use serde::Deserialize;
 
 use crate::{Pipeline, Task};
@@ -31,6 +31,6 @@ impl Task for Generation {
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
-        Some(Box::new(pipeline::Author::assemble(spec)?))
+        Some(Box::new(pipeline::GenerationPipeline::assemble(spec)?))
     }
 }

@@ -5,20 +5,19 @@ use std::path::Path;
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Example, Tokenizer, Units, Vocabulary};
 use clinlab_metrics::{Metric, Target};
-use clinlab_models::{Materials, WEIGHTS_FILE, Weights, generation::Generator};
-use clinlab_runs::{Cache, Observer, Report, Silent, Yardstick};
+use clinlab_models::{EmbeddingContext, WEIGHTS_FILE, Weights, generation::Seq2SeqConfig};
+use clinlab_runs::{Cache, MonitoredMetric, Observer, Report, Silent};
 use clinlab_spec::{Problem, Result, Spec};
 
 use super::{
-    Decode,
-    lessons::{Composition, warn_of_cut_references},
-    measure_texts,
-    predictor::{Opened, Scribe},
+    DecodeConfig, measure_texts,
+    predictor::{GenerationPredictor, Generator},
+    samples::{Seq2SeqObjective, warn_of_cut_references},
 };
 use crate::{
-    Context, GradientLoop, Pipeline, Predictor, Profile, Scores, Size, Trained, Validation, class_weights,
-    eval::{Eval, metric_for, yardstick},
-    gradient::Train,
+    Pipeline, Predictor, Profile, RunContext, Scores, Size, TrainOutput, Trainer, Validation, class_weights,
+    eval::{EvalConfig, metric_for, monitored_metric},
+    gradient::TrainConfig,
     language::fit_vocabulary,
 };
 
@@ -26,35 +25,35 @@ pub const LOSS: &str = "loss";
 /// The most characters in a reference.
 const LONGEST: usize = 20_000;
 
-pub struct Author {
+pub struct GenerationPipeline {
     tokenizer: Box<dyn Tokenizer>,
-    pub generator: Generator,
-    pub rules: GradientLoop,
-    pub decode: Decode,
+    pub config: Seq2SeqConfig,
+    pub trainer: Trainer,
+    pub decode: DecodeConfig,
     pub metrics: Vec<Box<dyn Metric>>,
     /// Without it, the loss chooses the epoch.
     select_by: Option<Box<dyn Metric>>,
 }
 
-impl Author {
+impl GenerationPipeline {
     pub fn assemble(spec: &mut Spec) -> Option<Self> {
-        let (generator, rules) = (Generator::assemble(spec), GradientLoop::assemble(spec));
+        let (generator, trainer) = (Seq2SeqConfig::assemble(spec), Trainer::assemble(spec));
         let tokenizer = spec.component_or::<dyn Tokenizer>("text");
         if tokenizer.as_ref().is_some_and(|tokenizer| tokenizer.units() != Units::Text) {
             let message =
                 format!("a text cannot be rebuilt from the tokens of `{}`", spec.type_of::<dyn Tokenizer>());
             spec.report(Problem::new("tokenizer.type", message, "choose `text`, `characters` or `jieba`"));
         }
-        Eval::keep_from_labels(spec);
+        EvalConfig::keep_from_labels(spec);
         class_weights::refuse_any(spec);
-        let select_by = spec.settings::<Train>("train").select_by;
+        let select_by = spec.settings::<TrainConfig>("train").select_by;
         let select_by = select_by
             .map_or(Some(None), |it| metric_for(spec, "train.select_by", &it, Target::Generation).map(Some));
-        let (metrics, decode) = (Eval::metrics(spec, Target::Generation), spec.settings("decode"));
+        let (metrics, decode) = (EvalConfig::metrics(spec, Target::Generation), spec.settings("decode"));
         Some(Self {
             tokenizer: tokenizer?,
-            generator: generator?,
-            rules: rules?,
+            config: generator?,
+            trainer: trainer?,
             decode,
             metrics: metrics?,
             select_by: select_by?,
@@ -62,37 +61,51 @@ impl Author {
     }
 
     /// A metric is taken on greedy texts, so that `[decode]` has no say in training.
-    fn validate(&self, scribe: Scribe, valid: &[Example], observer: &dyn Observer) -> Result<Validation> {
-        let lessons = scribe.lessons(valid, observer)?;
-        let loss = scribe.loss(&lessons, observer)?;
-        let (mut merit, mut metrics) = (-loss, Scores::new());
+    fn validate(
+        &self,
+        generator: Generator,
+        valid: &[Example],
+        observer: &dyn Observer,
+    ) -> Result<Validation> {
+        let samples = generator.samples(valid, observer)?;
+        let loss = generator.loss(&samples, observer)?;
+        let (mut selection_score, mut metrics) = (-loss, Scores::new());
         if let Some(metric) = self.select_by.as_ref().filter(|_| loss.is_finite()) {
-            let max_tokens = lessons.iter().map(|lesson| lesson.tokens).max().unwrap_or(1);
-            let written =
-                scribe.write(valid, &Decode { beam: 1, max_tokens, ..Decode::default() }, observer)?;
+            let max_tokens = samples.iter().map(|sample| sample.tokens).max().unwrap_or(1);
+            let written = generator.write(
+                valid,
+                &DecodeConfig { beam: 1, max_tokens, ..DecodeConfig::default() },
+                observer,
+            )?;
             (metrics, ..) = measure_texts(
                 std::slice::from_ref(metric),
                 written.iter().map(|it| it.text.as_str()).zip(valid),
             );
-            merit = yardstick(&**metric).merit(metrics[&metric.name()].as_f64().unwrap_or(0.0));
+            selection_score =
+                monitored_metric(&**metric).selection_score(metrics[&metric.name()].as_f64().unwrap_or(0.0));
         }
         metrics.insert(LOSS.into(), loss.into());
-        Ok(Validation { merit, loss: Some(loss), metrics, curve: Vec::new() })
+        Ok(Validation { selection_score, loss: Some(loss), metrics, curve: Vec::new() })
     }
 }
 
-impl Pipeline for Author {
+impl Pipeline for GenerationPipeline {
     fn profile(&self) -> Profile {
-        let loss = Yardstick { metric: LOSS.into(), higher_is_better: false };
+        let loss = MonitoredMetric { metric: LOSS.into(), higher_is_better: false };
         Profile {
-            metrics: self.metrics.iter().map(|metric| yardstick(&**metric)).chain([loss.clone()]).collect(),
-            selects_by: Some(self.select_by.as_deref().map_or(loss, yardstick)),
+            metrics: self
+                .metrics
+                .iter()
+                .map(|metric| monitored_metric(&**metric))
+                .chain([loss.clone()])
+                .collect(),
+            selects_by: Some(self.select_by.as_deref().map_or(loss, monitored_metric)),
             uses_device: true,
         }
     }
 
     fn reads_references(&self) -> bool {
-        self.generator.graph.as_ref().is_some_and(|graph| graph.reads_reference())
+        self.config.graph.as_ref().is_some_and(|graph| graph.reads_reference())
     }
 
     fn vocabulary(&self, corpus: &Corpus, cache: &Cache) -> Result<Option<Box<dyn Vocabulary>>> {
@@ -102,11 +115,12 @@ impl Pipeline for Author {
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
         let whole = corpus.spelt_out();
         let vocabulary = self.tokenizer.fit(&whole, cache, &Silent)?;
-        let materials = Materials::new(&whole, &*vocabulary, cache, &Silent, 0);
-        let (_, weights) = self
-            .generator
-            .build(self.generator.embedding.blank_table(materials)?, self.rules.builder(None, device))?;
-        let mut size = self.rules.size(&weights, corpus.train.iter().flat_map(Example::references).count());
+        let embedding_context = EmbeddingContext::new(&whole, &*vocabulary, cache, &Silent, 0);
+        let (_, weights) = self.config.build(
+            self.config.embedding.blank_table(embedding_context)?,
+            self.trainer.builder(None, device),
+        )?;
+        let mut size = self.trainer.size(&weights, corpus.train.iter().flat_map(Example::references).count());
         // A line of predictions holds its example, and a text of about the first reference's length.
         let texts = corpus
             .valid
@@ -120,27 +134,27 @@ impl Pipeline for Author {
         Ok(size)
     }
 
-    fn vet(&self, corpus: &Corpus, further: &[&[Example]]) -> Result<()> {
-        vet_lengths(corpus.labelled().chain(further.iter().copied().flatten()))
+    fn validate(&self, corpus: &Corpus, further: &[&[Example]]) -> Result<()> {
+        validate_lengths(corpus.labelled().chain(further.iter().copied().flatten()))
     }
 
-    fn train(&self, corpus: &Corpus, model: &Path, context: &mut Context) -> Result<Trained> {
+    fn train(&self, corpus: &Corpus, model: &Path, context: &mut RunContext) -> Result<TrainOutput> {
         let (whole, observer) = (corpus.spelt_out(), context.observer);
         let vocabulary = &*fit_vocabulary(&*self.tokenizer, &whole, model, context)?;
-        let table = self.generator.embedding.table(Materials::new(
+        let table = self.config.embedding.table(EmbeddingContext::new(
             &whole,
             vocabulary,
             context.cache,
             observer,
             context.seed,
         ))?;
-        let (writer, first) =
-            self.generator.build(table, self.rules.builder(Some(context.seed), context.device))?;
-        let scribe = Scribe { author: self, vocabulary, writer: &writer, weights: &first };
-        let lessons = scribe.lessons(&corpus.train, observer)?;
+        let (seq2seq, first) =
+            self.config.build(table, self.trainer.builder(Some(context.seed), context.device))?;
+        let generator = Generator { pipeline: self, vocabulary, seq2seq: &seq2seq, weights: &first };
+        let samples = generator.samples(&corpus.train, observer)?;
         let counts = [
             ("train_examples", corpus.train.len()),
-            ("train_sequences", lessons.len()),
+            ("train_sequences", samples.len()),
             ("valid_examples", corpus.valid.len()),
             ("vocabulary", vocabulary.tokens().len()),
         ];
@@ -148,8 +162,8 @@ impl Pipeline for Author {
         observer.report(Report::Note(&format!(
             "examples: {train} training with {texts} texts, {valid} validation; vocabulary: {tokens}"
         )));
-        warn_of_cut_references("train", &lessons, vocabulary.max_tokens(), observer);
-        if self.generator.graph.is_some()
+        warn_of_cut_references("train", &samples, vocabulary.max_tokens(), observer);
+        if self.config.graph.is_some()
             && corpus.train.iter().all(|example| example.facts.vertices().is_empty())
         {
             observer.report(Report::Warning(
@@ -159,13 +173,13 @@ impl Pipeline for Author {
 
         let validate = |weights: &Weights, observer: &dyn Observer| {
             self.validate(
-                Scribe { author: self, vocabulary, writer: &writer, weights },
+                Generator { pipeline: self, vocabulary, seq2seq: &seq2seq, weights },
                 &corpus.valid,
                 observer,
             )
         };
         let (weights, mut trained) =
-            self.rules.train(&Composition::new(&writer, &lessons, &validate), first, context)?;
+            self.trainer.train(&Seq2SeqObjective::new(&seq2seq, &samples, &validate), first, context)?;
         weights.store(|_| true).save(&model.join(WEIGHTS_FILE), &())?;
         trained.count(counts);
         Ok(trained)
@@ -173,12 +187,12 @@ impl Pipeline for Author {
 
     fn open(&self, model: &Path, device: &Device) -> Result<Box<dyn Predictor + '_>> {
         let vocabulary = self.tokenizer.load(model)?;
-        let (writer, weights) = self.generator.open(model, vocabulary.tokens().len(), device)?;
-        Ok(Box::new(Opened { author: self, vocabulary, writer, weights }))
+        let (seq2seq, weights) = self.config.open(model, vocabulary.tokens().len(), device)?;
+        Ok(Box::new(GenerationPredictor { pipeline: self, vocabulary, seq2seq, weights }))
     }
 }
 
-pub fn vet_lengths<'a>(mut examples: impl Iterator<Item = &'a Example>) -> Result<()> {
+pub fn validate_lengths<'a>(mut examples: impl Iterator<Item = &'a Example>) -> Result<()> {
     examples.find(|example| example.references().any(|text| text.chars().count() > LONGEST)).map_or(
         Ok(()),
         |example| {

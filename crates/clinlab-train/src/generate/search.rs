@@ -6,7 +6,7 @@ use clinlab_data::UNKNOWN;
 use clinlab_metrics::numbers;
 use clinlab_models::{
     Pass,
-    generation::{BOUNDARY, Candidates, NextSymbols, Writer},
+    generation::{BOUNDARY, Candidates, NextSymbols, Seq2Seq},
 };
 use clinlab_runs::Observer;
 use clinlab_spec::{Error, Result};
@@ -14,12 +14,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::brief::Brief;
+use super::source::EncodedSource;
 
 /// How a generator looks for its text. Nothing here bears on training.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Decode {
+pub struct DecodeConfig {
     /// How many texts are kept at each step. With 1 the search is greedy.
     #[default(4)]
     #[schemars(range(min = 1, max = 256), extend("x-evaluation-only" = true))]
@@ -41,7 +41,7 @@ pub struct Decode {
 }
 
 /// What a search found.
-pub struct Written {
+pub struct GeneratedText {
     pub text: String,
     pub symbols: Vec<u32>,
     pub log_probability: f64,
@@ -63,8 +63,8 @@ type Continuation = (f64, usize, u32);
 
 /// The search for one text. It narrows by one for each hypothesis that ends.
 struct Beam<'a> {
-    decode: &'a Decode,
-    brief: &'a Brief<'a>,
+    decode: &'a DecodeConfig,
+    source: &'a EncodedSource<'a>,
     numbers: HashSet<String>,
     live: Vec<Hypothesis<'a>>,
     ended: Vec<Hypothesis<'a>>,
@@ -82,11 +82,11 @@ impl<'a> Beam<'a> {
         if symbol == BOUNDARY || symbol == UNKNOWN {
             return symbol == BOUNDARY && !tokens.is_empty();
         }
-        let whole = || Vec::from_iter(tokens.iter().copied().chain(self.brief.tokens(symbol)));
+        let whole = || Vec::from_iter(tokens.iter().copied().chain(self.source.tokens(symbol)));
         // The whole text is read, since two numbers that the input holds can join into one that it does not.
         let invents = || {
-            self.brief.tokens(symbol).any(|token| token.contains(char::is_numeric))
-                && numbers(&self.brief.vocabulary.join(&whole())).iter().any(|it| !self.numbers.contains(it))
+            self.source.tokens(symbol).any(|token| token.contains(char::is_numeric))
+                && numbers(&self.source.vocabulary.join(&whole())).iter().any(|it| !self.numbers.contains(it))
         };
         !(self.decode.only_input_numbers && invents()
             || self.decode.block_ngrams.is_some_and(|size| repeats(&whole(), tokens.len(), size)))
@@ -129,7 +129,7 @@ impl<'a> Beam<'a> {
             if symbol == BOUNDARY || next.is_cut {
                 self.ended.push(next);
             } else {
-                next.tokens.extend(self.brief.tokens(symbol));
+                next.tokens.extend(self.source.tokens(symbol));
                 next.symbols.push(symbol);
                 self.live.push(next);
                 choices.push((parent, symbol));
@@ -139,7 +139,7 @@ impl<'a> Beam<'a> {
     }
 
     /// A text that came to its end beats any that was cut.
-    fn finish(self) -> Written {
+    fn finish(self) -> GeneratedText {
         let rank = |it: &Hypothesis| {
             (!it.is_cut, it.log_probability / (it.steps.max(1) as f64).powf(self.decode.length_penalty))
         };
@@ -147,11 +147,11 @@ impl<'a> Beam<'a> {
             self.ended.into_iter().reduce(|best, next| if rank(&next) > rank(&best) { next } else { best });
         let Hypothesis { tokens, symbols, log_probability, is_cut, .. } =
             best.expect("a search ends with a text");
-        Written { text: self.brief.vocabulary.join(&tokens), symbols, log_probability, is_cut }
+        GeneratedText { text: self.source.vocabulary.join(&tokens), symbols, log_probability, is_cut }
     }
 }
 
-impl Decode {
+impl DecodeConfig {
     /// Each beam's best continuations. A few tokens of each text nearly always settle them, and more are fetched if
     /// too many of those are forbidden.
     fn choose(&self, beams: &[&mut Beam], next: &NextSymbols) -> Result<Vec<Vec<Continuation>>> {
@@ -175,26 +175,26 @@ impl Decode {
     /// A text for each of `briefs`.
     pub(super) fn search(
         &self,
-        writer: &Writer,
+        seq2seq: &Seq2Seq,
         pass: &Pass,
-        briefs: &[Brief],
+        sources: &[EncodedSource],
         observer: &dyn Observer,
-    ) -> Result<Vec<Written>> {
-        let prompts = Vec::from_iter(briefs.iter().map(|brief| &brief.prompt));
-        let mut beams = Vec::from_iter(briefs.iter().map(|brief| Beam {
+    ) -> Result<Vec<GeneratedText>> {
+        let prompts = Vec::from_iter(sources.iter().map(|source| &source.prompt));
+        let mut beams = Vec::from_iter(sources.iter().map(|source| Beam {
             decode: self,
-            brief,
-            numbers: brief.names().flat_map(|name| numbers(&name)).collect(),
+            source,
+            numbers: source.names().flat_map(|name| numbers(&name)).collect(),
             live: vec![Hypothesis::default()],
             ended: Vec::new(),
         }));
-        let (mut draft, mut choices) =
-            (writer.begin(pass, &prompts), Vec::from_iter((0..briefs.len()).map(|own| (own, BOUNDARY))));
+        let (mut cache, mut choices) =
+            (seq2seq.begin(pass, &prompts), Vec::from_iter((0..sources.len()).map(|own| (own, BOUNDARY))));
         while !choices.is_empty() {
             observer.proceed()?;
             let mut live = Vec::from_iter(beams.iter_mut().filter(|beam| !beam.live.is_empty()));
             let (continuations, mut first) =
-                (self.choose(&live, &draft.extend(&std::mem::take(&mut choices)))?, 0);
+                (self.choose(&live, &cache.extend(&std::mem::take(&mut choices)))?, 0);
             for (beam, best) in live.iter_mut().zip(continuations) {
                 let parents = beam.live.len();
                 choices

@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Train;
+use super::TrainConfig;
 
 /// Examples are sorted by length within stretches of this many steps.
 const BUCKET_STEPS: usize = 50;
@@ -50,7 +50,7 @@ impl<'a> StepExamples<'a> {
 
 /// The examples of each step of one epoch. They depend on its number and the seed alone, and not on how a step is
 /// divided into batches.
-pub fn batches(lengths: &[usize], train: &Train, seed: u64, epoch: usize) -> Vec<Vec<usize>> {
+pub fn batches(lengths: &[usize], train: &TrainConfig, seed: u64, epoch: usize) -> Vec<Vec<usize>> {
     let mut random = random(seed, "order", epoch as u64);
     let mut order: Vec<usize> = (0..lengths.len()).collect();
     if train.order == Order::Sorted {
@@ -76,7 +76,7 @@ mod tests {
 
     #[test]
     fn sorted_batches_are_the_same_in_every_epoch() {
-        let train = Train { order: Order::Sorted, batch_size: 2, ..Train::default() };
+        let train = TrainConfig { order: Order::Sorted, batch_size: 2, ..TrainConfig::default() };
         assert!((0..2).all(|epoch| batches(&[5, 1, 9], &train, 1, epoch) == [vec![1, 0], vec![2]]));
     }
 
@@ -84,7 +84,7 @@ mod tests {
     fn an_epoch_holds_each_example_once_and_buckets_cut_the_padding() {
         let lengths: Vec<usize> = (0..1003).map(|example| example * 7919 % 500).collect();
         let padded = |order| {
-            let train = Train { order, ..Train::default() };
+            let train = TrainConfig { order, ..TrainConfig::default() };
             let epoch = batches(&lengths, &train, 1, 0);
             assert_ne!(epoch, batches(&lengths, &train, 1, 1));
             let mut seen = epoch.concat();

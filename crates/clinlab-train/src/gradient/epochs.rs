@@ -7,8 +7,8 @@ use clinlab_runs::{Epoch, Report, Tensors};
 use clinlab_spec::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Descent, GradientLoop, Objective, Progress, TiedEpochs, Validation, batches::batches};
-use crate::{Context, Trained};
+use super::{Objective, Progress, TiedEpochs, TrainState, Trainer, Validation, batches::batches};
+use crate::{RunContext, TrainOutput};
 
 /// All that a checkpoint holds beside its tensors.
 #[derive(Default, Serialize, Deserialize)]
@@ -26,10 +26,10 @@ struct Position {
 const TIE_TOLERANCE: f64 = 1e-12;
 
 fn is_better(epoch: &Epoch, best: &Epoch, ties: TiedEpochs) -> bool {
-    let is_tied = (epoch.merit - best.merit).abs() <= TIE_TOLERANCE;
+    let is_tied = (epoch.selection_score - best.selection_score).abs() <= TIE_TOLERANCE;
     match (epoch.valid_loss, best.valid_loss) {
         (Some(loss), Some(best_loss)) if is_tied && ties == TiedEpochs::LowerLoss => loss < best_loss,
-        _ => epoch.merit > best.merit,
+        _ => epoch.selection_score > best.selection_score,
     }
 }
 
@@ -44,11 +44,11 @@ impl Position {
 }
 
 struct Training<'a, 'b> {
-    rules: &'a GradientLoop,
+    trainer: &'a Trainer,
     objective: &'a dyn Objective,
-    context: &'a mut Context<'b>,
+    context: &'a mut RunContext<'b>,
     lengths: Vec<usize>,
-    descent: Descent<'a>,
+    state: TrainState<'a>,
     position: Position,
     best: Tensors,
     saved: Instant,
@@ -60,20 +60,20 @@ enum Health {
     Diverged(&'static str),
 }
 
-impl GradientLoop {
+impl Trainer {
     /// Trains from the checkpoint or else from `weights`, and gives the weights of the best epoch.
     pub fn train(
         &self,
         objective: &dyn Objective,
         weights: Weights,
-        context: &mut Context,
-    ) -> Result<(Weights, Trained)> {
+        context: &mut RunContext,
+    ) -> Result<(Weights, TrainOutput)> {
         context.observer.report(Report::Note(&format!("parameters to train: {}", weights.trainable_count())));
         let mut training = Training {
-            rules: self,
+            trainer: self,
             objective,
             lengths: objective.lengths(),
-            descent: Descent::new(self, weights, context.seed),
+            state: TrainState::new(self, weights, context.seed),
             context,
             position: Position::default(),
             best: Tensors::default(),
@@ -92,7 +92,7 @@ impl Training<'_, '_> {
             self.position = position;
             self.context.history.epochs.clone_from(&self.position.epochs);
             self.best = stored.unnest("best/");
-            self.descent.restore(stored)?;
+            self.state.restore(stored)?;
             self.context.events.start_from(self.position.step + 1)?;
             self.context
                 .observer
@@ -102,7 +102,7 @@ impl Training<'_, '_> {
     }
 
     fn save(&mut self) -> Result<()> {
-        let mut stored = self.descent.store();
+        let mut stored = self.state.store();
         stored.nest("best/", std::mem::take(&mut self.best));
         self.context.save_checkpoint(&stored, &self.position)?;
         self.best = stored.unnest("best/");
@@ -111,16 +111,16 @@ impl Training<'_, '_> {
     }
 
     fn is_done(&self) -> bool {
-        let (train, epochs) = (&self.rules.train, self.position.epochs.len());
+        let (train, epochs) = (&self.trainer.train, self.position.epochs.len());
         let waited = epochs - self.position.best_epoch(train.tied_epochs).unwrap_or(0);
-        epochs >= self.rules.epochs(self.lengths.len())
+        epochs >= self.trainer.epochs(self.lengths.len())
             || train.patience.is_some_and(|patience| waited >= patience)
     }
 
     /// Starts the progress bar of all epochs from the present position.
     fn show_progress(&self) {
         let done = (self.position.epochs.len() * self.lengths.len() + self.position.examples) as u64;
-        let (train, steps, per_epoch) = (&self.rules.train, self.steps() as usize, self.steps_per_epoch());
+        let (train, steps, per_epoch) = (&self.trainer.train, self.steps() as usize, self.steps_per_epoch());
         let total =
             (steps / per_epoch * self.lengths.len() + steps % per_epoch * train.examples_per_step()) as u64;
         self.context.observer.report(Report::Began { work: "training", unit: "examples", done, total });
@@ -129,7 +129,7 @@ impl Training<'_, '_> {
     fn run(&mut self) -> Result<Health> {
         self.show_progress();
         self.check_the_warm_up();
-        if self.rules.train.accumulate > 1 && self.descent.needs_whole_steps(self.objective) {
+        if self.trainer.train.accumulate > 1 && self.state.needs_whole_steps(self.objective) {
             self.context.observer.report(Report::Note(
                 "a batch norm or unmasked padding reads the whole batch, so each step is computed at once, and \
                  `train.accumulate` saves no memory",
@@ -145,9 +145,9 @@ impl Training<'_, '_> {
             if let diverged @ Health::Diverged(_) = self.take_steps()? {
                 return Ok(diverged);
             }
-            let validation = self.objective.validate(&self.descent.weights, self.context.observer);
+            let validation = self.objective.validate(&self.state.weights, self.context.observer);
             let validation = validation.or_else(|error| self.save().and(Err(error)))?;
-            if !validation.merit.is_finite() {
+            if !validation.selection_score.is_finite() {
                 return Ok(Health::Diverged("a validation score"));
             }
             // Validation has shown its own progress in place of training's.
@@ -158,19 +158,21 @@ impl Training<'_, '_> {
     }
 
     fn steps_per_epoch(&self) -> usize {
-        self.rules.steps_per_epoch(self.lengths.len())
+        self.trainer.steps_per_epoch(self.lengths.len())
     }
 
     fn steps(&self) -> u64 {
-        self.rules.steps(self.lengths.len()) as u64
+        self.trainer.steps(self.lengths.len()) as u64
     }
 
     /// The rate of the step after `step`.
     fn rate(&self, step: u64) -> f64 {
-        let merits: Vec<_> = self.position.epochs.iter().map(|epoch| epoch.merit).collect();
-        self.rules
-            .schedule
-            .rate(self.rules.optimizer.lr(), Progress { step, steps: self.steps(), merits: &merits })
+        let selection_scores: Vec<_> =
+            self.position.epochs.iter().map(|epoch| epoch.selection_score).collect();
+        self.trainer.schedule.rate(
+            self.trainer.optimizer.lr(),
+            Progress { step, steps: self.steps(), selection_scores: &selection_scores },
+        )
     }
 
     fn check_the_warm_up(&self) {
@@ -184,7 +186,7 @@ impl Training<'_, '_> {
 
     /// What is left of the present epoch.
     fn take_steps(&mut self) -> Result<Health> {
-        let (train, epoch) = (&self.rules.train, self.position.epochs.len());
+        let (train, epoch) = (&self.trainer.train, self.position.epochs.len());
         let batches = batches(&self.lengths, train, self.context.seed, epoch);
         let before = epoch * self.steps_per_epoch();
         let steps = batches.iter().take(self.steps() as usize - before);
@@ -193,7 +195,7 @@ impl Training<'_, '_> {
                 self.save()?;
             }
             let (step, lr) = (self.position.step, self.rate(self.position.step));
-            let seen = self.descent.step(
+            let seen = self.state.step(
                 self.objective,
                 examples,
                 train.batch_size,
@@ -221,11 +223,17 @@ impl Training<'_, '_> {
 
     fn end_epoch(
         &mut self,
-        Validation { merit, loss: valid_loss, metrics, curve }: Validation,
+        Validation { selection_score, loss: valid_loss, metrics, curve }: Validation,
     ) -> Result<()> {
         let (position, events) = (&mut self.position, &mut *self.context.events);
         let loss = std::mem::take(&mut position.loss) / std::mem::take(&mut position.examples) as f64;
-        position.epochs.push(Epoch { step: position.step, loss, merit, valid_loss, valid: metrics.clone() });
+        position.epochs.push(Epoch {
+            step: position.step,
+            loss,
+            selection_score,
+            valid_loss,
+            valid: metrics.clone(),
+        });
         let (step, epoch) = (position.step, position.epochs.len());
         let values: Vec<_> =
             metrics.iter().filter_map(|(name, value)| Some((name, value.as_f64()?))).collect();
@@ -236,13 +244,13 @@ impl Training<'_, '_> {
         if !curve.is_empty() {
             events.pr_curve("valid/pr", step, &curve)?;
         }
-        let weights = self.descent.trainable();
+        let weights = self.state.trainable();
         weights.0.iter().try_for_each(|(name, array)| {
             events.histogram(&format!("weights/{name}"), step, &array.values)
         })?;
 
-        let is_best = position.best_epoch(self.rules.train.tied_epochs) == Some(epoch);
-        if is_best || self.rules.train.keep_last {
+        let is_best = position.best_epoch(self.trainer.train.tied_epochs) == Some(epoch);
+        if is_best || self.trainer.train.keep_last {
             self.best = weights;
         }
         self.save()?;
@@ -254,7 +262,7 @@ impl Training<'_, '_> {
         Ok(())
     }
 
-    fn finish(mut self, health: Health) -> Result<(Weights, Trained)> {
+    fn finish(mut self, health: Health) -> Result<(Weights, TrainOutput)> {
         let (step, epochs) = (self.position.step, self.position.epochs.len());
         let diverged = |what: &str, kept: String| {
             Error::new(
@@ -265,8 +273,8 @@ impl Training<'_, '_> {
         };
         let kept = self
             .position
-            .best_epoch(self.rules.train.tied_epochs)
-            .map(|best| if self.rules.train.keep_last { epochs } else { best });
+            .best_epoch(self.trainer.train.tied_epochs)
+            .map(|best| if self.trainer.train.keep_last { epochs } else { best });
         let (best_epoch, failure) = match (kept, health) {
             (Some(best), Health::Diverged(what)) => {
                 (best, Some(diverged(what, format!("the model of epoch {best} is kept"))))
@@ -275,21 +283,21 @@ impl Training<'_, '_> {
             (best, Health::Sound) => (best.unwrap_or(0), None),
         };
         if best_epoch > 0 {
-            self.descent.set_trainable(self.best)?;
+            self.state.set_trainable(self.best)?;
         }
         let counts = [
-            ("parameters", self.descent.weights.trainable_count() as u64),
+            ("parameters", self.state.weights.trainable_count() as u64),
             ("epochs", epochs as u64),
             ("best_epoch", best_epoch as u64),
             ("steps", step),
         ];
         Ok((
-            self.descent.weights,
-            Trained {
+            self.state.weights,
+            TrainOutput {
                 counts: counts.map(|(name, count)| (name.into(), count)).into(),
                 failure,
-                peak_device_mib: self.descent.peak_device_mib,
-                ..Trained::default()
+                peak_device_mib: self.state.peak_device_mib,
+                ..TrainOutput::default()
             },
         ))
     }

@@ -2,10 +2,10 @@
 
 mod batches;
 mod clipping;
-mod descent;
 mod epochs;
 mod optimizers;
 mod schedules;
+mod state;
 
 use batches::Order;
 pub use batches::StepExamples;
@@ -15,7 +15,6 @@ use clinlab_metrics::Metric;
 use clinlab_models::{Builder, Pass, Weights};
 use clinlab_runs::{Observer, PrPoint};
 use clinlab_spec::{Choice, Problem, Result, Spec};
-pub(crate) use descent::Descent;
 pub(crate) use optimizers::{Adam, AdamW, Sgd};
 pub use optimizers::{Optimizer, Update};
 pub(crate) use schedules::{Constant, Linear, Plateau};
@@ -23,12 +22,13 @@ pub use schedules::{Progress, Schedule};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
+pub(crate) use state::TrainState;
 
 use crate::{Scores, Size};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Multiplication {
+pub enum TrainPrecision {
     /// In full, as the weights are held.
     #[default]
     F32,
@@ -52,7 +52,7 @@ pub enum TiedEpochs {
 /// How long training lasts, and how its examples are batched.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Train {
+pub struct TrainConfig {
     /// The most passes over the training split.
     #[default(10)]
     #[schemars(range(min = 1, max = 1_000_000))]
@@ -76,7 +76,7 @@ pub struct Train {
     /// Whether `clip_norm` holds for each matrix by itself, as in the ClinicalBERT authors' fine-tuning.
     pub clip_separately: bool,
     /// The type in which training multiplies matrices. The weights stay in f32.
-    pub precision: Multiplication,
+    pub precision: TrainPrecision,
     /// The validation metric that chooses the epoch to keep. Unset, it is micro_f1, auroc, accuracy or a
     /// generator's loss, by task.
     pub select_by: Option<Choice<dyn Metric>>,
@@ -89,7 +89,7 @@ pub struct Train {
     pub patience: Option<usize>,
 }
 
-impl Train {
+impl TrainConfig {
     fn examples_per_step(&self) -> usize {
         self.batch_size * self.accumulate
     }
@@ -99,7 +99,7 @@ impl Train {
 #[non_exhaustive]
 pub struct Validation {
     /// What chooses the epoch; higher is better. Not finite if the model's scores are not.
-    pub merit: f64,
+    pub selection_score: f64,
     /// The validation loss, which breaks a tie in `merit`.
     pub loss: Option<f64>,
     /// What to log, the chosen metric first.
@@ -127,18 +127,18 @@ pub trait Objective {
 }
 
 /// `[optimizer]`, `[schedule]` and `[train]` together.
-pub struct GradientLoop {
+pub struct Trainer {
     optimizer: Box<dyn Optimizer>,
     schedule: Box<dyn Schedule>,
-    pub(crate) train: Train,
+    pub(crate) train: TrainConfig,
 }
 
-impl GradientLoop {
+impl Trainer {
     /// Takes its tables from a spec.
     pub fn assemble(spec: &mut Spec) -> Option<Self> {
         let optimizer = spec.component_or::<dyn Optimizer>("adamw");
         let schedule = spec.component_or::<dyn Schedule>("constant");
-        let train: Train = spec.settings("train");
+        let train: TrainConfig = spec.settings("train");
         if train.clip_separately && train.clip_norm.is_none() {
             let help = "set `train.clip_norm`, or remove this";
             spec.report(Problem::new("train.clip_separately", "there is no norm to clip to", help));

@@ -14,7 +14,7 @@ pub struct Progress<'a> {
     /// The number of steps in all epochs.
     pub steps: u64,
     /// The validation result of each finished epoch; higher is better.
-    pub merits: &'a [f64],
+    pub selection_scores: &'a [f64],
 }
 
 /// The learning rate as a function of progress alone, so that it has no state to save.
@@ -127,9 +127,9 @@ impl Component for Plateau {
 impl Schedule for Plateau {
     fn rate(&self, mut lr: f64, progress: Progress) -> f64 {
         let (mut best, mut waited) = (None, 0);
-        for &merit in progress.merits {
-            if best.is_none_or(|best: f64| merit > best + 1e-4 * best.abs()) {
-                (best, waited) = (Some(merit), 0);
+        for &selection_score in progress.selection_scores {
+            if best.is_none_or(|best: f64| selection_score > best + 1e-4 * best.abs()) {
+                (best, waited) = (Some(selection_score), 0);
             } else if waited < self.patience {
                 waited += 1;
             } else {

@@ -2,7 +2,7 @@
 
 use clinlab_data::{Answer, Example};
 use clinlab_kernels::to_values;
-use clinlab_models::{Exercise, Pass, Pretraining};
+use clinlab_models::{LmSample, Pass, Pretraining};
 use clinlab_runs::{Observer, map_with_progress, random};
 use clinlab_spec::{Component, Problem, Result, Spec};
 use schemars::JsonSchema;
@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use smart_default::SmartDefault;
 
 use super::{
-    Measure, Method, Reading, Terms, Workbook,
-    cloze::{Clozes, Masking},
+    LmDataset, Measure, OutputVocabulary, PretrainingMethod, SentenceOptions,
+    mlm_dataset::{Masking, MlmDataset},
     passages::{Pairing, Passage, Sentences, pairs, singles, why_one_sided},
-    pipeline::Pretrainer,
+    pipeline::PretrainingPipeline,
 };
 use crate::{
     Detail, Language, Pipeline, Scores, Task, classify::softmax, predictor::row, unread::has_known_word,
@@ -51,7 +51,7 @@ pub struct MaskedLm {
     #[serde(flatten)]
     masking: Masking,
     #[serde(flatten)]
-    reading: Reading,
+    reading: SentenceOptions,
 }
 
 impl Component for MaskedLm {
@@ -66,7 +66,7 @@ impl Task for MaskedLm {
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
-        Pretrainer::assemble(spec, |most| match most {
+        PretrainingPipeline::assemble(spec, |most| match most {
             Some(Pretraining::Masked { next_sentence: false }) if self.next_sentence == Some(true) => {
                 Err(Problem::new("task.next_sentence", "this encoder has no next-sentence head", "remove it"))
             }
@@ -113,8 +113,8 @@ impl MaskedLm {
     }
 }
 
-impl Method for MaskedLm {
-    fn reading(&self) -> &Reading {
+impl PretrainingMethod for MaskedLm {
+    fn reading(&self) -> &SentenceOptions {
         &self.reading
     }
 
@@ -124,10 +124,10 @@ impl Method for MaskedLm {
 
     fn measures(&self) -> Vec<Measure> {
         let all: [Measure; 4] = [
-            ("mlm_accuracy", true, |tally| tally.0[0].accuracy()),
-            ("mlm_loss", false, |tally| tally.0[0].loss()),
-            ("nsp_accuracy", true, |tally| tally.0[1].accuracy()),
-            ("nsp_loss", false, |tally| tally.0[1].loss()),
+            ("mlm_accuracy", true, |totals| totals.0[0].accuracy()),
+            ("mlm_loss", false, |totals| totals.0[0].loss()),
+            ("nsp_accuracy", true, |totals| totals.0[1].accuracy()),
+            ("nsp_loss", false, |totals| totals.0[1].loss()),
         ];
         all[..if self.has_pairs() { 4 } else { 2 }].into()
     }
@@ -136,13 +136,13 @@ impl Method for MaskedLm {
         self.length
     }
 
-    fn workbook(
+    fn dataset(
         &self,
         notes: &[&Example],
-        Terms { vocabulary, .. }: Terms,
+        OutputVocabulary { vocabulary, .. }: OutputVocabulary,
         seed: Option<u64>,
         observer: &dyn Observer,
-    ) -> Result<Box<dyn Workbook>> {
+    ) -> Result<Box<dyn LmDataset>> {
         let encode = |note: &&Example| -> Result<Vec<Vec<u32>>> {
             let mut encoded = Vec::new();
             for (index, sentence) in self.reading.sentences(&note.text).into_iter().enumerate() {
@@ -172,10 +172,11 @@ impl Method for MaskedLm {
         } else {
             ((0..passes).flat_map(|_| singles(&sentences, room)).collect(), None)
         };
-        let (markers, vocabulary) = (vocabulary.markers().expect(MARKED), vocabulary.tokens().len() as u32);
-        Ok(Box::new(Clozes {
+        let (special_tokens, vocabulary) =
+            (vocabulary.special_tokens().expect(MARKED), vocabulary.tokens().len() as u32);
+        Ok(Box::new(MlmDataset {
             masking: self.masking,
-            markers,
+            special_tokens,
             vocabulary,
             seed,
             tokens,
@@ -194,25 +195,27 @@ impl Method for MaskedLm {
         detail: Detail,
         observer: &dyn Observer,
     ) -> Result<Scores> {
-        let (markers, names) = (model.vocabulary.markers().expect(MARKED), model.vocabulary.tokens());
+        let (special_tokens, names) =
+            (model.vocabulary.special_tokens().expect(MARKED), model.vocabulary.tokens());
         let (pass, top) =
             (Pass::predicting(model.weights), if let Detail::Top(top) = detail { Some(top) } else { None });
         let (mut ids, mut masks, mut states) = (Vec::<u32>::new(), Vec::new(), Vec::new());
         for window in model.vocabulary.encode(&note.text).chunks(model.layer.longest() - 2) {
             observer.proceed()?;
-            let (tokens, before) = (markers.frame(&[window]), ids.len());
+            let (tokens, before) = (special_tokens.add_special_tokens(&[window]), ids.len());
             ids.extend(&tokens);
             let positions =
-                Vec::from_iter((0..tokens.len()).filter(|&position| tokens[position] == markers.mask));
+                Vec::from_iter((0..tokens.len()).filter(|&position| tokens[position] == special_tokens.mask));
             if positions.is_empty() && top.is_some() {
                 continue;
             }
-            let guesses = model
-                .layer
-                .guess(&pass, &[Exercise { tokens, positions: positions.clone(), ..Exercise::default() }]);
+            let logits = model.layer.lm_logits(
+                &pass,
+                &[LmSample { tokens, positions: positions.clone(), ..LmSample::default() }],
+            );
             for (index, position) in positions.into_iter().enumerate() {
                 let logits = Vec::from_iter(
-                    guesses.answers.iter().flat_map(|all| to_values(&all.clone().narrow(0, index, 1))),
+                    logits.answers.iter().flat_map(|all| to_values(&all.clone().narrow(0, index, 1))),
                 );
                 masks.push(match top {
                     Some(top) => {
@@ -222,7 +225,7 @@ impl Method for MaskedLm {
                 });
             }
             if top.is_none() {
-                states.extend(to_values(&guesses.states.values).chunks(model.layer.width()).map(Value::from));
+                states.extend(to_values(&logits.states.values).chunks(model.layer.width()).map(Value::from));
             }
         }
         let mut fields = row(json!({ "ids": ids, "masks": masks }));

@@ -1,15 +1,15 @@
 //! The `masked-lm` and `language-model` tasks, which learn from text alone.
 
-mod cloze;
 mod masked;
+mod mlm_dataset;
 mod next_word;
 mod passages;
 mod pipeline;
 mod predictor;
-mod tally;
+mod totals;
 
 use clinlab_data::{Example, Vocabulary, lost_numbers};
-use clinlab_models::{Exercise, Pretraining};
+use clinlab_models::{LmSample, Pretraining};
 use clinlab_runs::{Count, Observer, Report};
 use clinlab_spec::Result;
 pub(crate) use masked::MaskedLm;
@@ -17,14 +17,14 @@ pub(crate) use next_word::NextWord;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
-use tally::Measure;
+use totals::Measure;
 
 use crate::{Detail, Language, Scores, unread::NoteWarnings};
 
 /// What both tasks ask.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-struct Reading {
+struct SentenceOptions {
     /// The share of the training notes, in whole patients, that chooses the epoch. The validation split does not,
     /// since a later stage is validated on it.
     #[default(0.02)]
@@ -37,7 +37,7 @@ struct Reading {
     drop_digits: bool,
 }
 
-impl Reading {
+impl SentenceOptions {
     fn sentences(&self, text: &str) -> Vec<String> {
         let text =
             if self.drop_digits { &text.replace(|letter: char| letter.is_ascii_digit(), "") } else { text };
@@ -52,16 +52,16 @@ impl Reading {
         &self,
         set: &str,
         notes: &[&Example],
-        workbook: &dyn Workbook,
+        dataset: &dyn LmDataset,
         observer: &dyn Observer,
     ) {
         let warnings = NoteWarnings::new(Some(set), notes.iter().copied(), observer);
-        warnings.count(Count::NO_KNOWN_WORD, None, |note| workbook.has_no_known_word(note));
+        warnings.count(Count::NO_KNOWN_WORD, None, |note| dataset.has_no_known_word(note));
         warnings.count_cleaned_numbers();
         if self.drop_digits {
             warnings.count_numbers(Count::TASK_DROPS_NUMBERS, |note| lost_numbers(&notes[note].text, || ""));
         }
-        if let Some(reason) = workbook.why_no_next_sentence() {
+        if let Some(reason) = dataset.why_no_next_sentence() {
             observer.report(Report::Warning(&format!(
                 "{set}: next-sentence prediction is left out, and has no accuracy or loss: {reason}"
             )));
@@ -71,15 +71,15 @@ impl Reading {
 
 /// What a model's guesses are among.
 #[derive(Clone, Copy)]
-struct Terms<'a> {
+struct OutputVocabulary<'a> {
     vocabulary: &'a dyn Vocabulary,
-    /// What [`Method::words`] gave.
+    /// What [`PretrainingMethod::words`] gave.
     words: &'a [String],
 }
 
 /// What sets one kind of pretraining apart.
-trait Method: Send + Sync {
-    fn reading(&self) -> &Reading;
+trait PretrainingMethod: Send + Sync {
+    fn reading(&self) -> &SentenceOptions;
 
     fn pretraining(&self) -> Pretraining;
 
@@ -101,13 +101,13 @@ trait Method: Send + Sync {
     }
 
     /// The exercises for training under a `seed`, or else the fixed ones for evaluation.
-    fn workbook(
+    fn dataset(
         &self,
         notes: &[&Example],
-        terms: Terms,
+        outputs: OutputVocabulary,
         seed: Option<u64>,
         observer: &dyn Observer,
-    ) -> Result<Box<dyn Workbook>>;
+    ) -> Result<Box<dyn LmDataset>>;
 
     /// What `predict` adds to a note's id.
     fn predict(
@@ -121,7 +121,7 @@ trait Method: Send + Sync {
 }
 
 /// Exercises that are written out only when they are needed.
-trait Workbook {
+trait LmDataset {
     /// For each exercise, its note and its number of tokens.
     fn contents(&self) -> Vec<(usize, usize)>;
 
@@ -139,5 +139,5 @@ trait Workbook {
     }
 
     /// `draw` is new at each step of training, and absent in evaluation.
-    fn exercise(&self, index: usize, draw: Option<u64>) -> Exercise;
+    fn sample(&self, index: usize, draw: Option<u64>) -> LmSample;
 }

@@ -3,14 +3,17 @@
 use std::{cmp::Reverse, collections::HashMap};
 
 use clinlab_data::{Answer, Example, Spelling, Vocabulary};
-use clinlab_models::{Exercise, Pretraining};
+use clinlab_models::{LmSample, Pretraining};
 use clinlab_runs::{Observer, Phase, Silent};
 use clinlab_spec::{Component, Problem, Result, Spec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{Measure, Method, Reading, Terms, Workbook, pipeline::Pretrainer, tally::Tally};
+use super::{
+    LmDataset, Measure, OutputVocabulary, PretrainingMethod, SentenceOptions, pipeline::PretrainingPipeline,
+    totals::LmTotals,
+};
 use crate::{Detail, Language, Pipeline, Scores, Task};
 
 /// The first answers. None is a word, since a word with punctuation in it is a single character.
@@ -32,7 +35,7 @@ pub struct NextWord {
     #[schemars(range(min = 1, max = 1_000_000))]
     max_vocabulary: usize,
     #[serde(flatten)]
-    reading: Reading,
+    reading: SentenceOptions,
 }
 
 impl Component for NextWord {
@@ -47,7 +50,7 @@ impl Task for NextWord {
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
-        Pretrainer::assemble(spec, |most| match most {
+        PretrainingPipeline::assemble(spec, |most| match most {
             Some(Pretraining::NextWord) => Ok(self.clone()),
             _ => Err(Problem::new(
                 "encoder.type",
@@ -64,7 +67,7 @@ struct Sequences {
     all: Vec<(usize, usize, Vec<u16>)>,
 }
 
-impl Workbook for Sequences {
+impl LmDataset for Sequences {
     fn contents(&self) -> Vec<(usize, usize)> {
         // A word is guessed twice, and each guess costs far more than a masked model's token.
         self.all.iter().map(|&(note, words, _)| (note, 4 * (words + 1))).collect()
@@ -74,16 +77,16 @@ impl Workbook for Sequences {
         2 * (self.all[index].1 + 1)
     }
 
-    fn exercise(&self, index: usize, _: Option<u64>) -> Exercise {
+    fn sample(&self, index: usize, _: Option<u64>) -> LmSample {
         let tokens = Vec::from_iter(self.all[index].2.iter().copied().map(u32::from));
         let answer = |word| self.answers.get(&Spelling::decode(word)).copied().unwrap_or(UNKNOWN);
         let words = Vec::from_iter(Spelling::words_in(&tokens).map(answer));
-        Exercise { answers: [&words[..], &[END, START], &words].concat(), tokens, ..Exercise::default() }
+        LmSample { answers: [&words[..], &[END, START], &words].concat(), tokens, ..LmSample::default() }
     }
 }
 
-impl Method for NextWord {
-    fn reading(&self) -> &Reading {
+impl PretrainingMethod for NextWord {
+    fn reading(&self) -> &SentenceOptions {
         &self.reading
     }
 
@@ -93,8 +96,8 @@ impl Method for NextWord {
 
     fn measures(&self) -> Vec<Measure> {
         vec![
-            ("perplexity", false, |tally| tally.0[0].loss().exp()),
-            ("word_accuracy", true, |tally| tally.0[0].accuracy()),
+            ("perplexity", false, |totals| totals.0[0].loss().exp()),
+            ("word_accuracy", true, |totals| totals.0[0].accuracy()),
         ]
     }
 
@@ -124,13 +127,13 @@ impl Method for NextWord {
             .collect())
     }
 
-    fn workbook(
+    fn dataset(
         &self,
         notes: &[&Example],
-        Terms { vocabulary, words }: Terms,
+        OutputVocabulary { vocabulary, words }: OutputVocabulary,
         _: Option<u64>,
         observer: &dyn Observer,
-    ) -> Result<Box<dyn Workbook>> {
+    ) -> Result<Box<dyn LmDataset>> {
         let phase = Phase::begin(observer, "tokenizing", "notes", notes.len());
         let mut all: Vec<(usize, usize, Vec<u16>)> = Vec::new();
         for (note, example) in notes.iter().enumerate() {
@@ -163,8 +166,8 @@ impl Method for NextWord {
     ) -> Result<Scores> {
         // The caller shows the progress through the notes.
         observer.proceed()?;
-        let workbook =
-            self.workbook(&[note], Terms { vocabulary: model.vocabulary, words }, None, &Silent)?;
-        Ok(Tally::by_note(&*workbook, 1, model, &Silent)?[0].scores(&self.measures()))
+        let dataset =
+            self.dataset(&[note], OutputVocabulary { vocabulary: model.vocabulary, words }, None, &Silent)?;
+        Ok(LmTotals::by_note(&*dataset, 1, model, &Silent)?[0].scores(&self.measures()))
     }
 }

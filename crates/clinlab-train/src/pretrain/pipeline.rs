@@ -3,23 +3,23 @@
 use std::{collections::BTreeMap, path::Path};
 
 use burn::tensor::Device;
-use clinlab_data::{Corpus, Example, Seen, Tokenizer, Vocabulary};
+use clinlab_data::{Corpus, Example, Provenance, Tokenizer, Vocabulary};
 use clinlab_kernels::Matrix;
-use clinlab_models::{Builder, Encoder, LanguageModel, Pass, Pretraining, Purpose, Weights};
-use clinlab_runs::{Cache, Digest, Observer, Report, Silent, Stored, Yardstick};
+use clinlab_models::{BackboneConfig, Builder, Encoder, Pass, Pretraining, Purpose, Weights};
+use clinlab_runs::{Cache, Digest, MonitoredMetric, Observer, Report, Silent, Stored};
 use clinlab_spec::{Error, Problem, Result, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Method, Terms, Workbook,
-    predictor::Opened,
-    tally::{Tally, loss},
+    LmDataset, OutputVocabulary, PretrainingMethod,
+    predictor::PretrainingPredictor,
+    totals::{LmTotals, loss},
 };
 use crate::{
-    Context, GradientLoop, Language, Objective, Pipeline, Predictor, Profile, Scores, Size, StepExamples,
-    Trained, Validation, class_weights,
-    eval::Eval,
-    language::{Built, fit_vocabulary, tokenizer_for},
+    Language, Objective, Pipeline, Predictor, Profile, RunContext, Scores, Size, StepExamples, TrainOutput,
+    Trainer, Validation, class_weights,
+    eval::EvalConfig,
+    language::{LoadedBackbone, fit_vocabulary, tokenizer_for},
 };
 
 const RECORD: &str = "pretraining.json";
@@ -27,14 +27,14 @@ const SELECTS_BY: &str = "loss";
 
 /// `pretraining.json`.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Record {
+pub struct PretrainingRecord {
     /// What the model's guesses are among, if that is not its vocabulary.
     pub words: Vec<String>,
     /// The scores of its first weights, by the digest of the notes that they are on.
     before: BTreeMap<String, Scores>,
 }
 
-impl Stored for Record {
+impl Stored for PretrainingRecord {
     const FORMAT: u32 = 1;
 }
 
@@ -46,7 +46,7 @@ fn before(metric: &str) -> String {
     format!("{metric}_before")
 }
 
-impl Record {
+impl PretrainingRecord {
     pub fn scores_before(&self, notes: &[Example]) -> impl Iterator<Item = (String, serde_json::Value)> {
         self.before
             .get(&digest(notes))
@@ -56,20 +56,20 @@ impl Record {
     }
 }
 
-pub struct Pretrainer {
-    pub(super) method: Box<dyn Method>,
+pub struct PretrainingPipeline {
+    pub(super) method: Box<dyn PretrainingMethod>,
     tokenizer: Box<dyn Tokenizer>,
     encoder: Box<dyn Encoder>,
-    rules: GradientLoop,
+    trainer: Trainer,
 }
 
-impl Pretrainer {
+impl PretrainingPipeline {
     /// `method` is told what the encoder can be pretrained on.
-    pub(super) fn assemble<M: Method + 'static>(
+    pub(super) fn assemble<M: PretrainingMethod + 'static>(
         spec: &mut Spec,
         method: impl FnOnce(Option<Pretraining>) -> Result<M, Problem>,
     ) -> Option<Box<dyn Pipeline>> {
-        Eval::keep_to_own_metrics(spec);
+        EvalConfig::keep_to_own_metrics(spec);
         class_weights::refuse_any(spec);
         for key in ["tokenizer.max_tokens", "tokenizer.max_words"] {
             if spec.sets(key) {
@@ -77,19 +77,19 @@ impl Pretrainer {
                 spec.report(Problem::new(key, "pretraining reads every note whole", help));
             }
         }
-        let (rules, encoder) = (GradientLoop::assemble(spec), spec.component::<dyn Encoder>()?);
-        let method = method(encoder.language_model().map(LanguageModel::pretraining));
+        let (trainer, encoder) = (Trainer::assemble(spec), spec.component::<dyn Encoder>()?);
+        let method = method(encoder.backbone().map(BackboneConfig::pretraining));
         let method = Box::new(method.map_err(|problem| spec.report(problem)).ok()?);
         Some(Box::new(Self {
-            tokenizer: tokenizer_for(spec, encoder.language_model())?,
+            tokenizer: tokenizer_for(spec, encoder.backbone())?,
             method,
             encoder,
-            rules: rules?,
+            trainer: trainer?,
         }))
     }
 
-    fn model(&self) -> &dyn LanguageModel {
-        self.encoder.language_model().expect("its method accepted it")
+    fn model(&self) -> &dyn BackboneConfig {
+        self.encoder.backbone().expect("its method accepted it")
     }
 
     /// The notes to train on, and those that choose the epoch. The seed has no say, so that stages agree on them.
@@ -124,8 +124,11 @@ impl Pretrainer {
         vocabulary: &dyn Vocabulary,
         observer: &dyn Observer,
     ) -> Result<Vec<String>> {
-        let parents =
-            self.model().weights().map(|weights| Record::load_if_any(&weights.join(RECORD))).transpose()?;
+        let parents = self
+            .model()
+            .weights()
+            .map(|weights| PretrainingRecord::load_if_any(&weights.join(RECORD)))
+            .transpose()?;
         match parents.flatten() {
             Some(record) => Ok(record.words),
             None => self.method.words(notes, vocabulary, observer),
@@ -134,12 +137,12 @@ impl Pretrainer {
 
     fn build(
         &self,
-        Terms { vocabulary, words }: Terms,
+        OutputVocabulary { vocabulary, words }: OutputVocabulary,
         stored: Option<&Path>,
         builder: Builder,
-    ) -> Result<Built> {
-        let purpose = Purpose::Guessing(self.method.pretraining(), words.len());
-        let built = Built::new(self.model(), vocabulary, purpose, stored, builder)?;
+    ) -> Result<LoadedBackbone> {
+        let purpose = Purpose::Pretraining(self.method.pretraining(), words.len());
+        let built = LoadedBackbone::new(self.model(), vocabulary, purpose, stored, builder)?;
         let (length, most) = (self.method.length(), built.layer.longest());
         if length > most {
             return Err(Error::input(format!(
@@ -151,33 +154,37 @@ impl Pretrainer {
     }
 
     /// Scores each note. If their `set` is named, this also warns of what is not read of them.
-    pub(super) fn tally(
+    pub(super) fn totals(
         &self,
         set: Option<&str>,
         notes: &[Example],
         model: Language,
         words: &[String],
         observer: &dyn Observer,
-    ) -> Result<Vec<Tally>> {
+    ) -> Result<Vec<LmTotals>> {
         let notes: Vec<&Example> = notes.iter().collect();
-        let workbook =
-            self.method.workbook(&notes, Terms { vocabulary: model.vocabulary, words }, None, observer)?;
+        let dataset = self.method.dataset(
+            &notes,
+            OutputVocabulary { vocabulary: model.vocabulary, words },
+            None,
+            observer,
+        )?;
         if let Some(set) = set {
-            self.method.reading().warn_of_unread_text(set, &notes, &*workbook, observer);
+            self.method.reading().warn_of_unread_text(set, &notes, &*dataset, observer);
         }
-        Tally::by_note(&*workbook, notes.len(), model, observer)
+        LmTotals::by_note(&*dataset, notes.len(), model, observer)
     }
 }
 
-struct Drill<'a> {
-    method: &'a dyn Method,
+struct LmObjective<'a> {
+    method: &'a dyn PretrainingMethod,
     model: Language<'a>,
-    training: Box<dyn Workbook>,
+    training: Box<dyn LmDataset>,
     /// With its number of notes.
-    holdout: (Box<dyn Workbook>, usize),
+    holdout: (Box<dyn LmDataset>, usize),
 }
 
-impl Objective for Drill<'_> {
+impl Objective for LmObjective<'_> {
     fn lengths(&self) -> Vec<usize> {
         self.training.contents().into_iter().map(|(_, tokens)| tokens).collect()
     }
@@ -185,32 +192,39 @@ impl Objective for Drill<'_> {
     fn loss(&self, pass: &Pass, examples: &[usize], step: &StepExamples) -> Matrix {
         let draw = step.seed(pass);
         let answers = step.all.iter().map(|&index| self.training.answers(index)).sum();
-        let exercises = Vec::from_iter(examples.iter().map(|&index| self.training.exercise(index, draw)));
-        loss(self.model.layer.guess(pass, &exercises), &exercises, [answers, step.all.len()])
+        let samples = Vec::from_iter(examples.iter().map(|&index| self.training.sample(index, draw)));
+        loss(self.model.layer.lm_logits(pass, &samples), &samples, [answers, step.all.len()])
     }
 
     fn validate(&self, weights: &Weights, observer: &dyn Observer) -> Result<Validation> {
-        let tally = Tally::sum(&Tally::by_note(
+        let totals = LmTotals::sum(&LmTotals::by_note(
             &*self.holdout.0,
             self.holdout.1,
             Language { weights, ..self.model },
             observer,
         )?);
-        let mut metrics = Scores::from_iter([(SELECTS_BY.into(), tally.loss().into())]);
-        metrics.extend(tally.scores(&self.method.measures()));
-        Ok(Validation { merit: -tally.loss(), loss: Some(tally.loss()), metrics, curve: Vec::new() })
+        let mut metrics = Scores::from_iter([(SELECTS_BY.into(), totals.loss().into())]);
+        metrics.extend(totals.scores(&self.method.measures()));
+        Ok(Validation {
+            selection_score: -totals.loss(),
+            loss: Some(totals.loss()),
+            metrics,
+            curve: Vec::new(),
+        })
     }
 }
 
-impl Pipeline for Pretrainer {
+impl Pipeline for PretrainingPipeline {
     fn profile(&self) -> Profile {
-        let yardstick = |metric, higher_is_better| Yardstick { metric, higher_is_better };
+        let monitored_metric = |metric, higher_is_better| MonitoredMetric { metric, higher_is_better };
         let (after, earlier): (Vec<_>, Vec<_>) = (self.method.measures().into_iter())
-            .map(|(name, higher, _)| (yardstick(name.into(), higher), yardstick(before(name), higher)))
+            .map(|(name, higher, _)| {
+                (monitored_metric(name.into(), higher), monitored_metric(before(name), higher))
+            })
             .unzip();
         Profile {
             metrics: [after, earlier].concat(),
-            selects_by: Some(yardstick(SELECTS_BY.into(), false)),
+            selects_by: Some(monitored_metric(SELECTS_BY.into(), false)),
             uses_device: true,
         }
     }
@@ -222,33 +236,39 @@ impl Pipeline for Pretrainer {
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
         let corpus = &*corpus.for_pretraining();
         let ([notes, _], vocabulary) = (self.divide(corpus)?, self.tokenizer.fit(corpus, cache, &Silent)?);
-        let terms = Terms { vocabulary: &*vocabulary, words: &self.words(&notes, &*vocabulary, &Silent)? };
-        let exercises = self.method.workbook(&notes, terms, Some(0), &Silent)?.contents().len();
-        Ok(self.rules.size(&self.build(terms, None, self.rules.builder(None, device))?.weights, exercises))
+        let outputs =
+            OutputVocabulary { vocabulary: &*vocabulary, words: &self.words(&notes, &*vocabulary, &Silent)? };
+        let samples = self.method.dataset(&notes, outputs, Some(0), &Silent)?.contents().len();
+        Ok(self
+            .trainer
+            .size(&self.build(outputs, None, self.trainer.builder(None, device))?.weights, samples))
     }
 
-    fn vet(&self, corpus: &Corpus, _: &[&[Example]]) -> Result<()> {
+    fn validate(&self, corpus: &Corpus, _: &[&[Example]]) -> Result<()> {
         self.divide(&corpus.for_pretraining()).map(drop)
     }
 
-    fn train(&self, corpus: &Corpus, folder: &Path, context: &mut Context) -> Result<Trained> {
+    fn train(&self, corpus: &Corpus, folder: &Path, context: &mut RunContext) -> Result<TrainOutput> {
         let (all, corpus) = (corpus.train.len() + corpus.unlabelled.len(), &*corpus.for_pretraining());
         let ([notes, held], observer) = (self.divide(corpus)?, context.observer);
         let vocabulary = fit_vocabulary(&*self.tokenizer, corpus, folder, context)?;
-        let mut record = Record { words: self.words(&notes, &*vocabulary, observer)?, ..Record::default() };
-        let terms = Terms { vocabulary: &*vocabulary, words: &record.words };
-        let first = self.build(terms, None, self.rules.builder(Some(context.seed), context.device))?;
-        let drill = Drill {
+        let mut record = PretrainingRecord {
+            words: self.words(&notes, &*vocabulary, observer)?,
+            ..PretrainingRecord::default()
+        };
+        let outputs = OutputVocabulary { vocabulary: &*vocabulary, words: &record.words };
+        let first = self.build(outputs, None, self.trainer.builder(Some(context.seed), context.device))?;
+        let objective = LmObjective {
             method: &*self.method,
             model: first.with(&*vocabulary),
-            training: self.method.workbook(&notes, terms, Some(context.seed), observer)?,
-            holdout: (self.method.workbook(&held, terms, None, observer)?, held.len()),
+            training: self.method.dataset(&notes, outputs, Some(context.seed), observer)?,
+            holdout: (self.method.dataset(&held, outputs, None, observer)?, held.len()),
         };
         let barred = all - notes.len() - held.len();
         let counts = [
             ("train_examples", notes.len()),
             ("holdout_examples", held.len()),
-            ("train_sequences", drill.lengths().len()),
+            ("train_sequences", objective.lengths().len()),
         ];
         let [train, holdout, sequences] = counts.map(|(_, count)| count);
         if sequences == 0 {
@@ -259,27 +279,29 @@ impl Pipeline for Pretrainer {
             "notes: {train} training in {sequences} sequences, {holdout} to choose the epoch, {barred} left out for \
              having no word, or a held-out patient or text"
         )));
-        self.method.reading().warn_of_unread_text("train", &notes, &*drill.training, observer);
+        self.method.reading().warn_of_unread_text("train", &notes, &*objective.training, observer);
 
-        let (weights, mut trained) = self.rules.train(&drill, first.weights.clone(), context)?;
+        let (weights, mut trained) = self.trainer.train(&objective, first.weights.clone(), context)?;
         first.layer.save_from(&weights, folder)?;
         for notes in [&corpus.valid, &corpus.test] {
-            let tally = Tally::sum(&self.tally(None, notes, drill.model, &record.words, observer)?);
-            record.before.insert(digest(notes), tally.scores(&self.method.measures()));
+            let totals =
+                LmTotals::sum(&self.totals(None, notes, objective.model, &record.words, observer)?);
+            record.before.insert(digest(notes), totals.scores(&self.method.measures()));
         }
         record.save(&folder.join(RECORD))?;
-        trained.seen = Some(Seen::of_pretraining(&[notes, held].concat()));
+        trained.provenance = Some(Provenance::of_pretraining(&[notes, held].concat()));
         trained.count(counts);
         Ok(trained)
     }
 
     fn open(&self, folder: &Path, device: &Device) -> Result<Box<dyn Predictor + '_>> {
-        let (record, vocabulary) = (Record::load(&folder.join(RECORD))?, self.tokenizer.load(folder)?);
+        let (record, vocabulary) =
+            (PretrainingRecord::load(&folder.join(RECORD))?, self.tokenizer.load(folder)?);
         let built = self.build(
-            Terms { vocabulary: &*vocabulary, words: &record.words },
+            OutputVocabulary { vocabulary: &*vocabulary, words: &record.words },
             Some(folder),
             Builder::new(0, device),
         )?;
-        Ok(Box::new(Opened { task: self, record, vocabulary, built }))
+        Ok(Box::new(PretrainingPredictor { task: self, record, vocabulary, built }))
     }
 }

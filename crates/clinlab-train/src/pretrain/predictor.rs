@@ -6,28 +6,28 @@ use clinlab_spec::Result;
 use serde_json::json;
 
 use super::{
-    pipeline::{Pretrainer, Record},
-    tally::Tally,
+    pipeline::{PretrainingPipeline, PretrainingRecord},
+    totals::LmTotals,
 };
 use crate::{
     Detail, Evaluation, Language, Predictor, Scores,
-    language::Built,
+    language::LoadedBackbone,
     predictor::{Rows, row},
     unread::{NoteWarnings, has_known_word},
 };
 
-pub struct Opened<'a> {
-    pub task: &'a Pretrainer,
-    pub record: Record,
+pub struct PretrainingPredictor<'a> {
+    pub task: &'a PretrainingPipeline,
+    pub record: PretrainingRecord,
     pub vocabulary: Box<dyn Vocabulary>,
-    pub built: Built,
+    pub built: LoadedBackbone,
 }
 
 fn with_id(note: &Example, fields: Scores) -> Scores {
     row(json!({ "id": note.id })).into_iter().chain(fields).collect()
 }
 
-impl Predictor for Opened<'_> {
+impl Predictor for PretrainingPredictor<'_> {
     fn predict<'a>(
         &'a self,
         notes: &'a [Example],
@@ -54,7 +54,7 @@ impl Predictor for Opened<'_> {
         notes: &'a [Example],
         observer: &dyn Observer,
     ) -> Result<Evaluation<'a>> {
-        let tallies = self.task.tally(
+        let all_totals = self.task.totals(
             Some(name),
             notes,
             self.built.with(&*self.vocabulary),
@@ -62,11 +62,11 @@ impl Predictor for Opened<'_> {
             observer,
         )?;
         let measures = self.task.method.measures();
-        let mut metrics = Tally::sum(&tallies).scores(&measures);
+        let mut metrics = LmTotals::sum(&all_totals).scores(&measures);
         metrics.extend(self.record.scores_before(notes));
-        let rows = notes.iter().zip(tallies).map(move |(note, tally)| {
-            let mut fields = with_id(note, tally.scores(&measures));
-            fields.insert("guesses".into(), tally.0[0].asked.into());
+        let rows = notes.iter().zip(all_totals).map(move |(note, totals)| {
+            let mut fields = with_id(note, totals.scores(&measures));
+            fields.insert("guesses".into(), totals.0[0].asked.into());
             fields
         });
         Ok(Evaluation::new(metrics, Box::new(rows)))

@@ -6,14 +6,14 @@ use clinlab_spec::Result;
 
 use crate::{Model, predictor::Rows};
 
-use super::Work;
+use super::RunAttempt;
 
-impl Work<'_> {
+impl RunAttempt<'_> {
     /// Scores the model as it was stored, so that the results are what `predict` gives.
     pub(super) fn evaluate(&mut self, reused: bool) -> Result<Results> {
         let (model, step, recorder) =
             (self.folder.path().join(RunFolder::MODEL), self.last_step(), self.recorder);
-        let preparation = self.experiment.preparation(self.data, &self.order.runs.cache())?;
+        let preparation = self.experiment.preparation(self.data, &self.request.runs.cache())?;
         let predictor = self.experiment.pipeline.open(&model, self.compute.device())?;
         let evaluate = |(name, examples)| {
             let mut evaluation = predictor.evaluate(name, examples, recorder)?;
@@ -28,7 +28,7 @@ impl Work<'_> {
             self.begin(true)?;
         }
         self.manifest.preparation = preparation;
-        Model::describe(self.experiment, &self.order.plan.id, self.data.corpus.synthetic, &self.folder)?;
+        Model::describe(self.experiment, &self.request.plan.id, self.data.corpus.synthetic, &self.folder)?;
         ["predictions", "labels", Sample::FOLDER]
             .iter()
             .try_for_each(|folder| self.folder.discard(folder))?;

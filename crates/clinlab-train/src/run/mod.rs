@@ -5,40 +5,42 @@ mod start;
 
 use std::path::Path;
 
-use clinlab_data::{Linker, Prepared, Seen};
+use clinlab_data::{Linker, Prepared, Provenance};
 use clinlab_kernels::{Compute, Library};
 use clinlab_runs::{
-    Attempt, Claim, Events, Gpu, History, Manifest, Observer, Order, Outcome, Recorder, Results, RunFolder,
-    Status, Stored, shutdown, write_atomically,
+    Attempt, Events, Gpu, History, Lease, Manifest, Observer, Outcome, Recorder, Results, RunFolder,
+    RunRequest, Status, Stored, shutdown, write_atomically,
 };
 use clinlab_spec::{Error, ErrorKind, Result};
 use start::{Start, manifest_for, prepare, reuse};
 
-use crate::{Context, Experiment, Model, Trained, device::catch_device_failure, task::has_sound_checkpoint};
+use crate::{
+    Experiment, Model, RunContext, TrainOutput, device::catch_device_failure, task::has_sound_checkpoint,
+};
 
 impl Experiment {
     /// Reuses, evaluates again, resumes or starts the run that `claim` covers. An error means that no
     /// outcome was recorded.
     pub fn run(
         &self,
-        order: &Order,
-        claim: Claim,
+        request: &RunRequest,
+        lease: Lease,
         compute: &Compute,
         observer: &dyn Observer,
     ) -> Result<Outcome> {
-        let observer = &claim.watch(observer);
-        let mut folder = RunFolder::open(&order.dir, claim)?;
-        order.force.as_ref().map(|request| folder.start_afresh(request)).transpose()?;
-        let start = prepare(order, &mut folder, observer)?;
+        let observer = &lease.watch(observer);
+        let mut folder = RunFolder::open(&request.dir, lease)?;
+        request.force.as_ref().map(|request| folder.start_afresh(request)).transpose()?;
+        let start = prepare(request, &mut folder, observer)?;
         if start != Start::DamagedResults
-            && let Some(outcome) = reuse(order, &mut folder, observer)?
+            && let Some(outcome) = reuse(request, &mut folder, observer)?
         {
             return Ok(outcome);
         }
         let recorder = Recorder::new(observer);
         compute.install(|| {
-            let data = self.load(&order.plan, &order.runs.cache(), &recorder)?;
-            let mut manifest = manifest_for(order, &data, &mut folder, observer)?;
+            let data = self.load(&request.plan, &request.runs.cache(), &recorder)?;
+            let mut manifest = manifest_for(request, &data, &mut folder, observer)?;
             manifest.exclusions.clone_from(&data.exclusions);
             manifest.unknown_provenance.clone_from(&data.unknown_provenance);
             (manifest.flow, manifest.leaks) = (data.corpus.flow.clone(), data.leaks.clone());
@@ -46,9 +48,9 @@ impl Experiment {
             manifest.attempts.push(attempt_on(compute));
             let events = folder.events(manifest.attempts.len())?;
             let (experiment, history) = (self, History::default());
-            let mut work = Work {
+            let mut work = RunAttempt {
                 experiment,
-                order,
+                request,
                 data: &data,
                 compute,
                 recorder: &recorder,
@@ -58,9 +60,9 @@ impl Experiment {
                 events,
             };
             if start == Start::Adopted && work.manifest.status == Status::Finished {
-                work.introduce()?;
+                work.log_hparams()?;
             }
-            work.carry_out()
+            work.execute()
         })
     }
 }
@@ -78,9 +80,9 @@ fn attempt_on(compute: &Compute) -> Attempt {
 }
 
 /// One attempt at a run.
-struct Work<'a> {
+struct RunAttempt<'a> {
     experiment: &'a Experiment,
-    order: &'a Order,
+    request: &'a RunRequest,
     data: &'a Prepared,
     compute: &'a Compute,
     recorder: &'a Recorder<'a>,
@@ -90,12 +92,12 @@ struct Work<'a> {
     events: Events,
 }
 
-impl Work<'_> {
-    fn carry_out(mut self) -> Result<Outcome> {
+impl RunAttempt<'_> {
+    fn execute(mut self) -> Result<Outcome> {
         let reused = self.manifest.status == Status::Finished;
         let compute = self.compute;
         let trained = if reused {
-            self.restore_merits().map(|()| None)
+            self.restore_selection_scores().map(|()| None)
         } else {
             self.begin(false).and_then(|()| catch_device_failure(compute, || self.train()))
         };
@@ -121,9 +123,9 @@ impl Work<'_> {
         let failure = error.as_ref().filter(|_| self.manifest.status == Status::Failed);
         self.manifest.error = failure.map(|error| error.message().into());
         self.manifest.diverged = failure.is_some_and(|error| error.kind() == ErrorKind::Diverged);
-        self.manifest.yardstick = self.experiment.profile().yardstick().cloned();
+        self.manifest.monitored_metric = self.experiment.profile().monitored_metric().cloned();
         self.manifest.score =
-            self.manifest.yardstick.as_ref().and_then(|it| results.get("valid", &it.metric));
+            self.manifest.monitored_metric.as_ref().and_then(|it| results.get("valid", &it.metric));
         // The record of a finished run stands, whatever happens to a later evaluation.
         if !reused || error.is_none() {
             // A full disk may refuse the record too, and its first error says more.
@@ -135,14 +137,14 @@ impl Work<'_> {
     }
 
     /// Copies each epoch's score from the history again, in case the manifest's copy is what was damaged.
-    fn restore_merits(&mut self) -> Result<()> {
-        self.manifest.merits =
-            self.manifest.load_file::<History>(self.folder.path(), History::FILE)?.merits();
+    fn restore_selection_scores(&mut self) -> Result<()> {
+        self.manifest.selection_scores =
+            self.manifest.load_file::<History>(self.folder.path(), History::FILE)?.selection_scores();
         Ok(())
     }
 
     fn begin(&mut self, trained: bool) -> Result<()> {
-        let (manifest, plan, resolved) = (&mut self.manifest, &self.order.plan, &self.experiment.resolved);
+        let (manifest, plan, resolved) = (&mut self.manifest, &self.request.plan, &self.experiment.resolved);
         // The manifest vouches for no file that this attempt will write again.
         manifest.files.retain(|name, _| {
             trained && RunFolder::is_from_training(name) && !Model::DESCRIPTION.contains(&&**name)
@@ -153,7 +155,7 @@ impl Work<'_> {
             status: if trained { Status::Finished } else { Status::Running },
             error: None,
             diverged: false,
-            forced_by: self.order.force.clone().or(manifest.forced_by.take()),
+            forced_by: self.request.force.clone().or(manifest.forced_by.take()),
             synthetic: self.data.corpus.synthetic,
             settings: plan.settings.clone(),
             evaluation: Default::default(),
@@ -170,13 +172,13 @@ impl Work<'_> {
     }
 
     /// Logs what the run is.
-    fn introduce(&mut self) -> Result<()> {
+    fn log_hparams(&mut self) -> Result<()> {
         let resolved = &self.experiment.resolved;
         self.events.start_from(0)?;
         self.events.text("spec", 0, &resolved.to_toml(&[]))?;
         let facts = [
             ("synthetic", self.data.corpus.synthetic.into()),
-            ("variant", self.order.variant.as_str().into()),
+            ("variant", self.request.variant.as_str().into()),
         ];
         self.events.hparams(&resolved.settings, &facts)
     }
@@ -184,18 +186,18 @@ impl Work<'_> {
     /// Gives what cut training short, if it still has a model to show.
     fn train(&mut self) -> Result<Option<Error>> {
         if !has_sound_checkpoint(&self.folder, self.recorder)? {
-            self.introduce()?;
+            self.log_hparams()?;
         }
-        let mut context = Context {
-            seed: self.order.plan.seed,
+        let mut context = RunContext {
+            seed: self.request.plan.seed,
             device: self.compute.device(),
-            cache: &self.order.runs.cache(),
+            cache: &self.request.runs.cache(),
             observer: self.recorder,
             events: &mut self.events,
-            last_epoch: self.order.last_epoch,
+            last_epoch: self.request.last_epoch,
             history: &mut self.history,
-            checkpoint_every: self.order.checkpoint_every,
-            run: &self.order.plan.id,
+            checkpoint_every: self.request.checkpoint_every,
+            run: &self.request.plan.id,
             folder: &self.folder,
         };
         let (Experiment { dataset, pipeline, resolved }, data) = (self.experiment, self.data);
@@ -208,13 +210,13 @@ impl Work<'_> {
             }
             Ok(trained)
         };
-        let Trained { counts, failure, seen, peak_device_mib } =
+        let TrainOutput { counts, failure, provenance, peak_device_mib } =
             self.folder.put(RunFolder::MODEL, train).map_err(|error| resolved.name_sizes(error))?;
-        let seen =
-            seen.unwrap_or_else(|| Seen::of_training(&data.corpus, resolved, dataset.answer.has_facts()));
-        let mut seen = seen.inherit(&resolved.inputs)?;
-        seen.record_audit(data);
-        self.folder.put(RunFolder::SEEN, |path| seen.save(path))?;
+        let provenance = provenance
+            .unwrap_or_else(|| Provenance::of_training(&data.corpus, resolved, dataset.answer.has_facts()));
+        let mut provenance = provenance.inherit(&resolved.inputs)?;
+        provenance.record_audit(data);
+        self.folder.put(RunFolder::SEEN, |path| provenance.save(path))?;
         self.manifest.counts = counts;
         if let Some(attempt) = self.manifest.attempts.last_mut() {
             attempt.peak_device_mib = peak_device_mib;
@@ -235,9 +237,9 @@ impl Work<'_> {
         let manifest = &mut self.manifest;
         if !self.history.epochs.is_empty() {
             self.folder.put(History::FILE, |path| self.history.save(path))?;
-            manifest.merits = self.history.merits();
+            manifest.selection_scores = self.history.selection_scores();
         }
-        manifest.evaluation = self.order.plan.evaluation.clone();
+        manifest.evaluation = self.request.plan.evaluation.clone();
         manifest.files = self.folder.digests()?;
         manifest.attempts.last_mut().map(Attempt::end);
         self.folder.record(manifest)?;

@@ -2,8 +2,8 @@
 
 use clinlab_data::Prepared;
 use clinlab_runs::{
-    Damage, Digest, Manifest, Observer, Order, Outcome, Report, Results, RunFolder, Stage, Status, Stored,
-    nonce,
+    Damage, Digest, Manifest, Observer, Outcome, Report, Results, RunFolder, RunRequest, Stage, Status,
+    Stored, nonce,
 };
 use clinlab_spec::{Error, Result};
 
@@ -19,13 +19,17 @@ pub(super) enum Start {
 }
 
 /// Sees to it that a finished run has a sound model if it needs one.
-pub(super) fn prepare(order: &Order, folder: &mut RunFolder, observer: &dyn Observer) -> Result<Start> {
+pub(super) fn prepare(
+    request: &RunRequest,
+    folder: &mut RunFolder,
+    observer: &dyn Observer,
+) -> Result<Start> {
     let is_finished = |manifest: &Manifest| manifest.status == Status::Finished;
-    let cache = order.runs.cache();
+    let cache = request.runs.cache();
     match Damage::inspect(folder.path(), &cache) {
         (Some(manifest), Some(mut damage)) if is_finished(&manifest) => {
             damage.needs_training |= !manifest.has_model();
-            if damage.needs_training && order.plan.is_outdated() {
+            if damage.needs_training && request.plan.is_outdated() {
                 return Err(Error::input(format!("{damage}, and an earlier version trained it"))
                     .help("restore the file, or remove the run's folder so that this version trains it"));
             }
@@ -47,31 +51,31 @@ pub(super) fn prepare(order: &Order, folder: &mut RunFolder, observer: &dyn Obse
         (_, None) => {}
     }
     if let Some(manifest) = folder.manifest()? {
-        let needs_model = order.needs_model || !order.plan.is_evaluated_in(&manifest);
+        let needs_model = request.needs_model || !request.plan.is_evaluated_in(&manifest);
         if is_finished(&manifest) && !manifest.has_model() && needs_model {
             observer.report(Report::Note("its model was removed, so it is trained again"));
             folder.start_afresh(&nonce())?;
         }
         return Ok(Start::AsRecorded);
     }
-    if let Some(twin) = &order.twin
+    if let Some(twin) = &request.twin
         && let (Some(manifest), damage) = Damage::inspect(twin, &cache)
         && is_finished(&manifest)
         && manifest.has_model()
-        && manifest.counts_under(order.force.as_deref())
+        && manifest.counts_under(request.force.as_deref())
     {
         match damage.filter(|damage| damage.needs_training) {
             Some(damage) => observer.report(Report::Notice(&damage.repair_notice())),
             None => return folder.adopt(twin, manifest).map(|()| Start::Adopted),
         }
     }
-    order.plan.abandoned_run(&order.dir).inspect(|warning| observer.report(Report::Warning(warning)));
+    request.plan.abandoned_run(&request.dir).inspect(|warning| observer.report(Report::Warning(warning)));
     Ok(Start::AsRecorded)
 }
 
 /// The outcome of a finished run that needs no more work.
 pub(super) fn reuse(
-    order: &Order,
+    request: &RunRequest,
     folder: &mut RunFolder,
     observer: &dyn Observer,
 ) -> Result<Option<Outcome>> {
@@ -81,24 +85,24 @@ pub(super) fn reuse(
             "another build of clinlab worked on this run; pass `--force` to train it again with this one";
         observer.report(Report::Note(notice));
     }
-    if manifest.status != Status::Finished || !order.plan.is_evaluated_in(&manifest) {
+    if manifest.status != Status::Finished || !request.plan.is_evaluated_in(&manifest) {
         return Ok(None);
     }
     folder.publish()?;
     manifest.all_warnings().for_each(|warning| observer.report(Report::Warning(warning)));
     let results = Results::load(&folder.path().join(Results::FILE))?;
-    Ok(Some(Outcome { dir: order.dir.clone(), manifest, reused: true, results, error: None }))
+    Ok(Some(Outcome { dir: request.dir.clone(), manifest, reused: true, results, error: None }))
 }
 
 /// The manifest to go on from. Work that was done on other training examples than those of `data` is set aside.
 pub(super) fn manifest_for(
-    order: &Order,
+    request: &RunRequest,
     data: &Prepared,
     folder: &mut RunFolder,
     observer: &dyn Observer,
 ) -> Result<Manifest> {
-    if order.plan.is_outdated() {
-        return manifest_of_earlier_version(order, data, folder);
+    if request.plan.is_outdated() {
+        return manifest_of_earlier_version(request, data, folder);
     }
     // Setting a finished run aside may uncover an unfinished replacement, which is checked in turn.
     while let Some(manifest) = folder.manifest()? {
@@ -114,7 +118,11 @@ pub(super) fn manifest_for(
 }
 
 /// A run of an earlier version can be resumed or evaluated on the same examples, and cannot be made anew.
-fn manifest_of_earlier_version(order: &Order, data: &Prepared, folder: &RunFolder) -> Result<Manifest> {
+fn manifest_of_earlier_version(
+    request: &RunRequest,
+    data: &Prepared,
+    folder: &RunFolder,
+) -> Result<Manifest> {
     let sizes = |flow: &[Stage]| -> Vec<_> { flow.iter().map(|stage| (stage.count, stage.kept())).collect() };
     let has_our_examples = |manifest: &Manifest| {
         let (theirs, ours) = (&manifest.preparation, &data.preparation);
@@ -128,6 +136,6 @@ fn manifest_of_earlier_version(order: &Order, data: &Prepared, folder: &RunFolde
         Some(_) => "this version reads its data differently",
         None => "its model was removed",
     };
-    Err(Error::input(format!("{} was made by an earlier version, and {cause}", order.dir.display()))
+    Err(Error::input(format!("{} was made by an earlier version, and {cause}", request.dir.display()))
         .help("repeat the command without `--reuse-earlier`, to train it again"))
 }

@@ -7,19 +7,19 @@ use std::path::Path;
 
 use burn::tensor::Device;
 use clinlab_data::{Answer, Corpus, Example, Tokenizer};
-use clinlab_models::{Builder, Embedding, Encoder, LanguageModel, Materials, Purpose};
-use clinlab_runs::{Cache, Silent, Yardstick};
+use clinlab_models::{BackboneConfig, Builder, Embedding, EmbeddingContext, Encoder, Purpose};
+use clinlab_runs::{Cache, MonitoredMetric, Silent};
 use clinlab_spec::{Component, Problem, Result, Spec};
-use pairs::Opened;
+use pairs::SimilarityPredictor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
-use terms::{Terms, WordVectors};
+use terms::{TermEncoder, WordVectors};
 
 use crate::{
-    Context, Pipeline, Predictor, Profile, Size, Task, Trained, class_weights,
-    eval::Eval,
-    language::{Built, fit_vocabulary, tokenizer_for},
+    Pipeline, Predictor, Profile, RunContext, Size, Task, TrainOutput, class_weights,
+    eval::EvalConfig,
+    language::{LoadedBackbone, fit_vocabulary, tokenizer_for},
 };
 
 /// Correlates the cosine of two terms' vectors with their rating, for each file of pairs in [eval.sets]. The vectors
@@ -49,15 +49,15 @@ impl Source {
             return spec.component_or("word2vec").map(Self::Words);
         }
         let encoder = spec.component::<dyn Encoder>()?;
-        if encoder.language_model().is_none() {
+        if encoder.backbone().is_none() {
             let help = "choose `bert`, `roberta` or `elmo`, or use [embedding] with `unset = \"encoder\"`";
             spec.report(Problem::new("encoder.type", "this encoder has no token vectors of its own", help));
         }
         Some(Self::Language(encoder))
     }
 
-    fn language_model(&self) -> Option<&dyn LanguageModel> {
-        if let Self::Language(encoder) = self { encoder.language_model() } else { None }
+    fn backbone(&self) -> Option<&dyn BackboneConfig> {
+        if let Self::Language(encoder) = self { encoder.backbone() } else { None }
     }
 }
 
@@ -67,36 +67,36 @@ impl Task for Similarity {
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
-        Eval::keep_to_own_metrics(spec);
+        EvalConfig::keep_to_own_metrics(spec);
         class_weights::refuse_any(spec);
         let source = Source::assemble(spec)?;
-        let tokenizer = tokenizer_for(spec, source.language_model())?;
-        Some(Box::new(Comparison { layers: self.last_layers, source, tokenizer }))
+        let tokenizer = tokenizer_for(spec, source.backbone())?;
+        Some(Box::new(SimilarityPipeline { layers: self.last_layers, source, tokenizer }))
     }
 }
 
-struct Comparison {
+struct SimilarityPipeline {
     layers: usize,
     source: Source,
     tokenizer: Box<dyn Tokenizer>,
 }
 
-impl Comparison {
+impl SimilarityPipeline {
     fn build(
         &self,
         vocabulary: &dyn clinlab_data::Vocabulary,
         stored: Option<&Path>,
         builder: Builder,
-    ) -> Result<Built> {
-        let model = self.source.language_model().expect("the encoder was checked");
-        Built::new(model, vocabulary, Purpose::States(None), stored, builder)
+    ) -> Result<LoadedBackbone> {
+        let model = self.source.backbone().expect("the encoder was checked");
+        LoadedBackbone::new(model, vocabulary, Purpose::States(None), stored, builder)
     }
 }
 
-impl Pipeline for Comparison {
+impl Pipeline for SimilarityPipeline {
     fn profile(&self) -> Profile {
         let metrics = pairs::METRICS
-            .map(|(metric, higher_is_better)| Yardstick { metric: metric.into(), higher_is_better });
+            .map(|(metric, higher_is_better)| MonitoredMetric { metric: metric.into(), higher_is_better });
         Profile { metrics: metrics.into(), selects_by: None, uses_device: false }
     }
 
@@ -105,14 +105,14 @@ impl Pipeline for Comparison {
         let values = match &self.source {
             Source::Words(embedding) => {
                 vocabulary.tokens().len()
-                    * embedding.width(Materials::new(corpus, vocabulary, cache, &Silent, 0))?
+                    * embedding.width(EmbeddingContext::new(corpus, vocabulary, cache, &Silent, 0))?
             }
             Source::Language(_) => self.build(vocabulary, None, Builder::blank(device))?.weights.count(),
         };
         Ok(Size { kept: (values * size_of::<f32>()) as u64, checkpoint: 0 })
     }
 
-    fn vet(&self, _: &Corpus, further: &[&[Example]]) -> Result<()> {
+    fn validate(&self, _: &Corpus, further: &[&[Example]]) -> Result<()> {
         let help = "name a table with the columns term1, term2 and rating as `eval.sets.NAME.path`";
         further
             .first()
@@ -120,38 +120,39 @@ impl Pipeline for Comparison {
             .ok_or_else(|| clinlab_spec::Error::input("there are no pairs to compare").help(help))
     }
 
-    fn train(&self, corpus: &Corpus, model: &Path, context: &mut Context) -> Result<Trained> {
+    fn train(&self, corpus: &Corpus, model: &Path, context: &mut RunContext) -> Result<TrainOutput> {
         let vocabulary = &*fit_vocabulary(&*self.tokenizer, corpus, model, context)?;
         match &self.source {
             Source::Words(embedding) => {
-                let materials =
-                    Materials::new(corpus, vocabulary, context.cache, context.observer, context.seed);
+                let embedding_context =
+                    EmbeddingContext::new(corpus, vocabulary, context.cache, context.observer, context.seed);
                 WordVectors {
-                    table: embedding.vectors(materials)?,
-                    subwords: embedding.subwords(materials)?,
+                    table: embedding.vectors(embedding_context)?,
+                    subwords: embedding.subwords(embedding_context)?,
                 }
                 .save(model)?;
             }
             Source::Language(_) => {
-                let Built { layer, weights } =
+                let LoadedBackbone { layer, weights } =
                     self.build(vocabulary, None, Builder::new(context.seed, context.device))?;
                 layer.save_from(&weights, model)?;
             }
         }
-        Ok(Trained {
+        Ok(TrainOutput {
             counts: [("vocabulary".into(), vocabulary.tokens().len() as u64)].into(),
-            ..Trained::default()
+            ..TrainOutput::default()
         })
     }
 
     fn open(&self, model: &Path, device: &Device) -> Result<Box<dyn Predictor + '_>> {
         let vocabulary = self.tokenizer.load(model)?;
         let terms = match self.source {
-            Source::Words(_) => Terms::Words(WordVectors::load(model, vocabulary.tokens().len())?),
-            Source::Language(_) => {
-                Terms::Language(self.build(&*vocabulary, Some(model), Builder::new(0, device))?, self.layers)
-            }
+            Source::Words(_) => TermEncoder::Words(WordVectors::load(model, vocabulary.tokens().len())?),
+            Source::Language(_) => TermEncoder::Language(
+                self.build(&*vocabulary, Some(model), Builder::new(0, device))?,
+                self.layers,
+            ),
         };
-        Ok(Box::new(Opened { vocabulary, terms }))
+        Ok(Box::new(SimilarityPredictor { vocabulary, terms }))
     }
 }

@@ -8,7 +8,7 @@ use clinlab_runs::{Count, Digest, Observer, Phase, Report};
 use clinlab_spec::Result;
 use serde_json::{Value, json};
 
-use super::terms::Terms;
+use super::terms::TermEncoder;
 use crate::{
     Detail, Evaluation, Language, Predictor,
     predictor::{Rows, row},
@@ -19,9 +19,9 @@ use crate::{
 pub const METRICS: [(&str, bool); 4] =
     [("pearson", true), ("spearman", true), ("pairs", true), ("skipped", false)];
 
-pub struct Opened {
+pub struct SimilarityPredictor {
     pub vocabulary: Box<dyn Vocabulary>,
-    pub terms: Terms,
+    pub terms: TermEncoder,
 }
 
 fn cosine(a: &[f32], b: &[f32]) -> f64 {
@@ -29,7 +29,7 @@ fn cosine(a: &[f32], b: &[f32]) -> f64 {
     dot(a, b) / (dot(a, a) * dot(b, b)).sqrt()
 }
 
-impl Opened {
+impl SimilarityPredictor {
     fn warn_of_dropped_numbers(&self, warnings: &NoteWarnings, examples: &[Example]) {
         warnings.count_cleaned_numbers();
         warnings.count_numbers(Count::TOKENIZER_DROPS_NUMBERS, |index| {
@@ -38,7 +38,7 @@ impl Opened {
     }
 }
 
-impl Predictor for Opened {
+impl Predictor for SimilarityPredictor {
     fn predict<'a>(&'a self, terms: &'a [Example], _: Detail, observer: &dyn Observer) -> Result<Rows<'a>> {
         let phase = Phase::begin(observer, "embedding", "terms", terms.len());
         let mut vectors = Vec::with_capacity(terms.len());
@@ -103,6 +103,10 @@ impl Predictor for Opened {
     }
 
     fn language(&self) -> Option<Language<'_>> {
-        if let Terms::Language(built, _) = &self.terms { Some(built.with(&*self.vocabulary)) } else { None }
+        if let TermEncoder::Language(built, _) = &self.terms {
+            Some(built.with(&*self.vocabulary))
+        } else {
+            None
+        }
     }
 }

@@ -8,7 +8,7 @@ use clinlab_models::{Pass, TABLE, WEIGHTS_FILE};
 use clinlab_runs::{Array, Tensors};
 use clinlab_spec::Result;
 
-use crate::language::Built;
+use crate::language::LoadedBackbone;
 
 const SUBWORDS_FILE: &str = "subwords.safetensors";
 
@@ -59,18 +59,18 @@ fn is_vector(values: &[f32]) -> bool {
     values.iter().any(|&value| value != 0.0)
 }
 
-pub enum Terms {
+pub enum TermEncoder {
     /// The mean over the words, all of which must have a vector.
     Words(WordVectors),
     /// The sum of so many of the last layers, averaged over the term's own tokens.
-    Language(Built, usize),
+    Language(LoadedBackbone, usize),
 }
 
-impl Terms {
+impl TermEncoder {
     pub fn vector(&self, term: &str, vocabulary: &dyn Vocabulary) -> Option<Vec<f32>> {
         let vector = match self {
             Self::Words(vectors) => vectors.mean(vocabulary.spell(term))?,
-            Self::Language(Built { layer, weights }, last) => {
+            Self::Language(LoadedBackbone { layer, weights }, last) => {
                 let tokens = Some(vocabulary.encode(term)).filter(|tokens| !tokens.is_empty())?;
                 let pass = Pass::predicting(weights);
                 let means = layer

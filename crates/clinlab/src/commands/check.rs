@@ -2,13 +2,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clinlab_spec::{Error, Result};
-use clinlab_sweep::{Remarks, Review};
+use clinlab_sweep::{CheckedSweep, Remarks};
 use serde_json::json;
 
 use crate::{
     cli::{Choices, Console},
     output::columns,
-    trainer::Experiments,
+    resolver::ExperimentResolver,
 };
 
 /// Report every mistake in specs, at every point of their sweeps, without reading their data
@@ -29,7 +29,11 @@ impl Check {
         let mut errors = Vec::new();
         for path in &self.specs {
             let name = path.display().to_string();
-            match Review::check(path, &self.choices.selection(), &Experiments::new(console.registry)) {
+            match CheckedSweep::check(
+                path,
+                &self.choices.selection(),
+                &ExperimentResolver::new(console.registry),
+            ) {
                 Ok(review) => self.pass(&name, &review, console)?,
                 Err(error) => {
                     if console.output.json {
@@ -49,10 +53,16 @@ impl Check {
         Err(Error::input(format!("{} of {} specs have mistakes", errors.len(), self.specs.len())))
     }
 
-    fn pass(&self, name: &str, review: &Review, Console { output, terminal, .. }: &Console) -> Result<()> {
-        let Review { blueprint, is_sweep, remarks: Remarks { warnings, notes }, settings, .. } = review;
+    fn pass(
+        &self,
+        name: &str,
+        review: &CheckedSweep,
+        Console { output, terminal, .. }: &Console,
+    ) -> Result<()> {
+        let CheckedSweep { sweep_plan, is_sweep, remarks: Remarks { warnings, notes }, settings, .. } =
+            review;
         notes.iter().chain(warnings).for_each(|line| terminal.say(line));
-        let (points, runs) = (blueprint.points(), blueprint.runs());
+        let (points, runs) = (sweep_plan.points(), sweep_plan.runs());
         let mut json = json!({
             "spec": name, "ok": true, "errors": [], "warnings": warnings, "notes": notes,
             "points": points, "runs": runs,

@@ -4,7 +4,7 @@ use std::{
 };
 
 use clap::Args;
-use clinlab_report::{Difference, Provenance, Settings, printable};
+use clinlab_report::{Difference, RunFingerprints, Settings, printable};
 use clinlab_runs::{Results, RunFolder};
 use clinlab_spec::{Error, Result};
 use clinlab_train::Experiment;
@@ -26,7 +26,7 @@ pub fn settings_of(run: &Path, registry: &Registry) -> Result<Settings> {
     Ok(Settings::of(&Experiment::check(registry.of_run(run)?)?.into_parts().1))
 }
 
-fn read(run: &Path, registry: &Registry) -> Result<(Provenance, Settings, Results)> {
+fn read(run: &Path, registry: &Registry) -> Result<(RunFingerprints, Settings, Results)> {
     let unfit = |cause: &str| {
         Error::input(format!("{} {cause}", run.display()))
             .help("name a folder that `clinlab run` has finished")
@@ -41,7 +41,7 @@ fn read(run: &Path, registry: &Registry) -> Result<(Provenance, Settings, Result
         return Err(unfit("has no results"));
     }
     let results = manifest.load_file(run, Results::FILE)?;
-    Ok((Provenance::of(&manifest), settings_of(run, registry)?, results))
+    Ok((RunFingerprints::of(&manifest), settings_of(run, registry)?, results))
 }
 
 impl Diff {

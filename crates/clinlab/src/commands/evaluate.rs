@@ -92,7 +92,7 @@ impl Evaluate {
         let unseen = self.unseen_labels.map(|unseen| format!("eval.unseen_labels={}", json!(unseen)));
         let flags = Vec::from_iter(metrics.into_iter().chain(unseen).chain(self.decoding.flags.clone()));
         let model = Model::find(&self.run, &flags, &registry.catalog)?;
-        self.decoding.vet(&model)?;
+        self.decoding.validate(&model)?;
         if model.is_synthetic() {
             terminal.warn("this model was trained on synthetic notes");
         }

@@ -14,8 +14,8 @@ use super::report::{Bootstrap, refuse_overwriting};
 use crate::{
     cli::{Choices, Console, RunsFolder},
     output::columns,
-    review::{Surveyed, pack, unpack},
-    trainer::Experiments,
+    resolver::ExperimentResolver,
+    review::{LoadedSweep, pack, unpack},
 };
 
 const HOLDS: &str = "resolved specs, fingerprints, and each run's scores, learning curve, time and kinds of leak; \
@@ -128,14 +128,15 @@ impl Pack {
             }
             (None, None) => {}
         }
-        let surveyed = Surveyed::new(&self.source, &self.choices.selection(), Experiments::new(registry))?;
+        let loaded =
+            LoadedSweep::new(&self.source, &self.choices.selection(), ExperimentResolver::new(registry))?;
         let path = self
             .output
             .clone()
-            .unwrap_or_else(|| format!("{}.pack.json", surveyed.review.blueprint.name).into());
+            .unwrap_or_else(|| format!("{}.pack.json", loaded.review.sweep_plan.name).into());
         refuse_overwriting(&self.source, &path)?;
-        let board = surveyed.recorded(self.runs.open()?.observed_by(terminal.shared()))?;
-        let mut gathered = surveyed.gather(&board)?;
+        let scheduler = loaded.recorded(self.runs.open()?.observed_by(terminal.shared()))?;
+        let mut gathered = loaded.gather(&scheduler)?;
         let sets = Vec::from_iter(gathered.record.sets().into_iter().map(String::from));
         if sets.is_empty() {
             return Err(Error::input(format!("no run of {source} has finished"))
@@ -145,7 +146,7 @@ impl Pack {
             terminal.warn("some runs have not finished, and the pack will say so");
         }
         gathered.record.resample(&sets, &[], self.bootstrap.resampling())?;
-        let pack = pack(&self.source, gathered, &board, &surveyed.trainer)?;
+        let pack = pack(&self.source, gathered, &scheduler, &loaded.resolver)?;
         let text = pack.to_json();
         if let Some(flaw) = (text.len() > Packed::LARGEST).then_some("it is over 256 MiB").or(pack.flaw()) {
             return Err(Error::input(format!("the pack could not be opened, since {flaw}"))

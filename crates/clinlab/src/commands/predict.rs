@@ -61,8 +61,8 @@ pub struct Predict {
 impl Predict {
     pub(crate) fn execute(mut self, Console { registry, output, terminal }: &Console) -> Result<()> {
         let model = Model::find(&self.run, &self.decoding.flags, &registry.catalog)?;
-        self.decoding.vet(&model)?;
-        self.timeline.then(|| timeline::vet_model(&model)).transpose()?;
+        self.decoding.validate(&model)?;
+        self.timeline.then(|| timeline::validate_model(&model)).transpose()?;
         if model.is_synthetic() {
             terminal.warn("this model was trained on synthetic notes");
         }

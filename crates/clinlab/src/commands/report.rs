@@ -1,15 +1,15 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum, value_parser};
-use clinlab_report::{Format, Pack, Record, Resampling, Table, Test, View};
+use clinlab_report::{Format, Pack, Resampling, SweepRecord, Table, Test, View};
 use clinlab_runs::write_atomically;
 use clinlab_spec::{Error, Result, Selection, suggestion};
 use serde_json::json;
 
 use crate::{
     cli::{Choices, Console, RunsFolder},
-    review::Surveyed,
-    trainer::Experiments,
+    resolver::ExperimentResolver,
+    review::LoadedSweep,
 };
 
 #[derive(Args)]
@@ -79,7 +79,7 @@ pub struct Report {
 }
 
 /// Leaves in a pack's `record` only the rows of `variants`, if any are named, and their claims.
-pub fn keep_variants(record: &mut Record, variants: &[String]) -> Result<()> {
+pub fn keep_variants(record: &mut SweepRecord, variants: &[String]) -> Result<()> {
     if let Some(unknown) = variants.iter().find(|&name| record.rows.iter().all(|row| row.variant != *name)) {
         let known = record.rows.iter().map(|row| clinlab_report::printable(&row.variant));
         return Err(Error::input(format!("the pack has no variant `{unknown}`"))
@@ -134,7 +134,7 @@ impl Report {
         }
     }
 
-    fn of_pack(&self, mut record: Record, view: &mut View) -> Result<Record> {
+    fn of_pack(&self, mut record: SweepRecord, view: &mut View) -> Result<SweepRecord> {
         let selection = self.choices.selection();
         refuse_changes(&selection)?;
         keep_variants(&mut record, &selection.variants)?;
@@ -150,11 +150,14 @@ impl Report {
         Ok(record)
     }
 
-    fn of_spec(&self, view: &View, console: &Console) -> Result<Record> {
-        let surveyed =
-            Surveyed::new(&self.source, &self.choices.selection(), Experiments::new(console.registry))?;
-        let board = surveyed.recorded(self.runs.open()?.observed_by(console.terminal.shared()))?;
-        let mut record = surveyed.gather(&board)?.record;
+    fn of_spec(&self, view: &View, console: &Console) -> Result<SweepRecord> {
+        let loaded = LoadedSweep::new(
+            &self.source,
+            &self.choices.selection(),
+            ExperimentResolver::new(console.registry),
+        )?;
+        let scheduler = loaded.recorded(self.runs.open()?.observed_by(console.terminal.shared()))?;
+        let mut record = loaded.gather(&scheduler)?.record;
         record.resample(&[view.settle(&record)?], &view.metrics, self.bootstrap.resampling())?;
         Ok(record)
     }

@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use clap::Args;
 use clinlab_runs::Runs;
 use clinlab_spec::{Error, Result};
-use clinlab_sweep::{Submission, Summary, Survey, saved_title};
+use clinlab_sweep::{Submission, Summary, SweepStatus, saved_title};
 use indicatif::HumanDuration;
 use serde_json::{Value, json};
 
@@ -49,16 +49,16 @@ pub struct Status {
 impl Status {
     pub(crate) fn execute(self, Console { output, terminal, .. }: &Console) -> Result<()> {
         let (runs, submissions) = self.submitted.find()?;
-        let survey = Survey::take(&runs, submissions)?;
-        survey.queue_error.iter().for_each(|error| {
+        let sweep_status = SweepStatus::take(&runs, submissions)?;
+        sweep_status.queue_error.iter().for_each(|error| {
             terminal.warn(format_args!("the jobs' states are unknown: {}", error.message()))
         });
-        output.either(to_json(&survey), to_text(&survey))
+        output.either(to_json(&sweep_status), to_text(&sweep_status))
     }
 }
 
 fn to_json(
-    Survey { counts, submissions, best, running, failures, damaged, seconds_left, .. }: &Survey,
+    SweepStatus { counts, submissions, best, running, failures, damaged, seconds_left, .. }: &SweepStatus,
 ) -> Value {
     let running = running.iter().map(|(dir, holder)| {
         let (process, progress) = (&holder.process, &holder.progress);
@@ -100,11 +100,11 @@ fn submission_row(Summary { started, launcher, state, counts, best, jobs, .. }: 
     ]
 }
 
-fn to_text(survey: &Survey) -> String {
-    let mut head = vec![survey.counts.to_string()];
-    for best in &survey.best {
+fn to_text(sweep_status: &SweepStatus) -> String {
+    let mut head = vec![sweep_status.counts.to_string()];
+    for best in &sweep_status.best {
         let is_current =
-            survey.submissions.last().is_some_and(|last| last.best.iter().any(|it| it.dir == best.dir));
+            sweep_status.submissions.last().is_some_and(|last| last.best.iter().any(|it| it.dir == best.dir));
         let remarks = [(best.synthetic, ", on synthetic notes"), (!is_current, ", in an earlier submission")];
         let notes: String =
             remarks.into_iter().filter_map(|(holds, remark)| holds.then_some(remark)).collect();
@@ -115,20 +115,20 @@ fn to_text(survey: &Survey) -> String {
             run_name(&best.dir)
         ));
     }
-    let left = survey.seconds_left.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let left = sweep_status.seconds_left.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     head.extend(left.map(|left| format!("Time left: about {}", HumanDuration(left))));
-    let latest = &survey.submissions[survey.submissions.len().saturating_sub(MOST_ROWS)..];
+    let latest = &sweep_status.submissions[sweep_status.submissions.len().saturating_sub(MOST_ROWS)..];
     let mut parts = vec![head.join("\n"), columns(latest.iter().map(submission_row))];
-    let running = survey.running.iter().take(MOST_ROWS).map(|(dir, holder)| {
+    let running = sweep_status.running.iter().take(MOST_ROWS).map(|(dir, holder)| {
         let mut row = progress_row(&run_name(dir), &holder.progress);
         row.insert(1, holder.process.to_string());
         row
     });
-    parts.extend((!survey.running.is_empty()).then(|| columns(running)));
-    parts.extend((!survey.failures.is_empty()).then(|| failures(&survey.failures)));
-    if !survey.damaged.is_empty() {
-        let mut lines = vec![format!("{} damaged, which `clinlab run` repairs:", survey.damaged.len())];
-        for damage in survey.damaged.iter().take(MOST_ROWS) {
+    parts.extend((!sweep_status.running.is_empty()).then(|| columns(running)));
+    parts.extend((!sweep_status.failures.is_empty()).then(|| failures(&sweep_status.failures)));
+    if !sweep_status.damaged.is_empty() {
+        let mut lines = vec![format!("{} damaged, which `clinlab run` repairs:", sweep_status.damaged.len())];
+        for damage in sweep_status.damaged.iter().take(MOST_ROWS) {
             lines.push(format!("  {}: {}", near(&damage.run.join(&damage.file)), damage.cause));
         }
         parts.push(lines.join("\n"));

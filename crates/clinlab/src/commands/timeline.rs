@@ -11,7 +11,7 @@ use crate::terminal::Terminal;
 /// The stages of a stay hold its text many times over, so only this many bytes of them exist at once.
 const BATCH_BYTES: usize = 64 << 20;
 
-pub fn vet_model(model: &Model) -> Result<()> {
+pub fn validate_model(model: &Model) -> Result<()> {
     match model.answer().has_facts() {
         true => {
             Err(Error::input("a generator reads no notes, so it has no timeline")

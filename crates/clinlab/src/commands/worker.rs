@@ -11,15 +11,15 @@ use std::{
 
 use clap::Args;
 use clinlab_kernels::DeviceChoice;
-use clinlab_runs::{Claim, Observer, Report};
+use clinlab_runs::{Lease, Observer, Report};
 use clinlab_spec::Result;
-use clinlab_sweep::{Monitor, Task, serve, slurm};
+use clinlab_sweep::{Monitor, WorkerTask, serve, slurm};
 
 use crate::{
     cli::Console,
     hardware::{Hardware, worker},
+    resolver::ExperimentResolver,
     terminal::Terminal,
-    trainer::Experiments,
 };
 
 /// Train the runs that `run` hands over on stdin
@@ -33,9 +33,9 @@ impl Worker {
     pub(crate) fn execute(self, Console { registry, terminal, .. }: &Console) -> Result<()> {
         terminal.listen()?;
         serve(terminal.shared(), || {
-            let (compute, experiments) = (self.hardware.open()?, Experiments::new(registry));
-            Ok(move |task: &Task, claim: Claim, observer: &dyn Observer| {
-                experiments.experiment(task)?.run(&task.order, claim, &compute, observer)
+            let (compute, experiments) = (self.hardware.open()?, ExperimentResolver::new(registry));
+            Ok(move |task: &WorkerTask, lease: Lease, observer: &dyn Observer| {
+                experiments.experiment(task)?.run(&task.request, lease, &compute, observer)
             })
         });
         Ok(())
@@ -59,7 +59,7 @@ impl Job {
         slurm::work(
             &self.submission,
             &self.class,
-            &Experiments::new(registry),
+            &ExperimentResolver::new(registry),
             &InJob { terminal, is_warned },
         )
     }

@@ -33,7 +33,7 @@ fn for_generators(flags: &str, are_given: bool, model: &Model) -> Result<()> {
 }
 
 impl Decoding {
-    pub fn vet(&self, model: &Model) -> Result<()> {
+    pub fn validate(&self, model: &Model) -> Result<()> {
         for_generators("`--set`", !self.flags.is_empty(), model)
     }
 }
@@ -55,6 +55,6 @@ impl Typed {
         for_generators("`--keywords` and `--triple`", are_given, model)?;
         let line = json!({ "keywords": self.keywords, "triples": self.triples }).to_string();
         let table = Table::stream("the command line", Cursor::new(line), Format::JsonLines);
-        are_given.then(|| layout.read(table, "", Answer::Facts, terminal)).transpose()
+        are_given.then(|| layout.read(table, "", Answer::GraphInput, terminal)).transpose()
     }
 }

@@ -1,4 +1,4 @@
-//! A sweep's runs as a [`Record`].
+//! A sweep's runs as a [`SweepRecord`].
 
 use std::{
     collections::BTreeMap,
@@ -6,20 +6,20 @@ use std::{
     time::Duration,
 };
 
-use clinlab_report::{Claim, Outcome, Record, Row, Run, Trial};
+use clinlab_report::{Claim, Row, Run, RunResults, SweepRecord, Trial};
 use clinlab_runs::{RunFolder, Runs};
 use clinlab_spec::{FOLD, Result, Selection};
-use clinlab_sweep::{Board, Line, Options, Point, Review, Role, State, title};
+use clinlab_sweep::{CheckedSweep, Options, Point, Role, RunInfo, Scheduler, State, title};
 use serde_json::{Value, json};
 
-use crate::trainer::Experiments;
+use crate::resolver::ExperimentResolver;
 
 /// A run's row, fold and seed.
 pub type Key = (String, Option<u64>, u64);
 
 /// A record, with what ties it to its board.
 pub struct Gathered {
-    pub record: Record,
+    pub record: SweepRecord,
     pub jobs: BTreeMap<Key, usize>,
     /// For each row and fold that has a search, one of its trials.
     pub searches: BTreeMap<(String, Option<u64>), usize>,
@@ -43,41 +43,41 @@ fn without_folders(point: &Point) -> Point {
     point.iter().filter(|(key, _)| *key != FOLD).map(|(key, value)| (key.clone(), shorten(value))).collect()
 }
 
-fn run_of(line: &Line, fold: Option<u64>) -> Result<Run> {
-    let finished = line.manifest.filter(|_| line.standing.state == State::Finished);
+fn run_of(line: &RunInfo, fold: Option<u64>) -> Result<Run> {
+    let finished = line.manifest.filter(|_| line.status.state == State::Finished);
     // A manifest that is damaged, or too new, must not pass for a run that has not begun.
-    let unreadable = || RunFolder::manifest_at(&line.order.dir).err().map(|error| error.message().into());
+    let unreadable = || RunFolder::manifest_at(&line.request.dir).err().map(|error| error.message().into());
     let error = line.manifest.map_or_else(unreadable, |it| it.error.clone());
-    let state = if error.is_some() { State::Failed } else { line.standing.state };
+    let state = if error.is_some() { State::Failed } else { line.status.state };
     Ok(Run {
-        id: line.order.plan.id.clone(),
-        seed: line.order.plan.seed,
+        id: line.request.plan.id.clone(),
+        seed: line.request.plan.seed,
         fold,
         spec: String::new(),
-        outdated_by: line.order.plan.outdated_by.clone(),
+        outdated_by: line.request.plan.outdated_by.clone(),
         status: json!(state).as_str().unwrap_or_default().into(),
         error: line.failure.map(|it| it.error.message().into()).or(error),
-        outcome: finished.map(|manifest| Outcome::read(&line.order.dir, manifest)).transpose()?,
+        outcome: finished.map(|manifest| RunResults::read(&line.request.dir, manifest)).transpose()?,
     })
 }
 
-fn trial_of(line: &Line) -> Option<Trial> {
-    let manifest = line.manifest.filter(|_| line.standing.state == State::Finished)?;
+fn trial_of(line: &RunInfo) -> Option<Trial> {
+    let manifest = line.manifest.filter(|_| line.status.state == State::Finished)?;
     Some(Trial {
         point: without_folders(&line.point),
-        metric: manifest.yardstick.clone()?.metric,
+        metric: manifest.monitored_metric.clone()?.metric,
         score: manifest.score?,
     })
 }
 
 impl Gathered {
-    pub fn new(review: &Review, board: &Board, trainer: &Experiments) -> Result<Self> {
-        let mut record = Record { name: review.blueprint.name.clone(), ..Record::default() };
+    pub fn new(review: &CheckedSweep, scheduler: &Scheduler, resolver: &ExperimentResolver) -> Result<Self> {
+        let mut record = SweepRecord { name: review.sweep_plan.name.clone(), ..SweepRecord::default() };
         let (mut places, mut uses, mut jobs, mut searches) =
             (BTreeMap::new(), BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        for line in board.lines().into_iter().filter(|line| line.role != Role::Stage) {
+        for line in scheduler.lines().into_iter().filter(|line| line.role != Role::Stage) {
             if record.rows.last().is_none_or(|row| row.variant != line.variant) {
-                let metrics = trainer.experiment(&board.task(line.job))?.profile().metrics;
+                let metrics = resolver.experiment(&scheduler.task(line.job))?.profile().metrics;
                 record
                     .lower_is_better
                     .extend(metrics.into_iter().filter(|it| !it.higher_is_better).map(|it| it.metric));
@@ -87,7 +87,7 @@ impl Gathered {
                 let name = title(line.variant, &point);
                 let count = *uses.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
                 let name = if count == 1 { name } else { format!("{name} ({count})") };
-                let is_partial = review.blueprint.is_partial(line.variant);
+                let is_partial = review.sweep_plan.is_partial(line.variant);
                 record.rows.push(Row {
                     name,
                     variant: line.variant.into(),
@@ -105,7 +105,7 @@ impl Gathered {
                 let is_a_winner = line.trial.is_some() && row.runs.iter().all(|run| run.fold != fold);
                 row.trials.extend(trial_of(&line).filter(|_| is_a_winner));
                 row.runs.push(run_of(&line, fold)?);
-                jobs.insert((row.name.clone(), fold, line.order.plan.seed), line.job);
+                jobs.insert((row.name.clone(), fold, line.request.plan.seed), line.job);
             }
         }
         // A fold whose search has no winner yet must not leave its row looking complete.
@@ -140,34 +140,35 @@ impl Gathered {
 }
 
 /// A checked spec, whose runs can be looked for.
-pub struct Surveyed<'a> {
-    pub review: Review,
-    pub trainer: Experiments<'a>,
+pub struct LoadedSweep<'a> {
+    pub review: CheckedSweep,
+    pub resolver: ExperimentResolver<'a>,
 }
 
-impl<'a> Surveyed<'a> {
-    pub fn new(spec: &Path, selection: &Selection, trainer: Experiments<'a>) -> Result<Self> {
-        Ok(Self { review: trainer.freeze(spec, selection)?, trainer })
+impl<'a> LoadedSweep<'a> {
+    pub fn new(spec: &Path, selection: &Selection, resolver: ExperimentResolver<'a>) -> Result<Self> {
+        Ok(Self { review: resolver.freeze(spec, selection)?, resolver })
     }
 
-    pub fn board(&self, runs: Runs) -> Result<Board<'_>> {
+    pub fn scheduler(&self, runs: Runs) -> Result<Scheduler<'_>> {
         let options =
             Options { runs, force: None, reuse_earlier: false, checkpoint_every: Duration::from_secs(300) };
-        Board::new(&self.review.blueprint, options, &self.trainer)
+        Scheduler::new(&self.review.sweep_plan, options, &self.resolver)
     }
 
     /// The spec's runs as they are recorded: those of an earlier version if more of them have finished. It is an
     /// error if any is damaged.
-    pub fn recorded(&self, runs: Runs) -> Result<Board<'_>> {
-        let board = self.board(runs.without_caching())?;
-        let finished = |board: &Board| board.counts().finished + board.damage().len();
-        let earlier = board.with_earlier_runs(&self.trainer)?;
-        let board = earlier.filter(|earlier| finished(earlier) > finished(&board)).unwrap_or(board);
-        board.refuse_damage()?;
-        Ok(board)
+    pub fn recorded(&self, runs: Runs) -> Result<Scheduler<'_>> {
+        let scheduler = self.scheduler(runs.without_caching())?;
+        let finished = |scheduler: &Scheduler| scheduler.counts().finished + scheduler.damage().len();
+        let earlier = scheduler.with_earlier_runs(&self.resolver)?;
+        let scheduler =
+            earlier.filter(|earlier| finished(earlier) > finished(&scheduler)).unwrap_or(scheduler);
+        scheduler.refuse_damage()?;
+        Ok(scheduler)
     }
 
-    pub fn gather(&self, board: &Board) -> Result<Gathered> {
-        Gathered::new(&self.review, board, &self.trainer)
+    pub fn gather(&self, scheduler: &Scheduler) -> Result<Gathered> {
+        Gathered::new(&self.review, scheduler, &self.resolver)
     }
 }

@@ -4,7 +4,7 @@ mod gather;
 mod packing;
 mod unpacking;
 
-pub use gather::{Gathered, Key, Surveyed};
+pub use gather::{Gathered, Key, LoadedSweep};
 pub use packing::pack;
 pub use unpacking::{Unpacked, locate, unpack};
 

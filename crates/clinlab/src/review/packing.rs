@@ -9,11 +9,11 @@ use std::{
 
 use clinlab_report::Pack;
 use clinlab_spec::{Error, FOLD, HubModel, Resolved, Result, data_folder, escape_path};
-use clinlab_sweep::{Board, Point, Role, label};
+use clinlab_sweep::{Point, Role, Scheduler, label};
 use serde_json::Value;
 
 use super::{DATA, Gathered};
-use crate::trainer::Experiments;
+use crate::resolver::ExperimentResolver;
 
 /// The commit of the repository that holds `spec`, if git knows of one, and whether files have been edited since.
 fn commit_of(spec: &Path) -> Option<(String, bool)> {
@@ -93,15 +93,20 @@ impl Packer<'_> {
 }
 
 /// The pack of what was `gathered` from `board`, which the file `spec` gave.
-pub fn pack(spec: &Path, gathered: Gathered, board: &Board, trainer: &Experiments) -> Result<Pack> {
-    let (Gathered { mut record, jobs, .. }, lines) = (gathered, board.lines());
+pub fn pack(
+    spec: &Path,
+    gathered: Gathered,
+    scheduler: &Scheduler,
+    resolver: &ExperimentResolver,
+) -> Result<Pack> {
+    let (Gathered { mut record, jobs, .. }, lines) = (gathered, scheduler.lines());
     let stages = lines.iter().filter(|line| line.role == Role::Stage);
     let stage_seconds =
         stages.clone().filter_map(|line| line.manifest).fold(0.0, |sum, it| sum + it.seconds());
     let (commit, edited) = commit_of(spec).unzip();
     let mut packer = Packer {
-        resolve: &|job| Ok((trainer.resolve(&board.task(job))?, board.task(job).order.plan.id)),
-        stages: stages.map(|line| (line.order.dir.join("spec.toml"), line.job)).collect(),
+        resolve: &|job| Ok((resolver.resolve(&scheduler.task(job))?, scheduler.task(job).request.plan.id)),
+        stages: stages.map(|line| (line.request.dir.join("spec.toml"), line.job)).collect(),
         places: BTreeMap::new(),
         pack: Pack { commit, edited: edited.unwrap_or(false), stage_seconds, ..Pack::default() },
     };

@@ -33,7 +33,12 @@ pub fn locate(data: &Path, name: &Path) -> PathBuf {
 }
 
 /// A spec that reads nothing but the data folder, the Hub's models and the pack's other specs.
-fn vet(name: &str, pack: &Pack, registry: &Registry, place: &dyn Fn(&Path) -> String) -> Result<Resolved> {
+fn validate(
+    name: &str,
+    pack: &Pack,
+    registry: &Registry,
+    place: &dyn Fn(&Path) -> String,
+) -> Result<Resolved> {
     let refusal = |cause: String| {
         Error::input(format!("the packed spec {name} {}", printable(&cause)))
             .help("`clinlab pack` writes no such spec; get the pack again")
@@ -81,9 +86,9 @@ pub fn unpack(
         ))
         .help("use a program that is built with it; `report` and `verify --recorded` need none"));
     }
-    let vetted = pack.specs.keys().map(|name| Ok((name, vet(name, pack, registry, place)?)));
+    let validated = pack.specs.keys().map(|name| Ok((name, validate(name, pack, registry, place)?)));
     let mut settings = BTreeMap::new();
-    for (name, resolved) in vetted.collect::<Result<Vec<_>>>()? {
+    for (name, resolved) in validated.collect::<Result<Vec<_>>>()? {
         write_atomically(&folder.join("specs").join(name), resolved.to_toml(&[]))?;
         settings.insert(name.clone(), Settings::of(&resolved));
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use clinlab_data::{Markers, table::read_whole};
+use clinlab_data::{SpecialTokens, table::read_whole};
 use clinlab_runs::write_atomically;
 use clinlab_spec::{AtPath, Error, Problem, Result};
 use schemars::JsonSchema;
@@ -127,7 +127,7 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn new(family: Family, sizes: &Sizes, vocab_size: usize, markers: Markers) -> Self {
+    pub fn new(family: Family, sizes: &Sizes, vocab_size: usize, special_tokens: SpecialTokens) -> Self {
         let mut config = Self {
             family,
             vocab_size,
@@ -135,7 +135,7 @@ impl Config {
             num_hidden_layers: sizes.layers.unwrap_or(12),
             num_attention_heads: sizes.heads(),
             intermediate_size: sizes.feed_forward.unwrap_or(4 * sizes.hidden()),
-            pad_token_id: Some(markers.padding),
+            pad_token_id: Some(special_tokens.padding),
             ..Self::default()
         };
         if family == Family::Roberta {
@@ -157,10 +157,10 @@ impl Config {
                 Family::of(found).map_or(help.into(), |it| format!("set `encoder.type = \"{}\"`", it.name()));
             return Err(refusal(format!("the model is a `{found}`, not a `{}`", family.name()), &help));
         }
-        config.fault().map_or(Ok(config), |fault| Err(refusal(fault.into(), help)))
+        config.validate().map_or(Ok(config), |validate| Err(refusal(validate.into(), help)))
     }
 
-    fn fault(&self) -> Option<&'static str> {
+    fn validate(&self) -> Option<&'static str> {
         let is_share = |rate: f64| (0.0..1.0).contains(&rate);
         let sizes = [self.vocab_size, self.hidden_size, self.intermediate_size, self.type_vocab_size];
         let rules = [
@@ -182,7 +182,7 @@ impl Config {
             (!self.is_decoder, "`is_decoder` is set"),
             (self.tie_word_embeddings, "`tie_word_embeddings` is not set"),
         ];
-        rules.into_iter().find(|(holds, _)| !holds).map(|(_, fault)| fault)
+        rules.into_iter().find(|(holds, _)| !holds).map(|(_, validate)| validate)
     }
 
     /// RoBERTa numbers its positions from just after the id of its padding.
@@ -196,10 +196,10 @@ impl Config {
     }
 
     /// `class` is the end of transformers' name for the model with its heads.
-    pub fn save(&self, folder: &Path, class: &str, markers: Markers) -> Result<()> {
+    pub fn save(&self, folder: &Path, class: &str, special_tokens: SpecialTokens) -> Result<()> {
         let (mut json, name) = (json!(self), self.family.name());
         json["model_type"] = name.into();
-        json["pad_token_id"] = self.pad_token_id.unwrap_or(markers.padding).into();
+        json["pad_token_id"] = self.pad_token_id.unwrap_or(special_tokens.padding).into();
         json["architectures"] = json!([format!("{}{}{class}", name[..1].to_uppercase(), &name[1..])]);
         write_atomically(&folder.join(FILES[0]), format!("{json:#}\n"))?;
         // The tokenizer was saved first, and transformers asks it where to cut a text.

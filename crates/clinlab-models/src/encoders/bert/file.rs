@@ -12,7 +12,7 @@ use pytorch_reader::{DType, PytorchReader};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 
 use crate::{
-    Stock,
+    WeightSource,
     weights::{STACKED, STACKED_PARTS, is_bias_or_gain},
 };
 
@@ -94,7 +94,9 @@ impl WeightsFile {
         let tensors = tensors.into_iter().map(|(name, tensor)| (plain(&name), tensor)).collect();
         let (file, next) = (Self { path, tensors, allows_new_heads }, format!("encoder.layer.{layers}"));
         if file.has(&next) {
-            return Err(file.misfit(format!("has `{next}`, and its configuration has only {layers} layers")));
+            return Err(
+                file.mismatch(format!("has `{next}`, and its configuration has only {layers} layers"))
+            );
         }
         Ok(file)
     }
@@ -104,7 +106,7 @@ impl WeightsFile {
         self.tensors.keys().any(|name| name.starts_with(&format!("{}.", plain(part))))
     }
 
-    fn misfit(&self, cause: String) -> Error {
+    fn mismatch(&self, cause: String) -> Error {
         Error::input(format!("{} {cause}", self.path.display()))
             .help("give it the configuration that it was saved with, and check `encoder.type`")
     }
@@ -114,23 +116,23 @@ impl WeightsFile {
         let is_head = ["pooler.", "cls.", "lm_head."].iter().any(|head| plain(name).starts_with(head));
         match self.tensors.remove(&plain(name)) {
             None if is_head && self.allows_new_heads => Ok(None),
-            None if is_head => Err(self.misfit(format!("lacks the tensor `{name}`")).help(
+            None if is_head => Err(self.mismatch(format!("lacks the tensor `{name}`")).help(
                 "name weights that have this head, or start it at random with `encoder.allow_new_heads`",
             )),
-            None => Err(self.misfit(format!("lacks the tensor `{name}`"))),
+            None => Err(self.mismatch(format!("lacks the tensor `{name}`"))),
             Some((found, _)) if found != expected => {
                 Err(self
-                    .misfit(format!("has `{name}` as {found:?}, and its configuration says {expected:?}")))
+                    .mismatch(format!("has `{name}` as {found:?}, and its configuration says {expected:?}")))
             }
             Some((_, Some(values))) if values.iter().all(|value| value.is_finite()) => Ok(Some(values)),
             Some(_) => Err(self
-                .misfit(format!("has values in `{name}` that are not finite floating-point numbers"))
+                .mismatch(format!("has values in `{name}` that are not finite floating-point numbers"))
                 .help("name weights that are neither quantised nor diverged")),
         }
     }
 }
 
-impl Stock for WeightsFile {
+impl WeightSource for WeightsFile {
     fn take(&mut self, name: &str, shape @ [rows, columns]: [usize; 2]) -> Result<Option<Array>> {
         if !name.contains(STACKED) {
             return Ok(self.tensor(name, shape)?.map(|values| Array { shape, values }));

@@ -6,7 +6,7 @@ use super::{
     config::{Activation, Config, Family},
     file::WeightsFile,
 };
-use crate::{Builder, Dense, Init, Parameter, Pass, Pretraining, Purpose, Summary, layers::Norm};
+use crate::{Builder, Dense, Init, Parameter, Pass, Pretraining, Purpose, Summary, layers::LayerNorm};
 
 const NEXT_SENTENCE: &str = "cls.seq_relationship";
 
@@ -14,7 +14,7 @@ const NEXT_SENTENCE: &str = "cls.seq_relationship";
 pub struct TokenHead {
     dense: Dense,
     activation: Activation,
-    norm: Norm,
+    norm: LayerNorm,
     bias: Parameter,
 }
 
@@ -55,8 +55,8 @@ pub struct Choice {
 
 impl Choice {
     pub fn new(purpose: Purpose, file: Option<&WeightsFile>) -> Self {
-        let tokens = matches!(purpose, Purpose::Guessing(..));
-        let pairs = matches!(purpose, Purpose::Guessing(Pretraining::Masked { next_sentence: true }, _));
+        let tokens = matches!(purpose, Purpose::Pretraining(..));
+        let pairs = matches!(purpose, Purpose::Pretraining(Pretraining::Masked { next_sentence: true }, _));
         let pools = pairs || matches!(purpose, Purpose::States(Some(Summary::Pooler)));
         let kept =
             |is_used: bool, part| (is_used || file.is_some_and(|file| file.has(part))).then_some(is_used);

@@ -4,7 +4,7 @@ use burn::tensor::activation::relu;
 use clinlab_kernels::{Matrix, SelfAttention, Spans, gelu, tanh};
 
 use super::config::{Activation, Config};
-use crate::{Builder, Dense, Init, Parameter, Pass, layers::Norm, weights::STACKED};
+use crate::{Builder, Dense, Init, Parameter, Pass, layers::LayerNorm, weights::STACKED};
 
 impl Activation {
     pub fn apply(self, input: Matrix) -> Matrix {
@@ -31,8 +31,8 @@ impl Config {
         })
     }
 
-    pub fn norm(&self, builder: &mut Builder, name: &str) -> Norm {
-        Norm::new(builder, name, self.hidden_size, self.layer_norm_eps as f32)
+    pub fn norm(&self, builder: &mut Builder, name: &str) -> LayerNorm {
+        LayerNorm::new(builder, name, self.hidden_size, self.layer_norm_eps as f32)
     }
 }
 
@@ -43,7 +43,7 @@ pub struct Embeddings {
     pub words: Parameter,
     positions: Parameter,
     segments: Parameter,
-    norm: Norm,
+    norm: LayerNorm,
     first_position: usize,
 }
 
@@ -83,28 +83,28 @@ pub struct Dropout {
 }
 
 /// Self-attention and a feed-forward network, each followed by a residual sum and a layer norm.
-pub struct Block {
-    projection: Dense,
-    mixing: Dense,
-    mixed: Norm,
-    widening: Dense,
-    narrowing: Dense,
-    output: Norm,
+pub struct BertLayer {
+    qkv: Dense,
+    out_proj: Dense,
+    attention_norm: LayerNorm,
+    fc1: Dense,
+    fc2: Dense,
+    output_norm: LayerNorm,
     heads: usize,
     activation: Activation,
     dropout: Dropout,
 }
 
-impl Block {
+impl BertLayer {
     pub fn new(config: &Config, dropout: Dropout, builder: &mut Builder) -> Self {
         let (width, inner) = (config.hidden_size, config.intermediate_size);
         Self {
-            projection: config.dense(builder, &format!("attention.self.{STACKED}"), width, 3 * width),
-            mixing: config.dense(builder, "attention.output.dense", width, width),
-            mixed: config.norm(builder, "attention.output.LayerNorm"),
-            widening: config.dense(builder, "intermediate.dense", width, inner),
-            narrowing: config.dense(builder, "output.dense", inner, width),
-            output: config.norm(builder, "output.LayerNorm"),
+            qkv: config.dense(builder, &format!("attention.self.{STACKED}"), width, 3 * width),
+            out_proj: config.dense(builder, "attention.output.dense", width, width),
+            attention_norm: config.norm(builder, "attention.output.LayerNorm"),
+            fc1: config.dense(builder, "intermediate.dense", width, inner),
+            fc2: config.dense(builder, "output.dense", inner, width),
+            output_norm: config.norm(builder, "output.LayerNorm"),
             heads: config.num_attention_heads,
             activation: config.hidden_act,
             dropout,
@@ -123,14 +123,14 @@ impl Block {
 
     pub fn forward(&self, pass: &Pass, input: Matrix, spans: &Spans) -> Matrix {
         let dropped = |layer: &Dense, input| pass.dropout(layer.forward(pass, input), self.dropout.hidden);
-        let attended = self.attention(pass, spans).apply(self.projection.forward(pass, input.clone()));
-        let mixed = self.mixed.forward(pass, dropped(&self.mixing, attended) + input);
-        let wide = self.activation.apply(self.widening.forward(pass, mixed.clone()));
-        self.output.forward(pass, dropped(&self.narrowing, wide) + mixed)
+        let attended = self.attention(pass, spans).apply(self.qkv.forward(pass, input.clone()));
+        let attention_output = self.attention_norm.forward(pass, dropped(&self.out_proj, attended) + input);
+        let intermediate = self.activation.apply(self.fc1.forward(pass, attention_output.clone()));
+        self.output_norm.forward(pass, dropped(&self.fc2, intermediate) + attention_output)
     }
 
     /// As [`SelfAttention::weights`] gives them.
     pub fn weights(&self, pass: &Pass, input: Matrix, spans: &Spans) -> Matrix {
-        self.attention(pass, spans).weights(self.projection.forward(pass, input))
+        self.attention(pass, spans).weights(self.qkv.forward(pass, input))
     }
 }

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use transformer::Transformer;
 
 use super::language::sizes_beside_weights;
-use crate::{Builder, Encoder, LanguageLayer, LanguageModel, Pretraining, Reads, Request};
+use crate::{Backbone, BackboneConfig, BackboneInput, Builder, Encoder, EncoderInput, Pretraining};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -65,17 +65,18 @@ impl Options {
     fn build(
         &self,
         family: Family,
-        request: Request,
+        request: BackboneInput,
         builder: &mut Builder,
-    ) -> Result<Box<dyn LanguageLayer>> {
-        let markers = request.alphabet.markers.expect("an encoder is checked against its tokenizer");
+    ) -> Result<Box<dyn Backbone>> {
+        let special_tokens =
+            request.vocabulary_info.special_tokens.expect("an encoder is checked against its tokenizer");
         let (config, file) = match request.stored.or(self.weights.as_deref()) {
             Some(folder) => {
-                let (config, tokens) = (Config::read(folder, family)?, request.alphabet.size);
+                let (config, tokens) = (Config::read(folder, family)?, request.vocabulary_info.size);
                 let file = WeightsFile::open(folder, config.num_hidden_layers, self.allow_new_heads)?;
                 self.check_tokens(tokens, config.vocab_size, folder).map(|()| (config, Some(file)))?
             }
-            None => (Config::new(family, &self.sizes, request.alphabet.size, markers), None),
+            None => (Config::new(family, &self.sizes, request.vocabulary_info.size, special_tokens), None),
         };
         for (key, value, most, what) in [
             ("frozen_layers", self.frozen_layers, config.num_hidden_layers, "layers"),
@@ -86,7 +87,7 @@ impl Options {
                 return Err(Error::input(message).help("lower it"));
             }
         }
-        Ok(Box::new(Transformer::new(config, self, request.purpose, markers, file, builder)))
+        Ok(Box::new(Transformer::new(config, self, request.purpose, special_tokens, file, builder)))
     }
 
     fn check_tokens(&self, tokens: usize, rows: usize, folder: &Path) -> Result<()> {
@@ -104,12 +105,12 @@ impl Options {
 
 /// BERT: a bidirectional transformer over WordPiece tokens.
 #[derive(Deserialize, JsonSchema)]
-pub struct Bert {
+pub struct BertConfig {
     #[serde(flatten)]
     options: Options,
 }
 
-impl Component for Bert {
+impl Component for BertConfig {
     const NAME: &'static str = "bert";
     const SOURCE: &'static str = "Devlin et al. 2019, arXiv:1810.04805";
 
@@ -118,13 +119,13 @@ impl Component for Bert {
     }
 }
 
-impl Encoder for Bert {
-    fn reads(&self) -> Reads<'_> {
-        Reads::Tokens(self)
+impl Encoder for BertConfig {
+    fn input(&self) -> EncoderInput<'_> {
+        EncoderInput::Tokens(self)
     }
 }
 
-impl LanguageModel for Bert {
+impl BackboneConfig for BertConfig {
     fn tokenizer(&self) -> (Units, &'static str) {
         self.options.tokenizer("wordpiece")
     }
@@ -137,19 +138,19 @@ impl LanguageModel for Bert {
         Pretraining::Masked { next_sentence: true }
     }
 
-    fn build(&self, request: Request, builder: &mut Builder) -> Result<Box<dyn LanguageLayer>> {
+    fn build(&self, request: BackboneInput, builder: &mut Builder) -> Result<Box<dyn Backbone>> {
         self.options.build(Family::Bert, request, builder)
     }
 }
 
 /// RoBERTa: BERT over byte-pair tokens, with one segment and no next-sentence head.
 #[derive(Deserialize, JsonSchema)]
-pub struct Roberta {
+pub struct RobertaConfig {
     #[serde(flatten)]
     options: Options,
 }
 
-impl Component for Roberta {
+impl Component for RobertaConfig {
     const NAME: &'static str = "roberta";
     const SOURCE: &'static str = "Liu et al. 2019, arXiv:1907.11692";
 
@@ -158,13 +159,13 @@ impl Component for Roberta {
     }
 }
 
-impl Encoder for Roberta {
-    fn reads(&self) -> Reads<'_> {
-        Reads::Tokens(self)
+impl Encoder for RobertaConfig {
+    fn input(&self) -> EncoderInput<'_> {
+        EncoderInput::Tokens(self)
     }
 }
 
-impl LanguageModel for Roberta {
+impl BackboneConfig for RobertaConfig {
     fn tokenizer(&self) -> (Units, &'static str) {
         self.options.tokenizer("bpe")
     }
@@ -177,7 +178,7 @@ impl LanguageModel for Roberta {
         Pretraining::Masked { next_sentence: false }
     }
 
-    fn build(&self, request: Request, builder: &mut Builder) -> Result<Box<dyn LanguageLayer>> {
+    fn build(&self, request: BackboneInput, builder: &mut Builder) -> Result<Box<dyn Backbone>> {
         self.options.build(Family::Roberta, request, builder)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, path::Path};
 
-use clinlab_data::Markers;
+use clinlab_data::SpecialTokens;
 use clinlab_kernels::{Matrix, RowMap, Spans, gather, tanh, to_values};
 use clinlab_runs::{Array, Tensors};
 use clinlab_spec::{Error, Result};
@@ -12,19 +12,19 @@ use super::{
     config::Config,
     file::{self, WeightsFile},
     heads::{Choice, Heads},
-    layers::{Block, Dropout, Embeddings, Sequence},
+    layers::{BertLayer, Dropout, Embeddings, Sequence},
 };
-use crate::{Builder, Exercise, Guesses, LanguageLayer, Pass, Purpose, States, Summary};
+use crate::{Backbone, Builder, LmLogits, LmSample, Pass, Purpose, States, Summary};
 
 pub struct Transformer {
     config: Config,
-    markers: Markers,
+    special_tokens: SpecialTokens,
     purpose: Purpose,
     window: usize,
     mark_ends_only: bool,
     dropout: f64,
     embeddings: Embeddings,
-    blocks: Vec<Block>,
+    encoder_layers: Vec<BertLayer>,
     heads: Heads,
 }
 
@@ -43,7 +43,7 @@ impl Transformer {
         config: Config,
         options: &Options,
         purpose: Purpose,
-        markers: Markers,
+        special_tokens: SpecialTokens,
         file: Option<WeightsFile>,
         builder: &mut Builder,
     ) -> Self {
@@ -52,14 +52,14 @@ impl Transformer {
             attention: options.dropout.unwrap_or(config.attention_probs_dropout_prob),
         };
         let (family, choice) = (config.family.name(), Choice::new(purpose, file.as_ref()));
-        builder.stocked(file, |builder| {
+        builder.with_source(file, |builder| {
             let embeddings = builder.frozen_if(options.frozen_layers.is_some(), |builder| {
                 builder.within(&format!("{family}.embeddings"), |builder| Embeddings::new(&config, builder))
             });
-            let blocks = Vec::from_iter((0..config.num_hidden_layers).map(|index| {
+            let encoder_layers = Vec::from_iter((0..config.num_hidden_layers).map(|index| {
                 builder.frozen_if(index < options.frozen_layers.unwrap_or(0), |builder| {
                     builder.within(&format!("{family}.encoder.layer.{index}"), |it| {
-                        Block::new(&config, dropout, it)
+                        BertLayer::new(&config, dropout, it)
                     })
                 })
             }));
@@ -68,13 +68,13 @@ impl Transformer {
             let mark_ends_only = options.mark_ends_only;
             Self {
                 config,
-                markers,
+                special_tokens,
                 purpose,
                 window,
                 mark_ends_only,
                 dropout: dropout.hidden,
                 embeddings,
-                blocks,
+                encoder_layers,
                 heads,
             }
         })
@@ -90,10 +90,10 @@ impl Transformer {
     ) -> States {
         let spans = Spans::new(sequences.iter().map(|(tokens, _)| tokens.len()));
         let embedded = pass.dropout(self.embeddings.forward(pass, sequences), self.dropout);
-        self.blocks[..depth].iter().fold(
+        self.encoder_layers[..depth].iter().fold(
             States::new(embedded, spans),
-            |States { values, spans, .. }, block| {
-                let states = States::new(block.forward(pass, values, &spans), spans);
+            |States { values, spans, .. }, layer| {
+                let states = States::new(layer.forward(pass, values, &spans), spans);
                 visit(&states);
                 states
             },
@@ -108,13 +108,20 @@ impl Transformer {
         mark_ends_only: bool,
         mut visit: impl FnMut(&States, &Spans),
     ) -> (States, Spans) {
-        let windows = Vec::from_iter(documents.iter().map(|tokens| match mark_ends_only {
-            true => Vec::from_iter(self.markers.frame(&[tokens]).chunks(self.window).map(Vec::from)),
-            false => tokens.chunks(self.window - 2).map(|part| self.markers.frame(&[part])).collect(),
+        let windows = Vec::from_iter(documents.iter().map(|tokens| {
+            match mark_ends_only {
+                true => Vec::from_iter(
+                    self.special_tokens.add_special_tokens(&[tokens]).chunks(self.window).map(Vec::from),
+                ),
+                false => tokens
+                    .chunks(self.window - 2)
+                    .map(|part| self.special_tokens.add_special_tokens(&[part]))
+                    .collect(),
+            }
         }));
         let counts = Spans::new(windows.iter().map(Vec::len));
         let sequences = Vec::from_iter(windows.iter().flatten().map(|tokens| (&tokens[..], 0)));
-        (self.encode(pass, &sequences, self.blocks.len(), |states| visit(states, &counts)), counts)
+        (self.encode(pass, &sequences, self.encoder_layers.len(), |states| visit(states, &counts)), counts)
     }
 
     fn pooled(&self, pass: &Pass, states: &States) -> Option<Matrix> {
@@ -122,7 +129,7 @@ impl Transformer {
     }
 }
 
-impl LanguageLayer for Transformer {
+impl Backbone for Transformer {
     fn width(&self) -> usize {
         self.config.hidden_size
     }
@@ -152,7 +159,7 @@ impl LanguageLayer for Transformer {
     }
 
     fn attention_heads(&self) -> Option<[usize; 2]> {
-        Some([self.blocks.len(), self.config.num_attention_heads])
+        Some([self.encoder_layers.len(), self.config.num_attention_heads])
     }
 
     fn layers(&self, pass: &Pass, documents: &[&[u32]]) -> Vec<States> {
@@ -163,22 +170,22 @@ impl LanguageLayer for Transformer {
         layers
     }
 
-    fn guess(&self, pass: &Pass, exercises: &[Exercise]) -> Guesses {
-        let sequences = Vec::from_iter(exercises.iter().map(|one| (&one.tokens[..], one.second_part)));
-        let states = self.encode(pass, &sequences, self.blocks.len(), |_| {});
+    fn lm_logits(&self, pass: &Pass, samples: &[LmSample]) -> LmLogits {
+        let sequences = Vec::from_iter(samples.iter().map(|one| (&one.tokens[..], one.second_part)));
+        let states = self.encode(pass, &sequences, self.encoder_layers.len(), |_| {});
         let asked = states
             .spans
             .iter()
-            .zip(exercises)
+            .zip(samples)
             .flat_map(|(span, one)| one.positions.iter().map(move |at| span.start + at));
         let asked = Vec::from_iter(asked);
         let answers = self.heads.tokens.as_ref().filter(|_| !asked.is_empty()).map(|head| {
             let asked = gather(states.values.clone(), RowMap::picking(states.spans.rows(), asked));
             head.forward(pass, asked, self.embeddings.words)
         });
-        let next_sentence = self.heads.next_sentence.as_ref().filter(|_| exercises[0].is_unrelated.is_some());
+        let next_sentence = self.heads.next_sentence.as_ref().filter(|_| samples[0].is_unrelated.is_some());
         let unrelated = next_sentence.and_then(|head| Some(head.forward(pass, self.pooled(pass, &states)?)));
-        Guesses { states, answers, unrelated }
+        LmLogits { states, answers, unrelated }
     }
 
     fn attention(
@@ -189,22 +196,23 @@ impl LanguageLayer for Transformer {
         head: usize,
     ) -> Result<(Vec<u32>, Array)> {
         for (what, asked, count) in
-            [("layer", layer, self.blocks.len()), ("head", head, self.config.num_attention_heads)]
+            [("layer", layer, self.encoder_layers.len()), ("head", head, self.config.num_attention_heads)]
         {
             if asked >= count {
                 let help = format!("choose one from 0 to {}", count - 1);
                 return Err(Error::input(format!("this model has no {what} {asked}")).help(help));
             }
         }
-        let tokens = self.markers.frame(&[&document[..document.len().min(self.window - 2)]]);
+        let tokens =
+            self.special_tokens.add_special_tokens(&[&document[..document.len().min(self.window - 2)]]);
         let (States { values, spans, .. }, count) =
             (self.encode(pass, &[(&tokens, 0)], layer, |_| {}), tokens.len());
-        let weights = self.blocks[layer].weights(pass, values, &spans).narrow(0, head * count, count);
+        let weights = self.encoder_layers[layer].weights(pass, values, &spans).narrow(0, head * count, count);
         Ok((tokens, Array { shape: [count, count], values: to_values(&weights) }))
     }
 
     fn save(&self, matrices: Tensors, folder: &Path) -> Result<()> {
-        self.config.save(folder, self.heads.class(), self.markers)?;
+        self.config.save(folder, self.heads.class(), self.special_tokens)?;
         file::save(&matrices, folder)
     }
 }

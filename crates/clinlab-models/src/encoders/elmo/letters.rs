@@ -7,7 +7,9 @@ use clinlab_data::Spelling;
 use clinlab_kernels::{Matrix, RowMap, Spans, gather};
 
 use super::Shape;
-use crate::{Builder, Dense, EncoderLayer, Init, Parameter, Pass, States, VectorEncoder, encoders::Cnn};
+use crate::{
+    Builder, Dense, EncoderLayer, Init, Parameter, Pass, States, VectorEncoder, encoders::CnnConfig,
+};
 
 const LETTER_WIDTH: usize = 16;
 
@@ -29,7 +31,7 @@ impl Letters {
             table: builder.parameter("table", [Spelling::TOKENS, LETTER_WIDTH], Init::Uniform(1.0)),
             convolutions: Vec::from_iter((1..).zip(&shape.filters).map(|(window, &filters)| {
                 builder.within(&format!("window.{window}"), |it| {
-                    Cnn::unpadded(filters, window).build(LETTER_WIDTH, it)
+                    CnnConfig::unpadded(filters, window).build(LETTER_WIDTH, it)
                 })
             })),
             highways: Vec::from_iter((0..shape.highways).map(|index| {

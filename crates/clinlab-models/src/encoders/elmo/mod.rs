@@ -21,8 +21,8 @@ use smart_default::SmartDefault;
 
 use super::language::sizes_beside_weights;
 use crate::{
-    Builder, Dense, Encoder, Exercise, Guesses, Init, LanguageLayer, LanguageModel, Parameter, Pass,
-    Pretraining, Purpose, Reads, Request, States, Stock,
+    Backbone, BackboneConfig, BackboneInput, Builder, Dense, Encoder, EncoderInput, Init, LmLogits, LmSample,
+    Parameter, Pass, Pretraining, Purpose, States, WeightSource,
 };
 
 const FILE: &str = "elmo.safetensors";
@@ -75,7 +75,7 @@ impl From<Sizes> for Shape {
 /// their layers.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Elmo {
+pub struct ElmoConfig {
     /// The model folder of a `language-model` run, or the spec that makes it: { from = "pretrain.toml" }. Unset,
     /// it starts from scratch.
     weights: Option<InputPath>,
@@ -89,7 +89,7 @@ pub struct Elmo {
     sizes: Sizes,
 }
 
-impl Component for Elmo {
+impl Component for ElmoConfig {
     const NAME: &'static str = "elmo";
     const SOURCE: &'static str = "Peters et al. 2018, arXiv:1802.05365";
 
@@ -98,9 +98,9 @@ impl Component for Elmo {
     }
 }
 
-impl Encoder for Elmo {
-    fn reads(&self) -> Reads<'_> {
-        Reads::Tokens(self)
+impl Encoder for ElmoConfig {
+    fn input(&self) -> EncoderInput<'_> {
+        EncoderInput::Tokens(self)
     }
 }
 
@@ -110,7 +110,7 @@ fn no_elmo(cause: String) -> Error {
 
 struct Saved(Tensors, PathBuf);
 
-impl Stock for Saved {
+impl WeightSource for Saved {
     fn take(&mut self, name: &str, shape: [usize; 2]) -> Result<Option<Array>> {
         match self.0.0.remove(name).filter(|array| array.shape == shape) {
             None if !name.starts_with(MIX) => {
@@ -121,7 +121,7 @@ impl Stock for Saved {
     }
 }
 
-impl LanguageModel for Elmo {
+impl BackboneConfig for ElmoConfig {
     fn tokenizer(&self) -> (Units, &'static str) {
         (Units::Letters, Spelling::NAME)
     }
@@ -134,7 +134,7 @@ impl LanguageModel for Elmo {
         Pretraining::NextWord
     }
 
-    fn build(&self, request: Request, builder: &mut Builder) -> Result<Box<dyn LanguageLayer>> {
+    fn build(&self, request: BackboneInput, builder: &mut Builder) -> Result<Box<dyn Backbone>> {
         let (saved, shape) = match request.stored.or(self.weights.as_deref()).map(|folder| folder.join(FILE))
         {
             Some(path) if !path.exists() => {
@@ -143,9 +143,9 @@ impl LanguageModel for Elmo {
             Some(path) => Tensors::load(&path).map(|(tensors, shape)| (Some(Saved(tensors, path)), shape))?,
             None => (None, Shape::from(self.sizes.clone())),
         };
-        let words = if let Purpose::Guessing(_, words) = request.purpose { Some(words) } else { None };
+        let words = if let Purpose::Pretraining(_, words) = request.purpose { Some(words) } else { None };
         let is_frozen = self.weights.is_some() && !self.trainable && words.is_none();
-        Ok(Box::new(builder.stocked(saved, |builder| {
+        Ok(Box::new(builder.with_source(saved, |builder| {
             let (letters, layers) = builder.frozen_if(is_frozen, |builder| {
                 let letters = builder.within("letters", |builder| Letters::new(&shape, builder));
                 let layer =
@@ -166,7 +166,7 @@ impl LanguageModel for Elmo {
                 }),
             };
             let dropout = [if is_frozen { 0.0 } else { self.dropout }, self.dropout];
-            Layer { shape, letters, layers, top, dropout }
+            Elmo { shape, letters, layers, top, dropout }
         })))
     }
 }
@@ -178,7 +178,7 @@ enum Top {
     Mix { shares: Parameter, scale: Parameter },
 }
 
-struct Layer {
+struct Elmo {
     shape: Shape,
     letters: Letters,
     layers: Vec<Lstm>,
@@ -187,7 +187,7 @@ struct Layer {
     dropout: [f64; 2],
 }
 
-impl Layer {
+impl Elmo {
     /// The word vectors and each LSTM's output, with a start and an end around each document. A row holds the
     /// forward direction and then the backward one.
     fn encode(&self, pass: &Pass, documents: &[&[u32]]) -> Vec<States> {
@@ -201,7 +201,7 @@ impl Layer {
     }
 }
 
-impl LanguageLayer for Layer {
+impl Backbone for Elmo {
     fn width(&self) -> usize {
         2 * self.shape.projection
     }
@@ -226,9 +226,9 @@ impl LanguageLayer for Layer {
         self.encode(pass, documents).into_iter().map(States::inner).collect()
     }
 
-    fn guess(&self, pass: &Pass, exercises: &[Exercise]) -> Guesses {
+    fn lm_logits(&self, pass: &Pass, samples: &[LmSample]) -> LmLogits {
         let Top::Words(words) = &self.top else { unreachable!("it was not built for guessing") };
-        let documents = Vec::from_iter(exercises.iter().map(|exercise| &exercise.tokens[..]));
+        let documents = Vec::from_iter(samples.iter().map(|sample| &sample.tokens[..]));
         let states = self.encode(pass, &documents).pop().expect("there are layers");
         // Seen as two rows a position, the forward half comes first.
         let rows = states.spans.iter().flat_map(|span| {
@@ -236,7 +236,7 @@ impl LanguageLayer for Layer {
         });
         let halves = states.values.clone().reshape([2 * states.spans.rows(), self.shape.projection]);
         let asked = gather(halves, RowMap::picking(2 * states.spans.rows(), rows));
-        Guesses {
+        LmLogits {
             answers: Some(words.forward(pass, pass.dropout(asked, self.dropout[0]))),
             unrelated: None,
             states,

@@ -26,7 +26,7 @@ pub struct Case {
     pub maps: Vec<([usize; 2], AttentionMap)>,
 }
 
-pub struct Examiner<'a> {
+pub struct Explainer<'a> {
     pub predictor: &'a dyn Predictor,
     pub cleaning: Cleaning,
     pub top: usize,
@@ -37,7 +37,7 @@ pub struct Examiner<'a> {
     pub observer: &'a dyn Observer,
 }
 
-impl Examiner<'_> {
+impl Explainer<'_> {
     fn timelines(&self, stay: &[Example], evidence: &[Evidence]) -> Result<Vec<Vec<f64>>> {
         let (mut notes, mut timelines) = (stay.to_vec(), vec![Vec::new(); evidence.len()]);
         notes.iter_mut().for_each(|note| note.text = self.cleaning.trace(&[&note.text]).text);
@@ -77,7 +77,7 @@ impl Examiner<'_> {
             .collect()
     }
 
-    pub fn examine(&self, stay: &[Example]) -> Result<Case> {
+    pub fn explain(&self, stay: &[Example]) -> Result<Case> {
         let parts = Vec::from_iter(stay.iter().map(|note| note.text.as_str()));
         let (cleaned, mut note) = (self.cleaning.trace(&parts), stay[0].clone());
         note.text.clone_from(&cleaned.text);

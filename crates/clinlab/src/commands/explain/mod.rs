@@ -6,7 +6,7 @@ mod text;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use case::{Case, Examiner};
+use case::{Case, Explainer};
 use clap::Args;
 use clinlab_data::{Cleaning, CodeBook, Example, RepeatedIds};
 use clinlab_report::page;
@@ -120,7 +120,7 @@ impl Explain {
                 .help("end the name in .html"));
         }
         let model = Model::find(&self.run, &self.decoding.flags, &registry.catalog)?;
-        self.decoding.vet(&model)?;
+        self.decoding.validate(&model)?;
         if model.answer().has_facts() && (self.top.is_some() || !self.heads.is_empty()) {
             return Err(
                 Error::input("a generator has no labels and no heads").help("leave out `--top` and `--head`")
@@ -130,7 +130,7 @@ impl Explain {
             return Err(Error::input("attention maps are drawn only in a page")
                 .help("add `--output`, or leave out `--head`"));
         }
-        self.timeline.then(|| timeline::vet_model(&model)).transpose()?;
+        self.timeline.then(|| timeline::validate_model(&model)).transpose()?;
         // Notes are read raw, to be shown as they were written. Those that the reader joins, it must clean first.
         let (answer, books) = (model.answer().unanswered(), [self.titles.read()?, self.own_titles(registry)]);
         let layout = self.reading.layout(&model, answer);
@@ -154,18 +154,18 @@ impl Explain {
             stays.truncate(most);
         }
 
-        let (compute, glossary) = (self.hardware.open()?, model.glossary()?);
+        let (compute, label_titles) = (self.hardware.open()?, model.label_titles()?);
         let title = |code: &str| {
             books
                 .iter()
                 .find_map(|book| book.title(code))
-                .or(glossary.titles.get(code).map(String::as_str))
+                .or(label_titles.titles.get(code).map(String::as_str))
                 .map(String::from)
         };
         let cases = compute_on(&compute, || {
             let (predictor, cleaning) = (&*model.open(compute.device())?, cleaning.unwrap_or_default());
             let heads = path.as_ref().map(|_| &self.heads[..]);
-            let examiner = Examiner {
+            let explainer = Explainer {
                 predictor,
                 cleaning,
                 top: self.top.unwrap_or(1),
@@ -174,7 +174,7 @@ impl Explain {
                 title: &title,
                 observer: terminal,
             };
-            stays.iter().map(|stay| examiner.examine(stay)).collect::<Result<Vec<_>>>()
+            stays.iter().map(|stay| explainer.explain(stay)).collect::<Result<Vec<_>>>()
         })?;
         path.as_ref()
             .map(|path| write_atomically(path, write_page(&cases, model.is_synthetic())))

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use clinlab_data::Facts;
+use clinlab_data::GraphInput;
 use clinlab_report::colour;
 use clinlab_train::Piece;
 use maud::{Markup, html};
@@ -12,7 +12,7 @@ const MOST_DRAWN: usize = 20;
 const SIZE: [f64; 2] = [720.0, 340.0];
 
 /// The entities on a ring, with an arrow for each triple.
-fn graph(facts: &Facts, ink: &dyn Fn(&str) -> String) -> Markup {
+fn graph(facts: &GraphInput, ink: &dyn Fn(&str) -> String) -> Markup {
     let (entities, [width, height]) = (facts.vertices(), SIZE);
     let place = |name: &str| {
         let angle = TAU * entities.partition_point(|&other| other < name) as f64 / entities.len() as f64;
@@ -40,7 +40,7 @@ fn graph(facts: &Facts, ink: &dyn Fn(&str) -> String) -> Markup {
     } }
 }
 
-pub fn section(facts: &Facts, pieces: &[Piece]) -> Markup {
+pub fn section(facts: &GraphInput, pieces: &[Piece]) -> Markup {
     let mut copied = Vec::new();
     for source in pieces.iter().flat_map(|piece| &piece.source) {
         copied.extend((!copied.contains(&source.name.as_str())).then_some(source.name.as_str()));

@@ -1,8 +1,8 @@
 //! A spec that is one run, whose worker's reports are all shown.
 
-use clinlab_runs::{Order, Outcome, Status};
+use clinlab_runs::{Outcome, RunRequest, Status};
 use clinlab_spec::{ErrorKind, Result};
-use clinlab_sweep::{Board, Failure, Launcher, Line, SingleRun, Standing, State, Submission};
+use clinlab_sweep::{Failure, Launcher, RunInfo, RunStatus, Scheduler, SingleRun, State, Submission};
 
 use super::{Run, results::line_json};
 use crate::{
@@ -12,15 +12,20 @@ use crate::{
 };
 
 impl Run {
-    pub(super) fn run_alone(&self, board: &Board, order: &Order, console: &Console) -> Result<()> {
+    pub(super) fn run_alone(
+        &self,
+        scheduler: &Scheduler,
+        request: &RunRequest,
+        console: &Console,
+    ) -> Result<()> {
         let terminal = &console.terminal;
         terminal.stop_gently()?;
         let command = || worker(self.hardware.threads(), self.hardware.device().unwrap_or_default());
-        let run = SingleRun::start(board, &command, terminal)?;
-        let submission = if board.is_settled() {
+        let run = SingleRun::start(scheduler, &command, terminal)?;
+        let submission = if scheduler.is_settled() {
             None
         } else {
-            Some(Submission::begin(&self.spec, board, Launcher::Local)?)
+            Some(Submission::begin(&self.spec, scheduler, Launcher::Local)?)
         };
         let outcome = run.finish(submission.as_ref());
         terminal.clear();
@@ -33,20 +38,21 @@ impl Run {
                     ErrorKind::Interrupted | ErrorKind::Replaced | ErrorKind::DeviceFailed
                 ) => {}
             (Some(submission), _) => {
-                let failure = error.clone().map(|error| Failure { run: order.dir.clone(), error, log: None });
-                failure.map(|failure| submission.record_failure(order, failure)).transpose()?;
+                let failure =
+                    error.clone().map(|error| Failure { run: request.dir.clone(), error, log: None });
+                failure.map(|failure| submission.record_failure(request, failure)).transpose()?;
                 submission.settle()?;
             }
             (None, _) => {}
         }
-        show(&outcome?, board, console)?;
+        show(&outcome?, scheduler, console)?;
         error.map_or(Ok(()), Err)
     }
 }
 
 fn show(
     Outcome { dir, manifest, reused, results, .. }: &Outcome,
-    board: &Board,
+    scheduler: &Scheduler,
     console: &Console,
 ) -> Result<()> {
     let state = match manifest.status {
@@ -54,10 +60,10 @@ fn show(
         Status::Failed => State::Failed,
         _ => State::Interrupted,
     };
-    let planned = board.lines().swap_remove(0);
-    let standing = Standing { state, ..planned.standing };
-    let mut json = line_json(&Line {
-        standing,
+    let planned = scheduler.lines().swap_remove(0);
+    let status = RunStatus { state, ..planned.status };
+    let mut json = line_json(&RunInfo {
+        status,
         reused: *reused,
         manifest: Some(manifest),
         results: Some(results),

@@ -5,34 +5,34 @@ use std::collections::{BTreeMap, BTreeSet};
 use clinlab_kernels::Compute;
 use clinlab_runs::Size;
 use clinlab_spec::{Error, Result};
-use clinlab_sweep::{Board, Line, Role};
+use clinlab_sweep::{Role, RunInfo, Scheduler};
 use clinlab_train::LastData;
 use indicatif::HumanBytes;
 
 use super::results::planned_json;
-use crate::{cli::Console, output::near, trainer::Experiments};
+use crate::{cli::Console, output::near, resolver::ExperimentResolver};
 
 /// The runs that are taken to be of one size.
-fn family<'a>(line: &'a Line) -> (bool, &'a str) {
+fn family<'a>(line: &'a RunInfo) -> (bool, &'a str) {
     if line.role == Role::Stage { (true, &line.group) } else { (false, line.variant) }
 }
 
 /// Each family's size, as the mean of its first and last runs that are left. One whose stage has not run
 /// may have none.
 fn sizes<'a>(
-    left: &[&'a Line],
-    board: &Board,
-    trainer: &Experiments,
+    left: &[&'a RunInfo],
+    scheduler: &Scheduler,
+    resolver: &ExperimentResolver,
     console: &Console,
 ) -> Result<BTreeMap<(bool, &'a str), Size>> {
     let mut ends = BTreeMap::new();
     left.iter().for_each(|line| ends.entry(family(line)).or_insert([line; 2])[1] = line);
     let (compute, mut data) =
         (Compute::open(Default::default(), None).map_err(Error::failure)?, LastData::default());
-    let mut measure = |line: &Line| {
-        let experiment = trainer.experiment(&board.task(line.job))?;
+    let mut measure = |line: &RunInfo| {
+        let experiment = resolver.experiment(&scheduler.task(line.job))?;
         compute.install(|| {
-            experiment.size(&line.order.plan, &line.order.runs.cache(), compute.device(), &mut data)
+            experiment.size(&line.request.plan, &line.request.runs.cache(), compute.device(), &mut data)
         })
     };
     let mut sizes = BTreeMap::new();
@@ -57,58 +57,58 @@ fn sizes<'a>(
 
 /// The size of a spec's only run is not worth reading its data for.
 pub fn show(
-    board: &Board,
+    scheduler: &Scheduler,
     is_alone: bool,
     jobs: Option<usize>,
-    trainer: &Experiments,
+    resolver: &ExperimentResolver,
     console: &Console,
 ) -> Result<()> {
-    let lines = board.lines();
+    let lines = scheduler.lines();
     let left = left_of(&lines);
     let mut met = BTreeSet::from_iter(left.iter().map(|line| line.job));
-    let sizes = if is_alone { BTreeMap::new() } else { sizes(&left, board, trainer, console)? };
+    let sizes = if is_alone { BTreeMap::new() } else { sizes(&left, scheduler, resolver, console)? };
     for line in &lines {
         // Of the points that share a run, the first does the work.
         let (mut json, action) =
-            (planned_json(line), if met.remove(&line.job) { line.standing.action } else { "reuse" });
+            (planned_json(line), if met.remove(&line.job) { line.status.action } else { "reuse" });
         (json["reused"], json["action"]) = (matches!(action, "evaluate" | "reuse").into(), action.into());
         json["bytes"] =
             if action == "reuse" { Some(0) } else { sizes.get(&family(line)).map(|size| size.kept) }.into();
-        console.output.either(json, format!("would {action} {}", near(&line.order.dir)))?;
+        console.output.either(json, format!("would {action} {}", near(&line.request.dir)))?;
     }
     if is_alone {
         return Ok(());
     }
-    let mut summary = vec![board.counts().to_string()];
-    if let unchosen @ 1.. = board.unchosen() {
+    let mut summary = vec![scheduler.counts().to_string()];
+    if let unchosen @ 1.. = scheduler.unchosen() {
         summary.push(format!("A search has still to choose {unchosen} of them."));
     }
-    summary.extend(room(&left, &sizes, board, jobs, console));
+    summary.extend(room(&left, &sizes, scheduler, jobs, console));
     console.summarise(summary.join("\n"))
 }
 
 /// One line for each run that has work left.
-fn left_of<'a>(lines: &'a [Line]) -> Vec<&'a Line<'a>> {
+fn left_of<'a>(lines: &'a [RunInfo]) -> Vec<&'a RunInfo<'a>> {
     let mut met = BTreeSet::new();
-    lines.iter().filter(|line| line.standing.action != "reuse" && met.insert(line.job)).collect()
+    lines.iter().filter(|line| line.status.action != "reuse" && met.insert(line.job)).collect()
 }
 
 /// A sentence on the disk that is needed for what is left of `board`, if that is known.
 pub fn disk(
-    board: &Board,
+    scheduler: &Scheduler,
     jobs: Option<usize>,
-    trainer: &Experiments,
+    resolver: &ExperimentResolver,
     console: &Console,
 ) -> Result<Option<String>> {
-    let lines = board.lines();
+    let lines = scheduler.lines();
     let left = left_of(&lines);
-    Ok(room(&left, &sizes(&left, board, trainer, console)?, board, jobs, console))
+    Ok(room(&left, &sizes(&left, scheduler, resolver, console)?, scheduler, jobs, console))
 }
 
 fn room(
-    left: &[&Line],
+    left: &[&RunInfo],
     sizes: &BTreeMap<(bool, &str), Size>,
-    board: &Board,
+    scheduler: &Scheduler,
     jobs: Option<usize>,
     console: &Console,
 ) -> Option<String> {
@@ -117,12 +117,12 @@ fn room(
     let trials: Vec<_> =
         known.iter().filter(|(role, _)| *role == Role::Trial).map(|(_, size)| size).collect();
     // A trial that is pruned keeps its checkpoint instead of a model, until `clean`.
-    let of_trial = |size: &Size| if board.prunes() { size.kept.max(size.checkpoint) } else { size.kept };
+    let of_trial = |size: &Size| if scheduler.prunes() { size.kept.max(size.checkpoint) } else { size.kept };
     let listed: u64 =
         known.iter().map(|(role, size)| if *role == Role::Trial { of_trial(size) } else { size.kept }).sum();
-    let kept = listed + trials.last().map_or(0, |size| of_trial(size)) * board.unchosen() as u64;
+    let kept = listed + trials.last().map_or(0, |size| of_trial(size)) * scheduler.unchosen() as u64;
     let passing = checkpoint * 2 * jobs.unwrap_or(1).min(left.len()) as u64;
-    let root = board.options().runs.root();
+    let root = scheduler.options().runs.root();
     let free = root.ancestors().find_map(|folder| fs4::available_space(folder).ok());
     let room = free.map_or(String::new(), |free| format!("; {} is free", HumanBytes(free)));
     if free.is_some_and(|free| free < kept + passing) {

@@ -9,9 +9,9 @@ mod slurm;
 use std::{collections::BTreeSet, num::NonZeroU16, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum, value_parser};
-use clinlab_runs::{Claims, RunFolder, Runs};
+use clinlab_runs::{Leases, RunFolder, Runs};
 use clinlab_spec::{Error, Result};
-use clinlab_sweep::{Board, Options, Review, Submission};
+use clinlab_sweep::{CheckedSweep, Options, Scheduler, Submission};
 
 pub(super) use self::{
     forecast::disk,
@@ -20,7 +20,7 @@ pub(super) use self::{
 use crate::{
     cli::{Choices, Console, RunsFolder},
     hardware::Hardware,
-    trainer::{Experiments, Fetching},
+    resolver::{ExperimentResolver, Fetching},
 };
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -64,16 +64,16 @@ pub struct Run {
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     checkpoint_every: u64,
     /// Let others take over a run whose worker has been silent, or blocked, for this long
-    #[arg(long, value_name = "SECONDS", default_value_t = Claims::LEASE_SECONDS, value_parser = value_parser!(u64).range(2..))]
+    #[arg(long, value_name = "SECONDS", default_value_t = Leases::LEASE_SECONDS, value_parser = value_parser!(u64).range(2..))]
     replace_after: u64,
 }
 
 /// How many of the runs on `board` an earlier version made, and a line for each thing that has changed since.
-fn outdated(board: &Board) -> (usize, String) {
+fn outdated(scheduler: &Scheduler) -> (usize, String) {
     let (mut runs, mut changes) = (BTreeSet::new(), BTreeSet::new());
-    for line in board.lines().into_iter().filter(|line| line.order.plan.is_outdated()) {
+    for line in scheduler.lines().into_iter().filter(|line| line.request.plan.is_outdated()) {
         runs.insert(line.job);
-        changes.extend(&line.order.plan.outdated_by);
+        changes.extend(&line.request.plan.outdated_by);
     }
     (runs.len(), changes.into_iter().map(|change| format!("\n  {change}")).collect())
 }
@@ -81,58 +81,58 @@ fn outdated(board: &Board) -> (usize, String) {
 impl Run {
     pub(crate) fn execute(self, console @ Console { registry, terminal, .. }: &Console) -> Result<()> {
         let site = self.site()?;
-        let mut trainer = Experiments::new(registry);
+        let mut resolver = ExperimentResolver::new(registry);
         if !self.dry_run {
             // Compute nodes often have no network.
-            trainer = trainer
+            resolver = resolver
                 .fetching(if site.is_some() { Fetching::ModelsAndData } else { Fetching::Models }, terminal);
         }
-        let Review { blueprint, is_sweep, remarks, .. } =
-            trainer.freeze(&self.spec, &self.choices.selection())?;
+        let CheckedSweep { sweep_plan, is_sweep, remarks, .. } =
+            resolver.freeze(&self.spec, &self.choices.selection())?;
         remarks.warnings.iter().for_each(|warning| terminal.say(warning));
 
         let runs = self
             .runs
             .open()?
-            .with_lease(Duration::from_secs(self.replace_after))
+            .with_lease_duration(Duration::from_secs(self.replace_after))
             .observed_by(terminal.shared());
         let options = Options {
             force: self
                 .force
-                .then(|| Submission::force_request(&runs, &self.spec, &blueprint))
+                .then(|| Submission::force_request(&runs, &self.spec, &sweep_plan))
                 .transpose()?,
             runs: if self.dry_run { runs.without_caching() } else { runs },
             reuse_earlier: self.reuse_earlier,
             checkpoint_every: Duration::from_secs(self.checkpoint_every),
         };
-        let mut board = Board::new(&blueprint, options, &trainer)?;
-        self.refuse_changed_inputs(&board)?;
+        let mut scheduler = Scheduler::new(&sweep_plan, options, &resolver)?;
+        self.refuse_changed_inputs(&scheduler)?;
         if self.reuse_earlier {
-            let (count, changes) = outdated(&board);
+            let (count, changes) = outdated(&scheduler);
             terminal
                 .say(format_args!("{count} of these runs are kept as an earlier version made them{changes}"));
-        } else if let Some(earlier) = board.with_earlier_runs(&trainer)? {
+        } else if let Some(earlier) = scheduler.with_earlier_runs(&resolver)? {
             let (count, changes) = outdated(&earlier);
             terminal.say(format_args!(
                 "an earlier version made {count} of these runs, which would train again because the results could \
                  differ:{changes}\nThe earlier runs stay where they are. `--reuse-earlier` uses them instead."
             ));
         }
-        let alone = board.only_task().filter(|_| !is_sweep);
+        let alone = scheduler.only_task().filter(|_| !is_sweep);
         if self.dry_run || site.is_some() {
             // Otherwise the worker that repairs a run says so.
-            for damage in board.damage() {
+            for damage in scheduler.damage() {
                 terminal.say(damage);
             }
         }
         if self.dry_run {
-            forecast::show(&board, alone.is_some(), self.jobs(), &trainer, console)?;
+            forecast::show(&scheduler, alone.is_some(), self.jobs(), &resolver, console)?;
         }
         match (site, alone) {
-            (Some(site), _) => self.submit(&mut board, &site, console),
+            (Some(site), _) => self.submit(&mut scheduler, &site, console),
             _ if self.dry_run => Ok(()),
-            (None, Some(task)) => self.run_alone(&board, &task.order, console),
-            (None, None) => self.run_locally(&mut board, console),
+            (None, Some(task)) => self.run_alone(&scheduler, &task.request, console),
+            (None, None) => self.run_locally(&mut scheduler, console),
         }
     }
 
@@ -141,14 +141,14 @@ impl Run {
     }
 
     /// A run's own `spec.toml` stands for that run, and so for what its inputs held then.
-    fn refuse_changed_inputs(&self, board: &Board) -> Result<()> {
+    fn refuse_changed_inputs(&self, scheduler: &Scheduler) -> Result<()> {
         let earlier = Runs::name_of(&self.spec)
             .1
             .filter(|_| !self.force)
             .and_then(|run| RunFolder::manifest_at(&run).ok()?);
         let changed = earlier
-            .zip(board.lines().pop())
-            .and_then(|(earlier, line)| line.order.plan.changed_input(&earlier.inputs));
+            .zip(scheduler.lines().pop())
+            .and_then(|(earlier, line)| line.request.plan.changed_input(&earlier.inputs));
         changed.map_or(Ok(()), |path| {
             Err(Error::input(format!(
                 "{} has changed since the run of {} read it",

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use clinlab_report::printable;
 use clinlab_spec::Result;
-use clinlab_sweep::{Board, Line, Role, State, title};
+use clinlab_sweep::{Role, RunInfo, Scheduler, State, title};
 use serde_json::{Value, json};
 
 use crate::{
@@ -15,21 +15,21 @@ use crate::{
 const MOST_ROWS: usize = 50;
 
 /// The fields that a dry run has too.
-pub fn planned_json(line: &Line) -> Value {
-    let Line { order, variant, point, role, trial, standing, reused, .. } = line;
+pub fn planned_json(line: &RunInfo) -> Value {
+    let RunInfo { request, variant, point, role, trial, status, reused, .. } = line;
     json!({
-        "id": order.plan.id, "dir": order.dir, "variant": variant, "point": point, "seed": order.plan.seed,
-        "status": standing.state, "reused": reused, "role": role, "trial": trial,
+        "id": request.plan.id, "dir": request.dir, "variant": variant, "point": point, "seed": request.plan.seed,
+        "status": status.state, "reused": reused, "role": role, "trial": trial,
     })
 }
 
-pub fn line_json(line: &Line) -> Value {
+pub fn line_json(line: &RunInfo) -> Value {
     let mut json = planned_json(line);
-    if matches!(line.standing.state, State::Pending | State::Running) {
+    if matches!(line.status.state, State::Pending | State::Running) {
         json["status"] = json!(State::Interrupted);
     }
-    json["reused"] = (line.reused && matches!(line.standing.state, State::Finished | State::Pruned)).into();
-    let results = line.results.filter(|_| matches!(line.standing.state, State::Finished | State::Failed));
+    json["reused"] = (line.reused && matches!(line.status.state, State::Finished | State::Pruned)).into();
+    let results = line.results.filter(|_| matches!(line.status.state, State::Finished | State::Failed));
     json["metrics"] = json!({ "valid": {}, "test": {} });
     results
         .iter()
@@ -41,7 +41,7 @@ pub fn line_json(line: &Line) -> Value {
     let recorded = line
         .manifest
         .and_then(|manifest| manifest.error.as_deref())
-        .filter(|_| line.standing.state == State::Failed);
+        .filter(|_| line.status.state == State::Failed);
     json["error"] = json!(line.failure.map(|failure| failure.error.message()).or(recorded));
     json["warnings"] =
         line.manifest.iter().flat_map(|manifest| manifest.all_warnings()).map(String::as_str).collect();
@@ -60,22 +60,22 @@ fn spread(values: &[f64]) -> String {
 }
 
 /// A group's row, and its mean validation merit.
-fn row(lines: &[&Line], sets: &[&str]) -> (Vec<String>, f64) {
-    let finished: Vec<_> = lines.iter().filter(|line| line.standing.state == State::Finished).collect();
-    let yardstick = finished.first().and_then(|line| line.manifest?.yardstick.as_ref());
-    let metric = yardstick.map_or("", |yardstick| &yardstick.metric);
+fn row(lines: &[&RunInfo], sets: &[&str]) -> (Vec<String>, f64) {
+    let finished: Vec<_> = lines.iter().filter(|line| line.status.state == State::Finished).collect();
+    let monitored_metric = finished.first().and_then(|line| line.manifest?.monitored_metric.as_ref());
+    let metric = monitored_metric.map_or("", |monitored_metric| &monitored_metric.metric);
     let scores = |set| Vec::from_iter(finished.iter().filter_map(|line| line.results?.get(set, metric)));
     let valid = scores("valid");
-    let merit = yardstick
+    let selection_score = monitored_metric
         .filter(|_| !valid.is_empty())
-        .map_or(f64::MIN, |it| it.merit(valid.iter().sum::<f64>() / valid.len() as f64));
+        .map_or(f64::MIN, |it| it.selection_score(valid.iter().sum::<f64>() / valid.len() as f64));
     let count = format!("{} of {}", finished.len(), lines.len());
     let cells = [printable(&title(lines[0].variant, &lines[0].swept)), count, metric.into()].into_iter();
-    (cells.chain(sets.iter().map(|set| spread(&scores(set)))).collect(), merit)
+    (cells.chain(sets.iter().map(|set| spread(&scores(set)))).collect(), selection_score)
 }
 
-pub fn show(board: &Board, Console { output, terminal, .. }: &Console) -> Result<()> {
-    let lines = board.lines();
+pub fn show(scheduler: &Scheduler, Console { output, terminal, .. }: &Console) -> Result<()> {
+    let lines = scheduler.lines();
     let warnings: BTreeSet<_> = lines
         .iter()
         .filter(|line| line.reused)
@@ -84,10 +84,10 @@ pub fn show(board: &Board, Console { output, terminal, .. }: &Console) -> Result
         .collect();
     warnings.iter().take(MOST_ROWS).for_each(|warning| terminal.warn(warning));
     if output.json {
-        board.findings().iter().for_each(|finding| terminal.say(finding));
+        scheduler.findings().iter().for_each(|finding| terminal.say(finding));
         return lines.iter().try_for_each(|line| output.line(line_json(line)));
     }
-    let (mut groups, mut places) = (Vec::<Vec<&Line>>::new(), BTreeMap::new());
+    let (mut groups, mut places) = (Vec::<Vec<&RunInfo>>::new(), BTreeMap::new());
     for line in lines.iter().filter(|line| line.role == Role::Result) {
         let place = *places.entry(&line.group).or_insert(groups.len());
         groups.resize_with(groups.len().max(place + 1), Vec::new);
@@ -98,7 +98,7 @@ pub fn show(board: &Board, Console { output, terminal, .. }: &Console) -> Result
     let mut sets = Vec::from_iter(BTreeSet::from_iter(scored.map(String::as_str)));
     sets.sort_by_key(|&name| (name != "valid", name != "test"));
     let (mut rows, mut text) =
-        (Vec::from_iter(groups.iter().map(|group| row(group, &sets))), board.findings());
+        (Vec::from_iter(groups.iter().map(|group| row(group, &sets))), scheduler.findings());
     if rows.len() > MOST_ROWS {
         text.push(format!(
             "These are the best {MOST_ROWS} of {} points on the validation split; `--json` gives all.",
@@ -117,6 +117,6 @@ pub fn show(board: &Board, Console { output, terminal, .. }: &Console) -> Result
     if lines.iter().any(|line| line.manifest.is_some_and(|manifest| manifest.synthetic)) {
         text.push("The notes are synthetic.".into());
     }
-    text.push(format!("{}, in {}", board.counts(), near(&board.home())));
+    text.push(format!("{}, in {}", scheduler.counts(), near(&scheduler.home())));
     output.line(text.join("\n"))
 }

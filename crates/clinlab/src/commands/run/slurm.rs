@@ -5,7 +5,7 @@ use std::{env, path::PathBuf};
 use clinlab_kernels::DeviceChoice;
 use clinlab_spec::{Error, Result};
 use clinlab_sweep::{
-    Board,
+    Scheduler,
     slurm::{Queued, Request, Site},
 };
 use serde_json::json;
@@ -52,11 +52,11 @@ impl Run {
 
     pub(super) fn submit(
         &self,
-        board: &mut Board,
+        scheduler: &mut Scheduler,
         site: &Site,
         console @ Console { output, terminal, .. }: &Console,
     ) -> Result<()> {
-        let mut request = Request::new(board, site, self.jobs())?;
+        let mut request = Request::new(scheduler, site, self.jobs())?;
         let describe = |request: &Request| {
             let class = |(name, count): (&String, _)| {
                 format!("{count} of class {name}: {}", request.arguments(name).join(" "))
@@ -73,23 +73,24 @@ impl Run {
                 ))
             };
         }
-        if board.is_settled() {
-            return show_settled(board, console);
+        if scheduler.is_settled() {
+            return show_settled(scheduler, console);
         }
         if request.needs_a_gpu() && !cfg!(feature = "cuda") {
             return Err(Error::input("the jobs would take GPUs, and this build has no CUDA support")
                 .help("rebuild with `--features cuda`, or pass `--device cpu`"));
         }
-        request.deduct_queued(&self.spec, board)?;
-        let (queued, jobs, mut text) = (request.queued, describe(&request), board.counts().to_string());
+        request.deduct_queued(&self.spec, scheduler)?;
+        let (queued, jobs, mut text) = (request.queued, describe(&request), scheduler.counts().to_string());
         if queued > 0 {
             text += &format!(
                 "\nJobs that Slurm has for them already: {queued}. To give those other resources, `clinlab cancel` first"
             );
         }
-        let mut json = json!({ "jobs": [], "already_queued": queued, "dir": null, "counts": board.counts() });
+        let mut json =
+            json!({ "jobs": [], "already_queued": queued, "dir": null, "counts": scheduler.counts() });
         if !request.jobs.is_empty() {
-            let (submission, arrays) = request.submit(&self.spec, board, Job::NAME, terminal)?;
+            let (submission, arrays) = request.submit(&self.spec, scheduler, Job::NAME, terminal)?;
             let name = |Queued { id, cluster }: &Queued| match cluster {
                 Some(cluster) => format!("{id} on {cluster}"),
                 None => id.clone(),

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use clinlab_report::{Claim, Outcome, Pack, Record, Row, Run, Settings, printable};
+use clinlab_report::{Claim, Pack, Row, Run, RunResults, Settings, SweepRecord, printable};
 use clinlab_runs::{Manifest, RunFolder, Runs, Status, entries};
 use clinlab_spec::{Error, Result, Selection, escape_path};
 use indicatif::HumanDuration;
@@ -14,15 +14,15 @@ use indicatif::HumanDuration;
 use crate::{
     Registry,
     commands::{diff::settings_of, report::keep_variants},
-    review::{Gathered, Key, Surveyed, Unpacked, locate, unpack},
-    trainer::Experiments,
+    resolver::ExperimentResolver,
+    review::{Gathered, Key, LoadedSweep, Unpacked, locate, unpack},
 };
 
 const EDITED_SEARCH: &str =
     "run its search first; one from before an edit of the spec or the data is verified by its pack";
 
 pub struct Earlier {
-    pub record: Record,
+    pub record: SweepRecord,
     /// Those of each chosen run that finished.
     pub settings: BTreeMap<Key, Settings>,
     /// The sweep, with the choice of its runs.
@@ -44,7 +44,7 @@ fn nearest(dir: &Path, seed: u64) -> Option<(PathBuf, Manifest)> {
     Some((run, manifest))
 }
 
-fn is_searching(record: &Record) -> bool {
+fn is_searching(record: &SweepRecord) -> bool {
     record.rows.iter().flat_map(|row| &row.runs).any(|run| run.status == "searching")
 }
 
@@ -53,20 +53,20 @@ impl Earlier {
         spec: &Path,
         selection: Selection,
         runs: Runs,
-        trainer: Experiments,
+        resolver: ExperimentResolver,
         registry: &Registry,
     ) -> Result<Self> {
-        let surveyed = Surveyed::new(spec, &selection, trainer)?;
-        let board = surveyed.recorded(runs)?;
-        let (Gathered { mut record, jobs, .. }, mut settings) = (surveyed.gather(&board)?, BTreeMap::new());
+        let loaded = LoadedSweep::new(spec, &selection, resolver)?;
+        let scheduler = loaded.recorded(runs)?;
+        let (Gathered { mut record, jobs, .. }, mut settings) = (loaded.gather(&scheduler)?, BTreeMap::new());
         for (name, run) in
             record.rows.iter_mut().flat_map(|row| row.runs.iter_mut().map(|run| (&row.name, run)))
         {
             let key = (name.clone(), run.fold, run.seed);
             if let Some((dir, manifest)) =
-                jobs.get(&key).and_then(|&job| nearest(&board.task(job).order.dir, run.seed))
+                jobs.get(&key).and_then(|&job| nearest(&scheduler.task(job).request.dir, run.seed))
             {
-                run.outcome = Some(Outcome::read(&dir, &manifest)?);
+                run.outcome = Some(RunResults::read(&dir, &manifest)?);
                 settings.insert(key, settings_of(&dir, registry)?.bearing_on_scores());
             }
         }
@@ -81,7 +81,7 @@ impl Earlier {
                 "add [[claims]], run it first, or name the folder of its runs with `--runs`"
             }));
         }
-        let stages = board.lines().into_iter().filter(|line| line.role == clinlab_sweep::Role::Stage);
+        let stages = scheduler.lines().into_iter().filter(|line| line.role == clinlab_sweep::Role::Stage);
         let stage_seconds = stages.filter_map(|line| Some(line.manifest?.seconds())).sum();
         let seeds = selection.seeds.clone();
         Ok(Self { record, settings, spec: spec.into(), selection, seeds, is_a_pack: false, stage_seconds })
@@ -165,7 +165,7 @@ impl Earlier {
             });
             Row { name: name.clone(), runs: runs.collect(), ..Row::default() }
         }));
-        Gathered { record: Record { rows, ..Record::default() }, jobs, searches: BTreeMap::new() }
+        Gathered { record: SweepRecord { rows, ..SweepRecord::default() }, jobs, searches: BTreeMap::new() }
     }
 
     /// Gives an error in finding a pack's inputs the remedy that fits this command.

@@ -26,8 +26,8 @@ use crate::{
     cli::{Choices, Console, RunsFolder},
     hardware::Hardware,
     output::{failures, near},
-    review::Surveyed,
-    trainer::{Experiments, Fetching},
+    resolver::{ExperimentResolver, Fetching},
+    review::LoadedSweep,
 };
 
 /// The file that tells a verification's folder from any other, whose runs would not be fresh.
@@ -85,8 +85,9 @@ impl Verify {
                 record
             }
             None => {
-                let surveyed = Surveyed::new(&self.source, &selection, Experiments::new(console.registry))?;
-                surveyed.gather(&surveyed.recorded(self.runs.open()?)?)?.record
+                let loaded =
+                    LoadedSweep::new(&self.source, &selection, ExperimentResolver::new(console.registry))?;
+                loaded.gather(&loaded.recorded(self.runs.open()?)?)?.record
             }
         };
         if record.claims.is_empty() {
@@ -122,9 +123,9 @@ impl Verify {
                     .help("set CLINLAB_DATA, or change their paths with `--set`"))
             }
             None => {
-                let trainer =
-                    Experiments::new(console.registry).fetching(Fetching::Models, &console.terminal);
-                Earlier::of_spec(&self.source, selection, self.runs.open()?, trainer, console.registry)
+                let resolver =
+                    ExperimentResolver::new(console.registry).fetching(Fetching::Models, &console.terminal);
+                Earlier::of_spec(&self.source, selection, self.runs.open()?, resolver, console.registry)
             }
         }
     }
@@ -139,33 +140,33 @@ impl Verify {
         earlier.caveats().iter().for_each(|caveat| terminal.warn(caveat));
         hide_from_git(&folder)?;
         write_atomically(&folder.join(MARK), "")?;
-        let mut trainer = Experiments::new(registry);
+        let mut resolver = ExperimentResolver::new(registry);
         if self.download {
-            trainer = trainer.fetching(Fetching::Models, terminal);
+            resolver = resolver.fetching(Fetching::Models, terminal);
         }
-        let surveyed = Surveyed::new(&earlier.spec, &earlier.selection, trainer)?;
-        let mut board = surveyed.board(Runs::at(&folder)?).map_err(|error| earlier.advise(error))?;
-        let mut trial = Trial::new(&earlier, &surveyed, self.tolerance);
-        let is_hopeless = trial.foresee(&board, terminal)?;
+        let loaded = LoadedSweep::new(&earlier.spec, &earlier.selection, resolver)?;
+        let mut scheduler = loaded.scheduler(Runs::at(&folder)?).map_err(|error| earlier.advise(error))?;
+        let mut trial = Trial::new(&earlier, &loaded, self.tolerance);
+        let is_hopeless = trial.dry_run(&scheduler, terminal)?;
         if is_hopeless && !self.anyway {
             terminal.say(
                 "nothing is trained, since the results could not be compared; `--anyway` trains all the same",
             );
-            return trial.verdicts(&board, &folder)?.deliver(console);
+            return trial.verdicts(&scheduler, &folder)?.deliver(console);
         }
-        let room = disk(&board, jobs, &surveyed.trainer, console)?;
-        let cost = format!("{}. {} {}", board.counts(), earlier.cost(), room.unwrap_or_default());
+        let room = disk(&scheduler, jobs, &loaded.resolver, console)?;
+        let cost = format!("{}. {} {}", scheduler.counts(), earlier.cost(), room.unwrap_or_default());
         if self.dry_run {
             return trial.forecast(&cost, &folder, console);
         }
         trial.differences().lines().iter().for_each(|line| terminal.say(line));
         terminal.say(format_args!("{}\nverifying in {}", cost.trim_end(), near(&folder)));
         if let Ending::Interrupted | Ending::Cancelled =
-            work_through(&earlier.spec, &mut board, &self.hardware, jobs, terminal)?
+            work_through(&earlier.spec, &mut scheduler, &self.hardware, jobs, terminal)?
         {
             return Err(Error::interrupted().help(format!("go on with `--resume {}`", near(&folder))));
         }
-        Some(causes(&board).1).filter(|all| !all.is_empty()).inspect(|all| terminal.say(failures(all)));
-        trial.verdicts(&board, &folder)?.deliver(console)
+        Some(causes(&scheduler).1).filter(|all| !all.is_empty()).inspect(|all| terminal.say(failures(all)));
+        trial.verdicts(&scheduler, &folder)?.deliver(console)
     }
 }

@@ -2,10 +2,12 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use clinlab_report::{Difference, Finding, Provenance, Record, Row, Settings, Step, Verdict};
+use clinlab_report::{
+    ClaimVerdict, Difference, Finding, PreparationStep, Row, RunFingerprints, Settings, SweepRecord,
+};
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
-use clinlab_sweep::Board;
+use clinlab_sweep::Scheduler;
 use clinlab_train::LastData;
 use serde_json::json;
 
@@ -16,12 +18,12 @@ use super::{
 use crate::{
     cli::Console,
     output::near,
-    review::{Gathered, Key, Surveyed},
+    review::{Gathered, Key, LoadedSweep},
 };
 
 pub struct Trial<'a> {
     earlier: &'a Earlier,
-    surveyed: &'a Surveyed<'a>,
+    loaded: &'a LoadedSweep<'a>,
     tolerance: Option<f64>,
     /// For each run that has an earlier one.
     differences: BTreeMap<Key, Vec<Difference>>,
@@ -30,18 +32,18 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(earlier: &'a Earlier, surveyed: &'a Surveyed<'a>, tolerance: Option<f64>) -> Self {
-        Self { earlier, surveyed, tolerance, differences: BTreeMap::new(), synthetic: BTreeMap::new() }
+    pub fn new(earlier: &'a Earlier, loaded: &'a LoadedSweep<'a>, tolerance: Option<f64>) -> Self {
+        Self { earlier, loaded, tolerance, differences: BTreeMap::new(), synthetic: BTreeMap::new() }
     }
 
-    fn gather(&self, board: &Board) -> Result<Gathered> {
-        Ok(self.earlier.regroup(self.surveyed.gather(board)?))
+    fn gather(&self, scheduler: &Scheduler) -> Result<Gathered> {
+        Ok(self.earlier.regroup(self.loaded.gather(scheduler)?))
     }
 
     fn compare(
         &mut self,
         key @ (row, fold, seed): &Key,
-        fresh: &Provenance,
+        fresh: &RunFingerprints,
         settings: Settings,
         synthetic: bool,
     ) -> Option<&mut Vec<Difference>> {
@@ -51,7 +53,7 @@ impl<'a> Trial<'a> {
         let recorded = run.outcome.as_ref()?;
         let mut found = recorded.provenance.differences(fresh, settings);
         found.extend((recorded.synthetic != synthetic).then(|| Difference {
-            step: Step::Cohort,
+            step: PreparationStep::Cohort,
             detail: format!(
                 "the notes are {} marked as synthetic",
                 if synthetic { "newly" } else { "no longer" }
@@ -62,9 +64,9 @@ impl<'a> Trial<'a> {
     }
 
     /// Prepares every run's data, and says whether that already rules a comparison out.
-    pub fn foresee(&mut self, board: &Board, observer: &dyn Observer) -> Result<bool> {
+    pub fn dry_run(&mut self, scheduler: &Scheduler, observer: &dyn Observer) -> Result<bool> {
         let (Gathered { jobs, searches, .. }, mut last, earlier) =
-            (self.gather(board)?, LastData::default(), self.earlier);
+            (self.gather(scheduler)?, LastData::default(), self.earlier);
         // A search's runs are not known yet, but its data is that of any of its trials.
         let searched = searches.iter().flat_map(|((row, fold), &job)| {
             let known = earlier.settings.keys().find(|key| (&key.0, key.1) == (row, *fold));
@@ -72,12 +74,12 @@ impl<'a> Trial<'a> {
         });
         for (key, job, is_a_trial) in searched.chain(jobs.iter().map(|(key, &job)| (key.clone(), job, false)))
         {
-            let task = board.task(job);
-            let (experiment, plan) = (self.surveyed.trainer.experiment(&task)?, &task.order.plan);
+            let task = scheduler.task(job);
+            let (experiment, plan) = (self.loaded.resolver.experiment(&task)?, &task.request.plan);
             let (preparation, synthetic) =
-                experiment.foresee(plan, &task.order.runs.cache(), &mut last, observer)?;
+                experiment.dry_run(plan, &task.request.runs.cache(), &mut last, observer)?;
             let resolved = experiment.into_parts().1;
-            let fresh = Provenance {
+            let fresh = RunFingerprints {
                 inputs: plan
                     .inputs
                     .iter()
@@ -86,10 +88,12 @@ impl<'a> Trial<'a> {
                 preparation,
                 settings: plan.settings.clone(),
                 components: resolved.components.clone(),
-                ..Provenance::default()
+                ..RunFingerprints::default()
             };
             if let Some(found) = self.compare(&key, &fresh, Settings::of(&resolved), synthetic) {
-                found.retain(|it| !is_a_trial || (Step::Cohort..=Step::LabelSet).contains(&it.step));
+                found.retain(|it| {
+                    !is_a_trial || (PreparationStep::Cohort..=PreparationStep::LabelSet).contains(&it.step)
+                });
             }
             self.synthetic.insert(key.0, synthetic);
         }
@@ -128,11 +132,11 @@ impl<'a> Trial<'a> {
     }
 
     /// The draws are fixed, so rows whose runs are all identical must have the recorded intervals and tests.
-    fn misstatements(&self, fresh: &mut Record, findings: &[Finding]) -> Result<Vec<Finding>> {
+    fn misstatements(&self, fresh: &mut SweepRecord, findings: &[Finding]) -> Result<Vec<Finding>> {
         let recorded = &self.earlier.record;
         let is_identical = |row: &&Row| {
             row.runs.iter().all(|run| run.outcome.is_some() && self.earlier.is_chosen(run))
-                && findings.iter().all(|it| it.claim.row != row.name || it.verdict == Verdict::Identical)
+                && findings.iter().all(|it| it.claim.row != row.name || it.verdict == ClaimVerdict::Identical)
         };
         let rows = Vec::from_iter(recorded.rows.iter().filter(is_identical));
         let Some(mut resampling) = recorded.resampling.clone().filter(|_| !rows.is_empty()) else {
@@ -149,13 +153,13 @@ impl<'a> Trial<'a> {
             .collect())
     }
 
-    pub fn verdicts(mut self, board: &Board, folder: &Path) -> Result<Verdicts> {
-        let (Gathered { mut record, jobs, .. }, earlier) = (self.gather(board)?, self.earlier);
+    pub fn verdicts(mut self, scheduler: &Scheduler, folder: &Path) -> Result<Verdicts> {
+        let (Gathered { mut record, jobs, .. }, earlier) = (self.gather(scheduler)?, self.earlier);
         for (row, run) in record.rows.iter().flat_map(|row| row.runs.iter().map(move |run| (row, run))) {
             let (key, Some(outcome)) = ((row.name.clone(), run.fold, run.seed), &run.outcome) else {
                 continue;
             };
-            let settings = Settings::of(&self.surveyed.trainer.resolve(&board.task(jobs[&key]))?);
+            let settings = Settings::of(&self.loaded.resolver.resolve(&scheduler.task(jobs[&key]))?);
             self.compare(&key, &outcome.provenance, settings, outcome.synthetic);
         }
         let mut findings = Vec::new();

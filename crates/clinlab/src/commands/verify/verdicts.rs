@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
 };
 
-use clinlab_report::{Difference, Finding, Step, Verdict, printable};
+use clinlab_report::{ClaimVerdict, Difference, Finding, PreparationStep, printable};
 use clinlab_spec::{Error, Result};
 use serde::Serialize;
 use serde_json::json;
@@ -35,7 +35,7 @@ impl Differences {
         Self(rows.into_iter().map(|(difference, rows)| Shared { difference, rows }).collect())
     }
 
-    pub fn cause(&self) -> Option<Step> {
+    pub fn cause(&self) -> Option<PreparationStep> {
         Difference::cause(self.0.iter().map(|it| &it.difference))
     }
 
@@ -81,7 +81,7 @@ fn row(findings: &[Finding]) -> Vec<String> {
         findings.iter().max_by(worse).expect("a group is not empty");
     let number = |value: f64| format!("{value:.4}");
     let what = match run.is_some()
-        && (*verdict == Verdict::Identical || findings.iter().all(|it| it.found.is_none()))
+        && (*verdict == ClaimVerdict::Identical || findings.iter().all(|it| it.found.is_none()))
     {
         true => [format!("{} scores", findings.len()), String::new(), String::new()],
         false => [
@@ -102,7 +102,7 @@ impl Verdicts {
         let Self { findings, unchecked, differences, folder } = &self;
         let mut counts = BTreeMap::<_, usize>::new();
         findings.iter().for_each(|finding| *counts.entry(finding.verdict).or_default() += 1);
-        let verdict = counts.keys().last().copied().unwrap_or(Verdict::NotComparable);
+        let verdict = counts.keys().last().copied().unwrap_or(ClaimVerdict::NotComparable);
         let tally =
             Vec::from_iter(counts.iter().map(|(verdict, count)| format!("{count} {verdict}"))).join(", ");
 
@@ -114,7 +114,7 @@ impl Verdicts {
         let is_unexplained = differences.cause().is_none()
             && findings
                 .iter()
-                .any(|it| it.run.is_some() && it.found.is_some() && it.verdict != Verdict::Identical);
+                .any(|it| it.run.is_some() && it.found.is_some() && it.verdict != ClaimVerdict::Identical);
         lines.extend(is_unexplained.then(|| {
             "No fingerprint differs: look to the build, or to how the results were recorded.".into()
         }));
@@ -136,7 +136,7 @@ impl Verdicts {
             "differences": differences, "claims": findings, "dir": folder,
         });
         output.either(json, lines.join("\n"))?;
-        if verdict <= Verdict::Reproduced {
+        if verdict <= ClaimVerdict::Reproduced {
             Ok(())
         } else {
             Err(Error::failure(format!("not every claim holds: {tally}")))

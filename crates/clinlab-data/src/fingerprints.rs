@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use clinlab_runs::{Digest, Mark, Sample};
+use clinlab_runs::{DataFingerprint, Digest, Sample};
 use rayon::prelude::*;
 
 use crate::{Answer, Corpus, Example};
@@ -17,40 +17,40 @@ fn sets<'a>(
 }
 
 /// Of the examples as they were read, in any order and any split.
-pub(crate) fn cohort(corpus: &Corpus, further: &Further) -> Mark {
+pub(crate) fn cohort(corpus: &Corpus, further: &Further) -> DataFingerprint {
     let labelled = Vec::from_iter(sets(corpus, further).flat_map(|(_, examples)| examples));
     let digest = |one: &Example| {
-        let rest = (&one.id, &one.patient, &one.other_texts, &one.facts, one.terms.excluded.is_some());
-        let texts = [&one.text].into_iter().chain(&one.terms.test_text).map(String::as_str);
+        let rest = (&one.id, &one.patient, &one.other_texts, &one.facts, one.metadata.excluded.is_some());
+        let texts = [&one.text].into_iter().chain(&one.metadata.test_text).map(String::as_str);
         Digest::of_parts(texts.chain([Digest::of_value(&rest).short()])).to_string()
     };
     let mut each: Vec<_> = labelled.par_iter().copied().chain(&corpus.unlabelled).map(digest).collect();
     each.sort_unstable();
     let unlabelled =
         (!corpus.unlabelled.is_empty()).then(|| format!(" and {} unlabelled", corpus.unlabelled.len()));
-    Mark {
+    DataFingerprint {
         digest: Digest::of_parts(each),
         size: format!("{} examples{}", labelled.len(), unlabelled.unwrap_or_default()),
     }
 }
 
 /// Of the order of each set, on which training depends.
-pub(crate) fn split(corpus: &Corpus, further: &Further) -> Mark {
+pub(crate) fn split(corpus: &Corpus, further: &Further) -> DataFingerprint {
     let sets = sets(corpus, further)
         .chain([("unlabelled", &corpus.unlabelled[..])])
         .filter(|(_, all)| !all.is_empty());
     let ids = sets.clone().map(|(name, examples)| (name, Vec::from_iter(examples.iter().map(|one| &one.id))));
     let sizes = Vec::from_iter(sets.map(|(name, examples)| format!("{} {name}", examples.len())));
-    Mark { digest: Digest::of_value(&Vec::from_iter(ids)), size: sizes.join(", ") }
+    DataFingerprint { digest: Digest::of_value(&Vec::from_iter(ids)), size: sizes.join(", ") }
 }
 
 /// Of the answers, once `[labels]` has chosen among them, and of the triples, once they are linked.
-pub(crate) fn labels(corpus: &Corpus, further: &Further, answer: Answer) -> Mark {
+pub(crate) fn labels(corpus: &Corpus, further: &Further, answer: Answer) -> DataFingerprint {
     let examples = sets(corpus, further).flat_map(|(_, examples)| examples);
     let each = Vec::from_iter(examples.map(|one| (&one.id, &one.facts, Vec::from_iter(one.classes(answer)))));
     let given = each.iter().flat_map(|(.., labels)| labels);
     let size = format!("{} labels, given {} times", BTreeSet::from_iter(given.clone()).len(), given.count());
-    Mark { digest: Digest::of_value(&(&corpus.labels, &each)), size }
+    DataFingerprint { digest: Digest::of_value(&(&corpus.labels, &each)), size }
 }
 
 /// Says in `sample` which `examples` it is of, and whose they are.

@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use clinlab_runs::{Order, Runs};
+use clinlab_runs::{RunRequest, Runs};
 use clinlab_spec::{DEFAULT_VARIANT, Result, Stage};
 use serde::{Deserialize, Serialize};
 
-use super::job::{Goal, Job, Seen};
+use super::job::{FolderState, Goal, Job};
 use crate::{
     Point,
-    planner::{Planned, Planner, Shelves},
+    planner::{Planned, Planner, RunIndex},
     title,
 };
 
@@ -33,7 +33,7 @@ pub struct Jobs<'a> {
     pub all: Vec<Job>,
     /// The jobs that are stages, each with the values that it inherits.
     pub stages: Vec<(usize, Point)>,
-    shelves: Shelves,
+    run_index: RunIndex,
     /// By spec and id.
     known: BTreeMap<(String, String), Vec<usize>>,
 }
@@ -45,7 +45,7 @@ impl<'a> Jobs<'a> {
             options,
             all: Vec::new(),
             stages: Vec::new(),
-            shelves: Shelves::default(),
+            run_index: RunIndex::default(),
             known: BTreeMap::new(),
         }
     }
@@ -74,9 +74,9 @@ impl<'a> Jobs<'a> {
     /// A stage's model, which `clean` may have removed, is needed only while a reader has work left.
     fn supply(&mut self, reader: usize) {
         for stage in self.all[reader].stages.clone() {
-            if !self.all[reader].seen.is_done && !self.all[stage].order.needs_model {
-                self.all[stage].order.needs_model = true;
-                self.all[stage].seen = Seen::read(&self.all[stage].order);
+            if !self.all[reader].folder.is_done && !self.all[stage].request.needs_model {
+                self.all[stage].request.needs_model = true;
+                self.all[stage].folder = FolderState::read(&self.all[stage].request);
                 self.supply(stage);
             }
         }
@@ -92,14 +92,14 @@ impl<'a> Jobs<'a> {
         let key = (planned.template.name.clone(), planned.plan.id.clone());
         let alike = self.known.get(&key).cloned().unwrap_or_default();
         if let Some(&same) =
-            alike.iter().find(|&&job| self.all[job].order.plan.evaluation == planned.plan.evaluation)
+            alike.iter().find(|&&job| self.all[job].request.plan.evaluation == planned.plan.evaluation)
         {
             return Ok(same);
         }
         let mut stages = Vec::new();
         for (key, point, stage) in std::mem::take(&mut planned.stages) {
             let index = self.add_stage(stage, point)?;
-            let Order { dir, plan, .. } = &self.all[index].order;
+            let RunRequest { dir, plan, .. } = &self.all[index].request;
             planned.flags.push(Stage::binding(&key, dir, &plan.id));
             stages.push(index);
         }
@@ -109,15 +109,15 @@ impl<'a> Jobs<'a> {
             planned.plan.inputs = self.planner.fingerprint(&resolved)?.inputs;
         }
         let Options { runs, checkpoint_every, .. } = self.options.clone();
-        let taken: Vec<_> = alike.iter().map(|&job| self.all[job].order.dir.as_path()).collect();
-        let (dir, old_twin) = self.shelves.place(&runs, &planned, variant, point, &taken);
+        let taken: Vec<_> = alike.iter().map(|&job| self.all[job].request.dir.as_path()).collect();
+        let (dir, old_twin) = self.run_index.place(&runs, &planned, variant, point, &taken);
         let twin = alike.first().copied();
-        let order = Order {
+        let request = RunRequest {
             plan: planned.plan,
             runs,
             dir,
             variant: variant.into(),
-            twin: twin.map(|job| self.all[job].order.dir.clone()).or(old_twin.filter(|_| force.is_none())),
+            twin: twin.map(|job| self.all[job].request.dir.clone()).or(old_twin.filter(|_| force.is_none())),
             force,
             last_epoch: None,
             needs_model: false,
@@ -129,8 +129,8 @@ impl<'a> Jobs<'a> {
             template: planned.template,
             flags: planned.flags,
             title: title(variant, point),
-            seen: Seen::read(&order),
-            order,
+            folder: FolderState::read(&request),
+            request,
             stages,
             twin,
             goal: Goal::Rest,

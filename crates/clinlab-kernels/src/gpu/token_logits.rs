@@ -17,7 +17,7 @@ fn own_places(offsets: &[u32]) -> (usize, usize) {
 }
 
 #[cube(launch)]
-fn weigh_votes_kernel(scores: &mut [f32], votes: &[f32], offsets: &[u32], means: &mut [f32]) {
+fn weigh_votes_kernel(scores: &mut [f32], token_logits: &[f32], offsets: &[u32], means: &mut [f32]) {
     let (start, end) = own_places(offsets);
     let first = start + UNIT_POS_X as usize;
     let mut peak = scores[start];
@@ -31,7 +31,7 @@ fn weigh_votes_kernel(scores: &mut [f32], votes: &[f32], offsets: &[u32], means:
         let weight = (scores[at] - peak).exp();
         scores[at] = weight;
         total += weight;
-        weighted += weight * votes[at];
+        weighted += weight * token_logits[at];
     }
     let total = sum_over_lanes(total);
     let weighted = sum_over_lanes(weighted);
@@ -46,7 +46,7 @@ fn weigh_votes_kernel(scores: &mut [f32], votes: &[f32], offsets: &[u32], means:
 #[cube(launch)]
 fn weigh_votes_backward_kernel(
     weights: &mut [f32],
-    votes: &mut [f32],
+    token_logits: &mut [f32],
     means: &[f32],
     slopes: &[f32],
     offsets: &[u32],
@@ -55,8 +55,8 @@ fn weigh_votes_backward_kernel(
     let own = (CUBE_POS_X * CUBE_COUNT_Y + CUBE_POS_Y) as usize;
     for at in range_stepped(start + UNIT_POS_X as usize, end, THREADS) {
         let d_vote = slopes[own] * weights[at];
-        weights[at] = d_vote * (votes[at] - means[own]);
-        votes[at] = d_vote;
+        weights[at] = d_vote * (token_logits[at] - means[own]);
+        token_logits[at] = d_vote;
     }
 }
 
@@ -65,16 +65,16 @@ fn grid(labels: usize, spans: &Spans) -> CubeCount {
 }
 
 /// Turns the scores, which nothing else may hold, into weights, and gives them with the means.
-pub(crate) fn weigh(scores: crate::Matrix, votes: crate::Matrix, spans: &Spans) -> [crate::Matrix; 2] {
+pub(crate) fn weigh(scores: crate::Matrix, token_logits: crate::Matrix, spans: &Spans) -> [crate::Matrix; 2] {
     let labels = scores.dims()[0];
-    let [scores, votes] = [scores, votes].map(Buffer::new);
+    let [scores, token_logits] = [scores, token_logits].map(Buffer::new);
     let means = scores.beside([labels, spans.count()]);
     weigh_votes_kernel::launch(
         scores.client(),
         grid(labels, spans),
         block(),
         scores.argument(),
-        votes.argument(),
+        token_logits.argument(),
         scores.offsets(spans).argument(),
         means.argument(),
     );
@@ -84,16 +84,16 @@ pub(crate) fn weigh(scores: crate::Matrix, votes: crate::Matrix, spans: &Spans) 
 /// Turns the weights into the scores' gradients, and the votes into their own.
 pub(crate) fn weigh_backward(operands: [crate::Matrix; 4], spans: &Spans) -> [crate::Matrix; 2] {
     let labels = operands[0].dims()[0];
-    let [weights, votes, means, slopes] = operands.map(Buffer::new);
+    let [weights, token_logits, means, slopes] = operands.map(Buffer::new);
     weigh_votes_backward_kernel::launch(
         weights.client(),
         grid(labels, spans),
         block(),
         weights.argument(),
-        votes.argument(),
+        token_logits.argument(),
         means.argument(),
         slopes.argument(),
         weights.offsets(spans).argument(),
     );
-    [weights, votes].map(Buffer::into_matrix)
+    [weights, token_logits].map(Buffer::into_matrix)
 }

@@ -5,11 +5,11 @@ use std::{path::PathBuf, time::Duration};
 use clinlab_spec::Error;
 use serde::{Deserialize, Serialize};
 
-use crate::{Manifest, Plan, Results, Runs, Yardstick};
+use crate::{Manifest, MonitoredMetric, Plan, Results, Runs};
 
 /// A request for work on one run. Only the plan bears on the result.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Order {
+pub struct RunRequest {
     /// The run.
     pub plan: Plan,
     /// The folder of all runs.
@@ -48,16 +48,16 @@ pub struct Outcome {
 /// What a sweep needs to know of a model, without its data.
 pub struct Profile {
     /// The metrics that it reports.
-    pub metrics: Vec<Yardstick>,
+    pub metrics: Vec<MonitoredMetric>,
     /// The metric that chooses the epoch, if it has epochs.
-    pub selects_by: Option<Yardstick>,
+    pub selects_by: Option<MonitoredMetric>,
     /// Whether a GPU would be of use.
     pub uses_device: bool,
 }
 
 impl Profile {
     /// The reported metric that sums a run up.
-    pub fn yardstick(&self) -> Option<&Yardstick> {
+    pub fn monitored_metric(&self) -> Option<&MonitoredMetric> {
         self.metrics.iter().find(|&metric| Some(metric) == self.selects_by.as_ref()).or(self.metrics.first())
     }
 }

@@ -4,18 +4,18 @@ use clinlab_metrics::{
     Metric, Predictions, Statistics, Target, confusion_by_threshold, log_loss, tune_threshold,
     tune_threshold_on_grid,
 };
-use clinlab_runs::{Observer, Phase, Sample, Yardstick};
+use clinlab_runs::{MonitoredMetric, Observer, Phase, Sample};
 use clinlab_spec::{Problem, Result, Spec};
 
 use crate::{
     Detail, Scores, Validation,
-    eval::{Absent, Eval, Level, Threshold, Tuning, Unseen, yardstick},
+    eval::{Absent, EvalConfig, Level, Threshold, Tuning, Unseen, monitored_metric},
 };
 
 /// The threshold where the validation split has no true label to tune one on.
 pub const UNTUNED_THRESHOLD: f64 = 0.5;
 
-pub struct Judge {
+pub struct Evaluator {
     metrics: Vec<Box<dyn Metric>>,
     threshold: Threshold,
     pub unseen: Unseen,
@@ -25,9 +25,9 @@ pub struct Judge {
     pub detail: Detail,
 }
 
-impl Judge {
+impl Evaluator {
     pub fn assemble(spec: &mut Spec, target: Target) -> Option<Self> {
-        let eval: Eval = spec.settings("eval");
+        let eval: EvalConfig = spec.settings("eval");
         if target == Target::Multiclass && matches!(eval.threshold, Threshold::Fixed(_)) {
             spec.report(Problem::new(
                 "eval.threshold",
@@ -55,7 +55,7 @@ impl Judge {
             ));
         }
         Some(Self {
-            metrics: Eval::metrics(spec, target)?,
+            metrics: EvalConfig::metrics(spec, target)?,
             threshold: eval.threshold,
             unseen: eval.unseen_labels,
             absent: eval.absent_labels,
@@ -65,8 +65,8 @@ impl Judge {
         })
     }
 
-    pub fn yardsticks(&self) -> Vec<Yardstick> {
-        self.metrics.iter().map(|metric| yardstick(&**metric)).collect()
+    pub fn monitored_metrics(&self) -> Vec<MonitoredMetric> {
+        self.metrics.iter().map(|metric| monitored_metric(&**metric)).collect()
     }
 
     /// The threshold to keep, given the scores on the validation split, unless they give nothing to tune on.
@@ -117,7 +117,12 @@ impl Judge {
         observer: &dyn Observer,
     ) -> Result<Validation> {
         if !valid.scores.iter().all(|score| score.is_finite()) {
-            return Ok(Validation { merit: f64::NAN, loss: None, metrics: Scores::new(), curve: Vec::new() });
+            return Ok(Validation {
+                selection_score: f64::NAN,
+                loss: None,
+                metrics: Scores::new(),
+                curve: Vec::new(),
+            });
         }
         let phase = Phase::begin(observer, "measuring", "metrics", 2 + self.metrics.len());
         let threshold = self.threshold(&valid).unwrap_or(UNTUNED_THRESHOLD);
@@ -130,7 +135,12 @@ impl Judge {
             metrics.insert(metric.name(), metric.measure(&valid).into());
             phase.advance(1)?;
         }
-        let merit = yardstick(select_by).merit(value.unwrap_or(0.0));
-        Ok(Validation { merit, loss: log_loss(&valid), metrics, curve: confusion_by_threshold(&valid) })
+        let selection_score = monitored_metric(select_by).selection_score(value.unwrap_or(0.0));
+        Ok(Validation {
+            selection_score,
+            loss: log_loss(&valid),
+            metrics,
+            curve: confusion_by_threshold(&valid),
+        })
     }
 }

@@ -5,18 +5,20 @@ use std::collections::BTreeMap;
 use clinlab_runs::{Digest, Epoch, Events, History, Results, Stored, create_private_dir, entries};
 use clinlab_spec::{Result, Setting};
 
-use super::{Board, Work, job::Job};
-use crate::{Blueprint, label};
+use super::{Scheduler, Work, job::Job};
+use crate::{SweepPlan, label};
 
 /// The cells that differ only in their fold, where they have more than one run between them.
-pub fn groups(blueprint: &Blueprint) -> Vec<Vec<usize>> {
+pub fn groups(sweep_plan: &SweepPlan) -> Vec<Vec<usize>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for (index, cell) in blueprint.cells.iter().enumerate().filter(|(_, cell)| !cell.is_partial) {
-        groups.entry(label(&cell.variant, &cell.point_without_fold())).or_default().push(index);
+    for (index, grid_point) in
+        sweep_plan.grid_points.iter().enumerate().filter(|(_, grid_point)| !grid_point.is_partial)
+    {
+        groups.entry(label(&grid_point.variant, &grid_point.point_without_fold())).or_default().push(index);
     }
     groups
         .into_values()
-        .filter(|cells| cells.len() > 1 || blueprint.cells[cells[0]].seeds.len() > 1)
+        .filter(|grid_points| grid_points.len() > 1 || sweep_plan.grid_points[grid_points[0]].seeds.len() > 1)
         .collect()
 }
 
@@ -26,40 +28,41 @@ fn mean(values: impl ExactSizeIterator<Item = Option<f64>>) -> Option<f64> {
     Some(values.sum::<Option<f64>>()? / count)
 }
 
-impl Board<'_> {
+impl Scheduler<'_> {
     /// The runs of these cells, if all have finished.
-    fn members(&self, cells: &[usize]) -> Option<Vec<&Job>> {
+    fn members(&self, grid_points: &[usize]) -> Option<Vec<&Job>> {
         let mut members = Vec::new();
-        for &cell in cells {
-            let jobs = match &self.work[cell] {
+        for &grid_point in grid_points {
+            let jobs = match &self.work[grid_point] {
                 Work::Runs(jobs) => jobs,
                 Work::Search(study) => &study.winner.as_ref()?.1,
             };
             for job in jobs.iter().map(|&job| &self.jobs.all[job]) {
-                members.push(job.seen.is_done.then_some(job)?);
+                members.push(job.folder.is_done.then_some(job)?);
             }
         }
         Some(members)
     }
 
     pub(super) fn write_means(&mut self) -> Result<()> {
-        for cells in std::mem::take(&mut self.unaveraged) {
-            match self.members(&cells) {
-                Some(members) if self.write_mean(cells[0], &members)? => {}
-                _ => self.unaveraged.push(cells),
+        for grid_points in std::mem::take(&mut self.unaveraged) {
+            match self.members(&grid_points) {
+                Some(members) if self.write_mean(grid_points[0], &members)? => {}
+                _ => self.unaveraged.push(grid_points),
             }
         }
         Ok(())
     }
 
     /// Gives `false` if another process is writing it.
-    fn write_mean(&self, cell: usize, members: &[&Job]) -> Result<bool> {
-        let (cell, runs) = (&self.blueprint.cells[cell], &self.options().runs);
-        let folder = self.home().join(label(&cell.variant, &cell.point_without_fold())).join("mean");
+    fn write_mean(&self, grid_point: usize, members: &[&Job]) -> Result<bool> {
+        let (grid_point, runs) = (&self.sweep_plan.grid_points[grid_point], &self.options().runs);
+        let folder =
+            self.home().join(label(&grid_point.variant, &grid_point.point_without_fold())).join("mean");
         let files: Vec<_> = members
             .iter()
             .map(|job| {
-                job.seen
+                job.folder
                     .manifest
                     .as_ref()
                     .map(|it| [History::FILE, Results::FILE].map(|name| it.files.get(name)))
@@ -69,23 +72,23 @@ impl Board<'_> {
         if entries(&folder).iter().any(|file| file.extension().is_some_and(|end| *end == *content)) {
             return Ok(true);
         }
-        let Some(claim) = runs.claims(&folder).try_claim(&folder)? else { return Ok(false) };
-        claim.put(&folder, |draft| {
+        let Some(lease) = runs.leases(&folder).try_acquire(&folder)? else { return Ok(false) };
+        lease.put(&folder, |draft| {
             create_private_dir(draft)?;
             let mut events = Events::create(&draft.join(format!("{}.{content}", Events::file_name(0))))?;
             events.start_from(0)?;
             let synthetic =
-                members.iter().any(|job| job.seen.manifest.as_ref().is_some_and(|it| it.synthetic));
+                members.iter().any(|job| job.folder.manifest.as_ref().is_some_and(|it| it.synthetic));
             let facts = [
                 ("synthetic", synthetic.into()),
-                ("variant", cell.variant.as_str().into()),
+                ("variant", grid_point.variant.as_str().into()),
                 ("mean_of", members.len().into()),
             ];
             events.hparams(&self.common_settings(members)?, &facts)?;
             let step = log_curves(members, &mut events)?;
-            for (set, scores) in &members[0].seen.results.sets {
+            for (set, scores) in &members[0].folder.results.sets {
                 for metric in scores.keys() {
-                    let value = mean(members.iter().map(|job| job.seen.results.get(set, metric)));
+                    let value = mean(members.iter().map(|job| job.folder.results.get(set, metric)));
                     value
                         .map(|value| events.scalar(&format!("final/{set}/{metric}"), step, value))
                         .transpose()?;
@@ -108,7 +111,7 @@ impl Board<'_> {
 /// Logs the epochs that every run reached, since a mean of the survivors would jump. Gives the last step.
 fn log_curves(members: &[&Job], events: &mut Events) -> Result<u64> {
     let history =
-        |job: &&Job| Ok(History::load_if_any(&job.order.dir.join(History::FILE))?.unwrap_or_default());
+        |job: &&Job| Ok(History::load_if_any(&job.request.dir.join(History::FILE))?.unwrap_or_default());
     let histories = members.iter().map(history).collect::<Result<Vec<_>>>()?;
     let mut step = 0;
     for epoch in 0..histories.iter().map(|history| history.epochs.len()).min().unwrap_or(0) {

@@ -8,8 +8,8 @@ use clinlab_spec::{Choice, Component, Problem, Result, Spec};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Decoder, DecoderInput, GraphEncoder, TokenVectors, Writer};
-use crate::{Builder, Embedding, Encoder, Reads, TABLE, Weights, network::stored_with_table};
+use super::{Decoder, DecoderInput, GraphEncoder, Seq2Seq, TokenVectors};
+use crate::{Builder, Embedding, Encoder, EncoderInput, TABLE, Weights, network::stored_with_table};
 
 /// For a generation task: an encoder for each of its inputs.
 #[derive(Deserialize, JsonSchema)]
@@ -25,14 +25,14 @@ impl Component for NamedEncoders {
 }
 
 impl Encoder for NamedEncoders {
-    fn reads(&self) -> Reads<'_> {
-        Reads::Several(self)
+    fn input(&self) -> EncoderInput<'_> {
+        EncoderInput::Several(self)
     }
 }
 
 /// The components of a generator, known to fit together.
 #[non_exhaustive]
-pub struct Generator {
+pub struct Seq2SeqConfig {
     /// Where token vectors come from.
     pub embedding: Box<dyn Embedding>,
     topic: Box<dyn Encoder>,
@@ -41,13 +41,13 @@ pub struct Generator {
     decoder: Box<dyn Decoder>,
 }
 
-impl Generator {
+impl Seq2SeqConfig {
     /// Takes `[embedding]`, `[encoder]` and `[decoder]` from a spec.
     pub fn assemble(spec: &mut Spec) -> Option<Self> {
         let embedding = spec.component_or::<dyn Embedding>("random");
         let decoder = spec.component_or::<dyn Decoder>("copy-gru");
         let encoder = spec.component_or::<dyn Encoder>(NamedEncoders::NAME)?;
-        let Reads::Several(NamedEncoders { topic, graph }) = encoder.reads() else {
+        let EncoderInput::Several(NamedEncoders { topic, graph }) = encoder.input() else {
             let help =
                 "write [encoder.topic], and [encoder.graph] if it reads triples, as models/medwriter does";
             spec.report(Problem::new("encoder.type", "a generation task names its encoders", help));
@@ -62,7 +62,7 @@ impl Generator {
                 "add one",
             )),
             Some(width) => {
-                graph.as_ref().and_then(|graph| graph.misfit(width)).map(|it| it.within("encoder.graph"))
+                graph.as_ref().and_then(|graph| graph.validate(width)).map(|it| it.within("encoder.graph"))
             }
             None => Some(Problem::new(
                 "encoder.topic.type",
@@ -75,8 +75,8 @@ impl Generator {
     }
 
     /// A new writer, whose token vectors start as `table`.
-    pub fn build(&self, table: Array, mut builder: Builder) -> Result<(Writer, Weights)> {
-        let Reads::Vectors(topic) = self.topic.reads() else { unreachable!("it has final states") };
+    pub fn build(&self, table: Array, mut builder: Builder) -> Result<(Seq2Seq, Weights)> {
+        let EncoderInput::Vectors(topic) = self.topic.input() else { unreachable!("it has final states") };
         let ([tokens, embedding], options) = (table.shape, self.embedding.options());
         let vectors =
             TokenVectors { table: builder.given(TABLE, table, options.trainable), dropout: options.dropout };
@@ -88,13 +88,13 @@ impl Generator {
             .map(|it| builder.within("encoder.graph", |builder| it.build(embedding, width, builder)));
         let input = DecoderInput { tokens, embedding, memories: 1 + usize::from(graph.is_some()), width };
         let decoder = builder.within("decoder", |builder| self.decoder.build(input, builder));
-        Ok((Writer { tokens, vectors, topic, graph, decoder }, builder.finish()?))
+        Ok((Seq2Seq { tokens, vectors, topic, graph, decoder }, builder.finish()?))
     }
 
     /// The writer whose weights are in `folder`, for a vocabulary of so many `tokens`.
-    pub fn open(&self, folder: &Path, tokens: usize, device: &Device) -> Result<(Writer, Weights)> {
+    pub fn open(&self, folder: &Path, tokens: usize, device: &Device) -> Result<(Seq2Seq, Weights)> {
         let (stored, table) = stored_with_table(folder, tokens)?;
-        let (writer, mut weights) = self.build(table?, Builder::blank(device))?;
-        weights.restore(stored, |_| true).map(|()| (writer, weights))
+        let (seq2seq, mut weights) = self.build(table?, Builder::blank(device))?;
+        weights.restore(stored, |_| true).map(|()| (seq2seq, weights))
     }
 }

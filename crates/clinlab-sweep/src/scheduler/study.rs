@@ -13,13 +13,12 @@ use super::{
     jobs::Jobs,
 };
 use crate::{
-    Point,
-    blueprint::Cell,
-    label,
+    Point, label,
     search::{
-        Decision, Proposal, Record, Terms, TrialRecord,
+        Decision, Proposal, SearchPlan, SearchRecord, TrialRecord,
         asha::{End, Evidence, Verdict, judge},
     },
+    sweep_plan::GridPoint,
     title,
 };
 
@@ -35,8 +34,8 @@ pub struct Trial {
 }
 
 pub struct Study<'a> {
-    pub cell: &'a Cell,
-    pub terms: &'a Terms,
+    pub grid_point: &'a GridPoint,
+    pub search_plan: &'a SearchPlan,
     pub trials: Vec<Trial>,
     /// The best trial, and the jobs that repeat it.
     pub winner: Option<(usize, Vec<usize>)>,
@@ -47,32 +46,48 @@ pub struct Study<'a> {
 }
 
 impl<'a> Study<'a> {
-    pub fn new(cell: &'a Cell, terms: &'a Terms, jobs: &mut Jobs) -> Result<Self> {
-        let ids = cell.templates.iter().map(|template| Ok(jobs.planner.plan(template, Vec::new())?.plan.id));
-        let id = Digest::of_value(&(&terms.sampler, &terms.yardstick, ids.collect::<Result<Vec<_>>>()?));
-        let home = jobs.options.runs.root().join(&cell.templates[0].name);
-        let path = home.join(label(&cell.variant, &cell.point)).join(format!(
+    pub fn new(grid_point: &'a GridPoint, search_plan: &'a SearchPlan, jobs: &mut Jobs) -> Result<Self> {
+        let ids =
+            grid_point.templates.iter().map(|template| Ok(jobs.planner.plan(template, Vec::new())?.plan.id));
+        let id = Digest::of_value(&(
+            &search_plan.sampler,
+            &search_plan.monitored_metric,
+            ids.collect::<Result<Vec<_>>>()?,
+        ));
+        let home = jobs.options.runs.root().join(&grid_point.templates[0].name);
+        let path = home.join(label(&grid_point.variant, &grid_point.point)).join(format!(
             "search-{}-{}.json",
-            terms.trials,
-            Digest::of_value(&(&id, &cell.seeds)).short()
+            search_plan.trials,
+            Digest::of_value(&(&id, &grid_point.seeds)).short()
         ));
         let proposals = home.join(".searches").join(id.short());
-        let mut study =
-            Self { cell, terms, trials: Vec::new(), winner: None, path, proposals, recorded: None };
-        terms.sampler.opening(terms.trials).into_iter().try_for_each(|point| study.add_trial(point, jobs))?;
+        let mut study = Self {
+            grid_point,
+            search_plan,
+            trials: Vec::new(),
+            winner: None,
+            path,
+            proposals,
+            recorded: None,
+        };
+        search_plan
+            .sampler
+            .opening(search_plan.trials)
+            .into_iter()
+            .try_for_each(|point| study.add_trial(point, jobs))?;
         Ok(study)
     }
 
     /// The cell's point with a trial's values.
     pub fn whole(&self, searched: &Point) -> Point {
-        self.cell.point.clone().into_iter().chain(searched.clone()).collect()
+        self.grid_point.point.clone().into_iter().chain(searched.clone()).collect()
     }
 
     fn add_job(&self, point: &Point, seed: Option<u64>, jobs: &mut Jobs) -> Result<usize> {
-        let (template, mut flags) = self.terms.apply(point);
+        let (template, mut flags) = self.search_plan.apply(point);
         flags.extend(seed.map(|seed| flag("seed", &seed.into())));
-        let planned = jobs.planner.plan(&self.cell.templates[template], flags)?;
-        jobs.add(planned, &self.cell.variant, &self.whole(point))
+        let planned = jobs.planner.plan(&self.grid_point.templates[template], flags)?;
+        jobs.add(planned, &self.grid_point.variant, &self.whole(point))
     }
 
     fn add_trial(&mut self, point: Point, jobs: &mut Jobs) -> Result<()> {
@@ -91,8 +106,8 @@ impl<'a> Study<'a> {
         while self.winner.is_none() {
             self.judge(&mut jobs.all);
             let ended = self.trials.iter().take_while(|trial| Self::has_ended(trial, &jobs.all)).count();
-            if ended == self.terms.trials {
-                self.crown(jobs)?;
+            if ended == self.search_plan.trials {
+                self.choose_winner(jobs)?;
                 break;
             }
             let Some(point) = self.propose(ended, &jobs.all, writes)? else { break };
@@ -103,14 +118,17 @@ impl<'a> Study<'a> {
 
     fn judge(&mut self, jobs: &mut [Job]) {
         let evidence = self.trials.iter().map(|trial| {
-            let Ok(seen) = trial.job.as_ref().map(|&job| &jobs[job].seen) else {
-                return Evidence { merits: &[], end: Some(End::Hopeless) };
+            let Ok(folder) = trial.job.as_ref().map(|&job| &jobs[job].folder) else {
+                return Evidence { selection_scores: &[], end: Some(End::Hopeless) };
             };
             // Any other failure might not recur, so it is no result, and decisions wait for a retry.
-            let finished = (seen.status() == Some(Status::Finished)).then_some(End::Finished);
-            Evidence { merits: seen.merits(), end: finished.or(seen.has_diverged().then_some(End::Hopeless)) }
+            let finished = (folder.status() == Some(Status::Finished)).then_some(End::Finished);
+            Evidence {
+                selection_scores: folder.selection_scores(),
+                end: finished.or(folder.has_diverged().then_some(End::Hopeless)),
+            }
         });
-        let verdicts = judge(self.terms.sampler.search.prune, evidence);
+        let verdicts = judge(self.search_plan.sampler.search.prune, evidence);
         for (trial, verdict) in self.trials.iter_mut().zip(verdicts) {
             let goal = match verdict {
                 Verdict::Train(Some(epoch)) => Goal::Epoch(epoch),
@@ -124,7 +142,7 @@ impl<'a> Study<'a> {
 
     fn has_ended(trial: &Trial, jobs: &[Job]) -> bool {
         match trial.verdict {
-            Verdict::Finished => trial.job.as_ref().is_ok_and(|&job| jobs[job].seen.is_done),
+            Verdict::Finished => trial.job.as_ref().is_ok_and(|&job| jobs[job].folder.is_done),
             verdict => matches!(verdict, Verdict::Pruned(..) | Verdict::Failed),
         }
     }
@@ -132,14 +150,14 @@ impl<'a> Study<'a> {
     /// The validation score of a trial that was not pruned. No other split's is ever read.
     fn score(&self, trial: &Trial, jobs: &[Job]) -> Option<f64> {
         let job = trial.job.as_ref().ok().filter(|_| trial.verdict == Verdict::Finished)?;
-        jobs[*job].seen.results.get("valid", &self.terms.yardstick.metric)
+        jobs[*job].folder.results.get("valid", &self.search_plan.monitored_metric.metric)
     }
 
     /// The first `count` trials from the best down: the finished, then the pruned by how far they came.
     fn ranking(&self, count: usize, jobs: &[Job]) -> Vec<usize> {
         let worth = |trial: &Trial| match (self.score(trial, jobs), trial.verdict) {
-            (Some(score), _) => (usize::MAX, self.terms.yardstick.merit(score)),
-            (None, Verdict::Pruned(epoch, merit)) => (epoch, merit),
+            (Some(score), _) => (usize::MAX, self.search_plan.monitored_metric.selection_score(score)),
+            (None, Verdict::Pruned(epoch, selection_score)) => (epoch, selection_score),
             _ => (0, 0.0),
         };
         let mut ranked: Vec<_> = self.trials[..count].iter().map(worth).enumerate().collect();
@@ -148,8 +166,8 @@ impl<'a> Study<'a> {
     }
 
     fn propose(&self, ended: usize, jobs: &[Job], writes: bool) -> Result<Option<Point>> {
-        let (sampler, number) = (&self.terms.sampler, self.trials.len());
-        if number == self.terms.trials || ended < sampler.awaits(number) {
+        let (sampler, number) = (&self.search_plan.sampler, self.trials.len());
+        if number == self.search_plan.trials || ended < sampler.awaits(number) {
             return Ok(None);
         }
         let path = self.proposals.join(format!("trial-{number}.json"));
@@ -172,12 +190,12 @@ impl<'a> Study<'a> {
         proposal.checked(sampler, &path).map(Some)
     }
 
-    fn crown(&mut self, jobs: &mut Jobs) -> Result<()> {
+    fn choose_winner(&mut self, jobs: &mut Jobs) -> Result<()> {
         let best = self.ranking(self.trials.len(), &jobs.all)[0];
         if self.score(&self.trials[best], &jobs.all).is_some() {
             let point = &self.trials[best].point;
             let repeats = self
-                .cell
+                .grid_point
                 .each_seed()
                 .map(|seed| self.add_job(point, seed, jobs))
                 .collect::<Result<Vec<_>>>()?;
@@ -189,19 +207,19 @@ impl<'a> Study<'a> {
 
     /// The number of runs that it has still to choose.
     pub fn unchosen(&self) -> usize {
-        let repeats = self.cell.seeds.len().saturating_sub(1);
-        if self.winner.is_some() { 0 } else { self.terms.trials - self.trials.len() + repeats }
+        let repeats = self.grid_point.seeds.len().saturating_sub(1);
+        if self.winner.is_some() { 0 } else { self.search_plan.trials - self.trials.len() + repeats }
     }
 
     /// Why it has no winner, once no more work can be done.
     pub fn obstacle(&self, jobs: &[Job]) -> Option<Error> {
-        let name = format!("the search of {}", title(&self.cell.variant, &self.cell.point));
+        let name = format!("the search of {}", title(&self.grid_point.variant, &self.grid_point.point));
         let error = match self.trials.iter().position(|trial| !Self::has_ended(trial, jobs)) {
             Some(trial) => Error::failure(format!("{name} waits for trial {trial}, which failed"))
                 .help("remove the cause and repeat the command; going on without it would change the search"),
             None => Error::failure(format!(
                 "{name} has no finished trial with a `{}`",
-                self.terms.yardstick.metric
+                self.search_plan.monitored_metric.metric
             ))
             .help("change `sweep.search.space`"),
         };
@@ -210,7 +228,7 @@ impl<'a> Study<'a> {
 
     /// Writes its decisions if there are new ones. Unless they are wanted `now`, they may wait a moment.
     pub fn record(&mut self, jobs: &Jobs, now: bool) -> Result<()> {
-        let is_complete = |&(_, extent): &(_, usize)| extent > 2 * self.terms.trials;
+        let is_complete = |&(_, extent): &(_, usize)| extent > 2 * self.search_plan.trials;
         if self
             .recorded
             .as_ref()
@@ -218,13 +236,15 @@ impl<'a> Study<'a> {
         {
             return Ok(());
         }
-        let run = |&job: &usize| jobs.options.runs.inside(&jobs.all[job].order.dir);
+        let run = |&job: &usize| jobs.options.runs.inside(&jobs.all[job].request.dir);
         let trial = |trial: &Trial| {
             let (decision, epoch, score) = match trial.verdict {
                 _ if !Self::has_ended(trial, &jobs.all) => (Decision::Open, None, None),
-                Verdict::Pruned(epoch, merit) => {
-                    (Decision::Pruned, Some(epoch), Some(self.terms.yardstick.merit(merit)))
-                }
+                Verdict::Pruned(epoch, selection_score) => (
+                    Decision::Pruned,
+                    Some(epoch),
+                    Some(self.search_plan.monitored_metric.selection_score(selection_score)),
+                ),
                 Verdict::Finished => (Decision::Finished, None, self.score(trial, &jobs.all)),
                 _ => (Decision::Failed, None, None),
             };
@@ -236,8 +256,8 @@ impl<'a> Study<'a> {
                 score,
             }
         };
-        let record = Record {
-            yardstick: self.terms.yardstick.clone(),
+        let record = SearchRecord {
+            monitored_metric: self.search_plan.monitored_metric.clone(),
             unchosen: self.unchosen(),
             winner: self.winner.as_ref().map(|(trial, _)| *trial),
             repeats: self.winner.iter().flat_map(|(_, repeats)| repeats).map(run).collect(),
@@ -248,8 +268,8 @@ impl<'a> Study<'a> {
         }
         // Another process may have seen more.
         let is_news =
-            |old: Record| old != record && (record.winner.is_some() || old.extent() <= record.extent());
-        if Record::load(&self.path).ok().is_none_or(is_news) {
+            |old: SearchRecord| old != record && (record.winner.is_some() || old.extent() <= record.extent());
+        if SearchRecord::load(&self.path).ok().is_none_or(is_news) {
             record.save(&self.path)?;
         }
         self.recorded = Some((Instant::now(), record.extent()));

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path, sync::Mutex};
 
 use clinlab_data::{fetch_model, pin_model};
 use clinlab_spec::{Catalog, Entries, Error, HubModel, Resolved, Result, Selection, Spec, data_folder};
-use clinlab_sweep::{Checked, Review, Task, Trainer};
+use clinlab_sweep::{CheckedSpec, CheckedSweep, SpecResolver, WorkerTask};
 use clinlab_train::Experiment;
 
 use crate::{Registry, terminal::Terminal};
@@ -17,7 +17,7 @@ pub enum Fetching {
     ModelsAndData,
 }
 
-pub struct Experiments<'a> {
+pub struct ExperimentResolver<'a> {
     registry: &'a Registry,
     /// With where downloads are shown. Runs take turns at it.
     fetcher: Option<(Fetching, Mutex<&'a Terminal>)>,
@@ -29,7 +29,7 @@ fn hub_models(resolved: &Resolved) -> impl Iterator<Item = HubModel> {
     resolved.inputs.iter().filter_map(|input| HubModel::at(&input.path))
 }
 
-impl<'a> Experiments<'a> {
+impl<'a> ExperimentResolver<'a> {
     pub fn new(registry: &'a Registry) -> Self {
         Self { registry, fetcher: None, unpinned: Mutex::default() }
     }
@@ -38,9 +38,9 @@ impl<'a> Experiments<'a> {
         Self { fetcher: Some((what, terminal.into())), ..self }
     }
 
-    /// [`Review::freeze`], with every model at a commit if it may ask the Hub for those.
-    pub fn freeze(&self, spec: &Path, selection: &Selection) -> Result<Review> {
-        let review = Review::freeze(spec, selection, self)?;
+    /// [`CheckedSweep::freeze`], with every model at a commit if it may ask the Hub for those.
+    pub fn freeze(&self, spec: &Path, selection: &Selection) -> Result<CheckedSweep> {
+        let review = CheckedSweep::freeze(spec, selection, self)?;
         let unpinned =
             self.unpinned.lock().map(|mut models| std::mem::take(&mut *models)).unwrap_or_default();
         let Some((_, terminal)) = self.fetcher.as_ref().filter(|_| !unpinned.is_empty()) else {
@@ -52,33 +52,33 @@ impl<'a> Experiments<'a> {
                 .lock()
                 .map(|it| it.say(format_args!("{model} is pinned to {} from now on", pinned.revision)));
         }
-        Review::freeze(spec, selection, self)
+        CheckedSweep::freeze(spec, selection, self)
     }
 
-    pub fn resolve(&self, task: &Task) -> Result<Resolved> {
+    pub fn resolve(&self, task: &WorkerTask) -> Result<Resolved> {
         Ok(self.experiment(task)?.into_parts().1)
     }
 
-    pub fn experiment(&self, task: &Task) -> Result<Experiment> {
+    pub fn experiment(&self, task: &WorkerTask) -> Result<Experiment> {
         Experiment::check(self.registry.parse(&task.name, &task.text, &task.flags)?)
     }
 }
 
-impl Trainer for Experiments<'_> {
+impl SpecResolver for ExperimentResolver<'_> {
     fn registry(&self) -> (&Catalog, &Entries) {
         (&self.registry.catalog, &self.registry.entries)
     }
 
-    fn check(&self, spec: Spec) -> Result<Checked> {
+    fn check(&self, spec: Spec) -> Result<CheckedSpec> {
         let experiment = Experiment::check(spec)?;
         let (profile, (_, resolved)) = (experiment.profile(), experiment.into_parts());
         for model in hub_models(&resolved).filter(|model| !model.is_pinned()) {
             _ = self.unpinned.lock().map(|mut models| models.insert(model.to_string(), model));
         }
-        Ok(Checked { profile, resolved })
+        Ok(CheckedSpec { profile, resolved })
     }
 
-    fn gather(&self, spec: Spec) -> Result<()> {
+    fn fetch_inputs(&self, spec: Spec) -> Result<()> {
         let fetcher = self.fetcher.as_ref().and_then(|(what, turn)| Some((*what, turn.lock().ok()?)));
         if let Some((Fetching::ModelsAndData, terminal)) = &fetcher {
             for download in &Experiment::check(spec.clone())?.into_parts().0.card.downloads {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use clinlab_runs::{Manifest, Order, Results, Status};
+use clinlab_runs::{Manifest, Results, RunRequest, Status};
 use clinlab_spec::{DEFAULT_VARIANT, Error};
 use serde::Serialize;
 
-use super::{Board, Work, job::Job};
+use super::{Scheduler, Work, job::Job};
 use crate::{Counts, Failure, Point, State, label, search::asha::Verdict, title};
 
 /// Why a sweep has a run.
@@ -23,7 +23,7 @@ pub enum Role {
 
 /// How a run stands in one sweep. Its folder may hold more than that sweep asked for.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Standing {
+pub struct RunStatus {
     /// How far it has come.
     pub state: State,
     /// What remains to be done with it: `train`, `resume`, `evaluate` or `reuse`.
@@ -31,11 +31,11 @@ pub struct Standing {
 }
 
 /// One run.
-pub struct Line<'a> {
-    /// Its job, for [`Board::task`]. Points that compute the same share one.
+pub struct RunInfo<'a> {
+    /// Its job, for [`Scheduler::task`]. Points that compute the same share one.
     pub job: usize,
     /// Its plan and its folder.
-    pub order: &'a Order,
+    pub request: &'a RunRequest,
     /// Why it is there.
     pub role: Role,
     /// Its variant.
@@ -49,7 +49,7 @@ pub struct Line<'a> {
     /// Its number in its search.
     pub trial: Option<usize>,
     /// How it stands.
-    pub standing: Standing,
+    pub status: RunStatus,
     /// Whether this command spent no training on it.
     pub reused: bool,
     /// Its record, if it was begun.
@@ -60,16 +60,16 @@ pub struct Line<'a> {
     pub failure: Option<&'a Failure>,
 }
 
-fn standing(job: &Job, is_pruned: bool) -> Standing {
-    let (state, action) = match job.seen.status() {
+fn status(job: &Job, is_pruned: bool) -> RunStatus {
+    let (state, action) = match job.folder.status() {
         _ if is_pruned => (State::Pruned, "reuse"),
-        _ if job.seen.is_done => (State::Finished, "reuse"),
-        _ if job.seen.damage.as_ref().is_some_and(|damage| damage.needs_training) => {
+        _ if job.folder.is_done => (State::Finished, "reuse"),
+        _ if job.folder.damage.as_ref().is_some_and(|damage| damage.needs_training) => {
             (State::Pending, "train")
         }
-        None if job.order.twin.is_some() => (State::Pending, "evaluate"),
+        None if job.request.twin.is_some() => (State::Pending, "evaluate"),
         None => (State::Pending, "train"),
-        Some(Status::Finished) if job.seen.manifest.as_ref().is_some_and(Manifest::has_model) => {
+        Some(Status::Finished) if job.folder.manifest.as_ref().is_some_and(Manifest::has_model) => {
             (State::Pending, "evaluate")
         }
         Some(Status::Finished) => (State::Pending, "train"),
@@ -84,30 +84,30 @@ fn standing(job: &Job, is_pruned: bool) -> Standing {
     } else {
         state
     };
-    Standing { state, action }
+    RunStatus { state, action }
 }
 
-impl Board<'_> {
+impl Scheduler<'_> {
     /// Stages first, and then in the order of the spec.
-    pub fn lines(&self) -> Vec<Line<'_>> {
+    pub fn lines(&self) -> Vec<RunInfo<'_>> {
         let (mut lines, mut met) = (Vec::new(), BTreeSet::new());
         let mut add =
             |index: usize, role, variant, point, (group, swept), trial: Option<(usize, Verdict)>| {
                 let (job, is_pruned) =
                     (&self.jobs.all[index], matches!(trial, Some((_, Verdict::Pruned(..)))));
-                lines.push(Line {
+                lines.push(RunInfo {
                     job: index,
-                    order: &job.order,
+                    request: &job.request,
                     role,
                     variant,
                     point,
                     group,
                     swept,
                     trial: trial.map(|(number, _)| number),
-                    standing: standing(job, is_pruned),
+                    status: status(job, is_pruned),
                     reused: !(met.insert(index) && job.was_trained),
-                    manifest: job.seen.manifest.as_ref(),
-                    results: (!is_pruned).then_some(&job.seen.results),
+                    manifest: job.folder.manifest.as_ref(),
+                    results: (!is_pruned).then_some(&job.folder.results),
                     failure: job.failure.as_ref(),
                 });
             };
@@ -121,12 +121,12 @@ impl Board<'_> {
                 None,
             );
         }
-        for (cell, work) in self.blueprint.cells.iter().zip(&self.work) {
-            let (variant, swept) = (cell.variant.as_str(), cell.point_without_fold());
+        for (grid_point, work) in self.sweep_plan.grid_points.iter().zip(&self.work) {
+            let (variant, swept) = (grid_point.variant.as_str(), grid_point.point_without_fold());
             let group = (label(variant, &swept), swept);
             match work {
                 Work::Runs(jobs) => jobs.iter().for_each(|&job| {
-                    add(job, Role::Result, variant, cell.point.clone(), group.clone(), None)
+                    add(job, Role::Result, variant, grid_point.point.clone(), group.clone(), None)
                 }),
                 Work::Search(study) => {
                     let (best, repeats) = study.winner.clone().unwrap_or_default();
@@ -169,7 +169,7 @@ impl Board<'_> {
             .filter_map(|trial| trial.job.as_ref().ok());
         let pruned: BTreeSet<_> = pruned.collect();
         let state =
-            |(index, job): (usize, &Job)| standing(job, job.is_only_a_trial && pruned.contains(&index)).state;
+            |(index, job): (usize, &Job)| status(job, job.is_only_a_trial && pruned.contains(&index)).state;
         let mut counts: Counts = self.jobs.all.iter().enumerate().map(state).collect();
         counts.pending += self.unchosen();
         counts
@@ -179,7 +179,7 @@ impl Board<'_> {
     pub fn findings(&self) -> Vec<String> {
         let mut findings = Vec::new();
         for study in self.studies() {
-            let name = title(&study.cell.variant, &study.cell.point);
+            let name = title(&study.grid_point.variant, &study.grid_point.point);
             let values = |point: &Point| {
                 Vec::from_iter(point.iter().map(|(key, value)| format!("{key} = {value}"))).join(", ")
             };
@@ -195,7 +195,7 @@ impl Board<'_> {
                 }));
             }
             findings.extend(study.winner.as_ref().map(|(best, _)| {
-                let (metric, count) = (&study.terms.yardstick.metric, study.trials.len());
+                let (metric, count) = (&study.search_plan.monitored_metric.metric, study.trials.len());
                 format!(
                     "{name}: of {count} trials, the best validation {metric} is that of {}",
                     values(&study.trials[*best].point)

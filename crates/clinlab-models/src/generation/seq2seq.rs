@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use burn::tensor::activation::softmax;
 use clinlab_data::UNKNOWN;
-use clinlab_kernels::{Matrix, RowMap, Spans, gather, matrix, surprisal, to_values, top_k};
+use clinlab_kernels::{Matrix, RowMap, Spans, cross_entropy, gather, matrix, to_values, top_k};
 
-use super::{BOUNDARY, DecoderLayer, Decoding, GraphLayer, Memory, Outlook, Prompt, Slot, TokenVectors};
+use super::{
+    BOUNDARY, DecoderLayer, DecoderOutput, Decoding, GraphLayer, Memory, Prompt, Slot, TokenVectors,
+};
 use crate::{EncoderLayer, Pass, States, layers::group_sizes};
 
-/// A built [`Generator`](super::Generator).
-pub struct Writer {
+/// A built [`Seq2SeqConfig`](super::Seq2SeqConfig).
+pub struct Seq2Seq {
     pub(super) tokens: usize,
     pub(super) vectors: TokenVectors,
     pub(super) topic: Box<dyn EncoderLayer>,
@@ -30,8 +32,8 @@ pub struct Copied {
 }
 
 /// Texts that are being written for one batch of prompts.
-pub struct Draft<'a> {
-    writer: &'a Writer,
+pub struct DecoderCache<'a> {
+    seq2seq: &'a Seq2Seq,
     pass: &'a Pass,
     prompts: &'a [&'a Prompt],
     decoding: Box<dyn Decoding + 'a>,
@@ -42,9 +44,9 @@ pub struct Draft<'a> {
     states: Matrix,
 }
 
-/// What may come next in each text of a [`Draft`].
+/// What may come next in each text of a [`DecoderCache`].
 pub struct NextSymbols<'a> {
-    draft: &'a Draft<'a>,
+    cache: &'a DecoderCache<'a>,
     logits: Matrix,
     /// For each text, the log-probability of writing from the vocabulary, and then of copying each slot.
     routes: Vec<Vec<f32>>,
@@ -58,9 +60,9 @@ pub struct Candidates {
     pub bound: f32,
 }
 
-impl Writer {
+impl Seq2Seq {
     /// Reads the prompts, and begins an empty text for each.
-    pub fn begin<'a>(&'a self, pass: &'a Pass, prompts: &'a [&'a Prompt]) -> Draft<'a> {
+    pub fn begin<'a>(&'a self, pass: &'a Pass, prompts: &'a [&'a Prompt]) -> DecoderCache<'a> {
         let keywords = Vec::from_iter(
             prompts.iter().map(|it| Vec::from_iter(it.keywords.iter().map(|&name| &it.names[name]))),
         );
@@ -73,8 +75,8 @@ impl Writer {
         };
         let (decoding, states) = self.decoder.begin(pass, &memories);
         let owners = Vec::from_iter(0..prompts.len());
-        Draft {
-            writer: self,
+        DecoderCache {
+            seq2seq: self,
             pass,
             prompts,
             decoding,
@@ -85,7 +87,7 @@ impl Writer {
     }
 
     /// Minus the log-probability of each symbol of each text, and of its end: `[symbols + texts, 1]`.
-    pub fn surprisal(&self, pass: &Pass, prompts: &[&Prompt], texts: &[&[u32]]) -> Matrix {
+    pub fn cross_entropy(&self, pass: &Pass, prompts: &[&Prompt], texts: &[&[u32]]) -> Matrix {
         let ways = self.begin(pass, prompts).ways(texts);
         let likeliest = ways.clone().without_autodiff().max_dim(1);
         -((ways - likeliest.clone()).exp().sum_dim(1).log() + likeliest)
@@ -94,8 +96,8 @@ impl Writer {
     /// For each symbol of `text`, where it is from if it is likelier to have been copied than not.
     pub fn copies(&self, pass: &Pass, prompt: &Prompt, text: &[u32]) -> Vec<Option<Copied>> {
         let prompts = [prompt];
-        let draft = self.begin(pass, &prompts);
-        let (slots, shares) = (&draft.slots[0], to_values(&softmax(draft.ways(&[text]), 1)));
+        let cache = self.begin(pass, &prompts);
+        let (slots, shares) = (&cache.slots[0], to_values(&softmax(cache.ways(&[text]), 1)));
         Vec::from_iter(shares.chunks(1 + slots.len()).take(text.len()).map(|shares| {
             let ((memory, slot), _) = slots.iter().zip(&shares[1..]).max_by(|a, b| a.1.total_cmp(b.1))?;
             (shares[0] < 0.5).then_some(Copied {
@@ -107,11 +109,11 @@ impl Writer {
     }
 }
 
-impl Draft<'_> {
+impl DecoderCache<'_> {
     /// For each symbol of each text, and for its end, the log-probability of writing it from the vocabulary and then
     /// of copying it from each slot.
     fn ways(&self, texts: &[&[u32]]) -> Matrix {
-        let Outlook { logits, routes, .. } =
+        let DecoderOutput { logits, routes, .. } =
             self.read(&Vec::from_iter(texts.iter().map(|text| [&[BOUNDARY], *text].concat())));
         let [rows, width] = routes.dims();
         let (mut tokens, mut penalties) = (Vec::new(), vec![-1e9; rows * width]);
@@ -120,7 +122,7 @@ impl Draft<'_> {
             .zip(&self.slots)
             .flat_map(|(text, slots)| text.iter().chain([&BOUNDARY]).map(move |&it| (it, slots)));
         for ((symbol, slots), penalties) in answers.zip(penalties.chunks_mut(width)) {
-            let is_token = (symbol as usize) < self.writer.tokens;
+            let is_token = (symbol as usize) < self.seq2seq.tokens;
             tokens.push(if is_token { symbol } else { UNKNOWN });
             let copies = slots.iter().map(|(_, slot)| slot.symbol == symbol);
             let ways = [is_token || !copies.clone().any(|writes_it| writes_it)].into_iter().chain(copies);
@@ -130,14 +132,14 @@ impl Draft<'_> {
                 .filter(|(_, writes_it)| *writes_it)
                 .for_each(|(penalty, _)| *penalty = 0.0);
         }
-        let written = routes.clone().narrow(1, 0, 1) - surprisal(logits, &tokens);
+        let written = routes.clone().narrow(1, 0, 1) - cross_entropy(logits, &tokens);
         Matrix::cat(vec![written, routes.narrow(1, 1, width - 1)], 1)
             + matrix(penalties, [rows, width], self.pass.device())
     }
 
     /// A name is fed back as the mean of its tokens' vectors.
-    fn read(&self, inputs: &[impl AsRef<[u32]>]) -> Outlook {
-        let (Writer { tokens, vectors, .. }, pass) = (self.writer, self.pass);
+    fn read(&self, inputs: &[impl AsRef<[u32]>]) -> DecoderOutput {
+        let (Seq2Seq { tokens, vectors, .. }, pass) = (self.seq2seq, self.pass);
         let groups = inputs.iter().zip(&self.owners).flat_map(|(symbols, &owner)| {
             symbols.as_ref().iter().map(move |symbol| {
                 let extra = (*symbol as usize)
@@ -160,25 +162,25 @@ impl Draft<'_> {
             RowMap::picking(self.owners.len(), texts.iter().map(|&(old, _)| old)),
         );
         self.owners = texts.iter().map(|&(old, _)| self.owners[old]).collect();
-        let Outlook { states, logits, routes } =
+        let DecoderOutput { states, logits, routes } =
             self.read(&Vec::from_iter(texts.iter().map(|&(_, symbol)| [symbol])));
         self.states = states;
         let routes = to_values(&routes).chunks(routes.dims()[1]).map(Vec::from).collect();
-        NextSymbols { draft: self, logits, routes }
+        NextSymbols { cache: self, logits, routes }
     }
 }
 
 impl NextSymbols<'_> {
     /// For each text, the `count` likeliest tokens of the vocabulary, and all that can be copied.
     pub fn likeliest(&self, count: usize) -> Vec<Candidates> {
-        let (Draft { writer, slots, owners, .. }, mut all) = (self.draft, Vec::new());
+        let (DecoderCache { seq2seq, slots, owners, .. }, mut all) = (self.cache, Vec::new());
         let copyable = |owner: usize| slots[owner].iter().map(|(_, slot)| slot.symbol);
-        let is_token = |symbol: &u32| (*symbol as usize) < writer.tokens;
+        let is_token = |symbol: &u32| (*symbol as usize) < seq2seq.tokens;
         let tokens =
             Vec::from_iter(owners.iter().map(|&owner| copyable(owner).filter(is_token).collect::<Vec<_>>()));
         for (text, shares) in top_k(self.logits.clone(), count, &tokens).into_iter().enumerate() {
             let (written, copied) = (self.routes[text][0].exp(), &self.routes[text][1..]);
-            let least = shares.best.last().filter(|_| count < writer.tokens).map_or(0.0, |last| last.1);
+            let least = shares.best.last().filter(|_| count < seq2seq.tokens).map_or(0.0, |last| last.1);
             let known = shares.best.into_iter().chain(tokens[text].iter().copied().zip(shares.asked));
             let mut symbols = BTreeMap::from_iter(known.map(|(token, share)| (token, share * written)));
             for (symbol, route) in copyable(owners[text]).zip(copied) {

@@ -16,31 +16,31 @@ pub struct CodeBooks {
 
 impl CodeBooks {
     /// What they say of these codes.
-    pub fn glossary(&self, codes: &[String], system: CodeSystem) -> Glossary {
+    pub fn label_titles(&self, codes: &[String], system: CodeSystem) -> LabelTitles {
         let part = |book: &CodeBook| {
             codes
                 .iter()
                 .filter_map(|code| Some((code.clone(), book.title_in(code, system)?.into())))
                 .collect()
         };
-        Glossary { titles: part(&self.titles), knowledge: part(&self.knowledge) }
+        LabelTitles { titles: part(&self.titles), knowledge: part(&self.knowledge) }
     }
 }
 
 /// A model's `titles.json`.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Glossary {
+pub struct LabelTitles {
     /// By code, for those that have one.
     pub titles: BTreeMap<String, String>,
     /// Likewise.
     pub knowledge: BTreeMap<String, String>,
 }
 
-impl Stored for Glossary {
+impl Stored for LabelTitles {
     const FORMAT: u32 = 1;
 }
 
-impl Glossary {
+impl LabelTitles {
     /// Its name in a model's folder.
     pub const FILE: &str = "titles.json";
 

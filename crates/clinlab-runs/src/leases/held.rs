@@ -1,4 +1,4 @@
-//! A claim that this process holds: its heartbeat, and the only way to change what it covers.
+//! A lease that this process holds: its heartbeat, and the only way to change what it covers.
 
 use std::{
     fs,
@@ -20,15 +20,15 @@ use crate::{Meter, Observer, Report, Stored, create_private_dir, files::sync_fol
 const HEARTBEAT: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
-struct Pulse {
+struct Heartbeat {
     meter: Mutex<Meter>,
     is_lost: AtomicBool,
 }
 
 /// Released when dropped.
-pub struct Claim {
+pub struct Lease {
     folder: PathBuf,
-    pulse: Arc<Pulse>,
+    heartbeat: Arc<Heartbeat>,
     /// Dropping it ends the heartbeat.
     _alive: Sender<()>,
 }
@@ -41,23 +41,26 @@ pub(crate) fn replaced() -> Error {
     .help("repeat the command to see the result")
 }
 
-impl Claim {
+impl Lease {
     pub(super) fn hold(folder: PathBuf, mut holder: Holder) -> Self {
-        let (pulse, gate, (_alive, ended)) = (Arc::new(Pulse::default()), folder.join(GATE), mpsc::channel());
-        let claim = Self { folder, pulse: pulse.clone(), _alive };
+        let (heartbeat, gate, (_alive, ended)) =
+            (Arc::new(Heartbeat::default()), folder.join(GATE), mpsc::channel());
+        let lease = Self { folder, heartbeat: heartbeat.clone(), _alive };
         thread::spawn(move || {
-            while ended.recv_timeout(HEARTBEAT.min(holder.lease / 5)) == Err(RecvTimeoutError::Timeout) {
-                holder.progress = pulse.meter.lock().map(|meter| meter.progress()).unwrap_or_default();
+            while ended.recv_timeout(HEARTBEAT.min(holder.lease_duration / 5))
+                == Err(RecvTimeoutError::Timeout)
+            {
+                holder.progress = heartbeat.meter.lock().map(|meter| meter.progress()).unwrap_or_default();
                 // A beat that is lost, as on a full disk, can only get this process replaced.
                 let beat = gate.join("beat");
                 _ = fs::write(&beat, holder.to_json()).and_then(|()| fs::rename(&beat, gate.join(HOLDER)));
-                pulse.is_lost.fetch_or(!gate.exists(), Ordering::Relaxed);
+                heartbeat.is_lost.fetch_or(!gate.exists(), Ordering::Relaxed);
             }
         });
-        claim
+        lease
     }
 
-    /// The folder that exists for as long as the claim holds. Nothing ever creates it again.
+    /// The folder that exists for as long as the lease holds. Nothing ever creates it again.
     pub(crate) fn gate(&self) -> PathBuf {
         self.folder.join(GATE)
     }
@@ -67,7 +70,7 @@ impl Claim {
         if self.gate().exists() { Ok(()) } else { Err(replaced()) }
     }
 
-    /// Lets `write` make a file or folder at a private path, and moves that to `path` if the claim still holds.
+    /// Lets `write` make a file or folder at a private path, and moves that to `path` if the lease still holds.
     pub fn put<T>(&self, path: &Path, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
         let (draft, in_gate) =
             (self.folder.join("work").join(path.file_name().unwrap_or_default()), self.gate().join(nonce()));
@@ -84,7 +87,7 @@ impl Claim {
         publish().or_else(|error| self.check().and(Err(error.moved(&draft, path))))
     }
 
-    /// Removes a file or folder, if there is one and the claim still holds.
+    /// Removes a file or folder, if there is one and the lease still holds.
     pub fn remove(&self, path: &Path) -> Result<()> {
         let away = self.gate().join(nonce());
         if path.symlink_metadata().is_err() {
@@ -99,11 +102,11 @@ impl Claim {
 
     /// Stands before `observer`, to show the work's progress to other processes, and to stop it if one takes over.
     pub fn watch<'a>(&self, observer: &'a dyn Observer) -> impl Observer + use<'a> {
-        Watch { observer, pulse: self.pulse.clone() }
+        Watch { observer, heartbeat: self.heartbeat.clone() }
     }
 }
 
-impl Drop for Claim {
+impl Drop for Lease {
     fn drop(&mut self) {
         revoke(&self.folder);
     }
@@ -111,16 +114,16 @@ impl Drop for Claim {
 
 struct Watch<'a> {
     observer: &'a dyn Observer,
-    pulse: Arc<Pulse>,
+    heartbeat: Arc<Heartbeat>,
 }
 
 impl Observer for Watch<'_> {
     fn report(&self, report: Report) {
-        _ = self.pulse.meter.lock().map(|mut meter| meter.observe(report));
+        _ = self.heartbeat.meter.lock().map(|mut meter| meter.observe(report));
         self.observer.report(report);
     }
 
     fn stop_requested(&self) -> bool {
-        self.pulse.is_lost.load(Ordering::Relaxed) || self.observer.stop_requested()
+        self.heartbeat.is_lost.load(Ordering::Relaxed) || self.observer.stop_requested()
     }
 }

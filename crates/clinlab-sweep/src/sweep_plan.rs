@@ -7,7 +7,7 @@ use clinlab_spec::{Assignment, Catalog, Entries, FOLD, Resolved, Result, Spec};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::search::Terms;
+use crate::search::SearchPlan;
 
 /// The value of each swept key.
 pub type Point = Map<String, Value>;
@@ -18,7 +18,7 @@ pub fn point_of(assignments: &[&Assignment]) -> Point {
 }
 
 /// A spec with no mistake.
-pub struct Checked {
+pub struct CheckedSpec {
     /// Its values.
     pub resolved: Resolved,
     /// Its model.
@@ -26,15 +26,15 @@ pub struct Checked {
 }
 
 /// What a sweep needs from the code that trains.
-pub trait Trainer: Sync {
+pub trait SpecResolver: Sync {
     /// What a spec may say, and what it may extend.
     fn registry(&self) -> (&Catalog, &Entries);
 
     /// Finds every mistake that can be found without data.
-    fn check(&self, spec: Spec) -> Result<Checked>;
+    fn check(&self, spec: Spec) -> Result<CheckedSpec>;
 
     /// Called when an input of `spec` is missing. Gets it, or says how to.
-    fn gather(&self, spec: Spec) -> Result<()>;
+    fn fetch_inputs(&self, spec: Spec) -> Result<()>;
 }
 
 /// A resolved spec, to which seeds, searched numbers and the places of stages are still to be added.
@@ -47,12 +47,12 @@ pub(crate) struct Template {
     pub label: Option<String>,
     /// The class of resources that it asks for.
     pub class: String,
-    pub stages: Vec<Link>,
+    pub stages: Vec<StageLink>,
 }
 
 /// A stage, and what ties it to the spec that reads it.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Link {
+pub(crate) struct StageLink {
     pub key: String,
     pub inherit: Vec<String>,
     pub template: Arc<Template>,
@@ -60,7 +60,7 @@ pub(crate) struct Link {
 
 /// One point of one variant.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Cell {
+pub(crate) struct GridPoint {
     pub variant: String,
     pub point: Point,
     pub seeds: Vec<u64>,
@@ -68,10 +68,10 @@ pub(crate) struct Cell {
     pub is_partial: bool,
     /// One, or one for each shape that its search can give it.
     pub templates: Vec<Arc<Template>>,
-    pub search: Option<Terms>,
+    pub search: Option<SearchPlan>,
 }
 
-impl Cell {
+impl GridPoint {
     /// Its seeds, or else once with the template's own.
     pub fn each_seed(&self) -> impl Iterator<Item = Option<u64>> {
         self.seeds.iter().copied().map(Some).chain(self.seeds.is_empty().then_some(None))
@@ -94,13 +94,14 @@ impl Cell {
 
 /// Everything that one command is to run.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Blueprint {
+pub struct SweepPlan {
     /// The name that its runs are filed under.
     pub name: String,
-    pub(crate) cells: Vec<Cell>,
+    #[serde(rename = "cells")]
+    pub(crate) grid_points: Vec<GridPoint>,
 }
 
-impl Blueprint {
+impl SweepPlan {
     /// What two commands share if they ask for the same.
     pub fn identity(&self) -> Digest {
         Digest::of_value(self)
@@ -108,17 +109,19 @@ impl Blueprint {
 
     /// Whether the command picks some of this variant's seeds or folds.
     pub fn is_partial(&self, variant: &str) -> bool {
-        self.cells.iter().any(|cell| cell.variant == variant && cell.is_partial)
+        self.grid_points.iter().any(|grid_point| grid_point.variant == variant && grid_point.is_partial)
     }
 
     /// The number of its points.
     pub fn points(&self) -> usize {
-        self.cells.len()
+        self.grid_points.len()
     }
 
     /// The number of its runs, not counting stages, if no two are the same.
     pub fn runs(&self) -> usize {
-        let trials = |cell: &Cell| cell.search.as_ref().map_or(0, |terms| terms.trials - 1);
-        self.cells.iter().map(|cell| cell.seeds.len().max(1) + trials(cell)).sum()
+        let trials = |grid_point: &GridPoint| {
+            grid_point.search.as_ref().map_or(0, |search_plan| search_plan.trials - 1)
+        };
+        self.grid_points.iter().map(|grid_point| grid_point.seeds.len().max(1) + trials(grid_point)).sum()
     }
 }

@@ -134,14 +134,14 @@ fn jaccard(a: &str, b: &str) -> f64 {
 
 /// For each text, the first that is like it, which may be itself. A blank text is like no other.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Likeness {
+pub(crate) struct NearDuplicates {
     /// The first identical one.
     pub same: Vec<usize>,
     /// The first that a chain of near-duplicates leads to.
     pub near: Vec<usize>,
 }
 
-impl Likeness {
+impl NearDuplicates {
     pub fn of(texts: &[&str], cache: &Cache, observer: &dyn Observer) -> Result<Self> {
         cache.value("duplicates", &Digest::of_texts(texts), observer, |observer| Self::find(texts, observer))
     }
@@ -212,7 +212,8 @@ mod tests {
             texts.extend([format!(" {text}"), text, edited, start + &words(length / 2), String::new()]);
         }
         let found =
-            Likeness::find(&Vec::from_iter(texts.iter().map(String::as_str)), &clinlab_runs::Silent).unwrap();
+            NearDuplicates::find(&Vec::from_iter(texts.iter().map(String::as_str)), &clinlab_runs::Silent)
+                .unwrap();
         for first in (0..texts.len()).step_by(5) {
             assert_eq!(found.same[first..first + 5], [0, 0, 2, 3, 4].map(|offset| first + offset));
             assert_eq!(found.near[first..first + 5], [0, 0, 0, 3, 4].map(|offset| first + offset));

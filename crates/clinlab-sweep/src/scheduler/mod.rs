@@ -12,28 +12,28 @@ use std::{
     sync::PoisonError,
 };
 
-use clinlab_runs::{Damage, Digest, Holder, Order, Outcome, RunFolder};
+use clinlab_runs::{Damage, Digest, Holder, Outcome, RunFolder, RunRequest};
 use clinlab_spec::{Error, Result, flag};
-pub use job::Task;
-use job::{Job, Seen};
+pub use job::WorkerTask;
+use job::{FolderState, Job};
 use jobs::Jobs;
 pub use jobs::Options;
-pub use lines::{Line, Role, Standing};
+pub use lines::{Role, RunInfo, RunStatus};
 use rayon::prelude::*;
 use study::Study;
 
 use crate::{
-    Blueprint, Failure, Submission, Trainer,
-    blueprint::Cell,
+    Failure, SpecResolver, Submission, SweepPlan,
     earlier::has_runs_of_another_build,
     label::save_title,
     memory,
     planner::{Digests, Planner},
+    sweep_plan::GridPoint,
 };
 
 /// One process's view of a sweep.
-pub struct Board<'a> {
-    blueprint: &'a Blueprint,
+pub struct Scheduler<'a> {
+    sweep_plan: &'a SweepPlan,
     jobs: Jobs<'a>,
     /// For each cell, what stands for it.
     work: Vec<Work<'a>>,
@@ -49,70 +49,74 @@ enum Work<'a> {
     Search(Box<Study<'a>>),
 }
 
-impl<'a> Board<'a> {
+impl<'a> Scheduler<'a> {
     /// Reads the inputs and the run folders, and writes nothing but to the cache.
-    pub fn new(blueprint: &'a Blueprint, options: Options, trainer: &'a dyn Trainer) -> Result<Self> {
-        Self::with_digests(blueprint, options, trainer, Digests::new())
+    pub fn new(sweep_plan: &'a SweepPlan, options: Options, resolver: &'a dyn SpecResolver) -> Result<Self> {
+        Self::with_digests(sweep_plan, options, resolver, Digests::new())
     }
 
     /// Likewise, for inputs that must hold what they held at submission.
     pub(crate) fn with_digests(
-        blueprint: &'a Blueprint,
+        sweep_plan: &'a SweepPlan,
         options: Options,
-        trainer: &'a dyn Trainer,
+        resolver: &'a dyn SpecResolver,
         digests: Digests,
     ) -> Result<Self> {
-        let mut jobs = Jobs::new(Planner::new(trainer, &options, digests), options);
-        let plan = |cell: &Cell| {
-            let seeds = Vec::from_iter(cell.each_seed().filter(|_| cell.search.is_none()));
+        let mut jobs = Jobs::new(Planner::new(resolver, &options, digests), options);
+        let plan = |grid_point: &GridPoint| {
+            let seeds = Vec::from_iter(grid_point.each_seed().filter(|_| grid_point.search.is_none()));
             let flags = |seed: Option<u64>| Vec::from_iter(seed.map(|seed| flag("seed", &seed.into())));
-            seeds.into_par_iter().map(|seed| jobs.planner.plan(&cell.templates[0], flags(seed))).collect()
+            seeds
+                .into_par_iter()
+                .map(|seed| jobs.planner.plan(&grid_point.templates[0], flags(seed)))
+                .collect()
         };
-        let planned: Vec<Vec<_>> = blueprint.cells.par_iter().map(plan).collect::<Result<_>>()?;
+        let planned: Vec<Vec<_>> = sweep_plan.grid_points.par_iter().map(plan).collect::<Result<_>>()?;
         let mut work = Vec::new();
-        for (cell, planned) in blueprint.cells.iter().zip(planned) {
+        for (grid_point, planned) in sweep_plan.grid_points.iter().zip(planned) {
             let runs: Vec<_> = planned
                 .into_iter()
-                .map(|run| jobs.add(run, &cell.variant, &cell.point))
+                .map(|run| jobs.add(run, &grid_point.variant, &grid_point.point))
                 .collect::<Result<_>>()?;
             runs.iter().for_each(|&job| jobs.require(job));
-            work.push(match &cell.search {
-                Some(terms) => Work::Search(Study::new(cell, terms, &mut jobs)?.into()),
+            work.push(match &grid_point.search {
+                Some(search_plan) => Work::Search(Study::new(grid_point, search_plan, &mut jobs)?.into()),
                 None => Work::Runs(runs),
             });
         }
-        let mut board = Self { blueprint, jobs, work, classes: None, unaveraged: means::groups(blueprint) };
-        board.decide(false).map(|()| board)
+        let mut scheduler =
+            Self { sweep_plan, jobs, work, classes: None, unaveraged: means::groups(sweep_plan) };
+        scheduler.decide(false).map(|()| scheduler)
     }
 
     /// The same sweep with the runs that an earlier version made of it, if it has work left and there are such runs.
-    pub fn with_earlier_runs(&self, trainer: &'a dyn Trainer) -> Result<Option<Self>> {
+    pub fn with_earlier_runs(&self, resolver: &'a dyn SpecResolver) -> Result<Option<Self>> {
         let options = self.options();
         let is_complete = self.is_settled() && self.unchosen() == 0;
         if is_complete
             || options.force.is_some()
-            || !has_runs_of_another_build(&options.runs, &self.blueprint.name)
+            || !has_runs_of_another_build(&options.runs, &self.sweep_plan.name)
         {
             return Ok(None);
         }
         let options = Options { reuse_earlier: true, ..options.clone() };
-        let board = Self::with_digests(self.blueprint, options, trainer, self.digests())?;
-        let has_any = board.jobs.all.iter().any(|job| job.order.plan.is_outdated());
-        Ok(has_any.then_some(board))
+        let scheduler = Self::with_digests(self.sweep_plan, options, resolver, self.digests())?;
+        let has_any = scheduler.jobs.all.iter().any(|job| job.request.plan.is_outdated());
+        Ok(has_any.then_some(scheduler))
     }
 
-    pub(crate) fn blueprint(&self) -> &Blueprint {
-        self.blueprint
+    pub(crate) fn sweep_plan(&self) -> &SweepPlan {
+        self.sweep_plan
     }
 
     /// The folder of its spec's runs.
     pub fn home(&self) -> PathBuf {
-        self.options().runs.root().join(&self.blueprint.name)
+        self.options().runs.root().join(&self.sweep_plan.name)
     }
 
     /// Whether any of its searches prunes.
     pub fn prunes(&self) -> bool {
-        self.studies().any(|study| study.terms.sampler.search.prune.is_some())
+        self.studies().any(|study| study.search_plan.sampler.search.prune.is_some())
     }
 
     pub(crate) fn is_open(&self, job: usize) -> bool {
@@ -130,7 +134,7 @@ impl<'a> Board<'a> {
 
     /// What two commands share if they ask for the same, of the same data.
     pub(crate) fn scope(&self) -> Digest {
-        Digest::of_value(&(self.blueprint.identity(), self.digests()))
+        Digest::of_value(&(self.sweep_plan.identity(), self.digests()))
     }
 
     pub(crate) fn take_only(&mut self, classes: BTreeSet<String>) {
@@ -145,35 +149,35 @@ impl<'a> Board<'a> {
     pub(crate) fn paths(&self) -> (Vec<PathBuf>, Vec<PathBuf>) {
         let inside = |path: &Path| self.options().runs.inside(path);
         (
-            self.jobs.all.iter().map(|job| inside(&job.order.dir)).collect(),
+            self.jobs.all.iter().map(|job| inside(&job.request.dir)).collect(),
             self.studies().map(|study| inside(&study.path)).collect(),
         )
     }
 
     /// The run, if there is only one.
-    pub fn only_task(&self) -> Option<Task> {
+    pub fn only_task(&self) -> Option<WorkerTask> {
         (self.jobs.all.len() == 1 && self.studies().count() == 0).then(|| self.jobs.all[0].task())
     }
 
     /// What a worker is told for a job.
-    pub fn task(&self, job: usize) -> Task {
+    pub fn task(&self, job: usize) -> WorkerTask {
         self.jobs.all[job].task()
     }
 
     /// What messages call a job: its folder's name, but with the swept values as they were written.
     pub(crate) fn name(&self, job: usize) -> String {
-        let Job { template, title, order, .. } = &self.jobs.all[job];
-        let name = format!("{title}/{}-{}", order.plan.seed, order.plan.id);
-        if template.name == self.blueprint.name { name } else { format!("{}/{name}", template.name) }
+        let Job { template, title, request, .. } = &self.jobs.all[job];
+        let name = format!("{title}/{}-{}", request.plan.seed, request.plan.id);
+        if template.name == self.sweep_plan.name { name } else { format!("{}/{name}", template.name) }
     }
 
     /// Records a job's swept values beside its folder, for `status`, which does not read the spec.
     pub(crate) fn save_title(&self, job: usize) -> Result<()> {
-        save_title(&self.jobs.all[job].order.dir, &self.jobs.all[job].title)
+        save_title(&self.jobs.all[job].request.dir, &self.jobs.all[job].title)
     }
 
-    pub(crate) fn order(&self, job: usize) -> &Order {
-        &self.jobs.all[job].order
+    pub(crate) fn request(&self, job: usize) -> &RunRequest {
+        &self.jobs.all[job].request
     }
 
     /// The number of runs that searches have still to choose.
@@ -189,9 +193,18 @@ impl<'a> Board<'a> {
         }
         let mut later = BTreeMap::<_, usize>::new();
         for study in self.studies().filter(|study| study.winner.is_none() && !demand.is_empty()) {
-            let width =
-                study.terms.sampler.search.parallel.min(study.terms.trials).max(study.cell.seeds.len());
-            study.cell.classes().into_iter().for_each(|class| *later.entry(class).or_default() += width);
+            let width = study
+                .search_plan
+                .sampler
+                .search
+                .parallel
+                .min(study.search_plan.trials)
+                .max(study.grid_point.seeds.len());
+            study
+                .grid_point
+                .classes()
+                .into_iter()
+                .for_each(|class| *later.entry(class).or_default() += width);
         }
         for (class, width) in later {
             demand.entry(class.into()).and_modify(|now| *now = width.max(*now)).or_insert(width);
@@ -201,8 +214,8 @@ impl<'a> Board<'a> {
 
     /// The damaged runs that it needs, and that no process is repairing.
     pub fn damage(&self) -> Vec<&Damage> {
-        let damaged = self.jobs.all.iter().filter(|job| job.seen.damage.is_some() && job.is_open());
-        damaged.filter(|job| job.holder().is_none()).filter_map(|job| job.seen.damage.as_ref()).collect()
+        let damaged = self.jobs.all.iter().filter(|job| job.folder.damage.is_some() && job.is_open());
+        damaged.filter(|job| job.holder().is_none()).filter_map(|job| job.folder.damage.as_ref()).collect()
     }
 
     /// An error that names each damaged run, for a command that only reads results.
@@ -252,9 +265,9 @@ impl<'a> Board<'a> {
     }
 
     /// Reads a job's folder again, and says whether its work is over.
-    fn look_at(&mut self, index: usize, submission: &Submission) -> bool {
+    fn refresh(&mut self, index: usize, submission: &Submission) -> bool {
         let job = &mut self.jobs.all[index];
-        (job.seen, job.failure) = (Seen::read(&job.order), submission.failure_of(&job.order));
+        (job.folder, job.failure) = (FolderState::read(&job.request), submission.failure_of(&job.request));
         !job.is_open()
     }
 
@@ -282,7 +295,7 @@ impl<'a> Board<'a> {
                 } else if job.stages.iter().chain(&job.twin).all(|&needed| !all[needed].is_open())
                     && job.holder().is_none()
                 {
-                    if self.look_at(index, submission) {
+                    if self.refresh(index, submission) {
                         has_news = true;
                     } else if ours {
                         self.jobs.all[index].is_ours = true;
@@ -298,15 +311,15 @@ impl<'a> Board<'a> {
 
     /// A job's validation score, with its metric's name.
     pub(crate) fn score(&self, job: usize) -> Option<String> {
-        let manifest = self.jobs.all[job].seen.manifest.as_ref()?;
-        Some(format!("valid {} {:.4}", manifest.yardstick.as_ref()?.metric, manifest.score?))
+        let manifest = self.jobs.all[job].folder.manifest.as_ref()?;
+        Some(format!("valid {} {:.4}", manifest.monitored_metric.as_ref()?.metric, manifest.score?))
     }
 
     /// Takes a job back from one of our workers.
     pub(crate) fn take_back(&mut self, index: usize, trained: bool, submission: &Submission) {
         let job = &mut self.jobs.all[index];
         (job.is_ours, job.was_trained) = (false, job.was_trained || trained);
-        self.look_at(index, submission);
+        self.refresh(index, submission);
     }
 
     /// The keys to lower if a job runs out of memory.
@@ -323,19 +336,19 @@ impl<'a> Board<'a> {
         pid: Option<u32>,
         error: &Error,
     ) -> Result<Option<Outcome>> {
-        let order = self.order(job);
-        let claims = order.runs.claims(&order.dir);
+        let request = self.request(job);
+        let leases = request.runs.leases(&request.dir);
         if let Some(pid) = pid {
-            claims.revoke_from(&order.dir, pid);
+            leases.revoke_from(&request.dir, pid);
         }
-        let Some(claim) = claims.try_claim(&order.dir)? else { return Ok(None) };
-        RunFolder::open(&order.dir, claim)?.record_lost_attempt(order, error)
+        let Some(lease) = leases.try_acquire(&request.dir)? else { return Ok(None) };
+        RunFolder::open(&request.dir, lease)?.record_lost_attempt(request, error)
     }
 
     /// Tells every process of this submission not to try the job again.
     pub(crate) fn give_up(&mut self, index: usize, failure: Failure, submission: &Submission) -> Result<()> {
         let job = &mut self.jobs.all[index];
-        job.failure = Some(submission.record_failure(&job.order, failure)?);
+        job.failure = Some(submission.record_failure(&job.request, failure)?);
         Ok(())
     }
 
@@ -347,7 +360,7 @@ impl<'a> Board<'a> {
     /// Whether a run of our classes is waiting for something, or may yet be chosen.
     pub(crate) fn may_need_us(&self) -> bool {
         let searches = |study: &Study| {
-            study.winner.is_none() && study.cell.classes().iter().any(|class| self.takes(class))
+            study.winner.is_none() && study.grid_point.classes().iter().any(|class| self.takes(class))
         };
         let waits = |job: &Job| job.is_open() && self.takes(&job.template.class) && job.holder().is_none();
         self.jobs.all.iter().any(waits) || (self.studies().any(searches) && !self.is_settled())
@@ -363,7 +376,7 @@ impl<'a> Board<'a> {
     pub(crate) fn catch_up(&mut self, submission: &Submission) -> Result<()> {
         for index in 0..self.jobs.all.len() {
             if self.jobs.all[index].is_open() {
-                self.look_at(index, submission);
+                self.refresh(index, submission);
             }
         }
         self.decide(true)

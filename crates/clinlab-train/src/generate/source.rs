@@ -5,13 +5,13 @@ use std::{
     collections::{BTreeMap, HashSet},
 };
 
-use clinlab_data::{Facts, UNKNOWN, Vocabulary};
+use clinlab_data::{GraphInput, UNKNOWN, Vocabulary};
 use clinlab_models::generation::{Name, Prompt};
 
 type Spelt = Vec<(String, Option<u32>)>;
 
 /// A prompt, with the spelling of what it adds to the vocabulary.
-pub struct Brief<'a> {
+pub struct EncodedSource<'a> {
     pub vocabulary: &'a dyn Vocabulary,
     pub prompt: Prompt,
     /// The tokens of each of the prompt's extras.
@@ -23,9 +23,9 @@ fn distinct<T: Copy + Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> V
     items.filter(|&item| seen.insert(item)).collect()
 }
 
-impl<'a> Brief<'a> {
+impl<'a> EncodedSource<'a> {
     /// Unless it `reads_graph`, it knows only the topic.
-    pub fn new(facts: &Facts, reads_graph: bool, vocabulary: &'a dyn Vocabulary) -> Self {
+    pub fn new(facts: &GraphInput, reads_graph: bool, vocabulary: &'a dyn Vocabulary) -> Self {
         let (entities, triples) =
             if reads_graph { (facts.vertices(), &facts.triples[..]) } else { Default::default() };
         let (topic, relations) = (facts.topic(), triples.iter().map(|[_, relation, _]| relation.as_str()));
@@ -43,9 +43,9 @@ impl<'a> Brief<'a> {
             triples: distinct(triples.iter().map(|triple| triple.each_ref().map(|name| number(name)))),
             ..Prompt::default()
         };
-        let mut brief = Self { vocabulary, prompt, extras: Vec::new() };
-        brief.prompt.names = names.into_iter().map(|name| brief.declare(name)).collect();
-        brief
+        let mut source = Self { vocabulary, prompt, extras: Vec::new() };
+        source.prompt.names = names.into_iter().map(|name| source.declare(name)).collect();
+        source
     }
 
     fn declare(&mut self, name: &Spelt) -> Name {
@@ -102,7 +102,7 @@ impl<'a> Brief<'a> {
     }
 
     /// The name among `facts` that `symbol` writes.
-    pub fn name_of<'f>(&self, symbol: u32, facts: &'f Facts) -> Option<&'f str> {
+    pub fn name_of<'f>(&self, symbol: u32, facts: &'f GraphInput) -> Option<&'f str> {
         facts.names().find(|name| {
             self.vocabulary.spell(name).iter().map(|(token, _)| token.as_str()).eq(self.tokens(symbol))
         })

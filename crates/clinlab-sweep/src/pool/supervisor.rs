@@ -15,12 +15,12 @@ use super::{
     exit::{MOST_DEATHS, Retries, WorkerExit},
     worker::Message,
 };
-use crate::{Board, Failure, Submission, memory::is_sign_of_no_memory, slurm};
+use crate::{Failure, Scheduler, Submission, memory::is_sign_of_no_memory, slurm};
 
 /// The state of one [`Pool::run`].
-pub struct Shift<'a, 'b> {
+pub struct Supervisor<'a, 'b> {
     pool: &'a Pool<'a>,
-    board: &'a mut Board<'b>,
+    scheduler: &'a mut Scheduler<'b>,
     submission: &'a Submission,
     sender: Sender<(u32, Event)>,
     pub children: Vec<Option<Child>>,
@@ -39,10 +39,10 @@ pub struct Shift<'a, 'b> {
     next_look: Instant,
 }
 
-impl<'a, 'b> Shift<'a, 'b> {
+impl<'a, 'b> Supervisor<'a, 'b> {
     pub fn new(
         pool: &'a Pool<'a>,
-        board: &'a mut Board<'b>,
+        scheduler: &'a mut Scheduler<'b>,
         submission: &'a Submission,
         sender: Sender<(u32, Event)>,
     ) -> Self {
@@ -50,7 +50,7 @@ impl<'a, 'b> Shift<'a, 'b> {
             ((0..pool.workers).map(|_| None).collect(), Default::default());
         Self {
             pool,
-            board,
+            scheduler,
             submission,
             sender,
             children,
@@ -69,7 +69,7 @@ impl<'a, 'b> Shift<'a, 'b> {
     }
 
     /// Gives work to each free worker. Says why to stop, if there is a reason.
-    pub fn hand_out(&mut self) -> Result<Option<Ending>> {
+    pub fn assign_jobs(&mut self) -> Result<Option<Ending>> {
         if self.pool.monitor.stop_requested() {
             return Ok(Some(Ending::Interrupted));
         }
@@ -83,12 +83,12 @@ impl<'a, 'b> Shift<'a, 'b> {
         }
         for place in 0..self.children.len() {
             if !self.unfit.contains_key(&place) && self.children[place].as_ref().is_none_or(Child::is_free) {
-                let Some(job) = self.board.take_next(self.submission)? else { break };
-                self.board.save_title(job)?;
-                let task = self.board.task(job);
-                let assignment = Assignment::new(job, self.submission.log_of(&task.order));
+                let Some(job) = self.scheduler.take_next(self.submission)? else { break };
+                self.scheduler.save_title(job)?;
+                let task = self.scheduler.task(job);
+                let assignment = Assignment::new(job, self.submission.log_of(&task.request));
                 // Where Slurm kills a whole job for memory, the run would otherwise take every other job with it.
-                if let Some(evidence) = slurm::killed_last_holder(self.submission, &task.order) {
+                if let Some(evidence) = slurm::killed_last_holder(self.submission, &task.request) {
                     self.end_attempt(assignment, WorkerExit::OutOfMemory(evidence), None)?;
                     continue;
                 }
@@ -98,7 +98,7 @@ impl<'a, 'b> Shift<'a, 'b> {
                 self.children[place] = Some(child);
             }
         }
-        self.board.publish(false)?;
+        self.scheduler.publish(false)?;
         if self.children.iter().flatten().any(|child| !child.is_free()) {
             self.idle_since = None;
             return Ok(None);
@@ -108,11 +108,11 @@ impl<'a, 'b> Shift<'a, 'b> {
 
     /// With no run in hand: whether to stop.
     fn wait(&mut self) -> Option<Ending> {
-        if self.board.is_settled() || (self.pool.patience.is_some() && !self.board.may_need_us()) {
+        if self.scheduler.is_settled() || (self.pool.patience.is_some() && !self.scheduler.may_need_us()) {
             return Some(Ending::Done);
         }
         if self.idle_since.is_none()
-            && let Some(holder) = self.board.holders().next()
+            && let Some(holder) = self.scheduler.holders().next()
         {
             self.say(&format!("waiting for {}, which has {}", holder.process, holder.subject.display()));
         }
@@ -122,22 +122,22 @@ impl<'a, 'b> Shift<'a, 'b> {
 
     /// An error stops the whole pool.
     pub fn tick(&mut self, elapsed: Duration) -> Result<()> {
-        let lease = self.board.options().runs.lease();
+        let lease_duration = self.scheduler.options().runs.lease_duration();
         for place in 0..self.children.len() {
             if let Some(exit) =
-                self.children[place].as_mut().and_then(|child| child.check_silence(elapsed, lease))
+                self.children[place].as_mut().and_then(|child| child.check_silence(elapsed, lease_duration))
             {
                 self.remove_worker(place, exit)?;
             }
         }
         let assignments = self.children.iter().flatten().filter_map(|child| child.assignment.as_ref());
-        let running = assignments.map(|it| (self.board.name(it.job), it.progress.clone())).collect();
-        self.pool.monitor.show(&Snapshot { counts: self.board.counts(), running });
+        let running = assignments.map(|it| (self.scheduler.name(it.job), it.progress.clone())).collect();
+        self.pool.monitor.show(&Snapshot { counts: self.scheduler.counts(), running });
         Ok(())
     }
 
     /// An error stops the whole pool.
-    pub fn hear(&mut self, id: u32, event: Event) -> Result<()> {
+    pub fn on_event(&mut self, id: u32, event: Event) -> Result<()> {
         let is_ours = |child: &Option<Child>| child.as_ref().is_some_and(|child| child.id() == id);
         let Some(place) = self.children.iter().position(is_ours) else { return Ok(()) };
         let Some(child) = &mut self.children[place] else { return Ok(()) };
@@ -146,39 +146,39 @@ impl<'a, 'b> Shift<'a, 'b> {
         }
         let worker = child.describe();
         match (event, &mut child.assignment) {
-            (Event::Said(Message::Unfit(error)), _) => return self.retire(place, error),
-            (Event::Said(Message::Ready), _) => {
+            (Event::Message(Message::Unfit(error)), _) => return self.retire(place, error),
+            (Event::Message(Message::Ready), _) => {
                 self.has_fit_worker = true;
                 self.warn_of_unfit_workers();
             }
             (_, None) => {}
             (Event::Printed(line), Some(assignment)) => assignment.log(line),
-            (Event::Said(Message::Claimed), Some(assignment)) => assignment
-                .log(format_args!("{worker} takes {}", self.board.order(assignment.job).dir.display())),
-            (Event::Said(Message::Pulse { progress, .. }), Some(assignment)) => {
+            (Event::Message(Message::Acquired), Some(assignment)) => assignment
+                .log(format_args!("{worker} takes {}", self.scheduler.request(assignment.job).dir.display())),
+            (Event::Message(Message::Heartbeat { progress, .. }), Some(assignment)) => {
                 assignment.progress = progress
             }
-            (Event::Said(Message::Note(note)), Some(assignment)) => assignment.log(note),
-            (Event::Said(Message::Notice(notice)), Some(assignment)) => {
+            (Event::Message(Message::Note(note)), Some(assignment)) => assignment.log(note),
+            (Event::Message(Message::Notice(notice)), Some(assignment)) => {
                 assignment.log(&notice);
                 self.pool
                     .monitor
-                    .report(Report::Notice(&format!("{}: {notice}", self.board.name(assignment.job))));
+                    .report(Report::Notice(&format!("{}: {notice}", self.scheduler.name(assignment.job))));
             }
-            (Event::Said(Message::Warning(warning)), Some(assignment)) => {
+            (Event::Message(Message::Warning(warning)), Some(assignment)) => {
                 assignment.log(format_args!("warning: {warning}"));
                 let job = assignment.job;
                 if self.said.insert(warning.clone()) {
                     self.pool
                         .monitor
-                        .report(Report::Warning(&format!("{}: {warning}", self.board.name(job))));
+                        .report(Report::Warning(&format!("{}: {warning}", self.scheduler.name(job))));
                 }
             }
-            (Event::Said(Message::Declined), assignment) => {
-                assignment.take().inspect(|it| self.board.take_back(it.job, false, self.submission));
+            (Event::Message(Message::Declined), assignment) => {
+                assignment.take().inspect(|it| self.scheduler.take_back(it.job, false, self.submission));
                 self.next_look = Instant::now();
             }
-            (Event::Said(Message::Ended(outcome)), assignment) => {
+            (Event::Message(Message::Ended(outcome)), assignment) => {
                 self.next_look = Instant::now();
                 let Some(ended) = assignment.take() else { return Ok(()) };
                 return match outcome {
@@ -194,7 +194,7 @@ impl<'a, 'b> Shift<'a, 'b> {
                     Err(error) => self.conclude(ended, false, Some(error)),
                 };
             }
-            (Event::Said(_) | Event::Exited, Some(_)) => {}
+            (Event::Message(_) | Event::Exited, Some(_)) => {}
         }
         Ok(())
     }
@@ -204,7 +204,7 @@ impl<'a, 'b> Shift<'a, 'b> {
         if let Some(mut child) = self.children[place].take() {
             child.kill();
             if let Some(assignment) = child.assignment {
-                self.board.take_back(assignment.job, false, self.submission);
+                self.scheduler.take_back(assignment.job, false, self.submission);
             }
         }
         self.next_look = Instant::now();
@@ -233,20 +233,20 @@ impl<'a, 'b> Shift<'a, 'b> {
             child.kill();
         }
         let job = assignment.job;
-        if !self.retries.entry(job).or_default().allows_device_failure(self.board.order(job)) {
+        if !self.retries.entry(job).or_default().allows_device_failure(self.scheduler.request(job)) {
             return self.conclude(assignment, false, Some(error));
         }
         let given_back = format!("{}, so its run is given back", error.message());
-        self.say(&format!("{}: {given_back}", self.board.name(job)));
+        self.say(&format!("{}: {given_back}", self.scheduler.name(job)));
         self.conclude(assignment, false, Some(Error::new(ErrorKind::Interrupted, given_back)))
     }
 
     fn conclude(&mut self, mut assignment: Assignment, trained: bool, error: Option<Error>) -> Result<()> {
-        let (job, name) = (assignment.job, self.board.name(assignment.job));
-        self.board.take_back(job, trained, self.submission);
+        let (job, name) = (assignment.job, self.scheduler.name(assignment.job));
+        self.scheduler.take_back(job, trained, self.submission);
         // Two commands that evaluate one run in different ways could undo each other's work for ever.
         let undone = self.undone.entry(job).or_default();
-        *undone += usize::from(error.is_none() && self.board.is_open(job));
+        *undone += usize::from(error.is_none() && self.scheduler.is_open(job));
         let rivalry = || {
             Error::failure("its results keep being replaced")
                 .help("wait for other commands on this spec to end")
@@ -255,7 +255,7 @@ impl<'a, 'b> Shift<'a, 'b> {
             assignment.log("finished");
             self.say(&format!(
                 "finished {name}{}",
-                self.board.score(job).map_or(String::new(), |score| format!("  {score}"))
+                self.scheduler.score(job).map_or(String::new(), |score| format!("  {score}"))
             ));
             return Ok(());
         };
@@ -276,7 +276,7 @@ impl<'a, 'b> Shift<'a, 'b> {
                     assignment.log_path.display()
                 ));
                 let failure = Failure { run: Default::default(), error, log: Some(assignment.log_path) };
-                self.board.give_up(job, failure, self.submission)?;
+                self.scheduler.give_up(job, failure, self.submission)?;
             }
         }
         Ok(())
@@ -294,11 +294,11 @@ impl<'a, 'b> Shift<'a, 'b> {
         let (job, is_dismissed) = (lost.job, matches!(exit, WorkerExit::Dismissed));
         let is_stuck = exit.is_stuck();
         let retries = self.retries.entry(job).or_default();
-        let error = retries.judge(exit, self.board.order(job), || self.board.memory_advice(job));
+        let error = retries.judge(exit, self.scheduler.request(job), || self.scheduler.memory_advice(job));
         if is_dismissed || error.kind() != ErrorKind::Interrupted {
-            self.board.record_lost_attempt(job, pid, &error)?;
+            self.scheduler.record_lost_attempt(job, pid, &error)?;
         } else if is_stuck {
-            self.say(&format!("{}: {}", self.board.name(job), error.message()));
+            self.say(&format!("{}: {}", self.scheduler.name(job), error.message()));
         }
         self.conclude(lost, false, Some(error))
     }

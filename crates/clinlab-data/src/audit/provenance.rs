@@ -7,8 +7,8 @@ use clinlab_spec::{Error, Input, Resolved, Result};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{fitted_on, has_stock_text, likeness::words_digest, sketches::Sketches};
-use crate::{Corpus, Example, Prepared, ids::loose, table::Tally};
+use super::{fitted_on, has_stock_text, near_duplicates::words_digest, sketches::Sketches};
+use crate::{Corpus, Example, Prepared, ids::loose, table::BadRows};
 
 /// Short digests of the patients, texts and generator inputs of some examples.
 #[derive(Default, Serialize, Deserialize)]
@@ -89,7 +89,7 @@ fn leaks(
     let mut leaks = Vec::new();
     for (kind, what) in kinds {
         let members = examples.iter().zip(&shared).filter(|(_, shared)| **shared == Some(kind));
-        let rows = Tally::from_iter(members.map(|(example, _)| &example.place));
+        let rows = BadRows::from_iter(members.map(|(example, _)| &example.place));
         let (count, all, places) = (rows.count(), examples.len(), rows.places());
         if count > 0 {
             let message = format!(
@@ -104,7 +104,7 @@ fn leaks(
 /// The examples that a model, and every model that it started from, were trained and validated on. The file lies
 /// beside a run's `model/` and not in it, since a patient's id can be guessed from its digest.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Seen {
+pub struct Provenance {
     #[serde(flatten)]
     training: Digests,
     #[serde(default)]
@@ -119,7 +119,7 @@ pub struct Seen {
     complete: bool,
 }
 
-impl Stored for Seen {
+impl Stored for Provenance {
     const FORMAT: u32 = 1;
     const IS_INDENTED: bool = false;
 }
@@ -141,7 +141,7 @@ fn holds_weights(input: &Input) -> bool {
     input.name.starts_with("encoder.") || input.name.starts_with("embedding.")
 }
 
-impl Seen {
+impl Provenance {
     /// The record of the run that holds `path`, which is a `model/` folder or a file in one, with the record's digest.
     fn read_beside(path: &Path) -> Result<Option<(Self, Digest)>> {
         let path = path.canonicalize().unwrap_or_default();

@@ -6,7 +6,7 @@ use std::{
 };
 
 use chrono::{DateTime, Utc};
-use clinlab_runs::{Damage, Holder, Manifest, Runs, Status, Yardstick};
+use clinlab_runs::{Damage, Holder, Manifest, MonitoredMetric, Runs, Status};
 use clinlab_spec::{Error, Result};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -54,7 +54,7 @@ pub struct Best {
 }
 
 /// The state of a spec's runs.
-pub struct Survey {
+pub struct SweepStatus {
     /// Runs that only a superseded submission wanted, and never began, are left out.
     pub counts: Counts,
     /// The oldest first. One that was repeated and has ended is left out.
@@ -133,7 +133,7 @@ pub(crate) fn is_active(submission: &Submission, runs: &Runs, queue: Option<&Que
     }
 }
 
-impl Survey {
+impl SweepStatus {
     /// Looks at `submissions`, which are those of one spec.
     pub fn take(runs: &Runs, submissions: Vec<Submission>) -> Result<Self> {
         let queue = Queue::of_submissions(&submissions);
@@ -194,7 +194,7 @@ fn find<'a>(runs: &Runs, all: &'a [Wanted]) -> BTreeMap<&'a PathBuf, Found> {
     let folders: BTreeSet<_> = all.iter().flat_map(|wanted| wanted.runs.keys()).collect();
     let homes: BTreeSet<_> = folders.iter().filter_map(|run| run.ancestors().nth(2)).collect();
     let holders = |home: &Path| {
-        runs.claims(home)
+        runs.leases(home)
             .all()
             .into_iter()
             .filter_map(|(_, holder)| holder)
@@ -249,8 +249,10 @@ fn summary(
 
 fn best<'a>(finished: impl Iterator<Item = (&'a PathBuf, &'a Manifest)>) -> Vec<Best> {
     let mut best: Vec<Best> = Vec::new();
-    for (dir, Manifest { yardstick, score, synthetic, .. }) in finished {
-        let Some((yardstick @ Yardstick { metric, .. }, value)) = yardstick.as_ref().zip(*score) else {
+    for (dir, Manifest { monitored_metric, score, synthetic, .. }) in finished {
+        let Some((monitored_metric @ MonitoredMetric { metric, .. }, value)) =
+            monitored_metric.as_ref().zip(*score)
+        else {
             continue;
         };
         let new = || Best {
@@ -261,7 +263,11 @@ fn best<'a>(finished: impl Iterator<Item = (&'a PathBuf, &'a Manifest)>) -> Vec<
             synthetic: *synthetic,
         };
         match best.iter_mut().find(|old| old.metric == *metric) {
-            Some(old) if yardstick.merit(value) > yardstick.merit(old.value) => *old = new(),
+            Some(old)
+                if monitored_metric.selection_score(value) > monitored_metric.selection_score(old.value) =>
+            {
+                *old = new()
+            }
             Some(_) => {}
             None => best.push(new()),
         }

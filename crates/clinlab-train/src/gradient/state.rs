@@ -7,7 +7,7 @@ use clinlab_models::{Pass, Weight, Weights};
 use clinlab_runs::{Array, Observer, Tensors, random};
 use clinlab_spec::{Error, Result};
 
-use super::{GradientLoop, Objective, StepExamples, Train, Update, clipping};
+use super::{Objective, StepExamples, TrainConfig, Trainer, Update, clipping};
 
 /// What one step saw.
 pub struct Step {
@@ -21,23 +21,23 @@ impl Step {
     }
 }
 
-pub struct Descent<'a> {
-    rules: &'a GradientLoop,
+pub struct TrainState<'a> {
+    trainer: &'a Trainer,
     seed: u64,
     pub weights: Weights,
     /// What the optimizer remembers about each weight.
-    memory: Vec<Vec<Matrix>>,
+    optimizer_state: Vec<Vec<Matrix>>,
     /// The most that a GPU has held after a backward pass.
     pub peak_device_mib: Option<u64>,
 }
 
-impl<'a> Descent<'a> {
-    pub fn new(rules: &'a GradientLoop, weights: Weights, seed: u64) -> Self {
-        let memory = weights.all().iter().map(|weight| {
-            let slots = if weight.trainable { rules.optimizer.slots() } else { 0 };
+impl<'a> TrainState<'a> {
+    pub fn new(trainer: &'a Trainer, weights: Weights, seed: u64) -> Self {
+        let optimizer_state = weights.all().iter().map(|weight| {
+            let slots = if weight.trainable { trainer.optimizer.slots() } else { 0 };
             (0..slots).map(|_| weight.value.zeros_like()).collect()
         });
-        Self { rules, seed, memory: memory.collect(), weights, peak_device_mib: None }
+        Self { trainer, seed, optimizer_state: optimizer_state.collect(), weights, peak_device_mib: None }
     }
 
     /// Whether an example's loss depends on the others in its batch, so that a step cannot be divided.
@@ -57,14 +57,14 @@ impl<'a> Descent<'a> {
         lr: f64,
         observer: &dyn Observer,
     ) -> Result<Step> {
-        let precision = match self.rules.train.precision {
-            super::Multiplication::F32 => Precision::F32,
-            super::Multiplication::Tf32 => Precision::Tf32,
-            super::Multiplication::Bf16 => Precision::Bf16,
+        let precision = match self.trainer.train.precision {
+            super::TrainPrecision::F32 => Precision::F32,
+            super::TrainPrecision::Tf32 => Precision::Tf32,
+            super::TrainPrecision::Bf16 => Precision::Bf16,
         };
         let batch_size = if self.needs_whole_steps(objective) { examples.len() } else { batch_size };
         let shared = StepExamples::new(examples);
-        let mut sums: Vec<Option<Gradient>> = vec![None; self.memory.len()];
+        let mut sums: Vec<Option<Gradient>> = vec![None; self.optimizer_state.len()];
         let mut losses = Vec::new();
         for (index, batch) in examples.chunks(batch_size).enumerate() {
             observer.proceed()?;
@@ -80,16 +80,18 @@ impl<'a> Descent<'a> {
         }
         let norm = Gradient::norm(sums.iter().flatten()).unwrap_or_else(|| losses[0].zeros_like());
         let rule = |weight: &Weight| {
-            self.rules.optimizer.rule(Update { step, lr, is_bias_or_gain: weight.is_bias_or_gain() })
+            self.trainer.optimizer.rule(Update { step, lr, is_bias_or_gain: weight.is_bias_or_gain() })
         };
-        self.weights.apply_gradients(self.clip(sums, &norm), &mut self.memory, rule);
+        self.weights.apply_gradients(self.clip(sums, &norm), &mut self.optimizer_state, rule);
         let seen = to_values(&Matrix::cat([vec![norm], losses].concat(), 0));
         Ok(Step { gradient_norm: seen[0].into(), loss: seen[1..].iter().copied().map(f64::from).sum() })
     }
 
     /// `norm` is that of all `gradients` together.
     fn clip(&self, gradients: Vec<Option<Gradient>>, norm: &Matrix) -> Vec<Option<Gradient>> {
-        let Train { clip_norm: Some(most), clip_separately, .. } = self.rules.train else { return gradients };
+        let TrainConfig { clip_norm: Some(most), clip_separately, .. } = self.trainer.train else {
+            return gradients;
+        };
         let factor = clipping::clip_factor(norm.clone(), most);
         let clip = |gradient: Gradient, weight: &Weight| match clip_separately {
             true => clipping::clip_separately(gradient, weight.stacked_matrices(), most),
@@ -114,10 +116,10 @@ impl<'a> Descent<'a> {
     pub fn store(&self) -> Tensors {
         let mut stored = Tensors::default();
         stored.nest("weights/", self.trainable());
-        for (weight, memory) in self.weights.all().iter().zip(&self.memory) {
-            for (slot, value) in memory.iter().enumerate() {
+        for (weight, optimizer_state) in self.weights.all().iter().zip(&self.optimizer_state) {
+            for (slot, value) in optimizer_state.iter().enumerate() {
                 let array = Array { shape: value.dims(), values: to_values(value) };
-                stored.0.insert(memory_name(&weight.name, slot), array);
+                stored.0.insert(state_name(&weight.name, slot), array);
             }
         }
         stored
@@ -125,9 +127,9 @@ impl<'a> Descent<'a> {
 
     pub fn restore(&mut self, mut stored: Tensors) -> Result<()> {
         self.set_trainable(stored.unnest("weights/"))?;
-        for (weight, memory) in self.weights.all().iter().zip(&mut self.memory) {
-            for (slot, value) in memory.iter_mut().enumerate() {
-                let name = memory_name(&weight.name, slot);
+        for (weight, optimizer_state) in self.weights.all().iter().zip(&mut self.optimizer_state) {
+            for (slot, value) in optimizer_state.iter_mut().enumerate() {
+                let name = state_name(&weight.name, slot);
                 let array =
                     stored.0.remove(&name).filter(|array| array.shape == value.dims()).ok_or_else(|| {
                         Error::input(format!("the checkpoint lacks `{name}`"))
@@ -140,6 +142,6 @@ impl<'a> Descent<'a> {
     }
 }
 
-fn memory_name(weight: &str, slot: usize) -> String {
+fn state_name(weight: &str, slot: usize) -> String {
     format!("optimizer/{slot}/{weight}")
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use clinlab_runs::{Damage, History, Holder, Manifest, Order, Results, RunFolder, Status};
+use clinlab_runs::{Damage, History, Holder, Manifest, Results, RunFolder, RunRequest, Status};
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, blueprint::Template};
+use crate::{Failure, sweep_plan::Template};
 
 /// How far a run is to be taken.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,7 +18,7 @@ pub enum Goal {
 
 /// All that a worker needs for one run.
 #[derive(Serialize, Deserialize)]
-pub struct Task {
+pub struct WorkerTask {
     /// What messages call the spec.
     pub name: String,
     /// The resolved spec.
@@ -26,12 +26,12 @@ pub struct Task {
     /// What is added to it.
     pub flags: Vec<String>,
     /// What to do with it.
-    pub order: Order,
+    pub request: RunRequest,
 }
 
 /// What a run's folder held when it was last read.
 #[derive(Default)]
-pub struct Seen {
+pub struct FolderState {
     pub manifest: Option<Manifest>,
     pub results: Results,
     /// What its worker must repair.
@@ -40,40 +40,40 @@ pub struct Seen {
     pub is_done: bool,
 }
 
-impl Seen {
+impl FolderState {
     /// Damage counts as work left to do, and none of a damaged run's results is read.
-    pub fn read(order: &Order) -> Self {
-        let counts = |manifest: &Manifest| manifest.counts_under(order.force.as_deref());
-        let (manifest, damage) = Damage::inspect(&order.dir, &order.runs.cache());
+    pub fn read(request: &RunRequest) -> Self {
+        let counts = |manifest: &Manifest| manifest.counts_under(request.force.as_deref());
+        let (manifest, damage) = Damage::inspect(&request.dir, &request.runs.cache());
         let Some(mut manifest) = manifest.filter(counts) else {
-            if order.force.is_none() {
+            if request.force.is_none() {
                 return Self { damage, ..Self::default() };
             }
-            let replacement = RunFolder::manifest_at(&RunFolder::replacement_of(&order.dir)).ok().flatten();
+            let replacement = RunFolder::manifest_at(&RunFolder::replacement_of(&request.dir)).ok().flatten();
             return Self { manifest: replacement.filter(counts), ..Self::default() };
         };
         if damage.is_some() {
             manifest.score = None;
             if manifest.status != Status::Finished {
                 // A pruned run then resumes, and records its epochs again.
-                manifest.merits.clear();
-            } else if let Ok(history) = manifest.load_file::<History>(&order.dir, History::FILE) {
-                manifest.merits = history.merits();
+                manifest.selection_scores.clear();
+            } else if let Ok(history) = manifest.load_file::<History>(&request.dir, History::FILE) {
+                manifest.selection_scores = history.selection_scores();
             }
             return Self { manifest: Some(manifest), damage, ..Self::default() };
         }
         let is_done = manifest.status == Status::Finished
-            && order.plan.is_evaluated_in(&manifest)
-            && (manifest.has_model() || !order.needs_model)
-            && !order.dir.join(RunFolder::CHECKPOINT).exists()
-            && !order.runs.claims(&order.dir).is_abandoned(&order.dir);
-        let results = manifest.load_file::<Results>(&order.dir, Results::FILE);
+            && request.plan.is_evaluated_in(&manifest)
+            && (manifest.has_model() || !request.needs_model)
+            && !request.dir.join(RunFolder::CHECKPOINT).exists()
+            && !request.runs.leases(&request.dir).is_abandoned(&request.dir);
+        let results = manifest.load_file::<Results>(&request.dir, Results::FILE);
         let is_done = is_done && results.is_ok();
         Self { manifest: Some(manifest), results: results.unwrap_or_default(), damage: None, is_done }
     }
 
-    pub fn merits(&self) -> &[f64] {
-        self.manifest.as_ref().map_or(&[], |manifest| &manifest.merits)
+    pub fn selection_scores(&self) -> &[f64] {
+        self.manifest.as_ref().map_or(&[], |manifest| &manifest.selection_scores)
     }
 
     pub fn status(&self) -> Option<Status> {
@@ -88,7 +88,7 @@ impl Seen {
 pub struct Job {
     pub template: Arc<Template>,
     pub flags: Vec<String>,
-    pub order: Order,
+    pub request: RunRequest,
     /// Its variant and point, with the values as they were written.
     pub title: String,
     /// The jobs whose models it reads.
@@ -100,7 +100,7 @@ pub struct Job {
     pub is_awaited: bool,
     /// Whether only searches want it. To them, a divergence is a result.
     pub is_only_a_trial: bool,
-    pub seen: Seen,
+    pub folder: FolderState,
     /// Why this submission has given up on it.
     pub failure: Option<Failure>,
     /// Whether one of this process's workers has it.
@@ -113,10 +113,10 @@ impl Job {
     pub fn has_reached_its_goal(&self) -> bool {
         let has_passed = match self.goal {
             Goal::Rest => true,
-            Goal::Epoch(epoch) => self.seen.merits().len() >= epoch,
+            Goal::Epoch(epoch) => self.folder.selection_scores().len() >= epoch,
             Goal::End => false,
         };
-        has_passed || self.seen.is_done || (self.is_only_a_trial && self.seen.has_diverged())
+        has_passed || self.folder.is_done || (self.is_only_a_trial && self.folder.has_diverged())
     }
 
     /// Whether work on it remains.
@@ -126,17 +126,17 @@ impl Job {
 
     /// The living process that has claimed it.
     pub fn holder(&self) -> Option<Holder> {
-        self.order.runs.claims(&self.order.dir).holder(&self.order.dir)
+        self.request.runs.leases(&self.request.dir).holder(&self.request.dir)
     }
 
-    pub fn task(&self) -> Task {
+    pub fn task(&self) -> WorkerTask {
         let last_epoch = if let Goal::Epoch(epoch) = self.goal { Some(epoch) } else { None };
         let Template { name, text, .. } = &*self.template;
-        Task {
+        WorkerTask {
             name: name.clone(),
             text: text.clone(),
             flags: self.flags.clone(),
-            order: Order { last_epoch, ..self.order.clone() },
+            request: RunRequest { last_epoch, ..self.request.clone() },
         }
     }
 }

@@ -8,10 +8,10 @@ use clinlab_runs::Array;
 use clinlab_spec::{Problem, Result, Spec};
 
 use crate::{
-    Alphabet, Builder, Embedding, Encoder, Head, HeadInput, Labels, Loss, Negatives, Network, Padding, Pass,
-    Purpose, Reads, Request, Subset, TABLE, TableOptions, Truth, Weights,
+    BackboneInput, Builder, Embedding, Encoder, EncoderInput, Head, HeadInput, Labels, Loss, Negatives,
+    Network, Padding, Pass, Purpose, Subset, TABLE, TableOptions, Truth, VocabularyInfo, Weights,
     encoders::ENCODER,
-    negatives::{Sampler, Syllabus},
+    negatives::{SampledLabels, Sampler},
     network::{Body, stored_with_table},
     padding::Filled,
 };
@@ -39,7 +39,7 @@ impl<'a> Batch<'a> {
 
 /// The components of a neural classifier, known to fit together.
 #[non_exhaustive]
-pub struct Architecture {
+pub struct NetworkConfig {
     /// Where token vectors come from, unless the encoder has its own.
     pub embedding: Option<Box<dyn Embedding>>,
     /// What gives them context.
@@ -56,15 +56,15 @@ pub struct Architecture {
     pub negatives: Option<Negatives>,
 }
 
-impl Architecture {
+impl NetworkConfig {
     /// Takes `[embedding]`, `[encoder]`, `[head]`, `[loss]` and `[negatives]` from a spec.
     pub fn assemble(spec: &mut Spec, exclusive: bool, padding: Padding) -> Option<Self> {
         let encoder = spec.component::<dyn Encoder>();
-        if encoder.as_ref().is_some_and(|encoder| matches!(encoder.reads(), Reads::Several(_))) {
+        if encoder.as_ref().is_some_and(|encoder| matches!(encoder.input(), EncoderInput::Several(_))) {
             let help = "choose another, or set `task.type = \"generation\"`";
             spec.report(Problem::new("encoder.type", "a classifier has one encoder", help));
         }
-        let has_own_vectors = encoder.as_ref().is_some_and(|encoder| encoder.language_model().is_some());
+        let has_own_vectors = encoder.as_ref().is_some_and(|encoder| encoder.backbone().is_some());
         let embedding =
             if has_own_vectors { Some(None) } else { spec.component_or::<dyn Embedding>("random").map(Some) };
         let head = spec.component::<dyn Head>();
@@ -77,7 +77,7 @@ impl Architecture {
         let loss = spec.component_or::<dyn Loss>(usual);
 
         if let Some(problem) =
-            head.as_ref().zip(encoder.as_deref()).and_then(|(head, encoder)| head.misfit(encoder))
+            head.as_ref().zip(encoder.as_deref()).and_then(|(head, encoder)| head.validate(encoder))
         {
             spec.report(problem);
         }
@@ -138,13 +138,13 @@ impl Architecture {
     /// A new network. `table` gives the first token vectors, if the encoder has none of its own.
     pub fn build(
         &self,
-        alphabet: Alphabet,
+        vocabulary_info: VocabularyInfo,
         table: impl FnOnce(&dyn Embedding) -> Result<Array>,
         labels: &Labels,
         builder: Builder,
     ) -> Result<(Network, Weights)> {
         self.declare(
-            Request::new(alphabet, Purpose::States(self.head.summary()), None),
+            BackboneInput::new(vocabulary_info, Purpose::States(self.head.summary()), None),
             table,
             labels,
             builder,
@@ -155,12 +155,12 @@ impl Architecture {
     pub fn open(
         &self,
         folder: &Path,
-        alphabet: Alphabet,
+        vocabulary_info: VocabularyInfo,
         labels: &Labels,
         device: &Device,
     ) -> Result<(Network, Weights)> {
-        let (stored, table) = stored_with_table(folder, alphabet.size)?;
-        let request = Request::new(alphabet, Purpose::States(self.head.summary()), Some(folder));
+        let (stored, table) = stored_with_table(folder, vocabulary_info.size)?;
+        let request = BackboneInput::new(vocabulary_info, Purpose::States(self.head.summary()), Some(folder));
         let (network, mut weights) = self.declare(request, |_| table, labels, Builder::blank(device))?;
         weights
             .restore(stored, |weight| network.language().is_none() || !weight.name.starts_with(ENCODER))?;
@@ -169,7 +169,7 @@ impl Architecture {
 
     fn declare(
         &self,
-        request: Request,
+        request: BackboneInput,
         table: impl FnOnce(&dyn Embedding) -> Result<Array>,
         labels: &Labels,
         mut builder: Builder,
@@ -178,13 +178,13 @@ impl Architecture {
         let head = |width, reader, builder: &mut Builder| {
             builder.within("head", |builder| self.head.build(HeadInput { width, labels, reader }, builder))
         };
-        let (head, body) = match self.encoder.reads() {
-            Reads::Tokens(model) => {
+        let (head, body) = match self.encoder.input() {
+            EncoderInput::Tokens(model) => {
                 let layer = builder.within(ENCODER, |builder| model.build(request, builder))?;
                 (head(layer.width(), None, &mut builder), Body::Language(layer))
             }
-            Reads::Several(_) => unreachable!("it was refused"),
-            Reads::Vectors(options) => {
+            EncoderInput::Several(_) => unreachable!("it was refused"),
+            EncoderInput::Vectors(options) => {
                 let embedding = self.embedding.as_deref().expect("it was taken with the encoder");
                 let (&TableOptions { trainable, dropout, .. }, table) =
                     (embedding.options(), table(embedding)?);
@@ -211,12 +211,12 @@ impl Architecture {
                 .sampler
                 .as_ref()
                 .and_then(|sampler| Some(sampler.draw(truth, step_truth, step_seed(pass)?)));
-            let syllabus = drawn.unwrap_or_else(|| Syllabus::whole(truth, network.labels));
-            let share = |columns, logits| syllabus.share(&*self.loss, class_weights, columns, logits);
-            match head.label_attention(pass, states, syllabus.labels()) {
+            let sampled_labels = drawn.unwrap_or_else(|| SampledLabels::whole(truth, network.labels));
+            let share = |columns, logits| sampled_labels.share(&*self.loss, class_weights, columns, logits);
+            match head.label_attention(pass, states, sampled_labels.labels()) {
                 Some(attention) => attention.loss(share),
                 None => {
-                    let logits = head.forward(pass, states, syllabus.labels()).labels;
+                    let logits = head.forward(pass, states, sampled_labels.labels()).labels;
                     share(0..logits.dims()[1], logits)
                 }
             }

@@ -1,14 +1,14 @@
 //! Passages with hidden tokens.
 
-use clinlab_data::Markers;
-use clinlab_models::Exercise;
+use clinlab_data::SpecialTokens;
+use clinlab_models::LmSample;
 use clinlab_runs::{Random, random};
 use rand::{Rng, seq::index::sample};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{Workbook, passages::Passage};
+use super::{LmDataset, passages::Passage};
 
 #[derive(Clone, Copy, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -32,8 +32,15 @@ impl Masking {
     }
 
     /// `tokens` is the size of the vocabulary.
-    fn hide(self, parts: &[&[u32]], markers: Markers, tokens: u32, random: &mut Random) -> Exercise {
-        let (mut sequence, own) = (markers.frame(parts), parts.iter().map(|part| part.len()).sum());
+    fn mask(
+        self,
+        parts: &[&[u32]],
+        special_tokens: SpecialTokens,
+        tokens: u32,
+        random: &mut Random,
+    ) -> LmSample {
+        let (mut sequence, own) =
+            (special_tokens.add_special_tokens(parts), parts.iter().map(|part| part.len()).sum());
         let chosen = sample(random, own, self.count(own, sequence.len()));
         let mut positions =
             Vec::from_iter(chosen.iter().map(|token| token + 1 + usize::from(token >= parts[0].len())));
@@ -43,17 +50,17 @@ impl Masking {
             match random.random_range(0..10) {
                 0 => sequence[position] = random.random_range(0..tokens),
                 1 => {}
-                _ => sequence[position] = markers.mask,
+                _ => sequence[position] = special_tokens.mask,
             }
         }
         let second_part = parts.get(1).map_or(0, |second| second.len() + 1);
-        Exercise { tokens: sequence, second_part, positions, answers, is_unrelated: None }
+        LmSample { tokens: sequence, second_part, positions, answers, is_unrelated: None }
     }
 }
 
-pub struct Clozes {
+pub struct MlmDataset {
     pub masking: Masking,
-    pub markers: Markers,
+    pub special_tokens: SpecialTokens,
     pub vocabulary: u32,
     pub seed: u64,
     /// All notes, end to end.
@@ -65,7 +72,7 @@ pub struct Clozes {
     pub is_unknown: Vec<bool>,
 }
 
-impl Workbook for Clozes {
+impl LmDataset for MlmDataset {
     fn contents(&self) -> Vec<(usize, usize)> {
         let second = |passage: &Passage| passage.second.as_ref().map_or(0, |(tokens, _)| tokens.len() + 1);
         self.passages
@@ -88,38 +95,41 @@ impl Workbook for Clozes {
         self.one_sided
     }
 
-    fn exercise(&self, index: usize, draw: Option<u64>) -> Exercise {
+    fn sample(&self, index: usize, draw: Option<u64>) -> LmSample {
         let Passage { first, second, .. } = self.passages[index].clone();
         let (second, is_unrelated) = second.unzip();
         let is_unrelated = is_unrelated.filter(|_| self.one_sided.is_none());
         let parts = Vec::from_iter([first].into_iter().chain(second).map(|range| &self.tokens[range]));
         let seed = draw.filter(|_| !self.masking.fixed_masks).unwrap_or(self.seed);
         let random = &mut random(seed, "masks", index as u64);
-        Exercise { is_unrelated, ..self.masking.hide(&parts, self.markers, self.vocabulary, random) }
+        LmSample { is_unrelated, ..self.masking.mask(&parts, self.special_tokens, self.vocabulary, random) }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use clinlab_models::Alphabet;
+    use clinlab_models::VocabularyInfo;
 
     use super::*;
 
     #[test]
     fn masks_follow_berts_rules() {
-        let (markers, text) = (Alphabet::invented(0).markers.unwrap(), Vec::from_iter(10..77));
+        let (special_tokens, text) =
+            (VocabularyInfo::invented(0).special_tokens.unwrap(), Vec::from_iter(10..77));
         let (parts, mut fates) = ([&text[..40], &text[40..]], [0.0; 3]);
         for index in 0..1000 {
-            let exercise = Masking::default().hide(&parts, markers, 50_000, &mut random(0, "test", index));
+            let sample =
+                Masking::default().mask(&parts, special_tokens, 50_000, &mut random(0, "test", index));
             // 15% of 70 is 10.5, which rounds to even.
-            assert_eq!((exercise.positions.len(), exercise.second_part), (10, 28));
-            let mut restored = exercise.tokens.clone();
-            for (&position, &answer) in exercise.positions.iter().zip(&exercise.answers) {
+            assert_eq!((sample.positions.len(), sample.second_part), (10, 28));
+            let mut restored = sample.tokens.clone();
+            for (&position, &answer) in sample.positions.iter().zip(&sample.answers) {
                 let shown = std::mem::replace(&mut restored[position], answer);
                 assert!(text.contains(&answer), "a marker is never asked for");
-                fates[if shown == markers.mask { 0 } else { 1 + usize::from(shown == answer) }] += 1e-4;
+                fates[if shown == special_tokens.mask { 0 } else { 1 + usize::from(shown == answer) }] +=
+                    1e-4;
             }
-            assert_eq!(restored, markers.frame(&parts));
+            assert_eq!(restored, special_tokens.add_special_tokens(&parts));
         }
         assert!(
             fates
@@ -128,7 +138,7 @@ mod tests {
                 .all(|(found, share): (&f64, f64)| (found - share).abs() < 0.015)
         );
         let capped = Masking { max_masks: Some(3), ..Masking::default() };
-        assert_eq!(capped.hide(&parts, markers, 9, &mut random(0, "test", 0)).answers.len(), 3);
-        assert_eq!(capped.hide(&[&[7]], markers, 9, &mut random(0, "test", 0)).answers, [7]);
+        assert_eq!(capped.mask(&parts, special_tokens, 9, &mut random(0, "test", 0)).answers.len(), 3);
+        assert_eq!(capped.mask(&[&[7]], special_tokens, 9, &mut random(0, "test", 0)).answers, [7]);
     }
 }
