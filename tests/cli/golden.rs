@@ -60,7 +60,7 @@ fn add_defaults(prefix: &str, fields: &[Field], values: &mut BTreeMap<String, Va
 }
 
 fn defaults() -> Golden {
-    let (catalog, mut golden) = (clinlab_train::catalog(), Golden::new());
+    let (catalog, mut golden) = (clinlab_experiment::catalog(), Golden::new());
     let mut add = |name: String, version: u32, fields: &[Field]| {
         let mut values = BTreeMap::new();
         add_defaults("", fields, &mut values);
@@ -72,7 +72,7 @@ fn defaults() -> Golden {
     }
     for table in catalog.keys() {
         if let (Shape::Table(fields), Some(version)) =
-            (&table.shape, clinlab_train::table_version(&table.name))
+            (&table.shape, clinlab_experiment::table_version(&table.name))
         {
             add(format!("table/{}", table.name), version, fields);
         }

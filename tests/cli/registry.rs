@@ -1,11 +1,13 @@
 //! What ships in `registry/` and `experiments/`.
 
+use clinlab_models::CriterionConfig;
 use std::path::{Path, PathBuf};
 
 use clinlab_kernels::Compute;
 use clinlab_models::{
-    Builder, Labels, NetworkConfig, Padding, VocabularyInfo, conformance, generation::Seq2SeqConfig,
+    Labels, NetworkConfig, Padding, VocabularyInfo, conformance, generation::Seq2SeqConfig,
 };
+use clinlab_nn::Builder;
 use clinlab_runs::Array;
 use clinlab_spec::{Entries, Spec};
 use walkdir::WalkDir;
@@ -46,21 +48,28 @@ fn entries() -> Entries {
     Entries::default().with_project(Path::new(env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
-fn network_config(recipe: &Path, flags: &[&str], exclusive: bool) -> Option<NetworkConfig> {
+fn network_config(
+    recipe: &Path,
+    flags: &[&str],
+    exclusive: bool,
+) -> Option<(NetworkConfig, CriterionConfig)> {
     let (catalog, flags) =
-        (clinlab_train::catalog(), flags.iter().map(|flag| flag.to_string()).collect::<Vec<_>>());
+        (clinlab_experiment::catalog(), flags.iter().map(|flag| flag.to_string()).collect::<Vec<_>>());
     let mut spec = Spec::load(recipe, &flags, &catalog, &entries()).unwrap();
-    let network_config = (spec.sets("encoder") && !spec.sets("decoder"))
-        .then(|| NetworkConfig::assemble(&mut spec, exclusive, Padding::default()))?;
+    if !spec.sets("encoder") || spec.sets("decoder") {
+        return None;
+    }
+    let network = NetworkConfig::assemble(&mut spec, Padding::default());
+    let criterion = CriterionConfig::assemble(&mut spec, network.as_ref(), exclusive);
     let unfit = |error: clinlab_spec::Error| {
         assert!(error.diagnostics().concat().contains("this head reads titles"), "{error}")
     };
-    spec.finish(network_config).map(|(network_config, _)| network_config).map_err(unfit).ok()
+    spec.finish(network.zip(criterion)).map(|(configs, _)| configs).map_err(unfit).ok()
 }
 
-fn conform(network_config: &NetworkConfig, name: &str) {
+fn conform((network, criterion): &(NetworkConfig, CriterionConfig), name: &str) {
     let compute = Compute::open(Default::default(), Some(1)).unwrap();
-    let verdict = compute.install(|| conformance::check(network_config, compute.device()));
+    let verdict = compute.install(|| conformance::check(network, criterion, compute.device()));
     assert_eq!(verdict, Ok(()), "{name}");
 }
 
@@ -77,7 +86,7 @@ fn every_neural_recipe_passes_the_conformance_kit() {
 
 #[test]
 fn every_generator_passes_the_conformance_kit() {
-    let (catalog, entries) = (clinlab_train::catalog(), entries());
+    let (catalog, entries) = (clinlab_experiment::catalog(), entries());
     let compute = Compute::open(Default::default(), Some(1)).unwrap();
     for (recipe, more) in [
         ("seq2seq", "encoder.topic.type=bilstm"),
@@ -100,7 +109,7 @@ fn every_generator_passes_the_conformance_kit() {
 
 #[test]
 fn every_encoder_goes_with_every_head_whose_input_it_supplies() {
-    let (catalog, base) = (clinlab_train::catalog(), &specs_in("experiments/quickstart.toml")[0]);
+    let (catalog, base) = (clinlab_experiment::catalog(), &specs_in("experiments/quickstart.toml")[0]);
     let mut refused = 0;
     for encoder in catalog.components("encoder").into_iter().filter(|encoder| encoder.name != "named") {
         let small: &[&str] = match encoder.name {
@@ -124,7 +133,7 @@ fn every_encoder_goes_with_every_head_whose_input_it_supplies() {
 
 #[test]
 fn laat_has_the_parameters_that_its_shapes_imply() {
-    let laat = network_config(&specs_in("registry/models/laat.toml")[0], &[], false).unwrap();
+    let (laat, _) = network_config(&specs_in("registry/models/laat.toml")[0], &[], false).unwrap();
     let labels: Vec<_> = (0..8929).map(|label| label.to_string()).collect();
     let compute = Compute::open(Default::default(), Some(1)).unwrap();
     let (_, weights) = laat

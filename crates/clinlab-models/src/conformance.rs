@@ -1,17 +1,18 @@
 //! The checks that every neural model must pass.
 
+use crate::generation::StepDecoder;
 use burn::tensor::Device;
 use clinlab_data::{
     Spelling, Units,
     outline::{CONTINUES_WORD, STARTS_SEGMENT},
 };
-use clinlab_kernels::{AdamStep, Gradient, UpdateRule, to_values};
+use clinlab_kernels::{AdamStep, Gradient, UpdateRule, WeightUpdate, to_values};
+use clinlab_nn::{Builder, Init, ParameterUpdate, Pass, Weights};
 use clinlab_runs::random;
 use rand::Rng;
 
 use crate::{
-    Batch, Builder, Init, Labels, Network, NetworkConfig, Pass, Subset, VocabularyInfo, WEIGHTS_FILE,
-    Weights,
+    Batch, Criterion, CriterionConfig, Labels, Network, NetworkConfig, Subset, VocabularyInfo, WEIGHTS_FILE,
     generation::{BOUNDARY, Prompt, Seq2SeqConfig},
 };
 
@@ -21,14 +22,18 @@ const TOKENS: usize = 24;
 const FIRST_CLUE: u32 = (TOKENS - LABELS.len()) as u32;
 const LENGTHS: [usize; 6] = [1, 3, 17, 9, 30, 12];
 const MOST_STEPS: u64 = 1000;
-/// Wide enough for a GPU, which rounds the inputs of a matrix product to ten bits.
-const TOLERANCE: f32 = 5e-3;
+/// Only the order of sums differs between batches. Padding that leaks into a score moves it by 1e-3 or more.
+const TOLERANCE: f32 = 1e-4;
 
 /// Checks that the model gives every trainable parameter a gradient, overfits six notes, scores a
 /// note alike in any batch and a label alike in any subset, and is unchanged by storing.
 ///
 /// A language model must start from scratch. The error says which check failed.
-pub fn check(network_config: &NetworkConfig, device: &Device) -> Result<(), String> {
+pub fn check(
+    network_config: &NetworkConfig,
+    criterion: &CriterionConfig,
+    device: &Device,
+) -> Result<(), String> {
     let marks = |position: usize| match network_config.encoder.outline() {
         Some(_) if position.is_multiple_of(5) => STARTS_SEGMENT,
         Some(outline) if outline.spelt && position % 5 % 2 == 1 => CONTINUES_WORD,
@@ -52,7 +57,7 @@ pub fn check(network_config: &NetworkConfig, device: &Device) -> Result<(), Stri
         .build(vocabulary_info, |_| Ok(table), &labels, Builder::new(0, device))
         .map_err(|error| error.to_string())?;
     let truth: [Vec<usize>; LENGTHS.len()] =
-        std::array::from_fn(|note| match network_config.exclusive || note < 4 {
+        std::array::from_fn(|note| match criterion.exclusive || note < 4 {
             true => vec![note % 4],
             false => vec![note % 4, 3],
         });
@@ -61,7 +66,14 @@ pub fn check(network_config: &NetworkConfig, device: &Device) -> Result<(), Stri
             .iter()
             .for_each(|&label| note[3 * label + 4] = (FIRST_CLUE + label as u32) | marks(3 * label + 4));
     }
-    let mut case = ConformanceCase { network_config, network, weights, notes, truth };
+    let mut case = ConformanceCase {
+        criterion: criterion.build(&labels),
+        exclusive: criterion.exclusive,
+        network,
+        weights,
+        notes,
+        truth,
+    };
 
     for notes in [case.documents(), case.short_documents()] {
         every_parameter_learns(&case.weights, case.gradients(&mut case.weights.clone(), &notes, 0))?;
@@ -94,8 +106,8 @@ fn every_parameter_learns(weights: &Weights, gradients: Vec<Option<Gradient>>) -
     weights.all().iter().zip(gradients).try_for_each(|(weight, gradient)| {
         let learns = Gradient::norm(&gradient).is_some_and(|norm| to_values(&norm)[0].is_normal());
         let fault =
-            if weight.trainable { "gets no finite gradient" } else { "is frozen, yet gets a gradient" };
-        require(learns == weight.trainable, &format!("`{}` {fault}", weight.name))
+            if weight.info.trainable { "gets no finite gradient" } else { "is frozen, yet gets a gradient" };
+        require(learns == weight.info.trainable, &format!("`{}` {fault}", weight.info.name))
     })
 }
 
@@ -112,7 +124,15 @@ fn overfit(
         let mut moments = Vec::from_iter(first.all().iter().map(|it| vec![it.value.zeros_like(); 2]));
         for step in 0..MOST_STEPS {
             let gradients = gradients(&mut weights, step);
-            weights.apply_gradients(gradients, &mut moments, |_| UpdateRule::Adam(adam));
+            weights.apply_gradients(gradients, &mut moments, |parameters| {
+                let update = |ParameterUpdate { value, gradient, state, .. }| WeightUpdate {
+                    rule: UpdateRule::Adam(adam),
+                    weight: value,
+                    gradient,
+                    state,
+                };
+                WeightUpdate::apply_all(parameters.into_iter().map(update).collect())
+            });
             if has_learnt(&weights) {
                 return Ok(weights);
             }
@@ -149,7 +169,8 @@ pub fn check_generator(generator: &Seq2SeqConfig, device: &Device) -> Result<(),
     for (prompt, text) in prompts.chunks(1).zip(&texts) {
         let mut cache = seq2seq.begin(&pass, prompt);
         for pair in [&[BOUNDARY], *text, &[BOUNDARY]].concat().windows(2) {
-            let next = cache.extend(&[(0, pair[0])]).likeliest(TOKENS).remove(0).symbols;
+            cache.step(&[(0, pair[0])]);
+            let next = cache.likeliest(TOKENS).remove(0).symbols;
             require(
                 close(&[next.iter().map(|it| it.1).sum()], &[1.0]),
                 "its probabilities do not sum to one",
@@ -173,7 +194,8 @@ pub fn check_generator(generator: &Seq2SeqConfig, device: &Device) -> Result<(),
 }
 
 struct ConformanceCase<'a> {
-    network_config: &'a NetworkConfig,
+    criterion: Criterion<'a>,
+    exclusive: bool,
     network: Network,
     weights: Weights,
     notes: [Vec<u32>; LENGTHS.len()],
@@ -197,8 +219,8 @@ impl ConformanceCase<'_> {
     fn gradients(&self, weights: &mut Weights, notes: &[&[u32]], step: u64) -> Vec<Option<Gradient>> {
         let pass = Pass::training(weights, random(0, "dropout", step));
         let truth: Vec<_> = self.truth.iter().map(Vec::as_slice).collect();
-        let loss = self.network_config.loss(&self.network, &pass, Batch::whole_step(notes, &truth));
-        weights.keep_statistics(&pass);
+        let loss = self.criterion.loss(&self.network, &pass, Batch::whole_step(notes, &truth));
+        pass.update_statistics(weights);
         pass.gradients(loss)
     }
 
@@ -207,7 +229,7 @@ impl ConformanceCase<'_> {
             &self.network.forward(&Pass::predicting(weights), &self.documents(), Subset::All).labels,
         );
         logits.chunks(LABELS.len()).zip(&self.truth).all(|(logits, truth)| {
-            let cut = if self.network_config.exclusive { logits[truth[0]] - 1.5 } else { 0.0 };
+            let cut = if self.exclusive { logits[truth[0]] - 1.5 } else { 0.0 };
             let margin =
                 |label: usize| (logits[label] - cut) * if truth.contains(&label) { 1.0 } else { -1.0 };
             (0..LABELS.len()).all(|label| margin(label) > 1.0)
@@ -222,7 +244,7 @@ impl ConformanceCase<'_> {
 
     fn knows_its_positions(&self) -> Result<(), String> {
         let fits = |note: &&[u32]| {
-            let positions = self.network.positions(note);
+            let positions = self.network.backbone.positions(note);
             let states = self.network.encode(&Pass::predicting(&self.weights), &[note]);
             positions.len() == states.spans.rows()
                 && positions.iter().map(|tokens| tokens.end).max() == Some(note.len())

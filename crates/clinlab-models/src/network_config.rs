@@ -1,43 +1,21 @@
-//! An embedding, an encoder, a head and a loss, checked against one another and built.
+//! An embedding, an encoder and a head, checked against one another and built.
 
 use std::path::Path;
 
 use burn::tensor::Device;
-use clinlab_kernels::Matrix;
+use clinlab_nn::{Builder, ParameterGroup, Weights};
 use clinlab_runs::Array;
 use clinlab_spec::{Problem, Result, Spec};
 
 use crate::{
-    BackboneInput, Builder, Embedding, Encoder, EncoderInput, Head, HeadInput, Labels, Loss, Negatives,
-    Network, Padding, Pass, Purpose, Subset, TABLE, TableOptions, Truth, VocabularyInfo, Weights,
-    encoders::ENCODER,
-    negatives::{SampledLabels, Sampler},
-    network::{Body, stored_with_table},
+    BackboneInput, Embedding, Encoder, EncoderInput, Head, HeadInput, Labels, Network, Padding, Purpose,
+    VocabularyInfo,
+    embeddings::{declare_table, stored_with_table},
+    network::EmbeddingBackbone,
     padding::Filled,
 };
 
-/// The documents of one forward pass in training, which may be only a part of an optimizer step.
-pub struct Batch<'a> {
-    /// The tokens of each document.
-    pub documents: &'a [&'a [u32]],
-    /// The true labels of each document.
-    pub truth: &'a [&'a [usize]],
-    /// The true labels of every document of the step.
-    pub step_truth: &'a [&'a [usize]],
-    /// Gives the seed of the step's sampled negatives.
-    pub step_seed: &'a dyn Fn(&Pass) -> Option<u64>,
-    /// The weight of each label, if the loss has class weights.
-    pub class_weights: Option<&'a [f32]>,
-}
-
-impl<'a> Batch<'a> {
-    /// A batch that makes a step by itself, with no class weights.
-    pub fn whole_step(documents: &'a [&'a [u32]], truth: &'a [&'a [usize]]) -> Self {
-        Self { documents, truth, step_truth: truth, step_seed: &Pass::draw, class_weights: None }
-    }
-}
-
-/// The components of a neural classifier, known to fit together.
+/// The components of a network, known to fit together.
 #[non_exhaustive]
 pub struct NetworkConfig {
     /// Where token vectors come from, unless the encoder has its own.
@@ -46,21 +24,16 @@ pub struct NetworkConfig {
     pub encoder: Box<dyn Encoder>,
     /// What scores the labels.
     pub head: Box<dyn Head>,
-    /// What training lowers.
-    pub loss: Box<dyn Loss>,
-    /// Whether each document has exactly one label.
-    pub exclusive: bool,
+
     /// The padding that it sees.
     pub padding: Padding,
-    /// Which labels a batch is trained on, if not all.
-    pub negatives: Option<Negatives>,
 }
 
 impl NetworkConfig {
-    /// Takes `[embedding]`, `[encoder]`, `[head]`, `[loss]` and `[negatives]` from a spec.
-    pub fn assemble(spec: &mut Spec, exclusive: bool, padding: Padding) -> Option<Self> {
+    /// Takes `[embedding]`, `[encoder]` and `[head]` from a spec.
+    pub fn assemble(spec: &mut Spec, padding: Padding) -> Option<Self> {
         let encoder = spec.component::<dyn Encoder>();
-        if encoder.as_ref().is_some_and(|encoder| matches!(encoder.input(), EncoderInput::Several(_))) {
+        if encoder.as_ref().is_some_and(|encoder| matches!(encoder.input(), EncoderInput::Several)) {
             let help = "choose another, or set `task.type = \"generation\"`";
             spec.report(Problem::new("encoder.type", "a classifier has one encoder", help));
         }
@@ -68,13 +41,6 @@ impl NetworkConfig {
         let embedding =
             if has_own_vectors { Some(None) } else { spec.component_or::<dyn Embedding>("random").map(Some) };
         let head = spec.component::<dyn Head>();
-        let scores_parents = head.as_ref().map(|head| head.scores_parents());
-        let usual = match (exclusive, scores_parents) {
-            (true, _) => "cross-entropy",
-            (false, Some(true)) => "joint",
-            (false, _) => "bce",
-        };
-        let loss = spec.component_or::<dyn Loss>(usual);
 
         if let Some(problem) =
             head.as_ref().zip(encoder.as_deref()).and_then(|(head, encoder)| head.validate(encoder))
@@ -108,31 +74,8 @@ impl NetworkConfig {
             let message = "padding after the encoder would make the final states zeros";
             spec.report(Problem::new("learner.unmasked_padding", message, "remove it, or write \"tokens\""));
         }
-        let name = spec.type_of::<dyn Loss>().to_owned();
-        let help = format!("write `[loss]` with only `type = \"{usual}\"`, or leave it out");
-        if loss.as_ref().is_some_and(|loss| !loss.suits(exclusive)) {
-            let task = if exclusive { "exactly one class for each note" } else { "independent labels" };
-            let message = format!("the `{name}` loss, as set, cannot train a task with {task}");
-            spec.report(Problem::new("loss.type", message, help));
-        } else if loss.as_ref().is_some_and(|loss| loss.needs_parents()) && scores_parents == Some(false) {
-            let message = format!("the `{name}` loss needs a head that also scores the labels' parents");
-            spec.report(Problem::new("loss.type", message, help));
-        }
-        let negatives = spec.optional("negatives");
-        if negatives.is_some() && loss.as_ref().is_some_and(|loss| !loss.separates_by_label(exclusive)) {
-            let message = format!("the `{name}` loss needs the score of every label");
-            let help = "remove [negatives], or train independent labels with `bce`, `focal` or `asymmetric`";
-            spec.report(Problem::new("negatives", message, help));
-        }
-        Some(Self {
-            embedding: embedding?,
-            encoder: encoder?,
-            head: head?,
-            loss: loss?,
-            exclusive,
-            padding,
-            negatives,
-        })
+
+        Some(Self { embedding: embedding?, encoder: encoder?, head: head?, padding })
     }
 
     /// A new network. `table` gives the first token vectors, if the encoder has none of its own.
@@ -162,68 +105,43 @@ impl NetworkConfig {
         let (stored, table) = stored_with_table(folder, vocabulary_info.size)?;
         let request = BackboneInput::new(vocabulary_info, Purpose::States(self.head.summary()), Some(folder));
         let (network, mut weights) = self.declare(request, |_| table, labels, Builder::blank(device))?;
-        weights
-            .restore(stored, |weight| network.language().is_none() || !weight.name.starts_with(ENCODER))?;
+        weights.restore(stored, |parameter| {
+            self.encoder.backbone().is_none() || parameter.group != ParameterGroup::Encoder
+        })?;
         Ok((network, weights))
     }
 
     fn declare(
         &self,
-        request: BackboneInput,
+        input: BackboneInput,
         table: impl FnOnce(&dyn Embedding) -> Result<Array>,
         labels: &Labels,
         mut builder: Builder,
     ) -> Result<(Network, Weights)> {
-        let first;
-        let head = |width, reader, builder: &mut Builder| {
-            builder.within("head", |builder| self.head.build(HeadInput { width, labels, reader }, builder))
-        };
-        let (head, body) = match self.encoder.input() {
-            EncoderInput::Tokens(model) => {
-                let layer = builder.within(ENCODER, |builder| model.build(request, builder))?;
-                (head(layer.width(), None, &mut builder), Body::Language(layer))
+        let mut title_reader = None;
+        let backbone = match self.encoder.input() {
+            EncoderInput::Tokens(config) => {
+                builder.group(ParameterGroup::Encoder, |builder| config.build(input, builder))?
             }
-            EncoderInput::Several(_) => unreachable!("it was refused"),
-            EncoderInput::Vectors(options) => {
+            EncoderInput::Vectors(config) => {
                 let embedding = self.embedding.as_deref().expect("it was taken with the encoder");
-                let (&TableOptions { trainable, dropout, .. }, table) =
-                    (embedding.options(), table(embedding)?);
-                first = self.head.reads_titles().then(|| table.clone());
-                let (width, table) = (table.shape[1], builder.given(TABLE, table, trainable));
-                let encoder = builder.within(ENCODER, |builder| options.build(width, builder));
-                let reader = first.as_ref().map(|vectors| (vectors, options));
-                (head(encoder.width(), reader, &mut builder), Body::Vectors { table, dropout, encoder })
-            }
-        };
-        let sampler = self.negatives.map(|options| Sampler::new(options, labels));
-        Ok((
-            Network { body, head, padding: self.padding, labels: labels.count(), sampler },
-            builder.finish()?,
-        ))
-    }
-
-    /// The mean loss of the documents of `batch`.
-    pub fn loss(&self, network: &Network, pass: &Pass, batch: Batch) -> Matrix {
-        let Batch { documents, truth, step_truth, step_seed, class_weights } = batch;
-        let (states, head) = (&network.padded_states(pass, documents), &network.head);
-        let loss = if self.loss.separates_by_label(self.exclusive) {
-            let drawn = network
-                .sampler
-                .as_ref()
-                .and_then(|sampler| Some(sampler.draw(truth, step_truth, step_seed(pass)?)));
-            let sampled_labels = drawn.unwrap_or_else(|| SampledLabels::whole(truth, network.labels));
-            let share = |columns, logits| sampled_labels.share(&*self.loss, class_weights, columns, logits);
-            match head.label_attention(pass, states, sampled_labels.labels()) {
-                Some(attention) => attention.loss(share),
-                None => {
-                    let logits = head.forward(pass, states, sampled_labels.labels()).labels;
-                    share(0..logits.dims()[1], logits)
+                let table = table(embedding)?;
+                if self.head.reads_titles() {
+                    title_reader = Some((table.clone(), config));
                 }
+                let width = table.shape[1];
+                Box::new(EmbeddingBackbone {
+                    table: declare_table(&mut builder, table, embedding.options()),
+                    dropout: embedding.options().dropout,
+                    padding: self.padding,
+                    encoder: builder.group(ParameterGroup::Encoder, |builder| config.build(width, builder)),
+                })
             }
-        } else {
-            let truth = Truth::new(truth, self.exclusive).with_class_weights(class_weights);
-            self.loss.value(head.forward(pass, states, Subset::All), truth)
+            EncoderInput::Several => unreachable!("it was refused"),
         };
-        head.penalty(pass, truth).into_iter().fold(loss, |loss, penalty| loss + penalty)
+        let reader = title_reader.as_ref().map(|(vectors, config)| (vectors, *config));
+        let input = HeadInput { width: backbone.width(), labels, reader };
+        let head = builder.group(ParameterGroup::Head, |builder| self.head.build(input, builder));
+        Ok((Network { backbone, head, padding: self.padding }, builder.finish()?))
     }
 }

@@ -1,9 +1,10 @@
 //! A quirk of the published ICD coders.
 
+use clinlab_nn::Pass;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Pass, States};
+use crate::States;
 
 /// Where a batch's shorter notes are filled up with zeros.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]

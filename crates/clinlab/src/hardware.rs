@@ -8,10 +8,10 @@ use std::{
 };
 
 use clap::Args;
+use clinlab_experiment::cannot_open;
 use clinlab_kernels::{Compute, DeviceChoice};
 use clinlab_runs::Process;
 use clinlab_spec::Result;
-use clinlab_train::cannot_open;
 
 const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
 

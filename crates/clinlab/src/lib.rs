@@ -30,9 +30,10 @@ pub use clinlab_data::TextSplitter as Tokenizer;
 pub use clinlab_kernels::{Matrix, Spans, matrix, to_values};
 pub use clinlab_metrics::{Metric, Need, Predictions, Statistics, Target};
 pub use clinlab_models::{
-    Builder, Dense, EncoderLayer, Head, HeadInput, HeadLayer, Init, Labels, Logits, Loss, Parameter, Pass,
-    States, Subset, Truth, VectorEncoder as Encoder, mean,
+    EncoderLayer, Head, HeadInput, HeadLayer, Labels, Logits, Loss, States, Subset, Truth,
+    VectorEncoder as Encoder,
 };
+pub use clinlab_nn::{Builder, Dense, Init, Parameter, Pass, mean};
 pub use clinlab_spec::{Component, Error, ErrorKind, InputPath, Problem, Result};
 pub use registry::Registry;
 pub use schemars;

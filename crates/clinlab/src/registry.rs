@@ -29,7 +29,7 @@ impl Default for Registry {
                 entries.add(name, text);
             }
         }
-        Self { catalog: clinlab_train::catalog(), entries, plugin: None }
+        Self { catalog: clinlab_experiment::catalog(), entries, plugin: None }
     }
 }
 
@@ -80,7 +80,7 @@ impl Registry {
     /// The model must give each trainable parameter a gradient, overfit six notes, score a note alike in any batch
     /// and a label alike in any subset, and be unchanged by storing. The error says which of these failed.
     pub fn conform(&self, spec: &str) -> Result<()> {
-        clinlab_train::conform(self.parse("the spec", spec, &[])?)
+        clinlab_tasks::conform(self.parse("the spec", spec, &[])?)
     }
 
     pub(crate) fn parse(&self, name: &str, text: &str, flags: &[String]) -> Result<Spec<'_>> {

@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, path::Path, sync::Mutex};
 
 use clinlab_data::{fetch_model, pin_model};
+use clinlab_experiment::Experiment;
 use clinlab_spec::{Catalog, Entries, Error, HubModel, Resolved, Result, Selection, Spec, data_folder};
 use clinlab_sweep::{CheckedSpec, CheckedSweep, SpecResolver, WorkerTask};
-use clinlab_train::Experiment;
 
 use crate::{Registry, terminal::Terminal};
 

@@ -4,23 +4,26 @@ mod fasttext;
 mod file;
 mod pretrained;
 mod random;
+mod table;
 mod word2vec;
 
 use std::path::Path;
 
 use clinlab_data::{Corpus, PADDING, UNKNOWN, Vocabulary, vectors::Subwords};
+use clinlab_nn::Init;
 use clinlab_runs::{Array, Cache, Observer, Report};
 use clinlab_spec::{Kind, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
 pub(crate) use fasttext::FastText;
 pub(crate) use file::File;
 pub(crate) use pretrained::Pretrained;
 pub(crate) use random::Random;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use smart_default::SmartDefault;
+pub use table::{TABLE, WEIGHTS_FILE, table_in};
+pub(crate) use table::{declare_table, stored_with_table};
 pub(crate) use word2vec::Trained;
-
-use crate::Init;
 
 /// The scale of the vector for a token that was given none.
 const MISSING_DEVIATION: f64 = 0.1;

@@ -1,10 +1,11 @@
+use clinlab_nn::Init;
 use clinlab_runs::Array;
 use clinlab_spec::{Component, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{Embedding, EmbeddingContext, Init, TableOptions};
+use crate::{Embedding, EmbeddingContext, TableOptions};
 
 /// Vectors drawn from a normal distribution.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]

@@ -1,13 +1,14 @@
 use std::ops::Range;
 
 use clinlab_data::outline::{Outline, Segments, segments_in};
+use clinlab_nn::{Builder, Pass};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::recurrent::plain_lstm;
-use crate::{Builder, EncoderLayer, Pass, States, VectorEncoder};
+use crate::{EncoderLayer, States, VectorEncoder};
 
 /// C-LSTM-Att's encoder, which gives a state for each diagnosis that a note lists: one LSTM reads the tokens of
 /// each word, usually its letters, and another reads the words.

@@ -1,12 +1,14 @@
 use std::ops::Range;
 
-use clinlab_kernels::Windows;
+use burn::tensor::activation::relu;
+use clinlab_kernels::{Matrix, Windows, tanh};
+use clinlab_nn::{Builder, Dense, Init, Pass};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{Activation, Builder, Dense, EncoderLayer, Init, Pass, States, VectorEncoder};
+use crate::{EncoderLayer, States, VectorEncoder};
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -46,7 +48,7 @@ impl Component for CnnConfig {
 
 impl CnnConfig {
     /// Over whole windows only, with ReLU.
-    pub(super) fn unpadded(filters: usize, window: usize) -> Self {
+    pub(crate) fn unpadded(filters: usize, window: usize) -> Self {
         Self { filters, window, padding: Padding::None, activation: Activation::Relu }
     }
 
@@ -98,5 +100,24 @@ impl EncoderLayer for Cnn {
         let windows = Windows::new(&spans, window, options.before(), |tokens| options.outputs(tokens));
         let spans = windows.outputs.clone();
         States::new(activation.apply(self.filters.forward(pass, windows.unfold(values))), spans)
+    }
+}
+
+/// A function applied to each value.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Activation {
+    /// The hyperbolic tangent.
+    Tanh,
+    /// The positive part.
+    Relu,
+}
+
+impl Activation {
+    fn apply(self, input: Matrix) -> Matrix {
+        match self {
+            Self::Tanh => tanh(input),
+            Self::Relu => relu(input),
+        }
     }
 }

@@ -1,14 +1,15 @@
 use burn::tensor::activation::{relu, softmax};
 use clinlab_kernels::Matrix;
+use clinlab_nn::{
+    Builder, Dense, Init, Pass,
+    layers::{HiddenLayers, NormedConvolution},
+};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{
-    Builder, Dense, EncoderLayer, Init, Pass, States, VectorEncoder,
-    layers::{HiddenLayers, NormedConvolution},
-};
+use crate::{EncoderLayer, States, VectorEncoder};
 
 /// MSATT-KG's encoder: each convolution reads all those before it, and so sees longer phrases, and an attention
 /// weighs these scales at each token.

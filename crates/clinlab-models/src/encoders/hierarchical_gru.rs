@@ -2,13 +2,14 @@ use std::ops::Range;
 
 use clinlab_data::outline::{Outline, Segments, segments_in};
 use clinlab_kernels::{attend, tanh};
+use clinlab_nn::{Builder, Init, Parameter, Pass};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::BiGruConfig;
-use crate::{Builder, EncoderLayer, Init, Parameter, Pass, States, VectorEncoder};
+use crate::{EncoderLayer, States, VectorEncoder};
 
 /// HA-GRU's encoder, which gives a state for each sentence: a bidirectional GRU with attention over its words,
 /// and another over the sentences.
@@ -42,12 +43,12 @@ impl VectorEncoder for HierarchicalGruConfig {
         let &Self { hidden, attention, dropout, .. } = self;
         Box::new(HierarchicalGru {
             words: builder.within("words", |builder| BiGruConfig::plain(width, hidden, builder)),
-            projection: builder.parameter(
+            projection: builder.weight(
                 "projection",
                 [attention, 2 * hidden],
                 Init::xavier(2 * hidden, attention),
             ),
-            query: builder.parameter("query", [1, attention], Init::xavier(attention, 1)),
+            query: builder.weight("query", [1, attention], Init::xavier(attention, 1)),
             sentences: builder.within("sentences", |builder| BiGruConfig::plain(2 * hidden, hidden, builder)),
             dropout,
         })

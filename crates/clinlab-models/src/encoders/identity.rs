@@ -1,8 +1,9 @@
+use clinlab_nn::{Builder, Pass};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Builder, EncoderLayer, Pass, States, VectorEncoder};
+use crate::{EncoderLayer, States, VectorEncoder};
 
 /// Gives the head the token vectors as they are.
 #[derive(Deserialize, JsonSchema)]

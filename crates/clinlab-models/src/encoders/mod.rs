@@ -1,42 +1,35 @@
 //! The components that `[encoder]` can choose.
 
-mod bert;
 mod character_lstm;
 mod cnn;
 mod dense_cnn;
-mod elmo;
+
 mod hierarchical_gru;
 mod identity;
-mod language;
+
 mod recurrent;
 mod residual_cnn;
-mod states;
 
-use std::ops::Range;
+use std::{any::Any, ops::Range};
 
-pub(crate) use bert::{BertConfig, RobertaConfig};
-pub(crate) use character_lstm::CharacterLstmConfig;
 use clinlab_data::outline::Outline;
+use clinlab_nn::{Builder, Pass};
 use clinlab_spec::Kind;
+
+use crate::{BackboneConfig, States};
+
+pub(crate) use character_lstm::CharacterLstmConfig;
 pub(crate) use cnn::CnnConfig;
 pub(crate) use dense_cnn::DenseCnnConfig;
-pub(crate) use elmo::ElmoConfig;
+
 pub(crate) use hierarchical_gru::HierarchicalGruConfig;
 pub(crate) use identity::IdentityConfig;
-pub(crate) use language::ENCODER;
-pub use language::{
-    Backbone, BackboneConfig, BackboneInput, LmLogits, LmSample, Pretraining, Purpose, Summary,
-    VocabularyInfo, no_attention,
-};
+
 pub(crate) use recurrent::{BiGruConfig, BiLstmConfig, GruConfig};
 pub(crate) use residual_cnn::ResidualCnnConfig;
 
-pub use states::States;
-
-use crate::{Builder, Pass, generation::NamedEncoders};
-
 /// What gives each token its context. Every [`VectorEncoder`] is one.
-pub trait Encoder: Send + Sync {
+pub trait Encoder: Any + Send + Sync {
     /// What it takes in.
     fn input(&self) -> EncoderInput<'_>;
 }
@@ -53,15 +46,15 @@ pub enum EncoderInput<'a> {
     /// Token ids, for which it has vectors of its own.
     Tokens(&'a dyn BackboneConfig),
     /// Several inputs, each with an encoder of its own.
-    Several(&'a NamedEncoders),
+    Several,
 }
 
-impl dyn Encoder + '_ {
+impl dyn Encoder {
     /// Itself, if it reads token ids.
     pub fn backbone(&self) -> Option<&dyn BackboneConfig> {
         match self.input() {
             EncoderInput::Tokens(model) => Some(model),
-            EncoderInput::Vectors(_) | EncoderInput::Several(_) => None,
+            EncoderInput::Vectors(_) | EncoderInput::Several => None,
         }
     }
 
@@ -94,7 +87,7 @@ pub trait VectorEncoder: Send + Sync {
     }
 }
 
-impl<T: VectorEncoder> Encoder for T {
+impl<T: VectorEncoder + 'static> Encoder for T {
     fn input(&self) -> EncoderInput<'_> {
         EncoderInput::Vectors(self)
     }

@@ -1,10 +1,11 @@
 use clinlab_kernels::{Cell, recur};
+use clinlab_nn::{Builder, Dense, Init, Parameter, Pass};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{Builder, Dense, EncoderLayer, Init, Parameter, Pass, States, VectorEncoder};
+use crate::{EncoderLayer, States, VectorEncoder};
 
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -123,11 +124,11 @@ impl Rnn {
             let inputs = if index == 0 { input_width } else { directions * hidden };
             builder.within(&index.to_string(), |builder| RnnLayer {
                 input: Dense {
-                    weight: builder.parameter("input.weight", [gates, inputs], init),
-                    bias: builder.parameter("input.bias", [1, gates], init),
+                    weight: builder.weight("input.weight", [gates, inputs], init),
+                    bias: builder.bias("input.bias", gates, init),
                 },
-                weight: builder.parameter("recurrent.weight", [gates, hidden], init),
-                bias: builder.parameter("recurrent.bias", [1, gates], init),
+                weight: builder.weight("recurrent.weight", [gates, hidden], init),
+                bias: builder.bias("recurrent.bias", gates, init),
             })
         });
         Self { cell, directions, layers: layers.collect(), width: directions * hidden, dropout }

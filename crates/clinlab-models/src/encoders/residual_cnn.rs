@@ -1,13 +1,14 @@
 use clinlab_kernels::{Matrix, Spans, add_bias, tanh};
+use clinlab_nn::{
+    Builder, Init, Parameter, Pass,
+    layers::{Convolution, NormedConvolution},
+};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{
-    Builder, EncoderLayer, Init, Parameter, Pass, States, VectorEncoder,
-    layers::{Convolution, NormedConvolution},
-};
+use crate::{EncoderLayer, States, VectorEncoder};
 
 /// MultiResCNN's encoder: convolutions of several widths side by side, each followed by a residual block.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
@@ -47,9 +48,7 @@ impl VectorEncoder for ResidualCnnConfig {
                     window,
                     Some(Init::xavier(width * window, width * window)),
                 ),
-                bias: self
-                    .first_bias
-                    .then(|| builder.parameter("base.bias", [1, width], Init::fan_in(width * window))),
+                bias: self.first_bias.then(|| builder.bias("base.bias", width, Init::fan_in(width * window))),
                 first: NormedConvolution::new(builder, "first", [width, filters], window),
                 second: NormedConvolution::new(builder, "second", [filters; 2], window),
                 shortcut: NormedConvolution::new(builder, "shortcut", [width, filters], 1),

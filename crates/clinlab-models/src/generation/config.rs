@@ -1,15 +1,19 @@
 //! An embedding, the encoders and a decoder, checked against one another and built.
 
-use std::path::Path;
+use std::{any::Any, path::Path};
 
 use burn::tensor::Device;
+use clinlab_nn::{Builder, ParameterGroup, Weights};
 use clinlab_runs::Array;
 use clinlab_spec::{Choice, Component, Problem, Result, Spec};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Decoder, DecoderInput, GraphEncoder, Seq2Seq, TokenVectors};
-use crate::{Builder, Embedding, Encoder, EncoderInput, TABLE, Weights, network::stored_with_table};
+use crate::{
+    Embedding, Encoder, EncoderInput,
+    embeddings::{declare_table, stored_with_table},
+};
 
 /// For a generation task: an encoder for each of its inputs.
 #[derive(Deserialize, JsonSchema)]
@@ -26,7 +30,7 @@ impl Component for NamedEncoders {
 
 impl Encoder for NamedEncoders {
     fn input(&self) -> EncoderInput<'_> {
-        EncoderInput::Several(self)
+        EncoderInput::Several
     }
 }
 
@@ -47,7 +51,7 @@ impl Seq2SeqConfig {
         let embedding = spec.component_or::<dyn Embedding>("random");
         let decoder = spec.component_or::<dyn Decoder>("copy-gru");
         let encoder = spec.component_or::<dyn Encoder>(NamedEncoders::NAME)?;
-        let EncoderInput::Several(NamedEncoders { topic, graph }) = encoder.input() else {
+        let Some(NamedEncoders { topic, graph }) = (&*encoder as &dyn Any).downcast_ref() else {
             let help =
                 "write [encoder.topic], and [encoder.graph] if it reads triples, as models/medwriter does";
             spec.report(Problem::new("encoder.type", "a generation task names its encoders", help));
@@ -79,15 +83,18 @@ impl Seq2SeqConfig {
         let EncoderInput::Vectors(topic) = self.topic.input() else { unreachable!("it has final states") };
         let ([tokens, embedding], options) = (table.shape, self.embedding.options());
         let vectors =
-            TokenVectors { table: builder.given(TABLE, table, options.trainable), dropout: options.dropout };
-        let topic = builder.within("encoder.topic", |builder| topic.build(embedding, builder));
+            TokenVectors { table: declare_table(&mut builder, table, options), dropout: options.dropout };
+        let topic = builder.group(ParameterGroup::Encoder, |builder| {
+            builder.within("topic", |builder| topic.build(embedding, builder))
+        });
         let width = topic.width();
-        let graph = self
-            .graph
-            .as_ref()
-            .map(|it| builder.within("encoder.graph", |builder| it.build(embedding, width, builder)));
+        let graph = self.graph.as_ref().map(|graph| {
+            builder.group(ParameterGroup::Encoder, |builder| {
+                builder.within("graph", |builder| graph.build(embedding, width, builder))
+            })
+        });
         let input = DecoderInput { tokens, embedding, memories: 1 + usize::from(graph.is_some()), width };
-        let decoder = builder.within("decoder", |builder| self.decoder.build(input, builder));
+        let decoder = builder.group(ParameterGroup::Decoder, |builder| self.decoder.build(input, builder));
         Ok((Seq2Seq { tokens, vectors, topic, graph, decoder }, builder.finish()?))
     }
 

@@ -4,13 +4,14 @@ use std::ops::Range;
 
 use burn::tensor::activation::log_softmax;
 use clinlab_kernels::{AttentiveGru, DecoderOperands, Matrix, RowMap, Spans, gather, tanh};
+use clinlab_nn::{Builder, Dense, Init, Parameter, Pass, layers::means};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{Decoder, DecoderInput, DecoderLayer, DecoderOutput, Decoding, Memory};
-use crate::{Builder, Dense, Init, Parameter, Pass, States, layers::means};
+use crate::States;
 
 /// A GRU that attends to each encoder and is fed its last contexts. A gate chooses between writing a token and
 /// copying a keyword or a vertex.
@@ -48,12 +49,12 @@ impl Decoder for CopyGruConfig {
             tokens: Dense::usual(builder, "tokens", hidden, tokens),
             gate: Dense::usual(builder, "gate", hidden + contexts, 1),
             copy_query: Dense::usual(builder, "copy", hidden + contexts, attention),
-            feedback: builder.parameter("feedback.weight", [3 * hidden, contexts], recurrent),
-            weight: builder.parameter("recurrent.weight", [3 * hidden, hidden], recurrent),
-            bias: builder.parameter("recurrent.bias", [1, 3 * hidden], recurrent),
+            feedback: builder.weight("feedback.weight", [3 * hidden, contexts], recurrent),
+            weight: builder.weight("recurrent.weight", [3 * hidden, hidden], recurrent),
+            bias: builder.bias("recurrent.bias", 3 * hidden, recurrent),
             memory_projections: Vec::from_iter((0..memories).map(|index| {
                 let mut matrix = |name, inputs| {
-                    builder.parameter(
+                    builder.weight(
                         &format!("memory.{index}.{name}"),
                         [attention, inputs],
                         Init::xavier(inputs, attention),

@@ -4,15 +4,14 @@ use std::collections::HashMap;
 
 use burn::tensor::activation::relu;
 use clinlab_kernels::{Matrix, RowMap, SelfAttention, Spans, gather};
+use clinlab_nn::{Builder, Dense, Init, Parameter, Pass, layers::LayerNorm};
 use clinlab_spec::{Component, Problem};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{GraphEncoder, GraphLayer, Memory, Name, Prompt, Slot, TokenVectors};
-use crate::{
-    Builder, Dense, EncoderLayer, Init, Parameter, Pass, States, encoders::BiGruConfig, layers::LayerNorm,
-};
+use crate::{EncoderLayer, States, encoders::BiGruConfig};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -121,7 +120,7 @@ impl GraphEncoder for GraphTransformerConfig {
         };
         Box::new(GraphTransformer {
             names: builder.within("names", |builder| BiGruConfig::plain(input, width / 2, builder)),
-            kinds: builder.parameter("kinds", [KINDS, width], Init::Normal(0.1)),
+            kinds: builder.weight("kinds", [KINDS, width], Init::Normal(0.1)),
             blocks: (0..self.layers).map(|index| builder.within(&index.to_string(), block)).collect(),
             heads: self.heads,
             dropout: self.dropout,

@@ -1,12 +1,13 @@
 //! GraphSeq's graph encoder.
 
 use clinlab_kernels::{RowMap, gather};
+use clinlab_nn::{Builder, Init, Parameter, Pass};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{GraphEncoder, GraphLayer, Memory, Prompt, TokenVectors};
-use crate::{Builder, EncoderLayer, Init, Parameter, Pass, encoders::BiGruConfig};
+use crate::{EncoderLayer, encoders::BiGruConfig};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -61,7 +62,7 @@ fn linearise(prompt: &Prompt, order: Order) -> Vec<(usize, usize)> {
 
 impl GraphEncoder for LinearisedConfig {
     fn build(&self, input: usize, width: usize, builder: &mut Builder) -> Box<dyn GraphLayer> {
-        let roles = builder.parameter("roles", [ROLES, input], Init::Normal(0.1));
+        let roles = builder.weight("roles", [ROLES, input], Init::Normal(0.1));
         Box::new(Linearised {
             order: self.order,
             roles,

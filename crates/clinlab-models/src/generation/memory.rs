@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use clinlab_kernels::Matrix;
+use clinlab_nn::{Parameter, Pass};
 
 use super::{BOUNDARY, Name};
-use crate::{Parameter, Pass, States};
+use crate::States;
 
 /// The table that every part of a model looks tokens up in.
 #[derive(Clone, Copy)]

@@ -10,18 +10,21 @@ mod linearised;
 mod memory;
 mod prompt;
 mod seq2seq;
+mod step;
 
 use clinlab_kernels::Matrix;
+use clinlab_nn::{Builder, Pass};
 use clinlab_spec::{Kind, Problem};
+
+use crate::States;
 pub use config::{NamedEncoders, Seq2SeqConfig};
 pub(crate) use copy_gru::CopyGruConfig;
 pub(crate) use levi::GraphTransformerConfig;
 pub(crate) use linearised::LinearisedConfig;
 pub use memory::{Memory, Slot, TokenVectors};
 pub use prompt::{BOUNDARY, Name, Prompt};
-pub use seq2seq::{Candidates, Copied, DecoderCache, NextSymbols, Seq2Seq};
-
-use crate::{Builder, Pass, States};
+pub use seq2seq::{Copied, DecoderCache, Seq2Seq};
+pub use step::{Candidates, StepDecoder};
 
 /// The components that `[encoder.graph]` can choose.
 pub trait GraphEncoder: Send + Sync {

@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use burn::tensor::activation::softmax;
 use clinlab_data::UNKNOWN;
 use clinlab_kernels::{Matrix, RowMap, Spans, cross_entropy, gather, matrix, to_values, top_k};
+use clinlab_nn::{Pass, layers::group_sizes};
 
 use super::{
-    BOUNDARY, DecoderLayer, DecoderOutput, Decoding, GraphLayer, Memory, Prompt, Slot, TokenVectors,
+    BOUNDARY, Candidates, DecoderLayer, DecoderOutput, Decoding, GraphLayer, Memory, Prompt, Slot,
+    StepDecoder, TokenVectors,
 };
-use crate::{EncoderLayer, Pass, States, layers::group_sizes};
+use crate::{EncoderLayer, States};
 
 /// A built [`Seq2SeqConfig`](super::Seq2SeqConfig).
 pub struct Seq2Seq {
@@ -31,7 +33,7 @@ pub struct Copied {
     pub probability: f32,
 }
 
-/// Texts that are being written for one batch of prompts.
+/// The decoder's cache for one batch of prompts: their encodings, and the state of each text.
 pub struct DecoderCache<'a> {
     seq2seq: &'a Seq2Seq,
     pass: &'a Pass,
@@ -42,22 +44,15 @@ pub struct DecoderCache<'a> {
     /// For each text, its prompt and its state.
     owners: Vec<usize>,
     states: Matrix,
+    /// What the last step gave.
+    next: Option<NextSymbols>,
 }
 
-/// What may come next in each text of a [`DecoderCache`].
-pub struct NextSymbols<'a> {
-    cache: &'a DecoderCache<'a>,
+/// What may come next in each text.
+struct NextSymbols {
     logits: Matrix,
     /// For each text, the log-probability of writing from the vocabulary, and then of copying each slot.
     routes: Vec<Vec<f32>>,
-}
-
-/// The likeliest next symbols of one text.
-pub struct Candidates {
-    /// Symbols in rising order, with their probabilities.
-    pub symbols: Vec<(u32, f32)>,
-    /// No symbol that is left out is likelier than this.
-    pub bound: f32,
 }
 
 impl Seq2Seq {
@@ -83,6 +78,7 @@ impl Seq2Seq {
             slots: (0..prompts.len()).map(slots).collect(),
             owners,
             states,
+            next: None,
         }
     }
 
@@ -154,9 +150,10 @@ impl DecoderCache<'_> {
         let spans = Spans::new(inputs.iter().map(|symbols| symbols.as_ref().len()));
         self.decoding.advance(States::new(values, spans), &self.owners, self.states.clone())
     }
+}
 
-    /// Replaces the texts by these, each an old one's number with a symbol to add, which at first is [`BOUNDARY`].
-    pub fn extend(&mut self, texts: &[(usize, u32)]) -> NextSymbols<'_> {
+impl StepDecoder for DecoderCache<'_> {
+    fn step(&mut self, texts: &[(usize, u32)]) {
         self.states = gather(
             self.states.clone(),
             RowMap::picking(self.owners.len(), texts.iter().map(|&(old, _)| old)),
@@ -166,20 +163,19 @@ impl DecoderCache<'_> {
             self.read(&Vec::from_iter(texts.iter().map(|&(_, symbol)| [symbol])));
         self.states = states;
         let routes = to_values(&routes).chunks(routes.dims()[1]).map(Vec::from).collect();
-        NextSymbols { cache: self, logits, routes }
+        self.next = Some(NextSymbols { logits, routes });
     }
-}
 
-impl NextSymbols<'_> {
     /// For each text, the `count` likeliest tokens of the vocabulary, and all that can be copied.
-    pub fn likeliest(&self, count: usize) -> Vec<Candidates> {
-        let (DecoderCache { seq2seq, slots, owners, .. }, mut all) = (self.cache, Vec::new());
+    fn likeliest(&self, count: usize) -> Vec<Candidates> {
+        let (DecoderCache { seq2seq, slots, owners, .. }, mut all) = (self, Vec::new());
+        let next = self.next.as_ref().expect("a step comes first");
         let copyable = |owner: usize| slots[owner].iter().map(|(_, slot)| slot.symbol);
         let is_token = |symbol: &u32| (*symbol as usize) < seq2seq.tokens;
         let tokens =
             Vec::from_iter(owners.iter().map(|&owner| copyable(owner).filter(is_token).collect::<Vec<_>>()));
-        for (text, shares) in top_k(self.logits.clone(), count, &tokens).into_iter().enumerate() {
-            let (written, copied) = (self.routes[text][0].exp(), &self.routes[text][1..]);
+        for (text, shares) in top_k(next.logits.clone(), count, &tokens).into_iter().enumerate() {
+            let (written, copied) = (next.routes[text][0].exp(), &next.routes[text][1..]);
             let least = shares.best.last().filter(|_| count < seq2seq.tokens).map_or(0.0, |last| last.1);
             let known = shares.best.into_iter().chain(tokens[text].iter().copied().zip(shares.asked));
             let mut symbols = BTreeMap::from_iter(known.map(|(token, share)| (token, share * written)));

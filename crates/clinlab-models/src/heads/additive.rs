@@ -1,14 +1,12 @@
 use clinlab_kernels::tanh;
+use clinlab_nn::{Builder, Init, Parameter, Pass};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::output::PerLabel;
-use crate::{
-    Builder, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, States, Subset,
-    encoders::HierarchicalGruConfig,
-};
+use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset, encoders::HierarchicalGruConfig};
 
 /// HA-GRU's label attention, in which each label has a tanh projection of its own. Its memory grows with
 /// positions times labels times `attention`, so it suits an encoder that gives a state for each sentence.
@@ -33,12 +31,12 @@ impl Head for AdditiveConfig {
     fn build(&self, HeadInput { width, labels, .. }: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
         let (&Self { attention, dropout }, count) = (self, labels.count());
         Box::new(Additive {
-            projections: builder.parameter(
+            projections: builder.weight(
                 "projections",
                 [count, attention * width],
                 Init::xavier(width, attention),
             ),
-            queries: builder.parameter("queries", [count, attention], Init::xavier(attention, 1)),
+            queries: builder.weight("queries", [count, attention], Init::xavier(attention, 1)),
             output: PerLabel::new(builder, width, &[], count, Init::xavier(width, 2)),
             dropout,
         })

@@ -1,10 +1,11 @@
 use clinlab_kernels::LabelAttention;
+use clinlab_nn::{Builder, Init, Parameter, Pass};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::output::PerLabel;
-use crate::{Builder, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, States, Subset};
+use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset};
 
 /// Each label attends to the states with a query of its own, and scores what it gathered.
 #[derive(Deserialize, JsonSchema)]
@@ -30,7 +31,7 @@ impl Caml {
     pub fn new(HeadInput { width, labels, .. }: HeadInput, builder: &mut Builder) -> Self {
         let init = Init::xavier(width, labels.count());
         Self {
-            queries: builder.parameter("queries", [labels.count(), width], init),
+            queries: builder.weight("queries", [labels.count(), width], init),
             output: PerLabel::new(builder, width, &[], labels.count(), init),
         }
     }

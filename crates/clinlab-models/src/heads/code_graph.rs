@@ -1,5 +1,6 @@
 use burn::tensor::activation::relu;
 use clinlab_kernels::{Matrix, RowMap, gather};
+use clinlab_nn::{Builder, Dense, Init, Parameter, Pass, layers::means};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,10 +10,7 @@ use super::{
     output::PerLabel,
     titles::{Bridge, mean_vectors},
 };
-use crate::{
-    Builder, Dense, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, States, Subset,
-    encoders::DenseCnnConfig, layers::means,
-};
+use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset, encoders::DenseCnnConfig};
 
 /// MSATT-KG's label attention. Each query starts as the mean vector of its label's title, and goes through graph
 /// convolutions over the hierarchy of codes.

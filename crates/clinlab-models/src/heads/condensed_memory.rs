@@ -1,12 +1,13 @@
 use burn::tensor::activation::sigmoid;
 use clinlab_kernels::{Matrix, RowMap, gather, tanh};
+use clinlab_nn::{Builder, Dense, Init, Parameter, Pass};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::titles::{Bridge, Texts};
-use crate::{Builder, Dense, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, States, Subset};
+use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset};
 
 /// C-MemNN: a note's mean state reads a memory with a slot for each label, several times over. Each earlier state
 /// is kept beside the present one, at half the width for each hop since.
@@ -44,9 +45,9 @@ impl Head for CondensedMemoryConfig {
             condensed = width + half;
             builder.within(&index.to_string(), |builder| Hop {
                 hidden: Dense::usual(builder, "hidden", 3 * width, self.attention),
-                gate: builder.parameter("gate.weight", [self.attention, 1], Init::fan_in(self.attention)),
+                gate: builder.weight("gate.weight", [self.attention, 1], Init::fan_in(self.attention)),
                 // The gates start with a sum of about one, however many there are.
-                bias: builder.parameter("gate.bias", [1, 1], Init::Constant(-(count as f32).ln())),
+                bias: builder.bias("gate.bias", 1, Init::Constant(-(count as f32).ln())),
                 condense: Dense::usual(builder, "condense", before, half),
             })
         }));

@@ -1,11 +1,9 @@
+use clinlab_nn::{Builder, Dense, Init, Parameter, Pass, layers::LayerNorm};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{
-    Builder, Dense, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, States, Subset,
-    layers::LayerNorm,
-};
+use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset};
 
 const INIT: Init = Init::Normal(0.03);
 
@@ -22,8 +20,8 @@ impl Component for CrossAttentionConfig {
 impl Head for CrossAttentionConfig {
     fn build(&self, HeadInput { width, labels, .. }: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
         Box::new(CrossAttention {
-            queries: builder.parameter("queries", [labels.count(), width], INIT),
-            keys: builder.parameter("keys", [width, width], INIT),
+            queries: builder.weight("queries", [labels.count(), width], INIT),
+            keys: builder.weight("keys", [width, width], INIT),
             values: Dense::new(builder, "values", width, width, INIT),
             norm: LayerNorm::new(builder, "layer_norm", width, 1e-5),
             output: Dense::new(builder, "output", width, 1, INIT),

@@ -1,16 +1,15 @@
+use crate::VectorEncoder;
 use std::collections::BTreeMap;
 
 use clinlab_kernels::{LabelAttention, Matrix, RowMap, gather, matrix};
+use clinlab_nn::{Builder, Dense, Init, Pass};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{CamlConfig, caml, titles::Texts};
-use crate::{
-    Builder, Dense, EncoderLayer, Head, HeadInput, HeadLayer, Init, Logits, Pass, States, Subset,
-    VectorEncoder, encoders::CnnConfig,
-};
+use crate::{EncoderLayer, Head, HeadInput, HeadLayer, Logits, States, Subset, encoders::CnnConfig};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -2,13 +2,14 @@ use std::sync::Arc;
 
 use burn::tensor::activation::sigmoid;
 use clinlab_kernels::{Matrix, RowMap, gather};
+use clinlab_nn::{Builder, Init, Parameter, Pass};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::laat::{self, LaatConfig};
-use crate::{Builder, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Parents, Pass, States, Subset};
+use crate::{Head, HeadInput, HeadLayer, Logits, Parents, States, Subset};
 
 /// Two LAAT heads: the first predicts each code's category, such as 428 for 428.21, and informs the second.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
@@ -35,7 +36,7 @@ impl Head for JointLaatConfig {
         let column = |category: &String| names.partition_point(|name| name < category);
         Box::new(JointLaat {
             parents: builder.within("parents", |builder| self.level.layer(width, 0, names.len(), builder)),
-            summary: builder.parameter("summary", [self.summary, names.len()], Init::fan_in(names.len())),
+            summary: builder.weight("summary", [self.summary, names.len()], Init::fan_in(names.len())),
             labels: self.level.layer(width, self.summary, labels.count(), builder),
             parent_of_label: labels.categories.iter().map(column).collect(),
         })

@@ -1,11 +1,12 @@
 use clinlab_kernels::{LabelAttention, Matrix, tanh};
+use clinlab_nn::{Builder, Init, Parameter, Pass};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::output::PerLabel;
-use crate::{Builder, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, States, Subset};
+use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset};
 
 const INIT: Init = Init::Normal(0.03);
 
@@ -35,8 +36,8 @@ impl LaatConfig {
     /// `extra` is the width of what the caller appends to each label's vector.
     pub(super) fn layer(&self, width: usize, extra: usize, labels: usize, builder: &mut Builder) -> Laat {
         Laat {
-            projection: self.project.then(|| builder.parameter("projection", [self.attention, width], INIT)),
-            queries: builder.parameter(
+            projection: self.project.then(|| builder.weight("projection", [self.attention, width], INIT)),
+            queries: builder.weight(
                 "queries",
                 [labels, if self.project { self.attention } else { width }],
                 INIT,

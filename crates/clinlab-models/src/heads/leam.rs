@@ -1,15 +1,17 @@
 use burn::tensor::activation::relu;
 use clinlab_kernels::{Matrix, Windows, add_bias, cross_entropy};
+use clinlab_nn::{
+    Builder, Dense, Init, Parameter, Pass,
+    layers::{Convolution, HiddenLayers},
+    mean,
+};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::titles::{Bridge, mean_vectors};
-use crate::{
-    Builder, Dense, Head, HeadInput, HeadLayer, Init, Logits, Parameter, Pass, States, Subset,
-    layers::{Convolution, HiddenLayers, mean},
-};
+use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset};
 
 /// LEAM: labels are vectors among the words, starting from their titles. A note is pooled into one vector, in
 /// which a token weighs as much as the phrase around it resembles any label.
@@ -55,13 +57,13 @@ impl Head for LeamConfig {
             labels: builder.given("labels", mean_vectors(&labels.titles[..count], vectors), true),
             phrases: match self.mix_labels {
                 true => Phrases::Mixed(Convolution::new(builder, "phrases", [count; 2], self.window, None)),
-                false => Phrases::Apart(builder.parameter(
+                false => Phrases::Apart(builder.weight(
                     "phrases.weight",
                     [1, self.window],
                     Init::fan_in(self.window),
                 )),
             },
-            bias: builder.parameter("phrases.bias", [1, count], Init::Constant(0.0)),
+            bias: builder.bias("phrases.bias", count, Init::Constant(0.0)),
             output: Dense::new(builder, "output", hidden.width, count, Init::xavier(hidden.width, count)),
             hidden,
         })

@@ -16,11 +16,15 @@ mod titles;
 
 use std::sync::Arc;
 
-pub(crate) use additive::AdditiveConfig;
-pub(crate) use caml::CamlConfig;
 use clinlab_kernels::{LabelAttention, Matrix, RowMap, gather};
+use clinlab_nn::{Builder, Parameter, Pass};
 use clinlab_runs::Array;
 use clinlab_spec::{Kind, Problem};
+
+use crate::{Encoder, Labels, States, Summary, VectorEncoder};
+
+pub(crate) use additive::AdditiveConfig;
+pub(crate) use caml::CamlConfig;
 pub(crate) use code_graph::CodeGraphConfig;
 pub(crate) use condensed_memory::CondensedMemoryConfig;
 pub(crate) use cross_attention::CrossAttentionConfig;
@@ -30,8 +34,6 @@ pub(crate) use laat::LaatConfig;
 pub(crate) use leam::LeamConfig;
 pub(crate) use pooled::PooledConfig;
 pub(crate) use title_match::TitleMatchConfig;
-
-use crate::{Builder, Encoder, Labels, Parameter, Pass, States, Summary, VectorEncoder};
 
 /// What a head is built for.
 #[derive(Clone, Copy)]

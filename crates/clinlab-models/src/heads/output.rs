@@ -1,8 +1,9 @@
 //! The output network of the label attention heads.
 
 use clinlab_kernels::{LabelAttention, Matrix, score_each};
+use clinlab_nn::{Builder, Dense, Init, Pass, layers::HiddenLayers};
 
-use crate::{Builder, Dense, Init, Pass, States, Subset, layers::HiddenLayers};
+use crate::{States, Subset};
 
 /// Hidden layers that all labels share, then each label's own weights and bias.
 pub struct PerLabel {

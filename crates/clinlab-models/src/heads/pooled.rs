@@ -1,13 +1,11 @@
 use clinlab_data::Units;
 use clinlab_kernels::Matrix;
+use clinlab_nn::{Builder, Dense, Init, Pass, layers::HiddenLayers};
 use clinlab_spec::{Component, Problem};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Builder, Dense, Encoder, EncoderInput, Head, HeadInput, HeadLayer, Init, Logits, Pass, States, Subset,
-    Summary, layers::HiddenLayers,
-};
+use crate::{Encoder, EncoderInput, Head, HeadInput, HeadLayer, Logits, States, Subset, Summary};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

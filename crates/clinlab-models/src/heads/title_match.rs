@@ -1,11 +1,11 @@
+use clinlab_nn::{Builder, Init, Pass};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{output::PerLabel, titles::Texts};
 use crate::{
-    Builder, EncoderLayer, Head, HeadInput, HeadLayer, Init, Logits, Pass, States, Subset,
-    encoders::CharacterLstmConfig,
+    EncoderLayer, Head, HeadInput, HeadLayer, Logits, States, Subset, encoders::CharacterLstmConfig,
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use clinlab_data::outline::unmarked;
 use clinlab_kernels::Matrix;
+use clinlab_nn::{Builder, Dense, Parameter, Pass};
 use clinlab_runs::Array;
 
-use crate::{Builder, Dense, Parameter, Pass, States};
+use crate::States;
 
 /// Texts with a copy of the token vectors for themselves. It holds only the rows that they use.
 pub struct Texts {

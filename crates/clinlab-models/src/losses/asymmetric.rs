@@ -1,11 +1,12 @@
 use burn::tensor::activation::{log_sigmoid, sigmoid};
 use clinlab_kernels::Matrix;
+use clinlab_nn::mean;
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{Logits, Loss, Truth, Weighting, layers::mean};
+use crate::{Logits, Loss, Truth, Weighting};
 
 /// The least probability whose logarithm is taken.
 const FLOOR: f32 = 1e-8;

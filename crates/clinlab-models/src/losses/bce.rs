@@ -1,10 +1,11 @@
 use burn::tensor::activation::log_sigmoid;
 use clinlab_kernels::Matrix;
+use clinlab_nn::mean;
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Logits, Loss, Truth, Weighting, layers::mean};
+use crate::{Logits, Loss, Truth, Weighting};
 
 /// Binary cross-entropy, averaged over notes and labels.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]

@@ -1,10 +1,11 @@
 use burn::tensor::activation::log_softmax;
 use clinlab_kernels::Matrix;
+use clinlab_nn::mean;
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ClassWeights, Logits, Loss, Truth, Weighting, layers::mean};
+use crate::{ClassWeights, Logits, Loss, Truth, Weighting};
 
 /// The cross-entropy of a softmax over the classes.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]

@@ -1,11 +1,12 @@
 use burn::tensor::activation::{log_sigmoid, log_softmax};
 use clinlab_kernels::Matrix;
+use clinlab_nn::mean;
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{Logits, Loss, Truth, Weighting, layers::mean};
+use crate::{Logits, Loss, Truth, Weighting};
 
 /// Cross-entropy in which answers that are already likely count for less.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]

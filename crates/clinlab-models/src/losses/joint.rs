@@ -1,10 +1,11 @@
 use clinlab_kernels::Matrix;
+use clinlab_nn::mean;
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{asymmetric::Focusing, bce};
-use crate::{Logits, Loss, Parents, Truth, Weighting, layers::mean};
+use crate::{Logits, Loss, Parents, Truth, Weighting};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]

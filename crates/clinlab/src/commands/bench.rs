@@ -1,7 +1,9 @@
 use clap::{Args, ValueEnum, value_parser};
+use clinlab_experiment::compute_on;
 use clinlab_kernels::KernelTime;
 use clinlab_spec::{Error, Result};
-use clinlab_train::{Measurement, Timing, Workload, compute_on};
+use clinlab_tasks::Workload;
+use clinlab_train::{Measurement, Timing};
 use serde::Serialize;
 use serde_json::json;
 

@@ -4,10 +4,10 @@ use std::{
 };
 
 use clap::Args;
+use clinlab_experiment::Experiment;
 use clinlab_report::{Difference, RunFingerprints, Settings, printable};
 use clinlab_runs::{Results, RunFolder};
 use clinlab_spec::{Error, Result};
-use clinlab_train::Experiment;
 use serde_json::json;
 
 use crate::{Registry, cli::Console, output::columns};

@@ -1,8 +1,8 @@
 use clap::Args;
+use clinlab_experiment::cannot_open;
 use clinlab_kernels::{DeviceChoice, GpuFacts, Library};
 use clinlab_runs::{Attempt, Build};
 use clinlab_spec::Result;
-use clinlab_train::cannot_open;
 use serde_json::{Map, Value};
 
 use crate::cli::Console;

@@ -2,9 +2,9 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use clinlab_data::{Answer, Example, check_has_labels};
+use clinlab_experiment::{Model, compute_on};
 use clinlab_runs::{Leak, Scores, Stage};
 use clinlab_spec::{Error, Result};
-use clinlab_train::{Model, compute_on};
 use serde_json::{Value, json};
 
 use super::{notes::Reading, score::Unseen, writing::Decoding};

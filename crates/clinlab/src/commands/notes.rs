@@ -10,8 +10,8 @@ use clinlab_data::{
     Answer, Blanks, Cleaning, Columns, Example, Layout, RepeatedIds,
     table::{DateOrder, Format, Quotes, Table},
 };
+use clinlab_experiment::Model;
 use clinlab_spec::{AtPath, Error, Result};
-use clinlab_train::Model;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

@@ -2,8 +2,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clinlab_data::CodeBook;
+use clinlab_experiment::{Model, compute_on};
 use clinlab_spec::Result;
-use clinlab_train::{Detail, Model, compute_on};
+use clinlab_tasks::Detail;
 use serde_json::{Map, Value, json};
 
 use super::{

@@ -3,8 +3,8 @@
 use std::{collections::HashMap, path::PathBuf};
 
 use clinlab_data::{Example, compare_naturally, sort_stays_by_time};
+use clinlab_experiment::Model;
 use clinlab_spec::{Error, Result};
-use clinlab_train::Model;
 
 use crate::terminal::Terminal;
 

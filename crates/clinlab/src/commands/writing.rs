@@ -7,8 +7,8 @@ use clinlab_data::{
     Answer, Example, Layout,
     table::{Format, Table},
 };
+use clinlab_experiment::Model;
 use clinlab_spec::{Error, Result};
-use clinlab_train::Model;
 use serde_json::json;
 
 use crate::terminal::Terminal;

@@ -5,10 +5,10 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use clinlab_experiment::Experiment;
 use clinlab_report::{Pack, Run, Settings, printable};
 use clinlab_runs::write_atomically;
 use clinlab_spec::{Error, HubModel, Resolved, Result, StoredSpec};
-use clinlab_train::Experiment;
 use serde_json::{Value, json};
 
 use super::DATA;

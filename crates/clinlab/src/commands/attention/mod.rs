@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use clap::{Args, value_parser};
 use clinlab_data::{Answer, Example};
+use clinlab_experiment::{Model, compute_on};
 use clinlab_runs::write_atomically;
 use clinlab_spec::{Error, Result};
-use clinlab_train::{Model, compute_on};
 use serde_json::json;
 
 use super::notes::{Reading, STDIN};

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use clinlab_train::AttentionMap;
+use clinlab_tasks::AttentionMap;
 use quick_xml::escape::escape;
 
 pub const CAVEAT: &str = "Attention shows where a head looks. It is no evidence of what drove a prediction.";

@@ -2,6 +2,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clinlab_data::{Answer, Cleaning, GraphSummary, Linker, Prepared, write_examples};
+use clinlab_experiment::DataSpec;
 use clinlab_runs::{LeakKind, Stored, hide_from_git, write_atomically};
 use clinlab_spec::{Error, Result};
 use serde_json::{Map, json};
@@ -12,7 +13,6 @@ use super::{
     prepare,
 };
 use crate::cli::{Console, RunsFolder};
-use clinlab_train::DataSpec;
 
 const SPEC: &str = "data.toml";
 

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use clinlab_experiment::DataSpec;
 use clinlab_spec::{Result, flag};
-use clinlab_train::DataSpec;
 use serde_json::json;
 
 use super::export::export;

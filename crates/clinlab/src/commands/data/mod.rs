@@ -11,10 +11,10 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use clinlab_data::{Answer, Prepared};
+use clinlab_experiment::DataSpec;
 use clinlab_runs::{Cache, Fingerprint};
 use clinlab_spec::{Result, Selection, Sweep};
 use clinlab_sweep::{label, point_of};
-use clinlab_train::DataSpec;
 
 use crate::cli::{Console, Overrides, RunsFolder};
 

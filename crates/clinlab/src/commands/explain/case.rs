@@ -5,7 +5,7 @@ use std::ops::Range;
 use clinlab_data::{Cleaning, Example};
 use clinlab_runs::{Observer, Silent};
 use clinlab_spec::Result;
-use clinlab_train::{AttentionMap, Detail, Evidence, Explanation, Predictor};
+use clinlab_tasks::{AttentionMap, Detail, Evidence, Explanation, Predictor};
 use serde_json::{Value, json};
 
 use crate::commands::timeline::for_each_stage;

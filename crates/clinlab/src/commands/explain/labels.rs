@@ -3,7 +3,8 @@
 use std::{collections::BTreeSet, ops::Range};
 
 use clinlab_report::{Chart, Series};
-use clinlab_train::{Evidence, Method};
+use clinlab_tasks::Evidence;
+use clinlab_tasks::Method;
 use maud::{Markup, PreEscaped, html};
 
 use super::case::Case;

@@ -9,10 +9,11 @@ use std::{collections::BTreeMap, path::PathBuf};
 use case::{Case, Explainer};
 use clap::Args;
 use clinlab_data::{Cleaning, CodeBook, Example, RepeatedIds};
+use clinlab_experiment::{DataSpec, Model, compute_on};
 use clinlab_report::page;
 use clinlab_runs::write_atomically;
 use clinlab_spec::{Error, Result};
-use clinlab_train::{DataSpec, Explanation, Model, compute_on};
+use clinlab_tasks::Explanation;
 use maud::html;
 
 use super::{

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use clinlab_data::GraphInput;
 use clinlab_report::colour;
-use clinlab_train::Piece;
+use clinlab_tasks::Piece;
 use maud::{Markup, html};
 
 /// More entities than this on a ring cannot be read.

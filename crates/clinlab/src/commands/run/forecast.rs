@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use clinlab_experiment::LastData;
 use clinlab_kernels::Compute;
 use clinlab_runs::Size;
 use clinlab_spec::{Error, Result};
 use clinlab_sweep::{Role, RunInfo, Scheduler};
-use clinlab_train::LastData;
 use indicatif::HumanBytes;
 
 use super::results::planned_json;

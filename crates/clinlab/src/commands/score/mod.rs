@@ -13,7 +13,7 @@ use clinlab_data::{
 use clinlab_metrics::{Metric, Need, Target};
 use clinlab_runs::Scores;
 use clinlab_spec::{Choice, Error, Result};
-use clinlab_train::measure_texts;
+use clinlab_tasks::measure_texts;
 use file::ScoreFile;
 use serde::Serialize;
 use serde_json::{Value, json};

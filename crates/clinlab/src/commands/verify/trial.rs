@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, path::Path};
 
+use clinlab_experiment::LastData;
 use clinlab_report::{
     ClaimVerdict, Difference, Finding, PreparationStep, Row, RunFingerprints, Settings, SweepRecord,
 };
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
 use clinlab_sweep::Scheduler;
-use clinlab_train::LastData;
 use serde_json::json;
 
 use super::{

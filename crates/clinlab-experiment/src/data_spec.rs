@@ -1,0 +1,60 @@
+//! The part of a spec that says what the examples are, for commands that train nothing.
+
+use clinlab_data::{Answer, Dataset, Tokenizer, plain_words};
+use clinlab_models::{BackboneConfig, Encoder};
+use clinlab_spec::{Error, Resolved, Result, Spec};
+use clinlab_tasks::{EvalConfig, Task, usual_tokenizer};
+
+/// A spec that need name no model.
+#[non_exhaustive]
+pub struct DataSpec {
+    /// Its examples.
+    pub dataset: Dataset,
+    /// Its tokenizer, or plain words if that comes with an encoder that is not at hand.
+    pub tokenizer: Box<dyn Tokenizer>,
+    /// What cannot be known of it without running it.
+    pub caveats: Vec<&'static str>,
+    /// The values in use.
+    pub resolved: Resolved,
+}
+
+impl DataSpec {
+    /// Finds the mistakes in `spec`. Without a task, it is taken to be multilabel.
+    pub fn check(mut spec: Spec) -> Result<Self> {
+        let task = spec.component_or::<dyn Task>("multilabel");
+        let answer = task.as_ref().map(|task| task.answer());
+        let pipeline = task.and_then(|task| task.assemble(&mut spec.clone()));
+        let dataset = EvalConfig::dataset(&mut spec, answer);
+        let encoder = spec.sets("encoder").then(|| spec.clone().component::<dyn Encoder>()).flatten();
+        let model = encoder.as_ref().and_then(|encoder| encoder.backbone());
+        let weights = model.and_then(BackboneConfig::weights);
+        let mut caveats =
+            Vec::from_iter(weights.map(|_| "only `run` audits what the encoder was trained on"));
+        let usual = if answer.is_some_and(Answer::has_facts) { "text" } else { usual_tokenizer(model) };
+        let tokenizer = spec.component_or::<dyn Tokenizer>(usual).map(|mut own| {
+            if own.follow(weights.filter(|folder| folder.exists())).is_none() {
+                return own;
+            }
+            caveats.push(
+                "the encoder's tokenizer is not here yet, so tokens are plain words, and none is cut off",
+            );
+            plain_words()
+        });
+        let ((mut dataset, tokenizer), mut resolved) = spec.finish(dataset.zip(tokenizer))?;
+        dataset.settle_titles(&mut resolved);
+        dataset.reads_references = pipeline.is_some_and(|pipeline| pipeline.reads_references());
+        if let Some(stage) = resolved.stages.iter().find(|stage| !stage.is_bound()) {
+            return Err(Error::input(format!(
+                "`{}` is made by a stage, which this command does not run",
+                stage.key
+            ))
+            .help("name the `spec.toml` of one of its runs instead"));
+        }
+        Ok(Self { dataset, tokenizer, caveats, resolved })
+    }
+
+    /// Its `[task]` table.
+    pub fn task_toml(&self) -> String {
+        self.resolved.to_toml(&[&Dataset::TABLES[..], &["tokenizer", "eval"]].concat())
+    }
+}

@@ -1,0 +1,119 @@
+//! A spec that has passed every check.
+
+use burn::tensor::Device;
+use clinlab_data::{Dataset, Prepared};
+use clinlab_runs::{
+    Cache, DataFingerprint, Digest, Fingerprint, Observer, Plan, Preparation, Profile, Silent, Size,
+};
+use clinlab_spec::{Error, Resolved, Result, Spec};
+use clinlab_tasks::{EvalConfig, Pipeline, Task};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::versions;
+
+/// Chooses the first weights, the order of the examples and the dropout.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Seed(u64);
+
+/// A checked spec.
+pub struct Experiment {
+    pub(crate) dataset: Dataset,
+    pub(crate) pipeline: Box<dyn Pipeline>,
+    pub(crate) resolved: Resolved,
+}
+
+/// The data that an experiment last read without being run.
+#[derive(Default)]
+pub struct LastData(Option<(Digest, Prepared)>);
+
+impl Experiment {
+    /// Finds every mistake in `spec` that can be found without its data.
+    pub fn check(mut spec: Spec) -> Result<Self> {
+        spec.settings::<Seed>("seed");
+        let task = spec.component::<dyn Task>();
+        let pipeline = task.as_ref().and_then(|task| task.assemble(&mut spec));
+        let dataset = EvalConfig::dataset(&mut spec, task.map(|task| task.answer()));
+        let ((mut dataset, pipeline), mut resolved) = spec.finish(dataset.zip(pipeline))?;
+        dataset.reads_references = pipeline.reads_references();
+        dataset.reads_titles = pipeline.reads_titles();
+        dataset.qualify(&mut resolved);
+        versions::add_to(&mut resolved);
+        Ok(Self { dataset, pipeline, resolved })
+    }
+
+    /// What it reports and needs.
+    pub fn profile(&self) -> Profile {
+        self.pipeline.profile()
+    }
+
+    /// Its data, and every value in use.
+    pub fn into_parts(self) -> (Dataset, Resolved) {
+        (self.dataset, self.resolved)
+    }
+
+    /// The disk that its run would take. This reads the data, unless `last` holds the same.
+    pub fn size(&self, plan: &Plan, cache: &Cache, device: &Device, last: &mut LastData) -> Result<Size> {
+        let corpus = &self.load_again(plan, cache, last, &Silent)?.corpus;
+        self.pipeline.size(corpus, cache, device).map_err(|error| self.resolved.name_sizes(error))
+    }
+
+    /// What its run would make of its inputs, likewise, and whether they are synthetic. A vocabulary is unknown until
+    /// the stage that it is from has run.
+    pub fn dry_run(
+        &self,
+        plan: &Plan,
+        cache: &Cache,
+        last: &mut LastData,
+        observer: &dyn Observer,
+    ) -> Result<(Preparation, bool)> {
+        let data = self.load_again(plan, cache, last, observer)?;
+        let preparation = match self.preparation(data, cache) {
+            Err(_) if !self.resolved.stages.is_empty() => data.preparation.clone(),
+            found => found?,
+        };
+        Ok((preparation, data.corpus.synthetic))
+    }
+
+    pub(crate) fn preparation(&self, data: &Prepared, cache: &Cache) -> Result<Preparation> {
+        let vocabulary = self.pipeline.vocabulary(&data.corpus, cache)?;
+        let vocabulary = vocabulary
+            .map(|it| DataFingerprint { digest: it.digest(), size: format!("{} tokens", it.tokens().len()) });
+        Ok(Preparation { vocabulary, ..data.preparation.clone() })
+    }
+
+    fn load_again<'a>(
+        &self,
+        plan: &Plan,
+        cache: &Cache,
+        last: &'a mut LastData,
+        observer: &dyn Observer,
+    ) -> Result<&'a Prepared> {
+        let key = Digest::of_value(&(
+            self.dataset.answer,
+            self.dataset.reads_titles,
+            Dataset::TABLES.map(|table| self.resolved.value(table)),
+            self.resolved.value("eval.sets"),
+        ));
+        let data = match last.0.take().filter(|(loaded, _)| *loaded == key) {
+            Some((_, data)) => data,
+            None => self.load(plan, cache, observer)?,
+        };
+        Ok(&last.0.insert((key, data)).1)
+    }
+
+    /// Reads and vets all data, so that no mistake in it waits until after training.
+    pub(crate) fn load(&self, plan: &Plan, cache: &Cache, observer: &dyn Observer) -> Result<Prepared> {
+        if let Some(path) =
+            plan.changed_input(&Fingerprint::of_all(&self.resolved.inputs, |path| cache.digest(path))?)
+        {
+            return Err(Error::input(format!("{} has changed since this run was planned", path.display()))
+                .help("restore it, or repeat the command to start new runs on it as it is now"));
+        }
+        let data = self.dataset.prepare(&self.resolved, &plan.inputs, cache, observer)?;
+        data.corpus.check_usable()?;
+        data.corpus.flow.iter().for_each(|stage| stage.report(observer));
+        let further: Vec<_> = data.further.iter().map(|(_, examples)| examples.as_slice()).collect();
+        self.pipeline.validate(&data.corpus, &further).map(|()| data)
+    }
+}

@@ -1,0 +1,72 @@
+//! The files that an evaluation leaves in a run's folder.
+
+use clinlab_data::identify;
+use clinlab_runs::{Results, RunFolder, Sample, Stored, write_with};
+use clinlab_spec::Result;
+use clinlab_tasks::Rows;
+
+use super::RunAttempt;
+use crate::Model;
+
+impl RunAttempt<'_> {
+    /// Scores the model as it was stored, so that the results are what `predict` gives.
+    pub(super) fn evaluate(&mut self, reused: bool) -> Result<Results> {
+        let (model, step, recorder) =
+            (self.folder.path().join(RunFolder::MODEL), self.last_step(), self.recorder);
+        let preparation = self.experiment.preparation(self.data, &self.request.runs.cache())?;
+        let predictor = self.experiment.pipeline.open(&model, self.compute.device())?;
+        let evaluate = |(name, examples)| {
+            let mut evaluation = predictor.evaluate(name, examples, recorder)?;
+            identify(&mut evaluation.sample, examples, self.experiment.dataset.answer);
+            Ok((name, evaluation))
+        };
+        let evaluations = self.data.held_out().map(evaluate).collect::<Result<Vec<_>>>()?;
+        self.manifest.evaluation_warnings = recorder.take_warnings();
+
+        // Earlier results are touched only now that the new ones are at hand.
+        if reused {
+            self.begin(true)?;
+        }
+        self.manifest.preparation = preparation;
+        Model::describe(self.experiment, &self.request.plan.id, self.data.corpus.synthetic, &self.folder)?;
+        ["predictions", "labels", Sample::FOLDER]
+            .iter()
+            .try_for_each(|folder| self.folder.discard(folder))?;
+        let (mut results, mut projections) = (Results::default(), Vec::new());
+        for (name, evaluation) in evaluations {
+            let put = |folder: &str, mut rows: Rows| {
+                let write = |file: &mut dyn std::io::Write| {
+                    rows.try_for_each(|row| writeln!(file, "{}", serde_json::Value::Object(row)))
+                };
+                self.folder.put(&format!("{folder}/{name}.jsonl"), |path| write_with(path, write))
+            };
+            put("predictions", evaluation.rows)?;
+            if !evaluation.labels.is_empty() {
+                put("labels", Box::new(evaluation.labels.into_iter()))?;
+            }
+            if !evaluation.sample.metrics.is_empty() || evaluation.sample.histogram.is_some() {
+                self.folder.put(&Sample::file(name), |path| evaluation.sample.save(path))?;
+            }
+            for (metric, value) in &evaluation.metrics {
+                value
+                    .as_f64()
+                    .map(|value| self.events.scalar(&format!("final/{name}/{metric}"), step, value))
+                    .transpose()?;
+            }
+            if !evaluation.curve.is_empty() {
+                self.events.pr_curve(&format!("final/{name}/pr"), step, &evaluation.curve)?;
+            }
+            results.sets.insert(name.into(), evaluation.metrics);
+            results
+                .baseline
+                .extend((!evaluation.baseline.is_empty()).then(|| (name.into(), evaluation.baseline)));
+            results
+                .signatures
+                .extend((!evaluation.signatures.is_empty()).then(|| (name.into(), evaluation.signatures)));
+            projections.push((name, evaluation.projection));
+        }
+        self.folder.project(&projections)?;
+        self.folder.put(Results::FILE, |path| results.save(path))?;
+        Ok(results)
+    }
+}

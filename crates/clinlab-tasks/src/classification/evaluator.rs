@@ -1,0 +1,147 @@
+//! Deciding on labels and measuring them, as `[eval]` says.
+
+use clinlab_metrics::{
+    Metric, Predictions, Statistics, Target, confusion_by_threshold, log_loss, tune_threshold,
+    tune_threshold_on_grid,
+};
+use clinlab_runs::{MonitoredMetric, Observer, Phase, Sample, Scores};
+use clinlab_spec::{Problem, Result, Spec};
+use clinlab_train::Validation;
+
+use crate::{
+    Detail,
+    eval::{Absent, EvalConfig, Level, Threshold, Tuning, Unseen, monitored_metric},
+};
+
+/// The threshold where the validation split has no true label to tune one on.
+pub const UNTUNED_THRESHOLD: f64 = 0.5;
+
+pub struct Evaluator {
+    metrics: Vec<Box<dyn Metric>>,
+    threshold: Threshold,
+    pub unseen: Unseen,
+    absent: Absent,
+    pub bands: Vec<usize>,
+    pub levels: Vec<Level>,
+    pub detail: Detail,
+}
+
+impl Evaluator {
+    pub fn assemble(spec: &mut Spec, target: Target) -> Option<Self> {
+        let eval: EvalConfig = spec.settings("eval");
+        if target == Target::Multiclass && matches!(eval.threshold, Threshold::Fixed(_)) {
+            spec.report(Problem::new(
+                "eval.threshold",
+                "a multiclass task predicts its best class, and has no threshold",
+                "remove it",
+            ));
+        }
+        let by_label = [
+            ("absent_labels", eval.absent_labels == Absent::Exclude),
+            ("bands", !eval.bands.is_empty()),
+            ("levels", !eval.levels.is_empty()),
+        ];
+        for (key, _) in by_label.into_iter().filter(|&(_, is_set)| is_set && target != Target::Multilabel) {
+            spec.report(Problem::new(
+                format!("eval.{key}"),
+                format!("`{key}` is only for a multilabel task"),
+                "remove it",
+            ));
+        }
+        if !eval.bands.is_sorted_by(|a, b| a < b) {
+            spec.report(Problem::new(
+                "eval.bands",
+                "the bands' least counts do not rise",
+                "write them as [0, 1, 6, 51]",
+            ));
+        }
+        Some(Self {
+            metrics: EvalConfig::metrics(spec, target)?,
+            threshold: eval.threshold,
+            unseen: eval.unseen_labels,
+            absent: eval.absent_labels,
+            bands: eval.bands,
+            levels: eval.levels,
+            detail: if eval.all_scores { Detail::All } else { Detail::Top(eval.top_scores) },
+        })
+    }
+
+    pub fn monitored_metrics(&self) -> Vec<MonitoredMetric> {
+        self.metrics.iter().map(|metric| monitored_metric(&**metric)).collect()
+    }
+
+    /// The threshold to keep, given the scores on the validation split, unless they give nothing to tune on.
+    pub fn threshold(&self, valid: &Predictions) -> Option<f64> {
+        match self.threshold {
+            Threshold::Chosen(Tuning::Tuned) => tune_threshold(valid),
+            Threshold::Chosen(Tuning::Grid) => Some(tune_threshold_on_grid(valid)),
+            Threshold::Fixed(threshold) => Some(threshold),
+        }
+    }
+
+    /// The final figures of so many `examples`: each metric, and each again for every one of the `parts`, which group
+    /// the labels.
+    pub fn report(
+        &self,
+        predictions: &Predictions,
+        examples: usize,
+        parts: &[(String, Vec<Option<usize>>)],
+        observer: &dyn Observer,
+    ) -> Result<(Scores, Sample)> {
+        let phase = Phase::begin(observer, "measuring", "metrics", self.metrics.len() * (1 + parts.len()));
+        let (mut scores, mut sample) = (Scores::new(), Sample::default());
+        let mut measure = |predictions: Option<&Predictions>, suffix: &str| -> Result<()> {
+            let present =
+                predictions.filter(|_| self.absent == Absent::Exclude).map(Predictions::of_present_labels);
+            let counted = present.as_ref().map_or(predictions, Option::as_ref);
+            for metric in &self.metrics {
+                let statistics =
+                    counted.and_then(|it| Some(metric.statistics(it)?.among(examples, &it.places)));
+                let value = statistics.as_ref().map_or_else(|| metric.measure(counted?), Statistics::value);
+                scores.insert(metric.name() + suffix, value.into());
+                sample.metrics.extend(statistics.map(|it| (metric.name() + suffix, it)));
+                phase.advance(1)?;
+            }
+            Ok(())
+        };
+        measure(Some(predictions), "")?;
+        for (name, groups) in parts {
+            measure(predictions.grouped(|label| groups[label]).as_ref(), &format!("/{name}"))?;
+        }
+        Ok((scores, sample))
+    }
+
+    pub fn validate(
+        &self,
+        valid: Predictions,
+        select_by: &dyn Metric,
+        observer: &dyn Observer,
+    ) -> Result<Validation> {
+        if !valid.scores.iter().all(|score| score.is_finite()) {
+            return Ok(Validation {
+                selection_score: f64::NAN,
+                loss: None,
+                metrics: Scores::new(),
+                curve: Vec::new(),
+            });
+        }
+        let phase = Phase::begin(observer, "measuring", "metrics", 2 + self.metrics.len());
+        let threshold = self.threshold(&valid).unwrap_or(UNTUNED_THRESHOLD);
+        let valid = valid.decided(threshold);
+        phase.advance(1)?;
+        let value = select_by.measure(&valid);
+        phase.advance(1)?;
+        let mut metrics = Scores::from_iter([(select_by.name(), value.into())]);
+        for metric in &self.metrics {
+            metrics.insert(metric.name(), metric.measure(&valid).into());
+            phase.advance(1)?;
+        }
+        let selection_score = monitored_metric(select_by).selection_score(value.unwrap_or(0.0));
+        Ok(Validation {
+            selection_score,
+            loss: log_loss(&valid),
+            metrics,
+            curve: confusion_by_threshold(&valid),
+        })
+    }
+}

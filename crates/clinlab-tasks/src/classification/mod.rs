@@ -1,0 +1,103 @@
+//! The `binary`, `multiclass` and `multilabel` tasks.
+
+mod bench;
+mod breakdown;
+
+mod classifier;
+mod conformance;
+mod evaluator;
+mod evidence;
+mod labels;
+mod learner;
+mod linear;
+mod neural;
+mod pipeline;
+mod predictor;
+mod rows;
+mod solvers;
+mod validation;
+
+use clinlab_data::Answer;
+use clinlab_metrics::Target;
+use clinlab_spec::{Component, Problem, Spec};
+use labels::PositiveClass;
+use pipeline::ClassificationPipeline;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{Pipeline, Task};
+pub use conformance::conform;
+
+pub use learner::Learner;
+pub(crate) use neural::Gradient;
+
+pub(crate) use solvers::{Logistic, Svm};
+
+/// Yes or no for each note.
+#[derive(Deserialize, JsonSchema)]
+pub struct Binary {
+    /// The label that means yes. Unset, labels must be 1 and 0, true and false, or yes and no.
+    positive: Option<String>,
+    /// For notes with any number of labels: the answer is yes if this is among them.
+    has_label: Option<String>,
+}
+
+impl Component for Binary {
+    const NAME: &'static str = "binary";
+
+    fn problems(&self) -> Vec<Problem> {
+        let problem = Problem::new("has_label", "`positive` and `has_label` are both set", "remove one");
+        Vec::from_iter((self.positive.is_some() && self.has_label.is_some()).then_some(problem))
+    }
+}
+
+impl Task for Binary {
+    fn answer(&self) -> Answer {
+        if self.has_label.is_some() { Answer::Labels } else { Answer::Outcome }
+    }
+
+    fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
+        let positive_class = self
+            .has_label
+            .clone()
+            .map(PositiveClass::Among)
+            .or(self.positive.clone().map(PositiveClass::Named));
+        ClassificationPipeline::assemble(spec, Target::Binary, positive_class)
+    }
+}
+
+/// Exactly one class for each note.
+#[derive(Deserialize, JsonSchema)]
+pub struct Multiclass {}
+
+impl Component for Multiclass {
+    const NAME: &'static str = "multiclass";
+}
+
+impl Task for Multiclass {
+    fn answer(&self) -> Answer {
+        Answer::Class
+    }
+
+    fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
+        ClassificationPipeline::assemble(spec, Target::Multiclass, None)
+    }
+}
+
+/// Any number of labels for each note, as in ICD coding.
+#[derive(Deserialize, JsonSchema)]
+pub struct Multilabel {}
+
+impl Component for Multilabel {
+    const NAME: &'static str = "multilabel";
+}
+
+impl Task for Multilabel {
+    fn answer(&self) -> Answer {
+        Answer::Labels
+    }
+
+    fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
+        ClassificationPipeline::assemble(spec, Target::Multilabel, None)
+    }
+}

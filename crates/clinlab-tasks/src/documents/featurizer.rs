@@ -1,0 +1,206 @@
+//! The one path from text to a model's input, and from its output back to a note.
+
+use std::{collections::HashMap, ops::Range};
+
+use clinlab_data::{Example, Vocabulary, bytes_of, outline::Outline, segments::first_words};
+use clinlab_runs::{Cache, Count, Digest, Observer, map_with_progress};
+use clinlab_spec::Result;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::Chunks;
+use crate::unread::{NoteWarnings, has_known_word};
+
+/// What tokenizing found in one text.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct TextCounts {
+    /// The number of tokens before `max_tokens` cut them.
+    tokens: usize,
+    dropped_numbers: usize,
+}
+
+/// Each text's tokens, with its counts.
+type Tokens = (Vec<Vec<u32>>, Vec<TextCounts>);
+
+/// The bytes of a note that each token of one document stands for.
+type TokenBytes = Vec<Range<usize>>;
+
+/// The parts of one note that a model reads.
+struct Note {
+    documents: Vec<usize>,
+    is_cut_to_max_words: bool,
+    lacks_last_chunk: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Featurizer<'a> {
+    pub vocabulary: &'a dyn Vocabulary,
+    pub chunks: Option<&'a Chunks>,
+    pub outline: Option<Outline>,
+}
+
+/// Notes as a model reads them.
+pub struct Encoded<'a> {
+    featurizer: Featurizer<'a>,
+    examples: &'a [Example],
+    /// Each note, or each distinct chunk.
+    documents: Vec<Vec<u32>>,
+    counts: Vec<TextCounts>,
+    notes: Vec<Note>,
+}
+
+impl<'a> Featurizer<'a> {
+    fn tokenize(self, texts: &[&str], observer: &dyn Observer) -> Result<Tokens> {
+        let one = |text: &&str| {
+            let mut tokens = self
+                .outline
+                .map_or_else(|| self.vocabulary.encode(text), |it| it.encode(text, self.vocabulary));
+            let whole = tokens.len();
+            tokens.resize(whole.clamp(1, self.vocabulary.max_tokens()), self.vocabulary.unknown());
+            tokens.shrink_to_fit();
+            (tokens, TextCounts { tokens: whole, dropped_numbers: self.vocabulary.dropped_numbers(text) })
+        };
+        Ok(map_with_progress(texts, "tokenizing", "texts", observer, one)?.into_iter().unzip())
+    }
+
+    fn cut(self, examples: &'a [Example], observer: &dyn Observer) -> Result<(Vec<&'a str>, Vec<Note>)> {
+        // The stages of one stay share most of their chunks.
+        let (mut texts, mut chunk_numbers) = (Vec::new(), HashMap::new());
+        let mut notes = Vec::with_capacity(examples.len());
+        for example in examples {
+            let text = first_words(&example.text, self.vocabulary.max_words());
+            let is_cut_to_max_words = text.len() < example.text.len();
+            let Some(chunks) = self.chunks else {
+                notes.push(Note {
+                    documents: vec![texts.len()],
+                    is_cut_to_max_words,
+                    lacks_last_chunk: false,
+                });
+                texts.push(text);
+                continue;
+            };
+            observer.proceed()?;
+            let (parts, lacks_last_chunk) = chunks.cut(text);
+            let number = |part: &'a str| {
+                *chunk_numbers.entry(part).or_insert_with(|| {
+                    texts.push(part);
+                    texts.len() - 1
+                })
+            };
+            notes.push(Note {
+                documents: parts.into_iter().map(number).collect(),
+                is_cut_to_max_words,
+                lacks_last_chunk,
+            });
+        }
+        Ok((texts, notes))
+    }
+
+    pub fn encode(self, examples: &'a [Example], observer: &dyn Observer) -> Result<Encoded<'a>> {
+        let (texts, notes) = self.cut(examples, observer)?;
+        let (documents, counts) = self.tokenize(&texts, observer)?;
+        Ok(Encoded { featurizer: self, examples, documents, counts, notes })
+    }
+
+    /// The documents of one note, and the bytes of `text` that each of their tokens stands for.
+    pub fn offsets(self, text: &str, observer: &dyn Observer) -> Result<(Vec<Vec<u32>>, Vec<TokenBytes>)> {
+        let text = first_words(text, self.vocabulary.max_words());
+        let parts = self.chunks.map_or(vec![text], |chunks| chunks.cut(text).0);
+        let places = parts.iter().map(|part| {
+            let own = self
+                .outline
+                .map_or_else(|| self.vocabulary.offsets(part), |it| it.offsets(part, self.vocabulary));
+            let start = bytes_of(part, text).start;
+            own.into_iter().map(|bytes| start + bytes.start..start + bytes.end).collect()
+        });
+        Ok((self.tokenize(&parts, observer)?.0, places.collect()))
+    }
+
+    /// Through the cache, which holds each document as bytes: they load far faster than numbers one by one.
+    pub fn encode_once(
+        self,
+        examples: &'a [Example],
+        cache: &Cache,
+        observer: &dyn Observer,
+    ) -> Result<Encoded<'a>> {
+        let (texts, notes) = self.cut(examples, observer)?;
+        let key =
+            (self.vocabulary.digest(), self.vocabulary.max_tokens(), self.outline, Digest::of_texts(&texts));
+        let (stored, counts): (Vec<ByteBuf>, _) = cache.value("tokens", &key, observer, |observer| {
+            let (documents, counts) = self.tokenize(&texts, observer)?;
+            let bytes = |tokens: Vec<u32>| {
+                ByteBuf::from(tokens.into_iter().map(u32::to_le_bytes).collect::<Vec<_>>().into_flattened())
+            };
+            Ok((documents.into_iter().map(bytes).collect(), counts))
+        })?;
+        let tokens = |bytes: ByteBuf| bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+        Ok(Encoded {
+            featurizer: self,
+            examples,
+            documents: stored.into_iter().map(tokens).collect(),
+            counts,
+            notes,
+        })
+    }
+}
+
+impl Encoded<'_> {
+    /// The tokens of each note, or of each distinct chunk. None is empty.
+    pub fn documents(&self) -> &[Vec<u32>] {
+        &self.documents
+    }
+
+    /// If notes are cut into chunks: the rules for that, and the documents of each note.
+    pub fn chunks(&self) -> Option<(&Chunks, impl Iterator<Item = &[usize]>)> {
+        Some((self.featurizer.chunks?, self.notes.iter().map(|note| &note.documents[..])))
+    }
+
+    /// Each note's number of tokens, before any cut.
+    pub fn lengths(&self) -> Vec<usize> {
+        self.notes
+            .iter()
+            .map(|note| note.documents.iter().map(|&document| self.counts[document].tokens).sum())
+            .collect()
+    }
+
+    /// Every note's documents in turn, each with the `truth` of its note.
+    pub fn with_truth<T: Clone>(self, truth: Vec<T>) -> (Vec<Vec<u32>>, Vec<T>) {
+        if self.featurizer.chunks.is_none() {
+            return (self.documents, truth);
+        }
+        let pairs = self
+            .notes
+            .iter()
+            .zip(&truth)
+            .flat_map(|(note, truth)| note.documents.iter().map(move |&one| (one, truth)));
+        pairs.map(|(document, truth)| (self.documents[document].clone(), truth.clone())).unzip()
+    }
+
+    /// Counts the notes of `set` that are not read as they were written.
+    pub fn warn_of_unread_text(&self, set: Option<&str>, observer: &dyn Observer) {
+        let (vocabulary, warnings) =
+            (self.featurizer.vocabulary, NoteWarnings::new(set, self.examples, observer));
+        let documents = |note: usize| self.notes[note].documents.iter().copied();
+        let counts = |note: usize| documents(note).map(|document| self.counts[document]);
+
+        let is_empty = |note: usize| counts(note).all(|count| count.tokens == 0);
+        warnings.count(Count::NO_WORD, None, is_empty);
+        warnings.count(Count::NO_KNOWN_WORD, None, |note| {
+            !is_empty(note)
+                && !documents(note).any(|document| has_known_word(&self.documents[document], vocabulary))
+        });
+
+        let most = vocabulary.max_tokens();
+        let cut =
+            if self.featurizer.chunks.is_some() { Count::CHUNK_CUT_TO_TOKENS } else { Count::CUT_TO_TOKENS };
+        warnings.count(cut, Some(most), |note| counts(note).any(|count| count.tokens > most));
+        warnings
+            .count(Count::CUT_TO_WORDS, vocabulary.max_words(), |note| self.notes[note].is_cut_to_max_words);
+        warnings.count(Count::LAST_CHUNK_DROPPED, None, |note| self.notes[note].lacks_last_chunk);
+
+        warnings.count_cleaned_numbers();
+        warnings.count_numbers(Count::TOKENIZER_DROPS_NUMBERS, |note| {
+            counts(note).map(|count| count.dropped_numbers).sum()
+        });
+    }
+}

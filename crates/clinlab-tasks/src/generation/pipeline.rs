@@ -1,0 +1,220 @@
+//! From examples to a stored generator.
+
+use std::path::Path;
+
+use burn::tensor::Device;
+use clinlab_data::{Corpus, Example, Tokenizer, Units, Vocabulary};
+use clinlab_metrics::{Metric, Target};
+use clinlab_models::{
+    EmbeddingContext, WEIGHTS_FILE,
+    generation::{Seq2Seq, Seq2SeqConfig},
+};
+use clinlab_nn::Weights;
+use clinlab_runs::{Cache, MonitoredMetric, Observer, Profile, Report, Scores, Silent, Size};
+use clinlab_spec::{Problem, Result, Spec};
+use clinlab_train::{RunContext, TrainConfig, TrainOutput, Trainer, Validation, Validator};
+
+use super::{
+    DecodeConfig, measure_texts,
+    predictor::{GenerationPredictor, Generator},
+    samples::{Seq2SeqObjective, warn_of_cut_references},
+};
+use crate::{
+    Pipeline, Predictor, class_weights,
+    eval::{EvalConfig, metric_for, monitored_metric},
+    language::fit_vocabulary,
+};
+
+pub const LOSS: &str = "loss";
+/// The most characters in a reference.
+const LONGEST: usize = 20_000;
+
+pub struct GenerationPipeline {
+    tokenizer: Box<dyn Tokenizer>,
+    pub config: Seq2SeqConfig,
+    pub trainer: Trainer,
+    pub decode: DecodeConfig,
+    pub metrics: Vec<Box<dyn Metric>>,
+    /// Without it, the loss chooses the epoch.
+    select_by: Option<Box<dyn Metric>>,
+}
+
+impl GenerationPipeline {
+    pub fn assemble(spec: &mut Spec) -> Option<Self> {
+        let (generator, trainer) = (Seq2SeqConfig::assemble(spec), Trainer::assemble(spec));
+        let tokenizer = spec.component_or::<dyn Tokenizer>("text");
+        if tokenizer.as_ref().is_some_and(|tokenizer| tokenizer.units() != Units::Text) {
+            let message =
+                format!("a text cannot be rebuilt from the tokens of `{}`", spec.type_of::<dyn Tokenizer>());
+            spec.report(Problem::new("tokenizer.type", message, "choose `text`, `characters` or `jieba`"));
+        }
+        EvalConfig::keep_from_labels(spec);
+        class_weights::refuse_any(spec);
+        let select_by = spec.settings::<TrainConfig>("train").select_by;
+        let select_by = select_by
+            .map_or(Some(None), |it| metric_for(spec, "train.select_by", &it, Target::Generation).map(Some));
+        let (metrics, decode) = (EvalConfig::metrics(spec, Target::Generation), spec.settings("decode"));
+        Some(Self {
+            tokenizer: tokenizer?,
+            config: generator?,
+            trainer: trainer?,
+            decode,
+            metrics: metrics?,
+            select_by: select_by?,
+        })
+    }
+}
+
+impl Pipeline for GenerationPipeline {
+    fn profile(&self) -> Profile {
+        let loss = MonitoredMetric { metric: LOSS.into(), higher_is_better: false };
+        Profile {
+            metrics: self
+                .metrics
+                .iter()
+                .map(|metric| monitored_metric(&**metric))
+                .chain([loss.clone()])
+                .collect(),
+            selects_by: Some(self.select_by.as_deref().map_or(loss, monitored_metric)),
+            uses_device: true,
+        }
+    }
+
+    fn reads_references(&self) -> bool {
+        self.config.graph.as_ref().is_some_and(|graph| graph.reads_reference())
+    }
+
+    fn vocabulary(&self, corpus: &Corpus, cache: &Cache) -> Result<Option<Box<dyn Vocabulary>>> {
+        self.tokenizer.fit(&corpus.spelt_out(), cache, &Silent).map(Some)
+    }
+
+    fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
+        let whole = corpus.spelt_out();
+        let vocabulary = self.tokenizer.fit(&whole, cache, &Silent)?;
+        let embedding_context = EmbeddingContext::new(&whole, &*vocabulary, cache, &Silent, 0);
+        let (_, weights) = self.config.build(
+            self.config.embedding.blank_table(embedding_context)?,
+            self.trainer.builder(None, device),
+        )?;
+        let mut size = self.trainer.size(&weights, corpus.train.iter().flat_map(Example::references).count());
+        // A line of predictions holds its example, and a text of about the first reference's length.
+        let texts = corpus
+            .valid
+            .iter()
+            .chain(&corpus.test)
+            .flat_map(|it| it.references().chain(it.facts.names()).chain([&*it.text]));
+        size.kept += texts
+            .chain(vocabulary.tokens().iter().map(String::as_str))
+            .map(|text| text.len() as u64 + 9)
+            .sum::<u64>();
+        Ok(size)
+    }
+
+    fn validate(&self, corpus: &Corpus, further: &[&[Example]]) -> Result<()> {
+        validate_lengths(corpus.labelled().chain(further.iter().copied().flatten()))
+    }
+
+    fn train(&self, corpus: &Corpus, model: &Path, context: &mut RunContext) -> Result<TrainOutput> {
+        let (whole, observer) = (corpus.spelt_out(), context.observer);
+        let vocabulary = &*fit_vocabulary(&*self.tokenizer, &whole, model, context)?;
+        let table = self.config.embedding.table(EmbeddingContext::new(
+            &whole,
+            vocabulary,
+            context.cache,
+            observer,
+            context.seed,
+        ))?;
+        let (seq2seq, first) =
+            self.config.build(table, self.trainer.builder(Some(context.seed), context.device))?;
+        let generator = Generator { pipeline: self, vocabulary, seq2seq: &seq2seq, weights: &first };
+        let samples = generator.samples(&corpus.train, observer)?;
+        let counts = [
+            ("train_examples", corpus.train.len()),
+            ("train_sequences", samples.len()),
+            ("valid_examples", corpus.valid.len()),
+            ("vocabulary", vocabulary.tokens().len()),
+        ];
+        let [train, texts, valid, tokens] = counts.map(|(_, count)| count);
+        observer.report(Report::Note(&format!(
+            "examples: {train} training with {texts} texts, {valid} validation; vocabulary: {tokens}"
+        )));
+        warn_of_cut_references("train", &samples, vocabulary.max_tokens(), observer);
+        if self.config.graph.is_some()
+            && corpus.train.iter().all(|example| example.facts.vertices().is_empty())
+        {
+            observer.report(Report::Warning(
+                "no training example has a triple, so the graph encoder reads nothing",
+            ));
+        }
+
+        let objective = Seq2SeqObjective::new(&seq2seq, &samples);
+        let validator = GenerationValidator {
+            pipeline: self,
+            vocabulary,
+            seq2seq: &seq2seq,
+            examples: &corpus.valid,
+            select_by: self.select_by.as_slice(),
+        };
+        let (weights, mut trained) = self.trainer.train(&objective, &validator, first, context)?;
+        weights.store(|_| true).save(&model.join(WEIGHTS_FILE), &())?;
+        trained.count(counts);
+        Ok(trained)
+    }
+
+    fn open(&self, model: &Path, device: &Device) -> Result<Box<dyn Predictor + '_>> {
+        let vocabulary = self.tokenizer.load(model)?;
+        let (seq2seq, weights) = self.config.open(model, vocabulary.tokens().len(), device)?;
+        Ok(Box::new(GenerationPredictor { pipeline: self, vocabulary, seq2seq, weights }))
+    }
+}
+
+pub fn validate_lengths<'a>(mut examples: impl Iterator<Item = &'a Example>) -> Result<()> {
+    examples.find(|example| example.references().any(|text| text.chars().count() > LONGEST)).map_or(
+        Ok(()),
+        |example| {
+            Err(example.place.error(
+                format!("its text has over {LONGEST} characters, the limit"),
+                "shorten it, or remove the example",
+            ))
+        },
+    )
+}
+
+struct GenerationValidator<'a> {
+    pipeline: &'a GenerationPipeline,
+    vocabulary: &'a dyn Vocabulary,
+    seq2seq: &'a Seq2Seq,
+    examples: &'a [Example],
+    /// The monitored metric, or none if that is the loss.
+    select_by: &'a [Box<dyn Metric>],
+}
+
+impl Validator for GenerationValidator<'_> {
+    /// A metric is taken on greedy texts, so that `[decode]` has no say in training.
+    fn validate(&self, weights: &Weights, observer: &dyn Observer) -> Result<Validation> {
+        let generator = Generator {
+            pipeline: self.pipeline,
+            vocabulary: self.vocabulary,
+            seq2seq: self.seq2seq,
+            weights,
+        };
+        let valid = self.examples;
+        let samples = generator.samples(valid, observer)?;
+        let loss = generator.loss(&samples, observer)?;
+        let (mut selection_score, mut metrics) = (-loss, Scores::new());
+        if let Some(metric) = self.select_by.first().filter(|_| loss.is_finite()) {
+            let max_tokens = samples.iter().map(|sample| sample.tokens).max().unwrap_or(1);
+            let written = generator.write(
+                valid,
+                &DecodeConfig { beam: 1, max_tokens, ..DecodeConfig::default() },
+                observer,
+            )?;
+            (metrics, ..) =
+                measure_texts(self.select_by, written.iter().map(|it| it.text.as_str()).zip(valid));
+            selection_score =
+                monitored_metric(&**metric).selection_score(metrics[&metric.name()].as_f64().unwrap_or(0.0));
+        }
+        metrics.insert(LOSS.into(), loss.into());
+        Ok(Validation { selection_score, loss: Some(loss), metrics, curve: Vec::new() })
+    }
+}

@@ -1,0 +1,207 @@
+//! A generator at work.
+
+use crate::Pipeline;
+use clinlab_data::{Example, Vocabulary};
+use clinlab_models::generation::Seq2Seq;
+use clinlab_nn::{Pass, Weights};
+use clinlab_runs::{Count, Observer, Phase, Report, map_with_progress};
+use clinlab_spec::Result;
+use serde_json::{Map, Value, json};
+
+use super::{
+    DecodeConfig, measure_texts,
+    pipeline::{GenerationPipeline, LOSS, validate_lengths},
+    samples::{Seq2SeqSample, mean_loss, warn_of_cut_references},
+    search::GeneratedText,
+    source::EncodedSource,
+};
+use crate::{
+    Detail, Evaluation, Explanation, Piece, Predictor, Source,
+    predictor::{Rows, row},
+    unread::NoteWarnings,
+};
+
+/// The most texts that are written at once, over all beams.
+const MOST_TEXTS: usize = 256;
+
+/// A generator with one set of weights.
+#[derive(Clone, Copy)]
+pub struct Generator<'a> {
+    pub pipeline: &'a GenerationPipeline,
+    pub vocabulary: &'a dyn Vocabulary,
+    pub seq2seq: &'a Seq2Seq,
+    pub weights: &'a Weights,
+}
+
+impl<'a> Generator<'a> {
+    fn source(self, example: &Example) -> EncodedSource<'a> {
+        EncodedSource::new(&example.facts, self.pipeline.config.graph.is_some(), self.vocabulary)
+    }
+
+    fn mentions(self, source: &EncodedSource, text: &str) -> Option<Vec<u32>> {
+        self.pipeline.reads_references().then(|| source.symbols(&self.vocabulary.spell(text)))
+    }
+
+    pub fn samples(self, examples: &[Example], observer: &dyn Observer) -> Result<Vec<Seq2SeqSample>> {
+        let samples = |example: &Example| {
+            let source = self.source(example);
+            Vec::from_iter(example.references().map(|text| {
+                let (all, mut prompt) = (self.vocabulary.spell(text), source.prompt.clone());
+                let kept = &all[..all.len().min(self.vocabulary.max_tokens())];
+                prompt.mentions = self.mentions(&source, text);
+                Seq2SeqSample {
+                    prompt,
+                    symbols: source.symbols(kept),
+                    tokens: kept.len() + 1,
+                    is_cut: kept.len() < all.len(),
+                }
+            }))
+        };
+        Ok(map_with_progress(examples, "tokenizing", "examples", observer, samples)?
+            .into_iter()
+            .flatten()
+            .collect())
+    }
+
+    pub fn loss(self, samples: &[Seq2SeqSample], observer: &dyn Observer) -> Result<f64> {
+        mean_loss(
+            self.seq2seq,
+            &Pass::predicting(self.weights),
+            samples,
+            self.pipeline.trainer.config.batch_size,
+            observer,
+        )
+    }
+
+    pub fn write(
+        self,
+        examples: &[Example],
+        decode: &DecodeConfig,
+        observer: &dyn Observer,
+    ) -> Result<Vec<GeneratedText>> {
+        let (pass, mut written) = (Pass::predicting(self.weights), Vec::new());
+        let phase = Phase::begin(observer, "generating", "texts", examples.len());
+        for batch in examples.chunks(MOST_TEXTS.div_ceil(decode.beam)) {
+            let mut sources = Vec::from_iter(batch.iter().map(|example| self.source(example)));
+            for (source, example) in sources.iter_mut().zip(batch) {
+                source.prompt.mentions = self.mentions(source, &example.text);
+            }
+            let prompts: Vec<_> = sources.iter().map(|source| &source.prompt).collect();
+            written.extend(decode.search(&mut self.seq2seq.begin(&pass, &prompts), &sources, observer)?);
+            phase.advance(batch.len())?;
+        }
+        Ok(written)
+    }
+}
+
+pub struct GenerationPredictor<'a> {
+    pub pipeline: &'a GenerationPipeline,
+    pub vocabulary: Box<dyn Vocabulary>,
+    pub seq2seq: Seq2Seq,
+    pub weights: Weights,
+}
+
+fn prediction((example, written): (&Example, GeneratedText)) -> Map<String, Value> {
+    let mut row = row(
+        json!({ "id": example.id, "prediction": written.text, "log_probability": written.log_probability }),
+    );
+    row.extend(example.patient.as_ref().map(|patient| ("patient".into(), json!(patient))));
+    row
+}
+
+impl GenerationPredictor<'_> {
+    fn generator(&self) -> Generator<'_> {
+        Generator {
+            pipeline: self.pipeline,
+            vocabulary: &*self.vocabulary,
+            seq2seq: &self.seq2seq,
+            weights: &self.weights,
+        }
+    }
+
+    fn write(
+        &self,
+        set: Option<&str>,
+        examples: &[Example],
+        observer: &dyn Observer,
+    ) -> Result<Vec<GeneratedText>> {
+        if self.pipeline.config.graph.is_some()
+            && examples.iter().all(|example| example.facts.vertices().is_empty())
+        {
+            observer.report(Report::Warning("this model reads a graph, and no example has one; give triples, or add them with `clinlab data link`"));
+        }
+        let written = self.generator().write(examples, &self.pipeline.decode, observer)?;
+        NoteWarnings::new(set, examples, observer)
+            .count(Count::GENERATED_TEXTS_CUT, None, |text| written[text].is_cut);
+        Ok(written)
+    }
+}
+
+impl Predictor for GenerationPredictor<'_> {
+    fn predict<'a>(
+        &'a self,
+        examples: &'a [Example],
+        _: Detail,
+        observer: &dyn Observer,
+    ) -> Result<Rows<'a>> {
+        if self.pipeline.reads_references() {
+            observer.report(Report::Warning(
+                "this model learnt from triples in the order of the answer, which it now lacks",
+            ));
+        }
+        if self.pipeline.config.graph.is_none()
+            && examples.iter().any(|example| !example.facts.triples.is_empty())
+        {
+            observer.report(Report::Note("this model reads only keywords, or else the entities' names"));
+        }
+        Ok(Box::new(examples.iter().zip(self.write(None, examples, observer)?).map(prediction)))
+    }
+
+    fn explain(&self, example: &Example, _: usize, observer: &dyn Observer) -> Result<Explanation> {
+        let (mut source, written) = (
+            self.generator().source(example),
+            self.write(None, std::slice::from_ref(example), observer)?.remove(0),
+        );
+        source.prompt.mentions = self.generator().mentions(&source, &example.text);
+        let copies = self.seq2seq.copies(&Pass::predicting(&self.weights), &source.prompt, &written.symbols);
+        let (mut tokens, mut start) = (Vec::new(), 0);
+        let pieces = written.symbols.iter().zip(copies).map(|(&symbol, copied)| {
+            tokens.extend(source.tokens(symbol));
+            let end = self.vocabulary.join(&tokens).len();
+            let origin = copied.and_then(|it| {
+                let (name, from) = (
+                    source.name_of(it.name, &example.facts)?.into(),
+                    if it.is_from_graph { "graph" } else { "keywords" },
+                );
+                Some(Source { name, from, probability: it.probability })
+            });
+            Piece {
+                text: written.text.get(std::mem::replace(&mut start, end)..end).unwrap_or_default().into(),
+                source: origin,
+            }
+        });
+        Ok(Explanation::Text(pieces.collect()))
+    }
+
+    fn evaluate<'a>(
+        &'a self,
+        name: &str,
+        examples: &'a [Example],
+        observer: &dyn Observer,
+    ) -> Result<Evaluation<'a>> {
+        validate_lengths(examples.iter())?;
+        let (generator, written) = (self.generator(), self.write(Some(name), examples, observer)?);
+        let (mut metrics, signatures, sample) =
+            measure_texts(&self.pipeline.metrics, written.iter().map(|it| it.text.as_str()).zip(examples));
+        let samples = generator.samples(examples, observer)?;
+        warn_of_cut_references(name, &samples, self.vocabulary.max_tokens(), observer);
+        metrics.insert(LOSS.into(), generator.loss(&samples, observer)?.into());
+        let rows = examples.iter().zip(written).map(|pair @ (example, _)| {
+            let mut record = prediction(pair);
+            record.insert("references".into(), example.references().collect());
+            record.extend(row(json!(example.facts)));
+            record
+        });
+        Ok(Evaluation { signatures, sample, ..Evaluation::new(metrics, Box::new(rows)) })
+    }
+}

@@ -1,0 +1,81 @@
+//! Prompts with the texts to be written from them, and the loss on those.
+
+use clinlab_kernels::{Matrix, column_sums, to_values};
+use clinlab_models::generation::{Prompt, Seq2Seq};
+use clinlab_nn::Pass;
+use clinlab_runs::{Count, Observer, Phase};
+use clinlab_spec::Result;
+use clinlab_train::{Objective, StepExamples};
+
+/// One reference of one example.
+pub struct Seq2SeqSample {
+    pub prompt: Prompt,
+    pub symbols: Vec<u32>,
+    /// How many tokens those write, counting the end.
+    pub tokens: usize,
+    /// Whether `tokenizer.max_tokens` left any out.
+    pub is_cut: bool,
+}
+
+fn token_losses<'a>(
+    seq2seq: &Seq2Seq,
+    pass: &Pass,
+    samples: impl Iterator<Item = &'a Seq2SeqSample>,
+) -> Matrix {
+    let (prompts, texts): (Vec<_>, Vec<_>) =
+        samples.map(|sample| (&sample.prompt, &sample.symbols[..])).unzip();
+    seq2seq.cross_entropy(pass, &prompts, &texts)
+}
+
+fn tokens(samples: &[Seq2SeqSample]) -> f64 {
+    samples.iter().map(|sample| sample.tokens).sum::<usize>() as f64
+}
+
+/// The negative log-likelihood for each token.
+pub fn mean_loss(
+    seq2seq: &Seq2Seq,
+    pass: &Pass,
+    samples: &[Seq2SeqSample],
+    batch_size: usize,
+    observer: &dyn Observer,
+) -> Result<f64> {
+    let phase = Phase::begin(observer, "scoring", "texts", samples.len());
+    let batch = |some: &[Seq2SeqSample]| {
+        let losses = to_values(&token_losses(seq2seq, pass, some.iter()));
+        phase.advance(some.len())?;
+        Ok(losses.into_iter().map(f64::from).sum::<f64>())
+    };
+    Ok(samples.chunks(batch_size).map(batch).sum::<Result<f64>>()? / tokens(samples))
+}
+
+/// Counts the references of `set` that `tokenizer.max_tokens` cuts to `most` tokens.
+pub fn warn_of_cut_references(set: &str, samples: &[Seq2SeqSample], most: usize, observer: &dyn Observer) {
+    let cut = samples.iter().filter(|sample| sample.is_cut).count();
+    if cut > 0 {
+        Count::REFERENCES_CUT.warn(&[cut, samples.len(), most], Some(set), None, observer);
+    }
+}
+
+pub struct Seq2SeqObjective<'a> {
+    seq2seq: &'a Seq2Seq,
+    samples: &'a [Seq2SeqSample],
+    mean_tokens: f64,
+}
+
+impl<'a> Seq2SeqObjective<'a> {
+    pub fn new(seq2seq: &'a Seq2Seq, samples: &'a [Seq2SeqSample]) -> Self {
+        Self { seq2seq, samples, mean_tokens: tokens(samples) / samples.len() as f64 }
+    }
+}
+
+impl Objective for Seq2SeqObjective<'_> {
+    fn lengths(&self) -> Vec<usize> {
+        self.samples.iter().map(|sample| sample.symbols.len()).collect()
+    }
+
+    /// The mean length is that of all texts, so that a token weighs the same in any batch.
+    fn loss(&self, pass: &Pass, examples: &[usize], step: &StepExamples) -> Matrix {
+        let each = token_losses(self.seq2seq, pass, examples.iter().map(|&example| &self.samples[example]));
+        column_sums(each) / (step.all.len() as f64 * self.mean_tokens)
+    }
+}

@@ -1,0 +1,216 @@
+//! Beam search, of which greedy search is the narrowest case.
+
+use std::collections::HashSet;
+
+use clinlab_data::UNKNOWN;
+use clinlab_metrics::numbers;
+use clinlab_models::generation::{BOUNDARY, Candidates, StepDecoder};
+use clinlab_runs::Observer;
+use clinlab_spec::{Error, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::source::EncodedSource;
+
+/// How a generator looks for its text. Nothing here bears on training.
+#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct DecodeConfig {
+    /// How many texts are kept at each step. With 1 the search is greedy.
+    #[default(4)]
+    #[schemars(range(min = 1, max = 256), extend("x-evaluation-only" = true))]
+    pub beam: usize,
+    /// Finished texts are ranked by their log-probability over their number of steps to this power.
+    #[default(1.0)]
+    #[schemars(range(min = 0, max = 10), extend("x-evaluation-only" = true))]
+    pub length_penalty: f64,
+    /// A text is ended once it has this many tokens. A name is never cut in two.
+    #[default(512)]
+    #[schemars(range(min = 1, max = 20_000), extend("x-evaluation-only" = true))]
+    pub max_tokens: usize,
+    /// No run of this many tokens occurs twice in a text. Unset, any may.
+    #[schemars(range(min = 1, max = 100), extend("x-evaluation-only" = true))]
+    pub block_ngrams: Option<usize>,
+    /// Whether a number in digits is forbidden unless the input holds it.
+    #[schemars(extend("x-evaluation-only" = true))]
+    pub only_input_numbers: bool,
+}
+
+/// What a search found.
+pub struct GeneratedText {
+    pub text: String,
+    pub symbols: Vec<u32>,
+    pub log_probability: f64,
+    /// Whether it reached `max_tokens` before its end.
+    pub is_cut: bool,
+}
+
+#[derive(Clone, Default)]
+struct Hypothesis<'a> {
+    tokens: Vec<&'a str>,
+    symbols: Vec<u32>,
+    steps: usize,
+    log_probability: f64,
+    is_cut: bool,
+}
+
+/// A log-probability, the hypothesis that is continued, and the next symbol.
+type Continuation = (f64, usize, u32);
+
+/// The search for one text. It narrows by one for each hypothesis that ends.
+struct Beam<'a> {
+    decode: &'a DecodeConfig,
+    source: &'a EncodedSource<'a>,
+    numbers: HashSet<String>,
+    live: Vec<Hypothesis<'a>>,
+    ended: Vec<Hypothesis<'a>>,
+}
+
+/// Whether a run of `size` tokens that reaches past the first `old` ones has occurred before.
+fn repeats(tokens: &[&str], old: usize, size: usize) -> bool {
+    let same = |a: &[&str], b: &[&str]| a.iter().zip(b).all(|(a, b)| a.trim() == b.trim());
+    let mut fresh = tokens.windows(size).enumerate().skip((old + 1).saturating_sub(size));
+    fresh.any(|(start, run)| tokens.windows(size).take(start).any(|earlier| same(earlier, run)))
+}
+
+impl<'a> Beam<'a> {
+    fn allows(&self, tokens: &[&str], symbol: u32) -> bool {
+        if symbol == BOUNDARY || symbol == UNKNOWN {
+            return symbol == BOUNDARY && !tokens.is_empty();
+        }
+        let whole = || Vec::from_iter(tokens.iter().copied().chain(self.source.tokens(symbol)));
+        // The whole text is read, since two numbers that the input holds can join into one that it does not.
+        let invents = || {
+            self.source.tokens(symbol).any(|token| token.contains(char::is_numeric))
+                && numbers(&self.source.vocabulary.join(&whole())).iter().any(|it| !self.numbers.contains(it))
+        };
+        !(self.decode.only_input_numbers && invents()
+            || self.decode.block_ngrams.is_some_and(|size| repeats(&whole(), tokens.len(), size)))
+    }
+
+    /// The best continuations of the live hypotheses, unless one that is not among their `candidates` might be better.
+    fn choose(&self, candidates: &[Candidates]) -> Option<Vec<Continuation>> {
+        let (width, mut best) = (self.decode.beam - self.ended.len(), Vec::<Continuation>::new());
+        for (parent, (hypothesis, own)) in self.live.iter().zip(candidates).enumerate() {
+            let bar = |best: &[Continuation]| {
+                best.get(width - 1).map_or(0.0, |worst| (worst.0 - hypothesis.log_probability).exp())
+            };
+            let mut least = bar(&best);
+            for &(symbol, probability) in &own.symbols {
+                if f64::from(probability) > least && self.allows(&hypothesis.tokens, symbol) {
+                    let score = hypothesis.log_probability + f64::from(probability).ln();
+                    best.insert(best.partition_point(|other| other.0 >= score), (score, parent, symbol));
+                    best.truncate(width);
+                    least = bar(&best);
+                }
+            }
+        }
+        let worst = best.get(width - 1).map_or(f64::NEG_INFINITY, |worst| worst.0);
+        let is_settled = |(hypothesis, own): (&Hypothesis, &Candidates)| {
+            own.bound == 0.0 || hypothesis.log_probability + f64::from(own.bound).ln() < worst
+        };
+        self.live.iter().zip(candidates).all(is_settled).then_some(best)
+    }
+
+    /// Gives the parent and the last symbol of each new hypothesis.
+    fn advance(&mut self, best: Vec<Continuation>) -> Vec<(usize, u32)> {
+        let (old, mut choices) = (std::mem::take(&mut self.live), Vec::new());
+        if best.is_empty() {
+            self.ended.extend(old.iter().cloned());
+        }
+        for (log_probability, parent, symbol) in best {
+            let mut next =
+                Hypothesis { log_probability, steps: old[parent].steps + 1, ..old[parent].clone() };
+            next.is_cut = symbol != BOUNDARY && next.tokens.len() >= self.decode.max_tokens;
+            if symbol == BOUNDARY || next.is_cut {
+                self.ended.push(next);
+            } else {
+                next.tokens.extend(self.source.tokens(symbol));
+                next.symbols.push(symbol);
+                self.live.push(next);
+                choices.push((parent, symbol));
+            }
+        }
+        choices
+    }
+
+    /// A text that came to its end beats any that was cut.
+    fn finish(self) -> GeneratedText {
+        let rank = |it: &Hypothesis| {
+            (!it.is_cut, it.log_probability / (it.steps.max(1) as f64).powf(self.decode.length_penalty))
+        };
+        let best =
+            self.ended.into_iter().reduce(|best, next| if rank(&next) > rank(&best) { next } else { best });
+        let Hypothesis { tokens, symbols, log_probability, is_cut, .. } =
+            best.expect("a search ends with a text");
+        GeneratedText { text: self.source.vocabulary.join(&tokens), symbols, log_probability, is_cut }
+    }
+}
+
+impl DecodeConfig {
+    /// Each beam's best continuations. A few tokens of each text nearly always settle them, and more are fetched if
+    /// too many of those are forbidden.
+    fn choose(&self, beams: &[&mut Beam], decoder: &dyn StepDecoder) -> Result<Vec<Vec<Continuation>>> {
+        let mut count = 2 * self.beam + 2;
+        loop {
+            let candidates = decoder.likeliest(count);
+            if !candidates.iter().flat_map(|own| &own.symbols).all(|(_, probability)| probability.is_finite())
+            {
+                return Err(Error::failure("the model's probabilities are not numbers")
+                    .help("train again with a lower `optimizer.lr`"));
+            }
+            let mut rest = &candidates[..];
+            let chosen = beams.iter().map(|beam| beam.choose(rest.split_off(..beam.live.len())?));
+            if let Some(continuations) = chosen.collect() {
+                return Ok(continuations);
+            }
+            count *= 8;
+        }
+    }
+
+    /// A text for each of `sources`, which `decoder` has encoded.
+    pub(super) fn search(
+        &self,
+        decoder: &mut dyn StepDecoder,
+        sources: &[EncodedSource],
+        observer: &dyn Observer,
+    ) -> Result<Vec<GeneratedText>> {
+        let mut beams = Vec::from_iter(sources.iter().map(|source| Beam {
+            decode: self,
+            source,
+            numbers: source.names().flat_map(|name| numbers(&name)).collect(),
+            live: vec![Hypothesis::default()],
+            ended: Vec::new(),
+        }));
+        let mut choices: Vec<_> = (0..sources.len()).map(|own| (own, BOUNDARY)).collect();
+        while !choices.is_empty() {
+            observer.proceed()?;
+            let mut live = Vec::from_iter(beams.iter_mut().filter(|beam| !beam.live.is_empty()));
+            decoder.step(&std::mem::take(&mut choices));
+            let continuations = self.choose(&live, decoder)?;
+            let mut first = 0;
+            for (beam, best) in live.iter_mut().zip(continuations) {
+                let parents = beam.live.len();
+                choices
+                    .extend(beam.advance(best).into_iter().map(|(parent, symbol)| (first + parent, symbol)));
+                first += parents;
+            }
+        }
+        Ok(beams.into_iter().map(Beam::finish).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repeat_is_found_wherever_in_the_new_tokens_it_ends() {
+        let tokens = ["a", "b", ", ", "a", "b", ",", "c"];
+        assert_eq!(
+            [(3, 3), (5, 3), (6, 3), (3, 4)].map(|(old, size)| repeats(&tokens, old, size)),
+            [true, true, false, false]
+        );
+    }
+}

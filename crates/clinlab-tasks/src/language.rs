@@ -1,0 +1,82 @@
+//! What every task does alike with a language model.
+
+use std::path::Path;
+
+use clinlab_data::{Corpus, Tokenizer, Vocabulary};
+use clinlab_models::{Backbone, BackboneConfig, BackboneInput, Encoder, Purpose, VocabularyInfo};
+use clinlab_nn::{Builder, Weights};
+use clinlab_runs::Report;
+use clinlab_spec::{Problem, Result, Spec};
+use clinlab_train::RunContext;
+
+/// The `type` of `[tokenizer]` if the spec gives none.
+pub fn usual_tokenizer(model: Option<&dyn BackboneConfig>) -> &'static str {
+    model.map_or("words", |model| model.tokenizer().1)
+}
+
+/// Takes `[tokenizer]`, which must suit `model` if the encoder is one.
+pub(crate) fn tokenizer_for(
+    spec: &mut Spec,
+    model: Option<&dyn BackboneConfig>,
+) -> Option<Box<dyn Tokenizer>> {
+    let usual = usual_tokenizer(model);
+    if model.is_some() {
+        spec.agree("encoder.weights", "encoder.type");
+    }
+    let mut tokenizer = spec.component_or::<dyn Tokenizer>(usual)?;
+    if model.is_some_and(|model| model.tokenizer().0 != tokenizer.units()) {
+        let (ours, theirs) = (spec.type_of::<dyn Encoder>(), spec.type_of::<dyn Tokenizer>());
+        let message = format!("the `{ours}` encoder cannot read the tokens of `{theirs}`");
+        spec.report(Problem::new("tokenizer.type", message, format!("write `tokenizer.type = \"{usual}\"`")));
+    } else if let Some(problem) = tokenizer.follow(model.and_then(BackboneConfig::weights)) {
+        spec.report(problem);
+    }
+    Some(tokenizer)
+}
+
+/// Fits the vocabulary of a run, says what a user should know of it, and saves it in the folder `model`.
+pub(crate) fn fit_vocabulary(
+    tokenizer: &dyn Tokenizer,
+    corpus: &Corpus,
+    model: &Path,
+    context: &RunContext,
+) -> Result<Box<dyn Vocabulary>> {
+    let vocabulary = tokenizer.fit(corpus, context.cache, context.observer)?;
+    vocabulary.remark().inspect(|remark| context.observer.report(Report::Note(remark)));
+    vocabulary.save(model).map(|()| vocabulary)
+}
+
+/// A language model with no head.
+pub(crate) struct LoadedBackbone {
+    pub layer: Box<dyn Backbone>,
+    pub weights: Weights,
+}
+
+impl LoadedBackbone {
+    /// It starts from the model in the folder `stored`, if there is one.
+    pub fn new(
+        model: &dyn BackboneConfig,
+        vocabulary: &dyn Vocabulary,
+        purpose: Purpose,
+        stored: Option<&Path>,
+        builder: Builder,
+    ) -> Result<Self> {
+        let request = BackboneInput::new(VocabularyInfo::of(vocabulary), purpose, stored);
+        model.build_alone(request, builder).map(|(layer, weights)| Self { layer, weights })
+    }
+
+    pub fn with<'a>(&'a self, vocabulary: &'a dyn Vocabulary) -> Language<'a> {
+        Language { layer: &*self.layer, weights: &self.weights, vocabulary }
+    }
+}
+
+/// A language model that is ready to read.
+#[derive(Clone, Copy)]
+pub struct Language<'a> {
+    /// Its layers.
+    pub layer: &'a dyn Backbone,
+    /// Their weights.
+    pub weights: &'a Weights,
+    /// Its tokens.
+    pub vocabulary: &'a dyn Vocabulary,
+}

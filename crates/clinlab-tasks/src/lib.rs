@@ -1,0 +1,48 @@
+//! The tasks. Each is one folder, with its samples, losses, predictions and metrics, and none knows another.
+//!
+//! A [`Task`] says which fields an example needs, and assembles a [`Pipeline`] from a spec. The pipeline trains and
+//! stores a model, and opens it again as a [`Predictor`].
+
+mod bench;
+mod class_weights;
+mod classification;
+mod documents;
+mod eval;
+mod explanation;
+mod generation;
+mod language;
+mod predictor;
+mod pretraining;
+mod probabilities;
+mod similarity;
+mod task;
+mod unread;
+
+pub use bench::Workload;
+pub use classification::{Learner, conform};
+
+use burn::tensor::Device;
+use clinlab_spec::{Catalog, Result, Spec, register};
+use clinlab_train::{Measurement, Timing};
+pub use documents::Chunks;
+pub use eval::EvalConfig;
+pub use explanation::{Evidence, Explanation, Method, Piece, Source};
+pub use generation::{DecodeConfig, measure_texts};
+pub use language::{Language, usual_tokenizer};
+pub use predictor::{AttentionMap, Detail, Evaluation, Predictor, Rows};
+pub use task::{Pipeline, Task};
+
+/// Registers the built-in tasks, and the components that only one task can use.
+pub fn register(catalog: &mut Catalog) {
+    register!(catalog, dyn Task: classification::Binary, classification::Multiclass, classification::Multilabel, generation::Generation);
+    register!(catalog, dyn Task: pretraining::MaskedLm, pretraining::NextWord, similarity::Similarity);
+    register!(catalog, dyn Learner: classification::Gradient, classification::Logistic, classification::Svm);
+}
+
+impl Workload {
+    /// Times training steps of the multilabel model or the generator in `spec`.
+    pub fn time(self, spec: Spec, measurement: Measurement, device: &Device) -> Result<Timing> {
+        let time = if spec.sets("decoder") { Self::time_generator } else { Self::time_classifier };
+        time(self, spec, measurement, device)
+    }
+}

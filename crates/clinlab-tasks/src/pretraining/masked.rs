@@ -1,0 +1,244 @@
+//! The `masked-lm` task.
+
+use clinlab_data::{Answer, Example};
+use clinlab_kernels::to_values;
+use clinlab_models::{LmSample, Pretraining};
+use clinlab_nn::Pass;
+use clinlab_runs::{Observer, Scores, map_with_progress, random};
+use clinlab_spec::{Component, Problem, Result, Spec};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use smart_default::SmartDefault;
+
+use super::{
+    LmDataset, Measure, OutputVocabulary, PretrainingMethod, SentenceOptions,
+    mlm_dataset::{Masking, MlmDataset},
+    passages::{Pairing, Passage, Sentences, pairs, singles, why_one_sided},
+    pipeline::PretrainingPipeline,
+};
+use crate::{
+    Detail, Language, Pipeline, Task, predictor::row, probabilities::softmax, unread::has_known_word,
+};
+
+const MARKED: &str = "a masked model's tokenizer has markers";
+/// A few notes may give only one answer by chance, so their pairs are drawn up to this often.
+const MOST_DRAWS: u64 = 32;
+/// With more pairs than this, one answer alone is no chance.
+const FEW_PAIRS: usize = 64;
+
+/// Pretrains a `bert` or `roberta` encoder to fill in hidden tokens, and to tell whether one passage follows another.
+#[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct MaskedLm {
+    /// The most tokens in a sequence, with its markers.
+    #[default(128)]
+    #[schemars(range(min = 8, max = 8192))]
+    length: usize,
+    /// Whether sequences are pairs, of which it must tell the unrelated. Unset, they are for `bert`.
+    next_sentence: Option<bool>,
+    /// The share of notes whose pairs aim at a shorter length, drawn evenly.
+    #[default(0.1)]
+    #[schemars(range(min = 0, max = 1))]
+    short_share: f64,
+    /// Whether a sentence that has no other to follow it is cut in two, to make a pair that may be related. In BERT's
+    /// own code it is not, so notes of one sentence give only unrelated pairs.
+    #[default(true)]
+    split_lone_sentences: bool,
+    /// How often an epoch goes through the notes, each time with other pairs and masks.
+    #[default(1)]
+    #[schemars(range(min = 1, max = 100))]
+    duplicates: u64,
+    #[serde(flatten)]
+    masking: Masking,
+    #[serde(flatten)]
+    reading: SentenceOptions,
+}
+
+impl Component for MaskedLm {
+    const NAME: &'static str = "masked-lm";
+    const VERSION: u32 = 2;
+    const SOURCE: &'static str = "Devlin et al. 2019, arXiv:1810.04805";
+}
+
+impl Task for MaskedLm {
+    fn answer(&self) -> Answer {
+        Answer::Unknown
+    }
+
+    fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
+        PretrainingPipeline::assemble(spec, |most| match most {
+            Some(Pretraining::Masked { next_sentence: false }) if self.next_sentence == Some(true) => {
+                Err(Problem::new("task.next_sentence", "this encoder has no next-sentence head", "remove it"))
+            }
+            Some(Pretraining::Masked { next_sentence }) => {
+                Ok(Self { next_sentence: self.next_sentence.or(Some(next_sentence)), ..self.clone() })
+            }
+            _ => Err(Problem::new(
+                "encoder.type",
+                "this encoder cannot fill in hidden tokens",
+                "choose `bert` or `roberta`",
+            )),
+        })
+    }
+}
+
+impl MaskedLm {
+    fn has_pairs(&self) -> bool {
+        self.next_sentence == Some(true)
+    }
+
+    /// The pairs of so many `passes` over the notes, with both answers if the notes allow that.
+    fn draw_pairs(
+        &self,
+        notes: &[Sentences],
+        room: usize,
+        passes: u64,
+        seed: u64,
+        observer: &dyn Observer,
+    ) -> Result<Vec<Passage>> {
+        let pairing =
+            Pairing { room, short_share: self.short_share, split_lone_sentences: self.split_lone_sentences };
+        let mut passages = Vec::new();
+        for draw in 0..MOST_DRAWS {
+            passages.clear();
+            for pass in 0..passes {
+                observer.proceed()?;
+                passages.extend(pairs(notes, pairing, &mut random(seed, "pairs", draw * passes + pass)));
+            }
+            if passages.len() > FEW_PAIRS || why_one_sided(&passages).is_none() {
+                break;
+            }
+        }
+        Ok(passages)
+    }
+}
+
+impl PretrainingMethod for MaskedLm {
+    fn reading(&self) -> &SentenceOptions {
+        &self.reading
+    }
+
+    fn pretraining(&self) -> Pretraining {
+        Pretraining::Masked { next_sentence: self.has_pairs() }
+    }
+
+    fn measures(&self) -> Vec<Measure> {
+        let all: [Measure; 4] = [
+            ("mlm_accuracy", true, |totals| totals.0[0].accuracy()),
+            ("mlm_loss", false, |totals| totals.0[0].loss()),
+            ("nsp_accuracy", true, |totals| totals.0[1].accuracy()),
+            ("nsp_loss", false, |totals| totals.0[1].loss()),
+        ];
+        all[..if self.has_pairs() { 4 } else { 2 }].into()
+    }
+
+    fn length(&self) -> usize {
+        self.length
+    }
+
+    fn dataset(
+        &self,
+        notes: &[&Example],
+        OutputVocabulary { vocabulary, .. }: OutputVocabulary,
+        seed: Option<u64>,
+        observer: &dyn Observer,
+    ) -> Result<Box<dyn LmDataset>> {
+        let encode = |note: &&Example| -> Result<Vec<Vec<u32>>> {
+            let mut encoded = Vec::new();
+            for (index, sentence) in self.reading.sentences(&note.text).into_iter().enumerate() {
+                observer.proceed()?;
+                // To byte-pair encoding, the space before a word is part of it.
+                encoded.push(vocabulary.encode(&if index > 0 { format!(" {sentence}") } else { sentence }));
+            }
+            Ok(encoded)
+        };
+        let room = self.length - if self.has_pairs() { 3 } else { 2 };
+        let (mut tokens, mut sentences, mut is_unknown) = (Vec::new(), Vec::new(), Vec::new());
+        for note in map_with_progress(notes, "tokenizing", "notes", observer, encode)? {
+            observer.proceed()?;
+            let (start, mut own) = (tokens.len(), Sentences::new());
+            for part in note?.iter().flat_map(|sentence| sentence.chunks(room)) {
+                own.push(tokens.len()..tokens.len() + part.len());
+                tokens.extend(part);
+            }
+            is_unknown.push(!own.is_empty() && !has_known_word(&tokens[start..], vocabulary));
+            sentences.push(own);
+        }
+        let (passes, seed) = seed.map_or((1, u64::MAX), |seed| (self.duplicates, seed));
+        let (passages, one_sided) = if self.has_pairs() {
+            let passages = self.draw_pairs(&sentences, room, passes, seed, observer)?;
+            let one_sided = why_one_sided(&passages);
+            (passages, one_sided)
+        } else {
+            ((0..passes).flat_map(|_| singles(&sentences, room)).collect(), None)
+        };
+        let (special_tokens, vocabulary) =
+            (vocabulary.special_tokens().expect(MARKED), vocabulary.tokens().len() as u32);
+        Ok(Box::new(MlmDataset {
+            masking: self.masking,
+            special_tokens,
+            vocabulary,
+            seed,
+            tokens,
+            passages,
+            one_sided,
+            is_unknown,
+        }))
+    }
+
+    /// The ids as they are read, and the likeliest tokens at each mask.
+    fn predict(
+        &self,
+        note: &Example,
+        model: Language,
+        _: &[String],
+        detail: Detail,
+        observer: &dyn Observer,
+    ) -> Result<Scores> {
+        let (special_tokens, names) =
+            (model.vocabulary.special_tokens().expect(MARKED), model.vocabulary.tokens());
+        let (pass, top) =
+            (Pass::predicting(model.weights), if let Detail::Top(top) = detail { Some(top) } else { None });
+        let (mut ids, mut masks, mut states) = (Vec::<u32>::new(), Vec::new(), Vec::new());
+        for window in model.vocabulary.encode(&note.text).chunks(model.layer.max_length() - 2) {
+            observer.proceed()?;
+            let (tokens, before) = (special_tokens.add_special_tokens(&[window]), ids.len());
+            ids.extend(&tokens);
+            let positions =
+                Vec::from_iter((0..tokens.len()).filter(|&position| tokens[position] == special_tokens.mask));
+            if positions.is_empty() && top.is_some() {
+                continue;
+            }
+            let logits = model.layer.lm_logits(
+                &pass,
+                &[LmSample { tokens, positions: positions.clone(), ..LmSample::default() }],
+            );
+            for (index, position) in positions.into_iter().enumerate() {
+                let logits = Vec::from_iter(
+                    logits.answers.iter().flat_map(|all| to_values(&all.clone().narrow(0, index, 1))),
+                );
+                masks.push(match top {
+                    Some(top) => {
+                        json!({ "position": before + position, "scores": likeliest(&logits, names, top) })
+                    }
+                    None => json!({ "position": before + position, "logits": logits }),
+                });
+            }
+            if top.is_none() {
+                states.extend(to_values(&logits.states.values).chunks(model.layer.width()).map(Value::from));
+            }
+        }
+        let mut fields = row(json!({ "ids": ids, "masks": masks }));
+        fields.extend(top.is_none().then(|| ("states".into(), states.into())));
+        Ok(fields)
+    }
+}
+
+fn likeliest(logits: &[f32], names: &[String], top: usize) -> Scores {
+    let mut shares = Vec::from_iter(logits.iter().map(|&logit| f64::from(logit)));
+    softmax(&mut shares);
+    let mut named = Vec::from_iter(names.iter().zip(shares));
+    named.sort_by(|a, b| b.1.total_cmp(&a.1));
+    named.into_iter().take(top).map(|(name, share)| (name.clone(), share.into())).collect()
+}

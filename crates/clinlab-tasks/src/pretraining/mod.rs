@@ -1,0 +1,143 @@
+//! The `masked-lm` and `language-model` tasks, which learn from text alone.
+
+mod masked;
+mod mlm_dataset;
+mod next_word;
+mod passages;
+mod pipeline;
+mod predictor;
+mod totals;
+
+use clinlab_data::{Example, Vocabulary, lost_numbers};
+use clinlab_models::{LmSample, Pretraining};
+use clinlab_runs::{Count, Observer, Report, Scores};
+use clinlab_spec::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+use totals::Measure;
+
+use crate::{Detail, Language, unread::NoteWarnings};
+pub(crate) use masked::MaskedLm;
+pub(crate) use next_word::NextWord;
+
+/// What both tasks ask.
+#[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct SentenceOptions {
+    /// The share of the training notes, in whole patients, that chooses the epoch. The validation split does not,
+    /// since a later stage is validated on it.
+    #[default(0.02)]
+    #[schemars(range(max = 0.5), extend("exclusiveMinimum" = 0))]
+    holdout_share: f64,
+    /// A sentence of fewer characters joins the one before.
+    #[default(20)]
+    min_sentence_characters: usize,
+    /// Whether digits are removed first, as in the ClinicalBERT authors' code.
+    drop_digits: bool,
+}
+
+impl SentenceOptions {
+    fn sentences(&self, text: &str) -> Vec<String> {
+        let text =
+            if self.drop_digits { &text.replace(|letter: char| letter.is_ascii_digit(), "") } else { text };
+        clinlab_data::segments::sentences(text, self.min_sentence_characters)
+            .into_iter()
+            .map(String::from)
+            .collect()
+    }
+
+    /// Says what is not read of the `notes` of `set`, or not asked of them, in their `workbook`.
+    fn warn_of_unread_text(
+        &self,
+        set: &str,
+        notes: &[&Example],
+        dataset: &dyn LmDataset,
+        observer: &dyn Observer,
+    ) {
+        let warnings = NoteWarnings::new(Some(set), notes.iter().copied(), observer);
+        warnings.count(Count::NO_KNOWN_WORD, None, |note| dataset.has_no_known_word(note));
+        warnings.count_cleaned_numbers();
+        if self.drop_digits {
+            warnings.count_numbers(Count::TASK_DROPS_NUMBERS, |note| lost_numbers(&notes[note].text, || ""));
+        }
+        if let Some(reason) = dataset.why_no_next_sentence() {
+            observer.report(Report::Warning(&format!(
+                "{set}: next-sentence prediction is left out, and has no accuracy or loss: {reason}"
+            )));
+        }
+    }
+}
+
+/// What a model's guesses are among.
+#[derive(Clone, Copy)]
+struct OutputVocabulary<'a> {
+    vocabulary: &'a dyn Vocabulary,
+    /// What [`PretrainingMethod::words`] gave.
+    words: &'a [String],
+}
+
+/// What sets one kind of pretraining apart.
+trait PretrainingMethod: Send + Sync {
+    fn reading(&self) -> &SentenceOptions;
+
+    fn pretraining(&self) -> Pretraining;
+
+    fn measures(&self) -> Vec<Measure>;
+
+    /// The most tokens in an exercise, if the encoder must have room for them.
+    fn length(&self) -> usize {
+        0
+    }
+
+    /// The answers, if they are not the vocabulary's tokens.
+    fn words(
+        &self,
+        _notes: &[&Example],
+        _vocabulary: &dyn Vocabulary,
+        _: &dyn Observer,
+    ) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// The exercises for training under a `seed`, or else the fixed ones for evaluation.
+    fn dataset(
+        &self,
+        notes: &[&Example],
+        outputs: OutputVocabulary,
+        seed: Option<u64>,
+        observer: &dyn Observer,
+    ) -> Result<Box<dyn LmDataset>>;
+
+    /// What `predict` adds to a note's id.
+    fn predict(
+        &self,
+        note: &Example,
+        model: Language,
+        words: &[String],
+        detail: Detail,
+        observer: &dyn Observer,
+    ) -> Result<Scores>;
+}
+
+/// Exercises that are written out only when they are needed.
+trait LmDataset {
+    /// For each exercise, its note and its number of tokens.
+    fn contents(&self) -> Vec<(usize, usize)>;
+
+    /// The number of tokens or words that an exercise asks for, whatever is drawn.
+    fn answers(&self, index: usize) -> usize;
+
+    /// Whether the vocabulary lacks every word of a note.
+    fn has_no_known_word(&self, _note: usize) -> bool {
+        false
+    }
+
+    /// Why next-sentence prediction is not asked, though the task has it.
+    fn why_no_next_sentence(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// `draw` is new at each step of training, and absent in evaluation.
+    fn sample(&self, index: usize, draw: Option<u64>) -> LmSample;
+}

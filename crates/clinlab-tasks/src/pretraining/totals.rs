@@ -1,0 +1,125 @@
+//! The loss of a model's guesses, and how many of them are right.
+
+use std::ops::AddAssign;
+
+use clinlab_kernels::{Matrix, column_sums, cross_entropy, to_values};
+use clinlab_models::{LmLogits, LmSample};
+use clinlab_nn::Pass;
+use clinlab_runs::{Observer, Phase, Scores};
+use clinlab_spec::Result;
+
+use super::LmDataset;
+use crate::Language;
+
+const BATCH_TOKENS: usize = 4096;
+
+/// The logits of each kind of question that is asked, with the right answers.
+fn questions(logits: LmLogits, samples: &[LmSample]) -> [Option<(Matrix, Vec<u32>)>; 2] {
+    let answers = samples.iter().flat_map(|sample| sample.answers.iter().copied());
+    let unrelated = samples.iter().filter_map(|sample| sample.is_unrelated.map(u32::from));
+    [logits.answers.zip(Some(answers.collect())), logits.unrelated.zip(Some(unrelated.collect()))]
+}
+
+/// These exercises' part of a step's loss, which is the sum of the mean loss of each kind of question. The whole step
+/// has `asked_in_step` questions of each kind.
+pub fn loss(logits: LmLogits, samples: &[LmSample], asked_in_step: [usize; 2]) -> Matrix {
+    questions(logits, samples)
+        .into_iter()
+        .zip(asked_in_step)
+        .filter_map(|(kind, asked)| {
+            kind.map(|(logits, answers)| column_sums(cross_entropy(logits, &answers)) / asked as f32)
+        })
+        .reduce(|a, b| a + b)
+        .expect("something is asked")
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub asked: usize,
+    right: usize,
+    loss: f64,
+}
+
+impl Totals {
+    pub fn accuracy(self) -> f64 {
+        self.right as f64 / self.asked as f64
+    }
+
+    pub fn loss(self) -> f64 {
+        self.loss / self.asked as f64
+    }
+}
+
+/// For the tokens, and for whether passages are related.
+#[derive(Clone, Copy, Default)]
+pub struct LmTotals(pub [Totals; 2]);
+
+impl AddAssign for Totals {
+    fn add_assign(&mut self, other: Self) {
+        *self = Self {
+            asked: self.asked + other.asked,
+            right: self.right + other.right,
+            loss: self.loss + other.loss,
+        };
+    }
+}
+
+/// A metric's name, whether more is better, and its value.
+pub type Measure = (&'static str, bool, fn(LmTotals) -> f64);
+
+impl LmTotals {
+    /// One for each of so many `notes`.
+    pub fn by_note(
+        dataset: &dyn LmDataset,
+        notes: usize,
+        model: Language,
+        observer: &dyn Observer,
+    ) -> Result<Vec<Self>> {
+        let (contents, pass) = (dataset.contents(), Pass::predicting(model.weights));
+        let longest = contents.iter().map(|&(_, tokens)| tokens).max().unwrap_or(1);
+        let mut all_totals = vec![Self::default(); notes];
+        let phase = Phase::begin(observer, "scoring", "sequences", contents.len());
+        for batch in Vec::from_iter(0..contents.len()).chunks(BATCH_TOKENS.div_ceil(longest)) {
+            let samples = Vec::from_iter(batch.iter().map(|&index| dataset.sample(index, None)));
+            for (kind, asked) in
+                questions(model.layer.lm_logits(&pass, &samples), &samples).into_iter().enumerate()
+            {
+                let Some((logits, answers)) = asked else { continue };
+                let owners = batch.iter().zip(&samples).flat_map(|(&index, sample)| {
+                    std::iter::repeat_n(contents[index].0, [sample.answers.len(), 1][kind])
+                });
+                let (width, values, losses) =
+                    (logits.dims()[1], to_values(&logits), to_values(&cross_entropy(logits, &answers)));
+                for (((note, row), answer), loss) in owners.zip(values.chunks(width)).zip(answers).zip(losses)
+                {
+                    let (before, own) = (&row[..answer as usize], row[answer as usize]);
+                    let is_right =
+                        before.iter().all(|&logit| logit < own) && row.iter().all(|&logit| logit <= own);
+                    all_totals[note].0[kind] +=
+                        Totals { asked: 1, right: is_right.into(), loss: loss.into() };
+                }
+            }
+            phase.advance(batch.len())?;
+        }
+        Ok(all_totals)
+    }
+
+    pub fn sum(all_totals: &[Self]) -> Self {
+        let mut sum = Self::default();
+        all_totals
+            .iter()
+            .flat_map(|totals| totals.0.into_iter().enumerate())
+            .for_each(|(kind, count)| sum.0[kind] += count);
+        sum
+    }
+
+    /// What training lowers.
+    pub fn loss(self) -> f64 {
+        self.0.into_iter().filter(|count| count.asked > 0).map(Totals::loss).sum()
+    }
+
+    /// A measure of nothing is null.
+    pub fn scores(self, measures: &[Measure]) -> Scores {
+        measures.iter().map(|&(name, _, value)| (name.into(), value(self).into())).collect()
+    }
+}

@@ -1,0 +1,9 @@
+//! From logits to probabilities.
+
+/// Turns one document's logits into probabilities that sum to one.
+pub(crate) fn softmax(logits: &mut [f64]) {
+    let largest = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    logits.iter_mut().for_each(|logit| *logit = (*logit - largest).exp());
+    let sum: f64 = logits.iter().sum();
+    logits.iter_mut().for_each(|share| *share /= sum);
+}

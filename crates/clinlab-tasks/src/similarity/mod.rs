@@ -1,0 +1,160 @@
+//! The `similarity` task.
+
+mod pairs;
+mod terms;
+
+use std::path::Path;
+
+use burn::tensor::Device;
+use clinlab_data::{Answer, Corpus, Example, Tokenizer};
+use clinlab_models::{BackboneConfig, Embedding, EmbeddingContext, Encoder, Purpose};
+use clinlab_nn::Builder;
+use clinlab_runs::{Cache, MonitoredMetric, Profile, Silent, Size};
+use clinlab_spec::{Component, Problem, Result, Spec};
+use clinlab_train::{RunContext, TrainOutput};
+use pairs::SimilarityPredictor;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+use terms::{TermEncoder, WordVectors};
+
+use crate::{
+    Pipeline, Predictor, Task, class_weights,
+    eval::EvalConfig,
+    language::{LoadedBackbone, fit_vocabulary, tokenizer_for},
+};
+
+/// Correlates the cosine of two terms' vectors with their rating, for each file of pairs in [eval.sets]. The vectors
+/// are those of [encoder] if there is one, and otherwise of [embedding].
+#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Similarity {
+    /// How many of an encoder's last layers are summed, or all if it has fewer.
+    #[default(4)]
+    #[schemars(range(min = 1), extend("x-evaluation-only" = true))]
+    last_layers: usize,
+}
+
+impl Component for Similarity {
+    const NAME: &'static str = "similarity";
+    const SOURCE: &'static str = "Pedersen et al. 2007, doi:10.1016/j.jbi.2006.06.004";
+}
+
+enum Source {
+    Words(Box<dyn Embedding>),
+    Language(Box<dyn Encoder>),
+}
+
+impl Source {
+    fn assemble(spec: &mut Spec) -> Option<Self> {
+        if !spec.sets("encoder") {
+            return spec.component_or("word2vec").map(Self::Words);
+        }
+        let encoder = spec.component::<dyn Encoder>()?;
+        if encoder.backbone().is_none() {
+            let help = "choose `bert`, `roberta` or `elmo`, or use [embedding] with `unset = \"encoder\"`";
+            spec.report(Problem::new("encoder.type", "this encoder has no token vectors of its own", help));
+        }
+        Some(Self::Language(encoder))
+    }
+
+    fn backbone(&self) -> Option<&dyn BackboneConfig> {
+        if let Self::Language(encoder) = self { encoder.backbone() } else { None }
+    }
+}
+
+impl Task for Similarity {
+    fn answer(&self) -> Answer {
+        Answer::Rating
+    }
+
+    fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
+        EvalConfig::keep_to_own_metrics(spec);
+        class_weights::refuse_any(spec);
+        let source = Source::assemble(spec)?;
+        let tokenizer = tokenizer_for(spec, source.backbone())?;
+        Some(Box::new(SimilarityPipeline { layers: self.last_layers, source, tokenizer }))
+    }
+}
+
+struct SimilarityPipeline {
+    layers: usize,
+    source: Source,
+    tokenizer: Box<dyn Tokenizer>,
+}
+
+impl SimilarityPipeline {
+    fn build(
+        &self,
+        vocabulary: &dyn clinlab_data::Vocabulary,
+        stored: Option<&Path>,
+        builder: Builder,
+    ) -> Result<LoadedBackbone> {
+        let model = self.source.backbone().expect("the encoder was checked");
+        LoadedBackbone::new(model, vocabulary, Purpose::States(None), stored, builder)
+    }
+}
+
+impl Pipeline for SimilarityPipeline {
+    fn profile(&self) -> Profile {
+        let metrics = pairs::METRICS
+            .map(|(metric, higher_is_better)| MonitoredMetric { metric: metric.into(), higher_is_better });
+        Profile { metrics: metrics.into(), selects_by: None, uses_device: false }
+    }
+
+    fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
+        let vocabulary = &*self.tokenizer.fit(corpus, cache, &Silent)?;
+        let values = match &self.source {
+            Source::Words(embedding) => {
+                vocabulary.tokens().len()
+                    * embedding.width(EmbeddingContext::new(corpus, vocabulary, cache, &Silent, 0))?
+            }
+            Source::Language(_) => self.build(vocabulary, None, Builder::blank(device))?.weights.count(),
+        };
+        Ok(Size { kept: (values * size_of::<f32>()) as u64, checkpoint: 0 })
+    }
+
+    fn validate(&self, _: &Corpus, further: &[&[Example]]) -> Result<()> {
+        let help = "name a table with the columns term1, term2 and rating as `eval.sets.NAME.path`";
+        further
+            .first()
+            .map(drop)
+            .ok_or_else(|| clinlab_spec::Error::input("there are no pairs to compare").help(help))
+    }
+
+    fn train(&self, corpus: &Corpus, model: &Path, context: &mut RunContext) -> Result<TrainOutput> {
+        let vocabulary = &*fit_vocabulary(&*self.tokenizer, corpus, model, context)?;
+        match &self.source {
+            Source::Words(embedding) => {
+                let embedding_context =
+                    EmbeddingContext::new(corpus, vocabulary, context.cache, context.observer, context.seed);
+                WordVectors {
+                    table: embedding.vectors(embedding_context)?,
+                    subwords: embedding.subwords(embedding_context)?,
+                }
+                .save(model)?;
+            }
+            Source::Language(_) => {
+                let LoadedBackbone { layer, weights } =
+                    self.build(vocabulary, None, Builder::new(context.seed, context.device))?;
+                layer.save(&weights, model)?;
+            }
+        }
+        Ok(TrainOutput {
+            counts: [("vocabulary".into(), vocabulary.tokens().len() as u64)].into(),
+            ..TrainOutput::default()
+        })
+    }
+
+    fn open(&self, model: &Path, device: &Device) -> Result<Box<dyn Predictor + '_>> {
+        let vocabulary = self.tokenizer.load(model)?;
+        let terms = match self.source {
+            Source::Words(_) => TermEncoder::Words(WordVectors::load(model, vocabulary.tokens().len())?),
+            Source::Language(_) => TermEncoder::Language(
+                self.build(&*vocabulary, Some(model), Builder::new(0, device))?,
+                self.layers,
+            ),
+        };
+        Ok(Box::new(SimilarityPredictor { vocabulary, terms }))
+    }
+}

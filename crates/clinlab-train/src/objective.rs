@@ -1,0 +1,66 @@
+//! What a task gives the trainer: a loss on batches, and a score on the validation split.
+
+use std::cell::OnceCell;
+
+use clinlab_kernels::Matrix;
+use clinlab_nn::{Pass, Weights};
+use clinlab_runs::{Observer, PrPoint, Scores};
+use clinlab_spec::Result;
+
+/// What the batches of one optimizer step share.
+pub struct StepExamples<'a> {
+    /// The examples of all its batches.
+    pub all: &'a [usize],
+    seed: OnceCell<Option<u64>>,
+}
+
+impl<'a> StepExamples<'a> {
+    pub(crate) fn new(all: &'a [usize]) -> Self {
+        Self { all, seed: OnceCell::new() }
+    }
+
+    /// The fraction of the examples that `batch` holds.
+    pub fn share(&self, batch: &[usize]) -> f64 {
+        batch.len() as f64 / self.all.len() as f64
+    }
+
+    /// The seed of the step's masks or sampled labels. The first batch draws it, and the others reuse it.
+    pub fn seed(&self, pass: &Pass) -> Option<u64> {
+        *self.seed.get_or_init(|| pass.draw())
+    }
+}
+
+/// The training examples and their loss.
+pub trait Objective {
+    /// The size of each training example, such as its number of tokens.
+    fn lengths(&self) -> Vec<usize>;
+
+    /// The part of the loss of `step` that falls to the examples of `batch`, as `[1, 1]`. The parts add up to the same
+    /// loss however the step is divided into batches.
+    fn loss(&self, pass: &Pass, batch: &[usize], step: &StepExamples) -> Matrix;
+
+    /// Whether an example is padded to the longest of its batch, and the model sees that padding.
+    fn sees_padding(&self) -> bool {
+        false
+    }
+}
+
+/// Scores a model on the validation split.
+pub trait Validator {
+    /// Scores `weights`, after an epoch.
+    fn validate(&self, weights: &Weights, observer: &dyn Observer) -> Result<Validation>;
+}
+
+/// A model's scores on the validation split.
+#[derive(Default)]
+pub struct Validation {
+    /// The score that chooses the epoch, negated if lower is better. It is not finite if the model has diverged.
+    pub selection_score: f64,
+    /// The validation loss, which breaks a tie in the selection score.
+    pub loss: Option<f64>,
+    /// The metrics to log, with the monitored metric first.
+    pub metrics: Scores,
+    /// A precision-recall curve for TensorBoard, or nothing.
+    #[doc(hidden)]
+    pub curve: Vec<PrPoint>,
+}
