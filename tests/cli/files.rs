@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use clinlab_data::{Answer, Layout};
+use clinlab_data::{ExampleSchema, Layout};
 use clinlab_spec::Result;
 use flate2::{Compression, write::GzEncoder};
 
@@ -16,7 +16,7 @@ fn read(name: &str, bytes: impl AsRef<[u8]>, layout: &Layout) -> Result<Vec<Row>
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join(name), bytes).unwrap();
     let examples =
-        layout.read_path(&folder.path().join(name), None, Answer::Labels, &clinlab_runs::Silent)?;
+        layout.read_path(&folder.path().join(name), None, ExampleSchema::LABELS, &clinlab_runs::Silent)?;
     Ok(examples
         .into_iter()
         .map(|example| (example.id, example.text.replace('\r', ""), example.labels))

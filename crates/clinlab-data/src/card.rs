@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Answer, Corpus, Example, label_rules::ranked};
+use crate::{Corpus, Example, ExampleSchema, TargetKind, label_rules::ranked};
 
 /// What is published about a data set, and where it is found. It changes no result.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -88,20 +88,20 @@ pub(crate) fn patients<'a>(examples: impl Iterator<Item = &'a Example>) -> usize
 
 impl Counts {
     /// Those of what a source gave.
-    pub(crate) fn of_cohort(corpus: &Corpus, answer: Answer) -> Self {
-        let positives = corpus.labelled().filter(|example| example.classes(answer).eq(["1"]));
+    pub(crate) fn of_cohort(corpus: &Corpus, schema: ExampleSchema) -> Self {
+        let positives = corpus.labelled().filter(|example| example.classes(schema).eq(["1"]));
         Self {
             cohort: Some(corpus.labelled().count()),
-            cohort_positives: (answer == Answer::Outcome).then(|| positives.count()),
+            cohort_positives: (schema.target == TargetKind::Binary).then(|| positives.count()),
             cohort_patients: Some(patients(corpus.labelled())).filter(|&count| count > 0),
             ..Self::default()
         }
     }
 
     /// The same, with those of the finished splits.
-    pub(crate) fn with_splits(self, corpus: &Corpus, answer: Answer) -> Self {
+    pub(crate) fn with_splits(self, corpus: &Corpus, schema: ExampleSchema) -> Self {
         let [train, valid, test] = corpus.splits().map(|(_, examples)| Some(examples.len()));
-        Self { train, valid, test, labels: Some(ranked(corpus.labelled(), answer).len()), ..self }
+        Self { train, valid, test, labels: Some(ranked(corpus.labelled(), schema).len()), ..self }
     }
 
     /// Each count by its key.

@@ -2,12 +2,13 @@
 
 use std::{ops::Range, sync::LazyLock};
 
+use clinlab_text::{bytes_of, lost_numbers};
 use rayon::prelude::*;
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Example, bytes_of, lost_numbers};
+use crate::Example;
 
 /// Each is replaced throughout, before the next.
 const CLINICALBERT: [(&str, &str); 7] = [
@@ -122,7 +123,8 @@ impl Cleaned {
 }
 
 impl Cleaning {
-    pub(crate) fn apply(self, examples: &mut [Example]) {
+    /// Cleans each example's text.
+    pub fn apply(self, examples: &mut [Example]) {
         if self == Self::None {
             return;
         }

@@ -4,17 +4,18 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use clinlab_runs::{Cache, Digest, Fingerprint, Leak, Observer, Preparation, Report, Stage};
 use clinlab_spec::{AtPath, Error, HubModel, Input, InputPath, Problem, Resolved, Result, Spec, flag};
+use clinlab_table::BadRows;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    Answer, Card, CodeBook, CodeBooks, Corpus, Counts, Example, Layout, Linker, Links, Provenance, Source,
+    Card, CodeBook, CodeBooks, Corpus, Counts, Example, ExampleSchema, InputKind, Layout, Prepared,
+    Provenance, Source, TargetKind,
     audit::{self, Audit, LeakPolicy, Overlaps},
     fingerprints,
-    label_rules::{Form, LabelRules, ranked, warn_of_spellings},
+    label_rules::{LabelRules, ReadAs, ranked, warn_of_spellings},
     split::{SplitInput, Splitter, distribute},
-    table::BadRows,
 };
 
 /// A further test set.
@@ -35,54 +36,15 @@ pub struct Dataset {
     leak_policy: LeakPolicy,
     further: BTreeMap<String, EvalSet>,
     /// What each example of the splits says.
-    pub answer: Answer,
+    pub schema: ExampleSchema,
     /// What the task asks of those that it is scored on.
-    asked: Answer,
+    task_schema: ExampleSchema,
     /// Whether the model is given something of the reference texts, which the audit then reports.
     pub reads_references: bool,
     /// Whether the model reads the labels' titles.
     pub reads_titles: bool,
     /// What is published about it.
     pub card: Card,
-}
-
-/// Examples that are ready to train on.
-#[non_exhaustive]
-pub struct Prepared {
-    /// The splits.
-    pub corpus: Corpus,
-    /// The further test sets, by name.
-    pub further: Vec<(String, Vec<Example>)>,
-    /// The counts that a card can publish.
-    pub counts: Counts,
-    /// The leaks that the audit found and did not remove.
-    pub leaks: Vec<Leak>,
-    /// The keys of the pretrained weights whose training data is unknown.
-    pub unknown_provenance: Vec<String>,
-    /// The digest of what the audit left out, and of what the models that training starts from were trained on. Test
-    /// sets bear on it, though they are no part of a run's id.
-    pub exclusions: Digest,
-    /// How its keywords were linked to a graph, if they were.
-    pub links: Option<Links>,
-    /// What links new keywords in the same way.
-    pub linker: Option<Linker>,
-    /// Its fingerprints, but for the vocabulary's.
-    pub preparation: Preparation,
-    /// Whether a model is scored on the splits, as well as on the further sets.
-    scores_splits: bool,
-}
-
-impl Prepared {
-    /// What a finished model is scored on.
-    pub fn held_out(&self) -> impl Iterator<Item = (&str, &[Example])> {
-        let further = self.further.iter().map(|(name, examples)| (name.as_str(), examples.as_slice()));
-        let [_, valid, test] = self.corpus.splits();
-        [valid, test]
-            .into_iter()
-            .filter(|_| self.scores_splits)
-            .chain(further)
-            .filter(|(_, examples)| !examples.is_empty())
-    }
 }
 
 /// Those of `values` that belong to `[data]`.
@@ -97,7 +59,7 @@ impl Dataset {
     /// Takes its tables from `spec`. Nothing is `asked` if the task has a mistake.
     pub fn assemble(
         spec: &mut Spec,
-        asked: Option<Answer>,
+        task_schema: Option<ExampleSchema>,
         further: BTreeMap<String, EvalSet>,
     ) -> Option<Self> {
         let source = spec.component::<dyn Source>();
@@ -106,17 +68,18 @@ impl Dataset {
         let (labels, card): (LabelRules, Card) = (spec.settings("labels"), spec.settings("card"));
         let audit: Audit = spec.settings("audit");
         let mut problems = card.problems();
-        let unlabelled = labels.read_as.map_or(Answer::Unknown, Form::answer);
-        let answer = asked.map(|asked| Form::of(asked).map_or(unlabelled, Form::answer));
-        if let Some(answer) = answer {
-            problems.extend(labels.problems(answer));
+        let unlabelled = labels.read_as.map_or(ExampleSchema::TEXT, ReadAs::schema);
+        let schema =
+            task_schema.map(|task_schema| ReadAs::of(task_schema).map_or(unlabelled, ReadAs::schema));
+        if let Some(schema) = schema {
+            problems.extend(labels.problems(schema));
             problems
-                .extend(splitter.as_ref().and_then(|it| it.validate(answer)).map(|it| it.within("split")));
+                .extend(splitter.as_ref().and_then(|it| it.validate(schema)).map(|it| it.within("split")));
             if let Some(source) =
-                source.as_ref().filter(|source| answer != Answer::Unknown && !source.gives(answer))
+                source.as_ref().filter(|source| schema != ExampleSchema::TEXT && !source.gives(schema))
             {
-                let key = if asked == Some(answer) { "task.type" } else { "labels.read_as" };
-                let fitting = Form::ALL.into_iter().find(|(_, answer)| source.gives(*answer));
+                let key = if task_schema == Some(schema) { "task.type" } else { "labels.read_as" };
+                let fitting = ReadAs::ALL.into_iter().find(|(_, schema)| source.gives(*schema));
                 let help = fitting
                     .map_or("choose other data".into(), |(task, _)| format!("set `{key} = {}`", json!(task)));
                 let message =
@@ -132,8 +95,8 @@ impl Dataset {
             labels,
             leak_policy: audit.leaks,
             further,
-            answer: answer?,
-            asked: asked?,
+            schema: schema?,
+            task_schema: task_schema?,
             reads_references: false,
             reads_titles: false,
             card,
@@ -157,15 +120,15 @@ impl Dataset {
         self.settle_titles(resolved);
         // Pretraining leaves out the test split's patients.
         if self.labels.reads_test()
-            || self.asked == Answer::Unknown
+            || self.task_schema == ExampleSchema::TEXT
             || audit::fitted_on("test", resolved).next().is_some()
         {
             resolved.count_as_training(&["data", "split"]);
         }
-        if Form::of(self.asked).is_none() {
+        if ReadAs::of(self.task_schema).is_none() {
             resolved.count_as_training(&["labels"]);
         }
-        let read_as = Form::of(self.answer).map(|form| flag("labels.read_as", &json!(form)));
+        let read_as = ReadAs::of(self.schema).map(|form| flag("labels.read_as", &json!(form)));
         let leaks = flag("audit.leaks", &json!(self.leak_policy));
         for table in ["data", "split"] {
             let flags = read_as.iter().chain([&leaks]);
@@ -231,39 +194,39 @@ impl Dataset {
         };
         // The paths are part of the key because examples remember where they were read.
         let key =
-            (self.answer, of_source(&resolved.training), of_source(&resolved.evaluation), of_source(inputs));
+            (self.schema, of_source(&resolved.training), of_source(&resolved.evaluation), of_source(inputs));
         let mut corpus = cache.value("examples", &key, observer, |observer| {
-            let corpus = self.source.load(self.answer, observer)?;
+            let corpus = self.source.load(self.schema, observer)?;
             check_unchanged().map(|()| corpus)
         })?;
         let synthetic = corpus.labelled().any(|example| example.metadata.synthetic);
         corpus.synthetic = synthetic;
-        let counts = Counts::of_cohort(&corpus, self.answer);
+        let counts = Counts::of_cohort(&corpus, self.schema);
         let read = |(name, EvalSet { path, layout }): (&String, &EvalSet)| {
-            let layout = layout.clone().following(&self.layout(), self.asked);
-            Ok((name.clone(), layout.read_path(path, None, self.asked, observer)?))
+            let layout = layout.clone().following(&self.layout(), self.task_schema);
+            Ok((name.clone(), layout.read_path(path, None, self.task_schema, observer)?))
         };
         let mut further: Vec<_> = self.further.iter().map(read).collect::<Result<_>>()?;
         let cohort = fingerprints::cohort(&corpus, &further);
         let mut stage = self.divide(&mut corpus, cache, observer)?;
-        let scores_splits = self.asked != Answer::Rating;
+        let scores_splits = self.task_schema.input != InputKind::TextPair;
         let mut overlaps = Overlaps::default();
         if scores_splits {
-            overlaps = Overlaps::find(&corpus, &further, self.asked.has_facts(), cache, observer)?;
+            overlaps = Overlaps::find(&corpus, &further, self.task_schema.has_graph(), cache, observer)?;
         }
         let before = [corpus.train.len(), corpus.valid.len()];
         let excluded = self.exclude_leaks(&mut overlaps, &mut corpus, &mut stage)?;
         let left_out = [before[0] - corpus.train.len(), before[1] - corpus.valid.len()];
         let split = fingerprints::split(&corpus, &further);
-        self.labels.apply(&mut corpus, self.answer, &mut stage, observer)?;
+        self.labels.apply(&mut corpus, self.schema, &mut stage, observer)?;
         corpus.flow.push(stage);
         let (linker, links) = self.source.link(&mut corpus, &mut further, cache, observer)?.unzip();
-        let labels = fingerprints::labels(&corpus, &further, self.answer);
+        let labels = fingerprints::labels(&corpus, &further, self.schema);
         if self.reads_titles {
             let knowledge =
                 CodeBook::read(self.labels.knowledge.as_deref().as_slice(), self.source.icd_version())?;
             let labels =
-                self.labels.knowledge.as_ref().map_or(Vec::new(), |_| ranked(corpus.labelled(), self.answer));
+                self.labels.knowledge.as_ref().map_or(Vec::new(), |_| ranked(corpus.labelled(), self.schema));
             let lacking = labels.iter().filter(|(label, _)| knowledge.title(label).is_none()).count();
             if lacking > 0 {
                 let warning = format!(
@@ -276,12 +239,12 @@ impl Dataset {
         }
         check_unchanged()?;
 
-        let counts = counts.with_splits(&corpus, self.answer);
+        let counts = counts.with_splits(&corpus, self.schema);
         // A published split still holds the examples that the audit has left out.
         let [train, valid] = [(counts.train, left_out[0]), (counts.valid, left_out[1])]
             .map(|(kept, more)| kept.map(|kept| kept + more));
         self.card.compare(&Counts { train, valid, ..counts.clone() }, observer);
-        warn_of_spellings(&corpus, self.answer, observer);
+        warn_of_spellings(&corpus, self.schema, observer);
         let mut data = Prepared {
             corpus,
             further,
@@ -295,7 +258,7 @@ impl Dataset {
             scores_splits,
         };
         for (name, examples) in data.held_out() {
-            check_has_labels(&format!("`{name}`"), examples, self.asked)?;
+            check_has_labels(&format!("`{name}`"), examples, self.task_schema)?;
         }
         self.finish_audit(&mut data, excluded, resolved)?;
         data.leaks.iter().for_each(|leak| observer.report(Report::Warning(&leak.message)));
@@ -357,7 +320,7 @@ impl Dataset {
         if let Some(splitter) = &self.splitter {
             let pool = std::mem::take(&mut corpus.train);
             let assignments =
-                splitter.divide(&SplitInput { examples: &pool, answer: self.answer, cache, observer })?;
+                splitter.divide(&SplitInput { examples: &pool, schema: self.schema, cache, observer })?;
             distribute(pool, assignments, corpus, &mut stage);
         }
         Ok(stage)
@@ -365,8 +328,8 @@ impl Dataset {
 }
 
 /// An error if a classifier is to be scored on `examples`, which messages call `name`, and none of them has a label.
-pub fn check_has_labels(name: &str, examples: &[Example], answer: Answer) -> Result<()> {
-    let needs_labels = matches!(answer, Answer::Outcome | Answer::Class | Answer::Labels);
+pub fn check_has_labels(name: &str, examples: &[Example], schema: ExampleSchema) -> Result<()> {
+    let needs_labels = matches!(schema.target, TargetKind::Binary | TargetKind::Class | TargetKind::Labels);
     match examples.first() {
         Some(first) if needs_labels && examples.iter().all(|example| example.labels.is_empty()) => {
             Err(first.place.error(
@@ -382,9 +345,10 @@ impl Corpus {
     /// For a binary task that is not being trained: an error if there are more than two outcomes.
     pub fn check_outcomes(&self) -> Result<()> {
         let usual: Vec<_> =
-            ranked(self.labelled(), Answer::Outcome).iter().take(2).map(|(label, _)| *label).collect();
-        let others =
-            self.labelled().filter(|one| one.classes(Answer::Outcome).any(|label| !usual.contains(&label)));
+            ranked(self.labelled(), ExampleSchema::BINARY).iter().take(2).map(|(label, _)| *label).collect();
+        let others = self
+            .labelled()
+            .filter(|one| one.classes(ExampleSchema::BINARY).any(|label| !usual.contains(&label)));
         BadRows::from_iter(others.map(|example| &example.place)).refuse(
             "a binary task has a third label",
             "use the same two throughout, or choose the `multiclass` task",

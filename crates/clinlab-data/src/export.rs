@@ -6,8 +6,9 @@ use clinlab_runs::write_with;
 use clinlab_spec::Result;
 use rayon::prelude::*;
 use serde::Serialize;
+use serde_json::{Value, json};
 
-use crate::{Answer, Example, GraphInput};
+use crate::{Example, ExampleSchema, GraphInput, TargetKind};
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -15,7 +16,7 @@ struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     patient: Option<&'a String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    label: Option<&'a String>,
+    label: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     labels: Option<&'a [String]>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -29,14 +30,18 @@ struct Line<'a> {
 }
 
 /// Writes `examples` as JSON Lines that only their owner can read.
-pub fn write_examples(path: &Path, examples: &[Example], answer: Answer) -> Result<()> {
+pub fn write_examples(path: &Path, examples: &[Example], schema: ExampleSchema) -> Result<()> {
     let has_several = examples.iter().any(|example| !example.other_texts.is_empty());
     let line = |example @ Example { id, text, labels, patient, metadata, facts, .. }: &Example| {
         let mut line = Vec::with_capacity(text.len() * 9 / 8 + 256);
-        let label = labels.first().filter(|_| matches!(answer, Answer::Outcome | Answer::Class));
-        let labels = (answer == Answer::Labels).then_some(&labels[..]);
+        let label = match schema.target {
+            TargetKind::Binary | TargetKind::Class => labels.first().map(|label| json!(label)),
+            TargetKind::Number => Some(json!(example.number)),
+            _ => None,
+        };
+        let labels = (schema.target == TargetKind::Labels).then_some(&labels[..]);
         let (facts, references) =
-            (answer.has_facts().then_some(facts), has_several.then(|| example.references().collect()));
+            (schema.has_graph().then_some(facts), has_several.then(|| example.references().collect()));
         let text = (!has_several).then_some(text.as_str());
         let fields = Line {
             id,

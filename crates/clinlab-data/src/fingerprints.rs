@@ -1,11 +1,14 @@
 //! Fingerprints of the examples at each step of their preparation, by which two runs' data can be told apart.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    borrow::Cow,
+    collections::{BTreeSet, HashMap},
+};
 
 use clinlab_runs::{DataFingerprint, Digest, Sample};
 use rayon::prelude::*;
 
-use crate::{Answer, Corpus, Example};
+use crate::{Corpus, Example, ExampleSchema, TargetKind};
 
 type Further = [(String, Vec<Example>)];
 
@@ -21,7 +24,11 @@ pub(crate) fn cohort(corpus: &Corpus, further: &Further) -> DataFingerprint {
     let labelled = Vec::from_iter(sets(corpus, further).flat_map(|(_, examples)| examples));
     let digest = |one: &Example| {
         let rest = (&one.id, &one.patient, &one.other_texts, &one.facts, one.metadata.excluded.is_some());
-        let texts = [&one.text].into_iter().chain(&one.metadata.test_text).map(String::as_str);
+        let text = one
+            .paired_text
+            .as_ref()
+            .map_or(Cow::from(&one.text), |second| format!("{}\t{second}", one.text).into());
+        let texts = [&*text].into_iter().chain(one.metadata.test_text.as_deref());
         Digest::of_parts(texts.chain([Digest::of_value(&rest).short()])).to_string()
     };
     let mut each: Vec<_> = labelled.par_iter().copied().chain(&corpus.unlabelled).map(digest).collect();
@@ -45,19 +52,19 @@ pub(crate) fn split(corpus: &Corpus, further: &Further) -> DataFingerprint {
 }
 
 /// Of the answers, once `[labels]` has chosen among them, and of the triples, once they are linked.
-pub(crate) fn labels(corpus: &Corpus, further: &Further, answer: Answer) -> DataFingerprint {
+pub(crate) fn labels(corpus: &Corpus, further: &Further, schema: ExampleSchema) -> DataFingerprint {
     let examples = sets(corpus, further).flat_map(|(_, examples)| examples);
-    let each = Vec::from_iter(examples.map(|one| (&one.id, &one.facts, Vec::from_iter(one.classes(answer)))));
+    let each = Vec::from_iter(examples.map(|one| (&one.id, &one.facts, one.target_texts(schema))));
     let given = each.iter().flat_map(|(.., labels)| labels);
     let size = format!("{} labels, given {} times", BTreeSet::from_iter(given.clone()).len(), given.count());
     DataFingerprint { digest: Digest::of_value(&(&corpus.labels, &each)), size }
 }
 
 /// Says in `sample` which `examples` it is of, and whose they are.
-pub fn identify(sample: &mut Sample, examples: &[Example], answer: Answer) {
+pub fn identify(sample: &mut Sample, examples: &[Example], schema: ExampleSchema) {
     let each = examples.iter().map(|one| {
-        let references = Vec::from_iter(one.references().filter(|_| answer == Answer::Text));
-        (&one.id, &one.patient, Vec::from_iter(one.classes(answer)), references)
+        let references = Vec::from_iter(one.references().filter(|_| schema.target == TargetKind::Text));
+        (&one.id, &one.patient, one.target_texts(schema), references)
     });
     sample.examples = Digest::of_value(&Vec::from_iter(each));
     let mut numbers = HashMap::new();

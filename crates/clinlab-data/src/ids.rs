@@ -1,21 +1,20 @@
 //! Ids of stays and patients, which spreadsheets and pandas respell.
 
 use clinlab_spec::Result;
+use clinlab_table::{BadRows, Place};
 use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::table::{BadRows, Place};
-
 /// An id without the `.0` that pandas gives every whole number in a column with a gap.
-pub(crate) fn plain(id: &str) -> &str {
+pub fn plain(id: &str) -> &str {
     id.strip_suffix(".0")
         .filter(|whole| !whole.is_empty() && whole.bytes().all(|b| b.is_ascii_digit()))
         .unwrap_or(id)
 }
 
 /// What two spellings of one id have in common.
-pub(crate) fn loose(id: &str) -> String {
+pub fn loose(id: &str) -> String {
     let letters = plain(id).trim_start_matches('0').chars().filter(|c| !c.is_whitespace());
     letters.flat_map(char::to_lowercase).collect()
 }
@@ -23,7 +22,7 @@ pub(crate) fn loose(id: &str) -> String {
 /// What becomes of ids that differ only in case, spaces or leading zeros.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Spellings {
+pub enum Spellings {
     /// They are an error.
     #[default]
     Refuse,
@@ -34,7 +33,7 @@ pub(crate) enum Spellings {
 }
 
 /// Numbers ids as they are met, and notices one that is spelt two ways.
-pub(crate) struct IdInterner {
+pub struct IdInterner {
     rule: Spellings,
     exact: HashMap<String, usize>,
     loose: HashMap<String, usize>,
@@ -45,6 +44,7 @@ pub(crate) struct IdInterner {
 }
 
 impl IdInterner {
+    /// An interner that knows no id yet.
     pub fn new(rule: Spellings) -> Self {
         Self {
             rule,
@@ -79,6 +79,7 @@ impl IdInterner {
         })
     }
 
+    /// The first spelling of the id with this `number`.
     pub fn spelling(&self, number: usize) -> &str {
         &self.first[number].0
     }

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use clinlab_text::Vocabulary;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::{
-    Answer, CodeBook, CodeSystem, Example, Prepared, Vocabulary, card::patients, label_rules::ranked,
+    CodeBook, CodeSystem, Example, ExampleSchema, Prepared, TargetKind, card::patients, label_rules::ranked,
 };
 
 /// The lengths of notes in tokens, before any cut.
@@ -118,19 +119,19 @@ fn summarise(name: &str, examples: &[Example], vocabulary: &dyn Vocabulary) -> S
 
 impl Summary {
     /// Measures `data`, which must have a training split.
-    pub fn of(data: &Prepared, answer: Answer, vocabulary: &dyn Vocabulary, book: &CodeBook) -> Self {
+    pub fn of(data: &Prepared, schema: ExampleSchema, vocabulary: &dyn Vocabulary, book: &CodeBook) -> Self {
         let (mut sets, mut labels, mut numbers) = (Vec::new(), Vec::new(), HashMap::default());
         let all: Vec<_> = [("train", &data.corpus.train[..])].into_iter().chain(data.held_out()).collect();
         let seen: HashSet<&str> =
-            data.corpus.train.iter().flat_map(|example| example.classes(answer)).collect();
-        let is_coded = answer != Answer::Outcome && !book.is_empty();
+            data.corpus.train.iter().flat_map(|example| example.classes(schema)).collect();
+        let is_coded = schema.target != TargetKind::Binary && !book.is_empty();
         // Where the labels share no system, one that is unambiguous by itself still has its place.
         let system_of = |label: &str| {
             let own = || CodeSystem::infer(&[label.into()]).unwrap_or(CodeSystem::Flat);
             data.corpus.code_system.unwrap_or_else(own)
         };
         for &(name, examples) in &all {
-            let counts = ranked(examples.iter(), answer);
+            let counts = ranked(examples.iter(), schema);
             let unseen_labels = counts.iter().filter(|(label, _)| !seen.contains(label)).count();
             sets.push(SetSummary {
                 labels: counts.len(),

@@ -1,9 +1,10 @@
 //! The part of a spec that says what the examples are, for commands that train nothing.
 
-use clinlab_data::{Answer, Dataset, Tokenizer, plain_words};
+use clinlab_data::{Dataset, ExampleSchema};
 use clinlab_models::{BackboneConfig, Encoder};
 use clinlab_spec::{Error, Resolved, Result, Spec};
 use clinlab_tasks::{EvalConfig, Task, usual_tokenizer};
+use clinlab_text::{Tokenizer, plain_words};
 
 /// A spec that need name no model.
 #[non_exhaustive]
@@ -22,15 +23,16 @@ impl DataSpec {
     /// Finds the mistakes in `spec`. Without a task, it is taken to be multilabel.
     pub fn check(mut spec: Spec) -> Result<Self> {
         let task = spec.component_or::<dyn Task>("multilabel");
-        let answer = task.as_ref().map(|task| task.answer());
+        let schema = task.as_ref().map(|task| task.schema());
         let pipeline = task.and_then(|task| task.assemble(&mut spec.clone()));
-        let dataset = EvalConfig::dataset(&mut spec, answer);
+        let dataset = EvalConfig::dataset(&mut spec, schema);
         let encoder = spec.sets("encoder").then(|| spec.clone().component::<dyn Encoder>()).flatten();
         let model = encoder.as_ref().and_then(|encoder| encoder.backbone());
         let weights = model.and_then(BackboneConfig::weights);
         let mut caveats =
             Vec::from_iter(weights.map(|_| "only `run` audits what the encoder was trained on"));
-        let usual = if answer.is_some_and(Answer::has_facts) { "text" } else { usual_tokenizer(model) };
+        let usual =
+            if schema.is_some_and(ExampleSchema::has_graph) { "text" } else { usual_tokenizer(model) };
         let tokenizer = spec.component_or::<dyn Tokenizer>(usual).map(|mut own| {
             if own.follow(weights.filter(|folder| folder.exists())).is_none() {
                 return own;

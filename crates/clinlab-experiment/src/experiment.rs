@@ -1,5 +1,7 @@
 //! A spec that has passed every check.
 
+use std::sync::Arc;
+
 use burn::tensor::Device;
 use clinlab_data::{Dataset, Prepared};
 use clinlab_runs::{
@@ -19,7 +21,7 @@ pub struct Seed(u64);
 /// A checked spec.
 pub struct Experiment {
     pub(crate) dataset: Dataset,
-    pub(crate) pipeline: Box<dyn Pipeline>,
+    pub(crate) pipeline: Arc<dyn Pipeline>,
     pub(crate) resolved: Resolved,
 }
 
@@ -33,13 +35,13 @@ impl Experiment {
         spec.settings::<Seed>("seed");
         let task = spec.component::<dyn Task>();
         let pipeline = task.as_ref().and_then(|task| task.assemble(&mut spec));
-        let dataset = EvalConfig::dataset(&mut spec, task.map(|task| task.answer()));
+        let dataset = EvalConfig::dataset(&mut spec, task.map(|task| task.schema()));
         let ((mut dataset, pipeline), mut resolved) = spec.finish(dataset.zip(pipeline))?;
         dataset.reads_references = pipeline.reads_references();
         dataset.reads_titles = pipeline.reads_titles();
         dataset.qualify(&mut resolved);
         versions::add_to(&mut resolved);
-        Ok(Self { dataset, pipeline, resolved })
+        Ok(Self { dataset, pipeline: pipeline.into(), resolved })
     }
 
     /// What it reports and needs.
@@ -90,7 +92,7 @@ impl Experiment {
         observer: &dyn Observer,
     ) -> Result<&'a Prepared> {
         let key = Digest::of_value(&(
-            self.dataset.answer,
+            self.dataset.schema,
             self.dataset.reads_titles,
             Dataset::TABLES.map(|table| self.resolved.value(table)),
             self.resolved.value("eval.sets"),

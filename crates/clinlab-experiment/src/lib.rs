@@ -26,6 +26,8 @@ pub fn catalog() -> Catalog {
     catalog.key::<experiment::Seed>("seed");
     catalog.table::<dyn Task>("What is predicted.");
     clinlab_data::register(&mut catalog);
+    clinlab_clinical::register(&mut catalog);
+    clinlab_text::register(&mut catalog);
     catalog.key::<Chunks>("chunks");
     catalog.table::<dyn Learner>("How the model is fitted.");
     catalog.table::<dyn Embedding>("Where token vectors come from.");

@@ -3,13 +3,14 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use burn::tensor::Device;
-use clinlab_data::{Answer, Dataset, Example, LabelTitles, Layout, Linker, Provenance};
+use clinlab_data::{Dataset, Example, ExampleSchema, LabelTitles, Layout, Linker, Provenance};
 use clinlab_runs::{Digest, Observer, RunFolder, Stored, entries, write_atomically};
 use clinlab_spec::{Catalog, Entries, Error, Result, Spec};
-use clinlab_tasks::{Pipeline, Predictor, Task};
+use clinlab_tasks::{AnyPredictor, Pipeline, Task};
 use serde::{Deserialize, Serialize};
 
 use crate::{Experiment, versions};
@@ -38,8 +39,8 @@ impl Stored for Card {
 pub struct Model {
     folder: PathBuf,
     card: Card,
-    answer: Answer,
-    pipeline: Box<dyn Pipeline>,
+    schema: ExampleSchema,
+    pipeline: Arc<dyn Pipeline>,
 }
 
 impl Model {
@@ -76,8 +77,8 @@ impl Model {
         let card = Card::load(&folder.join(CARD))?;
         let mut spec = Spec::load_stored(&folder.join(SPEC), flags, catalog, &Entries::default())?;
         let task = spec.component::<dyn Task>();
-        let built = task.and_then(|task| Some((task.answer(), task.assemble(&mut spec)?)));
-        let ((answer, pipeline), mut resolved) = spec.finish(built)?;
+        let built = task.and_then(|task| Some((task.schema(), task.assemble(&mut spec)?)));
+        let ((schema, pipeline), mut resolved) = spec.finish(built)?;
         versions::add_to(&mut resolved);
         let newer = |(name, version): &(&String, &u32)| {
             card.components.get(*name).is_some_and(|stored| stored > version)
@@ -86,12 +87,12 @@ impl Model {
             let message = format!("{} was trained with a newer version of {name}", folder.display());
             return Err(Error::input(message).help("upgrade clinlab"));
         }
-        Ok(Self { folder, card, answer, pipeline })
+        Ok(Self { folder, card, schema, pipeline: pipeline.into() })
     }
 
     /// What a labelled example must say.
-    pub fn answer(&self) -> Answer {
-        self.answer
+    pub fn schema(&self) -> ExampleSchema {
+        self.schema
     }
 
     /// How the notes that it was trained on were read.
@@ -133,8 +134,8 @@ impl Model {
     }
 
     /// Reads its weights.
-    pub fn open(&self, device: &Device) -> Result<Box<dyn Predictor + '_>> {
+    pub fn open(&self, device: &Device) -> Result<Box<dyn AnyPredictor>> {
         self.card.files.keys().try_for_each(|name| self.check_file(name))?;
-        self.pipeline.open(&self.folder, device)
+        self.pipeline.clone().open(&self.folder, device)
     }
 }

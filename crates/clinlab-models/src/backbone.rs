@@ -2,11 +2,11 @@
 
 use std::{ops::Range, path::Path};
 
-use clinlab_data::{SpecialTokens, Units, Vocabulary};
 use clinlab_kernels::Matrix;
 use clinlab_nn::{Builder, ParameterGroup, Pass, Weights};
 use clinlab_runs::{Array, Tensors};
 use clinlab_spec::{Error, Result};
+use clinlab_text::{SpecialTokens, Units, Vocabulary};
 
 use crate::States;
 

@@ -1,19 +1,18 @@
 //! The checks that every neural model must pass.
 
-use crate::generation::StepDecoder;
 use burn::tensor::Device;
-use clinlab_data::{
-    Spelling, Units,
-    outline::{CONTINUES_WORD, STARTS_SEGMENT},
-};
 use clinlab_kernels::{AdamStep, Gradient, UpdateRule, WeightUpdate, to_values};
 use clinlab_nn::{Builder, Init, ParameterUpdate, Pass, Weights};
 use clinlab_runs::random;
+use clinlab_text::{
+    Spelling, Units,
+    outline::{CONTINUES_WORD, STARTS_SEGMENT},
+};
 use rand::Rng;
 
 use crate::{
     Batch, Criterion, CriterionConfig, Labels, Network, NetworkConfig, Subset, VocabularyInfo, WEIGHTS_FILE,
-    generation::{BOUNDARY, Prompt, Seq2SeqConfig},
+    generation::{BOUNDARY, Prompt, Seq2SeqConfig, StepDecoder},
 };
 
 const LABELS: [&str; 4] = ["A01.0", "A01.1", "B02.0", "C03"];

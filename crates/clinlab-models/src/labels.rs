@@ -1,6 +1,7 @@
 //! What a head may know of the labels that it scores.
 
-use clinlab_data::{CodeSystem, CodeTree, LabelTitles, Vocabulary, outline::Outline};
+use clinlab_data::{CodeSystem, CodeTree, LabelTitles};
+use clinlab_text::{Vocabulary, outline::Outline};
 
 /// The labels, with their hierarchy and their titles as tokens.
 #[non_exhaustive]

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use burn::tensor::activation::softmax;
-use clinlab_data::outline::{CONTINUES_WORD, STARTS_SEGMENT, unmarked};
 use clinlab_kernels::{Matrix, RowMap, Spans, Windows, gather};
 use clinlab_nn::{Parameter, Pass, layers::means};
+use clinlab_text::outline::{CONTINUES_WORD, STARTS_SEGMENT, unmarked};
 
 /// A vector for each position of each document in a batch, with no padding.
 #[derive(Clone)]

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use clinlab_data::{Answer, Dataset, EvalSet};
+use clinlab_data::{Dataset, EvalSet, ExampleSchema};
 use clinlab_metrics::{Metric, Target};
 use clinlab_runs::MonitoredMetric;
 use clinlab_spec::{Choice, Problem, Spec};
@@ -107,10 +107,10 @@ pub struct EvalConfig {
 
 impl EvalConfig {
     /// Takes the data tables from `spec`, with the further sets that this one names.
-    pub fn dataset(spec: &mut Spec, answer: Option<Answer>) -> Option<Dataset> {
+    pub fn dataset(spec: &mut Spec, schema: Option<ExampleSchema>) -> Option<Dataset> {
         let eval: Self = spec.settings("eval");
         eval.problems().into_iter().for_each(|problem| spec.report(problem));
-        Dataset::assemble(spec, answer, eval.sets)
+        Dataset::assemble(spec, schema, eval.sets)
     }
 
     /// Builds the metrics to report, each of which must have a name of its own.

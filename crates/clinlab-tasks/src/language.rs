@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use clinlab_data::{Corpus, Tokenizer, Vocabulary};
+use clinlab_data::Corpus;
 use clinlab_models::{Backbone, BackboneConfig, BackboneInput, Encoder, Purpose, VocabularyInfo};
 use clinlab_nn::{Builder, Weights};
 use clinlab_runs::Report;
 use clinlab_spec::{Problem, Result, Spec};
+use clinlab_text::{Tokenizer, Vocabulary};
 use clinlab_train::RunContext;
 
 /// The `type` of `[tokenizer]` if the spec gives none.

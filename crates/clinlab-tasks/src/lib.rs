@@ -29,7 +29,7 @@ pub use eval::EvalConfig;
 pub use explanation::{Evidence, Explanation, Method, Piece, Source};
 pub use generation::{DecodeConfig, measure_texts};
 pub use language::{Language, usual_tokenizer};
-pub use predictor::{AttentionMap, Detail, Evaluation, Predictor, Rows};
+pub use predictor::{AnyPredictor, AttentionMap, Detail, Evaluation, Predicted, Predictor, Rows};
 pub use task::{Pipeline, Task};
 
 /// Registers the built-in tasks, and the components that only one task can use.

@@ -5,7 +5,8 @@ use clinlab_models::no_attention;
 use clinlab_nn::Pass;
 use clinlab_runs::{Array, Observer, PrPoint, Projection, Sample, Scores, Signatures};
 use clinlab_spec::{Error, Result};
-use serde_json::{Map, Value};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 
 use crate::{Explanation, language::Language};
 
@@ -25,27 +26,37 @@ pub type Rows<'a> = Box<dyn Iterator<Item = Map<String, Value>> + 'a>;
 /// A model's results on labelled examples.
 #[non_exhaustive]
 pub struct Evaluation<'a> {
-    /// The model's.
+    /// The model's metrics.
     pub metrics: Scores,
-    /// Those of a guess that ignores the text. May be empty.
+    /// The metrics of a guess that ignores the text. May be empty.
     pub baseline: Scores,
     /// How the metrics read the texts. May be empty.
+    #[doc(hidden)]
     pub signatures: Signatures,
     /// For TensorBoard. May be empty.
+    #[doc(hidden)]
     pub curve: Vec<PrPoint>,
     /// For TensorBoard's projector. May be empty.
+    #[doc(hidden)]
     pub projection: Projection,
     /// What `labels/` keeps. May be empty.
+    #[doc(hidden)]
     pub labels: Vec<Map<String, Value>>,
     /// What `statistics/` keeps, but for which examples it is of. May be empty.
+    #[doc(hidden)]
     pub sample: Sample,
     /// What `predictions/` keeps.
+    #[doc(hidden)]
     pub rows: Rows<'a>,
 }
 
 impl<'a> Evaluation<'a> {
-    /// With no baseline, and nothing for TensorBoard but the metrics.
-    pub fn new(metrics: Scores, rows: Rows<'a>) -> Self {
+    /// The `metrics` of `examples`, with a record of each for the run's `predictions/`. There is no baseline.
+    pub fn new(
+        metrics: Scores,
+        examples: &'a [Example],
+        records: impl Iterator<Item = impl Serialize> + 'a,
+    ) -> Self {
         Self {
             metrics,
             baseline: Scores::new(),
@@ -54,7 +65,7 @@ impl<'a> Evaluation<'a> {
             projection: Vec::new(),
             labels: Vec::new(),
             sample: Sample::default(),
-            rows,
+            rows: rows(examples, records),
         }
     }
 }
@@ -64,17 +75,23 @@ pub(crate) fn row(object: Value) -> Map<String, Value> {
     if let Value::Object(fields) = object { fields } else { Map::new() }
 }
 
-/// A trained model.
-pub trait Predictor {
-    /// Predicts for each example, in order.
+/// One prediction for each example, in order. Each is made up only when it is asked for, since it may be large.
+pub type Predicted<'a, T> = Box<dyn Iterator<Item = T> + 'a>;
+
+/// A trained model, which owns its weights and can be shared between threads.
+pub trait Predictor: Send + Sync + 'static {
+    /// What is predicted for one example. `predict` prints its fields after the example's `id`.
+    type Prediction: Serialize;
+
+    /// Predicts for a batch of examples.
     fn predict<'a>(
         &'a self,
         examples: &'a [Example],
         detail: Detail,
         observer: &dyn Observer,
-    ) -> Result<Rows<'a>>;
+    ) -> Result<Predicted<'a, Self::Prediction>>;
 
-    /// Scores labelled examples, which warnings call `name`.
+    /// Scores examples that have their targets. Warnings call them `name`.
     fn evaluate<'a>(
         &'a self,
         name: &str,
@@ -82,16 +99,80 @@ pub trait Predictor {
         observer: &dyn Observer,
     ) -> Result<Evaluation<'a>>;
 
-    /// What lies behind its prediction for `example`. A classifier explains its predicted labels, and so many of the best.
+    /// The evidence behind the prediction for `example`. A classifier explains its predicted labels, and the `top` best.
+    #[doc(hidden)]
     fn explain(&self, _example: &Example, _top: usize, _: &dyn Observer) -> Result<Explanation> {
         Err(Error::input("this model neither classifies nor generates, so it has no prediction to explain")
             .help("`clinlab attention` draws a transformer's attention"))
     }
 
-    /// Its encoder, if that is a language model.
+    /// The backbone, if the model has one.
+    #[doc(hidden)]
     fn language(&self) -> Option<Language<'_>> {
         None
     }
+}
+
+/// A [`Predictor`] of any task, whose predictions are JSON objects. Every predictor is one.
+pub trait AnyPredictor: Send + Sync {
+    /// [`Predictor::predict`], with each example's id.
+    fn predict_rows<'a>(
+        &'a self,
+        examples: &'a [Example],
+        detail: Detail,
+        observer: &dyn Observer,
+    ) -> Result<Rows<'a>>;
+
+    /// [`Predictor::evaluate`].
+    fn evaluate_set<'a>(
+        &'a self,
+        name: &str,
+        examples: &'a [Example],
+        observer: &dyn Observer,
+    ) -> Result<Evaluation<'a>>;
+
+    #[doc(hidden)]
+    fn explain_example(&self, example: &Example, top: usize, observer: &dyn Observer) -> Result<Explanation>;
+
+    #[doc(hidden)]
+    fn language_model(&self) -> Option<Language<'_>>;
+}
+
+impl<P: Predictor> AnyPredictor for P {
+    fn predict_rows<'a>(
+        &'a self,
+        examples: &'a [Example],
+        detail: Detail,
+        observer: &dyn Observer,
+    ) -> Result<Rows<'a>> {
+        Ok(rows(examples, self.predict(examples, detail, observer)?))
+    }
+
+    fn evaluate_set<'a>(
+        &'a self,
+        name: &str,
+        examples: &'a [Example],
+        observer: &dyn Observer,
+    ) -> Result<Evaluation<'a>> {
+        self.evaluate(name, examples, observer)
+    }
+
+    fn explain_example(&self, example: &Example, top: usize, observer: &dyn Observer) -> Result<Explanation> {
+        self.explain(example, top, observer)
+    }
+
+    fn language_model(&self) -> Option<Language<'_>> {
+        self.language()
+    }
+}
+
+/// Each example's id, and then the fields of its record.
+fn rows<'a>(examples: &'a [Example], records: impl Iterator<Item = impl Serialize> + 'a) -> Rows<'a> {
+    Box::new(examples.iter().zip(records).map(|(example, record)| {
+        let mut fields = Map::from_iter([("id".into(), json!(example.id))]);
+        fields.extend(row(json!(record)));
+        fields
+    }))
 }
 
 /// The attention of one head.
@@ -105,10 +186,11 @@ pub struct AttentionMap {
     pub unread: usize,
 }
 
-impl dyn Predictor + '_ {
+impl dyn AnyPredictor + '_ {
     /// For up to `most` tokens from the start of `note`. Layers and heads count from 0.
+    #[doc(hidden)]
     pub fn attention(&self, note: &Example, layer: usize, head: usize, most: usize) -> Result<AttentionMap> {
-        let language @ Language { vocabulary, .. } = self.language().ok_or_else(no_attention)?;
+        let language @ Language { vocabulary, .. } = self.language_model().ok_or_else(no_attention)?;
         let (all, pass) = (vocabulary.encode(&note.text), Pass::predicting(language.weights));
         if all.is_empty() {
             return Err(note.place.error("no word is found in the note", "give it some text"));

@@ -1,19 +1,20 @@
 //! What a run asks of a task.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use burn::tensor::Device;
-use clinlab_data::{Answer, Corpus, Example, Provenance, Vocabulary};
+use clinlab_data::{Corpus, Example, ExampleSchema, Provenance};
 use clinlab_runs::{Cache, Profile, Size};
 use clinlab_spec::{Kind, Result, Spec};
+use clinlab_text::Vocabulary;
 use clinlab_train::{RunContext, TrainOutput};
 
-use crate::Predictor;
+use crate::AnyPredictor;
 
 /// The components that `[task]` can choose.
 pub trait Task: Send + Sync {
     /// What each example must say.
-    fn answer(&self) -> Answer;
+    fn schema(&self) -> ExampleSchema;
 
     /// Takes the tables that it needs from `spec`, and reports those that do not fit together.
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>>;
@@ -59,5 +60,5 @@ pub trait Pipeline: Send + Sync {
     fn train(&self, corpus: &Corpus, model: &Path, context: &mut RunContext) -> Result<TrainOutput>;
 
     /// Reads a trained model.
-    fn open(&self, model: &Path, device: &Device) -> Result<Box<dyn Predictor + '_>>;
+    fn open(self: Arc<Self>, model: &Path, device: &Device) -> Result<Box<dyn AnyPredictor>>;
 }

@@ -1,7 +1,8 @@
 //! Warnings that count the notes which a model does not read as they were written.
 
-use clinlab_data::{Example, Vocabulary, outline::unmarked};
+use clinlab_data::Example;
 use clinlab_runs::{Count, Observer};
+use clinlab_text::{Vocabulary, outline::unmarked};
 
 /// Whether any of `tokens` is a word or a part of one that the vocabulary has. Known punctuation does not count.
 pub fn has_known_word(tokens: &[u32], vocabulary: &dyn Vocabulary) -> bool {

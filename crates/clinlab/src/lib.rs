@@ -26,7 +26,6 @@ mod terminal;
 
 pub use burn;
 pub use cli::main;
-pub use clinlab_data::TextSplitter as Tokenizer;
 pub use clinlab_kernels::{Matrix, Spans, matrix, to_values};
 pub use clinlab_metrics::{Metric, Need, Predictions, Statistics, Target};
 pub use clinlab_models::{
@@ -35,6 +34,7 @@ pub use clinlab_models::{
 };
 pub use clinlab_nn::{Builder, Dense, Init, Parameter, Pass, mean};
 pub use clinlab_spec::{Component, Error, ErrorKind, InputPath, Problem, Result};
+pub use clinlab_text::TextSplitter as Tokenizer;
 pub use registry::Registry;
 pub use schemars;
 pub use serde;

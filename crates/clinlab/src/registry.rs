@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use clinlab_data::CountedTokenizer;
 use clinlab_spec::{Catalog, Component, Entries, Result, Spec, register};
+use clinlab_text::CountedTokenizer;
 use include_dir::{Dir, include_dir};
 
 use crate::{Encoder, Head, Loss, Metric, Tokenizer};
@@ -41,7 +41,7 @@ impl Registry {
 
     /// Adds a choice for `[tokenizer]`.
     pub fn add_tokenizer<C: Component + Tokenizer>(&mut self) -> &mut Self {
-        register!(self.catalog, dyn clinlab_data::Tokenizer: CountedTokenizer<C>);
+        register!(self.catalog, dyn clinlab_text::Tokenizer: CountedTokenizer<C>);
         self
     }
 

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use clinlab_data::vectors::read_vectors;
+use clinlab_text::vectors::read_vectors;
 use clinlab_fuzz::write;
 use clinlab_runs::Silent;
 

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, hash::Hash, ops::Range};
 
 use clinlab_runs::{Cache, Digest, Leak, LeakKind, Observer, Stage};
 use clinlab_spec::Result;
+use clinlab_table::BadRows;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
@@ -11,7 +12,6 @@ use super::{NearDuplicates, has_stock_text};
 use crate::{
     Corpus, Example,
     ids::{loose, plain},
-    table::BadRows,
 };
 
 const UNLABELLED: &str = "unlabelled";

@@ -4,11 +4,12 @@ use std::{borrow::Cow, collections::BTreeSet, path::Path};
 
 use clinlab_runs::{Digest, Leak, LeakKind, RunFolder, Stored};
 use clinlab_spec::{Error, Input, Resolved, Result};
+use clinlab_table::BadRows;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{fitted_on, has_stock_text, near_duplicates::words_digest, sketches::Sketches};
-use crate::{Corpus, Example, Prepared, ids::loose, table::BadRows};
+use crate::{Corpus, Example, Prepared, ids::loose};
 
 /// Short digests of the patients, texts and generator inputs of some examples.
 #[derive(Default, Serialize, Deserialize)]

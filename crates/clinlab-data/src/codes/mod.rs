@@ -2,10 +2,9 @@
 
 mod book;
 mod label_titles;
-mod prefix;
-mod spellings;
+
 mod system;
-mod tabular;
+
 mod tree;
 
 use std::sync::LazyLock;
@@ -14,21 +13,22 @@ pub use book::CodeBook;
 use clinlab_spec::{Error, Result};
 pub use label_titles::{CodeBooks, LabelTitles};
 use regex::Regex;
-pub(crate) use spellings::unify_spellings;
+
 pub use system::CodeSystem;
 pub use tree::CodeTree;
 
-use crate::table::Place;
+use clinlab_table::Place;
 
 /// The error for ICD codes that a file stores as numbers.
-pub(crate) fn numeric_code_error(place: &Place) -> Error {
+pub fn numeric_code_error(place: &Place) -> Error {
     place.error(
         "ICD codes are stored as numbers, which have no leading zeros, so 038.9 cannot be told from 389",
         "store the codes as strings",
     )
 }
 
-pub(crate) fn version_in(text: &str, place: &Place) -> Result<u8> {
+/// The version of ICD that a cell names: 9 or 10.
+pub fn version_in(text: &str, place: &Place) -> Result<u8> {
     match text.trim_start_matches(|c: char| !c.is_ascii_digit()).split(|c: char| !c.is_ascii_digit()).next() {
         Some("9") => Ok(9),
         Some("10") => Ok(10),
@@ -38,13 +38,14 @@ pub(crate) fn version_in(text: &str, place: &Place) -> Result<u8> {
 
 /// One of the four code sets.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct System {
+pub struct IcdCodeSet {
     /// 9 or 10.
     pub version: u8,
+    /// Whether the codes are procedures, and not diagnoses.
     pub procedures: bool,
 }
 
-impl System {
+impl IcdCodeSet {
     /// The code in upper case, with its dot. The dot is what tells a diagnosis from a procedure.
     pub fn dotted(self, code: &str) -> String {
         let mut code = code.to_uppercase().replace('.', "");
@@ -88,7 +89,7 @@ mod tests {
             (10, true, "02HV33Z", "02HV33Z"),
         ];
         for (version, procedures, codes, expected) in cases {
-            let system = System { version, procedures };
+            let system = IcdCodeSet { version, procedures };
             let dotted: Vec<_> = codes.split(' ').map(|code| system.dotted(code)).collect();
             assert_eq!(dotted.join(" "), expected);
             assert!(dotted.iter().all(|code| system.admits(code)) && !system.admits("40"));

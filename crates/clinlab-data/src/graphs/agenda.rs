@@ -4,13 +4,10 @@ use std::path::Path;
 
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
+use clinlab_table::{BadRows, LARGEST_ROW, Place, extension, read_file_lines, read_json};
 use serde::Deserialize;
 
-use super::GraphInput;
-use crate::{
-    Example,
-    table::{BadRows, LARGEST_ROW, Place, extension, read_file_lines, read_json},
-};
+use crate::{Example, GraphInput};
 
 const RELATIONS: [&str; 7] =
     ["USED-FOR", "CONJUNCTION", "FEATURE-OF", "PART-OF", "COMPARE", "EVALUATE-FOR", "HYPONYM-OF"];

@@ -3,13 +3,11 @@
 use std::str::Chars;
 
 use clinlab_spec::Result;
+use clinlab_table::{Cell, Place, is_missing};
+use clinlab_text::is_unspaced;
 use serde_json::Value;
 
-use super::Triple;
-use crate::{
-    phrases::is_unspaced,
-    table::{Cell, Place, is_missing},
-};
+use crate::Triple;
 
 /// Beside line breaks, the first kind that a list holds is what divides it, so that the others can be part of a name.
 const SEPARATORS: [&[char]; 4] = [&[';', '；', '\t'], &['|', '｜'], &['、', '，'], &['\u{3000}']];
@@ -29,7 +27,7 @@ fn escaped(letters: &mut Chars) -> Option<char> {
 }
 
 /// Whether a whole cell says that it has no value. Sodium and the nucleic acid test are names.
-pub(super) fn is_blank(text: &str) -> bool {
+pub(crate) fn is_blank(text: &str) -> bool {
     is_missing(text.trim()) && !["Na", "NAT"].contains(&text.trim())
 }
 
@@ -58,7 +56,7 @@ fn quoted(text: &str) -> Option<Vec<(usize, String)>> {
 }
 
 /// The strings of a list that was printed into one cell.
-pub(super) fn printed_list(text: &str, place: &Place) -> Result<Option<Vec<String>>> {
+pub(crate) fn printed_list(text: &str, place: &Place) -> Result<Option<Vec<String>>> {
     let flat = |strings: Vec<(usize, String)>| {
         strings.into_iter().map(|(lists, string)| (lists == 0).then_some(string)).collect()
     };
@@ -89,7 +87,7 @@ fn divide(text: &str, column: &str, place: &Place) -> Result<Vec<String>> {
     Ok(text.lines().flat_map(|line| line.split(kind.unwrap_or_default())).map(String::from).collect())
 }
 
-pub(super) fn read_names(
+pub(crate) fn read_names(
     cell: Cell,
     column: &str,
     separator: Option<&str>,
@@ -124,7 +122,7 @@ pub(crate) fn read_triple(parts: impl IntoIterator<Item = impl AsRef<str>>, plac
     }
 }
 
-pub(super) fn read_triples(cell: Cell, place: &Place) -> Result<Vec<Triple>> {
+pub(crate) fn read_triples(cell: Cell, place: &Place) -> Result<Vec<Triple>> {
     let barred = |text: &str| read_triple(text.split(['|', '｜']), place);
     let text = match &cell {
         Cell::Absent => return Ok(Vec::new()),

@@ -4,12 +4,9 @@ use std::{cmp::Reverse, collections::BTreeMap, path::Path};
 
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
+use clinlab_table::{BadRows, Place, read_file_lines};
 
-use super::{GraphInput, Triple};
-use crate::{
-    Example,
-    table::{BadRows, Place, read_file_lines},
-};
+use crate::{Example, GraphInput, Triple};
 
 #[derive(Default)]
 struct Document {

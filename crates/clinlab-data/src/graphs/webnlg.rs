@@ -3,14 +3,12 @@
 use std::path::Path;
 
 use clinlab_spec::{AtPath, Result};
+use clinlab_table::{Place, extension, plain_name, read_whole};
 use roxmltree::{Document, Node, ParsingOptions};
 use walkdir::WalkDir;
 
-use super::{GraphInput, read_triple};
-use crate::{
-    Example,
-    table::{Place, extension, plain_name, read_whole},
-};
+use super::read_triple;
+use crate::{Example, GraphInput};
 
 const DEEPEST: usize = 64;
 

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
+use clinlab_text::vectors::Word2Vec;
 use serde::{Deserialize, Serialize};
 
 use super::{graph::fold, transport::least_cost};
-use crate::vectors::Word2Vec;
 
 /// A vector of length one for each character of some texts.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ impl Problem {
 
 impl CharacterVectors {
     /// Trains on evenly spaced `texts`, of about `most` characters in all.
-    pub(super) fn train(
+    pub(crate) fn train(
         texts: &[&str],
         settings: &Word2Vec,
         most: usize,
@@ -98,7 +98,7 @@ impl CharacterVectors {
     }
 
     /// Of the `candidates`, the nearest to `name` with its distance. Ties go to the first in the alphabet.
-    pub(super) fn nearest<'a>(
+    pub(crate) fn nearest<'a>(
         &self,
         name: &str,
         candidates: impl Iterator<Item = (u32, &'a str)>,

@@ -4,12 +4,13 @@ use std::path::Path;
 
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
+use clinlab_table::Place;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 use super::graph_file::read_triples;
-use crate::{graphs::Triple, table::Place};
+use crate::Triple;
 
 /// What the spellings of one name have in common: it ignores case, width and extra spaces.
 pub fn fold(name: &str) -> String {

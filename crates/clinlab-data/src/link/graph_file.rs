@@ -4,12 +4,14 @@ use std::{io::BufRead, path::Path};
 
 use clinlab_runs::Observer;
 use clinlab_spec::{AtPath, Result};
+use clinlab_table::{
+    Column, Format, Place, Table, decoded, encoding_named, open_bytes, plain_name, read_json, read_lines,
+};
 use serde::Deserialize;
 
 use crate::{
-    graphs::{Triple, pubtator, read_triple},
-    table::read_json,
-    table::{Column, Format, Place, Table, decoded, encoding_named, open_bytes, plain_name, read_lines},
+    Triple,
+    graphs::{pubtator, read_triple},
 };
 
 const COLUMNS: [Column; 3] = [
@@ -34,7 +36,7 @@ pub fn read_triples(
     mut add: impl FnMut(Triple),
 ) -> Result<()> {
     let file = Place::file(path.display());
-    let extension = crate::table::extension(path);
+    let extension = clinlab_table::extension(path);
     if encoding.is_some() && (path.is_dir() || is_pubtator(path) || extension == "json") {
         return Err(file.error("a graph in this format is always UTF-8", "remove `data.graph_encoding`"));
     }

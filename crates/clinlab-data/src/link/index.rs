@@ -1,8 +1,7 @@
 //! An inverted index from runs of characters to the names that hold them.
 
+use clinlab_text::is_unspaced;
 use foldhash::HashMap;
-
-use crate::phrases::is_unspaced;
 
 /// A look-up reads its rarest runs first, and stops once it has met this many entries.
 const MOST_ENTRIES: usize = 10_000;

@@ -19,7 +19,7 @@ use crate::Example;
 
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub(super) struct Rules {
+pub(crate) struct Rules {
     /// Below 1, a keyword with no exact match takes the most similar entity that scores above this. The score is
     /// 1 / (1 + d), for the Word Mover's Distance d between their characters. MedWriter's paper uses 0.7.
     #[default(1.0)]
@@ -46,9 +46,9 @@ type Link = (u32, Option<f64>);
 /// A knowledge graph with the rules that link keywords to it. A model that was trained on linked data keeps one.
 #[derive(Serialize, Deserialize)]
 pub struct Linker {
-    pub(super) rules: Rules,
-    pub(super) vectors: CharacterVectors,
-    pub(super) graph: Graph,
+    pub(crate) rules: Rules,
+    pub(crate) vectors: CharacterVectors,
+    pub(crate) graph: Graph,
 }
 
 impl Stored for Linker {
@@ -96,7 +96,7 @@ impl Linker {
         Ok(())
     }
 
-    pub(super) fn link_all(
+    pub(crate) fn link_all(
         &self,
         examples: &mut [&mut Example],
         cache: Option<&Cache>,

@@ -45,7 +45,7 @@ fn inert(text: &str) -> String {
 
 impl Links {
     /// What looks wrong with them, if anything does.
-    pub(super) fn doubt(&self) -> Option<String> {
+    pub(crate) fn doubt(&self) -> Option<String> {
         let Self { keywords, exact, fuzzy, .. } = *self;
         if exact + fuzzy == 0 {
             return Some(format!(

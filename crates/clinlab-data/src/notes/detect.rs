@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use clinlab_spec::{Error, Result};
+use clinlab_table::{BadRows, Cell, ExtraCells, Place, is_missing};
 use foldhash::HashMap;
 
 use super::headings::{
@@ -13,7 +14,6 @@ use crate::{
     ids::{loose, plain},
     outcome,
     split::{Part, part_named},
-    table::{BadRows, Cell, ExtraCells, Place, is_missing},
 };
 
 /// The value in each row. A missing value is `None`.
@@ -21,7 +21,7 @@ type Values = Vec<Option<String>>;
 
 /// The columns of one table that may be the patient or the split. Which are used depends on all their values.
 #[derive(Default)]
-pub(crate) struct CandidateColumns {
+pub struct CandidateColumns {
     by_heading: BTreeMap<String, Values>,
     /// The place of each row.
     places: Vec<Place>,

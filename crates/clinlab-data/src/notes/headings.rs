@@ -24,7 +24,7 @@ fn endings(heading: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Whether the column plainly identifies the patient.
-pub(crate) fn names_patient(heading: &str) -> bool {
+pub fn names_patient(heading: &str) -> bool {
     // A join in pandas adds `_x` or `_y`.
     const PATIENT_ID: &str = "
         ( (patient|pat|pt|subject|subj|person|participant) (study|research|durable|unique|master)?
@@ -47,7 +47,7 @@ pub(crate) fn names_patient(heading: &str) -> bool {
 }
 
 /// Whether `id` stands in for a patient who is not known.
-pub(crate) fn is_unknown_patient(id: &str) -> bool {
+pub fn is_unknown_patient(id: &str) -> bool {
     ["unknown", "unk", "none", "missing", "?", "-"].iter().any(|word| id.trim().eq_ignore_ascii_case(word))
 }
 
@@ -59,7 +59,7 @@ pub(super) fn names_stay(heading: &str) -> bool {
 }
 
 /// Whether the column gives the split, provided that its values are names of splits.
-pub(crate) fn may_name_split(heading: &str) -> bool {
+pub fn may_name_split(heading: &str) -> bool {
     static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
         whole_heading(
             ".*(split|partition|fold|subset|dataset|train).* | .*set | set(name|type)
@@ -86,14 +86,17 @@ pub(super) fn flagged_splits(heading: &str) -> Option<[&'static str; 2]> {
 
 /// What a column says about when a note was written, from the most to the least telling.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum TimeKind {
+pub enum TimeKind {
+    /// The time that the note is about.
     Time,
+    /// The day that the note is about.
     Date,
+    /// When the note was stored or signed.
     Stored,
 }
 
 /// The kind of time that the column holds, if it plainly holds a note's time.
-pub(crate) fn time_kind(heading: &str) -> Option<TimeKind> {
+pub fn time_kind(heading: &str) -> Option<TimeKind> {
     static PATTERNS: LazyLock<[(TimeKind, Regex); 3]> = LazyLock::new(|| {
         let subject = "(note|chart|charted|event|doc|document|record|recorded|entry|service|encounter|contact|authored|report|created|creation|written)?";
         [

@@ -4,21 +4,18 @@ use std::path::Path;
 
 use clinlab_runs::{Observer, Stage};
 use clinlab_spec::Result;
+use clinlab_table::{BadRows, Table};
 use foldhash::HashMap;
 
 use super::{Layout, tidy::unite};
-use crate::{
-    Answer, Example,
-    ids::plain,
-    table::{BadRows, Table},
-};
+use crate::{Example, ExampleSchema, ids::plain};
 
 /// Gives each of `notes` what the rows with its id say. `layout` must name the id column.
 pub(crate) fn attach_labels(
     notes: &mut [&mut Example],
     path: &Path,
     layout: &Layout,
-    answer: Answer,
+    schema: ExampleSchema,
     observer: &dyn Observer,
 ) -> Result<Stage> {
     // A note from a folder may be listed with its extension.
@@ -28,11 +25,11 @@ pub(crate) fn attach_labels(
 
     let table = Table::open(path, None)?.encoded(&layout.encoding)?.quoted(layout.quotes);
     let given = layout.columns.clone().unwrap_or_default();
-    let (columns, mut detector) = (layout.columns_beside_text(&given, answer), layout.detector(&given));
+    let (columns, mut detector) = (layout.columns_beside_text(&given, schema), layout.detector(&given));
     let mut rows = Vec::new();
     table.read_with_extra(columns, &detector.heading_filter(), observer, |place, cells, extra| {
         detector.add_row([&cells[2], &cells[3]], extra, &place)?;
-        rows.push(layout.example(String::new(), cells, rows.len() + 1, answer, place)?);
+        rows.push(layout.example(String::new(), cells, rows.len() + 1, schema, place)?);
         Ok(())
     })?;
     detector.fill(&mut rows)?;
@@ -42,7 +39,7 @@ pub(crate) fn attach_labels(
     for row in rows {
         match with_id.get(&key(&row.id)) {
             None => strays.add(&row.place, None),
-            Some(found) if found.iter().all(|&note| unite(notes[note], row.clone(), answer)) => {}
+            Some(found) if found.iter().all(|&note| unite(notes[note], row.clone(), schema)) => {}
             Some(found) => clashes.add(&row.place, Some(&notes[found[0]].place)),
         }
     }

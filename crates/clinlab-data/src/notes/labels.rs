@@ -1,33 +1,36 @@
 //! Reads the labels in a cell.
 
 use clinlab_spec::Result;
+use clinlab_table::{Cell, Place, is_missing};
 
-use crate::{
-    Answer, Blanks, Layout,
-    table::{Cell, Place, is_missing},
-};
+use crate::{Blanks, ExampleSchema, Layout, TargetKind};
 
 const LONGEST: usize = 1000;
 
 impl Layout {
     /// The labels in one cell, which may be blank only if the answer is any number of labels.
-    pub fn labels(&self, cell: Cell, answer: Answer, place: &Place) -> Result<Vec<String>> {
+    pub fn labels(&self, cell: Cell, schema: ExampleSchema, place: &Place) -> Result<Vec<String>> {
         let is_present = cell != Cell::Absent;
-        match self.labels_or_none(cell, answer, place)? {
-            labels if labels.is_empty() && is_present && answer != Answer::Labels => {
+        match self.labels_or_none(cell, schema, place)? {
+            labels if labels.is_empty() && is_present && schema.target != TargetKind::Labels => {
                 Err(place.error("the label is blank", "fill it in, or remove the row"))
             }
             labels => Ok(labels),
         }
     }
 
-    pub(super) fn labels_or_none(&self, cell: Cell, answer: Answer, place: &Place) -> Result<Vec<String>> {
+    pub(super) fn labels_or_none(
+        &self,
+        cell: Cell,
+        schema: ExampleSchema,
+        place: &Place,
+    ) -> Result<Vec<String>> {
         let labels = match cell {
             Cell::Absent => return Ok(Vec::new()),
             Cell::List(labels) | Cell::Numbers(labels) => labels,
-            Cell::Text(text) => match (bracketed(&text), answer) {
+            Cell::Text(text) => match (bracketed(&text), schema) {
                 (Some(labels), _) => labels,
-                (None, Answer::Labels) => self.split(text.trim(), place)?,
+                (None, ExampleSchema::LABELS) => self.split(text.trim(), place)?,
                 (None, _) => vec![text.into()],
             },
             Cell::Nested(_) => {
@@ -48,15 +51,15 @@ impl Layout {
             ));
         }
         match labels.len() {
-            1 if (answer == Answer::Outcome || self.blank_labels == Some(Blanks::Drop))
+            1 if (schema.target == TargetKind::Binary || self.blank_labels == Some(Blanks::Drop))
                 && is_missing(&labels[0]) =>
             {
                 Ok(Vec::new())
             }
-            1 if answer == Answer::Outcome && labels[0].contains('.') => {
+            1 if schema.target == TargetKind::Binary && labels[0].contains('.') => {
                 Ok(crate::outcome(&labels[0]).map_or(labels, |yes| vec![u8::from(yes).to_string()]))
             }
-            count @ 2.. if answer != Answer::Labels => Err(place.error(
+            count @ 2.. if schema.target != TargetKind::Labels => Err(place.error(
                 format!("{count} labels, where the task takes one"),
                 "keep one, or set `task.type = \"multilabel\"`",
             )),
@@ -117,8 +120,9 @@ mod tests {
 
     #[test]
     fn the_last_item_of_a_list_keeps_its_spaces_and_a_note_is_no_label() {
-        let read =
-            |text: &str| Layout::default().labels(Cell::Text(text.into()), Answer::Labels, &Place::default());
+        let read = |text: &str| {
+            Layout::default().labels(Cell::Text(text.into()), ExampleSchema::LABELS, &Place::default())
+        };
         assert_eq!(read("[heart failure, renal failure]").unwrap(), ["heart failure", "renal failure"]);
         assert!(read(&"x".repeat(1001)).unwrap_err().message().contains("over 1000 characters"));
     }

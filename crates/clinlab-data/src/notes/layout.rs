@@ -1,13 +1,11 @@
 //! The options that say how a user's files are written.
 
 use clinlab_spec::Problem;
+use clinlab_table::{Column, DateOrder, Quotes, encoding_named};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Answer, Cleaning,
-    table::{Column, DateOrder, Quotes, encoding_named},
-};
+use crate::{Cleaning, ExampleSchema, InputKind};
 
 /// The name of a column that is otherwise found by its heading, or whether to look for one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -210,11 +208,11 @@ impl Layout {
     /// Fills in what is unset from the layout of a model's training data. That data's encoding and quotes are
     /// no guide to other files, and notes that are only to be predicted on are never left out.
     #[must_use]
-    pub fn following(self, training: &Self, answer: Answer) -> Self {
-        if answer == Answer::Rating {
+    pub fn following(self, training: &Self, schema: ExampleSchema) -> Self {
+        if schema.input == InputKind::TextPair {
             return self;
         }
-        let labelled = Some(training).filter(|_| answer != answer.unanswered());
+        let labelled = Some(training).filter(|_| schema.has_target());
         Self {
             label_separator: self.label_separator.or(training.label_separator.clone()),
             keyword_separator: self.keyword_separator.or(training.keyword_separator.clone()),

@@ -1,10 +1,12 @@
 //! Reads examples from tables, text files and folders of text files.
 
 mod detect;
-pub(crate) mod headings;
+mod graph_rows;
+pub mod headings;
 mod label_file;
 mod labels;
 mod layout;
+mod number;
 mod pairs;
 mod tidy;
 mod timeline;
@@ -13,25 +15,27 @@ use std::path::{MAIN_SEPARATOR, Path};
 
 use clinlab_runs::{Observer, Report};
 use clinlab_spec::{AtPath, Result};
+use clinlab_table::{
+    Cell, Column, Format, Place, Table, decoded, encoding_named, open_bytes, plain_name, read_text,
+};
 use detect::ColumnDetector;
-pub(crate) use detect::{CandidateColumns, check_patient_headings, check_split_files};
 use headings::{is_unknown_patient, names_stay, time_kind};
-pub(crate) use label_file::attach_labels;
 use layout::ColumnSearch;
-pub use layout::{BlankKeywords, Blanks, ColumnChoice, Columns, Layout, RepeatedIds, RepeatedTexts};
+use number::read_number;
 use timeline::NoteTimes;
-pub use timeline::{compare_naturally, sort_stays_by_time};
 use walkdir::WalkDir;
 
 use crate::{
-    Answer, Example,
-    codes::numeric_code_error,
-    graphs::webnlg,
-    ids::plain,
-    outcome,
-    split::part_named,
-    table::{Cell, Column, Format, Place, Table, decoded, encoding_named, open_bytes, plain_name, read_text},
+    Example, ExampleSchema, InputKind, TargetKind, codes::numeric_code_error, graphs::webnlg, ids::plain,
+    outcome, split::part_named,
 };
+
+pub use detect::CandidateColumns;
+pub(crate) use detect::{check_patient_headings, check_split_files};
+pub use graph_rows::read_generated;
+pub(crate) use label_file::attach_labels;
+pub use layout::{BlankKeywords, Blanks, ColumnChoice, Columns, Layout, RepeatedIds, RepeatedTexts};
+pub use timeline::{compare_naturally, sort_stays_by_time};
 
 fn stem(path: &Path) -> String {
     plain_name(path).file_stem().unwrap_or_default().to_string_lossy().into_owned()
@@ -57,10 +61,10 @@ impl Layout {
         &self,
         path: &Path,
         format: Option<Format>,
-        answer: Answer,
+        schema: ExampleSchema,
         observer: &dyn Observer,
     ) -> Result<Vec<Example>> {
-        self.tidy_aloud(self.rows_at(path, format, answer, observer)?, path, answer, observer)
+        self.tidy_aloud(self.rows_at(path, format, schema, observer)?, path, schema, observer)
     }
 
     /// Reads an open table. If it is one note instead, that takes the id `name`.
@@ -68,20 +72,20 @@ impl Layout {
         &self,
         table: Table,
         name: &str,
-        answer: Answer,
+        schema: ExampleSchema,
         observer: &dyn Observer,
     ) -> Result<Vec<Example>> {
-        self.tidy_aloud(self.rows(table, name, answer, observer)?.examples, Path::new(name), answer, observer)
+        self.tidy_aloud(self.rows(table, name, schema, observer)?.examples, Path::new(name), schema, observer)
     }
 
     fn tidy_aloud(
         &self,
         mut rows: Vec<Example>,
         path: &Path,
-        answer: Answer,
+        schema: ExampleSchema,
         observer: &dyn Observer,
     ) -> Result<Vec<Example>> {
-        self.tidy(&mut rows, path, answer)?.report(observer);
+        self.tidy(&mut rows, path, schema)?.report(observer);
         Ok(rows)
     }
 
@@ -90,10 +94,10 @@ impl Layout {
         &self,
         path: &Path,
         format: Option<Format>,
-        answer: Answer,
+        schema: ExampleSchema,
         observer: &dyn Observer,
     ) -> Result<Vec<Example>> {
-        Ok(self.file_rows(path, format, answer, observer)?.examples)
+        Ok(self.file_rows(path, format, schema, observer)?.examples)
     }
 
     /// [`Self::rows_at`], with the heading of the patient column.
@@ -101,18 +105,18 @@ impl Layout {
         &self,
         path: &Path,
         format: Option<Format>,
-        answer: Answer,
+        schema: ExampleSchema,
         observer: &dyn Observer,
     ) -> Result<FileRows> {
-        if answer.has_facts() && format.is_none() && (path.is_dir() || webnlg::is_xml(path)) {
+        if schema.has_graph() && format.is_none() && (path.is_dir() || webnlg::is_xml(path)) {
             return Ok(webnlg::read(path)?
                 .into_iter()
                 .map(|(_, example)| example)
                 .collect::<Vec<_>>()
                 .into());
         }
-        if !path.is_dir() || answer == Answer::Rating || answer.has_facts() {
-            return self.rows(Table::open(path, format)?, &stem(path), answer, observer);
+        if !path.is_dir() || schema.input == InputKind::TextPair || schema.has_graph() {
+            return self.rows(Table::open(path, format)?, &stem(path), schema, observer);
         }
         let (mut examples, mut others) = (Vec::new(), Vec::new());
         let mut entries = WalkDir::new(path).follow_links(true).min_depth(1).sort_by_file_name();
@@ -131,7 +135,7 @@ impl Layout {
             if format == Some(Format::Text)
                 || plain_name(&file).to_string_lossy().to_lowercase().ends_with(".txt")
             {
-                examples.push(self.note_in_folder(path, &file, answer)?);
+                examples.push(self.note_in_folder(path, &file, schema)?);
             } else {
                 others.push(file);
             }
@@ -158,11 +162,11 @@ impl Layout {
     }
 
     /// Its id is its path in `folder`, and its label is the subfolder that holds it.
-    fn note_in_folder(&self, folder: &Path, file: &Path, answer: Answer) -> Result<Example> {
+    fn note_in_folder(&self, folder: &Path, file: &Path, schema: ExampleSchema) -> Result<Example> {
         let id = file.strip_prefix(folder).unwrap_or(file).with_file_name(stem(file));
         let (id, place) = (id.to_string_lossy().replace(MAIN_SEPARATOR, "/"), Place::file(file.display()));
         let labels = match id.split_once('/') {
-            _ if answer == Answer::Unknown => Vec::new(),
+            _ if schema == ExampleSchema::TEXT => Vec::new(),
             Some((subfolder, _)) => vec![subfolder.into()],
             None => {
                 let help = "move it into a subfolder named after its label, or set `data.label_file`";
@@ -171,14 +175,24 @@ impl Layout {
         };
         let text = read_text(decoded(open_bytes(file)?, encoding_named(&self.encoding)?), &place)?;
         let stay = || id.rsplit_once('/').map_or("", |(stay, _)| stay).into();
-        Ok(Example::new(if self.as_timeline { stay() } else { id }, text, labels, place))
+        let id = if self.as_timeline { stay() } else { id };
+        if schema.target == TargetKind::Number {
+            return self.with_target(id, text, Cell::List(labels), schema, place);
+        }
+        Ok(Example::new(id, text, labels, place))
     }
 
-    fn rows(&self, table: Table, name: &str, answer: Answer, observer: &dyn Observer) -> Result<FileRows> {
+    fn rows(
+        &self,
+        table: Table,
+        name: &str,
+        schema: ExampleSchema,
+        observer: &dyn Observer,
+    ) -> Result<FileRows> {
         let mut table = table.encoded(&self.encoding)?.quoted(self.quotes);
         table.keeps_blank_rows = self.keeps_blank_rows;
         let file = table.place.clone();
-        if table.format == Format::Text && answer == Answer::Unknown {
+        if table.format == Format::Text && schema == ExampleSchema::TEXT {
             let text = read_text(decoded(table.bytes, table.encoding), &file)?;
             return Ok(vec![Example::new(
                 if self.as_timeline { "" } else { name }.into(),
@@ -188,7 +202,7 @@ impl Layout {
             )]
             .into());
         }
-        if table.format == Format::Text && answer == Answer::GraphInput {
+        if table.format == Format::Text && schema == ExampleSchema::GRAPH {
             return Ok(vec![self.typed(
                 &read_text(decoded(table.bytes, table.encoding), &file)?,
                 name,
@@ -196,10 +210,10 @@ impl Layout {
             )?]
             .into());
         }
-        let rows = match answer {
-            Answer::Rating => self.pairs(table)?.into(),
-            Answer::Text | Answer::GraphInput => self.graph_rows(table, answer, observer)?,
-            _ => self.note_rows(table, answer, observer)?,
+        let rows = match schema.input {
+            InputKind::TextPair => self.pairs(table)?.into(),
+            InputKind::Graph => self.graph_rows(table, schema, observer)?,
+            InputKind::Text => self.note_rows(table, schema, observer)?,
         };
         if rows.examples.is_empty() {
             return Err(file.error("it holds no rows", "name a file with at least one"));
@@ -207,9 +221,9 @@ impl Layout {
         Ok(rows)
     }
 
-    fn note_rows(&self, table: Table, answer: Answer, observer: &dyn Observer) -> Result<FileRows> {
+    fn note_rows(&self, table: Table, schema: ExampleSchema, observer: &dyn Observer) -> Result<FileRows> {
         let (given, likely) = (self.columns.clone().unwrap_or_default(), &self.likely_columns);
-        let [labels, id, patient, split] = self.columns_beside_text(&given, answer);
+        let [labels, id, patient, split] = self.columns_beside_text(&given, schema);
         let text = Column::required(&["text"]).mapped(&given.text).preferring(&likely.text);
         let time_search = ColumnSearch { given: &given.time, likely: &likely.time };
         let time = if self.as_timeline { time_search.named() } else { Column::optional(&[]) };
@@ -232,7 +246,7 @@ impl Layout {
             detector.add_row([&patient, &split], extra, &place)?;
             let text = text.text("text", &place)?.unwrap_or_default().into();
             let mut example =
-                self.example(text, [labels, id, patient, split], examples.len() + 1, answer, place)?;
+                self.example(text, [labels, id, patient, split], examples.len() + 1, schema, place)?;
             example.metadata.synthetic |=
                 matches!(synthetic, Cell::Text(flag) if outcome(&flag) == Some(true));
             if self.as_timeline {
@@ -245,17 +259,21 @@ impl Layout {
     }
 
     /// The columns of the labels and the id, and those that are named as the patient and the split.
-    pub(crate) fn columns_beside_text<'a>(&'a self, given: &'a Columns, answer: Answer) -> [Column<'a>; 4] {
+    pub(crate) fn columns_beside_text<'a>(
+        &'a self,
+        given: &'a Columns,
+        schema: ExampleSchema,
+    ) -> [Column<'a>; 4] {
         let likely = &self.likely_columns;
         let labels = Column::required(&["labels", "label"]).mapped(&given.labels).preferring(&likely.labels);
         let id = Column::optional(&["id"]);
         let id = if self.as_timeline { id.or_matching(names_stay) } else { id };
         let [patient, split] = self.searches(given).map(ColumnSearch::named);
         [
-            match answer {
-                Answer::Unknown => Column::optional(&[]),
-                Answer::Labels => labels.of_codes(),
-                Answer::Class => labels.of_labels(),
+            match schema.target {
+                TargetKind::None => Column::optional(&[]),
+                TargetKind::Labels => labels.of_codes(),
+                TargetKind::Class => labels.of_labels(),
                 _ => labels,
             },
             id.mapped(&given.id).preferring(&likely.id),
@@ -280,12 +298,28 @@ impl Layout {
         ColumnDetector::new(patient, split && !self.ignores_split, self.detect_columns == Some(false))
     }
 
+    /// An example whose labels, or whose number, `cell` holds.
+    fn with_target(
+        &self,
+        id: String,
+        text: String,
+        cell: Cell,
+        schema: ExampleSchema,
+        place: Place,
+    ) -> Result<Example> {
+        if schema.target == TargetKind::Number {
+            let number = read_number(&cell, &place)?;
+            return Ok(Example { number, ..Example::new(id, text, Vec::new(), place) });
+        }
+        Ok(Example::new(id, text, self.labels_or_none(cell, schema, &place)?, place))
+    }
+
     pub(crate) fn example(
         &self,
         text: String,
         [labels, id, patient, split]: [Cell; 4],
         number: usize,
-        answer: Answer,
+        schema: ExampleSchema,
         place: Place,
     ) -> Result<Example> {
         let id = id.text("id", &place)?.map(str::trim);
@@ -298,7 +332,7 @@ impl Layout {
         if numeric_labels && self.labels_are_named_icd() {
             return Err(numeric_code_error(&place));
         }
-        let mut example = Example::new(id, text, self.labels_or_none(labels, answer, &place)?, place);
+        let mut example = self.with_target(id, text, labels, schema, place)?;
         example.metadata.numeric_labels = numeric_labels;
         let patient = patient.value("patient", &example.place)?.filter(|id| !is_unknown_patient(id));
         example.patient = patient.map(|id| plain(id).into());

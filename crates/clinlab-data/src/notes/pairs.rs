@@ -1,14 +1,9 @@
 //! Pairs of terms, each with a rating of how alike they are.
 
 use clinlab_spec::Result;
+use clinlab_table::{Column, Table};
 
-use crate::{
-    Example, Layout,
-    table::{Column, Table},
-};
-
-/// What stands between the two terms in an example's text.
-const BETWEEN: char = '\t';
+use crate::{Example, Layout};
 
 impl Layout {
     pub(super) fn pairs(&self, table: Table) -> Result<Vec<Example>> {
@@ -24,26 +19,19 @@ impl Layout {
                         .filter(|term| !term.is_empty())
                         .ok_or_else(|| place.error("a term is blank", "fill it in, or remove the row"))
                 };
-                let text = format!(
-                    "{}{BETWEEN}{}",
-                    term(first.text("term1", &place)?)?,
-                    term(second.text("term2", &place)?)?
-                );
-                let rating =
-                    rating.value("rating", &place)?.filter(|text| text.parse().is_ok_and(f64::is_finite));
-                let rating = rating
-                    .ok_or_else(|| place.error("the rating is not a number", "write one such as 2.5"))?;
-                pairs.push(Example::new((pairs.len() + 1).to_string(), text, vec![rating.into()], place));
+                let text = term(first.text("term1", &place)?)?;
+                let paired_text = Some(term(second.text("term2", &place)?)?);
+                let written = rating.value("rating", &place)?.unwrap_or_default();
+                let Some(number) = written.parse().ok().filter(|number: &f64| number.is_finite()) else {
+                    return Err(place.error("the rating is not a number", "write one such as 2.5"));
+                };
+                let example = Example::new((pairs.len() + 1).to_string(), text, Vec::new(), place);
+                let mut example = Example { paired_text, number: Some(number), ..example };
+                example.metadata.written_number = Some(written.into());
+                pairs.push(example);
                 Ok(())
             },
         )?;
         Ok(pairs)
-    }
-}
-
-impl Example {
-    /// The two terms and the rating of an example that was read for [`Answer::Rating`](crate::Answer).
-    pub fn rated_pair(&self) -> Option<([&str; 2], f64)> {
-        Some((self.text.split_once(BETWEEN)?.into(), self.labels.first()?.parse().ok()?))
     }
 }

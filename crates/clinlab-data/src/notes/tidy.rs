@@ -4,14 +4,11 @@ use std::path::Path;
 
 use clinlab_runs::Stage;
 use clinlab_spec::Result;
+use clinlab_table::{BadRows, Place, is_missing};
 use foldhash::HashMap;
 
 use super::{BlankKeywords, Blanks, Layout, RepeatedIds, RepeatedTexts};
-use crate::{
-    Answer, Example,
-    ids::plain,
-    table::{BadRows, Place, is_missing},
-};
+use crate::{Example, ExampleSchema, InputKind, TargetKind, ids::plain};
 
 /// For each row, the first one with its key, unless that is itself.
 fn repeats(rows: &[Example], key: impl Fn(&Example) -> &str) -> Vec<Option<usize>> {
@@ -42,13 +39,13 @@ fn fold(
 }
 
 /// Adds all that `other` says but its text, and tells whether the two agree.
-pub(super) fn unite(example: &mut Example, other: Example, answer: Answer) -> bool {
+pub(super) fn unite(example: &mut Example, other: Example, schema: ExampleSchema) -> bool {
     fn fill(ours: &mut Option<String>, theirs: Option<String>) -> bool {
         theirs.is_none_or(|theirs| *ours.get_or_insert(theirs.clone()) == theirs)
     }
-    let takes_more = answer == Answer::Labels || example.labels.is_empty();
+    let takes_more = schema.target == TargetKind::Labels || example.labels.is_empty();
     let labels_agree =
-        takes_more || other.labels.is_empty() || example.classes(answer).eq(other.classes(answer));
+        takes_more || other.labels.is_empty() || example.classes(schema).eq(other.classes(schema));
     if takes_more {
         for label in other.labels {
             if let Err(position) = example.labels.binary_search(&label) {
@@ -58,7 +55,9 @@ pub(super) fn unite(example: &mut Example, other: Example, answer: Answer) -> bo
     }
     example.metadata.synthetic |= other.metadata.synthetic;
     example.metadata.numeric_labels |= other.metadata.numeric_labels;
+    let numbers_agree = other.number.is_none_or(|theirs| *example.number.get_or_insert(theirs) == theirs);
     labels_agree
+        & numbers_agree
         & (example.facts.key() == other.facts.key())
         & fill(&mut example.patient, other.patient)
         & fill(&mut example.metadata.split, other.metadata.split)
@@ -66,7 +65,7 @@ pub(super) fn unite(example: &mut Example, other: Example, answer: Answer) -> bo
 
 const DISAGREEING: &str = "the outcome, graph, patient or split differs from that of a row to be merged with";
 
-fn merge_ids(rows: &mut Vec<Example>, rule: RepeatedIds, answer: Answer) -> Result<()> {
+fn merge_ids(rows: &mut Vec<Example>, rule: RepeatedIds, schema: ExampleSchema) -> Result<()> {
     let repeats = repeats(rows, |row| plain(&row.id));
     let mut retold = BadRows::default();
     let clashes = fold(rows, &repeats, |first, repeat| {
@@ -77,13 +76,13 @@ fn merge_ids(rows: &mut Vec<Example>, rule: RepeatedIds, answer: Answer) -> Resu
             _ if text.is_empty() => {}
             _ if first.text.trim().is_empty() => first.text.clone_from(&repeat.text),
             RepeatedIds::Join => first.text.extend(["\n\n", &repeat.text]),
-            RepeatedIds::Merge if answer == Answer::Text => {
+            RepeatedIds::Merge if schema.target == TargetKind::Text => {
                 first.other_texts.extend(repeat.references().map(String::from))
             }
             RepeatedIds::Merge if first.text.trim() != text => retold.add(&repeat.place, Some(&first.place)),
             RepeatedIds::Merge => {}
         }
-        unite(first, repeat, answer)
+        unite(first, repeat, schema)
     });
     if rule == RepeatedIds::Refuse {
         let help = "give each example an id of its own, or set `repeated_ids` to \"merge\" (a row for each \
@@ -115,7 +114,7 @@ fn treat_blanks(
 
 impl Layout {
     /// Turns the rows of `path` into examples.
-    pub(crate) fn tidy(&self, rows: &mut Vec<Example>, path: &Path, answer: Answer) -> Result<Stage> {
+    pub(crate) fn tidy(&self, rows: &mut Vec<Example>, path: &Path, schema: ExampleSchema) -> Result<Stage> {
         let mut stage = Stage::of_rows(path, rows.len());
         let rule = self.repeated_ids.unwrap_or(RepeatedIds::Refuse);
         // Cleaning would take out the blank lines between joined pieces.
@@ -123,44 +122,46 @@ impl Layout {
             if rule == RepeatedIds::Join { (self.cleaning, None) } else { (None, self.cleaning) };
         early.unwrap_or_default().apply(rows);
         if !self.as_timeline {
-            merge_ids(rows, rule, answer)?;
+            merge_ids(rows, rule, schema)?;
         }
         let reason =
             if rule == RepeatedIds::First { "the id repeats" } else { "merged with a row of the same id" };
         stage.exclude(reason, stage.kept() - rows.len());
 
-        let rule = match (answer, self.blank_texts) {
-            (Answer::Text, None | Some(Blanks::Keep)) => Blanks::Refuse,
+        let rule = match (schema.target, self.blank_texts) {
+            (TargetKind::Text, None | Some(Blanks::Keep)) => Blanks::Refuse,
             (_, rule) => rule.unwrap_or(Blanks::Keep),
         };
         treat_blanks(rows, rule, "text", &mut stage, |row| row.text.trim().is_empty())?;
-        if answer.has_facts() {
+        if schema.has_graph() {
             let rule = match self.blank_keywords {
                 Some(BlankKeywords::Drop) => Blanks::Drop,
                 Some(BlankKeywords::Refuse) | None => Blanks::Refuse,
             };
             treat_blanks(rows, rule, "keyword", &mut stage, |row| row.facts.is_empty())?;
         }
-        if self.repeated_texts == Some(RepeatedTexts::Merge) {
+        if self.repeated_texts == Some(RepeatedTexts::Merge) && schema.input != InputKind::TextPair {
             let repeats = repeats(rows, |row| row.text.trim());
-            fold(rows, &repeats, |first, repeat| unite(first, repeat, answer))
+            fold(rows, &repeats, |first, repeat| unite(first, repeat, schema))
                 .refuse(DISAGREEING, "choose the multilabel task, or set `repeated_texts` to \"keep\"")?;
             stage.exclude("merged with a row of the same text", stage.kept() - rows.len());
         }
-        let rule = match (answer, self.blank_labels) {
-            (Answer::Unknown | Answer::Text | Answer::GraphInput, _) | (Answer::Labels, None) => Blanks::Keep,
-            (_, None) | (Answer::Class, Some(Blanks::Keep)) => Blanks::Refuse,
+        let rule = match (schema.target, self.blank_labels) {
+            (TargetKind::None | TargetKind::Text, _) | (TargetKind::Labels, None) => Blanks::Keep,
+            (_, None) | (TargetKind::Class | TargetKind::Number, Some(Blanks::Keep)) => Blanks::Refuse,
             (_, Some(rule)) => rule,
         };
-        if matches!(answer, Answer::Class | Answer::Labels) && self.blank_labels != Some(Blanks::Keep) {
+        if matches!(schema.target, TargetKind::Class | TargetKind::Labels)
+            && self.blank_labels != Some(Blanks::Keep)
+        {
             let is_unclear = |row: &&Example| matches!(&row.labels[..], [label] if is_missing(label));
             rows.iter().filter(is_unclear).map(|row| &row.place).collect::<BadRows>().refuse(
                 "the label looks like a missing value, such as NA or NULL,",
                 "set `blank_labels` to \"drop\" to leave such rows out, or to \"keep\" if it is a label",
             )?;
         }
-        treat_blanks(rows, rule, "label", &mut stage, |row| row.labels.is_empty())?;
-        if answer == Answer::Outcome {
+        treat_blanks(rows, rule, "label", &mut stage, |row| row.labels.is_empty() && row.number.is_none())?;
+        if schema.target == TargetKind::Binary {
             rows.iter_mut().filter(|row| row.labels.is_empty()).for_each(|row| row.labels.push("0".into()));
         }
         if rows.is_empty() {

@@ -4,13 +4,11 @@ use std::{cmp::Ordering, path::Path};
 
 use chrono::NaiveTime;
 use clinlab_spec::Result;
+use clinlab_table::{BadRows, Cell, DateOrder, ExtraCells, Place, time::Clock};
 use foldhash::HashMap;
 
 use super::headings::{TimeKind, time_kind};
-use crate::{
-    Example,
-    table::{BadRows, Cell, DateOrder, ExtraCells, Place, time::Clock},
-};
+use crate::Example;
 
 const CHOOSE_TIME: &str = "name the column of times with `--column time=NAME`, or keep the order of the rows with `--column time=false`";
 

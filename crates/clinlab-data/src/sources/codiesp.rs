@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use clinlab_runs::Observer;
 use clinlab_spec::{Component, Input, InputPath, Result};
+use clinlab_table::read_file_lines;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Answer, CodeSystem, Corpus, Example, Layout, Source, table::read_file_lines};
+use crate::{CodeSystem, Corpus, Example, ExampleSchema, Layout, Source, TargetKind};
 
 /// 1,000 published Spanish clinical cases with their ICD-10 codes, and 2,751 unlabelled ones.
 #[derive(Deserialize, JsonSchema)]
@@ -73,7 +74,8 @@ impl Codiesp {
     }
 
     fn notes(&self, split: &str, observer: &dyn Observer) -> Result<Vec<Example>> {
-        let mut notes = Layout::default().read_path(&self.texts(split), None, Answer::Unknown, observer)?;
+        let mut notes =
+            Layout::default().read_path(&self.texts(split), None, ExampleSchema::TEXT, observer)?;
         notes.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(notes)
     }
@@ -98,7 +100,7 @@ impl Codiesp {
 }
 
 impl Source for Codiesp {
-    fn load(&self, _: Answer, observer: &dyn Observer) -> Result<Corpus> {
+    fn load(&self, _: ExampleSchema, observer: &dyn Observer) -> Result<Corpus> {
         Ok(Corpus {
             train: self.coded_notes("train", observer)?,
             valid: self.coded_notes("dev", observer)?,
@@ -116,7 +118,7 @@ impl Source for Codiesp {
         None
     }
 
-    fn gives(&self, answer: Answer) -> bool {
-        answer == Answer::Labels
+    fn gives(&self, schema: ExampleSchema) -> bool {
+        schema.target == TargetKind::Labels
     }
 }

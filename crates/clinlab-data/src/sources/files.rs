@@ -2,15 +2,15 @@
 
 use clinlab_runs::{Cache, Observer};
 use clinlab_spec::{Component, Error, InputPath, Problem, Result};
+use clinlab_table::BadRows;
 use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    Answer, ColumnChoice, Columns, Corpus, Example, Layout, Linker, Links, Source,
+    ColumnChoice, Columns, Corpus, Example, ExampleSchema, Layout, Linker, Links, Source, TargetKind,
     ids::{IdInterner, Spellings},
     notes::{attach_labels, check_patient_headings, check_split_files},
-    table::BadRows,
 };
 
 /// Your own notes: one file that [split] divides, or a file for each split. Each is JSON Lines, CSV, TSV,
@@ -121,10 +121,10 @@ fn refuse_shared_ids(corpus: &Corpus) -> Result<()> {
 }
 
 impl Source for Files {
-    fn load(&self, answer: Answer, observer: &dyn Observer) -> Result<Corpus> {
+    fn load(&self, schema: ExampleSchema, observer: &dyn Observer) -> Result<Corpus> {
         let (layout, wanted) = match self.label_file {
-            Some(_) => (self.layout_beside_labels(), Answer::Unknown),
-            None => (self.layout.clone(), answer),
+            Some(_) => (self.layout_beside_labels(), ExampleSchema::TEXT),
+            None => (self.layout.clone(), schema),
         };
         let paths = [self.path.as_ref().or(self.train.as_ref()), self.valid.as_ref(), self.test.as_ref()];
         let (mut corpus, mut flow) = (Corpus::default(), Vec::new());
@@ -139,7 +139,7 @@ impl Source for Files {
         if let Some(path) = &self.label_file {
             refuse_shared_ids(&corpus)?;
             let mut notes: Vec<_> = corpus.splits_mut().into_iter().flatten().collect();
-            flow.push(attach_labels(&mut notes, path, &layout, answer, observer)?);
+            flow.push(attach_labels(&mut notes, path, &layout, schema, observer)?);
         }
         if self.path.is_none() {
             check_split_files(&corpus)?;
@@ -147,17 +147,17 @@ impl Source for Files {
         if let Some(path) = &self.unlabelled {
             let layout =
                 Layout { encoding: layout.encoding.clone(), quotes: layout.quotes, ..Layout::default() };
-            corpus.unlabelled = layout.following(&self.layout, Answer::Unknown).read_path(
+            corpus.unlabelled = layout.following(&self.layout, ExampleSchema::TEXT).read_path(
                 path,
                 None,
-                Answer::Unknown,
+                ExampleSchema::TEXT,
                 observer,
             )?;
         }
         let Corpus { train, valid, test, unlabelled, .. } = &mut corpus;
         self.unify_patients([train, valid, test, unlabelled].into_iter().flatten().collect())?;
         for (rows, path) in corpus.splits_mut().into_iter().zip(paths) {
-            flow.extend(path.map(|path| layout.tidy(rows, path, answer)).transpose()?);
+            flow.extend(path.map(|path| layout.tidy(rows, path, schema)).transpose()?);
         }
         Ok(Corpus { flow, ..corpus })
     }
@@ -178,8 +178,8 @@ impl Source for Files {
         Ok(Some((linker, None)))
     }
 
-    fn gives(&self, answer: Answer) -> bool {
-        answer != Answer::Text || self.label_file.is_none()
+    fn gives(&self, schema: ExampleSchema) -> bool {
+        schema.target != TargetKind::Text || self.label_file.is_none()
     }
 
     fn usual_split(&self) -> Option<&'static str> {

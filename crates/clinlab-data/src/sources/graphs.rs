@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::split_problems;
 use crate::{
-    Answer, Blanks, Corpus, Example, Layout, Source,
+    Blanks, Corpus, Example, ExampleSchema, Layout, Source, TargetKind,
     graphs::{agenda, pubtator, webnlg},
     notes::check_split_files,
 };
@@ -47,7 +47,7 @@ impl Paths {
         let mut corpus = Corpus::default();
         for (split, path) in paths.into_iter().enumerate().filter_map(|(split, path)| Some((split, path?))) {
             let mut examples = read(split, path)?;
-            corpus.flow.push(layout.tidy(&mut examples, path, Answer::Text)?);
+            corpus.flow.push(layout.tidy(&mut examples, path, ExampleSchema::GRAPH_TO_TEXT)?);
             *corpus.splits_mut()[split] = examples;
         }
         if self.path.is_none() {
@@ -75,13 +75,13 @@ macro_rules! published {
         }
 
         impl Source for $type {
-            fn load(&self, _: Answer, $observer: &dyn Observer) -> Result<Corpus> {
+            fn load(&self, _: ExampleSchema, $observer: &dyn Observer) -> Result<Corpus> {
                 let $this = self;
                 $load
             }
 
-            fn gives(&self, answer: Answer) -> bool {
-                answer == Answer::Text
+            fn gives(&self, schema: ExampleSchema) -> bool {
+                schema.target == TargetKind::Text
             }
 
             fn usual_split(&self) -> Option<&'static str> {

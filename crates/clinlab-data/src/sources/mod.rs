@@ -1,11 +1,10 @@
 //! The components that `[data]` can choose.
 
 mod codiesp;
+mod documents;
 mod files;
 mod graphs;
-mod hospital;
-mod mimic;
-mod mimic2;
+mod linked;
 mod synthetic;
 
 use std::path::PathBuf;
@@ -14,13 +13,13 @@ use clinlab_runs::{Cache, Observer};
 use clinlab_spec::{Catalog, Kind, Result, register};
 pub(crate) use graphs::Paths;
 
-use crate::{Answer, Corpus, Example, Layout, Linker, Links};
+use crate::{Corpus, Example, ExampleSchema, Layout, Linker, Links};
 
 /// Where examples come from.
 pub trait Source: Send + Sync {
     /// Reads the examples, with the kind of answer that the task needs. What it gives is cached by its
     /// options and its inputs, so it may depend on nothing else.
-    fn load(&self, answer: Answer, observer: &dyn Observer) -> Result<Corpus>;
+    fn load(&self, schema: ExampleSchema, observer: &dyn Observer) -> Result<Corpus>;
 
     /// Gives the examples and the further test sets their graphs, if that must wait until they are divided. Returns
     /// what links new keywords in the same way, and how the splits were linked if that was done here.
@@ -35,7 +34,7 @@ pub trait Source: Send + Sync {
     }
 
     /// Whether it can give this kind of answer.
-    fn gives(&self, _: Answer) -> bool {
+    fn gives(&self, _: ExampleSchema) -> bool {
         true
     }
 
@@ -66,7 +65,7 @@ impl Kind for dyn Source {
 }
 
 pub(crate) fn register(catalog: &mut Catalog) {
-    register!(catalog, dyn Source: files::Files, hospital::OwnTables, mimic2::Mimic2, mimic::Mimic3, mimic::Mimic4);
+    register!(catalog, dyn Source: files::Files);
     register!(catalog, dyn Source: codiesp::Codiesp, synthetic::Synthetic);
-    register!(catalog, dyn Source: graphs::Webnlg, graphs::Agenda, graphs::Pubtator, crate::link::Linked);
+    register!(catalog, dyn Source: graphs::Webnlg, graphs::Agenda, graphs::Pubtator, linked::Linked);
 }

@@ -3,8 +3,12 @@
 //! A code is mentioned by two invented words: a qualifier of its own, and the name of its category.
 //! Notes also deny conditions that they do not have, which a bag of words cannot tell apart.
 
+use std::collections::BTreeSet;
+
 use clinlab_runs::{Observer, Random, random};
 use clinlab_spec::{Component, Result};
+use clinlab_table::Place;
+use clinlab_text::invented_word;
 use rand::{
     Rng,
     distr::weighted::WeightedIndex,
@@ -14,7 +18,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{Answer, CodeSystem, Corpus, Example, GraphInput, Source, synth::word, table::Place};
+use crate::{CodeSystem, Corpus, Example, ExampleSchema, GraphInput, Source, TargetKind};
 
 const AFFIRMING: [&str; 4] = ["Admitted with", "Treated for", "Findings confirm", "Ongoing"];
 const DENYING: [&str; 3] = ["No evidence of", "Denies", "Tests ruled out"];
@@ -23,7 +27,7 @@ const CODES_PER_CATEGORY: usize = 4;
 
 /// Simulated notes with hierarchical, long-tailed codes such as `SYN03.1`. For a multiclass task the
 /// label is the category of the principal code; for a binary one, whether the commonest code is present.
-/// For generation, a note states a few triples.
+/// For regression it is the number of codes. For generation, a note states a few triples.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Synthetic {
@@ -87,13 +91,13 @@ impl<'a> NoteGenerator<'a> {
 
     fn mention(&self, openings: &[&str], code: usize, rng: &mut Random) -> String {
         let opening = openings.choose(rng).expect("an opening");
-        format!("{opening} {} {}.", word(code, "ric"), word(self.locate(code).0, "litis"))
+        format!("{opening} {} {}.", invented_word(code, "ric"), invented_word(self.locate(code).0, "litis"))
     }
 
     /// A text that states a few triples. Their relations and the dose show only in the graph.
     fn statement(&self, rng: &mut Random) -> (GraphInput, String) {
         let (drug, dose) = (
-            word(rng.random_range(0..self.options.vocabulary), "mab"),
+            invented_word(rng.random_range(0..self.options.vocabulary), "mab"),
             format!("{} mg", rng.random_range(1..500)),
         );
         let (mut triples, mut sentences) = (
@@ -105,7 +109,8 @@ impl<'a> NoteGenerator<'a> {
             &["treats", "causes"].choose_multiple_array::<_, 2>(rng).expect("two")[..rng.random_range(1..=2)]
         {
             let code = rng.sample(&self.codes);
-            let illness = format!("{} {}", word(code, "ric"), word(self.locate(code).0, "litis"));
+            let illness =
+                format!("{} {}", invented_word(code, "ric"), invented_word(self.locate(code).0, "litis"));
             sentences.insert(
                 if *relation == "treats" { 1 } else { sentences.len() },
                 format!("It {relation} {illness}."),
@@ -116,7 +121,7 @@ impl<'a> NoteGenerator<'a> {
         (GraphInput { keywords, triples, ..GraphInput::default() }, sentences.join(" "))
     }
 
-    fn note(&self, split: &str, index: usize, answer: Answer) -> Example {
+    fn note(&self, split: &str, index: usize, schema: ExampleSchema) -> Example {
         let rng = &mut random(self.options.seed, split, index as u64);
         let codes: Vec<usize> =
             (0..rng.random_range(1..=MOST_CODES)).map(|_| rng.sample(&self.codes)).collect();
@@ -130,29 +135,33 @@ impl<'a> NoteGenerator<'a> {
                 ));
             }
         }
-        if answer == Answer::Class {
-            sentences.push(format!("Referred to {}.", word(self.locate(codes[0]).0, "logy")));
+        if schema.target == TargetKind::Class {
+            sentences.push(format!("Referred to {}.", invented_word(self.locate(codes[0]).0, "logy")));
         }
         let denied = rng.sample(&self.codes);
         if !codes.contains(&denied) {
             sentences.push(self.mention(&DENYING, denied, rng));
         }
         let length = rng.random_range(self.options.filler_words / 2..=self.options.filler_words * 3 / 2);
-        let filler: Vec<String> = (0..length).map(|_| word(rng.sample(&self.filler), "x")).collect();
+        let filler: Vec<String> = (0..length).map(|_| invented_word(rng.sample(&self.filler), "x")).collect();
         sentences.extend(filler.chunks(8).map(|words| words.join(" ") + "."));
         sentences.shuffle(rng);
 
         let name = |(category, number): (usize, usize)| format!("SYN{category:02}.{number}");
-        let labels = match answer {
-            Answer::Outcome => vec![u8::from(codes.contains(&0)).to_string()],
-            Answer::Class => vec![format!("SYN{:02}", self.locate(codes[0]).0)],
+        let labels = match schema.target {
+            TargetKind::Number => Vec::new(),
+            TargetKind::Binary => vec![u8::from(codes.contains(&0)).to_string()],
+            TargetKind::Class => vec![format!("SYN{:02}", self.locate(codes[0]).0)],
             _ => codes.iter().map(|&code| name(self.locate(code))).collect(),
         };
         let id = format!("{split}-{index}");
         let place = Place::file(format!("synthetic note {id}"));
         let mut example = Example::new(id, sentences.join(" "), labels, place);
-        if answer == Answer::Text {
+        if schema.target == TargetKind::Text {
             ((example.facts, example.text), example.labels) = (self.statement(rng), Vec::new());
+        }
+        if schema.target == TargetKind::Number {
+            example.number = Some(BTreeSet::from_iter(&codes).len() as f64);
         }
         example.metadata.synthetic = true;
         example
@@ -160,10 +169,10 @@ impl<'a> NoteGenerator<'a> {
 }
 
 impl Source for Synthetic {
-    fn load(&self, answer: Answer, _: &dyn Observer) -> Result<Corpus> {
+    fn load(&self, schema: ExampleSchema, _: &dyn Observer) -> Result<Corpus> {
         let generator = NoteGenerator::new(self);
         let notes = |split: &str, count: usize| {
-            (0..count).map(|index| generator.note(split, index, answer)).collect()
+            (0..count).map(|index| generator.note(split, index, schema)).collect()
         };
         Ok(Corpus {
             train: notes("train", self.train_notes),

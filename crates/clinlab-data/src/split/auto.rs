@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Part, SplitAssignment, SplitInput, Splitter, drawn::Ratio, given::ByColumn};
-use crate::Answer;
+use crate::ExampleSchema;
 
 /// Follows the data's split column if there is one, and otherwise draws at random as `ratio` does. If the
 /// column names no validation examples, they are drawn from its training examples.
@@ -58,7 +58,7 @@ impl Splitter for Auto {
         Ok(assignments)
     }
 
-    fn validate(&self, answer: Answer) -> Option<Problem> {
-        self.ratio.validate(answer)
+    fn validate(&self, schema: ExampleSchema) -> Option<Problem> {
+        self.ratio.validate(schema)
     }
 }

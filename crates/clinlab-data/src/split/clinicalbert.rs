@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{Part, SplitAssignment, SplitInput, Splitter, lot};
-use crate::{Answer, Example, ids::plain};
+use crate::{Example, ExampleSchema, TargetKind, ids::plain};
 
 const CHUNK_WORDS: usize = 318;
 /// A last chunk of this many words or fewer is dropped.
@@ -48,10 +48,10 @@ fn held_out(size: usize, fold: usize) -> Range<usize> {
 }
 
 impl Splitter for Clinicalbert {
-    fn divide(&self, SplitInput { examples, answer, .. }: &SplitInput) -> Result<Vec<SplitAssignment>> {
+    fn divide(&self, SplitInput { examples, schema, .. }: &SplitInput) -> Result<Vec<SplitAssignment>> {
         let mut order = Vec::from_iter(0..examples.len());
         order.sort_by_cached_key(|&index| lot(self.seed, plain(&examples[index].id)));
-        let class = |index: usize| examples[index].classes(*answer).next();
+        let class = |index: usize| examples[index].classes(*schema).next();
         let (ours, theirs): (Vec<usize>, Vec<usize>) =
             order.iter().partition(|&&index| class(index) == class(0));
         let (rare, common) = if ours.len() < theirs.len() { (ours, theirs) } else { (theirs, ours) };
@@ -81,8 +81,8 @@ impl Splitter for Clinicalbert {
         Ok(assignments)
     }
 
-    fn validate(&self, answer: Answer) -> Option<Problem> {
-        (answer != Answer::Outcome).then(|| {
+    fn validate(&self, schema: ExampleSchema) -> Option<Problem> {
+        (schema.target != TargetKind::Binary).then(|| {
             Problem::new(
                 "type",
                 "the `clinicalbert` split needs a binary task",

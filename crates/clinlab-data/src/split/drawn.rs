@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use clinlab_runs::Report;
 use clinlab_spec::{Component, Problem, Result};
+use clinlab_table::BadRows;
 use foldhash::{HashMap, HashSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,10 +15,9 @@ use super::{
     stratify::{Group, allocate},
 };
 use crate::{
-    Answer, Example,
+    Example, ExampleSchema, TargetKind,
     audit::{Clusters, NearDuplicates},
     ids::plain,
-    table::BadRows,
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -61,7 +61,7 @@ struct Draw {
 
 impl Draw {
     /// The first example of each one's group.
-    fn leaders(&self, SplitInput { examples, answer, cache, observer }: &SplitInput) -> Result<Vec<usize>> {
+    fn leaders(&self, SplitInput { examples, schema, cache, observer }: &SplitInput) -> Result<Vec<usize>> {
         let (mut clusters, mut first_of, mut first_with) =
             (Clusters::new(examples.len()), HashMap::default(), HashMap::default());
         for (index, example) in examples.iter().enumerate().filter(|_| self.group_by != GroupBy::Row) {
@@ -74,7 +74,7 @@ impl Draw {
         }
         // A generator's text is its target, which may recur as a label does.
         let goes_by_text = |example: &Example| match self.group_by {
-            GroupBy::Patient => example.patient.is_none() && !answer.has_facts(),
+            GroupBy::Patient => example.patient.is_none() && !schema.has_graph(),
             GroupBy::Text => true,
             GroupBy::Row => false,
         };
@@ -101,7 +101,7 @@ impl Draw {
         parts: &[Part],
         choose: impl Fn(&[&Group]) -> Vec<Part>,
     ) -> Result<Vec<SplitAssignment>> {
-        let SplitInput { examples, answer, observer, .. } = *pool;
+        let SplitInput { examples, schema, observer, .. } = *pool;
         BadRows::from_iter(examples.iter().filter(|one| one.metadata.split.is_some()).map(|one| &one.place))
             .warn("the `split` column is not used, since `split.type` asks for a random split,", observer);
         if self.group_by == GroupBy::Patient && examples.iter().all(|example| example.patient.is_none()) {
@@ -109,7 +109,7 @@ impl Draw {
                 "no patients are named, so one may be in two splits; name their column as `data.columns.patient`, or set `split.group_by = \"text\"` if no patient has two examples",
             ));
         }
-        let names: BTreeSet<&str> = examples.iter().flat_map(|example| example.classes(answer)).collect();
+        let names: BTreeSet<&str> = examples.iter().flat_map(|example| example.classes(schema)).collect();
         let numbers: HashMap<&str, usize> = names.into_iter().zip(0..).collect();
 
         let leaders = self.leaders(pool)?;
@@ -125,7 +125,7 @@ impl Draw {
         });
         let group = |members: &&[usize]| {
             let mut counts = BTreeMap::new();
-            let labels = members.iter().flat_map(|&index| examples[index].classes(answer));
+            let labels = members.iter().flat_map(|&index| examples[index].classes(schema));
             labels
                 .filter(|_| self.stratify)
                 .for_each(|label| *counts.entry(numbers[label]).or_default() += 1);
@@ -164,7 +164,7 @@ impl Draw {
 
     fn undersample(
         &self,
-        SplitInput { examples, answer, .. }: &SplitInput,
+        SplitInput { examples, schema, .. }: &SplitInput,
         part: Part,
         assignments: &mut [SplitAssignment],
     ) {
@@ -172,7 +172,7 @@ impl Draw {
         for (index, example) in examples.iter().enumerate() {
             let is_untested = part == Part::Test && example.metadata.excluded_from_test.is_some();
             if assignments[index] == Ok(part) && example.metadata.excluded.is_none() && !is_untested {
-                classes.entry(example.classes(*answer).next()).or_default().push(index);
+                classes.entry(example.classes(*schema).next()).or_default().push(index);
             }
         }
         let smallest = classes.values().map(Vec::len).min().unwrap_or(0);
@@ -182,10 +182,14 @@ impl Draw {
         }
     }
 
-    fn validate(&self, answer: Answer) -> Option<Problem> {
-        (self.balance != Balance::None && answer == Answer::Labels).then(|| {
-            Problem::new("balance", "a multilabel task has no classes to balance", "remove `balance`")
-        })
+    fn validate(&self, schema: ExampleSchema) -> Option<Problem> {
+        let message = match schema.target {
+            _ if self.balance == Balance::None => return None,
+            TargetKind::Labels => "a multilabel task has no classes to balance",
+            TargetKind::Number => "a target that is a number has no classes to balance",
+            _ => return None,
+        };
+        Some(Problem::new("balance", message, "remove `balance`"))
     }
 }
 
@@ -240,15 +244,15 @@ impl Component for Ratio {
 impl Splitter for Ratio {
     fn divide(&self, pool: &SplitInput) -> Result<Vec<SplitAssignment>> {
         let shares = [1.0 - self.valid_share - self.test_share, self.valid_share, self.test_share];
-        let spare_rare = pool.answer == Answer::Labels;
+        let spare_rare = pool.schema.target == TargetKind::Labels;
         let parts = if self.test_share > 0.0 { &PARTS[..] } else { &PARTS[..2] };
         self.draw.divide(pool, parts, |groups| {
             allocate(groups, &shares, spare_rare).iter().map(|&part| PARTS[part]).collect()
         })
     }
 
-    fn validate(&self, answer: Answer) -> Option<Problem> {
-        self.draw.validate(answer)
+    fn validate(&self, schema: ExampleSchema) -> Option<Problem> {
+        self.draw.validate(schema)
     }
 }
 
@@ -296,7 +300,7 @@ impl Component for Folds {
 
 impl Splitter for Folds {
     fn divide(&self, pool: &SplitInput) -> Result<Vec<SplitAssignment>> {
-        let spare_rare = pool.answer == Answer::Labels;
+        let spare_rare = pool.schema.target == TargetKind::Labels;
         self.draw.divide(pool, &PARTS[..2], |groups| {
             let folds = allocate(groups, &vec![1.0 / self.folds as f64; self.folds], spare_rare);
             let (indices, rest): (Vec<_>, Vec<&Group>) =
@@ -309,7 +313,7 @@ impl Splitter for Folds {
         })
     }
 
-    fn validate(&self, answer: Answer) -> Option<Problem> {
-        self.draw.validate(answer)
+    fn validate(&self, schema: ExampleSchema) -> Option<Problem> {
+        self.draw.validate(schema)
     }
 }

@@ -3,15 +3,13 @@
 use std::path::Path;
 
 use clinlab_spec::{Component, Error, InputPath, Result};
+use clinlab_table::{BadRows, Column, Place, Table, read_list};
 use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{PARTS, Part, SplitAssignment, SplitInput, Splitter};
-use crate::{
-    ids::plain,
-    table::{BadRows, Column, Place, Table, read_list},
-};
+use crate::ids::plain;
 
 const UNNAMED: (&str, &str) = (
     "the split is not train, valid or test",
@@ -20,7 +18,7 @@ const UNNAMED: (&str, &str) = (
 );
 
 /// The split that a cell names, in any of its usual spellings.
-pub(crate) fn part_named(name: Option<&str>) -> Option<Part> {
+pub fn part_named(name: Option<&str>) -> Option<Part> {
     match name?.to_lowercase().trim_end_matches("set").trim_end_matches([' ', '_', '-']) {
         "train" | "training" => Some(Part::Train),
         "valid" | "validation" | "validate" | "val" | "dev" | "development" => Some(Part::Valid),

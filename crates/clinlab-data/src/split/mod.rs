@@ -8,10 +8,10 @@ mod stratify;
 
 use clinlab_runs::{Cache, Observer, Stage, random};
 use clinlab_spec::{Catalog, Kind, Problem, Result, register};
-pub(crate) use given::part_named;
+pub use given::part_named;
 use rand::Rng;
 
-use crate::{Answer, Corpus, Example};
+use crate::{Corpus, Example, ExampleSchema};
 
 /// One of the three splits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub struct SplitInput<'a> {
     /// In the order of their source.
     pub examples: &'a [Example],
     /// What their labels are.
-    pub answer: Answer,
+    pub schema: ExampleSchema,
     /// Where costly results are kept.
     pub cache: &'a Cache,
     /// Who is warned.
@@ -48,7 +48,7 @@ pub trait Splitter: Send + Sync {
     fn divide(&self, pool: &SplitInput) -> Result<Vec<SplitAssignment>>;
 
     /// Why it cannot divide examples with this kind of answer, if it cannot.
-    fn validate(&self, _: Answer) -> Option<Problem> {
+    fn validate(&self, _: ExampleSchema) -> Option<Problem> {
         None
     }
 }

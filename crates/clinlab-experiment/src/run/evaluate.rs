@@ -14,10 +14,10 @@ impl RunAttempt<'_> {
         let (model, step, recorder) =
             (self.folder.path().join(RunFolder::MODEL), self.last_step(), self.recorder);
         let preparation = self.experiment.preparation(self.data, &self.request.runs.cache())?;
-        let predictor = self.experiment.pipeline.open(&model, self.compute.device())?;
+        let predictor = self.experiment.pipeline.clone().open(&model, self.compute.device())?;
         let evaluate = |(name, examples)| {
-            let mut evaluation = predictor.evaluate(name, examples, recorder)?;
-            identify(&mut evaluation.sample, examples, self.experiment.dataset.answer);
+            let mut evaluation = predictor.evaluate_set(name, examples, recorder)?;
+            identify(&mut evaluation.sample, examples, self.experiment.dataset.schema);
             Ok((name, evaluation))
         };
         let evaluations = self.data.held_out().map(evaluate).collect::<Result<Vec<_>>>()?;

@@ -215,7 +215,7 @@ impl RunAttempt<'_> {
             self.folder.put(RunFolder::MODEL, train).map_err(|error| resolved.name_sizes(error))?;
         let provenance = pipeline
             .provenance(&data.corpus)?
-            .unwrap_or_else(|| Provenance::of_training(&data.corpus, resolved, dataset.answer.has_facts()));
+            .unwrap_or_else(|| Provenance::of_training(&data.corpus, resolved, dataset.schema.has_graph()));
         let mut provenance = provenance.inherit(&resolved.inputs)?;
         provenance.record_audit(data);
         self.folder.put(RunFolder::SEEN, |path| provenance.save(path))?;

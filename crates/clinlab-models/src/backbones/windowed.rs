@@ -2,11 +2,11 @@
 
 use std::{ops::Range, path::Path};
 
-use clinlab_data::SpecialTokens;
 use clinlab_kernels::Spans;
 use clinlab_nn::{Pass, Weights};
 use clinlab_runs::{Array, Tensors};
 use clinlab_spec::Result;
+use clinlab_text::SpecialTokens;
 
 use crate::{Backbone, LmLogits, LmSample, Sequence, States};
 

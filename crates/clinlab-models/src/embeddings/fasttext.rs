@@ -1,6 +1,6 @@
-use clinlab_data::vectors::Subwords;
 use clinlab_runs::Array;
 use clinlab_spec::{Component, Problem, Result};
+use clinlab_text::vectors::Subwords;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;

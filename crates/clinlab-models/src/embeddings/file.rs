@@ -1,6 +1,6 @@
-use clinlab_data::vectors::read_vectors;
 use clinlab_runs::Array;
 use clinlab_spec::{Component, InputPath, Result};
+use clinlab_text::vectors::read_vectors;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

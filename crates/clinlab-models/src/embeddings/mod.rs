@@ -9,10 +9,11 @@ mod word2vec;
 
 use std::path::Path;
 
-use clinlab_data::{Corpus, PADDING, UNKNOWN, Vocabulary, vectors::Subwords};
+use clinlab_data::Corpus;
 use clinlab_nn::Init;
 use clinlab_runs::{Array, Cache, Observer, Report};
 use clinlab_spec::{Kind, Result};
+use clinlab_text::{PADDING, UNKNOWN, Vocabulary, vectors::Subwords};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;

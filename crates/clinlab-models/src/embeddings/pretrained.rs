@@ -1,8 +1,8 @@
 use std::collections::HashMap;
 
-use clinlab_data::stored_tokens;
 use clinlab_runs::{Array, Tensors};
 use clinlab_spec::{Component, InputPath, Result};
+use clinlab_text::stored_tokens;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -1,6 +1,6 @@
-use clinlab_data::{Split, vectors::Word2Vec};
 use clinlab_runs::{Array, Digest, Observer, map_with_progress};
 use clinlab_spec::{Component, Result};
+use clinlab_text::{Split, SplitTexts, vectors::Word2Vec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smart_default::SmartDefault;

@@ -1,8 +1,8 @@
 use std::ops::Range;
 
-use clinlab_data::outline::{Outline, Segments, segments_in};
 use clinlab_nn::{Builder, Pass};
 use clinlab_spec::Component;
+use clinlab_text::outline::{Outline, Segments, segments_in};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;

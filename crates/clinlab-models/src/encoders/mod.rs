@@ -12,9 +12,9 @@ mod residual_cnn;
 
 use std::{any::Any, ops::Range};
 
-use clinlab_data::outline::Outline;
 use clinlab_nn::{Builder, Pass};
 use clinlab_spec::Kind;
+use clinlab_text::outline::Outline;
 
 use crate::{BackboneConfig, States};
 

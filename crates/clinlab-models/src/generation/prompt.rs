@@ -1,6 +1,6 @@
 //! What a text is written from, as numbers.
 
-use clinlab_data::PADDING;
+use clinlab_text::PADDING;
 
 /// The token that stands before and after a text, and between names.
 pub const BOUNDARY: u32 = PADDING;

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use burn::tensor::activation::softmax;
-use clinlab_data::UNKNOWN;
 use clinlab_kernels::{Matrix, RowMap, Spans, cross_entropy, gather, matrix, to_values, top_k};
 use clinlab_nn::{Pass, layers::group_sizes};
+use clinlab_text::UNKNOWN;
 
 use super::{
     BOUNDARY, Candidates, DecoderLayer, DecoderOutput, Decoding, GraphLayer, Memory, Prompt, Slot,

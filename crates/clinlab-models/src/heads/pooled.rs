@@ -1,7 +1,7 @@
-use clinlab_data::Units;
 use clinlab_kernels::Matrix;
 use clinlab_nn::{Builder, Dense, Init, Pass, layers::HiddenLayers};
 use clinlab_spec::{Component, Problem};
+use clinlab_text::Units;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

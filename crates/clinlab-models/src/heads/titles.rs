@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use clinlab_data::outline::unmarked;
 use clinlab_kernels::Matrix;
 use clinlab_nn::{Builder, Dense, Parameter, Pass};
 use clinlab_runs::Array;
+use clinlab_text::outline::unmarked;
 
 use crate::States;
 

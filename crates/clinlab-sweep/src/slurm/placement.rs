@@ -20,7 +20,7 @@ pub struct Placement {
     /// The clusters on which sbatch said that it queued jobs.
     pub confirmed: Clusters,
     /// The clusters to which a request went that has had no answer.
-    pub unanswered: Clusters,
+    pub without_target: Clusters,
 }
 
 impl Stored for Placement {
@@ -40,7 +40,7 @@ impl Placement {
             return Ok(Clusters::new());
         }
         Ok(match Self::load_if_any(&submission.join(FILE))? {
-            Some(placement) => placement.confirmed.into_iter().chain(placement.unanswered).collect(),
+            Some(placement) => placement.confirmed.into_iter().chain(placement.without_target).collect(),
             None => Frozen::load(&frozen)?
                 .job_arrays
                 .values()
@@ -52,7 +52,7 @@ impl Placement {
     /// Whether a job of the submission in this folder may yet appear in the queue.
     pub fn awaits_a_job(submission: &Path) -> bool {
         let path = submission.join(FILE);
-        Self::load(&path).is_ok_and(|placement| !placement.unanswered.is_empty())
+        Self::load(&path).is_ok_and(|placement| !placement.without_target.is_empty())
             && !is_older(&path, LATEST_ARRIVAL)
     }
 }

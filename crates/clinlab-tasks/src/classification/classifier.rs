@@ -9,7 +9,7 @@ use clinlab_spec::Result;
 use crate::{Method, documents::Encoded};
 
 /// A fitted model.
-pub trait Classifier {
+pub trait Classifier: Send + Sync {
     /// The probability of each label for each document, row by row.
     fn probabilities(&self, documents: &[Vec<u32>], observer: &dyn Observer) -> Result<Vec<f64>>;
 

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use clinlab_data::{Example, bytes_of, segments::sentences};
+use clinlab_data::Example;
 use clinlab_models::TokenWeights;
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
+use clinlab_text::{bytes_of, segments::sentences};
 
 use super::{classifier::score_notes, predictor::ClassificationPredictor};
 use crate::{Evidence, Explanation, Method};
@@ -27,7 +28,7 @@ fn covered(tokens: &[Range<usize>]) -> Option<Range<usize>> {
     found.next().map(|first| found.fold(first, |all, next| all.start..next.end))
 }
 
-impl ClassificationPredictor<'_> {
+impl ClassificationPredictor {
     /// For each of `labels`, bytes of the note with their weights. A chunk counts by its share of the label's probability.
     fn workings(
         &self,

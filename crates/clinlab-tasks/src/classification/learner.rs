@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use burn::tensor::Device;
-use clinlab_data::{CodeSystem, Corpus, LabelTitles, Vocabulary, outline::Outline};
+use clinlab_data::{CodeSystem, Corpus, LabelTitles};
 use clinlab_metrics::{Metric, Target};
 use clinlab_models::{BackboneConfig, EmbeddingContext, Weighting};
 use clinlab_runs::Size;
 use clinlab_spec::{Kind, Result, Spec};
+use clinlab_text::{Vocabulary, outline::Outline};
 use clinlab_train::{RunContext, TrainOutput};
 
 use super::{classifier::Classifier, validation::ValidationSet};

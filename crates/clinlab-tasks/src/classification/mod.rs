@@ -17,7 +17,7 @@ mod rows;
 mod solvers;
 mod validation;
 
-use clinlab_data::Answer;
+use clinlab_data::ExampleSchema;
 use clinlab_metrics::Target;
 use clinlab_spec::{Component, Problem, Spec};
 use labels::PositiveClass;
@@ -52,8 +52,8 @@ impl Component for Binary {
 }
 
 impl Task for Binary {
-    fn answer(&self) -> Answer {
-        if self.has_label.is_some() { Answer::Labels } else { Answer::Outcome }
+    fn schema(&self) -> ExampleSchema {
+        if self.has_label.is_some() { ExampleSchema::LABELS } else { ExampleSchema::BINARY }
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
@@ -75,8 +75,8 @@ impl Component for Multiclass {
 }
 
 impl Task for Multiclass {
-    fn answer(&self) -> Answer {
-        Answer::Class
+    fn schema(&self) -> ExampleSchema {
+        ExampleSchema::CLASS
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
@@ -93,8 +93,8 @@ impl Component for Multilabel {
 }
 
 impl Task for Multilabel {
-    fn answer(&self) -> Answer {
-        Answer::Labels
+    fn schema(&self) -> ExampleSchema {
+        ExampleSchema::LABELS
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {

@@ -3,7 +3,6 @@
 use std::{borrow::Borrow, path::Path};
 
 use burn::tensor::Device;
-use clinlab_data::outline::{Outline, unmarked};
 use clinlab_kernels::{Matrix, to_values};
 use clinlab_metrics::{Metric, Target};
 use clinlab_models::{
@@ -13,6 +12,7 @@ use clinlab_models::{
 use clinlab_nn::{Pass, Weights};
 use clinlab_runs::{Observer, Phase, Report, Size};
 use clinlab_spec::{Choice, Component, Result, Spec};
+use clinlab_text::outline::{Outline, unmarked};
 use clinlab_train::{
     Objective, RunContext, StepExamples, TrainConfig, TrainOutput, Trainer, Validation, Validator,
 };
@@ -270,7 +270,7 @@ struct NeuralClassifier<N> {
     keeps_order: bool,
 }
 
-impl<N: Borrow<Network>> Classifier for NeuralClassifier<N> {
+impl<N: Borrow<Network> + Send + Sync> Classifier for NeuralClassifier<N> {
     fn probabilities(&self, documents: &[Vec<u32>], observer: &dyn Observer) -> Result<Vec<f64>> {
         let pass = Pass::predicting(&self.weights);
         // Notes of like length share a batch, since a recurrence lasts as long as its longest.

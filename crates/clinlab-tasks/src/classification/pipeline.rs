@@ -1,13 +1,14 @@
 //! From examples to a stored classifier.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use burn::tensor::Device;
-use clinlab_data::{CodeTree, Corpus, Example, LabelTitles, Tokenizer, Vocabulary};
+use clinlab_data::{CodeTree, Corpus, Example, LabelTitles};
 use clinlab_metrics::{Metric, Predictions, Target, tune_threshold};
 use clinlab_models::EmbeddingContext;
 use clinlab_runs::{Cache, Observer, Profile, Report, Silent, Size, Stored};
 use clinlab_spec::{Error, Result, Spec};
+use clinlab_text::{Tokenizer, Vocabulary};
 use clinlab_train::{RunContext, TrainOutput};
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +21,7 @@ use super::{
     validation::ValidationSet,
 };
 use crate::{
-    Chunks, Detail, Pipeline, Predictor,
+    AnyPredictor, Chunks, Detail, Pipeline,
     documents::Featurizer,
     eval::monitored_metric,
     language::{fit_vocabulary, tokenizer_for},
@@ -245,7 +246,7 @@ impl Pipeline for ClassificationPipeline {
         Ok(trained)
     }
 
-    fn open(&self, model: &Path, device: &Device) -> Result<Box<dyn Predictor + '_>> {
+    fn open(self: Arc<Self>, model: &Path, device: &Device) -> Result<Box<dyn AnyPredictor>> {
         let (decisions, vocabulary) = (Decisions::load(&model.join(LABELS))?, self.tokenizer.load(model)?);
         let LabelSet { labels, counts, .. } = &decisions.set;
         if labels.is_empty() || labels.len() != counts.len() || !labels.is_sorted() {

@@ -1,20 +1,23 @@
 //! A stored classifier at work.
 
-use clinlab_data::{Example, Vocabulary};
+use std::sync::Arc;
+
+use clinlab_data::Example;
 use clinlab_metrics::{Histogram, Predictions, Target, confusion_by_threshold};
 use clinlab_runs::{Count, Observer, Report};
 use clinlab_spec::{Error, Result};
+use clinlab_text::Vocabulary;
 
 use super::{
     breakdown::Breakdown,
     classifier::{Classifier, score_notes},
     pipeline::{ClassificationPipeline, Decisions, note_the_unlabelled},
-    rows::Scored,
+    rows::{ClassificationPrediction, Scored},
 };
-use crate::{Detail, Evaluation, Explanation, Language, Predictor, eval::Unseen, predictor::Rows};
+use crate::{Detail, Evaluation, Explanation, Language, Predicted, Predictor, eval::Unseen};
 
-pub struct ClassificationPredictor<'a> {
-    pub task: &'a ClassificationPipeline,
+pub struct ClassificationPredictor {
+    pub task: Arc<ClassificationPipeline>,
     pub decisions: Decisions,
     pub vocabulary: Box<dyn Vocabulary>,
     pub classifier: Box<dyn Classifier>,
@@ -26,7 +29,7 @@ const FAR_MORE: f64 = 1.5;
 /// Fewer notes than this may well be nearly all positive.
 const FEWEST_BINARY_NOTES: usize = 10;
 
-impl ClassificationPredictor<'_> {
+impl ClassificationPredictor {
     fn warn_of_too_many_labels(&self, set: Option<&str>, predictions: &Predictions, observer: &dyn Observer) {
         let (notes, labels, training) =
             (predictions.decisions.len(), predictions.labels, &self.decisions.set);
@@ -75,13 +78,15 @@ impl ClassificationPredictor<'_> {
     }
 }
 
-impl Predictor for ClassificationPredictor<'_> {
+impl Predictor for ClassificationPredictor {
+    type Prediction = ClassificationPrediction;
+
     fn predict<'a>(
         &'a self,
         examples: &'a [Example],
         detail: Detail,
         observer: &dyn Observer,
-    ) -> Result<Rows<'a>> {
+    ) -> Result<Predicted<'a, Self::Prediction>> {
         let scored = self.score(None, examples, vec![Vec::new(); examples.len()], observer)?;
         Ok(Box::new((0..examples.len()).map(move |index| scored.prediction(index, detail))))
     }
@@ -112,16 +117,11 @@ impl Predictor for ClassificationPredictor<'_> {
         let (metrics, mut sample) = evaluator.report(counted, examples.len(), &parts, observer)?;
         sample.histogram = Some(Histogram::of(counted));
         let guess = self.task.baseline(set, counted.truth.clone()).decided(*baseline_threshold);
-        Ok(Evaluation {
-            metrics,
-            sample,
-            baseline: evaluator.report(&guess, examples.len(), &parts, observer)?.0,
-            labels: if self.task.target == Target::Binary { Vec::new() } else { breakdown.table(counted) },
-            curve: confusion_by_threshold(counted),
-            signatures: Default::default(),
-            projection: Vec::new(),
-            rows: Box::new((0..examples.len()).map(move |index| scored.record(index, evaluator.detail))),
-        })
+        let baseline = evaluator.report(&guess, examples.len(), &parts, observer)?.0;
+        let labels = if self.task.target == Target::Binary { Vec::new() } else { breakdown.table(counted) };
+        let curve = confusion_by_threshold(counted);
+        let records = (0..examples.len()).map(move |index| scored.record(index, evaluator.detail));
+        Ok(Evaluation { sample, baseline, labels, curve, ..Evaluation::new(metrics, examples, records) })
     }
 
     fn explain(&self, example: &Example, top: usize, observer: &dyn Observer) -> Result<Explanation> {

@@ -1,6 +1,6 @@
 //! The `[chunks]` table.
 
-use clinlab_data::segments::{chunks, paragraphs};
+use clinlab_text::segments::{chunks, paragraphs};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;

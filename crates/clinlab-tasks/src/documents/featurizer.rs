@@ -2,9 +2,10 @@
 
 use std::{collections::HashMap, ops::Range};
 
-use clinlab_data::{Example, Vocabulary, bytes_of, outline::Outline, segments::first_words};
+use clinlab_data::Example;
 use clinlab_runs::{Cache, Count, Digest, Observer, map_with_progress};
 use clinlab_spec::Result;
+use clinlab_text::{Vocabulary, bytes_of, outline::Outline, segments::first_words};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 

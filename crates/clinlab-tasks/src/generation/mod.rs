@@ -8,7 +8,7 @@ mod samples;
 mod search;
 mod source;
 
-use clinlab_data::Answer;
+use clinlab_data::ExampleSchema;
 use clinlab_spec::{Component, Spec};
 pub use evaluator::measure_texts;
 use schemars::JsonSchema;
@@ -26,8 +26,8 @@ impl Component for Generation {
 }
 
 impl Task for Generation {
-    fn answer(&self) -> Answer {
-        Answer::Text
+    fn schema(&self) -> ExampleSchema {
+        ExampleSchema::GRAPH_TO_TEXT
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {

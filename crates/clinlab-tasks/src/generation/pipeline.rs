@@ -1,9 +1,9 @@
 //! From examples to a stored generator.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use burn::tensor::Device;
-use clinlab_data::{Corpus, Example, Tokenizer, Units, Vocabulary};
+use clinlab_data::{Corpus, Example};
 use clinlab_metrics::{Metric, Target};
 use clinlab_models::{
     EmbeddingContext, WEIGHTS_FILE,
@@ -12,6 +12,7 @@ use clinlab_models::{
 use clinlab_nn::Weights;
 use clinlab_runs::{Cache, MonitoredMetric, Observer, Profile, Report, Scores, Silent, Size};
 use clinlab_spec::{Problem, Result, Spec};
+use clinlab_text::{Tokenizer, Units, Vocabulary};
 use clinlab_train::{RunContext, TrainConfig, TrainOutput, Trainer, Validation, Validator};
 
 use super::{
@@ -20,7 +21,7 @@ use super::{
     samples::{Seq2SeqObjective, warn_of_cut_references},
 };
 use crate::{
-    Pipeline, Predictor, class_weights,
+    AnyPredictor, Pipeline, class_weights,
     eval::{EvalConfig, metric_for, monitored_metric},
     language::fit_vocabulary,
 };
@@ -161,7 +162,7 @@ impl Pipeline for GenerationPipeline {
         Ok(trained)
     }
 
-    fn open(&self, model: &Path, device: &Device) -> Result<Box<dyn Predictor + '_>> {
+    fn open(self: Arc<Self>, model: &Path, device: &Device) -> Result<Box<dyn AnyPredictor>> {
         let vocabulary = self.tokenizer.load(model)?;
         let (seq2seq, weights) = self.config.open(model, vocabulary.tokens().len(), device)?;
         Ok(Box::new(GenerationPredictor { pipeline: self, vocabulary, seq2seq, weights }))

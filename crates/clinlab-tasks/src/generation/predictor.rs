@@ -1,12 +1,15 @@
 //! A generator at work.
 
-use crate::Pipeline;
-use clinlab_data::{Example, Vocabulary};
+use std::sync::Arc;
+
+use clinlab_data::Example;
 use clinlab_models::generation::Seq2Seq;
 use clinlab_nn::{Pass, Weights};
 use clinlab_runs::{Count, Observer, Phase, Report, map_with_progress};
 use clinlab_spec::Result;
-use serde_json::{Map, Value, json};
+use clinlab_text::Vocabulary;
+use serde::Serialize;
+use serde_json::json;
 
 use super::{
     DecodeConfig, measure_texts,
@@ -16,8 +19,7 @@ use super::{
     source::EncodedSource,
 };
 use crate::{
-    Detail, Evaluation, Explanation, Piece, Predictor, Source,
-    predictor::{Rows, row},
+    Detail, Evaluation, Explanation, Piece, Pipeline, Predicted, Predictor, Source, predictor::row,
     unread::NoteWarnings,
 };
 
@@ -94,25 +96,34 @@ impl<'a> Generator<'a> {
     }
 }
 
-pub struct GenerationPredictor<'a> {
-    pub pipeline: &'a GenerationPipeline,
+pub struct GenerationPredictor {
+    pub pipeline: Arc<GenerationPipeline>,
     pub vocabulary: Box<dyn Vocabulary>,
     pub seq2seq: Seq2Seq,
     pub weights: Weights,
 }
 
-fn prediction((example, written): (&Example, GeneratedText)) -> Map<String, Value> {
-    let mut row = row(
-        json!({ "id": example.id, "prediction": written.text, "log_probability": written.log_probability }),
-    );
-    row.extend(example.patient.as_ref().map(|patient| ("patient".into(), json!(patient))));
-    row
+/// A generator's text for one input.
+#[derive(Serialize)]
+pub struct GenerationPrediction {
+    pub prediction: String,
+    pub log_probability: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patient: Option<String>,
 }
 
-impl GenerationPredictor<'_> {
+fn prediction((example, written): (&Example, GeneratedText)) -> GenerationPrediction {
+    GenerationPrediction {
+        prediction: written.text,
+        log_probability: written.log_probability,
+        patient: example.patient.clone(),
+    }
+}
+
+impl GenerationPredictor {
     fn generator(&self) -> Generator<'_> {
         Generator {
-            pipeline: self.pipeline,
+            pipeline: &self.pipeline,
             vocabulary: &*self.vocabulary,
             seq2seq: &self.seq2seq,
             weights: &self.weights,
@@ -137,13 +148,15 @@ impl GenerationPredictor<'_> {
     }
 }
 
-impl Predictor for GenerationPredictor<'_> {
+impl Predictor for GenerationPredictor {
+    type Prediction = GenerationPrediction;
+
     fn predict<'a>(
         &'a self,
         examples: &'a [Example],
         _: Detail,
         observer: &dyn Observer,
-    ) -> Result<Rows<'a>> {
+    ) -> Result<Predicted<'a, Self::Prediction>> {
         if self.pipeline.reads_references() {
             observer.report(Report::Warning(
                 "this model learnt from triples in the order of the answer, which it now lacks",
@@ -197,11 +210,11 @@ impl Predictor for GenerationPredictor<'_> {
         warn_of_cut_references(name, &samples, self.vocabulary.max_tokens(), observer);
         metrics.insert(LOSS.into(), generator.loss(&samples, observer)?.into());
         let rows = examples.iter().zip(written).map(|pair @ (example, _)| {
-            let mut record = prediction(pair);
+            let mut record = row(json!(prediction(pair)));
             record.insert("references".into(), example.references().collect());
             record.extend(row(json!(example.facts)));
             record
         });
-        Ok(Evaluation { signatures, sample, ..Evaluation::new(metrics, Box::new(rows)) })
+        Ok(Evaluation { signatures, sample, ..Evaluation::new(metrics, examples, rows) })
     }
 }

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use clinlab_data::UNKNOWN;
 use clinlab_metrics::numbers;
 use clinlab_models::generation::{BOUNDARY, Candidates, StepDecoder};
 use clinlab_runs::Observer;
 use clinlab_spec::{Error, Result};
+use clinlab_text::UNKNOWN;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;

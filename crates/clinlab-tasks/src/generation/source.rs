@@ -5,8 +5,9 @@ use std::{
     collections::{BTreeMap, HashSet},
 };
 
-use clinlab_data::{GraphInput, UNKNOWN, Vocabulary};
+use clinlab_data::GraphInput;
 use clinlab_models::generation::{Name, Prompt};
+use clinlab_text::{UNKNOWN, Vocabulary};
 
 type Spelt = Vec<(String, Option<u32>)>;
 

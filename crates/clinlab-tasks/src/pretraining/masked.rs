@@ -1,6 +1,6 @@
 //! The `masked-lm` task.
 
-use clinlab_data::{Answer, Example};
+use clinlab_data::{Example, ExampleSchema};
 use clinlab_kernels::to_values;
 use clinlab_models::{LmSample, Pretraining};
 use clinlab_nn::Pass;
@@ -8,18 +8,15 @@ use clinlab_runs::{Observer, Scores, map_with_progress, random};
 use clinlab_spec::{Component, Problem, Result, Spec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use smart_default::SmartDefault;
 
 use super::{
-    LmDataset, Measure, OutputVocabulary, PretrainingMethod, SentenceOptions,
+    LmDataset, LmPrediction, MaskPrediction, Measure, OutputVocabulary, PretrainingMethod, SentenceOptions,
     mlm_dataset::{Masking, MlmDataset},
     passages::{Pairing, Passage, Sentences, pairs, singles, why_one_sided},
     pipeline::PretrainingPipeline,
 };
-use crate::{
-    Detail, Language, Pipeline, Task, predictor::row, probabilities::softmax, unread::has_known_word,
-};
+use crate::{Detail, Language, Pipeline, Task, probabilities::softmax, unread::has_known_word};
 
 const MARKED: &str = "a masked model's tokenizer has markers";
 /// A few notes may give only one answer by chance, so their pairs are drawn up to this often.
@@ -62,8 +59,8 @@ impl Component for MaskedLm {
 }
 
 impl Task for MaskedLm {
-    fn answer(&self) -> Answer {
-        Answer::Unknown
+    fn schema(&self) -> ExampleSchema {
+        ExampleSchema::TEXT
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
@@ -195,7 +192,7 @@ impl PretrainingMethod for MaskedLm {
         _: &[String],
         detail: Detail,
         observer: &dyn Observer,
-    ) -> Result<Scores> {
+    ) -> Result<LmPrediction> {
         let (special_tokens, names) =
             (model.vocabulary.special_tokens().expect(MARKED), model.vocabulary.tokens());
         let (pass, top) =
@@ -219,19 +216,18 @@ impl PretrainingMethod for MaskedLm {
                     logits.answers.iter().flat_map(|all| to_values(&all.clone().narrow(0, index, 1))),
                 );
                 masks.push(match top {
-                    Some(top) => {
-                        json!({ "position": before + position, "scores": likeliest(&logits, names, top) })
-                    }
-                    None => json!({ "position": before + position, "logits": logits }),
+                    Some(top) => MaskPrediction::Likeliest {
+                        position: before + position,
+                        scores: likeliest(&logits, names, top),
+                    },
+                    None => MaskPrediction::Logits { position: before + position, logits },
                 });
             }
             if top.is_none() {
-                states.extend(to_values(&logits.states.values).chunks(model.layer.width()).map(Value::from));
+                states.extend(to_values(&logits.states.values).chunks(model.layer.width()).map(Vec::from));
             }
         }
-        let mut fields = row(json!({ "ids": ids, "masks": masks }));
-        fields.extend(top.is_none().then(|| ("states".into(), states.into())));
-        Ok(fields)
+        Ok(LmPrediction::Masked { ids, masks, states: top.is_none().then_some(states) })
     }
 }
 

@@ -1,8 +1,8 @@
 //! Passages with hidden tokens.
 
-use clinlab_data::SpecialTokens;
 use clinlab_models::LmSample;
 use clinlab_runs::{Random, random};
+use clinlab_text::SpecialTokens;
 use rand::{Rng, seq::index::sample};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -8,16 +8,18 @@ mod pipeline;
 mod predictor;
 mod totals;
 
-use clinlab_data::{Example, Vocabulary, lost_numbers};
+use clinlab_data::Example;
 use clinlab_models::{LmSample, Pretraining};
 use clinlab_runs::{Count, Observer, Report, Scores};
 use clinlab_spec::Result;
+use clinlab_text::{Vocabulary, lost_numbers};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use totals::Measure;
 
 use crate::{Detail, Language, unread::NoteWarnings};
+
 pub(crate) use masked::MaskedLm;
 pub(crate) use next_word::NextWord;
 
@@ -41,7 +43,7 @@ impl SentenceOptions {
     fn sentences(&self, text: &str) -> Vec<String> {
         let text =
             if self.drop_digits { &text.replace(|letter: char| letter.is_ascii_digit(), "") } else { text };
-        clinlab_data::segments::sentences(text, self.min_sentence_characters)
+        clinlab_text::segments::sentences(text, self.min_sentence_characters)
             .into_iter()
             .map(String::from)
             .collect()
@@ -75,6 +77,29 @@ struct OutputVocabulary<'a> {
     vocabulary: &'a dyn Vocabulary,
     /// What [`PretrainingMethod::words`] gave.
     words: &'a [String],
+}
+
+/// What a pretrained language model gives for one note.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum LmPrediction {
+    /// The ids as they are read, what is predicted at each mask, and the last hidden states if all detail is asked for.
+    Masked {
+        ids: Vec<u32>,
+        masks: Vec<MaskPrediction>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        states: Option<Vec<Vec<f32>>>,
+    },
+    /// The note's perplexity and accuracy.
+    NextWord(Scores),
+}
+
+/// What is predicted at one mask.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum MaskPrediction {
+    Likeliest { position: usize, scores: Scores },
+    Logits { position: usize, logits: Vec<f32> },
 }
 
 /// What sets one kind of pretraining apart.
@@ -117,7 +142,7 @@ trait PretrainingMethod: Send + Sync {
         words: &[String],
         detail: Detail,
         observer: &dyn Observer,
-    ) -> Result<Scores>;
+    ) -> Result<LmPrediction>;
 }
 
 /// Exercises that are written out only when they are needed.

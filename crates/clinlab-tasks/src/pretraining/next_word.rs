@@ -2,17 +2,18 @@
 
 use std::{cmp::Reverse, collections::HashMap};
 
-use clinlab_data::{Answer, Example, Spelling, Vocabulary};
+use clinlab_data::{Example, ExampleSchema};
 use clinlab_models::{LmSample, Pretraining};
-use clinlab_runs::{Observer, Phase, Scores, Silent};
+use clinlab_runs::{Observer, Phase, Silent};
 use clinlab_spec::{Component, Problem, Result, Spec};
+use clinlab_text::{Spelling, Vocabulary};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{
-    LmDataset, Measure, OutputVocabulary, PretrainingMethod, SentenceOptions, pipeline::PretrainingPipeline,
-    totals::LmTotals,
+    LmDataset, LmPrediction, Measure, OutputVocabulary, PretrainingMethod, SentenceOptions,
+    pipeline::PretrainingPipeline, totals::LmTotals,
 };
 use crate::{Detail, Language, Pipeline, Task};
 
@@ -45,8 +46,8 @@ impl Component for NextWord {
 }
 
 impl Task for NextWord {
-    fn answer(&self) -> Answer {
-        Answer::Unknown
+    fn schema(&self) -> ExampleSchema {
+        ExampleSchema::TEXT
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
@@ -79,8 +80,8 @@ impl LmDataset for Sequences {
 
     fn sample(&self, index: usize, _: Option<u64>) -> LmSample {
         let tokens = Vec::from_iter(self.all[index].2.iter().copied().map(u32::from));
-        let answer = |word| self.answers.get(&Spelling::decode(word)).copied().unwrap_or(UNKNOWN);
-        let words = Vec::from_iter(Spelling::words_in(&tokens).map(answer));
+        let schema = |word| self.answers.get(&Spelling::decode(word)).copied().unwrap_or(UNKNOWN);
+        let words = Vec::from_iter(Spelling::words_in(&tokens).map(schema));
         LmSample { answers: [&words[..], &[END, START], &words].concat(), tokens, ..LmSample::default() }
     }
 }
@@ -163,11 +164,13 @@ impl PretrainingMethod for NextWord {
         words: &[String],
         _: Detail,
         observer: &dyn Observer,
-    ) -> Result<Scores> {
+    ) -> Result<LmPrediction> {
         // The caller shows the progress through the notes.
         observer.proceed()?;
         let dataset =
             self.dataset(&[note], OutputVocabulary { vocabulary: model.vocabulary, words }, None, &Silent)?;
-        Ok(LmTotals::by_note(&*dataset, 1, model, &Silent)?[0].scores(&self.measures()))
+        Ok(LmPrediction::NextWord(
+            LmTotals::by_note(&*dataset, 1, model, &Silent)?[0].scores(&self.measures()),
+        ))
     }
 }

@@ -1,14 +1,15 @@
 //! From notes to a pretrained encoder.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use burn::tensor::Device;
-use clinlab_data::{Corpus, Example, Provenance, Tokenizer, Vocabulary};
+use clinlab_data::{Corpus, Example, Provenance};
 use clinlab_kernels::Matrix;
 use clinlab_models::{BackboneConfig, Encoder, Pretraining, Purpose};
 use clinlab_nn::{Builder, Pass, Weights};
 use clinlab_runs::{Cache, Digest, MonitoredMetric, Observer, Profile, Report, Scores, Silent, Size, Stored};
 use clinlab_spec::{Error, Problem, Result, Spec};
+use clinlab_text::{Tokenizer, Vocabulary};
 use clinlab_train::{Objective, RunContext, StepExamples, TrainOutput, Trainer, Validation, Validator};
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,7 @@ use super::{
     totals::{LmTotals, loss},
 };
 use crate::{
-    Language, Pipeline, Predictor, class_weights,
+    AnyPredictor, Language, Pipeline, class_weights,
     eval::EvalConfig,
     language::{LoadedBackbone, fit_vocabulary, tokenizer_for},
 };
@@ -238,7 +239,7 @@ impl Pipeline for PretrainingPipeline {
     }
 
     fn vocabulary(&self, corpus: &Corpus, cache: &Cache) -> Result<Option<Box<dyn Vocabulary>>> {
-        self.tokenizer.fit(&corpus.for_pretraining(), cache, &Silent).map(Some)
+        self.tokenizer.fit(&*corpus.for_pretraining(), cache, &Silent).map(Some)
     }
 
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
@@ -311,7 +312,7 @@ impl Pipeline for PretrainingPipeline {
         Ok(trained)
     }
 
-    fn open(&self, folder: &Path, device: &Device) -> Result<Box<dyn Predictor + '_>> {
+    fn open(self: Arc<Self>, folder: &Path, device: &Device) -> Result<Box<dyn AnyPredictor>> {
         let (record, vocabulary) =
             (PretrainingRecord::load(&folder.join(RECORD))?, self.tokenizer.load(folder)?);
         let built = self.build(

@@ -1,44 +1,44 @@
 //! A stored pretrained encoder at work.
 
-use clinlab_data::{Example, Vocabulary};
-use clinlab_runs::{Count, Observer, Phase, Scores};
+use std::sync::Arc;
+
+use clinlab_data::Example;
+use clinlab_runs::{Count, Observer, Phase};
 use clinlab_spec::Result;
-use serde_json::json;
+use clinlab_text::Vocabulary;
 
 use super::{
+    LmPrediction,
     pipeline::{PretrainingPipeline, PretrainingRecord},
     totals::LmTotals,
 };
 use crate::{
-    Detail, Evaluation, Language, Predictor,
+    Detail, Evaluation, Language, Predicted, Predictor,
     language::LoadedBackbone,
-    predictor::{Rows, row},
     unread::{NoteWarnings, has_known_word},
 };
 
-pub struct PretrainingPredictor<'a> {
-    pub task: &'a PretrainingPipeline,
+pub struct PretrainingPredictor {
+    pub task: Arc<PretrainingPipeline>,
     pub record: PretrainingRecord,
     pub vocabulary: Box<dyn Vocabulary>,
     pub built: LoadedBackbone,
 }
 
-fn with_id(note: &Example, fields: Scores) -> Scores {
-    row(json!({ "id": note.id })).into_iter().chain(fields).collect()
-}
+impl Predictor for PretrainingPredictor {
+    type Prediction = LmPrediction;
 
-impl Predictor for PretrainingPredictor<'_> {
     fn predict<'a>(
         &'a self,
         notes: &'a [Example],
         detail: Detail,
         observer: &dyn Observer,
-    ) -> Result<Rows<'a>> {
+    ) -> Result<Predicted<'a, Self::Prediction>> {
         let (model, words) = (self.built.with(&*self.vocabulary), &self.record.words);
         let phase = Phase::begin(observer, "predicting", "notes", notes.len());
         let (mut rows, mut is_unknown) = (Vec::new(), Vec::new());
         for note in notes {
-            rows.push(with_id(note, self.task.method.predict(note, model, words, detail, observer)?));
+            rows.push(self.task.method.predict(note, model, words, detail, observer)?);
             is_unknown.push(!has_known_word(&model.vocabulary.encode(&note.text), model.vocabulary));
             phase.advance(1)?;
         }
@@ -64,12 +64,12 @@ impl Predictor for PretrainingPredictor<'_> {
         let measures = self.task.method.measures();
         let mut metrics = LmTotals::sum(&all_totals).scores(&measures);
         metrics.extend(self.record.scores_before(notes));
-        let rows = notes.iter().zip(all_totals).map(move |(note, totals)| {
-            let mut fields = with_id(note, totals.scores(&measures));
+        let rows = all_totals.into_iter().map(move |totals| {
+            let mut fields = totals.scores(&measures);
             fields.insert("guesses".into(), totals.0[0].asked.into());
             fields
         });
-        Ok(Evaluation::new(metrics, Box::new(rows)))
+        Ok(Evaluation::new(metrics, notes, rows))
     }
 
     fn language(&self) -> Option<Language<'_>> {

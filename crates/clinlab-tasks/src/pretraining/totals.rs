@@ -90,9 +90,9 @@ impl LmTotals {
                 });
                 let (width, values, losses) =
                     (logits.dims()[1], to_values(&logits), to_values(&cross_entropy(logits, &answers)));
-                for (((note, row), answer), loss) in owners.zip(values.chunks(width)).zip(answers).zip(losses)
+                for (((note, row), schema), loss) in owners.zip(values.chunks(width)).zip(answers).zip(losses)
                 {
-                    let (before, own) = (&row[..answer as usize], row[answer as usize]);
+                    let (before, own) = (&row[..schema as usize], row[schema as usize]);
                     let is_right =
                         before.iter().all(|&logit| logit < own) && row.iter().all(|&logit| logit <= own);
                     all_totals[note].0[kind] +=

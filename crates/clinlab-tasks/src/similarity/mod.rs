@@ -3,14 +3,15 @@
 mod pairs;
 mod terms;
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use burn::tensor::Device;
-use clinlab_data::{Answer, Corpus, Example, Tokenizer};
+use clinlab_data::{Corpus, Example, ExampleSchema};
 use clinlab_models::{BackboneConfig, Embedding, EmbeddingContext, Encoder, Purpose};
 use clinlab_nn::Builder;
 use clinlab_runs::{Cache, MonitoredMetric, Profile, Silent, Size};
 use clinlab_spec::{Component, Problem, Result, Spec};
+use clinlab_text::Tokenizer;
 use clinlab_train::{RunContext, TrainOutput};
 use pairs::SimilarityPredictor;
 use schemars::JsonSchema;
@@ -19,7 +20,7 @@ use smart_default::SmartDefault;
 use terms::{TermEncoder, WordVectors};
 
 use crate::{
-    Pipeline, Predictor, Task, class_weights,
+    AnyPredictor, Pipeline, Task, class_weights,
     eval::EvalConfig,
     language::{LoadedBackbone, fit_vocabulary, tokenizer_for},
 };
@@ -64,8 +65,8 @@ impl Source {
 }
 
 impl Task for Similarity {
-    fn answer(&self) -> Answer {
-        Answer::Rating
+    fn schema(&self) -> ExampleSchema {
+        ExampleSchema::RATED_PAIR
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
@@ -86,7 +87,7 @@ struct SimilarityPipeline {
 impl SimilarityPipeline {
     fn build(
         &self,
-        vocabulary: &dyn clinlab_data::Vocabulary,
+        vocabulary: &dyn clinlab_text::Vocabulary,
         stored: Option<&Path>,
         builder: Builder,
     ) -> Result<LoadedBackbone> {
@@ -146,7 +147,7 @@ impl Pipeline for SimilarityPipeline {
         })
     }
 
-    fn open(&self, model: &Path, device: &Device) -> Result<Box<dyn Predictor + '_>> {
+    fn open(self: Arc<Self>, model: &Path, device: &Device) -> Result<Box<dyn AnyPredictor>> {
         let vocabulary = self.tokenizer.load(model)?;
         let terms = match self.source {
             Source::Words(_) => TermEncoder::Words(WordVectors::load(model, vocabulary.tokens().len())?),

@@ -2,18 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use clinlab_data::{Example, Vocabulary};
+use clinlab_data::Example;
 use clinlab_metrics::{pearson, spearman};
 use clinlab_runs::{Count, Digest, Observer, Phase, Report};
 use clinlab_spec::Result;
+use clinlab_text::Vocabulary;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::terms::TermEncoder;
-use crate::{
-    Detail, Evaluation, Language, Predictor,
-    predictor::{Rows, row},
-    unread::NoteWarnings,
-};
+use crate::{Detail, Evaluation, Language, Predicted, Predictor, unread::NoteWarnings};
 
 /// Each with whether more is better.
 pub const METRICS: [(&str, bool); 4] =
@@ -22,6 +20,12 @@ pub const METRICS: [(&str, bool); 4] =
 pub struct SimilarityPredictor {
     pub vocabulary: Box<dyn Vocabulary>,
     pub terms: TermEncoder,
+}
+
+/// One term's vector, unless a word of the term has none.
+#[derive(Serialize)]
+pub struct SimilarityPrediction {
+    pub vector: Option<Vec<f32>>,
 }
 
 fn cosine(a: &[f32], b: &[f32]) -> f64 {
@@ -33,13 +37,21 @@ impl SimilarityPredictor {
     fn warn_of_dropped_numbers(&self, warnings: &NoteWarnings, examples: &[Example]) {
         warnings.count_cleaned_numbers();
         warnings.count_numbers(Count::TOKENIZER_DROPS_NUMBERS, |index| {
-            self.vocabulary.dropped_numbers(&examples[index].text)
+            let terms = [&examples[index].text].into_iter().chain(&examples[index].paired_text);
+            terms.map(|term| self.vocabulary.dropped_numbers(term)).sum()
         });
     }
 }
 
 impl Predictor for SimilarityPredictor {
-    fn predict<'a>(&'a self, terms: &'a [Example], _: Detail, observer: &dyn Observer) -> Result<Rows<'a>> {
+    type Prediction = SimilarityPrediction;
+
+    fn predict<'a>(
+        &'a self,
+        terms: &'a [Example],
+        _: Detail,
+        observer: &dyn Observer,
+    ) -> Result<Predicted<'a, Self::Prediction>> {
         let phase = Phase::begin(observer, "embedding", "terms", terms.len());
         let mut vectors = Vec::with_capacity(terms.len());
         for term in terms {
@@ -49,9 +61,7 @@ impl Predictor for SimilarityPredictor {
         let warnings = NoteWarnings::new(None, terms, observer);
         self.warn_of_dropped_numbers(&warnings, terms);
         warnings.count(Count::NO_VECTOR, None, |term| vectors[term].is_none());
-        Ok(Box::new(
-            terms.iter().zip(vectors).map(|(term, vector)| row(json!({ "id": term.id, "vector": vector }))),
-        ))
+        Ok(Box::new(vectors.into_iter().map(|vector| SimilarityPrediction { vector })))
     }
 
     fn evaluate<'a>(
@@ -64,16 +74,16 @@ impl Predictor for SimilarityPredictor {
             (BTreeMap::new(), Vec::new(), Vec::new(), Vec::new());
         let phase = Phase::begin(observer, "comparing", "pairs", examples.len());
         for (index, example) in examples.iter().enumerate() {
-            let Some((terms, rating)) = example.rated_pair() else { continue };
+            let Some((terms, rating)) = rated_pair(example) else { continue };
             phase.advance(1)?;
             for term in terms {
                 vectors.entry(term).or_insert_with(|| self.terms.vector(term, &*self.vocabulary));
             }
             let score = vectors[terms[0]].as_ref().zip(vectors[terms[1]].as_ref()).map(|(a, b)| cosine(a, b));
             score.map_or_else(|| skipped.push(index), |score| scored.push((score, rating)));
-            rows.push(row(json!({ "id": example.id, "term1": terms[0], "term2": terms[1], "rating": rating, "score": score })));
+            rows.push(json!({ "term1": terms[0], "term2": terms[1], "rating": rating, "score": score }));
         }
-        if examples.iter().any(|example| example.rated_pair().is_some()) {
+        if examples.iter().any(|example| rated_pair(example).is_some()) {
             self.warn_of_dropped_numbers(&NoteWarnings::new(Some(name), examples, observer), examples);
         }
         if let [first, ..] = skipped[..] {
@@ -99,7 +109,7 @@ impl Predictor for SimilarityPredictor {
         };
         let signatures =
             METRICS[..2].iter().map(|(metric, _)| (metric.to_string(), signature.clone())).collect();
-        Ok(Evaluation { projection, signatures, ..Evaluation::new(metrics, Box::new(rows.into_iter())) })
+        Ok(Evaluation { projection, signatures, ..Evaluation::new(metrics, examples, rows.into_iter()) })
     }
 
     fn language(&self) -> Option<Language<'_>> {
@@ -109,4 +119,9 @@ impl Predictor for SimilarityPredictor {
             None
         }
     }
+}
+
+/// The two terms of `example`, with their rating.
+fn rated_pair(example: &Example) -> Option<([&str; 2], f64)> {
+    Some(([&example.text, example.paired_text.as_ref()?], example.number?))
 }

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use clinlab_data::{Vocabulary, vectors::Subwords};
 use clinlab_kernels::to_values;
 use clinlab_models::{Sequence, TABLE, WEIGHTS_FILE};
 use clinlab_nn::Pass;
 use clinlab_runs::{Array, Tensors};
 use clinlab_spec::Result;
+use clinlab_text::{Vocabulary, vectors::Subwords};
 
 use crate::language::LoadedBackbone;
 

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use clinlab_data::{Answer, Example, check_has_labels};
+use clinlab_data::{Example, InputKind, check_has_labels};
 use clinlab_experiment::{Model, compute_on};
 use clinlab_runs::{Leak, Scores, Stage};
 use clinlab_spec::{Error, Result};
@@ -96,16 +96,16 @@ impl Evaluate {
         if model.is_synthetic() {
             terminal.warn("this model was trained on synthetic notes");
         }
-        let mut examples = self.reading.read(&self.file, &model, model.answer(), terminal)?;
-        check_has_labels("the file", &examples, model.answer())?;
+        let mut examples = self.reading.read(&self.file, &model, model.schema(), terminal)?;
+        check_has_labels("the file", &examples, model.schema())?;
         model.link(&mut examples, terminal)?;
-        if model.answer() != Answer::Rating {
+        if model.schema().input != InputKind::TextPair {
             self.audit(&model, &mut examples, terminal)?;
         }
         let compute = self.hardware.open()?;
         compute_on(&compute, || {
             let predictor = model.open(compute.device())?;
-            let found = predictor.evaluate(&self.file.display().to_string(), &examples, terminal)?;
+            let found = predictor.evaluate_set(&self.file.display().to_string(), &examples, terminal)?;
             signature_lines([&found.signatures]).iter().for_each(|line| terminal.say(line));
             if self.by_label {
                 return show_labels(found.labels, output);

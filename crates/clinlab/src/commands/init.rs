@@ -1,7 +1,7 @@
 use std::{fs, path::PathBuf};
 
 use clap::Args;
-use clinlab_data::{Answer, Example, Source};
+use clinlab_data::{Example, ExampleSchema, Source};
 use clinlab_runs::Silent;
 use clinlab_spec::{AtPath, Error, Result, json_schema};
 use serde_json::json;
@@ -25,7 +25,7 @@ pub struct Init {
 fn sample_files(registry: &Registry) -> Result<[(&'static str, String); 3]> {
     let mut spec = registry.parse("the sample", SAMPLE, &[])?;
     let source = spec.component::<dyn Source>();
-    let corpus = spec.finish(source)?.0.load(Answer::Labels, &Silent)?;
+    let corpus = spec.finish(source)?.0.load(ExampleSchema::LABELS, &Silent)?;
     let line = |note: &Example| {
         format!("{}\n", json!({ "id": note.id, "text": note.text, "labels": note.labels, "synthetic": true }))
     };

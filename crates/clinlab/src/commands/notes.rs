@@ -6,12 +6,10 @@ use std::{
 };
 
 use clap::Args;
-use clinlab_data::{
-    Answer, Blanks, Cleaning, Columns, Example, Layout, RepeatedIds,
-    table::{DateOrder, Format, Quotes, Table},
-};
+use clinlab_data::{Blanks, Cleaning, Columns, Example, ExampleSchema, Layout, RepeatedIds};
 use clinlab_experiment::Model;
 use clinlab_spec::{AtPath, Error, Result};
+use clinlab_table::{DateOrder, Format, Quotes, Table};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -72,7 +70,7 @@ fn mapping(text: &str) -> Result<(String, Value), &'static str> {
 
 impl Reading {
     /// How `model`'s own notes were read, but for what the flags say.
-    pub fn layout(&self, model: &Model, answer: Answer) -> Layout {
+    pub fn layout(&self, model: &Model, schema: ExampleSchema) -> Layout {
         let mut layout = Layout::default();
         (layout.encoding, layout.as_timeline, layout.cleaning) =
             (self.encoding.clone(), self.as_timeline, self.cleaning);
@@ -81,20 +79,20 @@ impl Reading {
         layout.columns = serde_json::from_value::<Columns>(self.columns.iter().cloned().collect()).ok();
         (layout.repeated_ids, layout.blank_labels) = (self.repeated_ids, self.blank_labels);
         (layout.quotes, layout.date_order) = (self.quotes, self.date_order);
-        layout.keeps_blank_rows = answer == answer.unanswered();
-        layout.following(model.layout(), answer)
+        layout.keeps_blank_rows = !schema.has_target();
+        layout.following(model.layout(), schema)
     }
 
     pub fn read(
         &self,
         path: &Path,
         model: &Model,
-        answer: Answer,
+        schema: ExampleSchema,
         terminal: &Terminal,
     ) -> Result<Vec<Example>> {
-        let layout = self.layout(model, answer);
+        let layout = self.layout(model, schema);
         if path != Path::new(STDIN) {
-            return layout.read_path(path, self.format, answer, terminal);
+            return layout.read_path(path, self.format, schema, terminal);
         }
         if stdin().is_terminal() {
             terminal.say("reading stdin; end it with Ctrl-D");
@@ -105,7 +103,7 @@ impl Reading {
             return Err(Error::input("stdin is empty").help("name a file, or pipe notes in"));
         }
         let is_json = start.iter().find(|byte| byte.is_ascii_graphic()) == Some(&b'{');
-        let format = self.format.unwrap_or(if is_json || answer != answer.unanswered() {
+        let format = self.format.unwrap_or(if is_json || schema.has_target() {
             Format::JsonLines
         } else {
             Format::Text
@@ -113,6 +111,6 @@ impl Reading {
         if self.format.is_none() && format == Format::Text {
             terminal.say("reading stdin as one example; for a table, pass `--format`");
         }
-        layout.read(Table::stream("stdin", input, format), "stdin", answer, terminal)
+        layout.read(Table::stream("stdin", input, format), "stdin", schema, terminal)
     }
 }

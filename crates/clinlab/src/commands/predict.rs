@@ -72,11 +72,11 @@ impl Predict {
         if self.timeline {
             timeline::sort_files(&mut self.files);
         }
-        let answer = model.answer().unanswered();
-        let mut typed = self.typed.read(&model, self.reading.layout(&model, answer), terminal)?;
+        let schema = model.schema().without_target();
+        let mut typed = self.typed.read(&model, self.reading.layout(&model, schema), terminal)?;
         let (mut notes, mut origins) = (Vec::new(), Vec::new());
         for path in &self.files {
-            notes.extend(typed.take().map_or_else(|| self.reading.read(path, &model, answer, terminal), Ok)?);
+            notes.extend(typed.take().map_or_else(|| self.reading.read(path, &model, schema, terminal), Ok)?);
             origins.resize(notes.len(), path);
         }
         model.link(&mut notes, terminal)?;
@@ -100,7 +100,7 @@ impl Predict {
                     if output.is_closed() {
                         return Ok(());
                     }
-                    let rows = predictor.predict(stages, detail, terminal)?.zip(stages).zip(numbers);
+                    let rows = predictor.predict_rows(stages, detail, terminal)?.zip(stages).zip(numbers);
                     rows.map(|((mut row, stage), number)| {
                         row.extend([
                             ("notes".into(), json!(number)),
@@ -111,7 +111,7 @@ impl Predict {
                     .try_for_each(print)
                 });
             }
-            let rows = predictor.predict(&notes, detail, terminal)?.zip(origins);
+            let rows = predictor.predict_rows(&notes, detail, terminal)?.zip(origins);
             rows.take_while(|_| !output.is_closed()).try_for_each(|(mut row, origin)| {
                 // Ids are unique only within a file.
                 if self.files.len() > 1 {

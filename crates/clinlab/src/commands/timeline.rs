@@ -12,7 +12,7 @@ use crate::terminal::Terminal;
 const BATCH_BYTES: usize = 64 << 20;
 
 pub fn validate_model(model: &Model) -> Result<()> {
-    match model.answer().has_facts() {
+    match model.schema().has_graph() {
         true => {
             Err(Error::input("a generator reads no notes, so it has no timeline")
                 .help("leave out `--timeline`"))

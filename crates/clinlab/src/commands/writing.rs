@@ -3,12 +3,10 @@
 use std::io::Cursor;
 
 use clap::Args;
-use clinlab_data::{
-    Answer, Example, Layout,
-    table::{Format, Table},
-};
+use clinlab_data::{Example, ExampleSchema, Layout};
 use clinlab_experiment::Model;
 use clinlab_spec::{Error, Result};
+use clinlab_table::{Format, Table};
 use serde_json::json;
 
 use crate::terminal::Terminal;
@@ -26,7 +24,7 @@ fn of_decode(flag: &str) -> Result<String, &'static str> {
 }
 
 fn for_generators(flags: &str, are_given: bool, model: &Model) -> Result<()> {
-    match are_given && !model.answer().has_facts() {
+    match are_given && !model.schema().has_graph() {
         true => Err(Error::input("this model does not generate text").help(format!("leave out {flags}"))),
         false => Ok(()),
     }
@@ -55,6 +53,6 @@ impl Typed {
         for_generators("`--keywords` and `--triple`", are_given, model)?;
         let line = json!({ "keywords": self.keywords, "triples": self.triples }).to_string();
         let table = Table::stream("the command line", Cursor::new(line), Format::JsonLines);
-        are_given.then(|| layout.read(table, "", Answer::GraphInput, terminal)).transpose()
+        are_given.then(|| layout.read(table, "", ExampleSchema::GRAPH, terminal)).transpose()
     }
 }

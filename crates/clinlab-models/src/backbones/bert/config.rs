@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use clinlab_data::{SpecialTokens, table::read_whole};
 use clinlab_runs::write_atomically;
 use clinlab_spec::{AtPath, Error, Problem, Result};
+use clinlab_table::read_whole;
+use clinlab_text::SpecialTokens;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;

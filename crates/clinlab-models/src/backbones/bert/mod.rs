@@ -8,9 +8,9 @@ mod transformer;
 
 use std::path::Path;
 
-use clinlab_data::Units;
 use clinlab_nn::Builder;
 use clinlab_spec::{Component, Error, ModelPath, Problem, Result};
+use clinlab_text::Units;
 use config::{Config, Family, Sizes};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use clinlab_data::SpecialTokens;
 use clinlab_kernels::{Matrix, RowMap, Spans, gather, tanh, to_values};
 use clinlab_nn::{Builder, Pass, Weights};
 use clinlab_runs::{Array, Tensors};
 use clinlab_spec::{Error, Result};
+use clinlab_text::SpecialTokens;
 
 use super::{
     Options, TENSOR_NAMES,

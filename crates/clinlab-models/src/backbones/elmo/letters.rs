@@ -1,15 +1,14 @@
 //! A word's vector from its spelling: convolutions, highway layers and a projection.
 
-use crate::VectorEncoder;
 use std::collections::HashMap;
 
 use burn::tensor::activation::{relu, sigmoid};
-use clinlab_data::Spelling;
 use clinlab_kernels::{Matrix, RowMap, Spans, gather};
 use clinlab_nn::{Builder, Dense, Init, Parameter, Pass};
+use clinlab_text::Spelling;
 
 use super::Shape;
-use crate::{EncoderLayer, States, encoders::CnnConfig};
+use crate::{EncoderLayer, States, VectorEncoder, encoders::CnnConfig};
 
 const LETTER_WIDTH: usize = 16;
 

@@ -9,13 +9,13 @@ use std::{
 };
 
 use burn::tensor::activation::softmax;
-use clinlab_data::{Spelling, Units};
 use clinlab_kernels::{Matrix, RowMap, Spans, gather};
 use clinlab_nn::{
     Builder, Dense, Init, Parameter, ParameterGroup, ParameterInfo, Pass, WeightSource, Weights,
 };
 use clinlab_runs::{Array, Tensors};
 use clinlab_spec::{Component, Error, InputPath, Problem, Result};
+use clinlab_text::{Spelling, Units};
 use letters::Letters;
 use lstm::Lstm;
 use schemars::JsonSchema;

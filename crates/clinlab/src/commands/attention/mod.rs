@@ -5,7 +5,7 @@ pub(super) mod picture;
 use std::path::PathBuf;
 
 use clap::{Args, value_parser};
-use clinlab_data::{Answer, Example};
+use clinlab_data::{Example, ExampleSchema};
 use clinlab_experiment::{Model, compute_on};
 use clinlab_runs::write_atomically;
 use clinlab_spec::{Error, Result};
@@ -65,7 +65,7 @@ impl Attention {
                 .help("end the name in .svg"));
         }
         let model = Model::find(&self.run, &[], &registry.catalog)?;
-        let note = self.choose(self.reading.read(&self.file, &model, Answer::Unknown, terminal)?)?;
+        let note = self.choose(self.reading.read(&self.file, &model, ExampleSchema::TEXT, terminal)?)?;
         let (compute, Self { head: [layer, head], tokens, .. }) = (self.hardware.open()?, self);
         let map = compute_on(&compute, || {
             model.open(compute.device())?.attention(&note, layer, head, tokens.into())

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use clinlab_data::{Answer, Cleaning, GraphSummary, Linker, Prepared, write_examples};
+use clinlab_data::{Cleaning, ExampleSchema, GraphSummary, Linker, Prepared, TargetKind, write_examples};
 use clinlab_experiment::DataSpec;
 use clinlab_runs::{LeakKind, Stored, hide_from_git, write_atomically};
 use clinlab_spec::{Error, Result};
@@ -39,18 +39,18 @@ pub(super) fn export(spec: &DataSpec, dir: &Path, runs: &RunsFolder, console: &C
         return Err(Error::input(format!("{} is not empty, so nothing was written", dir.display()))
             .help("name a new folder"));
     }
-    let (Prepared { corpus, leaks, links, linker, .. }, answer) =
-        (prepare(spec, runs, console)?.0, spec.dataset.answer);
+    let (Prepared { corpus, leaks, links, linker, .. }, schema) =
+        (prepare(spec, runs, console)?.0, spec.dataset.schema);
     corpus.flow.iter().for_each(|stage| stage.report(&console.terminal));
 
     hide_from_git(dir)?;
     let (mut counts, mut toml) = (Map::new(), spec.task_toml() + "\n[data]\ntype = \"files\"\n");
-    let labelled = corpus.splits().map(|(name, examples)| (name, examples, answer));
-    for (name, examples, answer) in
-        labelled.into_iter().chain([("unlabelled", &corpus.unlabelled[..], Answer::Unknown)])
+    let labelled = corpus.splits().map(|(name, examples)| (name, examples, schema));
+    for (name, examples, schema) in
+        labelled.into_iter().chain([("unlabelled", &corpus.unlabelled[..], ExampleSchema::TEXT)])
     {
         if !examples.is_empty() {
-            write_examples(&dir.join(format!("{name}.jsonl")), examples, answer)?;
+            write_examples(&dir.join(format!("{name}.jsonl")), examples, schema)?;
             toml += &format!("{name} = \"{name}.jsonl\"\n");
             counts.insert(name.into(), examples.len().into());
         }
@@ -73,7 +73,9 @@ pub(super) fn export(spec: &DataSpec, dir: &Path, runs: &RunsFolder, console: &C
         write_atomically(&dir.join("labels.txt"), format!("label\n{}\n", labels.join("\n")))?;
         label_rules += "only_from = \"labels.txt\"\n";
     }
-    if let Some(system) = corpus.code_system.filter(|_| matches!(answer, Answer::Class | Answer::Labels)) {
+    if let Some(system) =
+        corpus.code_system.filter(|_| matches!(schema.target, TargetKind::Class | TargetKind::Labels))
+    {
         label_rules += &format!("code_system = {}\n", json!(system));
     }
     if !label_rules.is_empty() {

@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use clinlab_data::{GraphSummary, Hierarchy, Prepared, SetSummary, Summary, Units, plain_words};
+use clinlab_data::{GraphSummary, Hierarchy, Prepared, SetSummary, Summary};
 use clinlab_runs::Stage;
 use clinlab_spec::{ErrorKind, Result};
+use clinlab_text::{Units, plain_words};
 use serde_json::{Map, json};
 
 use super::{
@@ -125,7 +126,7 @@ impl Inspect {
         let (data, cache) = prepare(&spec, &self.runs, console)?;
 
         spec.caveats.iter().for_each(|caveat| terminal.warn(caveat));
-        let graphs = spec.dataset.answer.has_facts().then(|| GraphSummary::of(data.corpus.labelled()));
+        let graphs = spec.dataset.schema.has_graph().then(|| GraphSummary::of(data.corpus.labelled()));
         let whole = graphs.as_ref().map(|_| data.corpus.spelt_out());
         let texts = whole.as_ref().unwrap_or(&data.corpus);
         let vocabulary = match spec.tokenizer.fit(texts, &cache, terminal) {
@@ -138,7 +139,7 @@ impl Inspect {
             }
             fitted => fitted?,
         };
-        let summary = Summary::of(&data, spec.dataset.answer, &*vocabulary, &book);
+        let summary = Summary::of(&data, spec.dataset.schema, &*vocabulary, &book);
 
         let (corpus, words) = (&data.corpus, vocabulary.tokens().len());
         let json = json!({

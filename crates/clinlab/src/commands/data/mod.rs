@@ -10,7 +10,7 @@ mod synth;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use clinlab_data::{Answer, Prepared};
+use clinlab_data::{Prepared, TargetKind};
 use clinlab_experiment::DataSpec;
 use clinlab_runs::{Cache, Fingerprint};
 use clinlab_spec::{Result, Selection, Sweep};
@@ -79,7 +79,7 @@ fn prepare(spec: &DataSpec, runs: &RunsFolder, console: &Console) -> Result<(Pre
     let inputs = Fingerprint::of_all(&spec.resolved.inputs, |path| cache.digest(path))?;
     let data = spec.dataset.prepare(&spec.resolved, &inputs, &cache, &console.terminal)?;
     data.corpus.check_usable()?;
-    if spec.dataset.answer == Answer::Outcome {
+    if spec.dataset.schema.target == TargetKind::Binary {
         data.corpus.check_outcomes()?;
     }
     Ok((data, cache))

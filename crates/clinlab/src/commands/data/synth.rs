@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum, value_parser};
-use clinlab_data::synth::{Release, Simulation};
+use clinlab_clinical::synth::{Release, Simulation};
 use clinlab_spec::Result;
 use serde_json::json;
 

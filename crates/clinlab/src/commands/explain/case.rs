@@ -5,7 +5,7 @@ use std::ops::Range;
 use clinlab_data::{Cleaning, Example};
 use clinlab_runs::{Observer, Silent};
 use clinlab_spec::Result;
-use clinlab_tasks::{AttentionMap, Detail, Evidence, Explanation, Predictor};
+use clinlab_tasks::{AnyPredictor, AttentionMap, Detail, Evidence, Explanation};
 use serde_json::{Value, json};
 
 use crate::commands::timeline::for_each_stage;
@@ -27,7 +27,7 @@ pub struct Case {
 }
 
 pub struct Explainer<'a> {
-    pub predictor: &'a dyn Predictor,
+    pub predictor: &'a dyn AnyPredictor,
     pub cleaning: Cleaning,
     pub top: usize,
     pub has_timeline: bool,
@@ -42,7 +42,7 @@ impl Explainer<'_> {
         let (mut notes, mut timelines) = (stay.to_vec(), vec![Vec::new(); evidence.len()]);
         notes.iter_mut().for_each(|note| note.text = self.cleaning.trace(&[&note.text]).text);
         for_each_stage(&notes, |stages, _| {
-            for row in self.predictor.predict(stages, Detail::All, &Silent)? {
+            for row in self.predictor.predict_rows(stages, Detail::All, &Silent)? {
                 for (scores, Evidence { label, .. }) in timelines.iter_mut().zip(evidence) {
                     scores.extend(
                         row.get("score").or_else(|| row.get("scores")?.get(label)).and_then(Value::as_f64),
@@ -60,7 +60,7 @@ impl Explainer<'_> {
         let start = evidence.first().and_then(|it| it.passages.first()).map_or(0, |(bytes, _)| bytes.start);
         let layers = self
             .predictor
-            .language()
+            .language_model()
             .and_then(|it| it.layer.attention_heads())
             .map_or(0, |[layers, _]| layers);
         let usual = (0..layers).filter(|&layer| layer == 0 || layer == layers - 1).map(|layer| [layer, 0]);
@@ -81,7 +81,7 @@ impl Explainer<'_> {
         let parts = Vec::from_iter(stay.iter().map(|note| note.text.as_str()));
         let (cleaned, mut note) = (self.cleaning.trace(&parts), stay[0].clone());
         note.text.clone_from(&cleaned.text);
-        let mut explanation = self.predictor.explain(&note, self.top, self.observer)?;
+        let mut explanation = self.predictor.explain_example(&note, self.top, self.observer)?;
         let (mut titles, mut timelines, mut maps) = Default::default();
         if let Explanation::Labels(_, evidence) = &mut explanation {
             titles = evidence.iter().map(|it| (self.title)(&it.label)).collect();

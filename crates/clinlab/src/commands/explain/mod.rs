@@ -122,7 +122,7 @@ impl Explain {
         }
         let model = Model::find(&self.run, &self.decoding.flags, &registry.catalog)?;
         self.decoding.validate(&model)?;
-        if model.answer().has_facts() && (self.top.is_some() || !self.heads.is_empty()) {
+        if model.schema().has_graph() && (self.top.is_some() || !self.heads.is_empty()) {
             return Err(
                 Error::input("a generator has no labels and no heads").help("leave out `--top` and `--head`")
             );
@@ -133,13 +133,14 @@ impl Explain {
         }
         self.timeline.then(|| timeline::validate_model(&model)).transpose()?;
         // Notes are read raw, to be shown as they were written. Those that the reader joins, it must clean first.
-        let (answer, books) = (model.answer().unanswered(), [self.titles.read()?, self.own_titles(registry)]);
-        let layout = self.reading.layout(&model, answer);
+        let (schema, books) =
+            (model.schema().without_target(), [self.titles.read()?, self.own_titles(registry)]);
+        let layout = self.reading.layout(&model, schema);
         let is_joined = layout.repeated_ids == Some(RepeatedIds::Join) && !self.timeline;
         let cleaning = layout.cleaning.filter(|_| !is_joined);
         (self.reading.as_timeline, self.reading.cleaning) = (self.timeline, cleaning.map(|_| Cleaning::None));
         let typed = self.typed.read(&model, layout, terminal)?;
-        let mut notes = typed.map_or_else(|| self.reading.read(&self.file, &model, answer, terminal), Ok)?;
+        let mut notes = typed.map_or_else(|| self.reading.read(&self.file, &model, schema, terminal), Ok)?;
         if self.timeline {
             timeline::arrange(&mut notes, terminal)?;
         }

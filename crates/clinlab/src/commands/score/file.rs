@@ -2,12 +2,10 @@
 
 use std::{collections::HashMap, fmt};
 
-use clinlab_data::{
-    Answer, Layout, outcome,
-    table::{Cell, Column, Place, Table},
-};
+use clinlab_data::{ExampleSchema, Layout, outcome};
 use clinlab_metrics::{Need, Predictions, Target};
 use clinlab_spec::Result;
+use clinlab_table::{Cell, Column, Place, Table};
 use serde::de::{Deserializer, MapAccess, Visitor};
 
 /// The most lines times labels: 4 GiB of scores.
@@ -97,8 +95,8 @@ impl ScoreFile {
         self.target = target;
         let names = |cell: Cell, column: &str| match target {
             Target::Binary => read_outcome(cell, column, &place),
-            Target::Multiclass => Layout::default().labels(cell, Answer::Class, &place),
-            _ => Layout::default().labels(cell, Answer::Labels, &place),
+            Target::Multiclass => Layout::default().labels(cell, ExampleSchema::CLASS, &place),
+            _ => Layout::default().labels(cell, ExampleSchema::LABELS, &place),
         };
         let (truth, predicted) =
             (names(truth, "label")?, decides.then(|| names(predicted, "predicted")).transpose()?);

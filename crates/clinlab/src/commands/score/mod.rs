@@ -6,13 +6,11 @@ use std::{
 };
 
 use clap::{Args, ValueEnum};
-use clinlab_data::{
-    read_generated,
-    table::{Format, Table},
-};
+use clinlab_data::read_generated;
 use clinlab_metrics::{Metric, Need, Target};
 use clinlab_runs::Scores;
 use clinlab_spec::{Choice, Error, Result};
+use clinlab_table::{Format, Table};
 use clinlab_tasks::measure_texts;
 use file::ScoreFile;
 use serde::Serialize;

@@ -1,0 +1,91 @@
+//! From a hospital's tables to one example for each stay.
+//!
+//! The stays are read first, and each gets its answer. The notes, which are far larger, then stream past
+//! once, and only those that an example needs are kept.
+
+mod coding;
+mod notes;
+mod outcomes;
+mod stays;
+mod study;
+pub(crate) mod tables;
+
+use std::path::PathBuf;
+
+use clinlab_data::{CodeSystem, Corpus};
+use clinlab_runs::{Observer, Stage};
+use clinlab_spec::Result;
+use study::Target;
+use tables::Hospital;
+
+pub(crate) use study::Study;
+
+/// A source that is a study of a hospital's tables.
+pub(crate) trait Cohort: Send + Sync {
+    fn study(&self) -> &Study;
+
+    fn hospital(&self) -> Hospital;
+
+    fn title_files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+}
+
+/// Implements `Source` for a [`Cohort`]. The orphan rule forbids one implementation for them all.
+macro_rules! impl_source {
+    ($cohort:ty) => {
+        impl clinlab_data::Source for $cohort {
+            fn load(
+                &self,
+                _: clinlab_data::ExampleSchema,
+                observer: &dyn clinlab_runs::Observer,
+            ) -> clinlab_spec::Result<clinlab_data::Corpus> {
+                $crate::cohort::load(&self.hospital(), self.study(), observer)
+            }
+
+            fn gives(&self, schema: clinlab_data::ExampleSchema) -> bool {
+                self.study().gives(schema)
+            }
+
+            fn layout(&self) -> clinlab_data::Layout {
+                let mut layout = clinlab_data::Layout::default();
+                layout.cleaning = Some(self.study().cleaning);
+                layout
+            }
+
+            fn title_files(&self) -> Vec<std::path::PathBuf> {
+                Cohort::title_files(self)
+            }
+
+            fn icd_version(&self) -> Option<u8> {
+                self.hospital().icd_version
+            }
+        }
+    };
+}
+pub(crate) use impl_source;
+
+pub(crate) fn load(hospital: &Hospital, study: &Study, observer: &dyn Observer) -> Result<Corpus> {
+    let (mut stays, mut clock) = (stays::Stays::new(hospital.reading.id_spellings), hospital.clock());
+    let mut flow: Vec<Stage> = Vec::new();
+    if let Some(admissions) = &hospital.admissions {
+        flow.push(stays.read(admissions, hospital, study, &mut clock, observer)?);
+    }
+    if study.target == Target::Codes {
+        flow.extend(coding::assign(&mut stays, hospital, study, observer)?);
+    }
+    flow.push(outcomes::assign(&mut stays.list, hospital, study)?);
+    for table in &hospital.notes {
+        flow.push(notes::collect(table, &mut stays, hospital, study, &mut clock, observer)?);
+    }
+    stays.check()?;
+    clock.check()?;
+
+    let members = stays.list.into_iter().filter(|stay| stay.in_cohort);
+    let mut train: Vec<_> = members.map(|stay| notes::example(stay, study)).collect();
+    study.cleaning.apply(&mut train);
+    let mut corpus = Corpus::undivided(train);
+    corpus.flow = flow;
+    corpus.code_system = hospital.icd_version.map(CodeSystem::of_icd_version);
+    Ok(corpus)
+}

@@ -1,0 +1,260 @@
+//! What is predicted for each stay, and from which notes.
+
+use chrono::{NaiveTime, TimeDelta};
+use clinlab_data::{Cleaning, ExampleSchema, TargetKind};
+use clinlab_runs::{Observer, Report};
+use clinlab_spec::{Problem, one_of};
+use clinlab_table::time::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Target {
+    /// Its ICD codes.
+    #[default]
+    Codes,
+    /// Whether an unplanned admission follows within `readmission_days` of discharge.
+    Readmission,
+    /// Whether the patient dies in hospital.
+    Mortality,
+    /// Which of `stay_days` it lasts longer than.
+    LengthOfStay,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) enum NamedWindow {
+    /// The discharge summaries.
+    #[serde(rename = "discharge")]
+    Discharge,
+    /// The notes up to the end of the day after admission.
+    #[serde(rename = "24-48h")]
+    SecondDay,
+    /// The notes up to the end of the next day.
+    #[serde(rename = "48-72h")]
+    ThirdDay,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum Window {
+    Named(NamedWindow),
+    Hours(#[schemars(range(max = 100_000), extend("exclusiveMinimum" = 0))] f64),
+}
+
+impl Window {
+    /// How long it may last, unless it is the discharge summaries.
+    pub fn length(self) -> Option<TimeDelta> {
+        match self {
+            Self::Named(NamedWindow::Discharge) => None,
+            Self::Named(NamedWindow::SecondDay) => Some(TimeDelta::days(2)),
+            Self::Named(NamedWindow::ThirdDay) => Some(TimeDelta::days(3)),
+            Self::Hours(hours) => Some(TimeDelta::seconds((hours * 3600.0).round() as i64)),
+        }
+    }
+
+    /// Whether it ends at midnight, after so many calendar days.
+    pub fn counts_days(self) -> bool {
+        self.length().is_some() && !matches!(self, Self::Hours(_))
+    }
+
+    /// The first moment that is too late.
+    pub fn cutoff(self, admitted: Time) -> Option<Time> {
+        let start =
+            if let Self::Hours(_) = self { admitted } else { admitted.date().and_time(NaiveTime::MIN) };
+        Some(start + self.length()?)
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Summaries {
+    /// In time order, a report before its addendum, and a repeated text once. As LAAT.
+    #[default]
+    Distinct,
+    /// All, in the table's order. As CAML.
+    All,
+    /// The last by date, which may be a short addendum. As ClinicalBERT.
+    Last,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum NoteTime {
+    /// When it was stored, if that is known. A date alone means the end of that day.
+    #[default]
+    Written,
+    /// The start of the day that it is about, as ClinicalBERT. It may have been written days later.
+    ChartDate,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum ShortStays {
+    /// One that has ended by the cut-off is left out.
+    #[default]
+    Drop,
+    /// One shorter than the window's full length is left out of the test split alone, as ClinicalBERT.
+    DropFromTest,
+    /// They stay.
+    Keep,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum CodeKinds {
+    #[default]
+    All,
+    Diagnoses,
+    Procedures,
+}
+
+#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Study {
+    /// What is predicted for each stay.
+    pub target: Target,
+    /// The notes that it is predicted from. A number is the hours from admission to the cut-off.
+    #[default(Window::Named(NamedWindow::Discharge))]
+    pub window: Window,
+    /// A shorter window for the test split, with which ClinicalBERT tests one model at two times.
+    #[schemars(extend("x-evaluation-only" = true))]
+    pub test_window: Option<Window>,
+    /// Which of a stay's discharge summaries make its text.
+    pub summaries: Summaries,
+    /// The categories of note in an early window. Unset, it has all.
+    #[schemars(length(min = 1))]
+    pub categories: Option<Vec<String>>,
+    /// Whether an early window has discharge summaries too, as ClinicalBERT's has.
+    pub early_summaries: bool,
+    /// The time by which a note is before the cut-off or not.
+    pub note_time: NoteTime,
+    /// What becomes of stays that end before an early window does.
+    pub short_stays: ShortStays,
+    /// Whether notes that are marked as errors are read, as they are in all the papers.
+    pub keep_errors: bool,
+    /// How notes are cleaned, in training and in prediction alike.
+    pub cleaning: Cleaning,
+    /// Stays of these admission types are left out. Unset, it is NEWBORN, but none when predicting codes.
+    pub excluded_types: Option<Vec<String>>,
+    /// An admission of these types is no readmission.
+    #[default(vec!["ELECTIVE".into(), "SURGICAL SAME DAY ADMISSION".into()])]
+    pub planned_types: Vec<String>,
+    /// A stay of these types is under observation only, and is no readmission either.
+    #[default(["OBSERVATION", "AMBULATORY OBSERVATION", "DIRECT OBSERVATION", "EU OBSERVATION"].map(String::from).into())]
+    pub observation_types: Vec<String>,
+    /// Whether notes that were written after the next unplanned admission are read, as they are by ClinicalBERT.
+    pub keep_notes_after_readmission: bool,
+    /// A readmission comes less than this many days after discharge.
+    #[default(30.0)]
+    #[schemars(range(max = 100_000), extend("exclusiveMinimum" = 0))]
+    pub readmission_days: f64,
+    /// One bound on the length of stay for a binary task, or several for a multiclass one.
+    #[default(vec![7.0])]
+    #[schemars(length(min = 1, max = 100), inner(range(min = 0)))]
+    pub stay_days: Vec<f64>,
+    /// Which codes are predicted.
+    pub codes: CodeKinds,
+    /// Whether ICD-9 procedures lose their leading zeros, as in CAML's code: 03.31 becomes 33.1.
+    pub strip_procedure_zeros: bool,
+}
+
+impl Study {
+    pub fn is_early(&self) -> bool {
+        self.window.length().is_some()
+    }
+
+    /// Whether an admission of this type can be a readmission.
+    pub fn counts_as_readmission(&self, admission_type: &str) -> bool {
+        !is_listed(admission_type, &self.planned_types) && !is_listed(admission_type, &self.observation_types)
+    }
+
+    pub fn needs_admissions(&self) -> bool {
+        self.target != Target::Codes || self.is_early() || self.excluded_types.is_some()
+    }
+
+    pub fn needs_diagnoses(&self) -> bool {
+        self.target == Target::Codes && self.codes != CodeKinds::Procedures
+    }
+
+    pub fn needs_procedures(&self) -> bool {
+        self.target == Target::Codes && self.codes != CodeKinds::Diagnoses
+    }
+
+    pub fn reads_summaries(&self) -> bool {
+        !self.is_early() || self.early_summaries
+    }
+
+    pub fn gives(&self, schema: ExampleSchema) -> bool {
+        match self.target {
+            Target::Codes => schema.target == TargetKind::Labels,
+            Target::LengthOfStay if self.stay_days.len() > 1 => schema.target == TargetKind::Class,
+            _ => schema.target == TargetKind::Binary,
+        }
+    }
+
+    pub fn problems(&self) -> Vec<Problem> {
+        let ends_the_stay = matches!(self.target, Target::Mortality | Target::LengthOfStay);
+        let (test, length) = (self.test_window.map(Window::length), self.window.length());
+        let early = "set `window` to \"24-48h\", \"48-72h\" or a number of hours";
+        let rules = [
+            (
+                ends_the_stay && self.reads_summaries(),
+                if self.is_early() { "early_summaries" } else { "target" },
+                "a discharge summary gives away how the stay ended",
+                if self.is_early() { "remove `early_summaries`" } else { early },
+            ),
+            (
+                ends_the_stay && self.short_stays != ShortStays::Drop,
+                "short_stays",
+                "a stay that has ended by the cut-off leaves nothing to predict",
+                "remove `short_stays`",
+            ),
+            (
+                test.is_some_and(|test| test.is_none() || test > length),
+                "test_window",
+                "`test_window` must be an early window no longer than `window`",
+                "shorten it, or remove it",
+            ),
+            (
+                self.categories.is_some() && !self.is_early(),
+                "categories",
+                "`categories` needs an early window",
+                early,
+            ),
+            (
+                !self.stay_days.is_sorted_by(|a, b| a < b),
+                "stay_days",
+                "`stay_days` must rise",
+                "write a list such as [3, 7, 14]",
+            ),
+        ];
+        let broken = rules.into_iter().filter(|(broken, ..)| *broken);
+        broken.map(|(_, key, message, help)| Problem::new(key, message, help)).collect()
+    }
+}
+
+/// Whether `name` is in `names`, whatever its case and the spaces around it.
+pub(super) fn is_listed(name: &str, names: &[impl AsRef<str>]) -> bool {
+    fn folded(name: &str) -> impl Iterator<Item = char> {
+        name.trim().chars().flat_map(char::to_lowercase)
+    }
+    names.iter().any(|listed| folded(listed.as_ref()).eq(folded(name)))
+}
+
+/// Warns of the `names` under `key` that no row has, since a misspelt one changes the cohort unseen.
+pub(super) fn warn_unmatched<'a>(
+    key: &str,
+    names: impl IntoIterator<Item = &'a String>,
+    occurs: impl Fn(&str) -> bool,
+    observer: &dyn Observer,
+) {
+    let unmatched: Vec<_> = names.into_iter().filter(|name| !occurs(name)).collect();
+    if !unmatched.is_empty() {
+        let names = one_of(unmatched);
+        observer.report(Report::Warning(&format!(
+            "no row has {names} of `data.{key}`; write it as the table does"
+        )));
+    }
+}

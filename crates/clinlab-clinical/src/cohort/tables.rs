@@ -1,0 +1,240 @@
+//! Where a hospital's tables are, and what their columns are called. Unset, a column goes by its key
+//! here, or by MIMIC's name for it.
+
+use std::path::Path;
+
+use clinlab_data::{
+    headings::{TimeKind, names_patient, time_kind},
+    ids::Spellings,
+};
+use clinlab_spec::{Input, InputPath, Problem, Result};
+use clinlab_table::{
+    Cell, Column, DateOrder, Place, Quotes, Table, encoding_named,
+    time::{Clock, Timestamp},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::study::{CodeKinds, Study, Target};
+
+const STAY: Column = Column::required(&["stay", "hadm_id"]);
+const PATIENT: &[&str] = &["patient", "subject_id"];
+
+/// A row for each stay.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+pub(crate) struct Admissions {
+    /// The file.
+    pub path: InputPath,
+    /// The column of the stay's id.
+    pub stay: Option<String>,
+    /// The column of the patient's id.
+    pub patient: Option<String>,
+    /// The column of the time of admission.
+    pub admitted: Option<String>,
+    /// The column of the time of discharge, which is blank for a patient still in hospital.
+    pub discharged: Option<String>,
+    /// The column that shows a death in hospital, by its time or as yes and no.
+    pub died: Option<String>,
+    /// The column of the type of admission.
+    pub admission_type: Option<String>,
+}
+
+impl Admissions {
+    pub fn columns(&self) -> [Column<'_>; 7] {
+        [
+            STAY.mapped(&self.stay),
+            Column::required(PATIENT).or_matching(names_patient).mapped(&self.patient),
+            Column::required(&["admitted", "admittime"]).mapped(&self.admitted),
+            Column::required(&["discharged", "dischtime"]).mapped(&self.discharged),
+            Column::optional(&["died", "deathtime"]).mapped(&self.died),
+            Column::optional(&["admission_type"]).mapped(&self.admission_type),
+            Column::optional(&["hospital_expire_flag"]),
+        ]
+    }
+}
+
+/// A row for each note.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+pub(crate) struct Notes {
+    /// The file.
+    pub path: InputPath,
+    /// The column of the text.
+    pub text: Option<String>,
+    /// The column of the stay's id.
+    pub stay: Option<String>,
+    /// The column of the patient's id, if there is one.
+    pub patient: Option<String>,
+    /// The column of the kind of note. Without one, the `discharge` window has all of a stay's notes.
+    pub category: Option<String>,
+    /// The column of the time that the note is about.
+    pub time: Option<String>,
+    /// The column of its date, for rows without that time.
+    pub date: Option<String>,
+    /// The column of the time at which it was stored or signed, if there is one.
+    pub stored: Option<String>,
+    /// The column that marks a note as an error, if there is one.
+    pub is_error: Option<String>,
+    /// The category of every note, for a table of one kind.
+    #[serde(skip)]
+    pub sole_category: Option<&'static str>,
+}
+
+impl Notes {
+    pub fn columns(&self, hospital: &Hospital, study: &Study) -> [Column<'_>; 9] {
+        let [mut time, mut date] =
+            [Column::optional(&["time", "charttime"]), Column::optional(&["date", "chartdate"])];
+        // Only then can a time that is overlooked change a label.
+        if study.is_early() || study.target == Target::Readmission {
+            time = time.or_matching(|heading| time_kind(heading) == Some(TimeKind::Time));
+            date = date.or_matching(|heading| time_kind(heading) == Some(TimeKind::Date));
+        }
+        [
+            Column::required(&["text"]).mapped(&self.text),
+            STAY.mapped(&self.stay),
+            hospital.patient_column().mapped(&self.patient),
+            Column::optional(&["category"]).mapped(&self.category),
+            time.mapped(&self.time),
+            date.mapped(&self.date),
+            Column::optional(&["stored", "storetime"]).mapped(&self.stored),
+            Column::optional(&["is_error", "iserror"]).mapped(&self.is_error),
+            Column::optional(if self.sole_category.is_some() { &["note_type"] } else { &["description"] }),
+        ]
+    }
+}
+
+/// A row for each code of each stay.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+pub(crate) struct Codes {
+    /// The file.
+    pub path: InputPath,
+    /// The column of the code.
+    pub code: Option<String>,
+    /// The column of the stay's id.
+    pub stay: Option<String>,
+    /// The column of the patient's id, if there is one.
+    pub patient: Option<String>,
+    /// The column that says 9 or 10, in a table of both versions of ICD.
+    pub icd_version: Option<String>,
+}
+
+impl Codes {
+    pub fn columns(&self, hospital: &Hospital) -> [Column<'_>; 4] {
+        [
+            Column::required(&["code", "icd_code", "icd9_code"]).mapped(&self.code).of_codes(),
+            STAY.mapped(&self.stay),
+            hospital.patient_column().mapped(&self.patient),
+            Column::optional(&["version", "icd_version"]).mapped(&self.icd_version),
+        ]
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum RepeatedStays {
+    /// They are an error.
+    #[default]
+    Refuse,
+    /// The first is kept.
+    First,
+}
+
+/// How the cells of all the tables are written.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Reading {
+    /// The encoding of files that are not UTF-8 and have no byte-order mark, such as "windows-1252".
+    pub encoding: Option<String>,
+    /// What a double quote means in a CSV or TSV file. Unset, it is `standard`, and a quoted cell whose lines could
+    /// each be a row is refused.
+    pub quotes: Option<Quotes>,
+    /// How to read a date such as 03/04/2020. Unset, it is refused.
+    pub date_order: Option<DateOrder>,
+    /// What becomes of stays' and patients' ids that differ only in case, spaces or leading zeros.
+    pub id_spellings: Spellings,
+    /// What becomes of admissions with the same id.
+    pub repeated_ids: RepeatedStays,
+}
+
+/// The tables that a study needs, and no others.
+#[derive(SmartDefault)]
+pub(crate) struct Hospital {
+    pub admissions: Option<Admissions>,
+    pub notes: Vec<Notes>,
+    pub diagnoses: Option<Codes>,
+    pub procedures: Option<Codes>,
+    /// Without one, codes stay as they are written.
+    pub icd_version: Option<u8>,
+    #[default(vec!["Discharge summary".into()])]
+    pub summary_categories: Vec<String>,
+    /// Whether the tables are MIMIC's, whose dates are shifted by patient and whose deaths are all in hospital.
+    pub is_mimic: bool,
+    pub observed_until: Option<String>,
+    pub reading: Reading,
+}
+
+impl Hospital {
+    pub fn inputs(&self) -> Vec<Input> {
+        let tables = [
+            ("admissions", self.admissions.as_ref().map(|table| &table.path)),
+            ("diagnoses", self.diagnoses.as_ref().map(|table| &table.path)),
+            ("procedures", self.procedures.as_ref().map(|table| &table.path)),
+        ];
+        let notes =
+            self.notes.iter().map(|table| (table.sole_category.unwrap_or("notes"), Some(&table.path)));
+        let all = tables.into_iter().chain(notes);
+        all.filter_map(|(name, path)| Some(Input::training(name, path?.to_path_buf()))).collect()
+    }
+
+    /// What keeps `study` from being made of these tables.
+    pub fn problems(&self, study: &Study) -> Vec<Problem> {
+        let mut problems = study.problems();
+        let mut codes = self.diagnoses.iter().chain(&self.procedures).peekable();
+        if study.needs_admissions() && self.admissions.is_none() {
+            let help = "add [data.admissions] with its `path`";
+            problems.push(Problem::new(
+                "admissions",
+                "this target and window need a table of admissions",
+                help,
+            ));
+        }
+        if study.target == Target::Codes && codes.peek().is_none() {
+            let table = if study.codes == CodeKinds::Procedures { "procedures" } else { "diagnoses" };
+            let help = format!("add [data.{table}] with its `path`, or set another `target`");
+            problems.push(Problem::new("target", "predicting codes needs a table of them", help));
+        }
+        if self.icd_version.is_none() && codes.any(|table| table.icd_version.is_some()) {
+            let help = "set `icd_version` to 9 or 10";
+            problems.push(Problem::new("icd_version", "the tables have codes of both versions of ICD", help));
+        }
+        let faults = [
+            ("encoding", encoding_named(&self.reading.encoding).err()),
+            ("observed_until", self.end().err()),
+        ];
+        problems.extend(faults.iter().filter_map(|(key, fault)| {
+            fault.as_ref().map(|it| Problem::new(*key, it.message(), it.remedy()))
+        }));
+        problems
+    }
+
+    /// The patient column of a table of notes or codes. Beside admissions, which name every patient, a column with
+    /// another heading might hold other ids.
+    fn patient_column(&self) -> Column<'static> {
+        let usual = Column::optional(PATIENT);
+        if self.admissions.is_some() { usual } else { usual.or_matching(names_patient) }
+    }
+
+    /// When the records end, if the spec says so.
+    pub(super) fn end(&self) -> Result<Option<Timestamp>> {
+        let until = Cell::Text(self.observed_until.as_deref().unwrap_or_default().into());
+        self.clock().read(&until, "observed_until", &Place::file("[data]"))
+    }
+
+    pub(super) fn open(&self, path: &Path) -> Result<Table> {
+        Table::open(path, None)?.quoted(self.reading.quotes).encoded(&self.reading.encoding)
+    }
+
+    pub(super) fn clock(&self) -> Clock {
+        Clock::new(self.reading.date_order)
+    }
+}

@@ -1,0 +1,81 @@
+//! The examples of a data set, in their splits.
+
+use std::sync::Arc;
+
+use clinlab_runs::Stage;
+use clinlab_text::{APART, Split, SplitTexts};
+use serde::{Deserialize, Serialize};
+
+use crate::{CodeBooks, CodeSystem, Example};
+
+/// A data set.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Corpus {
+    /// What the model learns from. A source that makes no split of its own puts every example here.
+    pub train: Vec<Example>,
+    /// What chooses the epoch and the threshold.
+    pub valid: Vec<Example>,
+    /// What it is finally scored on. May be empty.
+    pub test: Vec<Example>,
+    /// More notes for vocabularies and word vectors. May be empty.
+    pub unlabelled: Vec<Example>,
+    /// Whether the notes were simulated.
+    pub synthetic: bool,
+    /// The labels to score, sorted, if they are not simply those of the training split.
+    pub labels: Option<Vec<String>>,
+    /// The code system of the labels, if the spec, the source or the labels themselves show it.
+    pub code_system: Option<CodeSystem>,
+    /// The patients that the splitter put in `valid` or `test`, even if their examples were then left out.
+    pub(crate) held_out_patients: Vec<String>,
+    /// What was left out, and why.
+    pub flow: Vec<Stage>,
+    /// What the labels mean, if the model reads that.
+    #[serde(skip)]
+    pub books: Arc<CodeBooks>,
+}
+
+impl Corpus {
+    /// A data set whose `examples` are all left for `[split]` to divide.
+    pub fn undivided(examples: Vec<Example>) -> Self {
+        Self { train: examples, ..Self::default() }
+    }
+
+    /// The labelled splits, by name.
+    pub fn splits(&self) -> [(&'static str, &[Example]); 3] {
+        [("train", &self.train), ("valid", &self.valid), ("test", &self.test)]
+    }
+
+    pub(crate) fn splits_mut(&mut self) -> [&mut Vec<Example>; 3] {
+        [&mut self.train, &mut self.valid, &mut self.test]
+    }
+
+    /// Every labelled example.
+    pub fn labelled(&self) -> impl Iterator<Item = &Example> {
+        self.splits().into_iter().flat_map(|(_, examples)| examples)
+    }
+
+    /// Its examples, each as one text with all its names, for a generator's vocabulary.
+    #[must_use]
+    pub fn spelt_out(&self) -> Self {
+        let whole = |one: &Example| {
+            let text = Vec::from_iter(one.references().chain(one.facts.names())).join(APART);
+            Example::new(one.id.clone(), text, Vec::new(), one.place.clone())
+        };
+        let [train, valid, test] = self.splits().map(|(_, examples)| examples.iter().map(whole).collect());
+        Self { train, valid, test, unlabelled: self.unlabelled.clone(), ..Self::default() }
+    }
+}
+
+impl SplitTexts for Corpus {
+    fn texts(&self, splits: &[Split]) -> Vec<&str> {
+        let all = [
+            (Split::Train, &self.train),
+            (Split::Unlabelled, &self.unlabelled),
+            (Split::Valid, &self.valid),
+            (Split::Test, &self.test),
+        ];
+        let chosen = all.into_iter().filter(|(split, _)| splits.contains(split));
+        chosen.flat_map(|(_, examples)| examples).map(|example| example.text.as_str()).collect()
+    }
+}

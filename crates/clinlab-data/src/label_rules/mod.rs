@@ -1,0 +1,249 @@
+//! The `[labels]` table.
+
+mod spellings;
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use clinlab_runs::{Leak, LeakKind, Observer, Report, Stage};
+use clinlab_spec::{Error, InputPath, Problem, Result};
+use clinlab_table::{BadRows, read_list};
+use foldhash::{HashMap, HashSet};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use spellings::unify_spellings;
+
+use crate::{CodeSystem, Corpus, Example, ExampleSchema, TargetKind, ids::plain};
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum CountOn {
+    /// The training split.
+    #[default]
+    Train,
+    /// All three splits, as in the ICD coding papers. The model then scores labels that it never trains on.
+    All,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ReadAs {
+    Binary,
+    Multiclass,
+    Multilabel,
+    Generation,
+    Regression,
+}
+
+impl ReadAs {
+    pub const ALL: [(Self, ExampleSchema); 5] = [
+        (Self::Binary, ExampleSchema::BINARY),
+        (Self::Multiclass, ExampleSchema::CLASS),
+        (Self::Multilabel, ExampleSchema::LABELS),
+        (Self::Generation, ExampleSchema::GRAPH_TO_TEXT),
+        (Self::Regression, ExampleSchema::NUMBER),
+    ];
+
+    pub fn of(schema: ExampleSchema) -> Option<Self> {
+        Self::ALL.into_iter().find(|(_, its)| *its == schema).map(|(form, _)| form)
+    }
+
+    pub fn schema(self) -> ExampleSchema {
+        Self::ALL[self as usize].1
+    }
+}
+
+/// Which labels are predicted. With no rule, they are those of the training split, and others count as misses.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct LabelRules {
+    /// Keeps only these.
+    #[schemars(length(min = 1))]
+    only: Option<Vec<String>>,
+    /// Keeps only those in this file, one on each line.
+    only_from: Option<InputPath>,
+    /// Keeps only those that at least this many examples have.
+    #[schemars(range(min = 1))]
+    min_documents: Option<usize>,
+    /// Keeps only this many: the commonest, ties by name.
+    #[schemars(range(min = 1))]
+    top: Option<usize>,
+    /// The examples in which labels are found and counted.
+    count_on: CountOn,
+    /// Whether an example with none of the labels is left out. In a multiclass task it always is.
+    drop_empty: bool,
+    /// The code system, which gives the labels their hierarchy. Unset, it is the data's own, or the one system that
+    /// fits every label.
+    code_system: Option<CodeSystem>,
+    /// Files of codes and their titles, for a model that reads those. They come before MIMIC's own tables.
+    pub titles: Vec<InputPath>,
+    /// A file of codes and longer texts about them, for a memory network. Unset, it reads the titles.
+    pub knowledge: Option<InputPath>,
+    /// For a task that predicts no label: the task whose split it shares, since a split can depend on the labels.
+    /// A stage that inherits `data` or `split` is told this.
+    #[schemars(extend("x-evaluation-only" = true))]
+    pub read_as: Option<ReadAs>,
+}
+
+/// How many of `examples` have each label, from the commonest, ties by name.
+pub(crate) fn ranked<'a>(
+    examples: impl Iterator<Item = &'a Example>,
+    schema: ExampleSchema,
+) -> Vec<(&'a str, usize)> {
+    let mut counts: HashMap<&str, usize> = HashMap::default();
+    examples
+        .flat_map(|example| example.classes(schema))
+        .for_each(|label| *counts.entry(label).or_default() += 1);
+    let mut ranked = Vec::from_iter(counts);
+    ranked.sort_unstable_by_key(|&(label, count)| (Reverse(count), label));
+    ranked
+}
+
+impl LabelRules {
+    pub fn reads_test(&self) -> bool {
+        self.count_on == CountOn::All
+    }
+
+    fn selects(&self) -> bool {
+        self.only.is_some() || self.only_from.is_some() || self.min_documents.is_some() || self.top.is_some()
+    }
+
+    pub fn problems(&self, schema: ExampleSchema) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        if self.only.is_some() && self.only_from.is_some() {
+            let help = "remove one, or write `unset = \"labels.only\"`";
+            problems.push(Problem::new("labels.only_from", "[labels] has both `only` and `only_from`", help));
+        }
+        if schema.target == TargetKind::Text && (self.selects() || self.reads_test() || self.drop_empty) {
+            problems.push(Problem::new("labels", "a generation task has no labels", "remove [labels]"));
+        }
+        if schema.target == TargetKind::Number && (self.selects() || self.reads_test() || self.drop_empty) {
+            problems.push(Problem::new(
+                "labels",
+                "a target that is a number has no labels to choose among",
+                "remove [labels]",
+            ));
+        }
+        if schema.target == TargetKind::Binary && (self.selects() || self.reads_test()) {
+            problems.push(Problem::new(
+                "labels",
+                "a binary task has no labels to choose among",
+                "remove [labels]",
+            ));
+        }
+        problems
+    }
+
+    fn listed(&self) -> Result<Option<BTreeSet<String>>> {
+        let Some(path) = &self.only_from else { return Ok(self.only.clone().map(BTreeSet::from_iter)) };
+        let mut labels = BTreeSet::new();
+        read_list(path, &["label", "labels", "code"], |_, label| _ = labels.insert(label.into()))?;
+        Ok(Some(labels))
+    }
+
+    /// Takes the other labels off the examples, and fixes the label set.
+    pub fn apply(
+        &self,
+        corpus: &mut Corpus,
+        schema: ExampleSchema,
+        stage: &mut Stage,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let mut listed = self.listed()?;
+        if matches!(schema.target, TargetKind::Class | TargetKind::Labels) {
+            unify_spellings(corpus, self.code_system, listed.as_ref());
+        }
+        if self.selects() || self.reads_test() {
+            let counted = if self.reads_test() { usize::MAX } else { corpus.train.len() };
+            let mut counts = ranked(corpus.labelled().take(counted), schema);
+            let mut distinct = Stage::new("distinct labels", ranked(corpus.labelled(), schema).len());
+            if let Some(listed) = &listed {
+                counts.retain(|(label, _)| listed.contains(*label));
+                if counts.len() < listed.len() {
+                    let (absent, all) = (listed.len() - counts.len(), listed.len());
+                    let warning = format!(
+                        "{absent} of the {all} labels that [labels] lists are on no example that it counts"
+                    );
+                    observer.report(Report::Warning(&warning));
+                }
+            }
+            counts.retain(|&(_, count)| count >= self.min_documents.unwrap_or(0));
+            counts.truncate(self.top.unwrap_or(usize::MAX));
+            listed.take_if(|_| self.min_documents.or(self.top).is_some());
+            let labels = listed.unwrap_or_else(|| counts.iter().map(|&(label, _)| label.into()).collect());
+
+            let kept: HashSet<&String> = labels.iter().collect();
+            corpus
+                .splits_mut()
+                .into_iter()
+                .flatten()
+                .for_each(|one| one.labels.retain(|label| kept.contains(label)));
+            distinct
+                .exclude("not chosen by [labels]", distinct.count - ranked(corpus.labelled(), schema).len());
+            corpus.flow.push(distinct);
+            corpus.labels = Some(labels.into_iter().collect());
+        }
+        if self.drop_empty || schema.target == TargetKind::Class {
+            for examples in corpus.splits_mut() {
+                stage.remove(examples, "has none of the labels", |example| example.labels.is_empty());
+            }
+        }
+        if matches!(schema.target, TargetKind::Class | TargetKind::Labels) {
+            self.settle_code_system(corpus, observer)?;
+        }
+        Ok(())
+    }
+
+    fn settle_code_system(&self, corpus: &mut Corpus, observer: &dyn Observer) -> Result<()> {
+        let labels = corpus.labels.clone().unwrap_or_else(|| {
+            ranked(corpus.train.iter(), ExampleSchema::LABELS)
+                .into_iter()
+                .map(|(label, _)| label.into())
+                .collect()
+        });
+        corpus.code_system =
+            self.code_system.or(corpus.code_system).or_else(|| CodeSystem::infer(&labels).ok());
+        if let Some(system) = corpus.code_system {
+            system.refuse_numeric_codes(corpus.labelled())?;
+        }
+        let Some(stated) = self.code_system.filter(|system| system.is_icd()) else { return Ok(()) };
+        match labels.iter().filter(|label| stated.code_set(label).is_none()).count() {
+            0 => {}
+            others if others == labels.len() => {
+                return Err(Error::input("no label is a code of the system that `labels.code_system` names")
+                    .help("name the labels' own code system, or remove the key"));
+            }
+            others => observer.report(Report::Warning(&format!(
+                "{others} of {} labels are not codes of `labels.code_system`, so nothing is above them",
+                labels.len()
+            ))),
+        }
+        Ok(())
+    }
+
+    /// What counting on all splits has learnt from the test split.
+    pub fn leak(&self, corpus: &Corpus) -> Option<Leak> {
+        let is_listed =
+            (self.only.is_some() || self.only_from.is_some()) && self.min_documents.or(self.top).is_none();
+        let message =
+            "leak: `labels.count_on = \"all\"` fits the label set on validation and test examples too";
+        (self.reads_test() && !is_listed)
+            .then(|| Leak::new(LeakKind::Fitted, "test", "labels", corpus.test.len(), message.into()))
+    }
+}
+
+/// Warns of labels that were probably not meant to be apart.
+pub(crate) fn warn_of_spellings(corpus: &Corpus, schema: ExampleSchema, observer: &dyn Observer) {
+    let mut seen: HashSet<&str> = HashSet::default();
+    let (mut first_like, mut respelt) = (BTreeMap::new(), BadRows::default());
+    for example in corpus.labelled() {
+        for label in example.classes(schema).filter(|label| seen.insert(label)) {
+            // Among codes, 250.0 and 250 are two labels.
+            let key = if schema.target == TargetKind::Labels { label } else { plain(label) }.to_lowercase();
+            first_like.insert(key, &example.place).inspect(|first| respelt.add(&example.place, Some(first)));
+        }
+    }
+    respelt.warn("two labels that differ only in case or by `.0` are kept apart, first", observer);
+}

@@ -1,0 +1,121 @@
+//! MedWriter's data: keywords and abstracts, with the triples that a knowledge graph has between the keywords.
+
+use clinlab_runs::{Cache, Digest, Observer, Report, Stage};
+use clinlab_spec::{Component, InputPath, Problem, Result};
+use clinlab_text::{Split, SplitTexts, vectors::Word2Vec};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::{Paths, documents::Documents};
+use crate::{
+    CharacterVectors, Corpus, Example, ExampleSchema, Layout, Linker, Links, Source, TargetKind,
+    link::{Graph, Rules},
+};
+
+#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Matching {
+    #[serde(flatten)]
+    rules: Rules,
+    /// The settings of word2vec for the characters' vectors.
+    vectors: Word2Vec,
+    /// Those are trained on at most about this many characters of the training texts.
+    #[default(4_000_000)]
+    #[schemars(range(min = 1))]
+    vector_characters: usize,
+    /// Whether an example that gets no triple is left out.
+    drop_without_triples: bool,
+}
+
+/// Keywords and abstracts, each given the triples that a knowledge graph has between its keywords.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Linked {
+    #[serde(flatten)]
+    paths: Paths,
+    /// What those files are.
+    #[serde(default)]
+    documents: Documents,
+    /// The knowledge graph: a file of triples, or a folder of PubTator files.
+    graph: InputPath,
+    /// Its encoding, if that is not UTF-8. `encoding` is the documents'.
+    graph_encoding: Option<String>,
+    #[serde(flatten)]
+    matching: Matching,
+    #[serde(flatten)]
+    layout: Layout,
+}
+
+impl Component for Linked {
+    const NAME: &'static str = "linked";
+    const SOURCE: &'static str = "Pan et al. 2020, MedWriter, COLING";
+    const VERSION: u32 = 2;
+
+    fn problems(&self) -> Vec<Problem> {
+        let blank = self
+            .matching
+            .rules
+            .fuzzy_relation
+            .trim()
+            .is_empty()
+            .then(|| Problem::new("fuzzy_relation", "`fuzzy_relation` is blank", "name it"));
+        let is_ignored = self.layout.encoding.is_some() && !matches!(self.documents, Documents::Table);
+        let ignored = is_ignored
+            .then(|| Problem::new("encoding", "this form of documents is always UTF-8", "remove it"));
+        let own = blank.into_iter().chain(ignored).collect();
+        [self.paths.problems(Self::NAME), self.layout.problems(), own].concat()
+    }
+}
+
+impl Source for Linked {
+    fn load(&self, _: ExampleSchema, observer: &dyn Observer) -> Result<Corpus> {
+        self.documents.load(&self.paths, &self.layout, observer)
+    }
+
+    fn link(
+        &self,
+        corpus: &mut Corpus,
+        further: &mut [(String, Vec<Example>)],
+        cache: &Cache,
+        observer: &dyn Observer,
+    ) -> Result<Option<(Linker, Option<Links>)>> {
+        corpus.check_usable()?;
+        let Matching { rules, vectors: settings, vector_characters, drop_without_triples } = &self.matching;
+        let mut vectors = CharacterVectors::default();
+        if rules.is_fuzzy() {
+            let texts = corpus.texts(&[Split::Train]);
+            let key = ("characters", settings, vector_characters, Digest::of_texts(&texts));
+            vectors = cache.value("vectors", &key, observer, |observer| {
+                CharacterVectors::train(&texts, settings, *vector_characters, observer)
+            })?;
+        }
+        let graph = Graph::read(&self.graph, &self.graph_encoding, observer)?;
+        let linker = Linker { rules: rules.clone(), vectors, graph };
+
+        let mut sets: Vec<_> =
+            corpus.splits_mut().into_iter().chain(further.iter_mut().map(|(_, set)| set)).collect();
+        let mut examples: Vec<_> = sets.iter_mut().flat_map(|set| set.iter_mut()).collect();
+        let mut stage = Stage::new("linked examples", examples.len());
+        let links = linker.link_all(&mut examples, Some(cache), observer)?;
+        if let Some(doubt) = links.doubt() {
+            observer.report(Report::Warning(&doubt));
+        }
+        for examples in sets {
+            stage.remove(examples, "no triple", |it| *drop_without_triples && it.facts.triples.is_empty());
+        }
+        corpus.flow.push(stage);
+        Ok(Some((linker, Some(links))))
+    }
+
+    fn gives(&self, schema: ExampleSchema) -> bool {
+        schema.target == TargetKind::Text
+    }
+
+    fn usual_split(&self) -> Option<&'static str> {
+        self.paths.usual_split().map(|_| self.layout.usual_split())
+    }
+
+    fn layout(&self) -> Layout {
+        self.layout.clone()
+    }
+}

@@ -1,0 +1,144 @@
+//! The tokenizer that came with a pretrained model.
+
+use std::path::{Path, PathBuf};
+
+use clinlab_runs::{Cache, Observer};
+use clinlab_spec::{AtPath, Component, Error, Input, ModelPath, Problem, Result};
+use clinlab_table::read_whole;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokenizers::{
+    NormalizerWrapper,
+    models::{bpe::BPE, wordpiece::WordPiece},
+    normalizers::BertNormalizer,
+};
+
+use super::{FILE, Limits, Pieces, SETTINGS, as_bert, as_roberta, bert_normalizer};
+use crate::{SplitTexts, Tokenizer, Units, Vocabulary};
+
+const MERGES: &str = "merges.txt";
+
+/// The tokenizer of the encoder's `weights`: from tokenizer.json, vocab.txt, or vocab.json and merges.txt.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Pretrained {
+    /// Another model to take it from, or one of those files.
+    path: Option<ModelPath>,
+    /// Whether WordPiece ignores case and accents. Unset, it is as saved; a bare vocab.txt is cased if over
+    /// 1% of its pieces hold a capital.
+    lowercase: Option<bool>,
+    #[serde(flatten)]
+    limits: Limits,
+    #[serde(skip)]
+    encoders: Option<PathBuf>,
+}
+
+impl Component for Pretrained {
+    const NAME: &'static str = "pretrained";
+
+    fn inputs(&self) -> Option<Vec<Input>> {
+        let file = self.path.as_deref().filter(|path| path.is_file())?;
+        let all = [
+            ("path", file.into()),
+            ("settings", file.with_file_name(SETTINGS)),
+            ("merges", file.with_file_name(MERGES)),
+        ];
+        Some(
+            all.into_iter()
+                .filter(|(_, path): &(_, PathBuf)| path.exists())
+                .map(|(name, path)| Input::training(name, path))
+                .collect(),
+        )
+    }
+}
+
+/// What matters in `tokenizer_config.json`.
+#[derive(Default, Deserialize)]
+struct Settings {
+    do_lower_case: Option<bool>,
+    strip_accents: Option<bool>,
+    tokenize_chinese_chars: Option<bool>,
+}
+
+impl Settings {
+    fn over(&self, saved: BertNormalizer) -> BertNormalizer {
+        BertNormalizer::new(
+            saved.clean_text,
+            self.tokenize_chinese_chars.unwrap_or(saved.handle_chinese_chars),
+            self.strip_accents.or(saved.strip_accents),
+            self.do_lower_case.unwrap_or(saved.lowercase),
+        )
+    }
+}
+
+fn from_list(list: &str, settings: &Settings) -> tokenizers::Result<tokenizers::Tokenizer> {
+    let is_capitalised =
+        |piece: &&str| !piece.starts_with('[') && piece.contains(|c: char| c.is_ascii_uppercase());
+    let is_cased = list.lines().filter(is_capitalised).count() * 100 > list.lines().count();
+    let model = WordPiece::builder().vocab(WordPiece::read_bytes(list.trim_end().as_bytes())?).build()?;
+    as_bert(model, settings.over(bert_normalizer(!is_cased)))
+}
+
+fn from_json(json: &str, settings: &Settings) -> tokenizers::Result<tokenizers::Tokenizer> {
+    let mut tokenizer: tokenizers::Tokenizer = json.parse()?;
+    if let Some(&NormalizerWrapper::BertNormalizer(saved)) = tokenizer.get_normalizer() {
+        tokenizer.with_normalizer(Some(settings.over(saved)))?;
+    }
+    Ok(tokenizer)
+}
+
+impl Tokenizer for Pretrained {
+    fn fit(&self, _: &dyn SplitTexts, _: &Cache, _: &dyn Observer) -> Result<Box<dyn Vocabulary>> {
+        let path = self.path.as_deref().or(self.encoders.as_deref()).expect("checked with the encoder");
+        let mut files = [FILE, "vocab.txt", "vocab.json"]
+            .map(|name| path.join(name))
+            .into_iter()
+            .chain(self.path.as_deref().map(Path::to_owned));
+        let file: PathBuf = files.find(|file| file.is_file()).ok_or_else(|| {
+            Error::input(format!("{} is no folder with a tokenizer.json, vocab.txt or vocab.json", path.display()))
+                .help("name a model's folder, such as a run's `model`; if it has no tokenizer, name one as `tokenizer.path`")
+        })?;
+        let beside = file.with_file_name(SETTINGS);
+        let mut settings: Settings = match beside.exists() {
+            true => serde_json::from_str(&read_whole(&beside)?).reading(&beside)?,
+            false => Settings::default(),
+        };
+        settings.do_lower_case = self.lowercase.or(settings.do_lower_case);
+        let tokenizer = if file.ends_with("vocab.json") {
+            let merges = file.with_file_name(MERGES);
+            BPE::from_file(&file.to_string_lossy(), &merges.to_string_lossy()).build().and_then(as_roberta)
+        } else if file.extension().is_some_and(|extension| extension == "json") {
+            from_json(&read_whole(&file)?, &settings)
+        } else {
+            from_list(&read_whole(&file)?, &settings)
+        };
+        let is_bert = |it: &tokenizers::Tokenizer| {
+            matches!(it.get_normalizer(), Some(NormalizerWrapper::BertNormalizer(_)))
+        };
+        if self.lowercase.is_some() && tokenizer.as_ref().is_ok_and(|it| !is_bert(it)) {
+            let message =
+                format!("the tokenizer in {} is not BERT's, so its case cannot be set", file.display());
+            return Err(Error::input(message).help("remove `tokenizer.lowercase`"));
+        }
+        Pieces::boxed(tokenizer, &file, self.limits)
+    }
+
+    fn load(&self, folder: &Path) -> Result<Box<dyn Vocabulary>> {
+        Pieces::load(folder, self.limits)
+    }
+
+    fn units(&self) -> Units {
+        Units::Pieces
+    }
+
+    fn follow(&mut self, weights: Option<&Path>) -> Option<Problem> {
+        self.encoders = weights.map(Path::to_owned);
+        (weights.is_none() && self.path.is_none()).then(|| {
+            let help = "set `tokenizer.path`, or train one with `tokenizer.type = \"wordpiece\"`";
+            Problem::new(
+                "tokenizer.type",
+                "the encoder has no pretrained `weights` to take a tokenizer from",
+                help,
+            )
+        })
+    }
+}
