@@ -199,6 +199,7 @@ impl Dataset {
             let corpus = self.source.load(self.schema, observer)?;
             check_unchanged().map(|()| corpus)
         })?;
+        check_targets(&corpus, self.schema)?;
         let synthetic = corpus.labelled().any(|example| example.metadata.synthetic);
         corpus.synthetic = synthetic;
         let counts = Counts::of_cohort(&corpus, self.schema);
@@ -365,4 +366,16 @@ impl Corpus {
             ))
         })
     }
+}
+
+/// An error for the examples whose target is not what `schema` asks for, which a plug-in's source may give.
+fn check_targets(corpus: &Corpus, schema: ExampleSchema) -> Result<()> {
+    let examples = corpus.labelled().filter(|example| example.metadata.excluded.is_none());
+    let (cause, is_wrong): (_, fn(&Example) -> bool) = match schema.target {
+        TargetKind::Binary | TargetKind::Class => ("there are several labels", |it| it.labels.len() > 1),
+        TargetKind::Number => ("there is no finite number", |it| !it.number.is_some_and(f64::is_finite)),
+        _ => return Ok(()),
+    };
+    let wrong: BadRows = examples.filter(|example| is_wrong(example)).map(|example| &example.place).collect();
+    wrong.refuse(cause, "give each example one target, or choose another task")
 }

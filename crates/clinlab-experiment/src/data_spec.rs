@@ -24,7 +24,7 @@ impl DataSpec {
     pub fn check(mut spec: Spec) -> Result<Self> {
         let task = spec.component_or::<dyn Task>("multilabel");
         let schema = task.as_ref().map(|task| task.schema());
-        let pipeline = task.and_then(|task| task.assemble(&mut spec.clone()));
+        let pipeline = task.and_then(|task| task.pipeline(&mut spec.clone()));
         let dataset = EvalConfig::dataset(&mut spec, schema);
         let encoder = spec.sets("encoder").then(|| spec.clone().component::<dyn Encoder>()).flatten();
         let model = encoder.as_ref().and_then(|encoder| encoder.backbone());

@@ -34,7 +34,7 @@ impl Experiment {
     pub fn check(mut spec: Spec) -> Result<Self> {
         spec.settings::<Seed>("seed");
         let task = spec.component::<dyn Task>();
-        let pipeline = task.as_ref().and_then(|task| task.assemble(&mut spec));
+        let pipeline = task.as_ref().and_then(|task| task.pipeline(&mut spec));
         let dataset = EvalConfig::dataset(&mut spec, task.map(|task| task.schema()));
         let ((mut dataset, pipeline), mut resolved) = spec.finish(dataset.zip(pipeline))?;
         dataset.reads_references = pipeline.reads_references();

@@ -77,7 +77,7 @@ impl Model {
         let card = Card::load(&folder.join(CARD))?;
         let mut spec = Spec::load_stored(&folder.join(SPEC), flags, catalog, &Entries::default())?;
         let task = spec.component::<dyn Task>();
-        let built = task.and_then(|task| Some((task.schema(), task.assemble(&mut spec)?)));
+        let built = task.and_then(|task| Some((task.schema(), task.pipeline(&mut spec)?)));
         let ((schema, pipeline), mut resolved) = spec.finish(built)?;
         versions::add_to(&mut resolved);
         let newer = |(name, version): &(&String, &u32)| {

@@ -4,102 +4,11 @@ use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{ANY, BINARY, Formula, MANY_LABELS, Metric, Predictions, Statistics, Target, mean, metric};
-
-/// The counts around one score that a positive has.
-#[derive(Clone, Copy, Default)]
-struct Level {
-    score: f64,
-    positives_above: f64,
-    positives_at: f64,
-    negatives_above: f64,
-    negatives_at: f64,
-}
-
-impl Level {
-    fn precision_above(&self) -> f64 {
-        let above = self.positives_above + self.negatives_above;
-        if above == 0.0 { 1.0 } else { self.positives_above / above }
-    }
-
-    fn found(&self) -> f64 {
-        self.positives_above + self.positives_at
-    }
-
-    fn precision(&self) -> f64 {
-        self.found() / (self.found() + self.negatives_above + self.negatives_at)
-    }
-}
-
-/// Only the positives are sorted, since with thousands of labels they are few.
-pub struct Curve {
-    levels: Vec<Level>,
-    positives: f64,
-    negatives: f64,
-}
-
-impl Curve {
-    pub fn new(pairs: impl Iterator<Item = (f64, bool)> + Clone, missed: usize) -> Self {
-        let mut scores: Vec<f64> = pairs.clone().filter(|pair| pair.1).map(|pair| pair.0).collect();
-        scores.sort_unstable_by(|a, b| b.total_cmp(a));
-        scores.dedup();
-        // One more level takes the negatives that lie below every positive.
-        let mut levels = vec![Level::default(); scores.len() + 1];
-        for (score, positive) in pairs {
-            let index = scores.partition_point(|&level| level > score);
-            match (positive, scores.get(index) == Some(&score)) {
-                (true, _) => levels[index].positives_at += 1.0,
-                (false, true) => levels[index].negatives_at += 1.0,
-                (false, false) => levels[index].negatives_above += 1.0,
-            }
-        }
-        let (mut positives, mut negatives) = (0.0, 0.0);
-        for level in &mut levels {
-            level.positives_above = positives;
-            level.negatives_above += negatives;
-            (positives, negatives) = (level.found(), level.negatives_above + level.negatives_at);
-        }
-        levels.pop();
-        for (level, score) in levels.iter_mut().zip(scores) {
-            level.score = score;
-        }
-        Self { levels, positives: positives + missed as f64, negatives }
-    }
-
-    fn mean_over_positives(&self, value: impl Fn(&Level) -> f64) -> Option<f64> {
-        let sum = self.levels.iter().fold(0.0, |sum, level| sum + level.positives_at * value(level));
-        (self.positives > 0.0).then(|| sum / self.positives)
-    }
-
-    pub fn roc_area(&self) -> Option<f64> {
-        let outranked =
-            |level: &Level| 1.0 - (level.negatives_above + level.negatives_at / 2.0) / self.negatives;
-        self.mean_over_positives(outranked).filter(|_| self.negatives > 0.0)
-    }
-
-    pub fn average_precision(&self) -> Option<f64> {
-        self.mean_over_positives(Level::precision)
-    }
-
-    pub fn trapezoid_area(&self) -> Option<f64> {
-        self.mean_over_positives(|level| level.precision().midpoint(level.precision_above()))
-    }
-
-    /// The lowest score that is predicted when F1 is at its best. No threshold lets a score of zero through.
-    pub fn lowest_score_at_best_f1(&self) -> Option<f64> {
-        let f1 = |level: &Level| {
-            let predicted = level.found() + level.negatives_above + level.negatives_at;
-            2.0 * level.found() / (predicted + self.positives)
-        };
-        let reachable = self.levels.iter().filter(|level| level.score > 0.0);
-        reachable.max_by(|a, b| f1(a).total_cmp(&f1(b))).map(|level| level.score)
-    }
-
-    pub fn recall_at_80(&self) -> Option<f64> {
-        let precise = self.levels.iter().rfind(|level| level.precision() > 0.799_999);
-        (self.positives > 0.0).then(|| precise.map_or(0.0, Level::found) / self.positives)
-    }
-}
+use crate::{
+    ANY, BINARY, Formula, MANY_LABELS, Metric, Predictions, Statistics, Target,
+    formulas::{Curve, mean},
+    metric,
+};
 
 /// Each score of a binary task, with its outcome.
 pub fn outcomes(predictions: &Predictions, formula: Formula) -> Option<Statistics> {

@@ -4,9 +4,10 @@
 //! does not know is a miss: it is never predicted, and it ranks below every other.
 
 mod calibration;
-mod correlation;
+
 mod curve;
 mod decisions;
+mod formulas;
 mod histogram;
 mod parts;
 mod predictions;
@@ -16,9 +17,10 @@ mod text;
 mod threshold;
 
 use clinlab_spec::{Catalog, Kind, register};
-pub use correlation::{pearson, spearman};
 pub use curve::log_loss;
+pub use formulas::{pearson, spearman};
 pub use histogram::Histogram;
+
 pub use parts::LabelScores;
 pub use predictions::{Predictions, Target};
 pub use statistics::{Formula, Statistics};
@@ -93,6 +95,7 @@ impl Kind for dyn Metric {
 /// Registers the built-in metrics.
 pub fn register(catalog: &mut Catalog) {
     use {calibration::*, curve::*, decisions::*, ranking::*};
+
     register!(catalog, dyn Metric:
         MicroF1, MacroF1, MacroF1Caml, MicroAuc, MacroAuc, PrecisionAt, RecallAt, RPrecision, MeanAveragePrecision,
         ExactMatch, Accuracy, F1, Precision, Recall, Auroc, Auprc, AuprcTrapezoid, Rp80, LogLoss, Brier, Ece);
@@ -147,9 +150,5 @@ macro_rules! metric {
         }
     };
 }
-use metric;
 
-fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    (count > 0.0).then(|| sum / count)
-}
+use metric;

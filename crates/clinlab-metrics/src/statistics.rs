@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{calibration::calibration_error, curve::Curve, decisions::Counts, text::corpus_bleu};
+use crate::formulas::{Counts, Curve, calibration_error, corpus_bleu, pearson, r_squared, spearman};
 
 /// What an example's numbers mean, and how those of many become one value.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -11,24 +11,32 @@ use crate::{calibration::calibration_error, curve::Curve, decisions::Counts, tex
 pub enum Formula {
     /// A numerator and a denominator, each summed. 0/0 is undefined.
     Mean,
-    /// Likewise, but 0/0 is 0.
+    /// A numerator and a denominator, each summed. 0/0 is 0.
     Share,
     /// Of so many labels, three times each one's number: plus 0 for a hit, 1 for a miss and 2 for a false alarm.
     MacroF1(usize),
-    /// Likewise.
+    /// The same cells as `MacroF1`, for the F1 of macro precision and macro recall.
     MacroF1Caml(usize),
-    /// A score, and the outcome as 1 or 0.
+    /// A score and the outcome as 1 or 0, for the area under the ROC curve.
     Auroc,
-    /// Likewise.
+    /// A score and the outcome, for average precision.
     Auprc,
-    /// Likewise.
+    /// A score and the outcome, for the trapezoid area under the precision-recall curve.
     AuprcTrapezoid,
-    /// Likewise.
+    /// A score and the outcome, for the recall at a precision of 80%.
     Rp80,
-    /// Likewise, in so many bins.
+    /// A score and the outcome, for the calibration error in so many bins.
     Ece(usize),
     /// The reference's length, and then the matched and the written n-grams of each of so many orders.
     Bleu(usize),
+    /// A numerator and a denominator, each summed, of whose ratio the square root is taken.
+    RootMean,
+    /// A prediction and the true number, for the coefficient of determination.
+    RSquared,
+    /// Two numbers, for Pearson's correlation.
+    Pearson,
+    /// Two numbers, for Spearman's correlation.
+    Spearman,
 }
 
 /// A few numbers for each example. One that does not count has none.
@@ -108,14 +116,22 @@ impl Statistics {
                 |(row, count): (&[f64], u32)| std::iter::repeat_n((row[0], row[1] == 1.0), count as usize);
             rows.clone().flat_map(repeated)
         };
+        let columns = || -> (Vec<f64>, Vec<f64>) {
+            rows.clone()
+                .flat_map(|(row, count)| std::iter::repeat_n((row[0], row[1]), count as usize))
+                .unzip()
+        };
+        let of_columns = |measure: fn(&[f64], &[f64]) -> Option<f64>| {
+            let (first, second) = columns();
+            measure(&first, &second)
+        };
         match self.formula {
-            Formula::Mean | Formula::Share => {
-                let add = |[above, below]: [f64; 2], (row, count): (&[f64], u32)| {
-                    [above + row[0] * f64::from(count), below + row[1] * f64::from(count)]
-                };
-                let [above, below] = rows.fold([0.0; 2], add);
-                (below > 0.0).then(|| above / below).or((self.formula == Formula::Share).then_some(0.0))
-            }
+            Formula::Mean => ratio(rows),
+            Formula::Share => ratio(rows).or(Some(0.0)),
+            Formula::RootMean => ratio(rows).map(f64::sqrt),
+            Formula::RSquared => of_columns(r_squared),
+            Formula::Pearson => of_columns(pearson),
+            Formula::Spearman => of_columns(spearman),
             Formula::MacroF1(labels) => Counts::of_labels(labels, rows).macro_f1(),
             Formula::MacroF1Caml(labels) => Counts::of_labels(labels, rows).macro_f1_caml(),
             Formula::Auroc => Curve::new(pairs(), 0).roc_area(),
@@ -126,6 +142,16 @@ impl Statistics {
             Formula::Bleu(order) => corpus_bleu(order, rows),
         }
     }
+}
+
+/// The sum of the rows' first numbers over that of their second ones, with each row counted so many times.
+fn ratio<'a>(rows: impl Iterator<Item = (&'a [f64], u32)>) -> Option<f64> {
+    let (mut numerator, mut denominator) = (0.0, 0.0);
+    for (row, count) in rows {
+        numerator += row[0] * f64::from(count);
+        denominator += row[1] * f64::from(count);
+    }
+    (denominator > 0.0).then(|| numerator / denominator)
 }
 
 #[cfg(test)]

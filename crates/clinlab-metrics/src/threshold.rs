@@ -1,6 +1,6 @@
 //! Choosing the score above which a label is predicted.
 
-use crate::{Predictions, curve::Curve};
+use crate::{Predictions, formulas::Curve};
 
 /// Edin et al. 2023 try the thresholds `i / 99`.
 const STEPS: usize = 99;

@@ -1,7 +1,7 @@
 //! What a head may know of the labels that it scores.
 
 use clinlab_data::{CodeSystem, CodeTree, LabelTitles};
-use clinlab_text::{Vocabulary, outline::Outline};
+use clinlab_text::{UNKNOWN, Vocabulary, outline::Outline};
 
 /// The labels, with their hierarchy and their titles as tokens.
 #[non_exhaustive]
@@ -23,7 +23,7 @@ pub struct Labels {
 }
 
 impl Labels {
-    /// Reads the `glossary` as the model reads its notes.
+    /// Reads the labels' titles as the model reads its notes.
     #[doc(hidden)]
     pub fn new(
         names: &[String],
@@ -60,6 +60,20 @@ impl Labels {
             |node: usize| Vec::from_iter((0..3).map(|word| (1 + (5 * node + word) % (tokens - 1)) as u32));
         let titles = Vec::from_iter((0..tree.names.len()).map(title));
         Self { counts: vec![1; names.len()], tree, categories, texts: titles[..names.len()].into(), titles }
+    }
+
+    /// So many outputs that stand for no labels, and so have no titles or hierarchy.
+    #[doc(hidden)]
+    pub fn numbered(outputs: usize) -> Self {
+        let names: Vec<String> = (0..outputs).map(|output| output.to_string()).collect();
+        let titles = vec![vec![UNKNOWN]; outputs];
+        Self {
+            counts: vec![1; outputs],
+            tree: CodeTree::flat(&names),
+            categories: names,
+            texts: titles.clone(),
+            titles,
+        }
     }
 
     /// Their names.

@@ -35,7 +35,7 @@ impl NetworkConfig {
         let encoder = spec.component::<dyn Encoder>();
         if encoder.as_ref().is_some_and(|encoder| matches!(encoder.input(), EncoderInput::Several)) {
             let help = "choose another, or set `task.type = \"generation\"`";
-            spec.report(Problem::new("encoder.type", "a classifier has one encoder", help));
+            spec.report(Problem::new("encoder.type", "this task takes one encoder", help));
         }
         let has_own_vectors = encoder.as_ref().is_some_and(|encoder| encoder.backbone().is_some());
         let embedding =

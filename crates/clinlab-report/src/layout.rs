@@ -39,7 +39,7 @@ fn count(number: f64) -> String {
 
 fn is_a_fraction(metric: &str) -> bool {
     let name = metric.split('/').next().unwrap_or_default();
-    !name.ends_with("loss") && !["perplexity", "pairs", "skipped"].contains(&name)
+    !name.ends_with("loss") && !["perplexity", "pairs", "skipped", "mae", "rmse"].contains(&name)
 }
 
 impl Table<'_> {

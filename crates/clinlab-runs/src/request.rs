@@ -56,6 +56,11 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// The profile of a neural model that reports `metrics`, of which the first chooses the epoch.
+    pub fn of_network(metrics: Vec<MonitoredMetric>) -> Self {
+        Self { selects_by: metrics.first().cloned(), metrics, uses_device: true }
+    }
+
     /// The reported metric that sums a run up.
     pub fn monitored_metric(&self) -> Option<&MonitoredMetric> {
         self.metrics.iter().find(|&metric| Some(metric) == self.selects_by.as_ref()).or(self.metrics.first())

@@ -90,6 +90,16 @@ pub struct MonitoredMetric {
 }
 
 impl MonitoredMetric {
+    /// A metric such as an accuracy.
+    pub fn higher_is_better(name: &str) -> Self {
+        Self { metric: name.into(), higher_is_better: true }
+    }
+
+    /// A metric such as an error.
+    pub fn lower_is_better(name: &str) -> Self {
+        Self { metric: name.into(), higher_is_better: false }
+    }
+
     /// A score as a number of which more is better, or such a number as a score.
     pub fn selection_score(&self, score: f64) -> f64 {
         if self.higher_is_better { score } else { -score }

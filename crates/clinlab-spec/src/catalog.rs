@@ -1,6 +1,6 @@
 //! The registry of components, and the top-level keys of a spec.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 
 use schemars::JsonSchema;
 use serde_json::{Map, Value};
@@ -23,7 +23,7 @@ pub(crate) struct Parsed {
     pub inputs: Option<Vec<Input>>,
 }
 
-type Parser = Box<dyn Fn(Value) -> serde_json::Result<Parsed> + Send + Sync>;
+pub(crate) type Parser = Box<dyn Fn(Value) -> serde_json::Result<Parsed> + Send + Sync>;
 
 /// All that is known about one component.
 pub struct Registration {
@@ -41,7 +41,17 @@ pub struct Registration {
     pub options: Vec<Field>,
     /// Whether a plug-in added it.
     pub is_plugin: bool,
-    pub(crate) parse: Parser,
+    /// The Rust type of its options.
+    options_type: TypeId,
+    /// A parser for each trait that it is registered under.
+    parsers: Vec<(TypeId, Parser)>,
+}
+
+impl Registration {
+    /// The parser that gives a `Box<K>`, if the component is registered under that trait.
+    pub(crate) fn parser<K: Kind + ?Sized>(&self) -> Option<&Parser> {
+        self.parsers.iter().find(|(id, _)| *id == TypeId::of::<K>()).map(|(_, parser)| parser)
+    }
 }
 
 /// Everything that a spec may say.
@@ -69,21 +79,43 @@ impl Catalog {
 
     /// Registers a component. [`register!`](crate::register) is the short way to call this.
     ///
+    /// Tasks may each have a trait of their own for one table, such as `[loss]`. A component that serves several is
+    /// registered under each trait.
+    ///
     /// # Panics
     /// If its name is taken, or if it is not a struct with named fields.
     pub fn add<K: Kind + ?Sized, C: Component>(&mut self, erase: fn(C) -> Box<K>) {
-        assert!(self.find(K::NAME, C::NAME).is_none(), "{} `{}` is registered twice", K::NAME, C::NAME);
-        let (Shape::Table(options), help) = Shape::of::<C>() else {
-            panic!("{} `{}` must be a struct with named fields", K::NAME, C::NAME);
-        };
         let parse: Parser = Box::new(move |options| {
             let component: C = serde_json::from_value(options)?;
             let (problems, inputs) = (component.problems(), component.inputs());
             Ok(Parsed { boxed: Box::new(erase(component)), problems, inputs })
         });
-        let (kind, name, version, source) = (K::NAME, C::NAME, C::VERSION, C::SOURCE);
-        let is_plugin = self.is_complete;
-        self.components.push(Registration { kind, name, version, source, help, options, is_plugin, parse });
+        let parser = (TypeId::of::<K>(), parse);
+        if let Some(known) = self.components.iter_mut().find(|it| it.kind == K::NAME && it.name == C::NAME) {
+            let is_new_trait = known.options_type == TypeId::of::<C>() && known.parser::<K>().is_none();
+            assert!(is_new_trait, "{} `{}` is registered twice", K::NAME, C::NAME);
+            known.parsers.push(parser);
+            return;
+        }
+        let (Shape::Table(options), help) = Shape::of::<C>() else {
+            panic!("{} `{}` must be a struct with named fields", K::NAME, C::NAME);
+        };
+        self.components.push(Registration {
+            kind: K::NAME,
+            name: C::NAME,
+            version: C::VERSION,
+            source: C::SOURCE,
+            help,
+            options,
+            is_plugin: self.is_complete,
+            options_type: TypeId::of::<C>(),
+            parsers: vec![parser],
+        });
+    }
+
+    /// The names of the components that are registered under the trait `K`.
+    pub(crate) fn names<K: Kind + ?Sized>(&self) -> impl Iterator<Item = &'static str> {
+        self.components.iter().filter(|it| it.parser::<K>().is_some()).map(|it| it.name)
     }
 
     /// Marks every component that is added from now on as a plug-in's.

@@ -132,6 +132,11 @@ impl<K: ?Sized> Choice<K> {
         Self { value: name.into(), kind: PhantomData }
     }
 
+    /// The same choice, to be built under another trait of its table.
+    pub fn cast<Other: ?Sized>(self) -> Choice<Other> {
+        Choice { value: self.value, kind: PhantomData }
+    }
+
     /// The same component with these options changed.
     #[must_use]
     pub fn with<'a>(mut self, options: impl IntoIterator<Item = (&'a str, Value)>) -> Self {

@@ -137,7 +137,7 @@ impl<'a> Spec<'a> {
     /// Takes the component that the table for kind `K` chooses.
     pub fn component<K: Kind + ?Sized>(&mut self) -> Option<Box<K>> {
         if self.untyped::<K>().is_some() {
-            let names = one_of(self.catalog.components(K::NAME).iter().map(|component| component.name));
+            let names = one_of(self.catalog.names::<K>());
             let help = format!(
                 "set `{}.type` to {names}, or extend an entry that does (see `clinlab list`)",
                 K::NAME
@@ -210,14 +210,20 @@ impl<'a> Spec<'a> {
         key: &str,
         (component, options): (&Registration, Map<String, Value>),
     ) -> Option<(Box<K>, Option<Vec<Input>>)> {
-        let parsed = (component.parse)(options.into());
+        let Some(parse) = component.parser::<K>() else {
+            let message = format!("the {} `{}` does not suit this task", K::NAME, component.name);
+            let help = format!("choose {}", one_of(self.catalog.names::<K>()));
+            self.report(Problem::new(format!("{key}.type"), message, help));
+            return None;
+        };
+        let parsed = parse(options.into());
         let unreadable =
             |cause| self.report(Problem::new(key, format!("`{key}` cannot be read: {cause}"), ""));
         let Parsed { boxed, problems, inputs } = parsed.map_err(unreadable).ok()?;
         for problem in problems {
             self.report(problem.within(key));
         }
-        Some((*boxed.downcast().expect("a kind's name belongs to one trait"), inputs))
+        Some((*boxed.downcast().expect("the parser was found by this trait"), inputs))
     }
 
     /// Records a mistake that only the caller can see, such as parts that do not fit together.

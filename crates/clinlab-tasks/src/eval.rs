@@ -113,25 +113,37 @@ impl EvalConfig {
         Dataset::assemble(spec, schema, eval.sets)
     }
 
-    /// Builds the metrics to report, each of which must have a name of its own.
+    /// Builds the metrics to report for labels or texts.
     pub fn metrics(spec: &mut Spec, target: Target) -> Option<Vec<Box<dyn Metric>>> {
-        let usual = || usual_metrics(target).iter().copied().map(Choice::named).collect();
-        let (choices, mut names) =
-            (spec.settings::<Self>("eval").metrics.unwrap_or_else(usual), BTreeSet::new());
-        let built = Vec::from_iter(choices.iter().enumerate().map(|(index, choice)| {
+        Self::build_metrics(spec, usual_metrics(target), |spec, key, choice| {
+            metric_for(spec, key, &choice, target).map(|metric| (metric.name(), metric))
+        })
+    }
+
+    /// Builds each of `eval.metrics`, or else the `usual` ones. `build` is given a key and its choice, and gives the
+    /// metric with its name, which no other may have.
+    pub(crate) fn build_metrics<M>(
+        spec: &mut Spec,
+        usual: &[&str],
+        build: impl Fn(&mut Spec, &str, Choice<dyn Metric>) -> Option<(String, M)>,
+    ) -> Option<Vec<M>> {
+        let usual = || usual.iter().copied().map(Choice::named).collect();
+        let choices = spec.settings::<Self>("eval").metrics.unwrap_or_else(usual);
+        let (count, mut names, mut metrics) = (choices.len(), BTreeSet::new(), Vec::new());
+        for (index, choice) in choices.into_iter().enumerate() {
             let key = format!("eval.metrics.{index}");
-            let metric = metric_for(spec, &key, choice, target)?;
-            if !names.insert(metric.name()) {
+            let Some((name, metric)) = build(spec, &key, choice) else { continue };
+            if !names.insert(name.clone()) {
                 let help = "keep one; `clinlab score` measures a run's predictions in other ways";
-                spec.report(Problem::new(key, format!("`{}` is listed twice", metric.name()), help));
+                spec.report(Problem::new(key, format!("`{name}` is listed twice"), help));
             }
-            Some(metric)
-        }));
-        built.into_iter().collect()
+            metrics.push(metric);
+        }
+        (metrics.len() == count).then_some(metrics)
     }
 
     /// Reports each key that bears only on labels, unless it is at its default.
-    pub fn keep_from_labels(spec: &mut Spec) {
+    pub fn refuse_label_options(spec: &mut Spec) {
         let [ours, usual] = [spec.settings("eval"), Self::default()].map(|eval| json!(eval));
         for key in
             ["threshold", "unseen_labels", "absent_labels", "bands", "levels", "top_scores", "all_scores"]
@@ -144,8 +156,8 @@ impl EvalConfig {
     }
 
     /// For a task with metrics of its own, reports any attempt to choose others.
-    pub fn keep_to_own_metrics(spec: &mut Spec) {
-        Self::keep_from_labels(spec);
+    pub fn refuse_chosen_metrics(spec: &mut Spec) {
+        Self::refuse_label_options(spec);
         for key in ["eval.metrics", "train.select_by"] {
             if spec.sets(key) {
                 let message = format!("the `{}` task has metrics of its own", spec.type_of::<dyn Task>());

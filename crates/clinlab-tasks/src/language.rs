@@ -49,7 +49,7 @@ pub(crate) fn fit_vocabulary(
 
 /// A language model with no head.
 pub(crate) struct LoadedBackbone {
-    pub layer: Box<dyn Backbone>,
+    pub backbone: Box<dyn Backbone>,
     pub weights: Weights,
 }
 
@@ -63,21 +63,21 @@ impl LoadedBackbone {
         builder: Builder,
     ) -> Result<Self> {
         let request = BackboneInput::new(VocabularyInfo::of(vocabulary), purpose, stored);
-        model.build_alone(request, builder).map(|(layer, weights)| Self { layer, weights })
+        model.build_alone(request, builder).map(|(backbone, weights)| Self { backbone, weights })
     }
 
     pub fn with<'a>(&'a self, vocabulary: &'a dyn Vocabulary) -> Language<'a> {
-        Language { layer: &*self.layer, weights: &self.weights, vocabulary }
+        Language { backbone: &*self.backbone, weights: &self.weights, vocabulary }
     }
 }
 
 /// A language model that is ready to read.
 #[derive(Clone, Copy)]
 pub struct Language<'a> {
-    /// Its layers.
-    pub layer: &'a dyn Backbone,
-    /// Their weights.
+    /// The layers.
+    pub backbone: &'a dyn Backbone,
+    /// The weights of those layers.
     pub weights: &'a Weights,
-    /// Its tokens.
+    /// The tokens that they read.
     pub vocabulary: &'a dyn Vocabulary,
 }

@@ -24,7 +24,7 @@ pub use classification::{Learner, conform};
 use burn::tensor::Device;
 use clinlab_spec::{Catalog, Result, Spec, register};
 use clinlab_train::{Measurement, Timing};
-pub use documents::Chunks;
+pub use documents::{Chunks, NoteNetwork, NoteNetworkConfig, NoteObjective};
 pub use eval::EvalConfig;
 pub use explanation::{Evidence, Explanation, Method, Piece, Source};
 pub use generation::{DecodeConfig, measure_texts};
@@ -34,9 +34,8 @@ pub use task::{Pipeline, Task};
 
 /// Registers the built-in tasks, and the components that only one task can use.
 pub fn register(catalog: &mut Catalog) {
-    register!(catalog, dyn Task: classification::Binary, classification::Multiclass, classification::Multilabel, generation::Generation);
-    register!(catalog, dyn Task: pretraining::MaskedLm, pretraining::NextWord, similarity::Similarity);
-    register!(catalog, dyn Learner: classification::Gradient, classification::Logistic, classification::Svm);
+    classification::register(catalog);
+    register!(catalog, dyn Task: generation::Generation, pretraining::MaskedLm, pretraining::NextWord, similarity::Similarity);
 }
 
 impl Workload {

@@ -1,6 +1,7 @@
 //! What a trained model of any task can do.
 
 use clinlab_data::Example;
+use clinlab_metrics::Statistics;
 use clinlab_models::no_attention;
 use clinlab_nn::Pass;
 use clinlab_runs::{Array, Observer, PrPoint, Projection, Sample, Scores, Signatures};
@@ -67,6 +68,20 @@ impl<'a> Evaluation<'a> {
             sample: Sample::default(),
             rows: rows(examples, records),
         }
+    }
+
+    /// Like [`Evaluation::new`], from each metric's name and statistics. A report then gives the metrics intervals.
+    pub fn with_intervals(
+        statistics: impl IntoIterator<Item = (String, Statistics)>,
+        examples: &'a [Example],
+        records: impl Iterator<Item = impl Serialize> + 'a,
+    ) -> Self {
+        let mut evaluation = Self::new(Scores::new(), examples, records);
+        for (name, statistics) in statistics {
+            evaluation.metrics.insert(name.clone(), statistics.value().into());
+            evaluation.sample.metrics.insert(name, statistics);
+        }
+        evaluation
     }
 }
 
@@ -178,7 +193,7 @@ fn rows<'a>(examples: &'a [Example], records: impl Iterator<Item = impl Serializ
 /// The attention of one head.
 #[non_exhaustive]
 pub struct AttentionMap {
-    /// What the model read, with its markers.
+    /// What the model read, with its special tokens.
     pub tokens: Vec<String>,
     /// A row for each query, which sums to one over the keys.
     pub weights: Array,
@@ -195,7 +210,7 @@ impl dyn AnyPredictor + '_ {
         if all.is_empty() {
             return Err(note.place.error("no word is found in the note", "give it some text"));
         }
-        let (read, weights) = language.layer.attention(&pass, &all[..all.len().min(most)], layer, head)?;
+        let (read, weights) = language.backbone.attention(&pass, &all[..all.len().min(most)], layer, head)?;
         let tokens = read.iter().map(|&id| vocabulary.tokens()[id as usize].clone()).collect();
         Ok(AttentionMap { tokens, weights, unread: all.len() + 2 - read.len() })
     }

@@ -9,15 +9,33 @@ use clinlab_spec::{Kind, Result, Spec};
 use clinlab_text::Vocabulary;
 use clinlab_train::{RunContext, TrainOutput};
 
-use crate::AnyPredictor;
+use crate::{AnyPredictor, EvalConfig, class_weights};
 
 /// The components that `[task]` can choose.
 pub trait Task: Send + Sync {
-    /// What each example must say.
+    /// The fields that each example must have.
     fn schema(&self) -> ExampleSchema;
 
     /// Takes the tables that it needs from `spec`, and reports those that do not fit together.
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>>;
+
+    /// Whether `eval.metrics` and `train.select_by` choose its metrics. If not, a spec that sets them is refused.
+    #[doc(hidden)]
+    fn takes_chosen_metrics(&self) -> bool {
+        false
+    }
+}
+
+impl dyn Task {
+    /// [`Task::assemble`], after refusing the keys that the task would ignore.
+    #[doc(hidden)]
+    pub fn pipeline(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
+        if !self.takes_chosen_metrics() {
+            EvalConfig::refuse_chosen_metrics(spec);
+            class_weights::refuse_any(spec);
+        }
+        self.assemble(spec)
+    }
 }
 
 impl Kind for dyn Task {
@@ -26,29 +44,38 @@ impl Kind for dyn Task {
 
 /// A task with its components.
 pub trait Pipeline: Send + Sync {
-    /// What it reports and needs.
+    /// The metrics that a run reports, and whether a GPU would be of use.
     fn profile(&self) -> Profile;
 
     /// Whether its model is given something of the reference texts, which the audit then reports.
+    #[doc(hidden)]
     fn reads_references(&self) -> bool {
         false
     }
 
     /// Whether its model reads the labels' titles.
+    #[doc(hidden)]
     fn reads_titles(&self) -> bool {
         false
     }
 
     /// The vocabulary that it would fit on `corpus`, if it has one.
+    #[doc(hidden)]
     fn vocabulary(&self, _corpus: &Corpus, _: &Cache) -> Result<Option<Box<dyn Vocabulary>>> {
         Ok(None)
     }
 
     /// The disk that a run on `corpus` would take, found without training.
-    fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size>;
+    #[doc(hidden)]
+    fn size(&self, _: &Corpus, _: &Cache, _: &Device) -> Result<Size> {
+        Ok(Size::default())
+    }
 
-    /// Refuses data that it could not train on or score, before any work is spent.
-    fn validate(&self, corpus: &Corpus, further: &[&[Example]]) -> Result<()>;
+    /// Refuses data that it could not train on or score, before any work is spent. `further` holds the sets of
+    /// `[eval.sets]`.
+    fn validate(&self, _corpus: &Corpus, _further: &[&[Example]]) -> Result<()> {
+        Ok(())
+    }
 
     /// The record of the notes that training reads, if those are not the training split.
     #[doc(hidden)]

@@ -71,7 +71,7 @@ pub struct TrainConfig {
     /// The type in which training multiplies matrices. The weights stay in f32.
     pub precision: TrainPrecision,
     /// The validation metric that chooses the epoch to keep. Unset, it is micro_f1, auroc, accuracy or a
-    /// generator's loss, by task.
+    /// generator's loss, by task. In regression it is rmse under the `mse` loss, and otherwise mae.
     pub select_by: Option<Choice<dyn Metric>>,
     /// Which of the epochs with the best `select_by` is kept.
     pub tied_epochs: TiedEpochs,

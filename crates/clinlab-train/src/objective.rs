@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use clinlab_kernels::Matrix;
 use clinlab_nn::{Pass, Weights};
-use clinlab_runs::{Observer, PrPoint, Scores};
+use clinlab_runs::{MonitoredMetric, Observer, PrPoint, Scores};
 use clinlab_spec::Result;
 
 /// What the batches of one optimizer step share.
@@ -52,7 +52,6 @@ pub trait Validator {
 }
 
 /// A model's scores on the validation split.
-#[derive(Default)]
 pub struct Validation {
     /// The score that chooses the epoch, negated if lower is better. It is not finite if the model has diverged.
     pub selection_score: f64,
@@ -63,4 +62,20 @@ pub struct Validation {
     /// A precision-recall curve for TensorBoard, or nothing.
     #[doc(hidden)]
     pub curve: Vec<PrPoint>,
+}
+
+impl Validation {
+    /// The epoch is chosen by the value of the `monitored` metric among `metrics`. An undefined one counts as 0.
+    pub fn new(monitored: &MonitoredMetric, metrics: Scores) -> Self {
+        let value = metrics.get(&monitored.metric).cloned().unwrap_or_default();
+        let selection_score = monitored.selection_score(value.as_f64().unwrap_or(0.0));
+        let mut ordered = Scores::from_iter([(monitored.metric.clone(), value)]);
+        ordered.extend(metrics);
+        Self { selection_score, loss: None, metrics: ordered, curve: Vec::new() }
+    }
+
+    /// The result for a model whose outputs are not finite, which ends training.
+    pub fn diverged() -> Self {
+        Self { selection_score: f64::NAN, loss: None, metrics: Scores::new(), curve: Vec::new() }
+    }
 }

@@ -3,8 +3,8 @@
 use clinlab_spec::Result;
 use clinlab_table::{Cell, Place, is_missing};
 
-/// Beyond this, sums of squares could overflow.
-const LARGEST: f64 = 1e100;
+/// Beyond this, a product of two sums of squares could overflow.
+const LARGEST: f64 = 1e50;
 
 /// The number that `cell` holds, or nothing if the cell is blank or stands for a missing value.
 pub(super) fn read_number(cell: &Cell, place: &Place) -> Result<Option<f64>> {

@@ -6,11 +6,10 @@ mod numbers;
 mod rouge;
 mod tokenize;
 
-pub(crate) use bleu::corpus_bleu;
 use clinlab_spec::{Catalog, register};
-pub use numbers::numbers;
 
 use crate::{Metric, Target};
+pub use numbers::numbers;
 
 /// One generated text, with what it is judged by.
 #[derive(Clone, Debug, Default)]

@@ -48,11 +48,11 @@ impl Workload {
         let labels: Vec<String> =
             (0..self.labels).map(|label| format!("{}.{}", label / 8, label % 8)).collect();
         let labels = Labels::invented(&labels, self.vocabulary);
-        let (network, weights) = neural.network_config.build(
+        let (network, weights) = neural.learner.config.build(
             VocabularyInfo::invented(self.vocabulary),
             |_| Ok(Init::Normal(1.0).draw([self.vocabulary, DIMENSIONS], 0, "table")),
             &labels,
-            neural.trainer.builder(Some(0), device),
+            neural.learner.trainer.builder(Some(0), device),
         )?;
 
         let (mut random, true_share) = (random(0, "notes", 0), (TRUE_LABELS / self.labels as f64).min(0.1));
@@ -63,6 +63,6 @@ impl Workload {
         let (documents, truth) = self.lengths().into_iter().map(&mut note).unzip();
         let notes = RandomNotes { criterion: neural.criterion.build(&labels), network, documents, truth };
 
-        neural.trainer.time(&notes, weights, measurement)
+        neural.learner.trainer.time(&notes, weights, measurement)
     }
 }

@@ -36,7 +36,9 @@ pub fn score_notes(
     let labels = scores.len() / notes.documents().len().max(1);
     let mut pooled = Vec::new();
     for documents in documents_by_note {
-        let pool = |label| chunks.pool(documents.iter().map(|document| scores[document * labels + label]));
+        let pool = |label| {
+            chunks.pool_probabilities(documents.iter().map(|document| scores[document * labels + label]))
+        };
         let row: Vec<f64> = (0..labels).map(pool).collect();
         let sum = if target == Target::Multiclass { row.iter().sum() } else { 1.0 };
         pooled.extend(row.into_iter().map(|score| score / sum));

@@ -1,5 +1,6 @@
 //! Deciding on labels and measuring them, as `[eval]` says.
 
+use clinlab_data::Example;
 use clinlab_metrics::{
     Metric, Predictions, Statistics, Target, confusion_by_threshold, log_loss, tune_threshold,
     tune_threshold_on_grid,
@@ -8,6 +9,7 @@ use clinlab_runs::{MonitoredMetric, Observer, Phase, Sample, Scores};
 use clinlab_spec::{Problem, Result, Spec};
 use clinlab_train::Validation;
 
+use super::labels::{LabelSet, PositiveClass};
 use crate::{
     Detail,
     eval::{Absent, EvalConfig, Level, Threshold, Tuning, Unseen, monitored_metric},
@@ -16,7 +18,10 @@ use crate::{
 /// The threshold where the validation split has no true label to tune one on.
 pub const UNTUNED_THRESHOLD: f64 = 0.5;
 
+/// The kind of target and the `[eval]` table.
 pub struct Evaluator {
+    pub target: Target,
+    pub positive_class: Option<PositiveClass>,
     metrics: Vec<Box<dyn Metric>>,
     threshold: Threshold,
     pub unseen: Unseen,
@@ -27,7 +32,7 @@ pub struct Evaluator {
 }
 
 impl Evaluator {
-    pub fn assemble(spec: &mut Spec, target: Target) -> Option<Self> {
+    pub fn assemble(spec: &mut Spec, target: Target, positive_class: Option<PositiveClass>) -> Option<Self> {
         let eval: EvalConfig = spec.settings("eval");
         if target == Target::Multiclass && matches!(eval.threshold, Threshold::Fixed(_)) {
             spec.report(Problem::new(
@@ -56,6 +61,8 @@ impl Evaluator {
             ));
         }
         Some(Self {
+            target,
+            positive_class,
             metrics: EvalConfig::metrics(spec, target)?,
             threshold: eval.threshold,
             unseen: eval.unseen_labels,
@@ -64,6 +71,16 @@ impl Evaluator {
             levels: eval.levels,
             detail: if eval.all_scores { Detail::All } else { Detail::Top(eval.top_scores) },
         })
+    }
+
+    /// Each example's true labels, as columns of `set`.
+    pub fn truth(&self, set: &LabelSet, examples: &[Example]) -> Result<Vec<Vec<usize>>> {
+        set.truth(examples, self.target, self.positive_class.as_ref())
+    }
+
+    /// The guess by label frequency, with no label decided on.
+    pub fn baseline(&self, set: &LabelSet, truth: Vec<Vec<usize>>) -> Predictions {
+        Predictions::new(self.target, set.labels.len(), set.frequencies(truth.len()), truth)
     }
 
     pub fn monitored_metrics(&self) -> Vec<MonitoredMetric> {
@@ -118,12 +135,7 @@ impl Evaluator {
         observer: &dyn Observer,
     ) -> Result<Validation> {
         if !valid.scores.iter().all(|score| score.is_finite()) {
-            return Ok(Validation {
-                selection_score: f64::NAN,
-                loss: None,
-                metrics: Scores::new(),
-                curve: Vec::new(),
-            });
+            return Ok(Validation::diverged());
         }
         let phase = Phase::begin(observer, "measuring", "metrics", 2 + self.metrics.len());
         let threshold = self.threshold(&valid).unwrap_or(UNTUNED_THRESHOLD);
@@ -136,12 +148,10 @@ impl Evaluator {
             metrics.insert(metric.name(), metric.measure(&valid).into());
             phase.advance(1)?;
         }
-        let selection_score = monitored_metric(select_by).selection_score(value.unwrap_or(0.0));
         Ok(Validation {
-            selection_score,
             loss: log_loss(&valid),
-            metrics,
             curve: confusion_by_threshold(&valid),
+            ..Validation::new(&monitored_metric(select_by), metrics)
         })
     }
 }

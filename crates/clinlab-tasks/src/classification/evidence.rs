@@ -30,13 +30,13 @@ fn covered(tokens: &[Range<usize>]) -> Option<Range<usize>> {
 
 impl ClassificationPredictor {
     /// For each of `labels`, bytes of the note with their weights. A chunk counts by its share of the label's probability.
-    fn workings(
+    fn model_evidence(
         &self,
         note: &Example,
         labels: &[usize],
         observer: &dyn Observer,
     ) -> Result<Option<(Method, Vec<TokenWeights>)>> {
-        let (documents, places) = self.task.featurizer(&*self.vocabulary).offsets(&note.text, observer)?;
+        let (documents, places) = self.featurizer.offsets(&note.text, observer)?;
         let (mut method, mut all) = (Method::Attention, vec![Vec::new(); labels.len()]);
         let scores = self.classifier.probabilities(&documents, observer)?;
         let chunks = scores.chunks(self.decisions.set.labels.len());
@@ -64,7 +64,7 @@ impl ClassificationPredictor {
         whole: &[f64],
         observer: &dyn Observer,
     ) -> Result<Vec<TokenWeights>> {
-        let (text, featurizer) = (&note.text, self.task.featurizer(&*self.vocabulary));
+        let (text, featurizer) = (&note.text, &self.featurizer);
         let all = Vec::from_iter(sentences(text, 1).into_iter().map(|sentence| bytes_of(sentence, text)));
         let passages =
             Vec::from_iter(all.chunks(all.len().div_ceil(MOST_OMISSIONS).max(1)).filter_map(covered));
@@ -80,7 +80,7 @@ impl ClassificationPredictor {
         let scores = score_notes(
             &*self.classifier,
             &featurizer.encode(&shortened, observer)?,
-            self.task.target,
+            self.evaluator.target,
             observer,
         )?;
         let falls = |&label: &usize| {
@@ -98,7 +98,7 @@ impl ClassificationPredictor {
         let (scores, decided, mut labels) =
             (&scored.predictions.scores, &scored.predictions.decisions[0], scored.ranking(0));
         labels.truncate(decided.len().max(top).max(1));
-        let (method, all) = match self.workings(note, &labels, observer)? {
+        let (method, all) = match self.model_evidence(note, &labels, observer)? {
             Some(found) => found,
             None => (Method::Omission, self.omissions(note, &labels, scores, observer)?),
         };

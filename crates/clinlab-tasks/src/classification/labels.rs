@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use clinlab_data::{CodeSystem, Corpus, Example, outcome};
 use clinlab_metrics::Target;
+use clinlab_runs::{Observer, Report, Stored};
 use clinlab_spec::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -162,5 +163,34 @@ impl LabelSet {
             .map(|&count| count as f64 / self.examples as f64)
             .collect::<Vec<_>>()
             .repeat(examples)
+    }
+}
+
+/// `labels.json`.
+#[derive(Serialize, Deserialize)]
+pub struct Decisions {
+    pub threshold: f64,
+    /// The threshold of the guess by label frequency, which is always tuned.
+    pub baseline_threshold: f64,
+    #[serde(flatten)]
+    pub set: LabelSet,
+}
+
+impl Decisions {
+    pub const FILE: &str = "labels.json";
+}
+
+impl Stored for Decisions {
+    const FORMAT: u32 = 1;
+}
+
+/// Says how many notes have no label, since a blank cell may mean "not coded yet".
+pub fn warn_of_unlabelled(examples: &[Example], observer: &dyn Observer) {
+    let mut blank = examples.iter().filter(|example| example.labels.is_empty());
+    if let Some(first) = blank.next() {
+        let (count, all, place) = (blank.count() + 1, examples.len(), &first.place);
+        observer.report(Report::Warning(&format!(
+            "no label is given for {count} of {all} notes, first at {place}; none counts as true for them"
+        )));
     }
 }

@@ -20,7 +20,7 @@ use super::{
     classifier::Classifier,
     learner::{Classes, Estimator, TrainingData},
 };
-use crate::{Method, probabilities::softmax};
+use crate::{Method, documents::WordFeatures, probabilities::softmax};
 
 /// A row for each token and then the intercepts, with a column for each node of the tree.
 const WEIGHTS: &str = "weights";
@@ -28,36 +28,16 @@ const WEIGHTS: &str = "weights";
 const CERTAIN: f32 = 30.0;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum Features {
-    /// How often each word occurs.
-    #[default]
-    Counts,
-    /// Whether it occurs.
-    Presence,
-}
-
-#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct BagOfWords {
     /// What a word contributes.
-    features: Features,
+    features: WordFeatures,
     /// Whether each shorter code and chapter has a classifier too. Each then learns only from the notes that have its
     /// parent, and a label scores as the weakest on its path.
     hierarchical: bool,
 }
 
 impl BagOfWords {
-    fn row(self, document: &[u32], unknown: u32) -> SparseRow {
-        let mut known: Vec<u32> = document.iter().copied().filter(|&token| token != unknown).collect();
-        known.sort_unstable();
-        let value = |count: usize| if matches!(self.features, Features::Counts) { count as f32 } else { 1.0 };
-        let mut row =
-            SparseRow::from_iter(known.chunk_by(|a, b| a == b).map(|run| (run[0], value(run.len()))));
-        row.shrink_to_fit();
-        row
-    }
-
     /// The nodes that have a classifier, and the shape of their weights.
     fn layout(self, Classes { labels, code_system, vocabulary, .. }: Classes) -> (CodeTree, [usize; 2]) {
         let tree = if self.hierarchical { CodeTree::of(labels, code_system) } else { CodeTree::flat(labels) };
@@ -114,7 +94,7 @@ impl Problems {
         }
         positives.iter_mut().for_each(Vec::dedup);
         let rows = map_with_progress(data.documents, "counting words", "texts", observer, |document| {
-            linear.bag.row(document, unknown)
+            linear.bag.features.row(document, unknown)
         })?;
         let weighting = linear.weighting.clone();
         let mut note_weights = None;
@@ -276,7 +256,7 @@ impl Classifier for LinearClassifier {
         let phase = Phase::begin(observer, "scoring", "texts", documents.len());
         let mut all = vec![0.0; documents.len() * self.labels];
         all.par_chunks_mut(self.labels).zip(documents).try_for_each(|(scores, document)| {
-            let ([rows, nodes], row) = (self.weights.shape, self.bag.row(document, self.unknown));
+            let ([rows, nodes], row) = (self.weights.shape, self.bag.features.row(document, self.unknown));
             let mut margins = vec![0.0; nodes];
             for (token, value) in row.into_iter().chain([(rows as u32 - 1, 1.0)]) {
                 let terms = margins.iter_mut().zip(self.weights.row(token as usize));

@@ -19,19 +19,17 @@ mod validation;
 
 use clinlab_data::ExampleSchema;
 use clinlab_metrics::Target;
-use clinlab_spec::{Component, Problem, Spec};
+use clinlab_spec::{Catalog, Component, Problem, Spec, register};
 use labels::PositiveClass;
 use pipeline::ClassificationPipeline;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Pipeline, Task};
+use crate::{Pipeline, Task, documents::Gradient};
+
 pub use conformance::conform;
 
 pub use learner::Learner;
-pub(crate) use neural::Gradient;
-
-pub(crate) use solvers::{Logistic, Svm};
 
 /// Yes or no for each note.
 #[derive(Deserialize, JsonSchema)]
@@ -54,6 +52,10 @@ impl Component for Binary {
 impl Task for Binary {
     fn schema(&self) -> ExampleSchema {
         if self.has_label.is_some() { ExampleSchema::LABELS } else { ExampleSchema::BINARY }
+    }
+
+    fn takes_chosen_metrics(&self) -> bool {
+        true
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
@@ -79,6 +81,10 @@ impl Task for Multiclass {
         ExampleSchema::CLASS
     }
 
+    fn takes_chosen_metrics(&self) -> bool {
+        true
+    }
+
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
         ClassificationPipeline::assemble(spec, Target::Multiclass, None)
     }
@@ -97,7 +103,17 @@ impl Task for Multilabel {
         ExampleSchema::LABELS
     }
 
+    fn takes_chosen_metrics(&self) -> bool {
+        true
+    }
+
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
         ClassificationPipeline::assemble(spec, Target::Multilabel, None)
     }
+}
+
+/// Registers the three tasks and their learners.
+pub(crate) fn register(catalog: &mut Catalog) {
+    register!(catalog, dyn Task: Binary, Multiclass, Multilabel);
+    register!(catalog, dyn Learner: Gradient, solvers::Logistic, solvers::Svm);
 }

@@ -3,21 +3,19 @@
 use std::{borrow::Borrow, path::Path};
 
 use burn::tensor::Device;
-use clinlab_kernels::{Matrix, to_values};
+use clinlab_kernels::Matrix;
 use clinlab_metrics::{Metric, Target};
 use clinlab_models::{
     Backbone, BackboneConfig, Batch, Criterion, CriterionConfig, Embedding, EmbeddingContext, Labels,
-    Network, NetworkConfig, Padding, Subset, TokenWeights, VocabularyInfo, Weighting, linear::sigmoid,
+    Network, NetworkConfig, Padding, TokenWeights, Weighting, linear::sigmoid,
 };
 use clinlab_nn::{Pass, Weights};
-use clinlab_runs::{Observer, Phase, Report, Size};
+use clinlab_runs::{Observer, Report, Size};
 use clinlab_spec::{Choice, Component, Result, Spec};
 use clinlab_text::outline::{Outline, unmarked};
 use clinlab_train::{
     Objective, RunContext, StepExamples, TrainConfig, TrainOutput, Trainer, Validation, Validator,
 };
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::{
     Learner,
@@ -25,18 +23,12 @@ use super::{
     learner::{Classes, Estimator, TrainingData},
     validation::ValidationSet,
 };
-use crate::{Method, class_weights, eval::metric_for, probabilities::softmax};
-
-/// Trains [embedding], [encoder] and [head] on [loss], as [optimizer], [schedule] and [train] say.
-#[derive(Deserialize, JsonSchema)]
-pub struct Gradient {
-    #[serde(flatten)]
-    padding: Padding,
-}
-
-impl Component for Gradient {
-    const NAME: &'static str = "gradient";
-}
+use crate::{
+    Method, class_weights,
+    documents::{Gradient, NetworkLearner, TrainedNetwork},
+    eval::metric_for,
+    probabilities::softmax,
+};
 
 impl Learner for Gradient {
     fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Estimator>> {
@@ -45,9 +37,8 @@ impl Learner for Gradient {
 }
 
 pub(super) struct NeuralEstimator {
-    pub network_config: NetworkConfig,
+    pub learner: NetworkLearner,
     pub criterion: CriterionConfig,
-    pub trainer: Trainer,
     select_by: Box<dyn Metric>,
 }
 
@@ -68,9 +59,8 @@ impl NeuralEstimator {
         let choice = spec.settings::<TrainConfig>("train").select_by.unwrap_or_else(|| Choice::named(usual));
         let select_by = metric_for(spec, "train.select_by", &choice, target);
         Some(Self {
-            network_config: network_config?,
+            learner: NetworkLearner { config: network_config?, trainer: trainer? },
             criterion: criterion?,
-            trainer: trainer?,
             select_by: select_by?,
         })
     }
@@ -95,14 +85,8 @@ impl NeuralEstimator {
         Some(weights.into_iter().map(|weight| (weight / mean) as f32).collect())
     }
 
-    fn classifier<N>(&self, network: N, weights: Weights) -> NeuralClassifier<N> {
-        NeuralClassifier {
-            network,
-            weights,
-            exclusive: self.criterion.exclusive,
-            batch_size: self.trainer.config.batch_size,
-            keeps_order: self.network_config.padding.bears_on_predictions(),
-        }
+    fn classifier<N>(&self, trained: TrainedNetwork<N>) -> NeuralClassifier<N> {
+        NeuralClassifier { trained, exclusive: self.criterion.exclusive }
     }
 }
 
@@ -110,38 +94,25 @@ impl Estimator for NeuralEstimator {
     fn fit(&self, data: &TrainingData, model: &Path, context: &mut RunContext) -> Result<TrainOutput> {
         let (labels, vocabulary) = (&self.labels(data.classes), data.classes.vocabulary);
         if self.reads_titles() {
-            remark_on_titles(labels, data.classes, context.observer);
+            warn_of_unread_titles(labels, data.classes, context.observer);
         }
-        let embedding_context =
-            EmbeddingContext::new(data.corpus, vocabulary, context.cache, context.observer, context.seed);
-        let builder = self.trainer.builder(Some(context.seed), context.device);
-        let (network, weights) = self.network_config.build(
-            VocabularyInfo::of(vocabulary),
-            |it| it.table(embedding_context),
-            labels,
-            builder,
-        )?;
+        let (network, weights) = self.learner.build(data.corpus, vocabulary, labels, context)?;
         let objective = ClassificationObjective {
             network: &network,
             criterion: self.criterion.build(labels),
             data,
             class_weights: self.class_weights(data),
-            sees_padding: self.network_config.padding.bears_on_training(),
+            sees_padding: self.learner.config.padding.bears_on_training(),
         };
         let validator = ClassificationValidator { estimator: self, network: &network, set: data.validation };
-        let (weights, trained) = self.trainer.train(&objective, &validator, weights, context)?;
+        let (weights, trained) = self.learner.trainer.train(&objective, &validator, weights, context)?;
         network.save(&weights, model)?;
         Ok(trained)
     }
 
     fn open(&self, model: &Path, classes: Classes, device: &Device) -> Result<Box<dyn Classifier>> {
-        let (network, weights) = self.network_config.open(
-            model,
-            VocabularyInfo::of(classes.vocabulary),
-            &self.labels(classes),
-            device,
-        )?;
-        Ok(Box::new(self.classifier(network, weights)))
+        let trained = self.learner.open(model, classes.vocabulary, &self.labels(classes), device)?;
+        Ok(Box::new(self.classifier(trained)))
     }
 
     fn weighting(&self) -> Weighting {
@@ -149,31 +120,23 @@ impl Estimator for NeuralEstimator {
     }
 
     fn backbone(&self) -> Option<&dyn BackboneConfig> {
-        self.network_config.encoder.backbone()
+        self.learner.config.encoder.backbone()
     }
 
     fn outline(&self) -> Option<Outline> {
-        self.network_config.encoder.outline()
+        self.learner.config.encoder.outline()
     }
 
     fn reads_titles(&self) -> bool {
-        self.network_config.head.reads_titles()
+        self.learner.config.head.reads_titles()
     }
 
     fn needs_hierarchy(&self) -> bool {
-        self.network_config.head.needs_hierarchy()
+        self.learner.config.head.needs_hierarchy()
     }
 
     fn size(&self, embedding_context: EmbeddingContext, classes: Classes, device: &Device) -> Result<Size> {
-        let vocabulary_info = VocabularyInfo::of(embedding_context.vocabulary);
-        let table = |embedding: &dyn Embedding| embedding.blank_table(embedding_context);
-        let (_, weights) = self.network_config.build(
-            vocabulary_info,
-            table,
-            &self.labels(classes),
-            self.trainer.builder(None, device),
-        )?;
-        Ok(self.trainer.size(&weights, embedding_context.corpus.train.len()))
+        self.learner.size(embedding_context, &self.labels(classes), device)
     }
 
     fn uses_device(&self) -> bool {
@@ -186,7 +149,7 @@ impl Estimator for NeuralEstimator {
 }
 
 /// Says what the model cannot read of the labels' titles.
-fn remark_on_titles(
+fn warn_of_unread_titles(
     labels: &Labels,
     Classes { label_titles, vocabulary, .. }: Classes,
     observer: &dyn Observer,
@@ -256,49 +219,38 @@ struct ClassificationValidator<'a> {
 
 impl Validator for ClassificationValidator<'_> {
     fn validate(&self, weights: &Weights, observer: &dyn Observer) -> Result<Validation> {
-        let classifier = self.estimator.classifier(self.network, weights.clone());
+        let classifier =
+            self.estimator.classifier(self.estimator.learner.with_weights(self.network, weights.clone()));
         self.set.validate(&classifier, &*self.estimator.select_by, observer)
     }
 }
 
 struct NeuralClassifier<N> {
-    network: N,
-    weights: Weights,
+    trained: TrainedNetwork<N>,
     exclusive: bool,
-    batch_size: usize,
-    /// Whether a note's batch matters, so that the notes must be batched as they come.
-    keeps_order: bool,
 }
 
 impl<N: Borrow<Network> + Send + Sync> Classifier for NeuralClassifier<N> {
     fn probabilities(&self, documents: &[Vec<u32>], observer: &dyn Observer) -> Result<Vec<f64>> {
-        let pass = Pass::predicting(&self.weights);
-        // Notes of like length share a batch, since a recurrence lasts as long as its longest.
-        let mut order: Vec<usize> = (0..documents.len()).collect();
-        order.sort_by_key(|&document| if self.keeps_order { 0 } else { documents[document].len() });
-        let mut rows = vec![Vec::new(); documents.len()];
-        let phase = Phase::begin(observer, "scoring", "texts", documents.len());
-        for batch in order.chunks(self.batch_size) {
-            let tokens: Vec<_> = batch.iter().map(|&document| &documents[document][..]).collect();
-            let logits = to_values(&self.network.borrow().forward(&pass, &tokens, Subset::All).labels);
-            for (&document, logits) in batch.iter().zip(logits.chunks(logits.len() / batch.len())) {
-                let mut row: Vec<f64> = logits.iter().map(|&logit| logit.into()).collect();
-                match self.exclusive {
-                    true => softmax(&mut row),
-                    false => row.iter_mut().for_each(|logit| *logit = sigmoid(*logit)),
-                }
-                rows[document] = row;
+        let mut rows = self.trained.logits(documents, observer)?;
+        for row in &mut rows {
+            if self.exclusive {
+                softmax(row);
+            } else {
+                *row = row.iter().copied().map(sigmoid).collect();
             }
-            phase.advance(batch.len())?;
         }
         Ok(rows.into_iter().flatten().collect())
     }
 
     fn evidence(&self, document: &[u32], labels: &[usize]) -> Option<(Method, Vec<TokenWeights>)> {
-        Some((Method::Attention, self.network.borrow().attention(&self.weights, document, labels)?))
+        Some((
+            Method::Attention,
+            self.trained.network.borrow().attention(&self.trained.weights, document, labels)?,
+        ))
     }
 
     fn language(&self) -> Option<(&dyn Backbone, &Weights)> {
-        Some((&*self.network.borrow().backbone, &self.weights))
+        Some((&*self.trained.network.borrow().backbone, &self.trained.weights))
     }
 }

@@ -4,63 +4,27 @@ use std::{path::Path, sync::Arc};
 
 use burn::tensor::Device;
 use clinlab_data::{CodeTree, Corpus, Example, LabelTitles};
-use clinlab_metrics::{Metric, Predictions, Target, tune_threshold};
+use clinlab_metrics::{Metric, Target, tune_threshold};
 use clinlab_models::EmbeddingContext;
 use clinlab_runs::{Cache, Observer, Profile, Report, Silent, Size, Stored};
 use clinlab_spec::{Error, Result, Spec};
 use clinlab_text::{Tokenizer, Vocabulary};
 use clinlab_train::{RunContext, TrainOutput};
-use serde::{Deserialize, Serialize};
 
 use super::{
     Learner,
     evaluator::{Evaluator, UNTUNED_THRESHOLD},
-    labels::{LabelSet, PositiveClass},
+    labels::{Decisions, LabelSet, PositiveClass, warn_of_unlabelled},
     learner::{Classes, Estimator, TrainingData},
     predictor::ClassificationPredictor,
     validation::ValidationSet,
 };
-use crate::{
-    AnyPredictor, Chunks, Detail, Pipeline,
-    documents::Featurizer,
-    eval::monitored_metric,
-    language::{fit_vocabulary, tokenizer_for},
-};
-
-const LABELS: &str = "labels.json";
-
-/// `labels.json`.
-#[derive(Serialize, Deserialize)]
-pub struct Decisions {
-    pub threshold: f64,
-    /// The threshold of the guess by label frequency, which is always tuned.
-    pub baseline_threshold: f64,
-    #[serde(flatten)]
-    pub set: LabelSet,
-}
-
-impl Stored for Decisions {
-    const FORMAT: u32 = 1;
-}
+use crate::{AnyPredictor, Detail, Pipeline, documents::FeaturizerConfig, eval::monitored_metric};
 
 pub struct ClassificationPipeline {
-    pub target: Target,
-    positive_class: Option<PositiveClass>,
-    chunks: Option<Chunks>,
-    tokenizer: Box<dyn Tokenizer>,
+    featurizer: FeaturizerConfig,
     learner: Box<dyn Estimator>,
-    pub evaluator: Evaluator,
-}
-
-/// Says how many notes have no label, since a blank cell may mean "not coded yet".
-pub fn note_the_unlabelled(examples: &[Example], observer: &dyn Observer) {
-    let mut blank = examples.iter().filter(|example| example.labels.is_empty());
-    if let Some(first) = blank.next() {
-        let (count, all, place) = (blank.count() + 1, examples.len(), &first.place);
-        observer.report(Report::Warning(&format!(
-            "no label is given for {count} of {all} notes, first at {place}; none counts as true for them"
-        )));
-    }
+    evaluator: Arc<Evaluator>,
 }
 
 impl ClassificationPipeline {
@@ -69,41 +33,19 @@ impl ClassificationPipeline {
         target: Target,
         positive_class: Option<PositiveClass>,
     ) -> Option<Box<dyn Pipeline>> {
-        let chunks = spec.optional("chunks");
         let learner =
             spec.component_or::<dyn Learner>("gradient").and_then(|learner| learner.assemble(spec, target));
-        let tokenizer = match &learner {
-            Some(learner) => tokenizer_for(spec, learner.backbone()),
-            // Which tokenizer is meant depends on the encoder, which may be what is wrong.
-            None if spec.sets("encoder.weights") => None,
-            None => spec.component_or("words"),
+        let evaluator = Evaluator::assemble(spec, target, positive_class);
+        let Some(learner) = learner else {
+            FeaturizerConfig::report_mistakes(spec);
+            return None;
         };
-        let evaluator = Evaluator::assemble(spec, target);
-        Some(Box::new(Self {
-            target,
-            positive_class,
-            chunks,
-            tokenizer: tokenizer?,
-            learner: learner?,
-            evaluator: evaluator?,
-        }))
-    }
-
-    pub fn featurizer<'a>(&'a self, vocabulary: &'a dyn Vocabulary) -> Featurizer<'a> {
-        Featurizer { vocabulary, chunks: self.chunks.as_ref(), outline: self.learner.outline() }
-    }
-
-    pub fn truth(&self, set: &LabelSet, examples: &[Example]) -> Result<Vec<Vec<usize>>> {
-        set.truth(examples, self.target, self.positive_class.as_ref())
-    }
-
-    /// The guess by label frequency, with no label decided on.
-    pub fn baseline(&self, set: &LabelSet, truth: Vec<Vec<usize>>) -> Predictions {
-        Predictions::new(self.target, set.labels.len(), set.frequencies(truth.len()), truth)
+        let featurizer = FeaturizerConfig::assemble(spec, learner.backbone(), learner.outline())?;
+        Some(Box::new(Self { featurizer, learner, evaluator: Arc::new(evaluator?) }))
     }
 
     fn labels(&self, corpus: &Corpus) -> Result<LabelSet> {
-        let set = LabelSet::learn(corpus, self.target, self.positive_class.as_ref())?;
+        let set = LabelSet::learn(corpus, self.evaluator.target, self.evaluator.positive_class.as_ref())?;
         if self.learner.needs_hierarchy() {
             set.require_code_system("this model")?;
         }
@@ -120,7 +62,7 @@ impl ClassificationPipeline {
         vocabulary: &'a dyn Vocabulary,
     ) -> Classes<'a> {
         Classes {
-            target: self.target,
+            target: self.evaluator.target,
             labels: &set.labels,
             code_system: set.code_system(),
             counts: &set.counts,
@@ -149,11 +91,12 @@ impl Pipeline for ClassificationPipeline {
     }
 
     fn vocabulary(&self, corpus: &Corpus, cache: &Cache) -> Result<Option<Box<dyn Vocabulary>>> {
-        self.tokenizer.fit(corpus, cache, &Silent).map(Some)
+        self.featurizer.vocabulary(corpus, cache).map(Some)
     }
 
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
-        let (set, vocabulary) = (self.labels(corpus)?, self.tokenizer.fit(corpus, cache, &Silent)?);
+        let set = self.labels(corpus)?;
+        let vocabulary = self.featurizer.vocabulary(corpus, cache)?;
         let labels = &set.labels;
         let embedding_context = EmbeddingContext::new(corpus, &*vocabulary, cache, &Silent, 0);
         let mut size = self.learner.size(
@@ -173,15 +116,19 @@ impl Pipeline for ClassificationPipeline {
 
     fn validate(&self, corpus: &Corpus, further: &[&[Example]]) -> Result<()> {
         let set = self.labels(corpus)?;
-        self.learner.weighting().check(&set.labels, &set.counts, self.target == Target::Multiclass)?;
+        self.learner.weighting().check(
+            &set.labels,
+            &set.counts,
+            self.evaluator.target == Target::Multiclass,
+        )?;
         further
             .iter()
             .chain([&&corpus.test[..]])
-            .try_for_each(|examples| self.truth(&set, examples).map(drop))?;
-        let truth = self.truth(&set, &corpus.valid)?;
+            .try_for_each(|examples| self.evaluator.truth(&set, examples).map(drop))?;
+        let truth = self.evaluator.truth(&set, &corpus.valid)?;
         // A few notes nearly always show that a metric is defined, and all of them may take gigabytes.
         let is_defined = |metric: &dyn Metric| {
-            let guess = |notes: usize| self.baseline(&set, truth[..notes].into()).decided(0.0);
+            let guess = |notes: usize| self.evaluator.baseline(&set, truth[..notes].into()).decided(0.0);
             [truth.len().min(64), truth.len()]
                 .into_iter()
                 .any(|notes| metric.measure(&guess(notes)).is_some())
@@ -197,71 +144,71 @@ impl Pipeline for ClassificationPipeline {
     }
 
     fn train(&self, corpus: &Corpus, model: &Path, context: &mut RunContext) -> Result<TrainOutput> {
-        let (set, vocabulary) =
-            (self.labels(corpus)?, fit_vocabulary(&*self.tokenizer, corpus, model, context)?);
-        let counts = [
-            ("train_examples", corpus.train.len()),
-            ("valid_examples", corpus.valid.len()),
-            ("labels", set.labels.len()),
-            ("vocabulary", vocabulary.tokens().len()),
-        ];
-        let [train, valid, labels, tokens] = counts.map(|(_, count)| count);
+        let set = self.labels(corpus)?;
+        let featurizer = self.featurizer.fit(corpus, model, context)?;
+        let vocabulary = &*featurizer.vocabulary;
+        let labels = set.labels.len();
+        let [train, valid, tokens] = featurizer.counts(corpus).map(|(_, count)| count);
         let sizes =
             format!("notes: {train} training, {valid} validation; labels: {labels}; vocabulary: {tokens}");
         context.observer.report(Report::Note(&sizes));
 
-        note_the_unlabelled(&corpus.train, context.observer);
-        let train =
-            self.featurizer(&*vocabulary).encode_once(&corpus.train, context.cache, context.observer)?;
-        train.warn_of_unread_text(Some("train"), context.observer);
+        warn_of_unlabelled(&corpus.train, context.observer);
+        let train = featurizer.encode_training(&corpus.train, context.cache, context.observer)?;
         // What there is to say about the validation split is said when the finished model scores it.
         let validation = ValidationSet {
-            notes: self.featurizer(&*vocabulary).encode(&corpus.valid, context.observer)?,
-            truth: self.truth(&set, &corpus.valid)?,
-            target: self.target,
+            notes: featurizer.encode(&corpus.valid, context.observer)?,
+            truth: self.evaluator.truth(&set, &corpus.valid)?,
+            target: self.evaluator.target,
             labels,
             evaluator: &self.evaluator,
         };
         let label_titles = label_titles(corpus, &set);
-        self.reads_titles().then(|| label_titles.save(&model.join(LabelTitles::FILE))).transpose()?;
-        let classes = self.classes(&set, &label_titles, &*vocabulary);
-        let (documents, truth) = train.with_truth(self.truth(&set, &corpus.train)?);
+        if self.reads_titles() {
+            label_titles.save(&model.join(LabelTitles::FILE))?;
+        }
+        let classes = self.classes(&set, &label_titles, vocabulary);
+        let (documents, truth) = train.with_truth(self.evaluator.truth(&set, &corpus.train)?);
         let data =
             TrainingData { classes, corpus, documents: &documents, truth: &truth, validation: &validation };
         let mut trained = self.learner.fit(&data, model, context)?;
-        trained.count([("train_sequences", documents.len())]);
+        trained.count([("train_sequences", documents.len()), ("labels", labels)]);
 
         let classifier = self.learner.open(model, classes, context.device)?;
         let threshold = self.evaluator.threshold(&validation.predictions(&*classifier, context.observer)?);
-        if threshold.is_none() && self.target != Target::Multiclass {
+        if threshold.is_none() && self.evaluator.target != Target::Multiclass {
             context.observer.report(Report::Warning(&format!(
                 "the validation split has no true label that the model scores, so the threshold is {UNTUNED_THRESHOLD}"
             )));
         }
         let threshold = threshold.unwrap_or(UNTUNED_THRESHOLD);
         let baseline_threshold =
-            tune_threshold(&self.baseline(&set, validation.truth)).unwrap_or(UNTUNED_THRESHOLD);
-        Decisions { threshold, baseline_threshold, set }.save(&model.join(LABELS))?;
-        trained.count(counts);
+            tune_threshold(&self.evaluator.baseline(&set, validation.truth)).unwrap_or(UNTUNED_THRESHOLD);
+        Decisions { threshold, baseline_threshold, set }.save(&model.join(Decisions::FILE))?;
+        trained.count(featurizer.counts(corpus));
         Ok(trained)
     }
 
     fn open(self: Arc<Self>, model: &Path, device: &Device) -> Result<Box<dyn AnyPredictor>> {
-        let (decisions, vocabulary) = (Decisions::load(&model.join(LABELS))?, self.tokenizer.load(model)?);
+        let decisions = Decisions::load(&model.join(Decisions::FILE))?;
+        let featurizer = self.featurizer.open(model)?;
         let LabelSet { labels, counts, .. } = &decisions.set;
         if labels.is_empty() || labels.len() != counts.len() || !labels.is_sorted() {
             let message =
-                format!("{} is damaged: its labels have been changed", model.join(LABELS).display());
+                format!("{} is damaged: its labels have been changed", model.join(Decisions::FILE).display());
             return Err(Error::input(message).help("restore it from a copy"));
         }
 
-        let label_titles = self
-            .reads_titles()
-            .then(|| LabelTitles::load(&model.join(LabelTitles::FILE)))
-            .transpose()?
-            .unwrap_or_default();
-        let classifier =
-            self.learner.open(model, self.classes(&decisions.set, &label_titles, &*vocabulary), device)?;
-        Ok(Box::new(ClassificationPredictor { task: self, decisions, vocabulary, classifier }))
+        let mut label_titles = LabelTitles::default();
+        if self.reads_titles() {
+            label_titles = LabelTitles::load(&model.join(LabelTitles::FILE))?;
+        }
+        let classifier = self.learner.open(
+            model,
+            self.classes(&decisions.set, &label_titles, &*featurizer.vocabulary),
+            device,
+        )?;
+        let evaluator = self.evaluator.clone();
+        Ok(Box::new(ClassificationPredictor { featurizer, classifier, decisions, evaluator }))
     }
 }

@@ -5,22 +5,27 @@ use std::sync::Arc;
 use clinlab_data::Example;
 use clinlab_metrics::{Histogram, Predictions, Target, confusion_by_threshold};
 use clinlab_runs::{Count, Observer, Report};
-use clinlab_spec::{Error, Result};
+use clinlab_spec::Result;
 use clinlab_text::Vocabulary;
 
 use super::{
     breakdown::Breakdown,
     classifier::{Classifier, score_notes},
-    pipeline::{ClassificationPipeline, Decisions, note_the_unlabelled},
+    evaluator::Evaluator,
+    labels::{Decisions, warn_of_unlabelled},
     rows::{ClassificationPrediction, Scored},
 };
-use crate::{Detail, Evaluation, Explanation, Language, Predicted, Predictor, eval::Unseen};
+use crate::{
+    Detail, Evaluation, Explanation, Language, Predicted, Predictor,
+    documents::{Featurizer, not_finite},
+    eval::Unseen,
+};
 
 pub struct ClassificationPredictor {
-    pub task: Arc<ClassificationPipeline>,
-    pub decisions: Decisions,
-    pub vocabulary: Box<dyn Vocabulary>,
+    pub featurizer: Featurizer,
     pub classifier: Box<dyn Classifier>,
+    pub decisions: Decisions,
+    pub evaluator: Arc<Evaluator>,
 }
 
 /// A model predicts nearly every label if it predicts this share of them, and this multiple of what training notes have.
@@ -60,19 +65,17 @@ impl ClassificationPredictor {
         truth: Vec<Vec<usize>>,
         observer: &dyn Observer,
     ) -> Result<Scored<'a>> {
-        let encoded = self.task.featurizer(&*self.vocabulary).encode(examples, observer)?;
+        let encoded = self.featurizer.encode(examples, observer)?;
         encoded.warn_of_unread_text(set, observer);
         let (labels, scores) = (
             &self.decisions.set.labels,
-            score_notes(&*self.classifier, &encoded, self.task.target, observer)?,
+            score_notes(&*self.classifier, &encoded, self.evaluator.target, observer)?,
         );
         if let Some(index) = scores.iter().position(|score| !score.is_finite()) {
-            let message =
-                format!("{}: the model's score is not a number", examples[index / labels.len()].place);
-            return Err(Error::failure(message).help("train again with a lower `optimizer.lr`"));
+            return Err(not_finite(&examples[index / labels.len()]));
         }
-        let predictions =
-            Predictions::new(self.task.target, labels.len(), scores, truth).decided(self.decisions.threshold);
+        let predictions = Predictions::new(self.evaluator.target, labels.len(), scores, truth)
+            .decided(self.decisions.threshold);
         self.warn_of_too_many_labels(set, &predictions, observer);
         Ok(Scored { examples, labels, lengths: encoded.lengths(), predictions })
     }
@@ -97,11 +100,11 @@ impl Predictor for ClassificationPredictor {
         examples: &'a [Example],
         observer: &dyn Observer,
     ) -> Result<Evaluation<'a>> {
-        let (Decisions { set, baseline_threshold, .. }, evaluator) = (&self.decisions, &self.task.evaluator);
-        let scored = self.score(Some(name), examples, self.task.truth(set, examples)?, observer)?;
+        let (Decisions { set, baseline_threshold, .. }, evaluator) = (&self.decisions, &*self.evaluator);
+        let scored = self.score(Some(name), examples, self.evaluator.truth(set, examples)?, observer)?;
         let (all, excluding) = (&scored.predictions, evaluator.unseen == Unseen::Exclude);
         let warn = |warning: String| observer.report(Report::Warning(&format!("{name}: {warning}")));
-        note_the_unlabelled(examples, observer);
+        warn_of_unlabelled(examples, observer);
         if all.unseen() > 0 {
             let (unseen, total) = (all.unseen(), all.truth.iter().map(Vec::len).sum::<usize>());
             let fate = if excluding { "are left out" } else { "count as misses" };
@@ -116,9 +119,10 @@ impl Predictor for ClassificationPredictor {
         let parts = breakdown.parts(&evaluator.bands, &evaluator.levels);
         let (metrics, mut sample) = evaluator.report(counted, examples.len(), &parts, observer)?;
         sample.histogram = Some(Histogram::of(counted));
-        let guess = self.task.baseline(set, counted.truth.clone()).decided(*baseline_threshold);
+        let guess = self.evaluator.baseline(set, counted.truth.clone()).decided(*baseline_threshold);
         let baseline = evaluator.report(&guess, examples.len(), &parts, observer)?.0;
-        let labels = if self.task.target == Target::Binary { Vec::new() } else { breakdown.table(counted) };
+        let labels =
+            if self.evaluator.target == Target::Binary { Vec::new() } else { breakdown.table(counted) };
         let curve = confusion_by_threshold(counted);
         let records = (0..examples.len()).map(move |index| scored.record(index, evaluator.detail));
         Ok(Evaluation { sample, baseline, labels, curve, ..Evaluation::new(metrics, examples, records) })
@@ -129,7 +133,7 @@ impl Predictor for ClassificationPredictor {
     }
 
     fn language(&self) -> Option<Language<'_>> {
-        let (layer, weights) = self.classifier.language()?;
-        Some(Language { layer, weights, vocabulary: &*self.vocabulary })
+        let (backbone, weights) = self.classifier.language()?;
+        Some(Language { backbone, weights, vocabulary: &*self.featurizer.vocabulary })
     }
 }

@@ -8,7 +8,7 @@ use smart_default::SmartDefault;
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Pooling {
-    /// (max + mean · n/c) / (1 + n/c) for n chunks, as in Huang et al. 2019.
+    /// (max + mean · n/c) / (1 + n/c) for n chunks, as in Huang et al. 2019. Outputs that are no probabilities take the mean.
     #[default]
     Clinicalbert,
     /// The mean.
@@ -17,8 +17,8 @@ enum Pooling {
     Max,
 }
 
-/// Cuts each note into chunks. Each is trained on with the note's labels, and their probabilities are pooled.
-#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+/// Cuts each note into chunks. Each is trained on with the note's target, and their predictions are pooled.
+#[derive(Clone, Copy, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Chunks {
     /// The number of words, between spaces, in a chunk.
@@ -31,7 +31,7 @@ pub struct Chunks {
     min_words: usize,
     /// Whether a blank line ends a chunk, as it does between rows that `repeated_ids` has joined.
     break_at_blank_lines: bool,
-    /// How the chunks' probabilities become the note's.
+    /// How the chunks' predictions become the note's.
     pooling: Pooling,
     /// In "clinicalbert" pooling, the number of chunks at which the mean weighs as much as the largest.
     #[default(2.0)]
@@ -54,7 +54,18 @@ impl Chunks {
         (if all.is_empty() { vec![""] } else { all }, is_short)
     }
 
-    pub(crate) fn pool(&self, probabilities: impl ExactSizeIterator<Item = f64> + Clone) -> f64 {
+    pub(crate) fn pool_numbers(&self, numbers: &[f64]) -> f64 {
+        let mean = numbers.iter().sum::<f64>() / numbers.len() as f64;
+        match self.pooling {
+            Pooling::Max if !mean.is_nan() => numbers.iter().copied().fold(f64::NEG_INFINITY, f64::max),
+            _ => mean,
+        }
+    }
+
+    pub(crate) fn pool_probabilities(
+        &self,
+        probabilities: impl ExactSizeIterator<Item = f64> + Clone,
+    ) -> f64 {
         let count = probabilities.len() as f64;
         let (largest, mean) = (probabilities.clone().fold(0.0, f64::max), probabilities.sum::<f64>() / count);
         match self.pooling {
@@ -75,8 +86,9 @@ mod tests {
 
     #[test]
     fn pooling_follows_the_paper() {
-        let pooled =
-            |pooling, scores: &[f64]| Chunks { pooling, ..Chunks::default() }.pool(scores.iter().copied());
+        let pooled = |pooling, scores: &[f64]| {
+            Chunks { pooling, ..Chunks::default() }.pool_probabilities(scores.iter().copied())
+        };
         for (pooling, expected) in [(Pooling::Clinicalbert, 0.6), (Pooling::Mean, 0.4), (Pooling::Max, 0.9)] {
             assert!((pooled(pooling, &[0.9, 0.2, 0.1]) - expected).abs() < 1e-12);
             assert!((pooled(pooling, &[0.3]) - 0.3).abs() < 1e-12);

@@ -1,16 +1,21 @@
 //! The one path from text to a model's input, and from its output back to a note.
 
-use std::{collections::HashMap, ops::Range};
+use std::{collections::HashMap, ops::Range, path::Path};
 
-use clinlab_data::Example;
-use clinlab_runs::{Cache, Count, Digest, Observer, map_with_progress};
-use clinlab_spec::Result;
-use clinlab_text::{Vocabulary, bytes_of, outline::Outline, segments::first_words};
+use clinlab_data::{Corpus, Example};
+use clinlab_models::BackboneConfig;
+use clinlab_runs::{Cache, Count, Digest, Observer, Silent, map_with_progress};
+use clinlab_spec::{Result, Spec};
+use clinlab_text::{Tokenizer, Vocabulary, bytes_of, outline::Outline, segments::first_words};
+use clinlab_train::RunContext;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::Chunks;
-use crate::unread::{NoteWarnings, has_known_word};
+use crate::{
+    language::{fit_vocabulary, tokenizer_for},
+    unread::{NoteWarnings, has_known_word},
+};
 
 /// What tokenizing found in one text.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -33,29 +38,84 @@ struct Note {
     lacks_last_chunk: bool,
 }
 
-#[derive(Clone, Copy)]
-pub struct Featurizer<'a> {
-    pub vocabulary: &'a dyn Vocabulary,
-    pub chunks: Option<&'a Chunks>,
-    pub outline: Option<Outline>,
+/// `[tokenizer]` and `[chunks]`, known to suit the encoder.
+pub struct FeaturizerConfig {
+    tokenizer: Box<dyn Tokenizer>,
+    chunks: Option<Chunks>,
+    outline: Option<Outline>,
+}
+
+impl FeaturizerConfig {
+    /// Takes both tables from `spec`. A model with no encoder has neither a `backbone` nor an `outline`.
+    pub fn assemble(
+        spec: &mut Spec,
+        backbone: Option<&dyn BackboneConfig>,
+        outline: Option<Outline>,
+    ) -> Option<Self> {
+        let chunks = spec.optional("chunks");
+        Some(Self { tokenizer: tokenizer_for(spec, backbone)?, chunks, outline })
+    }
+
+    /// Reports the tokenizer's own mistakes, where the model has a mistake too.
+    pub fn report_mistakes(spec: &mut Spec) {
+        // Which tokenizer is meant depends on the encoder, which may be what is wrong.
+        if !spec.sets("encoder.weights") {
+            spec.component_or::<dyn Tokenizer>("words");
+        }
+    }
+
+    /// The vocabulary that a run on `corpus` would have.
+    pub fn vocabulary(&self, corpus: &Corpus, cache: &Cache) -> Result<Box<dyn Vocabulary>> {
+        self.tokenizer.fit(corpus, cache, &Silent)
+    }
+
+    /// Fits the vocabulary, and saves it in the folder `model`.
+    pub fn fit(&self, corpus: &Corpus, model: &Path, context: &RunContext) -> Result<Featurizer> {
+        Ok(self.with_vocabulary(fit_vocabulary(&*self.tokenizer, corpus, model, context)?))
+    }
+
+    /// Reads what [`FeaturizerConfig::fit`] saved.
+    pub fn open(&self, model: &Path) -> Result<Featurizer> {
+        Ok(self.with_vocabulary(self.tokenizer.load(model)?))
+    }
+
+    fn with_vocabulary(&self, vocabulary: Box<dyn Vocabulary>) -> Featurizer {
+        Featurizer { vocabulary, chunks: self.chunks, outline: self.outline }
+    }
+}
+
+/// Cuts notes into documents, and tokenizes those.
+pub struct Featurizer {
+    pub vocabulary: Box<dyn Vocabulary>,
+    chunks: Option<Chunks>,
+    outline: Option<Outline>,
 }
 
 /// Notes as a model reads them.
 pub struct Encoded<'a> {
-    featurizer: Featurizer<'a>,
-    examples: &'a [Example],
+    featurizer: &'a Featurizer,
+    pub examples: &'a [Example],
     /// Each note, or each distinct chunk.
     documents: Vec<Vec<u32>>,
     counts: Vec<TextCounts>,
     notes: Vec<Note>,
 }
 
-impl<'a> Featurizer<'a> {
-    fn tokenize(self, texts: &[&str], observer: &dyn Observer) -> Result<Tokens> {
+impl Featurizer {
+    /// The sizes that a run's manifest records.
+    pub fn counts(&self, corpus: &Corpus) -> [(&'static str, usize); 3] {
+        [
+            ("train_examples", corpus.train.len()),
+            ("valid_examples", corpus.valid.len()),
+            ("vocabulary", self.vocabulary.tokens().len()),
+        ]
+    }
+
+    fn tokenize(&self, texts: &[&str], observer: &dyn Observer) -> Result<Tokens> {
         let one = |text: &&str| {
             let mut tokens = self
                 .outline
-                .map_or_else(|| self.vocabulary.encode(text), |it| it.encode(text, self.vocabulary));
+                .map_or_else(|| self.vocabulary.encode(text), |it| it.encode(text, &*self.vocabulary));
             let whole = tokens.len();
             tokens.resize(whole.clamp(1, self.vocabulary.max_tokens()), self.vocabulary.unknown());
             tokens.shrink_to_fit();
@@ -64,7 +124,7 @@ impl<'a> Featurizer<'a> {
         Ok(map_with_progress(texts, "tokenizing", "texts", observer, one)?.into_iter().unzip())
     }
 
-    fn cut(self, examples: &'a [Example], observer: &dyn Observer) -> Result<(Vec<&'a str>, Vec<Note>)> {
+    fn cut<'a>(&self, examples: &'a [Example], observer: &dyn Observer) -> Result<(Vec<&'a str>, Vec<Note>)> {
         // The stages of one stay share most of their chunks.
         let (mut texts, mut chunk_numbers) = (Vec::new(), HashMap::new());
         let mut notes = Vec::with_capacity(examples.len());
@@ -97,29 +157,30 @@ impl<'a> Featurizer<'a> {
         Ok((texts, notes))
     }
 
-    pub fn encode(self, examples: &'a [Example], observer: &dyn Observer) -> Result<Encoded<'a>> {
+    pub fn encode<'a>(&'a self, examples: &'a [Example], observer: &dyn Observer) -> Result<Encoded<'a>> {
         let (texts, notes) = self.cut(examples, observer)?;
         let (documents, counts) = self.tokenize(&texts, observer)?;
         Ok(Encoded { featurizer: self, examples, documents, counts, notes })
     }
 
     /// The documents of one note, and the bytes of `text` that each of their tokens stands for.
-    pub fn offsets(self, text: &str, observer: &dyn Observer) -> Result<(Vec<Vec<u32>>, Vec<TokenBytes>)> {
+    pub fn offsets(&self, text: &str, observer: &dyn Observer) -> Result<(Vec<Vec<u32>>, Vec<TokenBytes>)> {
         let text = first_words(text, self.vocabulary.max_words());
         let parts = self.chunks.map_or(vec![text], |chunks| chunks.cut(text).0);
         let places = parts.iter().map(|part| {
             let own = self
                 .outline
-                .map_or_else(|| self.vocabulary.offsets(part), |it| it.offsets(part, self.vocabulary));
+                .map_or_else(|| self.vocabulary.offsets(part), |it| it.offsets(part, &*self.vocabulary));
             let start = bytes_of(part, text).start;
             own.into_iter().map(|bytes| start + bytes.start..start + bytes.end).collect()
         });
         Ok((self.tokenize(&parts, observer)?.0, places.collect()))
     }
 
-    /// Through the cache, which holds each document as bytes: they load far faster than numbers one by one.
-    pub fn encode_once(
-        self,
+    /// Encodes the training split, and warns of what is not read. The cache holds each document as bytes, which load far
+    /// faster than numbers one by one.
+    pub fn encode_training<'a>(
+        &'a self,
         examples: &'a [Example],
         cache: &Cache,
         observer: &dyn Observer,
@@ -135,13 +196,10 @@ impl<'a> Featurizer<'a> {
             Ok((documents.into_iter().map(bytes).collect(), counts))
         })?;
         let tokens = |bytes: ByteBuf| bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
-        Ok(Encoded {
-            featurizer: self,
-            examples,
-            documents: stored.into_iter().map(tokens).collect(),
-            counts,
-            notes,
-        })
+        let documents = stored.into_iter().map(tokens).collect();
+        let encoded = Encoded { featurizer: self, examples, documents, counts, notes };
+        encoded.warn_of_unread_text(Some("train"), observer);
+        Ok(encoded)
     }
 }
 
@@ -152,8 +210,20 @@ impl Encoded<'_> {
     }
 
     /// If notes are cut into chunks: the rules for that, and the documents of each note.
-    pub fn chunks(&self) -> Option<(&Chunks, impl Iterator<Item = &[usize]>)> {
+    pub fn chunks(&self) -> Option<(Chunks, impl Iterator<Item = &[usize]>)> {
         Some((self.featurizer.chunks?, self.notes.iter().map(|note| &note.documents[..])))
+    }
+
+    /// One row for each note, from the `outputs` of a model with a row for each document. The outputs are no
+    /// probabilities.
+    pub fn pool_outputs(&self, outputs: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
+        let Some((chunks, documents_by_note)) = self.chunks() else { return outputs };
+        let pool = |documents: &[usize]| {
+            let column =
+                |index: usize| documents.iter().map(|&document| outputs[document][index]).collect::<Vec<_>>();
+            (0..outputs[0].len()).map(|index| chunks.pool_numbers(&column(index))).collect()
+        };
+        documents_by_note.map(pool).collect()
     }
 
     /// Each note's number of tokens, before any cut.
@@ -180,7 +250,7 @@ impl Encoded<'_> {
     /// Counts the notes of `set` that are not read as they were written.
     pub fn warn_of_unread_text(&self, set: Option<&str>, observer: &dyn Observer) {
         let (vocabulary, warnings) =
-            (self.featurizer.vocabulary, NoteWarnings::new(set, self.examples, observer));
+            (&*self.featurizer.vocabulary, NoteWarnings::new(set, self.examples, observer));
         let documents = |note: usize| self.notes[note].documents.iter().copied();
         let counts = |note: usize| documents(note).map(|document| self.counts[document]);
 

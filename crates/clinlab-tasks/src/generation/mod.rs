@@ -30,6 +30,10 @@ impl Task for Generation {
         ExampleSchema::GRAPH_TO_TEXT
     }
 
+    fn takes_chosen_metrics(&self) -> bool {
+        true
+    }
+
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
         Some(Box::new(pipeline::GenerationPipeline::assemble(spec)?))
     }

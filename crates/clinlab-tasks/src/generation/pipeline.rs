@@ -49,7 +49,7 @@ impl GenerationPipeline {
                 format!("a text cannot be rebuilt from the tokens of `{}`", spec.type_of::<dyn Tokenizer>());
             spec.report(Problem::new("tokenizer.type", message, "choose `text`, `characters` or `jieba`"));
         }
-        EvalConfig::keep_from_labels(spec);
+        EvalConfig::refuse_label_options(spec);
         class_weights::refuse_any(spec);
         let select_by = spec.settings::<TrainConfig>("train").select_by;
         let select_by = select_by

@@ -198,7 +198,7 @@ impl PretrainingMethod for MaskedLm {
         let (pass, top) =
             (Pass::predicting(model.weights), if let Detail::Top(top) = detail { Some(top) } else { None });
         let (mut ids, mut masks, mut states) = (Vec::<u32>::new(), Vec::new(), Vec::new());
-        for window in model.vocabulary.encode(&note.text).chunks(model.layer.max_length() - 2) {
+        for window in model.vocabulary.encode(&note.text).chunks(model.backbone.max_length() - 2) {
             observer.proceed()?;
             let (tokens, before) = (special_tokens.add_special_tokens(&[window]), ids.len());
             ids.extend(&tokens);
@@ -207,7 +207,7 @@ impl PretrainingMethod for MaskedLm {
             if positions.is_empty() && top.is_some() {
                 continue;
             }
-            let logits = model.layer.lm_logits(
+            let logits = model.backbone.lm_logits(
                 &pass,
                 &[LmSample { tokens, positions: positions.clone(), ..LmSample::default() }],
             );
@@ -224,7 +224,7 @@ impl PretrainingMethod for MaskedLm {
                 });
             }
             if top.is_none() {
-                states.extend(to_values(&logits.states.values).chunks(model.layer.width()).map(Vec::from));
+                states.extend(to_values(&logits.states.values).chunks(model.backbone.width()).map(Vec::from));
             }
         }
         Ok(LmPrediction::Masked { ids, masks, states: top.is_none().then_some(states) })

@@ -19,8 +19,7 @@ use super::{
     totals::{LmTotals, loss},
 };
 use crate::{
-    AnyPredictor, Language, Pipeline, class_weights,
-    eval::EvalConfig,
+    AnyPredictor, Language, Pipeline,
     language::{LoadedBackbone, fit_vocabulary, tokenizer_for},
 };
 
@@ -71,8 +70,6 @@ impl PretrainingPipeline {
         spec: &mut Spec,
         method: impl FnOnce(Option<Pretraining>) -> Result<M, Problem>,
     ) -> Option<Box<dyn Pipeline>> {
-        EvalConfig::keep_to_own_metrics(spec);
-        class_weights::refuse_any(spec);
         for key in ["tokenizer.max_tokens", "tokenizer.max_words"] {
             if spec.sets(key) {
                 let help = "remove it; `task.length` is the length of a sequence";
@@ -145,7 +142,7 @@ impl PretrainingPipeline {
     ) -> Result<LoadedBackbone> {
         let purpose = Purpose::Pretraining(self.method.pretraining(), words.len());
         let built = LoadedBackbone::new(self.model(), vocabulary, purpose, stored, builder)?;
-        let (length, most) = (self.method.length(), built.layer.max_length());
+        let (length, most) = (self.method.length(), built.backbone.max_length());
         if length > most {
             return Err(Error::input(format!(
                 "`task.length` is {length}, and the encoder reads {most} tokens at once"
@@ -192,7 +189,7 @@ impl Objective for LmObjective<'_> {
         let draw = step.seed(pass);
         let answers = step.all.iter().map(|&index| self.training.answers(index)).sum();
         let samples = Vec::from_iter(examples.iter().map(|&index| self.training.sample(index, draw)));
-        loss(self.model.layer.lm_logits(pass, &samples), &samples, [answers, step.all.len()])
+        loss(self.model.backbone.lm_logits(pass, &samples), &samples, [answers, step.all.len()])
     }
 }
 
@@ -300,7 +297,7 @@ impl Pipeline for PretrainingPipeline {
 
         let (weights, mut trained) =
             self.trainer.train(&objective, &validator, first.weights.clone(), context)?;
-        first.layer.save(&weights, folder)?;
+        first.backbone.save(&weights, folder)?;
         for notes in [&corpus.valid, &corpus.test] {
             let totals =
                 LmTotals::sum(&self.totals(None, notes, objective.model, &record.words, observer)?);

@@ -82,7 +82,7 @@ impl LmTotals {
         for batch in Vec::from_iter(0..contents.len()).chunks(BATCH_TOKENS.div_ceil(longest)) {
             let samples = Vec::from_iter(batch.iter().map(|&index| dataset.sample(index, None)));
             for (kind, asked) in
-                questions(model.layer.lm_logits(&pass, &samples), &samples).into_iter().enumerate()
+                questions(model.backbone.lm_logits(&pass, &samples), &samples).into_iter().enumerate()
             {
                 let Some((logits, answers)) = asked else { continue };
                 let owners = batch.iter().zip(&samples).flat_map(|(&index, sample)| {

@@ -20,8 +20,7 @@ use smart_default::SmartDefault;
 use terms::{TermEncoder, WordVectors};
 
 use crate::{
-    AnyPredictor, Pipeline, Task, class_weights,
-    eval::EvalConfig,
+    AnyPredictor, Pipeline, Task,
     language::{LoadedBackbone, fit_vocabulary, tokenizer_for},
 };
 
@@ -70,8 +69,6 @@ impl Task for Similarity {
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
-        EvalConfig::keep_to_own_metrics(spec);
-        class_weights::refuse_any(spec);
         let source = Source::assemble(spec)?;
         let tokenizer = tokenizer_for(spec, source.backbone())?;
         Some(Box::new(SimilarityPipeline { layers: self.last_layers, source, tokenizer }))
@@ -136,9 +133,9 @@ impl Pipeline for SimilarityPipeline {
                 .save(model)?;
             }
             Source::Language(_) => {
-                let LoadedBackbone { layer, weights } =
+                let LoadedBackbone { backbone, weights } =
                     self.build(vocabulary, None, Builder::new(context.seed, context.device))?;
-                layer.save(&weights, model)?;
+                backbone.save(&weights, model)?;
             }
         }
         Ok(TrainOutput {

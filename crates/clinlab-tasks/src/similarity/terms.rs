@@ -71,7 +71,7 @@ impl TermEncoder {
     pub fn vector(&self, term: &str, vocabulary: &dyn Vocabulary) -> Option<Vec<f32>> {
         let vector = match self {
             Self::Words(vectors) => vectors.mean(vocabulary.spell(term))?,
-            Self::Language(LoadedBackbone { layer, weights }, last) => {
+            Self::Language(LoadedBackbone { backbone, weights }, last) => {
                 let tokens = Some(vocabulary.encode(term)).filter(|tokens| !tokens.is_empty())?;
                 let pass = Pass::predicting(weights);
                 let means = layer

@@ -80,7 +80,7 @@ fn show(
     let mut text = String::new();
     if !table.is_empty() {
         let remarks = [
-            (!results.baseline.is_empty()).then_some("The baseline guesses by label frequency."),
+            (!results.baseline.is_empty()).then_some("The baseline guesses from the training targets alone."),
             manifest.synthetic.then_some("The notes are synthetic."),
         ];
         let remarks = Vec::from_iter(remarks.into_iter().flatten()).join(" ");

@@ -1,6 +1,6 @@
 //! How well two lists of numbers agree.
 
-use crate::mean;
+use super::mean;
 
 /// Pearson's correlation, unless a list is constant.
 pub fn pearson(first: &[f64], second: &[f64]) -> Option<f64> {
@@ -24,4 +24,13 @@ pub fn spearman(first: &[f64], second: &[f64]) -> Option<f64> {
         Vec::from_iter(values.iter().map(|value| rank(value) as f64))
     };
     pearson(&ranks(first), &ranks(second))
+}
+
+/// One minus the squared error of `predicted` over that of the mean of `truth`, unless the truth is constant.
+pub fn r_squared(predicted: &[f64], truth: &[f64]) -> Option<f64> {
+    let centre = mean(truth.iter().copied()).filter(|_| truth.iter().any(|value| *value != truth[0]))?;
+    let residual: f64 =
+        predicted.iter().zip(truth).map(|(predicted, truth)| (predicted - truth).powi(2)).sum();
+    let total: f64 = truth.iter().map(|truth| (truth - centre).powi(2)).sum();
+    Some(1.0 - residual / total)
 }

@@ -1,0 +1,19 @@
+//! The arithmetic of metrics, on plain numbers. [`Statistics`](crate::Statistics) applies it to each resample.
+
+mod bleu;
+mod calibration;
+mod correlation;
+mod counts;
+mod curve;
+
+pub(crate) use bleu::corpus_bleu;
+pub(crate) use calibration::calibration_error;
+pub(crate) use correlation::r_squared;
+pub use correlation::{pearson, spearman};
+pub(crate) use counts::Counts;
+pub(crate) use curve::Curve;
+
+pub(crate) fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    (count > 0.0).then(|| sum / count)
+}
