@@ -14,6 +14,7 @@ mod language;
 mod predictor;
 mod pretraining;
 mod probabilities;
+mod regression;
 mod similarity;
 mod task;
 mod unread;
@@ -35,6 +36,7 @@ pub use task::{Pipeline, Task};
 /// Registers the built-in tasks, and the components that only one task can use.
 pub fn register(catalog: &mut Catalog) {
     classification::register(catalog);
+    regression::register(catalog);
     register!(catalog, dyn Task: generation::Generation, pretraining::MaskedLm, pretraining::NextWord, similarity::Similarity);
 }
 

@@ -12,7 +12,7 @@ pub(crate) mod tables;
 
 use std::path::PathBuf;
 
-use clinlab_data::{CodeSystem, Corpus};
+use clinlab_data::{CodeSystem, Corpus, ExampleSchema};
 use clinlab_runs::{Observer, Stage};
 use clinlab_spec::Result;
 use study::Target;
@@ -37,10 +37,10 @@ macro_rules! impl_source {
         impl clinlab_data::Source for $cohort {
             fn load(
                 &self,
-                _: clinlab_data::ExampleSchema,
+                schema: clinlab_data::ExampleSchema,
                 observer: &dyn clinlab_runs::Observer,
             ) -> clinlab_spec::Result<clinlab_data::Corpus> {
-                $crate::cohort::load(&self.hospital(), self.study(), observer)
+                $crate::cohort::load(&self.hospital(), self.study(), schema, observer)
             }
 
             fn gives(&self, schema: clinlab_data::ExampleSchema) -> bool {
@@ -65,7 +65,12 @@ macro_rules! impl_source {
 }
 pub(crate) use impl_source;
 
-pub(crate) fn load(hospital: &Hospital, study: &Study, observer: &dyn Observer) -> Result<Corpus> {
+pub(crate) fn load(
+    hospital: &Hospital,
+    study: &Study,
+    schema: ExampleSchema,
+    observer: &dyn Observer,
+) -> Result<Corpus> {
     let (mut stays, mut clock) = (stays::Stays::new(hospital.reading.id_spellings), hospital.clock());
     let mut flow: Vec<Stage> = Vec::new();
     if let Some(admissions) = &hospital.admissions {
@@ -74,7 +79,7 @@ pub(crate) fn load(hospital: &Hospital, study: &Study, observer: &dyn Observer) 
     if study.target == Target::Codes {
         flow.extend(coding::assign(&mut stays, hospital, study, observer)?);
     }
-    flow.push(outcomes::assign(&mut stays.list, hospital, study)?);
+    flow.push(outcomes::assign(&mut stays.list, hospital, study, schema)?);
     for table in &hospital.notes {
         flow.push(notes::collect(table, &mut stays, hospital, study, &mut clock, observer)?);
     }

@@ -262,6 +262,7 @@ pub(super) fn example(mut stay: Stay, study: &Study) -> Example {
     };
     let mut example = Example::new(stay.id, text, stay.labels, place);
     metadata.synthetic = example.metadata.synthetic;
+    example.number = stay.days;
     example.patient = stay.patient;
     example.metadata = metadata;
     example

@@ -1,15 +1,16 @@
 //! Chooses the cohort, and gives each of its stays an outcome.
 
 use chrono::TimeDelta;
+use clinlab_data::{ExampleSchema, TargetKind};
 use clinlab_runs::Stage;
 use clinlab_spec::Result;
+use clinlab_table::time::{Time, Timestamp};
 
 use super::{
     stays::Stay,
     study::{ShortStays, Study, Target, Window, is_listed},
     tables::Hospital,
 };
-use clinlab_table::time::{Time, Timestamp};
 
 /// A reason to leave stays out of the cohort, and those that it holds for.
 type Rule<'a> = (&'a str, &'a dyn Fn(&Stay) -> bool);
@@ -74,7 +75,13 @@ fn end_of_follow_up(stays: &[Stay], hospital: &Hospital, study: &Study) -> Resul
     Ok(hospital.end()?.or(last_admission.filter(|_| !hospital.is_mimic)))
 }
 
-pub(super) fn assign(stays: &mut [Stay], hospital: &Hospital, study: &Study) -> Result<Stage> {
+pub(super) fn assign(
+    stays: &mut [Stay],
+    hospital: &Hospital,
+    study: &Study,
+    schema: ExampleSchema,
+) -> Result<Stage> {
+    let predicts_days = schema.target == TargetKind::Number;
     let until = end_of_follow_up(stays, hospital, study)?;
     let (target, horizon) = (study.target, study.readmission_days);
     let usual = Vec::from_iter((target != Target::Codes).then(|| "NEWBORN".into()));
@@ -107,10 +114,13 @@ pub(super) fn assign(stays: &mut [Stay], hospital: &Hospital, study: &Study) -> 
             Target::Codes => None,
             Target::Readmission => yes(since(stay.discharged, next).is_some_and(|gap| gap < horizon)),
             Target::Mortality => yes(stay.died),
+            Target::LengthOfStay if predicts_days => None,
             Target::LengthOfStay => {
                 since(stay.admitted, stay.discharged).map(|length| length_label(length, &study.stay_days))
             }
         });
+        // A discharge that has only its date is read as the start of that day, which may be before the admission.
+        stay.days = since(stay.admitted, stay.discharged).filter(|_| predicts_days).map(|days| days.max(0.0));
         stay.in_cohort = true;
         stay.readmitted = next.filter(|_| target == Target::Readmission);
         match study.short_stays {

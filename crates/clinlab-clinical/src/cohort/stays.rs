@@ -38,6 +38,8 @@ pub(super) struct Stay {
     pub readmitted: Option<Time>,
     pub admission_type: String,
     pub labels: Vec<String>,
+    /// The length in days, if that is predicted as a number.
+    pub days: Option<f64>,
     pub in_cohort: bool,
     pub metadata: Metadata,
     pub notes: Vec<Note>,

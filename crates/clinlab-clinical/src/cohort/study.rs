@@ -19,7 +19,7 @@ pub(crate) enum Target {
     Readmission,
     /// Whether the patient dies in hospital.
     Mortality,
-    /// Which of `stay_days` it lasts longer than.
+    /// Its length in days for a regression, and otherwise which of `stay_days` it lasts longer than.
     LengthOfStay,
 }
 
@@ -189,6 +189,7 @@ impl Study {
     pub fn gives(&self, schema: ExampleSchema) -> bool {
         match self.target {
             Target::Codes => schema.target == TargetKind::Labels,
+            Target::LengthOfStay if schema == ExampleSchema::NUMBER => true,
             Target::LengthOfStay if self.stay_days.len() > 1 => schema.target == TargetKind::Class,
             _ => schema.target == TargetKind::Binary,
         }

@@ -1,0 +1,78 @@
+//! The components that `[loss]` can choose in regression. Each is taken on standardized targets.
+
+use clinlab_kernels::Matrix;
+use clinlab_spec::{Component, Kind};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::targets::TargetScale;
+
+/// What training lowers.
+pub trait RegressionLoss: Send + Sync {
+    /// The loss of each of `errors`, which are a model's outputs minus their standardized targets.
+    fn of_errors(&self, errors: Matrix, scale: TargetScale) -> Matrix;
+
+    /// The metric that chooses the epoch if `train.select_by` is unset.
+    fn usual_metric(&self) -> &'static str {
+        "mae"
+    }
+}
+
+impl Kind for dyn RegressionLoss {
+    const NAME: &'static str = "loss";
+}
+
+/// The mean squared error of a regression, under which a model predicts the mean.
+#[derive(Deserialize, JsonSchema)]
+pub struct SquaredError {}
+
+impl Component for SquaredError {
+    const NAME: &'static str = "mse";
+}
+
+impl RegressionLoss for SquaredError {
+    fn of_errors(&self, errors: Matrix, _: TargetScale) -> Matrix {
+        errors.square()
+    }
+
+    fn usual_metric(&self) -> &'static str {
+        "rmse"
+    }
+}
+
+/// The mean absolute error of a regression, under which a model predicts the median. Outliers count for less.
+#[derive(Deserialize, JsonSchema)]
+pub struct AbsoluteError {}
+
+impl Component for AbsoluteError {
+    const NAME: &'static str = "mae";
+}
+
+impl RegressionLoss for AbsoluteError {
+    fn of_errors(&self, errors: Matrix, _: TargetScale) -> Matrix {
+        errors.abs()
+    }
+}
+
+/// For regression: half the squared error up to `delta`, and linear in the error beyond it.
+#[derive(Deserialize, JsonSchema)]
+pub struct Huber {
+    /// The error at which the loss becomes linear, in the target's unit. Unset, it is the standard deviation of the
+    /// training targets.
+    #[schemars(extend("exclusiveMinimum" = 0))]
+    delta: Option<f64>,
+}
+
+impl Component for Huber {
+    const NAME: &'static str = "huber";
+    const SOURCE: &'static str = "Huber 1964, doi:10.1214/aoms/1177703732";
+}
+
+impl RegressionLoss for Huber {
+    fn of_errors(&self, errors: Matrix, scale: TargetScale) -> Matrix {
+        let delta = self.delta.map_or(1.0, |delta| delta / scale.standard_deviation).min(f32::MAX.into());
+        let size = errors.abs();
+        let within = size.clone().clamp_max(delta);
+        within.clone().square() * 0.5 + (size - within) * delta
+    }
+}
