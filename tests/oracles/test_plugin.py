@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 from sklearn.metrics import hamming_loss
 
 from harness import beside_program, clinlab
 
-SWEEP = Path(__file__).parents[2] / "examples/plugin/sweep.toml"
+EXAMPLE = Path(__file__).parents[2] / "examples/plugin"
 PLUGIN = beside_program("my-lab")
 ADDED = [
     "encoder/gated-cnn",
@@ -26,7 +27,8 @@ ADDED = [
 def stock(monkeypatch, tmp_path):
     """Makes the plug-in the program, and gives the usual one."""
     monkeypatch.chdir(tmp_path)
-    shutil.copy(SWEEP, tmp_path)
+    for name in ("sweep.toml", "severity.toml", "dictations.txt"):
+        shutil.copy(EXAMPLE / name, tmp_path)
     monkeypatch.setenv("CLINLAB", str(PLUGIN))
     return PLUGIN.with_name("clinlab")
 
@@ -81,3 +83,30 @@ def test_an_edited_plugin_reuses_no_result(monkeypatch, tmp_path):
     assert {run["action"] for run in planned} == {"train"}
     kept = clinlab("run", "sweep.toml", "--set=train.epochs=1", "--reuse-earlier")
     assert [(run["id"], run["reused"]) for run in kept] == [(run["id"], True) for run in before]
+
+
+def test_its_task_trains_on_its_source_and_predicts():
+    [run] = clinlab("run", "severity.toml")
+    assert run["metrics"]["test"]["level_error"] < 0.3
+    Path("note.txt").write_text("Day 2 with asthma: needs ventilation, bed-bound.")
+    assert clinlab("predict", run["dir"], "note.txt")[0]["level"] == "severe"
+    [table] = clinlab("report", "severity.toml")
+    assert table["rows"][0]["scores"][0]["interval"] is not None
+
+
+def test_its_task_runs_on_a_built_in_source_and_refuses_what_it_would_ignore():
+    Path("notes.csv").write_text("text,label\n" + "".join(f"note {i},{'ab'[i % 2]}\n" for i in range(40)))
+    files = ["run", "severity.toml", "--set=data.type=files", "--set=data.path=notes.csv"]
+    with pytest.raises(RuntimeError, match=r"notes.csv, line \d+: the label is no level"):
+        clinlab(*files)
+    assert clinlab(*files, "--set=task.levels=['a', 'b']", "--set=train.epochs=1")[0]["status"] == "finished"
+    with pytest.raises(RuntimeError, match="the `ordinal` task has metrics of its own"):
+        clinlab("run", "severity.toml", "--set=eval.metrics=['accuracy']")
+
+
+def test_its_optimizer_moves_every_weight_by_the_learning_rate():
+    def weights(steps):
+        [run] = clinlab("run", "severity.toml", f"--set=train.steps={steps}")
+        return load_file(Path(run["dir"], "model/weights.safetensors"))["head.output.bias"]
+
+    assert np.abs(weights(1) - weights(0)) == pytest.approx(0.003, rel=1e-3)

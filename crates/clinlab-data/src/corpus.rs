@@ -21,17 +21,22 @@ pub struct Corpus {
     /// More notes for vocabularies and word vectors. May be empty.
     pub unlabelled: Vec<Example>,
     /// Whether the notes were simulated.
+    #[doc(hidden)]
     pub synthetic: bool,
     /// The labels to score, sorted, if they are not simply those of the training split.
+    #[doc(hidden)]
     pub labels: Option<Vec<String>>,
     /// The code system of the labels, if the spec, the source or the labels themselves show it.
+    #[doc(hidden)]
     pub code_system: Option<CodeSystem>,
     /// The patients that the splitter put in `valid` or `test`, even if their examples were then left out.
     pub(crate) held_out_patients: Vec<String>,
     /// What was left out, and why.
+    #[doc(hidden)]
     pub flow: Vec<Stage>,
     /// What the labels mean, if the model reads that.
     #[serde(skip)]
+    #[doc(hidden)]
     pub books: Arc<CodeBooks>,
 }
 
@@ -57,6 +62,7 @@ impl Corpus {
 
     /// Its examples, each as one text with all its names, for a generator's vocabulary.
     #[must_use]
+    #[doc(hidden)]
     pub fn spelt_out(&self) -> Self {
         let whole = |one: &Example| {
             let text = Vec::from_iter(one.references().chain(one.facts.names())).join(APART);

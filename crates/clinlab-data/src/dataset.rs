@@ -344,6 +344,7 @@ pub fn check_has_labels(name: &str, examples: &[Example], schema: ExampleSchema)
 
 impl Corpus {
     /// For a binary task that is not being trained: an error if there are more than two outcomes.
+    #[doc(hidden)]
     pub fn check_outcomes(&self) -> Result<()> {
         let usual: Vec<_> =
             ranked(self.labelled(), ExampleSchema::BINARY).iter().take(2).map(|(label, _)| *label).collect();
@@ -357,6 +358,7 @@ impl Corpus {
     }
 
     /// An error if there is nothing to train or to validate on.
+    #[doc(hidden)]
     pub fn check_usable(&self) -> Result<()> {
         let empty = self.splits().into_iter().take(2).find(|(_, examples)| examples.is_empty());
         empty.map_or(Ok(()), |(name, _)| {

@@ -72,6 +72,7 @@ impl Example {
     }
 
     /// How many numbers cleaning has dropped from its text, or altered.
+    #[doc(hidden)]
     pub fn numbers_dropped_by_cleaning(&self) -> usize {
         self.metadata.dropped_numbers
     }

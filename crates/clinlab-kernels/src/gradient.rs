@@ -34,6 +34,7 @@ pub(crate) fn scaled(matrix: Matrix, factor: &Matrix) -> Matrix {
 
 impl Gradient {
     /// That of a matrix with `all` rows: `values` in the rising rows `held`, and zero elsewhere.
+    #[doc(hidden)]
     pub fn of_rows(values: Matrix, held: Vec<usize>, all: usize) -> Self {
         assert!(
             held.len() == values.dims()[0] && held.is_sorted_by(|a, b| a < b) && held.last() < Some(&all)
@@ -43,6 +44,7 @@ impl Gradient {
 
     /// Multiplied by `factor`, which is `[1, 1]`.
     #[must_use]
+    #[doc(hidden)]
     pub fn times(self, factor: Matrix) -> Self {
         Self { scale: Some(self.scale.into_iter().fold(factor, |factor, earlier| factor * earlier)), ..self }
     }
@@ -57,6 +59,7 @@ impl Gradient {
     }
 
     /// The root of the sum of the squares of all `gradients`, as `[1, 1]` on their device, if there are any.
+    #[doc(hidden)]
     pub fn norm<'a>(gradients: impl IntoIterator<Item = &'a Self>) -> Option<Matrix> {
         let matrices = Vec::from_iter(gradients.into_iter().map(|gradient| gradient.clone().settled().0));
         let sum_of_squares: fn(Matrix) -> Matrix = match Path::of(matrices.first()?) {

@@ -73,6 +73,7 @@ impl ParameterKind {
 
 /// The part of a model that a parameter belongs to. Each group may have its own learning rate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum ParameterGroup {
     /// The token vectors of `[embedding]`.
     Embedding,

@@ -48,10 +48,13 @@ pub struct Outcome {
 /// What a sweep needs to know of a model, without its data.
 pub struct Profile {
     /// The metrics that it reports.
+    #[doc(hidden)]
     pub metrics: Vec<MonitoredMetric>,
     /// The metric that chooses the epoch, if it has epochs.
+    #[doc(hidden)]
     pub selects_by: Option<MonitoredMetric>,
     /// Whether a GPU would be of use.
+    #[doc(hidden)]
     pub uses_device: bool,
 }
 
@@ -62,6 +65,7 @@ impl Profile {
     }
 
     /// The reported metric that sums a run up.
+    #[doc(hidden)]
     pub fn monitored_metric(&self) -> Option<&MonitoredMetric> {
         self.metrics.iter().find(|&metric| Some(metric) == self.selects_by.as_ref()).or(self.metrics.first())
     }

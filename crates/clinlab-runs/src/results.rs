@@ -101,6 +101,7 @@ impl MonitoredMetric {
     }
 
     /// A score as a number of which more is better, or such a number as a score.
+    #[doc(hidden)]
     pub fn selection_score(&self, score: f64) -> f64 {
         if self.higher_is_better { score } else { -score }
     }

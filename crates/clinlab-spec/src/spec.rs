@@ -42,6 +42,7 @@ pub struct Spec<'a> {
 impl<'a> Spec<'a> {
     /// Reads the file at `path` with all that it extends, and applies `flags` of the form `KEY=VALUE`.
     /// A `[sweep]` in it has no effect; see [`Sweep`](crate::Sweep).
+    #[doc(hidden)]
     pub fn load(path: &Path, flags: &[String], catalog: &'a Catalog, entries: &Entries) -> Result<Self> {
         let entries = entries.around(path)?;
         let mut stack = Stack::new(&entries, catalog);
@@ -51,6 +52,7 @@ impl<'a> Spec<'a> {
     }
 
     /// Like [`Spec::load`], for the `spec.toml` of a run or a model, which an earlier release may have written.
+    #[doc(hidden)]
     pub fn load_stored(
         path: &Path,
         flags: &[String],
@@ -62,6 +64,7 @@ impl<'a> Spec<'a> {
     }
 
     /// Like [`Spec::load`], for a spec in memory that messages call `name`.
+    #[doc(hidden)]
     pub fn parse(
         name: &str,
         text: &str,
@@ -120,6 +123,7 @@ impl<'a> Spec<'a> {
 
     /// Makes [`Spec::finish`] quick: of a spec with no stage, it then resolves only the warnings and notes.
     #[must_use]
+    #[doc(hidden)]
     pub fn brief(self) -> Self {
         Self { brief: true, ..self }
     }
@@ -130,11 +134,13 @@ impl<'a> Spec<'a> {
     }
 
     /// The `type` of the table for kind `K`, for messages.
+    #[doc(hidden)]
     pub fn type_of<K: Kind + ?Sized>(&self) -> &str {
         self.checked.get(K::NAME).and_then(|table| table["type"].as_str()).unwrap_or_default()
     }
 
     /// Takes the component that the table for kind `K` chooses.
+    #[doc(hidden)]
     pub fn component<K: Kind + ?Sized>(&mut self) -> Option<Box<K>> {
         if self.untyped::<K>().is_some() {
             let names = one_of(self.catalog.names::<K>());
@@ -148,6 +154,7 @@ impl<'a> Spec<'a> {
     }
 
     /// Like [`Spec::component`], but a table that is missing or has no `type` chooses `default`.
+    #[doc(hidden)]
     pub fn component_or<K: Kind + ?Sized>(&mut self, default: &str) -> Option<Box<K>> {
         if let Some(mut table) = self.untyped::<K>() {
             table.insert("type".into(), default.into());
@@ -173,12 +180,14 @@ impl<'a> Spec<'a> {
     }
 
     /// Builds the component that the option at the dotted `key` holds.
+    #[doc(hidden)]
     pub fn choice<K: Kind + ?Sized>(&mut self, key: &str, choice: &Choice<K>) -> Option<Box<K>> {
         let checked = self.check(key, &choice.value, &Shape::Component(K::NAME.into()))?;
         Some(self.build(key, self.catalog.chosen(K::NAME, &checked)?)?.0)
     }
 
     /// Takes a top-level value or plain table. What is missing or bad is at its default.
+    #[doc(hidden)]
     pub fn settings<T: DeserializeOwned + Serialize + Default>(&mut self, key: &str) -> T {
         self.taken.insert(key.into(), None);
         let value = self.checked.entry(key).or_insert_with(|| json!(T::default()));
@@ -189,6 +198,7 @@ impl<'a> Spec<'a> {
     }
 
     /// Takes a plain table that switches something on, if any layer sets it.
+    #[doc(hidden)]
     pub fn optional<T: DeserializeOwned + Serialize + Default>(&mut self, key: &str) -> Option<T> {
         self.sets(key).then(|| {
             self.switches.push(key.into());
@@ -197,6 +207,7 @@ impl<'a> Spec<'a> {
     }
 
     /// If a stage makes the input at `stage`, demands that `key` have the same value there as here.
+    #[doc(hidden)]
     pub fn agree(&mut self, stage: &str, key: &str) {
         self.agreements.push((stage.into(), key.into()));
     }
@@ -240,6 +251,7 @@ impl<'a> Spec<'a> {
     ///
     /// # Panics
     /// If nothing was built, yet no mistake was recorded.
+    #[doc(hidden)]
     pub fn finish<T>(mut self, built: Option<T>) -> Result<(T, Resolved)> {
         self.verdict()?;
         let keys = self.merged.values.as_object().into_iter().flat_map(Map::keys);

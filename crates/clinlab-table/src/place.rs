@@ -40,11 +40,13 @@ impl Place {
     }
 
     /// The error for a file that cannot be read on from here.
+    #[doc(hidden)]
     pub fn unreadable(&self, cause: impl fmt::Display) -> Error {
         self.error(format!("cannot be read: {cause}"), "the file may be cut short or damaged; copy it again")
     }
 
     /// The error for text that is not UTF-8.
+    #[doc(hidden)]
     pub fn not_utf8(&self) -> Error {
         self.error(
             "the text is not UTF-8",
@@ -53,6 +55,7 @@ impl Place {
     }
 
     /// The error for a row or a note that is over the limit of size.
+    #[doc(hidden)]
     pub fn too_large(&self) -> Error {
         self.error(
             "over 16 MiB, the limit for one row or note",
@@ -61,6 +64,7 @@ impl Place {
     }
 
     /// Without its file, if `before` has just named that.
+    #[doc(hidden)]
     pub fn after(&self, before: &Self) -> String {
         match (self.row, self.line) {
             (row, _) if row == 0 || self.file != before.file => self.to_string(),

@@ -13,6 +13,8 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
+use crate::state::Position;
+
 /// What a run lends to training.
 pub struct RunContext<'a> {
     /// The source of every random draw.
@@ -101,11 +103,14 @@ impl RunContext<'_> {
 #[derive(Default)]
 pub struct TrainOutput {
     /// For the manifest. Final results are logged at the count named `steps`.
+    #[doc(hidden)]
     pub counts: BTreeMap<String, u64>,
     /// The error that cut training short, if any did.
+    #[doc(hidden)]
     pub failure: Option<Error>,
 
     /// The most memory that training held on a GPU.
+    #[doc(hidden)]
     pub peak_device_mib: Option<u64>,
 }
 

@@ -88,6 +88,7 @@ impl GroupRates {
             ParameterGroup::Encoder => self.encoder,
             ParameterGroup::Head => self.head,
             ParameterGroup::Decoder => self.decoder,
+            _ => None,
         }
     }
 }

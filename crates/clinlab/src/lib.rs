@@ -11,9 +11,9 @@
 //! }
 //! ```
 //!
-//! A component is an options struct that implements [`Component`] and its kind's trait: [`Tokenizer`], [`Encoder`],
-//! [`Head`], [`Loss`] or [`Metric`]. What these pages show keeps working in later releases. The `clinlab-*` crates and
-//! hidden items may change.
+//! A component is an options struct that implements [`Component`] and its kind's trait: [`Task`], [`Source`],
+//! [`Tokenizer`], [`Encoder`], [`Head`], [`Loss`], [`Optimizer`] or [`Metric`]. What these pages show keeps working in
+//! later releases. The `clinlab-*` crates and hidden items may change.
 
 mod cli;
 mod commands;
@@ -26,15 +26,25 @@ mod terminal;
 
 pub use burn;
 pub use cli::main;
-pub use clinlab_kernels::{Matrix, Spans, matrix, to_values};
+pub use clinlab_data::{Corpus, Example, ExampleSchema, InputKind, Source, TargetKind};
+pub use clinlab_kernels::{Gradient, Matrix, Spans, matrix, to_values};
 pub use clinlab_metrics::{Metric, Need, Predictions, Statistics, Target};
 pub use clinlab_models::{
     EncoderLayer, Head, HeadInput, HeadLayer, Labels, Logits, Loss, States, Subset, Truth,
     VectorEncoder as Encoder,
 };
-pub use clinlab_nn::{Builder, Dense, Init, Parameter, Pass, mean};
-pub use clinlab_spec::{Component, Error, ErrorKind, InputPath, Problem, Result};
+pub use clinlab_nn::{
+    Builder, Dense, Init, Parameter, ParameterGroup, ParameterKind, ParameterUpdate, Pass, mean,
+};
+pub use clinlab_runs::{MonitoredMetric, Observer, Profile, Report, Scores};
+pub use clinlab_spec::{Component, Error, ErrorKind, InputPath, Problem, Result, Spec};
+pub use clinlab_table::Place;
+pub use clinlab_tasks::{
+    AnyPredictor, Detail, Evaluation, NoteNetwork, NoteNetworkConfig, NoteObjective, Pipeline, Predicted,
+    Predictor, Task,
+};
 pub use clinlab_text::TextSplitter as Tokenizer;
+pub use clinlab_train::{Optimizer, OptimizerStep, RunContext, TrainOutput, Validation};
 pub use registry::Registry;
 pub use schemars;
 pub use serde;

@@ -6,7 +6,7 @@ use clinlab_spec::{Catalog, Component, Entries, Result, Spec, register};
 use clinlab_text::CountedTokenizer;
 use include_dir::{Dir, include_dir};
 
-use crate::{Encoder, Head, Loss, Metric, Tokenizer};
+use crate::{Encoder, Head, Loss, Metric, Optimizer, Source, Task, Tokenizer};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/registry");
 
@@ -16,7 +16,7 @@ static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/registry");
 pub struct Registry {
     pub(crate) catalog: Catalog,
     pub(crate) entries: Entries,
-    /// Its name and version.
+    /// The plug-in's name and version.
     pub(crate) plugin: Option<[&'static str; 2]>,
 }
 
@@ -37,6 +37,18 @@ impl Registry {
     /// The built-in ones, for the program of this name and version, which its runs and packs record.
     pub fn for_plugin(name: &'static str, version: &'static str) -> Self {
         Self { plugin: Some([name, version]), ..Self::default() }
+    }
+
+    /// Adds a choice for `[task]`.
+    pub fn add_task<C: Component + Task>(&mut self) -> &mut Self {
+        register!(self.catalog, dyn Task: C);
+        self
+    }
+
+    /// Adds a choice for `[data]`.
+    pub fn add_source<C: Component + Source>(&mut self) -> &mut Self {
+        register!(self.catalog, dyn Source: C);
+        self
     }
 
     /// Adds a choice for `[tokenizer]`.
@@ -60,6 +72,12 @@ impl Registry {
     /// Adds a choice for `[loss]`.
     pub fn add_loss<C: Component + Loss>(&mut self) -> &mut Self {
         register!(self.catalog, dyn Loss: C);
+        self
+    }
+
+    /// Adds a choice for `[optimizer]`.
+    pub fn add_optimizer<C: Component + Optimizer>(&mut self) -> &mut Self {
+        register!(self.catalog, dyn Optimizer: C);
         self
     }
 

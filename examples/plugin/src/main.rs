@@ -1,9 +1,12 @@
-//! clinlab's whole command line, with one more component of each of five kinds.
+//! clinlab's whole command line, with one more component of each kind.
 
 mod encoder;
 mod head;
 mod loss;
 mod metric;
+mod optimizer;
+mod source;
+mod task;
 mod tokenizer;
 
 use clinlab::Registry;
@@ -11,6 +14,9 @@ use clinlab::Registry;
 fn registry() -> Registry {
     let mut registry = Registry::for_plugin(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
     registry
+        .add_task::<task::Ordinal>()
+        .add_source::<source::Dictations>()
+        .add_optimizer::<optimizer::Lion>()
         .add_tokenizer::<tokenizer::Stems>()
         .add_encoder::<encoder::GatedCnn>()
         .add_head::<head::SharedAttention>()

@@ -17,12 +17,13 @@ use crate::{Corpus, Example, ExampleSchema, Layout, Linker, Links};
 
 /// Where examples come from.
 pub trait Source: Send + Sync {
-    /// Reads the examples, with the kind of answer that the task needs. What it gives is cached by its
-    /// options and its inputs, so it may depend on nothing else.
+    /// Reads the examples, with the fields of `schema`. The result is cached by the source's options and input files, so
+    /// it may depend on nothing else.
     fn load(&self, schema: ExampleSchema, observer: &dyn Observer) -> Result<Corpus>;
 
     /// Gives the examples and the further test sets their graphs, if that must wait until they are divided. Returns
     /// what links new keywords in the same way, and how the splits were linked if that was done here.
+    #[doc(hidden)]
     fn link(
         &self,
         _: &mut Corpus,
@@ -33,7 +34,7 @@ pub trait Source: Send + Sync {
         Ok(None)
     }
 
-    /// Whether it can give this kind of answer.
+    /// Whether the source has the fields of this schema.
     fn gives(&self, _: ExampleSchema) -> bool {
         true
     }
@@ -45,16 +46,19 @@ pub trait Source: Send + Sync {
     }
 
     /// How to read further notes for a model of this data.
+    #[doc(hidden)]
     fn layout(&self) -> Layout {
         Layout::default()
     }
 
     /// The files that came with it and give its codes' titles.
+    #[doc(hidden)]
     fn title_files(&self) -> Vec<PathBuf> {
         Vec::new()
     }
 
     /// The version of ICD that its codes are in, if it might be either.
+    #[doc(hidden)]
     fn icd_version(&self) -> Option<u8> {
         None
     }

@@ -74,7 +74,7 @@ impl TermEncoder {
             Self::Language(LoadedBackbone { backbone, weights }, last) => {
                 let tokens = Some(vocabulary.encode(term)).filter(|tokens| !tokens.is_empty())?;
                 let pass = Pass::predicting(weights);
-                let means = layer
+                let means = backbone
                     .hidden_states(&pass, &[Sequence::new(&tokens)])
                     .into_iter()
                     .rev()
