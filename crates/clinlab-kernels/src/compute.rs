@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use burn::tensor::Device;
 
-use crate::{DeviceError, GpuFacts};
+use crate::{DeviceError, GpuFacts, KernelTime};
 
 /// A device as users name it: `cpu`, `cuda` or `cuda:N`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -90,7 +90,6 @@ impl Compute {
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(threads.unwrap_or(0))
             .stack_size(16 << 20)
-            .start_handler(|_| crate::cpu::flush_subnormals())
             .build()
             .map_err(|cause| DeviceError::Unusable {
                 cause: format!("cannot start threads: {cause}"),
@@ -114,7 +113,7 @@ impl Compute {
         self.gpu.as_ref()
     }
 
-    /// Runs `work` on the pool. All numerical work belongs inside, where rounding is uniform.
+    /// Runs `work` on the pool. All numerical work belongs inside, so that it keeps to these threads.
     pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         self.pool.install(work)
     }
@@ -133,4 +132,12 @@ impl Compute {
     pub fn threads(&self) -> usize {
         self.pool.current_num_threads()
     }
+}
+
+/// Does `work`, and times each kernel that it launches on a GPU. The slowest comes first.
+pub fn profile<T>(work: impl FnOnce() -> T) -> (T, Vec<KernelTime>) {
+    #[cfg(feature = "gpu")]
+    return crate::gpu::profile(work);
+    #[cfg(not(feature = "gpu"))]
+    (work(), Vec::new())
 }

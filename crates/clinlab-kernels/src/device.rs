@@ -75,11 +75,3 @@ pub struct KernelTime {
     /// The time that the GPU spent in it.
     pub time: Duration,
 }
-
-/// Does `work`, and times each kernel that it launches on a GPU. The slowest comes first.
-pub fn profile<T>(work: impl FnOnce() -> T) -> (T, Vec<KernelTime>) {
-    #[cfg(feature = "gpu")]
-    return crate::gpu::profile(work);
-    #[cfg(not(feature = "gpu"))]
-    (work(), Vec::new())
-}

@@ -13,6 +13,9 @@ use burn_autodiff::{
     ops::{Backward, Ops},
 };
 
+#[cfg(feature = "gpu")]
+use crate::path::is_on_cpu;
+
 /// Runs `forward` on untracked copies of `inputs`. It returns the output, and a closure from the
 /// output's gradient to those of the inputs.
 pub(crate) fn differentiable<const N: usize, const D: usize, Pullback>(
@@ -26,7 +29,7 @@ where
         return forward(inputs.map(Tensor::<D>::without_autodiff)).0;
     }
     #[cfg(feature = "gpu")]
-    if !crate::cpu::holds(&inputs[0]) {
+    if !is_on_cpu(&inputs[0]) {
         return record::<burn_cubecl::Cube, N, D, _>(inputs, forward);
     }
     record::<Flex, N, D, _>(inputs, forward)

@@ -4,49 +4,42 @@
 //! documents by [`Spans`]. Every reduction runs in a fixed order, so results do not depend on
 //! the number of threads, or on how a GPU schedules them.
 
-mod attention;
 mod compute;
 mod cpu;
-mod decoder;
 mod device;
-mod elementwise;
 mod function;
-mod gather;
 #[cfg(feature = "gpu")]
 mod gpu;
-mod gradient;
-mod label_attention;
-mod linear;
+mod ops;
 mod path;
-mod product;
-mod recurrence;
+mod precision;
+mod row_map;
 mod spans;
-mod sums;
-mod top_k;
-mod transformer;
-mod update;
-mod windows;
 
-pub use attention::{attend, attend_padded};
-pub use compute::{Compute, DeviceChoice, reserved_mib};
+pub use compute::{Compute, DeviceChoice, profile, reserved_mib};
 pub use cpu::dispatch;
-pub use decoder::{AttentiveGru, DecoderOperands};
-pub use device::{DeviceError, GpuFacts, KernelTime, Library, profile};
-pub use elementwise::{dropout, tanh};
-pub use gather::{RowMap, gather};
-pub use gradient::Gradient;
-pub use label_attention::{LabelAttention, score_each};
-pub use linear::linear;
-pub use product::Precision;
-pub use recurrence::{Cell, recur};
-pub use spans::Spans;
-pub use sums::{add_bias, column_sums, row_sums};
-pub use top_k::{TopK, top_k};
-pub use transformer::{
-    SelfAttention, cross_entropy, gelu, layer_norm, layer_norm_unfused, surprisal_unfused,
+pub use device::{DeviceError, GpuFacts, KernelTime, Library};
+pub use ops::{
+    activation::{gelu, tanh},
+    attention::{attend, attend_padded},
+    cross_entropy::{cross_entropy, cross_entropy_unfused},
+    decoder::{AttentiveGru, DecoderOperands},
+    dropout::dropout,
+    gather::gather,
+    gradient::Gradient,
+    label_attention::{LabelAttention, score_each},
+    layer_norm::{layer_norm, layer_norm_unfused},
+    linear::{add_bias, linear},
+    recurrence::{Cell, recur},
+    self_attention::SelfAttention,
+    sums::{column_sums, row_sums},
+    top_k::{TopK, top_k},
+    update::{AdamStep, SgdStep, UpdateRule, WeightUpdate},
+    windows::Windows,
 };
-pub use update::{AdamStep, SgdStep, UpdateRule, WeightUpdate};
-pub use windows::Windows;
+pub use precision::Precision;
+pub use row_map::RowMap;
+pub use spans::Spans;
 
 use burn::tensor::{Device, TensorData};
 
@@ -65,7 +58,7 @@ pub fn matrix(values: Vec<f32>, shape: [usize; 2], device: &Device) -> Matrix {
 /// Reads a matrix back in row-major order, waiting for its device.
 pub fn to_values(matrix: &Matrix) -> Vec<f32> {
     #[cfg(feature = "gpu")]
-    if !cpu::holds(matrix) {
+    if !path::is_on_cpu(matrix) {
         return gpu::read(matrix);
     }
     matrix.to_data().try_into_vec().expect("matrices hold f32")

@@ -487,7 +487,7 @@ fn gelu_layer_norm_and_surprisal_agree() {
     assert_agree(
         &[[4, 301]],
         |x| cross_entropy(wide(&x), &targets),
-        |x| surprisal_unfused(wide(&x), &targets),
+        |x| cross_entropy_unfused(wide(&x), &targets),
     );
 }
 

@@ -2,10 +2,10 @@
 //!
 //! Each loop touches few slices, all of one stated length, which lets the compiler vectorise it.
 
-use super::math::{sigmoid, tanh};
+use super::math::{flush_tiny, sigmoid, tanh};
 
 /// One token's share of the trace, in one direction.
-pub(super) struct Token<'a> {
+pub(crate) struct Token<'a> {
     pub gates: &'a mut [f32],
     pub memory: &'a mut [f32],
 }
@@ -25,7 +25,7 @@ fn activate(gates: &mut [f32], recurrent: &[f32], function: impl Fn(f32) -> f32)
 
 /// Advances `state` and `cell`, given the `recurrent` share of each gate.
 #[inline(always)]
-pub(super) fn lstm_forward(token: &mut Token, recurrent: &[f32], state: &mut [f32], cell: &mut [f32]) {
+pub(crate) fn lstm_forward(token: &mut Token, recurrent: &[f32], state: &mut [f32], cell: &mut [f32]) {
     let n = state.len();
     activate(&mut token.gates[..2 * n], recurrent, sigmoid);
     activate(&mut token.gates[2 * n..3 * n], &recurrent[2 * n..], tanh);
@@ -41,7 +41,7 @@ pub(super) fn lstm_forward(token: &mut Token, recurrent: &[f32], state: &mut [f3
 /// Turns the token's gates into their gradients, copies them to `d_recurrent`, and carries
 /// `d_cell` one step back.
 #[inline(always)]
-pub(super) fn lstm_backward(
+pub(crate) fn lstm_backward(
     token: &mut Token,
     previous_cell: &[f32],
     d_state: &[f32],
@@ -52,9 +52,9 @@ pub(super) fn lstm_backward(
     let [input, forget, candidate, output] = split(token.gates, n);
     let (cell, previous_cell, d_cell) = (&token.memory[..n], &previous_cell[..n], &mut d_cell[..n]);
     for u in 0..n {
-        let (squashed, o) = (tanh(cell[u]), output[u]);
-        d_cell[u] += d_state[u] * o * (1.0 - squashed * squashed);
-        output[u] = d_state[u] * squashed * o * (1.0 - o);
+        let (squashed, o, d) = (tanh(cell[u]), output[u], flush_tiny(d_state[u]));
+        d_cell[u] = flush_tiny(d_cell[u] + d * o * (1.0 - squashed * squashed));
+        output[u] = d * squashed * o * (1.0 - o);
     }
     for u in 0..n {
         let (i, g) = (input[u], candidate[u]);
@@ -71,7 +71,7 @@ pub(super) fn lstm_backward(
 
 /// Advances `state`, given the `recurrent` share of each gate.
 #[inline(always)]
-pub(super) fn gru_forward(token: &mut Token, recurrent: &[f32], state: &mut [f32]) {
+pub(crate) fn gru_forward(token: &mut Token, recurrent: &[f32], state: &mut [f32]) {
     let n = state.len();
     activate(&mut token.gates[..2 * n], recurrent, sigmoid);
     let ([reset, update, candidate], term) = (split(token.gates, n), &recurrent[2 * n..][..n]);
@@ -85,7 +85,7 @@ pub(super) fn gru_forward(token: &mut Token, recurrent: &[f32], state: &mut [f32
 /// Turns the token's gates and recurrent term into their gradients, fills `d_recurrent`, and
 /// leaves in `d_skip` what reaches the previous state through the update gate.
 #[inline(always)]
-pub(super) fn gru_backward(
+pub(crate) fn gru_backward(
     token: &mut Token,
     previous_state: &[f32],
     d_state: &[f32],
@@ -96,7 +96,7 @@ pub(super) fn gru_backward(
     let [reset, update, candidate] = split(token.gates, n);
     let (term, previous_state, d_skip) = (&mut token.memory[..n], &previous_state[..n], &mut d_skip[..n]);
     for u in 0..n {
-        let (z, c, d) = (update[u], candidate[u], d_state[u] + d_skip[u]);
+        let (z, c, d) = (update[u], candidate[u], flush_tiny(d_state[u] + d_skip[u]));
         candidate[u] = d * (1.0 - z) * (1.0 - c * c);
         update[u] = d * (previous_state[u] - c) * z * (1.0 - z);
         d_skip[u] = d * z;

@@ -5,6 +5,20 @@ use std::f32::consts::LOG2_E;
 /// Sums and maxima keep this many partial results, whatever the processor's vector width.
 const LANES: usize = 16;
 
+/// Zero in place of a value that is too small to matter beside any other in f32. Vanishing gradients and decaying
+/// moments would otherwise become subnormal, and many processors take a hundred times longer over each such number.
+/// The processor's own flush-to-zero mode is no option, since changing it is undefined behaviour in Rust.
+#[inline(always)]
+pub(crate) fn flush_tiny(x: f32) -> f32 {
+    // High enough that a product with an ordinary weight is still a normal number.
+    flush_below(x, 1e-30)
+}
+
+#[inline(always)]
+pub(crate) fn flush_below(x: f32, least: f32) -> f32 {
+    if x.abs() < least { 0.0 } else { x }
+}
+
 /// Splits `exp(x)` into `scale * (1 + rest)`, where `scale` is a power of two.
 #[inline(always)]
 fn exp_parts(x: f32) -> (f32, f32) {
@@ -22,18 +36,18 @@ fn exp_parts(x: f32) -> (f32, f32) {
 }
 
 #[inline(always)]
-pub(super) fn exp(x: f32) -> f32 {
+pub(crate) fn exp(x: f32) -> f32 {
     let (scale, rest) = exp_parts(x);
-    scale * (1.0 + rest)
+    flush_tiny(scale * (1.0 + rest))
 }
 
 #[inline(always)]
-pub(super) fn sigmoid(x: f32) -> f32 {
-    1.0 / (1.0 + exp(-x))
+pub(crate) fn sigmoid(x: f32) -> f32 {
+    flush_tiny(1.0 / (1.0 + exp(-x)))
 }
 
 #[inline(always)]
-pub(super) fn tanh(x: f32) -> f32 {
+pub(crate) fn tanh(x: f32) -> f32 {
     // Through exp(2x) - 1, which stays accurate near zero.
     let (scale, rest) = exp_parts(2.0 * x.clamp(-10.0, 10.0));
     let grown = scale * rest + (scale - 1.0);
@@ -42,7 +56,7 @@ pub(super) fn tanh(x: f32) -> f32 {
 
 /// The standard normal distribution and its density, by formula 26.2.17 of Abramowitz and Stegun.
 #[inline(always)]
-pub(super) fn normal(x: f32) -> (f32, f32) {
+pub(crate) fn normal(x: f32) -> (f32, f32) {
     let density = 0.398_942_3 * exp(-0.5 * x * x);
     let t = 1.0 / (1.0 + 0.231_641_9 * x.abs());
     let tail = density
@@ -52,7 +66,7 @@ pub(super) fn normal(x: f32) -> (f32, f32) {
 }
 
 #[inline(always)]
-pub(super) fn sum(values: &[f32]) -> f32 {
+pub(crate) fn sum(values: &[f32]) -> f32 {
     reduce(values, 0.0, |a, b| a + b)
 }
 
@@ -69,7 +83,7 @@ fn reduce(values: &[f32], start: f32, combine: impl Fn(f32, f32) -> f32) -> f32 
 }
 
 #[inline(always)]
-pub(super) fn dot(left: &[f32], right: &[f32]) -> f32 {
+pub(crate) fn dot(left: &[f32], right: &[f32]) -> f32 {
     let ((left, left_tail), (right, right_tail)) = (left.as_chunks::<LANES>(), right.as_chunks::<LANES>());
     let mut lanes = [0.0; LANES];
     for (left, right) in left.iter().zip(right) {
@@ -82,7 +96,7 @@ pub(super) fn dot(left: &[f32], right: &[f32]) -> f32 {
 
 /// Gives the logarithm of the sum of the exponentials.
 #[inline(always)]
-pub(super) fn softmax(row: &mut [f32]) -> f32 {
+pub(crate) fn softmax(row: &mut [f32]) -> f32 {
     let peak = reduce(row, f32::NEG_INFINITY, |a, b| if b > a { b } else { a });
     for value in row.iter_mut() {
         *value = exp(*value - peak);

@@ -6,7 +6,7 @@ use pulp::Simd;
 const VECTORS: usize = 2;
 
 /// A `[depth, width]` matrix, as panels of columns in the order that they are read.
-pub(super) struct Packed<S: Simd> {
+pub(crate) struct Packed<S: Simd> {
     simd: S,
     panels: Vec<[S::f32s; VECTORS]>,
     depth: usize,

@@ -8,7 +8,7 @@ use crate::Matrix;
 
 /// A row-major slice read as a matrix, or as its transpose.
 #[derive(Clone, Copy)]
-pub(super) struct View<'a> {
+pub(crate) struct View<'a> {
     values: &'a [f32],
     shape: [usize; 2],
     strides: [isize; 2],
@@ -45,12 +45,12 @@ impl<'a> View<'a> {
 }
 
 /// `output = left · right`
-pub(super) fn set_product(output: &mut [f32], left: View, right: View) {
+pub(crate) fn set_product(output: &mut [f32], left: View, right: View) {
     multiply(output, false, left, right, Parallelism::Rayon(0));
 }
 
 /// `output += left · right`
-pub(super) fn add_product(output: &mut [f32], left: View, right: View) {
+pub(crate) fn add_product(output: &mut [f32], left: View, right: View) {
     multiply(output, true, left, right, Parallelism::Rayon(0));
 }
 
@@ -73,7 +73,7 @@ fn fill(mut output: Host, product: fn(&mut [f32], View, View), operands: [Matrix
 }
 
 /// `left · right`, on this thread alone.
-pub(super) fn serial_product(left: View, right: View) -> Vec<f32> {
+pub(crate) fn serial_product(left: View, right: View) -> Vec<f32> {
     let mut output = vec![0.0; left.shape[0] * right.shape[1]];
     multiply(&mut output, false, left, right, Parallelism::None);
     output

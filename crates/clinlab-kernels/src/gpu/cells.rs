@@ -9,7 +9,7 @@ fn sigmoid(x: f32) -> f32 {
 
 /// Activates the gates, which hold the inputs' share, given each one's `recurrent` share. Gives the new state and cell.
 #[cube]
-pub(super) fn lstm_forward(
+pub(crate) fn lstm_forward(
     gates: &mut [f32],
     at: usize,
     hidden: usize,
@@ -30,7 +30,7 @@ pub(super) fn lstm_forward(
 
 /// Turns the gates into their gradients before activation, and gives the previous cell's gradient.
 #[cube]
-pub(super) fn lstm_backward(
+pub(crate) fn lstm_backward(
     gates: &mut [f32],
     at: usize,
     hidden: usize,
@@ -51,7 +51,7 @@ pub(super) fn lstm_backward(
 
 /// Activates the gates, which hold the inputs' share, given each one's `recurrent` share. Gives the new state.
 #[cube]
-pub(super) fn gru_forward(
+pub(crate) fn gru_forward(
     gates: &mut [f32],
     at: usize,
     hidden: usize,
@@ -70,7 +70,7 @@ pub(super) fn gru_forward(
 /// Turns the gates into their gradients before activation. Gives the gradient of the candidate's recurrent `term`, and
 /// what reaches the previous state through the update gate.
 #[cube]
-pub(super) fn gru_backward(
+pub(crate) fn gru_backward(
     gates: &mut [f32],
     at: usize,
     hidden: usize,

@@ -1,11 +1,7 @@
-//! What a software Vulkan driver lacks beside CUDA: cuBLAS, and an allocator that pads rows.
+//! cuBLAS's product as a kernel, for a software Vulkan driver.
 
-use std::{env, sync::LazyLock};
-
-use burn_cubecl::tensor::CubeTensor;
 use clinlab_cuda::{DeviceMatrix, Gemm, GemmType};
 use cubecl::prelude::*;
-use cubecl::zspace::metadata::Metadata;
 
 use super::{
     buffer::Buffer,
@@ -70,7 +66,7 @@ fn gemm_kernel(
 }
 
 /// Does what cuBLAS is documented to do with the same arguments, but for rounding to TF32.
-pub(super) fn multiply(Gemm { kind, batch, m, n, k, a, b, beta, c }: Gemm, buffers: [&Buffer; 3]) {
+pub(crate) fn multiply(Gemm { kind, batch, m, n, k, a, b, beta, c }: Gemm, buffers: [&Buffer; 3]) {
     let is_bf16 = matches!(kind, GemmType::Bf16);
     let (a, b, c) =
         (operand(a, buffers[0], is_bf16), operand(b, buffers[1], is_bf16), operand(c, buffers[2], false));
@@ -87,43 +83,4 @@ pub(super) fn multiply(Gemm { kind, batch, m, n, k, a, b, beta, c }: Gemm, buffe
         n,
         k,
     );
-}
-
-/// Whether every matrix that is uploaded, or that a kernel gives, gets padded rows.
-pub(super) fn pads_rows() -> bool {
-    static PADS: LazyLock<bool> = LazyLock::new(|| env::var_os("CLINLAB_PAD_ROWS").is_some());
-    *PADS
-}
-
-#[cube(launch)]
-fn pad_rows_kernel(input: &[f32], output: &mut [f32], width: usize, pitch: usize) {
-    let (row, column) = (own_value() / pitch, own_value() % pitch);
-    if own_value() < output.len() {
-        // Large enough to spoil any result that reads it.
-        output[own_value()] = select(column < width, input[row * width + column.min(width - 1)], 1e30f32);
-    }
-}
-
-/// A copy with each row padded as CUDA's allocator pads it: to a power of two of bytes, or a multiple of 512.
-pub(super) fn with_padded_rows(buffer: Buffer) -> CubeTensor {
-    let shape = buffer.0.meta.shape().clone();
-    let width = shape[shape.num_dims() - 1];
-    let pitch = width.next_multiple_of(width.next_power_of_two().min(128));
-    if pitch == width {
-        return buffer.0;
-    }
-    let mut padded = buffer.beside([buffer.len() / width, pitch]);
-    pad_rows_kernel::launch(
-        buffer.client(),
-        per_value(padded.len()),
-        block(),
-        buffer.argument(),
-        padded.argument(),
-        width,
-        pitch,
-    );
-    let mut strides = Vec::from_iter(buffer.0.meta.strides().iter().map(|stride| stride / width * pitch));
-    strides[shape.num_dims() - 1] = 1;
-    *padded.0.meta = Metadata::new(shape, strides);
-    padded.0
 }

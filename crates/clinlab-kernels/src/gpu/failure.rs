@@ -31,16 +31,16 @@ fn recorded() -> MutexGuard<'static, Option<DeviceError>> {
 }
 
 /// Keeps `error`, unless an earlier one, its likely cause, is kept already.
-pub(super) fn record(error: DeviceError) {
+pub(crate) fn record(error: DeviceError) {
     recorded().get_or_insert(error);
 }
 
 /// Unwinds to [`Compute::catch_failure`](crate::Compute::catch_failure), printing nothing.
-pub(super) fn raise(error: DeviceError) -> ! {
+pub(crate) fn raise(error: DeviceError) -> ! {
     panic::resume_unwind(Box::new(error))
 }
 
-pub(super) fn raise_recorded() {
+pub(crate) fn raise_recorded() {
     let error = recorded().clone();
     if let Some(error) = error {
         raise(error);
@@ -56,7 +56,7 @@ fn driver_error(account: &str) -> Option<String> {
 }
 
 /// From CubeCL's account of a failure, which runs over many lines and ends with the first cause.
-pub(super) fn classify(account: &str) -> DeviceError {
+pub(crate) fn classify(account: &str) -> DeviceError {
     let driver_error = driver_error(account);
     let lower = format!("{account} {driver_error:?}").to_lowercase();
     if SIGNS_OF_NO_MEMORY.iter().any(|sign| lower.contains(sign)) {
@@ -79,7 +79,7 @@ fn text_of(payload: &(dyn Any + Send)) -> &str {
 }
 
 /// Records the panics of CubeCL's device threads, in place of printing them.
-pub(super) fn watch_device_threads() {
+pub(crate) fn watch_device_threads() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         let usual = panic::take_hook();
@@ -95,7 +95,7 @@ pub(super) fn watch_device_threads() {
 }
 
 /// The failure of the GPU behind an unwinding with this `payload`, if there is one.
-pub(super) fn behind(payload: &(dyn Any + Send)) -> Option<DeviceError> {
+pub(crate) fn behind(payload: &(dyn Any + Send)) -> Option<DeviceError> {
     // burn's own reads, which a plug-in may use, panic with CubeCL's account.
     let text = text_of(payload);
     let of_burn =

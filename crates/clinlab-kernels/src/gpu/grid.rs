@@ -3,49 +3,49 @@
 use cubecl::prelude::*;
 
 /// The threads of a block.
-pub(super) const THREADS: usize = 256;
+pub(crate) const THREADS: usize = 256;
 /// The threads that share a short row: one warp.
-pub(super) const WARP: usize = 32;
+pub(crate) const WARP: usize = 32;
 
 /// At least `count` blocks, numbered by `CUBE_POS`. Vulkan allows no more than 65,535 along one axis.
-pub(super) fn blocks(count: usize) -> CubeCount {
+pub(crate) fn blocks(count: usize) -> CubeCount {
     let rows = count.div_ceil(65_535).max(1);
     CubeCount::Static(count.div_ceil(rows) as u32, rows as u32, 1)
 }
 
-pub(super) fn block() -> CubeDim {
+pub(crate) fn block() -> CubeDim {
     CubeDim::new_1d(THREADS as u32)
 }
 
 /// The blocks that give each of `values` a thread, numbered by [`own_value`].
-pub(super) fn per_value(values: usize) -> CubeCount {
+pub(crate) fn per_value(values: usize) -> CubeCount {
     blocks(values.div_ceil(THREADS))
 }
 
 #[cube]
-pub(super) fn own_value() -> usize {
+pub(crate) fn own_value() -> usize {
     CUBE_POS * THREADS + UNIT_POS_X as usize
 }
 
 /// Gives each of `rows` so many `lanes`, a power of two. A thread's lane is `UNIT_POS_X`, and its row [`own_row`].
-pub(super) fn per_row(rows: usize, lanes: usize) -> (CubeCount, CubeDim) {
+pub(crate) fn per_row(rows: usize, lanes: usize) -> (CubeCount, CubeDim) {
     (blocks(rows.div_ceil(THREADS / lanes)), CubeDim::new_2d(lanes as u32, (THREADS / lanes) as u32))
 }
 
 #[cube]
-pub(super) fn own_row() -> usize {
+pub(crate) fn own_row() -> usize {
     CUBE_POS * CUBE_DIM_Y as usize + UNIT_POS_Y as usize
 }
 
 /// Gives each lane of a row the sum of the lanes' `own` values. Every thread of the block must call it.
 #[cube]
-pub(super) fn sum_over_lanes(own: f32) -> f32 {
+pub(crate) fn sum_over_lanes(own: f32) -> f32 {
     combine(own, false)
 }
 
 /// Gives each lane of a row the largest of the lanes' `own` values. Every thread of the block must call it.
 #[cube]
-pub(super) fn max_over_lanes(own: f32) -> f32 {
+pub(crate) fn max_over_lanes(own: f32) -> f32 {
     combine(own, true)
 }
 
@@ -72,6 +72,6 @@ fn combine(own: f32, #[comptime] largest: bool) -> f32 {
 
 /// Less than any logit. WGSL has no literal for minus infinity.
 #[cube]
-pub(super) fn lowest() -> f32 {
+pub(crate) fn lowest() -> f32 {
     f32::new(-3.4e38)
 }

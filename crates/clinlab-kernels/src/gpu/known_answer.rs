@@ -21,7 +21,7 @@ fn known_answer_kernel(values: &mut [f32]) {
 }
 
 /// Names what came out wrong, if anything did.
-pub(super) fn check(device: &Device) -> Result<(), &'static str> {
+pub(crate) fn check(device: &Device) -> Result<(), &'static str> {
     // The diagonal becomes 2,049, which TF32 cannot hold. Every sum is an integer that f32 can.
     let input = (0..SIZE * SIZE).map(|at| if at % (SIZE + 1) == 0 { 1024.0 } else { (at * 37 % 61) as f32 });
     let expected = Vec::from_iter(input.clone().map(|value| 2.0 * value + 1.0));

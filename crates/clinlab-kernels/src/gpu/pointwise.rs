@@ -8,15 +8,15 @@ use super::{
     buffer::Buffer,
     grid::{THREADS, block, blocks, own_value, per_value},
 };
-use crate::{Matrix, elementwise::DropoutMask, function::differentiable};
+use crate::Matrix;
 
 /// The values of one thread. It loads them all before it uses any, or the memory would be left waiting.
-const VALUES: usize = 4;
+pub(crate) const VALUES: usize = 4;
 /// The normal density at zero.
 const PEAK_DENSITY: f32 = FRAC_1_SQRT_2 * FRAC_2_SQRT_PI / 2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Function {
+pub(crate) enum Function {
     Identity,
     Gelu,
     GeluSlope,
@@ -42,12 +42,12 @@ fn normal_below(x: f32) -> f32 {
 }
 
 #[cube]
-fn position(index: usize) -> usize {
+pub(crate) fn position(index: usize) -> usize {
     (CUBE_POS * VALUES + index) * THREADS + UNIT_POS_X as usize
 }
 
 #[cube]
-fn load(input: &[f32]) -> Array<f32> {
+pub(crate) fn load(input: &[f32]) -> Array<f32> {
     let mut values = Array::<f32>::new(VALUES);
     #[unroll]
     for index in 0..VALUES {
@@ -57,13 +57,13 @@ fn load(input: &[f32]) -> Array<f32> {
 }
 
 #[cube]
-fn store(output: &mut [f32], index: usize, value: f32) {
+pub(crate) fn store(output: &mut [f32], index: usize, value: f32) {
     if position(index) < output.len() {
         output[position(index)] = value;
     }
 }
 
-fn grid(buffer: &Buffer) -> CubeCount {
+pub(crate) fn grid(buffer: &Buffer) -> CubeCount {
     blocks(buffer.len().div_ceil(VALUES * THREADS))
 }
 
@@ -85,36 +85,21 @@ fn map_backward_kernel(input: &[f32], upstream: &[f32], output: &mut [f32], #[co
     }
 }
 
-fn map(input: &Buffer, function: Function) -> Buffer {
+pub(crate) fn map(input: &Buffer, function: Function) -> Buffer {
     let output = input.beside::<2>(input.dims());
     map_kernel::launch(input.client(), grid(input), block(), input.argument(), output.argument(), function);
     output
 }
 
-fn map_backward(input: &Buffer, upstream: Matrix, slope: Function) -> Matrix {
+pub(crate) fn map_backward(input: &Buffer, upstream: Matrix, slope: Function) -> Matrix {
     let (upstream, output) = (Buffer::new(upstream), input.beside::<2>(input.dims()));
     let [values, gradients, result] = [input, &upstream, &output].map(Buffer::argument);
     map_backward_kernel::launch(input.client(), grid(input), block(), values, gradients, result, slope);
     output.into_matrix()
 }
 
-pub(super) fn copy(input: &Buffer) -> Buffer {
+pub(crate) fn copy(input: &Buffer) -> Buffer {
     map(input, Function::Identity)
-}
-
-pub(crate) fn gelu(input: Matrix) -> Matrix {
-    differentiable([input], |[input]| {
-        let input = Buffer::new(input);
-        let output = map(&input, Function::Gelu).into_matrix();
-        (output, move |gradient| [map_backward(&input, gradient, Function::GeluSlope)])
-    })
-}
-
-pub(crate) fn tanh(input: Matrix) -> Matrix {
-    differentiable([input], |[input]| {
-        let output = map(&Buffer::new(input), Function::Tanh);
-        (output.clone().into_matrix(), move |gradient| [map_backward(&output, gradient, Function::TanhSlope)])
-    })
 }
 
 #[cube(launch)]
@@ -124,60 +109,19 @@ fn zeros_kernel(output: &mut [f32]) {
     }
 }
 
-pub(super) fn fill_with_zeros(buffer: Buffer) -> Buffer {
+pub(crate) fn fill_with_zeros(buffer: Buffer) -> Buffer {
     zeros_kernel::launch(buffer.client(), per_value(buffer.len()), block(), buffer.argument());
     buffer
 }
 
-/// A [`DropoutMask`] as a kernel takes it.
-#[derive(CubeLaunch, CubeType)]
-pub(super) struct Dropout {
-    low: u32,
-    high: u32,
-    drop_below: u32,
-    scale: f32,
-}
-
-impl DropoutMask {
-    pub(super) fn argument(self) -> DropoutLaunch {
-        DropoutLaunch::new(self.key[0], self.key[1], self.drop_below, self.scale)
+impl Buffer {
+    /// One that a kernel may overwrite: a copy, if anything else holds `matrix`.
+    pub fn owned(matrix: Matrix) -> Self {
+        let buffer = Self::new(matrix);
+        if buffer.0.can_mut() { buffer } else { copy(&buffer) }
     }
-}
 
-/// MurmurHash3's finaliser, as on the CPU.
-#[cube]
-fn scramble(x: u32) -> u32 {
-    let x = (x ^ (x >> 16)) * 0x85EB_CA6Bu32;
-    let x = (x ^ (x >> 13)) * 0xC2B2_AE35u32;
-    x ^ (x >> 16)
-}
-
-/// What dropout multiplies the value at `position` by.
-#[cube]
-pub(super) fn dropout_factor(mask: &Dropout, position: usize) -> f32 {
-    let draw = scramble(scramble(position as u32 ^ mask.low) ^ mask.high);
-    select(draw < mask.drop_below, 0.0f32, mask.scale)
-}
-
-#[cube(launch)]
-fn dropout_kernel(input: &[f32], output: &mut [f32], mask: &Dropout) {
-    let values = load(input);
-    #[unroll]
-    for index in 0..VALUES {
-        store(output, index, values[index] * dropout_factor(mask, position(index)));
+    pub fn zeros_beside<const D: usize>(&self, shape: [usize; D]) -> Self {
+        fill_with_zeros(self.beside(shape))
     }
-}
-
-pub(crate) fn dropout(input: Matrix, mask: DropoutMask) -> Matrix {
-    let input = Buffer::new(input);
-    let output = input.beside::<2>(input.dims());
-    dropout_kernel::launch(
-        input.client(),
-        grid(&input),
-        block(),
-        input.argument(),
-        output.argument(),
-        mask.argument(),
-    );
-    output.into_matrix()
 }

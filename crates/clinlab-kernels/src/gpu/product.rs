@@ -14,7 +14,7 @@ use crate::{Matrix, Precision, function::differentiable};
 
 /// A batch of matrices within a buffer.
 #[derive(Clone)]
-pub(super) struct View {
+pub(crate) struct View {
     pub buffer: Buffer,
     /// Whether the buffer holds two bf16 values in the place of each f32.
     is_bf16: bool,

@@ -49,7 +49,7 @@ impl LaunchObserver for Timer {
 
 /// Queues work that is no CubeCL kernel, and times it if a profile is being taken.
 #[cfg(feature = "cuda")]
-pub(super) fn include(client: &cubecl::prelude::Client, name: &'static str, queue: impl FnOnce() + Send) {
+pub(crate) fn include(client: &cubecl::prelude::Client, name: &'static str, queue: impl FnOnce() + Send) {
     if times().is_none() {
         return queue();
     }

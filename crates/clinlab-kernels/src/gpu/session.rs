@@ -1,20 +1,15 @@
 //! Opening a GPU, and proving that it computes.
 
-use std::{env, panic, sync::LazyLock};
+use std::{env, panic};
 
 use burn::tensor::Device;
 use cubecl_environment::stream::{StreamPolicy, set_policy};
 
 use super::{failure, known_answer};
-use crate::DeviceError;
-
-const SWITCH: &str = "CLINLAB_GPU_KERNELS";
-
-/// Whether burn's own operations take the place of the fused kernels and of cuBLAS.
-pub(crate) fn is_plain() -> bool {
-    static IS_PLAIN: LazyLock<bool> = LazyLock::new(|| env::var_os(SWITCH).is_some_and(|it| it == "plain"));
-    *IS_PLAIN
-}
+use crate::{
+    DeviceError,
+    path::{SWITCH, is_plain},
+};
 
 fn prepare() -> Result<(), DeviceError> {
     if let Some(other) =

@@ -45,7 +45,7 @@ fn column_sums_kernel(
 }
 
 /// `[1, width]`, of `input` times `factors` if there are any.
-pub(super) fn sum_columns(input: &Buffer, factors: Option<&Buffer>) -> Buffer {
+pub(crate) fn sum_columns(input: &Buffer, factors: Option<&Buffer>) -> Buffer {
     let [rows, width] = input.dims();
     let band_rows = rows.div_ceil(BANDS).max(BANDS);
     let bands = rows.div_ceil(band_rows);

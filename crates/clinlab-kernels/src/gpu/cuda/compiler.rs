@@ -15,7 +15,7 @@ use cubecl_server::compiler::{CompilationError, Compiler};
 use super::{Toolkit, toolkit};
 use crate::gpu::failure;
 
-pub(super) fn compile(
+pub(crate) fn compile(
     kernel: KernelDefinition,
     options: &PlironOptions,
 ) -> Result<NvptxModule, CompilationError> {

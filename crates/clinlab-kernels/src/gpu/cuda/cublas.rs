@@ -20,7 +20,7 @@ thread_local! {
 }
 
 /// The addresses in `gemm` count from the starts of `buffers`, which are those of `a`, `b` and `c`, and lie within them.
-pub(in crate::gpu) fn multiply(gemm: Gemm, buffers: [&Buffer; 3]) {
+pub(crate) fn multiply(gemm: Gemm, buffers: [&Buffer; 3]) {
     let (client, bindings) = (buffers[0].client(), buffers.map(|buffer| buffer.0.handle.clone().binding()));
     let device = DeviceHandle::<Server>::new(client.service_id().device);
     profile::include(client, "cuBLAS", move || {

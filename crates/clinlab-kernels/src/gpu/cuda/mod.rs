@@ -6,10 +6,9 @@ mod cublas;
 use std::sync::OnceLock;
 
 use clinlab_cuda::{Card, Cublas, CudaError, KernelCache, Nvrtc, SearchPath, find_cublas, find_nvrtc};
-pub(super) use cublas::multiply;
+pub(crate) use cublas::multiply;
 
-use super::session::is_plain;
-use crate::{DeviceError, GpuFacts, Library};
+use crate::{DeviceError, GpuFacts, Library, path::is_plain};
 
 /// A process loads its libraries once, for the first card that it opens.
 struct Toolkit {
@@ -32,7 +31,7 @@ impl From<CudaError> for DeviceError {
 }
 
 /// Finds the libraries for the card at `index`. Gives the remedy to offer if the card then fails its known answers.
-pub(super) fn load_toolkit(index: usize, facts: &mut GpuFacts) -> Result<String, DeviceError> {
+pub(crate) fn load_toolkit(index: usize, facts: &mut GpuFacts) -> Result<String, DeviceError> {
     let (card, path) = (Card::open(index)?, SearchPath::from_environment());
     facts.card =
         Some(format!("{}, compute capability {}, {} MiB", card.name, card.capability, card.memory_mib));

@@ -61,7 +61,7 @@ impl Explainer<'_> {
         let layers = self
             .predictor
             .language_model()
-            .and_then(|it| it.layer.attention_heads())
+            .and_then(|it| it.backbone.attention_heads())
             .map_or(0, |[layers, _]| layers);
         let usual = (0..layers).filter(|&layer| layer == 0 || layer == layers - 1).map(|layer| [layer, 0]);
         let mut passage = read.clone();
