@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use clinlab_runs::{Cache, Digest, Fingerprint, Leak, Observer, Preparation, Report, Stage};
-use clinlab_spec::{AtPath, Error, HubModel, Input, InputPath, Problem, Resolved, Result, Spec, flag};
+use clinlab_spec::{AtPath, Error, HubModel, Input, InputPath, Override, Problem, Resolved, Result, Spec};
 use clinlab_table::BadRows;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -128,11 +128,11 @@ impl Dataset {
         if ReadAs::of(self.task_schema).is_none() {
             resolved.count_as_training(&["labels"]);
         }
-        let read_as = ReadAs::of(self.schema).map(|form| flag("labels.read_as", &json!(form)));
-        let leaks = flag("audit.leaks", &json!(self.leak_policy));
+        let read_as = ReadAs::of(self.schema).map(|form| Override::set("labels.read_as", json!(form)));
+        let leaks = Override::set("audit.leaks", json!(self.leak_policy));
         for table in ["data", "split"] {
-            let flags = read_as.iter().chain([&leaks]);
-            resolved.stage_overrides.extend(flags.map(|flag| (table.into(), flag.clone())));
+            let changes = read_as.iter().chain([&leaks]);
+            resolved.stage_overrides.extend(changes.map(|change| (table.into(), change.clone())));
         }
     }
 

@@ -44,7 +44,7 @@ pub use hub::{fetch_model, pin_model};
 pub use link::{CharacterVectors, FuzzyLink, Linker, Links};
 pub use notes::{
     BlankKeywords, Blanks, CandidateColumns, ColumnChoice, Columns, Layout, RepeatedIds, RepeatedTexts,
-    compare_naturally, headings, read_generated, sort_stays_by_time,
+    headings, read_generated, read_number, timeline,
 };
 pub use prepared::Prepared;
 pub use schema::{ExampleSchema, InputKind, TargetKind};

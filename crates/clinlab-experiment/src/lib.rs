@@ -6,6 +6,7 @@ mod data_spec;
 mod device;
 mod experiment;
 mod model;
+mod resolver;
 mod run;
 mod versions;
 
@@ -18,6 +19,7 @@ pub use data_spec::DataSpec;
 pub use device::{cannot_open, compute_on};
 pub use experiment::{Experiment, LastData};
 pub use model::Model;
+pub use resolver::{ExperimentResolver, Fetching};
 pub use versions::table_version;
 
 /// The tables of a spec, with every built-in component.

@@ -8,10 +8,10 @@ use clinlab_runs::{Manifest, Sample, random};
 use clinlab_spec::{AtPath, Error, Result};
 use rand::Rng;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::{
-    Row, SweepRecord,
+    Resampling, Row, SweepRecord,
     record::{RowSummary, Tested},
     significance::{bootstrap_test, interval},
 };
@@ -26,20 +26,6 @@ pub fn band_name(least: u64) -> String {
         Some(next) if next == least + 1 => least.to_string(),
         Some(next) => format!("{least}-{}", next - 1),
     }
-}
-
-/// How a record's intervals are found.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Resampling {
-    /// The number of resamples. With none there are no intervals.
-    pub resamples: usize,
-    /// The row that the others are compared with.
-    pub baseline: Option<String>,
-}
-
-impl Resampling {
-    /// The most resamples.
-    pub const MOST: usize = 1_000_000;
 }
 
 /// By metric, the value on each resample, or not a number where that is undefined.

@@ -2,34 +2,9 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::{SweepRecord, significance::mean};
-
-/// A statement about a row's mean over its seeds and folds.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Claim {
-    /// The row's name.
-    pub row: String,
-    /// That of a row whose mean is subtracted.
-    pub over: Option<String>,
-    /// The set that it is about.
-    pub set: String,
-    /// The metric.
-    pub metric: String,
-    /// What the mean is.
-    pub value: Option<f64>,
-    /// How far from that it may be.
-    pub tolerance: f64,
-    /// A lower bound.
-    pub at_least: Option<f64>,
-    /// An upper bound.
-    pub at_most: Option<f64>,
-    /// Where it was published.
-    pub source: Option<String>,
-    /// Whether it is about simulated notes.
-    pub synthetic: bool,
-}
+use crate::{Claim, SweepRecord, significance::mean};
 
 /// From the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -15,17 +15,16 @@ mod page;
 mod plots;
 mod provenance;
 mod record;
-mod remarks;
+
 mod rerun;
 mod significance;
 mod table;
 
-pub use bootstrap::Resampling;
 pub use chart::{Chart, Series, colour};
-pub use claims::{Claim, ClaimVerdict, Finding};
+pub use claims::{ClaimVerdict, Finding};
 pub use formats::{Format, columns, markdown_text, printable};
 pub use pack::Pack;
 pub use page::page;
 pub use provenance::{Difference, PreparationStep, RunFingerprints, Settings};
-pub use record::{Point, Row, Run, RunResults, SweepRecord, Trial};
+pub use record::{Claim, Point, Resampling, Row, Run, RunResults, SweepRecord, Trial};
 pub use table::{Table, Test, View};

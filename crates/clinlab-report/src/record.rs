@@ -11,7 +11,7 @@ use clinlab_spec::{Error, Result, suggestion};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Claim, Resampling, RunFingerprints};
+use crate::{RunFingerprints, printable};
 
 /// The value of each swept key.
 pub type Point = Map<String, Value>;
@@ -132,7 +132,7 @@ pub struct LeakCount {
     pub count: usize,
 }
 
-/// The training loss, and the validation score by the run's yardstick.
+/// The training loss, and the validation score by the run's monitored metric.
 #[derive(Serialize, Deserialize)]
 pub struct EpochScores {
     pub loss: f32,
@@ -161,7 +161,7 @@ pub struct RowSummary {
     pub by_patient: bool,
     /// The 95% interval of each metric's mean over the runs.
     pub intervals: BTreeMap<String, [f64; 2]>,
-    /// Likewise for its margin over the baseline, with the p-value.
+    /// The 95% interval of each metric's margin over the baseline, with the p-value.
     pub margins: BTreeMap<String, Tested>,
     /// The scores of all its runs, pooled.
     pub histogram: Option<Histogram>,
@@ -251,6 +251,23 @@ impl Row {
 }
 
 impl SweepRecord {
+    /// Leaves only the rows of `variants`, if any are named, and their claims.
+    pub fn keep_variants(&mut self, variants: &[String]) -> Result<()> {
+        if let Some(unknown) = variants.iter().find(|&name| self.rows.iter().all(|row| row.variant != *name))
+        {
+            let known = self.rows.iter().map(|row| printable(&row.variant));
+            return Err(Error::input(format!("the pack has no variant `{unknown}`"))
+                .help(suggestion(unknown, Vec::from_iter(known))));
+        }
+        self.rows.retain(|row| variants.is_empty() || variants.contains(&row.variant));
+        let mut claims = std::mem::take(&mut self.claims);
+        let omitted =
+            claims.extract_if(.., |claim| claim.rows().any(|name| self.row(name).is_none())).count();
+        self.omitted_claims = self.omitted_claims.saturating_add(omitted);
+        self.claims = claims;
+        Ok(())
+    }
+
     /// The row of this name.
     pub fn row(&self, name: &str) -> Option<&Row> {
         self.rows.iter().find(|row| row.name == name)
@@ -286,4 +303,43 @@ impl SweepRecord {
         let (mut met, scores) = (BTreeSet::new(), self.outcomes().filter_map(|it| it.results.sets.get(set)));
         scores.flat_map(Map::keys).map(String::as_str).filter(|&metric| met.insert(metric)).collect()
     }
+}
+
+/// How a record's intervals are found.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Resampling {
+    /// The number of resamples. With none there are no intervals.
+    pub resamples: usize,
+    /// The row that the others are compared with.
+    pub baseline: Option<String>,
+}
+
+impl Resampling {
+    /// The most resamples.
+    pub const MOST: usize = 1_000_000;
+}
+
+/// A statement about a row's mean over its seeds and folds.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Claim {
+    /// The row's name.
+    pub row: String,
+    /// That of a row whose mean is subtracted.
+    pub over: Option<String>,
+    /// The set that it is about.
+    pub set: String,
+    /// The metric.
+    pub metric: String,
+    /// What the mean is.
+    pub value: Option<f64>,
+    /// How far from that it may be.
+    pub tolerance: f64,
+    /// A lower bound.
+    pub at_least: Option<f64>,
+    /// An upper bound.
+    pub at_most: Option<f64>,
+    /// Where it was published.
+    pub source: Option<String>,
+    /// Whether it is about simulated notes.
+    pub synthetic: bool,
 }

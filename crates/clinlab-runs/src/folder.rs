@@ -6,20 +6,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use clinlab_spec::{AtPath, Error, ErrorKind, Result};
+use clinlab_spec::{AtPath, Result};
 use walkdir::WalkDir;
 
-use crate::{
-    Digest, Events, History, Lease, Manifest, Outcome, Results, RunRequest, Sample, Status, Stored,
-    create_private_dir,
-};
+use crate::{Digest, Events, History, Lease, Manifest, Results, Sample, Status, Stored, create_private_dir};
 
 /// A run's folder, which this process alone writes to.
 pub struct RunFolder {
     /// Where it is being written.
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     /// Where it belongs.
-    home: PathBuf,
+    pub(crate) home: PathBuf,
     lease: Lease,
 }
 
@@ -109,39 +106,6 @@ impl RunFolder {
     /// Writes the manifest.
     pub fn record(&self, manifest: &Manifest) -> Result<()> {
         self.put(Self::MANIFEST, |path| manifest.save(path))
-    }
-
-    /// Records the `error` that ended an attempt at `order` whose process did not live to record it. A finished
-    /// run's record stands, and then there is no outcome.
-    pub fn record_lost_attempt(mut self, request: &RunRequest, error: &Error) -> Result<Option<Outcome>> {
-        let is_interrupted = error.kind() == ErrorKind::Interrupted;
-        if self.manifest().ok().flatten().is_some_and(|manifest| manifest.status == Status::Finished) {
-            self.path = Self::replacement_of(&self.home);
-        }
-        let mut manifest = match self.manifest() {
-            Ok(Some(manifest)) if manifest.status == Status::Running => manifest,
-            Ok(Some(manifest)) if manifest.status != Status::Finished && !is_interrupted => manifest,
-            // It ended while the data was being read, before any manifest was written.
-            Ok(None) if self.path == self.home && !is_interrupted => Manifest {
-                id: request.plan.id.clone(),
-                seed: request.plan.seed,
-                settings: request.plan.settings.clone(),
-                inputs: request.plan.inputs.clone(),
-                forced_by: request.force.clone(),
-                ..Manifest::default()
-            },
-            _ => return Ok(None),
-        };
-        if is_interrupted {
-            manifest.status = Status::Interrupted;
-        } else {
-            let text = [error.message(), error.remedy()].join("; ");
-            (manifest.status, manifest.diverged) = (Status::Failed, false);
-            manifest.error = Some(text.trim_end_matches("; ").into());
-        }
-        self.record(&manifest)?;
-        let (results, error) = (Results::default(), Some(error.clone()));
-        Ok(Some(Outcome { dir: self.path, manifest, reused: false, results, error }))
     }
 
     /// Starts the event file of the `attempt`th process to work on it.

@@ -8,7 +8,7 @@ use std::{
 use clinlab_spec::{AtPath, Error, Input, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{Attempt, Build, Digest, Leak, MonitoredMetric, Stage, Stored};
+use crate::{Attempt, Build, Digest, Leak, MonitoredMetric, Observer, Report, Stage, Stored};
 
 /// How far a run has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,6 +138,15 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// Tells `observer` if another build of the program has worked on the run.
+    pub fn note_another_build(&self, observer: &dyn Observer) {
+        if !self.is_by_this_build() {
+            observer.report(Report::Note(
+                "another build of clinlab worked on this run; pass `--force` to train it again with this one",
+            ));
+        }
+    }
+
     /// Every warning, in the order of the work.
     pub fn all_warnings(&self) -> impl Iterator<Item = &String> {
         self.data_warnings.iter().chain(&self.warnings).chain(&self.evaluation_warnings)

@@ -2,10 +2,12 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clinlab_spec::Error;
+use clinlab_spec::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{Manifest, MonitoredMetric, Plan, Results, Runs};
+use crate::{
+    Holder, Manifest, MonitoredMetric, Observer, Plan, Report, Results, RunFolder, Runs, Status, Stored,
+};
 
 /// A request for work on one run. Only the plan bears on the result.
 #[derive(Clone, Serialize, Deserialize)]
@@ -45,6 +47,17 @@ pub struct Outcome {
     pub error: Option<Error>,
 }
 
+impl Outcome {
+    /// The outcome of the finished run at `dir`. Its warnings are reported again.
+    pub fn reused(dir: PathBuf, manifest: Manifest, observer: &dyn Observer) -> Result<Self> {
+        for warning in manifest.all_warnings() {
+            observer.report(Report::Warning(warning));
+        }
+        let results = Results::load(&dir.join(Results::FILE))?;
+        Ok(Self { dir, manifest, reused: true, results, error: None })
+    }
+}
+
 /// What a sweep needs to know of a model, without its data.
 pub struct Profile {
     /// The metrics that it reports.
@@ -78,4 +91,46 @@ pub struct Size {
     pub kept: u64,
     /// Beyond that, until then.
     pub checkpoint: u64,
+}
+
+impl RunRequest {
+    /// The living process that has the run's lease.
+    pub fn holder(&self) -> Option<Holder> {
+        self.runs.leases(&self.dir).holder(&self.dir)
+    }
+}
+
+impl RunFolder {
+    /// Records the `error` that ended an attempt at `request` whose process did not live to record it. A finished
+    /// run's record stands, and then there is no outcome.
+    pub fn record_lost_attempt(mut self, request: &RunRequest, error: &Error) -> Result<Option<Outcome>> {
+        let is_interrupted = error.kind() == ErrorKind::Interrupted;
+        if self.manifest().ok().flatten().is_some_and(|manifest| manifest.status == Status::Finished) {
+            self.path = Self::replacement_of(&self.home);
+        }
+        let mut manifest = match self.manifest() {
+            Ok(Some(manifest)) if manifest.status == Status::Running => manifest,
+            Ok(Some(manifest)) if manifest.status != Status::Finished && !is_interrupted => manifest,
+            // It ended while the data was being read, before any manifest was written.
+            Ok(None) if self.path == self.home && !is_interrupted => Manifest {
+                id: request.plan.id.clone(),
+                seed: request.plan.seed,
+                settings: request.plan.settings.clone(),
+                inputs: request.plan.inputs.clone(),
+                forced_by: request.force.clone(),
+                ..Manifest::default()
+            },
+            _ => return Ok(None),
+        };
+        if is_interrupted {
+            manifest.status = Status::Interrupted;
+        } else {
+            let text = [error.message(), error.remedy()].join("; ");
+            (manifest.status, manifest.diverged) = (Status::Failed, false);
+            manifest.error = Some(text.trim_end_matches("; ").into());
+        }
+        self.record(&manifest)?;
+        let (results, error) = (Results::default(), Some(error.clone()));
+        Ok(Some(Outcome { dir: self.path, manifest, reused: false, results, error }))
+    }
 }

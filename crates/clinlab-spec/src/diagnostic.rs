@@ -66,7 +66,8 @@ impl Diagnostic {
             let help = if self.help.is_empty() { String::new() } else { format!("; {}", self.help) };
             return format!("{place}{}{help}", self.message);
         }
-        let excerpt = self.location.as_ref().map(|Location { source, span }| {
+        let written = self.location.as_ref().filter(|at| !at.source.text.is_empty());
+        let excerpt = written.map(|Location { source, span }| {
             let span = source.text.floor_char_boundary(span.start)..source.text.ceil_char_boundary(span.end);
             Snippet::source(&source.text).path(&source.name).annotation(AnnotationKind::Primary.span(span))
         });

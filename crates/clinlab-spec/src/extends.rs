@@ -7,8 +7,8 @@ use crate::{
     diagnostic::{Diagnostic, Location, Source},
     entries::read_source,
     layer::{Layer, Rank},
+    paths::expand_path,
     recognise::require_spec,
-    validate::expand_path,
 };
 
 const DEEPEST: usize = 32;

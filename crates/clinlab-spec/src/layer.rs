@@ -2,15 +2,16 @@
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
 };
 
 use crate::{
+    Override,
     diagnostic::{Diagnostic, Location, Source},
-    sweep::holds_dotted_keys,
+    keys::holds_dotted_keys,
 };
 
 /// The steps from the root to a value. An array's items are numbered from 0.
@@ -89,6 +90,34 @@ impl Layer {
         }
         layer.values = layer.read_table(table.get_ref(), &[], diagnostics);
         layer
+    }
+
+    /// A layer that was never text, so that messages give its `name` and no excerpt.
+    pub fn of_values(name: &str, values: Value, rank: Rank) -> Self {
+        let source = Arc::new(Source { name: name.into(), text: String::new(), folder: ".".into() });
+        let location = Location { source: source.clone(), span: 0..0 };
+        let origin = Origin { name: location.clone(), value: location };
+        let mut origins = BTreeMap::new();
+        let mut open = vec![(Key::new(), &values)];
+        while let Some((key, value)) = open.pop() {
+            match value {
+                Value::Object(table) => open.extend(table.iter().map(|(name, it)| (child(&key, name), it))),
+                Value::Array(items) => {
+                    open.extend(items.iter().enumerate().map(|(at, it)| (child(&key, at), it)))
+                }
+                _ => {}
+            }
+            origins.insert(key, origin.clone());
+        }
+        Self { rank, source, values, origins, whole: true }
+    }
+
+    pub fn of_override(change: &Override) -> Self {
+        let values = match change {
+            Override::Set(key, value) => nest(&split_key(key), value.clone()),
+            Override::Unset(key) => json!({ "unset": key }),
+        };
+        Self::of_values("--set", values, Rank::Flag)
     }
 
     fn locate(&self, span: Range<usize>) -> Location {

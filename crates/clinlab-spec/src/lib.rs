@@ -11,14 +11,18 @@ mod entries;
 mod error;
 mod extends;
 mod hub;
+mod keys;
 mod layer;
 mod merge;
+mod overrides;
+mod paths;
 mod recognise;
 mod resolved;
 mod schema;
 mod shape;
 mod spec;
 mod stage;
+mod stored_spec;
 mod suggest;
 mod sweep;
 mod upgrade;
@@ -29,15 +33,17 @@ pub use component::{Choice, Component, Input, InputPath, Kind, Problem};
 pub use entries::Entries;
 pub use error::{AtPath, Error, ErrorKind, Result};
 pub use hub::{HubModel, ModelPath};
+pub use overrides::Override;
+pub use paths::{data_folder, escape_path};
 pub use resolved::{Resolved, Setting};
 pub use schema::json_schema;
 pub use shape::{Field, Shape};
 pub use spec::Spec;
 pub use stage::Stage;
+pub use stored_spec::{StoredSpec, Upgrade};
 pub use suggest::{one_of, suggestion};
 pub use sweep::{
     Assignment, Claim, DEFAULT_VARIANT, Dimension, FOLD, Method, Pruning, Range, Search, Selection, Sweep,
-    Variant, flag, register_sweep,
+    Variant, register_sweep,
 };
-pub use upgrade::{AddedOption, ChangedValue, RedefinedValue, StoredSpec, Upgrade, Upgrades};
-pub use validate::{data_folder, escape_path};
+pub use upgrade::{AddedOption, ChangedValue, RedefinedValue, Upgrades};

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::{
-    Catalog, Field, HubModel, Input, Registration, Result, Shape, Stage, layer::child, validate::escape_path,
+    Catalog, Field, HubModel, Input, Override, Registration, Result, Shape, Stage, escape_path, layer::child,
 };
 
 /// One value of a resolved spec.
@@ -54,11 +54,11 @@ pub struct Resolved {
     pub stages: Vec<Stage>,
     /// The settings and versions that decide what training computes, defaults included. Paths are left out.
     pub training: BTreeMap<String, Value>,
-    /// Likewise for the settings that only evaluation reads.
+    /// The settings and versions that only evaluation reads.
     pub evaluation: BTreeMap<String, Value>,
-    /// Flags for a stage that inherits anything of the named top-level table, without which that would mean
+    /// Changes to a stage that inherits anything of the named top-level table, without which that would mean
     /// something else there.
-    pub stage_overrides: Vec<(String, String)>,
+    pub stage_overrides: Vec<(String, Override)>,
     /// The key of a stage, with a key that must have the same value there as here.
     pub agreements: Vec<(String, String)>,
     /// The top-level tables that a stage may inherit although this spec has no use for them.
@@ -118,13 +118,20 @@ impl Resolved {
         Ok(())
     }
 
+    /// The tables in use, as a spec would write them.
+    pub fn tables(&self) -> &Map<String, Value> {
+        &self.written
+    }
+
     /// A spec that needs no other, without the dotted keys in `omitted`.
     pub fn to_toml(&self, omitted: &[&str]) -> String {
         let mut tables = Value::Object(self.written.clone());
         for key in omitted {
             let (parent, name) =
                 key.rsplit_once('.').map_or((String::new(), *key), |(a, b)| (format!("/{a}"), b));
-            tables.pointer_mut(&parent).and_then(Value::as_object_mut).map(|table| table.shift_remove(name));
+            if let Some(table) = tables.pointer_mut(&parent).and_then(Value::as_object_mut) {
+                table.shift_remove(name);
+            }
         }
         toml::to_string(&tables).expect("values that were read from TOML")
     }

@@ -6,17 +6,17 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Catalog, Choice, Entries, Error, Input, Kind, Problem, Registration, Resolved, Result, Shape, Stage,
-    StoredSpec,
+    Catalog, Choice, Entries, Error, Input, Kind, Override, Problem, Registration, Resolved, Result, Shape,
+    Stage, StoredSpec,
     catalog::Parsed,
     diagnostic::{Diagnostic, Severity, Source},
     entries::read_source,
     extends::Stack,
+    keys::{CLAIMS, SWEEP},
     layer::{Layer, Rank, split_key},
     merge::Merged,
     one_of,
     resolved::{Recorder, Role},
-    sweep::{CLAIMS, SWEEP},
     validate::Validator,
 };
 
@@ -78,6 +78,21 @@ impl<'a> Spec<'a> {
         Ok(Self::new(name.into(), stack, catalog))
     }
 
+    /// A resolved spec's `tables` with `overrides` on top. No file is read, and no text is parsed.
+    #[doc(hidden)]
+    pub fn of_tables(
+        name: &str,
+        tables: &Map<String, Value>,
+        overrides: &[Override],
+        catalog: &'a Catalog,
+    ) -> Self {
+        let mut layers = vec![Layer::of_values(name, tables.clone().into(), Rank::File)];
+        layers.extend(overrides.iter().map(Layer::of_override));
+        let mut spec = Self::unchecked(name.into(), layers, Vec::new(), catalog);
+        spec.validate(|_| true);
+        spec
+    }
+
     fn new(name: String, Stack { layers, diagnostics, .. }: Stack, catalog: &'a Catalog) -> Self {
         let mut spec = Self::unchecked(name, layers, diagnostics, catalog);
         spec.validate(|_| true);
@@ -136,7 +151,13 @@ impl<'a> Spec<'a> {
     /// The `type` of the table for kind `K`, for messages.
     #[doc(hidden)]
     pub fn type_of<K: Kind + ?Sized>(&self) -> &str {
-        self.checked.get(K::NAME).and_then(|table| table["type"].as_str()).unwrap_or_default()
+        self.type_in(K::NAME)
+    }
+
+    /// The `type` of the top-level `table`, for messages.
+    #[doc(hidden)]
+    pub fn type_in(&self, table: &str) -> &str {
+        self.checked.get(table).and_then(|table| table["type"].as_str()).unwrap_or_default()
     }
 
     /// Takes the component that the table for kind `K` chooses.

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{InputPath, Shape, flag, validate::escape_path};
+use crate::{InputPath, Override, Shape, escape_path};
 
 /// The model of another spec, which runs first.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -58,10 +58,10 @@ impl Stage {
         self.id.is_some()
     }
 
-    /// The flag that makes the stage at `key` stand for the run with this `id`, in the folder `run`.
-    pub fn binding(key: &str, run: &Path, id: &str) -> String {
+    /// The change that makes the stage at `key` stand for the run with this `id`, in the folder `run`.
+    pub fn binding(key: &str, run: &Path, id: &str) -> Override {
         let from = escape_path(&run.join("spec.toml").to_string_lossy());
-        flag(key, &json!({ "from": from, "id": id, "inherit": [] }))
+        Override::set(key, json!({ "from": from, "id": id, "inherit": [] }))
     }
 
     fn model(&self) -> PathBuf {

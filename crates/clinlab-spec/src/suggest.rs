@@ -11,7 +11,7 @@ pub fn one_of(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 pub fn suggestion(wrong: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
     let wrong: String = wrong.to_lowercase().chars().take(100).collect();
-    let near_duplicates = |name: &str| {
+    let similarity = |name: &str| {
         let name = name.to_lowercase();
         let edits = strsim::normalized_damerau_levenshtein(&wrong, &name);
         let is_part = |part: &str, whole: &str| whole.split(['_', '-', '/']).any(|word| word == part);
@@ -20,8 +20,8 @@ pub fn suggestion(wrong: &str, known: impl IntoIterator<Item = impl AsRef<str>>)
             is_part(&wrong, &name) || is_part(&name, &wrong) || (initials.len() > 1 && initials == name);
         if related { 0.6 + 0.4 * edits } else { edits }
     };
-    match known.iter().rev().max_by(|a, b| near_duplicates(a).total_cmp(&near_duplicates(b))) {
-        Some(name) if near_duplicates(name) >= 0.6 => format!("did you mean `{name}`?"),
+    match known.iter().rev().max_by(|a, b| similarity(a).total_cmp(&similarity(b))) {
+        Some(name) if similarity(name) >= 0.6 => format!("did you mean `{name}`?"),
         Some(_) => format!("write {}", one_of(&known)),
         None => "remove it".into(),
     }

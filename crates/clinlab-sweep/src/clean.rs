@@ -139,11 +139,11 @@ fn leftovers(home: &Path, runs: &Runs) -> Vec<(Kind, PathBuf)> {
     let mut walk = WalkDir::new(home).follow_root_links(true).max_depth(4).into_iter();
     while let Some(entry) = walk.next() {
         let Ok(entry) = entry else { continue };
-        let is_claim = entry.depth() == 2 && entry.path().parent() == Some(&runs.leases(home).folder());
+        let is_lease = entry.depth() == 2 && entry.path().parent() == Some(&runs.leases(home).folder());
         if is_temporary(entry.path()) && is_older(entry.path(), ABANDONED) {
             found.push(entry.path().into());
         }
-        if entry.file_type().is_dir() && (is_claim || is_temporary(entry.path())) {
+        if entry.file_type().is_dir() && (is_lease || is_temporary(entry.path())) {
             walk.skip_current_dir();
         }
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use clinlab_runs::{Manifest, Plan, RunFolder, Runs, Status};
-use clinlab_spec::{Resolved, StoredSpec, Upgrade, Upgrades};
+use clinlab_spec::{Override, Resolved, StoredSpec, Upgrade, Upgrades};
 use rayon::prelude::*;
 
 struct StoredRun {
@@ -71,9 +71,9 @@ impl EarlierRuns {
             .clone()
     }
 
-    /// If an earlier version made the run of `plan`, points `plan` to that run, and returns the flags that restore the
+    /// If an earlier version made the run of `plan`, points `plan` to that run, and returns the changes that restore the
     /// values that it had. A finished run comes before an unfinished one, and then a later before an earlier one.
-    pub fn substitute(&self, name: &str, resolved: &Resolved, plan: &mut Plan) -> Vec<String> {
+    pub fn substitute(&self, name: &str, resolved: &Resolved, plan: &mut Plan) -> Vec<Override> {
         let all = self.of_spec(name);
         let has_our_inputs = |manifest: &Manifest| {
             let [ours, theirs] = [&plan.inputs, &manifest.inputs]
@@ -95,14 +95,14 @@ impl EarlierRuns {
             return Vec::new();
         };
         plan.stand_for(manifest, reasons(manifest, resolved, &upgrades));
-        let mut flags: Vec<_> = upgrades.iter().map(Upgrade::flag).collect();
+        let mut overrides: Vec<_> = upgrades.iter().map(Upgrade::to_override).collect();
         // The first release drew such a split by rows, and a checkpoint must resume on the split that it began with.
         let names_no_patients =
             manifest.data_warnings.iter().any(|it| it.starts_with("no patients are named"));
         let is_generation = manifest.components.contains_key("task/generation");
         if names_no_patients && !is_generation && !manifest.components.contains_key("engine/data") {
-            flags.push("split.group_by=row".into());
+            overrides.push(Override::set("split.group_by", "row"));
         }
-        flags
+        overrides
     }
 }

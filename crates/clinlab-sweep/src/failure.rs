@@ -5,8 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use clinlab_runs::{Manifest, Stored};
-use clinlab_spec::Error;
+use clinlab_runs::{Manifest, RunRequest, Stored};
+use clinlab_spec::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 /// Why a run was given up on.
@@ -31,11 +31,9 @@ impl Failure {
         Self { run: run.into(), error, log: None }
     }
 
-    /// The failure of a run that needed this one as its stage.
-    pub(crate) fn of_stage(&self) -> Self {
-        let error =
-            Error::failure(format!("a stage failed: {}", self.error.message())).help(self.error.remedy());
-        Self { error, ..self.clone() }
+    /// The error of a run that needed this one as its stage.
+    pub(crate) fn as_stage_error(&self) -> Error {
+        Error::failure(format!("a stage failed: {}", self.error.message())).help(self.error.remedy())
     }
 }
 
@@ -54,4 +52,13 @@ impl Failure {
         causes.sort_by_key(|cause| std::cmp::Reverse(cause.len()));
         causes
     }
+}
+
+/// Where the processes of one submission tell each other which runs they have given up on.
+pub trait FailureLog {
+    /// Notes why a run failed.
+    fn record_failure(&self, request: &RunRequest, failure: &Failure) -> Result<()>;
+
+    /// Why a run failed, if it did.
+    fn failure_of(&self, request: &RunRequest) -> Option<Failure>;
 }

@@ -7,10 +7,11 @@ use std::{
 };
 
 use clinlab_runs::{Digest, Fingerprint, Plan, RunFolder, Runs, Status};
-use clinlab_spec::{DEFAULT_VARIANT, Error, FOLD, Resolved, Result, Spec, Stage};
+use clinlab_spec::{DEFAULT_VARIANT, Error, FOLD, Override, Resolved, Result, Stage};
 
 use crate::{
-    Options, Point, SpecResolver, checker::inheritance, earlier::EarlierRuns, label, sweep_plan::Template,
+    Point, RunSpec, SchedulerOptions, SpecResolver, checker::inheritance, earlier::EarlierRuns, label,
+    sweep_plan::Template,
 };
 
 /// The digest of each input, as it was when the sweep was submitted.
@@ -19,8 +20,7 @@ pub type Digests = BTreeMap<PathBuf, Digest>;
 /// A run whose folder is not yet chosen.
 pub struct Planned {
     pub template: Arc<Template>,
-    /// What is added to the template.
-    pub flags: Vec<String>,
+    pub spec: RunSpec,
     pub plan: Plan,
     /// Each stage's key, the single values that it inherits, and its run.
     pub stages: Vec<(String, Point, Planned)>,
@@ -44,20 +44,15 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(resolver: &'a dyn SpecResolver, options: &Options, digests: Digests) -> Self {
+    pub fn new(resolver: &'a dyn SpecResolver, options: &SchedulerOptions, digests: Digests) -> Self {
         let runs = options.runs.clone();
         let earlier =
             options.reuse_earlier.then(|| EarlierRuns::new(runs.clone(), resolver.registry().0.upgrades));
         Self { resolver, runs, digests: digests.into(), earlier }
     }
 
-    fn spec(&self, template: &Template, flags: &[String]) -> Result<Spec<'a>> {
-        let (catalog, entries) = self.resolver.registry();
-        Spec::parse(&template.name, &template.text, flags, catalog, entries)
-    }
-
-    pub fn resolve(&self, template: &Template, flags: &[String]) -> Result<Resolved> {
-        Ok(self.resolver.check(self.spec(template, flags)?)?.resolved)
+    pub fn resolve(&self, spec: &RunSpec) -> Result<Resolved> {
+        Ok(self.resolver.check(spec.load(self.resolver.registry().0))?.resolved)
     }
 
     fn digest(&self, path: &Path) -> Result<Digest> {
@@ -76,30 +71,36 @@ impl<'a> Planner<'a> {
         })
     }
 
-    pub fn plan(&self, template: &Arc<Template>, mut flags: Vec<String>) -> Result<Planned> {
-        let mut resolved = self.resolve(template, &flags)?;
+    pub fn plan(&self, template: &Arc<Template>, overrides: Vec<Override>) -> Result<Planned> {
+        let mut spec = template.with(overrides);
+        let mut resolved = self.resolve(&spec)?;
         if self.lacks_an_input(&resolved) {
-            self.resolver.fetch_inputs(self.spec(template, &flags)?)?;
-            resolved = self.resolve(template, &flags)?;
+            self.resolver.fetch_inputs(spec.load(self.resolver.registry().0))?;
+            resolved = self.resolve(&spec)?;
         }
-        let (mut stages, mut bound) = (Vec::new(), flags.clone());
+        let mut stages = Vec::new();
+        let mut bound = spec.clone();
         for link in &template.stages {
             let inherited = inheritance(&link.inherit, &resolved).map_err(|key| {
                 Error::input(format!("`{}` inherits `{key}`, which has no value", link.key))
             })?;
             let stage = self.plan(&link.template, inherited)?;
             // Its folder bears on no id, and is set when it is placed.
-            bound.push(Stage::binding(&link.key, &self.runs.path_of(&link.key, "", 0, ""), &stage.plan.id));
+            bound.overrides.push(Stage::binding(
+                &link.key,
+                &self.runs.path_of(&link.key, "", 0, ""),
+                &stage.plan.id,
+            ));
             stages.push((link.key.clone(), point_of(&link.inherit, &resolved), stage));
         }
         if !stages.is_empty() {
-            resolved = self.resolve(template, &bound)?;
+            resolved = self.resolve(&bound)?;
         }
         let mut plan = self.fingerprint(&resolved)?;
         if let Some(earlier) = &self.earlier {
-            flags.extend(earlier.substitute(&template.name, &resolved, &mut plan));
+            spec.overrides.extend(earlier.substitute(&template.name, &resolved, &mut plan));
         }
-        Ok(Planned { template: template.clone(), flags, plan, stages })
+        Ok(Planned { template: template.clone(), spec, plan, stages })
     }
 
     pub fn fingerprint(&self, resolved: &Resolved) -> Result<Plan> {
@@ -136,9 +137,9 @@ impl RunIndex {
         }
         let by_id = self.known.entry(name.clone()).or_insert_with(|| {
             let mut by_id = BTreeMap::<_, Vec<_>>::new();
-            runs.of_spec(name).into_iter().for_each(|run| {
-                by_id.entry(Runs::id_in(&run).unwrap_or_default().into()).or_default().push(run)
-            });
+            for run in runs.of_spec(name) {
+                by_id.entry(Runs::id_in(&run).unwrap_or_default().into()).or_default().push(run);
+            }
             by_id
         });
         let others = by_id.get(&plan.id).into_iter().flatten().filter(|run| !taken.contains(&run.as_path()));

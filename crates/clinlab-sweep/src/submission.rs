@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Failure, Scheduler, SweepPlan,
+    failure::FailureLog,
     search::{self, Decision},
 };
 
@@ -57,7 +58,7 @@ impl Stored for SubmissionRecord {
     const FORMAT: u32 = 1;
 }
 
-/// One command's lease to a set of runs.
+/// The record of one command's runs.
 pub struct Submission {
     dir: PathBuf,
     pub(crate) record: SubmissionRecord,
@@ -70,34 +71,35 @@ fn real(spec: &Path) -> PathBuf {
 }
 
 impl Submission {
-    /// Records that the runs of `board`, from the file `spec`, are about to be worked on.
+    /// Records that the runs of `scheduler`, from the file `spec`, are about to be worked on.
     pub fn begin(spec: &Path, scheduler: &Scheduler, launcher: Launcher) -> Result<Self> {
-        let (options, sweep_plan, (runs, searches), started) =
-            (scheduler.options(), scheduler.sweep_plan(), scheduler.paths(), Utc::now());
+        let options = scheduler.options();
+        let (runs, searches) = scheduler.paths();
+        let started = Utc::now();
         let home = scheduler.home();
         hide_from_git(&home)?;
         let dir =
             home.join(".sweeps").join(format!("{}-{}", started.format("%Y%m%dT%H%M%S%3f"), &nonce()[..6]));
-        let lease =
-            (launcher == Launcher::Local).then(|| options.runs.leases(&dir).try_acquire(&dir)).transpose()?;
-        let (identity, build, force) =
-            (sweep_plan.identity(), Build::current().clone(), options.force.clone());
+        let lease = match launcher {
+            Launcher::Local => options.runs.leases(&dir).try_acquire(&dir)?,
+            Launcher::Slurm => None,
+        };
         let record = SubmissionRecord {
             spec: real(spec),
             started,
             launcher,
-            identity,
+            identity: scheduler.sweep_plan().identity(),
             scope: scheduler.scope(),
-            build,
-            force,
+            build: Build::current().clone(),
+            force: options.force.clone(),
             runs,
             searches,
         };
         record.save(&dir.join(RECORD))?;
-        Ok(Self { dir, record, _lease: lease.flatten() })
+        Ok(Self { dir, record, _lease: lease })
     }
 
-    /// Whether `board` has no work left, and the latest submission of `spec` asked for the same.
+    /// Whether `scheduler` has no work left, and the latest submission of `spec` asked for the same.
     pub fn is_needless(spec: &Path, scheduler: &Scheduler) -> Result<bool> {
         let is_the_same = |latest: &Self| latest.is_fulfilled() && latest.record.scope == scheduler.scope();
         Ok(scheduler.is_settled()
@@ -142,7 +144,7 @@ impl Submission {
         Ok(all)
     }
 
-    /// The name for a request to train the runs of `blueprint` again. Repeating an unfinished request resumes it.
+    /// The name for a request to train the runs of `sweep_plan` again. Repeating an unfinished request resumes it.
     pub fn force_request(runs: &Runs, spec: &Path, sweep_plan: &SweepPlan) -> Result<String> {
         let identity = sweep_plan.identity();
         let last = Self::all(runs, spec)?
@@ -239,21 +241,21 @@ impl Submission {
         self.file_of("logs", request, "log")
     }
 
-    /// Notes why a run failed.
-    pub fn record_failure(&self, request: &RunRequest, failure: Failure) -> Result<Failure> {
-        let failure = Failure { run: request.dir.clone(), ..failure };
-        failure.save(&self.file_of(FAILURES, request, "json")).map(|()| failure)
-    }
-
-    pub(crate) fn failure_of(&self, request: &RunRequest) -> Option<Failure> {
-        Failure::load(&self.file_of(FAILURES, request, "json")).ok()
-    }
-
     pub(crate) fn failures(&self) -> Result<Vec<Failure>> {
         entries(&self.dir.join(FAILURES))
             .iter()
             .filter(|file| !is_temporary(file))
             .map(|file| Failure::load(file))
             .collect()
+    }
+}
+
+impl FailureLog for Submission {
+    fn record_failure(&self, request: &RunRequest, failure: &Failure) -> Result<()> {
+        failure.save(&self.file_of(FAILURES, request, "json"))
+    }
+
+    fn failure_of(&self, request: &RunRequest) -> Option<Failure> {
+        Failure::load(&self.file_of(FAILURES, request, "json")).ok()
     }
 }

@@ -2,52 +2,31 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use clinlab_runs::{Digest, Profile};
-use clinlab_spec::{Assignment, Catalog, Entries, FOLD, Resolved, Result, Spec};
+use clinlab_runs::Digest;
+use clinlab_spec::{FOLD, Override};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
-use crate::search::SearchPlan;
-
-/// The value of each swept key.
-pub type Point = Map<String, Value>;
-
-/// The point that these values make.
-pub fn point_of(assignments: &[&Assignment]) -> Point {
-    assignments.iter().map(|one| (one.key.clone(), one.value.clone())).collect()
-}
-
-/// A spec with no mistake.
-pub struct CheckedSpec {
-    /// Its values.
-    pub resolved: Resolved,
-    /// Its model.
-    pub profile: Profile,
-}
-
-/// What a sweep needs from the code that trains.
-pub trait SpecResolver: Sync {
-    /// What a spec may say, and what it may extend.
-    fn registry(&self) -> (&Catalog, &Entries);
-
-    /// Finds every mistake that can be found without data.
-    fn check(&self, spec: Spec) -> Result<CheckedSpec>;
-
-    /// Called when an input of `spec` is missing. Gets it, or says how to.
-    fn fetch_inputs(&self, spec: Spec) -> Result<()>;
-}
+use crate::{Point, RunSpec, run_spec::Tables, search::SearchPlan};
 
 /// A resolved spec, to which seeds, searched numbers and the places of stages are still to be added.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Template {
     /// The name that its runs are filed under.
     pub name: String,
-    pub text: String,
+    #[serde(rename = "text", with = "crate::run_spec::as_toml")]
+    pub tables: Tables,
     /// The folder that holds the run, if the spec is a run's own.
     pub label: Option<String>,
     /// The class of resources that it asks for.
     pub class: String,
     pub stages: Vec<StageLink>,
+}
+
+impl Template {
+    /// The spec of one of its runs.
+    pub fn with(&self, overrides: Vec<Override>) -> RunSpec {
+        RunSpec { name: self.name.clone(), tables: self.tables.clone(), overrides }
+    }
 }
 
 /// A stage, and what ties it to the spec that reads it.

@@ -5,15 +5,13 @@ use clinlab_models::{ClassWeights, Loss, Weighting};
 use clinlab_spec::{Problem, Spec};
 use serde_json::Value;
 
-use crate::Task;
-
 const WEIGHT_KEYS: [&str; 3] = ["loss.positive_weight", "loss.class_weights", "loss.alpha"];
 
 /// Reports any weight in the spec of a task that has no classes.
 pub fn refuse_any(spec: &mut Spec) {
     for key in WEIGHT_KEYS {
         if spec.sets(key) {
-            let message = format!("the `{}` task has no classes to weigh", spec.type_of::<dyn Task>());
+            let message = format!("the `{}` task has no classes to weigh", spec.type_in("task"));
             spec.report(Problem::new(key, message, "remove it, or write `unset = \"loss\"`"));
         }
     }

@@ -11,8 +11,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use smart_default::SmartDefault;
 
-use crate::Task;
-
 /// The keys of `metrics.json` that no further set may take.
 const RESERVED: [&str; 6] = ["format", "baseline", "signatures", "train", "valid", "test"];
 
@@ -150,7 +148,7 @@ impl EvalConfig {
                 .into_iter()
                 .filter(|&key| ours[key] != usual[key])
         {
-            let message = format!("the `{}` task has no labels", spec.type_of::<dyn Task>());
+            let message = format!("the `{}` task has no labels", spec.type_in("task"));
             spec.report(Problem::new(format!("eval.{key}"), message, "remove it"));
         }
     }
@@ -160,7 +158,7 @@ impl EvalConfig {
         Self::refuse_label_options(spec);
         for key in ["eval.metrics", "train.select_by"] {
             if spec.sets(key) {
-                let message = format!("the `{}` task has metrics of its own", spec.type_of::<dyn Task>());
+                let message = format!("the `{}` task has metrics of its own", spec.type_in("task"));
                 spec.report(Problem::new(key, message, format!("remove `{key}`")));
             }
         }

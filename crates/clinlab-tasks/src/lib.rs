@@ -20,7 +20,7 @@ mod task;
 mod unread;
 
 pub use bench::Workload;
-pub use classification::{Learner, conform};
+pub use classification::{Learner, ScoreFile, conform};
 
 use burn::tensor::Device;
 use clinlab_spec::{Catalog, Result, Spec, register};
@@ -31,6 +31,7 @@ pub use explanation::{Evidence, Explanation, Method, Piece, Source};
 pub use generation::{DecodeConfig, measure_texts};
 pub use language::{Language, usual_tokenizer};
 pub use predictor::{AnyPredictor, AttentionMap, Detail, Evaluation, Predicted, Predictor, Rows};
+pub use regression::score_numbers;
 pub use task::{Pipeline, Task};
 
 /// Registers the built-in tasks, and the components that only one task can use.

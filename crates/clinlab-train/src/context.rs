@@ -13,8 +13,6 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use crate::state::Position;
-
 /// What a run lends to training.
 pub struct RunContext<'a> {
     /// The source of every random draw.
@@ -48,9 +46,9 @@ pub struct RunContext<'a> {
 
 /// A checkpoint's record.
 #[derive(Serialize, serde::Deserialize)]
-struct CheckpointRecord<Position> {
+struct CheckpointRecord<Record> {
     run: String,
-    position: Position,
+    position: Record,
 }
 
 /// Whether the run has a checkpoint to resume from. A damaged one is removed, so that the run starts again.

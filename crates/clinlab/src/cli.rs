@@ -1,12 +1,12 @@
-//! The command line: its commands, shared flags and exit status.
+//! The command line: its commands and exit status.
 
-use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
+use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use clinlab_runs::{Build, Runs};
-use clinlab_spec::{ErrorKind, Result, Selection};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clinlab_runs::Build;
+use clinlab_spec::ErrorKind;
 
-use crate::{Registry, commands::*, output::Output, terminal::Terminal};
+use crate::{Registry, commands::*, console::Console, output::Output, terminal::Terminal};
 
 /// Declarative, reproducible experiments in clinical NLP.
 #[derive(Parser)]
@@ -55,64 +55,6 @@ enum Command {
     Worker(Worker),
     #[command(hide = true, name = Job::NAME)]
     Job(Job),
-}
-
-/// What every command works with.
-pub(crate) struct Console<'a> {
-    pub registry: &'a Registry,
-    pub output: Output,
-    pub terminal: Terminal,
-}
-
-impl Console<'_> {
-    /// Prints the text that ends a command's results, which has no place among lines of JSON.
-    pub fn summarise(&self, text: String) -> Result<()> {
-        if !self.output.json {
-            return self.output.line(text);
-        }
-        self.terminal.say(text);
-        Ok(())
-    }
-}
-
-#[derive(Args)]
-pub(crate) struct RunsFolder {
-    /// The folder that holds all runs, and the cache
-    #[arg(long, value_name = "DIR", default_value = "runs")]
-    runs: PathBuf,
-}
-
-impl RunsFolder {
-    pub fn open(&self) -> Result<Runs> {
-        Runs::at(&self.runs)
-    }
-}
-
-#[derive(Args)]
-pub(crate) struct Choices {
-    /// Change one key of the spec, such as encoder.hidden=128. Setting a swept key pins its axis
-    #[arg(long = "set", value_name = "[VARIANT:]KEY=VALUE")]
-    flags: Vec<String>,
-    /// Take only this variant; may be repeated
-    #[arg(long = "variant", value_name = "NAME")]
-    variants: Vec<String>,
-    /// Use this seed instead of the spec's; may be repeated
-    #[arg(long = "seed", value_name = "N", value_parser = clap::value_parser!(u64).range(..=i64::MAX as u64))]
-    seeds: Vec<u64>,
-}
-
-impl Choices {
-    pub fn selection(&self) -> Selection {
-        let seeds = BTreeSet::from_iter(self.seeds.iter().copied()).into_iter().collect();
-        Selection { flags: self.flags.clone(), variants: self.variants.clone(), seeds }
-    }
-}
-
-#[derive(Args)]
-pub(crate) struct Overrides {
-    /// Change one key of the spec, such as encoder.hidden=128
-    #[arg(long = "set", value_name = "KEY=VALUE")]
-    pub flags: Vec<String>,
 }
 
 const COMMIT: Option<&str> = option_env!("CLINLAB_COMMIT");

@@ -17,11 +17,12 @@
 
 mod cli;
 mod commands;
+mod console;
+mod flags;
 mod hardware;
 mod output;
 mod registry;
-mod resolver;
-mod review;
+
 mod terminal;
 
 pub use burn;

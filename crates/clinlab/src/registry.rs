@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use clinlab_experiment::ExperimentResolver;
 use clinlab_spec::{Catalog, Component, Entries, Result, Spec, register};
 use clinlab_text::CountedTokenizer;
 use include_dir::{Dir, include_dir};
@@ -99,6 +100,10 @@ impl Registry {
     /// and a label alike in any subset, and be unchanged by storing. The error says which of these failed.
     pub fn conform(&self, spec: &str) -> Result<()> {
         clinlab_tasks::conform(self.parse("the spec", spec, &[])?)
+    }
+
+    pub(crate) fn resolver(&self) -> ExperimentResolver<'_> {
+        ExperimentResolver::new(&self.catalog, &self.entries)
     }
 
     pub(crate) fn parse(&self, name: &str, text: &str, flags: &[String]) -> Result<Spec<'_>> {

@@ -9,7 +9,7 @@ mod layout;
 mod number;
 mod pairs;
 mod tidy;
-mod timeline;
+pub mod timeline;
 
 use std::path::{MAIN_SEPARATOR, Path};
 
@@ -21,8 +21,7 @@ use clinlab_table::{
 use detect::ColumnDetector;
 use headings::{is_unknown_patient, names_stay, time_kind};
 use layout::ColumnSearch;
-use number::read_number;
-use timeline::NoteTimes;
+use timeline::{NoteTimes, compare_naturally};
 use walkdir::WalkDir;
 
 use crate::{
@@ -35,7 +34,7 @@ pub(crate) use detect::{check_patient_headings, check_split_files};
 pub use graph_rows::read_generated;
 pub(crate) use label_file::attach_labels;
 pub use layout::{BlankKeywords, Blanks, ColumnChoice, Columns, Layout, RepeatedIds, RepeatedTexts};
-pub use timeline::{compare_naturally, sort_stays_by_time};
+pub use number::read_number;
 
 fn stem(path: &Path) -> String {
     plain_name(path).file_stem().unwrap_or_default().to_string_lossy().into_owned()

@@ -7,7 +7,7 @@ use clinlab_table::{Cell, Place, is_missing};
 const LARGEST: f64 = 1e50;
 
 /// The number that `cell` holds, or nothing if the cell is blank or stands for a missing value.
-pub(super) fn read_number(cell: &Cell, place: &Place) -> Result<Option<f64>> {
+pub fn read_number(cell: &Cell, place: &Place) -> Result<Option<f64>> {
     let text = match cell {
         Cell::Absent => return Ok(None),
         Cell::Text(text) => text.trim(),

@@ -18,7 +18,7 @@ use start::{Start, manifest_for, prepare, reuse};
 use crate::{Experiment, Model, device::catch_device_failure};
 
 impl Experiment {
-    /// Reuses, evaluates again, resumes or starts the run that `claim` covers. An error means that no
+    /// Reuses, evaluates again, resumes or starts the run that `lease` covers. An error means that no
     /// outcome was recorded.
     pub fn run(
         &self,

@@ -1,10 +1,7 @@
 //! Decides how much of what a run's folder holds can be kept.
 
 use clinlab_data::Prepared;
-use clinlab_runs::{
-    Damage, Digest, Manifest, Observer, Outcome, Report, Results, RunFolder, RunRequest, Stage, Status,
-    Stored, nonce,
-};
+use clinlab_runs::{Damage, Digest, Manifest, Observer, Outcome, Report, Results, RunFolder, RunRequest, Stage, Status, nonce};
 use clinlab_spec::{Error, Result};
 
 /// What [`prepare`] found to be left of a run.
@@ -80,18 +77,12 @@ pub(super) fn reuse(
     observer: &dyn Observer,
 ) -> Result<Option<Outcome>> {
     let Some(manifest) = folder.manifest()? else { return Ok(None) };
-    if !manifest.is_by_this_build() {
-        let notice =
-            "another build of clinlab worked on this run; pass `--force` to train it again with this one";
-        observer.report(Report::Note(notice));
-    }
+    manifest.note_another_build(observer);
     if manifest.status != Status::Finished || !request.plan.is_evaluated_in(&manifest) {
         return Ok(None);
     }
     folder.publish()?;
-    manifest.all_warnings().for_each(|warning| observer.report(Report::Warning(warning)));
-    let results = Results::load(&folder.path().join(Results::FILE))?;
-    Ok(Some(Outcome { dir: request.dir.clone(), manifest, reused: true, results, error: None }))
+    Outcome::reused(request.dir.clone(), manifest, observer).map(Some)
 }
 
 /// The manifest to go on from. Work that was done on other training examples than those of `data` is set aside.

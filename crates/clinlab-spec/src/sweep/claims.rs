@@ -7,9 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Assignment, DEFAULT_VARIANT, FOLD, Variant};
-use crate::{Problem, Spec, suggestion};
-
-pub(crate) const CLAIMS: &str = "claims";
+use crate::{Problem, Spec, keys::CLAIMS, suggestion};
 
 /// Published or expected results. They bear on no run.
 #[derive(Default, Deserialize, JsonSchema)]

@@ -11,24 +11,25 @@ mod variant;
 
 use std::path::Path;
 
-pub use axes::Assignment;
-pub(crate) use claims::CLAIMS;
-pub use claims::Claim;
 use serde_json::Value;
-pub use space::Dimension;
 use table::Table;
-pub use table::{Method, Pruning, Range, Search};
-pub use variant::Variant;
 
 use crate::{
     Catalog, Entries, Error, Result, Spec,
     extends::Stack,
+    keys::{CLAIMS, SWEEP},
     layer::{Key, Rank, child, split_key},
     merge::Merged,
     suggestion,
 };
 
-pub(crate) const SWEEP: &str = "sweep";
+pub use axes::Assignment;
+
+pub use claims::Claim;
+pub use space::Dimension;
+pub use table::{Method, Pruning, Range, Search};
+pub use variant::Variant;
+
 /// The key that `sweep.folds` sets.
 pub const FOLD: &str = "split.fold";
 /// The variant of a spec that names none.
@@ -40,23 +41,6 @@ const MOST_VARIANTS: usize = 1000;
 pub fn register_sweep(catalog: &mut Catalog) {
     catalog.key::<Table>(SWEEP);
     catalog.key::<claims::Claims>(CLAIMS);
-}
-
-/// The flag that sets the dotted `key` to `value`.
-pub fn flag(key: &str, value: &Value) -> String {
-    format!("{key}={}", toml::Value::try_from(value).expect("a value that was read from TOML"))
-}
-
-/// Whether the table at `key` is one whose own keys name keys of the spec.
-pub(crate) fn holds_dotted_keys(key: &[String]) -> bool {
-    let steps: Vec<_> = key.iter().map(String::as_str).collect();
-    let (["sweep", "variants", _, "sweep", rest @ ..]
-    | ["sweep", "variants", _, rest @ ..]
-    | ["sweep", rest @ ..]) = &steps[..]
-    else {
-        return false;
-    };
-    matches!(rest, ["grid"] | ["paired" | "exclude", _] | ["search", "space"])
 }
 
 /// What the command line changes in a sweep.
@@ -91,7 +75,7 @@ impl<'a> Sweep<'a> {
         Self::read(path.display().to_string(), files, selection, catalog)
     }
 
-    /// Likewise for the registry's `entry`, in the project of the spec at `reader`.
+    /// Reads the registry's `entry`, in the project of the spec at `reader`.
     pub fn of_entry(
         entry: &str,
         reader: &Path,

@@ -36,12 +36,12 @@ pub struct Table {
     #[expect(dead_code, reason = "it is read from the layers, which know where each value was written")]
     pub variants: Option<BTreeMap<String, Keys>>,
     /// A list of values for each key. Every combination runs.
-    #[expect(dead_code, reason = "likewise")]
+    #[expect(dead_code, reason = "it is read from the layers")]
     pub grid: Option<Keys>,
     /// Tables of lists of one length, whose keys change together.
     pub paired: Option<Vec<Keys>>,
     /// Points to leave out, each named by `variant` and by a value, or a list of them, for swept keys.
-    #[expect(dead_code, reason = "likewise")]
+    #[expect(dead_code, reason = "it is read from the layers")]
     pub exclude: Option<Vec<Keys>>,
     /// Chooses values on the validation split, at each point. The winner then runs with every seed.
     pub search: Option<Search>,

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Assignment, CLAIMS, Dimension, FOLD, SWEEP, Search, Table,
+    Assignment, Dimension, FOLD, Search, Table,
     axes::{Axis, Exclusion, are_distinct, combinations, is_within, read_axes},
     space::read_space,
     table::Numbers,
@@ -16,6 +16,7 @@ use crate::{
     Catalog, Error, Problem, Spec,
     diagnostic::Diagnostic,
     extends::Stack,
+    keys::{CLAIMS, SWEEP},
     layer::{Layer, Rank, child, split_key},
     suggestion,
 };

@@ -31,7 +31,11 @@ pub struct Remarks {
 impl Remarks {
     fn add(&mut self, warnings: Vec<String>, notes: Vec<String>) {
         for (kept, lines) in [(&mut self.warnings, warnings), (&mut self.notes, notes)] {
-            lines.into_iter().for_each(|line| kept.extend((!kept.contains(&line)).then_some(line)));
+            for line in lines {
+                if !kept.contains(&line) {
+                    kept.push(line);
+                }
+            }
         }
     }
 }
@@ -51,14 +55,14 @@ pub struct CheckedSweep {
 }
 
 impl CheckedSweep {
-    /// Finds every mistake of every point, quickly. The blueprint can be counted, and not run.
+    /// Finds every mistake of every point, quickly. The plan can be counted, and not run.
     pub fn check(path: &Path, selection: &Selection, resolver: &dyn SpecResolver) -> Result<Self> {
-        Checker { resolver, is_brief: true, stages: Mutex::default() }.review(path, selection)
+        Checker { resolver, is_brief: true, stages: Mutex::default() }.check_all(path, selection)
     }
 
-    /// Likewise, and resolves each point.
+    /// Finds every mistake, and resolves each point, so that the plan can be run.
     pub fn freeze(path: &Path, selection: &Selection, resolver: &dyn SpecResolver) -> Result<Self> {
-        Checker { resolver, is_brief: false, stages: Mutex::default() }.review(path, selection)
+        Checker { resolver, is_brief: false, stages: Mutex::default() }.check_all(path, selection)
     }
 }
 
@@ -70,7 +74,7 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    fn review(&self, path: &Path, selection: &Selection) -> Result<CheckedSweep> {
+    fn check_all(&self, path: &Path, selection: &Selection) -> Result<CheckedSweep> {
         let (catalog, entries) = self.resolver.registry();
         let (sweep, place) = (Sweep::load(path, selection, catalog, entries)?, Place::new(path, &[]));
         let (mut grid_points, mut remarks, mut settings, mut mistakes) =

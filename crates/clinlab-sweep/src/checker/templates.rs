@@ -6,11 +6,12 @@ use std::{
 };
 
 use clinlab_runs::Runs;
-use clinlab_spec::{Error, FOLD, Problem, Resolved, Result, Selection, Stage, Sweep, Variant, flag};
+use clinlab_spec::{Error, FOLD, Override, Problem, Resolved, Result, Selection, Stage, Sweep, Variant};
 
 use super::Checker;
 use crate::{
     CheckedSpec,
+    run_spec::Tables,
     sweep_plan::{StageLink, Template},
 };
 
@@ -34,24 +35,21 @@ impl Place {
     }
 }
 
-/// The flags that give a stage the values that `resolved` has for `keys`. An error is a key that has none.
-pub fn inheritance<'k>(keys: &'k [String], resolved: &Resolved) -> Result<Vec<String>, &'k str> {
-    let mut flags = Vec::new();
+/// The changes that give a stage the values that `resolved` has for `keys`. An error is a key that has none.
+pub fn inheritance<'k>(keys: &'k [String], resolved: &Resolved) -> Result<Vec<Override>, &'k str> {
+    let mut overrides = Vec::new();
     for key in keys.iter().filter(|key| !resolved.unused.contains(key)) {
         let value = resolved.value(key).ok_or(key.as_str())?;
         // A table is taken whole, and not merged with the stage's own.
-        flags.extend(value.is_object().then(|| flag("unset", &key.as_str().into())));
-        flags.push(flag(key, value));
+        if value.is_object() {
+            overrides.push(Override::Unset(key.clone()));
+        }
+        overrides.push(Override::set(key, value.clone()));
     }
     let is_inherited = |table: &str| keys.iter().any(|key| key.split('.').next() == Some(table));
-    flags.extend(
-        resolved
-            .stage_overrides
-            .iter()
-            .filter(|(table, _)| is_inherited(table))
-            .map(|(_, flag)| flag.clone()),
-    );
-    Ok(flags)
+    let implied = resolved.stage_overrides.iter().filter(|(table, _)| is_inherited(table));
+    overrides.extend(implied.map(|(_, change)| change.clone()));
+    Ok(overrides)
 }
 
 impl Checker<'_> {
@@ -64,13 +62,15 @@ impl Checker<'_> {
     ) -> Result<Template> {
         let mut stages = Vec::new();
         for stage @ Stage { key, inherit, .. } in &resolved.stages.clone() {
-            let flags = inheritance(inherit, resolved).map_err(|missing| {
+            let inherited = inheritance(inherit, resolved).map_err(|missing| {
                 let (message, help) = (
                     format!("`{key}` inherits `{missing}`, which has no value here"),
                     "name a key that `clinlab check --show` lists",
                 );
                 variant.mistake(Problem::new(format!("{key}.inherit"), message, help))
             })?;
+            // As flags, so that a mistake in an inherited value is shown with that value.
+            let flags = inherited.iter().map(Override::to_flag).collect();
             let (template, theirs) =
                 self.stage(stage, flags, place).map_err(|error| match error.diagnostics() {
                     [] => {
@@ -101,8 +101,8 @@ impl Checker<'_> {
             .resources
             .clone()
             .unwrap_or_else(|| if profile.uses_device { "gpu" } else { "cpu" }.into());
-        let text = if self.is_brief { String::new() } else { resolved.to_toml(&[]) };
-        Ok(Template { name: place.name.clone(), text, label: place.label.clone(), class, stages })
+        let tables = if self.is_brief { Tables::default() } else { resolved.tables().clone().into() };
+        Ok(Template { name: place.name.clone(), tables, label: place.label.clone(), class, stages })
     }
 
     fn stage(&self, stage: &Stage, flags: Vec<String>, reader: &Place) -> CheckedStage {

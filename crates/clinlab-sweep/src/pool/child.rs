@@ -11,7 +11,7 @@ use std::{
 };
 
 use chrono::Utc;
-use clinlab_runs::{Process, Progress, create_private_dir, oom_kills, shutdown};
+use clinlab_runs::{Process, Progress, Report, create_private_dir, oom_kills, shutdown};
 use clinlab_spec::{Error, Result};
 
 use super::{
@@ -30,23 +30,36 @@ pub enum Event {
     Exited,
 }
 
+impl Event {
+    /// What the work has to tell the user, if anything.
+    pub fn report(&self) -> Option<Report<'_>> {
+        match self {
+            Self::Message(message) => message.report(),
+            Self::Printed(line) => Some(Report::Note(line)),
+            Self::Exited => None,
+        }
+    }
+}
+
 /// The run that a worker has in hand.
 pub struct Assignment {
     pub job: usize,
     pub progress: Progress,
-    pub log_path: PathBuf,
+    /// A worker in the foreground has no log.
+    pub log_path: Option<PathBuf>,
     log: Option<File>,
 }
 
 impl Assignment {
-    pub fn new(job: usize, log_path: PathBuf) -> Self {
+    pub fn new(job: usize, log_path: Option<PathBuf>) -> Self {
         Self { job, progress: Progress::default(), log_path, log: None }
     }
 
     /// A log that cannot be written must not fail a run, which has its own files to complain of.
     pub fn log(&mut self, line: impl std::fmt::Display) {
-        if self.log.is_none() && self.log_path.parent().is_some_and(|logs| create_private_dir(logs).is_ok()) {
-            self.log = File::options().create(true).append(true).open(&self.log_path).ok();
+        let Some(path) = &self.log_path else { return };
+        if self.log.is_none() && path.parent().is_some_and(|logs| create_private_dir(logs).is_ok()) {
+            self.log = File::options().create(true).append(true).open(path).ok();
         }
         let line = format!("{} {line}\n", Utc::now().format("%F %T"));
         _ = self.log.as_mut().map(|log| log.write_all(line.as_bytes()));
@@ -117,7 +130,7 @@ impl Child {
         self.assignment.is_none() && self.dismissal.is_none()
     }
 
-    pub fn send(&mut self, instruction: &Instruction) {
+    fn send(&mut self, instruction: &Instruction) {
         let line = serde_json::to_string(instruction).expect("paths that were read from TOML") + "\n";
         if let Some(stdin) = &mut self.stdin {
             // If it has died, its exit is on the way, and hands the task back.
@@ -125,8 +138,8 @@ impl Child {
         }
     }
 
-    pub fn assign(&mut self, task: WorkerTask, assignment: Assignment) {
-        self.send(&Instruction::Run(task));
+    pub fn assign(&mut self, task: WorkerTask, assignment: Assignment, is_foreground: bool) {
+        self.send(&Instruction::Run { task, is_foreground });
         self.assignment = Some(assignment);
     }
 

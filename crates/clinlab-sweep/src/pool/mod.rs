@@ -1,8 +1,8 @@
-//! Keeps worker processes busy with the runs of a board.
+//! Keeps worker processes busy with the runs of a scheduler.
 
 mod child;
 mod exit;
-mod single;
+
 mod stall;
 mod supervisor;
 mod worker;
@@ -14,13 +14,13 @@ use std::{
 };
 
 use child::Child;
-use clinlab_runs::{Observer, Progress, shutdown::Saving};
+use clinlab_runs::{Observer, Outcome, Progress, RunRequest, shutdown::Saving};
 use clinlab_spec::Result;
-pub use single::SingleRun;
 use supervisor::Supervisor;
-pub use worker::serve;
 
 use crate::{Counts, Scheduler, Submission};
+
+pub use worker::serve;
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -36,6 +36,14 @@ pub struct Snapshot {
 pub trait Monitor: Observer {
     /// Called several times a second.
     fn show(&self, _: &Snapshot) {}
+
+    /// Called when an attempt at a run has ended. An error means that the attempt recorded no outcome.
+    fn on_attempt_end(&self, _: Result<Outcome>) {}
+
+    /// The evidence, if the process that last had the run was killed for memory, along with whatever supervised it.
+    fn earlier_oom_kill(&self, _: &RunRequest) -> Option<String> {
+        None
+    }
 }
 
 /// Why a pool stopped.
@@ -59,6 +67,9 @@ pub struct Pool<'a> {
     pub command: &'a dyn Fn(usize) -> Command,
     /// How long it may wait with nothing to do. Unset, it stays until every run has ended, whoever has it.
     pub patience: Option<Duration>,
+    /// Whether the worker acts as a part of this command, as it does for a spec of one run. The monitor then gets all of
+    /// its reports in place of a log file, and the two processes end together.
+    pub is_foreground: bool,
     /// Who is told of progress, and may ask for a stop.
     pub monitor: &'a dyn Monitor,
 }
@@ -94,7 +105,10 @@ impl Pool<'_> {
         let conclude = |ending| {
             scheduler.catch_up(submission)?;
             scheduler.publish(true)?;
-            scheduler.is_settled().then(|| submission.settle()).transpose().map(|_| ending)
+            if scheduler.is_settled() {
+                submission.settle()?;
+            }
+            Ok(ending)
         };
         ending.unwrap_or(Ok(Ending::Done)).and_then(conclude).inspect_err(|error| submission.pause(error))
     }

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use clinlab_runs::Report;
+use clinlab_runs::{Outcome, Report};
 use clinlab_spec::{Error, ErrorKind, Result};
 
 use super::{
@@ -15,7 +15,15 @@ use super::{
     exit::{MOST_DEATHS, Retries, WorkerExit},
     worker::Message,
 };
-use crate::{Failure, Scheduler, Submission, memory::is_sign_of_no_memory, slurm};
+use crate::{Scheduler, Submission, memory::is_sign_of_no_memory};
+
+/// Why an attempt did not finish its run, if it did not.
+fn error_of(attempt: &Result<Outcome>) -> Option<Error> {
+    match attempt {
+        Ok(outcome) => outcome.error.clone(),
+        Err(error) => Some(error.clone()),
+    }
+}
 
 /// The state of one [`Pool::run`].
 pub struct Supervisor<'a, 'b> {
@@ -34,6 +42,8 @@ pub struct Supervisor<'a, 'b> {
     undone: BTreeMap<usize, usize>,
     /// The lines that need saying only once, however many runs draw them.
     said: BTreeSet<String>,
+    /// Whether a worker in the foreground was stopped, which stops the pool too.
+    is_interrupted: bool,
     idle_since: Option<Instant>,
     /// When to read the folders again for what other processes have done.
     next_look: Instant,
@@ -46,19 +56,18 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         submission: &'a Submission,
         sender: Sender<(u32, Event)>,
     ) -> Self {
-        let (children, (retries, undone, said)) =
-            ((0..pool.workers).map(|_| None).collect(), Default::default());
         Self {
             pool,
             scheduler,
             submission,
             sender,
-            children,
+            children: (0..pool.workers).map(|_| None).collect(),
             unfit: BTreeMap::new(),
             has_fit_worker: false,
-            retries,
-            undone,
-            said,
+            retries: BTreeMap::new(),
+            undone: BTreeMap::new(),
+            said: BTreeSet::new(),
+            is_interrupted: false,
             idle_since: None,
             next_look: Instant::now(),
         }
@@ -70,7 +79,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
 
     /// Gives work to each free worker. Says why to stop, if there is a reason.
     pub fn assign_jobs(&mut self) -> Result<Option<Ending>> {
-        if self.pool.monitor.stop_requested() {
+        if self.is_interrupted || self.pool.monitor.stop_requested() {
             return Ok(Some(Ending::Interrupted));
         }
         if Instant::now() < self.next_look {
@@ -86,15 +95,16 @@ impl<'a, 'b> Supervisor<'a, 'b> {
                 let Some(job) = self.scheduler.take_next(self.submission)? else { break };
                 self.scheduler.save_title(job)?;
                 let task = self.scheduler.task(job);
-                let assignment = Assignment::new(job, self.submission.log_of(&task.request));
+                let log = (!self.pool.is_foreground).then(|| self.submission.log_of(&task.request));
+                let assignment = Assignment::new(job, log);
                 // Where Slurm kills a whole job for memory, the run would otherwise take every other job with it.
-                if let Some(evidence) = slurm::killed_last_holder(self.submission, &task.request) {
+                if let Some(evidence) = self.pool.monitor.earlier_oom_kill(&task.request) {
                     self.end_attempt(assignment, WorkerExit::OutOfMemory(evidence), None)?;
                     continue;
                 }
                 let spawn = || Child::spawn((self.pool.command)(place), self.sender.clone());
                 let mut child = self.children[place].take().map_or_else(spawn, Ok)?;
-                child.assign(task, assignment);
+                child.assign(task, assignment, self.pool.is_foreground);
                 self.children[place] = Some(child);
             }
         }
@@ -144,6 +154,12 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         if let Some(exit) = child.follow(&event) {
             return self.remove_worker(place, exit);
         }
+        if self.pool.is_foreground
+            && let Some(report) = event.report()
+        {
+            self.pool.monitor.report(report);
+            return Ok(());
+        }
         let worker = child.describe();
         match (event, &mut child.assignment) {
             (Event::Message(Message::Unfit(error)), _) => return self.retire(place, error),
@@ -175,23 +191,23 @@ impl<'a, 'b> Supervisor<'a, 'b> {
                 }
             }
             (Event::Message(Message::Declined), assignment) => {
-                assignment.take().inspect(|it| self.scheduler.take_back(it.job, false, self.submission));
+                if let Some(declined) = assignment.take() {
+                    self.scheduler.take_back(declined.job, false, self.submission);
+                }
                 self.next_look = Instant::now();
             }
             (Event::Message(Message::Ended(outcome)), assignment) => {
                 self.next_look = Instant::now();
                 let Some(ended) = assignment.take() else { return Ok(()) };
-                return match outcome {
-                    Ok(outcome) => match outcome.error {
-                        Some(error) if error.kind() == ErrorKind::DeviceFailed => {
-                            self.replace_worker(place, ended, error)
-                        }
-                        error => self.conclude(ended, !outcome.reused, error),
-                    },
-                    Err(error) if is_sign_of_no_memory(error.message()) => {
+                let attempt = outcome.map(|outcome| *outcome);
+                return match error_of(&attempt) {
+                    Some(error) if error.kind() == ErrorKind::DeviceFailed && !self.pool.is_foreground => {
+                        self.replace_worker(place, ended, error)
+                    }
+                    Some(error) if attempt.is_err() && is_sign_of_no_memory(error.message()) => {
                         self.end_attempt(ended, WorkerExit::OutOfMemory(error.message().into()), None)
                     }
-                    Err(error) => self.conclude(ended, false, Some(error)),
+                    _ => self.conclude(ended, attempt),
                 };
             }
             (Event::Message(_) | Event::Exited, Some(_)) => {}
@@ -234,29 +250,37 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         }
         let job = assignment.job;
         if !self.retries.entry(job).or_default().allows_device_failure(self.scheduler.request(job)) {
-            return self.conclude(assignment, false, Some(error));
+            return self.conclude(assignment, Err(error));
         }
         let given_back = format!("{}, so its run is given back", error.message());
         self.say(&format!("{}: {given_back}", self.scheduler.name(job)));
-        self.conclude(assignment, false, Some(Error::new(ErrorKind::Interrupted, given_back)))
+        self.conclude(assignment, Err(Error::new(ErrorKind::Interrupted, given_back)))
     }
 
-    fn conclude(&mut self, mut assignment: Assignment, trained: bool, error: Option<Error>) -> Result<()> {
-        let (job, name) = (assignment.job, self.scheduler.name(assignment.job));
-        self.scheduler.take_back(job, trained, self.submission);
-        // Two commands that evaluate one run in different ways could undo each other's work for ever.
-        let undone = self.undone.entry(job).or_default();
-        *undone += usize::from(error.is_none() && self.scheduler.is_open(job));
-        let rivalry = || {
-            Error::failure("its results keep being replaced")
-                .help("wait for other commands on this spec to end")
-        };
-        let Some(error) = error.or_else(|| (*undone >= MOST_DEATHS).then(rivalry)) else {
+    /// Gives the run back to the scheduler, and acts on how its `attempt` ended.
+    fn conclude(&mut self, mut assignment: Assignment, mut attempt: Result<Outcome>) -> Result<()> {
+        let job = assignment.job;
+        self.scheduler.take_back(job, attempt.as_ref().is_ok_and(|outcome| !outcome.reused), self.submission);
+        if error_of(&attempt).is_none() && self.scheduler.is_open(job) {
+            // Two commands that evaluate one run in different ways could undo each other's work for ever.
+            let undone = self.undone.entry(job).or_default();
+            *undone += 1;
+            if *undone >= MOST_DEATHS {
+                attempt = Err(Error::failure("its results keep being replaced")
+                    .help("wait for other commands on this spec to end"));
+            }
+        }
+        let error = error_of(&attempt);
+        self.pool.monitor.on_attempt_end(attempt);
+        if self.pool.is_foreground {
+            return self.conclude_in_foreground(job, error);
+        }
+
+        let name = self.scheduler.name(job);
+        let Some(error) = error else {
             assignment.log("finished");
-            self.say(&format!(
-                "finished {name}{}",
-                self.scheduler.score(job).map_or(String::new(), |score| format!("  {score}"))
-            ));
+            let score = self.scheduler.score(job).map_or(String::new(), |score| format!("  {score}"));
+            self.say(&format!("finished {name}{score}"));
             return Ok(());
         };
         match error.kind() {
@@ -270,14 +294,24 @@ impl<'a, 'b> Supervisor<'a, 'b> {
             }
             _ => {
                 assignment.log(&error);
-                self.say(&format!(
-                    "failed {name}: {}\n  log: {}",
-                    error.message(),
-                    assignment.log_path.display()
-                ));
-                let failure = Failure { run: Default::default(), error, log: Some(assignment.log_path) };
-                self.scheduler.give_up(job, failure, self.submission)?;
+                let log: String =
+                    assignment.log_path.iter().map(|path| format!("\n  log: {}", path.display())).collect();
+                self.say(&format!("failed {name}: {}{log}", error.message()));
+                self.scheduler.give_up(job, error, assignment.log_path, self.submission)?;
             }
+        }
+        Ok(())
+    }
+
+    /// The command prints the result itself, and whatever stopped the worker stops the command too.
+    fn conclude_in_foreground(&mut self, job: usize, error: Option<Error>) -> Result<()> {
+        let Some(error) = error else { return Ok(()) };
+        match error.kind() {
+            ErrorKind::Interrupted | ErrorKind::Replaced | ErrorKind::DeviceFailed => {
+                self.is_interrupted = true
+            }
+            ErrorKind::DiskFull => return Err(error),
+            _ => self.scheduler.give_up(job, error, None, self.submission)?,
         }
         Ok(())
     }
@@ -290,16 +324,30 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     }
 
     /// Ends an attempt whose worker, the process `pid` if it was ours, recorded no outcome.
-    fn end_attempt(&mut self, lost: Assignment, exit: WorkerExit, pid: Option<u32>) -> Result<()> {
-        let (job, is_dismissed) = (lost.job, matches!(exit, WorkerExit::Dismissed));
-        let is_stuck = exit.is_stuck();
-        let retries = self.retries.entry(job).or_default();
-        let error = retries.judge(exit, self.scheduler.request(job), || self.scheduler.memory_advice(job));
-        if is_dismissed || error.kind() != ErrorKind::Interrupted {
-            self.scheduler.record_lost_attempt(job, pid, &error)?;
-        } else if is_stuck {
+    fn end_attempt(&mut self, mut lost: Assignment, exit: WorkerExit, pid: Option<u32>) -> Result<()> {
+        let job = lost.job;
+        let (is_dismissed, is_stuck) = (matches!(exit, WorkerExit::Dismissed), exit.is_stuck());
+        let advice = || self.scheduler.memory_advice(job);
+        let error = match exit {
+            WorkerExit::Quit(_) if self.pool.is_foreground => Error::interrupted(),
+            WorkerExit::Killed(status) if self.pool.is_foreground => {
+                Error::failure(format!("its worker was killed ({status})"))
+                    .help(format!("repeat the command to resume. It may be out of memory: {}", advice()))
+            }
+            exit => self.retries.entry(job).or_default().judge(exit, self.scheduler.request(job), advice),
+        };
+        self.pool.monitor.report(Report::Ended);
+        let is_retried =
+            error.kind() == ErrorKind::Interrupted && !is_dismissed && (is_stuck || !self.pool.is_foreground);
+        if !is_retried {
+            let outcome = self.scheduler.record_lost_attempt(job, pid, &error)?;
+            return self.conclude(lost, outcome.ok_or(error));
+        }
+        if is_stuck {
             self.say(&format!("{}: {}", self.scheduler.name(job), error.message()));
         }
-        self.conclude(lost, false, Some(error))
+        lost.log(error.message());
+        self.scheduler.take_back(job, false, self.submission);
+        Ok(())
     }
 }

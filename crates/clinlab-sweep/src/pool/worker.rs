@@ -26,10 +26,8 @@ const HEARTBEAT: Duration = Duration::from_millis(250);
 
 #[derive(Serialize, Deserialize)]
 pub enum Instruction {
-    /// One run of a sweep. It is declined if another process has it.
-    Run(WorkerTask),
-    /// A command's only run. The worker waits for any other process that has it, and dies if the command does.
-    RunAlone(WorkerTask),
+    /// One run, which is declined if another process has it. A worker in the foreground dies if its command does.
+    Run { task: WorkerTask, is_foreground: bool },
     /// Save the run in hand, and exit.
     Stop { is_urgent: bool },
 }
@@ -65,6 +63,23 @@ pub enum Message {
     Ended(Result<Box<Outcome>>),
 }
 
+impl Message {
+    /// The report that it passes on from the work, if it does.
+    pub fn report(&self) -> Option<Report<'_>> {
+        Some(match self {
+            Self::Began { work, unit, done, total } => {
+                Report::Began { work, unit, done: *done, total: *total }
+            }
+            Self::Advanced(count) => Report::Advanced(*count),
+            Self::PhaseEnded => Report::Ended,
+            Self::Note(note) => Report::Note(note),
+            Self::Notice(notice) => Report::Notice(notice),
+            Self::Warning(warning) => Report::Warning(warning),
+            _ => return None,
+        })
+    }
+}
+
 fn send(message: &Message) {
     // With nobody to read it, stdin has ended too, and the work is being saved.
     _ = serde_json::to_string(message).map(|line| writeln!(stdout().lock(), "\n{line}"));
@@ -74,7 +89,7 @@ fn send(message: &Message) {
 #[derive(Default)]
 struct State {
     meter: Meter,
-    /// The progress that the next pulse will pass on. A message for each report would slow the work.
+    /// The progress that the next heartbeat will pass on. A message for each report would slow the work.
     advanced: u64,
     stall: Option<StallDetector>,
 }
@@ -92,7 +107,7 @@ struct Relay {
     signals: SharedObserver,
     state: Mutex<State>,
     is_dismissed: AtomicBool,
-    /// Whether the work has called its observer since the last pulse.
+    /// Whether the work has called its observer since the last heartbeat.
     is_active: AtomicBool,
 }
 
@@ -106,14 +121,15 @@ impl Relay {
     }
 
     fn read_instructions(&self, tasks: Sender<(WorkerTask, bool)>) {
-        let (mut tasks, mut is_alone) = (Some(tasks), false);
+        let mut tasks = Some(tasks);
+        let mut ends_with_stdin = false;
         for instruction in stdin().lock().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
-            is_alone |= matches!(instruction, Instruction::RunAlone(_));
             match instruction {
-                Instruction::Run(task) | Instruction::RunAlone(task) => {
+                Instruction::Run { task, is_foreground } => {
+                    ends_with_stdin = is_foreground;
                     self.state().stall = Some(StallDetector::new(task.request.runs.lease_duration()));
                     if let Some(tasks) = &tasks {
-                        _ = tasks.send((task, is_alone));
+                        _ = tasks.send((task, is_foreground));
                     }
                 }
                 Instruction::Stop { is_urgent } => {
@@ -125,7 +141,7 @@ impl Relay {
                 }
             }
         }
-        if is_alone {
+        if ends_with_stdin {
             process::exit(1);
         }
         self.is_dismissed.store(true, Relaxed);
@@ -232,16 +248,13 @@ where
         Err(error) => return send(&Message::Unfit(error)),
     };
     send(&Message::Ready);
-    for (mut task, is_alone) in tasks.iter().take_while(|_| !relay.is_stopping()) {
+    for (mut task, is_foreground) in tasks.iter().take_while(|_| !relay.is_stopping()) {
         task.request.runs = task.request.runs.observed_by(relay.clone());
-        let (dir, leases) = (&task.request.dir, task.request.runs.leases(&task.request.dir));
-        let lease = if is_alone {
+        if is_foreground {
             die_with_parent();
-            leases.acquire(dir, "run", &*relay).map(Some)
-        } else {
-            leases.try_acquire(dir)
-        };
-        let message = match lease {
+        }
+        let dir = &task.request.dir;
+        let message = match task.request.runs.leases(dir).try_acquire(dir) {
             Ok(Some(lease)) => {
                 send(&Message::Acquired);
                 Message::Ended(execute(&task, lease, &*relay).map(Box::new))

@@ -1,35 +1,24 @@
 //! The distinct runs of a sweep, each after those that it needs.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
-use clinlab_runs::{RunRequest, Runs};
+use clinlab_runs::RunRequest;
 use clinlab_spec::{DEFAULT_VARIANT, Result, Stage};
-use serde::{Deserialize, Serialize};
 
-use super::job::{FolderState, Goal, Job};
+use super::{
+    job::{Goal, Job},
+    store::RunStore,
+};
 use crate::{
-    Point,
+    Point, SchedulerOptions,
     planner::{Planned, Planner, RunIndex},
     title,
 };
 
-/// Choices that change no result.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Options {
-    /// Where the runs go.
-    pub runs: Runs,
-    /// The name of a request to train them again. Stages are left as they are.
-    pub force: Option<String>,
-    /// Whether runs that an earlier version made stand for the planned ones.
-    #[serde(default)]
-    pub reuse_earlier: bool,
-    /// The longest stretch of training that a crash may lose.
-    pub checkpoint_every: Duration,
-}
-
 pub struct Jobs<'a> {
     pub planner: Planner<'a>,
-    pub options: Options,
+    pub options: SchedulerOptions,
+    pub store: &'a dyn RunStore,
     pub all: Vec<Job>,
     /// The jobs that are stages, each with the values that it inherits.
     pub stages: Vec<(usize, Point)>,
@@ -39,10 +28,11 @@ pub struct Jobs<'a> {
 }
 
 impl<'a> Jobs<'a> {
-    pub fn new(planner: Planner<'a>, options: Options) -> Self {
+    pub fn new(planner: Planner<'a>, options: SchedulerOptions, store: &'a dyn RunStore) -> Self {
         Self {
             planner,
             options,
+            store,
             all: Vec::new(),
             stages: Vec::new(),
             run_index: RunIndex::default(),
@@ -76,7 +66,7 @@ impl<'a> Jobs<'a> {
         for stage in self.all[reader].stages.clone() {
             if !self.all[reader].folder.is_done && !self.all[stage].request.needs_model {
                 self.all[stage].request.needs_model = true;
-                self.all[stage].folder = FolderState::read(&self.all[stage].request);
+                self.all[stage].folder = self.store.read(&self.all[stage].request);
                 self.supply(stage);
             }
         }
@@ -100,15 +90,15 @@ impl<'a> Jobs<'a> {
         for (key, point, stage) in std::mem::take(&mut planned.stages) {
             let index = self.add_stage(stage, point)?;
             let RunRequest { dir, plan, .. } = &self.all[index].request;
-            planned.flags.push(Stage::binding(&key, dir, &plan.id));
+            planned.spec.overrides.push(Stage::binding(&key, dir, &plan.id));
             stages.push(index);
         }
         if !stages.is_empty() {
             // The id knows each stage already, but the inputs do not know its folder.
-            let resolved = self.planner.resolve(&planned.template, &planned.flags)?;
+            let resolved = self.planner.resolve(&planned.spec)?;
             planned.plan.inputs = self.planner.fingerprint(&resolved)?.inputs;
         }
-        let Options { runs, checkpoint_every, .. } = self.options.clone();
+        let SchedulerOptions { runs, checkpoint_every, .. } = self.options.clone();
         let taken: Vec<_> = alike.iter().map(|&job| self.all[job].request.dir.as_path()).collect();
         let (dir, old_twin) = self.run_index.place(&runs, &planned, variant, point, &taken);
         let twin = alike.first().copied();
@@ -123,13 +113,15 @@ impl<'a> Jobs<'a> {
             needs_model: false,
             checkpoint_every,
         };
-        twin.into_iter().for_each(|job| self.all[job].is_awaited = true);
+        if let Some(job) = twin {
+            self.all[job].is_awaited = true;
+        }
         self.known.entry(key).or_default().push(self.all.len());
         self.all.push(Job {
             template: planned.template,
-            flags: planned.flags,
+            spec: planned.spec,
             title: title(variant, point),
-            folder: FolderState::read(&request),
+            folder: self.store.read(&request),
             request,
             stages,
             twin,

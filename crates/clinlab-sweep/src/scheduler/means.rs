@@ -8,7 +8,7 @@ use clinlab_spec::{Result, Setting};
 use super::{Scheduler, Work, job::Job};
 use crate::{SweepPlan, label};
 
-/// The cells that differ only in their fold, where they have more than one run between them.
+/// The grid points that differ only in their fold, where they have more than one run between them.
 pub fn groups(sweep_plan: &SweepPlan) -> Vec<Vec<usize>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (index, grid_point) in
@@ -29,7 +29,7 @@ fn mean(values: impl ExactSizeIterator<Item = Option<f64>>) -> Option<f64> {
 }
 
 impl Scheduler<'_> {
-    /// The runs of these cells, if all have finished.
+    /// The runs of these grid points, if all have finished.
     fn members(&self, grid_points: &[usize]) -> Option<Vec<&Job>> {
         let mut members = Vec::new();
         for &grid_point in grid_points {
@@ -99,7 +99,7 @@ impl Scheduler<'_> {
     }
 
     fn common_settings(&self, members: &[&Job]) -> Result<Vec<Setting>> {
-        let settings = |job: &Job| Ok(self.jobs.planner.resolve(&job.template, &job.flags)?.settings);
+        let settings = |job: &Job| Ok(self.jobs.planner.resolve(&job.spec)?.settings);
         members[1..].iter().try_fold(settings(members[0])?, |mut common: Vec<Setting>, job| {
             let theirs: Vec<Setting> = settings(job)?;
             common.retain(|ours| theirs.iter().any(|it| it.key == ours.key && it.value == ours.value));

@@ -2,9 +2,13 @@
 
 mod job;
 mod jobs;
-mod lines;
+
 mod means;
+mod run_info;
+mod store;
 mod study;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,33 +17,34 @@ use std::{
 };
 
 use clinlab_runs::{Damage, Digest, Holder, Outcome, RunFolder, RunRequest};
-use clinlab_spec::{Error, Result, flag};
-pub use job::WorkerTask;
-use job::{FolderState, Job};
+use clinlab_spec::{Error, Override, Result};
+use job::Job;
 use jobs::Jobs;
-pub use jobs::Options;
-pub use lines::{Role, RunInfo, RunStatus};
 use rayon::prelude::*;
+use store::{RunStore, RunsFolder};
 use study::Study;
 
 use crate::{
-    Failure, SpecResolver, Submission, SweepPlan,
+    Failure, SchedulerOptions, SpecResolver, SweepPlan, WorkerTask,
     earlier::has_runs_of_another_build,
+    failure::FailureLog,
     label::save_title,
     memory,
     planner::{Digests, Planner},
     sweep_plan::GridPoint,
 };
 
+pub use run_info::{Role, RunInfo, RunStatus};
+
 /// One process's view of a sweep.
 pub struct Scheduler<'a> {
     sweep_plan: &'a SweepPlan,
     jobs: Jobs<'a>,
-    /// For each cell, what stands for it.
+    /// For each grid point, what stands for it.
     work: Vec<Work<'a>>,
     /// The classes of resources that this process takes runs of. Unset, it takes all.
     classes: Option<BTreeSet<String>>,
-    /// The groups of cells whose mean curves are still to be written.
+    /// The groups of grid points whose mean curves are still to be written.
     unaveraged: Vec<Vec<usize>>,
 }
 
@@ -51,24 +56,38 @@ enum Work<'a> {
 
 impl<'a> Scheduler<'a> {
     /// Reads the inputs and the run folders, and writes nothing but to the cache.
-    pub fn new(sweep_plan: &'a SweepPlan, options: Options, resolver: &'a dyn SpecResolver) -> Result<Self> {
+    pub fn new(
+        sweep_plan: &'a SweepPlan,
+        options: SchedulerOptions,
+        resolver: &'a dyn SpecResolver,
+    ) -> Result<Self> {
         Self::with_digests(sweep_plan, options, resolver, Digests::new())
     }
 
-    /// Likewise, for inputs that must hold what they held at submission.
+    /// Like [`Scheduler::new`], for inputs that must hold what they held at submission.
     pub(crate) fn with_digests(
         sweep_plan: &'a SweepPlan,
-        options: Options,
+        options: SchedulerOptions,
         resolver: &'a dyn SpecResolver,
         digests: Digests,
     ) -> Result<Self> {
-        let mut jobs = Jobs::new(Planner::new(resolver, &options, digests), options);
+        Self::over_store(sweep_plan, Planner::new(resolver, &options, digests), options, &RunsFolder)
+    }
+
+    fn over_store(
+        sweep_plan: &'a SweepPlan,
+        planner: Planner<'a>,
+        options: SchedulerOptions,
+        store: &'a dyn RunStore,
+    ) -> Result<Self> {
+        let mut jobs = Jobs::new(planner, options, store);
         let plan = |grid_point: &GridPoint| {
             let seeds = Vec::from_iter(grid_point.each_seed().filter(|_| grid_point.search.is_none()));
-            let flags = |seed: Option<u64>| Vec::from_iter(seed.map(|seed| flag("seed", &seed.into())));
+            let overrides =
+                |seed: Option<u64>| seed.iter().map(|&seed| Override::set("seed", seed)).collect();
             seeds
                 .into_par_iter()
-                .map(|seed| jobs.planner.plan(&grid_point.templates[0], flags(seed)))
+                .map(|seed| jobs.planner.plan(&grid_point.templates[0], overrides(seed)))
                 .collect()
         };
         let planned: Vec<Vec<_>> = sweep_plan.grid_points.par_iter().map(plan).collect::<Result<_>>()?;
@@ -99,7 +118,7 @@ impl<'a> Scheduler<'a> {
         {
             return Ok(None);
         }
-        let options = Options { reuse_earlier: true, ..options.clone() };
+        let options = SchedulerOptions { reuse_earlier: true, ..options.clone() };
         let scheduler = Self::with_digests(self.sweep_plan, options, resolver, self.digests())?;
         let has_any = scheduler.jobs.all.iter().any(|job| job.request.plan.is_outdated());
         Ok(has_any.then_some(scheduler))
@@ -124,7 +143,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// What it was made with.
-    pub fn options(&self) -> &Options {
+    pub fn options(&self) -> &SchedulerOptions {
         &self.jobs.options
     }
 
@@ -154,9 +173,9 @@ impl<'a> Scheduler<'a> {
         )
     }
 
-    /// The run, if there is only one.
-    pub fn only_task(&self) -> Option<WorkerTask> {
-        (self.jobs.all.len() == 1 && self.studies().count() == 0).then(|| self.jobs.all[0].task())
+    /// Whether the sweep is one run, with no stage and no search.
+    pub fn has_one_run(&self) -> bool {
+        self.jobs.all.len() == 1 && self.studies().count() == 0
     }
 
     /// What a worker is told for a job.
@@ -215,7 +234,10 @@ impl<'a> Scheduler<'a> {
     /// The damaged runs that it needs, and that no process is repairing.
     pub fn damage(&self) -> Vec<&Damage> {
         let damaged = self.jobs.all.iter().filter(|job| job.folder.damage.is_some() && job.is_open());
-        damaged.filter(|job| job.holder().is_none()).filter_map(|job| job.folder.damage.as_ref()).collect()
+        damaged
+            .filter(|job| !self.jobs.store.is_leased(&job.request))
+            .filter_map(|job| job.folder.damage.as_ref())
+            .collect()
     }
 
     /// An error that names each damaged run, for a command that only reads results.
@@ -265,14 +287,15 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Reads a job's folder again, and says whether its work is over.
-    fn refresh(&mut self, index: usize, submission: &Submission) -> bool {
+    fn refresh(&mut self, index: usize, failures: &dyn FailureLog) -> bool {
         let job = &mut self.jobs.all[index];
-        (job.folder, job.failure) = (FolderState::read(&job.request), submission.failure_of(&job.request));
+        job.folder = self.jobs.store.read(&job.request);
+        job.failure = failures.failure_of(&job.request);
         !job.is_open()
     }
 
     /// Takes a job that nobody is working on and that waits for nothing.
-    pub(crate) fn take_next(&mut self, submission: &Submission) -> Result<Option<usize>> {
+    pub(crate) fn take_next(&mut self, failures: &dyn FailureLog) -> Result<Option<usize>> {
         loop {
             self.decide(true)?;
             let mut has_news = false;
@@ -290,12 +313,12 @@ impl<'a> Scheduler<'a> {
                     continue;
                 }
                 if let Some(failure) = job.stages.iter().find_map(|&stage| all[stage].failure.as_ref()) {
-                    self.give_up(index, failure.of_stage(), submission)?;
+                    self.give_up(index, failure.as_stage_error(), failure.log.clone(), failures)?;
                     has_news = true;
                 } else if job.stages.iter().chain(&job.twin).all(|&needed| !all[needed].is_open())
-                    && job.holder().is_none()
+                    && !self.jobs.store.is_leased(&job.request)
                 {
-                    if self.refresh(index, submission) {
+                    if self.refresh(index, failures) {
                         has_news = true;
                     } else if ours {
                         self.jobs.all[index].is_ours = true;
@@ -316,16 +339,15 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Takes a job back from one of our workers.
-    pub(crate) fn take_back(&mut self, index: usize, trained: bool, submission: &Submission) {
+    pub(crate) fn take_back(&mut self, index: usize, trained: bool, failures: &dyn FailureLog) {
         let job = &mut self.jobs.all[index];
         (job.is_ours, job.was_trained) = (false, job.was_trained || trained);
-        self.refresh(index, submission);
+        self.refresh(index, failures);
     }
 
     /// The keys to lower if a job runs out of memory.
     pub(crate) fn memory_advice(&self, job: usize) -> String {
-        let Job { template, flags, .. } = &self.jobs.all[job];
-        let resolved = self.jobs.planner.resolve(template, flags).unwrap_or_default();
+        let resolved = self.jobs.planner.resolve(&self.jobs.all[job].spec).unwrap_or_default();
         memory::advice(&resolved.settings)
     }
 
@@ -346,9 +368,17 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Tells every process of this submission not to try the job again.
-    pub(crate) fn give_up(&mut self, index: usize, failure: Failure, submission: &Submission) -> Result<()> {
+    pub(crate) fn give_up(
+        &mut self,
+        index: usize,
+        error: Error,
+        log: Option<PathBuf>,
+        failures: &dyn FailureLog,
+    ) -> Result<()> {
         let job = &mut self.jobs.all[index];
-        job.failure = Some(submission.record_failure(&job.request, failure)?);
+        let failure = Failure { run: job.request.dir.clone(), error, log };
+        failures.record_failure(&job.request, &failure)?;
+        job.failure = Some(failure);
         Ok(())
     }
 
@@ -362,21 +392,23 @@ impl<'a> Scheduler<'a> {
         let searches = |study: &Study| {
             study.winner.is_none() && study.grid_point.classes().iter().any(|class| self.takes(class))
         };
-        let waits = |job: &Job| job.is_open() && self.takes(&job.template.class) && job.holder().is_none();
+        let waits = |job: &Job| {
+            job.is_open() && self.takes(&job.template.class) && !self.jobs.store.is_leased(&job.request)
+        };
         self.jobs.all.iter().any(waits) || (self.studies().any(searches) && !self.is_settled())
     }
 
     /// The processes that are working on its runs.
     pub(crate) fn holders(&self) -> impl Iterator<Item = Holder> {
         let others = self.jobs.all.iter().filter(|job| job.is_open() && !job.is_ours);
-        others.filter_map(Job::holder)
+        others.filter_map(|job| job.request.holder())
     }
 
     /// Reads again every run that was unfinished.
-    pub(crate) fn catch_up(&mut self, submission: &Submission) -> Result<()> {
+    pub(crate) fn catch_up(&mut self, failures: &dyn FailureLog) -> Result<()> {
         for index in 0..self.jobs.all.len() {
             if self.jobs.all[index].is_open() {
-                self.refresh(index, submission);
+                self.refresh(index, failures);
             }
         }
         self.decide(true)

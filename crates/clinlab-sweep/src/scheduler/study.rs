@@ -6,7 +6,7 @@ use std::{
 };
 
 use clinlab_runs::{Digest, Status, Stored};
-use clinlab_spec::{Error, Result, flag};
+use clinlab_spec::{Error, Override, Result};
 
 use super::{
     job::{Goal, Job},
@@ -78,15 +78,15 @@ impl<'a> Study<'a> {
         Ok(study)
     }
 
-    /// The cell's point with a trial's values.
+    /// The grid point with a trial's values.
     pub fn whole(&self, searched: &Point) -> Point {
         self.grid_point.point.clone().into_iter().chain(searched.clone()).collect()
     }
 
     fn add_job(&self, point: &Point, seed: Option<u64>, jobs: &mut Jobs) -> Result<usize> {
-        let (template, mut flags) = self.search_plan.apply(point);
-        flags.extend(seed.map(|seed| flag("seed", &seed.into())));
-        let planned = jobs.planner.plan(&self.grid_point.templates[template], flags)?;
+        let (template, mut overrides) = self.search_plan.apply(point);
+        overrides.extend(seed.map(|seed| Override::set("seed", seed)));
+        let planned = jobs.planner.plan(&self.grid_point.templates[template], overrides)?;
         jobs.add(planned, &self.grid_point.variant, &self.whole(point))
     }
 
@@ -96,7 +96,9 @@ impl<'a> Study<'a> {
             Err(error) if !error.diagnostics().is_empty() => Err(error),
             job => Ok(job?),
         };
-        job.iter().for_each(|&job| jobs.all[job].is_awaited = true);
+        if let Ok(job) = job {
+            jobs.all[job].is_awaited = true;
+        }
         self.trials.push(Trial { point, job, verdict: Verdict::Wait });
         Ok(())
     }
@@ -110,7 +112,7 @@ impl<'a> Study<'a> {
                 self.choose_winner(jobs)?;
                 break;
             }
-            let Some(point) = self.propose(ended, &jobs.all, writes)? else { break };
+            let Some(point) = self.propose(ended, jobs, writes)? else { break };
             self.add_trial(point, jobs)?;
         }
         Ok(())
@@ -135,7 +137,9 @@ impl<'a> Study<'a> {
                 Verdict::Train(None) | Verdict::Finished => Goal::End,
                 Verdict::Wait | Verdict::Pruned(..) | Verdict::Failed => Goal::Rest,
             };
-            trial.job.iter().for_each(|&job| jobs[job].goal = jobs[job].goal.max(goal));
+            if let Ok(job) = trial.job {
+                jobs[job].goal = jobs[job].goal.max(goal);
+            }
             trial.verdict = verdict;
         }
     }
@@ -165,26 +169,20 @@ impl<'a> Study<'a> {
         ranked.into_iter().map(|(trial, _)| trial).collect()
     }
 
-    fn propose(&self, ended: usize, jobs: &[Job], writes: bool) -> Result<Option<Point>> {
+    fn propose(&self, ended: usize, jobs: &Jobs, writes: bool) -> Result<Option<Point>> {
         let (sampler, number) = (&self.search_plan.sampler, self.trials.len());
         if number == self.search_plan.trials || ended < sampler.awaits(number) {
             return Ok(None);
         }
         let path = self.proposals.join(format!("trial-{number}.json"));
-        let advise = |error: Error| {
-            if error.is_damage() {
-                error.help("remove it, and the search chooses that trial again")
-            } else {
-                error
-            }
-        };
-        let proposal = match Proposal::load_if_any(&path).map_err(advise)? {
+        let proposal = match jobs.store.proposal(&path)? {
             Some(recorded) => recorded,
             None => {
                 let earlier: Vec<_> = self.trials.iter().map(|trial| &trial.point).collect();
-                let new =
-                    Proposal { point: sampler.next(&earlier, &self.ranking(sampler.awaits(number), jobs)) };
-                if writes { new.save_first(&path)? } else { new }
+                let new = Proposal {
+                    point: sampler.next(&earlier, &self.ranking(sampler.awaits(number), &jobs.all)),
+                };
+                if writes { jobs.store.propose(&path, new)? } else { new }
             }
         };
         proposal.checked(sampler, &path).map(Some)

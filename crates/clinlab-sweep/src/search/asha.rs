@@ -28,14 +28,14 @@ pub enum Verdict {
     Train(Option<usize>),
     /// It is at a rung, and waits for earlier trials.
     Wait,
-    /// It stops after this epoch, with this best merit by then.
+    /// It stops after this epoch, with this best selection score by then.
     Pruned(usize, f64),
     Finished,
     Failed,
 }
 
 pub fn judge<'a>(pruning: Option<Pruning>, trials: impl IntoIterator<Item = Evidence<'a>>) -> Vec<Verdict> {
-    // The merits at each rung, from the best down, and the first rung that an earlier trial may yet reach.
+    // The selection scores at each rung, from the best down, and the first rung that an earlier trial may yet reach.
     let (mut rungs, mut unsettled): (Vec<Vec<f64>>, _) = (Vec::new(), usize::MAX);
     let verdict = |Evidence { selection_scores, end }: Evidence| {
         let ended = end.map(|end| if end == End::Finished { Verdict::Finished } else { Verdict::Failed });

@@ -7,14 +7,14 @@ mod space;
 mod tpe;
 
 use clinlab_runs::MonitoredMetric;
-use clinlab_spec::{Dimension, Problem, Variant, flag, one_of};
-pub use record::{Decision, Proposal, SearchRecord, TrialRecord};
-pub use sampler::Sampler;
+use clinlab_spec::{Dimension, Override, Problem, Result, Variant, one_of};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-pub use space::{Axis, Domain};
 
 use crate::{CheckedSpec, Point};
+pub use record::{Decision, Proposal, SearchRecord, TrialRecord};
+pub use sampler::Sampler;
+pub use space::{Axis, Domain};
 
 /// A search, as it applies to one point.
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,16 +41,16 @@ impl SearchPlan {
         Ok(Self { sampler: Sampler { search, space }, trials: variant.trials(), monitored_metric, shapes })
     }
 
-    /// Which of a cell's templates a trial's `point` takes, and what it adds to it.
-    pub fn apply(&self, point: &Point) -> (usize, Vec<String>) {
-        let (mut template, mut flags) = (0, Vec::new());
+    /// Which of a grid point's templates a trial's `point` takes, and what it adds to it.
+    pub fn apply(&self, point: &Point) -> (usize, Vec<Override>) {
+        let (mut template, mut overrides) = (0, Vec::new());
         for (Axis { key, domain }, &shapes) in self.sampler.space.iter().zip(&self.shapes) {
             match domain.choices().zip(domain.coordinate(&point[key])).filter(|_| shapes) {
                 Some((choices, choice)) => template = template * choices + choice as usize,
-                None => flags.push(flag(key, &point[key])),
+                None => overrides.push(Override::set(key, point[key].clone())),
             }
         }
-        (template, flags)
+        (template, overrides)
     }
 }
 

@@ -10,7 +10,7 @@ use super::Sampler;
 use crate::Point;
 
 /// The values of a trial that depends on earlier results. The first process to choose them binds all others.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Proposal {
     pub point: Point,
 }

@@ -57,16 +57,16 @@ impl Kernel {
 }
 
 /// Along one key: a kernel for each of `seen`, and then the wide one.
-fn kernels(folder: &[f64], choices: Option<usize>) -> Vec<Kernel> {
-    let count = (folder.len() + 1) as f64;
+fn kernels(seen: &[f64], choices: Option<usize>) -> Vec<Kernel> {
+    let count = (seen.len() + 1) as f64;
     if let Some(choices) = choices {
         let table = |favoured: Option<f64>| {
             let weights = (0..choices).map(|choice| 1.0 / count + f64::from(favoured == Some(choice as f64)));
             Kernel::Table(weights.clone().map(|weight| weight / weights.clone().sum::<f64>()).collect())
         };
-        return folder.iter().map(|&choice| table(Some(choice))).chain([table(None)]).collect();
+        return seen.iter().map(|&choice| table(Some(choice))).chain([table(None)]).collect();
     }
-    let mut sorted = folder.to_vec();
+    let mut sorted = seen.to_vec();
     sorted.sort_by(f64::total_cmp);
     // A kernel reaches to its farther neighbour. The floor sinks as trials gather, to close in slowly.
     let bell = |&mean: &f64| {
@@ -76,7 +76,7 @@ fn kernels(folder: &[f64], choices: Option<usize>) -> Vec<Kernel> {
             neighbours.map(|other| (other - mean).abs()).reduce(f64::max).unwrap_or(mean.max(1.0 - mean));
         Kernel::bell(mean.clamp(0.0, 1.0), reach.clamp(1.0 / (count + 1.0).min(100.0), 1.0))
     };
-    folder.iter().map(bell).chain([Kernel::bell(0.5, 1.0)]).collect()
+    seen.iter().map(bell).chain([Kernel::bell(0.5, 1.0)]).collect()
 }
 
 /// An even mixture. It holds the kernels of each key in turn.

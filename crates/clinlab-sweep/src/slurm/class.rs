@@ -5,7 +5,7 @@ use std::{env, num::NonZeroU16};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{options::SbatchOptions, placement::Clusters};
+use super::{command::Clusters, options::SbatchOptions};
 
 /// The options that every job needs clinlab's value of, each with the one value that agrees, if there is any.
 const RESERVED: [(&str, Option<&str>); 9] = [

@@ -1,6 +1,7 @@
 //! Runs Slurm's own commands.
 
 use std::{
+    collections::BTreeSet,
     env,
     process::{Command, Stdio},
     thread,
@@ -89,3 +90,6 @@ pub fn call_with_retries(
     }
     call(program, cluster, arguments)
 }
+
+/// Names for `-M`. `None` is the default cluster.
+pub type Clusters = BTreeSet<Option<String>>;

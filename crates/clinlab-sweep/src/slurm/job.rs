@@ -1,54 +1,48 @@
 //! What runs inside one Slurm job.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    env,
-    path::Path,
-    process::Command,
-    time::Duration,
-};
+use std::{env, path::Path, process::Command, time::Duration};
 
-use clinlab_runs::{Process, Report, Stored};
+use clinlab_runs::{Observer, Process, Report, RunRequest, Stored};
 use clinlab_spec::{Error, Result};
-use serde::{Deserialize, Serialize};
 
-use super::{class::Class, command::call, placement::Placement, queue::Queue};
-use crate::{
-    Ending, Monitor, Options, Pool, Scheduler, SpecResolver, Submission, SweepPlan, planner::Digests,
+use super::{
+    FROZEN,
+    command::call,
+    frozen::{Frozen, JobArray},
+    oom::killed_last_holder,
+    placement::Placement,
+    queue::Queue,
 };
-
-pub const FROZEN: &str = "frozen.json";
-
-/// The jobs of one class.
-#[derive(Serialize, Deserialize)]
-pub struct JobArray {
-    pub class: Class,
-    /// The classes that their runs ask for.
-    pub serves: BTreeSet<String>,
-}
-
-/// All that a job reads instead of the spec and the site file.
-#[derive(Serialize, Deserialize)]
-pub struct Frozen {
-    #[serde(rename = "blueprint")]
-    pub sweep_plan: SweepPlan,
-    pub options: Options,
-    pub digests: Digests,
-    #[serde(rename = "teams")]
-    pub job_arrays: BTreeMap<String, JobArray>,
-}
-
-impl Stored for Frozen {
-    const FORMAT: u32 = 1;
-}
+use crate::{Ending, Monitor, Pool, Scheduler, SpecResolver, Submission};
 
 /// What a job needs from the program that it runs in.
-pub trait Host: Monitor {
+pub trait Host: Observer {
     /// The command for a worker with so many threads, on the job's GPU or else on the CPU.
     fn worker(&self, threads: usize, has_gpu: bool) -> Command;
 
     /// Whether the stop that was requested is Slurm's warning of the time limit.
     fn is_warned(&self) -> bool;
+}
+
+struct JobMonitor<'a> {
+    host: &'a dyn Host,
+    submission: &'a Submission,
+}
+
+impl Observer for JobMonitor<'_> {
+    fn report(&self, report: Report) {
+        self.host.report(report);
+    }
+
+    fn stop_requested(&self) -> bool {
+        self.host.stop_requested()
+    }
+}
+
+impl Monitor for JobMonitor<'_> {
+    fn earlier_oom_kill(&self, request: &RunRequest) -> Option<String> {
+        killed_last_holder(self.submission, request)
+    }
 }
 
 /// Works on the submission in `dir` as a job of `class`, one run at a time, until none is left for it.
@@ -68,7 +62,8 @@ pub fn work(dir: &Path, class: &str, resolver: &dyn SpecResolver, host: &dyn Hos
         workers: 1,
         command: &command,
         patience: Some(Duration::from_secs(class.idle_seconds())),
-        monitor: host,
+        is_foreground: false,
+        monitor: &JobMonitor { host, submission: &submission },
     };
     let reason = match pool.run(&mut scheduler, &submission)? {
         Ending::Done => return Ok(()),

@@ -5,6 +5,7 @@
 
 mod class;
 mod command;
+mod frozen;
 mod job;
 mod oom;
 mod options;
@@ -14,9 +15,9 @@ mod sbatch;
 mod site;
 mod submit;
 
-pub(crate) use job::FROZEN;
+pub(crate) use frozen::FROZEN;
 pub use job::{Host, work};
-pub(crate) use oom::{killed_last_holder, killed_runs};
+pub(crate) use oom::killed_runs;
 pub(crate) use placement::Placement;
 pub use queue::{Job, Queue};
 pub use sbatch::Queued;

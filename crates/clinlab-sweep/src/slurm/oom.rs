@@ -3,7 +3,7 @@
 use clinlab_runs::{Process, RunRequest, Runs};
 
 use super::Queue;
-use crate::{Failure, Launcher, Submission, memory};
+use crate::{Failure, Submission, memory};
 
 const STATE: &str = "OUT_OF_MEMORY";
 
@@ -14,11 +14,8 @@ fn evidence(process: &Process, submission: &Submission, queue: &Queue) -> Option
     was_killed.then(|| format!("Slurm killed job {id}"))
 }
 
-/// The evidence, if the process that last held the run of `order` died so. Slurm is asked only about a dead holder.
+/// The evidence, if the process that last held the run of `request` died so. Slurm is asked only about a dead holder.
 pub fn killed_last_holder(submission: &Submission, request: &RunRequest) -> Option<String> {
-    if submission.record.launcher != Launcher::Slurm {
-        return None;
-    }
     let process = request.runs.leases(&request.dir).last_holder(&request.dir)?;
     evidence(&process, submission, &Queue::of_submissions([submission]).ok()?)
 }

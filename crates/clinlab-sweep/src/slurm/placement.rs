@@ -1,26 +1,23 @@
 //! The record of which clusters a submission's jobs went to, since Slurm shows only one cluster's queue at a time.
 
-use std::{collections::BTreeSet, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use clinlab_runs::{Stored, is_older};
 use clinlab_spec::Result;
 use serde::{Deserialize, Serialize};
 
-use super::job::{FROZEN, Frozen};
+use super::{FROZEN, command::Clusters, frozen::Frozen};
 
 const FILE: &str = "clusters.json";
 /// A request that Slurm did not answer can still be carried out, though not after this long.
 const LATEST_ARRIVAL: Duration = Duration::from_secs(3600);
-
-/// Names for `-M`. `None` is the default cluster.
-pub type Clusters = BTreeSet<Option<String>>;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Placement {
     /// The clusters on which sbatch said that it queued jobs.
     pub confirmed: Clusters,
     /// The clusters to which a request went that has had no answer.
-    pub without_target: Clusters,
+    pub unanswered: Clusters,
 }
 
 impl Stored for Placement {
@@ -40,7 +37,7 @@ impl Placement {
             return Ok(Clusters::new());
         }
         Ok(match Self::load_if_any(&submission.join(FILE))? {
-            Some(placement) => placement.confirmed.into_iter().chain(placement.without_target).collect(),
+            Some(placement) => placement.confirmed.into_iter().chain(placement.unanswered).collect(),
             None => Frozen::load(&frozen)?
                 .job_arrays
                 .values()
@@ -52,7 +49,7 @@ impl Placement {
     /// Whether a job of the submission in this folder may yet appear in the queue.
     pub fn awaits_a_job(submission: &Path) -> bool {
         let path = submission.join(FILE);
-        Self::load(&path).is_ok_and(|placement| !placement.without_target.is_empty())
+        Self::load(&path).is_ok_and(|placement| !placement.unanswered.is_empty())
             && !is_older(&path, LATEST_ARRIVAL)
     }
 }

@@ -6,8 +6,8 @@ use clinlab_spec::Result;
 use serde::Serialize;
 
 use super::{
-    command::{call, call_with_retries},
-    placement::{Clusters, Placement},
+    command::{Clusters, call, call_with_retries},
+    placement::Placement,
 };
 use crate::{Launcher, Submission};
 

@@ -6,8 +6,8 @@ use clinlab_runs::{Observer, Report};
 use clinlab_spec::{Error, Result};
 
 use super::{
-    command::{PAUSES, call, call_with_retries, is_unanswered},
-    placement::{Clusters, Placement},
+    command::{Clusters, PAUSES, call, call_with_retries, is_unanswered},
+    placement::Placement,
     queue::Queue,
 };
 use crate::Submission;
@@ -39,7 +39,7 @@ impl<'a> Submitter<'a> {
     /// Calls sbatch with `arguments`, which may send the array to any of `clusters`.
     pub fn submit(&mut self, arguments: &[String], clusters: &Clusters) -> Result<()> {
         // Recorded first, so that the jobs can be found even if this process is killed.
-        self.placement.without_target.clone_from(clusters);
+        self.placement.unanswered.clone_from(clusters);
         self.placement.record(self.submission.dir())?;
         let mut tries = 0;
         let array = loop {
@@ -55,7 +55,7 @@ impl<'a> Submitter<'a> {
             }
             if !is_unanswered(&error) {
                 if tries == 1 {
-                    self.placement.without_target.clear();
+                    self.placement.unanswered.clear();
                     self.placement.record(self.submission.dir())?;
                 }
                 return Err(error);
@@ -72,7 +72,7 @@ impl<'a> Submitter<'a> {
         if tries > 1 {
             self.cancel_late_arrivals(clusters)?;
         }
-        self.placement.without_target.clear();
+        self.placement.unanswered.clear();
         self.placement.record(self.submission.dir())
     }
 

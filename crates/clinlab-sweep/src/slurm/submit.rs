@@ -12,9 +12,9 @@ use clinlab_runs::{
 use clinlab_spec::{AtPath, Error, Result};
 
 use super::{
-    Site,
+    FROZEN, Site,
     command::call_with_retries,
-    job::{FROZEN, Frozen, JobArray},
+    frozen::{Frozen, JobArray},
     queue::{Queue, job_name, largest_array, plain},
     sbatch::{Queued, Submitter},
 };

@@ -14,6 +14,7 @@ mod neural;
 mod pipeline;
 mod predictor;
 mod rows;
+mod score_file;
 mod solvers;
 mod validation;
 
@@ -30,6 +31,7 @@ use crate::{Pipeline, Task, documents::Gradient};
 pub use conformance::conform;
 
 pub use learner::Learner;
+pub use score_file::ScoreFile;
 
 /// Yes or no for each note.
 #[derive(Deserialize, JsonSchema)]

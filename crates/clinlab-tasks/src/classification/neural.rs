@@ -5,30 +5,17 @@ use std::{borrow::Borrow, path::Path};
 use burn::tensor::Device;
 use clinlab_kernels::Matrix;
 use clinlab_metrics::{Metric, Target};
-use clinlab_models::{
-    Backbone, BackboneConfig, Batch, Criterion, CriterionConfig, Embedding, EmbeddingContext, Labels,
-    Network, NetworkConfig, Padding, TokenWeights, Weighting, linear::sigmoid,
-};
+use clinlab_models::{Backbone, BackboneConfig, Batch, Criterion, CriterionConfig, EmbeddingContext, Labels, Network, NetworkConfig, Padding, TokenWeights, Weighting, linear::sigmoid};
 use clinlab_nn::{Pass, Weights};
 use clinlab_runs::{Observer, Report, Size};
-use clinlab_spec::{Choice, Component, Result, Spec};
+use clinlab_spec::{Choice, Result, Spec};
 use clinlab_text::outline::{Outline, unmarked};
-use clinlab_train::{
-    Objective, RunContext, StepExamples, TrainConfig, TrainOutput, Trainer, Validation, Validator,
-};
+use clinlab_train::{Objective, RunContext, StepExamples, TrainConfig, TrainOutput, Trainer, Validation, Validator};
 
-use super::{
-    Learner,
-    classifier::Classifier,
-    learner::{Classes, Estimator, TrainingData},
-    validation::ValidationSet,
-};
-use crate::{
-    Method, class_weights,
-    documents::{Gradient, NetworkLearner, TrainedNetwork},
-    eval::metric_for,
-    probabilities::softmax,
-};
+use crate::{Method, class_weights, documents::{Gradient, NetworkLearner, TrainedNetwork}, eval::metric_for, probabilities::softmax};
+use super::{Learner, classifier::Classifier, learner::{Classes, Estimator, TrainingData}, validation::ValidationSet};
+
+
 
 impl Learner for Gradient {
     fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Estimator>> {

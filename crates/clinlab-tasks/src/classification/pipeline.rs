@@ -6,20 +6,15 @@ use burn::tensor::Device;
 use clinlab_data::{CodeTree, Corpus, Example, LabelTitles};
 use clinlab_metrics::{Metric, Target, tune_threshold};
 use clinlab_models::EmbeddingContext;
-use clinlab_runs::{Cache, Observer, Profile, Report, Silent, Size, Stored};
+use clinlab_runs::{Cache, Profile, Report, Silent, Size, Stored};
 use clinlab_spec::{Error, Result, Spec};
-use clinlab_text::{Tokenizer, Vocabulary};
+use clinlab_text::Vocabulary;
 use clinlab_train::{RunContext, TrainOutput};
 
-use super::{
-    Learner,
-    evaluator::{Evaluator, UNTUNED_THRESHOLD},
-    labels::{Decisions, LabelSet, PositiveClass, warn_of_unlabelled},
-    learner::{Classes, Estimator, TrainingData},
-    predictor::ClassificationPredictor,
-    validation::ValidationSet,
-};
 use crate::{AnyPredictor, Detail, Pipeline, documents::FeaturizerConfig, eval::monitored_metric};
+use super::{Learner, evaluator::{Evaluator, UNTUNED_THRESHOLD}, labels::{Decisions, LabelSet, PositiveClass, warn_of_unlabelled}, learner::{Classes, Estimator, TrainingData}, predictor::ClassificationPredictor, validation::ValidationSet};
+
+
 
 pub struct ClassificationPipeline {
     featurizer: FeaturizerConfig,

@@ -6,20 +6,11 @@ use clinlab_data::Example;
 use clinlab_metrics::{Histogram, Predictions, Target, confusion_by_threshold};
 use clinlab_runs::{Count, Observer, Report};
 use clinlab_spec::Result;
-use clinlab_text::Vocabulary;
 
-use super::{
-    breakdown::Breakdown,
-    classifier::{Classifier, score_notes},
-    evaluator::Evaluator,
-    labels::{Decisions, warn_of_unlabelled},
-    rows::{ClassificationPrediction, Scored},
-};
-use crate::{
-    Detail, Evaluation, Explanation, Language, Predicted, Predictor,
-    documents::{Featurizer, not_finite},
-    eval::Unseen,
-};
+use crate::{Detail, Evaluation, Explanation, Language, Predicted, Predictor, documents::{Featurizer, not_finite}, eval::Unseen};
+use super::{breakdown::Breakdown, classifier::{Classifier, score_notes}, evaluator::Evaluator, labels::{Decisions, warn_of_unlabelled}, rows::{ClassificationPrediction, Scored}};
+
+
 
 pub struct ClassificationPredictor {
     pub featurizer: Featurizer,

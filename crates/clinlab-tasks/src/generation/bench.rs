@@ -9,7 +9,7 @@ use clinlab_train::{Measurement, Timing};
 use rand::Rng;
 
 use super::{
-    pipeline::GenerationPipeline,
+    components::GenerationPipeline,
     samples::{Seq2SeqObjective, Seq2SeqSample},
 };
 use crate::Workload;

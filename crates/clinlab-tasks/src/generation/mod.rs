@@ -1,6 +1,7 @@
 //! The `generation` task.
 
 mod bench;
+mod components;
 mod evaluator;
 mod pipeline;
 mod predictor;
@@ -35,6 +36,6 @@ impl Task for Generation {
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
-        Some(Box::new(pipeline::GenerationPipeline::assemble(spec)?))
+        Some(Box::new(components::GenerationPipeline::assemble(spec)?))
     }
 }

@@ -4,67 +4,18 @@ use std::{path::Path, sync::Arc};
 
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Example};
-use clinlab_metrics::{Metric, Target};
-use clinlab_models::{
-    EmbeddingContext, WEIGHTS_FILE,
-    generation::{Seq2Seq, Seq2SeqConfig},
-};
+use clinlab_metrics::Metric;
+use clinlab_models::{EmbeddingContext, WEIGHTS_FILE, generation::Seq2Seq};
 use clinlab_nn::Weights;
 use clinlab_runs::{Cache, MonitoredMetric, Observer, Profile, Report, Scores, Silent, Size};
-use clinlab_spec::{Problem, Result, Spec};
-use clinlab_text::{Tokenizer, Units, Vocabulary};
-use clinlab_train::{RunContext, TrainConfig, TrainOutput, Trainer, Validation, Validator};
+use clinlab_spec::Result;
+use clinlab_text::Vocabulary;
+use clinlab_train::{RunContext, TrainOutput, Validation, Validator};
 
-use super::{
-    DecodeConfig, measure_texts,
-    predictor::{GenerationPredictor, Generator},
-    samples::{Seq2SeqObjective, warn_of_cut_references},
-};
-use crate::{
-    AnyPredictor, Pipeline, class_weights,
-    eval::{EvalConfig, metric_for, monitored_metric},
-    language::fit_vocabulary,
-};
+use crate::{AnyPredictor, Pipeline, eval::monitored_metric, language::fit_vocabulary};
+use super::{DecodeConfig, components::{GenerationPipeline, LOSS}, measure_texts, predictor::{GenerationPredictor, Generator}, samples::{Seq2SeqObjective, validate_lengths, warn_of_cut_references}};
 
-pub const LOSS: &str = "loss";
-/// The most characters in a reference.
-const LONGEST: usize = 20_000;
 
-pub struct GenerationPipeline {
-    tokenizer: Box<dyn Tokenizer>,
-    pub config: Seq2SeqConfig,
-    pub trainer: Trainer,
-    pub decode: DecodeConfig,
-    pub metrics: Vec<Box<dyn Metric>>,
-    /// Without it, the loss chooses the epoch.
-    select_by: Option<Box<dyn Metric>>,
-}
-
-impl GenerationPipeline {
-    pub fn assemble(spec: &mut Spec) -> Option<Self> {
-        let (generator, trainer) = (Seq2SeqConfig::assemble(spec), Trainer::assemble(spec));
-        let tokenizer = spec.component_or::<dyn Tokenizer>("text");
-        if tokenizer.as_ref().is_some_and(|tokenizer| tokenizer.units() != Units::Text) {
-            let message =
-                format!("a text cannot be rebuilt from the tokens of `{}`", spec.type_of::<dyn Tokenizer>());
-            spec.report(Problem::new("tokenizer.type", message, "choose `text`, `characters` or `jieba`"));
-        }
-        EvalConfig::refuse_label_options(spec);
-        class_weights::refuse_any(spec);
-        let select_by = spec.settings::<TrainConfig>("train").select_by;
-        let select_by = select_by
-            .map_or(Some(None), |it| metric_for(spec, "train.select_by", &it, Target::Generation).map(Some));
-        let (metrics, decode) = (EvalConfig::metrics(spec, Target::Generation), spec.settings("decode"));
-        Some(Self {
-            tokenizer: tokenizer?,
-            config: generator?,
-            trainer: trainer?,
-            decode,
-            metrics: metrics?,
-            select_by: select_by?,
-        })
-    }
-}
 
 impl Pipeline for GenerationPipeline {
     fn profile(&self) -> Profile {
@@ -167,18 +118,6 @@ impl Pipeline for GenerationPipeline {
         let (seq2seq, weights) = self.config.open(model, vocabulary.tokens().len(), device)?;
         Ok(Box::new(GenerationPredictor { pipeline: self, vocabulary, seq2seq, weights }))
     }
-}
-
-pub fn validate_lengths<'a>(mut examples: impl Iterator<Item = &'a Example>) -> Result<()> {
-    examples.find(|example| example.references().any(|text| text.chars().count() > LONGEST)).map_or(
-        Ok(()),
-        |example| {
-            Err(example.place.error(
-                format!("its text has over {LONGEST} characters, the limit"),
-                "shorten it, or remove the example",
-            ))
-        },
-    )
 }
 
 struct GenerationValidator<'a> {

@@ -12,9 +12,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    DecodeConfig, measure_texts,
-    pipeline::{GenerationPipeline, LOSS, validate_lengths},
-    samples::{Seq2SeqSample, mean_loss, warn_of_cut_references},
+    DecodeConfig,
+    components::{GenerationPipeline, LOSS},
+    measure_texts,
+    samples::{Seq2SeqSample, mean_loss, validate_lengths, warn_of_cut_references},
     search::GeneratedText,
     source::EncodedSource,
 };

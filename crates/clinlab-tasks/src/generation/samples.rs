@@ -1,5 +1,6 @@
 //! Prompts with the texts to be written from them, and the loss on those.
 
+use clinlab_data::Example;
 use clinlab_kernels::{Matrix, column_sums, to_values};
 use clinlab_models::generation::{Prompt, Seq2Seq};
 use clinlab_nn::Pass;
@@ -78,4 +79,19 @@ impl Objective for Seq2SeqObjective<'_> {
         let each = token_losses(self.seq2seq, pass, examples.iter().map(|&example| &self.samples[example]));
         column_sums(each) / (step.all.len() as f64 * self.mean_tokens)
     }
+}
+
+/// The most characters in a reference.
+const LONGEST: usize = 20_000;
+
+pub fn validate_lengths<'a>(mut examples: impl Iterator<Item = &'a Example>) -> Result<()> {
+    examples.find(|example| example.references().any(|text| text.chars().count() > LONGEST)).map_or(
+        Ok(()),
+        |example| {
+            Err(example.place.error(
+                format!("its text has over {LONGEST} characters, the limit"),
+                "shorten it, or remove the example",
+            ))
+        },
+    )
 }

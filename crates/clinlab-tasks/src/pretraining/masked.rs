@@ -12,9 +12,9 @@ use smart_default::SmartDefault;
 
 use super::{
     LmDataset, LmPrediction, MaskPrediction, Measure, OutputVocabulary, PretrainingMethod, SentenceOptions,
+    components::PretrainingPipeline,
     mlm_dataset::{Masking, MlmDataset},
     passages::{Pairing, Passage, Sentences, pairs, singles, why_one_sided},
-    pipeline::PretrainingPipeline,
 };
 use crate::{Detail, Language, Pipeline, Task, probabilities::softmax, unread::has_known_word};
 

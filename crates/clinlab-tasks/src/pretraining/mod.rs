@@ -1,11 +1,13 @@
 //! The `masked-lm` and `language-model` tasks, which learn from text alone.
 
+mod components;
 mod masked;
 mod mlm_dataset;
 mod next_word;
 mod passages;
 mod pipeline;
 mod predictor;
+mod record;
 mod totals;
 
 use clinlab_data::Example;

@@ -13,7 +13,7 @@ use smart_default::SmartDefault;
 
 use super::{
     LmDataset, LmPrediction, Measure, OutputVocabulary, PretrainingMethod, SentenceOptions,
-    pipeline::PretrainingPipeline, totals::LmTotals,
+    components::PretrainingPipeline, totals::LmTotals,
 };
 use crate::{Detail, Language, Pipeline, Task};
 

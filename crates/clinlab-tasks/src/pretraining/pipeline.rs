@@ -1,179 +1,22 @@
 //! From notes to a pretrained encoder.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Example, Provenance};
 use clinlab_kernels::Matrix;
-use clinlab_models::{BackboneConfig, Encoder, Pretraining, Purpose};
 use clinlab_nn::{Builder, Pass, Weights};
-use clinlab_runs::{Cache, Digest, MonitoredMetric, Observer, Profile, Report, Scores, Silent, Size, Stored};
-use clinlab_spec::{Error, Problem, Result, Spec};
-use clinlab_text::{Tokenizer, Vocabulary};
-use clinlab_train::{Objective, RunContext, StepExamples, TrainOutput, Trainer, Validation, Validator};
-use serde::{Deserialize, Serialize};
+use clinlab_runs::{Cache, MonitoredMetric, Observer, Profile, Report, Scores, Silent, Size, Stored};
+use clinlab_spec::{Error, Result};
+use clinlab_text::Vocabulary;
+use clinlab_train::{Objective, RunContext, StepExamples, TrainOutput, Validation, Validator};
 
-use super::{
-    LmDataset, OutputVocabulary, PretrainingMethod,
-    predictor::PretrainingPredictor,
-    totals::{LmTotals, loss},
-};
-use crate::{
-    AnyPredictor, Language, Pipeline,
-    language::{LoadedBackbone, fit_vocabulary, tokenizer_for},
-};
+use crate::{AnyPredictor, Language, Pipeline, language::fit_vocabulary};
+use super::{LmDataset, OutputVocabulary, PretrainingMethod, components::PretrainingPipeline, predictor::PretrainingPredictor, record::{PretrainingRecord, RECORD, before, digest}, totals::{LmTotals, loss}};
 
-const RECORD: &str = "pretraining.json";
+
+
 const SELECTS_BY: &str = "loss";
-
-/// `pretraining.json`.
-#[derive(Default, Serialize, Deserialize)]
-pub struct PretrainingRecord {
-    /// What the model's guesses are among, if that is not its vocabulary.
-    pub words: Vec<String>,
-    /// The scores of its first weights, by the digest of the notes that they are on.
-    before: BTreeMap<String, Scores>,
-}
-
-impl Stored for PretrainingRecord {
-    const FORMAT: u32 = 1;
-}
-
-fn digest(notes: &[Example]) -> String {
-    Digest::of_texts(&Vec::from_iter(notes.iter().map(|note| note.text.as_str()))).to_string()
-}
-
-fn before(metric: &str) -> String {
-    format!("{metric}_before")
-}
-
-impl PretrainingRecord {
-    pub fn scores_before(&self, notes: &[Example]) -> impl Iterator<Item = (String, serde_json::Value)> {
-        self.before
-            .get(&digest(notes))
-            .into_iter()
-            .flatten()
-            .map(|(metric, value)| (before(metric), value.clone()))
-    }
-}
-
-pub struct PretrainingPipeline {
-    pub(super) method: Box<dyn PretrainingMethod>,
-    tokenizer: Box<dyn Tokenizer>,
-    encoder: Box<dyn Encoder>,
-    trainer: Trainer,
-}
-
-impl PretrainingPipeline {
-    /// `method` is told what the encoder can be pretrained on.
-    pub(super) fn assemble<M: PretrainingMethod + 'static>(
-        spec: &mut Spec,
-        method: impl FnOnce(Option<Pretraining>) -> Result<M, Problem>,
-    ) -> Option<Box<dyn Pipeline>> {
-        for key in ["tokenizer.max_tokens", "tokenizer.max_words"] {
-            if spec.sets(key) {
-                let help = "remove it; `task.length` is the length of a sequence";
-                spec.report(Problem::new(key, "pretraining reads every note whole", help));
-            }
-        }
-        let (trainer, encoder) = (Trainer::assemble(spec), spec.component::<dyn Encoder>()?);
-        let method = method(encoder.backbone().map(BackboneConfig::pretraining));
-        let method = Box::new(method.map_err(|problem| spec.report(problem)).ok()?);
-        Some(Box::new(Self {
-            tokenizer: tokenizer_for(spec, encoder.backbone())?,
-            method,
-            encoder,
-            trainer: trainer?,
-        }))
-    }
-
-    fn model(&self) -> &dyn BackboneConfig {
-        self.encoder.backbone().expect("its method accepted it")
-    }
-
-    /// The notes to train on, and those that choose the epoch. The seed has no say, so that stages agree on them.
-    fn divide<'a>(&self, corpus: &'a Corpus) -> Result<[Vec<&'a Example>; 2]> {
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for note in corpus
-            .train
-            .iter()
-            .chain(&corpus.unlabelled)
-            .filter(|note| note.text.contains(char::is_alphabetic))
-        {
-            groups
-                .entry(Digest::of_parts([note.patient.as_ref().unwrap_or(&note.text)]).to_string())
-                .or_default()
-                .push(note);
-        }
-        if groups.len() < 2 {
-            return Err(Error::input(
-                "pretraining needs notes of two patients or more, of whom none is held out",
-            )
-            .help("give more training notes"));
-        }
-        let held = (self.method.reading().holdout_share * groups.len() as f64).ceil() as usize;
-        // An unrelated passage needs another note to come from.
-        let (held, groups) = (held.max(2).min(groups.len() / 2), Vec::from_iter(groups.into_values()));
-        Ok([groups[held..].concat(), groups[..held].concat()])
-    }
-
-    fn words(
-        &self,
-        notes: &[&Example],
-        vocabulary: &dyn Vocabulary,
-        observer: &dyn Observer,
-    ) -> Result<Vec<String>> {
-        let parents = self
-            .model()
-            .weights()
-            .map(|weights| PretrainingRecord::load_if_any(&weights.join(RECORD)))
-            .transpose()?;
-        match parents.flatten() {
-            Some(record) => Ok(record.words),
-            None => self.method.words(notes, vocabulary, observer),
-        }
-    }
-
-    fn build(
-        &self,
-        OutputVocabulary { vocabulary, words }: OutputVocabulary,
-        stored: Option<&Path>,
-        builder: Builder,
-    ) -> Result<LoadedBackbone> {
-        let purpose = Purpose::Pretraining(self.method.pretraining(), words.len());
-        let built = LoadedBackbone::new(self.model(), vocabulary, purpose, stored, builder)?;
-        let (length, most) = (self.method.length(), built.backbone.max_length());
-        if length > most {
-            return Err(Error::input(format!(
-                "`task.length` is {length}, and the encoder reads {most} tokens at once"
-            ))
-            .help("lower it"));
-        }
-        Ok(built)
-    }
-
-    /// Scores each note. If their `set` is named, this also warns of what is not read of them.
-    pub(super) fn totals(
-        &self,
-        set: Option<&str>,
-        notes: &[Example],
-        model: Language,
-        words: &[String],
-        observer: &dyn Observer,
-    ) -> Result<Vec<LmTotals>> {
-        let notes: Vec<&Example> = notes.iter().collect();
-        let dataset = self.method.dataset(
-            &notes,
-            OutputVocabulary { vocabulary: model.vocabulary, words },
-            None,
-            observer,
-        )?;
-        if let Some(set) = set {
-            self.method.reading().warn_of_unread_text(set, &notes, &*dataset, observer);
-        }
-        LmTotals::by_note(&*dataset, notes.len(), model, observer)
-    }
-}
 
 struct LmObjective<'a> {
     model: Language<'a>,

@@ -7,11 +7,7 @@ use clinlab_runs::{Count, Observer, Phase};
 use clinlab_spec::Result;
 use clinlab_text::Vocabulary;
 
-use super::{
-    LmPrediction,
-    pipeline::{PretrainingPipeline, PretrainingRecord},
-    totals::LmTotals,
-};
+use super::{LmPrediction, components::PretrainingPipeline, record::PretrainingRecord, totals::LmTotals};
 use crate::{
     Detail, Evaluation, Language, Predicted, Predictor,
     language::LoadedBackbone,

@@ -8,7 +8,10 @@ mod neural;
 mod pipeline;
 mod predictor;
 mod ridge;
+mod score_file;
 mod targets;
+
+pub use score_file::score_numbers;
 
 use clinlab_data::ExampleSchema;
 use clinlab_spec::{Catalog, Component, Spec, register};

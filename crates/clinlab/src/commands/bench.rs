@@ -7,10 +7,7 @@ use clinlab_train::{Measurement, Timing};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{
-    cli::{Console, Overrides},
-    hardware::Hardware,
-};
+use crate::{console::Console, flags::Overrides, hardware::Hardware};
 
 const MOST_TOKENS: usize = 1 << 21;
 

@@ -4,7 +4,7 @@ use clinlab_sweep::{Submission, slurm::Queue};
 use serde_json::json;
 
 use super::status::Submitted;
-use crate::cli::Console;
+use crate::console::Console;
 
 /// Stop every submission of a spec. Its runs save their work, and `run` resumes them
 #[derive(Args)]

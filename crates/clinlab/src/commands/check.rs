@@ -5,11 +5,7 @@ use clinlab_spec::{Error, Result};
 use clinlab_sweep::{CheckedSweep, Remarks};
 use serde_json::json;
 
-use crate::{
-    cli::{Choices, Console},
-    output::columns,
-    resolver::ExperimentResolver,
-};
+use crate::{console::Console, flags::Choices, output::columns};
 
 /// Report every mistake in specs, at every point of their sweeps, without reading their data
 #[derive(Args)]
@@ -29,12 +25,8 @@ impl Check {
         let mut errors = Vec::new();
         for path in &self.specs {
             let name = path.display().to_string();
-            match CheckedSweep::check(
-                path,
-                &self.choices.selection(),
-                &ExperimentResolver::new(console.registry),
-            ) {
-                Ok(review) => self.pass(&name, &review, console)?,
+            match CheckedSweep::check(path, &self.choices.selection(), &console.registry.resolver()) {
+                Ok(checked) => self.pass(&name, &checked, console)?,
                 Err(error) => {
                     if console.output.json {
                         let whole = [error.to_string()];
@@ -56,11 +48,11 @@ impl Check {
     fn pass(
         &self,
         name: &str,
-        review: &CheckedSweep,
+        checked: &CheckedSweep,
         Console { output, terminal, .. }: &Console,
     ) -> Result<()> {
         let CheckedSweep { sweep_plan, is_sweep, remarks: Remarks { warnings, notes }, settings, .. } =
-            review;
+            checked;
         notes.iter().chain(warnings).for_each(|line| terminal.say(line));
         let (points, runs) = (sweep_plan.points(), sweep_plan.runs());
         let mut json = json!({

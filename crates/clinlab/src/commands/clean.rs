@@ -7,10 +7,7 @@ use clinlab_sweep::clean::{Rules, find};
 use indicatif::HumanBytes;
 use serde_json::json;
 
-use crate::{
-    cli::{Console, RunsFolder},
-    output::near,
-};
+use crate::{console::Console, flags::RunsFolder, output::near};
 
 /// Free disk: temporaries, unused caches and the checkpoints of pruned runs. Scores and predictions stay
 #[derive(Args)]

@@ -3,7 +3,7 @@ use clinlab_spec::{Error, Field, Result, Shape, suggestion};
 use serde_json::{Value, json};
 
 use super::list::{Item, items};
-use crate::cli::Console;
+use crate::console::Console;
 
 /// Show the options of a component or a table, or the text of an entry
 #[derive(Args)]

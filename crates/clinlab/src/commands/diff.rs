@@ -4,13 +4,12 @@ use std::{
 };
 
 use clap::Args;
-use clinlab_experiment::Experiment;
 use clinlab_report::{Difference, RunFingerprints, Settings, printable};
 use clinlab_runs::{Results, RunFolder};
 use clinlab_spec::{Error, Result};
 use serde_json::json;
 
-use crate::{Registry, cli::Console, output::columns};
+use crate::{Registry, console::Console, output::columns};
 
 /// Show what differs between two runs: settings, fingerprints and metrics
 #[derive(Args)]
@@ -21,27 +20,18 @@ pub struct Diff {
     second: PathBuf,
 }
 
-/// Those of the run in the folder `run`.
-pub fn settings_of(run: &Path, registry: &Registry) -> Result<Settings> {
-    Ok(Settings::of(&Experiment::check(registry.of_run(run)?)?.into_parts().1))
-}
-
 fn read(run: &Path, registry: &Registry) -> Result<(RunFingerprints, Settings, Results)> {
     let unfit = |cause: &str| {
         Error::input(format!("{} {cause}", run.display()))
             .help("name a folder that `clinlab run` has finished")
     };
-    let manifest = run
-        .is_dir()
-        .then(|| RunFolder::manifest_at(run))
-        .transpose()?
-        .flatten()
-        .ok_or_else(|| unfit("is no run's folder"))?;
+    let manifest = if run.is_dir() { RunFolder::manifest_at(run)? } else { None };
+    let manifest = manifest.ok_or_else(|| unfit("is no run's folder"))?;
     if !manifest.files.contains_key(Results::FILE) {
         return Err(unfit("has no results"));
     }
     let results = manifest.load_file(run, Results::FILE)?;
-    Ok((RunFingerprints::of(&manifest), settings_of(run, registry)?, results))
+    Ok((RunFingerprints::of(&manifest), Settings::of(&registry.resolver().resolve_stored(run)?), results))
 }
 
 impl Diff {

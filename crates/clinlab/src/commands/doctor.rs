@@ -5,7 +5,7 @@ use clinlab_runs::{Attempt, Build};
 use clinlab_spec::Result;
 use serde_json::{Map, Value};
 
-use crate::cli::Console;
+use crate::console::Console;
 
 /// Say whether this machine can train, and what to install if not
 #[derive(Args)]

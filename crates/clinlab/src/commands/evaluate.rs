@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{notes::Reading, score::Unseen, writing::Decoding};
 use crate::{
-    cli::Console,
+    console::Console,
     hardware::Hardware,
     output::{Output, columns, score_table, shown, signature_lines},
     terminal::Terminal,

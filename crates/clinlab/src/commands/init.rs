@@ -6,7 +6,7 @@ use clinlab_runs::Silent;
 use clinlab_spec::{AtPath, Error, Result, json_schema};
 use serde_json::json;
 
-use crate::{Registry, cli::Console};
+use crate::{Registry, console::Console};
 
 const QUICK_START: &str = include_str!("../../../../experiments/quickstart.toml");
 const SWEEP: &str = include_str!("../../../../experiments/sweep.toml");

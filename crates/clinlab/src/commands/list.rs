@@ -2,7 +2,7 @@ use clap::Args;
 use clinlab_spec::{Catalog, Entries, Error, Result, suggestion};
 use serde_json::json;
 
-use crate::{cli::Console, output::columns};
+use crate::{console::Console, output::columns};
 
 /// List the components and the registry's entries
 #[derive(Args)]

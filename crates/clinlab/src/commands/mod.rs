@@ -21,7 +21,7 @@ mod report;
 mod run;
 mod score;
 mod status;
-mod timeline;
+
 mod verify;
 mod worker;
 mod writing;

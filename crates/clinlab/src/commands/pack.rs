@@ -5,6 +5,7 @@ use std::{
 
 use clap::Args;
 use clinlab_report::{Pack as Packed, printable};
+use clinlab_results::{LoadedSweep, pack, unpack};
 use clinlab_runs::{Stored, entries, write_atomically};
 use clinlab_spec::{Error, Result, Selection, escape_path};
 use indicatif::HumanBytes;
@@ -12,10 +13,9 @@ use serde_json::json;
 
 use super::report::{Bootstrap, refuse_overwriting};
 use crate::{
-    cli::{Choices, Console, RunsFolder},
+    console::Console,
+    flags::{Choices, RunsFolder},
     output::columns,
-    resolver::ExperimentResolver,
-    review::{LoadedSweep, pack, unpack},
 };
 
 const HOLDS: &str = "resolved specs, fingerprints, and each run's scores, learning curve, time and kinds of leak; \
@@ -101,7 +101,7 @@ fn extract(pack: &Packed, folder: &Path, Console { registry, output, .. }: &Cons
     }
     let runs = Vec::from_iter(pack.record.rows.iter().flat_map(|row| &row.runs));
     let place = |name: &Path| format!("${{CLINLAB_DATA}}/{}", escape_path(&name.to_string_lossy()));
-    let sweep = unpack(pack, &runs, folder, registry, &place)?.sweep;
+    let sweep = unpack(pack, &runs, folder, &registry.resolver(), &place)?.sweep;
     output.either(
         json!({ "sweep": sweep }),
         format_args!("wrote {}, and {} specs beside it", sweep.display(), pack.specs.len()),
@@ -128,12 +128,11 @@ impl Pack {
             }
             (None, None) => {}
         }
-        let loaded =
-            LoadedSweep::new(&self.source, &self.choices.selection(), ExperimentResolver::new(registry))?;
+        let loaded = LoadedSweep::new(&self.source, &self.choices.selection(), registry.resolver())?;
         let path = self
             .output
             .clone()
-            .unwrap_or_else(|| format!("{}.pack.json", loaded.review.sweep_plan.name).into());
+            .unwrap_or_else(|| format!("{}.pack.json", loaded.checked.sweep_plan.name).into());
         refuse_overwriting(&self.source, &path)?;
         let scheduler = loaded.recorded(self.runs.open()?.observed_by(terminal.shared()))?;
         let mut gathered = loaded.gather(&scheduler)?;

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use clinlab_data::CodeBook;
+use clinlab_data::{CodeBook, timeline};
 use clinlab_experiment::{Model, compute_on};
 use clinlab_spec::Result;
 use clinlab_tasks::Detail;
@@ -9,10 +9,9 @@ use serde_json::{Map, Value, json};
 
 use super::{
     notes::{Reading, STDIN},
-    timeline,
     writing::{Decoding, Typed},
 };
-use crate::{cli::Console, hardware::Hardware};
+use crate::{console::Console, hardware::Hardware};
 
 #[derive(Args)]
 pub struct Titles {
@@ -63,7 +62,9 @@ impl Predict {
     pub(crate) fn execute(mut self, Console { registry, output, terminal }: &Console) -> Result<()> {
         let model = Model::find(&self.run, &self.decoding.flags, &registry.catalog)?;
         self.decoding.validate(&model)?;
-        self.timeline.then(|| timeline::validate_model(&model)).transpose()?;
+        if self.timeline {
+            timeline::validate_schema(model.schema())?;
+        }
         if model.is_synthetic() {
             terminal.warn("this model was trained on synthetic notes");
         }

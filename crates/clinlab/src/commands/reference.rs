@@ -3,7 +3,7 @@ use clinlab_report::markdown_text;
 use clinlab_spec::{Field, Registration, Result, Shape};
 
 use super::{describe::unfolded, list::items};
-use crate::cli::Console;
+use crate::console::Console;
 
 /// Print every table, component and entry with its options, as Markdown
 #[derive(Args)]

@@ -2,14 +2,14 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum, value_parser};
 use clinlab_report::{Format, Pack, Resampling, SweepRecord, Table, Test, View};
+use clinlab_results::LoadedSweep;
 use clinlab_runs::write_atomically;
-use clinlab_spec::{Error, Result, Selection, suggestion};
+use clinlab_spec::{Error, Result, Selection};
 use serde_json::json;
 
 use crate::{
-    cli::{Choices, Console, RunsFolder},
-    resolver::ExperimentResolver,
-    review::LoadedSweep,
+    console::Console,
+    flags::{Choices, RunsFolder},
 };
 
 #[derive(Args)]
@@ -78,21 +78,6 @@ pub struct Report {
     runs: RunsFolder,
 }
 
-/// Leaves in a pack's `record` only the rows of `variants`, if any are named, and their claims.
-pub fn keep_variants(record: &mut SweepRecord, variants: &[String]) -> Result<()> {
-    if let Some(unknown) = variants.iter().find(|&name| record.rows.iter().all(|row| row.variant != *name)) {
-        let known = record.rows.iter().map(|row| clinlab_report::printable(&row.variant));
-        return Err(Error::input(format!("the pack has no variant `{unknown}`"))
-            .help(suggestion(unknown, Vec::from_iter(known))));
-    }
-    record.rows.retain(|row| variants.is_empty() || variants.contains(&row.variant));
-    let mut claims = std::mem::take(&mut record.claims);
-    let omitted = claims.extract_if(.., |claim| claim.rows().any(|name| record.row(name).is_none())).count();
-    record.omitted_claims = record.omitted_claims.saturating_add(omitted);
-    record.claims = claims;
-    Ok(())
-}
-
 /// An error if a pack is asked for other runs than those that it holds.
 pub fn refuse_changes(Selection { flags, seeds, .. }: &Selection) -> Result<()> {
     match flags.is_empty() && seeds.is_empty() {
@@ -137,7 +122,7 @@ impl Report {
     fn of_pack(&self, mut record: SweepRecord, view: &mut View) -> Result<SweepRecord> {
         let selection = self.choices.selection();
         refuse_changes(&selection)?;
-        keep_variants(&mut record, &selection.variants)?;
+        record.keep_variants(&selection.variants)?;
         let Resampling { resamples, baseline } = record.resampling.clone().unwrap_or_default();
         let asks_for_others = self.bootstrap.resamples.is_some_and(|asked| asked as usize != resamples)
             || (view.test == Test::Bootstrap && view.baseline.is_some() && view.baseline != baseline);
@@ -151,11 +136,7 @@ impl Report {
     }
 
     fn of_spec(&self, view: &View, console: &Console) -> Result<SweepRecord> {
-        let loaded = LoadedSweep::new(
-            &self.source,
-            &self.choices.selection(),
-            ExperimentResolver::new(console.registry),
-        )?;
+        let loaded = LoadedSweep::new(&self.source, &self.choices.selection(), console.registry.resolver())?;
         let scheduler = loaded.recorded(self.runs.open()?.observed_by(console.terminal.shared()))?;
         let mut record = loaded.gather(&scheduler)?.record;
         record.resample(&[view.settle(&record)?], &view.metrics, self.bootstrap.resampling())?;

@@ -8,7 +8,8 @@ use indicatif::HumanDuration;
 use serde_json::{Value, json};
 
 use crate::{
-    cli::{Console, RunsFolder},
+    console::Console,
+    flags::RunsFolder,
     output::{columns, failures, near, progress_row, run_name},
 };
 

@@ -1,26 +1,16 @@
 //! The commands that `run` starts for itself.
 
-use std::{
-    path::PathBuf,
-    process::Command,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-};
+use std::{path::PathBuf, process::Command, sync::{Arc, atomic::{AtomicBool, Ordering}}};
 
 use clap::Args;
 use clinlab_kernels::DeviceChoice;
 use clinlab_runs::{Lease, Observer, Report};
 use clinlab_spec::Result;
-use clinlab_sweep::{Monitor, WorkerTask, serve, slurm};
+use clinlab_sweep::{WorkerTask, serve, slurm};
 
-use crate::{
-    cli::Console,
-    hardware::{Hardware, worker},
-    resolver::ExperimentResolver,
-    terminal::Terminal,
-};
+use crate::{console::Console, hardware::{Hardware, worker}, terminal::Terminal};
+
+
 
 /// Train the runs that `run` hands over on stdin
 #[derive(Args)]
@@ -33,7 +23,7 @@ impl Worker {
     pub(crate) fn execute(self, Console { registry, terminal, .. }: &Console) -> Result<()> {
         terminal.listen()?;
         serve(terminal.shared(), || {
-            let (compute, experiments) = (self.hardware.open()?, ExperimentResolver::new(registry));
+            let (compute, experiments) = (self.hardware.open()?, registry.resolver());
             Ok(move |task: &WorkerTask, lease: Lease, observer: &dyn Observer| {
                 experiments.experiment(task)?.run(&task.request, lease, &compute, observer)
             })
@@ -56,12 +46,7 @@ impl Job {
 
     pub(crate) fn execute(self, Console { registry, terminal, .. }: &Console) -> Result<()> {
         let is_warned = terminal.stop_gently()?;
-        slurm::work(
-            &self.submission,
-            &self.class,
-            &ExperimentResolver::new(registry),
-            &InJob { terminal, is_warned },
-        )
+        slurm::work(&self.submission, &self.class, &registry.resolver(), &InJob { terminal, is_warned })
     }
 }
 
@@ -79,8 +64,6 @@ impl Observer for InJob<'_> {
         self.terminal.stop_requested()
     }
 }
-
-impl Monitor for InJob<'_> {}
 
 impl slurm::Host for InJob<'_> {
     fn worker(&self, threads: usize, has_gpu: bool) -> Command {

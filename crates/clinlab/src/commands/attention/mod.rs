@@ -12,7 +12,7 @@ use clinlab_spec::{Error, Result};
 use serde_json::json;
 
 use super::notes::{Reading, STDIN};
-use crate::{cli::Console, hardware::Hardware};
+use crate::{console::Console, hardware::Hardware};
 
 /// Draw what one attention head of a BERT or RoBERTa looks at in a note
 #[derive(Args)]

@@ -12,7 +12,7 @@ use super::{
     graphs::{graph_table, link_table},
     prepare,
 };
-use crate::cli::{Console, RunsFolder};
+use crate::{console::Console, flags::RunsFolder};
 
 const SPEC: &str = "data.toml";
 

@@ -6,7 +6,7 @@ use clinlab_spec::{Error, Result, data_folder};
 use serde_json::json;
 
 use super::Subject;
-use crate::cli::Console;
+use crate::console::Console;
 
 /// Download a data card's open files, and say how to get the rest
 #[derive(Args)]

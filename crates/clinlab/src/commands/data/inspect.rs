@@ -12,10 +12,7 @@ use super::{
     graphs::{graph_table, link_table},
     prepare,
 };
-use crate::{
-    cli::{Console, RunsFolder},
-    output::columns,
-};
+use crate::{console::Console, flags::RunsFolder, output::columns};
 
 /// Count, measure and audit a spec's examples
 #[derive(Args)]

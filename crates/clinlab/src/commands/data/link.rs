@@ -2,11 +2,14 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clinlab_experiment::DataSpec;
-use clinlab_spec::{Result, flag};
+use clinlab_spec::{Override, Result};
 use serde_json::json;
 
 use super::export::export;
-use crate::cli::{Console, Overrides, RunsFolder};
+use crate::{
+    console::Console,
+    flags::{Overrides, RunsFolder},
+};
 
 /// Give keywords and abstracts the triples that a knowledge graph has between their keywords
 #[derive(Args)]
@@ -43,8 +46,10 @@ impl Link {
             ("data.encoding", self.encoding.map(|name| json!(name))),
             ("data.threshold", self.threshold.map(|threshold| json!(threshold))),
         ];
-        let flags =
-            given.into_iter().filter_map(|(key, value)| Some(flag(key, &value?))).chain(self.overrides.flags);
+        let flags = given
+            .into_iter()
+            .filter_map(|(key, value)| Some(Override::set(key, value?).to_flag()))
+            .chain(self.overrides.flags);
         let spec = console.registry.parse(
             "data link",
             "task.type = 'generation'\ndata.type = 'linked'",

@@ -16,7 +16,10 @@ use clinlab_runs::{Cache, Fingerprint};
 use clinlab_spec::{Result, Selection, Sweep};
 use clinlab_sweep::{label, point_of};
 
-use crate::cli::{Console, Overrides, RunsFolder};
+use crate::{
+    console::Console,
+    flags::{Overrides, RunsFolder},
+};
 
 /// Audit, write out, simulate, download or link data
 #[derive(Subcommand)]

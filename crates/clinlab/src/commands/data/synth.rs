@@ -5,7 +5,7 @@ use clinlab_clinical::synth::{Release, Simulation};
 use clinlab_spec::Result;
 use serde_json::json;
 
-use crate::cli::Console;
+use crate::console::Console;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Shape {

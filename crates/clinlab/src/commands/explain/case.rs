@@ -8,7 +8,7 @@ use clinlab_spec::Result;
 use clinlab_tasks::{AnyPredictor, AttentionMap, Detail, Evidence, Explanation};
 use serde_json::{Value, json};
 
-use crate::commands::timeline::for_each_stage;
+use clinlab_data::timeline::for_each_stage;
 
 /// A map of more cannot be read.
 const MAP_TOKENS: usize = 24;

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use case::{Case, Explainer};
 use clap::Args;
-use clinlab_data::{Cleaning, CodeBook, Example, RepeatedIds};
+use clinlab_data::{Cleaning, CodeBook, Example, RepeatedIds, timeline};
 use clinlab_experiment::{DataSpec, Model, compute_on};
 use clinlab_report::page;
 use clinlab_runs::write_atomically;
@@ -19,10 +19,9 @@ use maud::html;
 use super::{
     notes::{Reading, STDIN},
     predict::Titles,
-    timeline,
     writing::{Decoding, Typed},
 };
-use crate::{Registry, cli::Console, hardware::Hardware};
+use crate::{Registry, console::Console, hardware::Hardware};
 
 const CAVEAT: &str = "Attention is not proof. A highlight shows what the model weighed, which need be neither what decided \
     its answer nor a reason that a clinician would accept.";
@@ -131,7 +130,9 @@ impl Explain {
             return Err(Error::input("attention maps are drawn only in a page")
                 .help("add `--output`, or leave out `--head`"));
         }
-        self.timeline.then(|| timeline::validate_model(&model)).transpose()?;
+        if self.timeline {
+            timeline::validate_schema(model.schema())?;
+        }
         // Notes are read raw, to be shown as they were written. Those that the reader joins, it must clean first.
         let (schema, books) =
             (model.schema().without_target(), [self.titles.read()?, self.own_titles(registry)]);

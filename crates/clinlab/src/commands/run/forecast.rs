@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use clinlab_experiment::LastData;
+use clinlab_experiment::{ExperimentResolver, LastData};
 use clinlab_kernels::Compute;
 use clinlab_runs::Size;
 use clinlab_spec::{Error, Result};
@@ -10,11 +10,11 @@ use clinlab_sweep::{Role, RunInfo, Scheduler};
 use indicatif::HumanBytes;
 
 use super::results::planned_json;
-use crate::{cli::Console, output::near, resolver::ExperimentResolver};
+use crate::{console::Console, output::near};
 
 /// The runs that are taken to be of one size.
-fn family<'a>(line: &'a RunInfo) -> (bool, &'a str) {
-    if line.role == Role::Stage { (true, &line.group) } else { (false, line.variant) }
+fn family<'a>(run: &'a RunInfo) -> (bool, &'a str) {
+    if run.role == Role::Stage { (true, &run.group) } else { (false, run.variant) }
 }
 
 /// Each family's size, as the mean of its first and last runs that are left. One whose stage has not run
@@ -26,13 +26,13 @@ fn sizes<'a>(
     console: &Console,
 ) -> Result<BTreeMap<(bool, &'a str), Size>> {
     let mut ends = BTreeMap::new();
-    left.iter().for_each(|line| ends.entry(family(line)).or_insert([line; 2])[1] = line);
+    left.iter().for_each(|run| ends.entry(family(run)).or_insert([run; 2])[1] = run);
     let (compute, mut data) =
         (Compute::open(Default::default(), None).map_err(Error::failure)?, LastData::default());
-    let mut measure = |line: &RunInfo| {
-        let experiment = resolver.experiment(&scheduler.task(line.job))?;
+    let mut measure = |run: &RunInfo| {
+        let experiment = resolver.experiment(&scheduler.task(run.job))?;
         compute.install(|| {
-            experiment.size(&line.request.plan, &line.request.runs.cache(), compute.device(), &mut data)
+            experiment.size(&run.request.plan, &run.request.runs.cache(), compute.device(), &mut data)
         })
     };
     let mut sizes = BTreeMap::new();
@@ -58,25 +58,25 @@ fn sizes<'a>(
 /// The size of a spec's only run is not worth reading its data for.
 pub fn show(
     scheduler: &Scheduler,
-    is_alone: bool,
+    is_single: bool,
     jobs: Option<usize>,
     resolver: &ExperimentResolver,
     console: &Console,
 ) -> Result<()> {
-    let lines = scheduler.lines();
-    let left = left_of(&lines);
-    let mut met = BTreeSet::from_iter(left.iter().map(|line| line.job));
-    let sizes = if is_alone { BTreeMap::new() } else { sizes(&left, scheduler, resolver, console)? };
-    for line in &lines {
+    let runs = scheduler.runs();
+    let left = left_of(&runs);
+    let mut met = BTreeSet::from_iter(left.iter().map(|run| run.job));
+    let sizes = if is_single { BTreeMap::new() } else { sizes(&left, scheduler, resolver, console)? };
+    for run in &runs {
         // Of the points that share a run, the first does the work.
         let (mut json, action) =
-            (planned_json(line), if met.remove(&line.job) { line.status.action } else { "reuse" });
+            (planned_json(run), if met.remove(&run.job) { run.status.action } else { "reuse" });
         (json["reused"], json["action"]) = (matches!(action, "evaluate" | "reuse").into(), action.into());
         json["bytes"] =
-            if action == "reuse" { Some(0) } else { sizes.get(&family(line)).map(|size| size.kept) }.into();
-        console.output.either(json, format!("would {action} {}", near(&line.request.dir)))?;
+            if action == "reuse" { Some(0) } else { sizes.get(&family(run)).map(|size| size.kept) }.into();
+        console.output.either(json, format!("would {action} {}", near(&run.request.dir)))?;
     }
-    if is_alone {
+    if is_single {
         return Ok(());
     }
     let mut summary = vec![scheduler.counts().to_string()];
@@ -88,20 +88,20 @@ pub fn show(
 }
 
 /// One line for each run that has work left.
-fn left_of<'a>(lines: &'a [RunInfo]) -> Vec<&'a RunInfo<'a>> {
+fn left_of<'a>(runs: &'a [RunInfo]) -> Vec<&'a RunInfo<'a>> {
     let mut met = BTreeSet::new();
-    lines.iter().filter(|line| line.status.action != "reuse" && met.insert(line.job)).collect()
+    runs.iter().filter(|run| run.status.action != "reuse" && met.insert(run.job)).collect()
 }
 
-/// A sentence on the disk that is needed for what is left of `board`, if that is known.
+/// A sentence on the disk that is needed for what is left of a sweep, if that is known.
 pub fn disk(
     scheduler: &Scheduler,
     jobs: Option<usize>,
     resolver: &ExperimentResolver,
     console: &Console,
 ) -> Result<Option<String>> {
-    let lines = scheduler.lines();
-    let left = left_of(&lines);
+    let runs = scheduler.runs();
+    let left = left_of(&runs);
     Ok(room(&left, &sizes(&left, scheduler, resolver, console)?, scheduler, jobs, console))
 }
 
@@ -112,7 +112,7 @@ fn room(
     jobs: Option<usize>,
     console: &Console,
 ) -> Option<String> {
-    let known: Vec<_> = left.iter().filter_map(|line| Some((line.role, sizes.get(&family(line))?))).collect();
+    let known: Vec<_> = left.iter().filter_map(|run| Some((run.role, sizes.get(&family(run))?))).collect();
     let checkpoint = known.iter().map(|(_, size)| size.checkpoint).max()?;
     let trials: Vec<_> =
         known.iter().filter(|(role, _)| *role == Role::Trial).map(|(_, size)| size).collect();

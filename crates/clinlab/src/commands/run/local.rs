@@ -6,7 +6,7 @@ use clinlab_spec::{Error, ErrorKind, Result};
 use clinlab_sweep::{Cause, Ending, Failure, Launcher, Pool, Role, RunInfo, Scheduler, State, Submission};
 
 use super::{Run, results};
-use crate::{cli::Console, hardware::Hardware, output::failures, terminal::Terminal};
+use crate::{console::Console, hardware::Hardware, output::failures, terminal::Terminal};
 
 impl Run {
     pub(super) fn run_locally(
@@ -15,7 +15,7 @@ impl Run {
         console @ Console { terminal, .. }: &Console,
     ) -> Result<()> {
         let is_foreign = |line: &&RunInfo| line.manifest.is_some_and(|manifest| !manifest.is_by_this_build());
-        if let count @ 1.. = scheduler.lines().iter().filter(is_foreign).count() {
+        if let count @ 1.. = scheduler.runs().iter().filter(is_foreign).count() {
             let advice = "pass `--force` to train them again with this one";
             terminal.say(format_args!("another build of clinlab worked on {count} of these runs; {advice}"));
         }
@@ -31,7 +31,7 @@ impl Run {
     }
 }
 
-/// Trains all that is left of `board`, in `jobs` workers.
+/// Trains all that is left of a sweep, in `jobs` workers.
 pub fn work_through(
     spec: &Path,
     scheduler: &mut Scheduler,
@@ -41,14 +41,26 @@ pub fn work_through(
 ) -> Result<Ending> {
     let workers = hardware.divide(jobs, scheduler.demand().values().sum());
     terminal.say(scheduler.counts());
-    terminal.stop_gently()?;
-    let submission = Submission::begin(spec, scheduler, Launcher::Local)?;
+    let command = |place| workers.command(place);
     let pool = Pool {
         workers: workers.size,
-        command: &|place| workers.command(place),
+        command: &command,
         patience: None,
+        is_foreground: false,
         monitor: terminal,
     };
+    run_pool(&pool, spec, scheduler, terminal)
+}
+
+/// Records a submission of `spec`, and lets `pool` work on it until it is done or stopped.
+pub(super) fn run_pool(
+    pool: &Pool,
+    spec: &Path,
+    scheduler: &mut Scheduler,
+    terminal: &Terminal,
+) -> Result<Ending> {
+    terminal.stop_gently()?;
+    let submission = Submission::begin(spec, scheduler, Launcher::Local)?;
     let ending = pool.run(scheduler, &submission);
     terminal.clear();
     ending
@@ -57,7 +69,7 @@ pub fn work_through(
 /// One line for each run that failed, and why they did.
 pub fn causes<'a>(scheduler: &'a Scheduler) -> (Vec<RunInfo<'a>>, Vec<Cause>) {
     let mut failed: Vec<_> =
-        scheduler.lines().into_iter().filter(|line| line.status.state == State::Failed).collect();
+        scheduler.runs().into_iter().filter(|line| line.status.state == State::Failed).collect();
     failed.sort_by_key(|line| line.job);
     failed.dedup_by_key(|line| line.job);
     let causes = Failure::by_cause(failed.iter().map(|line| {

@@ -1,26 +1,28 @@
 //! `clinlab run`.
 
-mod alone;
 mod forecast;
 mod local;
 mod results;
+mod single;
 mod slurm;
 
 use std::{collections::BTreeSet, num::NonZeroU16, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum, value_parser};
+use clinlab_experiment::Fetching;
 use clinlab_runs::{Leases, RunFolder, Runs};
 use clinlab_spec::{Error, Result};
-use clinlab_sweep::{CheckedSweep, Options, Scheduler, Submission};
+use clinlab_sweep::{CheckedSweep, Scheduler, SchedulerOptions, Submission};
+
+use crate::{
+    console::Console,
+    flags::{Choices, RunsFolder},
+    hardware::Hardware,
+};
 
 pub(super) use self::{
     forecast::disk,
     local::{causes, work_through},
-};
-use crate::{
-    cli::{Choices, Console, RunsFolder},
-    hardware::Hardware,
-    resolver::{ExperimentResolver, Fetching},
 };
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -68,10 +70,10 @@ pub struct Run {
     replace_after: u64,
 }
 
-/// How many of the runs on `board` an earlier version made, and a line for each thing that has changed since.
+/// How many of the runs of `scheduler` an earlier version made, and a line for each thing that has changed since.
 fn outdated(scheduler: &Scheduler) -> (usize, String) {
     let (mut runs, mut changes) = (BTreeSet::new(), BTreeSet::new());
-    for line in scheduler.lines().into_iter().filter(|line| line.request.plan.is_outdated()) {
+    for line in scheduler.runs().into_iter().filter(|line| line.request.plan.is_outdated()) {
         runs.insert(line.job);
         changes.extend(&line.request.plan.outdated_by);
     }
@@ -81,7 +83,7 @@ fn outdated(scheduler: &Scheduler) -> (usize, String) {
 impl Run {
     pub(crate) fn execute(self, console @ Console { registry, terminal, .. }: &Console) -> Result<()> {
         let site = self.site()?;
-        let mut resolver = ExperimentResolver::new(registry);
+        let mut resolver = registry.resolver();
         if !self.dry_run {
             // Compute nodes often have no network.
             resolver = resolver
@@ -96,11 +98,12 @@ impl Run {
             .open()?
             .with_lease_duration(Duration::from_secs(self.replace_after))
             .observed_by(terminal.shared());
-        let options = Options {
-            force: self
-                .force
-                .then(|| Submission::force_request(&runs, &self.spec, &sweep_plan))
-                .transpose()?,
+        let options = SchedulerOptions {
+            force: if self.force {
+                Some(Submission::force_request(&runs, &self.spec, &sweep_plan)?)
+            } else {
+                None
+            },
             runs: if self.dry_run { runs.without_caching() } else { runs },
             reuse_earlier: self.reuse_earlier,
             checkpoint_every: Duration::from_secs(self.checkpoint_every),
@@ -118,7 +121,7 @@ impl Run {
                  differ:{changes}\nThe earlier runs stay where they are. `--reuse-earlier` uses them instead."
             ));
         }
-        let alone = scheduler.only_task().filter(|_| !is_sweep);
+        let is_single = scheduler.has_one_run() && !is_sweep;
         if self.dry_run || site.is_some() {
             // Otherwise the worker that repairs a run says so.
             for damage in scheduler.damage() {
@@ -126,13 +129,13 @@ impl Run {
             }
         }
         if self.dry_run {
-            forecast::show(&scheduler, alone.is_some(), self.jobs(), &resolver, console)?;
+            forecast::show(&scheduler, is_single, self.jobs(), &resolver, console)?;
         }
-        match (site, alone) {
-            (Some(site), _) => self.submit(&mut scheduler, &site, console),
-            _ if self.dry_run => Ok(()),
-            (None, Some(task)) => self.run_alone(&scheduler, &task.request, console),
-            (None, None) => self.run_locally(&mut scheduler, console),
+        match site {
+            Some(site) => self.submit(&mut scheduler, &site, console),
+            None if self.dry_run => Ok(()),
+            None if is_single => self.run_single(&mut scheduler, console),
+            None => self.run_locally(&mut scheduler, console),
         }
     }
 
@@ -147,7 +150,7 @@ impl Run {
             .filter(|_| !self.force)
             .and_then(|run| RunFolder::manifest_at(&run).ok()?);
         let changed = earlier
-            .zip(scheduler.lines().pop())
+            .zip(scheduler.runs().pop())
             .and_then(|(earlier, line)| line.request.plan.changed_input(&earlier.inputs));
         changed.map_or(Ok(()), |path| {
             Err(Error::input(format!(

@@ -8,7 +8,7 @@ use clinlab_sweep::{Role, RunInfo, Scheduler, State, title};
 use serde_json::{Value, json};
 
 use crate::{
-    cli::Console,
+    console::Console,
     output::{columns, near, signature_lines},
 };
 
@@ -59,7 +59,7 @@ fn spread(values: &[f64]) -> String {
     }
 }
 
-/// A group's row, and its mean validation merit.
+/// A group's row, and its mean selection score.
 fn row(lines: &[&RunInfo], sets: &[&str]) -> (Vec<String>, f64) {
     let finished: Vec<_> = lines.iter().filter(|line| line.status.state == State::Finished).collect();
     let monitored_metric = finished.first().and_then(|line| line.manifest?.monitored_metric.as_ref());
@@ -75,7 +75,7 @@ fn row(lines: &[&RunInfo], sets: &[&str]) -> (Vec<String>, f64) {
 }
 
 pub fn show(scheduler: &Scheduler, Console { output, terminal, .. }: &Console) -> Result<()> {
-    let lines = scheduler.lines();
+    let lines = scheduler.runs();
     let warnings: BTreeSet<_> = lines
         .iter()
         .filter(|line| line.reused)

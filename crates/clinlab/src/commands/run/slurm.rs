@@ -11,7 +11,7 @@ use clinlab_sweep::{
 use serde_json::json;
 
 use super::{Launcher, Run, local::show_settled};
-use crate::{cli::Console, commands::Job, output::near};
+use crate::{commands::worker::Job, console::Console, output::near};
 
 fn usual_site_file() -> Option<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);

@@ -1,7 +1,5 @@
 //! `clinlab verify`.
 
-mod earlier;
-mod trial;
 mod verdicts;
 
 use std::{
@@ -10,24 +8,24 @@ use std::{
 };
 
 use clap::Args;
+use clinlab_experiment::Fetching;
 use clinlab_report::Pack;
+use clinlab_results::{Comparison, LoadedSweep, Recorded, Verdicts};
 use clinlab_runs::{Runs, hide_from_git, nonce, write_atomically};
 use clinlab_spec::{AtPath, Error, Result, data_folder};
 use clinlab_sweep::Ending;
-use earlier::Earlier;
-use trial::Trial;
-use verdicts::Verdicts;
+
+use verdicts::{show_forecast, show_verdicts};
 
 use super::{
-    report::{keep_variants, refuse_changes},
+    report::refuse_changes,
     run::{causes, disk, work_through},
 };
 use crate::{
-    cli::{Choices, Console, RunsFolder},
+    console::Console,
+    flags::{Choices, RunsFolder},
     hardware::Hardware,
     output::{failures, near},
-    resolver::{ExperimentResolver, Fetching},
-    review::LoadedSweep,
 };
 
 /// The file that tells a verification's folder from any other, whose runs would not be fresh.
@@ -81,12 +79,11 @@ impl Verify {
         let record = match pack {
             Some(Pack { mut record, .. }) => {
                 refuse_changes(&selection)?;
-                keep_variants(&mut record, &selection.variants)?;
+                record.keep_variants(&selection.variants)?;
                 record
             }
             None => {
-                let loaded =
-                    LoadedSweep::new(&self.source, &selection, ExperimentResolver::new(console.registry))?;
+                let loaded = LoadedSweep::new(&self.source, &selection, console.registry.resolver())?;
                 loaded.gather(&loaded.recorded(self.runs.open()?)?)?.record
             }
         };
@@ -95,7 +92,10 @@ impl Verify {
                 .help("`clinlab report` shows their results"));
         }
         let findings = record.claims.iter().map(|claim| claim.judge(&record, None)).collect();
-        Verdicts { findings, unchecked: record.omitted_claims, ..Verdicts::default() }.deliver(console)
+        show_verdicts(
+            &Verdicts { findings, unchecked: record.omitted_claims, ..Verdicts::default() },
+            console,
+        )
     }
 
     fn folder(&self) -> Result<PathBuf> {
@@ -108,24 +108,23 @@ impl Verify {
         }
     }
 
-    fn earlier(&self, pack: Option<Pack>, folder: &Path, console: &Console) -> Result<Earlier> {
+    fn earlier(&self, pack: Option<Pack>, folder: &Path, console: &Console) -> Result<Recorded> {
         let (data, selection) = (self.data.clone().unwrap_or_else(data_folder), self.choices.selection());
         match pack {
-            Some(pack) => Earlier::of_pack(
+            Some(pack) => Recorded::of_pack(
                 pack,
                 selection,
                 &std::path::absolute(&data).reading(&data)?,
                 folder,
-                console.registry,
+                &console.registry.resolver(),
             ),
             None if self.data.is_some() => {
                 Err(Error::input("`--data` is for a pack, and a spec names its own files")
                     .help("set CLINLAB_DATA, or change their paths with `--set`"))
             }
             None => {
-                let resolver =
-                    ExperimentResolver::new(console.registry).fetching(Fetching::Models, &console.terminal);
-                Earlier::of_spec(&self.source, selection, self.runs.open()?, resolver, console.registry)
+                let resolver = console.registry.resolver().fetching(Fetching::Models, &console.terminal);
+                Recorded::of_spec(&self.source, selection, self.runs.open()?, resolver)
             }
         }
     }
@@ -140,33 +139,36 @@ impl Verify {
         earlier.caveats().iter().for_each(|caveat| terminal.warn(caveat));
         hide_from_git(&folder)?;
         write_atomically(&folder.join(MARK), "")?;
-        let mut resolver = ExperimentResolver::new(registry);
+        let mut resolver = registry.resolver();
         if self.download {
             resolver = resolver.fetching(Fetching::Models, terminal);
         }
         let loaded = LoadedSweep::new(&earlier.spec, &earlier.selection, resolver)?;
         let mut scheduler = loaded.scheduler(Runs::at(&folder)?).map_err(|error| earlier.advise(error))?;
-        let mut trial = Trial::new(&earlier, &loaded, self.tolerance);
-        let is_hopeless = trial.dry_run(&scheduler, terminal)?;
+        let mut comparison = Comparison::new(&earlier, &loaded, self.tolerance);
+        let is_hopeless = comparison.dry_run(&scheduler, terminal)?;
         if is_hopeless && !self.anyway {
             terminal.say(
                 "nothing is trained, since the results could not be compared; `--anyway` trains all the same",
             );
-            return trial.verdicts(&scheduler, &folder)?.deliver(console);
+            return show_verdicts(&comparison.verdicts(&scheduler, &folder)?, console);
         }
         let room = disk(&scheduler, jobs, &loaded.resolver, console)?;
         let cost = format!("{}. {} {}", scheduler.counts(), earlier.cost(), room.unwrap_or_default());
         if self.dry_run {
-            return trial.forecast(&cost, &folder, console);
+            return show_forecast(&comparison, &cost, &folder, console);
         }
-        trial.differences().lines().iter().for_each(|line| terminal.say(line));
+        comparison.differences().lines().iter().for_each(|line| terminal.say(line));
         terminal.say(format_args!("{}\nverifying in {}", cost.trim_end(), near(&folder)));
         if let Ending::Interrupted | Ending::Cancelled =
             work_through(&earlier.spec, &mut scheduler, &self.hardware, jobs, terminal)?
         {
             return Err(Error::interrupted().help(format!("go on with `--resume {}`", near(&folder))));
         }
-        Some(causes(&scheduler).1).filter(|all| !all.is_empty()).inspect(|all| terminal.say(failures(all)));
-        trial.verdicts(&scheduler, &folder)?.deliver(console)
+        let (_, causes) = causes(&scheduler);
+        if !causes.is_empty() {
+            terminal.say(failures(&causes));
+        }
+        show_verdicts(&comparison.verdicts(&scheduler, &folder)?, console)
     }
 }

@@ -1,77 +1,16 @@
 //! What `verify` prints.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
-};
+use std::{collections::BTreeMap, path::Path};
 
-use clinlab_report::{ClaimVerdict, Difference, Finding, PreparationStep, printable};
+use clinlab_report::{ClaimVerdict, Finding, printable};
+use clinlab_results::{Comparison, Verdicts};
 use clinlab_spec::{Error, Result};
-use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    cli::Console,
+    console::Console,
     output::{columns, near},
 };
-
-const MOST_LINES: usize = 20;
-
-#[derive(Serialize)]
-struct Shared {
-    #[serde(flatten)]
-    difference: Difference,
-    rows: BTreeSet<String>,
-}
-
-/// Each difference once, in order, with the rows that have it.
-#[derive(Default, Serialize)]
-pub struct Differences(Vec<Shared>);
-
-impl Differences {
-    pub fn new<'a>(all: impl Iterator<Item = (&'a String, &'a Difference)>) -> Self {
-        let mut rows = BTreeMap::<_, BTreeSet<_>>::new();
-        all.for_each(|(row, difference)| _ = rows.entry(difference.clone()).or_default().insert(row.clone()));
-        Self(rows.into_iter().map(|(difference, rows)| Shared { difference, rows }).collect())
-    }
-
-    pub fn cause(&self) -> Option<PreparationStep> {
-        Difference::cause(self.0.iter().map(|it| &it.difference))
-    }
-
-    pub fn lines(&self) -> Vec<String> {
-        let Some(cause) = self.cause() else { return Vec::new() };
-        let mut lines = vec![match self.0.iter().any(|it| it.difference.is_decisive) {
-            true => format!("The first fingerprint that makes it another experiment: {cause}"),
-            false => format!(
-                "The examples and the settings are the same. The first fingerprint that differs: {cause}"
-            ),
-        }];
-        lines.extend(self.0.iter().take(MOST_LINES).map(|Shared { difference, rows }| {
-            let rows = if rows.len() > 3 {
-                format!("{} rows", rows.len())
-            } else {
-                Vec::from_iter(rows.iter().cloned()).join("; ")
-            };
-            printable(&format!("  {}: {} ({rows})", difference.step, difference.detail))
-        }));
-        lines.extend(
-            (self.0.len() > MOST_LINES)
-                .then(|| format!("  and {} more, which `--json` lists", self.0.len() - MOST_LINES)),
-        );
-        lines
-    }
-}
-
-#[derive(Default)]
-pub struct Verdicts {
-    pub findings: Vec<Finding>,
-    /// The number of claims about runs that were not chosen.
-    pub unchecked: usize,
-    pub differences: Differences,
-    /// Where the fresh runs are.
-    pub folder: Option<PathBuf>,
-}
 
 /// The line for one claim, or for all the scores of one run, which shows the worst.
 fn row(findings: &[Finding]) -> Vec<String> {
@@ -96,50 +35,64 @@ fn row(findings: &[Finding]) -> Vec<String> {
     cells.map(|cell| printable(&cell)).collect()
 }
 
-impl Verdicts {
-    /// Prints them. It is an error unless every claim holds.
-    pub fn deliver(self, Console { output, .. }: &Console) -> Result<()> {
-        let Self { findings, unchecked, differences, folder } = &self;
-        let mut counts = BTreeMap::<_, usize>::new();
-        findings.iter().for_each(|finding| *counts.entry(finding.verdict).or_default() += 1);
-        let verdict = counts.keys().last().copied().unwrap_or(ClaimVerdict::NotComparable);
-        let tally =
-            Vec::from_iter(counts.iter().map(|(verdict, count)| format!("{count} {verdict}"))).join(", ");
+/// Prints the verdicts. It is an error unless every claim holds.
+pub fn show_verdicts(verdicts: &Verdicts, Console { output, .. }: &Console) -> Result<()> {
+    let Verdicts { findings, unchecked, differences, folder } = verdicts;
+    let mut counts = BTreeMap::<_, usize>::new();
+    findings.iter().for_each(|finding| *counts.entry(finding.verdict).or_default() += 1);
+    let verdict = counts.keys().last().copied().unwrap_or(ClaimVerdict::NotComparable);
+    let tally = Vec::from_iter(counts.iter().map(|(verdict, count)| format!("{count} {verdict}"))).join(", ");
 
-        let header = ["variant", "run", "claim", "claimed", "found", "verdict"].map(String::from).into();
-        let groups =
-            findings.chunk_by(|a, b| a.run.is_some() && (&a.claim.row, &a.run) == (&b.claim.row, &b.run));
-        let mut lines = vec![columns([header].into_iter().chain(groups.map(row))), String::new()];
-        lines.extend(differences.lines());
-        let is_unexplained = differences.cause().is_none()
-            && findings
-                .iter()
-                .any(|it| it.run.is_some() && it.found.is_some() && it.verdict != ClaimVerdict::Identical);
-        lines.extend(is_unexplained.then(|| {
+    let header = ["variant", "run", "claim", "claimed", "found", "verdict"].map(String::from).into();
+    let groups =
+        findings.chunk_by(|a, b| a.run.is_some() && (&a.claim.row, &a.run) == (&b.claim.row, &b.run));
+    let mut lines = vec![columns([header].into_iter().chain(groups.map(row))), String::new()];
+    lines.extend(differences.lines());
+    let is_unexplained = differences.cause().is_none()
+        && findings
+            .iter()
+            .any(|it| it.run.is_some() && it.found.is_some() && it.verdict != ClaimVerdict::Identical);
+    lines.extend(
+        is_unexplained.then(|| {
             "No fingerprint differs: look to the build, or to how the results were recorded.".into()
-        }));
-        lines.extend(
-            findings
-                .iter()
-                .any(|it| it.claim.synthetic)
-                .then(|| "Claims about synthetic notes say nothing of real ones.".into()),
-        );
-        lines.extend((*unchecked > 0).then(|| {
+        }),
+    );
+    lines.extend(
+        findings
+            .iter()
+            .any(|it| it.claim.synthetic)
+            .then(|| "Claims about synthetic notes say nothing of real ones.".into()),
+    );
+    lines.extend(
+        (*unchecked > 0).then(|| {
             format!("Claims left unchecked, since they need runs that were not chosen: {unchecked}")
-        }));
-        lines.push(format!(
-            "Claims: {tally}{}",
-            folder.as_ref().map_or(String::new(), |folder| format!("; see {}", near(folder)))
-        ));
-        let json = json!({
-            "verdict": verdict, "counts": counts, "unchecked": unchecked, "first_difference": differences.cause(),
-            "differences": differences, "claims": findings, "dir": folder,
-        });
-        output.either(json, lines.join("\n"))?;
-        if verdict <= ClaimVerdict::Reproduced {
-            Ok(())
-        } else {
-            Err(Error::failure(format!("not every claim holds: {tally}")))
-        }
+        }),
+    );
+    lines.push(format!(
+        "Claims: {tally}{}",
+        folder.as_ref().map_or(String::new(), |folder| format!("; see {}", near(folder)))
+    ));
+    let json = json!({
+        "verdict": verdict, "counts": counts, "unchecked": unchecked, "first_difference": differences.cause(),
+        "differences": differences, "claims": findings, "dir": folder,
+    });
+    output.either(json, lines.join("\n"))?;
+    if verdict <= ClaimVerdict::Reproduced {
+        Ok(())
+    } else {
+        Err(Error::failure(format!("not every claim holds: {tally}")))
     }
+}
+
+/// Prints what a dry run found.
+pub fn show_forecast(comparison: &Comparison, cost: &str, folder: &Path, console: &Console) -> Result<()> {
+    let differences = comparison.differences();
+    let mut lines = differences.lines();
+    lines.extend(
+        (lines.is_empty() && comparison.has_compared_runs())
+            .then(|| "The data and the settings are as recorded.".into()),
+    );
+    lines.extend([cost.trim_end().into(), format!("Go on with `--resume {}`.", near(folder))]);
+    let json = json!({ "dir": folder, "forecast": cost, "first_difference": differences.cause(), "differences": differences });
+    console.output.either(json, lines.join("\n"))
 }

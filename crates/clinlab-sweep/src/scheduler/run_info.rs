@@ -89,13 +89,13 @@ fn status(job: &Job, is_pruned: bool) -> RunStatus {
 
 impl Scheduler<'_> {
     /// Stages first, and then in the order of the spec.
-    pub fn lines(&self) -> Vec<RunInfo<'_>> {
-        let (mut lines, mut met) = (Vec::new(), BTreeSet::new());
+    pub fn runs(&self) -> Vec<RunInfo<'_>> {
+        let (mut runs, mut met) = (Vec::new(), BTreeSet::new());
         let mut add =
             |index: usize, role, variant, point, (group, swept), trial: Option<(usize, Verdict)>| {
                 let (job, is_pruned) =
                     (&self.jobs.all[index], matches!(trial, Some((_, Verdict::Pruned(..)))));
-                lines.push(RunInfo {
+                runs.push(RunInfo {
                     job: index,
                     request: &job.request,
                     role,
@@ -158,7 +158,7 @@ impl Scheduler<'_> {
                 }
             }
         }
-        lines
+        runs
     }
 
     /// The number of its distinct runs in each state.

@@ -19,7 +19,9 @@ struct Line {
     scores: Vec<(usize, f64)>,
 }
 
+/// Anyone's predictions of labels, with the true ones.
 pub struct ScoreFile {
+    /// The kind of task that the lines' fields show.
     pub target: Target,
     file: Place,
     lines: Vec<Line>,
@@ -64,6 +66,7 @@ fn read_outcome(cell: Cell, column: &str, place: &Place) -> Result<Vec<String>> 
 }
 
 impl ScoreFile {
+    /// Reads every line.
     pub fn read(table: Table) -> Result<Self> {
         let file = table.place.clone();
         let mut read = Self { target: Target::Multilabel, file, lines: Vec::new(), columns: HashMap::new() };
@@ -132,6 +135,7 @@ impl ScoreFile {
         Ok(())
     }
 
+    /// Whether every line lists its predicted labels.
     pub fn has_decisions(&self) -> bool {
         self.lines.iter().all(|line| line.predicted.is_some())
     }
@@ -145,6 +149,7 @@ impl ScoreFile {
             .count()
     }
 
+    /// Leaves out the true labels that no line scores.
     pub fn drop_unseen(&mut self) {
         self.lines.iter_mut().for_each(|line| line.truth.retain(|name| self.columns.contains_key(name)));
         self.lines.retain(|line| self.target != Target::Multiclass || !line.truth.is_empty());

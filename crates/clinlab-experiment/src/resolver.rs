@@ -3,24 +3,27 @@
 use std::{collections::BTreeMap, path::Path, sync::Mutex};
 
 use clinlab_data::{fetch_model, pin_model};
-use clinlab_experiment::Experiment;
+use clinlab_runs::{Observer, Report};
 use clinlab_spec::{Catalog, Entries, Error, HubModel, Resolved, Result, Selection, Spec, data_folder};
 use clinlab_sweep::{CheckedSpec, CheckedSweep, SpecResolver, WorkerTask};
 
-use crate::{Registry, terminal::Terminal};
+use crate::Experiment;
 
 /// What may be downloaded if it is missing.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fetching {
+    /// Pretrained models.
     Models,
-    /// And the open data that a card lists.
+    /// Those, and the open data that a card lists.
     ModelsAndData,
 }
 
+/// Checks the specs of a sweep as experiments.
 pub struct ExperimentResolver<'a> {
-    registry: &'a Registry,
+    catalog: &'a Catalog,
+    entries: &'a Entries,
     /// With where downloads are shown. Runs take turns at it.
-    fetcher: Option<(Fetching, Mutex<&'a Terminal>)>,
+    fetcher: Option<(Fetching, Mutex<&'a dyn Observer>)>,
     /// The models that specs have named by a branch or a tag whose commit is not known.
     unpinned: Mutex<BTreeMap<String, HubModel>>,
 }
@@ -30,43 +33,54 @@ fn hub_models(resolved: &Resolved) -> impl Iterator<Item = HubModel> {
 }
 
 impl<'a> ExperimentResolver<'a> {
-    pub fn new(registry: &'a Registry) -> Self {
-        Self { registry, fetcher: None, unpinned: Mutex::default() }
+    /// A resolver that downloads nothing.
+    pub fn new(catalog: &'a Catalog, entries: &'a Entries) -> Self {
+        Self { catalog, entries, fetcher: None, unpinned: Mutex::default() }
     }
 
-    pub fn fetching(self, what: Fetching, terminal: &'a Terminal) -> Self {
-        Self { fetcher: Some((what, terminal.into())), ..self }
+    /// The same resolver, which downloads `what` is missing and tells `observer`.
+    #[must_use]
+    pub fn fetching(self, what: Fetching, observer: &'a dyn Observer) -> Self {
+        Self { fetcher: Some((what, observer.into())), ..self }
     }
 
     /// [`CheckedSweep::freeze`], with every model at a commit if it may ask the Hub for those.
     pub fn freeze(&self, spec: &Path, selection: &Selection) -> Result<CheckedSweep> {
-        let review = CheckedSweep::freeze(spec, selection, self)?;
+        let checked = CheckedSweep::freeze(spec, selection, self)?;
         let unpinned =
             self.unpinned.lock().map(|mut models| std::mem::take(&mut *models)).unwrap_or_default();
-        let Some((_, terminal)) = self.fetcher.as_ref().filter(|_| !unpinned.is_empty()) else {
-            return Ok(review);
+        let Some((_, observer)) = self.fetcher.as_ref().filter(|_| !unpinned.is_empty()) else {
+            return Ok(checked);
         };
         for model in unpinned.values() {
             let pinned = pin_model(model)?;
-            _ = terminal
-                .lock()
-                .map(|it| it.say(format_args!("{model} is pinned to {} from now on", pinned.revision)));
+            _ = observer.lock().map(|it| {
+                it.report(Report::Notice(&format!("{model} is pinned to {} from now on", pinned.revision)))
+            });
         }
         CheckedSweep::freeze(spec, selection, self)
     }
 
+    /// The values in use in the run of `task`.
     pub fn resolve(&self, task: &WorkerTask) -> Result<Resolved> {
         Ok(self.experiment(task)?.into_parts().1)
     }
 
+    /// The experiment that `task` asks for.
     pub fn experiment(&self, task: &WorkerTask) -> Result<Experiment> {
-        Experiment::check(self.registry.parse(&task.name, &task.text, &task.flags)?)
+        Experiment::check(task.spec.load(self.catalog))
+    }
+
+    /// The values in use in the run that is stored in the folder `run`.
+    pub fn resolve_stored(&self, run: &Path) -> Result<Resolved> {
+        let spec = Spec::load_stored(&run.join("spec.toml"), &[], self.catalog, self.entries)?;
+        Ok(Experiment::check(spec)?.into_parts().1)
     }
 }
 
 impl SpecResolver for ExperimentResolver<'_> {
     fn registry(&self) -> (&Catalog, &Entries) {
-        (&self.registry.catalog, &self.registry.entries)
+        (self.catalog, self.entries)
     }
 
     fn check(&self, spec: Spec) -> Result<CheckedSpec> {
@@ -80,24 +94,24 @@ impl SpecResolver for ExperimentResolver<'_> {
 
     fn fetch_inputs(&self, spec: Spec) -> Result<()> {
         let fetcher = self.fetcher.as_ref().and_then(|(what, turn)| Some((*what, turn.lock().ok()?)));
-        if let Some((Fetching::ModelsAndData, terminal)) = &fetcher {
+        if let Some((Fetching::ModelsAndData, observer)) = &fetcher {
             for download in &Experiment::check(spec.clone())?.into_parts().0.card.downloads {
-                if download.fetch(&data_folder(), **terminal)? {
-                    terminal.say(format_args!("fetched {}", download.to));
+                if download.fetch(&data_folder(), **observer)? {
+                    observer.report(Report::Notice(&format!("fetched {}", download.to)));
                 }
             }
         }
         let (dataset, resolved) = Experiment::check(spec)?.into_parts();
         dataset.find_inputs(&resolved)?;
         for model in hub_models(&resolved).filter(|model| !model.folder().exists()) {
-            let (_, terminal) = fetcher.as_ref().ok_or_else(|| {
+            let (_, observer) = fetcher.as_ref().ok_or_else(|| {
                 Error::input(format!(
                     "{model} has not been downloaded, so the runs that use it have no id yet"
                 ))
                 .help("`clinlab run` downloads it, without `--dry-run`")
             })?;
-            fetch_model(&model, **terminal)?;
-            terminal.say(format_args!("fetched {model}"));
+            fetch_model(&model, **observer)?;
+            observer.report(Report::Notice(&format!("fetched {model}")));
         }
         Ok(())
     }

@@ -5,14 +5,14 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use clinlab_experiment::Experiment;
+use clinlab_experiment::{Experiment, ExperimentResolver};
 use clinlab_report::{Pack, Run, Settings, printable};
 use clinlab_runs::write_atomically;
-use clinlab_spec::{Error, HubModel, Resolved, Result, StoredSpec};
+use clinlab_spec::{Error, HubModel, Resolved, Result, Spec, StoredSpec};
+use clinlab_sweep::SpecResolver;
 use serde_json::{Value, json};
 
 use super::DATA;
-use crate::Registry;
 
 /// What was written.
 pub struct Unpacked {
@@ -36,13 +36,14 @@ pub fn locate(data: &Path, name: &Path) -> PathBuf {
 fn validate(
     name: &str,
     pack: &Pack,
-    registry: &Registry,
+    resolver: &ExperimentResolver,
     place: &dyn Fn(&Path) -> String,
 ) -> Result<Resolved> {
     let refusal = |cause: String| {
         Error::input(format!("the packed spec {name} {}", printable(&cause)))
             .help("`clinlab pack` writes no such spec; get the pack again")
     };
+    let (catalog, entries) = resolver.registry();
     let text = &pack.specs[name];
     let raw: Value =
         toml::from_str(text).map_err(|cause| refusal(format!("is not TOML: {}", cause.message())))?;
@@ -50,8 +51,8 @@ fn validate(
     {
         return Err(refusal(format!("has `{key}`")));
     }
-    let flags = StoredSpec::parse(text, registry.catalog.upgrades).flags();
-    let mut resolved = Experiment::check(registry.parse(name, text, &flags)?)?.into_parts().1;
+    let flags = StoredSpec::parse(text, catalog.upgrades).flags();
+    let mut resolved = Experiment::check(Spec::parse(name, text, &flags, catalog, entries)?)?.into_parts().1;
     resolved.rewrite_paths(|setting, _| {
         let written = raw.pointer(&setting.pointer()).unwrap_or(&Value::Null);
         let (path, stage) =
@@ -73,11 +74,11 @@ pub fn unpack(
     pack: &Pack,
     runs: &[&Run],
     folder: &Path,
-    registry: &Registry,
+    resolver: &ExperimentResolver,
     place: &dyn Fn(&Path) -> String,
 ) -> Result<Unpacked> {
     let is_missing = |name: &&String| {
-        name.split_once('/').is_none_or(|(kind, name)| registry.catalog.find(kind, name).is_none())
+        name.split_once('/').is_none_or(|(kind, name)| resolver.registry().0.find(kind, name).is_none())
     };
     if let Some(name) = pack.plugins.iter().find(is_missing) {
         return Err(Error::input(format!(
@@ -86,7 +87,7 @@ pub fn unpack(
         ))
         .help("use a program that is built with it; `report` and `verify --recorded` need none"));
     }
-    let validated = pack.specs.keys().map(|name| Ok((name, validate(name, pack, registry, place)?)));
+    let validated = pack.specs.keys().map(|name| Ok((name, validate(name, pack, resolver, place)?)));
     let mut settings = BTreeMap::new();
     for (name, resolved) in validated.collect::<Result<Vec<_>>>()? {
         write_atomically(&folder.join("specs").join(name), resolved.to_toml(&[]))?;

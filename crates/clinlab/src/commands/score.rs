@@ -1,5 +1,3 @@
-mod file;
-
 use std::{
     io::stdin,
     path::{Path, PathBuf},
@@ -11,15 +9,14 @@ use clinlab_metrics::{Metric, Need, Target};
 use clinlab_runs::Scores;
 use clinlab_spec::{Choice, Error, Result};
 use clinlab_table::{Format, Table};
-use clinlab_tasks::measure_texts;
-use file::ScoreFile;
+use clinlab_tasks::{ScoreFile, measure_texts, score_numbers};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::notes::STDIN;
 use crate::{
     Registry,
-    cli::Console,
+    console::Console,
     output::{score_table, signature_lines},
     terminal::Terminal,
 };
@@ -38,7 +35,7 @@ pub enum Unseen {
 /// Score anyone's predictions
 #[derive(Args)]
 pub struct Score {
-    /// JSON Lines with labels and scores, label and scores, label and score, or references and prediction; - is stdin
+    /// JSON Lines with labels and scores, label and scores, label and score, label and value, or references and prediction; - is stdin
     file: PathBuf,
     /// The metrics, as `clinlab list metric` names them
     #[arg(long, value_name = "A,B", value_delimiter = ',', required = true)]
@@ -96,6 +93,17 @@ impl Score {
     }
 
     pub(crate) fn execute(self, console: &Console) -> Result<()> {
+        let names: Vec<&str> = self.metrics.iter().map(|name| name.trim()).collect();
+        if let Some(scores) =
+            score_numbers(console.registry.parse("--metrics", "", &[])?, &names, || self.table())
+        {
+            if self.threshold.is_some() || self.tokenize.is_some() || self.lowercase {
+                return Err(Error::input("these metrics are for numbers, and a flag is for labels or texts")
+                    .help("give only `--metrics`"));
+            }
+            let scores = scores?;
+            return console.output.either(json!(scores), score_table(&[("value", &scores)]));
+        }
         let metrics = self.metrics(console.registry)?;
         let scores =
             match metrics.iter().filter(|metric| metric.targets().contains(&Target::Generation)).count() {

@@ -6,30 +6,30 @@ use std::{
     time::Duration,
 };
 
+use clinlab_experiment::ExperimentResolver;
 use clinlab_report::{Claim, Pack, Row, Run, RunResults, Settings, SweepRecord, printable};
 use clinlab_runs::{Manifest, RunFolder, Runs, Status, entries};
 use clinlab_spec::{Error, Result, Selection, escape_path};
 use indicatif::HumanDuration;
 
-use crate::{
-    Registry,
-    commands::{diff::settings_of, report::keep_variants},
-    resolver::ExperimentResolver,
-    review::{Gathered, Key, LoadedSweep, Unpacked, locate, unpack},
-};
+use crate::{Gathered, LoadedSweep, RunKey, Unpacked, unpack, unpacking::locate};
 
 const EDITED_SEARCH: &str =
     "run its search first; one from before an edit of the spec or the data is verified by its pack";
 
-pub struct Earlier {
+/// The results to verify.
+pub struct Recorded {
+    /// The results themselves.
     pub record: SweepRecord,
     /// Those of each chosen run that finished.
-    pub settings: BTreeMap<Key, Settings>,
-    /// The sweep, with the choice of its runs.
+    pub settings: BTreeMap<RunKey, Settings>,
+    /// The sweep that repeats them.
     pub spec: PathBuf,
+    /// The runs of that sweep that are chosen.
     pub selection: Selection,
     /// The only seeds that are run, if any are named.
     pub seeds: Vec<u64>,
+    /// Whether they come from a pack, and not from a runs folder.
     pub is_a_pack: bool,
     stage_seconds: f64,
 }
@@ -48,13 +48,13 @@ fn is_searching(record: &SweepRecord) -> bool {
     record.rows.iter().flat_map(|row| &row.runs).any(|run| run.status == "searching")
 }
 
-impl Earlier {
+impl Recorded {
+    /// The results that the runs folder holds for `spec`.
     pub fn of_spec(
         spec: &Path,
         selection: Selection,
         runs: Runs,
         resolver: ExperimentResolver,
-        registry: &Registry,
     ) -> Result<Self> {
         let loaded = LoadedSweep::new(spec, &selection, resolver)?;
         let scheduler = loaded.recorded(runs)?;
@@ -67,7 +67,8 @@ impl Earlier {
                 jobs.get(&key).and_then(|&job| nearest(&scheduler.task(job).request.dir, run.seed))
             {
                 run.outcome = Some(RunResults::read(&dir, &manifest)?);
-                settings.insert(key, settings_of(&dir, registry)?.bearing_on_scores());
+                settings
+                    .insert(key, Settings::of(&loaded.resolver.resolve_stored(&dir)?).bearing_on_scores());
             }
         }
         if settings.is_empty() && record.claims.is_empty() {
@@ -81,7 +82,7 @@ impl Earlier {
                 "add [[claims]], run it first, or name the folder of its runs with `--runs`"
             }));
         }
-        let stages = scheduler.lines().into_iter().filter(|line| line.role == clinlab_sweep::Role::Stage);
+        let stages = scheduler.runs().into_iter().filter(|line| line.role == clinlab_sweep::Role::Stage);
         let stage_seconds = stages.filter_map(|line| Some(line.manifest?.seconds())).sum();
         let seeds = selection.seeds.clone();
         Ok(Self { record, settings, spec: spec.into(), selection, seeds, is_a_pack: false, stage_seconds })
@@ -93,10 +94,10 @@ impl Earlier {
         chosen: Selection,
         data: &Path,
         folder: &Path,
-        registry: &Registry,
+        resolver: &ExperimentResolver,
     ) -> Result<Self> {
         let Selection { flags, variants, seeds } = chosen;
-        keep_variants(&mut pack.record, &variants)?;
+        pack.record.keep_variants(&variants)?;
         let all = pack.record.rows.iter().flat_map(|row| row.runs.iter().map(move |run| (row, run)));
         let mut runs = Vec::from_iter(all.filter(|(_, run)| seeds.is_empty() || seeds.contains(&run.seed)));
         if let Some(seed) = seeds.iter().find(|&&seed| runs.iter().all(|(_, run)| run.seed != seed)) {
@@ -111,7 +112,7 @@ impl Earlier {
         runs.retain(|(row, run)| run.outcome.is_some() || claimed.contains(&row.name));
         let place = |name: &Path| escape_path(&locate(data, name).to_string_lossy());
         let Unpacked { sweep, settings } =
-            unpack(&pack, &Vec::from_iter(runs.iter().map(|it| it.1)), folder, registry, &place)?;
+            unpack(&pack, &Vec::from_iter(runs.iter().map(|it| it.1)), folder, resolver, &place)?;
         let finished = runs.iter().filter(|(_, run)| run.outcome.is_some());
         let settings = finished.map(|(row, run)| {
             ((row.name.clone(), run.fold, run.seed), settings[&run.spec].clone().bearing_on_scores())
@@ -131,6 +132,7 @@ impl Earlier {
         Ok(Self { record, settings, spec: sweep, selection, seeds, is_a_pack: true, stage_seconds })
     }
 
+    /// Whether `run` is among those that are repeated.
     pub fn is_chosen(&self, run: &Run) -> bool {
         self.seeds.is_empty() || self.seeds.contains(&run.seed)
     }

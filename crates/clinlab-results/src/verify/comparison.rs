@@ -9,30 +9,24 @@ use clinlab_report::{
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
 use clinlab_sweep::Scheduler;
-use serde_json::json;
 
-use super::{
-    earlier::Earlier,
-    verdicts::{Differences, Verdicts},
-};
-use crate::{
-    cli::Console,
-    output::near,
-    review::{Gathered, Key, LoadedSweep},
-};
+use super::verdicts::{Differences, Verdicts};
+use crate::{Gathered, LoadedSweep, Recorded, RunKey};
 
-pub struct Trial<'a> {
-    earlier: &'a Earlier,
+/// The fresh runs of a verification, beside the recorded ones.
+pub struct Comparison<'a> {
+    earlier: &'a Recorded,
     loaded: &'a LoadedSweep<'a>,
     tolerance: Option<f64>,
     /// For each run that has an earlier one.
-    differences: BTreeMap<Key, Vec<Difference>>,
+    differences: BTreeMap<RunKey, Vec<Difference>>,
     /// Whether each row's notes are simulated.
     synthetic: BTreeMap<String, bool>,
 }
 
-impl<'a> Trial<'a> {
-    pub fn new(earlier: &'a Earlier, loaded: &'a LoadedSweep<'a>, tolerance: Option<f64>) -> Self {
+impl<'a> Comparison<'a> {
+    /// `tolerance` is how far a recorded score may move, if the user has said.
+    pub fn new(earlier: &'a Recorded, loaded: &'a LoadedSweep<'a>, tolerance: Option<f64>) -> Self {
         Self { earlier, loaded, tolerance, differences: BTreeMap::new(), synthetic: BTreeMap::new() }
     }
 
@@ -42,7 +36,7 @@ impl<'a> Trial<'a> {
 
     fn compare(
         &mut self,
-        key @ (row, fold, seed): &Key,
+        key @ (row, fold, seed): &RunKey,
         fresh: &RunFingerprints,
         settings: Settings,
         synthetic: bool,
@@ -106,6 +100,12 @@ impl<'a> Trial<'a> {
         claim.rows().find_map(|row| claim.is_of_other_notes(*self.synthetic.get(row)?))
     }
 
+    /// Whether any fresh run has a recorded one to be compared with.
+    pub fn has_compared_runs(&self) -> bool {
+        !self.differences.is_empty()
+    }
+
+    /// How the fresh runs differ from the recorded ones.
     pub fn differences(&self) -> Differences {
         Differences::new(
             self.differences.iter().flat_map(|((row, ..), found)| found.iter().map(move |it| (row, it))),
@@ -113,22 +113,10 @@ impl<'a> Trial<'a> {
     }
 
     /// Why the runs that are `chosen` are of another experiment than their earlier ones, if they are.
-    fn obstacle(&self, chosen: impl Fn(&Key) -> bool) -> Option<String> {
+    fn obstacle(&self, chosen: impl Fn(&RunKey) -> bool) -> Option<String> {
         let found = self.differences.iter().filter(|(key, _)| chosen(key)).flat_map(|(_, found)| found);
         Difference::cause(found.filter(|it| it.is_decisive))
             .map(|step| format!("the fingerprint of the {step} differs"))
-    }
-
-    pub fn forecast(&self, cost: &str, folder: &Path, console: &Console) -> Result<()> {
-        let differences = self.differences();
-        let mut lines = differences.lines();
-        lines.extend(
-            (lines.is_empty() && !self.differences.is_empty())
-                .then(|| "The data and the settings are as recorded.".into()),
-        );
-        lines.extend([cost.trim_end().into(), format!("Go on with `--resume {}`.", near(folder))]);
-        let json = json!({ "dir": folder, "forecast": cost, "first_difference": differences.cause(), "differences": differences });
-        console.output.either(json, lines.join("\n"))
     }
 
     /// The draws are fixed, so rows whose runs are all identical must have the recorded intervals and tests.
@@ -153,6 +141,7 @@ impl<'a> Trial<'a> {
             .collect())
     }
 
+    /// Judges every recorded score and every claim by the finished runs of `scheduler`.
     pub fn verdicts(mut self, scheduler: &Scheduler, folder: &Path) -> Result<Verdicts> {
         let (Gathered { mut record, jobs, .. }, earlier) = (self.gather(scheduler)?, self.earlier);
         for (row, run) in record.rows.iter().flat_map(|row| row.runs.iter().map(move |run| (row, run))) {

@@ -1,13 +1,15 @@
 //! One set of a record, as numbers. This is also the report's JSON.
 
+mod remarks;
+
 use std::collections::BTreeSet;
 
 use clinlab_spec::{Error, Result, suggestion};
+use remarks::{Families, remarks};
 use serde::Serialize;
 
 use crate::{
     Finding, Point, Row, SweepRecord,
-    remarks::{Families, remarks},
     significance::{deviation, holm, mean, t_test},
 };
 
@@ -238,9 +240,10 @@ impl<'a> Table<'a> {
             contests.entry((line.data.clone(), self.signature(row, &metric))).or_default().extend(entry);
         }
         for entries in contests.into_values().filter(|entries| entries.len() > 1) {
-            let best = entries.iter().map(|(_, selection_score)| *selection_score).fold(f64::MIN, f64::max);
-            entries.into_iter().for_each(|(index, selection_score)| {
-                self.rows[index].scores[column].best = selection_score == best
+            let best =
+                entries.iter().map(|(_, score_to_maximise)| *score_to_maximise).fold(f64::MIN, f64::max);
+            entries.into_iter().for_each(|(index, score_to_maximise)| {
+                self.rows[index].scores[column].best = score_to_maximise == best
             });
         }
     }

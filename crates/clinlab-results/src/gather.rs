@@ -6,21 +6,22 @@ use std::{
     time::Duration,
 };
 
+use clinlab_experiment::ExperimentResolver;
 use clinlab_report::{Claim, Row, Run, RunResults, SweepRecord, Trial};
 use clinlab_runs::{RunFolder, Runs};
 use clinlab_spec::{FOLD, Result, Selection};
-use clinlab_sweep::{CheckedSweep, Options, Point, Role, RunInfo, Scheduler, State, title};
+use clinlab_sweep::{CheckedSweep, Point, Role, RunInfo, Scheduler, SchedulerOptions, State, title};
 use serde_json::{Value, json};
 
-use crate::resolver::ExperimentResolver;
-
 /// A run's row, fold and seed.
-pub type Key = (String, Option<u64>, u64);
+pub type RunKey = (String, Option<u64>, u64);
 
-/// A record, with what ties it to its board.
+/// A record, with what ties it to its scheduler.
 pub struct Gathered {
+    /// The results.
     pub record: SweepRecord,
-    pub jobs: BTreeMap<Key, usize>,
+    /// The scheduler's job for each run.
+    pub jobs: BTreeMap<RunKey, usize>,
     /// For each row and fold that has a search, one of its trials.
     pub searches: BTreeMap<(String, Option<u64>), usize>,
 }
@@ -43,69 +44,69 @@ fn without_folders(point: &Point) -> Point {
     point.iter().filter(|(key, _)| *key != FOLD).map(|(key, value)| (key.clone(), shorten(value))).collect()
 }
 
-fn run_of(line: &RunInfo, fold: Option<u64>) -> Result<Run> {
-    let finished = line.manifest.filter(|_| line.status.state == State::Finished);
+fn run_of(info: &RunInfo, fold: Option<u64>) -> Result<Run> {
+    let finished = info.manifest.filter(|_| info.status.state == State::Finished);
     // A manifest that is damaged, or too new, must not pass for a run that has not begun.
-    let unreadable = || RunFolder::manifest_at(&line.request.dir).err().map(|error| error.message().into());
-    let error = line.manifest.map_or_else(unreadable, |it| it.error.clone());
-    let state = if error.is_some() { State::Failed } else { line.status.state };
+    let unreadable = || RunFolder::manifest_at(&info.request.dir).err().map(|error| error.message().into());
+    let error = info.manifest.map_or_else(unreadable, |it| it.error.clone());
+    let state = if error.is_some() { State::Failed } else { info.status.state };
     Ok(Run {
-        id: line.request.plan.id.clone(),
-        seed: line.request.plan.seed,
+        id: info.request.plan.id.clone(),
+        seed: info.request.plan.seed,
         fold,
         spec: String::new(),
-        outdated_by: line.request.plan.outdated_by.clone(),
+        outdated_by: info.request.plan.outdated_by.clone(),
         status: json!(state).as_str().unwrap_or_default().into(),
-        error: line.failure.map(|it| it.error.message().into()).or(error),
-        outcome: finished.map(|manifest| RunResults::read(&line.request.dir, manifest)).transpose()?,
+        error: info.failure.map(|it| it.error.message().into()).or(error),
+        outcome: finished.map(|manifest| RunResults::read(&info.request.dir, manifest)).transpose()?,
     })
 }
 
-fn trial_of(line: &RunInfo) -> Option<Trial> {
-    let manifest = line.manifest.filter(|_| line.status.state == State::Finished)?;
+fn trial_of(info: &RunInfo) -> Option<Trial> {
+    let manifest = info.manifest.filter(|_| info.status.state == State::Finished)?;
     Some(Trial {
-        point: without_folders(&line.point),
+        point: without_folders(&info.point),
         metric: manifest.monitored_metric.clone()?.metric,
         score: manifest.score?,
     })
 }
 
 impl Gathered {
-    pub fn new(review: &CheckedSweep, scheduler: &Scheduler, resolver: &ExperimentResolver) -> Result<Self> {
-        let mut record = SweepRecord { name: review.sweep_plan.name.clone(), ..SweepRecord::default() };
+    fn new(checked: &CheckedSweep, scheduler: &Scheduler, resolver: &ExperimentResolver) -> Result<Self> {
+        let mut record = SweepRecord { name: checked.sweep_plan.name.clone(), ..SweepRecord::default() };
         let (mut places, mut uses, mut jobs, mut searches) =
             (BTreeMap::new(), BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        for line in scheduler.lines().into_iter().filter(|line| line.role != Role::Stage) {
-            if record.rows.last().is_none_or(|row| row.variant != line.variant) {
-                let metrics = resolver.experiment(&scheduler.task(line.job))?.profile().metrics;
+        for info in scheduler.runs().into_iter().filter(|info| info.role != Role::Stage) {
+            if record.rows.last().is_none_or(|row| row.variant != info.variant) {
+                let metrics = resolver.experiment(&scheduler.task(info.job))?.profile().metrics;
                 record
                     .lower_is_better
                     .extend(metrics.into_iter().filter(|it| !it.higher_is_better).map(|it| it.metric));
             }
-            let place = *places.entry(line.group.clone()).or_insert_with(|| {
-                let point = without_folders(&line.swept);
-                let name = title(line.variant, &point);
+            let place = *places.entry(info.group.clone()).or_insert_with(|| {
+                let point = without_folders(&info.swept);
+                let name = title(info.variant, &point);
                 let count = *uses.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
                 let name = if count == 1 { name } else { format!("{name} ({count})") };
-                let is_partial = review.sweep_plan.is_partial(line.variant);
+                let is_partial = checked.sweep_plan.is_partial(info.variant);
                 record.rows.push(Row {
                     name,
-                    variant: line.variant.into(),
+                    variant: info.variant.into(),
                     point,
                     is_partial,
                     ..Row::default()
                 });
                 record.rows.len() - 1
             });
-            let (row, fold) = (&mut record.rows[place], line.point.get(FOLD).and_then(Value::as_u64));
-            if line.role == Role::Trial {
-                row.trials.extend(trial_of(&line));
-                searches.insert((row.name.clone(), fold), line.job);
+            let (row, fold) = (&mut record.rows[place], info.point.get(FOLD).and_then(Value::as_u64));
+            if info.role == Role::Trial {
+                row.trials.extend(trial_of(&info));
+                searches.insert((row.name.clone(), fold), info.job);
             } else {
-                let is_a_winner = line.trial.is_some() && row.runs.iter().all(|run| run.fold != fold);
-                row.trials.extend(trial_of(&line).filter(|_| is_a_winner));
-                row.runs.push(run_of(&line, fold)?);
-                jobs.insert((row.name.clone(), fold, line.request.plan.seed), line.job);
+                let is_a_winner = info.trial.is_some() && row.runs.iter().all(|run| run.fold != fold);
+                row.trials.extend(trial_of(&info).filter(|_| is_a_winner));
+                row.runs.push(run_of(&info, fold)?);
+                jobs.insert((row.name.clone(), fold, info.request.plan.seed), info.job);
             }
         }
         // A fold whose search has no winner yet must not leave its row looking complete.
@@ -133,27 +134,35 @@ impl Gathered {
                 synthetic: claim.synthetic,
             })
         };
-        record.claims = review.claims.iter().filter_map(claim).collect();
-        record.omitted_claims = review.claims.len() - record.claims.len();
+        record.claims = checked.claims.iter().filter_map(claim).collect();
+        record.omitted_claims = checked.claims.len() - record.claims.len();
         Ok(Self { record, jobs, searches })
     }
 }
 
 /// A checked spec, whose runs can be looked for.
 pub struct LoadedSweep<'a> {
-    pub review: CheckedSweep,
+    /// The checked sweep.
+    pub checked: CheckedSweep,
+    /// What checked it.
     pub resolver: ExperimentResolver<'a>,
 }
 
 impl<'a> LoadedSweep<'a> {
+    /// Checks the file `spec`.
     pub fn new(spec: &Path, selection: &Selection, resolver: ExperimentResolver<'a>) -> Result<Self> {
-        Ok(Self { review: resolver.freeze(spec, selection)?, resolver })
+        Ok(Self { checked: resolver.freeze(spec, selection)?, resolver })
     }
 
+    /// A scheduler that would train the runs in the folder `runs`.
     pub fn scheduler(&self, runs: Runs) -> Result<Scheduler<'_>> {
-        let options =
-            Options { runs, force: None, reuse_earlier: false, checkpoint_every: Duration::from_secs(300) };
-        Scheduler::new(&self.review.sweep_plan, options, &self.resolver)
+        let options = SchedulerOptions {
+            runs,
+            force: None,
+            reuse_earlier: false,
+            checkpoint_every: Duration::from_secs(300),
+        };
+        Scheduler::new(&self.checked.sweep_plan, options, &self.resolver)
     }
 
     /// The spec's runs as they are recorded: those of an earlier version if more of them have finished. It is an
@@ -168,7 +177,8 @@ impl<'a> LoadedSweep<'a> {
         Ok(scheduler)
     }
 
+    /// The results of the runs of `scheduler`.
     pub fn gather(&self, scheduler: &Scheduler) -> Result<Gathered> {
-        Gathered::new(&self.review, scheduler, &self.resolver)
+        Gathered::new(&self.checked, scheduler, &self.resolver)
     }
 }

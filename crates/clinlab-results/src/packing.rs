@@ -7,13 +7,13 @@ use std::{
     process::Command,
 };
 
+use clinlab_experiment::ExperimentResolver;
 use clinlab_report::Pack;
 use clinlab_spec::{Error, FOLD, HubModel, Resolved, Result, data_folder, escape_path};
 use clinlab_sweep::{Point, Role, Scheduler, label};
 use serde_json::Value;
 
 use super::{DATA, Gathered};
-use crate::resolver::ExperimentResolver;
 
 /// The commit of the repository that holds `spec`, if git knows of one, and whether files have been edited since.
 fn commit_of(spec: &Path) -> Option<(String, bool)> {
@@ -92,14 +92,14 @@ impl Packer<'_> {
     }
 }
 
-/// The pack of what was `gathered` from `board`, which the file `spec` gave.
+/// The pack of what was `gathered` from `scheduler`, which the file `spec` gave.
 pub fn pack(
     spec: &Path,
     gathered: Gathered,
     scheduler: &Scheduler,
     resolver: &ExperimentResolver,
 ) -> Result<Pack> {
-    let (Gathered { mut record, jobs, .. }, lines) = (gathered, scheduler.lines());
+    let (Gathered { mut record, jobs, .. }, lines) = (gathered, scheduler.runs());
     let stages = lines.iter().filter(|line| line.role == Role::Stage);
     let stage_seconds =
         stages.clone().filter_map(|line| line.manifest).fold(0.0, |sum, it| sum + it.seconds());

@@ -1,0 +1,34 @@
+//! What a submission stores for its jobs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use clinlab_runs::Stored;
+use serde::{Deserialize, Serialize};
+
+use super::class::Class;
+use crate::{SchedulerOptions, SweepPlan, planner::Digests};
+
+pub const FROZEN: &str = "frozen.json";
+
+/// The jobs of one class.
+#[derive(Serialize, Deserialize)]
+pub struct JobArray {
+    pub class: Class,
+    /// The classes that their runs ask for.
+    pub serves: BTreeSet<String>,
+}
+
+/// All that a job reads instead of the spec and the site file.
+#[derive(Serialize, Deserialize)]
+pub struct Frozen {
+    #[serde(rename = "blueprint")]
+    pub sweep_plan: SweepPlan,
+    pub options: SchedulerOptions,
+    pub digests: Digests,
+    #[serde(rename = "teams")]
+    pub job_arrays: BTreeMap<String, JobArray>,
+}
+
+impl Stored for Frozen {
+    const FORMAT: u32 = 1;
+}

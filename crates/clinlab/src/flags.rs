@@ -1,0 +1,47 @@
+//! The flags that several commands share.
+
+use std::{collections::BTreeSet, path::PathBuf};
+
+use clap::Args;
+use clinlab_runs::Runs;
+use clinlab_spec::{Result, Selection};
+
+#[derive(Args)]
+pub(crate) struct RunsFolder {
+    /// The folder that holds all runs, and the cache
+    #[arg(long, value_name = "DIR", default_value = "runs")]
+    runs: PathBuf,
+}
+
+impl RunsFolder {
+    pub fn open(&self) -> Result<Runs> {
+        Runs::at(&self.runs)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Choices {
+    /// Change one key of the spec, such as encoder.hidden=128. Setting a swept key pins its axis
+    #[arg(long = "set", value_name = "[VARIANT:]KEY=VALUE")]
+    flags: Vec<String>,
+    /// Take only this variant; may be repeated
+    #[arg(long = "variant", value_name = "NAME")]
+    variants: Vec<String>,
+    /// Use this seed instead of the spec's; may be repeated
+    #[arg(long = "seed", value_name = "N", value_parser = clap::value_parser!(u64).range(..=i64::MAX as u64))]
+    seeds: Vec<u64>,
+}
+
+impl Choices {
+    pub fn selection(&self) -> Selection {
+        let seeds = BTreeSet::from_iter(self.seeds.iter().copied()).into_iter().collect();
+        Selection { flags: self.flags.clone(), variants: self.variants.clone(), seeds }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Overrides {
+    /// Change one key of the spec, such as encoder.hidden=128
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    pub flags: Vec<String>,
+}
