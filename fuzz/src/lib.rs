@@ -2,13 +2,15 @@
 
 use std::{fs, path::PathBuf, sync::LazyLock};
 
-use clinlab_report::{Format, SweepRecord, Settings, Table, Test, View};
+use clinlab_report::{Format, Settings, SweepRecord, Table, Test, View};
 use clinlab_spec::{Catalog, Entries, Kind, Spec};
 
 /// The tables that need no tensors. They have options of every shape.
 pub static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let mut catalog = Catalog::default();
     clinlab_data::register(&mut catalog);
+    clinlab_clinical::register(&mut catalog);
+    clinlab_text::register(&mut catalog);
     clinlab_metrics::register(&mut catalog);
     clinlab_spec::register_sweep(&mut catalog);
     catalog.key::<u64>("seed");
@@ -46,7 +48,9 @@ pub fn review(record: &SweepRecord) {
     }
     for row in &record.rows {
         row.misstatements(first, true);
-        row.runs.iter().for_each(|run| _ = row.judge_again(run, Some(first), None, None));
+        for run in row.runs.iter() {
+            _ = row.judge_again(run, Some(first), None, None);
+        }
     }
     for (a, b) in record.outcomes().zip(record.outcomes().skip(1)) {
         a.provenance.differences(&b.provenance, [&Settings::default(); 2]);

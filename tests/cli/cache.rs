@@ -18,7 +18,9 @@ fn concurrent_runs_share_one_entry_of_each_kind_and_later_ones_write_none() {
     let project = Project::new();
     let children: Vec<_> =
         (0..4).map(|seed| project.command(&format!("run {RUN} --seed {seed}")).spawn().unwrap()).collect();
-    children.into_iter().for_each(|child| assert!(child.wait_with_output().unwrap().status.success()));
+    for child in children {
+        assert!(child.wait_with_output().unwrap().status.success());
+    }
     let shared = entries(&project);
     let kinds: Vec<_> = shared.keys().map(|path| path.parent().unwrap().file_name().unwrap()).collect();
     assert_eq!(kinds, ["duplicates", "examples", "tokens", "vectors", "vocabulary"]);
@@ -45,7 +47,9 @@ fn a_damaged_entry_is_made_again_and_an_edited_file_is_read_again() {
 #[test]
 fn a_cached_reading_repeats_its_warnings() {
     let project = Project::new();
-    ["a.txt", "b.pdf"].iter().for_each(|name| project.write(format!("more/{name}"), "text"));
+    for name in ["a.txt", "b.pdf"].iter() {
+        project.write(format!("more/{name}"), "text");
+    }
     for _ in 0..2 {
         project.clinlab("data inspect small.toml --set data.unlabelled=more").says(0, &["b.pdf"]);
     }

@@ -66,7 +66,7 @@ fn a_hundred_sigkills_lose_double_and_corrupt_nothing() {
             .processes()
             .values()
             .filter(|process| process.parent() == Some(Pid::from_u32(parent.id())));
-        Vec::from_iter(BTreeSet::from_iter(ours.map(|process| process.pid().as_u32())))
+        Vec::from_iter(ours.map(|process| process.pid().as_u32()).collect::<BTreeSet<_>>())
     };
     let (mut parent, mut kills, mut torn, mut rounds) = (start(), 0, BTreeSet::new(), Vec::new());
     while kills < 100 {
@@ -82,7 +82,7 @@ fn a_hundred_sigkills_lose_double_and_corrupt_nothing() {
         let victims = match victim {
             0 => vec![parent.id()],
             1 => [&[parent.id()], &workers[..]].concat(),
-            _ => Vec::from_iter(workers.get(victim % workers.len().max(1)).copied()),
+            _ => workers.get(victim % workers.len().max(1)).copied().into_iter().collect::<Vec<_>>(),
         };
         kills += usize::from(!victims.is_empty() && signal("KILL", &victims));
         let is_draft = |path: &_| {
@@ -97,7 +97,9 @@ fn a_hundred_sigkills_lose_double_and_corrupt_nothing() {
     parent.wait().unwrap();
     let lines = project.clinlab("run sweep.toml --jobs 2").lines();
     rounds.push(results(&lines));
-    rounds.iter().for_each(|round| assert_eq!(*round, expected));
+    for round in rounds.iter() {
+        assert_eq!(*round, expected);
+    }
     assert!(!torn.is_empty(), "no kill came during a write");
 
     let runs = |folder| project.below(folder).iter().filter(|path| path.ends_with("manifest.json")).count();
@@ -163,7 +165,7 @@ fn a_worker_that_was_suspended_and_replaced_publishes_nothing() {
                 path,
             )
         };
-        Vec::from_iter(files.map(state))
+        files.map(state).collect::<Vec<_>>()
     };
     let before = snapshot();
     signal("CONT", &[&sleeper[..], &[first.id()]].concat());
@@ -193,7 +195,7 @@ fn data_edited_mid_sweep_fails_the_runs_that_would_read_it() {
         status == Some(1) && stderr.contains("other.jsonl has changed since this run was planned"),
         "{stderr}"
     );
-    let lines = Vec::from_iter(stdout.lines().map(|line| serde_json::from_str(line).unwrap()));
+    let lines: Vec<_> = stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(fields(&lines, "status"), "finished | finished | failed | failed");
 }
 
@@ -217,7 +219,9 @@ fn a_write_that_finds_no_room_pauses_the_sweep_and_fails_no_run() {
         (&json!(0), &json!("paused"))
     );
     assert!(!project.checkpoints().is_empty());
-    project.checkpoints().iter().for_each(|path| _ = clinlab_runs::Tensors::load::<Value>(path).unwrap());
+    for path in project.checkpoints().iter() {
+        _ = clinlab_runs::Tensors::load::<Value>(path).unwrap();
+    }
     assert_eq!(results(&project.clinlab("run sweep.toml --jobs 2").lines()), undisturbed(&project));
 }
 
@@ -244,7 +248,9 @@ fn ctrl_c_and_cancel_save_the_work_and_exit() {
     project.write("sweep.toml", "no longer TOML");
     assert_eq!(project.clinlab("status sweep.toml").json()["counts"]["running"], 2);
     assert_eq!(project.clinlab("cancel sweep.toml").json()["stopped_commands"], 2);
-    commands.iter_mut().for_each(|child| assert_eq!(child.wait().unwrap().code(), Some(1)));
+    for child in commands.iter_mut() {
+        assert_eq!(child.wait().unwrap().code(), Some(1));
+    }
     let status = project.clinlab("status sweep.toml").json();
     assert_eq!(fields(status["submissions"].as_array().unwrap(), "state"), "cancelled | cancelled");
     assert_eq!(status["counts"]["interrupted"], 3);

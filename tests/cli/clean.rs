@@ -49,7 +49,7 @@ fn clean_says_what_it_removes_and_changes_no_result() {
     project.clinlab("clean sweep.toml --keep-models 1").lines();
     let best = project.clinlab("status sweep.toml").json()["best"][0]["dir"].clone();
     let has_model = |line: &&Value| project.path(line["dir"].as_str().unwrap()).join("model").exists();
-    assert_eq!(Vec::from_iter(lines.iter().filter(has_model).map(|line| &line["dir"])), [&best]);
+    assert_eq!(lines.iter().filter(has_model).map(|line| &line["dir"]).collect::<Vec<_>>(), [&best]);
     let again = project.clinlab("run sweep.toml").lines();
     assert!(again.iter().all(|line| line["reused"] == true));
     assert_eq!(fields(&again, "metrics"), fields(&lines, "metrics"));

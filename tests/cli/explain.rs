@@ -59,7 +59,7 @@ fn the_heaviest_evidence_is_the_labels_word_where_it_was_written() {
             let (label, word) = (&case["labels"][0], WORDS[index % 3]);
             let [start, end] =
                 ["start", "end"].map(|key| label["evidence"][0][key].as_u64().unwrap() as usize);
-            let found = String::from_iter(note["text"].as_str().unwrap().chars().take(end).skip(start));
+            let found: String = note["text"].as_str().unwrap().chars().take(end).skip(start).collect();
             assert!(
                 if is_exact { found == word } else { found.contains(word) },
                 "{flags}: {found:?} for {word}"

@@ -48,11 +48,9 @@ fn medwriter_states_its_graph_in_any_order_and_copies_new_names_whole() {
     let predictions = format!("{run}/predictions/test.jsonl");
     let scored =
         project.clinlab(&format!("score {predictions} --metrics bleu4,rouge_l,entity_coverage")).json();
-    scored
-        .as_object()
-        .unwrap()
-        .iter()
-        .for_each(|(name, value)| assert_eq!(*value, result["metrics"]["test"][name]));
+    for (name, value) in scored.as_object().unwrap().iter() {
+        assert_eq!(*value, result["metrics"]["test"][name]);
+    }
     assert_eq!(project.clinlab(&format!("evaluate {run} {predictions}")).json(), result["metrics"]["test"]);
     let (greedy, _) = project.run("tiny.toml --set decode.beam=1");
     assert_eq!((&greedy["id"], &greedy["reused"]), (&result["id"], &json!(true)));
@@ -78,15 +76,26 @@ fn repeats_and_invented_numbers_can_be_forbidden() {
             .to_string()
             + "\n"
     };
-    project.write("loop.jsonl", String::from_iter((0..40).map(row)));
+    project.write("loop.jsonl", (0..40).map(row).collect::<String>());
     let data = "--set data.type=files --set data.train=loop.jsonl --set data.valid=loop.jsonl --set audit.leaks=allow";
-    let scores = |more: &str| {
-        let scores = project.run(&format!("tiny.toml {data} {more}")).0["metrics"]["valid"].clone();
-        ["repetition", "unsupported_numbers"].map(|name| scores[name].as_f64().unwrap_or(0.0) > 0.0)
+    let generate = |more: &str| {
+        let (result, run) = project.run(&format!("tiny.toml {data} {more}"));
+        let text = project.rows(format!("{run}/predictions/valid.jsonl"))[0]["prediction"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        (result["metrics"]["valid"].clone(), text)
     };
-    assert_eq!(scores(""), [true, true]);
-    assert!(!scores("--set decode.block_ngrams=3")[0]);
-    assert!(!scores("--set decode.only_input_numbers=true")[1]);
+    let (free, text) = generate("");
+    assert_eq!(text, "take 3.5 now and take 3.5 now and 12");
+    assert!(number(&free["repetition"]) > 0.0 && number(&free["unsupported_numbers"]) == 1.0);
+
+    let (blocked, text) = generate("--set decode.block_ngrams=3");
+    assert_eq!(number(&blocked["repetition"]), 0.0, "{text}");
+
+    let (_, text) = generate("--set decode.only_input_numbers=true");
+    let is_allowed = |word: &str| ["3", "5"].contains(&word) || !word.contains(|c: char| c.is_ascii_digit());
+    assert!(text.starts_with("take") && text.split(' ').all(is_allowed), "{text}");
 }
 
 #[test]
@@ -94,7 +103,7 @@ fn chinese_is_written_from_characters_and_from_words() {
     let project = project();
     let rows = (0..120).map(|index| {
         let name = |first: u32, length: u32| {
-            String::from_iter((0..length).flat_map(|at| char::from_u32(first + 4 * index + at)))
+            (0..length).flat_map(|at| char::from_u32(first + 4 * index + at)).collect::<String>()
         };
         let (drug, illness, relation) = (
             name(0x9000, 1 + index % 3),
@@ -152,7 +161,7 @@ fn parts_that_cannot_generate_are_refused() {
         ("eval.metrics=['auroc']", "not defined for a generation task"),
         ("eval.metrics=['bleu1','bleu1']", "listed twice"),
         ("eval.threshold=0.5", "has no labels"),
-        ("task.type=binary --set encoder.type=named", "a classifier has one encoder"),
+        ("task.type=binary --set encoder.type=named", "this task takes one encoder"),
     ] {
         project.clinlab(&format!("run tiny.toml --set {flag}")).says(2, &[phrase]);
     }
@@ -162,7 +171,7 @@ fn parts_that_cannot_generate_are_refused() {
 fn one_input_stays_in_one_split_or_is_reported() {
     let project = project();
     let row = |index: usize| format!("drug{} | treats | ague,wording {index}\n", index / 3);
-    project.write("rows.csv", "triples,text\n".to_owned() + &String::from_iter((0..90).map(row)));
+    project.write("rows.csv", "triples,text\n".to_owned() + &(0..90).map(row).collect::<String>());
     let leaks = |flags: &str| {
         let audit = project.clinlab(&format!(
             "data inspect tiny.toml --set data.type=files --set data.path=rows.csv --set audit.leaks=allow {flags}"

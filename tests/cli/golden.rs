@@ -21,7 +21,7 @@ const TINY_DATA: &str =
     "data = { type = 'synthetic', train_notes = 16, valid_notes = 4, test_notes = 4, filler_words = 4 }";
 
 /// What the recipes leave unused, each as a spec with its flags.
-const VARIATIONS: [&str; 16] = [
+const VARIATIONS: [&str; 19] = [
     "small.toml",
     "small.toml train.accumulate=2 train.clip_norm=0.1 train.order=bucketed schedule.type=linear",
     "small.toml optimizer.type=sgd schedule.type=plateau loss.type=focal",
@@ -38,6 +38,9 @@ const VARIATIONS: [&str; 16] = [
     "mimic.toml",
     "mimic.toml task.type=binary data.target=readmission",
     "mimic.toml task.type=binary data.target=mortality data.window=48",
+    "stay.toml",
+    "stay.toml unset=learner embedding.type=random encoder.type=cnn head.type=pooled loss.type=huber train.epochs=2",
+    "small.toml schedule.type=cosine optimizer.group_lr.head=0.1",
 ];
 
 #[derive(Serialize, Deserialize)]
@@ -98,7 +101,7 @@ fn add_run(project: &Project, name: &str, arguments: &[&str], golden: &mut Golde
     }
     let first = &project.rows(format!("{run}/predictions/test.jsonl"))[0];
     let best = first["scores"].as_object().and_then(|scores| scores.values().next());
-    trained.insert("score".into(), best.unwrap_or(&first["score"]).clone());
+    trained.insert("score".into(), best.or(first.get("value")).unwrap_or(&first["score"]).clone());
     let metrics = result["metrics"]["test"].as_object().unwrap().clone().into_iter();
     let evaluated =
         metrics.filter(|(metric, _)| !is_neural || metric.contains("loss")).collect::<BTreeMap<_, _>>();
@@ -113,6 +116,7 @@ fn add_run(project: &Project, name: &str, arguments: &[&str], golden: &mut Golde
 
 fn outputs() -> Golden {
     let (project, mut golden) = (Project::new(), Golden::new());
+
     for recipe in specs_in("registry/models") {
         let name = format!("models/{}", stem(&recipe));
         project.write("recipe.toml", format!("extends = '{name}'\n{TINY_DATA}"));
@@ -130,6 +134,7 @@ fn outputs() -> Golden {
         "extends = 'models/bow-lr'\ndata = { type = 'files', path = 'data/train.jsonl' }",
     );
     project.write("mimic.toml", "extends = ['models/bow-lr', 'data/mimic3']");
+    project.write("stay.toml", "extends = ['models/ridge', 'data/mimic3-length-of-stay']");
     project.clinlab("data synth mimic3 --stays 400 --output data").json();
     for variation in VARIATIONS {
         add_run(&project, variation, &variation.split(' ').collect::<Vec<_>>(), &mut golden);
@@ -172,7 +177,7 @@ fn outputs_and_defaults_change_only_with_a_version() {
     let changes = unversioned_changes(&found, &recorded);
     assert!(
         changes.is_empty(),
-        "raise the component's VERSION, or a version in crates/clinlab-train/src/versions.rs:\n{}",
+        "raise the component's VERSION, or a version in crates/clinlab-experiment/src/versions.rs:\n{}",
         changes.join("\n")
     );
     if env::var_os("CLINLAB_RECORD").is_some() {

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
 
-use crate::project::{Project, fields};
+use crate::project::{Project, fields, number};
 
 const SPEC: &str = r#"
 task.type = "binary"
@@ -79,6 +79,10 @@ fn an_early_window_has_only_what_was_written_before_the_cut_off() {
         fields(&rows[..4], "id label"),
         "a1 0-4.5 days | a3 over 14 days | b1 0-4.5 days | b2 4.5-14 days"
     );
+    let days = "--set task.type=regression --set data.target=length-of-stay --set data.window=48";
+    let rows = project.export(&format!("own.toml {days}"));
+    let hours: Vec<_> = rows[..4].iter().map(|row| (24.0 * number(&row["label"])).round()).collect();
+    assert_eq!(hours, [100.0, 384.0, 100.0, 120.0]);
     project
         .clinlab("data inspect own.toml --set data.target=mortality")
         .says(2, &["gives away how the stay ended"]);

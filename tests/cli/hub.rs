@@ -13,7 +13,7 @@ const FILES: [&str; 3] = ["config.json", "model.safetensors", "tokenizer.json"];
 /// Serves what `pretrain.toml` makes as lab/tiny, and the same cut short as lab/torn.
 fn hub(project: &Project) -> String {
     let model = project.path(project.run("pretrain.toml").1).join("model");
-    serve(move |path| match Vec::from_iter(path.split('/'))[1..] {
+    serve(move |path| match path.split('/').collect::<Vec<_>>()[1..] {
         ["api", "models", "lab", "tiny" | "torn", "revision", "main" | COMMIT] => {
             let listing =
                 json!({ "sha": COMMIT, "siblings": FILES.map(|name| json!({ "rfilename": name })) });

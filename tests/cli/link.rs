@@ -11,7 +11,7 @@ fn project() -> Project {
             "{id},ZYXAMOL；quux fevers；=gouty knee；weather {id},Zyxamol = quux fevers and a gouty knee in case {id}\n"
         )
     };
-    project.write("abstracts.csv", "id,keywords,text\n".to_owned() + &String::from_iter((0..20).map(row)));
+    project.write("abstracts.csv", "id,keywords,text\n".to_owned() + &(0..20).map(row).collect::<String>());
     project.write(
         "graph.tsv",
         "Zyxamol\ttreats\tquux fever\ngouty knee\tfollows\tZyxamol\nZyxamol\tcauses\trash\n",

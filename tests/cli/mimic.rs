@@ -24,15 +24,20 @@ fn every_card_trains_on_synthetic_tables_and_says_so() {
         .map(|item| item["name"].as_str().unwrap());
     let cards: Vec<_> =
         cards.filter(|name| name.starts_with("mimic") || name.starts_with("clinicalbert")).collect();
-    assert_eq!(cards.len(), 22);
+    assert_eq!(cards.len(), 24);
     for card in cards.into_iter().filter(|&card| card != "clinicalbert-files") {
+        let (recipe, metric, floor) = if card.ends_with("length-of-stay") {
+            ("ridge", "spearman", 0.3)
+        } else {
+            ("bow-lr", "auroc", 0.65)
+        };
         project.write(
             "card.toml",
-            format!("extends = ['models/bow-lr', 'data/{card}']\ntokenizer.max_vocabulary = 400"),
+            format!("extends = ['models/{recipe}', 'data/{card}']\ntokenizer.max_vocabulary = 400"),
         );
         let (result, dir) = project.run("card.toml");
         let scores = &result["metrics"]["test"];
-        assert!(number(scores.get("auroc").unwrap_or(&scores["micro_auc"])) > 0.65, "{card}: {scores}");
+        assert!(number(scores.get(metric).unwrap_or(&scores["micro_auc"])) > floor, "{card}: {scores}");
         assert_eq!(result["synthetic"], true, "{card}");
         project.piped(&format!("predict {dir}"), "Frail.").says(0, &["synthetic"]);
     }

@@ -81,7 +81,9 @@ fn labels_may_have_a_row_each_in_the_same_file_or_another() {
     let flags = "--set task.type=multilabel --set data.repeated_ids=merge";
     assert_eq!(exported(&project, flags, "id patient labels text"), expected);
 
-    ["a", "y", "z"].iter().for_each(|id| project.write(format!("notes/{id}.txt"), "x"));
+    for id in ["a", "y", "z"].iter() {
+        project.write(format!("notes/{id}.txt"), "x");
+    }
     project.write(
         "all.csv",
         project.read("all.csv").replace("id,patient", "File,MRN").replace("\na,", "\na.txt,")
@@ -99,9 +101,9 @@ fn labels_may_have_a_row_each_in_the_same_file_or_another() {
 #[test]
 fn a_subfolder_names_its_notes_class() {
     let project = Project::new();
-    (0..20).for_each(|note| {
+    for note in 0..20 {
         project.write(format!("notes/{}/{note}.txt", ["ecg", "echo"][note % 2]), format!("n{note}"))
-    });
+    }
     project.write("one.toml", "task.type = 'multiclass'\ndata = { type = 'files', path = 'notes' }");
     let rows = project.export("one.toml");
     assert_eq!(fields(&rows[..1], "id label text"), "ecg/0 ecg n0");

@@ -23,7 +23,9 @@ fn the_model_folder_alone_repeats_the_run() {
     let predicted = project.clinlab("predict coder data/test.jsonl --all").lines();
     assert_eq!(predicted.len(), kept.len());
     for (predicted, kept) in predicted.iter().zip(&kept) {
-        ["id", "predicted", "scores"].iter().for_each(|key| assert_eq!(predicted[key], kept[key]));
+        for key in ["id", "predicted", "scores"].iter() {
+            assert_eq!(predicted[key], kept[key]);
+        }
     }
     assert_eq!(project.clinlab("evaluate coder data/test.jsonl").json(), result["metrics"]["test"]);
     let chosen = project.piped("evaluate coder - --metrics map", &project.read("data/test.jsonl")).json();
@@ -46,9 +48,9 @@ fn a_note_scores_alike_from_a_table_a_file_a_folder_and_stdin() {
         assert_eq!((&row["id"], &row["predicted"]), (&id, &kept[0]["predicted"]));
         let scores = row["scores"].as_object().unwrap();
         assert_eq!(scores.len(), 10);
-        scores.iter().for_each(|(code, score)| {
+        for (code, score) in scores.iter() {
             assert!((number(score) - number(&kept[0]["scores"][code])).abs() < 1e-5)
-        });
+        }
     }
 }
 
@@ -76,9 +78,9 @@ fn a_newer_format_is_refused() {
 #[test]
 fn a_folder_is_read_whole_and_what_is_left_out_is_counted() {
     let (project, ..) = trained();
-    ["notes/a.txt", "notes/ward/b.TXT", "notes/c.md", "notes/.DS_Store"]
-        .iter()
-        .for_each(|name| project.write(name, "fever"));
+    for name in ["notes/a.txt", "notes/ward/b.TXT", "notes/c.md", "notes/.DS_Store"].iter() {
+        project.write(name, "fever");
+    }
     let done = project.clinlab("predict coder notes notes/a.txt");
     done.says(0, &["1 in all", "c.md"]);
     let found: Vec<_> = done.lines().iter().map(|row| json!([row["id"], row["file"]])).collect();

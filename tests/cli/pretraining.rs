@@ -59,7 +59,7 @@ fn ward(project: &Project) {
             format!("Note {index} is of patient {}. The wound is clean and dry today.", own(index / 2));
         format!("{}\n", json!({ "id": index, "patient": index / 2, "text": text, "label": index / 2 % 2 }))
     };
-    project.write("ward.jsonl", String::from_iter((0..120).map(note)));
+    project.write("ward.jsonl", (0..120).map(note).collect::<String>());
     let data = "data = { type = 'files', path = 'ward.jsonl' }";
     project
         .write("stage.toml", format!("extends = 'pretrain.toml'\nunset = 'data'\n{data}\ntrain.steps = 2"));
@@ -83,7 +83,7 @@ fn a_stage_runs_once_a_fold_and_sees_no_held_out_patient() {
         let patient = |row: &Value| row["patient"].as_str().unwrap().parse::<u32>().unwrap();
         let held_out = ["valid", "test"].map(|set| project.rows(format!("{dir}/predictions/{set}.jsonl")));
         let (held_out, tokenizer) = (
-            BTreeSet::from_iter(held_out.concat().iter().map(patient)),
+            held_out.concat().iter().map(patient).collect::<BTreeSet<_>>(),
             project.read(format!("{dir}/model/tokenizer.json")),
         );
         assert!((0..60).all(|patient| tokenizer.contains(char::from_u32(0x4E00 + patient).unwrap())
@@ -119,7 +119,7 @@ fn a_held_out_patients_training_note_reaches_no_tokenizer() {
     project.rewrite("data/valid.jsonl", |row| row["patient"] = "shared".into());
     let mut notes = project.rows("data/train.jsonl");
     (notes[0]["patient"], notes[0]["text"]) = ("shared".into(), "A note with 龘 in it.".into());
-    project.write("data/train.jsonl", String::from_iter(notes.iter().map(|row| format!("{row}\n"))));
+    project.write("data/train.jsonl", notes.iter().map(|row| format!("{row}\n")).collect::<String>());
     let (_, run) = project.run("pretrain.toml --set train.steps=1");
     assert!(!project.read(format!("{run}/model/tokenizer.json")).contains('龘'));
 }

@@ -136,12 +136,18 @@ impl Project {
         self.write(name, rows.iter().map(|row| format!("{row}\n")).collect::<String>());
     }
 
-    /// The arguments are divided at spaces, and `--json` is added.
+    /// [`Project::plain_command`] with `--json`.
     pub fn command(&self, arguments: &str) -> Command {
+        let mut command = self.plain_command(arguments);
+        command.arg("--json");
+        command
+    }
+
+    /// The arguments are divided at spaces.
+    pub fn plain_command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_clinlab"));
         command
             .args(arguments.split_whitespace())
-            .arg("--json")
             .current_dir(self.0.path())
             .env_remove("CLINLAB_DATA")
             .env("CLINLAB_MODELS", self.path("models"))
@@ -167,7 +173,9 @@ impl Project {
         let mut all = Vec::new();
         for split in written["examples"].as_object().unwrap().keys() {
             let mut rows = self.rows(format!("export/{split}.jsonl"));
-            rows.iter_mut().for_each(|row| row["split"] = split.as_str().into());
+            for row in rows.iter_mut() {
+                row["split"] = split.as_str().into();
+            }
             all.extend(rows);
         }
         all.sort_by_key(|row| row["id"].to_string());

@@ -8,7 +8,7 @@ fn bands_and_levels_need_no_new_training_and_each_label_has_a_row() {
     let (_, dir) = project.run("small.toml");
     let (result, _) = project.run("small.toml --set eval.metrics=['micro_f1'] --set eval.bands=[0,1,9999] --set eval.levels=['category']");
     let scores = result["metrics"]["test"].as_object().unwrap();
-    let names = Vec::from_iter(scores.keys().map(String::as_str));
+    let names: Vec<_> = scores.keys().map(String::as_str).collect();
     assert_eq!(names, ["micro_f1", "micro_f1/0", "micro_f1/1-9998", "micro_f1/9999+", "micro_f1/category"]);
     assert!(result["reused"] == true && scores["micro_f1/9999+"].is_null());
     assert_eq!(scores["micro_f1/1-9998"], scores["micro_f1"]);

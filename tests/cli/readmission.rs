@@ -33,7 +33,8 @@ fn a_notes_score_is_pooled_from_its_chunks() {
         let (_, run) = project.run(&format!("chunks.toml --set chunks.pooling={pooling}"));
         let notes =
             [("a", chunks[0]), ("b", chunks[1]), ("c", chunks[2]), ("whole", &whole), ("longer", &longer)];
-        let scores = Vec::from_iter(predict(&project, &run, &notes).iter().map(|row| number(&row["score"])));
+        let scores: Vec<_> =
+            predict(&project, &run, &notes).iter().map(|row| number(&row["score"])).collect();
         assert!(scores[0] > scores[1] + 0.1);
         for (found, own) in [(scores[3], &scores[..3]), (scores[4], &scores[..2])] {
             let expected = pool(own.iter().copied().fold(0.0, f64::max), own.iter().sum(), own.len() as f64);
@@ -61,7 +62,9 @@ fn a_timeline_gives_the_risk_after_each_note_of_each_stay() {
     timeline("patient,text\nA,bax\nB,dax").says(2, &["line 3", "a note of another patient"]);
     timeline("ward,text\n1,bax\n2,dax").says(0, &["2 notes have no id"]);
 
-    (1..).zip(texts).for_each(|(day, text)| project.write(format!("stays/7/day-{day}.txt"), text));
+    for (day, text) in (1..).zip(texts) {
+        project.write(format!("stays/7/day-{day}.txt"), text);
+    }
     let own = [&stages[..1], &stages[2..]].concat();
     for files in ["stays", "stays/7/day-1.txt stays/7/day-2.txt stays/7/day-3.txt"] {
         let from_files = project.clinlab(&format!("predict {run} --timeline {files}")).lines();

@@ -1,11 +1,10 @@
 //! What ships in `registry/` and `experiments/`.
 
-use clinlab_models::CriterionConfig;
 use std::path::{Path, PathBuf};
 
 use clinlab_kernels::Compute;
 use clinlab_models::{
-    Labels, NetworkConfig, Padding, VocabularyInfo, conformance, generation::Seq2SeqConfig,
+    CriterionConfig, Labels, NetworkConfig, Padding, VocabularyInfo, conformance, generation::Seq2SeqConfig,
 };
 use clinlab_nn::Builder;
 use clinlab_runs::Array;
@@ -81,7 +80,9 @@ fn every_neural_recipe_passes_the_conformance_kit() {
         .filter_map(|path| Some((path, network_config(path, from_scratch(stem(path)), false)?)))
         .collect();
     assert_eq!(neural.len(), 17);
-    neural.iter().for_each(|(path, network_config)| conform(network_config, &path.display().to_string()));
+    for (path, network_config) in neural.iter() {
+        conform(network_config, &path.display().to_string());
+    }
 }
 
 #[test]
@@ -94,7 +95,7 @@ fn every_generator_passes_the_conformance_kit() {
         ("medwriter", "encoder.graph.layers=2 encoder.graph.feed_forward=16"),
     ] {
         let flags = format!("encoder.topic.hidden=12 decoder.hidden=32 decoder.attention=16 {more}");
-        let flags = Vec::from_iter(flags.split_whitespace().map(String::from));
+        let flags: Vec<_> = flags.split_whitespace().map(String::from).collect();
         let mut spec =
             Spec::load(&specs_in(&format!("registry/models/{recipe}.toml"))[0], &flags, &catalog, &entries)
                 .unwrap();
@@ -153,7 +154,9 @@ fn every_experiment_passes_check_without_a_warning() {
     let checked = project.command("check").args(specs_in("experiments")).output().unwrap();
     let lines: Vec<_> = str::from_utf8(&checked.stdout).unwrap().lines().collect();
     assert_eq!(lines.len(), specs_in("experiments").len());
-    lines.iter().for_each(|line| assert!(line.contains(r#""ok":true,"errors":[],"warnings":[]"#), "{line}"));
+    for line in lines.iter() {
+        assert!(line.contains(r#""ok":true,"errors":[],"warnings":[]"#), "{line}");
+    }
 }
 
 #[test]

@@ -112,7 +112,8 @@ fn missing_and_failed_runs_leaks_and_other_data_are_shown() {
 fn names_stay_text_in_every_format() {
     let project = Project::new();
     let names = ["<script>", "=1+1", "_%&", "a|b\u{1b}[0m"];
-    let variants = String::from_iter(names.map(|name| format!("[sweep.variants.{}]\n", json!(name))));
+    let variants: String =
+        names.map(|name| format!("[sweep.variants.{}]\n", json!(name))).into_iter().collect();
     project.write("odd.toml", format!("extends = 'models/svm'\ndata.type = 'synthetic'\n{variants}"));
     project.clinlab("run odd.toml").lines();
     for (format, expected) in [

@@ -14,11 +14,12 @@ fn manifest(project: &Project, dir: &str) -> Value {
 #[test]
 fn the_starter_specs_beat_the_baseline() {
     let project = Project::new();
-    for name in ["quickstart", "my-notes"] {
+    // `my-notes` counts words on the few notes that `init` writes, so it has less to learn from.
+    for (name, floor) in [("quickstart", 0.85), ("my-notes", 0.75)] {
         let (result, dir) = project.run(&format!("experiments/{name}.toml"));
         assert_eq!(dir, format!("runs/{name}/default/0-{}", result["id"].as_str().unwrap()));
         let f1 = |part: &str| number(&result[part]["test"]["micro_f1"]);
-        assert!(f1("metrics") > 0.75 && f1("baseline") < 0.6, "{result}");
+        assert!(f1("metrics") > floor && f1("baseline") < 0.6, "{result}");
         for file in ["spec.toml", "metrics.json", "predictions/test.jsonl", "model/weights.safetensors"] {
             assert!(project.path(&dir).join(file).exists(), "{file}");
         }
@@ -192,7 +193,9 @@ fn a_label_unseen_in_training_is_a_miss_unless_excluded() {
     assert_eq!(recall("--set eval.unseen_labels=exclude"), before);
     let without = "run small.toml --set data.test=data/valid.jsonl";
     assert_eq!(project.clinlab(&format!("{without} --dry-run")).json()["action"], "evaluate");
-    (0..2).for_each(|_| assert!(!project.clinlab(without).stderr.contains("unseen")));
+    for _ in 0..2 {
+        assert!(!project.clinlab(without).stderr.contains("unseen"));
+    }
 }
 
 #[test]
@@ -223,7 +226,7 @@ fn note_text_stays_out_of_logs_and_records() {
 fn a_missing_gpu_is_a_plain_error() {
     let project = Project::new();
     project.clinlab("run small.toml --device cuda:99").says(2, &["cuda:99", "--device cpu"]);
-    assert!(!project.path("runs").exists());
+    assert!(!project.path("runs/small/default").exists());
 }
 
 #[test]

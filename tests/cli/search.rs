@@ -136,7 +136,7 @@ fn mistakes_in_a_search_are_found_by_check() {
         ("sweep.search.space.head.type=['caml','lat']", "did you mean `laat`?"),
         ("learner.type=logistic", "no epochs"),
     ];
-    cases.iter().for_each(|(flag, phrase)| {
+    for (flag, phrase) in cases.iter() {
         project.clinlab(&format!("check sweep.toml --set {flag}")).says(2, &[phrase])
-    });
+    }
 }

@@ -38,7 +38,7 @@ fn planned(project: &Project, flags: &str) -> String {
             .0
             .to_owned()
     };
-    Vec::from_iter(lines.iter().map(name)).join(" ")
+    lines.iter().map(name).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -128,9 +128,13 @@ fn folds_test_every_example_once() {
     );
     let tested =
         |line: &Value| project.rows(format!("{}/predictions/test.jsonl", line["dir"].as_str().unwrap()));
-    let mut ids = Vec::from_iter(
-        project.clinlab("run sweep.toml").lines().iter().flat_map(tested).map(|row| row["id"].to_string()),
-    );
+    let mut ids: Vec<_> = project
+        .clinlab("run sweep.toml")
+        .lines()
+        .iter()
+        .flat_map(tested)
+        .map(|row| row["id"].to_string())
+        .collect();
     assert_eq!(ids.len(), 100);
     ids.sort();
     ids.dedup();
@@ -170,7 +174,7 @@ fn a_failed_run_stops_nothing_else_and_is_tried_again() {
 #[test]
 fn each_mistake_is_told_once_with_its_place() {
     let project = sweep("");
-    let wide = Vec::from_iter((1..100).map(|value| value.to_string())).join(", ");
+    let wide = (1..100).map(|value| value.to_string()).collect::<Vec<_>>().join(", ");
     let huge = ["train.epochs", "train.batch_size", "encoder.window", "encoder.filters", "train.patience"]
         .map(|key| format!("{key} = [{wide}]\n"))
         .concat();

@@ -32,7 +32,9 @@ fn a_stage_runs_once_a_fold_and_its_model_is_read() {
     assert_eq!(fields(&lines, "role seed"), "stage 0 | stage 0 | result 0 | result 1 | result 0 | result 1");
     assert!(lines.iter().all(|line| manifest(line)["attempts"].as_array().unwrap().len() == 1));
     assert_ne!(vectors(&lines[0]), vectors(&lines[1]));
-    (2..6).for_each(|run| assert_eq!(vectors(&lines[run])[8..], vectors(&lines[run / 2 - 1])[8..]));
+    for run in 2..6 {
+        assert_eq!(vectors(&lines[run])[8..], vectors(&lines[run / 2 - 1])[8..]);
+    }
 
     let own = project
         .command("run")
@@ -92,9 +94,9 @@ fn mistakes_in_stages_are_found_by_check() {
         ("file=../x", &["leads out of"]),
         ("form=x", &["did you mean `from`?"]),
     ];
-    cases.iter().for_each(|(flag, phrases)| {
+    for (flag, phrases) in cases.iter() {
         project.clinlab(&format!("check sweep.toml --set embedding.weights.{flag}")).says(2, phrases)
-    });
+    }
     project
         .clinlab("check sweep.toml --set embedding.weights.inherit=[]")
         .says(0, &["does not inherit `split.fold`"]);

@@ -28,7 +28,7 @@ pub fn sweep(rest: &str) -> Project {
     let project = Project::new();
     project.write(
         "few.jsonl",
-        String::from_iter(project.read("data/train.jsonl").split_inclusive('\n').take(100)),
+        project.read("data/train.jsonl").split_inclusive('\n').take(100).collect::<String>(),
     );
     project.write("tiny.toml", TINY);
     project.edit(rest);
@@ -106,7 +106,7 @@ pub fn results(lines: &[Value]) -> Vec<Value> {
 }
 
 pub fn signal(name: &str, processes: &[u32]) -> bool {
-    let ids = Vec::from_iter(processes.iter().map(u32::to_string)).join(" ");
+    let ids = processes.iter().map(u32::to_string).collect::<Vec<_>>().join(" ");
     Command::new("sh")
         .args(["-c", &format!("kill -{name} {ids}")])
         .stderr(Stdio::null())

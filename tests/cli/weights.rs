@@ -84,7 +84,7 @@ fn a_bare_vocabulary_has_its_case_reported_and_saved() {
     let project = Project::new();
     copy(&project);
     let tokenizer: Value = serde_json::from_str(&project.read("copy/tokenizer.json")).unwrap();
-    let mut pieces = Vec::from_iter(tokenizer["model"]["vocab"].as_object().unwrap().keys().cloned());
+    let mut pieces: Vec<_> = tokenizer["model"]["vocab"].as_object().unwrap().keys().cloned().collect();
     fs::remove_file(project.path("copy/tokenizer.json")).unwrap();
     project.clinlab(RUN).says(2, &["with a tokenizer.json", "tokenizer.path"]);
     for (case, lowercase) in [("uncased", true), ("cased", false)] {
@@ -94,7 +94,9 @@ fn a_bare_vocabulary_has_its_case_reported_and_saved() {
         let saved =
             project.read(format!("{}/model/tokenizer_config.json", done.json()["dir"].as_str().unwrap()));
         assert!(saved.contains(&format!("\"do_lower_case\": {lowercase}")));
-        pieces[280..].iter_mut().for_each(|piece| *piece = piece.to_uppercase());
+        for piece in pieces[280..].iter_mut() {
+            *piece = piece.to_uppercase();
+        }
     }
     project.write("copy/vocab.txt", pieces[..290].join("\n"));
     project.clinlab(RUN).says(2, &["the vocabulary has 290 tokens", "has vectors for 300"]);

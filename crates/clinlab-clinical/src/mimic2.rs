@@ -53,7 +53,7 @@ impl Source for Mimic2 {
         let mut seen = HashMap::<String, usize>::default();
         // Quotes within a text are not escaped, so this is not CSV.
         read_file_lines(&path, |place, line| {
-            observer.proceed()?;
+            observer.check_interrupted()?;
             let line = line.trim_end();
             let line = line.strip_suffix('|').filter(|rest| rest.matches('|').count() >= 6).unwrap_or(line);
             let is_heading =

@@ -25,7 +25,7 @@ impl KernelCache {
         Self { folder: named("CLINLAB_KERNEL_CACHE").unwrap_or_else(|| user.join("clinlab/kernels")) }
     }
 
-    /// Where it is.
+    /// The cache's folder.
     pub fn folder(&self) -> &Path {
         &self.folder
     }

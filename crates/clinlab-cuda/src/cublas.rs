@@ -38,7 +38,7 @@ pub struct Cublas {
     functions: Functions,
     /// The library's file.
     pub path: PathBuf,
-    /// Its version, such as `13.1.0`.
+    /// The library's version, such as `13.1.0`.
     pub version: String,
 }
 
@@ -64,7 +64,7 @@ pub enum GemmType {
 pub struct DeviceMatrix {
     /// The address of the first value.
     pub address: u64,
-    /// Whether the product takes its transpose.
+    /// Whether the product takes the matrix's transpose.
     pub is_transposed: bool,
     /// The number of values from one column to the next.
     pub leading: usize,

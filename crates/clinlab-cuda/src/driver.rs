@@ -37,11 +37,11 @@ const DRIVER_MISMATCH: c_int = 803;
 /// One GPU, and its driver.
 #[derive(Clone, Debug)]
 pub struct Card {
-    /// Its model, such as `NVIDIA H100 80GB HBM3`.
+    /// The card's model, such as `NVIDIA H100 80GB HBM3`.
     pub name: String,
-    /// Its compute capability.
+    /// The card's compute capability.
     pub capability: Version,
-    /// The size of its memory.
+    /// The size of the card's memory.
     pub memory_mib: usize,
     /// The newest CUDA that the driver knows.
     pub driver_cuda: Version,

@@ -25,7 +25,7 @@ pub use toolkit::{find_cublas, find_nvrtc};
 pub struct CudaError {
     /// The cause, as one sentence.
     pub message: String,
-    /// What to do about it.
+    /// What to do about the error.
     pub remedy: String,
 }
 
@@ -40,7 +40,7 @@ impl CudaError {
 pub struct Version {
     /// The number before the point.
     pub major: i32,
-    /// The number after it.
+    /// The minor version.
     pub minor: i32,
 }
 

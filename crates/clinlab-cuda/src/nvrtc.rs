@@ -51,7 +51,7 @@ impl Nvrtc {
         Ok(Self { functions, path: path.into(), version })
     }
 
-    /// The compute capabilities that it compiles for, with 9.0 as 90.
+    /// The compute capabilities that the compiler compiles for, with 9.0 as 90.
     pub(crate) fn architectures(&self) -> Vec<i32> {
         let mut count = 0;
         // SAFETY: the second call writes as many integers as the first has counted.
@@ -74,7 +74,7 @@ impl Nvrtc {
         let headers = self.header_folders().into_iter().map(|it| format!("--include-path={}", it.display()));
         let options = headers.chain([format!("--gpu-architecture={architecture}")]).map(CString::new);
         let options = options.collect::<Result<Vec<_>, _>>().map_err(|cause| cause.to_string())?;
-        let pointers = Vec::from_iter(options.iter().map(|option| option.as_ptr()));
+        let pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         let source = CString::new(source).map_err(|cause| cause.to_string())?;
         let mut program = ptr::null_mut();
         // SAFETY: the strings outlive the program, and each buffer has the size that NVRTC gave for it.

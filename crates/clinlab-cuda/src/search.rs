@@ -40,7 +40,7 @@ impl SearchPath {
 
     fn from_variables(variable: impl Fn(&str) -> Option<OsString>) -> Self {
         let folders = |name| Vec::from_iter(env::split_paths(&variable(name).unwrap_or_default()));
-        let mut roots = Vec::from_iter(ROOT_VARIABLES.into_iter().flat_map(folders));
+        let mut roots: Vec<_> = ROOT_VARIABLES.into_iter().flat_map(folders).collect();
         roots.extend(folders("PATH").iter().filter_map(|bin| bin.parent().map(Path::to_path_buf)));
         roots.extend(folders("HOME").iter().filter(|home| home.is_absolute()).map(|it| it.join(".local")));
         // An empty entry would stand for the working folder, which should not supply code unasked.

@@ -33,11 +33,11 @@ pub struct Card {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Download {
-    /// Its address.
+    /// The file's address.
     pub url: String,
-    /// Where it goes, below the data folder.
+    /// Where the file goes, below the data folder.
     pub to: String,
-    /// What is done with it.
+    /// What is done with the file.
     #[serde(default)]
     pub then: Treatment,
     /// The SHA-256 that the download must have.
@@ -49,12 +49,12 @@ pub struct Download {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Treatment {
-    /// It is stored as it is.
+    /// The file is stored as it is.
     #[default]
     Keep,
-    /// It is a zip archive, and `to` is the folder to unpack it in.
+    /// The file is a zip archive, and `to` is the folder to unpack it in.
     Unzip,
-    /// It is compressed.
+    /// The file is compressed.
     Gzip,
 }
 
@@ -73,9 +73,9 @@ pub struct Counts {
     pub labels: Option<usize>,
     /// The stays or rows that were to be split, with or without notes.
     pub cohort: Option<usize>,
-    /// Those among them whose outcome is yes.
+    /// The examples of the cohort whose outcome is yes.
     pub cohort_positives: Option<usize>,
-    /// Their patients.
+    /// The cohort's patients.
     pub cohort_patients: Option<usize>,
 }
 

@@ -33,7 +33,7 @@ fn compile<const N: usize>(rules: [(&str, &'static str); N]) -> [(Regex, &'stati
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Cleaning {
-    /// They stay as they are.
+    /// Texts stay as they are.
     #[default]
     None,
     /// As in the ClinicalBERT authors' code, which corrupts decimals: `2.5 mg` becomes `5 mg`.
@@ -47,9 +47,9 @@ pub enum Cleaning {
 /// A text that is being cleaned.
 #[derive(Default)]
 pub struct Cleaned {
-    /// As it is now.
+    /// The text after cleaning.
     pub text: String,
-    /// If they are kept: for each of its bytes, those of the original that it came from.
+    /// For each byte of the cleaned text, the bytes of the original that it came from, if these are tracked.
     origins: Option<Vec<Range<usize>>>,
 }
 
@@ -113,9 +113,11 @@ impl Cleaned {
                 let kept = words
                     .filter(|word| !word.chars().all(char::is_numeric))
                     .map(|word| bytes_of(word, &self.text));
-                let edges = Vec::from_iter(
-                    [0].into_iter().chain(kept.flat_map(|it| [it.start, it.end])).chain([self.text.len()]),
-                );
+                let edges: Vec<_> = [0]
+                    .into_iter()
+                    .chain(kept.flat_map(|it| [it.start, it.end]))
+                    .chain([self.text.len()])
+                    .collect();
                 self.replace(edges.chunks(2).map(|gap| (gap[0]..gap[1], " "))).trim().lowercase()
             }
         }

@@ -16,7 +16,7 @@ pub struct Corpus {
     pub train: Vec<Example>,
     /// What chooses the epoch and the threshold.
     pub valid: Vec<Example>,
-    /// What it is finally scored on. May be empty.
+    /// The test split. May be empty.
     pub test: Vec<Example>,
     /// More notes for vocabularies and word vectors. May be empty.
     pub unlabelled: Vec<Example>,
@@ -60,12 +60,12 @@ impl Corpus {
         self.splits().into_iter().flat_map(|(_, examples)| examples)
     }
 
-    /// Its examples, each as one text with all its names, for a generator's vocabulary.
+    /// The corpus's examples, each as one text with all its names, for a generator's vocabulary.
     #[must_use]
     #[doc(hidden)]
     pub fn spelt_out(&self) -> Self {
         let whole = |one: &Example| {
-            let text = Vec::from_iter(one.references().chain(one.facts.names())).join(APART);
+            let text = one.references().chain(one.facts.names()).collect::<Vec<_>>().join(APART);
             Example::new(one.id.clone(), text, Vec::new(), one.place.clone())
         };
         let [train, valid, test] = self.splits().map(|(_, examples)| examples.iter().map(whole).collect());

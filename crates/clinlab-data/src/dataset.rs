@@ -23,7 +23,7 @@ use crate::{
 pub struct EvalSet {
     /// A file laid out like those of `files` data.
     path: InputPath,
-    /// Where it differs from the training data's.
+    /// Where the set's layout differs from the training data's.
     #[serde(flatten)]
     pub layout: Layout,
 }
@@ -43,7 +43,7 @@ pub struct Dataset {
     pub reads_references: bool,
     /// Whether the model reads the labels' titles.
     pub reads_titles: bool,
-    /// What is published about it.
+    /// What is published about the data set.
     pub card: Card,
 }
 
@@ -53,18 +53,18 @@ fn of_source<T>(values: &BTreeMap<String, T>) -> Vec<(&String, &T)> {
 }
 
 impl Dataset {
-    /// The tables that it takes, which prediction does not need.
+    /// The tables that the data set takes, which prediction does not need.
     pub const TABLES: [&str; 5] = ["data", "split", "labels", "audit", "card"];
 
-    /// Takes its tables from `spec`. Nothing is `asked` if the task has a mistake.
+    /// Takes the data set's tables from `spec`. Nothing is `asked` if the task has a mistake.
     pub fn assemble(
         spec: &mut Spec,
         task_schema: Option<ExampleSchema>,
         further: BTreeMap<String, EvalSet>,
     ) -> Option<Self> {
         let source = spec.component::<dyn Source>();
-        let usual_split = source.as_ref().and_then(|source| source.usual_split());
-        let splitter = usual_split.and_then(|usual| spec.component_or::<dyn Splitter>(usual));
+        let default_split = source.as_ref().and_then(|source| source.default_split());
+        let splitter = default_split.and_then(|usual| spec.component_or::<dyn Splitter>(usual));
         let (labels, card): (LabelRules, Card) = (spec.settings("labels"), spec.settings("card"));
         let audit: Audit = spec.settings("audit");
         let mut problems = card.problems();
@@ -87,8 +87,10 @@ impl Dataset {
                 problems.push(Problem::new(key, message, help));
             }
         }
-        problems.into_iter().for_each(|problem| spec.report(problem));
-        let source = source.filter(|_| splitter.is_some() == usual_split.is_some())?;
+        for problem in problems {
+            spec.report(problem);
+        }
+        let source = source.filter(|_| splitter.is_some() == default_split.is_some())?;
         Some(Self {
             source,
             splitter,
@@ -115,8 +117,8 @@ impl Dataset {
         }
     }
 
-    /// Adds what only it knows about how its tables bear on a run, and on the stages of that run.
-    pub fn qualify(&self, resolved: &mut Resolved) {
+    /// Adds what only the data set knows about how its tables bear on a run, and on the stages of that run.
+    pub fn mark_dependencies(&self, resolved: &mut Resolved) {
         self.settle_titles(resolved);
         // Pretraining leaves out the test split's patients.
         if self.labels.reads_test()
@@ -141,11 +143,10 @@ impl Dataset {
         self.source.layout()
     }
 
-    /// The titles of its codes: from `files`, then those of `labels.titles` that are here, then those that came with it.
+    /// The titles of the data set's codes: from `files`, then those of `labels.titles` that are here, then those that came with it.
     pub fn code_book(&self, files: &[PathBuf]) -> Result<CodeBook> {
-        let named = Vec::from_iter(
-            self.labels.titles.iter().filter(|path| path.exists()).map(|path| path.to_path_buf()),
-        );
+        let named: Vec<_> =
+            self.labels.titles.iter().filter(|path| path.exists()).map(|path| path.to_path_buf()).collect();
         CodeBook::read(&[files, &named, &self.source.title_files()].concat(), self.source.icd_version())
     }
 
@@ -262,7 +263,9 @@ impl Dataset {
             check_has_labels(&format!("`{name}`"), examples, self.task_schema)?;
         }
         self.finish_audit(&mut data, excluded, resolved)?;
-        data.leaks.iter().for_each(|leak| observer.report(Report::Warning(&leak.message)));
+        for leak in data.leaks.iter() {
+            observer.report(Report::Warning(&leak.message));
+        }
         Ok(data)
     }
 

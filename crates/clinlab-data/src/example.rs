@@ -11,7 +11,7 @@ use crate::{ExampleSchema, GraphInput, TargetKind};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Example {
-    /// Unique in its file.
+    /// The example's id, unique in its file.
     pub id: String,
     /// The note, or the first text that a generator might write.
     pub text: String,
@@ -27,9 +27,9 @@ pub struct Example {
     pub labels: Vec<String>,
     /// The number to predict, which is finite.
     pub number: Option<f64>,
-    /// Whose note it is.
+    /// The patient whose note this is.
     pub patient: Option<String>,
-    /// Where it was read, for errors.
+    /// Where the example was read, for errors.
     pub place: Place,
     /// What the source says about the use of the example.
     #[doc(hidden)]
@@ -44,15 +44,15 @@ pub const SIMULATED: &str = "Simulated by clinlab.";
 pub struct Metadata {
     /// Whether the example was simulated.
     pub synthetic: bool,
-    /// Its cell in a split column.
+    /// The example's cell in a split column.
     pub split: Option<String>,
-    /// Why it is left out. It still takes part in splitting, so that every window on a cohort has one split.
+    /// Why the example is left out. It still takes part in splitting, so that every window on a cohort has one split.
     pub excluded: Option<String>,
-    /// Why it is left out if it falls in the test split.
+    /// Why the example is left out if it falls in the test split.
     pub excluded_from_test: Option<String>,
-    /// Its text if it falls there.
+    /// The example's text if it falls there.
     pub test_text: Option<String>,
-    /// Whether its file stores its labels as numbers.
+    /// Whether the example's file stores its labels as numbers.
     pub numeric_labels: bool,
     /// A rating as its file spells it, which is what the fingerprints of stored runs hold.
     pub written_number: Option<String>,
@@ -84,7 +84,7 @@ impl Example {
         self.classes(schema).map(Cow::from).chain(number.map(Cow::from)).collect()
     }
 
-    /// Its labels, with every spelling of an outcome as `1` or `0`.
+    /// The example's labels, with every spelling of an outcome as `1` or `0`.
     pub(crate) fn classes(&self, schema: ExampleSchema) -> impl Iterator<Item = &str> {
         self.labels.iter().map(move |label| {
             match outcome(label).filter(|_| schema.target == TargetKind::Binary) {

@@ -50,7 +50,7 @@ pub(crate) fn copy_body(
 }
 
 impl Download {
-    /// Puts it in its place below `root`, whole or not at all. Gives `false` if it was there already.
+    /// Puts the file in its place below `root`, whole or not at all. Gives `false` if it was there already.
     pub fn fetch(&self, root: &Path, observer: &dyn Observer) -> Result<bool> {
         let target = root.join(&self.to);
         if target.exists() {

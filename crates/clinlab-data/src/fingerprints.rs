@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeSet, HashMap},
 };
 
-use clinlab_runs::{DataFingerprint, Digest, Sample};
+use clinlab_runs::{DataFingerprint, Digest, SetStatistics};
 use rayon::prelude::*;
 
 use crate::{Corpus, Example, ExampleSchema, TargetKind};
@@ -19,9 +19,9 @@ fn sets<'a>(
     corpus.splits().into_iter().chain(further.iter().map(|(name, examples)| (name.as_str(), &examples[..])))
 }
 
-/// Of the examples as they were read, in any order and any split.
+/// The fingerprint of the examples as they were read, in any order and any split.
 pub(crate) fn cohort(corpus: &Corpus, further: &Further) -> DataFingerprint {
-    let labelled = Vec::from_iter(sets(corpus, further).flat_map(|(_, examples)| examples));
+    let labelled: Vec<_> = sets(corpus, further).flat_map(|(_, examples)| examples).collect();
     let digest = |one: &Example| {
         let rest = (&one.id, &one.patient, &one.other_texts, &one.facts, one.metadata.excluded.is_some());
         let text = one
@@ -46,30 +46,35 @@ pub(crate) fn split(corpus: &Corpus, further: &Further) -> DataFingerprint {
     let sets = sets(corpus, further)
         .chain([("unlabelled", &corpus.unlabelled[..])])
         .filter(|(_, all)| !all.is_empty());
-    let ids = sets.clone().map(|(name, examples)| (name, Vec::from_iter(examples.iter().map(|one| &one.id))));
-    let sizes = Vec::from_iter(sets.map(|(name, examples)| format!("{} {name}", examples.len())));
+    let ids =
+        sets.clone().map(|(name, examples)| (name, examples.iter().map(|one| &one.id).collect::<Vec<_>>()));
+    let sizes: Vec<_> = sets.map(|(name, examples)| format!("{} {name}", examples.len())).collect();
     DataFingerprint { digest: Digest::of_value(&Vec::from_iter(ids)), size: sizes.join(", ") }
 }
 
 /// Of the answers, once `[labels]` has chosen among them, and of the triples, once they are linked.
 pub(crate) fn labels(corpus: &Corpus, further: &Further, schema: ExampleSchema) -> DataFingerprint {
     let examples = sets(corpus, further).flat_map(|(_, examples)| examples);
-    let each = Vec::from_iter(examples.map(|one| (&one.id, &one.facts, one.target_texts(schema))));
+    let each: Vec<_> = examples.map(|one| (&one.id, &one.facts, one.target_texts(schema))).collect();
     let given = each.iter().flat_map(|(.., labels)| labels);
     let size = format!("{} labels, given {} times", BTreeSet::from_iter(given.clone()).len(), given.count());
     DataFingerprint { digest: Digest::of_value(&(&corpus.labels, &each)), size }
 }
 
 /// Says in `sample` which `examples` it is of, and whose they are.
-pub fn identify(sample: &mut Sample, examples: &[Example], schema: ExampleSchema) {
+pub fn attach_example_ids(sample: &mut SetStatistics, examples: &[Example], schema: ExampleSchema) {
     let each = examples.iter().map(|one| {
-        let references = Vec::from_iter(one.references().filter(|_| schema.target == TargetKind::Text));
+        let references: Vec<_> = one.references().filter(|_| schema.target == TargetKind::Text).collect();
         (&one.id, &one.patient, one.target_texts(schema), references)
     });
     sample.examples = Digest::of_value(&Vec::from_iter(each));
     let mut numbers = HashMap::new();
-    sample.patients = Vec::from_iter(examples.iter().enumerate().map(|(index, one)| {
-        let next = numbers.len() as u32;
-        *numbers.entry(one.patient.as_ref().ok_or(index)).or_insert(next)
-    }));
+    sample.patients = examples
+        .iter()
+        .enumerate()
+        .map(|(index, one)| {
+            let next = numbers.len() as u32;
+            *numbers.entry(one.patient.as_ref().ok_or(index)).or_insert(next)
+        })
+        .collect::<Vec<_>>();
 }

@@ -38,7 +38,7 @@ impl GraphInput {
     /// Each entity once, in alphabetical order.
     pub fn vertices(&self) -> Vec<&str> {
         let ends = self.triples.iter().flat_map(|[subject, _, object]| [subject, object]);
-        BTreeSet::from_iter(self.entities.iter().chain(ends).map(String::as_str)).into_iter().collect()
+        self.entities.iter().chain(ends).map(String::as_str).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// The keywords, or the entities if there are none.
@@ -50,7 +50,7 @@ impl GraphInput {
         }
     }
 
-    /// What it shares with any that differs only in order, unless it is empty.
+    /// A key that is equal for inputs which differ only in order. An empty input has none.
     pub(crate) fn key(&self) -> Option<impl Eq + Hash + Clone + Serialize + '_> {
         let sets = || {
             (

@@ -75,11 +75,11 @@ pub fn fetch_model(model: &HubModel, observer: &dyn Observer) -> Result<()> {
     let (target, Listing { sha, siblings }) = (model.folder(), list(model)?);
     let root = target.parent().unwrap_or(Path::new("."));
     create_private_dir(root)?;
-    let draft = tempfile::tempdir_in(root).writing(root)?;
+    let temporary = tempfile::tempdir_in(root).writing(root)?;
     let is_offered = |name: &&&str| siblings.iter().any(|file| file.rfilename == **name);
     for name in FILES.iter().filter_map(|names| names.iter().find(is_offered)) {
         let (body, path) =
-            (get(model, &format!("{}/resolve/{sha}/{name}", model.name))?, draft.path().join(name));
+            (get(model, &format!("{}/resolve/{sha}/{name}", model.name))?, temporary.path().join(name));
         let mut file = fs::File::create(&path).writing(&path)?;
         copy_body(
             body,
@@ -91,7 +91,7 @@ pub fn fetch_model(model: &HubModel, observer: &dyn Observer) -> Result<()> {
         file.sync_all().writing(&path)?;
     }
     // Another process may have been quicker.
-    fs::rename(draft.path(), &target)
+    fs::rename(temporary.path(), &target)
         .or_else(|cause| if target.exists() { Ok(()) } else { Err(cause) })
         .writing(&target)
 }

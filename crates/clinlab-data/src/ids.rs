@@ -23,12 +23,12 @@ pub fn loose(id: &str) -> String {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Spellings {
-    /// They are an error.
+    /// Ids that differ only in spelling are an error.
     #[default]
     Refuse,
-    /// They are one id.
+    /// Ids that differ only in spelling are one id.
     Merge,
-    /// They are different ids.
+    /// Ids that differ only in spelling are different ids.
     Distinct,
 }
 

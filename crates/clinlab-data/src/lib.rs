@@ -37,7 +37,7 @@ pub use corpus::Corpus;
 pub use dataset::{Dataset, EvalSet, check_has_labels};
 pub use example::{Example, Metadata, SIMULATED, outcome};
 pub use export::write_examples;
-pub use fingerprints::identify;
+pub use fingerprints::attach_example_ids;
 pub use graph_input::{GraphInput, Triple};
 pub use graphs::GraphSummary;
 pub use hub::{fetch_model, pin_model};
@@ -50,7 +50,7 @@ pub use prepared::Prepared;
 pub use schema::{ExampleSchema, InputKind, TargetKind};
 pub use sources::Source;
 pub use split::{Part, SplitAssignment, SplitInput, Splitter, part_named};
-pub use summary::{Hierarchy, LabelSummary, Lengths, SetSummary, Summary};
+pub use summary::{Hierarchy, LabelSummary, Lengths, SetSummary, Spread, Summary};
 
 /// Adds the tables that say what the examples are, with their built-in components.
 pub fn register(catalog: &mut Catalog) {

@@ -20,11 +20,11 @@ pub struct Prepared {
     /// The digest of what the audit left out, and of what the models that training starts from were trained on. Test
     /// sets bear on it, though they are no part of a run's id.
     pub exclusions: Digest,
-    /// How its keywords were linked to a graph, if they were.
+    /// How the corpus's keywords were linked to a graph, if they were.
     pub links: Option<Links>,
     /// What links new keywords in the same way.
     pub linker: Option<Linker>,
-    /// Its fingerprints, but for the vocabulary's.
+    /// The corpus's fingerprints, but for the vocabulary's.
     pub preparation: Preparation,
     /// Whether a model is scored on the splits, as well as on the further sets.
     pub(crate) scores_splits: bool,

@@ -27,18 +27,46 @@ pub struct Lengths {
     pub max: usize,
 }
 
+/// The spread of the examples' numbers.
+#[derive(Serialize)]
+#[non_exhaustive]
+pub struct Spread {
+    /// The smallest.
+    pub min: f64,
+    /// The lower median.
+    pub median: f64,
+    /// The mean.
+    pub mean: f64,
+    /// The largest.
+    pub max: f64,
+}
+
+impl Spread {
+    fn of(examples: &[Example]) -> Option<Self> {
+        let mut numbers: Vec<f64> = examples.iter().filter_map(|example| example.number).collect();
+        numbers.sort_by(f64::total_cmp);
+        let (&min, &max, count) = (numbers.first()?, numbers.last()?, numbers.len());
+        Some(Self {
+            min,
+            median: numbers[(count - 1) / 2],
+            mean: numbers.iter().sum::<f64>() / count as f64,
+            max,
+        })
+    }
+}
+
 /// One set of examples.
 #[derive(Serialize)]
 #[non_exhaustive]
 pub struct SetSummary {
-    /// Its name.
+    /// The set's name.
     #[serde(skip)]
     pub name: String,
-    /// How many it has.
+    /// The number of examples.
     pub examples: usize,
-    /// How many patients they name.
+    /// How many patients the examples name.
     pub patients: usize,
-    /// How long they are.
+    /// How long the examples are.
     pub tokens: Lengths,
     /// How many `tokenizer.max_tokens` cuts.
     pub truncated: usize,
@@ -46,23 +74,26 @@ pub struct SetSummary {
     pub truncated_token_share: f64,
     /// The share of all tokens that the vocabulary lacks.
     pub unknown_token_share: f64,
-    /// How many distinct labels they have.
+    /// How many distinct labels the examples have.
     pub labels: usize,
     /// How many of those no training example has.
     pub unseen_labels: usize,
     /// The mean number on one example.
     pub labels_per_example: f64,
+    /// The examples' numbers, if the target is a number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub targets: Option<Spread>,
 }
 
 /// One label.
 #[derive(Serialize)]
 #[non_exhaustive]
 pub struct LabelSummary {
-    /// Its name.
+    /// The label's name.
     pub label: String,
     /// How many examples of each set have it.
     pub counts: BTreeMap<String, usize>,
-    /// Its title, if one is known.
+    /// The label's title, if one is known.
     pub title: Option<String>,
     /// The codes and then the ranges above it, from the nearest. Empty without a code book.
     pub ancestors: Vec<String>,
@@ -74,7 +105,7 @@ pub struct LabelSummary {
 pub struct Hierarchy {
     /// How many labels have no title.
     pub untitled: usize,
-    /// How many categories they fall in.
+    /// How many categories the labels fall in.
     pub categories: usize,
     /// How many chapters, if the book has chapters.
     pub chapters: usize,
@@ -112,6 +143,7 @@ fn summarise(name: &str, examples: &[Example], vocabulary: &dyn Vocabulary) -> S
         unknown_token_share: rate(unknown.iter().sum()),
         labels: 0,
         unseen_labels: 0,
+        targets: Spread::of(examples),
         labels_per_example: examples.iter().map(|example| example.labels.len()).sum::<usize>() as f64
             / count as f64,
     }
@@ -158,12 +190,16 @@ impl Summary {
         }
         let hierarchy = is_coded.then(|| Hierarchy {
             untitled: labels.iter().filter(|label| label.title.is_none()).count(),
-            categories: BTreeSet::from_iter(labels.iter().map(|it| system_of(&it.label).category(&it.label)))
+            categories: labels
+                .iter()
+                .map(|it| system_of(&it.label).category(&it.label))
+                .collect::<BTreeSet<_>>()
                 .len(),
-            chapters: BTreeSet::from_iter(
-                labels.iter().filter_map(|it| book.sections(&it.label, system_of(&it.label)).pop()),
-            )
-            .len(),
+            chapters: labels
+                .iter()
+                .filter_map(|it| book.sections(&it.label, system_of(&it.label)).pop())
+                .collect::<BTreeSet<_>>()
+                .len(),
         });
         Self { sets, labels, hierarchy }
     }

@@ -1,4 +1,4 @@
-//! The gradients of a language model on given exercises, for `tests/oracles/` to compare with PyTorch's.
+//! The gradients of a language model on given samples, for `tests/oracles/` to compare with PyTorch's.
 //!
 //! The arguments are a folder that holds `step.toml` and `step.json`, and one for the gradients, which are saved as
 //! the model would be.

@@ -9,9 +9,9 @@ use clinlab_text::{Tokenizer, plain_words};
 /// A spec that need name no model.
 #[non_exhaustive]
 pub struct DataSpec {
-    /// Its examples.
+    /// The spec's examples.
     pub dataset: Dataset,
-    /// Its tokenizer, or plain words if that comes with an encoder that is not at hand.
+    /// The spec's tokenizer, or plain words if that comes with an encoder that is not at hand.
     pub tokenizer: Box<dyn Tokenizer>,
     /// What cannot be known of it without running it.
     pub caveats: Vec<&'static str>,
@@ -29,8 +29,8 @@ impl DataSpec {
         let encoder = spec.sets("encoder").then(|| spec.clone().component::<dyn Encoder>()).flatten();
         let model = encoder.as_ref().and_then(|encoder| encoder.backbone());
         let weights = model.and_then(BackboneConfig::weights);
-        let mut caveats =
-            Vec::from_iter(weights.map(|_| "only `run` audits what the encoder was trained on"));
+        let mut caveats: Vec<_> =
+            weights.map(|_| "only `run` audits what the encoder was trained on").into_iter().collect();
         let usual =
             if schema.is_some_and(ExampleSchema::has_graph) { "text" } else { usual_tokenizer(model) };
         let tokenizer = spec.component_or::<dyn Tokenizer>(usual).map(|mut own| {
@@ -55,7 +55,7 @@ impl DataSpec {
         Ok(Self { dataset, tokenizer, caveats, resolved })
     }
 
-    /// Its `[task]` table.
+    /// The spec's `[task]` table.
     pub fn task_toml(&self) -> String {
         self.resolved.to_toml(&[&Dataset::TABLES[..], &["tokenizer", "eval"]].concat())
     }

@@ -39,28 +39,28 @@ impl Experiment {
         let ((mut dataset, pipeline), mut resolved) = spec.finish(dataset.zip(pipeline))?;
         dataset.reads_references = pipeline.reads_references();
         dataset.reads_titles = pipeline.reads_titles();
-        dataset.qualify(&mut resolved);
+        dataset.mark_dependencies(&mut resolved);
         versions::add_to(&mut resolved);
         Ok(Self { dataset, pipeline: pipeline.into(), resolved })
     }
 
-    /// What it reports and needs.
+    /// What the experiment reports and needs.
     pub fn profile(&self) -> Profile {
         self.pipeline.profile()
     }
 
-    /// Its data, and every value in use.
+    /// The experiment's data, and every value in use.
     pub fn into_parts(self) -> (Dataset, Resolved) {
         (self.dataset, self.resolved)
     }
 
-    /// The disk that its run would take. This reads the data, unless `last` holds the same.
+    /// The disk that the experiment's run would take. This reads the data, unless `last` holds the same.
     pub fn size(&self, plan: &Plan, cache: &Cache, device: &Device, last: &mut LastData) -> Result<Size> {
         let corpus = &self.load_again(plan, cache, last, &Silent)?.corpus;
         self.pipeline.size(corpus, cache, device).map_err(|error| self.resolved.name_sizes(error))
     }
 
-    /// What its run would make of its inputs, likewise, and whether they are synthetic. A vocabulary is unknown until
+    /// The fingerprints of what the run would make of its inputs, and whether they are synthetic. A vocabulary is unknown until
     /// the stage that it is from has run.
     pub fn dry_run(
         &self,
@@ -114,7 +114,9 @@ impl Experiment {
         }
         let data = self.dataset.prepare(&self.resolved, &plan.inputs, cache, observer)?;
         data.corpus.check_usable()?;
-        data.corpus.flow.iter().for_each(|stage| stage.report(observer));
+        for stage in data.corpus.flow.iter() {
+            stage.report(observer);
+        }
         let further: Vec<_> = data.further.iter().map(|(_, examples)| examples.as_slice()).collect();
         self.pipeline.validate(&data.corpus, &further).map(|()| data)
     }

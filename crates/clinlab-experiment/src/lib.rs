@@ -14,7 +14,6 @@ use clinlab_models::{Embedding, Encoder, Head, Loss, Negatives, generation::Deco
 use clinlab_spec::Catalog;
 use clinlab_tasks::{Chunks, DecodeConfig, EvalConfig, Learner, Task};
 use clinlab_train::{Optimizer, Schedule, TrainConfig};
-
 pub use data_spec::DataSpec;
 pub use device::{cannot_open, compute_on};
 pub use experiment::{Experiment, LastData};

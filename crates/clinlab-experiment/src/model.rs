@@ -21,11 +21,11 @@ const SPEC: &str = "spec.toml";
 /// What holds for a model of any task.
 #[derive(Serialize, Deserialize)]
 struct Card {
-    /// The run that trained it.
+    /// The run that trained the model.
     run: String,
     synthetic: bool,
     components: BTreeMap<String, u32>,
-    /// How its training notes were read.
+    /// How the model's training notes were read.
     layout: Layout,
     /// The digest of each file that training wrote, since a copy of the folder has no manifest.
     files: BTreeMap<String, Digest>,
@@ -95,22 +95,22 @@ impl Model {
         self.schema
     }
 
-    /// How the notes that it was trained on were read.
+    /// How the notes that the model was trained on were read.
     pub fn layout(&self) -> &Layout {
         &self.card.layout
     }
 
-    /// Whether it was trained on simulated notes.
+    /// Whether the model was trained on simulated notes.
     pub fn is_synthetic(&self) -> bool {
         self.card.synthetic
     }
 
-    /// The titles of its labels, if it reads those.
+    /// The titles of the model's labels, if it reads those.
     pub fn label_titles(&self) -> Result<LabelTitles> {
         Ok(LabelTitles::load_if_any(&self.folder.join(LabelTitles::FILE))?.unwrap_or_default())
     }
 
-    /// The record of what it was trained on, which only a run's own folder holds.
+    /// The record of what the model was trained on, which only a run's own folder holds.
     pub fn training_record(&self) -> Result<Option<Provenance>> {
         Provenance::of_model(&self.folder)
     }
@@ -133,9 +133,11 @@ impl Model {
             .help("restore it from a copy, or train again with `clinlab run --force`"))
     }
 
-    /// Reads its weights.
+    /// Reads the model's weights.
     pub fn open(&self, device: &Device) -> Result<Box<dyn AnyPredictor>> {
-        self.card.files.keys().try_for_each(|name| self.check_file(name))?;
+        for name in self.card.files.keys() {
+            self.check_file(name)?;
+        }
         self.pipeline.clone().open(&self.folder, device)
     }
 }

@@ -54,9 +54,10 @@ impl<'a> ExperimentResolver<'a> {
         };
         for model in unpinned.values() {
             let pinned = pin_model(model)?;
-            _ = observer.lock().map(|it| {
-                it.report(Report::Notice(&format!("{model} is pinned to {} from now on", pinned.revision)))
-            });
+            if let Ok(observer) = observer.lock() {
+                observer
+                    .report(Report::Notice(&format!("{model} is pinned to {} from now on", pinned.revision)));
+            }
         }
         CheckedSweep::freeze(spec, selection, self)
     }
@@ -87,7 +88,9 @@ impl SpecResolver for ExperimentResolver<'_> {
         let experiment = Experiment::check(spec)?;
         let (profile, (_, resolved)) = (experiment.profile(), experiment.into_parts());
         for model in hub_models(&resolved).filter(|model| !model.is_pinned()) {
-            _ = self.unpinned.lock().map(|mut models| models.insert(model.to_string(), model));
+            if let Ok(mut models) = self.unpinned.lock() {
+                models.insert(model.to_string(), model);
+            }
         }
         Ok(CheckedSpec { profile, resolved })
     }

@@ -108,7 +108,7 @@ impl Compute {
         Ok(work())
     }
 
-    /// What is known of its GPU, if it has one.
+    /// What is known of the device's GPU, if it has one.
     pub fn gpu(&self) -> Option<&GpuFacts> {
         self.gpu.as_ref()
     }

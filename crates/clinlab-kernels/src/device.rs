@@ -5,11 +5,11 @@ use std::{fmt, path::PathBuf, time::Duration};
 /// Why a device could not be opened, or could not finish its work.
 #[derive(Clone, Debug, PartialEq)]
 pub enum DeviceError {
-    /// It cannot be trusted with any work.
+    /// The device cannot be trusted with any work.
     Unusable {
         /// What is wrong, as one sentence.
         cause: String,
-        /// What to do about it.
+        /// What to do about the error.
         remedy: String,
     },
     /// This work needs more memory than it has.
@@ -43,9 +43,9 @@ impl std::error::Error for DeviceError {}
 /// One of NVIDIA's libraries.
 #[derive(Clone, Debug)]
 pub struct Library {
-    /// Its version.
+    /// The library's version.
     pub version: String,
-    /// Its file.
+    /// The library's file.
     pub path: PathBuf,
 }
 
@@ -68,9 +68,9 @@ pub struct GpuFacts {
 
 /// One kernel's share of a profile.
 pub struct KernelTime {
-    /// Its name. All products count as `cuBLAS`.
+    /// The kernel's name. All products count as `cuBLAS`.
     pub name: &'static str,
-    /// How often it was launched.
+    /// How often the kernel was launched.
     pub launches: usize,
     /// The time that the GPU spent in it.
     pub time: Duration,

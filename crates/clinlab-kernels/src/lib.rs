@@ -16,6 +16,7 @@ mod precision;
 mod row_map;
 mod spans;
 
+use burn::tensor::{Device, TensorData};
 pub use compute::{Compute, DeviceChoice, profile, reserved_mib};
 pub use cpu::dispatch;
 pub use device::{DeviceError, GpuFacts, KernelTime, Library};
@@ -40,8 +41,6 @@ pub use ops::{
 pub use precision::Precision;
 pub use row_map::RowMap;
 pub use spans::Spans;
-
-use burn::tensor::{Device, TensorData};
 
 /// A matrix of `f32`, which is what every operation here takes and gives.
 pub type Matrix = burn::tensor::Tensor<2>;

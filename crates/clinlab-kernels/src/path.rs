@@ -6,7 +6,7 @@ use burn::tensor::{Device, Tensor};
 pub(crate) enum Path {
     /// The CPU's fused operations.
     Cpu,
-    /// Their twins on a GPU.
+    /// The fused operations on a GPU.
     #[cfg(feature = "gpu")]
     Gpu,
     /// burn's own operations, which serve on a GPU as the twins' oracle and fallback.

@@ -4,7 +4,7 @@
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Precision {
-    /// As they are held.
+    /// In 32-bit floats, as the tensors are stored.
     #[default]
     F32,
     /// With the operands rounded to eleven bits, on a GPU's tensor cores. The CPU multiplies in f32.

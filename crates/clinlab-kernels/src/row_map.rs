@@ -33,7 +33,7 @@ impl RowMap {
         Self::summing(input_rows, rows.into_iter().map(Into::into))
     }
 
-    /// The input rows that it reads, in rising order, and the same map from those alone.
+    /// The input rows that the map reads, in rising order, and the same map from those alone.
     pub fn compacted(mut self) -> (Vec<usize>, Self) {
         let mut used = self.sources.clone();
         used.sort_unstable();
@@ -53,9 +53,8 @@ impl RowMap {
 
     /// Sets to minus infinity each of `scores` that is not among the sources of `row`.
     pub(crate) fn bar_others(&self, row: usize, scores: &mut [f32]) {
-        let kept = Vec::from_iter(
-            self.sources_of(row).iter().map(|&place| (place as usize, scores[place as usize])),
-        );
+        let kept: Vec<_> =
+            self.sources_of(row).iter().map(|&place| (place as usize, scores[place as usize])).collect();
         scores.fill(f32::NEG_INFINITY);
         kept.into_iter().for_each(|(place, score)| scores[place] = score);
     }

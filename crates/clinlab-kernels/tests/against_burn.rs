@@ -183,8 +183,9 @@ fn label_attention_in_blocks_matches_the_whole() {
         assert_agree(&shapes, |x| fused(&x).logits(), |x| stock_logits(&x, &spans));
 
         let on = compute(2);
-        let untracked =
-            |device| Vec::from_iter(shapes.iter().zip(0..).map(|(&shape, seed)| random(shape, seed, device)));
+        let untracked = |device| {
+            shapes.iter().zip(0..).map(|(&shape, seed)| random(shape, seed, device)).collect::<Vec<_>>()
+        };
         let (cpu, found) = (Device::flex(), to_values(&fused(&untracked(on.device())).logits()));
         let expected = to_values(&stock_logits(&untracked(&cpu), &spans));
         assert!(distance(&found, &expected) < TOLERANCE);
@@ -226,7 +227,8 @@ fn gather_matches_a_product_with_counts() {
 
 #[test]
 fn a_gather_of_long_groups_matches_too() {
-    let groups = [Vec::from_iter(0..300), vec![], vec![7; 128], Vec::from_iter((0..129).map(|row| row % 3))];
+    let groups =
+        [Vec::from_iter(0..300), vec![], vec![7; 128], (0..129).map(|row| row % 3).collect::<Vec<_>>()];
     assert_agree(
         &[[300, 7]],
         |x| gather(x[0].clone(), RowMap::summing(300, groups.clone())),
@@ -338,7 +340,7 @@ fn top_k_gives_the_start_of_a_sorted_softmax() {
             order.truncate(count);
             let (columns, probabilities): (Vec<u32>, Vec<f32>) = found.best.iter().copied().unzip();
             assert_eq!(columns, order);
-            let expected = Vec::from_iter(order.iter().chain(asked).map(|&column| row[column as usize]));
+            let expected: Vec<_> = order.iter().chain(asked).map(|&column| row[column as usize]).collect();
             assert!(distance(&[probabilities, found.asked.clone()].concat(), &expected) < TOLERANCE);
         }
     }
@@ -368,13 +370,13 @@ fn update(rule: UpdateRule, weight: Matrix, gradient: Gradient, state: Vec<Matri
 #[test]
 fn many_weights_in_one_step_change_as_each_does_alone_and_their_copies_do_not() {
     let (on, cpu) = (compute(2), Device::flex());
-    let shapes = Vec::from_iter((0..40).map(|index| [1 + index * index % 97, 1 + index * 7]));
+    let shapes: Vec<_> = (0..40).map(|index| [1 + index * index % 97, 1 + index * 7]).collect();
     let step = |index: usize, device: &Device| {
         let [weight, gradient, mean] = [0, 1, 2].map(|seed| random(shapes[index], 3 * index + seed, device));
         let shrink = 1.0 - index as f32 / 100.0;
         let adam =
             AdamStep { step_size: 0.1, betas: [0.9, 0.99], correction: 2.0, epsilon: 1e-3, l2: 0.2, shrink };
-        let scale = (index % 3 == 0).then(|| matrix(vec![shrink], [1, 1], device));
+        let scale = index.is_multiple_of(3).then(|| matrix(vec![shrink], [1, 1], device));
         let gradient = scale.into_iter().fold(Gradient::from(gradient), Gradient::times);
         WeightUpdate {
             rule: UpdateRule::Adam(adam),
@@ -384,12 +386,12 @@ fn many_weights_in_one_step_change_as_each_does_alone_and_their_copies_do_not() 
         }
     };
     let [updates, references] =
-        [on.device(), &cpu].map(|device| Vec::from_iter((0..40).map(|index| step(index, device))));
+        [on.device(), &cpu].map(|device| (0..40).map(|index| step(index, device)).collect::<Vec<_>>());
     let norm = |all: &[WeightUpdate]| to_values(&Gradient::norm(all.iter().map(|it| &it.gradient)).unwrap());
     assert!(distance(&norm(&updates), &norm(&references)) < TOLERANCE);
 
-    let copies =
-        Vec::from_iter(updates.iter().step_by(2).map(|it| (it.weight.clone(), to_values(&it.weight))));
+    let copies: Vec<_> =
+        updates.iter().step_by(2).map(|it| (it.weight.clone(), to_values(&it.weight))).collect();
     for ((weight, state), alone) in WeightUpdate::apply_all(updates).into_iter().zip(references) {
         let (expected, expected_state) = update(alone.rule, alone.weight, alone.gradient, alone.state);
         for (found, expected) in state.iter().chain([&weight]).zip(expected_state.iter().chain([&expected])) {

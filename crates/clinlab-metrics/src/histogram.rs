@@ -36,24 +36,24 @@ impl Histogram {
         Self { bins, unseen: predictions.unseen() as f64 }
     }
 
-    /// Pools `other` with it.
+    /// Pools `other` with the histogram.
     pub fn add(&mut self, other: &Self) {
         self.bins.resize(other.bins.len().max(self.bins.len()), [0.0; 3]);
-        self.bins
-            .as_flattened_mut()
-            .iter_mut()
-            .zip(other.bins.as_flattened())
-            .for_each(|(sum, more)| *sum += more);
+        for (sum, more) in self.bins.as_flattened_mut().iter_mut().zip(other.bins.as_flattened()) {
+            *sum += more;
+        }
         self.unseen += other.unseen;
     }
 
     /// The true and the false pairs above each edge, from the highest, and the numbers of both in all.
     fn above(&self) -> (Vec<[f64; 2]>, [f64; 2]) {
         let filled = self.bins.iter().rev().filter(|bin| bin[0] + bin[1] > 0.0);
-        let sums = Vec::from_iter(filled.scan([0.0; 2], |sums, bin| {
-            *sums = [sums[0] + bin[0], sums[1] + bin[1]];
-            Some(*sums)
-        }));
+        let sums: Vec<_> = filled
+            .scan([0.0; 2], |sums, bin| {
+                *sums = [sums[0] + bin[0], sums[1] + bin[1]];
+                Some(*sums)
+            })
+            .collect();
         let [scored, falses] = sums.last().copied().unwrap_or_default();
         (sums, [scored + self.unseen, falses])
     }

@@ -20,7 +20,6 @@ use clinlab_spec::{Catalog, Kind, register};
 pub use curve::log_loss;
 pub use formulas::{pearson, spearman};
 pub use histogram::Histogram;
-
 pub use parts::LabelScores;
 pub use predictions::{Predictions, Target};
 pub use statistics::{Formula, Statistics};
@@ -43,13 +42,13 @@ pub enum Need {
 
 /// One number that sums up a set of predictions. It gives its statistics, or if it has none, only its value.
 pub trait Metric: Send + Sync {
-    /// The key of its value in results, such as `p@5`.
+    /// The key of the metric's value in results, such as `p@5`.
     fn name(&self) -> String;
 
     /// The kinds of target that it is defined for.
     fn targets(&self) -> &'static [Target];
 
-    /// What it reads.
+    /// What the metric reads.
     fn need(&self) -> Need {
         Need::AllScores
     }
@@ -64,7 +63,7 @@ pub trait Metric: Send + Sync {
         None
     }
 
-    /// Its value, unless that is undefined, as an area under a curve is without a positive.
+    /// The metric's value, unless that is undefined, as an area under a curve is without a positive.
     fn measure(&self, predictions: &Predictions) -> Option<f64> {
         self.statistics(predictions)?.value()
     }
@@ -75,13 +74,13 @@ pub trait Metric: Send + Sync {
         None
     }
 
-    /// Its value for texts.
+    /// The metric's value for texts.
     #[doc(hidden)]
     fn measure_texts(&self, texts: &[Generated]) -> Option<f64> {
         self.text_statistics(texts)?.value()
     }
 
-    /// How it reads these texts, if two of its values compare only when that is the same.
+    /// How the metric reads these texts, if two of its values compare only when that is the same.
     #[doc(hidden)]
     fn signature(&self, _: &[Generated]) -> Option<String> {
         None
@@ -94,7 +93,10 @@ impl Kind for dyn Metric {
 
 /// Registers the built-in metrics.
 pub fn register(catalog: &mut Catalog) {
-    use {calibration::*, curve::*, decisions::*, ranking::*};
+    use calibration::*;
+    use curve::*;
+    use decisions::*;
+    use ranking::*;
 
     register!(catalog, dyn Metric:
         MicroF1, MacroF1, MacroF1Caml, MicroAuc, MacroAuc, PrecisionAt, RecallAt, RPrecision, MeanAveragePrecision,

@@ -15,12 +15,14 @@ impl Predictions {
     pub fn grouped(&self, group: impl Fn(usize) -> Option<usize>) -> Option<Self> {
         // Groups with no known label are unknown themselves, so they are numbered last.
         let (mut columns, mut known) = (std::collections::BTreeMap::new(), 0);
-        let column_of = Vec::from_iter((0..self.all_labels()).map(|label| {
-            let next = columns.len();
-            let column = group(label).map(|group| *columns.entry(group).or_insert(next));
-            known = if label < self.labels { columns.len() } else { known };
-            column
-        }));
+        let column_of: Vec<_> = (0..self.all_labels())
+            .map(|label| {
+                let next = columns.len();
+                let column = group(label).map(|group| *columns.entry(group).or_insert(next));
+                known = if label < self.labels { columns.len() } else { known };
+                column
+            })
+            .collect();
         if known == 0 {
             return None;
         }
@@ -31,7 +33,7 @@ impl Predictions {
             }
         }
         let mapped = |labels: &Vec<usize>| {
-            let mut columns = Vec::from_iter(labels.iter().filter_map(|&label| column_of[label]));
+            let mut columns: Vec<_> = labels.iter().filter_map(|&label| column_of[label]).collect();
             columns.sort_unstable();
             columns.dedup();
             columns
@@ -50,7 +52,9 @@ impl Predictions {
     /// Without the labels that are true of no example, and the examples that have no true label.
     pub fn of_present_labels(&self) -> Option<Self> {
         let mut is_present = vec![false; self.all_labels()];
-        self.truth.iter().flatten().for_each(|&label| is_present[label] = true);
+        for &label in self.truth.iter().flatten() {
+            is_present[label] = true;
+        }
         Some(self.grouped(|label| is_present[label].then_some(label))?.without_the_unlabelled())
     }
 
@@ -58,7 +62,9 @@ impl Predictions {
     #[must_use]
     pub fn without_unseen(&self) -> Self {
         let mut known = self.clone();
-        known.truth.iter_mut().for_each(|truth| truth.retain(|&label| label < self.labels));
+        for truth in known.truth.iter_mut() {
+            truth.retain(|&label| label < self.labels);
+        }
         if self.target == Target::Multiclass { known.without_the_unlabelled() } else { known }
     }
 
@@ -95,7 +101,7 @@ impl Predictions {
 pub struct LabelScores {
     /// The number of examples that have it.
     pub positives: usize,
-    /// The number that it is predicted for.
+    /// The number that the label is predicted for.
     pub predicted: usize,
     /// The binary metrics, by name.
     pub metrics: Vec<(String, Option<f64>)>,

@@ -71,11 +71,13 @@ impl Statistics {
     #[doc(hidden)]
     pub fn among(self, examples: usize, places: &[usize]) -> Self {
         let mut lengths = vec![0; examples];
-        places.iter().zip(self.lengths).for_each(|(&place, length)| lengths[place] = length);
+        for (&place, length) in places.iter().zip(self.lengths) {
+            lengths[place] = length;
+        }
         Self { lengths, ..self }
     }
 
-    /// Whether it is of so many `examples`, and safe to resample, as a stored one may not be.
+    /// Whether the statistics are of so many `examples`, and safe to resample, as stored ones may not be.
     #[doc(hidden)]
     pub fn is_sound(&self, examples: usize) -> bool {
         let fits = |row: &[f64]| match self.formula {
@@ -106,7 +108,7 @@ impl Statistics {
         self.resampled(&vec![1; self.lengths.len()])
     }
 
-    /// Its value if each example stood as many times as `counts` says.
+    /// The metric's value if each example stood as many times as `counts` says.
     #[doc(hidden)]
     pub fn resampled(&self, counts: &[u32]) -> Option<f64> {
         let rows =

@@ -38,7 +38,7 @@ impl VocabularyInfo {
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Summary {
-    /// The state of its first token.
+    /// The state of the text's first token.
     First,
     /// That state through the pretrained pooler.
     Pooler,
@@ -48,12 +48,12 @@ pub enum Summary {
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Pretraining {
-    /// It fills in hidden tokens.
+    /// The model fills in hidden tokens.
     Masked {
-        /// Whether it also tells if one passage follows another.
+        /// Whether the model also tells if one passage follows another.
         next_sentence: bool,
     },
-    /// It predicts each word from those before it, and from those after it.
+    /// The model predicts each word from those before it, and from those after it.
     NextWord,
 }
 
@@ -71,16 +71,16 @@ pub enum Purpose {
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct BackboneInput<'a> {
-    /// Its tokens.
+    /// The model's tokens.
     pub vocabulary_info: VocabularyInfo,
-    /// Its use.
+    /// What the backbone is built for.
     pub purpose: Purpose,
-    /// Where [`Backbone::save`] wrote it. This stands in for its `weights` and its sizes.
+    /// Where [`Backbone::save`] wrote the model. This stands in for its `weights` and its sizes.
     pub stored: Option<&'a Path>,
 }
 
 impl<'a> BackboneInput<'a> {
-    /// Gathers them.
+    /// Makes one from its fields.
     pub fn new(vocabulary_info: VocabularyInfo, purpose: Purpose, stored: Option<&'a Path>) -> Self {
         Self { vocabulary_info, purpose, stored }
     }
@@ -88,16 +88,16 @@ impl<'a> BackboneInput<'a> {
 
 /// The options of a backbone that has token vectors of its own, and can be pretrained and saved alone.
 pub trait BackboneConfig: Send + Sync {
-    /// The tokens that it reads, and the `type` of the tokenizer that it gets if a spec names none.
+    /// The tokens that the model reads, and the `type` of the tokenizer that it gets if a spec names none.
     fn tokenizer(&self) -> (Units, &'static str);
 
-    /// The pretrained model that it starts from.
+    /// The pretrained model that the model starts from.
     fn weights(&self) -> Option<&Path>;
 
-    /// The most that it can be pretrained on.
+    /// The most that the model can be pretrained on.
     fn pretraining(&self) -> Pretraining;
 
-    /// Declares its parameters.
+    /// Declares the model's parameters.
     fn build(&self, request: BackboneInput, builder: &mut Builder) -> Result<Box<dyn Backbone>>;
 }
 
@@ -105,7 +105,7 @@ pub trait BackboneConfig: Send + Sync {
 #[derive(Default, serde::Deserialize)]
 #[serde(default)]
 pub struct LmSample {
-    /// What the model reads. A masked model's have their markers.
+    /// What the model reads. A masked model's include its special tokens.
     pub tokens: Vec<u32>,
     /// How many of the last tokens are the second passage's.
     pub second_part: usize,
@@ -118,13 +118,13 @@ pub struct LmSample {
     pub is_unrelated: Option<bool>,
 }
 
-/// A model's logits for some exercises.
+/// A model's logits for some samples.
 pub struct LmLogits {
-    /// Its last layer.
+    /// The model's last layer.
     pub states: States,
     /// A row for each answer, if any is asked for.
     pub answers: Option<Matrix>,
-    /// `[exercises, 2]`: that the second passage follows, and that it is unrelated.
+    /// `[samples, 2]`: that the second passage follows, and that it is unrelated.
     pub unrelated: Option<Matrix>,
 }
 

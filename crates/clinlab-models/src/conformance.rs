@@ -45,7 +45,7 @@ pub fn check(
         2 if reads_letters => Spelling::WORD_END,
         _ => random.random_range(1..FIRST_CLUE) | marks(position),
     };
-    let mut text = |length| Vec::from_iter((0..length).map(&mut token));
+    let mut text = |length| (0..length).map(&mut token).collect::<Vec<_>>();
     // Some heads cannot tell labels apart in a single position, so the notes to be learnt are longer.
     let (mut notes, mut labels) =
         (LENGTHS.map(|length| text(length + 14)), Labels::invented(&LABELS.map(String::from), TOKENS));
@@ -61,9 +61,9 @@ pub fn check(
             false => vec![note % 4, 3],
         });
     for (note, truth) in notes.iter_mut().zip(&truth) {
-        truth
-            .iter()
-            .for_each(|&label| note[3 * label + 4] = (FIRST_CLUE + label as u32) | marks(3 * label + 4));
+        for &label in truth.iter() {
+            note[3 * label + 4] = (FIRST_CLUE + label as u32) | marks(3 * label + 4);
+        }
     }
     let mut case = ConformanceCase {
         criterion: criterion.build(&labels),
@@ -120,7 +120,7 @@ fn overfit(
         let adam =
             AdamStep { step_size, betas: [0.9, 0.9], correction: 1.0, epsilon: 1e-8, l2: 0.0, shrink: 1.0 };
         let mut weights = first.clone();
-        let mut moments = Vec::from_iter(first.all().iter().map(|it| vec![it.value.zeros_like(); 2]));
+        let mut moments: Vec<_> = first.all().iter().map(|it| vec![it.value.zeros_like(); 2]).collect();
         for step in 0..MOST_STEPS {
             let gradients = gradients(&mut weights, step);
             weights.apply_gradients(gradients, &mut moments, |parameters| {
@@ -146,15 +146,19 @@ pub fn check_generator(generator: &Seq2SeqConfig, device: &Device) -> Result<(),
     let (seq2seq, weights) =
         generator.build(table, Builder::new(0, device)).map_err(|error| error.to_string())?;
     let random = &mut random(0, "prompts", 0);
-    let prompts = Vec::from_iter(
-        (0..LENGTHS.len()).map(|index| Prompt::invented(2 + index % 3, index, TOKENS, random)),
-    );
-    let texts = Vec::from_iter(prompts.iter().zip(LENGTHS).map(|(prompt, length)| {
-        Vec::from_iter(
-            (0..length / 3).map(|_| random.random_range(2..TOKENS as u32)).chain([prompt.names[1].whole]),
-        )
-    }));
-    let (prompts, texts) = (Vec::from_iter(&prompts), Vec::from_iter(texts.iter().map(Vec::as_slice)));
+    let prompts: Vec<_> =
+        (0..LENGTHS.len()).map(|index| Prompt::invented(2 + index % 3, index, TOKENS, random)).collect();
+    let texts: Vec<_> = prompts
+        .iter()
+        .zip(LENGTHS)
+        .map(|(prompt, length)| {
+            (0..length / 3)
+                .map(|_| random.random_range(2..TOKENS as u32))
+                .chain([prompt.names[1].whole])
+                .collect::<Vec<_>>()
+        })
+        .collect();
+    let (prompts, texts) = (Vec::from_iter(&prompts), texts.iter().map(Vec::as_slice).collect::<Vec<_>>());
     let losses =
         |weights: &Weights| to_values(&seq2seq.cross_entropy(&Pass::predicting(weights), &prompts, &texts));
     let gradients = |weights: &mut Weights, step| {
@@ -206,7 +210,7 @@ impl ConformanceCase<'_> {
         self.notes.iter().map(Vec::as_slice).collect()
     }
 
-    /// Their starts, down to a single token.
+    /// The first tokens of the documents, down to a single token.
     fn short_documents(&self) -> Vec<&[u32]> {
         self.notes.iter().zip(LENGTHS).map(|(note, length)| &note[..length]).collect()
     }

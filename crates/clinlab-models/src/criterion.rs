@@ -98,12 +98,13 @@ impl Criterion<'_> {
                 .as_ref()
                 .and_then(|sampler| Some(sampler.draw(truth, step_truth, step_seed(pass)?)));
             let sampled_labels = drawn.unwrap_or_else(|| SampledLabels::whole(truth, self.labels));
-            let share = |columns, logits| sampled_labels.share(self.loss, class_weights, columns, logits);
+            let partial_loss =
+                |columns, logits| sampled_labels.partial_loss(self.loss, class_weights, columns, logits);
             match head.label_attention(pass, states, sampled_labels.labels()) {
-                Some(attention) => attention.loss(share),
+                Some(attention) => attention.loss(partial_loss),
                 None => {
                     let logits = head.forward(pass, states, sampled_labels.labels()).labels;
-                    share(0..logits.dims()[1], logits)
+                    partial_loss(0..logits.dims()[1], logits)
                 }
             }
         } else {

@@ -8,7 +8,7 @@ use clinlab_text::{UNKNOWN, Vocabulary, outline::Outline};
 pub struct Labels {
     /// The number of training examples that have each.
     pub counts: Vec<usize>,
-    /// Its first nodes are the labels.
+    /// The hierarchy, whose first nodes are the labels.
     #[doc(hidden)]
     pub tree: CodeTree,
     /// The category of each label, such as 428 for 428.21.
@@ -56,9 +56,10 @@ impl Labels {
         let system = CodeSystem::infer(names).unwrap_or(CodeSystem::Dotted);
         let tree = CodeTree::of(names, system);
         let categories = names.iter().map(|name| system.category(name)).collect();
-        let title =
-            |node: usize| Vec::from_iter((0..3).map(|word| (1 + (5 * node + word) % (tokens - 1)) as u32));
-        let titles = Vec::from_iter((0..tree.names.len()).map(title));
+        let title = |node: usize| {
+            (0..3).map(|word| (1 + (5 * node + word) % (tokens - 1)) as u32).collect::<Vec<_>>()
+        };
+        let titles: Vec<_> = (0..tree.names.len()).map(title).collect();
         Self { counts: vec![1; names.len()], tree, categories, texts: titles[..names.len()].into(), titles }
     }
 
@@ -76,7 +77,7 @@ impl Labels {
         }
     }
 
-    /// Their names.
+    /// The labels' names.
     pub fn names(&self) -> &[String] {
         &self.tree.names[..self.count()]
     }

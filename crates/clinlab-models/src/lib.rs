@@ -24,7 +24,6 @@ pub use backbone::{
     VocabularyInfo, no_attention,
 };
 use clinlab_spec::{Catalog, register};
-
 pub use criterion::{Batch, Criterion, CriterionConfig};
 pub use embeddings::{Embedding, EmbeddingContext, TABLE, TableOptions, WEIGHTS_FILE, table_in};
 pub use encoders::{Encoder, EncoderInput, EncoderLayer, VectorEncoder};

@@ -38,14 +38,13 @@ pub(crate) struct Sampler {
 impl Sampler {
     pub fn new(options: Negatives, labels: &Labels) -> Self {
         let mut numbers = BTreeMap::new();
-        let category_of = Vec::from_iter(
-            labels
-                .categories
-                .iter()
-                .enumerate()
-                .map(|(label, category)| *numbers.entry(category).or_insert(label)),
-        );
-        let mut ranked = Vec::from_iter(category_of.iter().copied().enumerate());
+        let category_of: Vec<_> = labels
+            .categories
+            .iter()
+            .enumerate()
+            .map(|(label, category)| *numbers.entry(category).or_insert(label))
+            .collect();
+        let mut ranked: Vec<_> = category_of.iter().copied().enumerate().collect();
         ranked.sort_by_key(|&(label, _)| Reverse(labels.counts[label]));
         Self { options, ranked, category_of }
     }
@@ -55,17 +54,17 @@ impl Sampler {
         let (Negatives { hard, sampled }, all) = (self.options, self.ranked.len());
         let mut certain = BTreeSet::from_iter(step_truth.concat());
         let (categories, true_count) =
-            (BTreeSet::from_iter(certain.iter().map(|&label| self.category_of[label])), certain.len());
+            (certain.iter().map(|&label| self.category_of[label]).collect::<BTreeSet<_>>(), certain.len());
         for (most, is_kin) in [(hard / 2, true), (hard, false)] {
             let suits = |(label, category): &&(usize, usize)| {
                 !certain.contains(label) && (!is_kin || categories.contains(category))
             };
             let chosen = self.ranked.iter().filter(suits).take(most - (certain.len() - true_count));
-            certain.extend(Vec::from_iter(chosen.map(|&(label, _)| label)));
+            certain.extend(chosen.map(|&(label, _)| label).collect::<Vec<_>>());
         }
-        let rest = Vec::from_iter((0..all).filter(|label| !certain.contains(label)));
+        let rest: Vec<_> = (0..all).filter(|label| !certain.contains(label)).collect();
         let drawn = rest.choose_multiple(&mut random(key, "negatives", 0), sampled);
-        let labels = Vec::from_iter(certain.iter().chain(drawn).copied());
+        let labels: Vec<_> = certain.iter().chain(drawn).copied().collect();
         let column = |label: &usize| labels[..certain.len()].partition_point(|other| other < label);
         let truth = truth.iter().map(|own| own.iter().map(column).collect()).collect();
         let weight = rest.len() as f64 / sampled.min(rest.len()).max(1) as f64;
@@ -77,7 +76,7 @@ impl Sampler {
 
 /// The labels that one batch is trained on, as the columns of its logits.
 pub(crate) struct SampledLabels {
-    /// Unset, they are all.
+    /// The sampled labels. Unset, all are scored.
     labels: Option<Vec<usize>>,
     /// The true columns of each document.
     truth: Vec<Vec<usize>>,
@@ -100,7 +99,7 @@ impl SampledLabels {
     }
 
     /// The share of a `loss` that [separates](Loss::separates_by_label) that falls to these `columns`.
-    pub fn share(
+    pub fn partial_loss(
         &self,
         loss: &dyn Loss,
         class_weights: Option<&[f32]>,
@@ -113,10 +112,10 @@ impl SampledLabels {
             .map(|(part, weight)| (part.start.max(columns.start)..part.end.min(columns.end), weight));
         let shares = overlaps.filter(|(own, _)| !own.is_empty()).map(|(own, weight)| {
             let within = |all: &Vec<usize>| {
-                Vec::from_iter(all.iter().filter(|&it| own.contains(it)).map(|it| it - own.start))
+                all.iter().filter(|&it| own.contains(it)).map(|it| it - own.start).collect::<Vec<_>>()
             };
-            let truth = Vec::from_iter(self.truth.iter().map(within));
-            let truth = Vec::from_iter(truth.iter().map(Vec::as_slice));
+            let truth: Vec<_> = self.truth.iter().map(within).collect();
+            let truth: Vec<_> = truth.iter().map(Vec::as_slice).collect();
             let logits = logits.clone().narrow(1, own.start - columns.start, own.len());
             let label = |column: usize| self.labels.as_ref().map_or(column, |labels| labels[column]);
             let class_weights: Option<Vec<f32>> =
@@ -141,7 +140,7 @@ mod tests {
     /// Forty codes in categories of four, each commoner than the next.
     fn sampler(hard: usize, sampled: usize) -> Sampler {
         let mut labels =
-            Labels::invented(&Vec::from_iter((0..40).map(|it| format!("A{:02}.{}", it / 4, it % 4))), 9);
+            Labels::invented(&(0..40).map(|it| format!("A{:02}.{}", it / 4, it % 4)).collect::<Vec<_>>(), 9);
         labels.counts = (0..40).rev().collect();
         Sampler::new(Negatives { hard, sampled }, &labels)
     }
@@ -152,7 +151,7 @@ mod tests {
             .flat_map(|row| labels.iter().map(move |label| ((label * 7 + row) % 11) as f32 / 3.0 - 2.0));
         let logits = matrix(logits.collect(), [2, labels.len()], &Device::flex());
         let block = |own: Range<usize>| {
-            sampled_labels.share(
+            sampled_labels.partial_loss(
                 &Bce::default(),
                 None,
                 own.clone(),
@@ -172,7 +171,7 @@ mod tests {
     #[test]
     fn on_average_the_loss_is_the_exact_one() {
         let (exact, few) = (loss(&SampledLabels::whole(&TRUTH, 40)), sampler(4, 5));
-        let losses = Vec::from_iter((0..1000).map(|key| loss(&few.draw(&TRUTH, &TRUTH, key))));
+        let losses: Vec<_> = (0..1000).map(|key| loss(&few.draw(&TRUTH, &TRUTH, key))).collect();
         assert!(losses[0] != losses[1] && (losses.iter().sum::<f64>() / 1000.0 / exact - 1.0).abs() < 0.02);
         for (hard, sampled) in [(0, 99), (usize::MAX, 1)] {
             assert!((loss(&sampler(hard, sampled).draw(&TRUTH, &TRUTH, 0)) / exact - 1.0).abs() < 1e-6);

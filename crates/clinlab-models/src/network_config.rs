@@ -20,12 +20,12 @@ use crate::{
 pub struct NetworkConfig {
     /// Where token vectors come from, unless the encoder has its own.
     pub embedding: Option<Box<dyn Embedding>>,
-    /// What gives them context.
+    /// The encoder, which gives the token vectors context.
     pub encoder: Box<dyn Encoder>,
     /// What scores the labels.
     pub head: Box<dyn Head>,
 
-    /// The padding that it sees.
+    /// The padding that the network sees.
     pub padding: Padding,
 }
 

@@ -12,7 +12,7 @@ use crate::States;
 pub(crate) enum Filled {
     /// Before the encoder, as in CAML's and MultiResCNN's code.
     Tokens,
-    /// After it, as in LAAT's.
+    /// After the encoder, as in LAAT's code.
     States,
 }
 

@@ -165,7 +165,7 @@ impl Builder {
 
     /// Declares a row that training sets through [`Pass::record`](crate::Pass::record), and not by its gradient.
     pub fn statistic(&mut self, name: &str, width: usize, initial: f32) -> Parameter {
-        let info = self.describe(ParameterKind::Statistic, name, [1, width], false);
+        let info = self.describe(ParameterKind::RunningStatistic, name, [1, width], false);
         self.declare(info, InitialValue::Given(Array { shape: [1, width], values: vec![initial; width] }))
     }
 

@@ -1,7 +1,6 @@
 //! What is known of a parameter apart from its value.
 
-use clinlab_runs::Array;
-use clinlab_runs::random;
+use clinlab_runs::{Array, random};
 use rand::Rng;
 use rand_distr::StandardNormal;
 
@@ -56,7 +55,7 @@ pub enum ParameterKind {
     /// The scale vector of a layer norm or a batch norm.
     NormScale,
     /// A running statistic, which each training pass sets and no gradient changes.
-    Statistic,
+    RunningStatistic,
 }
 
 impl ParameterKind {
@@ -122,7 +121,7 @@ pub struct ParameterInfo {
 impl ParameterInfo {
     /// Whether training changes the parameter, by gradients or as a running statistic.
     pub fn changes_in_training(&self) -> bool {
-        self.trainable || self.kind == ParameterKind::Statistic
+        self.trainable || self.kind == ParameterKind::RunningStatistic
     }
 
     /// The name without the group's.

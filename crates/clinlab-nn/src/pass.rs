@@ -50,14 +50,14 @@ impl Pass {
         Self { values: values.collect(), random: Some(random.into()), ..Self::predicting(weights) }
     }
 
-    /// The same, with its large products in this precision.
+    /// The same pass, with its large matrix products in this precision.
     #[must_use]
     #[doc(hidden)]
     pub fn with_precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
     }
 
-    /// How its large products are taken.
+    /// The precision of the large matrix products.
     pub fn precision(&self) -> Precision {
         self.precision
     }
@@ -96,7 +96,7 @@ impl Pass {
         &self.device
     }
 
-    /// Whether it is for training.
+    /// Whether the pass is for training.
     pub fn is_training(&self) -> bool {
         self.random.is_some()
     }
@@ -113,7 +113,7 @@ impl Pass {
         attend(queries, keys, values, spans, self.precision)
     }
 
-    /// [`LabelAttention::logits`], which `explain` shows likewise.
+    /// [`LabelAttention::logits`], whose weights `explain` shows too.
     #[doc(hidden)]
     pub fn logits(&self, attention: LabelAttention) -> Matrix {
         self.record_attention(|| self.product(attention.queries.clone(), attention.keys.clone().transpose()));
@@ -151,13 +151,13 @@ impl Pass {
 
     /// The rate and the key of one dropout. Outside training the rate is zero.
     #[doc(hidden)]
-    pub fn dropping(&self, rate: f64) -> (f64, u64) {
+    pub fn dropout_config(&self, rate: f64) -> (f64, u64) {
         (rate > 0.0).then(|| self.draw()).flatten().map_or((0.0, 0), |key| (rate, key))
     }
 
     /// In training, zeroes a share `rate` of the values and scales up the rest.
     pub fn dropout(&self, input: Matrix, rate: f64) -> Matrix {
-        let (rate, key) = self.dropping(rate);
+        let (rate, key) = self.dropout_config(rate);
         dropout(input, rate, key)
     }
 
@@ -166,7 +166,7 @@ impl Pass {
     pub fn gradients(self, loss: Matrix) -> Vec<Option<Gradient>> {
         let found = loss.backward();
         let of = |value: &Matrix| value.is_tracked().then(|| value.grad(&found)).flatten();
-        let mut gradients = Vec::from_iter(self.values.iter().map(|value| of(value).map(Gradient::from)));
+        let mut gradients: Vec<_> = self.values.iter().map(|value| of(value).map(Gradient::from)).collect();
         for (Parameter(table), rows, used) in self.looked_up.into_inner() {
             let part = of(&used).map(|values| Gradient::of_rows(values, rows, self.values[table].dims()[0]));
             gradients[table] = gradients[table].take().into_iter().chain(part).reduce(Gradient::add);

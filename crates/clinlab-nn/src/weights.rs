@@ -52,7 +52,7 @@ impl Weights {
         &self.all
     }
 
-    /// Where they are.
+    /// The device that holds the weights.
     pub fn device(&self) -> &Device {
         &self.device
     }

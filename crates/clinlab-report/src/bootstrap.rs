@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use clinlab_runs::{Manifest, Sample, random};
+use clinlab_runs::{Manifest, SetStatistics, random};
 use clinlab_spec::{AtPath, Error, Result};
 use rand::Rng;
 use rayon::prelude::*;
@@ -31,14 +31,16 @@ pub fn band_name(least: u64) -> String {
 /// By metric, the value on each resample, or not a number where that is undefined.
 type Replicates = BTreeMap<String, Vec<f64>>;
 
-fn replicate(sample: &Sample, resamples: usize) -> Replicates {
+fn replicate(sample: &SetStatistics, resamples: usize) -> Replicates {
     let patients = sample.patients.iter().max().map_or(0, |last| last + 1);
     let (mut random, mut values) =
         (random(0, &sample.examples.to_string(), 0), vec![Vec::new(); sample.metrics.len()]);
     for _ in 0..resamples {
         let mut drawn = vec![0; patients as usize];
-        (0..patients).for_each(|_| drawn[random.random_range(0..patients) as usize] += 1);
-        let counts = Vec::from_iter(sample.patients.iter().map(|&patient| drawn[patient as usize]));
+        for _ in 0..patients {
+            drawn[random.random_range(0..patients) as usize] += 1;
+        }
+        let counts: Vec<_> = sample.patients.iter().map(|&patient| drawn[patient as usize]).collect();
         for (values, statistics) in values.iter_mut().zip(sample.metrics.values()) {
             values.push(statistics.resampled(&counts).unwrap_or(f64::NAN));
         }
@@ -59,17 +61,18 @@ struct Label {
 #[derive(Default)]
 struct Pooled {
     summary: RowSummary,
-    /// Their mean, for the metrics that all have.
+    /// The runs' mean, for the metrics that all have.
     replicates: Replicates,
-    /// How many of them are on each set of examples.
+    /// How many of the runs are on each set of examples.
     examples: BTreeMap<String, usize>,
 }
 
 impl Pooled {
     fn of(row: &Row, set: &str, wanted: &(dyn Fn(&str) -> bool + Sync), resamples: usize) -> Result<Self> {
-        let (sources, file) = (Vec::from_iter(row.outcomes().flat_map(|it| &it.source)), Sample::file(set));
+        let (sources, file) =
+            (row.outcomes().flat_map(|it| &it.source).collect::<Vec<_>>(), SetStatistics::file(set));
         let read = |(dir, manifest): &&(std::path::PathBuf, Manifest)| {
-            let mut sample: Sample = manifest.load_file(dir, &file)?;
+            let mut sample: SetStatistics = manifest.load_file(dir, &file)?;
             if !sample.is_sound() {
                 return Err(Error::input(format!("{} is damaged", dir.join(&file).display()))
                     .help("remove it, and repeat `clinlab run`"));
@@ -85,7 +88,9 @@ impl Pooled {
         for (sample, _, labels) in &all {
             let RowSummary { by_patient, histogram, bands, .. } = &mut pooled.summary;
             *by_patient |= sample.patients.iter().zip(0..).any(|(&patient, place)| patient != place);
-            sample.histogram.iter().for_each(|own| histogram.get_or_insert_default().add(own));
+            for own in sample.histogram.iter() {
+                histogram.get_or_insert_default().add(own);
+            }
             for &Label { train_count, count, predicted, recall } in labels {
                 let band =
                     bands.entry(BANDS[BANDS.partition_point(|&least| least <= train_count) - 1]).or_default();
@@ -101,7 +106,7 @@ impl Pooled {
             };
             let mean =
                 |resample: usize| each.iter().map(|own| own[resample]).sum::<f64>() / each.len() as f64;
-            let means = Vec::from_iter((0..resamples).map(mean));
+            let means: Vec<_> = (0..resamples).map(mean).collect();
             pooled.summary.intervals.extend(interval(&means).map(|found| (metric.clone(), found)));
             pooled.replicates.insert(metric.clone(), means);
         }
@@ -119,7 +124,7 @@ impl Pooled {
         let baseline = baseline.filter(|baseline| self.pairs_with(baseline));
         for (metric, ours) in &self.replicates {
             let Some(theirs) = baseline.and_then(|it| it.replicates.get(metric)) else { continue };
-            let differences = Vec::from_iter(ours.iter().zip(theirs).map(|(ours, theirs)| ours - theirs));
+            let differences: Vec<_> = ours.iter().zip(theirs).map(|(ours, theirs)| ours - theirs).collect();
             let margin = interval(&differences).zip(bootstrap_test(&differences));
             let margin = margin.map(|(interval, p)| Tested { interval, p });
             self.summary.margins.extend(margin.map(|margin| (metric.clone(), margin)));
@@ -138,10 +143,9 @@ impl SweepRecord {
                 resampling.baseline.as_deref().map(|name| pool(self.baseline(name)?)).transpose()?;
             let summaries = self.rows.par_iter().map(|row| Ok(pool(row)?.against(baseline.as_ref())));
             let summaries: Vec<_> = summaries.collect::<Result<_>>()?;
-            self.rows
-                .iter_mut()
-                .zip(summaries)
-                .for_each(|(row, summary)| _ = row.summaries.insert(set.clone(), summary));
+            for (row, summary) in self.rows.iter_mut().zip(summaries) {
+                row.summaries.insert(set.clone(), summary);
+            }
         }
         self.resampling = Some(resampling);
         Ok(())
@@ -160,17 +164,17 @@ mod tests {
         let is_significant = |trial: u64| {
             let mut random = random(0, "null", trial);
             let [a, b] = [(); 2].map(|()| {
-                let skills =
-                    Vec::from_iter((0..100).map(|_| if random.random_bool(0.5) { 0.95 } else { 0.3 }));
+                let skills: Vec<_> =
+                    (0..100).map(|_| if random.random_bool(0.5) { 0.95 } else { 0.3 }).collect();
                 let hits = (0..300).map(|note| Some(f64::from(random.random_bool(skills[note / 3]))));
-                let mut sample = Sample::default();
+                let mut sample = SetStatistics::default();
                 sample.metrics.insert("accuracy".into(), Statistics::mean(hits));
                 sample.patients =
                     (0..300).map(|note| if resamples_patients { note / 3 } else { note }).collect();
                 sample.examples = clinlab_runs::Digest::of_value(&trial);
                 replicate(&sample, 400).remove("accuracy").unwrap()
             });
-            bootstrap_test(&Vec::from_iter(a.iter().zip(b).map(|(a, b)| a - b))).unwrap() <= 0.05
+            bootstrap_test(&a.iter().zip(b).map(|(a, b)| a - b).collect::<Vec<_>>()).unwrap() <= 0.05
         };
         (0..1000).into_par_iter().filter(|&trial| is_significant(trial)).count() as f64 / 1000.0
     }

@@ -48,7 +48,7 @@ pub struct Series {
 /// One plot with its legend.
 #[derive(Default)]
 pub struct Chart {
-    /// What stands above it.
+    /// The chart's title.
     pub title: String,
     /// The names of the horizontal and the vertical axis.
     pub axes: [String; 2],
@@ -56,7 +56,7 @@ pub struct Chart {
     pub are_fractions: [bool; 2],
     /// The names of the places 0, 1, 2 and so on, if the horizontal axis has no scale.
     pub ticks: Vec<String>,
-    /// Whether it shows the line from corner to corner.
+    /// Whether the chart shows the line from corner to corner.
     pub has_diagonal: bool,
     /// What is drawn.
     pub series: Vec<Series>,

@@ -14,7 +14,7 @@ pub enum ClaimVerdict {
     Identical,
     /// Within the tolerance or the bounds.
     Reproduced,
-    /// Outside them.
+    /// The result is outside the claim's bounds.
     Differs,
     /// The results are missing, or are of another experiment.
     NotComparable,
@@ -43,33 +43,33 @@ pub struct Finding {
     /// What was claimed.
     #[serde(flatten)]
     pub claim: Claim,
-    /// The one run that it is about, if it is a recorded result.
+    /// The one run that the claim is about, if it is a recorded result.
     pub run: Option<String>,
     /// What was found.
     pub found: Option<f64>,
     /// What follows.
     pub verdict: ClaimVerdict,
-    /// Why it is not comparable.
+    /// Why the claim is not comparable.
     pub reason: Option<String>,
 }
 
 impl Claim {
-    /// What it says, such as `0.715 ± 0.005`, with each `number` written as the caller likes.
+    /// What the claim says, such as `0.715 ± 0.005`, with each `number` written as the caller likes.
     pub fn statement(&self, number: impl Fn(f64) -> String) -> String {
         let parts = [
             self.value.map(|value| format!("{} ± {}", number(value), number(self.tolerance))),
             self.at_least.map(|least| format!("at least {}", number(least))),
             self.at_most.map(|most| format!("at most {}", number(most))),
         ];
-        Vec::from_iter(parts.into_iter().flatten()).join(", ")
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 
-    /// What it is about, such as `laat over caml`.
+    /// What the claim is about, such as `laat over caml`.
     pub fn subject(&self) -> String {
         self.over.as_ref().map_or_else(|| self.row.clone(), |over| format!("{} over {over}", self.row))
     }
 
-    /// The rows that it reads.
+    /// The rows that the claim reads.
     pub fn rows(&self) -> impl Iterator<Item = &String> {
         [&self.row].into_iter().chain(&self.over)
     }
@@ -95,13 +95,13 @@ impl Claim {
         Finding { claim: self, run: None, found, verdict, reason }
     }
 
-    /// Why it cannot be judged by notes that are `synthetic`, or are not, if it cannot.
+    /// Why the claim cannot be judged by notes that are `synthetic`, or are not, if it cannot.
     pub fn is_of_other_notes(&self, synthetic: bool) -> Option<String> {
         let [claimed, found] = [self.synthetic, synthetic].map(|is| if is { "synthetic" } else { "real" });
         (claimed != found).then(|| format!("the claim is about {claimed} notes, and these are {found}"))
     }
 
-    /// Judges it by `record`, unless the caller knows of an `obstacle`.
+    /// Judges the claim by `record`, unless the caller knows of an `obstacle`.
     pub fn judge(&self, record: &SweepRecord, obstacle: Option<String>) -> Finding {
         let mean = |name: &String| Some(mean(&record.row(name)?.scores(&self.set, &self.metric)?));
         let found = mean(&self.row)

@@ -65,8 +65,8 @@ impl Table<'_> {
         let mut rows = Vec::new();
         for line in &self.rows {
             let scores = line.scores.iter().map(|Score { metric, mean, sd, best, .. }| {
-                let parts =
-                    Vec::from_iter([mean, sd].into_iter().flatten().map(|&it| self.number(metric, it)));
+                let parts: Vec<_> =
+                    [mean, sd].into_iter().flatten().map(|&it| self.number(metric, it)).collect();
                 Cell {
                     text: if parts.is_empty() { NOTHING.into() } else { parts.join(" ± ") },
                     is_best: *best,
@@ -112,7 +112,7 @@ impl Table<'_> {
     /// A grid of the rows and the metrics for which `text` gives anything.
     fn sparse(&self, caption: String, text: impl Fn(&Score) -> Option<String>) -> Grid {
         let is_filled = |&column: &usize| self.rows.iter().any(|line| text(&line.scores[column]).is_some());
-        let columns = Vec::from_iter((0..self.metrics.len()).filter(is_filled));
+        let columns: Vec<_> = (0..self.metrics.len()).filter(is_filled).collect();
         let rows = self.rows.iter().filter(|line| line.scores.iter().any(|score| text(score).is_some())).map(
             |line| {
                 let cells =

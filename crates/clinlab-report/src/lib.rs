@@ -13,6 +13,7 @@ mod layout;
 mod pack;
 mod page;
 mod plots;
+mod printable;
 mod provenance;
 mod record;
 
@@ -22,9 +23,10 @@ mod table;
 
 pub use chart::{Chart, Series, colour};
 pub use claims::{ClaimVerdict, Finding};
-pub use formats::{Format, columns, markdown_text, printable};
+pub use formats::{Format, columns, markdown_text};
 pub use pack::Pack;
 pub use page::page;
+pub use printable::printable;
 pub use provenance::{Difference, PreparationStep, RunFingerprints, Settings};
 pub use record::{Claim, Point, Resampling, Row, Run, RunResults, SweepRecord, Trial};
 pub use table::{Table, Test, View};

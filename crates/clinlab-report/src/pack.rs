@@ -13,12 +13,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Resampling, SweepRecord};
 
-/// It is one JSON object, so that anyone can see what they publish, and opening one unpacks nothing.
+/// A sweep's specs and results as one JSON object, so that anyone can see what they publish, and opening one unpacks nothing.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Pack {
     /// The commit of the project that held the spec.
     pub commit: Option<String>,
-    /// Whether its files had been edited since.
+    /// Whether the spec's files had been edited since the runs were made.
     pub edited: bool,
     /// The components that clinlab does not come with, as `kind/name`.
     pub plugins: BTreeSet<String>,
@@ -62,7 +62,7 @@ impl Pack {
         Ok(Some(pack))
     }
 
-    /// Why it may not be opened, if so.
+    /// Why the pack may not be opened, if so.
     pub fn flaw(&self) -> Option<&'static str> {
         let is_plain = |letter: char| letter.is_alphanumeric() || "-_.+=,@".contains(letter);
         let is_a_file = |name: &String| {

@@ -24,7 +24,9 @@ fn by_row(table: &Table, lines: impl Fn(&Row) -> Vec<Vec<(f64, f64)>>) -> Vec<Se
 }
 
 fn dotted(mut series: Vec<Series>) -> Vec<Series> {
-    series.iter_mut().for_each(|it| it.dots = it.lines.concat());
+    for it in series.iter_mut() {
+        it.dots = it.lines.concat();
+    }
     series
 }
 
@@ -40,8 +42,8 @@ fn learning_curves(table: &Table) -> Vec<Chart> {
             })
             .collect()
     });
-    let monitored_metrics =
-        BTreeSet::from_iter(table.record.outcomes().filter_map(|it| it.monitored_metric.as_ref()));
+    let monitored_metrics: BTreeSet<_> =
+        table.record.outcomes().filter_map(|it| it.monitored_metric.as_ref()).collect();
     let scores = monitored_metrics.into_iter().map(|metric| {
         let series = by_row(table, |row| {
             let runs = row.outcomes().filter(|it| it.monitored_metric.as_ref() == Some(metric));
@@ -61,7 +63,12 @@ fn learning_curves(table: &Table) -> Vec<Chart> {
 fn score_curves(table: &Table) -> Vec<Chart> {
     let curve = |title, axes, points: fn(&Histogram) -> Vec<(f64, f64)>, has_diagonal| {
         let series = by_row(table, |row| {
-            Vec::from_iter(row.summaries.get(&table.set).and_then(|it| it.histogram.as_ref()).map(points))
+            row.summaries
+                .get(&table.set)
+                .and_then(|it| it.histogram.as_ref())
+                .map(points)
+                .into_iter()
+                .collect::<Vec<_>>()
         });
         Chart { are_fractions: [true; 2], has_diagonal, ..chart(title, axes, series) }
     };
@@ -77,41 +84,45 @@ fn score_curves(table: &Table) -> Vec<Chart> {
 
 fn by_frequency(table: &Table) -> Vec<Chart> {
     let bands = |row: &Row| row.summaries.get(&table.set).map(|it| it.bands.clone()).unwrap_or_default();
-    let all =
-        Vec::from_iter(BTreeSet::from_iter(table.record.rows.iter().flat_map(|row| bands(row).into_keys())));
+    let all = Vec::from_iter(
+        table.record.rows.iter().flat_map(|row| bands(row).into_keys()).collect::<BTreeSet<_>>(),
+    );
     type Measure = fn([f64; 3]) -> f64;
     let measures: [(&str, Measure); 3] = [
         ("Micro-F1", |[hits, actual, predicted]| 2.0 * hits / (actual + predicted)),
         ("Precision", |[hits, _, predicted]| hits / predicted),
         ("Recall", |[hits, actual, _]| hits / actual),
     ];
-    Vec::from_iter(measures.into_iter().map(|(name, measure)| {
-        let point = |(least, Band { hits, actual, predicted })| {
-            (
-                all.partition_point(|&it| it < least) as f64,
-                measure([hits, actual, predicted].map(|it| it as f64)),
-            )
-        };
-        let series = dotted(by_row(table, |row| vec![bands(row).into_iter().map(point).collect()]));
-        let ticks = all.iter().copied().map(band_name).collect();
-        Chart {
-            ticks,
-            are_fractions: [false, true],
-            ..chart(name, ["training notes with the label", &name.to_lowercase()], series)
-        }
-    }))
+    measures
+        .into_iter()
+        .map(|(name, measure)| {
+            let point = |(least, Band { hits, actual, predicted })| {
+                (
+                    all.partition_point(|&it| it < least) as f64,
+                    measure([hits, actual, predicted].map(|it| it as f64)),
+                )
+            };
+            let series = dotted(by_row(table, |row| vec![bands(row).into_iter().map(point).collect()]));
+            let ticks = all.iter().copied().map(band_name).collect();
+            Chart {
+                ticks,
+                are_fractions: [false, true],
+                ..chart(name, ["training notes with the label", &name.to_lowercase()], series)
+            }
+        })
+        .collect::<Vec<_>>()
 }
 
 /// For each key that takes several values: a dot for each of `scored`, and a line through each variant's means.
 fn effects(scored: &[(&str, &Point, f64)], measure: &str) -> Vec<Chart> {
     let shown = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-    let variants = Vec::from_iter(BTreeSet::from_iter(scored.iter().map(|(variant, ..)| *variant)));
+    let variants = Vec::from_iter(scored.iter().map(|(variant, ..)| *variant).collect::<BTreeSet<_>>());
     let effect = |key: &String| {
         let all =
             scored.iter().filter_map(|(variant, point, score)| Some((*variant, point.get(key)?, *score)));
-        let mut values = Vec::from_iter(BTreeMap::from_iter(
-            all.clone().map(|(_, value, _)| (shown(value), value.as_f64())),
-        ));
+        let mut values = Vec::from_iter(
+            all.clone().map(|(_, value, _)| (shown(value), value.as_f64())).collect::<BTreeMap<_, _>>(),
+        );
         values.sort_by(|(_, a), (_, b)| a.unwrap_or(f64::MAX).total_cmp(&b.unwrap_or(f64::MAX)));
         // A search gives numbers that no list could name.
         let has_scale = values.iter().all(|(_, number)| number.is_some())
@@ -129,13 +140,15 @@ fn effects(scored: &[(&str, &Point, f64)], measure: &str) -> Vec<Chart> {
             None => values.iter().position(|(name, _)| *name == shown(value)).unwrap_or_default() as f64,
         };
         let series = variants.iter().enumerate().map(|(colour, &name)| {
-            let mut dots = Vec::from_iter(
-                all.clone().filter(|it| it.0 == name).map(|(_, value, score)| (place(value), score)),
-            );
+            let mut dots: Vec<_> = all
+                .clone()
+                .filter(|it| it.0 == name)
+                .map(|(_, value, score)| (place(value), score))
+                .collect();
             dots.sort_by(|a, b| a.0.total_cmp(&b.0));
             let means = dots
                 .chunk_by(|a, b| a.0 == b.0)
-                .map(|same| (same[0].0, mean(&Vec::from_iter(same.iter().map(|it| it.1)))));
+                .map(|same| (same[0].0, mean(&same.iter().map(|it| it.1).collect::<Vec<_>>())));
             Series {
                 name: name.into(),
                 colour,
@@ -151,21 +164,26 @@ fn effects(scored: &[(&str, &Point, f64)], measure: &str) -> Vec<Chart> {
             ..chart(key, [&axis, measure], series.filter(|it| !it.dots.is_empty()).collect())
         })
     };
-    BTreeSet::from_iter(scored.iter().flat_map(|(_, point, _)| point.keys()))
+    scored
+        .iter()
+        .flat_map(|(_, point, _)| point.keys())
+        .collect::<BTreeSet<_>>()
         .into_iter()
         .filter_map(effect)
         .collect()
 }
 
 fn swept_keys(table: &Table) -> Vec<Chart> {
-    let scored = Vec::from_iter(
-        table.rows.iter().filter_map(|it| Some((it.variant.as_str(), &it.point, it.scores.first()?.mean?))),
-    );
+    let scored: Vec<_> = table
+        .rows
+        .iter()
+        .filter_map(|it| Some((it.variant.as_str(), &it.point, it.scores.first()?.mean?)))
+        .collect();
     let mut trials = BTreeMap::<_, Vec<_>>::new();
     for row in &table.record.rows {
-        row.trials.iter().for_each(|it| {
+        for it in row.trials.iter() {
             trials.entry(&it.metric).or_default().push((row.variant.as_str(), &it.point, it.score))
-        });
+        }
     }
     let searched =
         trials.iter().flat_map(|(metric, scored)| effects(scored, &format!("valid {metric} of a trial")));
@@ -186,6 +204,8 @@ pub fn sections(table: &Table) -> (Vec<(&'static str, Vec<Chart>)>, usize) {
         ("By label frequency", by_frequency(table)),
         ("The effect of each swept key", swept_keys(table)),
     ];
-    sections.iter_mut().for_each(|(_, charts)| charts.retain(|chart| !chart.is_empty()));
+    for (_, charts) in sections.iter_mut() {
+        charts.retain(|chart| !chart.is_empty());
+    }
     (sections, table.rows.len().saturating_sub(MOST_ROWS))
 }

@@ -15,13 +15,13 @@ use serde_json::Value;
 pub struct RunFingerprints {
     /// The content of each input, by name.
     pub inputs: BTreeMap<String, Digest>,
-    /// What was made of them.
+    /// The fingerprints of what was made of the inputs.
     pub preparation: Preparation,
     /// The digest of the settings that training reads.
     pub settings: Digest,
     /// The version of each component.
     pub components: BTreeMap<String, u32>,
-    /// Where it was computed. A run that is still to be made has none.
+    /// Where the run was computed. A run that is still to be made has none.
     pub devices: BTreeSet<String>,
     /// The executable that last worked on it.
     pub build: Option<Build>,
@@ -101,12 +101,12 @@ impl From<PreparationStep> for String {
 /// One way in which two runs differ.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Difference {
-    /// Whose fingerprint shows it.
+    /// The step of preparation whose fingerprint differs.
     #[serde(rename = "fingerprint")]
     pub step: PreparationStep,
-    /// What it is.
+    /// The difference, in words.
     pub detail: String,
-    /// Whether it makes them different experiments, whose results need not agree.
+    /// Whether the difference makes the runs different experiments, whose results need not agree.
     #[serde(rename = "decisive")]
     pub is_decisive: bool,
 }
@@ -115,7 +115,7 @@ pub struct Difference {
 fn changes<T: PartialEq>(
     maps: [&BTreeMap<String, T>; 2],
 ) -> impl Iterator<Item = (&String, [Option<&T>; 2])> {
-    let keys = BTreeSet::from_iter(maps.into_iter().flat_map(BTreeMap::keys));
+    let keys: BTreeSet<_> = maps.into_iter().flat_map(BTreeMap::keys).collect();
     keys.into_iter().map(move |key| (key, maps.map(|map| map.get(key)))).filter(|(_, [a, b])| a != b)
 }
 
@@ -156,7 +156,7 @@ impl RunFingerprints {
         ]
     }
 
-    /// How `other` differs from it, in order, given the `settings` of both. Of the steps from the cohort to the
+    /// How `other` differs from this run, in order, given the `settings` of both. Of the steps from the cohort to the
     /// vocabulary only the first is named, since the others follow from it.
     pub fn differences(&self, other: &Self, settings: [&Settings; 2]) -> Vec<Difference> {
         let mut found = Vec::new();
@@ -189,9 +189,11 @@ impl RunFingerprints {
         }
         let mut keys = Vec::from_iter(changes(settings.map(|it| &it.values)));
         // That another component has other options goes without saying.
-        let replaced = Vec::from_iter(
-            keys.iter().filter_map(|(key, _)| key.strip_suffix("type")).filter(|table| table.ends_with('.')),
-        );
+        let replaced: Vec<_> = keys
+            .iter()
+            .filter_map(|(key, _)| key.strip_suffix("type"))
+            .filter(|table| table.ends_with('.'))
+            .collect();
         keys.retain(|(key, values)| {
             !values.contains(&None)
                 || key.ends_with(".type")
@@ -204,16 +206,16 @@ impl RunFingerprints {
                 true,
             );
         }
-        keys.into_iter().for_each(|(key, values)| {
+        for (key, values) in keys {
             add(PreparationStep::Settings, format!("{key} is {}", change(values)), true)
-        });
+        }
         for (name, versions) in
             changes([&self.components, &other.components]).filter(|(_, both)| !both.contains(&None))
         {
             add(PreparationStep::ComponentVersion, format!("{name} is {}", change(versions)), false);
         }
         if self.devices != other.devices && !other.devices.is_empty() {
-            let list = |it: &Self| Some(Vec::from_iter(it.devices.iter().cloned()).join(" and "));
+            let list = |it: &Self| Some(it.devices.iter().cloned().collect::<Vec<_>>().join(" and "));
             add(PreparationStep::Device, change([list(self), list(other)]), false);
         }
         found

@@ -21,9 +21,9 @@ pub type Point = Map<String, Value>;
 pub struct SweepRecord {
     /// The spec's.
     pub name: String,
-    /// In its order.
+    /// The rows, in the order of the spec.
     pub rows: Vec<Row>,
-    /// What it is said to give.
+    /// The results that the spec claims.
     pub claims: Vec<Claim>,
     /// The number of the spec's other claims, which are about rows that were not chosen.
     pub omitted_claims: usize,
@@ -36,18 +36,18 @@ pub struct SweepRecord {
 /// One point of one variant, over its seeds and folds.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Row {
-    /// Its variant with its point. No other row has the same.
+    /// The row's variant with its point. No other row has the same.
     pub name: String,
-    /// Its variant.
+    /// The row's variant.
     pub variant: String,
-    /// Its swept keys, but for the fold.
+    /// The row's swept keys, but for the fold.
     pub point: Point,
     /// Those that the spec asks for, finished or not.
     pub runs: Vec<Run>,
-    /// Whether a flag picked them among the spec's seeds or folds.
+    /// Whether a flag picked the row's runs among the spec's seeds or folds.
     #[serde(rename = "partial")]
     pub is_partial: bool,
-    /// What its search tried to the end.
+    /// What the row's search tried to the end.
     pub trials: Vec<Trial>,
     /// By set.
     pub summaries: BTreeMap<String, RowSummary>,
@@ -56,22 +56,22 @@ pub struct Row {
 /// One finished trial of a search.
 #[derive(Serialize, Deserialize)]
 pub struct Trial {
-    /// Its values.
+    /// The trial's values.
     pub point: Point,
-    /// What it is judged by.
+    /// The metric that the trial is ranked by.
     pub metric: String,
-    /// Its score on the validation split.
+    /// The trial's score on the validation split.
     pub score: f64,
 }
 
 /// One seed of one fold.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Run {
-    /// Its id.
+    /// The run's id.
     pub id: String,
-    /// Its seed.
+    /// The run's seed.
     pub seed: u64,
-    /// Its fold, if folds are swept.
+    /// The run's fold, if folds are swept.
     pub fold: Option<u64>,
     /// In a pack, the name of its resolved spec.
     pub spec: String,
@@ -80,21 +80,21 @@ pub struct Run {
     pub outdated_by: Vec<String>,
     /// `finished`, `failed`, `interrupted`, `pending`, or `searching` for the runs that a search has still to choose.
     pub status: String,
-    /// Why it failed. It may name files, so no pack holds it.
+    /// Why the run failed. It may name files, so no pack holds it.
     #[serde(skip)]
     pub error: Option<String>,
-    /// What it gave, if it finished.
+    /// The run's results, if it finished.
     pub outcome: Option<RunResults>,
 }
 
 /// What a finished run gave.
 #[derive(Serialize, Deserialize)]
 pub struct RunResults {
-    /// Its scores.
+    /// The run's scores.
     pub results: Results,
-    /// What they were computed from.
+    /// The fingerprints of what the scores were computed from.
     pub provenance: RunFingerprints,
-    /// Whether its notes were simulated.
+    /// Whether the run's notes were simulated.
     pub synthetic: bool,
     /// What the audit found.
     pub leaks: Vec<LeakCount>,
@@ -107,18 +107,18 @@ pub struct RunResults {
     /// The warnings that only count notes or labels, and so name no file.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub counted_warnings: Vec<String>,
-    /// The number of its other warnings.
+    /// The number of the run's other warnings.
     pub warning_count: usize,
-    /// The time that it took.
+    /// The time that the run took.
     pub seconds: f64,
-    /// The number of its trained parameters.
+    /// The number of the run's trained parameters.
     pub parameters: Option<u64>,
-    /// The metric that sums it up.
+    /// The metric that summarises the run.
     #[serde(rename = "yardstick")]
     pub monitored_metric: Option<String>,
-    /// Its learning curve.
+    /// The run's learning curve.
     pub epochs: Vec<EpochScores>,
-    /// Its folder and its manifest, which no pack holds.
+    /// The run's folder and its manifest, which no pack holds.
     #[serde(skip)]
     pub source: Option<(PathBuf, Manifest)>,
 }
@@ -163,7 +163,7 @@ pub struct RowSummary {
     pub intervals: BTreeMap<String, [f64; 2]>,
     /// The 95% interval of each metric's margin over the baseline, with the p-value.
     pub margins: BTreeMap<String, Tested>,
-    /// The scores of all its runs, pooled.
+    /// The scores of all the row's runs, pooled.
     pub histogram: Option<Histogram>,
     /// By the least training count of a band of labels.
     pub bands: BTreeMap<u64, Band>,
@@ -227,12 +227,12 @@ impl Run {
 }
 
 impl Row {
-    /// Those of its finished runs.
+    /// The results of the row's finished runs.
     pub fn outcomes(&self) -> impl Iterator<Item = &RunResults> + Clone {
         self.runs.iter().filter_map(|run| run.outcome.as_ref())
     }
 
-    /// Whether it has runs, and all have finished.
+    /// Whether the row has runs, and all have finished.
     pub fn is_complete(&self) -> bool {
         !self.runs.is_empty() && self.runs.iter().all(|run| run.outcome.is_some())
     }
@@ -277,7 +277,7 @@ impl SweepRecord {
     pub fn baseline(&self, name: &str) -> Result<&Row> {
         self.row(name).ok_or_else(|| {
             let own = self.rows.iter().filter(|row| row.variant == name);
-            let (message, names) = match Vec::from_iter(own.map(|row| &row.name)) {
+            let (message, names) = match own.map(|row| &row.name).collect::<Vec<_>>() {
                 names if names.is_empty() => ("is no row", self.rows.iter().map(|row| &row.name).collect()),
                 names => ("has several rows", names),
             };
@@ -285,7 +285,7 @@ impl SweepRecord {
         })
     }
 
-    /// Those of all its finished runs.
+    /// The results of all the sweep's finished runs.
     pub fn outcomes(&self) -> impl Iterator<Item = &RunResults> + Clone {
         self.rows.iter().flat_map(Row::outcomes)
     }
@@ -326,20 +326,20 @@ pub struct Claim {
     pub row: String,
     /// That of a row whose mean is subtracted.
     pub over: Option<String>,
-    /// The set that it is about.
+    /// The set that the claim is about.
     pub set: String,
     /// The metric.
     pub metric: String,
     /// What the mean is.
     pub value: Option<f64>,
-    /// How far from that it may be.
+    /// How far the result may be from the claimed value.
     pub tolerance: f64,
     /// A lower bound.
     pub at_least: Option<f64>,
     /// An upper bound.
     pub at_most: Option<f64>,
-    /// Where it was published.
+    /// Where the claim was published.
     pub source: Option<String>,
-    /// Whether it is about simulated notes.
+    /// Whether the claim is about simulated notes.
     pub synthetic: bool,
 }

@@ -17,7 +17,7 @@ impl Row {
     fn tolerance(&self, run: &Run, fresh: Option<&Row>, set: &str, metric: &str) -> f64 {
         let spread = |row: &Row, but: Option<u64>| {
             let seeds = row.seeds(run.fold, set, metric).into_iter().filter(|(seed, _)| Some(*seed) != but);
-            deviation(&Vec::from_iter(seeds.map(|(_, score)| score)))
+            deviation(&seeds.map(|(_, score)| score).collect::<Vec<_>>())
         };
         let spread = fresh.and_then(|fresh| spread(fresh, None)).or_else(|| spread(self, Some(run.seed)));
         LEAST_TOLERANCE.max(3.0 * spread.unwrap_or(0.0))

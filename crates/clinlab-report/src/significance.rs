@@ -18,7 +18,7 @@ pub fn deviation(values: &[f64]) -> Option<f64> {
 
 /// The defined replicates in order, unless over one in twenty is undefined.
 fn defined(replicates: &[f64]) -> Option<Vec<f64>> {
-    let mut kept = Vec::from_iter(replicates.iter().copied().filter(|value| value.is_finite()));
+    let mut kept: Vec<_> = replicates.iter().copied().filter(|value| value.is_finite()).collect();
     kept.sort_unstable_by(f64::total_cmp);
     (!kept.is_empty() && 20 * kept.len() >= 19 * replicates.len()).then_some(kept)
 }

@@ -144,7 +144,7 @@ impl Gathered {
 pub struct LoadedSweep<'a> {
     /// The checked sweep.
     pub checked: CheckedSweep,
-    /// What checked it.
+    /// The resolver that checked the sweep.
     pub resolver: ExperimentResolver<'a>,
 }
 

@@ -15,7 +15,7 @@ static DECLARED: OnceLock<[Option<String>; 2]> = OnceLock::new();
 pub struct Build {
     /// The version of clinlab.
     pub version: String,
-    /// The commit that it was built from, if that is known.
+    /// The commit that the program was built from, if that is known.
     pub commit: Option<String>,
     /// The name and version of the plug-in program, if it is one.
     pub plugin: Option<String>,
@@ -77,11 +77,11 @@ pub struct Attempt {
     pub gpu: Option<Gpu>,
     /// The number of CPU threads.
     pub threads: usize,
-    /// When it began.
+    /// When the attempt began.
     pub started: DateTime<Utc>,
-    /// How long it took, unless it was killed.
+    /// How long the attempt took, unless it was killed.
     pub seconds: Option<f64>,
-    /// The most memory that its training held on a GPU.
+    /// The most memory that the attempt's training held on a GPU.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peak_device_mib: Option<u64>,
 }
@@ -95,7 +95,7 @@ impl Attempt {
         #[cfg(not(target_arch = "x86_64"))]
         let widest: [(&str, bool); 0] = [];
         let widest = widest.into_iter().find_map(|(name, is_there)| is_there.then_some(name));
-        Vec::from_iter([std::env::consts::ARCH].into_iter().chain(widest)).join(" ")
+        [std::env::consts::ARCH].into_iter().chain(widest).collect::<Vec<_>>().join(" ")
     }
 
     /// An attempt that begins now, on this machine.

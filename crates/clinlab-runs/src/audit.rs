@@ -11,7 +11,7 @@ use crate::{Observer, Report};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Stage {
-    /// What they are, in the plural.
+    /// What is counted, in the plural.
     pub what: String,
     /// How many there were.
     pub count: usize,
@@ -23,9 +23,9 @@ pub struct Stage {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Exclusion {
-    /// What is true of them.
+    /// Why the examples were left out.
     pub reason: String,
-    /// How many it took.
+    /// How many examples were left out.
     pub count: usize,
 }
 
@@ -38,12 +38,12 @@ impl Stage {
         Self { what: what.into(), count, excluded: Vec::new() }
     }
 
-    /// Likewise, for the rows of a file.
+    /// A stage that counts the rows of a file.
     pub fn of_rows(path: &Path, count: usize) -> Self {
         Self::new(format!("rows of {}", path.file_name().unwrap_or(path.as_os_str()).display()), count)
     }
 
-    /// Says what it left out, if anything.
+    /// Says what the stage left out, if anything.
     pub fn report(&self, observer: &dyn Observer) {
         if !self.excluded.is_empty() {
             observer.report(Report::Note(&self.to_string()));
@@ -115,12 +115,12 @@ pub struct Leak {
     pub other: String,
     /// How many of the held-out examples it touches.
     pub count: usize,
-    /// The warning that it draws.
+    /// The warning about the leak.
     pub message: String,
 }
 
 impl Leak {
-    /// Gathers them.
+    /// Makes one from its fields.
     pub fn new(kind: LeakKind, set: &str, other: &str, count: usize, message: String) -> Self {
         Self { kind, set: set.into(), other: other.into(), count, message }
     }

@@ -1,6 +1,6 @@
 //! Results that runs share, found by the digest of what they were made from.
 //!
-//! An entry is renamed into place whole, and ends in its own checksum. Claims only spare two
+//! An entry is renamed into place whole, and ends in its own checksum. Leases only spare two
 //! processes the same work.
 
 use std::{
@@ -53,7 +53,9 @@ impl Cache {
             if self.stores {
                 note_use(&path);
             }
-            warnings.iter().for_each(|warning| observer.report(Report::Warning(warning)));
+            for warning in warnings.iter() {
+                observer.report(Report::Warning(warning));
+            }
             Some(value)
         };
         if let Some(value) = recall() {
@@ -69,7 +71,7 @@ impl Cache {
         let recorder = Recorder::new(observer);
         let value = make(&recorder)?;
         let written = write_entry(&path, &(recorder.take_warnings(), &value), self.observer.as_ref());
-        written.or_else(|error| observer.proceed().and(Err(error)))?;
+        written.or_else(|error| observer.check_interrupted().and(Err(error)))?;
         Ok(value)
     }
 
@@ -91,7 +93,7 @@ impl Cache {
         })
     }
 
-    /// Where it is.
+    /// The cache's folder.
     pub fn folder(&self) -> &Path {
         &self.leases.root
     }
@@ -130,7 +132,7 @@ fn settled_state(_: &Path) -> Option<Digest> {
     None
 }
 
-/// Hashes what it writes.
+/// A writer that hashes what passes through it.
 struct Summing<'a>(&'a mut dyn Write, blake3::Hasher);
 
 impl Write for Summing<'_> {
@@ -144,7 +146,7 @@ impl Write for Summing<'_> {
     }
 }
 
-/// It is not synced, since its checksum would show what a crash did to it.
+/// The entry is not synced, since its checksum would show what a crash did to it.
 fn write_entry(path: &Path, value: &impl Serialize, observer: Option<&SharedObserver>) -> Result<()> {
     replace(path, false, |file| {
         let file = &mut Observed::writing(file, observer);
@@ -155,7 +157,7 @@ fn write_entry(path: &Path, value: &impl Serialize, observer: Option<&SharedObse
     })
 }
 
-/// Fails at its end unless what it gave has the expected checksum.
+/// A reader that fails at its end unless what it gave has the expected checksum.
 struct Checking<R>(R, blake3::Hasher, [u8; blake3::OUT_LEN]);
 
 impl<R: Read> Read for Checking<R> {

@@ -56,7 +56,7 @@ impl Events {
         Ok(events)
     }
 
-    /// For a file that has been moved to `path`, and may grow only while `claim` holds.
+    /// For a file that has been moved to `path`, and may grow only while `lease` holds.
     pub(crate) fn owned_by(self, lease: &Lease, path: PathBuf) -> Self {
         Self { path, gate: Some(lease.gate()), ..self }
     }
@@ -114,7 +114,9 @@ impl Events {
         let buckets = if low < high { HISTOGRAM_BUCKETS } else { 1 };
         let width = (high - low) / buckets as f64;
         let mut counts = vec![0.0; buckets];
-        finite().for_each(|value| counts[(((value - low) / width) as usize).min(buckets - 1)] += 1.0);
+        for value in finite() {
+            counts[(((value - low) / width) as usize).min(buckets - 1)] += 1.0;
+        }
         let limits: Vec<f64> = (1..=buckets).map(|bucket| low + width * bucket as f64).collect();
         let (count, sum, squares) =
             (counts.iter().sum(), finite().sum(), finite().map(|value| value * value).sum());

@@ -9,13 +9,15 @@ use std::{
 use clinlab_spec::{AtPath, Result};
 use walkdir::WalkDir;
 
-use crate::{Digest, Events, History, Lease, Manifest, Results, Sample, Status, Stored, create_private_dir};
+use crate::{
+    Digest, Events, History, Lease, Manifest, Results, SetStatistics, Status, Stored, create_private_dir,
+};
 
 /// A run's folder, which this process alone writes to.
 pub struct RunFolder {
-    /// Where it is being written.
+    /// Where the run is being written.
     pub(crate) path: PathBuf,
-    /// Where it belongs.
+    /// Where the run belongs.
     pub(crate) home: PathBuf,
     lease: Lease,
 }
@@ -43,7 +45,7 @@ impl RunFolder {
         Self::FROM_TRAINING.iter().any(|start| Path::new(name).starts_with(start))
     }
 
-    /// Opens the run at `home`, which `claim` covers. Nothing is created until it is written to.
+    /// Opens the run at `home`, which `lease` covers. Nothing is created until it is written to.
     pub fn open(home: &Path, lease: Lease) -> Result<Self> {
         let folder = Self { path: home.into(), home: home.into(), lease };
         folder.finish_replacing().map(|()| folder)
@@ -78,12 +80,12 @@ impl RunFolder {
         sibling(home, "new")
     }
 
-    /// Where it is being written.
+    /// Where the run is being written.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// What covers it.
+    /// The lease under which the run is written.
     pub fn lease(&self) -> &Lease {
         &self.lease
     }
@@ -114,7 +116,7 @@ impl RunFolder {
         Ok(self.put(&name, Events::create)?.owned_by(&self.lease, self.path.join(name)))
     }
 
-    /// Removes one of its files or folders.
+    /// Removes one of the run's files or folders.
     pub fn discard(&self, name: &str) -> Result<()> {
         self.lease.remove(&self.path.join(name))
     }
@@ -159,7 +161,7 @@ impl RunFolder {
             Self::SEEN,
             "predictions",
             "labels",
-            Sample::FOLDER,
+            SetStatistics::FOLDER,
         ];
         let entries = results.into_iter().flat_map(|name| WalkDir::new(self.path.join(name))).flatten();
         entries

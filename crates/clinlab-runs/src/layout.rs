@@ -28,7 +28,7 @@ fn visible_folders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 impl Runs {
-    /// Nothing is created until it is written to.
+    /// The runs folder at `root`. Nothing is created until it is written to.
     pub fn at(root: &Path) -> Result<Self> {
         if root.is_file() {
             return Err(Error::input(format!("{} is a file, so it cannot hold runs", root.display()))
@@ -75,7 +75,7 @@ impl Runs {
         &self.root
     }
 
-    /// A path below it, from there.
+    /// A path below the runs folder, relative to that folder.
     pub fn inside(&self, path: &Path) -> PathBuf {
         path.strip_prefix(&self.root).unwrap_or(path).into()
     }

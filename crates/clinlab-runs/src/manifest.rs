@@ -31,11 +31,11 @@ pub enum Status {
 /// The content of one input.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
-    /// Where it was read from.
+    /// Where the input was read from.
     pub path: PathBuf,
-    /// What it held.
+    /// What the input held.
     pub digest: Digest,
-    /// Whether it is part of the run's id.
+    /// Whether the input is part of the run's id.
     pub trains: bool,
 }
 
@@ -59,9 +59,9 @@ impl Fingerprint {
 /// The content of one step between a run's inputs and its training.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DataFingerprint {
-    /// What it held.
+    /// What the step held.
     pub digest: Digest,
-    /// Its size in words, such as `440 train, 207 valid`.
+    /// The step's size in words, such as `440 train, 207 valid`.
     pub size: String,
 }
 
@@ -70,7 +70,7 @@ pub struct DataFingerprint {
 pub struct Preparation {
     /// The examples' ids, patients and texts.
     pub cohort: DataFingerprint,
-    /// Which of them each set has, in order.
+    /// Which of the examples each set has, in order.
     pub split: DataFingerprint,
     /// The labels to score, and each example's.
     pub labels: DataFingerprint,
@@ -85,23 +85,23 @@ pub struct Manifest {
     pub id: String,
     /// The seed.
     pub seed: u64,
-    /// How far it has come.
+    /// How far the run has come.
     pub status: Status,
-    /// Why it failed, if it did.
+    /// Why the run failed, if it did.
     pub error: Option<String>,
-    /// Whether it failed by leaving the finite numbers, as it would again.
+    /// Whether the run failed by leaving the finite numbers, as it would again.
     pub diverged: bool,
-    /// The request to train it again that it answers, if any.
+    /// The request to train the run again that it answers, if any.
     pub forced_by: Option<String>,
-    /// The metric that sums it up.
+    /// The metric that summarises the run.
     #[serde(rename = "yardstick")]
     pub monitored_metric: Option<MonitoredMetric>,
-    /// Its model's score by that metric, on the validation split.
+    /// The run's model's score by that metric, on the validation split.
     pub score: Option<f64>,
     /// The score that chooses the epoch, after each, and negated if lower is better.
     #[serde(rename = "merits")]
     pub selection_scores: Vec<f64>,
-    /// Whether its data was simulated.
+    /// Whether the run's data was simulated.
     pub synthetic: bool,
     /// The digest of the settings that training reads.
     pub settings: Digest,
@@ -109,7 +109,7 @@ pub struct Manifest {
     pub evaluation: Digest,
     /// The inputs, by name.
     pub inputs: BTreeMap<String, Fingerprint>,
-    /// What it made of them.
+    /// The fingerprints of what the run made of its inputs.
     pub preparation: Preparation,
     /// The version of each component, table and part of the engine, by `kind/name`.
     pub components: BTreeMap<String, u32>,
@@ -125,11 +125,11 @@ pub struct Manifest {
     /// The keys of the pretrained weights whose training data is unknown.
     #[serde(default)]
     pub unknown_provenance: Vec<String>,
-    /// The warnings that its data drew, those of the leaks included.
+    /// The warnings about the run's data, those of the leaks included.
     pub data_warnings: Vec<String>,
-    /// Those that its training drew.
+    /// The warnings from training.
     pub warnings: Vec<String>,
-    /// Those that its latest evaluation drew.
+    /// The warnings from the latest evaluation.
     pub evaluation_warnings: Vec<String>,
     /// Each process that worked on it, in order.
     pub attempts: Vec<Attempt>,
@@ -162,32 +162,32 @@ impl Manifest {
         std::fs::read_to_string(&path).map(Some).reading(&path)
     }
 
-    /// Likewise for a file in one of the stored formats.
+    /// Reads a file in one of the stored formats, checked as by [`Manifest::read`].
     pub fn load_file<T: Stored + Default>(&self, dir: &Path, name: &str) -> Result<T> {
         self.read(dir, name)?.map_or(Ok(T::default()), |text| T::from_json(&text, &dir.join(name)))
     }
 
-    /// Whether it answers this request to train again.
+    /// Whether the run answers this request to train again.
     pub(crate) fn is_forced_by(&self, request: &str) -> bool {
         self.forced_by.as_deref() == Some(request)
     }
 
-    /// Whether it counts for a command that may have made a request to train again.
+    /// Whether the run counts for a command that may have made a request to train again.
     pub fn counts_under(&self, force: Option<&str>) -> bool {
         force.is_none_or(|request| self.is_forced_by(request))
     }
 
-    /// Whether a name among its `files` is that of a part of the model.
+    /// Whether a name among the manifest's `files` is that of a part of the model.
     pub fn is_in_model(name: &str) -> bool {
         name.starts_with("model/")
     }
 
-    /// Whether it vouches for a model. `clean` can remove a finished run's.
+    /// Whether the manifest lists a model. `clean` can remove a finished run's.
     pub fn has_model(&self) -> bool {
         self.files.keys().any(|name| Self::is_in_model(name))
     }
 
-    /// The time that its attempts took, but for any that were killed.
+    /// The time that the run's attempts took, but for any that were killed.
     pub fn seconds(&self) -> f64 {
         self.attempts.iter().filter_map(|attempt| attempt.seconds).sum()
     }
@@ -199,6 +199,6 @@ impl Manifest {
 }
 
 impl Stored for Manifest {
-    /// It covers the folder's layout too, and the lines of `predictions/` and `labels/`.
+    /// The format covers the folder's layout too, and the lines of `predictions/` and `labels/`.
     const FORMAT: u32 = 1;
 }

@@ -30,7 +30,7 @@ pub fn check_memory(values: usize, what: &str) -> Result<()> {
     )))
 }
 
-/// Likewise for a table of word vectors, of which a second copy is made.
+/// Refuses a table of word vectors that would not fit in memory, with the second copy that is made of it.
 pub fn check_memory_for_vectors([words, width]: [usize; 2]) -> Result<()> {
     check_memory(words.saturating_mul(2 * width), &format!("{words} word vectors of {width} dimensions"))
         .map_err(|error| error.help("lower `embedding.dimensions`, or `tokenizer.max_vocabulary`"))

@@ -62,7 +62,7 @@ impl<F: Write> Write for Observed<F> {
         self.bytes += length as u64;
         if let Some(observer) = &self.observer {
             // Asking also shows that slow storage is at work, and the worker is not hung.
-            observer.proceed().map_err(io::Error::other)?;
+            observer.check_interrupted().map_err(io::Error::other)?;
             if self.bytes / NOTE_EVERY > before {
                 observer.report(Report::Note(&format!("writing to the cache: {} MiB", self.bytes / MIB)));
             }

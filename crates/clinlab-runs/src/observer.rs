@@ -43,7 +43,7 @@ pub trait Observer: Sync {
     }
 
     /// For work that has nothing to save: an error if a stop was requested.
-    fn proceed(&self) -> Result<()> {
+    fn check_interrupted(&self) -> Result<()> {
         if self.stop_requested() { Err(Error::interrupted()) } else { Ok(()) }
     }
 }

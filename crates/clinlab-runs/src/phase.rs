@@ -32,7 +32,7 @@ impl<'a> Phase<'a> {
         if reports > 0 {
             self.observer.report(Report::Advanced(reports * self.units_per_report));
         }
-        self.observer.proceed()
+        self.observer.check_interrupted()
     }
 }
 

@@ -16,15 +16,15 @@ use crate::{Build, Digest, Fingerprint, Manifest, RunFolder, Status, entries};
 pub struct Plan {
     /// The digest of all that training computes from.
     pub id: String,
-    /// Its seed.
+    /// The run's seed.
     pub seed: u64,
-    /// Its inputs, by name.
+    /// The run's inputs, by name.
     pub inputs: BTreeMap<String, Fingerprint>,
     /// The digest of the settings that training reads.
     pub settings: Digest,
     /// The digest of the settings and inputs that only evaluation reads.
     pub evaluation: Digest,
-    /// If it stands for a run that an earlier version made: what has changed since.
+    /// If the plan stands for a run that an earlier version made: what has changed since.
     #[serde(default)]
     pub outdated_by: Vec<String>,
 }
@@ -47,7 +47,7 @@ impl Plan {
         Self { id, seed, inputs, settings, evaluation, outdated_by: Vec::new() }
     }
 
-    /// Points it to the run of `manifest`, which an earlier version made of the same spec and inputs.
+    /// Points the plan to the run of `manifest`, which an earlier version made of the same spec and inputs.
     pub fn stand_for(&mut self, manifest: &Manifest, outdated_by: Vec<String>) {
         self.id.clone_from(&manifest.id);
         self.settings.clone_from(&manifest.settings);
@@ -57,7 +57,7 @@ impl Plan {
         self.outdated_by = outdated_by;
     }
 
-    /// Whether it stands for a run that an earlier version made.
+    /// Whether the plan stands for a run that an earlier version made.
     pub fn is_outdated(&self) -> bool {
         !self.outdated_by.is_empty()
     }

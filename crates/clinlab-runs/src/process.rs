@@ -18,9 +18,9 @@ pub struct Process {
     pub host: String,
     /// Containers may share a host's name, and not its process ids.
     namespace: String,
-    /// Its id there.
+    /// The process's id there.
     pub pid: u32,
-    /// The Slurm job that it is in, in the form that names one task of an array and not all.
+    /// The Slurm job that the process is in, in the form that names one task of an array and not all.
     pub job: Option<String>,
     /// How often that job has been requeued.
     pub restarts: u32,
@@ -57,13 +57,13 @@ impl Process {
         Some(Duration::from_millis(system.process(pid)?.accumulated_cpu_time()))
     }
 
-    /// Whether its id means the same here.
+    /// Whether the process's id means the same here.
     pub(crate) fn is_local(&self) -> bool {
         let us = Self::current();
         (&self.host, &self.namespace) == (&us.host, &us.namespace)
     }
 
-    /// Whether it has certainly ended. Of one on another machine, that is rarely known.
+    /// Whether the process has certainly ended. Of one on another machine, that is rarely known.
     pub(crate) fn is_gone(&self) -> bool {
         let us = Self::current();
         if self.job.is_some() && self.job == us.job && self.restarts < us.restarts {

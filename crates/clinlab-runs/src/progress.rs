@@ -10,7 +10,7 @@ use crate::Report;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Progress {
-    /// The last line about it.
+    /// The last line about the run.
     pub note: String,
     /// The share of the present stretch of work that is done.
     pub share: Option<f64>,
@@ -47,7 +47,7 @@ impl Meter {
         }
     }
 
-    /// What they add up to.
+    /// The progress that the reports so far add up to.
     pub fn progress(&self) -> Progress {
         let left = |Stretch { began, first, done, total }: &Stretch| {
             (done > first).then(|| {

@@ -13,10 +13,13 @@ pub type Projection = Vec<(String, Vec<f32>)>;
 impl RunFolder {
     /// Replaces what the projector shows. Each name must be fit for a file.
     pub fn project(&self, projections: &[(&str, Projection)]) -> Result<()> {
-        [CONFIG, FOLDER].into_iter().try_for_each(|name| self.discard(name))?;
+        for name in [CONFIG, FOLDER] {
+            self.discard(name)?;
+        }
         let mut config = String::new();
         for (name, points) in projections.iter().filter(|(_, points)| !points.is_empty()) {
-            let line = |vector: &[f32]| Vec::from_iter(vector.iter().map(f32::to_string)).join("\t") + "\n";
+            let line =
+                |vector: &[f32]| vector.iter().map(f32::to_string).collect::<Vec<_>>().join("\t") + "\n";
             let (labels, vectors): (String, String) =
                 points.iter().map(|(label, vector)| (format!("{label}\n"), line(vector))).unzip();
             let files = ["labels", "vectors"].map(|part| format!("{FOLDER}/{name}-{part}.tsv"));

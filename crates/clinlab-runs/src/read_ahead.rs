@@ -24,7 +24,9 @@ pub fn read_ahead(mut bytes: impl Read + Send + 'static, size: u64) -> Box<dyn B
         return Box::new(BufReader::with_capacity(1 << 16, bytes));
     }
     let ((sender, blocks), (used, spares)) = (channel(), channel());
-    (0..BLOCKS_AHEAD).for_each(|_| _ = used.send(Vec::with_capacity(BLOCK)));
+    for _ in 0..BLOCKS_AHEAD {
+        _ = used.send(Vec::with_capacity(BLOCK));
+    }
     thread::spawn(move || {
         for mut block in spares {
             block.clear();
@@ -76,7 +78,7 @@ mod tests {
     #[test]
     fn every_byte_comes_before_the_end_or_the_fault() {
         for length in [0, BLOCK, 3 * BLOCK + 5] {
-            let bytes = Vec::from_iter((0..length).map(|index| (index % 251) as u8));
+            let bytes: Vec<_> = (0..length).map(|index| (index % 251) as u8).collect();
             let (mut whole, mut cut) = (Vec::new(), Vec::new());
             read_ahead(Cursor::new(bytes.clone()), SMALLEST).read_to_end(&mut whole).unwrap();
             read_ahead(Cursor::new(bytes.clone()).chain(Broken), SMALLEST).read_to_end(&mut cut).unwrap_err();

@@ -16,13 +16,13 @@ pub struct RunRequest {
     pub plan: Plan,
     /// The folder of all runs.
     pub runs: Runs,
-    /// Its own folder there.
+    /// The run's own folder there.
     pub dir: PathBuf,
-    /// The variant that it belongs to, for TensorBoard.
+    /// The variant that the run belongs to, for TensorBoard.
     pub variant: String,
     /// The name of a request to train it again from the start. Each request is honoured once.
     pub force: Option<String>,
-    /// The epoch after which it stops, for a search to judge it.
+    /// The epoch after which the run stops, so that a search can compare it with others.
     pub last_epoch: Option<usize>,
     /// A run with the same id, whose model spares this one its training.
     pub twin: Option<PathBuf>,
@@ -37,13 +37,13 @@ pub struct RunRequest {
 pub struct Outcome {
     /// The run's folder. An unfinished replacement lies beside the ordered one.
     pub dir: PathBuf,
-    /// Its record.
+    /// The run's record.
     pub manifest: Manifest,
-    /// Whether its model was trained before this attempt.
+    /// Whether the run's model was trained before this attempt.
     pub reused: bool,
-    /// Empty unless it has a model.
+    /// The run's scores. Empty unless it has a model.
     pub results: Results,
-    /// Why it did not finish, if it did not.
+    /// Why the run did not finish, if it did not.
     pub error: Option<Error>,
 }
 
@@ -60,7 +60,7 @@ impl Outcome {
 
 /// What a sweep needs to know of a model, without its data.
 pub struct Profile {
-    /// The metrics that it reports.
+    /// The metrics that the model reports.
     #[doc(hidden)]
     pub metrics: Vec<MonitoredMetric>,
     /// The metric that chooses the epoch, if it has epochs.
@@ -87,7 +87,7 @@ impl Profile {
 /// About how many bytes a run takes on disk.
 #[derive(Clone, Copy, Default)]
 pub struct Size {
-    /// Once it has finished.
+    /// Once the run has finished.
     pub kept: u64,
     /// Beyond that, until then.
     pub checkpoint: u64,

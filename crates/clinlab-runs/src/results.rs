@@ -22,7 +22,7 @@ pub struct Results {
     pub sets: BTreeMap<String, Scores>,
     /// Those of a guess that ignores the text, under the same names.
     pub baseline: BTreeMap<String, Scores>,
-    /// Likewise by set, for generated texts.
+    /// The signatures of the text metrics, by set.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub signatures: BTreeMap<String, Signatures>,
 }
@@ -32,7 +32,7 @@ impl Stored for Results {
 }
 
 impl Results {
-    /// Its name in a run's folder.
+    /// The file's name in a run's folder.
     pub const FILE: &str = "metrics.json";
 
     /// One score, if it was measured and is defined.
@@ -67,7 +67,7 @@ pub struct History {
 }
 
 impl History {
-    /// Its name in a run's folder.
+    /// The file's name in a run's folder.
     pub const FILE: &str = "history.json";
 
     /// The score that chooses the epoch, after each epoch, and negated if lower is better.
@@ -83,9 +83,9 @@ impl Stored for History {
 /// A metric that runs can be compared by.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MonitoredMetric {
-    /// Its name.
+    /// The metric's name.
     pub metric: String,
-    /// Its direction.
+    /// Whether a higher value is better.
     pub higher_is_better: bool,
 }
 

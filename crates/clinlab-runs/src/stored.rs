@@ -27,7 +27,7 @@ struct Header {
 pub trait Stored: Serialize + DeserializeOwned {
     /// The version that this build writes.
     const FORMAT: u32;
-    /// Whether it is laid out for people to read.
+    /// Whether the file is laid out for people to read.
     const IS_INDENTED: bool = true;
 
     /// The text to store.
@@ -75,11 +75,11 @@ pub trait Stored: Serialize + DeserializeOwned {
 
     /// Writes the file at `path` unless another process has, and gives what it then holds.
     fn save_first(&self, path: &Path) -> Result<Self> {
-        let draft = path.with_file_name(format!("{TEMPORARY}{}", nonce()));
-        self.save(&draft)?;
+        let temporary = path.with_file_name(format!("{TEMPORARY}{}", nonce()));
+        self.save(&temporary)?;
         // Unlike a rename, a link never replaces a file, on NFS either.
-        let linked = fs::hard_link(&draft, path);
-        fs::remove_file(&draft).writing(&draft)?;
+        let linked = fs::hard_link(&temporary, path);
+        fs::remove_file(&temporary).writing(&temporary)?;
         if path.exists() { Ok(()) } else { linked.writing(path) }?;
         Self::load(path)
     }

@@ -45,7 +45,9 @@ impl Array {
     pub fn mean_of(&self, rows: impl Iterator<Item = usize>) -> Vec<f32> {
         let (mut sums, mut count) = (vec![0.0; self.shape[1]], 0.0f32);
         for row in rows {
-            sums.iter_mut().zip(self.row(row)).for_each(|(sum, value)| *sum += value);
+            for (sum, value) in sums.iter_mut().zip(self.row(row)) {
+                *sum += value;
+            }
             count += 1.0;
         }
         sums.into_iter().map(|sum| sum / count.max(1.0)).collect()
@@ -68,7 +70,7 @@ struct Header {
 }
 
 impl Stored for Header {
-    /// It covers every kind of record: a checkpoint's position, ELMo's sizes and fastText's n-grams.
+    /// The format covers every kind of record: a checkpoint's position, ELMo's sizes and fastText's n-grams.
     const FORMAT: u32 = 1;
 }
 
@@ -85,7 +87,7 @@ impl Tensors {
     }
 
     fn checksum(&self, record: &serde_json::Value) -> Digest {
-        let shapes = Vec::from_iter(self.0.values().map(|array| array.shape));
+        let shapes: Vec<_> = self.0.values().map(|array| array.shape).collect();
         let record = serde_json::json!([record, shapes]).to_string();
         let arrays =
             self.0.iter().flat_map(|(name, array)| [name.as_bytes(), bytemuck::cast_slice(&array.values)]);

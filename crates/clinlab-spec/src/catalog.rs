@@ -27,21 +27,21 @@ pub(crate) type Parser = Box<dyn Fn(Value) -> serde_json::Result<Parsed> + Send 
 
 /// All that is known about one component.
 pub struct Registration {
-    /// Its kind.
+    /// The component's kind.
     pub kind: &'static str,
     /// The value of `type` that chooses it.
     pub name: &'static str,
-    /// The version of its behaviour.
+    /// The version of the component's behaviour.
     pub version: u32,
     /// The paper or standard that it follows, or nothing.
     pub source: &'static str,
-    /// Its doc comment.
+    /// The component's doc comment.
     pub help: String,
-    /// Its options.
+    /// The component's options.
     pub options: Vec<Field>,
-    /// Whether a plug-in added it.
+    /// Whether a plug-in added the component.
     pub is_plugin: bool,
-    /// The Rust type of its options.
+    /// The Rust type of the component's options.
     options_type: TypeId,
     /// A parser for each trait that it is registered under.
     parsers: Vec<(TypeId, Parser)>,
@@ -61,7 +61,7 @@ pub struct Catalog {
     components: Vec<Registration>,
     /// Whether the built-in components have all been added.
     is_complete: bool,
-    /// How its options and defaults differ from those of earlier releases.
+    /// How the catalog's options and defaults differ from those of earlier releases.
     pub upgrades: Upgrades,
 }
 

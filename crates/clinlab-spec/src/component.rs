@@ -34,7 +34,7 @@ pub trait Component: DeserializeOwned + JsonSchema + Send + Sync + 'static {
         Vec::new()
     }
 
-    /// The files that it reads, if they are not simply its [`InputPath`] options.
+    /// The files that the component reads, if they are not simply its [`InputPath`] options.
     #[doc(hidden)]
     fn inputs(&self) -> Option<Vec<Input>> {
         None
@@ -69,11 +69,11 @@ impl Problem {
 pub struct Input {
     /// A name that is the same on every machine, such as `data.train`.
     pub name: String,
-    /// Where it is on this one.
+    /// The input's path on this machine.
     pub path: PathBuf,
-    /// Whether training reads it, as opposed to evaluation alone.
+    /// Whether training reads the input, as opposed to evaluation alone.
     pub trains: bool,
-    /// If a stage makes it: that run's id and the path in its model, which stand for its content.
+    /// If a stage makes the input: that run's id and the path in its model, which stand for its content.
     pub made_by: Option<String>,
 }
 

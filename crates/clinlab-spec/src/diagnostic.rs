@@ -10,7 +10,7 @@ pub(crate) struct Source {
     /// A path, a registry entry or a flag, as messages show it.
     pub name: String,
     pub text: String,
-    /// What its relative paths start from.
+    /// What the spec's relative paths start from.
     pub folder: PathBuf,
 }
 

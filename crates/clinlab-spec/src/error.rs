@@ -116,7 +116,7 @@ impl Error {
         &self.message
     }
 
-    /// What to do about it, or nothing.
+    /// What to do about the error, or nothing.
     pub fn remedy(&self) -> &str {
         self.help.as_deref().unwrap_or_default()
     }

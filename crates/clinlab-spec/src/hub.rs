@@ -45,7 +45,7 @@ fn models_folder() -> PathBuf {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct HubModel {
-    /// With its owner.
+    /// The model's name, with its owner.
     pub name: String,
     /// A commit, a branch or a tag.
     pub revision: String,
@@ -73,7 +73,7 @@ impl HubModel {
         Self::parse(&name.replacen("--", "/", 1)).filter(|model| model.folder() == path)
     }
 
-    /// Where its download belongs.
+    /// Where the model's download belongs.
     pub fn folder(&self) -> PathBuf {
         models_folder().join(self.to_string().replace('/', "--"))
     }
@@ -83,7 +83,7 @@ impl HubModel {
         self.folder().with_added_extension("commit")
     }
 
-    /// Whether its revision is a commit.
+    /// Whether the model's revision is a commit.
     pub fn is_pinned(&self) -> bool {
         self.revision.len() == 40 && self.revision.bytes().all(|byte| byte.is_ascii_hexdigit())
     }
@@ -93,7 +93,7 @@ impl HubModel {
         Some(Self { name: self.name.clone(), revision: commit.trim().into() }).filter(Self::is_pinned)
     }
 
-    /// At its commit, if that is known without the network.
+    /// The model at its commit, if that is known without the network.
     pub(crate) fn pinned(self) -> Self {
         fs::read_to_string(self.pin()).ok().and_then(|commit| self.at_commit(&commit)).unwrap_or(self)
     }

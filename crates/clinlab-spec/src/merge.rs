@@ -123,8 +123,8 @@ fn drop_options_of_former_types(
     catalog: &Catalog,
     diagnostics: &mut Vec<Diagnostic>,
 ) {
-    let mut tables =
-        Vec::from_iter(catalog.keys().iter().map(|table| (vec![table.name.clone()], &table.shape)));
+    let mut tables: Vec<_> =
+        catalog.keys().iter().map(|table| (vec![table.name.clone()], &table.shape)).collect();
     while let Some((table, shape)) = tables.pop() {
         let (Shape::Component(kind), Some(_)) = (shape, layer.get(&table)) else { continue };
         let options = catalog.components(kind).into_iter().flat_map(|component| &component.options);

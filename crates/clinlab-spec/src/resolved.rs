@@ -15,7 +15,7 @@ use crate::{
 pub struct Setting {
     /// The dotted key.
     pub key: String,
-    /// Its value.
+    /// The setting's value.
     pub value: Value,
     /// `file:line`, a flag, or `default`.
     pub origin: String,
@@ -28,7 +28,7 @@ pub struct Setting {
 }
 
 impl Setting {
-    /// Its key as a JSON pointer.
+    /// The setting's key as a JSON pointer.
     pub fn pointer(&self) -> String {
         format!("/{}", self.key.replace('.', "/"))
     }
@@ -82,7 +82,7 @@ impl Resolved {
                 .is_some_and(|it| it > 1)
         };
         let sizes = self.settings.iter().filter(|it| it.key.starts_with(&table) && is_a_size(&it.value));
-        let sizes = String::from_iter(sizes.map(|it| format!("`{}` ({}), ", it.key, it.value)));
+        let sizes: String = sizes.map(|it| format!("`{}` ({}), ", it.key, it.value)).collect();
         error.help(format!("lower {sizes}`tokenizer.max_vocabulary` or `labels.top`"))
     }
 
@@ -97,7 +97,9 @@ impl Resolved {
     pub fn count_as_training(&mut self, tables: &[&str]) {
         let is_theirs = |key: &str| key.split_once('.').is_some_and(|(table, _)| tables.contains(&table));
         self.training.extend(self.evaluation.extract_if(.., |key, _| is_theirs(key)));
-        self.inputs.iter_mut().for_each(|input| input.trains |= is_theirs(&input.name));
+        for input in self.inputs.iter_mut() {
+            input.trains |= is_theirs(&input.name);
+        }
     }
 
     /// The value or table at the dotted `key`, as a spec would write it.

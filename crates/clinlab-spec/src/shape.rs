@@ -15,7 +15,7 @@ pub enum Shape {
     Bool,
     /// A number in a range.
     Number {
-        /// Whether it must be an integer.
+        /// Whether the number must be an integer.
         whole: bool,
         /// The lower and upper bounds.
         range: (Bound<f64>, Bound<f64>),
@@ -53,15 +53,15 @@ pub enum Shape {
 pub struct Field {
     /// The key.
     pub name: String,
-    /// What it means.
+    /// What the option means.
     pub help: String,
-    /// What it accepts.
+    /// What the option accepts.
     pub shape: Shape,
-    /// Its value when no layer sets it.
+    /// The option's value when no layer sets it.
     pub default: Option<Value>,
-    /// Whether leaving it out is a mistake.
+    /// Whether leaving the option out is a mistake.
     pub required: bool,
-    /// Whether it can change what training computes.
+    /// Whether the option can change what training computes.
     pub trains: bool,
 }
 

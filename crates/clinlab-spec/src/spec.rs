@@ -30,12 +30,12 @@ pub struct Spec<'a> {
     pub(crate) checked: Map<String, Value>,
     /// The top-level keys in use, each with the inputs that its component declared, if any.
     taken: BTreeMap<String, Option<Vec<Input>>>,
-    /// Those of them that take effect by being there.
+    /// The tables among those taken that take effect by being there.
     switches: Vec<String>,
     stages: Vec<Stage>,
     agreements: Vec<(String, String)>,
     pub(crate) diagnostics: Vec<Diagnostic>,
-    /// Whether only its mistakes are wanted, and not every value with its origin.
+    /// Whether only the spec's mistakes are wanted, and not every value with its origin.
     brief: bool,
 }
 
@@ -47,7 +47,9 @@ impl<'a> Spec<'a> {
         let entries = entries.around(path)?;
         let mut stack = Stack::new(&entries, catalog);
         stack.push_file(path)?;
-        flags.iter().try_for_each(|flag| stack.push_flag(flag))?;
+        for flag in flags.iter() {
+            stack.push_flag(flag)?;
+        }
         Ok(Self::new(path.display().to_string(), stack, catalog))
     }
 
@@ -74,7 +76,9 @@ impl<'a> Spec<'a> {
     ) -> Result<Self> {
         let mut stack = Stack::new(entries, catalog);
         stack.push(Source { name: name.into(), text: text.into(), folder: ".".into() }, Rank::File);
-        flags.iter().try_for_each(|flag| stack.push_flag(flag))?;
+        for flag in flags.iter() {
+            stack.push_flag(flag)?;
+        }
         Ok(Self::new(name.into(), stack, catalog))
     }
 

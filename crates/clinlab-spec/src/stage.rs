@@ -23,7 +23,7 @@ pub struct Stage {
     /// The keys or tables whose values it takes from this spec, such as split.fold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inherit: Vec<String>,
-    /// One file in its model folder. Unset, it is the whole folder.
+    /// One file in the stage's model folder. Unset, it is the whole folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<String>,
     /// The id of the run that was read. A run's own spec.toml records it.
@@ -48,12 +48,12 @@ impl Stage {
             .all(|step| matches!(step, Component::Normal(_)))
     }
 
-    /// The registry entry that it comes from, if it comes from no file.
+    /// The registry entry that the stage comes from, if it comes from no file.
     pub fn entry(&self) -> Option<&str> {
         self.from.to_str().filter(|_| self.from.is_relative())
     }
 
-    /// Whether its run is known, so that its output has a place.
+    /// Whether the stage's run is known, so that its output has a place.
     pub fn is_bound(&self) -> bool {
         self.id.is_some()
     }

@@ -36,7 +36,7 @@ pub struct StoredSpec {
     implied: Vec<&'static str>,
     /// The changes that came after it was stored.
     changed: Vec<&'static ChangedValue>,
-    /// The tables that it would lack even if the user's spec had them.
+    /// The tables that the spec would lack even if the user's spec had them.
     ignored_tables: Vec<&'static str>,
 }
 

@@ -49,8 +49,8 @@ pub struct Upgrades {
     pub added: &'static [AddedOption],
     /// The values that meant something else there.
     pub redefined: &'static [RedefinedValue],
-    /// The values that they had otherwise.
+    /// The values that earlier releases had otherwise.
     pub changed: &'static [ChangedValue],
-    /// The top-level tables that they ignored for some models, and so did not store.
+    /// The top-level tables that the earlier releases ignored for some models, and so did not store.
     pub ignored_tables: &'static [&'static str],
 }

@@ -28,7 +28,7 @@ const ABANDONED: Duration = Duration::from_secs(3600);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
-    /// A killed process left it.
+    /// A file that a killed process left.
     Temporary,
     /// A cache entry of another build, or one long unused.
     Cache,
@@ -45,9 +45,9 @@ pub enum Kind {
 pub struct Item {
     /// Why.
     pub kind: Kind,
-    /// Where it is.
+    /// The item's path.
     pub path: PathBuf,
-    /// Its size.
+    /// The item's size.
     pub bytes: u64,
 }
 
@@ -70,9 +70,9 @@ pub fn bytes_in(path: &Path) -> u64 {
 /// Everything that `rules` would remove. `observer` is told of what is damaged, and of what is kept for safety.
 pub fn find(runs: &Runs, rules: &Rules, observer: &dyn Observer) -> Result<Vec<Item>> {
     let mut submissions = Vec::new();
-    runs.specs()
-        .iter()
-        .try_for_each(|spec| Submission::all_named(runs, spec).map(|all| submissions.extend(all)))?;
+    for spec in runs.specs().iter() {
+        Submission::all_named(runs, spec).map(|all| submissions.extend(all))?;
+    }
     let queue = Queue::of_submissions(&submissions);
     if let Err(error) = &queue {
         let notice = format!("{}; whatever a queued job may need is kept", error.message());
@@ -206,7 +206,7 @@ fn in_runs(
 }
 
 impl Item {
-    /// Removes it, unless a process has taken its run up since it was found. Says whether it did.
+    /// Removes the item, unless a process has taken its run up since it was found. Says whether it did.
     pub fn remove(&self, runs: &Runs) -> Result<bool> {
         let (path, run) = (&self.path, self.path.parent().unwrap_or(&self.path));
         match self.kind {

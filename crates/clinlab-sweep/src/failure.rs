@@ -16,7 +16,7 @@ pub struct Failure {
     pub run: PathBuf,
     /// The cause.
     pub error: Error,
-    /// What its worker wrote.
+    /// The path of the worker's log.
     pub log: Option<PathBuf>,
 }
 

@@ -25,10 +25,10 @@ pub fn title(variant: &str, point: &Point) -> String {
         format!("{}={value}", if is_ambiguous { key } else { short(key) })
     });
     let name = (variant != DEFAULT_VARIANT || point.is_empty()).then(|| variant.to_owned());
-    Vec::from_iter(name.into_iter().chain(values)).join(",")
+    name.into_iter().chain(values).collect::<Vec<_>>().join(",")
 }
 
-/// Its [`title`] as one step of a path, whatever the names and values hold.
+/// The [`title`] of a variant and point as one step of a path, whatever the names and values hold.
 pub fn label(variant: &str, point: &Point) -> String {
     folder_name(title(variant, point))
 }

@@ -7,7 +7,7 @@ use clinlab_spec::{Catalog, Entries, Resolved, Result, Spec};
 pub struct CheckedSpec {
     /// The values in use.
     pub resolved: Resolved,
-    /// What its model reports and needs.
+    /// What the spec's model reports and needs.
     pub profile: Profile,
 }
 

@@ -42,9 +42,9 @@ pub(crate) struct SubmissionRecord {
     pub spec: PathBuf,
     pub started: DateTime<Utc>,
     pub launcher: Launcher,
-    /// The digest of its specs.
+    /// The digest of the submission's specs.
     pub identity: Digest,
-    /// The digest of its specs and their inputs.
+    /// The digest of the submission's specs and their inputs.
     pub scope: Digest,
     pub build: Build,
     pub force: Option<String>,
@@ -154,27 +154,27 @@ impl Submission {
         Ok(unfinished.and_then(|it| it.record.force).unwrap_or_else(nonce))
     }
 
-    /// Its folder.
+    /// The submission's folder.
     pub fn dir(&self) -> &Path {
         &self.dir
     }
 
-    /// The folder of its spec's runs.
+    /// The folder of the submission's spec's runs.
     pub(crate) fn home(&self) -> &Path {
         self.dir.ancestors().nth(2).unwrap_or(&self.dir)
     }
 
-    /// Its name, which begins with its time.
+    /// The submission's name, which begins with its time.
     pub fn name(&self) -> String {
         self.dir.file_name().unwrap_or_default().to_string_lossy().into()
     }
 
-    /// The folders of its runs, each with its search's decision if it is only a trial, and the number of
+    /// The folders of the submission's runs, each with its search's decision if it is only a trial, and the number of
     /// runs that are still to be chosen.
     pub(crate) fn runs(&self, runs: &Runs) -> Result<(BTreeMap<PathBuf, Option<Decision>>, usize)> {
         let root = runs.root();
         let (mut wanted, mut unchosen) =
-            (BTreeMap::from_iter(self.record.runs.iter().map(|run| (root.join(run), None))), 0);
+            (self.record.runs.iter().map(|run| (root.join(run), None)).collect::<BTreeMap<_, _>>(), 0);
         for path in &self.record.searches {
             let Some(search) = search::SearchRecord::load_if_any(&root.join(path))? else { continue };
             wanted.extend(
@@ -194,17 +194,17 @@ impl Submission {
         runs.leases(&self.dir).holder(&self.dir).is_some()
     }
 
-    /// Tells its processes, wherever they are, to save their work and stop.
+    /// Tells the submission's processes, wherever they are, to save their work and stop.
     pub fn cancel(&self) -> Result<()> {
         fs::write(self.dir.join(CANCELLED), "").writing(&self.dir)
     }
 
-    /// Whether they have been told so.
+    /// Whether the submission has been cancelled.
     pub fn is_cancelled(&self) -> bool {
         self.dir.join(CANCELLED).exists()
     }
 
-    /// Notes that none of its runs is left to work on.
+    /// Notes that none of the submission's runs is left to work on.
     pub fn settle(&self) -> Result<()> {
         write_atomically(&self.dir.join(SETTLED), "")
     }
@@ -214,7 +214,7 @@ impl Submission {
         self.dir.join(SETTLED).exists()
     }
 
-    /// Whether it is settled, and no run of it failed.
+    /// Whether the submission is settled, and no run of it failed.
     pub(crate) fn is_fulfilled(&self) -> bool {
         self.is_settled() && !self.dir.join(FAILURES).exists()
     }

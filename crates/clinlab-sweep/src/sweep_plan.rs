@@ -11,7 +11,7 @@ use crate::{Point, RunSpec, run_spec::Tables, search::SearchPlan};
 /// A resolved spec, to which seeds, searched numbers and the places of stages are still to be added.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Template {
-    /// The name that its runs are filed under.
+    /// The name that the template's runs are filed under.
     pub name: String,
     #[serde(rename = "text", with = "crate::run_spec::as_toml")]
     pub tables: Tables,
@@ -51,7 +51,7 @@ pub(crate) struct GridPoint {
 }
 
 impl GridPoint {
-    /// Its seeds, or else once with the template's own.
+    /// The grid point's seeds, or else once with the template's own.
     pub fn each_seed(&self) -> impl Iterator<Item = Option<u64>> {
         self.seeds.iter().copied().map(Some).chain(self.seeds.is_empty().then_some(None))
     }
@@ -60,7 +60,7 @@ impl GridPoint {
         self.point.clone().into_iter().filter(|(key, _)| key != FOLD).collect()
     }
 
-    /// The classes that its runs and their stages ask for.
+    /// The classes that the grid point's runs and their stages ask for.
     pub fn classes(&self) -> BTreeSet<&str> {
         let (mut classes, mut open) = (BTreeSet::new(), Vec::from_iter(&self.templates));
         while let Some(template) = open.pop() {
@@ -74,7 +74,7 @@ impl GridPoint {
 /// Everything that one command is to run.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SweepPlan {
-    /// The name that its runs are filed under.
+    /// The name that the sweep's runs are filed under.
     pub name: String,
     #[serde(rename = "cells")]
     pub(crate) grid_points: Vec<GridPoint>,
@@ -91,12 +91,12 @@ impl SweepPlan {
         self.grid_points.iter().any(|grid_point| grid_point.variant == variant && grid_point.is_partial)
     }
 
-    /// The number of its points.
+    /// The number of the sweep's points.
     pub fn points(&self) -> usize {
         self.grid_points.len()
     }
 
-    /// The number of its runs, not counting stages, if no two are the same.
+    /// The number of the sweep's runs, not counting stages, if no two are the same.
     pub fn runs(&self) -> usize {
         let trials = |grid_point: &GridPoint| {
             grid_point.search.as_ref().map_or(0, |search_plan| search_plan.trials - 1)

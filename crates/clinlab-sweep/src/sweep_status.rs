@@ -20,36 +20,36 @@ use crate::{
 /// One submission.
 #[derive(Serialize)]
 pub struct Summary {
-    /// Its folder, which holds its logs.
+    /// The submission's folder, which holds its logs.
     pub dir: PathBuf,
-    /// When it was made.
+    /// When the submission was made.
     pub started: DateTime<Utc>,
-    /// Where it runs.
+    /// Where the submission runs.
     pub launcher: Launcher,
     /// `active`, `done`, `cancelled`, `paused`, `stopped`, or `unknown` if Slurm cannot be asked.
     pub state: &'static str,
-    /// What paused it.
+    /// What paused the submission.
     pub error: Option<String>,
-    /// Its runs.
+    /// The submission's runs.
     pub counts: Counts,
-    /// The best of them. Another submission's may be on other data.
+    /// The submission's best run. Another submission's may be on other data.
     pub best: Vec<Best>,
-    /// Its jobs that Slurm remembers.
+    /// The submission's jobs that Slurm remembers.
     pub jobs: Vec<Job>,
 }
 
 /// The finished run with the best validation score.
 #[derive(Serialize)]
 pub struct Best {
-    /// Its folder.
+    /// The run's folder.
     pub dir: PathBuf,
-    /// Its swept values as they were written, if its folder's name does not spell them.
+    /// The run's swept values as they were written, if its folder's name does not spell them.
     pub title: Option<String>,
-    /// What it is best by.
+    /// The metric by which the run is best.
     pub metric: String,
-    /// Its score.
+    /// The run's score.
     pub value: f64,
-    /// Whether its notes were simulated.
+    /// Whether the run's notes were simulated.
     pub synthetic: bool,
 }
 
@@ -81,7 +81,7 @@ struct Wanted {
     unchosen: usize,
     failures: BTreeMap<PathBuf, Failure>,
     is_active: bool,
-    /// Its request to train again, while that is unfinished.
+    /// The submission's request to train again, while that is unfinished.
     force: Option<String>,
 }
 

@@ -45,7 +45,7 @@ impl Cell<'_> {
         }
     }
 
-    /// Likewise, but trimmed, and nothing for a missing value too.
+    /// The cell's text, trimmed, or nothing if it is blank or a missing value.
     pub fn value(&self, column: &str, place: &Place) -> Result<Option<&str>> {
         Ok(self.text(column, place)?.map(str::trim).filter(|text| !is_missing(text)))
     }
@@ -68,7 +68,7 @@ pub struct Column<'a> {
     pub(crate) required: bool,
     /// Whether the column holds labels, whose numbers are read as [`Cell::Numbers`].
     pub(crate) holds_labels: bool,
-    /// Whether it holds codes, which fractional numbers cannot stand for.
+    /// Whether the column holds codes, which fractional numbers cannot stand for.
     pub(crate) holds_codes: bool,
 }
 
@@ -130,7 +130,7 @@ impl<'a> Column<'a> {
             || self.fallback.is_some_and(|accepts| accepts(heading))
     }
 
-    /// Where it is among `headings`.
+    /// The column's position among `headings`.
     fn find(&self, headings: &[&str], place: &Place) -> Result<Option<usize>> {
         for names in [self.given.as_slice(), self.names] {
             let mut found = (0..headings.len()).filter(|&index| is_among(headings[index], names));

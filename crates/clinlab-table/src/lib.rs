@@ -19,17 +19,14 @@ use std::{
 
 use clinlab_runs::{Observer, Report};
 use clinlab_spec::{AtPath, Result};
-pub use column::is_missing;
 use column::{CHOOSE_COLUMN, find_all, find_extra};
-pub use column::{Cell, Column};
+pub use column::{Cell, Column, is_missing};
 use encoding_rs::Encoding;
-pub use place::BadRows;
-pub use place::Place;
+pub use place::{BadRows, Place};
 pub use quotes::Quotes;
-pub use text::read_whole;
 pub use text::{
     decoded, encoding_named, extension, open_bytes, plain_name, read_file_lines, read_json, read_lines,
-    read_list, read_text,
+    read_list, read_text, read_whole,
 };
 use text::{has_extension, unzipped};
 pub use time::DateOrder;
@@ -45,7 +42,7 @@ pub enum Format {
     JsonLines,
     /// A header and rows. Commas, semicolons, tabs or bars, as the header shows.
     Csv,
-    /// Likewise.
+    /// As `Csv`, but with tabs if the header shows no delimiter.
     Tsv,
     /// Apache Parquet.
     Parquet,
@@ -73,7 +70,7 @@ impl FromStr for Format {
 
 /// A file or stream that is ready to be read.
 pub struct Table {
-    /// What errors call it.
+    /// What errors call the table.
     pub place: Place,
     /// How the file is laid out.
     pub format: Format,
@@ -204,7 +201,7 @@ impl Table {
             if rows % 1024 == 0 {
                 let now = file.stream_position().map_or(done, |bytes| done.max(bytes >> 20));
                 observer.report(Report::Advanced(now - std::mem::replace(&mut done, now)));
-                observer.proceed()?;
+                observer.check_interrupted()?;
             }
             visit(place, cells, extra)
         });

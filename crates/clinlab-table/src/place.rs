@@ -63,7 +63,7 @@ impl Place {
         )
     }
 
-    /// Without its file, if `before` has just named that.
+    /// The place in words, without its file if `before` has just named that.
     #[doc(hidden)]
     pub fn after(&self, before: &Self) -> String {
         match (self.row, self.line) {
@@ -133,7 +133,9 @@ impl BadRows {
 impl<'a> FromIterator<&'a Place> for BadRows {
     fn from_iter<I: IntoIterator<Item = &'a Place>>(places: I) -> Self {
         let mut tally = Self::default();
-        places.into_iter().for_each(|place| tally.add(place, None));
+        for place in places {
+            tally.add(place, None);
+        }
         tally
     }
 }

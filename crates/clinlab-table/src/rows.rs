@@ -24,7 +24,7 @@ struct Span {
 
 /// Why some bytes do not begin with a whole row.
 enum Stop {
-    /// More may complete it.
+    /// The row is incomplete, and more bytes may complete it.
     Unfinished,
     Broken(&'static str),
 }
@@ -153,7 +153,7 @@ impl<R: Read> Rows<R> {
         self.cells.iter().map(|cell| &self.buffer[self.row.start..][cell.range.clone()])
     }
 
-    /// One of its cells, unless that is not UTF-8.
+    /// One of the row's cells, unless that is not UTF-8.
     pub fn text(&self, index: usize) -> Option<Cow<'_, str>> {
         let cell = &self.cells[index];
         let text = str::from_utf8(&self.buffer[self.row.start..][cell.range.clone()]).ok()?;
@@ -187,7 +187,9 @@ mod tests {
             };
             let table: Vec<[String; 3]> = (0..30_000).map(|_| std::array::from_fn(&mut cell)).collect();
             let mut writer = csv::WriterBuilder::new().terminator(terminator).from_writer(Vec::new());
-            table.iter().for_each(|row| writer.write_record(row).unwrap());
+            for row in table.iter() {
+                writer.write_record(row).unwrap();
+            }
             let mut rows = Rows::new(
                 io::Cursor::new(writer.into_inner().unwrap()),
                 b',',

@@ -23,7 +23,7 @@ pub fn plain_name(path: &Path) -> &Path {
     Path::new(if has_extension(path, "gz") { path.file_stem() } else { path.file_name() }.unwrap_or_default())
 }
 
-/// Its extension before that, in lower case.
+/// A file's extension before that of its compression, in lower case.
 pub fn extension(path: &Path) -> String {
     plain_name(path).extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }

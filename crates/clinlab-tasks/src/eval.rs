@@ -33,10 +33,10 @@ pub enum Threshold {
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Unseen {
-    /// They count as misses.
+    /// Labels that training never saw count as misses.
     #[default]
     Miss,
-    /// They are left out, which flatters the model.
+    /// Labels that training never saw are left out, which flatters the model.
     Exclude,
 }
 
@@ -46,7 +46,7 @@ pub enum Absent {
     /// Predicting one is a mistake.
     #[default]
     Keep,
-    /// They are left out, with the notes that have no label, as in Edin et al. 2023.
+    /// Labels with no example in the set are left out, with the notes that have no label, as in Edin et al. 2023.
     Exclude,
 }
 
@@ -55,7 +55,7 @@ pub enum Absent {
 pub enum Level {
     /// The highest code above a label, such as 428 for 428.21. `labels.code_system` gives the hierarchy.
     Category,
-    /// Its chapter of ICD-9 or ICD-10, or else its category.
+    /// The code's chapter of ICD-9 or ICD-10, or else its category.
     Chapter,
 }
 
@@ -107,7 +107,9 @@ impl EvalConfig {
     /// Takes the data tables from `spec`, with the further sets that this one names.
     pub fn dataset(spec: &mut Spec, schema: Option<ExampleSchema>) -> Option<Dataset> {
         let eval: Self = spec.settings("eval");
-        eval.problems().into_iter().for_each(|problem| spec.report(problem));
+        for problem in eval.problems() {
+            spec.report(problem);
+        }
         Dataset::assemble(spec, schema, eval.sets)
     }
 

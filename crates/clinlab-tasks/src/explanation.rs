@@ -8,21 +8,21 @@ use serde::Serialize;
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Method {
-    /// Shares of its attention.
+    /// Each passage's share of the label's attention.
     Attention,
     /// What each word adds to its logit.
     Weights,
-    /// How far its logit falls when a passage is left out.
+    /// How far the label's logit falls when a passage is left out.
     Omission,
 }
 
 /// One label of a note.
 pub struct Evidence {
-    /// Its name.
+    /// The label's name.
     pub label: String,
-    /// Its probability.
+    /// The label's probability.
     pub score: f64,
-    /// Whether it is predicted.
+    /// Whether the label is predicted.
     pub predicted: bool,
     /// The bytes of the note that speak for it, each with its weight, from the heaviest.
     pub passages: Vec<(Range<usize>, f64)>,
@@ -31,9 +31,9 @@ pub struct Evidence {
 /// A run of a generated text.
 #[derive(Serialize)]
 pub struct Piece {
-    /// With any space before it.
+    /// The token's text, with any space before it.
     pub text: String,
-    /// Where it was copied from, if it was.
+    /// Where the token was copied from, if it was.
     pub source: Option<Source>,
 }
 
@@ -44,7 +44,7 @@ pub struct Source {
     pub name: String,
     /// `keywords` or `graph`.
     pub from: &'static str,
-    /// That it was copied at all.
+    /// The probability that the token was copied, given that it was generated.
     pub probability: f32,
 }
 

@@ -54,7 +54,7 @@ pub(crate) struct LoadedBackbone {
 }
 
 impl LoadedBackbone {
-    /// It starts from the model in the folder `stored`, if there is one.
+    /// Builds the backbone, from the model in the folder `stored` if there is one.
     pub fn new(
         model: &dyn BackboneConfig,
         vocabulary: &dyn Vocabulary,
@@ -78,6 +78,6 @@ pub struct Language<'a> {
     pub backbone: &'a dyn Backbone,
     /// The weights of those layers.
     pub weights: &'a Weights,
-    /// The tokens that they read.
+    /// The vocabulary of the tokens that the backbone reads.
     pub vocabulary: &'a dyn Vocabulary,
 }

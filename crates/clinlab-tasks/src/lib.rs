@@ -20,9 +20,8 @@ mod task;
 mod unread;
 
 pub use bench::Workload;
-pub use classification::{Learner, ScoreFile, conform};
-
 use burn::tensor::Device;
+pub use classification::{Learner, ScoreFile, conform};
 use clinlab_spec::{Catalog, Result, Spec, register};
 use clinlab_train::{Measurement, Timing};
 pub use documents::{Chunks, NoteNetwork, NoteNetworkConfig, NoteObjective};

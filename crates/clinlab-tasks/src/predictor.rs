@@ -4,7 +4,7 @@ use clinlab_data::Example;
 use clinlab_metrics::Statistics;
 use clinlab_models::no_attention;
 use clinlab_nn::Pass;
-use clinlab_runs::{Array, Observer, PrPoint, Projection, Sample, Scores, Signatures};
+use clinlab_runs::{Array, Observer, PrPoint, Projection, Scores, SetStatistics, Signatures};
 use clinlab_spec::{Error, Result};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -45,7 +45,7 @@ pub struct Evaluation<'a> {
     pub labels: Vec<Map<String, Value>>,
     /// What `statistics/` keeps, but for which examples it is of. May be empty.
     #[doc(hidden)]
-    pub sample: Sample,
+    pub sample: SetStatistics,
     /// What `predictions/` keeps.
     #[doc(hidden)]
     pub rows: Rows<'a>,
@@ -65,7 +65,7 @@ impl<'a> Evaluation<'a> {
             curve: Vec::new(),
             projection: Vec::new(),
             labels: Vec::new(),
-            sample: Sample::default(),
+            sample: SetStatistics::default(),
             rows: rows(examples, records),
         }
     }
@@ -117,8 +117,10 @@ pub trait Predictor: Send + Sync + 'static {
     /// The evidence behind the prediction for `example`. A classifier explains its predicted labels, and the `top` best.
     #[doc(hidden)]
     fn explain(&self, _example: &Example, _top: usize, _: &dyn Observer) -> Result<Explanation> {
-        Err(Error::input("this model neither classifies nor generates, so it has no prediction to explain")
-            .help("`clinlab attention` draws a transformer's attention"))
+        Err(Error::input(
+            "only a classifier's or a generator's predictions can be explained, and this model is neither",
+        )
+        .help("use `clinlab predict` for its predictions, or `clinlab attention` if it is a transformer"))
     }
 
     /// The backbone, if the model has one.

@@ -3,7 +3,11 @@
 /// Turns one document's logits into probabilities that sum to one.
 pub(crate) fn softmax(logits: &mut [f64]) {
     let largest = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    logits.iter_mut().for_each(|logit| *logit = (*logit - largest).exp());
+    for logit in logits.iter_mut() {
+        *logit = (*logit - largest).exp();
+    }
     let sum: f64 = logits.iter().sum();
-    logits.iter_mut().for_each(|share| *share /= sum);
+    for share in logits.iter_mut() {
+        *share /= sum;
+    }
 }

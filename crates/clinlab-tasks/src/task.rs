@@ -16,7 +16,7 @@ pub trait Task: Send + Sync {
     /// The fields that each example must have.
     fn schema(&self) -> ExampleSchema;
 
-    /// Takes the tables that it needs from `spec`, and reports those that do not fit together.
+    /// Takes the tables that the task needs from `spec`, and reports those that do not fit together.
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>>;
 
     /// Whether `eval.metrics` and `train.select_by` choose its metrics. If not, a spec that sets them is refused.
@@ -47,19 +47,19 @@ pub trait Pipeline: Send + Sync {
     /// The metrics that a run reports, and whether a GPU would be of use.
     fn profile(&self) -> Profile;
 
-    /// Whether its model is given something of the reference texts, which the audit then reports.
+    /// Whether the pipeline's model is given something of the reference texts, which the audit then reports.
     #[doc(hidden)]
     fn reads_references(&self) -> bool {
         false
     }
 
-    /// Whether its model reads the labels' titles.
+    /// Whether the pipeline's model reads the labels' titles.
     #[doc(hidden)]
     fn reads_titles(&self) -> bool {
         false
     }
 
-    /// The vocabulary that it would fit on `corpus`, if it has one.
+    /// The vocabulary that the pipeline would fit on `corpus`, if it has one.
     #[doc(hidden)]
     fn vocabulary(&self, _corpus: &Corpus, _: &Cache) -> Result<Option<Box<dyn Vocabulary>>> {
         Ok(None)
@@ -71,7 +71,7 @@ pub trait Pipeline: Send + Sync {
         Ok(Size::default())
     }
 
-    /// Refuses data that it could not train on or score, before any work is spent. `further` holds the sets of
+    /// Refuses data that the pipeline could not train on or score, before any work is spent. `further` holds the sets of
     /// `[eval.sets]`.
     fn validate(&self, _corpus: &Corpus, _further: &[&[Example]]) -> Result<()> {
         Ok(())

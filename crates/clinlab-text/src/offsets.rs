@@ -12,9 +12,9 @@ pub fn bytes_of(part: &str, whole: &str) -> Range<usize> {
 
 /// Gives `visit` the letters that `letter` is alike to in every case and composition.
 fn fold(letter: char, mut visit: impl FnMut(char)) {
-    letter
-        .to_lowercase()
-        .for_each(|lower| decompose_canonical(if lower == 'ς' { 'σ' } else { lower }, &mut visit));
+    for lower in letter.to_lowercase() {
+        decompose_canonical(if lower == 'ς' { 'σ' } else { lower }, &mut visit);
+    }
 }
 
 /// The bytes of `text` that each of its `tokens` is, although they may have been put in lower case or composed. One
@@ -26,16 +26,20 @@ pub(crate) fn align<'a>(text: &str, tokens: impl Iterator<Item = &'a str>) -> Ve
         fold(letter, |part| folded.push(part));
         origins.resize(folded.len(), start..start + letter.len_utf8());
     }
-    Vec::from_iter(tokens.map(|token| {
-        let mut wanted = String::new();
-        token.trim().chars().for_each(|letter| fold(letter, |part| wanted.push(part)));
-        let Some(start) = folded[from..].find(&wanted).filter(|_| !wanted.is_empty()).map(|at| from + at)
-        else {
-            return 0..0;
-        };
-        from = start + wanted.len();
-        origins[start].start..origins[from - 1].end
-    }))
+    tokens
+        .map(|token| {
+            let mut wanted = String::new();
+            for letter in token.trim().chars() {
+                fold(letter, |part| wanted.push(part));
+            }
+            let Some(start) = folded[from..].find(&wanted).filter(|_| !wanted.is_empty()).map(|at| from + at)
+            else {
+                return 0..0;
+            };
+            from = start + wanted.len();
+            origins[start].start..origins[from - 1].end
+        })
+        .collect::<Vec<_>>()
 }
 
 #[cfg(test)]

@@ -32,11 +32,11 @@ pub fn segments_in(tokens: &[u32]) -> Vec<Range<usize>> {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Segments {
-    /// Its sentences.
+    /// The note's sentences.
     Sentences,
-    /// Its lines.
+    /// The note's lines.
     Lines,
-    /// The items under its "discharge diagnosis" or "final diagnosis" headings, or its lines if it has none.
+    /// The items under the note's "discharge diagnosis" or "final diagnosis" headings, or its lines if it has none.
     Diagnoses,
 }
 
@@ -80,7 +80,7 @@ fn diagnoses(text: &str) -> Vec<&str> {
 /// How an encoder wants a note marked.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Outline {
-    /// Its parts.
+    /// The parts that a note is divided into.
     pub segments: Segments,
     /// Whether the tokens between two spaces are marked as one word. If not, each token is a word.
     pub spelt: bool,
@@ -114,7 +114,9 @@ impl Outline {
     pub fn encode_segment(self, text: &str, vocabulary: &dyn Vocabulary) -> Vec<u32> {
         let word = |word| {
             let mut tokens = vocabulary.encode(word);
-            tokens.iter_mut().skip(1).for_each(|token| *token |= CONTINUES_WORD);
+            for token in tokens.iter_mut().skip(1) {
+                *token |= CONTINUES_WORD;
+            }
             tokens
         };
         let mut tokens = if self.spelt {
@@ -122,7 +124,9 @@ impl Outline {
         } else {
             vocabulary.encode(text)
         };
-        tokens.iter_mut().take(1).for_each(|token| *token |= STARTS_SEGMENT);
+        for token in tokens.iter_mut().take(1) {
+            *token |= STARTS_SEGMENT;
+        }
         tokens
     }
 }
@@ -144,7 +148,7 @@ mod tests {
     fn marks_show_where_segments_and_words_begin() {
         let tokens =
             Outline { segments: Segments::Lines, spelt: true }.encode("a b\n\nc", &Spelling::default());
-        let fingerprints = Vec::from_iter(tokens.iter().map(|&token| token - unmarked(token)));
+        let fingerprints: Vec<_> = tokens.iter().map(|&token| token - unmarked(token)).collect();
         assert_eq!(
             fingerprints,
             [STARTS_SEGMENT, CONTINUES_WORD, 0, CONTINUES_WORD, STARTS_SEGMENT, CONTINUES_WORD]

@@ -21,7 +21,7 @@ pub struct SpecialTokens {
     pub unknown: u32,
     /// What opens a sequence.
     pub start: u32,
-    /// What closes each of its parts.
+    /// The special token that closes each segment of the input.
     pub separator: u32,
     /// What hides a token.
     pub mask: u32,
@@ -62,7 +62,7 @@ pub trait Tokenizer: Send + Sync {
     /// Reads what [`Vocabulary::save`] wrote in `folder`.
     fn load(&self, folder: &Path) -> Result<Box<dyn Vocabulary>>;
 
-    /// What its tokens are.
+    /// What the tokenizer's tokens are.
     fn units(&self) -> Units {
         Units::Words
     }
@@ -85,7 +85,7 @@ pub trait Vocabulary: Send + Sync {
     /// Every token, in the order of the ids.
     fn tokens(&self) -> &[String];
 
-    /// What tells it from any vocabulary that encodes differently.
+    /// A digest that differs for any vocabulary that encodes differently.
     fn digest(&self) -> Digest;
 
     /// How many of a note's first tokens a model reads.
@@ -101,12 +101,12 @@ pub trait Vocabulary: Send + Sync {
         0
     }
 
-    /// Its special tokens, if it is a transformer's.
+    /// The vocabulary's special tokens, if it is a transformer's.
     fn special_tokens(&self) -> Option<SpecialTokens> {
         None
     }
 
-    /// The id of what it lacks.
+    /// The id of the unknown token.
     fn unknown(&self) -> u32 {
         self.special_tokens().map_or(UNKNOWN, |special_tokens| special_tokens.unknown)
     }
@@ -132,7 +132,7 @@ pub trait Vocabulary: Send + Sync {
         None
     }
 
-    /// Writes its files into a model's folder.
+    /// Writes the vocabulary's files into a model's folder.
     fn save(&self, folder: &Path) -> Result<()>;
 }
 

@@ -9,7 +9,7 @@ use clinlab_spec::Result;
 
 /// What the batches of one optimizer step share.
 pub struct StepExamples<'a> {
-    /// The examples of all its batches.
+    /// The examples of all the step's batches.
     pub all: &'a [usize],
     seed: OnceCell<Option<u64>>,
 }
@@ -20,7 +20,7 @@ impl<'a> StepExamples<'a> {
     }
 
     /// The fraction of the examples that `batch` holds.
-    pub fn share(&self, batch: &[usize]) -> f64 {
+    pub fn batch_fraction(&self, batch: &[usize]) -> f64 {
         batch.len() as f64 / self.all.len() as f64
     }
 

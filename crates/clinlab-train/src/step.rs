@@ -1,4 +1,4 @@
-//! One training step: backward, reduce, clip, update.
+//! One training step: forward and backward, reduce, clip, update.
 
 use std::ops::Add;
 
@@ -36,7 +36,7 @@ impl Stepper<'_> {
     /// Whether an example's loss depends on the others in its batch, so that a step cannot be divided.
     pub fn needs_whole_steps(&self, weights: &Weights) -> bool {
         self.objective.sees_padding()
-            || weights.all().iter().any(|weight| weight.info.kind == ParameterKind::Statistic)
+            || weights.all().iter().any(|weight| weight.info.kind == ParameterKind::RunningStatistic)
     }
 
     /// Takes one step on `examples`. Nothing is read from a GPU until the step ends, so a step that turns out not to be
@@ -54,10 +54,11 @@ impl Stepper<'_> {
         let mut gradients = vec![None; state.weights.all().len()];
         let mut losses = Vec::new();
         for (index, batch) in examples.chunks(batch_size).enumerate() {
-            observer.proceed()?;
+            observer.check_interrupted()?;
             let dropout = random(self.seed, &format!("dropout {index}"), step.number);
-            let (loss, batch_gradients) = self.backward(&mut state.weights, batch, &step_examples, dropout);
-            reduce(&mut gradients, batch_gradients);
+            let (loss, batch_gradients) =
+                self.forward_backward(&mut state.weights, batch, &step_examples, dropout);
+            reduce_gradients(&mut gradients, batch_gradients);
             losses.push(loss);
             state.peak_device_mib = state.peak_device_mib.max(reserved_mib(state.weights.device()));
         }
@@ -75,7 +76,7 @@ impl Stepper<'_> {
     }
 
     /// The loss of one batch, and its gradients.
-    fn backward(
+    fn forward_backward(
         &self,
         weights: &mut Weights,
         batch: &[usize],
@@ -104,7 +105,7 @@ impl Stepper<'_> {
 }
 
 /// Adds one batch's gradients to those of the step.
-fn reduce(sums: &mut Gradients, batch: Gradients) {
+fn reduce_gradients(sums: &mut Gradients, batch: Gradients) {
     for (sum, gradient) in sums.iter_mut().zip(batch) {
         *sum = sum.take().into_iter().chain(gradient).reduce(Gradient::add);
     }

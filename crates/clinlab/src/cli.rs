@@ -61,7 +61,7 @@ const COMMIT: Option<&str> = option_env!("CLINLAB_COMMIT");
 
 fn grammar(registry: &Registry) -> clap::Command {
     let features = [("cuda", cfg!(feature = "cuda")), ("wgpu", cfg!(feature = "wgpu"))];
-    let features = Vec::from_iter(features.into_iter().filter_map(|(name, is_on)| is_on.then_some(name)));
+    let features: Vec<_> = features.into_iter().filter_map(|(name, is_on)| is_on.then_some(name)).collect();
     let features = if features.is_empty() { "none".into() } else { features.join(", ") };
     let own = format!(
         "{} (commit {}, features: {features})",

@@ -1,9 +1,8 @@
 //! What every command works with.
 
-use crate::output::Output;
 use clinlab_spec::Result;
 
-use crate::{Registry, terminal::Terminal};
+use crate::{Registry, output::Output, terminal::Terminal};
 
 /// What every command works with.
 pub(crate) struct Console<'a> {

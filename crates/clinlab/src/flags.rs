@@ -34,7 +34,7 @@ pub(crate) struct Choices {
 
 impl Choices {
     pub fn selection(&self) -> Selection {
-        let seeds = BTreeSet::from_iter(self.seeds.iter().copied()).into_iter().collect();
+        let seeds = self.seeds.iter().copied().collect::<BTreeSet<_>>().into_iter().collect();
         Selection { flags: self.flags.clone(), variants: self.variants.clone(), seeds }
     }
 }

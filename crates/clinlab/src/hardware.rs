@@ -18,7 +18,7 @@ const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
 #[derive(Clone, Copy)]
 struct Device {
     choice: DeviceChoice,
-    /// Whether it is `cuda` with no number, which to a sweep means every GPU.
+    /// Whether the device is `cuda` with no number, which to a sweep means every GPU.
     is_any_gpu: bool,
 }
 

@@ -73,9 +73,9 @@ pub fn score_table(results: &[(&str, &Scores)]) -> String {
 /// A line for each way in which metrics read the texts.
 pub fn signature_lines<'a>(all: impl IntoIterator<Item = &'a Signatures>) -> Vec<String> {
     let mut metrics = BTreeMap::<_, BTreeSet<_>>::new();
-    all.into_iter()
-        .flatten()
-        .for_each(|(metric, signature)| _ = metrics.entry(signature).or_default().insert(metric.as_str()));
+    for (metric, signature) in all.into_iter().flatten() {
+        metrics.entry(signature).or_default().insert(metric.as_str());
+    }
     metrics
         .into_iter()
         .map(|(signature, names)| format!("{}: {signature}", Vec::from_iter(names).join(", ")))

@@ -120,7 +120,7 @@ impl Terminal {
         self.bar.set_draw_target(ProgressDrawTarget::hidden());
     }
 
-    /// It may quote a stranger's file, whose control codes must not reach the terminal.
+    /// Prints a message. It may quote a stranger's file, whose control codes must not reach the terminal.
     pub fn say(&self, line: impl Display) {
         let line = line.to_string().replace(|it: char| it.is_control() && !it.is_whitespace(), "\u{FFFD}");
         self.bar.suspend(|| _ = writeln!(stderr(), "{line}"));

@@ -12,7 +12,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         ["a.toml", "b.toml", "registry/models/c.toml"].map(|name| write(name, parts.next().unwrap_or("")));
     if let Ok(sweep) = Sweep::load(&first, &Selection::default(), &CATALOG, &Entries::default()) {
         for variant in &sweep.variants {
-            variant.points().iter().take(2).for_each(|point| finish::<dyn Source>(variant.spec(point)));
+            for point in variant.points().iter().take(2) {
+                finish::<dyn Source>(variant.spec(point));
+            }
         }
     }
 });

@@ -16,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         metric
             .measure(&Predictions::new(target, labels, scores, vec![vec![0], vec![labels - 1]]).decided(0.5));
     }
-    let lines = Vec::from_iter(written.lines());
+    let lines: Vec<_> = written.lines().collect();
     let text =
         Generated { prediction: written, references: lines.clone(), entities: lines.clone(), input: lines };
     metric.measure_texts(&[text]);

@@ -16,7 +16,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let selection = Selection { flags: text.lines().map(String::from).collect(), ..Selection::default() };
     if let Ok(sweep) = Sweep::load(&SPEC, &selection, &CATALOG, &Entries::default()) {
         for variant in &sweep.variants {
-            variant.points().iter().take(2).for_each(|point| finish::<dyn Source>(variant.spec(point)));
+            for point in variant.points().iter().take(2) {
+                finish::<dyn Source>(variant.spec(point));
+            }
         }
     }
 });

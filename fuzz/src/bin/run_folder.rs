@@ -9,7 +9,7 @@ use std::{
 };
 
 use clinlab_fuzz::{SCRATCH, review, write};
-use clinlab_report::{RunResults, SweepRecord, Resampling, Row, Run};
+use clinlab_report::{Resampling, Row, Run, RunResults, SweepRecord};
 use clinlab_runs::{Digest, RunFolder, Tensors, entries};
 use clinlab_spec::Result;
 
@@ -28,8 +28,10 @@ fn report() -> Result<()> {
         let run = Run { outcome: Some(RunResults::read(&SCRATCH, &manifest)?), ..Run::default() };
         Ok(Row { name: name.into(), runs: vec![run], ..Row::default() })
     };
-    let mut record =
-        SweepRecord { rows: ["a", "b"].into_iter().map(row).collect::<Result<_>>()?, ..SweepRecord::default() };
+    let mut record = SweepRecord {
+        rows: ["a", "b"].into_iter().map(row).collect::<Result<_>>()?,
+        ..SweepRecord::default()
+    };
     record.resample(&["test".into()], &[], Resampling { resamples: 3, baseline: Some("a".into()) })?;
     review(&record);
     Ok(())
@@ -43,7 +45,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         _ = Tensors::load::<()>(&write("weights.safetensors", bytes));
         return;
     };
-    FILES.iter().for_each(|name| _ = write(name, fs::read(STORED.join(name)).unwrap()));
+    for name in FILES.iter() {
+        _ = write(name, fs::read(STORED.join(name)).unwrap());
+    }
     write(FILES[chosen], bytes);
     _ = report();
 });

@@ -2,9 +2,9 @@
 
 #![no_main]
 
-use clinlab_text::vectors::read_vectors;
 use clinlab_fuzz::write;
 use clinlab_runs::Silent;
+use clinlab_text::vectors::read_vectors;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for name in ["vectors.txt", "vectors.bin"] {

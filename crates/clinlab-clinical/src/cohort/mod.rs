@@ -15,10 +15,9 @@ use std::path::PathBuf;
 use clinlab_data::{CodeSystem, Corpus, ExampleSchema};
 use clinlab_runs::{Observer, Stage};
 use clinlab_spec::Result;
+pub(crate) use study::Study;
 use study::Target;
 use tables::Hospital;
-
-pub(crate) use study::Study;
 
 /// A source that is a study of a hospital's tables.
 pub(crate) trait Cohort: Send + Sync {

@@ -218,7 +218,9 @@ pub(super) fn collect(
             Ok(())
         },
     )?;
-    REASONS.iter().zip(skipped).for_each(|(reason, count)| stage.exclude(reason, count));
+    for (reason, count) in REASONS.iter().zip(skipped) {
+        stage.exclude(reason, count);
+    }
     collector.splits.assign(&mut collector.stays.list)?;
     if !study.is_early() {
         collector

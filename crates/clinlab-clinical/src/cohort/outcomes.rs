@@ -104,8 +104,10 @@ pub(super) fn assign(
     ];
     let next = next_admissions(stays, study);
     let (mut stage, mut cohort) =
-        (Stage::new("stays", stays.len()), Vec::from_iter(stays.iter_mut().zip(next)));
-    rules.iter().for_each(|(reason, holds)| stage.remove(&mut cohort, reason, |(stay, _)| holds(stay)));
+        (Stage::new("stays", stays.len()), stays.iter_mut().zip(next).collect::<Vec<_>>());
+    for (reason, holds) in rules.iter() {
+        stage.remove(&mut cohort, reason, |(stay, _)| holds(stay));
+    }
 
     for (stay, next) in cohort {
         let since = |start: Option<Time>, end: Option<Time>| Some(days(end? - start?));

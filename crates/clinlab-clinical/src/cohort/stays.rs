@@ -272,7 +272,7 @@ impl Stays {
 }
 
 pub(super) struct Note {
-    /// What orders it among the stay's notes, and what the cut-off is compared with.
+    /// The time that orders the stay's notes, and that the cut-off is compared with.
     pub time: Option<Time>,
     /// `Report` or `Addendum`, or in MIMIC-IV `DS` or `AD`. Either way the report sorts last.
     pub description: String,

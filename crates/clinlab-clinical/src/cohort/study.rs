@@ -12,14 +12,14 @@ use smart_default::SmartDefault;
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Target {
-    /// Its ICD codes.
+    /// The stay's ICD codes.
     #[default]
     Codes,
     /// Whether an unplanned admission follows within `readmission_days` of discharge.
     Readmission,
     /// Whether the patient dies in hospital.
     Mortality,
-    /// Its length in days for a regression, and otherwise which of `stay_days` it lasts longer than.
+    /// The stay's length in days for a regression, and otherwise which of `stay_days` it lasts longer than.
     LengthOfStay,
 }
 
@@ -44,7 +44,7 @@ pub(crate) enum Window {
 }
 
 impl Window {
-    /// How long it may last, unless it is the discharge summaries.
+    /// The longest that the window lasts, unless it is the discharge summaries.
     pub fn length(self) -> Option<TimeDelta> {
         match self {
             Self::Named(NamedWindow::Discharge) => None,
@@ -54,7 +54,7 @@ impl Window {
         }
     }
 
-    /// Whether it ends at midnight, after so many calendar days.
+    /// Whether the window ends at midnight, after so many calendar days.
     pub fn counts_days(self) -> bool {
         self.length().is_some() && !matches!(self, Self::Hours(_))
     }
@@ -82,7 +82,7 @@ pub(crate) enum Summaries {
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum NoteTime {
-    /// When it was stored, if that is known. A date alone means the end of that day.
+    /// When the note was stored, if that is known. A date alone means the end of that day.
     #[default]
     Written,
     /// The start of the day that it is about, as ClinicalBERT. It may have been written days later.
@@ -97,7 +97,7 @@ pub(crate) enum ShortStays {
     Drop,
     /// One shorter than the window's full length is left out of the test split alone, as ClinicalBERT.
     DropFromTest,
-    /// They stay.
+    /// Short stays are kept.
     Keep,
 }
 
@@ -115,7 +115,7 @@ pub(crate) enum CodeKinds {
 pub(crate) struct Study {
     /// What is predicted for each stay.
     pub target: Target,
-    /// The notes that it is predicted from. A number is the hours from admission to the cut-off.
+    /// The notes that the target is predicted from. A number is the hours from admission to the cut-off.
     #[default(Window::Named(NamedWindow::Discharge))]
     pub window: Window,
     /// A shorter window for the test split, with which ClinicalBERT tests one model at two times.

@@ -69,7 +69,7 @@ pub(crate) struct Notes {
     pub category: Option<String>,
     /// The column of the time that the note is about.
     pub time: Option<String>,
-    /// The column of its date, for rows without that time.
+    /// The column of the note's date, for rows without that time.
     pub date: Option<String>,
     /// The column of the time at which it was stored or signed, if there is one.
     pub stored: Option<String>,
@@ -132,7 +132,7 @@ impl Codes {
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum RepeatedStays {
-    /// They are an error.
+    /// Repeated stays are an error.
     #[default]
     Refuse,
     /// The first is kept.

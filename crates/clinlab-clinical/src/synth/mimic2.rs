@@ -33,6 +33,6 @@ pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder) -> Resu
         ])?;
     }
     let title = |code: Code| format!("{}\tSimulated {}\n", code.dotted().0, invented_word(code.0, "itis"));
-    folder.write("ICD9_descriptions", &String::from_iter(Code::all(options).map(title)))?;
+    folder.write("ICD9_descriptions", &Code::all(options).map(title).collect::<String>())?;
     sheet.close()
 }

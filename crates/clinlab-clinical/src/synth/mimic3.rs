@@ -74,9 +74,9 @@ pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder) -> Resu
     for (part, name) in ["train", "dev", "test"].into_iter().enumerate() {
         let ids: String =
             listed.iter().filter(|listed| listed.1 == part).map(|(id, _)| format!("{id}\n")).collect();
-        ["full", "50"]
-            .iter()
-            .try_for_each(|set| folder.write(&format!("splits/{name}_{set}_hadm_ids.csv"), &ids))?;
+        for set in ["full", "50"].iter() {
+            folder.write(&format!("splits/{name}_{set}_hadm_ids.csv"), &ids)?;
+        }
     }
     folder.feather_split("splits/mimiciii_clean_splits.feather", &listed)?;
     [admissions, notes].into_iter().chain(codes).chain(dictionaries).try_for_each(Sheet::close)

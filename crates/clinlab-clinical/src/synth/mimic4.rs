@@ -66,8 +66,9 @@ pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder, note_fo
         folder.sheet("hosp/d_icd_procedures.csv", TITLES)?,
     ];
     for (version, listed) in [9, 10].into_iter().zip(&listed) {
-        titles(options, version)
-            .try_for_each(|(code, table, title)| dictionaries[table].row(&[&code, &version, &title]))?;
+        for (code, table, title) in titles(options, version) {
+            dictionaries[table].row(&[&code, &version, &title])?;
+        }
         folder.feather_split(&format!("splits/mimiciv_icd{version}_split.feather"), listed)?;
     }
     [admissions, diagnoses, procedures]

@@ -72,7 +72,7 @@ impl Simulation {
         });
         let mut stays = population::stays(self).map(|stay: Stay| {
             observer.report(Report::Advanced(1));
-            observer.proceed().map(|()| stay)
+            observer.check_interrupted().map(|()| stay)
         });
         match self.release {
             Release::Mimic2 => mimic2::write(&mut stays, self, &folders[0]),

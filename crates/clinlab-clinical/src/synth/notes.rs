@@ -55,9 +55,13 @@ impl<'a> NoteWriter<'a> {
         let lines = (rng.random_range(words / 2..=words * 3 / 2) / 10).max(1);
         let mut text = format!("{SIMULATED}\n");
         for line in 0..lines {
-            (0..10).for_each(|_| text.extend([&self.filler[rng.sample(&self.frequency)], " "]));
+            for _ in 0..10 {
+                text.extend([&self.filler[rng.sample(&self.frequency)], " "]);
+            }
             text.extend(ODDITIES.choose(rng).copied().filter(|_| rng.random_bool(0.2)));
-            facts.iter().skip(line).step_by(lines).for_each(|fact| text.extend([" ", fact]));
+            for fact in facts.iter().skip(line).step_by(lines) {
+                text.extend([" ", fact]);
+            }
             text.push('\n');
         }
         text

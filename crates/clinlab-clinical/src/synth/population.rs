@@ -21,7 +21,7 @@ impl Code {
         (0..COMMON.split(' ').count() + options.rare_codes).map(Self)
     }
 
-    /// As MIMIC writes it, without its dot, and whether it is a procedure. The rare ones are invented.
+    /// The code as MIMIC writes it, without its dot, and whether it is a procedure. The rare ones are invented.
     pub fn written(self, version: u8) -> (String, bool) {
         let (common, rank) = (COMMON.split(' ').nth(self.0), self.0);
         let procedure = common.map_or(rank.is_multiple_of(4), |code| code.find('.') == Some(2));

@@ -22,7 +22,7 @@ const SHORT_TEXT_WORDS: usize = 30;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum LeakPolicy {
-    /// The examples that overlap it are left out of training, and counted. The test split never changes.
+    /// Examples that overlap a held-out split are left out of training, and counted. The test split never changes.
     #[default]
     Exclude,
     /// Any leak is an error.

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-/// The share of their runs that two near-duplicates have in common: their Jaccard index.
+/// The Jaccard index above which two texts are near-duplicates, over their word n-grams.
 const NEAR: f64 = 0.8;
 /// A pair whose sketches agree less than this is not measured. It is three standard errors below [`NEAR`].
 const WORTH_MEASURING: f64 = 0.65;
@@ -172,7 +172,7 @@ impl NearDuplicates {
             order.par_sort_by(|a, b| onward(a).cmp(onward(b)));
             for (position, a) in order.iter().enumerate() {
                 if position % BLOCK == 0 {
-                    observer.proceed()?;
+                    observer.check_interrupted()?;
                 }
                 for b in
                     order[..position].iter().rev().take(MOST_NEIGHBOURS).take_while(|b| band(a) == band(b))
@@ -211,9 +211,11 @@ mod tests {
             let edited = format!("{start}added, {}", end.to_uppercase());
             texts.extend([format!(" {text}"), text, edited, start + &words(length / 2), String::new()]);
         }
-        let found =
-            NearDuplicates::find(&Vec::from_iter(texts.iter().map(String::as_str)), &clinlab_runs::Silent)
-                .unwrap();
+        let found = NearDuplicates::find(
+            &texts.iter().map(String::as_str).collect::<Vec<_>>(),
+            &clinlab_runs::Silent,
+        )
+        .unwrap();
         for first in (0..texts.len()).step_by(5) {
             assert_eq!(found.same[first..first + 5], [0, 0, 2, 3, 4].map(|offset| first + offset));
             assert_eq!(found.near[first..first + 5], [0, 0, 0, 3, 4].map(|offset| first + offset));

@@ -130,11 +130,11 @@ impl Stored for Provenance {
 pub(crate) struct Ancestry {
     /// The held-out examples that those models were trained on.
     pub training_leaks: Vec<Leak>,
-    /// The test examples that they were validated on.
+    /// The test examples that the earlier runs were validated on.
     pub validation_leaks: Vec<Leak>,
     /// The keys of the weights whose training data is not wholly known.
     pub unknown: Vec<String>,
-    /// The digests of their records.
+    /// The digests of the earlier runs' records.
     pub records: Vec<Digest>,
 }
 

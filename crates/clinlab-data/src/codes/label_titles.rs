@@ -15,7 +15,7 @@ pub struct CodeBooks {
 }
 
 impl CodeBooks {
-    /// What they say of these codes.
+    /// What the code books say of these codes.
     pub fn label_titles(&self, codes: &[String], system: CodeSystem) -> LabelTitles {
         let part = |book: &CodeBook| {
             codes
@@ -32,7 +32,7 @@ impl CodeBooks {
 pub struct LabelTitles {
     /// By code, for those that have one.
     pub titles: BTreeMap<String, String>,
-    /// Likewise.
+    /// Further text about each label, by code, for those that have any.
     pub knowledge: BTreeMap<String, String>,
 }
 
@@ -41,7 +41,7 @@ impl Stored for LabelTitles {
 }
 
 impl LabelTitles {
-    /// Its name in a model's folder.
+    /// The file's name in a model's folder.
     pub const FILE: &str = "titles.json";
 
     /// The title of `code`, or else the code itself.

@@ -11,13 +11,11 @@ use std::sync::LazyLock;
 
 pub use book::CodeBook;
 use clinlab_spec::{Error, Result};
+use clinlab_table::Place;
 pub use label_titles::{CodeBooks, LabelTitles};
 use regex::Regex;
-
 pub use system::CodeSystem;
 pub use tree::CodeTree;
-
-use clinlab_table::Place;
 
 /// The error for ICD codes that a file stores as numbers.
 pub fn numeric_code_error(place: &Place) -> Error {

@@ -30,7 +30,7 @@ impl CodeTree {
             }
             nearest.push(above.into_iter().next());
         }
-        let numbers = BTreeMap::from_iter(groups.keys().zip(labels.len()..));
+        let numbers: BTreeMap<_, _> = groups.keys().zip(labels.len()..).collect();
         let number = |name: &Option<String>| name.as_ref().map(|name| numbers[name]);
         let leaves = labels
             .iter()
@@ -51,9 +51,9 @@ mod tests {
     use super::*;
 
     fn paths(labels: &str, system: CodeSystem) -> Vec<String> {
-        let labels = Vec::from_iter(labels.split(' ').map(String::from));
+        let labels: Vec<_> = labels.split(' ').map(String::from).collect();
         let tree = CodeTree::of(&labels, system);
-        let path = |label| Vec::from_iter(tree.path(label).map(|node| &*tree.names[node])).join(" ");
+        let path = |label| tree.path(label).map(|node| &*tree.names[node]).collect::<Vec<_>>().join(" ");
         (0..labels.len()).map(path).collect()
     }
 

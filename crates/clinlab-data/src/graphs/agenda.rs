@@ -33,7 +33,7 @@ fn expand(text: &str, entities: &[&str], place: &Place) -> Result<String> {
     let bracket = |word| {
         brackets.iter().find(|(name, _)| name.eq_ignore_ascii_case(word)).map_or(word, |(_, sign)| sign)
     };
-    Ok(Vec::from_iter(words.iter().flat_map(|word| word.split_whitespace()).map(bracket)).join(" "))
+    Ok(words.iter().flat_map(|word| word.split_whitespace()).map(bracket).collect::<Vec<_>>().join(" "))
 }
 
 /// The title is the one keyword. The data has some blank names, which go with their triples.
@@ -56,7 +56,9 @@ fn example(
     let triple = |[head, label, tail]: [&str; 3]| {
         Ok([name(head)?, label.to_lowercase().replace('-', " "), name(tail)?])
     };
-    triples.iter().filter(|triple| !triple.iter().all(is_named)).for_each(|_| blanks.add(&place, None));
+    for _ in triples.iter().filter(|triple| !triple.iter().all(is_named)) {
+        blanks.add(&place, None);
+    }
     let facts = GraphInput {
         keywords: [title].into_iter().filter(is_named).map(name).collect::<Result<_>>()?,
         entities: entities.iter().copied().filter(is_named).map(name).collect::<Result<_>>()?,
@@ -70,10 +72,10 @@ fn example(
 }
 
 fn read_line(number: usize, line: &str, place: Place, blanks: &mut BadRows) -> Result<Example> {
-    let [title, entities, _, triples, text, ..] = Vec::from_iter(line.split('\t'))[..] else {
+    let [title, entities, _, triples, text, ..] = line.split('\t').collect::<Vec<_>>()[..] else {
         return Err(place.error("it has fewer than five columns", HELP));
     };
-    let entities = Vec::from_iter(entities.split(" ; "));
+    let entities: Vec<_> = entities.split(" ; ").collect();
     let triple = |numbers: &str| match numbers
         .split_whitespace()
         .map(|it| it.parse().ok())
@@ -111,7 +113,7 @@ impl Entry {
         example(
             number,
             &self.title,
-            &Vec::from_iter(self.entities.iter().map(String::as_str)),
+            &self.entities.iter().map(String::as_str).collect::<Vec<_>>(),
             triples,
             &self.r#abstract,
             place,

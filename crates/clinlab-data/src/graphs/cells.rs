@@ -23,7 +23,7 @@ fn escaped(letters: &mut Chars) -> Option<char> {
         'U' => 8,
         other => return "'\"\\".contains(other).then_some(other),
     };
-    char::from_u32(u32::from_str_radix(&String::from_iter(letters.take(digits)), 16).ok()?)
+    char::from_u32(u32::from_str_radix(&letters.take(digits).collect::<String>(), 16).ok()?)
 }
 
 /// Whether a whole cell says that it has no value. Sodium and the nucleic acid test are names.
@@ -75,7 +75,7 @@ pub(crate) fn printed_list(text: &str, place: &Place) -> Result<Option<Vec<Strin
 /// Divides a cell whose separator was not named.
 fn divide(text: &str, column: &str, place: &Place) -> Result<Vec<String>> {
     let kind = SEPARATORS.into_iter().find(|kind| text.trim().contains(*kind));
-    let letters = Vec::from_iter(text.trim().chars());
+    let letters: Vec<_> = text.trim().chars().collect();
     let parts_chinese =
         |&[before, mark, after]: &[char; 3]| " ,".contains(mark) && is_unspaced(before) && is_unspaced(after);
     let has_bare_comma = kind.is_none() && letters.contains(&',') && !letters.contains(&'\n');
@@ -111,7 +111,7 @@ pub(crate) fn read_names(
 
 /// Three parts, trimmed.
 pub(crate) fn read_triple(parts: impl IntoIterator<Item = impl AsRef<str>>, place: &Place) -> Result<Triple> {
-    let parts = Vec::from_iter(parts.into_iter().map(|part| part.as_ref().trim().to_owned()));
+    let parts: Vec<_> = parts.into_iter().map(|part| part.as_ref().trim().to_owned()).collect();
     let help = "write a subject, a relation and an object: [[\"a\", \"treats\", \"b\"]], or a | treats | b";
     match Triple::try_from(parts) {
         Ok(triple) if triple.iter().any(String::is_empty) => {

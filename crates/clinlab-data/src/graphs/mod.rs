@@ -7,15 +7,13 @@ pub(crate) mod pubtator;
 mod summary;
 pub(crate) mod webnlg;
 
+pub(crate) use cells::read_triple;
 use clinlab_spec::Result;
 use clinlab_table::Place;
 use foldhash::HashSet;
+pub use summary::GraphSummary;
 
 use crate::{Example, GraphInput};
-
-pub(crate) use cells::read_triple;
-
-pub use summary::GraphSummary;
 
 impl Example {
     /// An example of generation. It has no `references` if it is only to be predicted on.
@@ -46,7 +44,7 @@ impl Example {
         Ok(Self { facts, other_texts: references.collect(), ..first })
     }
 
-    /// Each text that it might be written as.
+    /// Each text that the example might be written as.
     pub fn references(&self) -> impl Iterator<Item = &str> {
         [&self.text].into_iter().chain(&self.other_texts).map(String::as_str).filter(|text| !text.is_empty())
     }

@@ -25,10 +25,14 @@ impl Document {
         let is_offset = |cell: &str| cell.parse::<usize>().is_ok();
         match *cells {
             [start, end, text, _, ref rest @ ..] if is_offset(start) && is_offset(end) => {
-                let ids = Vec::from_iter(rest.first().unwrap_or(&"").split(['|', ',', ';']));
+                let ids: Vec<_> = rest.first().unwrap_or(&"").split(['|', ',', ';']).collect();
                 GraphInput::validate_sizes([ids.len(), text.chars().count()], &place)?;
                 // A mention of several concepts may spell each out in a last column.
-                let parts = Vec::from_iter(rest.get(1).unwrap_or(&"").split('|'))
+                let parts = rest
+                    .get(1)
+                    .unwrap_or(&"")
+                    .split('|')
+                    .collect::<Vec<_>>()
                     .into_iter()
                     .chain(std::iter::repeat(""));
                 for (id, part) in ids.iter().zip(parts) {
@@ -70,7 +74,7 @@ fn read_documents(path: &Path) -> Result<Vec<Document>> {
                 ..Document::default()
             }),
             (_, Some(last)) if rest.starts_with("|a|") => last.text = rest[3..].trim().into(),
-            (_, Some(last)) => last.annotate(&Vec::from_iter(rest.split('\t').skip(1)), place)?,
+            (_, Some(last)) => last.annotate(&rest.split('\t').skip(1).collect::<Vec<_>>(), place)?,
             (_, None) => {
                 return Err(place
                     .error("it does not follow its document's `ID|t|` line", "give PubTator's text format"));
@@ -90,7 +94,9 @@ fn names<'a>(documents: impl IntoIterator<Item = &'a Document>) -> BTreeMap<&'a 
     let mut ranked = Vec::from_iter(counts);
     ranked.sort_by_key(|&(_, rank)| rank);
     let mut names = BTreeMap::new();
-    ranked.into_iter().for_each(|((id, name), _)| _ = names.insert(id, name));
+    for ((id, name), _) in ranked {
+        names.insert(id, name);
+    }
     names
 }
 
@@ -113,7 +119,10 @@ pub fn read(path: &Path, observer: &dyn Observer) -> Result<Vec<Example>> {
     for document in read_documents(path)? {
         let names = names([&document]);
         let facts = GraphInput {
-            keywords: Vec::from_iter(Some(document.title.clone()).filter(|title| !title.is_empty())),
+            keywords: Some(document.title.clone())
+                .filter(|title| !title.is_empty())
+                .into_iter()
+                .collect::<Vec<_>>(),
             entities: names.values().map(|&name| name.into()).collect(),
             triples: triples(&document, &names, &mut unnamed),
         };

@@ -40,7 +40,7 @@ impl GraphSummary {
             triples: mean(|example| example.facts.triples.len()),
             most_triples: graphs.clone().map(Vec::len).max().unwrap_or(0),
             without_triples: graphs.clone().filter(|graph| graph.is_empty()).count(),
-            relations: HashSet::from_iter(graphs.flatten().map(|triple| &triple[1])).len(),
+            relations: graphs.flatten().map(|triple| &triple[1]).collect::<HashSet<_>>().len(),
         }
     }
 }

@@ -19,7 +19,7 @@ pub fn is_xml(path: &Path) -> bool {
 /// Without DBpedia's underscores, and without the quotes around a literal.
 fn entity(name: &str) -> String {
     let name = name.strip_prefix('"').and_then(|name| name.strip_suffix('"')).unwrap_or(name);
-    Vec::from_iter(name.replace('_', " ").split_whitespace()).join(" ")
+    name.replace('_', " ").split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// `cityServed` as `city served`.
@@ -32,7 +32,7 @@ fn relation(name: &str) -> String {
     words.to_lowercase()
 }
 
-/// Whether its elements nest so deeply that parsing might overflow the stack.
+/// Whether the document's elements nest so deeply that parsing might overflow the stack.
 fn is_too_deep(text: &str) -> bool {
     let mut depth = 0usize;
     text.split('<').skip(1).any(|tag| {
@@ -76,7 +76,10 @@ fn read_file(path: &Path, prefix: &str, entries: &mut Vec<(String, Example)>) ->
         // The enriched release puts each text in an element of its own.
         let reference = |lex: Node| {
             let own = lex.children().find(|it| it.has_tag_name("text")).unwrap_or(lex);
-            String::from_iter(own.children().filter(Node::is_text).filter_map(|part| part.text()))
+            own.children()
+                .filter(Node::is_text)
+                .filter_map(|part| part.text())
+                .collect::<String>()
                 .trim()
                 .into()
         };

@@ -93,9 +93,9 @@ pub(crate) fn ranked<'a>(
     schema: ExampleSchema,
 ) -> Vec<(&'a str, usize)> {
     let mut counts: HashMap<&str, usize> = HashMap::default();
-    examples
-        .flat_map(|example| example.classes(schema))
-        .for_each(|label| *counts.entry(label).or_default() += 1);
+    for label in examples.flat_map(|example| example.classes(schema)) {
+        *counts.entry(label).or_default() += 1;
+    }
     let mut ranked = Vec::from_iter(counts);
     ranked.sort_unstable_by_key(|&(label, count)| (Reverse(count), label));
     ranked
@@ -175,11 +175,9 @@ impl LabelRules {
             let labels = listed.unwrap_or_else(|| counts.iter().map(|&(label, _)| label.into()).collect());
 
             let kept: HashSet<&String> = labels.iter().collect();
-            corpus
-                .splits_mut()
-                .into_iter()
-                .flatten()
-                .for_each(|one| one.labels.retain(|label| kept.contains(label)));
+            for one in corpus.splits_mut().into_iter().flatten() {
+                one.labels.retain(|label| kept.contains(label));
+            }
             distinct
                 .exclude("not chosen by [labels]", distinct.count - ranked(corpus.labelled(), schema).len());
             corpus.flow.push(distinct);

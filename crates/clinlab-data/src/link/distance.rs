@@ -54,7 +54,7 @@ impl CharacterVectors {
         observer: &dyn Observer,
     ) -> Result<Self> {
         let stride = texts.iter().map(|text| text.chars().count()).sum::<usize>().div_ceil(most).max(1);
-        let texts = Vec::from_iter(texts.iter().step_by(stride).map(|text| fold(text)));
+        let texts: Vec<_> = texts.iter().step_by(stride).map(|text| fold(text)).collect();
         let mut vocabulary_info = BTreeSet::new();
         vocabulary_info.extend(texts.iter().flat_map(|text| letters(text)));
         let vocabulary_info = Vec::from_iter(vocabulary_info);
@@ -64,11 +64,11 @@ impl CharacterVectors {
                 .collect()
         };
         let table =
-            settings.train(&Vec::from_iter(texts.iter().map(ids)), vocabulary_info.len(), observer)?;
+            settings.train(&texts.iter().map(ids).collect::<Vec<_>>(), vocabulary_info.len(), observer)?;
         // On little text word2vec's vectors all point one way, which would make every name like every other.
         let centre = table.mean_of(0..vocabulary_info.len());
         let unit = |row: &[f32]| {
-            let row = Vec::from_iter(row.iter().zip(&centre).map(|(value, centre)| value - centre));
+            let row: Vec<_> = row.iter().zip(&centre).map(|(value, centre)| value - centre).collect();
             let length = row.iter().map(|value| value * value).sum::<f32>().sqrt().max(f32::MIN_POSITIVE);
             row.iter().map(|value| value / length).collect()
         };
@@ -80,8 +80,12 @@ impl CharacterVectors {
     fn problem(&self, first: &str, second: &str) -> Problem {
         let [ours, theirs] = [first, second].map(|name| letters(name).count() as i32);
         let mut masses = BTreeMap::<char, i32>::new();
-        letters(first).for_each(|letter| *masses.entry(letter).or_default() += theirs);
-        letters(second).for_each(|letter| *masses.entry(letter).or_default() -= ours);
+        for letter in letters(first) {
+            *masses.entry(letter).or_default() += theirs;
+        }
+        for letter in letters(second) {
+            *masses.entry(letter).or_default() -= ours;
+        }
         let side = |sign: i32| -> (Vec<_>, Vec<_>) {
             masses
                 .iter()
@@ -104,9 +108,8 @@ impl CharacterVectors {
         candidates: impl Iterator<Item = (u32, &'a str)>,
     ) -> Option<(u32, f64)> {
         let posed = candidates.map(|(number, other)| (self.problem(name, other), other, number));
-        let mut posed = Vec::from_iter(
-            posed.map(|(problem, other, number)| (problem.lower_bound(), problem, other, number)),
-        );
+        let mut posed: Vec<_> =
+            posed.map(|(problem, other, number)| (problem.lower_bound(), problem, other, number)).collect();
         posed.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut best: Option<(f64, &str, u32)> = None;
         for (bound, Problem { supplies, demands, costs, total }, other, number) in posed {
@@ -123,7 +126,9 @@ impl CharacterVectors {
 fn squared_distance(a: &[f32], b: &[f32]) -> f64 {
     let mut lanes = [0.0; 8];
     for (a, b) in a.chunks(8).zip(b.chunks(8)) {
-        lanes.iter_mut().zip(a).zip(b).for_each(|((sum, a), b)| *sum += (a - b) * (a - b));
+        for ((sum, a), b) in lanes.iter_mut().zip(a).zip(b) {
+            *sum += (a - b) * (a - b);
+        }
     }
     lanes.iter().sum::<f32>().into()
 }

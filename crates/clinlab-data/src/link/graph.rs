@@ -19,7 +19,7 @@ pub fn fold(name: &str) -> String {
     } else {
         String::from_iter(name.nfkc()).to_lowercase()
     };
-    Vec::from_iter(name.split_whitespace()).join(" ")
+    name.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// A stored graph holds only its names and edges, from which the rest follows.
@@ -28,7 +28,7 @@ pub struct Graph {
     /// Each entity's folded name.
     #[serde(skip)]
     pub keys: Vec<String>,
-    /// Its name as first written.
+    /// The entity's name as first written.
     names: Vec<String>,
     #[serde(skip)]
     numbers: HashMap<String, u32>,

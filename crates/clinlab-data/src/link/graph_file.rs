@@ -42,16 +42,15 @@ pub fn read_triples(
     }
     if path.is_dir() || is_pubtator(path) {
         let files = if path.is_dir() { clinlab_runs::entries(path) } else { vec![path.into()] };
-        let files = Vec::from_iter(files.iter().map(AsRef::as_ref).filter(|file| is_pubtator(file)));
+        let files: Vec<_> = files.iter().map(AsRef::as_ref).filter(|file| is_pubtator(file)).collect();
         pubtator::read_graph(&files, observer)?.into_iter().for_each(&mut add);
     } else if extension == "json" {
         let (passages, _): (Vec<Passage>, _) =
             read_json(path, "a list of CMeKG's passages, each with its `spo_list`")?;
         for (number, passage) in (1..).zip(passages) {
-            passage
-                .spo_list
-                .iter()
-                .try_for_each(|parts| read_triple(parts, &file.at(number, 0)).map(&mut add))?;
+            for parts in passage.spo_list.iter() {
+                read_triple(parts, &file.at(number, 0)).map(&mut add)?;
+            }
         }
     } else if matches!(extension.parse(), Ok(Format::Tsv | Format::Text)) && !has_header(path, encoding)? {
         read_lines(decoded(open_bytes(path)?, encoding_named(encoding)?), &file, |place, line| {

@@ -12,14 +12,13 @@ type Run = [char; 3];
 
 /// Each run of three characters, counting the ends, and each Chinese character and pair.
 fn runs(name: &str) -> Vec<Run> {
-    let letters = Vec::from_iter([' '].into_iter().chain(name.chars()).chain([' ']));
+    let letters: Vec<_> = [' '].into_iter().chain(name.chars()).chain([' ']).collect();
     let own = |&[before, letter, after]: &[char; 3]| match is_unspaced(letter) {
         true => [Some([letter, '\0', '\0']), Some([letter, after, '\0'])],
         false => [Some([before, letter, after]), None],
     };
-    let mut runs = Vec::from_iter(
-        letters.array_windows().filter(|_| letters.len() <= LONGEST + 2).flat_map(own).flatten(),
-    );
+    let mut runs: Vec<_> =
+        letters.array_windows().filter(|_| letters.len() <= LONGEST + 2).flat_map(own).flatten().collect();
     runs.sort_unstable();
     runs.dedup();
     runs
@@ -36,7 +35,9 @@ impl Index {
         let mut index = Self { names_with: HashMap::default(), sizes: Vec::new() };
         for (number, own) in (0..).zip(names.iter().map(|name| runs(name))) {
             index.sizes.push(own.len() as u16);
-            own.into_iter().for_each(|run| index.names_with.entry(run).or_default().push(number));
+            for run in own {
+                index.names_with.entry(run).or_default().push(number);
+            }
         }
         index
     }
@@ -49,7 +50,7 @@ impl Index {
     /// Up to `most` names, those that share the largest part of their runs with `name`.
     pub fn candidates(&self, name: &str, most: usize, shared: &mut [u16]) -> Vec<u32> {
         let own = runs(name);
-        let mut lists = Vec::from_iter(own.iter().filter_map(|run| self.names_with.get(run)));
+        let mut lists: Vec<_> = own.iter().filter_map(|run| self.names_with.get(run)).collect();
         lists.sort_by_key(|names| names.len());
         let (mut met, mut read) = (Vec::new(), 0);
         for names in lists {
@@ -62,10 +63,16 @@ impl Index {
                 shared[other as usize] += 1;
             }
         }
-        let mut ranked = Vec::from_iter(met.into_iter().map(|other| {
-            let both = own.len() as u32 + u32::from(self.sizes[other as usize]);
-            (std::cmp::Reverse((u32::from(std::mem::take(&mut shared[other as usize])) << 16) / both), other)
-        }));
+        let mut ranked: Vec<_> = met
+            .into_iter()
+            .map(|other| {
+                let both = own.len() as u32 + u32::from(self.sizes[other as usize]);
+                (
+                    std::cmp::Reverse((u32::from(std::mem::take(&mut shared[other as usize])) << 16) / both),
+                    other,
+                )
+            })
+            .collect();
         if ranked.len() > most {
             ranked.select_nth_unstable(most);
             ranked.truncate(most);

@@ -57,7 +57,7 @@ impl Stored for Linker {
 }
 
 impl Linker {
-    /// Its name in a model's folder, and in the output of `data link`.
+    /// The file's name in a model's folder, and in the output of `data link`.
     pub const FILE: &str = "linker.json";
 
     /// Reads the file at `path`.
@@ -70,7 +70,7 @@ impl Linker {
         Ok(linker)
     }
 
-    /// Whether it links keywords to entities of other names.
+    /// Whether the linker links keywords to entities of other names.
     pub fn is_fuzzy(&self) -> bool {
         self.rules.is_fuzzy()
     }
@@ -80,7 +80,7 @@ impl Linker {
         let vectors = &self.vectors.0;
         write_with(path, |file| {
             writeln!(file, "{} {}", vectors.len(), vectors.values().next().map_or(0, Vec::len))?;
-            let numbers = |vector: &[f32]| Vec::from_iter(vector.iter().map(f32::to_string)).join(" ");
+            let numbers = |vector: &[f32]| vector.iter().map(f32::to_string).collect::<Vec<_>>().join(" ");
             vectors.iter().try_for_each(|(letter, vector)| writeln!(file, "{letter} {}", numbers(vector)))
         })
     }

@@ -10,7 +10,6 @@ mod report;
 mod transport;
 
 pub use distance::CharacterVectors;
-
 pub(crate) use graph::Graph;
 pub use linker::Linker;
 pub(crate) use linker::Rules;

@@ -10,9 +10,9 @@ use serde::Serialize;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct FuzzyLink {
-    /// As it was first written.
+    /// The keyword as it was first written.
     pub keyword: String,
-    /// As the graph writes it.
+    /// The entity as the graph writes it.
     pub entity: String,
     /// 1 / (1 + the distance).
     pub score: f64,
@@ -26,7 +26,7 @@ pub struct FuzzyLink {
 pub struct Links {
     /// The knowledge graph's distinct triples.
     pub graph_triples: usize,
-    /// Its entities.
+    /// The graph's entities.
     pub graph_entities: usize,
     /// The keywords of all examples, each as often as it is used.
     pub keywords: usize,
@@ -44,7 +44,7 @@ fn inert(text: &str) -> String {
 }
 
 impl Links {
-    /// What looks wrong with them, if anything does.
+    /// What looks wrong with the links, if anything does.
     pub(crate) fn doubt(&self) -> Option<String> {
         let Self { keywords, exact, fuzzy, .. } = *self;
         if exact + fuzzy == 0 {

@@ -8,8 +8,8 @@ pub fn least_cost(mut supplies: Vec<u32>, mut demands: Vec<u32>, costs: &[f64]) 
     let (rows, columns, mut flows) = (supplies.len(), demands.len(), vec![0u32; costs.len()]);
     while supplies.iter().any(|&left| left > 0) {
         // For each supply and each demand: the cheapest way there, and where that comes from.
-        let mut to_row =
-            Vec::from_iter(supplies.iter().map(|&left| (if left > 0 { 0.0 } else { f64::INFINITY }, None)));
+        let mut to_row: Vec<_> =
+            supplies.iter().map(|&left| (if left > 0 { 0.0 } else { f64::INFINITY }, None)).collect();
         let (mut to_column, mut has_changed) = (vec![(f64::INFINITY, 0); columns], true);
         while std::mem::take(&mut has_changed) {
             for (row, column) in (0..rows).flat_map(|row| (0..columns).map(move |column| (row, column))) {
@@ -33,8 +33,12 @@ pub fn least_cost(mut supplies: Vec<u32>, mut demands: Vec<u32>, costs: &[f64]) 
             added.push(start * columns + column);
         }
         let mass = undone.iter().map(|&cell| flows[cell]).fold(supplies[start].min(demands[end]), u32::min);
-        added.into_iter().for_each(|cell| flows[cell] += mass);
-        undone.into_iter().for_each(|cell| flows[cell] -= mass);
+        for cell in added {
+            flows[cell] += mass;
+        }
+        for cell in undone {
+            flows[cell] -= mass;
+        }
         (supplies[start], demands[end]) = (supplies[start] - mass, demands[end] - mass);
     }
     flows.iter().zip(costs).map(|(&flow, cost)| f64::from(flow) * cost).sum()

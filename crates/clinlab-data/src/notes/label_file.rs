@@ -21,7 +21,9 @@ pub(crate) fn attach_labels(
     // A note from a folder may be listed with its extension.
     let key = |id: &str| plain(id.strip_suffix(".txt").unwrap_or(id)).to_owned();
     let mut with_id: HashMap<String, Vec<usize>> = HashMap::default();
-    notes.iter().enumerate().for_each(|(index, note)| with_id.entry(key(&note.id)).or_default().push(index));
+    for (index, note) in notes.iter().enumerate() {
+        with_id.entry(key(&note.id)).or_default().push(index);
+    }
 
     let table = Table::open(path, None)?.encoded(&layout.encoding)?.quoted(layout.quotes);
     let given = layout.columns.clone().unwrap_or_default();

@@ -71,7 +71,7 @@ pub struct Columns {
     pub time: Option<ColumnChoice>,
     /// What a text is generated from. Unset, it is `keywords` if there is one.
     pub keywords: Option<String>,
-    /// Likewise. Unset, it is `triples` if there is one.
+    /// The column of a generator's triples. Unset, it is `triples` if there is one.
     pub triples: Option<String>,
 }
 
@@ -80,13 +80,13 @@ pub struct Columns {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum RepeatedIds {
-    /// They are an error.
+    /// Rows with the same id are an error.
     Refuse,
     /// The first is kept.
     First,
-    /// They are one example, with a row for each label or reference.
+    /// Rows with the same id are one example, with a row for each label or reference.
     Merge,
-    /// They are pieces of one example, and their texts are joined with blank lines.
+    /// Rows with the same id are pieces of one example, and their texts are joined with blank lines.
     Join,
 }
 
@@ -95,9 +95,9 @@ pub enum RepeatedIds {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum RepeatedTexts {
-    /// They are separate examples.
+    /// Rows with the same text are separate examples.
     Keep,
-    /// They are one example, with all their labels.
+    /// Rows with the same text are one example, with all their labels.
     Merge,
 }
 
@@ -106,11 +106,11 @@ pub enum RepeatedTexts {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Blanks {
-    /// It is an error.
+    /// A row with a blank cell is an error.
     Refuse,
-    /// It is left out.
+    /// The row is left out.
     Drop,
-    /// It stays. A blank outcome then means no.
+    /// The row stays. A blank outcome then means no.
     Keep,
 }
 
@@ -119,9 +119,9 @@ pub enum Blanks {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum BlankKeywords {
-    /// It is an error.
+    /// A row with no keywords is an error.
     Refuse,
-    /// It is left out.
+    /// The row is left out.
     Drop,
 }
 
@@ -200,7 +200,7 @@ impl Layout {
     }
 
     /// The `type` of `[split]` for one such file, if the spec gives none.
-    pub(crate) fn usual_split(&self) -> &'static str {
+    pub(crate) fn default_split(&self) -> &'static str {
         let is_named = |columns: &Columns| matches!(columns.split, Some(ColumnChoice::Name(_)));
         if self.columns.as_ref().is_some_and(is_named) { "column" } else { "auto" }
     }

@@ -18,9 +18,15 @@ use clinlab_spec::{AtPath, Result};
 use clinlab_table::{
     Cell, Column, Format, Place, Table, decoded, encoding_named, open_bytes, plain_name, read_text,
 };
+pub use detect::CandidateColumns;
 use detect::ColumnDetector;
+pub(crate) use detect::{check_patient_headings, check_split_files};
+pub use graph_rows::read_generated;
 use headings::{is_unknown_patient, names_stay, time_kind};
+pub(crate) use label_file::attach_labels;
 use layout::ColumnSearch;
+pub use layout::{BlankKeywords, Blanks, ColumnChoice, Columns, Layout, RepeatedIds, RepeatedTexts};
+pub use number::read_number;
 use timeline::{NoteTimes, compare_naturally};
 use walkdir::WalkDir;
 
@@ -28,13 +34,6 @@ use crate::{
     Example, ExampleSchema, InputKind, TargetKind, codes::numeric_code_error, graphs::webnlg, ids::plain,
     outcome, split::part_named,
 };
-
-pub use detect::CandidateColumns;
-pub(crate) use detect::{check_patient_headings, check_split_files};
-pub use graph_rows::read_generated;
-pub(crate) use label_file::attach_labels;
-pub use layout::{BlankKeywords, Blanks, ColumnChoice, Columns, Layout, RepeatedIds, RepeatedTexts};
-pub use number::read_number;
 
 fn stem(path: &Path) -> String {
     plain_name(path).file_stem().unwrap_or_default().to_string_lossy().into_owned()
@@ -63,7 +62,7 @@ impl Layout {
         schema: ExampleSchema,
         observer: &dyn Observer,
     ) -> Result<Vec<Example>> {
-        self.tidy_aloud(self.rows_at(path, format, schema, observer)?, path, schema, observer)
+        self.tidy_and_report(self.rows_at(path, format, schema, observer)?, path, schema, observer)
     }
 
     /// Reads an open table. If it is one note instead, that takes the id `name`.
@@ -74,10 +73,15 @@ impl Layout {
         schema: ExampleSchema,
         observer: &dyn Observer,
     ) -> Result<Vec<Example>> {
-        self.tidy_aloud(self.rows(table, name, schema, observer)?.examples, Path::new(name), schema, observer)
+        self.tidy_and_report(
+            self.rows(table, name, schema, observer)?.examples,
+            Path::new(name),
+            schema,
+            observer,
+        )
     }
 
-    fn tidy_aloud(
+    fn tidy_and_report(
         &self,
         mut rows: Vec<Example>,
         path: &Path,
@@ -126,7 +130,7 @@ impl Layout {
         for entry in
             entries.into_iter().filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
         {
-            observer.proceed()?;
+            observer.check_interrupted()?;
             let file = entry.reading(path)?.into_path();
             if file.is_dir() {
                 continue;
@@ -160,7 +164,7 @@ impl Layout {
         Ok(examples.into())
     }
 
-    /// Its id is its path in `folder`, and its label is the subfolder that holds it.
+    /// The note's id is its path in `folder`, and its label is the subfolder that holds it.
     fn note_in_folder(&self, folder: &Path, file: &Path, schema: ExampleSchema) -> Result<Example> {
         let id = file.strip_prefix(folder).unwrap_or(file).with_file_name(stem(file));
         let (id, place) = (id.to_string_lossy().replace(MAIN_SEPARATOR, "/"), Place::file(file.display()));

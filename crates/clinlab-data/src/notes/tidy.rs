@@ -162,7 +162,9 @@ impl Layout {
         }
         treat_blanks(rows, rule, "label", &mut stage, |row| row.labels.is_empty() && row.number.is_none())?;
         if schema.target == TargetKind::Binary {
-            rows.iter_mut().filter(|row| row.labels.is_empty()).for_each(|row| row.labels.push("0".into()));
+            for row in rows.iter_mut().filter(|row| row.labels.is_empty()) {
+                row.labels.push("0".into());
+            }
         }
         if rows.is_empty() {
             return Err(Place::file(path.display()).error(&stage, "name a file with at least one whole row"));

@@ -114,7 +114,7 @@ impl Source for Codiesp {
         })
     }
 
-    fn usual_split(&self) -> Option<&'static str> {
+    fn default_split(&self) -> Option<&'static str> {
         None
     }
 

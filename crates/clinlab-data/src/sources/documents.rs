@@ -57,7 +57,7 @@ fn read_csl(path: &Path) -> Result<Vec<Example>> {
     let mut examples = Vec::new();
     read_file_lines(path, |place, line| {
         let (["to keywords", text, keywords] | [_, text, keywords, _, _]) =
-            Vec::from_iter(line.split('\t'))[..]
+            line.split('\t').collect::<Vec<_>>()[..]
         else {
             return Err(place.error(
                 "it is no line of CSL with keywords",

@@ -182,8 +182,8 @@ impl Source for Files {
         schema.target != TargetKind::Text || self.label_file.is_none()
     }
 
-    fn usual_split(&self) -> Option<&'static str> {
-        self.path.as_ref().map(|_| self.layout.usual_split())
+    fn default_split(&self) -> Option<&'static str> {
+        self.path.as_ref().map(|_| self.layout.default_split())
     }
 
     fn layout(&self) -> Layout {

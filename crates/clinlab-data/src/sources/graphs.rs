@@ -33,7 +33,7 @@ impl Paths {
         split_problems(name, &self.path, [&self.train, &self.valid, &self.test])
     }
 
-    pub fn usual_split(&self) -> Option<&'static str> {
+    pub fn default_split(&self) -> Option<&'static str> {
         self.path.as_ref().map(|_| "ratio")
     }
 
@@ -84,8 +84,8 @@ macro_rules! published {
                 schema.target == TargetKind::Text
             }
 
-            fn usual_split(&self) -> Option<&'static str> {
-                self.paths.usual_split()
+            fn default_split(&self) -> Option<&'static str> {
+                self.paths.default_split()
             }
         }
     };
@@ -94,7 +94,7 @@ macro_rules! published {
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Categories {
-    /// All of them.
+    /// All categories.
     #[default]
     All,
     /// Those of the training split.

@@ -38,7 +38,7 @@ pub(crate) struct Linked {
     documents: Documents,
     /// The knowledge graph: a file of triples, or a folder of PubTator files.
     graph: InputPath,
-    /// Its encoding, if that is not UTF-8. `encoding` is the documents'.
+    /// The graph file's encoding, if that is not UTF-8. `encoding` is the documents'.
     graph_encoding: Option<String>,
     #[serde(flatten)]
     matching: Matching,
@@ -111,8 +111,8 @@ impl Source for Linked {
         schema.target == TargetKind::Text
     }
 
-    fn usual_split(&self) -> Option<&'static str> {
-        self.paths.usual_split().map(|_| self.layout.usual_split())
+    fn default_split(&self) -> Option<&'static str> {
+        self.paths.default_split().map(|_| self.layout.default_split())
     }
 
     fn layout(&self) -> Layout {

@@ -41,7 +41,7 @@ pub trait Source: Send + Sync {
 
     /// The `type` of `[split]` if the spec gives none. A source with one gives every example as a training
     /// one; a source without divides them itself.
-    fn usual_split(&self) -> Option<&'static str> {
+    fn default_split(&self) -> Option<&'static str> {
         Some("ratio")
     }
 

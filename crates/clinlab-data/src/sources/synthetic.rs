@@ -183,7 +183,7 @@ impl Source for Synthetic {
         })
     }
 
-    fn usual_split(&self) -> Option<&'static str> {
+    fn default_split(&self) -> Option<&'static str> {
         None
     }
 }

@@ -1,6 +1,6 @@
 //! Splits that are drawn at random.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use clinlab_runs::Report;
 use clinlab_spec::{Component, Problem, Result};
@@ -12,7 +12,7 @@ use smart_default::SmartDefault;
 
 use super::{
     PARTS, Part, SplitAssignment, SplitInput, Splitter, lot,
-    stratify::{Group, allocate},
+    stratify::{Group, allocate, strata},
 };
 use crate::{
     Example, ExampleSchema, TargetKind,
@@ -50,7 +50,7 @@ enum Balance {
 struct Draw {
     /// What stays within one split.
     group_by: GroupBy,
-    /// Whether each split gets its share of each label.
+    /// Whether each split gets its share of each label, or of each decile of a number.
     #[default(true)]
     stratify: bool,
     /// The splits in which every class is cut down to the size of the smallest.
@@ -109,8 +109,7 @@ impl Draw {
                 "no patients are named, so one may be in two splits; name their column as `data.columns.patient`, or set `split.group_by = \"text\"` if no patient has two examples",
             ));
         }
-        let names: BTreeSet<&str> = examples.iter().flat_map(|example| example.classes(schema)).collect();
-        let numbers: HashMap<&str, usize> = names.into_iter().zip(0..).collect();
+        let strata = strata(examples, schema);
 
         let leaders = self.leaders(pool)?;
         let mut members = Vec::from_iter(0..examples.len());
@@ -125,10 +124,9 @@ impl Draw {
         });
         let group = |members: &&[usize]| {
             let mut counts = BTreeMap::new();
-            let labels = members.iter().flat_map(|&index| examples[index].classes(schema));
-            labels
-                .filter(|_| self.stratify)
-                .for_each(|label| *counts.entry(numbers[label]).or_default() += 1);
+            for &stratum in members.iter().flat_map(|&index| &strata[index]).filter(|_| self.stratify) {
+                *counts.entry(stratum).or_default() += 1;
+            }
             Group { size: members.len(), labels: counts.into_iter().collect() }
         };
         let groups: Vec<_> = members.iter().map(group).collect();
@@ -136,7 +134,9 @@ impl Draw {
         fill_empty_parts(&mut chosen, &groups, parts);
         let mut assignments = vec![Ok(Part::Train); examples.len()];
         for (members, &part) in members.iter().zip(&chosen) {
-            members.iter().for_each(|&index| assignments[index] = Ok(part));
+            for &index in members.iter() {
+                assignments[index] = Ok(part);
+            }
         }
         if parts.iter().any(|part| !chosen.contains(part))
             && let Some(group) = members.iter().max_by_key(|group| group.len())
@@ -178,7 +178,9 @@ impl Draw {
         let smallest = classes.values().map(Vec::len).min().unwrap_or(0);
         for mut class in classes.into_values() {
             class.sort_by_cached_key(|&index| lot(self.seed, plain(&examples[index].id)));
-            class[smallest..].iter().for_each(|&index| assignments[index] = Err("not drawn in balancing"));
+            for &index in class[smallest..].iter() {
+                assignments[index] = Err("not drawn in balancing");
+            }
         }
     }
 

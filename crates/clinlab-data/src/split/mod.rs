@@ -20,7 +20,7 @@ pub enum Part {
     Train,
     /// What chooses the epoch and the threshold.
     Valid,
-    /// What it is finally scored on.
+    /// The examples that the model is finally scored on.
     Test,
 }
 
@@ -29,9 +29,9 @@ const PARTS: [Part; 3] = [Part::Train, Part::Valid, Part::Test];
 /// Examples that are to be divided.
 #[non_exhaustive]
 pub struct SplitInput<'a> {
-    /// In the order of their source.
+    /// The examples, in the order of their source.
     pub examples: &'a [Example],
-    /// What their labels are.
+    /// What the examples' labels are.
     pub schema: ExampleSchema,
     /// Where costly results are kept.
     pub cache: &'a Cache,
@@ -47,7 +47,7 @@ pub trait Splitter: Send + Sync {
     /// A verdict for each example.
     fn divide(&self, pool: &SplitInput) -> Result<Vec<SplitAssignment>>;
 
-    /// Why it cannot divide examples with this kind of answer, if it cannot.
+    /// Why the splitter cannot divide examples with this kind of target, if it cannot.
     fn validate(&self, _: ExampleSchema) -> Option<Problem> {
         None
     }

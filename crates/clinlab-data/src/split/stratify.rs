@@ -2,11 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::HashMap;
+
+use crate::{Example, ExampleSchema, TargetKind};
+
 /// Examples that must stay together.
 #[derive(Default)]
 pub(super) struct Group {
     pub size: usize,
-    /// Each of their labels, with the number that have it.
+    /// Each label of the group's examples, with the number that have it.
     pub labels: Vec<(usize, usize)>,
 }
 
@@ -58,6 +62,19 @@ pub(super) fn allocate(groups: &[&Group], shares: &[f64], spare_rare: bool) -> V
     }
 }
 
+/// The strata of each example: the numbers of its labels, or the decile of its number.
+pub(super) fn strata(examples: &[Example], schema: ExampleSchema) -> Vec<Vec<usize>> {
+    if schema.target == TargetKind::Number {
+        let mut sorted: Vec<f64> = examples.iter().filter_map(|example| example.number).collect();
+        sorted.sort_by(f64::total_cmp);
+        let decile = |number: f64| 10 * sorted.partition_point(|&other| other < number) / sorted.len();
+        return examples.iter().map(|example| example.number.map(decile).into_iter().collect()).collect();
+    }
+    let names: BTreeSet<&str> = examples.iter().flat_map(|example| example.classes(schema)).collect();
+    let numbers: HashMap<&str, usize> = names.into_iter().zip(0..).collect();
+    examples.iter().map(|example| example.classes(schema).map(|label| numbers[label]).collect()).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use rand::Rng;
@@ -78,7 +95,9 @@ mod tests {
             let parts = allocate(&Vec::from_iter(&groups), &SHARES, true);
             let error = |weight: &dyn Fn(&Group) -> usize| {
                 let mut sums = [0.0; 3];
-                groups.iter().zip(&parts).for_each(|(group, &part)| sums[part] += weight(group) as f64);
+                for (group, &part) in groups.iter().zip(&parts) {
+                    sums[part] += weight(group) as f64;
+                }
                 let total: f64 = sums.iter().sum();
                 sums.iter().zip(SHARES).map(|(sum, share)| (sum / total - share).abs()).fold(0.0, f64::max)
             };

@@ -1,7 +1,7 @@
 //! The files that an evaluation leaves in a run's folder.
 
-use clinlab_data::identify;
-use clinlab_runs::{Results, RunFolder, Sample, Stored, write_with};
+use clinlab_data::attach_example_ids;
+use clinlab_runs::{Results, RunFolder, SetStatistics, Stored, write_with};
 use clinlab_spec::Result;
 use clinlab_tasks::Rows;
 
@@ -17,7 +17,7 @@ impl RunAttempt<'_> {
         let predictor = self.experiment.pipeline.clone().open(&model, self.compute.device())?;
         let evaluate = |(name, examples)| {
             let mut evaluation = predictor.evaluate_set(name, examples, recorder)?;
-            identify(&mut evaluation.sample, examples, self.experiment.dataset.schema);
+            attach_example_ids(&mut evaluation.sample, examples, self.experiment.dataset.schema);
             Ok((name, evaluation))
         };
         let evaluations = self.data.held_out().map(evaluate).collect::<Result<Vec<_>>>()?;
@@ -29,9 +29,9 @@ impl RunAttempt<'_> {
         }
         self.manifest.preparation = preparation;
         Model::describe(self.experiment, &self.request.plan.id, self.data.corpus.synthetic, &self.folder)?;
-        ["predictions", "labels", Sample::FOLDER]
-            .iter()
-            .try_for_each(|folder| self.folder.discard(folder))?;
+        for folder in ["predictions", "labels", SetStatistics::FOLDER].iter() {
+            self.folder.discard(folder)?;
+        }
         let (mut results, mut projections) = (Results::default(), Vec::new());
         for (name, evaluation) in evaluations {
             let put = |folder: &str, mut rows: Rows| {
@@ -45,7 +45,7 @@ impl RunAttempt<'_> {
                 put("labels", Box::new(evaluation.labels.into_iter()))?;
             }
             if !evaluation.sample.metrics.is_empty() || evaluation.sample.histogram.is_some() {
-                self.folder.put(&Sample::file(name), |path| evaluation.sample.save(path))?;
+                self.folder.put(&SetStatistics::file(name), |path| evaluation.sample.save(path))?;
             }
             for (metric, value) in &evaluation.metrics {
                 value

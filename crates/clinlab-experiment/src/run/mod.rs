@@ -107,10 +107,11 @@ impl RunAttempt<'_> {
                 self.manifest.warnings.push(warning);
             }
         }
-        let (results, error) = match trained
-            .and_then(|failure| Ok((catch_device_failure(compute, || self.evaluate(reused))?, failure)))
-        {
-            Ok(ended) => ended,
+        let (results, error) = match trained {
+            Ok(training_error) => match catch_device_failure(compute, || self.evaluate(reused)) {
+                Ok(results) => (results, training_error),
+                Err(error) => (Results::default(), Some(error)),
+            },
             Err(error) => (Results::default(), Some(error)),
         };
         self.manifest.status = match error.as_ref().map(Error::kind) {
@@ -211,6 +212,7 @@ impl RunAttempt<'_> {
             }
             Ok(trained)
         };
+        // The model is trained into a temporary folder, which is then renamed into place.
         let TrainOutput { counts, failure, peak_device_mib } =
             self.folder.put(RunFolder::MODEL, train).map_err(|error| resolved.name_sizes(error))?;
         let provenance = pipeline
@@ -243,7 +245,9 @@ impl RunAttempt<'_> {
         }
         manifest.evaluation = self.request.plan.evaluation.clone();
         manifest.files = self.folder.digests()?;
-        manifest.attempts.last_mut().map(Attempt::end);
+        if let Some(attempt) = manifest.attempts.last_mut() {
+            attempt.end();
+        }
         self.folder.record(manifest)?;
         if status == Status::Finished { self.folder.publish() } else { Ok(()) }
     }

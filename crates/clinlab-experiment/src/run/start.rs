@@ -1,21 +1,23 @@
 //! Decides how much of what a run's folder holds can be kept.
 
 use clinlab_data::Prepared;
-use clinlab_runs::{Damage, Digest, Manifest, Observer, Outcome, Report, Results, RunFolder, RunRequest, Stage, Status, nonce};
+use clinlab_runs::{
+    Damage, Digest, Manifest, Observer, Outcome, Report, Results, RunFolder, RunRequest, Stage, Status, nonce,
+};
 use clinlab_spec::{Error, Result};
 
 /// What [`prepare`] found to be left of a run.
 #[derive(PartialEq)]
 pub(super) enum Start {
-    /// Whatever its manifest shows.
+    /// Goes on from whatever the run's manifest shows.
     AsRecorded,
-    /// It has taken its twin's model, which is still to be evaluated.
+    /// The run has taken its twin's model, which is still to be evaluated.
     Adopted,
-    /// Its model is sound, and its results are not.
+    /// The run's model is sound, and its results are not.
     DamagedResults,
 }
 
-/// Sees to it that a finished run has a sound model if it needs one.
+/// Makes sure that a finished run has an undamaged model if it needs one.
 pub(super) fn prepare(
     request: &RunRequest,
     folder: &mut RunFolder,

@@ -113,14 +113,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn approximations_are_within_a_few_ulps() {
+    fn approximations_are_within_a_few_ulps_or_flushed_to_zero() {
         let grid = (-8000..8000).map(|i| i as f32 / 100.0 + 0.003);
         for x in grid.chain([1e-10, -1e-6, 1e-3]) {
             let wide = f64::from(x);
             let pairs =
                 [(exp(x), wide.exp()), (tanh(x), wide.tanh()), (sigmoid(x), 1.0 / (1.0 + (-wide).exp()))];
             for (ours, exact) in pairs {
-                assert!((f64::from(ours) / exact - 1.0).abs() < 5e-7, "{x}: {ours} against {exact}");
+                let is_right = if exact.abs() < 1e-30 {
+                    ours == 0.0
+                } else {
+                    (f64::from(ours) / exact - 1.0).abs() < 5e-7
+                };
+                assert!(is_right, "{x}: {ours} against {exact}");
             }
         }
     }

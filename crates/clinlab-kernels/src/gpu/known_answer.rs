@@ -24,7 +24,7 @@ fn known_answer_kernel(values: &mut [f32]) {
 pub(crate) fn check(device: &Device) -> Result<(), &'static str> {
     // The diagonal becomes 2,049, which TF32 cannot hold. Every sum is an integer that f32 can.
     let input = (0..SIZE * SIZE).map(|at| if at % (SIZE + 1) == 0 { 1024.0 } else { (at * 37 % 61) as f32 });
-    let expected = Vec::from_iter(input.clone().map(|value| 2.0 * value + 1.0));
+    let expected: Vec<_> = input.clone().map(|value| 2.0 * value + 1.0).collect();
     let values = Buffer::new(matrix(input.collect(), [SIZE, SIZE], device));
     known_answer_kernel::launch(values.client(), per_value(values.len()), block(), values.argument());
     let values = values.into_matrix();

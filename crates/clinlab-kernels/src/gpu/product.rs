@@ -74,7 +74,7 @@ impl View {
         self.narrow(1, range)
     }
 
-    /// Its one matrix, so many `times`.
+    /// The view's one matrix, repeated so many `times`.
     pub fn repeated(&self, times: usize) -> Self {
         let mut view = self.clone();
         (view.shape[0], view.strides[0]) = (times, 0);
@@ -97,7 +97,7 @@ impl View {
         Self { buffer: output, is_bf16: true, ..self }
     }
 
-    /// Its transpose in BLAS's terms, which are column-major, with an address that counts from the buffer's start.
+    /// The view's transpose in BLAS's terms, which are column-major, with an address that counts from the buffer's start.
     fn for_blas(&self) -> Option<DeviceMatrix> {
         let ([_, rows, columns], [batch_stride, down, along]) = (self.shape, self.strides);
         let leading = |lines: usize, between: usize, length: usize, within: usize| {
@@ -120,7 +120,7 @@ impl View {
         self.offset + last < self.buffer.len() * if self.is_bf16 { 2 } else { 1 }
     }
 
-    /// Sets it to `left · right`.
+    /// Sets the view to `left · right`.
     pub fn set_product(&self, left: &Self, right: &Self, precision: Precision) {
         self.multiply(0.0, left, right, precision);
     }

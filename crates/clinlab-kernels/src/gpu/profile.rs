@@ -69,7 +69,8 @@ pub(crate) fn profile<T>(work: impl FnOnce() -> T) -> (T, Vec<KernelTime>) {
     let result = work();
     drop(observation);
     let all = times().take().into_iter().flatten();
-    let mut kernels = Vec::from_iter(all.map(|(name, (launches, time))| KernelTime { name, launches, time }));
+    let mut kernels: Vec<_> =
+        all.map(|(name, (launches, time))| KernelTime { name, launches, time }).collect();
     kernels.sort_by_key(|kernel| std::cmp::Reverse((kernel.time, kernel.launches)));
     (result, kernels)
 }

@@ -4,9 +4,9 @@
 pub fn corpus_bleu<'a>(order: usize, rows: impl Iterator<Item = (&'a [f64], u32)>) -> Option<f64> {
     let (mut sums, mut rows) = (vec![0.0; 1 + 2 * order], rows.peekable());
     rows.peek()?;
-    rows.for_each(|(row, times)| {
+    for (row, times) in rows {
         sums.iter_mut().zip(row).for_each(|(sum, count)| *sum += count * f64::from(times))
-    });
+    }
     let (expected, grams) = (sums[0], sums[1..].as_chunks::<2>().0);
     if grams[0][0] == 0.0 || grams[order - 1][1] == 0.0 {
         return Some(0.0);

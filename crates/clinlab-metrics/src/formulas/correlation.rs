@@ -7,7 +7,7 @@ pub fn pearson(first: &[f64], second: &[f64]) -> Option<f64> {
     let centred = |values: &[f64]| {
         let centre =
             mean(values.iter().copied()).filter(|_| values.iter().any(|value| *value != values[0]))?;
-        Some(Vec::from_iter(values.iter().map(|value| value - centre)))
+        Some(values.iter().map(|value| value - centre).collect::<Vec<_>>())
     };
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
     let (a, b) = (centred(first)?, centred(second)?);
@@ -21,7 +21,7 @@ pub fn spearman(first: &[f64], second: &[f64]) -> Option<f64> {
         sorted.sort_by(f64::total_cmp);
         let rank =
             |value: &f64| sorted.partition_point(|it| it < value) + sorted.partition_point(|it| it <= value);
-        Vec::from_iter(values.iter().map(|value| rank(value) as f64))
+        values.iter().map(|value| rank(value) as f64).collect::<Vec<_>>()
     };
     pearson(&ranks(first), &ranks(second))
 }

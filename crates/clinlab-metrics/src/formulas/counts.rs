@@ -10,7 +10,9 @@ impl Counts {
     pub fn of_labels<'a>(labels: usize, rows: impl Iterator<Item = (&'a [f64], u32)>) -> Self {
         let mut counts = vec![[0; 3]; labels];
         let cells = counts.as_flattened_mut();
-        rows.for_each(|(row, times)| row.iter().for_each(|&cell| cells[cell as u32 as usize] += times));
+        for (row, times) in rows {
+            row.iter().for_each(|&cell| cells[cell as u32 as usize] += times);
+        }
         Self(counts)
     }
 

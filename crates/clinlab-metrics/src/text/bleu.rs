@@ -27,7 +27,9 @@ impl<const N: usize> Component for Bleu<N> {
 
 fn counts(tokens: &[String], order: usize) -> HashMap<&[String], usize> {
     let mut counts = HashMap::new();
-    tokens.windows(order).for_each(|gram| *counts.entry(gram).or_default() += 1);
+    for gram in tokens.windows(order) {
+        *counts.entry(gram).or_default() += 1;
+    }
     counts
 }
 
@@ -49,12 +51,13 @@ impl<const N: usize> Metric for Bleu<N> {
         let tokenize = self.tokenize.settled(Tokenize::Mteval, texts);
         let row = |text: &Generated| {
             let split = |text: &&str| tokenize.split(text, self.lowercase);
-            let (ours, theirs) = (split(&text.prediction), Vec::from_iter(text.references.iter().map(split)));
+            let (ours, theirs) =
+                (split(&text.prediction), text.references.iter().map(split).collect::<Vec<_>>());
             let mut row = vec![
                 theirs.iter().map(Vec::len).min_by_key(|&length| (length.abs_diff(ours.len()), length))?,
             ];
             for order in 1..=N {
-                let allowed = Vec::from_iter(theirs.iter().map(|reference| counts(reference, order)));
+                let allowed: Vec<_> = theirs.iter().map(|reference| counts(reference, order)).collect();
                 let clipped = |(gram, count): (&[String], usize)| {
                     count.min(allowed.iter().filter_map(|it| it.get(gram).copied()).max().unwrap_or(0))
                 };

@@ -124,7 +124,7 @@ impl Checkpoint {
         Ok(file)
     }
 
-    /// Whether it has any tensor of this part.
+    /// Whether the model has any tensor of this part.
     pub fn has(&self, part: &str) -> bool {
         self.tensors.keys().any(|name| name.starts_with(&format!("{}.", (self.names.canonical)(part))))
     }

@@ -5,9 +5,8 @@ mod checkpoint;
 mod elmo;
 mod windowed;
 
-use clinlab_spec::Problem;
-
 pub(crate) use bert::{BertConfig, RobertaConfig};
+use clinlab_spec::Problem;
 pub(crate) use elmo::ElmoConfig;
 pub use windowed::Windowed;
 

@@ -14,14 +14,13 @@ use clinlab_nn::Init;
 use clinlab_runs::{Array, Cache, Observer, Report};
 use clinlab_spec::{Kind, Result};
 use clinlab_text::{PADDING, UNKNOWN, Vocabulary, vectors::Subwords};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use smart_default::SmartDefault;
-
 pub(crate) use fasttext::FastText;
 pub(crate) use file::File;
 pub(crate) use pretrained::Pretrained;
 pub(crate) use random::Random;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 pub use table::{TABLE, WEIGHTS_FILE, table_in};
 pub(crate) use table::{declare_table, stored_with_table};
 pub(crate) use word2vec::Trained;
@@ -46,7 +45,7 @@ pub struct EmbeddingContext<'a> {
 }
 
 impl<'a> EmbeddingContext<'a> {
-    /// Gathers them.
+    /// Makes one from its fields.
     pub fn new(
         corpus: &'a Corpus,
         vocabulary: &'a dyn Vocabulary,
@@ -127,7 +126,9 @@ impl dyn Embedding + '_ {
             }
             if self.options().normalize {
                 let length = row.iter().map(|value| value * value).sum::<f32>().sqrt() + 1e-6;
-                row.iter_mut().for_each(|value| *value /= length);
+                for value in row.iter_mut() {
+                    *value /= length;
+                }
             }
         }
         table

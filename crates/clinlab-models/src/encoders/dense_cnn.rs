@@ -45,10 +45,12 @@ impl Component for DenseCnnConfig {
 impl VectorEncoder for DenseCnnConfig {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
         let &Self { layers, filters, dropout, .. } = self;
-        let scales = Vec::from_iter((0..layers).map(|index| {
-            let (inputs, window) = if index == 0 { (width, 1) } else { (index * filters, self.window) };
-            NormedConvolution::new(builder, &index.to_string(), [inputs, filters], window)
-        }));
+        let scales: Vec<_> = (0..layers)
+            .map(|index| {
+                let (inputs, window) = if index == 0 { (width, 1) } else { (index * filters, self.window) };
+                NormedConvolution::new(builder, &index.to_string(), [inputs, filters], window)
+            })
+            .collect();
         let hidden = HiddenLayers::new(builder, layers, &self.hidden_layers, 0.0);
         // Its inputs are sums over all filters, so it starts small, with the scales about even.
         let weigh = Dense::new(builder, "scales", hidden.width, layers, Init::Normal(0.01));

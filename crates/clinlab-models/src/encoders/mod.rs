@@ -12,25 +12,22 @@ mod residual_cnn;
 
 use std::{any::Any, ops::Range};
 
+pub(crate) use character_lstm::CharacterLstmConfig;
 use clinlab_nn::{Builder, Pass};
 use clinlab_spec::Kind;
 use clinlab_text::outline::Outline;
-
-use crate::{BackboneConfig, States};
-
-pub(crate) use character_lstm::CharacterLstmConfig;
 pub(crate) use cnn::CnnConfig;
 pub(crate) use dense_cnn::DenseCnnConfig;
-
 pub(crate) use hierarchical_gru::HierarchicalGruConfig;
 pub(crate) use identity::IdentityConfig;
-
 pub(crate) use recurrent::{BiGruConfig, BiLstmConfig, GruConfig};
 pub(crate) use residual_cnn::ResidualCnnConfig;
 
+use crate::{BackboneConfig, States};
+
 /// What gives each token its context. Every [`VectorEncoder`] is one.
 pub trait Encoder: Any + Send + Sync {
-    /// What it takes in.
+    /// What the encoder takes in.
     fn input(&self) -> EncoderInput<'_>;
 }
 
@@ -43,7 +40,7 @@ impl Kind for dyn Encoder {
 pub enum EncoderInput<'a> {
     /// The vectors that `[embedding]` gives.
     Vectors(&'a dyn VectorEncoder),
-    /// Token ids, for which it has vectors of its own.
+    /// Token ids, for which the encoder has vectors of its own.
     Tokens(&'a dyn BackboneConfig),
     /// Several inputs, each with an encoder of its own.
     Several,
@@ -71,10 +68,10 @@ impl dyn Encoder {
 
 /// Turns token vectors into vectors that know their context.
 pub trait VectorEncoder: Send + Sync {
-    /// Declares its parameters, for input vectors of this width.
+    /// Declares the encoder's parameters, for input vectors of this width.
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer>;
 
-    /// The width of its output, if it has [final states](States::finals).
+    /// The width of the encoder's output, if it has [final states](States::finals).
     #[doc(hidden)]
     fn final_states(&self) -> Option<usize> {
         None
@@ -95,7 +92,7 @@ impl<T: VectorEncoder + 'static> Encoder for T {
 
 /// A built encoder.
 pub trait EncoderLayer: Send + Sync {
-    /// The width of its output.
+    /// The width of the encoder's output.
     fn width(&self) -> usize;
 
     /// Encodes each document by itself.

@@ -74,7 +74,9 @@ impl Seq2SeqConfig {
                 "choose `bigru` or `bilstm`",
             )),
         };
-        problem.into_iter().for_each(|problem| spec.report(problem));
+        if let Some(problem) = problem {
+            spec.report(problem);
+        }
         Some(Self { embedding: embedding?, topic, graph, decoder: decoder? })
     }
 

@@ -52,20 +52,22 @@ impl Decoder for CopyGruConfig {
             feedback: builder.weight("feedback.weight", [3 * hidden, contexts], recurrent),
             weight: builder.weight("recurrent.weight", [3 * hidden, hidden], recurrent),
             bias: builder.bias("recurrent.bias", 3 * hidden, recurrent),
-            memory_projections: Vec::from_iter((0..memories).map(|index| {
-                let mut matrix = |name, inputs| {
-                    builder.weight(
-                        &format!("memory.{index}.{name}"),
-                        [attention, inputs],
-                        Init::xavier(inputs, attention),
-                    )
-                };
-                MemoryProjections {
-                    query: matrix("query", hidden),
-                    key: matrix("key", width),
-                    copy_key: matrix("copy", width),
-                }
-            })),
+            memory_projections: (0..memories)
+                .map(|index| {
+                    let mut matrix = |name, inputs| {
+                        builder.weight(
+                            &format!("memory.{index}.{name}"),
+                            [attention, inputs],
+                            Init::xavier(inputs, attention),
+                        )
+                    };
+                    MemoryProjections {
+                        query: matrix("query", hidden),
+                        key: matrix("key", width),
+                        copy_key: matrix("copy", width),
+                    }
+                })
+                .collect::<Vec<_>>(),
             scale: (attention as f32).sqrt().recip(),
             dropout,
         })
@@ -156,7 +158,7 @@ impl AttentionCache<'_> {
     /// The log-probability of each slot, given that one is copied.
     fn copy_scores(&self, queries: Matrix, spans: &Spans, owners: &[usize]) -> Matrix {
         // Neighbours that write for one example, as a beam's do, share one product.
-        let sequences = Vec::from_iter(owners.iter().zip(spans.iter()));
+        let sequences: Vec<_> = owners.iter().zip(spans.iter()).collect();
         let groups = sequences.chunk_by(|a, b| a.0 == b.0);
         let steps = Spans::new(groups.clone().map(|group| group.iter().map(|(_, span)| span.len()).sum()));
         let own = groups.map(|group| self.slots[*group[0].0].clone());

@@ -65,7 +65,7 @@ const KINDS: usize = Kind::Reverse as usize + 1;
 struct Vertex<'a> {
     kind: Kind,
     name: Option<&'a Name>,
-    /// The vertices that it attends to, itself among them.
+    /// The vertices that the vertex attends to, itself among them.
     neighbours: Vec<usize>,
 }
 
@@ -87,12 +87,14 @@ fn levi_graph(prompt: &Prompt, edges: Edges) -> Vec<Vertex<'_>> {
         name: name.map(|name| &prompt.names[name]),
         neighbours: vec![own],
     };
-    let (mut vertices, global) = (Vec::from_iter(all.enumerate().map(vertex)), entities.len());
+    let (mut vertices, global) = (all.enumerate().map(vertex).collect::<Vec<_>>(), entities.len());
     let mut join = |from: usize, to: usize, both_ways: bool| {
         vertices[from].neighbours.push(to);
         vertices[to].neighbours.extend(both_ways.then_some(from));
     };
-    (0..global).for_each(|entity| join(entity, global, true));
+    for entity in 0..global {
+        join(entity, global, true);
+    }
     for (index, triple) in triples.iter().enumerate() {
         let [subject, object] =
             [triple[0], triple[2]].map(|name| entities.partition_point(|&other| other < name));
@@ -158,13 +160,16 @@ impl GraphTransformer {
             RowMap::picking(KINDS, vertices.iter().map(|it| it.kind as usize)),
         );
         let (mut numbers, mut distinct) = (HashMap::new(), Vec::new());
-        let rows = Vec::from_iter(vertices.iter().map(|vertex| {
-            let tokens = &vertex.name?.tokens;
-            Some(*numbers.entry(tokens).or_insert_with(|| {
-                distinct.push(tokens);
-                distinct.len() - 1
-            }))
-        }));
+        let rows: Vec<_> = vertices
+            .iter()
+            .map(|vertex| {
+                let tokens = &vertex.name?.tokens;
+                Some(*numbers.entry(tokens).or_insert_with(|| {
+                    distinct.push(tokens);
+                    distinct.len() - 1
+                }))
+            })
+            .collect();
         if distinct.is_empty() {
             return kinds;
         }
@@ -175,9 +180,9 @@ impl GraphTransformer {
 
 impl GraphLayer for GraphTransformer {
     fn forward(&self, pass: &Pass, vectors: TokenVectors, prompts: &[&Prompt]) -> Memory {
-        let graphs = Vec::from_iter(prompts.iter().map(|prompt| levi_graph(prompt, self.edges)));
+        let graphs: Vec<_> = prompts.iter().map(|prompt| levi_graph(prompt, self.edges)).collect();
         let (spans, vertices) =
-            (Spans::new(graphs.iter().map(Vec::len)), Vec::from_iter(graphs.iter().flatten()));
+            (Spans::new(graphs.iter().map(Vec::len)), graphs.iter().flatten().collect::<Vec<_>>());
         let neighbours =
             RowMap::summing(spans.longest(), vertices.iter().map(|it| it.neighbours.iter().copied()));
         let attention = SelfAttention {

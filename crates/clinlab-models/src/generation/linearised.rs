@@ -12,10 +12,10 @@ use crate::{EncoderLayer, encoders::BiGruConfig};
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Order {
-    /// As their subjects stand among the keywords, and otherwise as they were given.
+    /// In the order of the triples' subjects among the keywords, and otherwise as they were given.
     #[default]
     Keywords,
-    /// As they were given.
+    /// As the triples were given.
     Given,
     /// As the reference text mentions them, which is what the paper does. It is a leak, and the audit reports it.
     Reference,
@@ -41,10 +41,9 @@ const ROLES: usize = 4;
 fn linearise(prompt: &Prompt, order: Order) -> Vec<(usize, usize)> {
     let is_lone =
         |name: &&usize| prompt.triples.iter().all(|[subject, _, object]| subject != *name && object != *name);
-    let triples = prompt.triples.iter().map(|triple| Vec::from_iter(triple.iter().copied().zip(0..)));
-    let mut parts = Vec::from_iter(
-        triples.chain(prompt.entities.iter().filter(is_lone).map(|&name| vec![(name, ROLES - 1)])),
-    );
+    let triples = prompt.triples.iter().map(|triple| triple.iter().copied().zip(0..).collect::<Vec<_>>());
+    let mut parts: Vec<_> =
+        triples.chain(prompt.entities.iter().filter(is_lone).map(|&name| vec![(name, ROLES - 1)])).collect();
     if order != Order::Given {
         parts.sort_by_cached_key(|part| {
             prompt.keywords.iter().position(|&keyword| keyword == part[0].0).unwrap_or(usize::MAX)
@@ -90,7 +89,7 @@ impl GraphLayer for Linearised {
             for &(name, role) in &parts {
                 roles.extend(prompt.names[name].tokens.iter().map(|_| Some(role)).chain([None]));
             }
-            names.push(Vec::from_iter(parts.iter().map(|&(name, _)| &prompt.names[name])));
+            names.push(parts.iter().map(|&(name, _)| &prompt.names[name]).collect::<Vec<_>>());
         }
         let mut input = vectors.of(pass, &Memory::lay_out(&names));
         input.values = input.values + gather(pass.weight(self.roles), RowMap::picking(ROLES, roles));
@@ -108,7 +107,7 @@ mod tests {
         prompt.keywords = vec![1];
         prompt.mentions = Some([3, 2, 0].map(|name| prompt.names[name].whole).into());
         let subjects =
-            |order| Vec::from_iter(linearise(&prompt, order).iter().step_by(3).map(|&(name, _)| name));
+            |order| linearise(&prompt, order).iter().step_by(3).map(|&(name, _)| name).collect::<Vec<_>>();
         assert_eq!(
             [Order::Given, Order::Keywords, Order::Reference].map(subjects),
             [[0, 1, 2], [1, 0, 2], [2, 1, 0]]

@@ -29,7 +29,7 @@ pub struct Slot {
     pub symbol: u32,
     /// The symbol of the whole name that it is part of.
     pub name: u32,
-    /// The rows of its memory's states whose mean stands for it.
+    /// The rows of the memory's states whose mean stands for the slot.
     pub rows: Range<usize>,
 }
 
@@ -45,7 +45,7 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// Gathers them.
+    /// Makes one from its fields.
     pub fn new(states: States, summary: Matrix, slots: Vec<Vec<Slot>>) -> Self {
         Self { states, summary, slots }
     }

@@ -15,8 +15,6 @@ mod step;
 use clinlab_kernels::Matrix;
 use clinlab_nn::{Builder, Pass};
 use clinlab_spec::{Kind, Problem};
-
-use crate::States;
 pub use config::{NamedEncoders, Seq2SeqConfig};
 pub(crate) use copy_gru::CopyGruConfig;
 pub(crate) use levi::GraphTransformerConfig;
@@ -26,17 +24,19 @@ pub use prompt::{BOUNDARY, Name, Prompt};
 pub use seq2seq::{Copied, DecoderCache, Seq2Seq};
 pub use step::{Candidates, StepDecoder};
 
+use crate::States;
+
 /// The components that `[encoder.graph]` can choose.
 pub trait GraphEncoder: Send + Sync {
-    /// Declares its parameters, for token vectors of width `input` and a memory of the even `width`.
+    /// Declares the encoder's parameters, for token vectors of width `input` and a memory of the even `width`.
     fn build(&self, input: usize, width: usize, builder: &mut Builder) -> Box<dyn GraphLayer>;
 
-    /// Why it cannot give a memory of this width, if it cannot.
+    /// Why the encoder cannot give a memory of this width, if it cannot.
     fn validate(&self, _width: usize) -> Option<Problem> {
         None
     }
 
-    /// Whether it reads [`Prompt::mentions`], which come from the answer.
+    /// Whether the encoder reads [`Prompt::mentions`], which come from the answer.
     fn reads_reference(&self) -> bool {
         false
     }
@@ -68,7 +68,7 @@ pub struct DecoderInput {
 
 /// The components that `[decoder]` can choose.
 pub trait Decoder: Send + Sync {
-    /// Declares its parameters.
+    /// Declares the decoder's parameters.
     fn build(&self, input: DecoderInput, builder: &mut Builder) -> Box<dyn DecoderLayer>;
 }
 

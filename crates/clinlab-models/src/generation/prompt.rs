@@ -8,7 +8,7 @@ pub const BOUNDARY: u32 = PADDING;
 /// A keyword, an entity or a relation.
 #[derive(Clone, Debug, Default)]
 pub struct Name {
-    /// Its tokens, of which there is at least one.
+    /// The name's tokens, of which there is at least one.
     pub tokens: Vec<u32>,
     /// The symbol that copying each of them writes.
     pub symbols: Vec<u32>,
@@ -38,7 +38,7 @@ impl Prompt {
     pub fn invented(keywords: usize, triples: usize, tokens: usize, random: &mut impl rand::Rng) -> Self {
         let mut prompt = Self::default();
         for index in 0..keywords.max(2 * triples + 1) {
-            let own = Vec::from_iter((0..=index % 3).map(|_| random.random_range(2..tokens as u32)));
+            let own: Vec<_> = (0..=index % 3).map(|_| random.random_range(2..tokens as u32)).collect();
             let whole = if let [token] = own[..] { token } else { (tokens + prompt.extras.len()) as u32 };
             prompt.extras.extend((own.len() > 1).then(|| own.clone()));
             prompt.names.push(Name { symbols: own.clone(), tokens: own, whole });

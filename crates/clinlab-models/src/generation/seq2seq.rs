@@ -29,7 +29,7 @@ pub struct Copied {
     pub name: u32,
     /// Whether that was read in the graph, and not among the keywords.
     pub is_from_graph: bool,
-    /// That it was copied at all, given that it was written.
+    /// The probability that the token was copied, given that it was generated.
     pub probability: f32,
 }
 
@@ -58,9 +58,10 @@ struct NextSymbols {
 impl Seq2Seq {
     /// Reads the prompts, and begins an empty text for each.
     pub fn begin<'a>(&'a self, pass: &'a Pass, prompts: &'a [&'a Prompt]) -> DecoderCache<'a> {
-        let keywords = Vec::from_iter(
-            prompts.iter().map(|it| Vec::from_iter(it.keywords.iter().map(|&name| &it.names[name]))),
-        );
+        let keywords: Vec<_> = prompts
+            .iter()
+            .map(|it| it.keywords.iter().map(|&name| &it.names[name]).collect::<Vec<_>>())
+            .collect();
         let topic = self.topic.forward(pass, self.vectors.of(pass, &Memory::lay_out(&keywords)));
         let mut memories = vec![Memory::of_sequences(topic, &keywords)];
         memories.extend(self.graph.as_ref().map(|graph| graph.forward(pass, self.vectors, prompts)));
@@ -94,14 +95,18 @@ impl Seq2Seq {
         let prompts = [prompt];
         let cache = self.begin(pass, &prompts);
         let (slots, shares) = (&cache.slots[0], to_values(&softmax(cache.ways(&[text]), 1)));
-        Vec::from_iter(shares.chunks(1 + slots.len()).take(text.len()).map(|shares| {
-            let ((memory, slot), _) = slots.iter().zip(&shares[1..]).max_by(|a, b| a.1.total_cmp(b.1))?;
-            (shares[0] < 0.5).then_some(Copied {
-                name: slot.name,
-                is_from_graph: *memory > 0,
-                probability: 1.0 - shares[0],
+        shares
+            .chunks(1 + slots.len())
+            .take(text.len())
+            .map(|shares| {
+                let ((memory, slot), _) = slots.iter().zip(&shares[1..]).max_by(|a, b| a.1.total_cmp(b.1))?;
+                (shares[0] < 0.5).then_some(Copied {
+                    name: slot.name,
+                    is_from_graph: *memory > 0,
+                    probability: 1.0 - shares[0],
+                })
             })
-        }))
+            .collect::<Vec<_>>()
     }
 }
 
@@ -110,7 +115,7 @@ impl DecoderCache<'_> {
     /// of copying it from each slot.
     fn ways(&self, texts: &[&[u32]]) -> Matrix {
         let DecoderOutput { logits, routes, .. } =
-            self.read(&Vec::from_iter(texts.iter().map(|text| [&[BOUNDARY], *text].concat())));
+            self.read(&texts.iter().map(|text| [&[BOUNDARY], *text].concat()).collect::<Vec<_>>());
         let [rows, width] = routes.dims();
         let (mut tokens, mut penalties) = (Vec::new(), vec![-1e9; rows * width]);
         let answers = texts
@@ -122,11 +127,9 @@ impl DecoderCache<'_> {
             tokens.push(if is_token { symbol } else { UNKNOWN });
             let copies = slots.iter().map(|(_, slot)| slot.symbol == symbol);
             let ways = [is_token || !copies.clone().any(|writes_it| writes_it)].into_iter().chain(copies);
-            penalties
-                .iter_mut()
-                .zip(ways)
-                .filter(|(_, writes_it)| *writes_it)
-                .for_each(|(penalty, _)| *penalty = 0.0);
+            for (penalty, _) in penalties.iter_mut().zip(ways).filter(|(_, writes_it)| *writes_it) {
+                *penalty = 0.0;
+            }
         }
         let written = routes.clone().narrow(1, 0, 1) - cross_entropy(logits, &tokens);
         Matrix::cat(vec![written, routes.narrow(1, 1, width - 1)], 1)
@@ -160,7 +163,7 @@ impl StepDecoder for DecoderCache<'_> {
         );
         self.owners = texts.iter().map(|&(old, _)| self.owners[old]).collect();
         let DecoderOutput { states, logits, routes } =
-            self.read(&Vec::from_iter(texts.iter().map(|&(_, symbol)| [symbol])));
+            self.read(&texts.iter().map(|&(_, symbol)| [symbol]).collect::<Vec<_>>());
         self.states = states;
         let routes = to_values(&routes).chunks(routes.dims()[1]).map(Vec::from).collect();
         self.next = Some(NextSymbols { logits, routes });
@@ -172,13 +175,13 @@ impl StepDecoder for DecoderCache<'_> {
         let next = self.next.as_ref().expect("a step comes first");
         let copyable = |owner: usize| slots[owner].iter().map(|(_, slot)| slot.symbol);
         let is_token = |symbol: &u32| (*symbol as usize) < seq2seq.tokens;
-        let tokens =
-            Vec::from_iter(owners.iter().map(|&owner| copyable(owner).filter(is_token).collect::<Vec<_>>()));
+        let tokens: Vec<_> =
+            owners.iter().map(|&owner| copyable(owner).filter(is_token).collect::<Vec<_>>()).collect();
         for (text, shares) in top_k(next.logits.clone(), count, &tokens).into_iter().enumerate() {
             let (written, copied) = (next.routes[text][0].exp(), &next.routes[text][1..]);
             let least = shares.best.last().filter(|_| count < seq2seq.tokens).map_or(0.0, |last| last.1);
             let known = shares.best.into_iter().chain(tokens[text].iter().copied().zip(shares.asked));
-            let mut symbols = BTreeMap::from_iter(known.map(|(token, share)| (token, share * written)));
+            let mut symbols: BTreeMap<_, _> = known.map(|(token, share)| (token, share * written)).collect();
             for (symbol, route) in copyable(owners[text]).zip(copied) {
                 *symbols.entry(symbol).or_default() += route.exp();
             }

@@ -37,7 +37,12 @@ impl Caml {
     }
 
     pub fn attention(&self, pass: &Pass, states: &States, labels: Subset) -> LabelAttention {
-        self.output.after(pass, [labels.look_up(pass, self.queries), states.values.clone()], states, labels)
+        self.output.fuse_with_attention(
+            pass,
+            [labels.look_up(pass, self.queries), states.values.clone()],
+            states,
+            labels,
+        )
     }
 }
 

@@ -43,10 +43,12 @@ impl Head for CodeGraphConfig {
             parent.inspect(|&parent| children[parent].push(node));
         }
         let mut before = vectors.shape[1];
-        let convolutions = Vec::from_iter((0..self.layers).map(|index| {
-            let inputs = 3 * std::mem::replace(&mut before, width);
-            Dense::new(builder, &format!("graph.{index}"), inputs, width, Init::xavier(inputs, width))
-        }));
+        let convolutions: Vec<_> = (0..self.layers)
+            .map(|index| {
+                let inputs = 3 * std::mem::replace(&mut before, width);
+                Dense::new(builder, &format!("graph.{index}"), inputs, width, Init::xavier(inputs, width))
+            })
+            .collect();
         Box::new(CodeGraph {
             nodes: builder.given("nodes", mean_vectors(&labels.titles, vectors), true),
             parents: RowMap::picking(parents.len(), parents.iter().copied()),

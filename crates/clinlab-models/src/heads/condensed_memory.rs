@@ -40,17 +40,19 @@ impl Head for CondensedMemoryConfig {
     ) -> Box<dyn HeadLayer> {
         let ((vectors, _), count) = (input.reader(), labels.count());
         let (width, mut condensed) = (vectors.shape[1], vectors.shape[1]);
-        let hops = Vec::from_iter((0..self.hops).map(|index| {
-            let (before, half) = (condensed, condensed.div_ceil(2));
-            condensed = width + half;
-            builder.within(&index.to_string(), |builder| Hop {
-                hidden: Dense::usual(builder, "hidden", 3 * width, self.attention),
-                gate: builder.weight("gate.weight", [self.attention, 1], Init::fan_in(self.attention)),
-                // The gates start with a sum of about one, however many there are.
-                bias: builder.bias("gate.bias", 1, Init::Constant(-(count as f32).ln())),
-                condense: Dense::usual(builder, "condense", before, half),
+        let hops: Vec<_> = (0..self.hops)
+            .map(|index| {
+                let (before, half) = (condensed, condensed.div_ceil(2));
+                condensed = width + half;
+                builder.within(&index.to_string(), |builder| Hop {
+                    hidden: Dense::usual(builder, "hidden", 3 * width, self.attention),
+                    gate: builder.weight("gate.weight", [self.attention, 1], Init::fan_in(self.attention)),
+                    // The gates start with a sum of about one, however many there are.
+                    bias: builder.bias("gate.bias", 1, Init::Constant(-(count as f32).ln())),
+                    condense: Dense::usual(builder, "condense", before, half),
+                })
             })
-        }));
+            .collect();
         Box::new(CondensedMemory {
             bridge: Bridge::new(builder, input.width, width),
             keys: Texts::new(builder, "keys", &labels.texts, vectors),

@@ -1,4 +1,3 @@
-use crate::VectorEncoder;
 use std::collections::BTreeMap;
 
 use clinlab_kernels::{LabelAttention, Matrix, RowMap, gather, matrix};
@@ -9,15 +8,17 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{CamlConfig, caml, titles::Texts};
-use crate::{EncoderLayer, Head, HeadInput, HeadLayer, Logits, States, Subset, encoders::CnnConfig};
+use crate::{
+    EncoderLayer, Head, HeadInput, HeadLayer, Logits, States, Subset, VectorEncoder, encoders::CnnConfig,
+};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Combine {
-    /// Their sum, as in the authors' code.
+    /// The sum over the true labels, as in the authors' code.
     #[default]
     Sum,
-    /// Their mean.
+    /// The mean over the true labels.
     Mean,
 }
 
@@ -85,7 +86,7 @@ impl DrCaml {
     fn attention(&self, pass: &Pass, states: &States, labels: Subset) -> LabelAttention {
         let (usual, members) =
             (self.caml.attention(pass, states, labels), labels.members(self.is_seen.len()));
-        let unseen = Vec::from_iter(members.iter().copied().filter(|&label| !self.is_seen[label]));
+        let unseen: Vec<_> = members.iter().copied().filter(|&label| !self.is_seen[label]).collect();
         if pass.is_training() || unseen.is_empty() {
             return usual;
         }
@@ -120,7 +121,9 @@ impl HeadLayer for DrCaml {
         let mut shares = BTreeMap::<usize, f32>::new();
         for own in truth {
             let share = if self.options.combine == Combine::Mean { (own.len() as f32).recip() } else { 1.0 };
-            own.iter().for_each(|&label| *shares.entry(label).or_default() += share);
+            for &label in own.iter() {
+                *shares.entry(label).or_default() += share;
+            }
         }
         let (labels, shares): (Vec<_>, Vec<_>) = shares.into_iter().unzip();
         (!labels.is_empty()).then(|| {

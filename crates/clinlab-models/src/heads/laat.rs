@@ -82,7 +82,9 @@ impl HeadLayer for Laat {
     }
 
     fn label_attention(&self, pass: &Pass, states: &States, labels: Subset) -> Option<LabelAttention> {
-        let fused = || self.output.after(pass, self.queries_and_keys(pass, states, labels), states, labels);
+        let fused = || {
+            self.output.fuse_with_attention(pass, self.queries_and_keys(pass, states, labels), states, labels)
+        };
         self.output.is_linear().then(fused)
     }
 }

@@ -16,15 +16,12 @@ mod titles;
 
 use std::sync::Arc;
 
+pub(crate) use additive::AdditiveConfig;
+pub(crate) use caml::CamlConfig;
 use clinlab_kernels::{LabelAttention, Matrix, RowMap, gather};
 use clinlab_nn::{Builder, Parameter, Pass};
 use clinlab_runs::Array;
 use clinlab_spec::{Kind, Problem};
-
-use crate::{Encoder, Labels, States, Summary, VectorEncoder};
-
-pub(crate) use additive::AdditiveConfig;
-pub(crate) use caml::CamlConfig;
 pub(crate) use code_graph::CodeGraphConfig;
 pub(crate) use condensed_memory::CondensedMemoryConfig;
 pub(crate) use cross_attention::CrossAttentionConfig;
@@ -34,6 +31,8 @@ pub(crate) use laat::LaatConfig;
 pub(crate) use leam::LeamConfig;
 pub(crate) use pooled::PooledConfig;
 pub(crate) use title_match::TitleMatchConfig;
+
+use crate::{Encoder, Labels, States, Summary, VectorEncoder};
 
 /// What a head is built for.
 #[derive(Clone, Copy)]
@@ -68,12 +67,12 @@ pub enum Subset<'a> {
 }
 
 impl Subset<'_> {
-    /// Its members, among so many labels.
+    /// The subset's members, among so many labels.
     pub fn members(self, all: usize) -> Vec<usize> {
         if let Self::Only(labels) = self { labels.into() } else { (0..all).collect() }
     }
 
-    /// Its share of a matrix that has a row for each label.
+    /// The subset's rows of a matrix that has a row for each label.
     pub fn rows(self, by_label: Matrix) -> Matrix {
         match self {
             Self::All => by_label,
@@ -84,7 +83,7 @@ impl Subset<'_> {
         }
     }
 
-    /// Likewise of a parameter, whose gradient then holds only those rows.
+    /// The subset's rows of a parameter, whose gradient then holds only those rows.
     pub fn look_up(self, pass: &Pass, by_label: Parameter) -> Matrix {
         match self {
             Self::All => pass.weight(by_label),
@@ -92,7 +91,7 @@ impl Subset<'_> {
         }
     }
 
-    /// Its share of a matrix that has a column for each label.
+    /// The subset's columns of a matrix that has a column for each label.
     pub fn columns(self, by_label: Matrix) -> Matrix {
         self.rows(by_label.transpose()).transpose()
     }
@@ -124,40 +123,40 @@ pub struct Parents {
 
 /// Turns a document's states into a score for each label.
 pub trait Head: Send + Sync {
-    /// Declares its parameters.
+    /// Declares the head's parameters.
     fn build(&self, input: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer>;
 
-    /// Why `encoder` cannot supply its input, if so. Keys are whole, such as `head.pooling`.
+    /// Why `encoder` cannot supply the head's input, if so. Keys are whole, such as `head.pooling`.
     #[doc(hidden)]
     fn validate(&self, _encoder: &dyn Encoder) -> Option<Problem> {
         None
     }
 
-    /// What it reads as [`States::summary`].
+    /// What the head reads as [`States::summary`].
     #[doc(hidden)]
     fn summary(&self) -> Option<Summary> {
         None
     }
 
-    /// Whether it reads [`States::finals`] and nothing else.
+    /// Whether the head reads [`States::finals`] and nothing else.
     #[doc(hidden)]
     fn reads_final_states(&self) -> bool {
         false
     }
 
-    /// Whether it reads the labels' titles, for which it needs an `[embedding]`.
+    /// Whether the head reads the labels' titles, for which it needs an `[embedding]`.
     #[doc(hidden)]
     fn reads_titles(&self) -> bool {
         false
     }
 
-    /// Whether it needs the labels' hierarchy, and so their code system.
+    /// Whether the head needs the labels' hierarchy, and so their code system.
     #[doc(hidden)]
     fn needs_hierarchy(&self) -> bool {
         false
     }
 
-    /// Whether it gives [`Logits::parents`].
+    /// Whether the head gives [`Logits::parents`].
     #[doc(hidden)]
     fn scores_parents(&self) -> bool {
         false
@@ -179,7 +178,7 @@ pub trait HeadLayer: Send + Sync {
         None
     }
 
-    /// What it adds to the loss of a batch with these true labels, as `[1, 1]`.
+    /// What the head adds to the loss of a batch with these true labels, as `[1, 1]`.
     fn penalty(&self, _: &Pass, _truth: &[&[usize]]) -> Option<Matrix> {
         None
     }

@@ -28,13 +28,13 @@ impl PerLabel {
         score_each(self.hidden.forward(pass, vectors), weight, bias)
     }
 
-    /// Whether it has no hidden layers.
+    /// Whether the classifier has no hidden layers.
     pub fn is_linear(&self) -> bool {
         self.hidden.is_empty()
     }
 
-    /// Its last layer as one operation with the attention that feeds it.
-    pub fn after(
+    /// The classifier's last layer as one operation with the attention that feeds it.
+    pub fn fuse_with_attention(
         &self,
         pass: &Pass,
         [queries, keys]: [Matrix; 2],

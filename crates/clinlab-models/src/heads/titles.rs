@@ -17,7 +17,8 @@ pub struct Texts {
 
 impl Texts {
     pub fn new(builder: &mut Builder, name: &str, texts: &[Vec<u32>], vectors: &Array) -> Self {
-        let used = Vec::from_iter(BTreeSet::from_iter(texts.iter().flatten().map(|&token| unmarked(token))));
+        let used =
+            Vec::from_iter(texts.iter().flatten().map(|&token| unmarked(token)).collect::<BTreeSet<_>>());
         let values = used.iter().flat_map(|&token| vectors.row(token as usize)).copied().collect();
         let renumber =
             |&token: &u32| token - unmarked(token) + used.partition_point(|&it| it < unmarked(token)) as u32;
@@ -29,7 +30,11 @@ impl Texts {
 
     /// The vectors of the tokens of the `chosen` ones.
     pub fn read(&self, pass: &Pass, chosen: impl IntoIterator<Item = usize>) -> States {
-        States::look_up(pass, self.table, &Vec::from_iter(chosen.into_iter().map(|index| &self.texts[index])))
+        States::look_up(
+            pass,
+            self.table,
+            &chosen.into_iter().map(|index| &self.texts[index]).collect::<Vec<_>>(),
+        )
     }
 
     pub fn count(&self) -> usize {

@@ -15,7 +15,7 @@ const MOST_HALVINGS: i32 = 40;
 
 /// Logistic regression on one set of examples.
 pub struct Newton {
-    /// Their features.
+    /// The examples' features.
     pub tiles: Tiles,
     /// The weight of the data against the regulariser.
     pub c: f64,
@@ -119,12 +119,12 @@ impl Derivatives {
         observer: &dyn Observer,
     ) -> Result<Vec<Lanes>> {
         let preconditioner = Preconditioner::new(tiles, examples, &self.curvatures, self.gradient.len() - 1);
-        let mut residual =
-            Vec::from_iter(self.gradient.iter().map(|slope| Lanes(slope.0.map(|it| -it as f32))));
+        let mut residual: Vec<_> =
+            self.gradient.iter().map(|slope| Lanes(slope.0.map(|it| -it as f32))).collect();
         let [mut direction, mut search, mut scratch] = from_fn(|_| vec![Lanes::default(); residual.len()]);
         let (mut size, mut goal) = ([f64::INFINITY; LANES], None);
         for _ in 0..MOST_CONJUGATE_STEPS {
-            observer.proceed()?;
+            observer.check_interrupted()?;
             preconditioner.apply(&residual, &mut scratch);
             let next = dot(&residual, &scratch);
             let goal = *goal.get_or_insert(next.map(|size| size * 0.01));
@@ -169,12 +169,11 @@ impl Solver for Newton {
             if iteration == self.iterations || !open.contains(&true) {
                 break;
             }
-            let direction = Vec::from_iter(
-                slopes
-                    .direction(&self.tiles, examples, open, observer)?
-                    .into_iter()
-                    .map(|it| Lanes(it.0.map(f64::from))),
-            );
+            let direction: Vec<_> = slopes
+                .direction(&self.tiles, examples, open, observer)?
+                .into_iter()
+                .map(|it| Lanes(it.0.map(f64::from)))
+                .collect();
             let change = self.tiles.products(examples, &direction);
             let [w, d] = [&weights, &direction].map(|vector| &vector[..features]);
             let (slope, across, length) = (dot(&slopes.gradient, &direction), dot(w, d), dot(d, d));

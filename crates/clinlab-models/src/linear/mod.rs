@@ -60,13 +60,13 @@ impl<T: Number> Lanes<T> {
 
 /// An example, and for each lane whether it is a positive (1), a negative (-1) or no part of that problem (0).
 pub struct Signed<'a> {
-    /// Its place among all examples.
+    /// The example's place among all examples.
     pub index: usize,
-    /// Its features.
+    /// The example's features.
     pub row: &'a [(u32, f32)],
-    /// Its sign in each lane.
+    /// The example's sign in each lane.
     pub signs: Lanes,
-    /// The weight of its loss in each lane.
+    /// The weight of the example's loss in each lane.
     pub costs: Lanes,
 }
 
@@ -78,7 +78,7 @@ pub struct Solution {
     pub converged: [bool; LANES],
 }
 
-/// A way to fit them.
+/// A way to fit linear models.
 pub trait Solver: Sync {
     /// Solves the problems that `examples` pose, over so many `features`. The only error is a requested stop.
     fn solve(&self, examples: &[Signed], features: usize, observer: &dyn Observer) -> Result<Solution>;

@@ -34,7 +34,7 @@ struct Problem<'a> {
     squares: Vec<f32>,
 }
 
-/// One label's way to its solution.
+/// One label's state in the dual problem.
 struct DualState {
     /// The dual variables, from 0 to `c` times the example's cost.
     duals: Vec<f32>,
@@ -114,7 +114,7 @@ impl Solver for DualDescent {
             for (lane, state) in states.iter_mut().enumerate().filter(|(lane, _)| !solution.converged[*lane])
             {
                 for _ in 0..MOST_SWEEPS {
-                    observer.proceed()?;
+                    observer.check_interrupted()?;
                     state.sweep(&problem, lane);
                 }
             }

@@ -55,7 +55,9 @@ impl<'a> Truth<'a> {
         let [rows, columns] = logits.dims();
         let mut values = vec![0.0; rows * columns];
         for (row, labels) in self.labels.iter().enumerate() {
-            labels.iter().for_each(|&label| values[row * columns + column(label)] = 1.0);
+            for &label in labels.iter() {
+                values[row * columns + column(label)] = 1.0;
+            }
         }
         matrix(values, [rows, columns], &logits.device().without_autodiff())
     }
@@ -66,21 +68,21 @@ pub trait Loss: Send + Sync {
     /// The mean over the documents, as `[1, 1]`.
     fn value(&self, logits: Logits, truth: Truth) -> Matrix;
 
-    /// Whether it can train a task with this value of [`Truth::exclusive`].
+    /// Whether the loss can train a task with this value of [`Truth::exclusive`].
     fn suits(&self, exclusive: bool) -> bool;
 
-    /// Whether it is a mean of one term for each label, so that labels can be trained in blocks.
+    /// Whether the loss is a mean of one term for each label, so that labels can be trained in blocks.
     fn separates_by_label(&self, _exclusive: bool) -> bool {
         false
     }
 
-    /// The weights that its options give to the classes.
+    /// The weights that the loss's options give to the classes.
     #[doc(hidden)]
     fn weighting(&self) -> Weighting {
         Weighting::default()
     }
 
-    /// Whether it reads [`Logits::parents`].
+    /// Whether the loss reads [`Logits::parents`].
     #[doc(hidden)]
     fn needs_parents(&self) -> bool {
         false

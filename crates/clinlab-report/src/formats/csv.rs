@@ -1,5 +1,4 @@
-use super::printable;
-use crate::Table;
+use crate::{Table, printable};
 
 const HEADER: &str = "row,variant,set,metric,mean,sd,low,high,best,published,margin,margin_low,margin_high,p,p_holm,\
     finished,runs,seconds,parameters,synthetic,data,notes";
@@ -45,6 +44,8 @@ pub fn write(table: &Table) -> String {
         }
     }
     let mut writer = ::csv::Writer::from_writer(Vec::new());
-    lines.iter().for_each(|cells| writer.write_record(cells).expect("lines of one length, into memory"));
+    for cells in lines.iter() {
+        writer.write_record(cells).expect("lines of one length, into memory");
+    }
     String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).trim_end().into()
 }

@@ -1,5 +1,4 @@
-use super::printable;
-use crate::{Table, layout::Grid};
+use crate::{Table, layout::Grid, printable};
 
 fn escape(text: &str) -> String {
     let escape = |letter: char| match letter {
@@ -47,7 +46,7 @@ fn tabular(Grid { worded, header, rows, .. }: &Grid) -> String {
 
 /// A float for each grid. The notes stand under the first, so that they go wherever its numbers do.
 fn floats(table: &Table, place: &str, fit: impl Fn(String) -> String) -> String {
-    let notes = Vec::from_iter(table.notes.iter().map(|note| escape(note))).join("\\par\n");
+    let notes = table.notes.iter().map(|note| escape(note)).collect::<Vec<_>>().join("\\par\n");
     let float = |(index, grid): (usize, &Grid)| {
         let notes = (index == 0 && !notes.is_empty())
             .then(|| format!("\\par\\smallskip\n{{\\raggedright\\footnotesize {notes}\\par}}\n"));
@@ -57,7 +56,7 @@ fn floats(table: &Table, place: &str, fit: impl Fn(String) -> String) -> String 
             notes.unwrap_or_default()
         )
     };
-    Vec::from_iter(table.grids().iter().enumerate().map(float)).join("\n\n")
+    table.grids().iter().enumerate().map(float).collect::<Vec<_>>().join("\n\n")
 }
 
 pub fn write(table: &Table) -> String {

@@ -1,5 +1,4 @@
-use super::printable;
-use crate::{Table, layout::Grid};
+use crate::{Table, layout::Grid, printable};
 
 /// Markdown that shows `text` as it is.
 pub fn markdown_text(text: &str) -> String {
@@ -21,15 +20,21 @@ fn grid(Grid { caption, worded, header, rows }: &Grid) -> String {
     let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
     let rule = (0..header.len()).map(|column| if column < *worded { "---" } else { "--:" }.into()).collect();
     let body = rows.iter().map(|row| {
-        Vec::from_iter(row.iter().map(|cell| {
-            if cell.is_best { format!("**{}**", escape(&cell.text)) } else { escape(&cell.text) }
-        }))
+        row.iter()
+            .map(|cell| if cell.is_best { format!("**{}**", escape(&cell.text)) } else { escape(&cell.text) })
+            .collect::<Vec<_>>()
     });
     let lines = [header.iter().map(|name| escape(name)).collect(), rule].into_iter().chain(body);
-    format!("{}\n\n{}", escape(caption), Vec::from_iter(lines.map(line)).join("\n"))
+    format!("{}\n\n{}", escape(caption), lines.map(line).collect::<Vec<_>>().join("\n"))
 }
 
 pub fn write(table: &Table) -> String {
-    let notes = Vec::from_iter(table.notes.iter().map(|note| format!("- {}", escape(note)))).join("\n");
-    Vec::from_iter(table.grids().iter().map(grid).chain((!notes.is_empty()).then_some(notes))).join("\n\n")
+    let notes = table.notes.iter().map(|note| format!("- {}", escape(note))).collect::<Vec<_>>().join("\n");
+    table
+        .grids()
+        .iter()
+        .map(grid)
+        .chain((!notes.is_empty()).then_some(notes))
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }

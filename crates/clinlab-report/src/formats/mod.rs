@@ -9,11 +9,11 @@ mod text;
 use std::str::FromStr;
 
 pub use markdown::markdown_text;
-pub use text::{columns, printable};
+pub use text::columns;
 
 use crate::Table;
 
-/// One of them.
+/// A format that a report can be written in.
 #[derive(Clone, Copy, PartialEq)]
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum Format {
@@ -21,7 +21,7 @@ pub enum Format {
     Markdown,
     /// For a paper to `\input`.
     Latex,
-    /// A document of its own.
+    /// A whole LaTeX document.
     StandaloneLatex,
     Csv,
     Json,
@@ -31,7 +31,7 @@ pub enum Format {
 impl FromStr for Format {
     type Err = &'static str;
 
-    /// Reads its name, or its files' extension.
+    /// Reads the format's name, or its files' extension.
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         Ok(match name.to_lowercase().as_str() {
             "text" | "txt" | "terminal" => Self::Text,

@@ -1,23 +1,22 @@
 use comfy_table::presets::NOTHING;
 
-use crate::{Table, layout::Grid};
-
-/// `text` on one line, with nothing in it that a terminal would obey.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
-}
+use crate::{Table, layout::Grid, printable};
 
 /// Rows in aligned columns.
 pub fn columns(rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = comfy_table::Table::new();
     table.load_preset(NOTHING).add_rows(rows);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     table.trim_fmt()
 }
 
 fn grid(Grid { caption, header, rows, .. }: &Grid) -> String {
     let body = rows.iter().map(|row| {
-        Vec::from_iter(row.iter().map(|cell| printable(&cell.text) + if cell.is_best { " *" } else { "" }))
+        row.iter()
+            .map(|cell| printable(&cell.text) + if cell.is_best { " *" } else { "" })
+            .collect::<Vec<_>>()
     });
     let key = if rows.iter().flatten().any(|cell| cell.is_best) { " * marks the best." } else { "" };
     let header = header.iter().map(|name| printable(name)).collect();
@@ -25,6 +24,12 @@ fn grid(Grid { caption, header, rows, .. }: &Grid) -> String {
 }
 
 pub fn write(table: &Table) -> String {
-    let notes = Vec::from_iter(table.notes.iter().map(|note| printable(note))).join("\n");
-    Vec::from_iter(table.grids().iter().map(grid).chain((!notes.is_empty()).then_some(notes))).join("\n\n")
+    let notes = table.notes.iter().map(|note| printable(note)).collect::<Vec<_>>().join("\n");
+    table
+        .grids()
+        .iter()
+        .map(grid)
+        .chain((!notes.is_empty()).then_some(notes))
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }

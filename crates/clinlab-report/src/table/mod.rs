@@ -27,9 +27,9 @@ pub enum Test {
 /// What a report is to show.
 #[derive(Default)]
 pub struct View {
-    /// Unset, it is `test` if there is one.
+    /// The set to show. Unset, it is `test` if there is one.
     pub set: Option<String>,
-    /// With none, it is all.
+    /// The metrics to show. If empty, all are shown.
     pub metrics: Vec<String>,
     /// The row that the others are tested against.
     pub baseline: Option<String>,
@@ -42,7 +42,7 @@ pub struct View {
 }
 
 impl View {
-    /// The set that it shows of `record`. An error names a choice that the record lacks.
+    /// The set that the view shows of `record`. An error names a choice that the record lacks.
     pub fn settle(&self, record: &SweepRecord) -> Result<String> {
         let lacks = |what: &str, name: &str, known: &[&str]| {
             Error::input(format!("no finished run of {} has the {what} `{name}`", record.name))
@@ -96,7 +96,7 @@ pub struct TableRow {
     pub runs: usize,
     pub finished: usize,
     pub synthetic: bool,
-    /// The letter of its data, if the rows are not all on the same.
+    /// The letter of the row's data, if the rows are not all on the same.
     pub data: Option<String>,
     /// The mean of a run's.
     pub seconds: Option<f64>,
@@ -242,9 +242,9 @@ impl<'a> Table<'a> {
         for entries in contests.into_values().filter(|entries| entries.len() > 1) {
             let best =
                 entries.iter().map(|(_, score_to_maximise)| *score_to_maximise).fold(f64::MIN, f64::max);
-            entries.into_iter().for_each(|(index, score_to_maximise)| {
+            for (index, score_to_maximise) in entries {
                 self.rows[index].scores[column].best = score_to_maximise == best
-            });
+            }
         }
     }
 
@@ -265,13 +265,16 @@ impl<'a> Table<'a> {
             }
             Test::T => {
                 let [a, b] = [row, baseline].map(|row| {
-                    Vec::from_iter(row.runs.iter().filter_map(|run| {
-                        Some((
-                            run.fold,
-                            run.seed,
-                            &run.outcome.as_ref()?.provenance.preparation.labels.digest,
-                        ))
-                    }))
+                    row.runs
+                        .iter()
+                        .filter_map(|run| {
+                            Some((
+                                run.fold,
+                                run.seed,
+                                &run.outcome.as_ref()?.provenance.preparation.labels.digest,
+                            ))
+                        })
+                        .collect::<Vec<_>>()
                 });
                 if a != b {
                     return None;
@@ -285,11 +288,14 @@ impl<'a> Table<'a> {
 
     fn test_against_the_baseline(&mut self, column: usize) {
         let Some(baseline) = self.baseline.and_then(|name| self.record.row(name)) else { return };
-        let mut margins = Vec::from_iter(
-            self.record.rows.iter().map(|row| self.margin(row, baseline, &self.metrics[column])),
-        );
-        let corrected = holm(&Vec::from_iter(margins.iter().flatten().map(|margin| margin.p)));
-        margins.iter_mut().flatten().zip(corrected).for_each(|(margin, p)| margin.p_holm = p);
-        self.rows.iter_mut().zip(margins).for_each(|(line, margin)| line.scores[column].margin = margin);
+        let mut margins: Vec<_> =
+            self.record.rows.iter().map(|row| self.margin(row, baseline, &self.metrics[column])).collect();
+        let corrected = holm(&margins.iter().flatten().map(|margin| margin.p).collect::<Vec<_>>());
+        for (margin, p) in margins.iter_mut().flatten().zip(corrected) {
+            margin.p_holm = p;
+        }
+        for (line, margin) in self.rows.iter_mut().zip(margins) {
+            line.scores[column].margin = margin;
+        }
     }
 }

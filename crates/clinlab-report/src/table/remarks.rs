@@ -29,11 +29,12 @@ pub struct Families {
 /// Where the data of two rows part, in the folds that both have finished. With none in common, their splits differ.
 fn parting(rows: [&Row; 2]) -> Option<PreparationStep> {
     let [ours, theirs] = rows.map(|row| {
-        BTreeMap::from_iter(
-            row.runs.iter().filter_map(|run| Some((run.fold, run.outcome.as_ref()?.provenance.data()))),
-        )
+        row.runs
+            .iter()
+            .filter_map(|run| Some((run.fold, run.outcome.as_ref()?.provenance.data())))
+            .collect::<BTreeMap<_, _>>()
     });
-    let shared = Vec::from_iter(ours.iter().filter_map(|(fold, a)| Some(a.iter().zip(theirs.get(fold)?))));
+    let shared: Vec<_> = ours.iter().filter_map(|(fold, a)| Some(a.iter().zip(theirs.get(fold)?))).collect();
     let fallback = shared.is_empty().then_some(PreparationStep::Split);
     shared
         .into_iter()
@@ -47,12 +48,16 @@ fn parting(rows: [&Row; 2]) -> Option<PreparationStep> {
 impl Families {
     pub fn of(record: &SweepRecord) -> Self {
         let mut founders = Vec::<&Row>::new();
-        let of_row = Vec::from_iter(record.rows.iter().map(|row| {
-            row.outcomes().next()?;
-            let known = founders.iter().position(|founder| parting([founder, row]).is_none());
-            founders.extend(known.is_none().then_some(row));
-            Some(known.unwrap_or(founders.len() - 1))
-        }));
+        let of_row: Vec<_> = record
+            .rows
+            .iter()
+            .map(|row| {
+                row.outcomes().next()?;
+                let known = founders.iter().position(|founder| parting([founder, row]).is_none());
+                founders.extend(known.is_none().then_some(row));
+                Some(known.unwrap_or(founders.len() - 1))
+            })
+            .collect();
         Self {
             of_row,
             partings: founders.iter().skip(1).filter_map(|row| parting([founders[0], row])).collect(),
@@ -149,8 +154,8 @@ fn of_row(table: &Table, index: usize) -> BTreeSet<String> {
         }
         // A report is handed on, and the inputs' folders may name a user.
         let inputs = outcome.source.iter().flat_map(|(_, manifest)| manifest.inputs.values());
-        let folders =
-            BTreeSet::from_iter(inputs.filter_map(|it| it.path.parent().filter(|it| it.parent().is_some())));
+        let folders: BTreeSet<_> =
+            inputs.filter_map(|it| it.path.parent().filter(|it| it.parent().is_some())).collect();
         let warning = |text: &String| {
             let shorten =
                 |text: String, folder: &&Path| text.replace(&*folder.join("").to_string_lossy(), "");
@@ -180,9 +185,9 @@ fn of_row(table: &Table, index: usize) -> BTreeSet<String> {
 pub fn remarks(table: &Table, families: &Families) -> Vec<String> {
     let mut about = BTreeMap::<_, Vec<_>>::new();
     for (index, line) in table.rows.iter().enumerate() {
-        of_row(table, index)
-            .into_iter()
-            .for_each(|remark| about.entry(remark).or_default().push(line.name.as_str()));
+        for remark in of_row(table, index) {
+            about.entry(remark).or_default().push(line.name.as_str());
+        }
     }
     let mut notes = Vec::from_iter(families.remark());
     let mut about = Vec::from_iter(about);
@@ -192,9 +197,13 @@ pub fn remarks(table: &Table, families: &Families) -> Vec<String> {
         false => format!("{remark}. Rows: {}.", list(rows)),
     }));
     for metric in &table.metrics {
-        let all = BTreeSet::from_iter(
-            table.record.rows.iter().filter_map(|row| table.signature(row, metric)).map(String::as_str),
-        );
+        let all: BTreeSet<_> = table
+            .record
+            .rows
+            .iter()
+            .filter_map(|row| table.signature(row, metric))
+            .map(String::as_str)
+            .collect();
         let caution = if all.len() > 1 { ", which do not compare" } else { "" };
         notes.extend((!all.is_empty()).then(|| format!("{metric} is by {}{caution}.", list(all))));
     }

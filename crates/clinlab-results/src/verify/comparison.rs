@@ -126,13 +126,13 @@ impl<'a> Comparison<'a> {
             row.runs.iter().all(|run| run.outcome.is_some() && self.earlier.is_chosen(run))
                 && findings.iter().all(|it| it.claim.row != row.name || it.verdict == ClaimVerdict::Identical)
         };
-        let rows = Vec::from_iter(recorded.rows.iter().filter(is_identical));
+        let rows: Vec<_> = recorded.rows.iter().filter(is_identical).collect();
         let Some(mut resampling) = recorded.resampling.clone().filter(|_| !rows.is_empty()) else {
             return Ok(Vec::new());
         };
         resampling.baseline.take_if(|name| rows.iter().all(|row| row.name != *name));
         let (sets, with_tests) =
-            (Vec::from_iter(fresh.sets().into_iter().map(String::from)), resampling.baseline.is_some());
+            (fresh.sets().into_iter().map(String::from).collect::<Vec<_>>(), resampling.baseline.is_some());
         fresh.resample(&sets, &[], resampling)?;
         Ok(rows
             .iter()

@@ -23,13 +23,13 @@ pub struct Recorded {
     pub record: SweepRecord,
     /// Those of each chosen run that finished.
     pub settings: BTreeMap<RunKey, Settings>,
-    /// The sweep that repeats them.
+    /// The sweep that repeats the runs.
     pub spec: PathBuf,
     /// The runs of that sweep that are chosen.
     pub selection: Selection,
     /// The only seeds that are run, if any are named.
     pub seeds: Vec<u64>,
-    /// Whether they come from a pack, and not from a runs folder.
+    /// Whether the runs come from a pack, and not from a runs folder.
     pub is_a_pack: bool,
     stage_seconds: f64,
 }
@@ -99,7 +99,7 @@ impl Recorded {
         let Selection { flags, variants, seeds } = chosen;
         pack.record.keep_variants(&variants)?;
         let all = pack.record.rows.iter().flat_map(|row| row.runs.iter().map(move |run| (row, run)));
-        let mut runs = Vec::from_iter(all.filter(|(_, run)| seeds.is_empty() || seeds.contains(&run.seed)));
+        let mut runs: Vec<_> = all.filter(|(_, run)| seeds.is_empty() || seeds.contains(&run.seed)).collect();
         if let Some(seed) = seeds.iter().find(|&&seed| runs.iter().all(|(_, run)| run.seed != seed)) {
             return Err(Error::input(format!("the pack has no run with the seed {seed}"))
                 .help("choose among those that it has"));
@@ -108,11 +108,11 @@ impl Recorded {
             return Err(Error::input("the pack has no result for any of the chosen runs")
                 .help("choose others; `clinlab report PACK` names those that did not finish"));
         }
-        let claimed = BTreeSet::from_iter(pack.record.claims.iter().flat_map(Claim::rows));
+        let claimed: BTreeSet<_> = pack.record.claims.iter().flat_map(Claim::rows).collect();
         runs.retain(|(row, run)| run.outcome.is_some() || claimed.contains(&row.name));
         let place = |name: &Path| escape_path(&locate(data, name).to_string_lossy());
         let Unpacked { sweep, settings } =
-            unpack(&pack, &Vec::from_iter(runs.iter().map(|it| it.1)), folder, resolver, &place)?;
+            unpack(&pack, &runs.iter().map(|it| it.1).collect::<Vec<_>>(), folder, resolver, &place)?;
         let finished = runs.iter().filter(|(_, run)| run.outcome.is_some());
         let settings = finished.map(|(row, run)| {
             ((row.name.clone(), run.fold, run.seed), settings[&run.spec].clone().bearing_on_scores())
@@ -159,14 +159,19 @@ impl Recorded {
             runs.into_iter().map(move |run| ((name.clone(), None, run.seed), run))
         });
         let (mut fresh, mut jobs) = (BTreeMap::from_iter(all), BTreeMap::new());
-        let rows = Vec::from_iter(self.record.rows.iter().map(|Row { name, runs, .. }| {
-            let runs = runs.iter().filter_map(|&Run { ref spec, fold, seed, .. }| {
-                let key = (spec.clone(), None, seed);
-                jobs.insert((name.clone(), fold, seed), gathered.jobs.remove(&key)?);
-                Some(Run { fold, ..fresh.remove(&key)? })
-            });
-            Row { name: name.clone(), runs: runs.collect(), ..Row::default() }
-        }));
+        let rows: Vec<_> = self
+            .record
+            .rows
+            .iter()
+            .map(|Row { name, runs, .. }| {
+                let runs = runs.iter().filter_map(|&Run { ref spec, fold, seed, .. }| {
+                    let key = (spec.clone(), None, seed);
+                    jobs.insert((name.clone(), fold, seed), gathered.jobs.remove(&key)?);
+                    Some(Run { fold, ..fresh.remove(&key)? })
+                });
+                Row { name: name.clone(), runs: runs.collect(), ..Row::default() }
+            })
+            .collect();
         Gathered { record: SweepRecord { rows, ..SweepRecord::default() }, jobs, searches: BTreeMap::new() }
     }
 
@@ -186,15 +191,15 @@ impl Recorded {
     /// A sentence on the time that the chosen runs took.
     pub fn cost(&self) -> String {
         let runs = self.record.rows.iter().flat_map(|row| &row.runs).filter(|run| self.is_chosen(run));
-        let outcomes = Vec::from_iter(runs.clone().filter_map(|run| run.outcome.as_ref()));
+        let outcomes: Vec<_> = runs.clone().filter_map(|run| run.outcome.as_ref()).collect();
         let (all, seconds) = (runs.count() as f64, outcomes.iter().map(|it| it.seconds).sum::<f64>());
         let Ok(time) =
             Duration::try_from_secs_f64(seconds * all / outcomes.len() as f64 + self.stage_seconds)
         else {
             return "No recorded run says how long they take.".into();
         };
-        let devices = BTreeSet::from_iter(outcomes.iter().flat_map(|it| &it.provenance.devices));
-        let devices = printable(&Vec::from_iter(devices.into_iter().cloned()).join(" and "));
+        let devices: BTreeSet<_> = outcomes.iter().flat_map(|it| &it.provenance.devices).collect();
+        let devices = printable(&devices.into_iter().cloned().collect::<Vec<_>>().join(" and "));
         let is_searched = !self.is_a_pack && self.record.rows.iter().any(|row| !row.trials.is_empty());
         let searches = if is_searched { ", without their searches" } else { "" };
         format!("One after another they took {} as recorded ({devices}){searches}.", HumanDuration(time))

@@ -25,7 +25,9 @@ impl Differences {
     /// Gathers each row's differences.
     pub fn new<'a>(all: impl Iterator<Item = (&'a String, &'a Difference)>) -> Self {
         let mut rows = BTreeMap::<_, BTreeSet<_>>::new();
-        all.for_each(|(row, difference)| _ = rows.entry(difference.clone()).or_default().insert(row.clone()));
+        for (row, difference) in all {
+            rows.entry(difference.clone()).or_default().insert(row.clone());
+        }
         Self(rows.into_iter().map(|(difference, rows)| Shared { difference, rows }).collect())
     }
 
@@ -47,7 +49,7 @@ impl Differences {
             let rows = if rows.len() > 3 {
                 format!("{} rows", rows.len())
             } else {
-                Vec::from_iter(rows.iter().cloned()).join("; ")
+                rows.iter().cloned().collect::<Vec<_>>().join("; ")
             };
             printable(&format!("  {}: {} ({rows})", difference.step, difference.detail))
         }));

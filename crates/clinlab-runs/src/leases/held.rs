@@ -29,7 +29,7 @@ struct Heartbeat {
 pub struct Lease {
     folder: PathBuf,
     heartbeat: Arc<Heartbeat>,
-    /// Dropping it ends the heartbeat.
+    /// Dropping this sender ends the heartbeat.
     _alive: Sender<()>,
 }
 
@@ -72,19 +72,19 @@ impl Lease {
 
     /// Lets `write` make a file or folder at a private path, and moves that to `path` if the lease still holds.
     pub fn put<T>(&self, path: &Path, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-        let (draft, in_gate) =
+        let (temporary, in_gate) =
             (self.folder.join("work").join(path.file_name().unwrap_or_default()), self.gate().join(nonce()));
         let publish = || {
             create_private_dir(&self.folder.join("work"))?;
-            let made = write(&draft)?;
-            fs::rename(&draft, &in_gate).writing(path)?;
+            let made = write(&temporary)?;
+            fs::rename(&temporary, &in_gate).writing(path)?;
             if in_gate.is_dir() {
                 self.remove(path)?;
             }
             path.parent().map(create_private_dir).transpose()?;
             fs::rename(&in_gate, path).and_then(|()| sync_folder_of(path)).writing(path).map(|()| made)
         };
-        publish().or_else(|error| self.check().and(Err(error.moved(&draft, path))))
+        publish().or_else(|error| self.check().and(Err(error.moved(&temporary, path))))
     }
 
     /// Removes a file or folder, if there is one and the lease still holds.
@@ -119,7 +119,9 @@ struct Watch<'a> {
 
 impl Observer for Watch<'_> {
     fn report(&self, report: Report) {
-        _ = self.heartbeat.meter.lock().map(|mut meter| meter.observe(report));
+        if let Ok(mut meter) = self.heartbeat.meter.lock() {
+            meter.observe(report);
+        }
         self.observer.report(report);
     }
 

@@ -31,13 +31,13 @@ const HOLDER: &str = "holder.json";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Holder {
-    /// What is claimed, as a path from the folder that the leases belong to.
+    /// What is leased, as a path from the folder that the leases belong to.
     pub subject: PathBuf,
     /// The process.
     pub process: Process,
-    /// How far it has come.
+    /// How far the holder has come.
     pub progress: Progress,
-    /// How long it may be silent before it is presumed dead.
+    /// How long the holder may be silent before it is presumed dead.
     #[serde(rename = "lease")]
     lease_duration: Duration,
 }
@@ -57,7 +57,7 @@ impl Leases {
     /// The usual time after which a silent holder is replaced. Shared file systems can lag by a minute.
     pub const LEASE_SECONDS: u64 = 180;
 
-    /// Where they are kept.
+    /// Where the leases are kept.
     pub fn folder(&self) -> PathBuf {
         self.root.join(".claims")
     }
@@ -149,7 +149,7 @@ impl Leases {
                 )));
                 is_told = true;
             }
-            observer.proceed()?;
+            observer.check_interrupted()?;
             std::thread::sleep(Duration::from_millis(100));
         }
     }

@@ -15,7 +15,7 @@ use crate::{
 pub struct Assignment {
     /// The dotted key.
     pub key: String,
-    /// Its value, as written.
+    /// The key's value, as written.
     pub value: Value,
     pub(super) layer: Arc<Layer>,
 }
@@ -34,7 +34,7 @@ impl Assignment {
         Self { key: self.key.clone(), value, layer: Arc::new(layer) }
     }
 
-    /// Whether it can change which other keys apply.
+    /// Whether the assignment can change which other keys apply.
     pub(super) fn reshapes(&self) -> bool {
         self.value.is_object() || self.key.rsplit('.').next() == Some("type")
     }
@@ -45,7 +45,7 @@ impl Assignment {
         spec.merged.is_pinned(&self.key).then(|| Self::read(spec, &key, &key))?
     }
 
-    /// Whether it gives the dotted `key` the value `wanted`, or one that this lists.
+    /// Whether the assignment gives the dotted `key` the value `wanted`, or one that this lists.
     pub(super) fn gives(&self, key: &str, wanted: &Value) -> bool {
         let Some(value) = self.layer.get(&split_key(key)).filter(|_| is_within(key, &self.key)) else {
             return false;
@@ -69,7 +69,7 @@ pub(super) type Axis = Vec<Vec<Assignment>>;
 /// The keys below the table at `root` that hold anything but a table, or that `is_leaf` accepts.
 pub(super) fn leaves(spec: &Spec, root: &[String], is_leaf: fn(&Value) -> bool) -> Vec<(Key, Value)> {
     let mut found = Vec::new();
-    let mut open = Vec::from_iter(spec.merged.get(root).map(|table| (Key::new(), table)));
+    let mut open: Vec<_> = spec.merged.get(root).map(|table| (Key::new(), table)).into_iter().collect();
     while let Some((key, value)) = open.pop() {
         match value.as_object().filter(|_| key.is_empty() || !is_leaf(value)) {
             Some(table) => open.extend(table.iter().rev().map(|(name, value)| (child(&key, name), value))),
@@ -118,7 +118,7 @@ pub(super) fn are_distinct(
 }
 
 pub(super) fn shown(row: &[Assignment]) -> String {
-    Vec::from_iter(row.iter().map(|one| format!("`{} = {}`", one.key, one.value))).join(" with ")
+    row.iter().map(|one| format!("`{} = {}`", one.key, one.value)).collect::<Vec<_>>().join(" with ")
 }
 
 /// Zips lists of one length into an axis, and applies the flags that pin it.
@@ -140,7 +140,9 @@ fn axis(spec: &mut Spec, place: &[String], columns: &[Vec<Assignment>]) -> Optio
             rows.retain(|row| same(&row[index].value, &pin.value));
         } else {
             let mut seen = BTreeSet::new();
-            rows.iter_mut().for_each(|row| row[index] = pin.clone());
+            for row in rows.iter_mut() {
+                row[index] = pin.clone();
+            }
             rows.retain(|row| seen.insert(shown(row)));
         }
     }
@@ -217,7 +219,7 @@ impl Exclusion {
         self.variants.as_ref().is_none_or(names)
     }
 
-    /// Whether each of its keys has one of its values among `assignments`.
+    /// Whether each of the exclusion's keys has one of its values among `assignments`.
     pub fn matches<'a>(&self, assignments: impl Iterator<Item = &'a Assignment> + Clone) -> bool {
         self.values.iter().all(|(key, wanted)| assignments.clone().any(|one| one.gives(key, wanted)))
     }

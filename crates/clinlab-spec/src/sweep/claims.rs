@@ -17,7 +17,7 @@ pub(super) struct Claims(Vec<Claim>);
 #[derive(Clone, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Claim {
-    /// The variant that it is about, if the spec has variants.
+    /// The variant that the claim is about, if the spec has variants.
     #[serde(default = "default_variant")]
     pub variant: String,
     /// The value of each swept key there, under its dotted name in quotes.
@@ -29,16 +29,16 @@ pub struct Claim {
     pub over: Option<String>,
     /// What the mean is.
     pub value: Option<f64>,
-    /// How far from `value` it may be.
+    /// How far the result may be from `value`.
     #[schemars(range(min = 0))]
     pub tolerance: Option<f64>,
     /// A lower bound, in place of `value`.
     pub at_least: Option<f64>,
     /// An upper bound, in place of `value`.
     pub at_most: Option<f64>,
-    /// Where it was published.
+    /// Where the claim was published.
     pub source: Option<String>,
-    /// Whether it is about simulated notes. If not, no run on those can reproduce it.
+    /// Whether the claim is about simulated notes. If not, no run on those can reproduce it.
     #[serde(default)]
     pub synthetic: bool,
 }
@@ -48,7 +48,7 @@ fn default_variant() -> String {
 }
 
 impl Claim {
-    /// Whether it is about this point of a variant.
+    /// Whether the claim is about this point of a variant.
     pub fn fits(&self, point: &[&Assignment]) -> bool {
         self.point.iter().all(|(key, wanted)| point.iter().any(|one| one.gives(key, wanted)))
     }
@@ -56,7 +56,7 @@ impl Claim {
     /// The number of the variant's points that it fits, counting all folds as one.
     fn points_in(&self, variant: &Variant) -> usize {
         let without_fold = |point: &Vec<&Assignment>| {
-            Vec::from_iter(point.iter().filter(|one| one.key != FOLD).map(|one| one.value.to_string()))
+            point.iter().filter(|one| one.key != FOLD).map(|one| one.value.to_string()).collect::<Vec<_>>()
         };
         std::collections::BTreeSet::from_iter(
             variant.points().iter().filter(|point| self.fits(point)).map(without_fold),

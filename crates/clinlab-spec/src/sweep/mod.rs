@@ -11,8 +11,13 @@ mod variant;
 
 use std::path::Path;
 
+pub use axes::Assignment;
+pub use claims::Claim;
 use serde_json::Value;
+pub use space::Dimension;
 use table::Table;
+pub use table::{Method, Pruning, Range, Search};
+pub use variant::Variant;
 
 use crate::{
     Catalog, Entries, Error, Result, Spec,
@@ -22,13 +27,6 @@ use crate::{
     merge::Merged,
     suggestion,
 };
-
-pub use axes::Assignment;
-
-pub use claims::Claim;
-pub use space::Dimension;
-pub use table::{Method, Pruning, Range, Search};
-pub use variant::Variant;
 
 /// The key that `sweep.folds` sets.
 pub const FOLD: &str = "split.fold";
@@ -61,7 +59,7 @@ pub struct Sweep<'a> {
     pub variants: Vec<Variant<'a>>,
     /// Whether the spec has a `[sweep]`.
     pub is_declared: bool,
-    /// What it is said to give, in any of its variants.
+    /// The results that the spec claims.
     pub claims: Vec<Claim>,
 }
 
@@ -95,10 +93,9 @@ impl<'a> Sweep<'a> {
         let in_files = variant_names(&merge(&files));
         let mut all = files.clone();
         let flags: Vec<_> = selection.flags.iter().map(|flag| scope(flag, &in_files)).collect();
-        flags
-            .iter()
-            .filter(|(variant, _)| variant.is_none())
-            .try_for_each(|(_, flag)| all.push_flag(flag))?;
+        for (_, flag) in flags.iter().filter(|(variant, _)| variant.is_none()) {
+            all.push_flag(flag)?;
+        }
         let base = merge(&all);
         let declared = variant_names(&base);
         let names = if declared.is_empty() { vec![DEFAULT_VARIANT.into()] } else { declared.clone() };
@@ -119,8 +116,10 @@ impl<'a> Sweep<'a> {
         for variant in &names {
             let mut stack = files.clone();
             push_variant(&mut stack, &base, variant);
-            let mut ours = flags.iter().filter(|(scope, _)| scope.is_none_or(|scope| scope == variant));
-            ours.try_for_each(|(_, flag)| stack.push_flag(flag))?;
+            let ours = flags.iter().filter(|(scope, _)| scope.is_none_or(|scope| scope == variant));
+            for (_, flag) in ours {
+                stack.push_flag(flag)?;
+            }
             let mut table =
                 Spec::unchecked(name.clone(), stack.layers.clone(), stack.diagnostics.clone(), catalog);
             if let Some(inner) = variant_names(&table.merged).iter().find(|inner| !declared.contains(inner)) {
@@ -198,6 +197,8 @@ fn push_variant(stack: &mut Stack, base: &Merged, name: &str) {
             shape.extend(keys.part(&[name.into()], &[SWEEP.into(), name.into()], rank));
             keys.remove(&[name.into()]);
         }
-        [keys].into_iter().chain(shape).for_each(|layer| stack.push_layer(layer));
+        for layer in [keys].into_iter().chain(shape) {
+            stack.push_layer(layer);
+        }
     }
 }

@@ -21,7 +21,7 @@ pub struct Dimension {
 }
 
 impl Dimension {
-    /// Whether its values are more than numbers and switches, and so may choose components or files.
+    /// Whether the dimension's values are more than numbers and switches, and so may choose components or files.
     pub fn shapes_the_spec(&self) -> bool {
         self.values.iter().any(|one| !one.value.is_number() && !one.value.is_boolean())
     }

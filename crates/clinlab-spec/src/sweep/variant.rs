@@ -23,7 +23,7 @@ use crate::{
 
 /// A named spec with its axes.
 pub struct Variant<'a> {
-    /// Its name.
+    /// The variant's name.
     pub name: String,
     /// The seeds of each point. With none, a point runs once, with its own `seed`.
     pub seeds: Vec<u64>,
@@ -154,7 +154,7 @@ impl<'a> Variant<'a> {
         self.axes.iter().map(Vec::len).fold(each, usize::saturating_mul)
     }
 
-    /// Its points, folds included.
+    /// The variant's points, folds included.
     pub fn points(&self) -> Vec<Vec<&Assignment>> {
         let rules: Vec<_> = self.exclusions.iter().filter(|rule| rule.covers(&self.name)).collect();
         let mut points = combinations(&self.axes);
@@ -210,7 +210,9 @@ impl<'a> Variant<'a> {
         let applies = |one: &&&Assignment| {
             draft.merged.setter(&split_key(&one.key)).is_some_and(|it| it.rank == Rank::Point)
         };
-        plain().filter(applies).for_each(|one| spec.merged.cover(&one.layer));
+        for one in plain().filter(applies) {
+            spec.merged.cover(&one.layer);
+        }
         spec.validate(is_open);
         spec
     }

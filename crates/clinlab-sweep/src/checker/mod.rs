@@ -42,7 +42,7 @@ impl Remarks {
 
 /// A sweep with no mistake.
 pub struct CheckedSweep {
-    /// Its runs.
+    /// The sweep's runs.
     pub sweep_plan: SweepPlan,
     /// Whether the spec has a `[sweep]`.
     pub is_sweep: bool,
@@ -116,7 +116,7 @@ impl Checker<'_> {
         variant: &Variant,
         point: Option<&Vec<&Assignment>>,
     ) -> Vec<String> {
-        let claims = Vec::from_iter(sweep.claims.iter().filter(|claim| claim.variant == variant.name));
+        let claims: Vec<_> = sweep.claims.iter().filter(|claim| claim.variant == variant.name).collect();
         let checked = point
             .filter(|_| !claims.is_empty())
             .and_then(|point| self.resolver.check(variant.spec(point)).ok());

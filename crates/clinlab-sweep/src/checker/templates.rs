@@ -53,7 +53,7 @@ pub fn inheritance<'k>(keys: &'k [String], resolved: &Resolved) -> Result<Vec<Ov
 }
 
 impl Checker<'_> {
-    /// The warnings of its stages are added to those of `checked`.
+    /// Freezes a checked spec. The warnings of its stages are added to those of `checked`.
     pub(super) fn template(
         &self,
         variant: &Variant,

@@ -62,21 +62,23 @@ impl Assignment {
             self.log = File::options().create(true).append(true).open(path).ok();
         }
         let line = format!("{} {line}\n", Utc::now().format("%F %T"));
-        _ = self.log.as_mut().map(|log| log.write_all(line.as_bytes()));
+        if let Some(log) = &mut self.log {
+            _ = log.write_all(line.as_bytes());
+        }
     }
 }
 
 pub struct Child {
     id: u32,
-    /// Gone once it has been collected or killed.
+    /// The worker's process, until it has been reaped or killed.
     process: Option<process::Child>,
     stdin: Option<ChildStdin>,
     pub assignment: Option<Assignment>,
-    /// Whether it was told to stop, and then whether urgently.
+    /// Whether the worker was told to stop, and then whether urgently.
     dismissal: Option<bool>,
     /// How long the pool has listened without hearing from it.
     silence: Duration,
-    /// The first line that it printed outside of any message during this run, and the first on a lack of memory.
+    /// The first line that the worker printed outside of any message during this run, and the first on a lack of memory.
     complaint: Option<String>,
     memory_complaint: Option<String>,
     /// The kernel's count of OOM kills when it was last known to be alive.
@@ -84,7 +86,7 @@ pub struct Child {
 }
 
 impl Child {
-    /// Its events are sent with its process id.
+    /// The worker's events are sent with its process id.
     pub fn spawn(mut command: Command, events: Sender<(u32, Event)>) -> Result<Self> {
         let mut start = || {
             let (reader, writer) = std::io::pipe()?;
@@ -125,7 +127,7 @@ impl Child {
         format!("worker {} of {}", self.id(), Process::current())
     }
 
-    /// Whether it could take a task.
+    /// Whether the worker could take a task.
     pub fn is_free(&self) -> bool {
         self.assignment.is_none() && self.dismissal.is_none()
     }
@@ -139,11 +141,11 @@ impl Child {
     }
 
     pub fn assign(&mut self, task: WorkerTask, assignment: Assignment, is_foreground: bool) {
-        self.send(&Instruction::Run { task, is_foreground });
+        self.send(&Instruction::Run { task: task.into(), is_foreground });
         self.assignment = Some(assignment);
     }
 
-    /// Asks it to save its work and exit. It is told again if SIGTERM has come since.
+    /// Asks the worker to save its work and exit. It is told again if SIGTERM has come since.
     pub fn dismiss(&mut self) {
         let is_urgent = shutdown::is_urgent();
         if self.dismissal.replace(is_urgent) != Some(is_urgent) {
@@ -204,7 +206,7 @@ impl Child {
         }
     }
 
-    /// Kills it, and waits only a moment, since one that is stuck on a dead mount may take long to go.
+    /// Kills the worker, and waits only a moment, since one that is stuck on a dead mount may take long to go.
     pub fn kill(&mut self) {
         let Some(mut process) = self.process.take() else { return };
         _ = process.kill();

@@ -14,19 +14,19 @@ const MOST_DEVICE_FAILURES: usize = 3;
 
 /// Why a worker ended without reporting its run's outcome.
 pub enum WorkerExit {
-    /// It was told to stop, and was in work that could not.
+    /// The worker was told to stop, and was in work that could not.
     Dismissed,
-    /// It exited in good order, as after a signal that reached it alone.
+    /// The worker exited in good order, as after a signal that reached it alone.
     Quit(String),
     /// With the evidence.
     OutOfMemory(String),
-    /// A signal ended it, for no known reason.
+    /// A signal ended the worker, for no known reason.
     Killed(String),
-    /// A fault of its own ended it, with the first line that it printed.
+    /// A fault of the worker's own ended it, with the first line that it printed.
     Crashed(String, String),
-    /// It sent no heartbeat for so many seconds.
+    /// The worker sent no heartbeat for so many seconds.
     Silent(u64),
-    /// Its work made no progress for so many seconds.
+    /// The worker's work made no progress for so many seconds.
     Hung(u64),
 }
 

@@ -17,16 +17,15 @@ use child::Child;
 use clinlab_runs::{Observer, Outcome, Progress, RunRequest, shutdown::Saving};
 use clinlab_spec::Result;
 use supervisor::Supervisor;
+pub use worker::serve;
 
 use crate::{Counts, Scheduler, Submission};
-
-pub use worker::serve;
 
 const TICK: Duration = Duration::from_millis(100);
 
 /// How a sweep stands, for a live table.
 pub struct Snapshot {
-    /// Its runs.
+    /// The number of the sweep's runs in each state.
     pub counts: Counts,
     /// The name and the progress of each worker's run.
     pub running: Vec<(String, Progress)>,
@@ -49,7 +48,7 @@ pub trait Monitor: Observer {
 /// Why a pool stopped.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ending {
-    /// Nothing is left for it to do.
+    /// Nothing is left for the pool to do.
     Done,
     /// All that is left waits for other processes, and its patience ran out.
     Idle,
@@ -65,7 +64,7 @@ pub struct Pool<'a> {
     pub workers: usize,
     /// The command for a worker, which must call [`serve`], given its place among them.
     pub command: &'a dyn Fn(usize) -> Command,
-    /// How long it may wait with nothing to do. Unset, it stays until every run has ended, whoever has it.
+    /// How long the pool may wait with nothing to do. Unset, it stays until every run has ended, whoever has it.
     pub patience: Option<Duration>,
     /// Whether the worker acts as a part of this command, as it does for a spec of one run. The monitor then gets all of
     /// its reports in place of a log file, and the two processes end together.

@@ -18,9 +18,9 @@ const IDLE_SHARE: u32 = 40;
 #[derive(Clone, Copy)]
 pub struct Activity {
     pub elapsed: Duration,
-    /// Whether the work called its observer.
+    /// Whether the work has reported progress.
     pub has_reported: bool,
-    /// Whether it is saving a checkpoint, which may wait on slow storage.
+    /// Whether the worker is saving a checkpoint, which may wait on slow storage.
     pub is_saving: bool,
     /// The process's total so far, where the system tells it.
     pub cpu_time: Option<Duration>,

@@ -232,7 +232,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         Ok(())
     }
 
-    /// It waits for one worker that is fit, since otherwise the pool's own error says the same.
+    /// The warning waits for one worker that is fit, since otherwise the pool's own error says the same.
     fn warn_of_unfit_workers(&mut self) {
         for (place, error) in self.unfit.iter().filter(|_| self.has_fit_worker) {
             let warning =

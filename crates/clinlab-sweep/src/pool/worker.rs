@@ -27,16 +27,16 @@ const HEARTBEAT: Duration = Duration::from_millis(250);
 #[derive(Serialize, Deserialize)]
 pub enum Instruction {
     /// One run, which is declined if another process has it. A worker in the foreground dies if its command does.
-    Run { task: WorkerTask, is_foreground: bool },
+    Run { task: Box<WorkerTask>, is_foreground: bool },
     /// Save the run in hand, and exit.
     Stop { is_urgent: bool },
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Message {
-    /// Its device is open.
+    /// The worker's device is open.
     Ready,
-    /// It cannot work at all, as when its device is missing.
+    /// The worker cannot work at all, as when its device is missing.
     Unfit(Error),
     /// Another process has the run.
     Declined,
@@ -58,13 +58,13 @@ pub enum Message {
     Note(String),
     Notice(String),
     Warning(String),
-    /// Its work has made no progress for so many seconds, and it is about to exit.
+    /// The worker's work has made no progress for so many seconds, and it is about to exit.
     Hung(u64),
     Ended(Result<Box<Outcome>>),
 }
 
 impl Message {
-    /// The report that it passes on from the work, if it does.
+    /// The report that the message passes on from the work, if it does.
     pub fn report(&self) -> Option<Report<'_>> {
         Some(match self {
             Self::Began { work, unit, done, total } => {
@@ -82,7 +82,9 @@ impl Message {
 
 fn send(message: &Message) {
     // With nobody to read it, stdin has ended too, and the work is being saved.
-    _ = serde_json::to_string(message).map(|line| writeln!(stdout().lock(), "\n{line}"));
+    if let Ok(line) = serde_json::to_string(message) {
+        _ = writeln!(stdout().lock(), "\n{line}");
+    }
 }
 
 /// What is known of the run in hand.
@@ -129,7 +131,7 @@ impl Relay {
                     ends_with_stdin = is_foreground;
                     self.state().stall = Some(StallDetector::new(task.request.runs.lease_duration()));
                     if let Some(tasks) = &tasks {
-                        _ = tasks.send((task, is_foreground));
+                        _ = tasks.send((*task, is_foreground));
                     }
                 }
                 Instruction::Stop { is_urgent } => {

@@ -20,23 +20,23 @@ pub struct Job {
     pub template: Arc<Template>,
     pub spec: RunSpec,
     pub request: RunRequest,
-    /// Its variant and point, with the values as they were written.
+    /// The job's variant and point, with the values as they were written.
     pub title: String,
-    /// The jobs whose models it reads.
+    /// The jobs whose models the job reads.
     pub stages: Vec<usize>,
     /// The job that trains the same model first.
     pub twin: Option<usize>,
     pub goal: Goal,
     /// Whether a search or another job waits for it.
     pub is_awaited: bool,
-    /// Whether only searches want it. To them, a divergence is a result.
+    /// Whether only searches want the job. To them, a divergence is a result.
     pub is_only_a_trial: bool,
     pub folder: FolderState,
     /// Why this submission has given up on it.
     pub failure: Option<Failure>,
     /// Whether one of this process's workers has it.
     pub is_ours: bool,
-    /// Whether one of them has trained it.
+    /// Whether one of this process's workers has trained the job.
     pub was_trained: bool,
 }
 
@@ -50,7 +50,7 @@ impl Job {
         has_passed || self.folder.is_done || (self.is_only_a_trial && self.folder.has_diverged())
     }
 
-    /// Whether work on it remains.
+    /// Whether work on the job remains.
     pub fn is_open(&self) -> bool {
         self.is_ours || (self.failure.is_none() && !self.has_reached_its_goal())
     }

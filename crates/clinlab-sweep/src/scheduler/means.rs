@@ -73,9 +73,9 @@ impl Scheduler<'_> {
             return Ok(true);
         }
         let Some(lease) = runs.leases(&folder).try_acquire(&folder)? else { return Ok(false) };
-        lease.put(&folder, |draft| {
-            create_private_dir(draft)?;
-            let mut events = Events::create(&draft.join(format!("{}.{content}", Events::file_name(0))))?;
+        lease.put(&folder, |temporary| {
+            create_private_dir(temporary)?;
+            let mut events = Events::create(&temporary.join(format!("{}.{content}", Events::file_name(0))))?;
             events.start_from(0)?;
             let synthetic =
                 members.iter().any(|job| job.folder.manifest.as_ref().is_some_and(|it| it.synthetic));

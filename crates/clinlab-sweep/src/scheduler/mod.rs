@@ -21,6 +21,7 @@ use clinlab_spec::{Error, Override, Result};
 use job::Job;
 use jobs::Jobs;
 use rayon::prelude::*;
+pub use run_info::{Role, RunInfo, RunStatus};
 use store::{RunStore, RunsFolder};
 use study::Study;
 
@@ -33,8 +34,6 @@ use crate::{
     planner::{Digests, Planner},
     sweep_plan::GridPoint,
 };
-
-pub use run_info::{Role, RunInfo, RunStatus};
 
 /// One process's view of a sweep.
 pub struct Scheduler<'a> {
@@ -82,7 +81,7 @@ impl<'a> Scheduler<'a> {
     ) -> Result<Self> {
         let mut jobs = Jobs::new(planner, options, store);
         let plan = |grid_point: &GridPoint| {
-            let seeds = Vec::from_iter(grid_point.each_seed().filter(|_| grid_point.search.is_none()));
+            let seeds: Vec<_> = grid_point.each_seed().filter(|_| grid_point.search.is_none()).collect();
             let overrides =
                 |seed: Option<u64>| seed.iter().map(|&seed| Override::set("seed", seed)).collect();
             seeds
@@ -97,7 +96,9 @@ impl<'a> Scheduler<'a> {
                 .into_iter()
                 .map(|run| jobs.add(run, &grid_point.variant, &grid_point.point))
                 .collect::<Result<_>>()?;
-            runs.iter().for_each(|&job| jobs.require(job));
+            for &job in runs.iter() {
+                jobs.require(job);
+            }
             work.push(match &grid_point.search {
                 Some(search_plan) => Work::Search(Study::new(grid_point, search_plan, &mut jobs)?.into()),
                 None => Work::Runs(runs),
@@ -128,12 +129,12 @@ impl<'a> Scheduler<'a> {
         self.sweep_plan
     }
 
-    /// The folder of its spec's runs.
+    /// The folder of the sweep's spec's runs.
     pub fn home(&self) -> PathBuf {
         self.options().runs.root().join(&self.sweep_plan.name)
     }
 
-    /// Whether any of its searches prunes.
+    /// Whether any of the sweep's searches prunes.
     pub fn prunes(&self) -> bool {
         self.studies().any(|study| study.search_plan.sampler.search.prune.is_some())
     }
@@ -142,7 +143,7 @@ impl<'a> Scheduler<'a> {
         self.jobs.all[job].is_open()
     }
 
-    /// What it was made with.
+    /// What the scheduler was made with.
     pub fn options(&self) -> &SchedulerOptions {
         &self.jobs.options
     }
@@ -219,11 +220,9 @@ impl<'a> Scheduler<'a> {
                 .parallel
                 .min(study.search_plan.trials)
                 .max(study.grid_point.seeds.len());
-            study
-                .grid_point
-                .classes()
-                .into_iter()
-                .for_each(|class| *later.entry(class).or_default() += width);
+            for class in study.grid_point.classes() {
+                *later.entry(class).or_default() += width;
+            }
         }
         for (class, width) in later {
             demand.entry(class.into()).and_modify(|now| *now = width.max(*now)).or_insert(width);
@@ -231,7 +230,7 @@ impl<'a> Scheduler<'a> {
         demand
     }
 
-    /// The damaged runs that it needs, and that no process is repairing.
+    /// The damaged runs that the sweep needs, and that no process is repairing.
     pub fn damage(&self) -> Vec<&Damage> {
         let damaged = self.jobs.all.iter().filter(|job| job.folder.damage.is_some() && job.is_open());
         damaged

@@ -13,18 +13,18 @@ use crate::{Counts, Failure, Point, State, label, search::asha::Verdict, title};
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
-    /// Another run reads its model.
+    /// Another run reads the run's model.
     Stage,
-    /// A search tried it, and chose another.
+    /// A search tried the run, and chose another.
     Trial,
-    /// It is one of the results.
+    /// The run is one of the results.
     Result,
 }
 
 /// How a run stands in one sweep. Its folder may hold more than that sweep asked for.
 #[derive(Clone, Copy, PartialEq)]
 pub struct RunStatus {
-    /// How far it has come.
+    /// How far the run has come.
     pub state: State,
     /// What remains to be done with it: `train`, `resume`, `evaluate` or `reuse`.
     pub action: &'static str,
@@ -32,31 +32,31 @@ pub struct RunStatus {
 
 /// One run.
 pub struct RunInfo<'a> {
-    /// Its job, for [`Scheduler::task`]. Points that compute the same share one.
+    /// The run's job, for [`Scheduler::task`]. Points that compute the same share one.
     pub job: usize,
-    /// Its plan and its folder.
+    /// The run's plan and its folder.
     pub request: &'a RunRequest,
-    /// Why it is there.
+    /// Why the run is there.
     pub role: Role,
-    /// Its variant.
+    /// The run's variant.
     pub variant: &'a str,
-    /// The values of its swept and searched keys.
+    /// The values of the run's swept and searched keys.
     pub point: Point,
-    /// The name that it shares with the runs of other seeds and folds.
+    /// The name that the run shares with the runs of other seeds and folds.
     pub group: String,
-    /// The values that it shares with them, but for any that were searched.
+    /// The values that the run shares with those of other seeds and folds, but for any that were searched.
     pub swept: Point,
-    /// Its number in its search.
+    /// The run's number in its search.
     pub trial: Option<usize>,
-    /// How it stands.
+    /// How the run stands.
     pub status: RunStatus,
     /// Whether this command spent no training on it.
     pub reused: bool,
-    /// Its record, if it was begun.
+    /// The run's record, if it was begun.
     pub manifest: Option<&'a Manifest>,
-    /// Its scores, if it has a model and was not pruned.
+    /// The run's scores, if it has a model and was not pruned.
     pub results: Option<&'a Results>,
-    /// Why it failed in this submission.
+    /// Why the run failed in this submission.
     pub failure: Option<&'a Failure>,
 }
 
@@ -161,7 +161,7 @@ impl Scheduler<'_> {
         runs
     }
 
-    /// The number of its distinct runs in each state.
+    /// The number of the sweep's distinct runs in each state.
     pub fn counts(&self) -> Counts {
         let trials = self.studies().flat_map(|study| &study.trials);
         let pruned = trials
@@ -181,7 +181,7 @@ impl Scheduler<'_> {
         for study in self.studies() {
             let name = title(&study.grid_point.variant, &study.grid_point.point);
             let values = |point: &Point| {
-                Vec::from_iter(point.iter().map(|(key, value)| format!("{key} = {value}"))).join(", ")
+                point.iter().map(|(key, value)| format!("{key} = {value}")).collect::<Vec<_>>().join(", ")
             };
             for (number, trial) in study.trials.iter().enumerate() {
                 let cause =

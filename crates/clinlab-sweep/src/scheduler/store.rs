@@ -54,9 +54,9 @@ impl RunStore for RunsFolder {
 pub struct FolderState {
     pub manifest: Option<Manifest>,
     pub results: Results,
-    /// What its worker must repair.
+    /// What the run's worker must repair.
     pub damage: Option<Damage>,
-    /// Whether it is finished, evaluated as planned, undamaged and tidy.
+    /// Whether the run is finished, evaluated as planned, undamaged and tidy.
     pub is_done: bool,
 }
 

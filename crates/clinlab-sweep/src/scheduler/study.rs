@@ -28,7 +28,7 @@ const RECORD_EVERY: Duration = Duration::from_secs(2);
 pub struct Trial {
     /// The searched values.
     pub point: Point,
-    /// An error if its values make no valid spec.
+    /// An error if the trial's values make no valid spec.
     pub job: Result<usize>,
     pub verdict: Verdict,
 }
@@ -39,7 +39,7 @@ pub struct Study<'a> {
     pub trials: Vec<Trial>,
     /// The best trial, and the jobs that repeat it.
     pub winner: Option<(usize, Vec<usize>)>,
-    /// Where its decisions are recorded.
+    /// Where the search's decisions are recorded.
     pub path: PathBuf,
     proposals: PathBuf,
     recorded: Option<(Instant, usize)>,
@@ -70,11 +70,9 @@ impl<'a> Study<'a> {
             proposals,
             recorded: None,
         };
-        search_plan
-            .sampler
-            .opening(search_plan.trials)
-            .into_iter()
-            .try_for_each(|point| study.add_trial(point, jobs))?;
+        for point in search_plan.sampler.opening(search_plan.trials) {
+            study.add_trial(point, jobs)?;
+        }
         Ok(study)
     }
 
@@ -197,7 +195,9 @@ impl<'a> Study<'a> {
                 .each_seed()
                 .map(|seed| self.add_job(point, seed, jobs))
                 .collect::<Result<Vec<_>>>()?;
-            repeats.iter().for_each(|&job| jobs.require(job));
+            for &job in repeats.iter() {
+                jobs.require(job);
+            }
             self.winner = Some((best, repeats));
         }
         Ok(())
@@ -209,7 +209,7 @@ impl<'a> Study<'a> {
         if self.winner.is_some() { 0 } else { self.search_plan.trials - self.trials.len() + repeats }
     }
 
-    /// Why it has no winner, once no more work can be done.
+    /// Why the search has no winner, once no more work can be done.
     pub fn obstacle(&self, jobs: &[Job]) -> Option<Error> {
         let name = format!("the search of {}", title(&self.grid_point.variant, &self.grid_point.point));
         let error = match self.trials.iter().position(|trial| !Self::has_ended(trial, jobs)) {
@@ -224,7 +224,7 @@ impl<'a> Study<'a> {
         self.winner.is_none().then_some(error)
     }
 
-    /// Writes its decisions if there are new ones. Unless they are wanted `now`, they may wait a moment.
+    /// Writes the search's decisions if there are new ones. Unless they are wanted `now`, they may wait a moment.
     pub fn record(&mut self, jobs: &Jobs, now: bool) -> Result<()> {
         let is_complete = |&(_, extent): &(_, usize)| extent > 2 * self.search_plan.trials;
         if self

@@ -10,7 +10,7 @@ use clinlab_spec::Pruning;
 #[derive(Clone, Copy, PartialEq)]
 pub enum End {
     Finished,
-    /// It cannot be trained with its values.
+    /// The trial cannot be trained with its values.
     Hopeless,
 }
 
@@ -24,11 +24,11 @@ pub struct Evidence<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
-    /// It is to train up to this epoch, or else to its end.
+    /// The trial is to train up to this epoch, or else to its end.
     Train(Option<usize>),
-    /// It is at a rung, and waits for earlier trials.
+    /// The trial is at a rung, and waits for earlier trials.
     Wait,
-    /// It stops after this epoch, with this best selection score by then.
+    /// The trial stops after this epoch, with this best selection score by then.
     Pruned(usize, f64),
     Finished,
     Failed,
@@ -103,7 +103,9 @@ mod tests {
                 !verdicts.contains(&Verdict::Wait)
                     && verdicts.iter().any(|it| matches!(it, Verdict::Pruned(..)))
             );
-            (1..5).for_each(|seed| assert_eq!(play(&curves, seed), (verdicts.clone(), epochs.clone())));
+            for seed in 1..5 {
+                assert_eq!(play(&curves, seed), (verdicts.clone(), epochs.clone()));
+            }
             assert_eq!(play(&curves[..12], 9).0, verdicts[..12]);
         }
     }

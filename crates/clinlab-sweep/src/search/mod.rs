@@ -8,18 +8,18 @@ mod tpe;
 
 use clinlab_runs::MonitoredMetric;
 use clinlab_spec::{Dimension, Override, Problem, Result, Variant, one_of};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-use crate::{CheckedSpec, Point};
 pub use record::{Decision, Proposal, SearchRecord, TrialRecord};
 pub use sampler::Sampler;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 pub use space::{Axis, Domain};
+
+use crate::{CheckedSpec, Point};
 
 /// A search, as it applies to one point.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SearchPlan {
-    /// Its `search.trials` is unset, so that adding trials keeps a search the same one.
+    /// The sampler's `search.trials` is unset, so that adding trials keeps a search the same one.
     pub sampler: Sampler,
     pub trials: usize,
     #[serde(rename = "yardstick")]

@@ -40,12 +40,12 @@ pub enum Decision {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct TrialRecord {
     pub point: Point,
-    /// Its folder, from the runs folder. A trial whose values make no valid spec has none.
+    /// The trial's folder, from the runs folder. A trial whose values make no valid spec has none.
     pub run: Option<PathBuf>,
     pub decision: Decision,
-    /// The epoch after which it was pruned.
+    /// The epoch after which the trial was pruned.
     pub epoch: Option<usize>,
-    /// Its validation score: the best by that epoch, or that of its finished model.
+    /// The trial's validation score: the best by that epoch, or that of its finished model.
     pub score: Option<f64>,
 }
 

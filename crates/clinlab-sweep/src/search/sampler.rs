@@ -11,7 +11,7 @@ use crate::Point;
 /// A method, and the keys that it searches.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Sampler {
-    /// Its options.
+    /// The search's options.
     pub search: Search,
     /// The keys. There is at least one.
     pub space: Vec<Axis>,

@@ -12,7 +12,7 @@ pub enum Domain {
     Choices(Vec<Value>),
     /// Numbers. A coordinate runs from 0 to 1.
     Real(Range),
-    /// Likewise, for a key that takes whole numbers.
+    /// A range for a key that takes whole numbers.
     Whole(Range),
 }
 
@@ -21,7 +21,7 @@ pub enum Domain {
 pub struct Axis {
     /// The dotted key.
     pub key: String,
-    /// Its values.
+    /// The axis's values.
     pub domain: Domain,
 }
 
@@ -74,7 +74,7 @@ impl Domain {
         }
     }
 
-    /// The number of its values, if they are listed.
+    /// The number of the domain's values, if they are listed.
     pub(super) fn choices(&self) -> Option<usize> {
         self.line().err().map(<[_]>::len)
     }
@@ -87,7 +87,7 @@ impl Domain {
         }
     }
 
-    /// Nothing if it does not hold `value`.
+    /// The position of `value` in the domain, or nothing if it lies outside.
     pub(super) fn coordinate(&self, value: &Value) -> Option<f64> {
         match self.line() {
             Err(values) => Some(values.iter().position(|one| one == value)? as f64),

@@ -85,7 +85,7 @@ struct Density(Vec<Vec<Kernel>>);
 impl Density {
     fn fit(trials: &[Vec<f64>], choices: &[Option<usize>]) -> Self {
         let along = |(key, &choices)| {
-            kernels(&Vec::from_iter(trials.iter().map(|trial: &Vec<f64>| -> f64 { trial[key] })), choices)
+            kernels(&trials.iter().map(|trial: &Vec<f64>| -> f64 { trial[key] }).collect::<Vec<_>>(), choices)
         };
         Self(choices.iter().enumerate().map(along).collect())
     }

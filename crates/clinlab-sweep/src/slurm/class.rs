@@ -35,7 +35,7 @@ pub enum Gpu {
 pub struct Class {
     partition: Option<String>,
     account: Option<String>,
-    /// As Slurm writes it, such as 4:00:00.
+    /// The time limit as Slurm writes it, such as 4:00:00.
     time: Option<String>,
     /// Such as 32G.
     memory: Option<String>,
@@ -217,12 +217,12 @@ impl Class {
         self.warning_seconds.unwrap_or_else(|| self.seconds().map_or(120, |limit| (limit / 4).clamp(1, 120)))
     }
 
-    /// Whether its workers compute on a GPU.
+    /// Whether the class's workers compute on a GPU.
     pub fn has_gpu(&self) -> bool {
         matches!(self.gpu, Some(Gpu::Any(true) | Gpu::Named(_)))
     }
 
-    /// Whether its jobs take a GPU, which `options` can ask for too.
+    /// Whether the class's jobs take a GPU, which `options` can ask for too.
     pub fn asks_for_a_gpu(&self) -> bool {
         self.has_gpu() || self.options().gpu_request().is_some()
     }

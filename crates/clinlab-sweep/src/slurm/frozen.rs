@@ -14,7 +14,7 @@ pub const FROZEN: &str = "frozen.json";
 #[derive(Serialize, Deserialize)]
 pub struct JobArray {
     pub class: Class,
-    /// The classes that their runs ask for.
+    /// The classes of resources that the array's runs ask for.
     pub serves: BTreeSet<String>,
 }
 

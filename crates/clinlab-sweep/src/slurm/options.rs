@@ -20,7 +20,7 @@ pub struct SbatchOptions(pub Vec<String>);
 
 /// One option, in any of the forms `--name=value`, `--name value`, `-Xvalue` and `-X value`.
 struct Parsed<'a> {
-    /// Its long name, or nothing if it is a short option that clinlab has no interest in.
+    /// The option's long name, or nothing if it is a short option that clinlab has no interest in.
     name: &'a str,
     value: &'a str,
     words: &'a [String],
@@ -77,7 +77,7 @@ impl SbatchOptions {
         items
     }
 
-    /// How they ask for a GPU, if they do.
+    /// How the options ask for a GPU, if they do.
     pub fn gpu_request(&self) -> Option<&str> {
         let in_gres = self.generic_resources().into_iter().find(|item| kind_of(item) == "gpu");
         in_gres

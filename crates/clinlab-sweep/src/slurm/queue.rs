@@ -31,21 +31,21 @@ pub struct Job {
     pub id: String,
     /// Such as `PENDING`.
     pub state: String,
-    /// Why it waits.
+    /// Why the job waits.
     pub reason: String,
-    /// The name of its class.
+    /// The name of the job's class.
     pub class: String,
-    /// Its cluster, unless that is the default one.
+    /// The job's cluster, unless that is the default one.
     pub cluster: Option<String>,
 }
 
 impl Job {
-    /// Whether it is running or may yet.
+    /// Whether the job is running or may yet.
     pub fn is_alive(&self) -> bool {
         !ENDED.contains(&self.state.as_str())
     }
 
-    /// Whether it may start the program again. Slurm shows a job as preempted for a moment before it requeues it.
+    /// Whether the job may start the program again. Slurm shows a job as preempted for a moment before it requeues it.
     pub(crate) fn may_need_the_program(&self) -> bool {
         self.is_alive() || self.state == "PREEMPTED"
     }

@@ -20,7 +20,7 @@ const MOST_TRIES: usize = 3;
 pub struct Queued {
     /// The id that Slurm gave it.
     pub id: String,
-    /// Its cluster, unless that is the default one.
+    /// The job's cluster, unless that is the default one.
     pub cluster: Option<String>,
 }
 

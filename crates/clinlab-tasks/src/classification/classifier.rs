@@ -18,7 +18,7 @@ pub trait Classifier: Send + Sync {
         None
     }
 
-    /// Its encoder, if that is a language model.
+    /// The classifier's encoder, if that is a language model.
     fn language(&self) -> Option<(&dyn Backbone, &Weights)> {
         None
     }

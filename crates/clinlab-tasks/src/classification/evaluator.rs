@@ -5,7 +5,7 @@ use clinlab_metrics::{
     Metric, Predictions, Statistics, Target, confusion_by_threshold, log_loss, tune_threshold,
     tune_threshold_on_grid,
 };
-use clinlab_runs::{MonitoredMetric, Observer, Phase, Sample, Scores};
+use clinlab_runs::{MonitoredMetric, Observer, Phase, Scores, SetStatistics};
 use clinlab_spec::{Problem, Result, Spec};
 use clinlab_train::Validation;
 
@@ -104,9 +104,9 @@ impl Evaluator {
         examples: usize,
         parts: &[(String, Vec<Option<usize>>)],
         observer: &dyn Observer,
-    ) -> Result<(Scores, Sample)> {
+    ) -> Result<(Scores, SetStatistics)> {
         let phase = Phase::begin(observer, "measuring", "metrics", self.metrics.len() * (1 + parts.len()));
-        let (mut scores, mut sample) = (Scores::new(), Sample::default());
+        let (mut scores, mut sample) = (Scores::new(), SetStatistics::default());
         let mut measure = |predictions: Option<&Predictions>, suffix: &str| -> Result<()> {
             let present =
                 predictions.filter(|_| self.absent == Absent::Exclude).map(Predictions::of_present_labels);

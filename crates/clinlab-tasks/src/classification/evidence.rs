@@ -65,9 +65,9 @@ impl ClassificationPredictor {
         observer: &dyn Observer,
     ) -> Result<Vec<TokenWeights>> {
         let (text, featurizer) = (&note.text, &self.featurizer);
-        let all = Vec::from_iter(sentences(text, 1).into_iter().map(|sentence| bytes_of(sentence, text)));
-        let passages =
-            Vec::from_iter(all.chunks(all.len().div_ceil(MOST_OMISSIONS).max(1)).filter_map(covered));
+        let all: Vec<_> = sentences(text, 1).into_iter().map(|sentence| bytes_of(sentence, text)).collect();
+        let passages: Vec<_> =
+            all.chunks(all.len().div_ceil(MOST_OMISSIONS).max(1)).filter_map(covered).collect();
         let without = |bytes: &Range<usize>| {
             Example::new(
                 String::new(),

@@ -70,7 +70,9 @@ impl LabelSet {
         let mut set =
             Self { counts: vec![0; labels.len()], labels, examples: train.len(), negative, code_system };
         let truth = set.truth(train, target, positive_class)?;
-        truth.iter().flatten().for_each(|&label| set.counts[label] += 1);
+        for &label in truth.iter().flatten() {
+            set.counts[label] += 1;
+        }
         if set.labels.is_empty()
             || (target != Target::Multilabel && truth.iter().all(|labels| *labels == truth[0]))
         {
@@ -168,7 +170,7 @@ impl LabelSet {
 
 /// `labels.json`.
 #[derive(Serialize, Deserialize)]
-pub struct Decisions {
+pub struct LabelsAndThresholds {
     pub threshold: f64,
     /// The threshold of the guess by label frequency, which is always tuned.
     pub baseline_threshold: f64,
@@ -176,11 +178,11 @@ pub struct Decisions {
     pub set: LabelSet,
 }
 
-impl Decisions {
+impl LabelsAndThresholds {
     pub const FILE: &str = "labels.json";
 }
 
-impl Stored for Decisions {
+impl Stored for LabelsAndThresholds {
     const FORMAT: u32 = 1;
 }
 

@@ -35,7 +35,7 @@ pub struct Classes<'a> {
     pub code_system: CodeSystem,
     /// The number of training notes that have each.
     pub counts: &'a [usize],
-    /// Their titles, if the learner [reads those](Estimator::reads_titles).
+    /// The labels' titles, if the learner [reads those](Estimator::reads_titles).
     pub label_titles: &'a LabelTitles,
     /// The tokens.
     pub vocabulary: &'a dyn Vocabulary,
@@ -61,13 +61,13 @@ pub trait Estimator: Send + Sync {
     /// Learns, resuming from the context's checkpoint if there is one, and saves into the folder `model`.
     fn fit(&self, data: &TrainingData, model: &Path, context: &mut RunContext) -> Result<TrainOutput>;
 
-    /// The classifier that it saved there.
+    /// Opens the classifier that training saved in a folder.
     fn open(&self, model: &Path, classes: Classes, device: &Device) -> Result<Box<dyn Classifier>>;
 
-    /// The weights that it gives to the classes.
+    /// The weights that the estimator gives to the classes.
     fn weighting(&self) -> Weighting;
 
-    /// Its encoder, if that reads token ids.
+    /// The estimator's encoder, if that reads token ids.
     fn backbone(&self) -> Option<&dyn BackboneConfig> {
         None
     }
@@ -77,17 +77,17 @@ pub trait Estimator: Send + Sync {
         None
     }
 
-    /// Whether it reads the labels' titles.
+    /// Whether the estimator reads the labels' titles.
     fn reads_titles(&self) -> bool {
         false
     }
 
-    /// Whether it needs the labels' hierarchy, and so their code system.
+    /// Whether the estimator needs the labels' hierarchy, and so their code system.
     fn needs_hierarchy(&self) -> bool {
         false
     }
 
-    /// The disk that its weights, events and checkpoint would take.
+    /// The disk that the estimator's weights, events and checkpoint would take.
     fn size(&self, embedding_context: EmbeddingContext, classes: Classes, device: &Device) -> Result<Size>;
 
     /// Whether a GPU would be of use.
@@ -95,7 +95,7 @@ pub trait Estimator: Send + Sync {
         false
     }
 
-    /// The validation metric that it chooses by, if it chooses.
+    /// The validation metric that the estimator chooses by, if it chooses.
     fn selects_by(&self) -> Option<&dyn Metric> {
         None
     }

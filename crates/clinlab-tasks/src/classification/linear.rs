@@ -90,7 +90,9 @@ impl Problems {
         let (unknown, mut positives) =
             (data.classes.vocabulary.unknown(), vec![Vec::new(); tree.names.len()]);
         for (note, labels) in data.truth.iter().enumerate() {
-            labels.iter().flat_map(|&label| tree.path(label)).for_each(|node| positives[node].push(note));
+            for node in labels.iter().flat_map(|&label| tree.path(label)) {
+                positives[node].push(note);
+            }
         }
         positives.iter_mut().for_each(Vec::dedup);
         let rows = map_with_progress(data.documents, "counting words", "texts", observer, |document| {
@@ -128,22 +130,33 @@ impl Problems {
 
     /// The other nodes, with like ones together, since a block takes as long as its hardest.
     fn open(&self) -> Vec<usize> {
-        let mut nodes =
-            Vec::from_iter((0..self.positives.len()).filter(|&node| self.foregone(node).is_none()));
+        let mut nodes: Vec<_> =
+            (0..self.positives.len()).filter(|&node| self.foregone(node).is_none()).collect();
         nodes.sort_by_key(|&node| (self.tree.parents[node], self.positives[node].len()));
         nodes
     }
 
     fn examples(&self, block: &[usize]) -> Vec<Signed<'_>> {
-        let mut all = Vec::from_iter(self.rows.iter().enumerate().map(|(index, row)| Signed {
-            index,
-            row,
-            signs: Lanes::default(),
-            costs: Lanes([self.note_weights.as_ref().map_or(1.0, |weights| weights[index] as f32); LANES]),
-        }));
+        let mut all: Vec<_> = self
+            .rows
+            .iter()
+            .enumerate()
+            .map(|(index, row)| Signed {
+                index,
+                row,
+                signs: Lanes::default(),
+                costs: Lanes(
+                    [self.note_weights.as_ref().map_or(1.0, |weights| weights[index] as f32); LANES],
+                ),
+            })
+            .collect();
         for (lane, &node) in block.iter().enumerate() {
-            self.notes(node).iter().for_each(|&note| all[note].signs.0[lane] = -1.0);
-            self.positives[node].iter().for_each(|&note| all[note].signs.0[lane] = 1.0);
+            for &note in self.notes(node).iter() {
+                all[note].signs.0[lane] = -1.0;
+            }
+            for &note in self.positives[node].iter() {
+                all[note].signs.0[lane] = 1.0;
+            }
             if self.note_weights.is_none() {
                 let (name, positives) = (&self.tree.names[node], &self.positives[node]);
                 let own = self.weighting.of_true_label(name, positives.len(), self.notes(node).len());
@@ -176,7 +189,7 @@ impl Estimator for LinearEstimator {
             done: position.solved as u64,
             total: open.len() as u64,
         });
-        let (blocks, mut saved) = (Vec::from_iter(open[position.solved..].chunks(LANES)), Instant::now());
+        let (blocks, mut saved) = (open[position.solved..].chunks(LANES).collect::<Vec<_>>(), Instant::now());
         for round in blocks.chunks(rayon::current_num_threads()) {
             let solutions: Result<Vec<_>> = round
                 .par_iter()
@@ -188,7 +201,9 @@ impl Estimator for LinearEstimator {
                 for (row, found) in
                     weights_in(&mut stored, shape)?.values.chunks_mut(nodes).zip(&solution.weights)
                 {
-                    block.iter().zip(found.0).for_each(|(&node, weight)| row[node] = weight);
+                    for (&node, weight) in block.iter().zip(found.0) {
+                        row[node] = weight;
+                    }
                 }
                 position.solved += block.len();
                 position.unconverged += solution.converged.iter().filter(|&&converged| !converged).count();
@@ -260,7 +275,9 @@ impl Classifier for LinearClassifier {
             let mut margins = vec![0.0; nodes];
             for (token, value) in row.into_iter().chain([(rows as u32 - 1, 1.0)]) {
                 let terms = margins.iter_mut().zip(self.weights.row(token as usize));
-                terms.for_each(|(margin, &weight)| *margin += f64::from(weight) * f64::from(value));
+                for (margin, &weight) in terms {
+                    *margin += f64::from(weight) * f64::from(value);
+                }
             }
             for (label, score) in scores.iter_mut().enumerate() {
                 *score =
@@ -268,7 +285,9 @@ impl Classifier for LinearClassifier {
             }
             if self.exclusive {
                 // One against the rest, scaled to sum to one, as in scikit-learn.
-                scores.iter_mut().for_each(|score| *score = score.max(f64::MIN_POSITIVE).ln());
+                for score in scores.iter_mut() {
+                    *score = score.max(f64::MIN_POSITIVE).ln();
+                }
                 softmax(scores);
             }
             phase.advance(1)

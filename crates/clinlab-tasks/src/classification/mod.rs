@@ -21,17 +21,15 @@ mod validation;
 use clinlab_data::ExampleSchema;
 use clinlab_metrics::Target;
 use clinlab_spec::{Catalog, Component, Problem, Spec, register};
+pub use conformance::conform;
 use labels::PositiveClass;
+pub use learner::Learner;
 use pipeline::ClassificationPipeline;
 use schemars::JsonSchema;
+pub use score_file::ScoreFile;
 use serde::Deserialize;
 
-use crate::{Pipeline, Task, documents::Gradient};
-
-pub use conformance::conform;
-
-pub use learner::Learner;
-pub use score_file::ScoreFile;
+use crate::{Pipeline, Task, documents::GradientConfig};
 
 /// Yes or no for each note.
 #[derive(Deserialize, JsonSchema)]
@@ -117,5 +115,5 @@ impl Task for Multilabel {
 /// Registers the three tasks and their learners.
 pub(crate) fn register(catalog: &mut Catalog) {
     register!(catalog, dyn Task: Binary, Multiclass, Multilabel);
-    register!(catalog, dyn Learner: Gradient, solvers::Logistic, solvers::Svm);
+    register!(catalog, dyn Learner: GradientConfig, solvers::Logistic, solvers::Svm);
 }

@@ -5,19 +5,32 @@ use std::{borrow::Borrow, path::Path};
 use burn::tensor::Device;
 use clinlab_kernels::Matrix;
 use clinlab_metrics::{Metric, Target};
-use clinlab_models::{Backbone, BackboneConfig, Batch, Criterion, CriterionConfig, EmbeddingContext, Labels, Network, NetworkConfig, Padding, TokenWeights, Weighting, linear::sigmoid};
+use clinlab_models::{
+    Backbone, BackboneConfig, Batch, Criterion, CriterionConfig, EmbeddingContext, Labels, Network,
+    NetworkConfig, Padding, TokenWeights, Weighting, linear::sigmoid,
+};
 use clinlab_nn::{Pass, Weights};
 use clinlab_runs::{Observer, Report, Size};
 use clinlab_spec::{Choice, Result, Spec};
 use clinlab_text::outline::{Outline, unmarked};
-use clinlab_train::{Objective, RunContext, StepExamples, TrainConfig, TrainOutput, Trainer, Validation, Validator};
+use clinlab_train::{
+    Objective, RunContext, StepExamples, TrainConfig, TrainOutput, Trainer, Validation, Validator,
+};
 
-use crate::{Method, class_weights, documents::{Gradient, NetworkLearner, TrainedNetwork}, eval::metric_for, probabilities::softmax};
-use super::{Learner, classifier::Classifier, learner::{Classes, Estimator, TrainingData}, validation::ValidationSet};
+use super::{
+    Learner,
+    classifier::Classifier,
+    learner::{Classes, Estimator, TrainingData},
+    validation::ValidationSet,
+};
+use crate::{
+    Method, class_weights,
+    documents::{GradientConfig, NetworkLearner, TrainedNetwork},
+    eval::metric_for,
+    probabilities::softmax,
+};
 
-
-
-impl Learner for Gradient {
+impl Learner for GradientConfig {
     fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Estimator>> {
         Some(Box::new(NeuralEstimator::assemble(spec, target, self.padding)?))
     }
@@ -153,7 +166,7 @@ fn warn_of_unread_titles(
             labels.count()
         )));
     }
-    let tokens = Vec::from_iter(titled.into_iter().flat_map(|(_, tokens)| tokens));
+    let tokens: Vec<_> = titled.into_iter().flat_map(|(_, tokens)| tokens).collect();
     let unknown = tokens.iter().filter(|&&&token| unmarked(token) == vocabulary.unknown()).count();
     if 2 * unknown > tokens.len() {
         let advice = "are the titles in the notes' language?";
@@ -190,7 +203,7 @@ impl Objective for ClassificationObjective<'_> {
             step_seed: &|pass| step.seed(pass),
             class_weights: self.class_weights.as_deref(),
         };
-        self.criterion.loss(self.network, pass, batch) * step.share(examples)
+        self.criterion.loss(self.network, pass, batch) * step.batch_fraction(examples)
     }
 
     fn sees_padding(&self) -> bool {

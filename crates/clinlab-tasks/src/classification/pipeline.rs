@@ -11,10 +11,15 @@ use clinlab_spec::{Error, Result, Spec};
 use clinlab_text::Vocabulary;
 use clinlab_train::{RunContext, TrainOutput};
 
+use super::{
+    Learner,
+    evaluator::{Evaluator, UNTUNED_THRESHOLD},
+    labels::{LabelSet, LabelsAndThresholds, PositiveClass, warn_of_unlabelled},
+    learner::{Classes, Estimator, TrainingData},
+    predictor::ClassificationPredictor,
+    validation::ValidationSet,
+};
 use crate::{AnyPredictor, Detail, Pipeline, documents::FeaturizerConfig, eval::monitored_metric};
-use super::{Learner, evaluator::{Evaluator, UNTUNED_THRESHOLD}, labels::{Decisions, LabelSet, PositiveClass, warn_of_unlabelled}, learner::{Classes, Estimator, TrainingData}, predictor::ClassificationPredictor, validation::ValidationSet};
-
-
 
 pub struct ClassificationPipeline {
     featurizer: FeaturizerConfig,
@@ -116,10 +121,9 @@ impl Pipeline for ClassificationPipeline {
             &set.counts,
             self.evaluator.target == Target::Multiclass,
         )?;
-        further
-            .iter()
-            .chain([&&corpus.test[..]])
-            .try_for_each(|examples| self.evaluator.truth(&set, examples).map(drop))?;
+        for examples in further.iter().chain([&&corpus.test[..]]) {
+            self.evaluator.truth(&set, examples).map(drop)?;
+        }
         let truth = self.evaluator.truth(&set, &corpus.valid)?;
         // A few notes nearly always show that a metric is defined, and all of them may take gigabytes.
         let is_defined = |metric: &dyn Metric| {
@@ -179,18 +183,21 @@ impl Pipeline for ClassificationPipeline {
         let threshold = threshold.unwrap_or(UNTUNED_THRESHOLD);
         let baseline_threshold =
             tune_threshold(&self.evaluator.baseline(&set, validation.truth)).unwrap_or(UNTUNED_THRESHOLD);
-        Decisions { threshold, baseline_threshold, set }.save(&model.join(Decisions::FILE))?;
+        LabelsAndThresholds { threshold, baseline_threshold, set }
+            .save(&model.join(LabelsAndThresholds::FILE))?;
         trained.count(featurizer.counts(corpus));
         Ok(trained)
     }
 
     fn open(self: Arc<Self>, model: &Path, device: &Device) -> Result<Box<dyn AnyPredictor>> {
-        let decisions = Decisions::load(&model.join(Decisions::FILE))?;
+        let decisions = LabelsAndThresholds::load(&model.join(LabelsAndThresholds::FILE))?;
         let featurizer = self.featurizer.open(model)?;
         let LabelSet { labels, counts, .. } = &decisions.set;
         if labels.is_empty() || labels.len() != counts.len() || !labels.is_sorted() {
-            let message =
-                format!("{} is damaged: its labels have been changed", model.join(Decisions::FILE).display());
+            let message = format!(
+                "{} is damaged: its labels have been changed",
+                model.join(LabelsAndThresholds::FILE).display()
+            );
             return Err(Error::input(message).help("restore it from a copy"));
         }
 

@@ -7,15 +7,23 @@ use clinlab_metrics::{Histogram, Predictions, Target, confusion_by_threshold};
 use clinlab_runs::{Count, Observer, Report};
 use clinlab_spec::Result;
 
-use crate::{Detail, Evaluation, Explanation, Language, Predicted, Predictor, documents::{Featurizer, not_finite}, eval::Unseen};
-use super::{breakdown::Breakdown, classifier::{Classifier, score_notes}, evaluator::Evaluator, labels::{Decisions, warn_of_unlabelled}, rows::{ClassificationPrediction, Scored}};
-
-
+use super::{
+    breakdown::Breakdown,
+    classifier::{Classifier, score_notes},
+    evaluator::Evaluator,
+    labels::{LabelsAndThresholds, warn_of_unlabelled},
+    rows::{ClassificationPrediction, Scored},
+};
+use crate::{
+    Detail, Evaluation, Explanation, Language, Predicted, Predictor,
+    documents::{Featurizer, not_finite},
+    eval::Unseen,
+};
 
 pub struct ClassificationPredictor {
     pub featurizer: Featurizer,
     pub classifier: Box<dyn Classifier>,
-    pub decisions: Decisions,
+    pub decisions: LabelsAndThresholds,
     pub evaluator: Arc<Evaluator>,
 }
 
@@ -91,7 +99,8 @@ impl Predictor for ClassificationPredictor {
         examples: &'a [Example],
         observer: &dyn Observer,
     ) -> Result<Evaluation<'a>> {
-        let (Decisions { set, baseline_threshold, .. }, evaluator) = (&self.decisions, &*self.evaluator);
+        let (LabelsAndThresholds { set, baseline_threshold, .. }, evaluator) =
+            (&self.decisions, &*self.evaluator);
         let scored = self.score(Some(name), examples, self.evaluator.truth(set, examples)?, observer)?;
         let (all, excluding) = (&scored.predictions, evaluator.unseen == Unseen::Exclude);
         let warn = |warning: String| observer.report(Report::Warning(&format!("{name}: {warning}")));

@@ -126,7 +126,9 @@ impl ScoreFile {
         };
         let mut scores: Vec<_> =
             named_scores.iter().map(|(name, score)| (column(name.trim()), *score)).collect();
-        predicted.iter().flatten().for_each(|name| _ = column(name));
+        for name in predicted.iter().flatten() {
+            _ = column(name);
+        }
         scores.sort_by_key(|(column, _)| *column);
         if scores.windows(2).any(|pair| pair[0].0 == pair[1].0) {
             return Err(place.error("`scores` names a label twice", "keep one score for each label"));
@@ -151,7 +153,9 @@ impl ScoreFile {
 
     /// Leaves out the true labels that no line scores.
     pub fn drop_unseen(&mut self) {
-        self.lines.iter_mut().for_each(|line| line.truth.retain(|name| self.columns.contains_key(name)));
+        for line in self.lines.iter_mut() {
+            line.truth.retain(|name| self.columns.contains_key(name));
+        }
         self.lines.retain(|line| self.target != Target::Multiclass || !line.truth.is_empty());
     }
 
@@ -214,7 +218,9 @@ impl ScoreFile {
         }
         let mut scores = vec![f64::NEG_INFINITY; labels * self.lines.len()];
         for (row, line) in scores.chunks_mut(labels).zip(&self.lines) {
-            line.scores.iter().for_each(|&(column, score)| row[sorted[column]] = score);
+            for &(column, score) in line.scores.iter() {
+                row[sorted[column]] = score;
+            }
         }
         let mut columns = |names: &Vec<String>| {
             let column = |name: &String| {

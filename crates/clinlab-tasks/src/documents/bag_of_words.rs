@@ -10,7 +10,7 @@ pub enum WordFeatures {
     /// How often each word occurs.
     #[default]
     Counts,
-    /// Whether it occurs.
+    /// Whether the word occurs.
     Presence,
 }
 

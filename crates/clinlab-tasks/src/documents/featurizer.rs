@@ -140,7 +140,7 @@ impl Featurizer {
                 texts.push(text);
                 continue;
             };
-            observer.proceed()?;
+            observer.check_interrupted()?;
             let (parts, lacks_last_chunk) = chunks.cut(text);
             let number = |part: &'a str| {
                 *chunk_numbers.entry(part).or_insert_with(|| {

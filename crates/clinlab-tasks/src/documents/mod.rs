@@ -3,11 +3,13 @@
 mod bag_of_words;
 mod chunks;
 mod featurizer;
-mod gradient;
+mod network_learner;
 mod note_network;
+mod trained_network;
 
 pub use bag_of_words::WordFeatures;
 pub use chunks::Chunks;
 pub use featurizer::{Encoded, Featurizer, FeaturizerConfig};
-pub use gradient::{Gradient, NetworkLearner, TrainedNetwork};
+pub use network_learner::{GradientConfig, NetworkLearner};
 pub use note_network::{NoteNetwork, NoteNetworkConfig, NoteObjective, not_finite};
+pub use trained_network::TrainedNetwork;

@@ -126,7 +126,7 @@ impl Objective for Training<'_> {
         if let Some(penalty) = self.network.head.penalty(pass, &vec![&[][..]; batch.len()]) {
             loss = loss + penalty;
         }
-        loss * step.share(batch)
+        loss * step.batch_fraction(batch)
     }
 
     fn sees_padding(&self) -> bool {

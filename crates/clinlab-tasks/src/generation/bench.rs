@@ -30,12 +30,16 @@ impl Workload {
         let table = Init::Normal(1.0).draw([self.vocabulary, DIMENSIONS], 0, "table");
         let (seq2seq, weights) = pipeline.config.build(table, pipeline.trainer.builder(Some(0), device))?;
         let random = &mut random(0, "prompts", 0);
-        let samples = Vec::from_iter(self.lengths().into_iter().map(|length| Seq2SeqSample {
-            prompt: Prompt::invented(KEYWORDS, TRIPLES, self.vocabulary, random),
-            symbols: (0..length).map(|_| random.random_range(2..self.vocabulary as u32)).collect(),
-            tokens: length + 1,
-            is_cut: false,
-        }));
+        let samples: Vec<_> = self
+            .lengths()
+            .into_iter()
+            .map(|length| Seq2SeqSample {
+                prompt: Prompt::invented(KEYWORDS, TRIPLES, self.vocabulary, random),
+                symbols: (0..length).map(|_| random.random_range(2..self.vocabulary as u32)).collect(),
+                tokens: length + 1,
+                is_cut: false,
+            })
+            .collect();
         pipeline.trainer.time(&Seq2SeqObjective::new(&seq2seq, &samples), weights, measurement)
     }
 }

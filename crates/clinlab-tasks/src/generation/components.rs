@@ -14,7 +14,7 @@ pub struct GenerationPipeline {
     pub trainer: Trainer,
     pub decode: DecodeConfig,
     pub metrics: Vec<Box<dyn Metric>>,
-    /// Without it, the loss chooses the epoch.
+    /// The metric that chooses the epoch. Unset, the loss does.
     pub select_by: Option<Box<dyn Metric>>,
 }
 

@@ -12,10 +12,14 @@ use clinlab_spec::Result;
 use clinlab_text::Vocabulary;
 use clinlab_train::{RunContext, TrainOutput, Validation, Validator};
 
+use super::{
+    DecodeConfig,
+    components::{GenerationPipeline, LOSS},
+    measure_texts,
+    predictor::{GenerationPredictor, Generator},
+    samples::{Seq2SeqObjective, validate_lengths, warn_of_cut_references},
+};
 use crate::{AnyPredictor, Pipeline, eval::monitored_metric, language::fit_vocabulary};
-use super::{DecodeConfig, components::{GenerationPipeline, LOSS}, measure_texts, predictor::{GenerationPredictor, Generator}, samples::{Seq2SeqObjective, validate_lengths, warn_of_cut_references}};
-
-
 
 impl Pipeline for GenerationPipeline {
     fn profile(&self) -> Profile {

@@ -48,17 +48,20 @@ impl<'a> Generator<'a> {
     pub fn samples(self, examples: &[Example], observer: &dyn Observer) -> Result<Vec<Seq2SeqSample>> {
         let samples = |example: &Example| {
             let source = self.source(example);
-            Vec::from_iter(example.references().map(|text| {
-                let (all, mut prompt) = (self.vocabulary.spell(text), source.prompt.clone());
-                let kept = &all[..all.len().min(self.vocabulary.max_tokens())];
-                prompt.mentions = self.mentions(&source, text);
-                Seq2SeqSample {
-                    prompt,
-                    symbols: source.symbols(kept),
-                    tokens: kept.len() + 1,
-                    is_cut: kept.len() < all.len(),
-                }
-            }))
+            example
+                .references()
+                .map(|text| {
+                    let (all, mut prompt) = (self.vocabulary.spell(text), source.prompt.clone());
+                    let kept = &all[..all.len().min(self.vocabulary.max_tokens())];
+                    prompt.mentions = self.mentions(&source, text);
+                    Seq2SeqSample {
+                        prompt,
+                        symbols: source.symbols(kept),
+                        tokens: kept.len() + 1,
+                        is_cut: kept.len() < all.len(),
+                    }
+                })
+                .collect::<Vec<_>>()
         };
         Ok(map_with_progress(examples, "tokenizing", "examples", observer, samples)?
             .into_iter()
@@ -85,7 +88,7 @@ impl<'a> Generator<'a> {
         let (pass, mut written) = (Pass::predicting(self.weights), Vec::new());
         let phase = Phase::begin(observer, "generating", "texts", examples.len());
         for batch in examples.chunks(MOST_TEXTS.div_ceil(decode.beam)) {
-            let mut sources = Vec::from_iter(batch.iter().map(|example| self.source(example)));
+            let mut sources: Vec<_> = batch.iter().map(|example| self.source(example)).collect();
             for (source, example) in sources.iter_mut().zip(batch) {
                 source.prompt.mentions = self.mentions(source, &example.text);
             }

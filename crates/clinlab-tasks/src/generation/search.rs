@@ -42,7 +42,7 @@ pub struct GeneratedText {
     pub text: String,
     pub symbols: Vec<u32>,
     pub log_probability: f64,
-    /// Whether it reached `max_tokens` before its end.
+    /// Whether the text reached `max_tokens` before its end.
     pub is_cut: bool,
 }
 
@@ -79,7 +79,7 @@ impl<'a> Beam<'a> {
         if symbol == BOUNDARY || symbol == UNKNOWN {
             return symbol == BOUNDARY && !tokens.is_empty();
         }
-        let whole = || Vec::from_iter(tokens.iter().copied().chain(self.source.tokens(symbol)));
+        let whole = || tokens.iter().copied().chain(self.source.tokens(symbol)).collect::<Vec<_>>();
         // The whole text is read, since two numbers that the input holds can join into one that it does not.
         let invents = || {
             self.source.tokens(symbol).any(|token| token.contains(char::is_numeric))
@@ -176,17 +176,20 @@ impl DecodeConfig {
         sources: &[EncodedSource],
         observer: &dyn Observer,
     ) -> Result<Vec<GeneratedText>> {
-        let mut beams = Vec::from_iter(sources.iter().map(|source| Beam {
-            decode: self,
-            source,
-            numbers: source.names().flat_map(|name| numbers(&name)).collect(),
-            live: vec![Hypothesis::default()],
-            ended: Vec::new(),
-        }));
+        let mut beams: Vec<_> = sources
+            .iter()
+            .map(|source| Beam {
+                decode: self,
+                source,
+                numbers: source.names().flat_map(|name| numbers(&name)).collect(),
+                live: vec![Hypothesis::default()],
+                ended: Vec::new(),
+            })
+            .collect();
         let mut choices: Vec<_> = (0..sources.len()).map(|own| (own, BOUNDARY)).collect();
         while !choices.is_empty() {
-            observer.proceed()?;
-            let mut live = Vec::from_iter(beams.iter_mut().filter(|beam| !beam.live.is_empty()));
+            observer.check_interrupted()?;
+            let mut live: Vec<_> = beams.iter_mut().filter(|beam| !beam.live.is_empty()).collect();
             decoder.step(&std::mem::take(&mut choices));
             let continuations = self.choose(&live, decoder)?;
             let mut first = 0;

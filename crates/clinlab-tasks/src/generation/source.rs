@@ -25,15 +25,15 @@ fn distinct<T: Copy + Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> V
 }
 
 impl<'a> EncodedSource<'a> {
-    /// Unless it `reads_graph`, it knows only the topic.
+    /// Encodes a prompt. Unless the model `reads_graph`, only the topic is kept.
     pub fn new(facts: &GraphInput, reads_graph: bool, vocabulary: &'a dyn Vocabulary) -> Self {
         let (entities, triples) =
             if reads_graph { (facts.vertices(), &facts.triples[..]) } else { Default::default() };
         let (topic, relations) = (facts.topic(), triples.iter().map(|[_, relation, _]| relation.as_str()));
         let written = topic.iter().chain(&entities).copied().chain(relations);
-        let spellings = BTreeMap::from_iter(written.map(|name| (name, vocabulary.spell(name))));
+        let spellings: BTreeMap<_, _> = written.map(|name| (name, vocabulary.spell(name))).collect();
         // Names are numbered by their spelling, so that no number depends on the order of the triples.
-        let mut names = Vec::from_iter(spellings.values());
+        let mut names: Vec<_> = spellings.values().collect();
         names.sort_unstable();
         names.dedup();
         let number = |name: &str| names.partition_point(|&other| *other < spellings[name]);
@@ -74,7 +74,7 @@ impl<'a> EncodedSource<'a> {
 
     /// The symbols of a text's `tokens`. The longest name that can be copied whole is.
     pub fn symbols(&self, mut tokens: &[(String, Option<u32>)]) -> Vec<u32> {
-        let mut extras = Vec::from_iter(self.extras.iter().zip(self.vocabulary.tokens().len() as u32..));
+        let mut extras: Vec<_> = self.extras.iter().zip(self.vocabulary.tokens().len() as u32..).collect();
         extras.sort_by_key(|(spelling, _)| Reverse(spelling.len()));
         let mut symbols = Vec::new();
         while let [(_, id), ..] = tokens {
@@ -109,7 +109,7 @@ impl<'a> EncodedSource<'a> {
         })
     }
 
-    /// Each name that it knows.
+    /// Each name that the source knows.
     pub fn names(&self) -> impl Iterator<Item = String> {
         self.prompt.names.iter().map(|name| self.vocabulary.join(&Vec::from_iter(self.tokens(name.whole))))
     }

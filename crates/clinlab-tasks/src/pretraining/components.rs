@@ -76,7 +76,7 @@ impl PretrainingPipeline {
         }
         let held = (self.method.reading().holdout_share * groups.len() as f64).ceil() as usize;
         // An unrelated passage needs another note to come from.
-        let (held, groups) = (held.max(2).min(groups.len() / 2), Vec::from_iter(groups.into_values()));
+        let (held, groups) = (held.max(2).min(groups.len() / 2), groups.into_values().collect::<Vec<_>>());
         Ok([groups[held..].concat(), groups[..held].concat()])
     }
 

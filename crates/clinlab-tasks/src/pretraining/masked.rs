@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{Detail, Language, Pipeline, Task, probabilities::softmax, unread::has_known_word};
 
-const MARKED: &str = "a masked model's tokenizer has markers";
+const HAS_SPECIAL_TOKENS: &str = "a masked model's tokenizer has special tokens";
 /// A few notes may give only one answer by chance, so their pairs are drawn up to this often.
 const MOST_DRAWS: u64 = 32;
 /// With more pairs than this, one answer alone is no chance.
@@ -28,7 +28,7 @@ const FEW_PAIRS: usize = 64;
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct MaskedLm {
-    /// The most tokens in a sequence, with its markers.
+    /// The most tokens in a sequence, with its special tokens.
     #[default(128)]
     #[schemars(range(min = 8, max = 8192))]
     length: usize,
@@ -100,7 +100,7 @@ impl MaskedLm {
         for draw in 0..MOST_DRAWS {
             passages.clear();
             for pass in 0..passes {
-                observer.proceed()?;
+                observer.check_interrupted()?;
                 passages.extend(pairs(notes, pairing, &mut random(seed, "pairs", draw * passes + pass)));
             }
             if passages.len() > FEW_PAIRS || why_one_sided(&passages).is_none() {
@@ -144,7 +144,7 @@ impl PretrainingMethod for MaskedLm {
         let encode = |note: &&Example| -> Result<Vec<Vec<u32>>> {
             let mut encoded = Vec::new();
             for (index, sentence) in self.reading.sentences(&note.text).into_iter().enumerate() {
-                observer.proceed()?;
+                observer.check_interrupted()?;
                 // To byte-pair encoding, the space before a word is part of it.
                 encoded.push(vocabulary.encode(&if index > 0 { format!(" {sentence}") } else { sentence }));
             }
@@ -153,7 +153,7 @@ impl PretrainingMethod for MaskedLm {
         let room = self.length - if self.has_pairs() { 3 } else { 2 };
         let (mut tokens, mut sentences, mut is_unknown) = (Vec::new(), Vec::new(), Vec::new());
         for note in map_with_progress(notes, "tokenizing", "notes", observer, encode)? {
-            observer.proceed()?;
+            observer.check_interrupted()?;
             let (start, mut own) = (tokens.len(), Sentences::new());
             for part in note?.iter().flat_map(|sentence| sentence.chunks(room)) {
                 own.push(tokens.len()..tokens.len() + part.len());
@@ -171,7 +171,7 @@ impl PretrainingMethod for MaskedLm {
             ((0..passes).flat_map(|_| singles(&sentences, room)).collect(), None)
         };
         let (special_tokens, vocabulary) =
-            (vocabulary.special_tokens().expect(MARKED), vocabulary.tokens().len() as u32);
+            (vocabulary.special_tokens().expect(HAS_SPECIAL_TOKENS), vocabulary.tokens().len() as u32);
         Ok(Box::new(MlmDataset {
             masking: self.masking,
             special_tokens,
@@ -194,16 +194,16 @@ impl PretrainingMethod for MaskedLm {
         observer: &dyn Observer,
     ) -> Result<LmPrediction> {
         let (special_tokens, names) =
-            (model.vocabulary.special_tokens().expect(MARKED), model.vocabulary.tokens());
+            (model.vocabulary.special_tokens().expect(HAS_SPECIAL_TOKENS), model.vocabulary.tokens());
         let (pass, top) =
             (Pass::predicting(model.weights), if let Detail::Top(top) = detail { Some(top) } else { None });
         let (mut ids, mut masks, mut states) = (Vec::<u32>::new(), Vec::new(), Vec::new());
         for window in model.vocabulary.encode(&note.text).chunks(model.backbone.max_length() - 2) {
-            observer.proceed()?;
+            observer.check_interrupted()?;
             let (tokens, before) = (special_tokens.add_special_tokens(&[window]), ids.len());
             ids.extend(&tokens);
-            let positions =
-                Vec::from_iter((0..tokens.len()).filter(|&position| tokens[position] == special_tokens.mask));
+            let positions: Vec<_> =
+                (0..tokens.len()).filter(|&position| tokens[position] == special_tokens.mask).collect();
             if positions.is_empty() && top.is_some() {
                 continue;
             }
@@ -212,9 +212,11 @@ impl PretrainingMethod for MaskedLm {
                 &[LmSample { tokens, positions: positions.clone(), ..LmSample::default() }],
             );
             for (index, position) in positions.into_iter().enumerate() {
-                let logits = Vec::from_iter(
-                    logits.answers.iter().flat_map(|all| to_values(&all.clone().narrow(0, index, 1))),
-                );
+                let logits: Vec<_> = logits
+                    .answers
+                    .iter()
+                    .flat_map(|all| to_values(&all.clone().narrow(0, index, 1)))
+                    .collect();
                 masks.push(match top {
                     Some(top) => MaskPrediction::Likeliest {
                         position: before + position,
@@ -232,9 +234,9 @@ impl PretrainingMethod for MaskedLm {
 }
 
 fn likeliest(logits: &[f32], names: &[String], top: usize) -> Scores {
-    let mut shares = Vec::from_iter(logits.iter().map(|&logit| f64::from(logit)));
+    let mut shares: Vec<_> = logits.iter().map(|&logit| f64::from(logit)).collect();
     softmax(&mut shares);
-    let mut named = Vec::from_iter(names.iter().zip(shares));
+    let mut named: Vec<_> = names.iter().zip(shares).collect();
     named.sort_by(|a, b| b.1.total_cmp(&a.1));
     named.into_iter().take(top).map(|(name, share)| (name.clone(), share.into())).collect()
 }

@@ -42,8 +42,8 @@ impl Masking {
         let (mut sequence, own) =
             (special_tokens.add_special_tokens(parts), parts.iter().map(|part| part.len()).sum());
         let chosen = sample(random, own, self.count(own, sequence.len()));
-        let mut positions =
-            Vec::from_iter(chosen.iter().map(|token| token + 1 + usize::from(token >= parts[0].len())));
+        let mut positions: Vec<_> =
+            chosen.iter().map(|token| token + 1 + usize::from(token >= parts[0].len())).collect();
         positions.sort_unstable();
         let answers = positions.iter().map(|&position| sequence[position]).collect();
         for &position in &positions {
@@ -99,7 +99,7 @@ impl LmDataset for MlmDataset {
         let Passage { first, second, .. } = self.passages[index].clone();
         let (second, is_unrelated) = second.unzip();
         let is_unrelated = is_unrelated.filter(|_| self.one_sided.is_none());
-        let parts = Vec::from_iter([first].into_iter().chain(second).map(|range| &self.tokens[range]));
+        let parts: Vec<_> = [first].into_iter().chain(second).map(|range| &self.tokens[range]).collect();
         let seed = draw.filter(|_| !self.masking.fixed_masks).unwrap_or(self.seed);
         let random = &mut random(seed, "masks", index as u64);
         LmSample { is_unrelated, ..self.masking.mask(&parts, self.special_tokens, self.vocabulary, random) }
@@ -125,7 +125,7 @@ mod tests {
             let mut restored = sample.tokens.clone();
             for (&position, &answer) in sample.positions.iter().zip(&sample.answers) {
                 let shown = std::mem::replace(&mut restored[position], answer);
-                assert!(text.contains(&answer), "a marker is never asked for");
+                assert!(text.contains(&answer), "a special token is never asked for");
                 fates[if shown == special_tokens.mask { 0 } else { 1 + usize::from(shown == answer) }] +=
                     1e-4;
             }

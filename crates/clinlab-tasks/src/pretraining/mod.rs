@@ -15,15 +15,14 @@ use clinlab_models::{LmSample, Pretraining};
 use clinlab_runs::{Count, Observer, Report, Scores};
 use clinlab_spec::Result;
 use clinlab_text::{Vocabulary, lost_numbers};
+pub(crate) use masked::MaskedLm;
+pub(crate) use next_word::NextWord;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use totals::Measure;
 
 use crate::{Detail, Language, unread::NoteWarnings};
-
-pub(crate) use masked::MaskedLm;
-pub(crate) use next_word::NextWord;
 
 /// What both tasks ask.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
@@ -51,7 +50,7 @@ impl SentenceOptions {
             .collect()
     }
 
-    /// Says what is not read of the `notes` of `set`, or not asked of them, in their `workbook`.
+    /// Says what is not read of the `notes` of `set`, or not asked of them, in their `dataset`.
     fn warn_of_unread_text(
         &self,
         set: &str,
@@ -112,7 +111,7 @@ trait PretrainingMethod: Send + Sync {
 
     fn measures(&self) -> Vec<Measure>;
 
-    /// The most tokens in an exercise, if the encoder must have room for them.
+    /// The most tokens in a sample, if the encoder must have room for them.
     fn length(&self) -> usize {
         0
     }
@@ -127,7 +126,7 @@ trait PretrainingMethod: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// The exercises for training under a `seed`, or else the fixed ones for evaluation.
+    /// The samples for training under a `seed`, or else the fixed ones for evaluation.
     fn dataset(
         &self,
         notes: &[&Example],
@@ -147,12 +146,12 @@ trait PretrainingMethod: Send + Sync {
     ) -> Result<LmPrediction>;
 }
 
-/// Exercises that are written out only when they are needed.
+/// Samples that are written out only when they are needed.
 trait LmDataset {
-    /// For each exercise, its note and its number of tokens.
+    /// For each sample, its note and its number of tokens.
     fn contents(&self) -> Vec<(usize, usize)>;
 
-    /// The number of tokens or words that an exercise asks for, whatever is drawn.
+    /// The number of tokens or words that a sample asks for, whatever is drawn.
     fn answers(&self, index: usize) -> usize;
 
     /// Whether the vocabulary lacks every word of a note.

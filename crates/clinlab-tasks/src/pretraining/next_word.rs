@@ -31,7 +31,7 @@ pub struct NextWord {
     #[default(64)]
     #[schemars(range(min = 1, max = 8192))]
     length: usize,
-    /// It predicts this many of the commonest words, and all others as one. Pretrained `weights` keep their own.
+    /// The model predicts this many of the commonest words, and all others as one. Pretrained `weights` keep their own.
     #[default(20_000)]
     #[schemars(range(min = 1, max = 1_000_000))]
     max_vocabulary: usize,
@@ -64,7 +64,7 @@ impl Task for NextWord {
 
 struct Sequences {
     answers: HashMap<String, u32>,
-    /// Each with its note and its number of words. Ids are kept short, since there is one for each letter.
+    /// Each sequence with its note and its number of words. Ids are kept short, since there is one for each letter.
     all: Vec<(usize, usize, Vec<u16>)>,
 }
 
@@ -79,9 +79,9 @@ impl LmDataset for Sequences {
     }
 
     fn sample(&self, index: usize, _: Option<u64>) -> LmSample {
-        let tokens = Vec::from_iter(self.all[index].2.iter().copied().map(u32::from));
+        let tokens: Vec<_> = self.all[index].2.iter().copied().map(u32::from).collect();
         let schema = |word| self.answers.get(&Spelling::decode(word)).copied().unwrap_or(UNKNOWN);
-        let words = Vec::from_iter(Spelling::words_in(&tokens).map(schema));
+        let words: Vec<_> = Spelling::words_in(&tokens).map(schema).collect();
         LmSample { answers: [&words[..], &[END, START], &words].concat(), tokens, ..LmSample::default() }
     }
 }
@@ -112,14 +112,14 @@ impl PretrainingMethod for NextWord {
         let mut counts = HashMap::<String, usize>::new();
         for note in notes {
             for sentence in self.reading.sentences(&note.text) {
-                observer.proceed()?;
+                observer.check_interrupted()?;
                 for word in Spelling::words_in(&vocabulary.encode(&sentence)) {
                     *counts.entry(Spelling::decode(word)).or_default() += 1;
                 }
             }
             phase.advance(1)?;
         }
-        let mut ranked = Vec::from_iter(counts.into_iter().map(|(word, count)| (Reverse(count), word)));
+        let mut ranked: Vec<_> = counts.into_iter().map(|(word, count)| (Reverse(count), word)).collect();
         ranked.sort_unstable();
         Ok(SPECIAL
             .map(String::from)
@@ -139,7 +139,7 @@ impl PretrainingMethod for NextWord {
         let mut all: Vec<(usize, usize, Vec<u16>)> = Vec::new();
         for (note, example) in notes.iter().enumerate() {
             for sentence in self.reading.sentences(&example.text) {
-                observer.proceed()?;
+                observer.check_interrupted()?;
                 let letters = vocabulary.encode(&sentence);
                 for words in Vec::from_iter(Spelling::words_in(&letters)).chunks(self.length) {
                     let letters = words.iter().copied().flatten().map(|&id| id as u16);
@@ -166,7 +166,7 @@ impl PretrainingMethod for NextWord {
         observer: &dyn Observer,
     ) -> Result<LmPrediction> {
         // The caller shows the progress through the notes.
-        observer.proceed()?;
+        observer.check_interrupted()?;
         let dataset =
             self.dataset(&[note], OutputVocabulary { vocabulary: model.vocabulary, words }, None, &Silent)?;
         Ok(LmPrediction::NextWord(

@@ -12,7 +12,7 @@ pub type Sentences = Vec<Range<usize>>;
 pub struct Passage {
     pub note: usize,
     pub first: Range<usize>,
-    /// With whether it is from elsewhere.
+    /// The second passage, with whether it is from another note.
     pub second: Option<(Range<usize>, bool)>,
 }
 

@@ -11,10 +11,14 @@ use clinlab_spec::{Error, Result};
 use clinlab_text::Vocabulary;
 use clinlab_train::{Objective, RunContext, StepExamples, TrainOutput, Validation, Validator};
 
+use super::{
+    LmDataset, OutputVocabulary, PretrainingMethod,
+    components::PretrainingPipeline,
+    predictor::PretrainingPredictor,
+    record::{PretrainingRecord, RECORD, before, digest},
+    totals::{LmTotals, loss},
+};
 use crate::{AnyPredictor, Language, Pipeline, language::fit_vocabulary};
-use super::{LmDataset, OutputVocabulary, PretrainingMethod, components::PretrainingPipeline, predictor::PretrainingPredictor, record::{PretrainingRecord, RECORD, before, digest}, totals::{LmTotals, loss}};
-
-
 
 const SELECTS_BY: &str = "loss";
 
@@ -31,7 +35,7 @@ impl Objective for LmObjective<'_> {
     fn loss(&self, pass: &Pass, examples: &[usize], step: &StepExamples) -> Matrix {
         let draw = step.seed(pass);
         let answers = step.all.iter().map(|&index| self.training.answers(index)).sum();
-        let samples = Vec::from_iter(examples.iter().map(|&index| self.training.sample(index, draw)));
+        let samples: Vec<_> = examples.iter().map(|&index| self.training.sample(index, draw)).collect();
         loss(self.model.backbone.lm_logits(pass, &samples), &samples, [answers, step.all.len()])
     }
 }

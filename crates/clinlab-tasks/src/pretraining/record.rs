@@ -13,7 +13,7 @@ pub const RECORD: &str = "pretraining.json";
 pub struct PretrainingRecord {
     /// What the model's guesses are among, if that is not its vocabulary.
     pub words: Vec<String>,
-    /// The scores of its initial weights, by the digest of the notes that they are on.
+    /// The scores of the model's initial weights, by the digest of the notes that they are on.
     pub before: BTreeMap<String, Scores>,
 }
 
@@ -22,7 +22,7 @@ impl Stored for PretrainingRecord {
 }
 
 pub fn digest(notes: &[Example]) -> String {
-    Digest::of_texts(&Vec::from_iter(notes.iter().map(|note| note.text.as_str()))).to_string()
+    Digest::of_texts(&notes.iter().map(|note| note.text.as_str()).collect::<Vec<_>>()).to_string()
 }
 
 pub fn before(metric: &str) -> String {

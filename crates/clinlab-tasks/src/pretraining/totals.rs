@@ -20,7 +20,7 @@ fn questions(logits: LmLogits, samples: &[LmSample]) -> [Option<(Matrix, Vec<u32
     [logits.answers.zip(Some(answers.collect())), logits.unrelated.zip(Some(unrelated.collect()))]
 }
 
-/// These exercises' part of a step's loss, which is the sum of the mean loss of each kind of question. The whole step
+/// These samples' part of a step's loss, which is the sum of the mean loss of each kind of question. The whole step
 /// has `asked_in_step` questions of each kind.
 pub fn loss(logits: LmLogits, samples: &[LmSample], asked_in_step: [usize; 2]) -> Matrix {
     questions(logits, samples)
@@ -80,7 +80,7 @@ impl LmTotals {
         let mut all_totals = vec![Self::default(); notes];
         let phase = Phase::begin(observer, "scoring", "sequences", contents.len());
         for batch in Vec::from_iter(0..contents.len()).chunks(BATCH_TOKENS.div_ceil(longest)) {
-            let samples = Vec::from_iter(batch.iter().map(|&index| dataset.sample(index, None)));
+            let samples: Vec<_> = batch.iter().map(|&index| dataset.sample(index, None)).collect();
             for (kind, asked) in
                 questions(model.backbone.lm_logits(&pass, &samples), &samples).into_iter().enumerate()
             {
@@ -106,10 +106,9 @@ impl LmTotals {
 
     pub fn sum(all_totals: &[Self]) -> Self {
         let mut sum = Self::default();
-        all_totals
-            .iter()
-            .flat_map(|totals| totals.0.into_iter().enumerate())
-            .for_each(|(kind, count)| sum.0[kind] += count);
+        for (kind, count) in all_totals.iter().flat_map(|totals| totals.0.into_iter().enumerate()) {
+            sum.0[kind] += count;
+        }
         sum
     }
 

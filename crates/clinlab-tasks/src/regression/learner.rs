@@ -8,7 +8,10 @@ use clinlab_runs::{Cache, Observer, Size};
 use clinlab_spec::{Kind, Result, Spec};
 use clinlab_train::{RunContext, TrainOutput};
 
-use super::{metrics::RegressionMetric, targets::TargetScale};
+use super::{
+    metrics::RegressionMetric,
+    targets::{Scaling, TargetScale},
+};
 use crate::{Language, documents::FeaturizerConfig};
 
 /// A way to fit a regressor of notes.
@@ -42,6 +45,11 @@ pub trait RegressionEstimator: Send + Sync {
 
     /// The disk that the weights, the events and a checkpoint would take.
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size>;
+
+    /// How the targets are standardized.
+    fn scaling(&self) -> Scaling {
+        Scaling::Plain
+    }
 
     /// The validation metric that chooses the epoch, if the learner trains a network.
     fn selects_by(&self) -> Option<&dyn RegressionMetric> {

@@ -87,7 +87,7 @@ impl LeastSquares {
             if squared_norm <= goal {
                 break;
             }
-            observer.proceed()?;
+            observer.check_interrupted()?;
             let product = self.normal_product(&direction, alpha);
             let step = squared_norm / dot(&direction, &product);
             for feature in 0..weights.len() {

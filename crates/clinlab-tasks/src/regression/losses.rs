@@ -5,7 +5,7 @@ use clinlab_spec::{Component, Kind};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::targets::TargetScale;
+use super::targets::{Scaling, TargetScale};
 
 /// What training lowers.
 pub trait RegressionLoss: Send + Sync {
@@ -13,8 +13,13 @@ pub trait RegressionLoss: Send + Sync {
     fn of_errors(&self, errors: Matrix, scale: TargetScale) -> Matrix;
 
     /// The metric that chooses the epoch if `train.select_by` is unset.
-    fn usual_metric(&self) -> &'static str {
+    fn default_metric(&self) -> &'static str {
         "mae"
+    }
+
+    /// How the targets are standardized.
+    fn scaling(&self) -> Scaling {
+        Scaling::Winsorized
     }
 }
 
@@ -35,8 +40,12 @@ impl RegressionLoss for SquaredError {
         errors.square()
     }
 
-    fn usual_metric(&self) -> &'static str {
+    fn default_metric(&self) -> &'static str {
         "rmse"
+    }
+
+    fn scaling(&self) -> Scaling {
+        Scaling::Plain
     }
 }
 
@@ -58,7 +67,7 @@ impl RegressionLoss for AbsoluteError {
 #[derive(Deserialize, JsonSchema)]
 pub struct Huber {
     /// The error at which the loss becomes linear, in the target's unit. Unset, it is the standard deviation of the
-    /// training targets.
+    /// winsorized training targets.
     #[schemars(extend("exclusiveMinimum" = 0))]
     delta: Option<f64>,
 }
@@ -70,7 +79,7 @@ impl Component for Huber {
 
 impl RegressionLoss for Huber {
     fn of_errors(&self, errors: Matrix, scale: TargetScale) -> Matrix {
-        let delta = self.delta.map_or(1.0, |delta| delta / scale.standard_deviation).min(f32::MAX.into());
+        let delta = self.delta.map_or(1.0, |delta| delta / scale.spread).min(f32::MAX.into());
         let size = errors.abs();
         let within = size.clone().clamp_max(delta);
         within.clone().square() * 0.5 + (size - within) * delta

@@ -1,6 +1,5 @@
 //! The metrics of predicted numbers, as scikit-learn and SciPy compute them.
 
-use super::targets::target;
 use clinlab_data::Example;
 use clinlab_metrics::{Formula, Statistics};
 use clinlab_runs::{MonitoredMetric, Scores};
@@ -8,8 +7,10 @@ use clinlab_spec::{Catalog, Component, Kind, register};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::targets::target;
+
 /// The metrics that are reported if `eval.metrics` is unset.
-pub const USUAL_METRICS: [&str; 5] = ["mae", "rmse", "r2", "pearson", "spearman"];
+pub const DEFAULT_METRICS: [&str; 5] = ["mae", "rmse", "r2", "pearson", "spearman"];
 
 /// The components that `eval.metrics` and `train.select_by` can choose in regression.
 pub trait RegressionMetric: Send + Sync {

@@ -11,14 +11,13 @@ mod ridge;
 mod score_file;
 mod targets;
 
-pub use score_file::score_numbers;
-
 use clinlab_data::ExampleSchema;
 use clinlab_spec::{Catalog, Component, Spec, register};
 use schemars::JsonSchema;
+pub use score_file::score_numbers;
 use serde::Deserialize;
 
-use crate::{Pipeline, Task, documents::Gradient};
+use crate::{Pipeline, Task, documents::GradientConfig};
 
 /// One number for each note, such as the length of a stay in days.
 #[derive(Deserialize, JsonSchema)]
@@ -45,7 +44,7 @@ impl Task for Regression {
 /// Registers the task with its learners, losses and metrics.
 pub(crate) fn register(catalog: &mut Catalog) {
     register!(catalog, dyn Task: Regression);
-    register!(catalog, dyn learner::RegressionLearner: Gradient, ridge::Ridge);
+    register!(catalog, dyn learner::RegressionLearner: GradientConfig, ridge::Ridge);
     register!(catalog, dyn losses::RegressionLoss: losses::SquaredError, losses::AbsoluteError, losses::Huber);
     metrics::register(catalog);
 }

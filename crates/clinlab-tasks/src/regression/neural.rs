@@ -14,20 +14,21 @@ use super::{
     learner::{RegressionData, RegressionEstimator, RegressionLearner, Regressor},
     losses::RegressionLoss,
     metrics::{RegressionMetric, Rmse, measure},
+    targets::Scaling,
 };
 use crate::{
     Language, NoteNetwork, NoteNetworkConfig, NoteObjective,
-    documents::{FeaturizerConfig, Gradient},
+    documents::{FeaturizerConfig, GradientConfig},
 };
 
 const OUTPUTS: usize = 1;
 
-impl RegressionLearner for Gradient {
+impl RegressionLearner for GradientConfig {
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn RegressionEstimator>> {
         let network = NoteNetworkConfig::assemble_with_padding(spec, self.padding);
         let loss = spec.component_or::<dyn RegressionLoss>("mse")?;
         let chosen = spec.settings::<TrainConfig>("train").select_by;
-        let choice = chosen.map_or_else(|| Choice::named(loss.usual_metric()), Choice::cast);
+        let choice = chosen.map_or_else(|| Choice::named(loss.default_metric()), Choice::cast);
         let select_by = spec.choice("train.select_by", &choice)?;
         Some(Box::new(NeuralRegression { network: network?, loss, select_by }))
     }
@@ -60,6 +61,10 @@ impl RegressionEstimator for NeuralRegression {
 
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
         self.network.size(OUTPUTS, corpus, cache, device)
+    }
+
+    fn scaling(&self) -> Scaling {
+        self.loss.scaling()
     }
 
     fn selects_by(&self) -> Option<&dyn RegressionMetric> {

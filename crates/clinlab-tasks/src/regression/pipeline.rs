@@ -1,21 +1,19 @@
 //! From examples to a stored regressor.
 
-use super::targets::target;
-use clinlab_runs::Stored;
 use std::{path::Path, sync::Arc};
 
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Example};
-use clinlab_runs::{Cache, Profile, Report, Size};
+use clinlab_runs::{Cache, Profile, Report, Size, Stored};
 use clinlab_spec::{Error, Result, Spec};
 use clinlab_text::Vocabulary;
 use clinlab_train::{RunContext, TrainOutput};
 
 use super::{
     learner::{RegressionData, RegressionEstimator, RegressionLearner},
-    metrics::{RegressionMetric, USUAL_METRICS},
+    metrics::{DEFAULT_METRICS, RegressionMetric},
     predictor::RegressionPredictor,
-    targets::TargetScale,
+    targets::{TargetScale, target},
 };
 use crate::{AnyPredictor, EvalConfig, Pipeline, class_weights};
 
@@ -33,7 +31,7 @@ impl RegressionPipeline {
         class_weights::refuse_any(spec);
         let learner = spec.component_or::<dyn RegressionLearner>("gradient");
         let estimator = learner.and_then(|learner| learner.assemble(spec));
-        let metrics = EvalConfig::build_metrics(spec, &USUAL_METRICS, |spec, key, choice| {
+        let metrics = EvalConfig::build_metrics(spec, &DEFAULT_METRICS, |spec, key, choice| {
             let metric = spec.choice::<dyn RegressionMetric>(key, &choice.cast())?;
             Some((metric.monitored().metric, metric))
         });
@@ -62,7 +60,7 @@ impl Pipeline for RegressionPipeline {
     }
 
     fn validate(&self, corpus: &Corpus, _: &[&[Example]]) -> Result<()> {
-        TargetScale::fit(&corpus.train)?;
+        TargetScale::fit(&corpus.train, self.estimator.scaling())?;
         let exact: Vec<f64> = corpus.valid.iter().map(target).collect();
         match self.estimator.selects_by() {
             Some(metric) if metric.statistics(&exact, &corpus.valid).value().is_none() => {
@@ -77,12 +75,10 @@ impl Pipeline for RegressionPipeline {
     }
 
     fn train(&self, corpus: &Corpus, model: &Path, context: &mut RunContext) -> Result<TrainOutput> {
-        let scale = TargetScale::fit(&corpus.train)?;
+        let scale = TargetScale::fit(&corpus.train, self.estimator.scaling())?;
         let (train, valid) = (corpus.train.len(), corpus.valid.len());
-        let TargetScale { mean, standard_deviation } = scale;
-        context.observer.report(Report::Note(&format!(
-            "notes: {train} training, {valid} validation; targets: {mean:.4} ± {standard_deviation:.4}"
-        )));
+
+        context.observer.report(Report::Note(&format!("notes: {train} training, {valid} validation")));
         scale.save(&model.join(TargetScale::FILE))?;
         self.estimator.fit(&RegressionData { corpus, scale, metrics: &self.metrics }, model, context)
     }

@@ -1,6 +1,5 @@
 //! The `ridge` learner.
 
-use super::metrics::RegressionMetric;
 use std::path::Path;
 
 use burn::tensor::Device;
@@ -19,7 +18,7 @@ use super::{
     learner::{RegressionData, RegressionEstimator, RegressionLearner, Regressor},
     least_squares::{Convergence, LeastSquares, sparse_dot},
     losses::RegressionLoss,
-    metrics::Rmse,
+    metrics::{RegressionMetric, Rmse},
     targets::TargetScale,
 };
 use crate::documents::{Encoded, Featurizer, FeaturizerConfig, WordFeatures};

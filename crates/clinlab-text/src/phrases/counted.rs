@@ -1,12 +1,11 @@
 //! A plug-in's tokenizer, which only says how a text divides.
 
-use serde::de::Error as _;
 use std::{borrow::Cow, path::Path, sync::Arc};
 
 use clinlab_runs::{Cache, Observer, Stored};
 use clinlab_spec::{Component, Problem, Result};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
 

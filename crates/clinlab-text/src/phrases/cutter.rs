@@ -59,26 +59,27 @@ impl Cutter {
         cutter.kept = dictionary.iter().map(|(word, _)| cutter.normalize(word)).collect();
         if grain == Grain::Jieba {
             let mut jieba = Jieba::new();
-            dictionary
-                .iter()
-                .for_each(|(word, frequency)| _ = jieba.add_word(&cutter.normalize(word), *frequency, None));
+            for (word, frequency) in dictionary.iter() {
+                _ = jieba.add_word(&cutter.normalize(word), *frequency, None);
+            }
             cutter.jieba = Some(jieba);
         }
         cutter
     }
 
     fn normalize(&self, text: &str) -> String {
-        let text = Vec::from_iter(text.split_whitespace()).join(" ");
+        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         if self.lowercase { text.to_lowercase() } else { text }.nfc().collect()
     }
 
     /// The bytes of each token, and of each space.
     fn pieces(&self, text: &str) -> Vec<Range<usize>> {
         let words = self.jieba.as_ref().map(|jieba| jieba.cut(text, true));
-        let cuts = words.as_ref().map(|words| BTreeSet::from_iter(words.iter().map(|word| word.byte_start)));
+        let cuts =
+            words.as_ref().map(|words| words.iter().map(|word| word.byte_start).collect::<BTreeSet<_>>());
         let kept = words.iter().flatten().filter(|word| self.kept.contains(word.word));
-        let inside =
-            BTreeSet::from_iter(kept.flat_map(|word| word.byte_start + 1..word.byte_start + word.word.len()));
+        let inside: BTreeSet<_> =
+            kept.flat_map(|word| word.byte_start + 1..word.byte_start + word.word.len()).collect();
         let (mut pieces, mut last, mut is_in_number) = (Vec::<Range<usize>>::new(), ' ', false);
         for (at, letter) in text.char_indices() {
             let is_number = is_in_number || (last.is_numeric() && continues_number(&text[at..]));
@@ -170,7 +171,7 @@ mod tests {
             let cutter = Cutter::new(grain, false, &dictionary);
             let tokens = cutter.cut(text);
             assert_eq!(tokens.join("/"), expected);
-            assert_eq!(cutter.join(&Vec::from_iter(tokens.iter().map(String::as_str))), text);
+            assert_eq!(cutter.join(&tokens.iter().map(String::as_str).collect::<Vec<_>>()), text);
         }
     }
 }

@@ -8,6 +8,8 @@ use std::{cmp::Reverse, path::Path};
 use clinlab_runs::{Cache, Digest, Observer, Phase, Stored};
 use clinlab_spec::{Component, InputPath, Result};
 use clinlab_table::read_file_lines;
+pub use counted::{CountedTokenizer, TextSplitter};
+pub use cutter::{APART, is_unspaced};
 use cutter::{Cutter, Grain};
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -16,9 +18,6 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use crate::{Split, SplitTexts, Tokenizer, UNKNOWN, Units, Vocabulary, tokenizer::RESERVED};
-
-pub use counted::{CountedTokenizer, TextSplitter};
-pub use cutter::{APART, is_unspaced};
 
 const FILE: &str = "vocabulary.json";
 
@@ -53,7 +52,7 @@ trait Cut: Send + Sync + 'static {
         0
     }
 
-    /// What tells it from any that cuts otherwise, given the same dictionary.
+    /// What identifies this way of segmenting, given the same dictionary.
     fn identity(&self) -> serde_json::Value;
 }
 
@@ -92,7 +91,7 @@ impl Options {
             }
         }
         let common = totals.into_iter().filter(|(_, (_, documents))| *documents >= self.min_documents);
-        let mut ranked = Vec::from_iter(common.map(|(token, (count, _))| (Reverse(count), token)));
+        let mut ranked: Vec<_> = common.map(|(token, (count, _))| (Reverse(count), token)).collect();
         ranked.sort_unstable();
         let kept = ranked.into_iter().take(self.max_vocabulary.unwrap_or(usize::MAX)).map(|(_, token)| token);
         Ok(RESERVED.map(String::from).into_iter().chain(kept).collect())
@@ -128,7 +127,7 @@ impl Options {
 fn read_dictionary(path: &Path) -> Result<Vec<(String, Option<usize>)>> {
     let mut words = Vec::new();
     read_file_lines(path, |place, line| {
-        let cells = Vec::from_iter(line.split_whitespace());
+        let cells: Vec<_> = line.split_whitespace().collect();
         let is_tag = |cell: &str| cell.bytes().all(|byte| byte.is_ascii_lowercase());
         let frequency = match cells[1..] {
             _ if cells[0].rsplit_once([',', '，']).is_some_and(|(_, end)| end.is_ascii()) => None,

@@ -113,7 +113,9 @@ impl Pieces {
         }
         // A line that vocab.txt repeats leaves an id without a token.
         let mut tokens = vec![String::new(); count];
-        numbered.into_iter().for_each(|(id, token)| tokens[id as usize] = token);
+        for (id, token) in numbered {
+            tokens[id as usize] = token;
+        }
         let specials =
             if tokenizer.token_to_id("[CLS]").is_some() { Specials::BERT } else { Specials::ROBERTA };
         let [padding, unknown, start, separator, mask] =

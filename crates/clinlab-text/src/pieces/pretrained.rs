@@ -21,7 +21,7 @@ const MERGES: &str = "merges.txt";
 /// The tokenizer of the encoder's `weights`: from tokenizer.json, vocab.txt, or vocab.json and merges.txt.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Pretrained {
-    /// Another model to take it from, or one of those files.
+    /// Another model to take the tokenizer from, or one of its tokenizer files.
     path: Option<ModelPath>,
     /// Whether WordPiece ignores case and accents. Unset, it is as saved; a bare vocab.txt is cased if over
     /// 1% of its pieces hold a capital.

@@ -93,7 +93,7 @@ fn count_words(
 ) -> Result<()> {
     let phase = Phase::begin(observer, "counting words", "texts", texts.len());
     trainer.feed(texts.iter().take_while(|_| phase.advance(1).is_ok()), words).map_err(cannot_train)?;
-    observer.proceed()
+    observer.check_interrupted()
 }
 
 /// The library cannot be interrupted while it merges, so it works on threads of its own, which a stop leaves behind.
@@ -256,7 +256,7 @@ mod tests {
 
     #[test]
     fn training_repeats_itself_where_most_merges_tie() {
-        let text = Vec::from_iter((0..900).map(|index| crate::invented_word(index * 7, "ñx"))).join(" ");
+        let text = (0..900).map(|index| crate::invented_word(index * 7, "ñx")).collect::<Vec<_>>().join(" ");
         let training = || Training { max_vocabulary: 400, min_pair_count: 1, ..Training::default() };
         let learnt = || {
             let both = [

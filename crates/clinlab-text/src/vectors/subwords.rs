@@ -37,15 +37,21 @@ impl Subwords {
         observer: &dyn Observer,
     ) -> Result<(Array, Self)> {
         let mut occurs = vec![false; tokens.len()];
-        texts.iter().flatten().for_each(|&id| occurs[id as usize] = true);
+        for &id in texts.iter().flatten() {
+            occurs[id as usize] = true;
+        }
         let mut holders = BTreeMap::<String, Vec<usize>>::new();
         for (id, token) in tokens.iter().enumerate().filter(|(id, _)| occurs[*id]) {
-            observer.proceed()?;
-            ngrams(token, lengths).into_iter().for_each(|ngram| holders.entry(ngram).or_default().push(id));
+            observer.check_interrupted()?;
+            for ngram in ngrams(token, lengths) {
+                holders.entry(ngram).or_default().push(id);
+            }
         }
-        let mut parts = Vec::from_iter((0..tokens.len() as u32).map(|own| vec![own]));
+        let mut parts: Vec<_> = (0..tokens.len() as u32).map(|own| vec![own]).collect();
         for (index, ids) in holders.values().enumerate() {
-            ids.iter().for_each(|&id| parts[id].push((tokens.len() + index) as u32));
+            for &id in ids.iter() {
+                parts[id].push((tokens.len() + index) as u32);
+            }
         }
         let rows = settings.train_parts(texts, &parts, observer)?;
         let width = rows.shape[1];

@@ -140,7 +140,7 @@ impl Word2VecTrainer<'_> {
 impl Word2Vec {
     /// Trains a row for each of `vocabulary` ids on `texts`, which hold no unknown word.
     pub fn train(&self, texts: &[Vec<u32>], vocabulary: usize, observer: &dyn Observer) -> Result<Array> {
-        self.train_parts(texts, &Vec::from_iter((0..vocabulary as u32).map(|own| vec![own])), observer)
+        self.train_parts(texts, &(0..vocabulary as u32).map(|own| vec![own]).collect::<Vec<_>>(), observer)
     }
 
     /// Trains the rows that the words are the means of. A word's first part is its own id.
@@ -192,7 +192,7 @@ impl Word2Vec {
         observer.report(Report::Began { work: "word vectors", unit: "words", done: 0, total });
         let mut done = 0;
         for text in (0..self.epochs).flat_map(|_| texts) {
-            observer.proceed()?;
+            observer.check_interrupted()?;
             let rate = FINAL_RATE + (self.lr as f32 - FINAL_RATE) * (1.0 - done as f64 / total as f64) as f32;
             let words: Vec<u32> =
                 text.iter().copied().filter(|&id| rng.random::<f32>() < keep[id as usize]).collect();

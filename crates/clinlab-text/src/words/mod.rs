@@ -140,7 +140,9 @@ impl Words {
 
     fn with_tokens(&self, tokens: Vec<String>) -> Result<Box<dyn Vocabulary>> {
         let mut lexicon = Lexicon::default();
-        tokens.iter().for_each(|token| _ = lexicon.add(Word::new(token)));
+        for token in tokens.iter() {
+            _ = lexicon.add(Word::new(token));
+        }
         Ok(Box::new(WordVocabulary { options: self.clone(), regex: self.regex()?, lexicon }))
     }
 
@@ -175,8 +177,8 @@ impl Words {
             Ranking::TfIdf => count as f64 * (texts.len() as f64 / documents as f64).ln(),
         };
         // The bits of numbers that are not negative sort as the numbers do.
-        let mut ranked =
-            Vec::from_iter(totals.into_iter().map(|(word, total)| (Reverse(worth(total).to_bits()), word)));
+        let mut ranked: Vec<_> =
+            totals.into_iter().map(|(word, total)| (Reverse(worth(total).to_bits()), word)).collect();
         ranked.sort_unstable();
         let kept = ranked.into_iter().take(self.max_vocabulary.unwrap_or(usize::MAX)).map(|(_, word)| word);
         Ok(RESERVED.map(String::from).into_iter().chain(kept).collect())

@@ -8,7 +8,7 @@ pub(super) const USUAL_PATTERN: &str = r"[\p{L}\p{M}\p{N}_]*\p{L}[\p{L}\p{M}\p{N
 #[derive(Clone, Copy)]
 pub(super) struct Word<'a> {
     pub text: &'a str,
-    /// Its bytes and its length, if they fit. Comparing these follows no pointer.
+    /// The word's bytes and its length, if they fit. Comparing these follows no pointer.
     packed: Option<u128>,
 }
 
@@ -94,13 +94,13 @@ mod tests {
                     *b"aaaaaaa1_".choose(rng).unwrap()
                 }
             };
-            let (text, mut numbers) = (String::from_iter((0..length).map(byte).map(char::from)), Vec::new());
+            let (text, mut numbers) = ((0..length).map(byte).map(char::from).collect::<String>(), Vec::new());
             for_each_word(&regex, &text, |word| {
                 numbers.push(lexicon.find(word).unwrap_or_else(|| lexicon.add(word)))
             });
-            let expected = Vec::from_iter(regex.find_iter(&text).map(|found| found.as_str()));
+            let expected: Vec<_> = regex.find_iter(&text).map(|found| found.as_str()).collect();
             assert_eq!(
-                Vec::from_iter(numbers.iter().map(|&number| &lexicon.words[number as usize])),
+                numbers.iter().map(|&number| &lexicon.words[number as usize]).collect::<Vec<_>>(),
                 expected
             );
             assert!(expected.iter().map(|word| lexicon.find(Word::new(word)).unwrap()).eq(numbers));

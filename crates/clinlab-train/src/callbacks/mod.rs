@@ -5,14 +5,13 @@ mod early_stopping;
 mod progress;
 mod tensorboard;
 
-use clinlab_spec::Result;
-
-use crate::{RunContext, Validation, state::TrainState, step::StepOutput};
-
 pub use checkpointing::Checkpointing;
+use clinlab_spec::Result;
 pub use early_stopping::EarlyStopping;
 pub use progress::ProgressLog;
 pub use tensorboard::TensorBoardLog;
+
+use crate::{RunContext, Validation, state::TrainState, step::StepOutput};
 
 /// A step that has been taken.
 pub struct StepEnd {

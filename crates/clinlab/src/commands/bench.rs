@@ -22,7 +22,7 @@ enum Name {
     Laat50,
     /// LAAT of width 512: 2 notes of 2,000 tokens, 8,929 labels
     LaatFull,
-    /// BERT with 6 layers of 384: 8 notes of 254 tokens and two markers, one label
+    /// BERT with 6 layers of 384: 8 notes of 254 tokens and two special tokens, one label
     BertSmall,
     /// MedWriter at the paper's sizes: 8 texts of 100 tokens from 5 keywords and 8 triples, 50,000 words
     Medwriter,
@@ -30,7 +30,7 @@ enum Name {
     LaatLong,
     /// CAML: 16 ragged notes of up to 2,500 tokens, 8,929 labels
     CamlLong,
-    /// BERT-base: 32 ragged notes of up to 510 tokens and two markers, one label
+    /// BERT-base: 32 ragged notes of up to 510 tokens and two special tokens, one label
     BertBase,
     /// PLM-ICD on RoBERTa-base's sizes: 8 ragged notes of up to 3,070 tokens in windows of 128, 8,929 labels
     PlmIcd,
@@ -144,11 +144,10 @@ impl Bench {
         times.sort_unstable();
         let seconds = (times[times.len() / 2] + times[(times.len() - 1) / 2]).as_secs_f64() / 2.0;
         let (device, threads, peak) = (compute.choice().to_string(), compute.threads(), peak_mib());
-        let memory = String::from_iter(
-            [(peak, "main"), (peak_device, "device")]
-                .iter()
-                .filter_map(|(peak, place)| Some(format!(", {} MiB of {place} memory at most", (*peak)?))),
-        );
+        let memory: String = [(peak, "main"), (peak_device, "device")]
+            .iter()
+            .filter_map(|(peak, place)| Some(format!(", {} MiB of {place} memory at most", (*peak)?)))
+            .collect();
         let up_to = if workload.is_ragged { "up to " } else { "" };
         let kernel_json = |it: &KernelTime| json!({ "name": it.name, "launches": it.launches, "seconds": it.time.as_secs_f64() });
         output.either(
@@ -156,7 +155,7 @@ impl Bench {
                 "workload": self.workload, "step_seconds": seconds, "peak_mib": peak, "peak_device_mib": peak_device,
                 "batch_size": batch, "tokens": tokens, "labels": labels, "vocabulary": vocabulary, "parameters": parameters,
                 "lengths": workload.lengths(), "device": device, "threads": threads,
-                "kernels": Vec::from_iter(kernels.iter().map(kernel_json)),
+                "kernels": kernels.iter().map(kernel_json).collect::<Vec<_>>(),
             }),
             format!("{seconds:.4} s a step{memory} ({batch} notes of {up_to}{tokens} tokens, {parameters} parameters, {device}, {threads} threads){}", profile_table(&kernels)),
         )

@@ -41,7 +41,9 @@ impl Check {
         if errors.len() <= 1 {
             return errors.pop().map_or(Ok(()), Err);
         }
-        errors.iter().for_each(|error| console.terminal.say(format_args!("{error}\n")));
+        for error in errors.iter() {
+            console.terminal.say(format_args!("{error}\n"));
+        }
         Err(Error::input(format!("{} of {} specs have mistakes", errors.len(), self.specs.len())))
     }
 
@@ -53,7 +55,9 @@ impl Check {
     ) -> Result<()> {
         let CheckedSweep { sweep_plan, is_sweep, remarks: Remarks { warnings, notes }, settings, .. } =
             checked;
-        notes.iter().chain(warnings).for_each(|line| terminal.say(line));
+        for line in notes.iter().chain(warnings) {
+            terminal.say(line);
+        }
         let (points, runs) = (sweep_plan.points(), sweep_plan.runs());
         let mut json = json!({
             "spec": name, "ok": true, "errors": [], "warnings": warnings, "notes": notes,

@@ -50,7 +50,7 @@ impl Diff {
                 [first, second, second.zip(first).map(|(second, first)| second - first)],
             )
         });
-        let changed = Vec::from_iter(scores.filter(|(_, [first, second, _])| first != second));
+        let changed: Vec<_> = scores.filter(|(_, [first, second, _])| first != second).collect();
 
         let mut parts = vec![match differences.is_empty() {
             true => "The fingerprints and the settings are the same.".into(),

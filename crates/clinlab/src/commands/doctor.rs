@@ -50,8 +50,8 @@ impl Doctor {
             rows.push(("known_answers", "a kernel and a matrix product are right".into()));
         }
 
-        let mut lines =
-            Vec::from_iter(rows.iter().map(|(name, value)| format!("{:14} {value}", name.replace('_', " "))));
+        let mut lines: Vec<_> =
+            rows.iter().map(|(name, value)| format!("{:14} {value}", name.replace('_', " "))).collect();
         lines.extend(device.is_ok().then(|| format!("This machine can train on {}.", self.device)));
         let mut json = Map::from_iter(rows.into_iter().map(|(name, value)| (name.into(), value.into())));
         json.insert("device".into(), self.device.to_string().into());

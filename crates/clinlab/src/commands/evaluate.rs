@@ -17,11 +17,11 @@ use crate::{
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Leaks {
-    /// They are an error
+    /// Examples that training saw are an error
     Refuse,
-    /// They are left out, and counted
+    /// Examples that training saw are left out, and counted
     Exclude,
-    /// They are scored with the others, which inflates the scores
+    /// Examples that training saw are scored with the others, which inflates the scores
     Allow,
 }
 
@@ -90,7 +90,7 @@ impl Evaluate {
         let names: Vec<_> = self.metrics.iter().map(|name| name.trim()).collect();
         let metrics = (!names.is_empty()).then(|| format!("eval.metrics={}", json!(names)));
         let unseen = self.unseen_labels.map(|unseen| format!("eval.unseen_labels={}", json!(unseen)));
-        let flags = Vec::from_iter(metrics.into_iter().chain(unseen).chain(self.decoding.flags.clone()));
+        let flags: Vec<_> = metrics.into_iter().chain(unseen).chain(self.decoding.flags.clone()).collect();
         let model = Model::find(&self.run, &flags, &registry.catalog)?;
         self.decoding.validate(&model)?;
         if model.is_synthetic() {
@@ -106,7 +106,9 @@ impl Evaluate {
         compute_on(&compute, || {
             let predictor = model.open(compute.device())?;
             let found = predictor.evaluate_set(&self.file.display().to_string(), &examples, terminal)?;
-            signature_lines([&found.signatures]).iter().for_each(|line| terminal.say(line));
+            for line in signature_lines([&found.signatures]).iter() {
+                terminal.say(line);
+            }
             if self.by_label {
                 return show_labels(found.labels, output);
             }

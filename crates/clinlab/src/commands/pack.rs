@@ -47,17 +47,24 @@ fn list(path: &Path, pack: &Packed, Console { output, .. }: &Console) -> Result<
     let Packed { commit, edited, plugins, inputs, specs, record, .. } = pack;
     let (runs, finished) =
         (record.rows.iter().map(|row| row.runs.len()).sum::<usize>(), record.outcomes().count());
-    let builds =
-        BTreeSet::from_iter(record.outcomes().filter_map(|it| it.provenance.build.as_ref()).map(|build| {
+    let builds: BTreeSet<_> = record
+        .outcomes()
+        .filter_map(|it| it.provenance.build.as_ref())
+        .map(|build| {
             let commit = build.commit.as_ref().map(|commit| format!(" at {commit}"));
             let plugin = build.plugin.as_ref().map(|plugin| format!(" in {plugin}"));
-            String::from_iter([build.version.clone()].into_iter().chain(commit).chain(plugin))
-        }));
+            [build.version.clone()].into_iter().chain(commit).chain(plugin).collect::<String>()
+        })
+        .collect();
     let (bytes, synthetic) =
         (path.metadata().map_or(0, |file| file.len()), record.outcomes().any(|it| it.synthetic));
     let (partial, claims) = (record.rows.iter().any(|row| row.is_partial), record.claims.len());
     let joined = |names: Vec<&String>| {
-        if names.is_empty() { "none".into() } else { Vec::from_iter(names.into_iter().cloned()).join(", ") }
+        if names.is_empty() {
+            "none".into()
+        } else {
+            names.into_iter().cloned().collect::<Vec<_>>().join(", ")
+        }
     };
     let rows = [
         ("pack", format!("{}, {}", path.display(), HumanBytes(bytes))),
@@ -88,7 +95,7 @@ fn list(path: &Path, pack: &Packed, Console { output, .. }: &Console) -> Result<
     ];
     let json = json!({
         "pack": path, "bytes": bytes, "name": record.name, "commit": commit, "edited": edited, "builds": builds, "plugins": plugins,
-        "inputs": inputs, "specs": Vec::from_iter(specs.keys()), "runs": runs, "finished": finished,
+        "inputs": inputs, "specs": specs.keys().collect::<Vec<_>>(), "runs": runs, "finished": finished,
         "synthetic": synthetic, "partial": partial, "claim_count": claims, "omitted_claims": record.omitted_claims,
         "holds": HOLDS, "omits": OMITS,
     });
@@ -99,7 +106,7 @@ fn extract(pack: &Packed, folder: &Path, Console { registry, output, .. }: &Cons
     if !entries(folder).is_empty() {
         return Err(Error::input(format!("{} is not empty", folder.display())).help("name a new folder"));
     }
-    let runs = Vec::from_iter(pack.record.rows.iter().flat_map(|row| &row.runs));
+    let runs: Vec<_> = pack.record.rows.iter().flat_map(|row| &row.runs).collect();
     let place = |name: &Path| format!("${{CLINLAB_DATA}}/{}", escape_path(&name.to_string_lossy()));
     let sweep = unpack(pack, &runs, folder, &registry.resolver(), &place)?.sweep;
     output.either(
@@ -136,7 +143,7 @@ impl Pack {
         refuse_overwriting(&self.source, &path)?;
         let scheduler = loaded.recorded(self.runs.open()?.observed_by(terminal.shared()))?;
         let mut gathered = loaded.gather(&scheduler)?;
-        let sets = Vec::from_iter(gathered.record.sets().into_iter().map(String::from));
+        let sets: Vec<_> = gathered.record.sets().into_iter().map(String::from).collect();
         if sets.is_empty() {
             return Err(Error::input(format!("no run of {source} has finished"))
                 .help("start it with `clinlab run`, or give the `--set` and `--runs` that it was run with"));

@@ -30,7 +30,7 @@ fn option_row(Field { name, help, shape, default, required, .. }: &Field) -> Str
 }
 
 fn section(heading: &str, help: &str, options: &[Field]) -> String {
-    let rows = String::from_iter(unfolded(options, "").iter().map(option_row));
+    let rows: String = unfolded(options, "").iter().map(option_row).collect();
     let table = format!("\n| Key | Default | Accepts | Meaning |\n|---|---|---|---|\n{rows}");
     format!("\n{heading}\n\n{}\n{}", prose(help), if rows.is_empty() { "" } else { &table })
 }

@@ -145,7 +145,9 @@ impl Report {
 
     pub(crate) fn execute(self, console @ Console { output, terminal, .. }: &Console) -> Result<()> {
         let format = self.format(output.json)?;
-        self.output.iter().try_for_each(|path| refuse_overwriting(&self.source, path))?;
+        for path in self.output.iter() {
+            refuse_overwriting(&self.source, path)?;
+        }
         let mut view = View {
             set: self.on.clone(),
             metrics: self.metrics.iter().map(|name| name.trim().into()).collect(),

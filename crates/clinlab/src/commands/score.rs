@@ -26,9 +26,9 @@ const USUAL_THRESHOLD: f64 = 0.5;
 #[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Unseen {
-    /// They count as misses
+    /// Labels that no line scores count as misses
     Miss,
-    /// They are left out
+    /// Labels that no line scores are left out
     Exclude,
 }
 
@@ -69,19 +69,24 @@ impl Score {
             ("lowercase", self.lowercase.then_some(true.into())),
         ];
         let mut spec = registry.parse("--metrics", "", &[])?;
-        let metrics = Vec::from_iter(self.metrics.iter().map(|name| name.trim()).map(|name| {
-            let takes = |key: &str| {
-                registry
-                    .catalog
-                    .find("metric", name)
-                    .is_some_and(|it| it.options.iter().any(|field| field.name == key))
-            };
-            let options = given
-                .iter()
-                .filter(|(key, _)| takes(key))
-                .filter_map(|(key, value)| Some((*key, value.clone()?)));
-            spec.choice("eval.metrics", &Choice::named(name).with(options))
-        }));
+        let metrics: Vec<_> = self
+            .metrics
+            .iter()
+            .map(|name| name.trim())
+            .map(|name| {
+                let takes = |key: &str| {
+                    registry
+                        .catalog
+                        .find("metric", name)
+                        .is_some_and(|it| it.options.iter().any(|field| field.name == key))
+                };
+                let options = given
+                    .iter()
+                    .filter(|(key, _)| takes(key))
+                    .filter_map(|(key, value)| Some((*key, value.clone()?)));
+                spec.choice("eval.metrics", &Choice::named(name).with(options))
+            })
+            .collect();
         Ok(spec.finish(metrics.into_iter().collect())?.0)
     }
 
@@ -117,7 +122,9 @@ impl Score {
                     )?;
                     let (scores, signatures, _) =
                         measure_texts(&metrics, rows.iter().map(|(text, example)| (text.as_str(), example)));
-                    signature_lines([&signatures]).iter().for_each(|line| console.terminal.say(line));
+                    for line in signature_lines([&signatures]).iter() {
+                        console.terminal.say(line);
+                    }
                     scores
                 }
                 _ => {

@@ -51,9 +51,9 @@ impl Status {
     pub(crate) fn execute(self, Console { output, terminal, .. }: &Console) -> Result<()> {
         let (runs, submissions) = self.submitted.find()?;
         let sweep_status = SweepStatus::take(&runs, submissions)?;
-        sweep_status.queue_error.iter().for_each(|error| {
+        for error in sweep_status.queue_error.iter() {
             terminal.warn(format_args!("the jobs' states are unknown: {}", error.message()))
-        });
+        }
         output.either(to_json(&sweep_status), to_text(&sweep_status))
     }
 }
@@ -89,7 +89,7 @@ fn submission_row(Summary { started, launcher, state, counts, best, jobs, .. }: 
         };
         *states.entry(job.state.to_lowercase() + &reason).or_default() += 1;
     }
-    let jobs = Vec::from_iter(states.iter().map(|(state, count)| format!("{count} {state}"))).join(", ");
+    let jobs = states.iter().map(|(state, count)| format!("{count} {state}")).collect::<Vec<_>>().join(", ");
     let jobs = if jobs.is_empty() { jobs } else { format!("jobs: {jobs}") };
     vec![
         started.format("%F %R UTC").to_string(),

@@ -1,6 +1,13 @@
 //! The commands that `run` starts for itself.
 
-use std::{path::PathBuf, process::Command, sync::{Arc, atomic::{AtomicBool, Ordering}}};
+use std::{
+    path::PathBuf,
+    process::Command,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use clap::Args;
 use clinlab_kernels::DeviceChoice;
@@ -8,9 +15,11 @@ use clinlab_runs::{Lease, Observer, Report};
 use clinlab_spec::Result;
 use clinlab_sweep::{WorkerTask, serve, slurm};
 
-use crate::{console::Console, hardware::{Hardware, worker}, terminal::Terminal};
-
-
+use crate::{
+    console::Console,
+    hardware::{Hardware, worker},
+    terminal::Terminal,
+};
 
 /// Train the runs that `run` hands over on stdin
 #[derive(Args)]

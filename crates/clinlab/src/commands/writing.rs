@@ -41,7 +41,7 @@ pub struct Typed {
     /// For a generator, write from these instead of from files, such as "aspirin; headache"
     #[arg(long, value_name = "A;B", conflicts_with = "files", allow_hyphen_values = true)]
     keywords: Option<String>,
-    /// Likewise, such as "aspirin | treats | headache"; may be repeated
+    /// For a generator, a triple such as "aspirin | treats | headache"; may be repeated
     #[arg(long = "triple", value_name = "S|R|O", conflicts_with = "files", allow_hyphen_values = true)]
     triples: Vec<String>,
 }

@@ -9,8 +9,7 @@ use clinlab_table::{Column, Format, Place, Table, decoded, extension, open_bytes
 use foldhash::HashMap;
 use regex::Regex;
 
-use super::system::prefix;
-use super::{CodeSystem, IcdCodeSet};
+use super::{CodeSystem, IcdCodeSet, system::prefix};
 
 /// ICD-9's ranges of all diseases and of all procedures, which are above the chapters.
 const ROOTS: [&str; 2] = ["001-999.99", "00-99.99"];
@@ -112,7 +111,7 @@ impl CodeBook {
         Ok(whole)
     }
 
-    /// Whether it holds no title.
+    /// Whether the code book holds no title.
     pub fn is_empty(&self) -> bool {
         self.titles.is_empty()
     }

@@ -3,10 +3,10 @@
 use std::io::{BufReader, Read};
 
 use clinlab_spec::Result;
+use clinlab_table::Place;
 use quick_xml::{Reader, escape::unescape, events::Event};
 
 use super::CodeBook;
-use clinlab_table::Place;
 
 const DEEPEST: usize = 64;
 const LARGEST: u64 = 256 << 20;

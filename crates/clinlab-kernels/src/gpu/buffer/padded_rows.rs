@@ -41,7 +41,7 @@ pub(crate) fn with_padded_rows(buffer: Buffer) -> CubeTensor {
         width,
         pitch,
     );
-    let mut strides = Vec::from_iter(buffer.0.meta.strides().iter().map(|stride| stride / width * pitch));
+    let mut strides: Vec<_> = buffer.0.meta.strides().iter().map(|stride| stride / width * pitch).collect();
     strides[shape.num_dims() - 1] = 1;
     *padded.0.meta = Metadata::new(shape, strides);
     padded.0

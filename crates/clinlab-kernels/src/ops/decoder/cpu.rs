@@ -61,15 +61,17 @@ impl Fixed {
         let rows = gates.chunks_exact_mut(3 * self.hidden()).zip(terms.chunks_exact_mut(self.hidden()));
         let mut tokens = rows.map(|(gates, memory)| Token { gates, memory });
         let all = self.layout.spans.iter().zip(&self.layout.memories).zip(initial.chunks_exact(self.width()));
-        let mut sequences = Vec::from_iter(all.map(|((span, memories), initial)| Sequence {
-            memories,
-            initial,
-            steps: tokens.by_ref().take(span.len()).collect(),
-            own: own(span),
-        }));
+        let mut sequences: Vec<_> = all
+            .map(|((span, memories), initial)| Sequence {
+                memories,
+                initial,
+                steps: tokens.by_ref().take(span.len()).collect(),
+                own: own(span),
+            })
+            .collect();
         sequences.sort_by_key(|sequence| Reverse(sequence.steps.len()));
         let shares = rayon::current_num_threads().min(sequences.len());
-        let mut groups = Vec::from_iter((0..shares).map(|_| Vec::new()));
+        let mut groups: Vec<_> = (0..shares).map(|_| Vec::new()).collect();
         sequences.into_iter().enumerate().for_each(|(rank, sequence)| groups[rank % shares].push(sequence));
         groups
     }
@@ -122,11 +124,16 @@ impl Decoder {
     pub fn backward(self, gradient: Matrix) -> [Matrix; 7] {
         let Self { fixed, initial, mut gates, mut terms, output } = self;
         let (output, gradient, width) = (Host::new(output), Host::new(gradient), fixed.width());
-        let mut results = Vec::from_iter(fixed.layout.memories.iter().map(|memories| {
-            let positions: usize = memories.iter().map(Range::len).sum();
-            [width, positions * fixed.keys.width, positions * fixed.values.width]
-                .map(|length| vec![0.0; length])
-        }));
+        let mut results: Vec<_> = fixed
+            .layout
+            .memories
+            .iter()
+            .map(|memories| {
+                let positions: usize = memories.iter().map(Range::len).sum();
+                [width, positions * fixed.keys.width, positions * fixed.values.width]
+                    .map(|length| vec![0.0; length])
+            })
+            .collect();
         let mut rest = results.iter_mut();
         let own = |span: Range<usize>| {
             let rows = span.start * width..span.end * width;
@@ -204,8 +211,8 @@ impl WithSimd for Forward<'_> {
         let (weight, feedback) = (&*fixed.weight, &*fixed.feedback);
         let weight = Packed::new(simd, hidden, 3 * hidden, |unit, gate| weight[gate * hidden + unit]);
         let feedback = Packed::new(simd, fed, 3 * hidden, |unit, gate| feedback[gate * fed + unit]);
-        let mut states = Vec::from_iter(group.iter().flat_map(|one| &one.initial[..hidden]).copied());
-        let mut contexts = Vec::from_iter(group.iter().flat_map(|one| &one.initial[hidden..]).copied());
+        let mut states: Vec<_> = group.iter().flat_map(|one| &one.initial[..hidden]).copied().collect();
+        let mut contexts: Vec<_> = group.iter().flat_map(|one| &one.initial[hidden..]).copied().collect();
         let (stride, mut weights) = (weight.stride, Vec::new());
         let [mut recurrent, mut fed_back] = [(); 2].map(|()| vec![0.0; group.len() * stride]);
         for time in 0..group[0].steps.len() {

@@ -64,15 +64,17 @@ impl AttentiveGru {
     pub fn apply_padded(&self, operands: DecoderOperands) -> Matrix {
         let DecoderOperands { projected, initial, feedback, weight, bias, keys, values } = operands;
         let (count, longest, hidden) = (self.spans.count(), self.spans.longest(), weight.dims()[1]);
-        let memories = Vec::from_iter((0..self.memories[0].len()).map(|index| {
-            let own = self.memories.iter().map(|all| all[index].clone());
-            let spans = Spans::new(own.clone().map(|positions| positions.len()));
-            let pad = |all: &Matrix| {
-                let packed = gather(all.clone(), RowMap::picking(all.dims()[0], own.clone().flatten()));
-                gather(packed, spans.padding()).reshape([count, spans.longest(), all.dims()[1]])
-            };
-            (pad(&keys), pad(&values), spans.padding_penalty(&keys.device().without_autodiff()))
-        }));
+        let memories: Vec<_> = (0..self.memories[0].len())
+            .map(|index| {
+                let own = self.memories.iter().map(|all| all[index].clone());
+                let spans = Spans::new(own.clone().map(|positions| positions.len()));
+                let pad = |all: &Matrix| {
+                    let packed = gather(all.clone(), RowMap::picking(all.dims()[0], own.clone().flatten()));
+                    gather(packed, spans.padding()).reshape([count, spans.longest(), all.dims()[1]])
+                };
+                (pad(&keys), pad(&values), spans.padding_penalty(&keys.device().without_autodiff()))
+            })
+            .collect();
         let by_time = (0..longest).flat_map(|time| self.spans.iter().map(move |mut span| span.nth(time)));
         let mut outputs = vec![initial];
         for input in blocks(gather(projected, RowMap::picking(self.spans.rows(), by_time)), count) {

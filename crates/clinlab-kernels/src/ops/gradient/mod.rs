@@ -72,7 +72,7 @@ impl Add for Gradient {
         let (Some(first), Some(second)) = (&self.rows, &other.rows) else {
             return (self.dense() + other.dense()).into();
         };
-        let mut places = Vec::from_iter(first.held.iter().chain(&second.held).copied().zip(0..));
+        let mut places: Vec<_> = first.held.iter().chain(&second.held).copied().zip(0..).collect();
         places.sort_unstable();
         let (groups, all) = (places.chunk_by(|a, b| a.0 == b.0), first.all);
         let map =

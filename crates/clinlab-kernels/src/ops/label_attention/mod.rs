@@ -30,7 +30,7 @@ pub struct LabelAttention {
     pub bias: Matrix,
     /// The documents.
     pub spans: Spans,
-    /// How it multiplies.
+    /// The precision of the matrix products.
     pub precision: Precision,
 }
 

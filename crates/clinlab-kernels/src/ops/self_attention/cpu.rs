@@ -26,7 +26,7 @@ pub(crate) struct SelfAttention {
 
 /// One head of one sequence.
 struct Task {
-    /// Its place among all tasks.
+    /// The task's place among all tasks.
     number: usize,
     head: usize,
     rows: Range<usize>,

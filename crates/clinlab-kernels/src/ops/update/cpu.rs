@@ -92,7 +92,7 @@ pub(crate) fn sgd(
         (Host::new(weight), GradientChunks::new(gradient), velocity.map(Host::new));
     let (length, zeros) = (slopes.chunk_length(), vec![0.0; slopes.chunk_length()]);
     let mut velocities = velocity.iter_mut().flat_map(|velocity| velocity.chunks_mut(length));
-    let chunks = Vec::from_iter(weight.chunks_mut(length).map(|weight| (weight, velocities.next())));
+    let chunks: Vec<_> = weight.chunks_mut(length).map(|weight| (weight, velocities.next())).collect();
     chunks.into_par_iter().enumerate().for_each(|(index, (weight, velocity))| {
         let (SgdStep { lr, momentum, l2 }, scale) = (step, slopes.scale);
         let gradient = match slopes.chunk(index, weight.len()) {

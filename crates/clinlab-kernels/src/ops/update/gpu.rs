@@ -90,7 +90,7 @@ fn sum_of_squares_kernel(
 
 /// The root of the sum of the squares of all values, as `[1, 1]`. There must be a matrix.
 pub(crate) fn norm(matrices: Vec<Matrix>) -> Matrix {
-    let buffers = Vec::from_iter(matrices.into_iter().map(Buffer::new));
+    let buffers: Vec<_> = matrices.into_iter().map(Buffer::new).collect();
     let (any, mut first_sum) = (&buffers[0], 0);
     let (size, sums) =
         (Group::size(any, 1), any.beside([1, buffers.iter().map(|it| it.len().div_ceil(CHUNK)).sum()]));
@@ -195,13 +195,13 @@ impl Operands {
 
 /// Each weight and its state after the step. There must be one, and all must have equally many slots of state.
 pub(crate) fn update(updates: Vec<WeightUpdate>) -> Vec<(Matrix, Vec<Matrix>)> {
-    let all = Vec::from_iter(updates.into_iter().map(Operands::new));
+    let all: Vec<_> = updates.into_iter().map(Operands::new).collect();
     let (any, slots) = (&all[0].weight, all[0].state.len());
     assert!(all.iter().all(|it| it.state.len() == slots && it.gradient.len() == it.weight.len()));
     // Stands for a missing scale, and fills the places that are never read.
     let (one, size) = (any.table(vec![1f32]), Group::size(any, 5));
     for operands in all.chunks(size) {
-        let group = Group::new(size, &Vec::from_iter(operands.iter().map(|it| &it.weight)));
+        let group = Group::new(size, &operands.iter().map(|it| &it.weight).collect::<Vec<_>>());
         let each = |pick: fn(&Operands) -> Option<&Buffer>| {
             group.arguments(operands.iter().map(|it| pick(it).unwrap_or(&one)), &one)
         };

@@ -64,21 +64,21 @@ impl SgdStep {
 /// How one weight changes by its gradient.
 #[derive(Clone, Copy, Debug)]
 pub enum UpdateRule {
-    /// Its state is the two moments.
+    /// The optimizer's state is the two moments.
     Adam(AdamStep),
-    /// Its state is the velocity, or nothing.
+    /// The optimizer's state is the velocity, or nothing.
     Sgd(SgdStep),
 }
 
 /// One weight, with all that its step needs. The matrices are handed over, so that they can be changed in place.
 pub struct WeightUpdate {
-    /// The optimizer's coefficients for it.
+    /// The optimizer's coefficients for the weight.
     pub rule: UpdateRule,
-    /// Its value.
+    /// The weight's value.
     pub weight: Matrix,
-    /// Its gradient.
+    /// The weight's gradient.
     pub gradient: Gradient,
-    /// The optimizer's state for it.
+    /// The optimizer's state for the weight.
     pub state: Vec<Matrix>,
 }
 
@@ -111,7 +111,7 @@ impl Gradient {
     /// The root of the sum of the squares of all `gradients`, as `[1, 1]` on their device, if there are any.
     #[doc(hidden)]
     pub fn norm<'a>(gradients: impl IntoIterator<Item = &'a Self>) -> Option<Matrix> {
-        let matrices = Vec::from_iter(gradients.into_iter().map(|gradient| gradient.clone().settled().0));
+        let matrices: Vec<_> = gradients.into_iter().map(|gradient| gradient.clone().settled().0).collect();
         let sum_of_squares: fn(Matrix) -> Matrix = match Path::of(matrices.first()?) {
             Path::Cpu => cpu::squared_norm,
             #[cfg(feature = "gpu")]

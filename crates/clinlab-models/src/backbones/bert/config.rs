@@ -24,7 +24,7 @@ pub enum Family {
 }
 
 impl Family {
-    /// Its `model_type`, which also opens the names of its tensors.
+    /// The family's `model_type`, which also opens the names of its tensors.
     pub fn name(self) -> &'static str {
         match self {
             Self::Bert => "bert",

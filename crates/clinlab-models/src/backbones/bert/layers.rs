@@ -122,7 +122,7 @@ impl BertLayer {
         SelfAttention {
             heads: self.heads,
             spans: spans.clone(),
-            dropout: pass.dropping(self.dropout.attention),
+            dropout: pass.dropout_config(self.dropout.attention),
             neighbours: None,
             precision: pass.precision(),
         }
@@ -136,7 +136,7 @@ impl BertLayer {
         self.output_norm.forward(pass, dropped(&self.fc2, intermediate) + attention_output)
     }
 
-    /// As [`SelfAttention::weights`] gives them.
+    /// The attention weights, as [`SelfAttention::weights`] gives them.
     pub fn weights(&self, pass: &Pass, input: Matrix, spans: &Spans) -> Matrix {
         self.attention(pass, spans).weights(self.qkv.forward(pass, input))
     }

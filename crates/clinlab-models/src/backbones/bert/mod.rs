@@ -50,10 +50,10 @@ struct Options {
     /// The share of hidden values and attention weights dropped in training. Unset, it is as saved, or 0.1.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: Option<f64>,
-    /// A longer text is read in separate windows of this many tokens, with markers. Unset, it is all positions.
+    /// A longer text is read in separate windows of this many tokens, with the special tokens. Unset, it is all positions.
     #[schemars(range(min = 3))]
     length: Option<usize>,
-    /// Whether only the whole text has a start and an end marker, as in PLM-ICD, and not each window.
+    /// Whether only the whole text has the start and end tokens, as in PLM-ICD, and not each window.
     mark_ends_only: bool,
     /// Whether a pooler or pretraining head that `weights` lack starts at random, instead of being an error.
     allow_new_heads: bool,

@@ -52,13 +52,15 @@ impl Bert {
             let embeddings = builder.frozen_if(options.frozen_layers.is_some(), |builder| {
                 builder.within(&format!("{family}.embeddings"), |builder| Embeddings::new(&config, builder))
             });
-            let encoder_layers = Vec::from_iter((0..config.num_hidden_layers).map(|index| {
-                builder.frozen_if(index < options.frozen_layers.unwrap_or(0), |builder| {
-                    builder.within(&format!("{family}.encoder.layer.{index}"), |it| {
-                        BertLayer::new(&config, dropout, it)
+            let encoder_layers: Vec<_> = (0..config.num_hidden_layers)
+                .map(|index| {
+                    builder.frozen_if(index < options.frozen_layers.unwrap_or(0), |builder| {
+                        builder.within(&format!("{family}.encoder.layer.{index}"), |it| {
+                            BertLayer::new(&config, dropout, it)
+                        })
                     })
                 })
-            }));
+                .collect();
             let heads = Heads::new(&config, choice, builder);
             Self {
                 config,
@@ -127,9 +129,10 @@ impl Backbone for Bert {
     }
 
     fn lm_logits(&self, pass: &Pass, samples: &[LmSample]) -> LmLogits {
-        let sequences = Vec::from_iter(
-            samples.iter().map(|one| Sequence { tokens: &one.tokens, second_segment: one.second_part }),
-        );
+        let sequences: Vec<_> = samples
+            .iter()
+            .map(|one| Sequence { tokens: &one.tokens, second_segment: one.second_part })
+            .collect();
         let states = self.encode(pass, &sequences, self.encoder_layers.len(), |_| {});
         let asked = states
             .spans

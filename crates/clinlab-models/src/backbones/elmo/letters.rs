@@ -28,14 +28,20 @@ impl Letters {
         };
         Self {
             table: builder.weight("table", [Spelling::TOKENS, LETTER_WIDTH], Init::Uniform(1.0)),
-            convolutions: Vec::from_iter((1..).zip(&shape.filters).map(|(window, &filters)| {
-                builder.within(&format!("window.{window}"), |it| {
-                    CnnConfig::unpadded(filters, window).build(LETTER_WIDTH, it)
+            convolutions: (1..)
+                .zip(&shape.filters)
+                .map(|(window, &filters)| {
+                    builder.within(&format!("window.{window}"), |it| {
+                        CnnConfig::unpadded(filters, window).build(LETTER_WIDTH, it)
+                    })
                 })
-            })),
-            highways: Vec::from_iter((0..shape.highways).map(|index| {
-                ["gate", "transform"].map(|part| dense(builder, &format!("highway.{index}.{part}"), width))
-            })),
+                .collect::<Vec<_>>(),
+            highways: (0..shape.highways)
+                .map(|index| {
+                    ["gate", "transform"]
+                        .map(|part| dense(builder, &format!("highway.{index}.{part}"), width))
+                })
+                .collect::<Vec<_>>(),
             projection: dense(builder, "projection", shape.projection),
         }
     }

@@ -232,7 +232,7 @@ impl Backbone for Elmo {
 
     fn lm_logits(&self, pass: &Pass, samples: &[LmSample]) -> LmLogits {
         let Top::Words(words) = &self.top else { unreachable!("it was not built for guessing") };
-        let documents = Vec::from_iter(samples.iter().map(|sample| &sample.tokens[..]));
+        let documents: Vec<_> = samples.iter().map(|sample| &sample.tokens[..]).collect();
         let states = self.encode(pass, &documents).pop().expect("there are layers");
         // Seen as two rows a position, the forward half comes first.
         let rows = states.spans.iter().flat_map(|span| {

@@ -79,7 +79,7 @@ impl Attention {
         );
         path.as_ref().map(|path| write_atomically(path, picture::draw(&map, &title))).transpose()?;
         let (weights, path) = (
-            Vec::from_iter(map.weights.values.chunks(map.tokens.len())),
+            map.weights.values.chunks(map.tokens.len()).collect::<Vec<_>>(),
             path.map(|it| it.display().to_string()),
         );
         let json = json!({ "id": note.id, "layer": layer, "head": head, "tokens": map.tokens, "weights": weights, "output": path });

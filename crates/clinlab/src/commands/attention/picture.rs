@@ -17,7 +17,7 @@ fn label(token: &str) -> String {
     let shown = |letter: char| {
         if letter.is_control() || "\u{FFFE}\u{FFFF}".contains(letter) { '\u{FFFD}' } else { letter }
     };
-    escape(String::from_iter(token.chars().take(LONGEST_LABEL).map(shown))).into()
+    escape(token.chars().take(LONGEST_LABEL).map(shown).collect::<String>()).into()
 }
 
 /// Each row is a query and each column a key. The largest weight has the full colour.

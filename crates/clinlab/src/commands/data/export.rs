@@ -41,7 +41,9 @@ pub(super) fn export(spec: &DataSpec, dir: &Path, runs: &RunsFolder, console: &C
     }
     let (Prepared { corpus, leaks, links, linker, .. }, schema) =
         (prepare(spec, runs, console)?.0, spec.dataset.schema);
-    corpus.flow.iter().for_each(|stage| stage.report(&console.terminal));
+    for stage in corpus.flow.iter() {
+        stage.report(&console.terminal);
+    }
 
     hide_from_git(dir)?;
     let (mut counts, mut toml) = (Map::new(), spec.task_toml() + "\n[data]\ntype = \"files\"\n");

@@ -29,7 +29,9 @@ impl Fetch {
             .help("name a card that `clinlab list data` shows, or add `card.downloads`"));
         }
         // It comes first, so that a machine with no network shows it too.
-        access.iter().filter(|_| !output.json).try_for_each(|access| output.line(access))?;
+        for access in access.iter().filter(|_| !output.json) {
+            output.line(access)?;
+        }
         let (root, mut files) = (self.output.unwrap_or_else(data_folder), Vec::new());
         for download in &downloads {
             let (is_new, path) = (download.fetch(&root, terminal)?, root.join(&download.to));

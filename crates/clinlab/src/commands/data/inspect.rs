@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use clinlab_data::{GraphSummary, Hierarchy, Prepared, SetSummary, Summary};
+use clinlab_data::{GraphSummary, Hierarchy, Prepared, SetSummary, Spread, Summary};
 use clinlab_runs::Stage;
 use clinlab_spec::{ErrorKind, Result};
 use clinlab_text::{Units, plain_words};
@@ -67,6 +67,17 @@ fn set_table(sets: &[SetSummary], has_labels: bool) -> String {
     columns(shown.map(|&(name, cell)| [name.into()].into_iter().chain(sets.iter().map(cell)).collect()))
 }
 
+fn target_table(sets: &[SetSummary]) -> String {
+    let mut rows = vec![["target", "least", "median", "mean", "most"].map(String::from).to_vec()];
+    for set in sets {
+        if let Some(Spread { min, median, mean, max, .. }) = &set.targets {
+            let numbers = [min, median, mean, max].map(|number| format!("{number:.4}"));
+            rows.push([set.name.clone()].into_iter().chain(numbers).collect());
+        }
+    }
+    columns(rows)
+}
+
 fn label_table(Summary { sets, labels, hierarchy, .. }: &Summary, top: usize) -> String {
     let header = ["label".into()].into_iter().chain(sets.iter().map(|set| set.name.clone())).collect();
     let rows = labels.iter().take(top).map(|label| {
@@ -122,7 +133,9 @@ impl Inspect {
         let book = spec.dataset.code_book(&self.titles)?;
         let (data, cache) = prepare(&spec, &self.runs, console)?;
 
-        spec.caveats.iter().for_each(|caveat| terminal.warn(caveat));
+        for caveat in spec.caveats.iter() {
+            terminal.warn(caveat);
+        }
         let graphs = spec.dataset.schema.has_graph().then(|| GraphSummary::of(data.corpus.labelled()));
         let whole = graphs.as_ref().map(|_| data.corpus.spelt_out());
         let texts = whole.as_ref().unwrap_or(&data.corpus);
@@ -156,11 +169,17 @@ impl Inspect {
         });
         let synthetic = if corpus.synthetic { "\nThe notes are synthetic." } else { "" };
         let sizes = format!("Vocabulary: {words}. Unlabelled notes: {}.", corpus.unlabelled.len());
+        let has_numbers = summary.sets.iter().any(|set| set.targets.is_some());
+        let answers = match &graphs {
+            Some(graphs) => graph_table(graphs),
+            None if has_numbers => target_table(&summary.sets),
+            None => label_table(&summary, self.top),
+        };
         let parts = [
             flow_table(&corpus.flow),
-            set_table(&summary.sets, graphs.is_none()),
+            set_table(&summary.sets, graphs.is_none() && !has_numbers),
             sizes,
-            graphs.as_ref().map_or_else(|| label_table(&summary, self.top), graph_table)
+            answers
                 + &data.links.as_ref().map_or(String::new(), |links| format!("\n\n{}", link_table(links))),
             verdict(&data),
         ];

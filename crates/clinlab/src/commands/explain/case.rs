@@ -2,27 +2,25 @@
 
 use std::ops::Range;
 
-use clinlab_data::{Cleaning, Example};
+use clinlab_data::{Cleaning, Example, timeline::for_each_stage};
 use clinlab_runs::{Observer, Silent};
 use clinlab_spec::Result;
 use clinlab_tasks::{AnyPredictor, AttentionMap, Detail, Evidence, Explanation};
 use serde_json::{Value, json};
 
-use clinlab_data::timeline::for_each_stage;
-
 /// A map of more cannot be read.
 const MAP_TOKENS: usize = 24;
 
 pub struct Case {
-    /// As it was written. A stay's notes are joined by blank lines.
+    /// The note as it was written. A stay's notes are joined by blank lines.
     pub note: Example,
-    /// Its passages are bytes of that text.
+    /// The explanation, whose passages are byte ranges of the note.
     pub explanation: Explanation,
     /// Each label's.
     pub titles: Vec<Option<String>>,
     /// Each label's score after each note, if a timeline is asked for.
     pub timelines: Vec<Vec<f64>>,
-    /// Each with its layer and its head.
+    /// Each attention map, with its layer and its head.
     pub maps: Vec<([usize; 2], AttentionMap)>,
 }
 
@@ -40,7 +38,9 @@ pub struct Explainer<'a> {
 impl Explainer<'_> {
     fn timelines(&self, stay: &[Example], evidence: &[Evidence]) -> Result<Vec<Vec<f64>>> {
         let (mut notes, mut timelines) = (stay.to_vec(), vec![Vec::new(); evidence.len()]);
-        notes.iter_mut().for_each(|note| note.text = self.cleaning.trace(&[&note.text]).text);
+        for note in notes.iter_mut() {
+            note.text = self.cleaning.trace(&[&note.text]).text;
+        }
         for_each_stage(&notes, |stages, _| {
             for row in self.predictor.predict_rows(stages, Detail::All, &Silent)? {
                 for (scores, Evidence { label, .. }) in timelines.iter_mut().zip(evidence) {
@@ -78,7 +78,7 @@ impl Explainer<'_> {
     }
 
     pub fn explain(&self, stay: &[Example]) -> Result<Case> {
-        let parts = Vec::from_iter(stay.iter().map(|note| note.text.as_str()));
+        let parts: Vec<_> = stay.iter().map(|note| note.text.as_str()).collect();
         let (cleaned, mut note) = (self.cleaning.trace(&parts), stay[0].clone());
         note.text.clone_from(&cleaned.text);
         let mut explanation = self.predictor.explain_example(&note, self.top, self.observer)?;
@@ -88,10 +88,9 @@ impl Explainer<'_> {
             timelines =
                 self.has_timeline.then(|| self.timelines(stay, evidence)).transpose()?.unwrap_or_default();
             maps = self.maps(&note, evidence)?;
-            evidence
-                .iter_mut()
-                .flat_map(|it| &mut it.passages)
-                .for_each(|(bytes, _)| *bytes = cleaned.origin(bytes.clone()));
+            for (bytes, _) in evidence.iter_mut().flat_map(|it| &mut it.passages) {
+                *bytes = cleaned.origin(bytes.clone());
+            }
         }
         note.text = parts.join("\n\n");
         Ok(Case { note, explanation, titles, timelines, maps })
@@ -110,7 +109,7 @@ impl Case {
         };
         match &self.explanation {
             Explanation::Text(pieces) => {
-                json!({ "id": id, "prediction": String::from_iter(pieces.iter().map(|it| it.text.as_str())), "pieces": pieces })
+                json!({ "id": id, "prediction": pieces.iter().map(|it| it.text.as_str()).collect::<String>(), "pieces": pieces })
             }
             Explanation::Labels(method, evidence) => {
                 let labels = evidence.iter().enumerate().map(|(index, it)| {

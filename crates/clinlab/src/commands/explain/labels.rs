@@ -3,8 +3,7 @@
 use std::{collections::BTreeSet, ops::Range};
 
 use clinlab_report::{Chart, Series};
-use clinlab_tasks::Evidence;
-use clinlab_tasks::Method;
+use clinlab_tasks::{Evidence, Method};
 use maud::{Markup, PreEscaped, html};
 
 use super::case::Case;
@@ -24,14 +23,18 @@ pub fn style(labels: usize) -> String {
 /// The note, cut wherever a passage begins or ends. Each part holds its weight for each label, as a share of the heaviest.
 fn highlighted(text: &str, evidence: &[Evidence]) -> Markup {
     let passages = evidence.iter().flat_map(|it| &it.passages);
-    let cuts = Vec::from_iter(BTreeSet::from_iter(
-        passages.flat_map(|(it, _)| [it.start, it.end]).chain([0, text.len()]),
-    ));
+    let cuts = Vec::from_iter(
+        passages.flat_map(|(it, _)| [it.start, it.end]).chain([0, text.len()]).collect::<BTreeSet<_>>(),
+    );
     let weights = |start: usize| {
-        String::from_iter(evidence.iter().enumerate().filter_map(|(at, Evidence { passages, .. })| {
-            let (_, weight) = passages.iter().find(|(bytes, _)| bytes.contains(&start))?;
-            Some(format!("--label{at}:{:.2};", weight / passages[0].1))
-        }))
+        evidence
+            .iter()
+            .enumerate()
+            .filter_map(|(at, Evidence { passages, .. })| {
+                let (_, weight) = passages.iter().find(|(bytes, _)| bytes.contains(&start))?;
+                Some(format!("--label{at}:{:.2};", weight / passages[0].1))
+            })
+            .collect::<String>()
     };
     html! { div.note { @for &[start, end] in cuts.array_windows() {
         @let weights = weights(start);
@@ -42,7 +45,7 @@ fn highlighted(text: &str, evidence: &[Evidence]) -> Markup {
 fn quote(text: &str, bytes: &Range<usize>) -> Markup {
     let ([around, most], before) = (QUOTED, &text[..bytes.start]);
     let before = &before[before.char_indices().nth_back(around).map_or(0, |(at, _)| at)..];
-    let passage = String::from_iter(text[bytes.clone()].chars().take(most));
+    let passage: String = text[bytes.clone()].chars().take(most).collect();
     let after = text[bytes.end..].chars().take(if passage.len() == bytes.len() { around } else { 0 });
     html! { "…" (before) mark { (passage) } (String::from_iter(after)) "…" }
 }
@@ -50,7 +53,7 @@ fn quote(text: &str, bytes: &Range<usize>) -> Markup {
 fn timeline(case: &Case, evidence: &[Evidence]) -> Chart {
     let series =
         evidence.iter().zip(&case.timelines).take(MOST_CURVES).enumerate().map(|(colour, (it, scores))| {
-            let dots = Vec::from_iter((1..).map(f64::from).zip(scores.iter().copied()));
+            let dots: Vec<_> = (1..).map(f64::from).zip(scores.iter().copied()).collect();
             Series { name: it.label.clone(), colour, lines: vec![dots.clone()], dots }
         });
     let axes = ["notes so far", "probability"].map(String::from);

@@ -19,7 +19,7 @@ fn graph(facts: &GraphInput, ink: &dyn Fn(&str) -> String) -> Markup {
         [width / 2.0 - 0.34 * width * angle.cos(), height / 2.0 - 0.4 * height * angle.sin()]
     };
     let short =
-        |name: &str| String::from_iter(name.chars().take(30).chain(name.chars().nth(30).map(|_| '…')));
+        |name: &str| name.chars().take(30).chain(name.chars().nth(30).map(|_| '…')).collect::<String>();
     html! { svg.graph width=(width) height=(height) viewBox={ "0 0 " (width) " " (height) } {
         @for (at, [subject, relation, object]) in facts.triples.iter().enumerate() {
             // Each arrow bows to its own left, and further than any earlier one between the same two.

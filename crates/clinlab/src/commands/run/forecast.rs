@@ -26,7 +26,9 @@ fn sizes<'a>(
     console: &Console,
 ) -> Result<BTreeMap<(bool, &'a str), Size>> {
     let mut ends = BTreeMap::new();
-    left.iter().for_each(|run| ends.entry(family(run)).or_insert([run; 2])[1] = run);
+    for run in left.iter() {
+        ends.entry(family(run)).or_insert([run; 2])[1] = run;
+    }
     let (compute, mut data) =
         (Compute::open(Default::default(), None).map_err(Error::failure)?, LastData::default());
     let mut measure = |run: &RunInfo| {
@@ -65,7 +67,7 @@ pub fn show(
 ) -> Result<()> {
     let runs = scheduler.runs();
     let left = left_of(&runs);
-    let mut met = BTreeSet::from_iter(left.iter().map(|run| run.job));
+    let mut met: BTreeSet<_> = left.iter().map(|run| run.job).collect();
     let sizes = if is_single { BTreeMap::new() } else { sizes(&left, scheduler, resolver, console)? };
     for run in &runs {
         // Of the points that share a run, the first does the work.

@@ -110,6 +110,8 @@ fn conclude(scheduler: &Scheduler, ending: Ending, Console { terminal, .. }: &Co
         }));
     }
     let last = errors.pop();
-    errors.iter().for_each(|error| terminal.say(error));
+    for error in errors.iter() {
+        terminal.say(error);
+    }
     last.map_or(Ok(()), Err)
 }

@@ -14,15 +14,14 @@ use clinlab_runs::{Leases, RunFolder, Runs};
 use clinlab_spec::{Error, Result};
 use clinlab_sweep::{CheckedSweep, Scheduler, SchedulerOptions, Submission};
 
+pub(super) use self::{
+    forecast::disk,
+    local::{causes, work_through},
+};
 use crate::{
     console::Console,
     flags::{Choices, RunsFolder},
     hardware::Hardware,
-};
-
-pub(super) use self::{
-    forecast::disk,
-    local::{causes, work_through},
 };
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -91,7 +90,9 @@ impl Run {
         }
         let CheckedSweep { sweep_plan, is_sweep, remarks, .. } =
             resolver.freeze(&self.spec, &self.choices.selection())?;
-        remarks.warnings.iter().for_each(|warning| terminal.say(warning));
+        for warning in remarks.warnings.iter() {
+            terminal.say(warning);
+        }
 
         let runs = self
             .runs

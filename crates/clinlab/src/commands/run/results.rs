@@ -31,10 +31,9 @@ pub fn line_json(line: &RunInfo) -> Value {
     json["reused"] = (line.reused && matches!(line.status.state, State::Finished | State::Pruned)).into();
     let results = line.results.filter(|_| matches!(line.status.state, State::Finished | State::Failed));
     json["metrics"] = json!({ "valid": {}, "test": {} });
-    results
-        .iter()
-        .flat_map(|results| &results.sets)
-        .for_each(|(name, scores)| json["metrics"][name] = json!(scores));
+    for (name, scores) in results.iter().flat_map(|results| &results.sets) {
+        json["metrics"][name] = json!(scores);
+    }
     json["baseline"] = results.map_or(json!({}), |results| json!(results.baseline));
     json["signatures"] = results.map_or(json!({}), |results| json!(results.signatures));
     json["synthetic"] = line.manifest.is_some_and(|manifest| manifest.synthetic).into();
@@ -64,7 +63,7 @@ fn row(lines: &[&RunInfo], sets: &[&str]) -> (Vec<String>, f64) {
     let finished: Vec<_> = lines.iter().filter(|line| line.status.state == State::Finished).collect();
     let monitored_metric = finished.first().and_then(|line| line.manifest?.monitored_metric.as_ref());
     let metric = monitored_metric.map_or("", |monitored_metric| &monitored_metric.metric);
-    let scores = |set| Vec::from_iter(finished.iter().filter_map(|line| line.results?.get(set, metric)));
+    let scores = |set| finished.iter().filter_map(|line| line.results?.get(set, metric)).collect::<Vec<_>>();
     let valid = scores("valid");
     let selection_score = monitored_metric
         .filter(|_| !valid.is_empty())
@@ -82,9 +81,13 @@ pub fn show(scheduler: &Scheduler, Console { output, terminal, .. }: &Console) -
         .filter_map(|line| line.manifest)
         .flat_map(|it| it.all_warnings())
         .collect();
-    warnings.iter().take(MOST_ROWS).for_each(|warning| terminal.warn(warning));
+    for warning in warnings.iter().take(MOST_ROWS) {
+        terminal.warn(warning);
+    }
     if output.json {
-        scheduler.findings().iter().for_each(|finding| terminal.say(finding));
+        for finding in scheduler.findings().iter() {
+            terminal.say(finding);
+        }
         return lines.iter().try_for_each(|line| output.line(line_json(line)));
     }
     let (mut groups, mut places) = (Vec::<Vec<&RunInfo>>::new(), BTreeMap::new());
@@ -95,10 +98,10 @@ pub fn show(scheduler: &Scheduler, Console { output, terminal, .. }: &Console) -
     }
     let scored =
         groups.iter().flatten().filter_map(|line| line.results).flat_map(|results| results.sets.keys());
-    let mut sets = Vec::from_iter(BTreeSet::from_iter(scored.map(String::as_str)));
+    let mut sets = Vec::from_iter(scored.map(String::as_str).collect::<BTreeSet<_>>());
     sets.sort_by_key(|&name| (name != "valid", name != "test"));
     let (mut rows, mut text) =
-        (Vec::from_iter(groups.iter().map(|group| row(group, &sets))), scheduler.findings());
+        (groups.iter().map(|group| row(group, &sets)).collect::<Vec<_>>(), scheduler.findings());
     if rows.len() > MOST_ROWS {
         text.push(format!(
             "These are the best {MOST_ROWS} of {} points on the validation split; `--json` gives all.",

@@ -103,7 +103,7 @@ fn show(
             (!results.baseline.is_empty()).then_some("The baseline guesses from the training targets alone."),
             manifest.synthetic.then_some("The notes are synthetic."),
         ];
-        let remarks = Vec::from_iter(remarks.into_iter().flatten()).join(" ");
+        let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join(" ");
         let signatures = signature_lines(results.signatures.values()).into_iter().map(|line| line + "\n");
         text = format!("{}\n\n{}{remarks}", score_table(&table), String::from_iter(signatures))
             .trim_end()

@@ -61,7 +61,7 @@ impl Run {
             let class = |(name, count): (&String, _)| {
                 format!("{count} of class {name}: {}", request.arguments(name).join(" "))
             };
-            Vec::from_iter(request.jobs.iter().map(class)).join("\n  ")
+            request.jobs.iter().map(class).collect::<Vec<_>>().join("\n  ")
         };
         if self.dry_run {
             return if request.jobs.is_empty() {

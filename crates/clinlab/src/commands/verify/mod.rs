@@ -14,7 +14,6 @@ use clinlab_results::{Comparison, LoadedSweep, Recorded, Verdicts};
 use clinlab_runs::{Runs, hide_from_git, nonce, write_atomically};
 use clinlab_spec::{AtPath, Error, Result, data_folder};
 use clinlab_sweep::Ending;
-
 use verdicts::{show_forecast, show_verdicts};
 
 use super::{
@@ -136,7 +135,9 @@ impl Verify {
         }
         let (folder, jobs) = (self.folder()?, self.jobs.map(|jobs| jobs.get().into()));
         let earlier = self.earlier(pack, &folder, console)?;
-        earlier.caveats().iter().for_each(|caveat| terminal.warn(caveat));
+        for caveat in earlier.caveats().iter() {
+            terminal.warn(caveat);
+        }
         hide_from_git(&folder)?;
         write_atomically(&folder.join(MARK), "")?;
         let mut resolver = registry.resolver();
@@ -158,7 +159,9 @@ impl Verify {
         if self.dry_run {
             return show_forecast(&comparison, &cost, &folder, console);
         }
-        comparison.differences().lines().iter().for_each(|line| terminal.say(line));
+        for line in comparison.differences().lines().iter() {
+            terminal.say(line);
+        }
         terminal.say(format_args!("{}\nverifying in {}", cost.trim_end(), near(&folder)));
         if let Ending::Interrupted | Ending::Cancelled =
             work_through(&earlier.spec, &mut scheduler, &self.hardware, jobs, terminal)?

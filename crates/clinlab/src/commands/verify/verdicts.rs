@@ -39,9 +39,12 @@ fn row(findings: &[Finding]) -> Vec<String> {
 pub fn show_verdicts(verdicts: &Verdicts, Console { output, .. }: &Console) -> Result<()> {
     let Verdicts { findings, unchecked, differences, folder } = verdicts;
     let mut counts = BTreeMap::<_, usize>::new();
-    findings.iter().for_each(|finding| *counts.entry(finding.verdict).or_default() += 1);
+    for finding in findings.iter() {
+        *counts.entry(finding.verdict).or_default() += 1;
+    }
     let verdict = counts.keys().last().copied().unwrap_or(ClaimVerdict::NotComparable);
-    let tally = Vec::from_iter(counts.iter().map(|(verdict, count)| format!("{count} {verdict}"))).join(", ");
+    let tally =
+        counts.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect::<Vec<_>>().join(", ");
 
     let header = ["variant", "run", "claim", "claimed", "found", "verdict"].map(String::from).into();
     let groups =

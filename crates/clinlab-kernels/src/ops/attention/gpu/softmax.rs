@@ -47,7 +47,7 @@ struct Mask {
 #[derive(CubeType)]
 struct Row {
     first: usize,
-    /// The keys that it attends to.
+    /// The keys that the row attends to.
     length: usize,
     /// Those with the padding, or none for a thread past the last row.
     width: usize,

@@ -161,7 +161,7 @@ fn recur_by_step_backward_kernel(
 fn steps<'a>(
     DeviceTrace { layer, buffers }: &'a DeviceTrace,
 ) -> impl DoubleEndedIterator<Item = (CubeCount, CubeDim, StepLaunch)> + 'a {
-    let mut spans = Vec::from_iter(layer.spans.iter());
+    let mut spans: Vec<_> = layer.spans.iter().collect();
     spans.sort_by_key(|span| Reverse(span.len()));
     let walks = buffers[0].indices(spans.iter().flat_map(|span| [span.start, span.len()]));
     (0..spans[0].len()).map(move |time| {

@@ -10,7 +10,7 @@ use crate::{Digest, Stored};
 /// A model's results on one set, example by example, in the order of its predictions.
 #[derive(Default, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Sample {
+pub struct SetStatistics {
     /// The digest of the examples' ids, patients and answers. Two runs can be paired where it is the same.
     pub examples: Digest,
     /// Each example's patient, numbered from 0. One of no known patient has a number to itself.
@@ -21,24 +21,24 @@ pub struct Sample {
     pub histogram: Option<Histogram>,
 }
 
-impl Sample {
+impl SetStatistics {
     /// The folder of a run that holds them.
     pub const FOLDER: &str = "statistics";
 
-    /// Whether it is safe to resample, as an edited one may not be.
+    /// Whether the statistics are safe to resample, as an edited one may not be.
     pub fn is_sound(&self) -> bool {
         let examples = self.patients.len();
         self.patients.iter().all(|&patient| (patient as usize) < examples)
             && self.metrics.values().all(|statistics| statistics.is_sound(examples))
     }
 
-    /// Its path in a run's folder.
+    /// The file's path in a run's folder.
     pub fn file(set: &str) -> String {
         format!("{}/{set}.json", Self::FOLDER)
     }
 }
 
-impl Stored for Sample {
+impl Stored for SetStatistics {
     const FORMAT: u32 = 1;
     const IS_INDENTED: bool = false;
 }
@@ -54,7 +54,7 @@ mod tests {
             let own = format!(r#"{{"formula":{formula},"lengths":[{length}],"values":[{values}]}}"#);
             let text =
                 format!(r#"{{"examples":"{examples}","patients":[{patient}],"metrics":{{"m":{own}}}}}"#);
-            serde_json::from_str::<Sample>(&text).unwrap().is_sound()
+            serde_json::from_str::<SetStatistics>(&text).unwrap().is_sound()
         };
         assert!(is_sound(0, r#""mean""#, "1,1") && is_sound(0, r#"{"macro_f1":2}"#, "5"));
         assert!(!is_sound(u32::MAX, r#""mean""#, "1,1") && !is_sound(0, r#""mean""#, "1"));
