@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from coders import PARENTS, Coder
 from safetensors.torch import load_file
 from transformers import AutoModel, AutoTokenizer
 
+from coders import PARENTS, Coder
 from harness import CODES, Probe, clinlab, ragged_notes, relative_error, run_spec, weights, write_lines
 
 TITLES = {

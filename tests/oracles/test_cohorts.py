@@ -3,9 +3,10 @@
 import shutil
 from types import SimpleNamespace
 
-import cohorts
 import pandas as pd
 import pytest
+
+import cohorts
 from cohorts import DAY, SUMMARY
 
 
@@ -157,6 +158,15 @@ def test_outcomes_from_the_first_48_hours(mimic, export, target):
         "codes": label_sets(mimic.codes[~mimic.codes.procedure & mimic.codes.hadm_id.isin(stays.index)]),
     }
     assert_same(found, mimic, cohorts.early_notes(mimic.notes, cutoffs), answers[target])
+
+
+def test_the_length_of_stay_in_days(mimic, export):
+    found = export(mimic.spec, "task.type=regression", "data.target=length-of-stay", "data.window=48")
+    stays = mimic.stays.set_index("hadm_id")
+    days = (stays.dischtime - stays.admittime) / DAY
+    classes = export(mimic.spec, "task.type=binary", "data.target=length-of-stay", "data.window=48")
+    assert found and found.keys() == classes.keys()
+    assert [row["label"] for row in found.values()] == pytest.approx([days[stay] for stay in found])
 
 
 @pytest.mark.parametrize("extension", ["parquet", "feather"])

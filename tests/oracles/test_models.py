@@ -1,10 +1,12 @@
 """Outputs, gradients and optimiser steps against PyTorch."""
 
+import math
+
 import pytest
 import torch
-from twin import Twin
 
 from harness import MODELS, Probe, ragged_notes, relative_error, weights
+from twin import Twin
 
 IN_THREE_BATCHES = {"train.batch_size": 3, "train.accumulate": 3}
 CASES = [
@@ -62,12 +64,14 @@ OPTIMIZERS = {
 SCHEDULES = {
     "constant": lambda step: min(step / 3, 1),
     "linear": lambda step: min(step / 3, (STEPS - step) / (STEPS - 3)),
+    "cosine": lambda step: step / 3 if step < 3 else (1 + math.cos(math.pi * (step - 3) / (STEPS - 3))) / 2,
 }
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_clipped_and_scheduled_steps_match(tmp_path, name, schedule):
+    group_lr = {"embedding": 0.002, "head": 0.05} if schedule == "cosine" else {}
     # Every step sees the same note, so the order of the epoch does not matter.
     note = ragged_notes()[2]
     probe = Probe(tmp_path, "bigru", [{**note, "id": index} for index in range(STEPS)], {})
@@ -75,7 +79,11 @@ def test_clipped_and_scheduled_steps_match(tmp_path, name, schedule):
     before = {key: values.copy() for key, values in twin.flat(lambda parameter: parameter).items()}
 
     kind, options = OPTIMIZERS[name]
-    optimizer = kind(twin.model.parameters(), **options)
+    groups = [
+        {"params": getattr(twin.model, part).parameters(), "lr": group_lr.get(part, options["lr"])}
+        for part in ("embedding", "encoder", "head")
+    ]
+    optimizer = kind(groups, **options)
     rates = torch.optim.lr_scheduler.LambdaLR(optimizer, SCHEDULES[schedule])
     for _ in range(STEPS):
         optimizer.zero_grad()
@@ -85,6 +93,7 @@ def test_clipped_and_scheduled_steps_match(tmp_path, name, schedule):
         rates.step()
 
     settings = {f"optimizer.{key}": value for key, value in {"type": name, **options}.items()}
+    settings |= {f"optimizer.group_lr.{part}": lr for part, lr in group_lr.items()}
     settings |= {"schedule.type": schedule, "schedule.warmup_steps": 3}
     found = weights(probe.train({**settings, "train.batch_size": 1, "train.clip_norm": 0.1}))
     for key, expected in twin.flat(lambda parameter: parameter).items():

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from statistics import median
 
 import optuna
 import pytest
@@ -15,7 +16,10 @@ from samplers import FUNCTIONS, optunas, ours
 def test_tpe_beats_random_search_and_is_no_worse_than_optunas(name):
     tpe = ours(*FUNCTIONS[name])
     assert mannwhitneyu(tpe, ours(*FUNCTIONS[name], type="random"), alternative="less").pvalue < 0.01
-    assert mannwhitneyu(tpe, optunas(*FUNCTIONS[name]), alternative="greater").pvalue > 0.01
+    theirs = optunas(*FUNCTIONS[name])
+    assert mannwhitneyu(tpe, theirs, alternative="greater").pvalue > 0.01
+    # Twenty seeds could hide a large gap from that test.
+    assert median(tpe) < 1.5 * median(theirs)
 
 
 def test_trials_are_pruned_as_optuna_prunes_them_one_by_one(project, tmp_path):

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Runs the BERT variants of experiments/mtsamples/surgery.toml, and does the same in transformers."""
 
 import argparse
@@ -16,7 +15,7 @@ from transformers import AutoTokenizer, BertForSequenceClassification, get_linea
 from bert_parity import load
 from harness import clinlab
 
-SPEC = Path(__file__).parents[1] / "experiments/mtsamples/surgery.toml"
+SPEC = Path(__file__).parents[2] / "experiments/mtsamples/surgery.toml"
 # Each chunk with the number of its note, and each note's label.
 Split = tuple[list[tuple[int, str]], list[int]]
 

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Runs word2vec and fastText of experiments/mtsamples/similarity.toml, and gensim's on the same words."""
 
 import argparse
@@ -16,7 +15,7 @@ from scipy.stats import pearsonr, spearmanr
 
 from harness import clinlab
 
-SPEC = Path(__file__).parents[1] / "experiments/mtsamples/similarity.toml"
+SPEC = Path(__file__).parents[2] / "experiments/mtsamples/similarity.toml"
 
 
 def words(text: str) -> list[str]:

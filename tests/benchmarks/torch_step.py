@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Times PyTorch's training step on one of `clinlab bench`'s workloads, and prints JSON."""
 
 import argparse

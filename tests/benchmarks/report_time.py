@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Times a report over 140 runs of MIMIC-III-full's size. One is trained, and the rest are its copies."""
 
 import json

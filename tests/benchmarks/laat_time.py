@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Times a whole run of `experiments/codiesp/laat.toml`, word vectors included, and the same in PyTorch."""
 
 import argparse
@@ -17,7 +16,7 @@ from torch import Tensor, nn
 from harness import clinlab
 from torch_step import laat
 
-SPEC = Path(__file__).parents[1] / "experiments/codiesp/laat.toml"
+SPEC = Path(__file__).parents[2] / "experiments/codiesp/laat.toml"
 ROOT = Path(os.environ.get("CLINLAB_DATA", "data"), "codiesp/final_dataset_v4_to_publish")
 WORD = re.compile(r"\w*[^\W\d_]\w*")
 THRESHOLDS = torch.linspace(0, 1, 100)[:, None, None]

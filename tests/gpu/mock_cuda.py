@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Builds the mock driver, cuBLAS and NVRTC of `mock-cuda/`, and runs a command on them."""
 
 import argparse

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """How often a model's top attended word lies in what CodiEsp's coders marked, on its Spanish test set."""
 
 import argparse

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Times `predict` with LAAT at its published size, from the start of the process, and measures its memory."""
 
 import os

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Times the preparation of a synthetic MIMIC-III beside pandas reading and filtering its notes."""
 
 import argparse

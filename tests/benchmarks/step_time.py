@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Times the training step of clinlab and of PyTorch in alternating rounds, and prints the medians."""
 
 import argparse

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Proves a GPU: `check` for its results, and `time` for its speed beside PyTorch's.
 
 Each writes its lines as it goes, and stops before nine minutes are up. In a kit from `gpu_kit.py` they
@@ -34,7 +33,7 @@ class Log:
         for file in (sys.stdout, self.file):
             print(line, file=file, flush=True)
 
-    def judge(self, name: str, passed: bool, detail: str) -> None:
+    def record(self, name: str, passed: bool, detail: str) -> None:
         self.say(f"{'ok    ' if passed else 'FAILED'} {name}: {detail}")
         self.failures += not passed
 
@@ -46,16 +45,17 @@ def check(arguments: argparse.Namespace, log: Log) -> None:
     with ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))) as pool:
         names = {pool.submit(attempt, check): name for name, check in chosen.items()}
         for done in as_completed(names):
-            log.judge(names[done], *done.result())
+            log.record(names[done], *done.result())
     # A software driver would fill main memory.
     if arguments.device != "emulated" and arguments.only in "lack of memory":
-        log.judge("lack of memory", *attempt(lack_of_memory(arguments.device)))
+        log.record("lack of memory", *attempt(lack_of_memory(arguments.device)))
 
 
 def time(arguments: argparse.Namespace, log: Log) -> None:
     from step_time import peer  # `check` needs no PyTorch.
 
     sizes = ["--steps=1", "--batch-size=2", "--tokens=9"] if arguments.small else ["--steps=10"]
+    is_rehearsal = arguments.small or arguments.peer_device == "cpu"
     workloads = [name for name in TARGETS if arguments.only in name]
 
     def bench(workload: str, precision: str, *flags: str) -> Any:
@@ -68,7 +68,9 @@ def time(arguments: argparse.Namespace, log: Log) -> None:
         if ours["lengths"] != theirs["lengths"] or abs(ours["parameters"] / theirs["parameters"] - 1) > 0.01:
             raise RuntimeError(f"the two workloads differ: {ours} and {theirs}")
         own, other, target = ours["step_seconds"], theirs["step_seconds"], TARGETS[workload]
-        verdict = "" if target is None else f"{target:7.1f}  {'met' if own <= target * other else 'missed'}"
+        verdict = ""
+        if target is not None and not is_rehearsal:
+            verdict = f"{target:7.1f}  {'met' if own <= target * other else 'missed'}"
         log.say(
             f"{workload:15} {precision:9} {1e3 * own:10.1f} {1e3 * other:10.1f} {own / other:6.2f} {verdict}"
         )
@@ -90,7 +92,7 @@ def time(arguments: argparse.Namespace, log: Log) -> None:
             try:
                 measure(workload, *rest)
             except RuntimeError as error:
-                log.judge(workload, False, str(error))
+                log.record(workload, False, str(error))
 
     heading = "\nworkload        precision clinlab ms PyTorch ms  ratio  target"
     for_each_workload(heading, compare, "tf32")
@@ -128,7 +130,7 @@ def main() -> int:
     try:
         [facts] = clinlab("doctor", "--device", arguments.device)
     except RuntimeError as error:
-        log.judge("doctor", False, str(error))
+        log.record("doctor", False, str(error))
         return 1
     for name, value in facts.items():
         log.say(f"{name}: {value}")

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Packs what `gpu.py` needs on a node that has only PyTorch, and prints the archive's path."""
 
 import argparse
@@ -16,7 +15,7 @@ import safetensors
 from gpu_cases import CASES
 from gpu_checks import reference
 
-TESTS = Path(__file__).absolute().parent
+TESTS = Path(__file__).absolute().parents[1]
 SCRIPTS = ["gpu", "gpu_cases", "gpu_checks", "harness", "mock_cuda", "step_time"]
 PEERS = ["torch_models", "torch_step", "torch_writer"]
 MOST_MIB = 55
@@ -36,7 +35,7 @@ def fill(kit: Path, programs: dict[str, Path]) -> None:
     for name, program in programs.items():
         subprocess.run(["strip", "-o", kit / name, program], check=True)
     for script in SCRIPTS + PEERS:
-        shutil.copy(TESTS / f"{script}.py", kit)
+        shutil.copy(next(TESTS.glob(f"*/{script}.py")), kit)
     # Its extension suits any recent Python, and PyTorch does not bring it.
     shutil.copytree(Path(safetensors.__file__).parent, kit / "safetensors")
     os.environ["CLINLAB"] = str(kit / "clinlab")

@@ -21,7 +21,7 @@ def reads(log):
 
 
 def test_the_cases_cover_every_neural_recipe():
-    recipes = {path.stem for path in Path(__file__).parents[2].glob("registry/models/*.toml")}
+    recipes = {path.stem for path in Path(__file__).parents[3].glob("registry/models/*.toml")}
     assert set(RECIPES) == recipes - LINEAR_RECIPES
 
 

@@ -75,7 +75,7 @@ class Case:
     def measure(self, folder: Path, device: str) -> Arrays:
         """The gradients, what a few steps of AdamW change, and the predictions after those."""
         first = stored(self.train(folder, {"train.steps": 0}, "cpu"))
-        results = {}
+        results: Arrays = {}
         for kind, settings in [("gradient", SGD), ("update", ADAMW)]:
             run = self.train(folder, settings, device)
             results |= {f"{kind}/{name}": after - first[name] for name, after in stored(run).items()}

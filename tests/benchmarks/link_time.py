@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Times `data link` on invented abstracts and an invented graph, in English and in Chinese letters."""
 
 import argparse

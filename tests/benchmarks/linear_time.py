@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """The linear models at MIMIC-III's size: their memory, and their speed beside scikit-learn's."""
 
 import argparse

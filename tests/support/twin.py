@@ -32,7 +32,9 @@ def binary_loss(options: Any, logits: Tensor, truth: Tensor, class_weights: Tens
 class Twin:
     def __init__(self, run: Path) -> None:
         self.spec = tomllib.loads((run / "spec.toml").read_text())
-        self.labels: list[str] = json.loads((run / "model/labels.json").read_text())["labels"]
+        self.labels = ["value"]
+        if self.spec["task"]["type"] != "regression":
+            self.labels = json.loads((run / "model/labels.json").read_text())["labels"]
         self.parents = sorted({label[:3] for label in self.labels})
         self.levels = Levels(len(self.parents), self.spec["head"].get("summary", 0))
         self.tokenizer = Tokenizer.from_file(str(run / "model/tokenizer.json"))

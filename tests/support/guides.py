@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness import beside_program
 
-FOLDER = Path(__file__).parents[1] / "docs/guides"
+FOLDER = Path(__file__).parents[2] / "docs/guides"
 
 
 def command(guide: str) -> list[str]:

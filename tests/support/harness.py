@@ -82,12 +82,12 @@ def example(name: str) -> Path:
     return beside_program("examples") / name
 
 
-def pretraining_gradients(folder: Path, encoder: Settings, answers: int, exercises: list[Any]) -> Path:
-    """A model's folder that holds, in place of each weight, its gradient on these exercises."""
+def pretraining_gradients(folder: Path, encoder: Settings, answers: int, samples: list[Any]) -> Path:
+    """A model's folder that holds, in place of each weight, its gradient on these samples."""
     (folder / "step.toml").write_text(
         "".join(f"encoder.{key} = {json.dumps(it)}\n" for key, it in encoder.items())
     )
-    (folder / "step.json").write_text(json.dumps({"answers": answers, "samples": exercises}))
+    (folder / "step.json").write_text(json.dumps({"answers": answers, "samples": samples}))
     subprocess.run([example("pretraining_step"), folder, folder / "gradients"], check=True)
     return folder / "gradients"
 

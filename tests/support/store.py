@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Fills a new folder of `tests/stored/` with a tiny run, checkpoint and pack of each task, from its specs."""
 
 import argparse

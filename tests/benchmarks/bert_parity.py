@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Compares token ids, hidden states and masked-LM logits with transformers', on MTSamples notes."""
 
 import argparse
