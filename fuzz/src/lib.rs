@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf, sync::LazyLock};
 
-use clinlab_report::{Format, Settings, SweepRecord, Table, Test, View};
+use clinlab_report::{ReportFormat, ResultsTable, Settings, SweepRecord, TableOptions, Test};
 use clinlab_spec::{Catalog, Entries, Kind, Spec};
 
 /// The tables that need no tensors. They have options of every shape.
@@ -39,10 +39,17 @@ pub fn finish<K: Kind + ?Sized>(mut spec: Spec) {
 pub fn review(record: &SweepRecord) {
     let Some(first) = record.rows.first() else { return };
     for test in [Test::Bootstrap, Test::T] {
-        let view = View { baseline: Some(first.name.clone()), test, digits: 3, ..View::default() };
-        let Ok(table) = Table::new(record, &view) else { continue };
-        for format in [Format::Text, Format::Markdown, Format::Latex, Format::Csv, Format::Json, Format::Html]
-        {
+        let view =
+            TableOptions { baseline: Some(first.name.clone()), test, digits: 3, ..TableOptions::default() };
+        let Ok(table) = ResultsTable::new(record, &view) else { continue };
+        for format in [
+            ReportFormat::Text,
+            ReportFormat::Markdown,
+            ReportFormat::Latex,
+            ReportFormat::Csv,
+            ReportFormat::Json,
+            ReportFormat::Html,
+        ] {
             format.write(&table);
         }
     }

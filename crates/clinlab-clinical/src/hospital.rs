@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::cohort::{
     Cohort, Study,
-    tables::{Admissions, Codes, Hospital, Notes, Reading},
+    tables::{Admissions, CodeTable, Hospital, Notes, ReadOptions},
 };
 
 /// Your hospital's tables of admissions, notes and codes: one example for each stay, made as from MIMIC.
@@ -18,9 +18,9 @@ pub(crate) struct OwnTables {
     /// A row for each note.
     notes: Notes,
     /// A row for each diagnosis of each stay.
-    diagnoses: Option<Codes>,
+    diagnoses: Option<CodeTable>,
     /// A row for each procedure of each stay.
-    procedures: Option<Codes>,
+    procedures: Option<CodeTable>,
     /// The version of ICD, by which codes get their dots. Unset, they stay as they are written.
     #[schemars(range(min = 9, max = 10))]
     icd_version: Option<u8>,
@@ -33,7 +33,7 @@ pub(crate) struct OwnTables {
     #[serde(flatten)]
     study: Study,
     #[serde(flatten)]
-    reading: Reading,
+    reading: ReadOptions,
 }
 
 fn usual_summaries() -> Vec<String> {

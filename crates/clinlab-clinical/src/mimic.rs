@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::cohort::{
     Cohort, Study,
-    tables::{Admissions, Codes, Hospital, Notes, Reading},
+    tables::{Admissions, CodeTable, Hospital, Notes, ReadOptions},
 };
 
 /// The file of a table in `root` or in its folder `module`: plain or gzipped, in upper or lower case.
@@ -24,8 +24,8 @@ fn find(root: &Path, module: &str, table: &str) -> InputPath {
 }
 
 /// The tables that both versions have, under their names in one.
-fn hospital(study: &Study, reading: &Reading, find: impl Fn(&str) -> InputPath) -> Hospital {
-    let codes = |table| Codes { path: find(table), ..Codes::default() };
+fn hospital(study: &Study, reading: &ReadOptions, find: impl Fn(&str) -> InputPath) -> Hospital {
+    let codes = |table| CodeTable { path: find(table), ..CodeTable::default() };
     Hospital {
         admissions: study.needs_admissions().then(|| Admissions {
             path: find("admissions"),
@@ -54,7 +54,7 @@ pub(crate) struct Mimic3 {
     #[serde(flatten)]
     study: Study,
     #[serde(flatten)]
-    reading: Reading,
+    reading: ReadOptions,
 }
 
 impl Mimic3 {
@@ -111,7 +111,7 @@ pub(crate) struct Mimic4 {
     #[serde(flatten)]
     study: Study,
     #[serde(flatten)]
-    reading: Reading,
+    reading: ReadOptions,
 }
 
 impl Component for Mimic4 {

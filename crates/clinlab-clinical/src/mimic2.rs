@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clinlab_data::{CodeSystem, Corpus, Example, ExampleSchema, IcdCodeSet, TargetKind, ids::plain};
-use clinlab_runs::{Observer, Stage};
+use clinlab_runs::{FlowStep, Observer};
 use clinlab_spec::{Component, Input, InputPath, Result};
 use clinlab_table::{BadRows, read_file_lines};
 use foldhash::HashMap;
@@ -72,7 +72,7 @@ impl Source for Mimic2 {
                 return Ok(());
             }
             let codes: Vec<_> = codes.split(',').map(str::trim).filter(|code| !code.is_empty()).collect();
-            if !codes.iter().all(|code| DIAGNOSES.admits(code)) {
+            if !codes.iter().all(|code| DIAGNOSES.has_form_of(code)) {
                 malformed.add(&place, None);
             }
             // The papers take each row as an example, though a stay may have several.
@@ -86,7 +86,7 @@ impl Source for Mimic2 {
             Ok(())
         })?;
         malformed.warn("a code is malformed", observer);
-        let mut stage = Stage::new(format!("rows of {FILE}"), train.len());
+        let mut stage = FlowStep::new(format!("rows of {FILE}"), train.len());
         stage.remove(&mut train, "the text is nearly empty", |example| is_nearly_empty(&example.text));
         let mut corpus = Corpus::undivided(train);
         corpus.flow = vec![stage];

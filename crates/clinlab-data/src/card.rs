@@ -14,7 +14,7 @@ use crate::{Corpus, Example, ExampleSchema, TargetKind, label_rules::ranked};
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct Card {
+pub struct DataCard {
     /// What the data set is called.
     #[schemars(extend("x-evaluation-only" = true))]
     pub name: Option<String>,
@@ -26,7 +26,7 @@ pub struct Card {
     pub downloads: Vec<Download>,
     /// The published counts. A run warns if yours differ.
     #[schemars(extend("x-evaluation-only" = true))]
-    pub counts: Option<Counts>,
+    pub counts: Option<DataCounts>,
 }
 
 /// One file to download.
@@ -39,7 +39,7 @@ pub struct Download {
     pub to: String,
     /// What is done with the file.
     #[serde(default)]
-    pub then: Treatment,
+    pub then: AfterDownload,
     /// The SHA-256 that the download must have.
     pub sha256: Option<String>,
 }
@@ -48,7 +48,7 @@ pub struct Download {
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-pub enum Treatment {
+pub enum AfterDownload {
     /// The file is stored as it is.
     #[default]
     Keep,
@@ -62,7 +62,7 @@ pub enum Treatment {
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct Counts {
+pub struct DataCounts {
     /// Training examples.
     pub train: Option<usize>,
     /// Validation examples.
@@ -79,14 +79,14 @@ pub struct Counts {
     pub cohort_patients: Option<usize>,
 }
 
-type Count = (&'static str, Option<usize>);
+type NamedCount = (&'static str, Option<usize>);
 
 /// The number of patients that `examples` name.
 pub(crate) fn patients<'a>(examples: impl Iterator<Item = &'a Example>) -> usize {
     examples.filter_map(|example| example.patient.as_ref()).collect::<HashSet<_>>().len()
 }
 
-impl Counts {
+impl DataCounts {
     /// Those of what a source gave.
     pub(crate) fn of_cohort(corpus: &Corpus, schema: ExampleSchema) -> Self {
         let positives = corpus.labelled().filter(|example| example.classes(schema).eq(["1"]));
@@ -105,7 +105,7 @@ impl Counts {
     }
 
     /// Each count by its key.
-    fn named(&self) -> [Count; 7] {
+    fn named(&self) -> [NamedCount; 7] {
         [
             ("train", self.train),
             ("valid", self.valid),
@@ -118,7 +118,7 @@ impl Counts {
     }
 }
 
-impl Card {
+impl DataCard {
     pub(crate) fn problems(&self) -> Vec<Problem> {
         let stays_below = |to: &str| {
             !to.is_empty() && Path::new(to).components().all(|part| matches!(part, Component::Normal(_)))
@@ -131,8 +131,8 @@ impl Card {
         self.downloads.iter().filter(|download| !stays_below(&download.to)).map(problem).collect()
     }
 
-    pub(crate) fn compare(&self, found: &Counts, observer: &dyn Observer) {
-        let differing = |((name, published), (_, ours)): (Count, Count)| {
+    pub(crate) fn compare(&self, found: &DataCounts, observer: &dyn Observer) {
+        let differing = |((name, published), (_, ours)): (NamedCount, NamedCount)| {
             let (published, ours) = (published?, ours.unwrap_or(0));
             (published != ours).then(|| format!("{name} {ours}, not {published}"))
         };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clinlab_runs::Stage;
+use clinlab_runs::FlowStep;
 use clinlab_text::{APART, Split, SplitTexts};
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +33,7 @@ pub struct Corpus {
     pub(crate) held_out_patients: Vec<String>,
     /// What was left out, and why.
     #[doc(hidden)]
-    pub flow: Vec<Stage>,
+    pub flow: Vec<FlowStep>,
     /// What the labels mean, if the model reads that.
     #[serde(skip)]
     #[doc(hidden)]

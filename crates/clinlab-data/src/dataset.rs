@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use clinlab_runs::{Cache, Digest, Fingerprint, Leak, Observer, Preparation, Report, Stage};
+use clinlab_runs::{Cache, Digest, Fingerprint, FlowStep, Leak, Observer, Preparation, Report};
 use clinlab_spec::{AtPath, Error, HubModel, Input, InputPath, Override, Problem, Resolved, Result, Spec};
 use clinlab_table::BadRows;
 use schemars::JsonSchema;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    Card, CodeBook, CodeBooks, Corpus, Counts, Example, ExampleSchema, InputKind, Layout, Prepared,
+    CodeBook, CodeBooks, Corpus, DataCard, DataCounts, Example, ExampleSchema, InputKind, Layout, Prepared,
     Provenance, Source, TargetKind,
     audit::{self, Audit, LeakPolicy, Overlaps},
     fingerprints,
@@ -44,7 +44,7 @@ pub struct Dataset {
     /// Whether the model reads the labels' titles.
     pub reads_titles: bool,
     /// What is published about the data set.
-    pub card: Card,
+    pub card: DataCard,
 }
 
 /// Those of `values` that belong to `[data]`.
@@ -65,7 +65,7 @@ impl Dataset {
         let source = spec.component::<dyn Source>();
         let default_split = source.as_ref().and_then(|source| source.default_split());
         let splitter = default_split.and_then(|usual| spec.component_or::<dyn Splitter>(usual));
-        let (labels, card): (LabelRules, Card) = (spec.settings("labels"), spec.settings("card"));
+        let (labels, card): (LabelRules, DataCard) = (spec.settings("labels"), spec.settings("card"));
         let audit: Audit = spec.settings("audit");
         let mut problems = card.problems();
         let unlabelled = labels.read_as.map_or(ExampleSchema::TEXT, ReadAs::schema);
@@ -203,7 +203,7 @@ impl Dataset {
         check_targets(&corpus, self.schema)?;
         let synthetic = corpus.labelled().any(|example| example.metadata.synthetic);
         corpus.synthetic = synthetic;
-        let counts = Counts::of_cohort(&corpus, self.schema);
+        let counts = DataCounts::of_cohort(&corpus, self.schema);
         let read = |(name, EvalSet { path, layout }): (&String, &EvalSet)| {
             let layout = layout.clone().following(&self.layout(), self.task_schema);
             Ok((name.clone(), layout.read_path(path, None, self.task_schema, observer)?))
@@ -245,7 +245,7 @@ impl Dataset {
         // A published split still holds the examples that the audit has left out.
         let [train, valid] = [(counts.train, left_out[0]), (counts.valid, left_out[1])]
             .map(|(kept, more)| kept.map(|kept| kept + more));
-        self.card.compare(&Counts { train, valid, ..counts.clone() }, observer);
+        self.card.compare(&DataCounts { train, valid, ..counts.clone() }, observer);
         warn_of_spellings(&corpus, self.schema, observer);
         let mut data = Prepared {
             corpus,
@@ -274,7 +274,7 @@ impl Dataset {
         &self,
         overlaps: &mut Overlaps,
         corpus: &mut Corpus,
-        stage: &mut Stage,
+        stage: &mut FlowStep,
     ) -> Result<Option<Digest>> {
         if self.leak_policy != LeakPolicy::Exclude {
             return Ok(None);
@@ -319,8 +319,8 @@ impl Dataset {
         Ok(())
     }
 
-    fn divide(&self, corpus: &mut Corpus, cache: &Cache, observer: &dyn Observer) -> Result<Stage> {
-        let mut stage = Stage::new("examples", corpus.labelled().count());
+    fn divide(&self, corpus: &mut Corpus, cache: &Cache, observer: &dyn Observer) -> Result<FlowStep> {
+        let mut stage = FlowStep::new("examples", corpus.labelled().count());
         if let Some(splitter) = &self.splitter {
             let pool = std::mem::take(&mut corpus.train);
             let assignments =

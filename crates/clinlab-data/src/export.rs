@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{Example, ExampleSchema, GraphInput, TargetKind};
 
 #[derive(Serialize)]
-struct Line<'a> {
+struct ExportLine<'a> {
     id: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     patient: Option<&'a String>,
@@ -43,7 +43,7 @@ pub fn write_examples(path: &Path, examples: &[Example], schema: ExampleSchema) 
         let (facts, references) =
             (schema.has_graph().then_some(facts), has_several.then(|| example.references().collect()));
         let text = (!has_several).then_some(text.as_str());
-        let fields = Line {
+        let fields = ExportLine {
             id,
             patient: patient.as_ref(),
             label,

@@ -14,7 +14,7 @@ use flate2::{Compression, write::GzEncoder};
 use sha2::{Digest, Sha256};
 use ureq::tls::{RootCerts, TlsConfig};
 
-use crate::card::{Download, Treatment};
+use crate::card::{AfterDownload, Download};
 
 /// The most bytes in a download, and in what it unpacks to.
 const LARGEST: u64 = 16 << 30;
@@ -54,7 +54,7 @@ impl Download {
     pub fn fetch(&self, root: &Path, observer: &dyn Observer) -> Result<bool> {
         let target = root.join(&self.to);
         if target.exists() {
-            if let (Treatment::Keep, Some(_)) = (self.then, &self.sha256) {
+            if let (AfterDownload::Keep, Some(_)) = (self.then, &self.sha256) {
                 let mut sum = Sha256::new();
                 File::open(&target).and_then(|mut file| io::copy(&mut file, &mut sum)).reading(&target)?;
                 let differs = |cause| {
@@ -70,12 +70,12 @@ impl Download {
         self.receive(&mut file, root, observer)?;
         file.rewind().writing(root)?;
         match self.then {
-            Treatment::Keep => write_with(&target, |out| io::copy(&mut file, out).map(drop))?,
-            Treatment::Gzip => write_with(&target, |out| {
+            AfterDownload::Keep => write_with(&target, |out| io::copy(&mut file, out).map(drop))?,
+            AfterDownload::Gzip => write_with(&target, |out| {
                 let mut out = GzEncoder::new(out, Compression::default());
                 io::copy(&mut file, &mut out).and_then(|_| out.try_finish())
             })?,
-            Treatment::Unzip => {
+            AfterDownload::Unzip => {
                 let mut archive = zip::ZipArchive::new(file).map_err(|cause| self.failure(cause))?;
                 let sizes = (0..archive.len())
                     .map(|index| archive.by_index_raw(index).map(|it| u128::from(it.size())));

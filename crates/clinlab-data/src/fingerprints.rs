@@ -10,17 +10,17 @@ use rayon::prelude::*;
 
 use crate::{Corpus, Example, ExampleSchema, TargetKind};
 
-type Further = [(String, Vec<Example>)];
+type EvalSets = [(String, Vec<Example>)];
 
 fn sets<'a>(
     corpus: &'a Corpus,
-    further: &'a Further,
+    further: &'a EvalSets,
 ) -> impl Iterator<Item = (&'a str, &'a [Example])> + Clone {
     corpus.splits().into_iter().chain(further.iter().map(|(name, examples)| (name.as_str(), &examples[..])))
 }
 
 /// The fingerprint of the examples as they were read, in any order and any split.
-pub(crate) fn cohort(corpus: &Corpus, further: &Further) -> DataFingerprint {
+pub(crate) fn cohort(corpus: &Corpus, further: &EvalSets) -> DataFingerprint {
     let labelled: Vec<_> = sets(corpus, further).flat_map(|(_, examples)| examples).collect();
     let digest = |one: &Example| {
         let rest = (&one.id, &one.patient, &one.other_texts, &one.facts, one.metadata.excluded.is_some());
@@ -42,7 +42,7 @@ pub(crate) fn cohort(corpus: &Corpus, further: &Further) -> DataFingerprint {
 }
 
 /// Of the order of each set, on which training depends.
-pub(crate) fn split(corpus: &Corpus, further: &Further) -> DataFingerprint {
+pub(crate) fn split(corpus: &Corpus, further: &EvalSets) -> DataFingerprint {
     let sets = sets(corpus, further)
         .chain([("unlabelled", &corpus.unlabelled[..])])
         .filter(|(_, all)| !all.is_empty());
@@ -53,7 +53,7 @@ pub(crate) fn split(corpus: &Corpus, further: &Further) -> DataFingerprint {
 }
 
 /// Of the answers, once `[labels]` has chosen among them, and of the triples, once they are linked.
-pub(crate) fn labels(corpus: &Corpus, further: &Further, schema: ExampleSchema) -> DataFingerprint {
+pub(crate) fn labels(corpus: &Corpus, further: &EvalSets, schema: ExampleSchema) -> DataFingerprint {
     let examples = sets(corpus, further).flat_map(|(_, examples)| examples);
     let each: Vec<_> = examples.map(|one| (&one.id, &one.facts, one.target_texts(schema))).collect();
     let given = each.iter().flat_map(|(.., labels)| labels);

@@ -21,13 +21,13 @@ const FILES: [&[&str]; 7] = [
 ];
 
 #[derive(Deserialize)]
-struct Listing {
+struct HubListing {
     sha: String,
-    siblings: Vec<File>,
+    siblings: Vec<HubFile>,
 }
 
 #[derive(Deserialize)]
-struct File {
+struct HubFile {
     rfilename: String,
 }
 
@@ -57,7 +57,7 @@ fn get(model: &HubModel, path: &str) -> Result<Body> {
     }
 }
 
-fn list(model: &HubModel) -> Result<Listing> {
+fn list(model: &HubModel) -> Result<HubListing> {
     let mut body = get(model, &format!("api/models/{}/revision/{}", model.name, model.revision))?;
     let text = body.read_to_string().map_err(|cause| failure(model, cause))?;
     serde_json::from_str(&text).map_err(|cause| failure(model, cause))
@@ -72,7 +72,7 @@ pub fn pin_model(model: &HubModel) -> Result<HubModel> {
 
 /// Puts the files that an encoder and its tokenizer need in the model's folder.
 pub fn fetch_model(model: &HubModel, observer: &dyn Observer) -> Result<()> {
-    let (target, Listing { sha, siblings }) = (model.folder(), list(model)?);
+    let (target, HubListing { sha, siblings }) = (model.folder(), list(model)?);
     let root = target.parent().unwrap_or(Path::new("."));
     create_private_dir(root)?;
     let temporary = tempfile::tempdir_in(root).writing(root)?;

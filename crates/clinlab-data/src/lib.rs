@@ -27,7 +27,7 @@ mod split;
 mod summary;
 
 pub use audit::Provenance;
-pub use card::{Card, Counts, Download, Treatment};
+pub use card::{AfterDownload, DataCard, DataCounts, Download};
 pub use cleaning::{Cleaned, Cleaning};
 use clinlab_spec::Catalog;
 pub use codes::{
@@ -50,7 +50,7 @@ pub use prepared::Prepared;
 pub use schema::{ExampleSchema, InputKind, TargetKind};
 pub use sources::Source;
 pub use split::{Part, SplitAssignment, SplitInput, Splitter, part_named};
-pub use summary::{Hierarchy, LabelSummary, Lengths, SetSummary, Spread, Summary};
+pub use summary::{DataSummary, Hierarchy, LabelSummary, Lengths, SetSummary, Spread};
 
 /// Adds the tables that say what the examples are, with their built-in components.
 pub fn register(catalog: &mut Catalog) {
@@ -58,7 +58,7 @@ pub fn register(catalog: &mut Catalog) {
     catalog.table::<dyn Splitter>("How the examples are divided, unless they come divided.");
     catalog.key::<label_rules::LabelRules>("labels");
     catalog.key::<audit::Audit>("audit");
-    catalog.key::<Card>("card");
+    catalog.key::<DataCard>("card");
     sources::register(catalog);
     split::register(catalog);
 }

@@ -2,7 +2,7 @@
 
 use clinlab_runs::{Digest, Leak, Preparation};
 
-use crate::{Corpus, Counts, Example, Linker, Links};
+use crate::{Corpus, DataCounts, Example, Linker, Links};
 
 /// Examples that are ready to train on.
 #[non_exhaustive]
@@ -12,7 +12,7 @@ pub struct Prepared {
     /// The further test sets, by name.
     pub further: Vec<(String, Vec<Example>)>,
     /// The counts that a card can publish.
-    pub counts: Counts,
+    pub counts: DataCounts,
     /// The leaks that the audit found and did not remove.
     pub leaks: Vec<Leak>,
     /// The keys of the pretrained weights whose training data is unknown.

@@ -113,7 +113,7 @@ pub struct Hierarchy {
 
 /// A data set in figures.
 #[non_exhaustive]
-pub struct Summary {
+pub struct DataSummary {
     /// The sets that are not empty, the training split first.
     pub sets: Vec<SetSummary>,
     /// From the commonest in training.
@@ -149,7 +149,7 @@ fn summarise(name: &str, examples: &[Example], vocabulary: &dyn Vocabulary) -> S
     }
 }
 
-impl Summary {
+impl DataSummary {
     /// Measures `data`, which must have a training split.
     pub fn of(data: &Prepared, schema: ExampleSchema, vocabulary: &dyn Vocabulary, book: &CodeBook) -> Self {
         let (mut sets, mut labels, mut numbers) = (Vec::new(), Vec::new(), HashMap::default());

@@ -20,7 +20,7 @@ const SPEC: &str = "spec.toml";
 
 /// What holds for a model of any task.
 #[derive(Serialize, Deserialize)]
-struct Card {
+struct ModelCard {
     /// The run that trained the model.
     run: String,
     synthetic: bool,
@@ -31,14 +31,14 @@ struct Card {
     files: BTreeMap<String, Digest>,
 }
 
-impl Stored for Card {
+impl Stored for ModelCard {
     const FORMAT: u32 = 1;
 }
 
 /// A stored model whose spec has been checked.
 pub struct Model {
     folder: PathBuf,
-    card: Card,
+    card: ModelCard,
     schema: ExampleSchema,
     pipeline: Arc<dyn Pipeline>,
 }
@@ -63,7 +63,8 @@ impl Model {
             Some(Digest::of_file(&path).map(|digest| (name.into(), digest)))
         });
         let (components, files) = (resolved.components.clone(), written.collect::<Result<_>>()?);
-        folder.put(card, |path| Card { run: run.into(), synthetic, components, layout, files }.save(path))
+        folder
+            .put(card, |path| ModelCard { run: run.into(), synthetic, components, layout, files }.save(path))
     }
 
     /// Finds the model in a run's folder or in a copy of its `model/`. `flags` change its spec.
@@ -74,7 +75,7 @@ impl Model {
             return Err(Error::input(format!("{} holds no trained model", path.display()))
                 .help("name the folder that `clinlab run` printed, or its `model` folder"));
         };
-        let card = Card::load(&folder.join(CARD))?;
+        let card = ModelCard::load(&folder.join(CARD))?;
         let mut spec = Spec::load_stored(&folder.join(SPEC), flags, catalog, &Entries::default())?;
         let task = spec.component::<dyn Task>();
         let built = task.and_then(|task| Some((task.schema(), task.pipeline(&mut spec)?)));

@@ -42,7 +42,7 @@ impl std::error::Error for DeviceError {}
 
 /// One of NVIDIA's libraries.
 #[derive(Clone, Debug)]
-pub struct Library {
+pub struct LibraryInfo {
     /// The library's version.
     pub version: String,
     /// The library's file.
@@ -57,9 +57,9 @@ pub struct GpuFacts {
     /// The driver's versions.
     pub driver: Option<String>,
     /// The compiler.
-    pub nvrtc: Option<Library>,
+    pub nvrtc: Option<LibraryInfo>,
     /// The library of matrix products.
-    pub cublas: Option<Library>,
+    pub cublas: Option<LibraryInfo>,
     /// The folder of compiled kernels, and why it cannot be written, if so.
     pub kernel_cache: Option<(PathBuf, Result<(), String>)>,
     /// Whether `CLINLAB_GPU_KERNELS` asks for burn's own operations.

@@ -47,23 +47,26 @@ where
     let nodes = tracked.each_ref().map(|input| input.node());
     let (output, pullback) =
         forward(tracked.map(|input| Tensor::<D>::from_primitive::<B>(input.into_primitive())));
-    let output = <Step<D, Pullback> as Backward<B, N>>::prepare::<NoCheckpointing>(Step(pullback), nodes)
-        .compute_bound()
-        .stateless(output.try_into_primitive::<B>().expect(ONE_DEVICE));
+    let output = <BackwardStep<D, Pullback> as Backward<B, N>>::prepare::<NoCheckpointing>(
+        BackwardStep(pullback),
+        nodes,
+    )
+    .compute_bound()
+    .stateless(output.try_into_primitive::<B>().expect(ONE_DEVICE));
     Tensor::<D>::from_primitive::<Autodiff<B>>(output)
 }
 
 const ONE_DEVICE: &str = "the operands of an operation share a device";
 
-struct Step<const D: usize, Pullback>(Pullback);
+struct BackwardStep<const D: usize, Pullback>(Pullback);
 
-impl<const D: usize, Pullback> fmt::Debug for Step<D, Pullback> {
+impl<const D: usize, Pullback> fmt::Debug for BackwardStep<D, Pullback> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("fused operation")
     }
 }
 
-impl<B: Backend, const N: usize, const D: usize, Pullback> Backward<B, N> for Step<D, Pullback>
+impl<B: Backend, const N: usize, const D: usize, Pullback> Backward<B, N> for BackwardStep<D, Pullback>
 where
     Pullback: FnOnce(Tensor<D>) -> [Tensor<D>; N] + Send + 'static,
     DispatchTensor: DispatchKindConversion<B>,

@@ -19,7 +19,7 @@ mod spans;
 use burn::tensor::{Device, TensorData};
 pub use compute::{Compute, DeviceChoice, profile, reserved_mib};
 pub use cpu::dispatch;
-pub use device::{DeviceError, GpuFacts, KernelTime, Library};
+pub use device::{DeviceError, GpuFacts, KernelTime, LibraryInfo};
 pub use ops::{
     activation::{gelu, tanh},
     attention::{attend, attend_padded},
@@ -31,7 +31,7 @@ pub use ops::{
     label_attention::{LabelAttention, score_each},
     layer_norm::{layer_norm, layer_norm_unfused},
     linear::{add_bias, linear},
-    recurrence::{Cell, recur},
+    recurrence::{RecurrentCell, recur},
     self_attention::SelfAttention,
     sums::{column_sums, row_sums},
     top_k::{TopK, top_k},

@@ -61,7 +61,7 @@ fn assert_agree(
     }
 }
 
-fn stock_recurrence(cell: Cell, inputs: &[Matrix], spans: &Spans, direction: usize) -> Matrix {
+fn stock_recurrence(cell: RecurrentCell, inputs: &[Matrix], spans: &Spans, direction: usize) -> Matrix {
     let hidden = inputs[1].dims()[1];
     let width = cell.gates() * hidden;
     let own = |index: usize, dim: usize| inputs[index].clone().narrow(dim, direction * width, width);
@@ -76,11 +76,11 @@ fn stock_recurrence(cell: Cell, inputs: &[Matrix], spans: &Spans, direction: usi
             let part = |of: &Matrix, gate: usize| of.clone().narrow(1, gate * hidden, hidden);
             let sum = |gate: usize| part(&x, gate) + part(&h, gate);
             state = match cell {
-                Cell::Lstm => {
+                RecurrentCell::Lstm => {
                     memory = sigmoid(sum(1)) * memory + sigmoid(sum(0)) * sum(2).tanh();
                     sigmoid(sum(3)) * memory.clone().tanh()
                 }
-                Cell::Gru => {
+                RecurrentCell::Gru => {
                     let candidate = (part(&x, 2) + sigmoid(sum(0)) * part(&h, 2)).tanh();
                     (-sigmoid(sum(1)) + 1.0) * candidate + sigmoid(sum(1)) * state
                 }
@@ -91,7 +91,7 @@ fn stock_recurrence(cell: Cell, inputs: &[Matrix], spans: &Spans, direction: usi
     Matrix::cat(outputs.into_iter().flatten().collect(), 0)
 }
 
-fn check_recurrence(cell: Cell) {
+fn check_recurrence(cell: RecurrentCell) {
     let ragged = || vec![3, 9, 1, 9, 4, 2, 7, 5, 6, 3];
     // A GPU takes the last two a step at a time, in tiles that the one leaves ragged and the other fills.
     let cases = [(37, 2, ragged()), (4, 1, vec![1, 6]), (131, 2, ragged()), (160, 1, vec![4; 8])];
@@ -108,12 +108,12 @@ fn check_recurrence(cell: Cell) {
 
 #[test]
 fn lstm_matches_its_equations() {
-    check_recurrence(Cell::Lstm);
+    check_recurrence(RecurrentCell::Lstm);
 }
 
 #[test]
 fn gru_matches_its_equations() {
-    check_recurrence(Cell::Gru);
+    check_recurrence(RecurrentCell::Gru);
 }
 
 #[test]

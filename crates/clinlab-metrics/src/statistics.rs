@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::formulas::{Counts, Curve, calibration_error, corpus_bleu, pearson, r_squared, spearman};
+use crate::formulas::{ConfusionCounts, Curve, calibration_error, corpus_bleu, pearson, r_squared, spearman};
 
 /// What an example's numbers mean, and how those of many become one value.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -134,8 +134,8 @@ impl Statistics {
             Formula::RSquared => of_columns(r_squared),
             Formula::Pearson => of_columns(pearson),
             Formula::Spearman => of_columns(spearman),
-            Formula::MacroF1(labels) => Counts::of_labels(labels, rows).macro_f1(),
-            Formula::MacroF1Caml(labels) => Counts::of_labels(labels, rows).macro_f1_caml(),
+            Formula::MacroF1(labels) => ConfusionCounts::of_labels(labels, rows).macro_f1(),
+            Formula::MacroF1Caml(labels) => ConfusionCounts::of_labels(labels, rows).macro_f1_caml(),
             Formula::Auroc => Curve::new(pairs(), 0).roc_area(),
             Formula::Auprc => Curve::new(pairs(), 0).average_precision(),
             Formula::AuprcTrapezoid => Curve::new(pairs(), 0).trapezoid_area(),

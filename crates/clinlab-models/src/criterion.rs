@@ -6,7 +6,7 @@ use clinlab_spec::{Problem, Spec};
 
 use crate::{
     Labels, Loss, Negatives, Network, NetworkConfig, Subset, Truth,
-    negatives::{SampledLabels, Sampler},
+    negatives::{NegativeSampler, SampledLabels},
 };
 
 /// The documents of one forward pass in training, which may be only a part of an optimizer step.
@@ -74,7 +74,7 @@ impl CriterionConfig {
             loss: &*self.loss,
             exclusive: self.exclusive,
             labels: labels.count(),
-            sampler: self.negatives.map(|options| Sampler::new(options, labels)),
+            sampler: self.negatives.map(|options| NegativeSampler::new(options, labels)),
         }
     }
 }
@@ -84,7 +84,7 @@ pub struct Criterion<'a> {
     loss: &'a dyn Loss,
     exclusive: bool,
     labels: usize,
-    sampler: Option<Sampler>,
+    sampler: Option<NegativeSampler>,
 }
 
 impl Criterion<'_> {

@@ -38,7 +38,7 @@ pub use states::States;
 
 /// Registers the built-in embeddings, encoders, heads and losses.
 pub fn register(catalog: &mut Catalog) {
-    register!(catalog, dyn Embedding: embeddings::Random, embeddings::File, embeddings::Trained, embeddings::FastText, embeddings::Pretrained);
+    register!(catalog, dyn Embedding: embeddings::RandomEmbedding, embeddings::FileEmbedding, embeddings::Trained, embeddings::FastText, embeddings::PretrainedEmbedding);
     register!(catalog, dyn Encoder: encoders::IdentityConfig, encoders::CnnConfig, encoders::ResidualCnnConfig, encoders::DenseCnnConfig);
     register!(catalog, dyn Encoder: encoders::GruConfig, encoders::BiGruConfig, encoders::BiLstmConfig, encoders::HierarchicalGruConfig, encoders::CharacterLstmConfig);
     register!(catalog, dyn Encoder: backbones::BertConfig, backbones::RobertaConfig, backbones::ElmoConfig, generation::NamedEncoders);

@@ -28,14 +28,14 @@ pub struct Negatives {
     sampled: usize,
 }
 
-pub(crate) struct Sampler {
+pub(crate) struct NegativeSampler {
     options: Negatives,
     /// Each label with the number of its category, from the commonest label down.
     ranked: Vec<(usize, usize)>,
     category_of: Vec<usize>,
 }
 
-impl Sampler {
+impl NegativeSampler {
     pub fn new(options: Negatives, labels: &Labels) -> Self {
         let mut numbers = BTreeMap::new();
         let category_of: Vec<_> = labels
@@ -138,11 +138,11 @@ mod tests {
     const TRUTH: [&[usize]; 2] = [&[9, 30], &[]];
 
     /// Forty codes in categories of four, each commoner than the next.
-    fn sampler(hard: usize, sampled: usize) -> Sampler {
+    fn sampler(hard: usize, sampled: usize) -> NegativeSampler {
         let mut labels =
             Labels::invented(&(0..40).map(|it| format!("A{:02}.{}", it / 4, it % 4)).collect::<Vec<_>>(), 9);
         labels.counts = (0..40).rev().collect();
-        Sampler::new(Negatives { hard, sampled }, &labels)
+        NegativeSampler::new(Negatives { hard, sampled }, &labels)
     }
 
     fn loss(sampled_labels: &SampledLabels) -> f64 {

@@ -112,7 +112,7 @@ impl States {
     }
 
     /// The last row of each document.
-    pub fn lasts(&self) -> Matrix {
+    pub fn last_rows(&self) -> Matrix {
         gather(
             self.values.clone(),
             RowMap::picking(self.spans.rows(), self.spans.iter().map(|span| span.end - 1)),

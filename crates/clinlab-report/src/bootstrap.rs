@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use crate::{
     Resampling, Row, SweepRecord,
-    record::{RowSummary, Tested},
+    record::{MarginTest, RowSummary},
     significance::{bootstrap_test, interval},
 };
 
@@ -59,7 +59,7 @@ struct Label {
 
 /// A row's runs on one set, taken together.
 #[derive(Default)]
-struct Pooled {
+struct PooledRuns {
     summary: RowSummary,
     /// The runs' mean, for the metrics that all have.
     replicates: Replicates,
@@ -67,7 +67,7 @@ struct Pooled {
     examples: BTreeMap<String, usize>,
 }
 
-impl Pooled {
+impl PooledRuns {
     fn of(row: &Row, set: &str, wanted: &(dyn Fn(&str) -> bool + Sync), resamples: usize) -> Result<Self> {
         let (sources, file) =
             (row.outcomes().flat_map(|it| &it.source).collect::<Vec<_>>(), SetStatistics::file(set));
@@ -126,7 +126,7 @@ impl Pooled {
             let Some(theirs) = baseline.and_then(|it| it.replicates.get(metric)) else { continue };
             let differences: Vec<_> = ours.iter().zip(theirs).map(|(ours, theirs)| ours - theirs).collect();
             let margin = interval(&differences).zip(bootstrap_test(&differences));
-            let margin = margin.map(|(interval, p)| Tested { interval, p });
+            let margin = margin.map(|(interval, p)| MarginTest { interval, p });
             self.summary.margins.extend(margin.map(|margin| (metric.clone(), margin)));
         }
         self.summary
@@ -138,7 +138,7 @@ impl SweepRecord {
     pub fn resample(&mut self, sets: &[String], metrics: &[String], resampling: Resampling) -> Result<()> {
         let wanted = |metric: &str| metrics.is_empty() || metrics.iter().any(|named| named == metric);
         for set in sets {
-            let pool = |row| Pooled::of(row, set, &wanted, resampling.resamples);
+            let pool = |row| PooledRuns::of(row, set, &wanted, resampling.resamples);
             let baseline =
                 resampling.baseline.as_deref().map(|name| pool(self.baseline(name)?)).transpose()?;
             let summaries = self.rows.par_iter().map(|row| Ok(pool(row)?.against(baseline.as_ref())));

@@ -1,7 +1,7 @@
 //! A table's numbers as grids of text, which every format but CSV and JSON prints.
 
 use crate::{
-    Table, Test,
+    ResultsTable, Test,
     table::{Score, TableRow, has_folds},
 };
 
@@ -9,7 +9,7 @@ use crate::{
 const NOTHING: &str = "n/a";
 
 #[derive(Default)]
-pub struct Cell {
+pub struct GridCell {
     pub text: String,
     pub is_best: bool,
 }
@@ -19,11 +19,11 @@ pub struct Grid {
     /// How many columns at the start hold words, and not numbers.
     pub worded: usize,
     pub header: Vec<String>,
-    pub rows: Vec<Vec<Cell>>,
+    pub rows: Vec<Vec<GridCell>>,
 }
 
-fn plain(texts: impl IntoIterator<Item = String>) -> impl Iterator<Item = Cell> {
-    texts.into_iter().map(|text| Cell { text, is_best: false })
+fn plain(texts: impl IntoIterator<Item = String>) -> impl Iterator<Item = GridCell> {
+    texts.into_iter().map(|text| GridCell { text, is_best: false })
 }
 
 fn duration(seconds: f64) -> String {
@@ -42,7 +42,7 @@ fn is_a_fraction(metric: &str) -> bool {
     !name.ends_with("loss") && !["perplexity", "pairs", "skipped", "mae", "rmse"].contains(&name)
 }
 
-impl Table<'_> {
+impl ResultsTable<'_> {
     fn number(&self, metric: &str, value: f64) -> String {
         match (self.view.percent, is_a_fraction(metric)) {
             (true, true) => format!("{:.*}", self.view.digits, 100.0 * value),
@@ -67,7 +67,7 @@ impl Table<'_> {
             let scores = line.scores.iter().map(|Score { metric, mean, sd, best, .. }| {
                 let parts: Vec<_> =
                     [mean, sd].into_iter().flatten().map(|&it| self.number(metric, it)).collect();
-                Cell {
+                GridCell {
                     text: if parts.is_empty() { NOTHING.into() } else { parts.join(" ± ") },
                     is_best: *best,
                 }

@@ -2,7 +2,7 @@
 //!
 //! 1. A [`SweepRecord`] holds what a sweep's runs gave. It is read from their folders, or from a [`Pack`].
 //! 2. [`SweepRecord::resample`] adds intervals and paired differences, for which it needs the folders.
-//! 3. A [`Table`] is one set of it, which a [`Format`] writes out.
+//! 3. A [`ResultsTable`] is one set of it, which a [`ReportFormat`] writes out.
 //! 4. A [`Finding`] judges a claim, and each [`Difference`] between two runs says why they may disagree.
 
 mod bootstrap;
@@ -23,10 +23,10 @@ mod table;
 
 pub use chart::{Chart, Series, colour};
 pub use claims::{ClaimVerdict, Finding};
-pub use formats::{Format, columns, markdown_text};
+pub use formats::{ReportFormat, columns, markdown_text};
 pub use pack::Pack;
 pub use page::page;
 pub use printable::printable;
 pub use provenance::{Difference, PreparationStep, RunFingerprints, Settings};
-pub use record::{Claim, Point, Resampling, Row, Run, RunResults, SweepRecord, Trial};
-pub use table::{Table, Test, View};
+pub use record::{Claim, Point, Resampling, Row, Run, RunResults, SweepRecord, TrialResult};
+pub use table::{ResultsTable, TableOptions, Test};

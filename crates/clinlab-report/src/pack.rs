@@ -58,12 +58,12 @@ impl Pack {
         }
         let pack = Self::from_json(text.trim_start_matches('\u{FEFF}'), path)
             .map_err(|error| error.help("get it again, or upgrade clinlab if a later version made it"))?;
-        pack.flaw().map_or(Ok(()), |flaw| Err(refusal(&format!("is no sound pack: {flaw}"))))?;
+        pack.why_invalid().map_or(Ok(()), |flaw| Err(refusal(&format!("is no sound pack: {flaw}"))))?;
         Ok(Some(pack))
     }
 
     /// Why the pack may not be opened, if so.
-    pub fn flaw(&self) -> Option<&'static str> {
+    pub fn why_invalid(&self) -> Option<&'static str> {
         let is_plain = |letter: char| letter.is_alphanumeric() || "-_.+=,@".contains(letter);
         let is_a_file = |name: &String| {
             name.len() < 200

@@ -5,14 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use clinlab_metrics::Histogram;
 use serde_json::Value;
 
-use crate::{Chart, Point, Row, Series, Table, bootstrap::band_name, record::Band, significance::mean};
+use crate::{
+    Chart, Point, ResultsTable, Row, Series, bootstrap::band_name, record::Band, significance::mean,
+};
 
 /// As many as there are colours.
 const MOST_ROWS: usize = 14;
 const MOST_TICKS: usize = 12;
 
 /// A series for each of the first rows that has `lines`.
-fn by_row(table: &Table, lines: impl Fn(&Row) -> Vec<Vec<(f64, f64)>>) -> Vec<Series> {
+fn by_row(table: &ResultsTable, lines: impl Fn(&Row) -> Vec<Vec<(f64, f64)>>) -> Vec<Series> {
     let rows = table.record.rows.iter().take(MOST_ROWS).enumerate();
     let all = rows.map(|(colour, row)| Series {
         name: row.name.clone(),
@@ -34,7 +36,7 @@ fn chart(title: &str, axes: [&str; 2], series: Vec<Series>) -> Chart {
     Chart { title: title.into(), axes: axes.map(String::from), series, ..Chart::default() }
 }
 
-fn learning_curves(table: &Table) -> Vec<Chart> {
+fn learning_curves(table: &ResultsTable) -> Vec<Chart> {
     let losses = by_row(table, |row| {
         row.outcomes()
             .map(|it| {
@@ -60,7 +62,7 @@ fn learning_curves(table: &Table) -> Vec<Chart> {
     [chart("Training loss of each run", ["epoch", "loss"], losses)].into_iter().chain(scores).collect()
 }
 
-fn score_curves(table: &Table) -> Vec<Chart> {
+fn score_curves(table: &ResultsTable) -> Vec<Chart> {
     let curve = |title, axes, points: fn(&Histogram) -> Vec<(f64, f64)>, has_diagonal| {
         let series = by_row(table, |row| {
             row.summaries
@@ -82,7 +84,7 @@ fn score_curves(table: &Table) -> Vec<Chart> {
     ]
 }
 
-fn by_frequency(table: &Table) -> Vec<Chart> {
+fn by_frequency(table: &ResultsTable) -> Vec<Chart> {
     let bands = |row: &Row| row.summaries.get(&table.set).map(|it| it.bands.clone()).unwrap_or_default();
     let all = Vec::from_iter(
         table.record.rows.iter().flat_map(|row| bands(row).into_keys()).collect::<BTreeSet<_>>(),
@@ -173,7 +175,7 @@ fn effects(scored: &[(&str, &Point, f64)], measure: &str) -> Vec<Chart> {
         .collect()
 }
 
-fn swept_keys(table: &Table) -> Vec<Chart> {
+fn swept_keys(table: &ResultsTable) -> Vec<Chart> {
     let scored: Vec<_> = table
         .rows
         .iter()
@@ -197,7 +199,7 @@ fn swept_keys(table: &Table) -> Vec<Chart> {
 }
 
 /// Each heading with its charts, and the number of rows that have no curves for want of colours.
-pub fn sections(table: &Table) -> (Vec<(&'static str, Vec<Chart>)>, usize) {
+pub fn sections(table: &ResultsTable) -> (Vec<(&'static str, Vec<Chart>)>, usize) {
     let mut sections = vec![
         ("Learning curves", learning_curves(table)),
         ("Scores, pooled over labels and runs", score_curves(table)),

@@ -6,7 +6,7 @@ use std::{
 };
 
 use clinlab_metrics::Histogram;
-use clinlab_runs::{Count, History, LeakKind, Manifest, Results, Stage};
+use clinlab_runs::{CountedWarning, FlowStep, History, LeakKind, Manifest, Results};
 use clinlab_spec::{Error, Result, suggestion};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -48,14 +48,14 @@ pub struct Row {
     #[serde(rename = "partial")]
     pub is_partial: bool,
     /// What the row's search tried to the end.
-    pub trials: Vec<Trial>,
+    pub trials: Vec<TrialResult>,
     /// By set.
     pub summaries: BTreeMap<String, RowSummary>,
 }
 
 /// One finished trial of a search.
 #[derive(Serialize, Deserialize)]
-pub struct Trial {
+pub struct TrialResult {
     /// The trial's values.
     pub point: Point,
     /// The metric that the trial is ranked by.
@@ -141,7 +141,7 @@ pub struct EpochScores {
 
 /// The 95% interval of a margin, with its p-value.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Tested {
+pub struct MarginTest {
     pub interval: [f64; 2],
     pub p: f64,
 }
@@ -162,7 +162,7 @@ pub struct RowSummary {
     /// The 95% interval of each metric's mean over the runs.
     pub intervals: BTreeMap<String, [f64; 2]>,
     /// The 95% interval of each metric's margin over the baseline, with the p-value.
-    pub margins: BTreeMap<String, Tested>,
+    pub margins: BTreeMap<String, MarginTest>,
     /// The scores of all the row's runs, pooled.
     pub histogram: Option<Histogram>,
     /// By the least training count of a band of labels.
@@ -193,10 +193,10 @@ impl RunResults {
                 })
                 .collect(),
             unknown_provenance: manifest.unknown_provenance.clone(),
-            excluded_leaks: manifest.flow.iter().map(Stage::excluded_leaks).sum(),
+            excluded_leaks: manifest.flow.iter().map(FlowStep::excluded_leaks).sum(),
             counted_warnings: manifest
                 .all_warnings()
-                .filter_map(|it| Count::without_place(it))
+                .filter_map(|it| CountedWarning::without_place(it))
                 .map(String::from)
                 .collect(),
             warning_count: 0,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     Claim, ClaimVerdict, Finding, Row, Run, RunResults,
-    record::{RowSummary, Tested},
+    record::{MarginTest, RowSummary},
     significance::deviation,
 };
 
@@ -68,7 +68,7 @@ impl Row {
                 add(metric, "lower end", low);
                 add(metric, "upper end", high);
             }
-            for (metric, &Tested { interval: [low, high], p }) in margins.iter().filter(|_| with_tests) {
+            for (metric, &MarginTest { interval: [low, high], p }) in margins.iter().filter(|_| with_tests) {
                 add(metric, "least margin", low);
                 add(metric, "greatest margin", high);
                 add(metric, "p-value", p);

@@ -7,7 +7,7 @@ use std::{
 };
 
 use clinlab_experiment::ExperimentResolver;
-use clinlab_report::{Claim, Row, Run, RunResults, SweepRecord, Trial};
+use clinlab_report::{Claim, Row, Run, RunResults, SweepRecord, TrialResult};
 use clinlab_runs::{RunFolder, Runs};
 use clinlab_spec::{FOLD, Result, Selection};
 use clinlab_sweep::{CheckedSweep, Point, Role, RunInfo, Scheduler, SchedulerOptions, State, title};
@@ -62,9 +62,9 @@ fn run_of(info: &RunInfo, fold: Option<u64>) -> Result<Run> {
     })
 }
 
-fn trial_of(info: &RunInfo) -> Option<Trial> {
+fn trial_of(info: &RunInfo) -> Option<TrialResult> {
     let manifest = info.manifest.filter(|_| info.status.state == State::Finished)?;
-    Some(Trial {
+    Some(TrialResult {
         point: without_folders(&info.point),
         metric: manifest.monitored_metric.clone()?.metric,
         score: manifest.score?,
@@ -116,7 +116,7 @@ impl Gathered {
                 row.runs.push(Run { fold: *fold, status: "searching".into(), ..Run::default() });
             }
         }
-        let claim = |(claim, groups): &(clinlab_spec::Claim, Option<Vec<String>>)| {
+        let claim = |(claim, groups): &(clinlab_spec::ClaimConfig, Option<Vec<String>>)| {
             let rows =
                 groups.as_ref()?.iter().map(|group| Some(record.rows[*places.get(group)?].name.clone()));
             let (mut rows, (set, metric)) =

@@ -10,7 +10,7 @@ use crate::{Observer, Report};
 /// Things that were read, and why some of them were left out.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Stage {
+pub struct FlowStep {
     /// What is counted, in the plural.
     pub what: String,
     /// How many there were.
@@ -29,7 +29,7 @@ pub struct Exclusion {
     pub count: usize,
 }
 
-impl Stage {
+impl FlowStep {
     /// How the reason begins for which the audit leaves an example out.
     pub const LEAK: &str = "would leak";
 
@@ -75,7 +75,7 @@ impl Stage {
     }
 }
 
-impl fmt::Display for Stage {
+impl fmt::Display for FlowStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "kept {} of {} {}", self.kept(), self.count, self.what)?;
         self.excluded.iter().try_for_each(|Exclusion { reason, count }| write!(f, "; {reason}: {count}"))

@@ -14,7 +14,7 @@ use clinlab_spec::Result;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Build, Digest, Leases, Observer, Recorder, Report, SharedObserver, entries, files::replace,
+    Build, Digest, Leases, Observer, Report, SharedObserver, WarningRecorder, entries, files::replace,
     hide_from_git, is_older, observed::Observed, read_ahead,
 };
 
@@ -68,7 +68,7 @@ impl Cache {
         if let Some(value) = recall() {
             return Ok(value);
         }
-        let recorder = Recorder::new(observer);
+        let recorder = WarningRecorder::new(observer);
         let value = make(&recorder)?;
         let written = write_entry(&path, &(recorder.take_warnings(), &value), self.observer.as_ref());
         written.or_else(|error| observer.check_interrupted().and(Err(error)))?;

@@ -10,11 +10,11 @@ const FIRST_AT: &str = ", first at ";
 
 /// The sentence of a counted warning, with `#` for each number.
 #[derive(Clone, Copy)]
-pub struct Count(&'static str);
+pub struct CountedWarning(&'static str);
 
 macro_rules! counts {
     ($($name:ident = $sentence:literal;)*) => {
-        impl Count {
+        impl CountedWarning {
             $(#[doc = $sentence] pub const $name: Self = Self($sentence);)*
 
             const SENTENCES: &[&str] = &[$($sentence),*];
@@ -39,7 +39,7 @@ counts! {
     NEARLY_ALWAYS_YES = "the model predicts yes for # of # notes, where #% of the training notes are positive";
 }
 
-impl Count {
+impl CountedWarning {
     /// Warns of these `numbers`. `set` names the notes' set if they have one, and `first` is the first affected note.
     pub fn warn(
         self,
@@ -75,17 +75,22 @@ impl Count {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Recorder, Silent};
+    use crate::{Silent, WarningRecorder};
 
     #[test]
     fn only_a_counted_warning_is_kept_and_it_loses_its_place() {
-        let recorder = Recorder::new(&Silent);
-        Count::CUT_TO_TOKENS.warn(&[3, 40, 500], Some("test"), Some(&"ward 7.csv, line 2"), &recorder);
-        Count::NO_WORD.warn(&[1, 2], Some("/home/notes.csv"), None, &recorder);
+        let recorder = WarningRecorder::new(&Silent);
+        CountedWarning::CUT_TO_TOKENS.warn(
+            &[3, 40, 500],
+            Some("test"),
+            Some(&"ward 7.csv, line 2"),
+            &recorder,
+        );
+        CountedWarning::NO_WORD.warn(&[1, 2], Some("/home/notes.csv"), None, &recorder);
         recorder.report(Report::Warning("test: notes.csv has 3 blank cells"));
         let warnings = recorder.take_warnings();
         assert!(warnings[0].ends_with("tokens, first at ward 7.csv, line 2"));
-        let kept: Vec<_> = warnings.iter().map(|warning| Count::without_place(warning)).collect();
+        let kept: Vec<_> = warnings.iter().map(|warning| CountedWarning::without_place(warning)).collect();
         assert_eq!(kept, [Some("test: `tokenizer.max_tokens` cuts 3 of 40 notes to 500 tokens"), None, None]);
     }
 }

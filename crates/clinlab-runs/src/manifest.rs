@@ -8,7 +8,7 @@ use std::{
 use clinlab_spec::{AtPath, Error, Input, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{Attempt, Build, Digest, Leak, MonitoredMetric, Observer, Report, Stage, Stored};
+use crate::{Attempt, Build, Digest, FlowStep, Leak, MonitoredMetric, Observer, Report, Stored};
 
 /// How far a run has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,7 +116,7 @@ pub struct Manifest {
     /// Counts from training, such as `parameters` and `best_epoch`.
     pub counts: BTreeMap<String, u64>,
     /// What was left out of its data, and why.
-    pub flow: Vec<Stage>,
+    pub flow: Vec<FlowStep>,
     /// The leaks that the audit of its data found and did not remove.
     pub leaks: Vec<Leak>,
     /// The digest of what the audit left out of training, which depends on test sets that are no part of the id.

@@ -56,12 +56,12 @@ impl Observer for Silent {
 }
 
 /// Passes reports on, and keeps the warnings.
-pub struct Recorder<'a> {
+pub struct WarningRecorder<'a> {
     observer: &'a dyn Observer,
     warnings: Mutex<Vec<String>>,
 }
 
-impl<'a> Recorder<'a> {
+impl<'a> WarningRecorder<'a> {
     /// Stands before `observer`.
     pub fn new(observer: &'a dyn Observer) -> Self {
         Self { observer, warnings: Mutex::default() }
@@ -73,7 +73,7 @@ impl<'a> Recorder<'a> {
     }
 }
 
-impl Observer for Recorder<'_> {
+impl Observer for WarningRecorder<'_> {
     fn report(&self, report: Report) {
         if let (Report::Warning(warning), Ok(mut warnings)) = (report, self.warnings.lock()) {
             warnings.push(warning.into());

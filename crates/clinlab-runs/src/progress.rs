@@ -18,7 +18,7 @@ pub struct Progress {
     pub seconds_left: Option<f64>,
 }
 
-struct Stretch {
+struct PhaseProgress {
     began: Instant,
     first: u64,
     done: u64,
@@ -29,7 +29,7 @@ struct Stretch {
 #[derive(Default)]
 pub struct Meter {
     note: String,
-    stretch: Option<Stretch>,
+    stretch: Option<PhaseProgress>,
 }
 
 impl Meter {
@@ -38,7 +38,7 @@ impl Meter {
         match report {
             Report::Began { work, done, total, .. } => {
                 self.note = work.into();
-                self.stretch = Some(Stretch { began: Instant::now(), first: done, done, total });
+                self.stretch = Some(PhaseProgress { began: Instant::now(), first: done, done, total });
             }
             Report::Advanced(count) => self.stretch.iter_mut().for_each(|stretch| stretch.done += count),
             Report::Ended => self.stretch = None,
@@ -49,7 +49,7 @@ impl Meter {
 
     /// The progress that the reports so far add up to.
     pub fn progress(&self) -> Progress {
-        let left = |Stretch { began, first, done, total }: &Stretch| {
+        let left = |PhaseProgress { began, first, done, total }: &PhaseProgress| {
             (done > first).then(|| {
                 began.elapsed().as_secs_f64() * total.saturating_sub(*done) as f64 / (done - first) as f64
             })

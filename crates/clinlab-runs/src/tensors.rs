@@ -64,12 +64,12 @@ impl Array {
 pub struct Tensors(pub BTreeMap<String, Array>);
 
 #[derive(Serialize, Deserialize)]
-struct Header {
+struct TensorsHeader {
     checksum: Digest,
     record: serde_json::Value,
 }
 
-impl Stored for Header {
+impl Stored for TensorsHeader {
     /// The format covers every kind of record: a checkpoint's position, ELMo's sizes and fastText's n-grams.
     const FORMAT: u32 = 1;
 }
@@ -98,7 +98,7 @@ impl Tensors {
     /// the memory.
     pub fn save(&self, path: &Path, record: &impl Serialize) -> Result<()> {
         let record = serde_json::to_value(record).writing(path)?;
-        let header = Header { checksum: self.checksum(&record), record };
+        let header = TensorsHeader { checksum: self.checksum(&record), record };
         let places = self.0.iter().scan(0, |end, (name, array)| {
             let start = std::mem::replace(end, *end + size_of_val(&array.values[..]));
             Some((
@@ -124,7 +124,7 @@ impl Tensors {
     }
 
     /// Reads a file up to its first matrix.
-    fn open(path: &Path) -> Result<(BufReader<File>, Metadata, Header)> {
+    fn open(path: &Path) -> Result<(BufReader<File>, Metadata, TensorsHeader)> {
         let mut file = BufReader::new(File::open(path).reading(path)?);
         let (size, mut length) = (file.get_ref().metadata().reading(path)?.len(), [0; 8]);
         file.read_exact(&mut length).map_err(|cause| damaged(path, cause))?;
@@ -135,7 +135,8 @@ impl Tensors {
             return Err(damaged(path, "it is not as long as its header says"));
         }
         let header = index.metadata().as_ref().and_then(|metadata| metadata.get(HEADER_KEY));
-        let header = Header::from_json(header.ok_or_else(|| damaged(path, "it has no checksum"))?, path)?;
+        let header =
+            TensorsHeader::from_json(header.ok_or_else(|| damaged(path, "it has no checksum"))?, path)?;
         Ok((file, index, header))
     }
 

@@ -6,7 +6,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 /// The text of one layer.
 #[derive(Debug)]
-pub(crate) struct Source {
+pub(crate) struct SourceFile {
     /// A path, a registry entry or a flag, as messages show it.
     pub name: String,
     pub text: String,
@@ -16,14 +16,14 @@ pub(crate) struct Source {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Location {
-    pub source: Arc<Source>,
+    pub source: Arc<SourceFile>,
     pub span: Range<usize>,
 }
 
 impl Location {
     /// `file:line`
     pub fn brief(&self) -> String {
-        let Source { name, text, .. } = &*self.source;
+        let SourceFile { name, text, .. } = &*self.source;
         if name.starts_with("--") {
             return name.clone();
         }

@@ -9,7 +9,7 @@ use std::{
 
 use walkdir::WalkDir;
 
-use crate::{AtPath, Error, Result, diagnostic::Source};
+use crate::{AtPath, Error, Result, diagnostic::SourceFile};
 
 const LARGEST_SPEC: u64 = 1 << 20;
 
@@ -68,10 +68,10 @@ impl Entries {
         Ok(self.source(name)?.text)
     }
 
-    pub(crate) fn source(&self, name: &str) -> Result<Source> {
+    pub(crate) fn source(&self, name: &str) -> Result<SourceFile> {
         match self.entries.get(name) {
             Some(Entry::BuiltIn(text)) => {
-                Ok(Source { name: name.into(), text: (*text).into(), folder: ".".into() })
+                Ok(SourceFile { name: name.into(), text: (*text).into(), folder: ".".into() })
             }
             Some(Entry::File(path)) => read_source(path),
             None => {
@@ -87,7 +87,7 @@ impl Entries {
     }
 }
 
-pub(crate) fn read_source(path: &Path) -> Result<Source> {
+pub(crate) fn read_source(path: &Path) -> Result<SourceFile> {
     let mut bytes = Vec::new();
     fs::File::open(path)
         .and_then(|file| file.take(LARGEST_SPEC + 1).read_to_end(&mut bytes))
@@ -100,5 +100,5 @@ pub(crate) fn read_source(path: &Path) -> Result<Source> {
     }
     let text = String::from_utf8(bytes)
         .map_err(|cause| Error::input(format!("{name} is not UTF-8: {cause}")).help("save it as UTF-8"))?;
-    Ok(Source { name, text, folder: path.parent().unwrap_or(Path::new("")).into() })
+    Ok(SourceFile { name, text, folder: path.parent().unwrap_or(Path::new("")).into() })
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{
     Catalog, Entries, Error, Result,
-    diagnostic::{Diagnostic, Location, Source},
+    diagnostic::{Diagnostic, Location, SourceFile},
     entries::read_source,
     layer::{Layer, Rank},
     paths::expand_path,
@@ -41,7 +41,7 @@ impl<'a> Stack<'a> {
         self.push_once(self.read_spec(path)?, Rank::File)
     }
 
-    fn read_spec(&self, path: &Path) -> Result<Source> {
+    fn read_spec(&self, path: &Path) -> Result<SourceFile> {
         let source = read_source(path)?;
         require_spec(&source, self.catalog)?;
         Ok(source)
@@ -57,13 +57,17 @@ impl<'a> Stack<'a> {
         let is_toml = value.starts_with(['[', '{']) || value.parse::<toml::Value>().is_ok();
         let value = if is_toml { value.into() } else { toml::Value::from(value).to_string() };
         self.push(
-            Source { name: "--set".into(), text: format!("{} = {value}", key.trim()), folder: ".".into() },
+            SourceFile {
+                name: "--set".into(),
+                text: format!("{} = {value}", key.trim()),
+                folder: ".".into(),
+            },
             Rank::Flag,
         );
         Ok(())
     }
 
-    pub fn push(&mut self, source: Source, rank: Rank) {
+    pub fn push(&mut self, source: SourceFile, rank: Rank) {
         let layer = Layer::parse(source, rank, &mut self.diagnostics);
         self.push_layer(layer);
     }
@@ -103,7 +107,7 @@ impl<'a> Stack<'a> {
         self.push_once(source, Rank::Entry)
     }
 
-    fn push_once(&mut self, source: Source, rank: Rank) -> Result<()> {
+    fn push_once(&mut self, source: SourceFile, rank: Rank) -> Result<()> {
         let identity = std::fs::canonicalize(&source.name).unwrap_or_else(|_| source.name.clone().into());
         if let Some(first) = self.open.iter().position(|(open, _)| *open == identity) {
             let names: Vec<&str> = self.open[first..].iter().map(|(_, name)| name.as_str()).collect();

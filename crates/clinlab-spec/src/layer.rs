@@ -10,7 +10,7 @@ use toml::{
 
 use crate::{
     Override,
-    diagnostic::{Diagnostic, Location, Source},
+    diagnostic::{Diagnostic, Location, SourceFile},
     keys::holds_dotted_keys,
 };
 
@@ -69,7 +69,7 @@ pub(crate) enum Rank {
 #[derive(Clone)]
 pub(crate) struct Layer {
     pub rank: Rank,
-    pub source: Arc<Source>,
+    pub source: Arc<SourceFile>,
     /// A table. A value that could not be read is null, and has been reported.
     pub values: Value,
     origins: BTreeMap<Key, Origin>,
@@ -78,7 +78,7 @@ pub(crate) struct Layer {
 }
 
 impl Layer {
-    pub fn parse(source: Source, rank: Rank, diagnostics: &mut Vec<Diagnostic>) -> Self {
+    pub fn parse(source: SourceFile, rank: Rank, diagnostics: &mut Vec<Diagnostic>) -> Self {
         let source = Arc::new(source);
         let (table, errors) = DeTable::parse_recoverable(&source.text);
         let (origins, whole) = (BTreeMap::new(), errors.is_empty());
@@ -94,7 +94,7 @@ impl Layer {
 
     /// A layer that was never text, so that messages give its `name` and no excerpt.
     pub fn of_values(name: &str, values: Value, rank: Rank) -> Self {
-        let source = Arc::new(Source { name: name.into(), text: String::new(), folder: ".".into() });
+        let source = Arc::new(SourceFile { name: name.into(), text: String::new(), folder: ".".into() });
         let location = Location { source: source.clone(), span: 0..0 };
         let origin = Origin { name: location.clone(), value: location };
         let mut origins = BTreeMap::new();

@@ -43,7 +43,7 @@ pub use stage::Stage;
 pub use stored_spec::{StoredSpec, Upgrade};
 pub use suggest::{one_of, suggestion};
 pub use sweep::{
-    Assignment, Claim, DEFAULT_VARIANT, Dimension, FOLD, Method, Pruning, Range, Search, Selection, Sweep,
-    Variant, register_sweep,
+    Assignment, ClaimConfig, DEFAULT_VARIANT, Dimension, FOLD, Method, Pruning, Range, Search, Selection,
+    Sweep, Variant, register_sweep,
 };
 pub use upgrade::{AddedOption, ChangedValue, RedefinedValue, Upgrades};

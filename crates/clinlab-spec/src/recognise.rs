@@ -1,12 +1,12 @@
 //! Tells a spec from a file that was named by mistake. A diagnostic quotes its file, which must never be notes.
 
-use crate::{Catalog, Error, Result, diagnostic::Source};
+use crate::{Catalog, Error, Result, diagnostic::SourceFile};
 
 /// How alike a key and a known one must be for the key to count as a misspelling.
 const TYPO_LIKENESS: f64 = 0.75;
 
 /// An error that quotes nothing, unless `source` is plainly meant as a spec of `catalog`, mistakes and all.
-pub(crate) fn require_spec(source: &Source, catalog: &Catalog) -> Result<()> {
+pub(crate) fn require_spec(source: &SourceFile, catalog: &Catalog) -> Result<()> {
     let text = source.text.trim_start_matches('\u{FEFF}');
     let keys = || catalog.keys().iter().map(|field| field.name.as_str());
     let is_known = |key: &str| {

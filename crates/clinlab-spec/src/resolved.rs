@@ -140,7 +140,7 @@ impl Resolved {
 }
 
 /// Walks one checked value, recording it in a [`Resolved`].
-pub(crate) struct Recorder<'a> {
+pub(crate) struct SettingsRecorder<'a> {
     pub catalog: &'a Catalog,
     pub resolved: &'a mut Resolved,
     pub origin: &'a dyn Fn(&[String]) -> String,
@@ -150,14 +150,14 @@ pub(crate) struct Recorder<'a> {
 
 /// How the keys around a value bear on a run's id.
 #[derive(Clone, Copy)]
-pub(crate) struct Role {
+pub(crate) struct KeyRole {
     pub trains: bool,
     pub at_default: bool,
 }
 
-impl Recorder<'_> {
+impl SettingsRecorder<'_> {
     /// Returns the value as a spec would write it.
-    pub fn record(&mut self, key: &[String], value: &Value, shape: &Shape, role: Role) -> Value {
+    pub fn record(&mut self, key: &[String], value: &Value, shape: &Shape, role: KeyRole) -> Value {
         match (shape, value) {
             (Shape::Table(fields), Value::Object(table)) => {
                 self.record_table(key, table, fields, role).into()
@@ -178,7 +178,7 @@ impl Recorder<'_> {
                     &child(key, "type"),
                     &value["type"],
                     &Shape::Text,
-                    Role { at_default: false, ..role },
+                    KeyRole { at_default: false, ..role },
                 );
                 self.note_component(key, component, role);
                 let options = self.record_table(key, &options, &component.options, role);
@@ -193,14 +193,14 @@ impl Recorder<'_> {
         key: &[String],
         table: &Map<String, Value>,
         fields: &[Field],
-        role: Role,
+        role: KeyRole,
     ) -> Map<String, Value> {
         let present =
             fields.iter().filter_map(|field| Some((field, table.get(&field.name).filter(|v| !v.is_null())?)));
         present
             .map(|(field, value)| {
                 let at_default = field.default.as_ref() == Some(value);
-                let role = Role { trains: role.trains && field.trains, at_default };
+                let role = KeyRole { trains: role.trains && field.trains, at_default };
                 if matches!(field.shape, Shape::Table(_)) && field.default.is_none() && !field.required {
                     self.note_presence(&child(key, &field.name), role);
                 }
@@ -210,12 +210,12 @@ impl Recorder<'_> {
     }
 
     /// An optional table with every value at its default is still not the same as none.
-    pub fn note_presence(&mut self, key: &[String], role: Role) {
+    pub fn note_presence(&mut self, key: &[String], role: KeyRole) {
         self.resolved.optional_tables.push(key.join("."));
         self.identify(key, true.into(), role.trains);
     }
 
-    fn record_leaf(&mut self, key: &[String], value: &Value, shape: &Shape, role: Role) -> Value {
+    fn record_leaf(&mut self, key: &[String], value: &Value, shape: &Shape, role: KeyRole) -> Value {
         let (dotted, is_path) = (key.join("."), matches!(shape, Shape::Path | Shape::Model));
         let origin = (self.origin)(key);
         let is_default = role.at_default;
@@ -240,7 +240,7 @@ impl Recorder<'_> {
     }
 
     /// Those in a list, or chosen by their name alone, as metrics are.
-    fn note_components(&mut self, key: &[String], value: &Value, shape: &Shape, role: Role) {
+    fn note_components(&mut self, key: &[String], value: &Value, shape: &Shape, role: KeyRole) {
         match (shape, value) {
             (Shape::List { item, .. }, Value::Array(items)) => {
                 for (index, value) in items.iter().enumerate() {
@@ -256,7 +256,7 @@ impl Recorder<'_> {
         }
     }
 
-    fn note_component(&mut self, key: &[String], component: &Registration, role: Role) {
+    fn note_component(&mut self, key: &[String], component: &Registration, role: KeyRole) {
         let name = format!("{}/{}", component.kind, component.name);
         if component.is_plugin {
             *self.resolved.plugins.entry(name.clone()).or_default() |= role.trains;

@@ -9,15 +9,15 @@ use crate::{
     Catalog, Choice, Entries, Error, Input, Kind, Override, Problem, Registration, Resolved, Result, Shape,
     Stage, StoredSpec,
     catalog::Parsed,
-    diagnostic::{Diagnostic, Severity, Source},
+    diagnostic::{Diagnostic, Severity, SourceFile},
     entries::read_source,
     extends::Stack,
     keys::{CLAIMS, SWEEP},
     layer::{Layer, Rank, split_key},
     merge::Merged,
     one_of,
-    resolved::{Recorder, Role},
-    validate::Validator,
+    resolved::{KeyRole, SettingsRecorder},
+    validate::ShapeValidator,
 };
 
 /// A merged spec. A method that returns `None` has recorded why.
@@ -75,7 +75,7 @@ impl<'a> Spec<'a> {
         entries: &Entries,
     ) -> Result<Self> {
         let mut stack = Stack::new(entries, catalog);
-        stack.push(Source { name: name.into(), text: text.into(), folder: ".".into() }, Rank::File);
+        stack.push(SourceFile { name: name.into(), text: text.into(), folder: ".".into() }, Rank::File);
         for flag in flags.iter() {
             stack.push_flag(flag)?;
         }
@@ -135,9 +135,9 @@ impl<'a> Spec<'a> {
         self.checked.extend(checked.into_iter().flatten());
     }
 
-    pub(crate) fn validator(&mut self) -> Validator<'_> {
+    pub(crate) fn validator(&mut self) -> ShapeValidator<'_> {
         let Self { catalog, merged, diagnostics, stages, .. } = self;
-        Validator { catalog, merged, diagnostics, stages }
+        ShapeValidator { catalog, merged, diagnostics, stages }
     }
 
     /// Makes [`Spec::finish`] quick: of a spec with no stage, it then resolves only the warnings and notes.
@@ -334,13 +334,13 @@ impl<'a> Spec<'a> {
                 resolved.unused.push(field.name.clone());
                 continue;
             };
-            let mut recorder = Recorder {
+            let mut recorder = SettingsRecorder {
                 catalog: self.catalog,
                 resolved: &mut resolved,
                 origin: &origin,
                 paths: Vec::new(),
             };
-            let role = Role { trains: true, at_default: false };
+            let role = KeyRole { trains: true, at_default: false };
             let written = recorder.record(&split_key(key), &self.checked[key], &field.shape, role);
             if self.switches.contains(key) {
                 recorder.note_presence(&split_key(key), role);

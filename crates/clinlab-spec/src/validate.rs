@@ -16,7 +16,7 @@ fn is_from(key: &[String]) -> bool {
     key.last().is_some_and(|name| name == "from")
 }
 
-pub(crate) struct Validator<'a> {
+pub(crate) struct ShapeValidator<'a> {
     pub catalog: &'a Catalog,
     pub merged: &'a Merged,
     pub diagnostics: &'a mut Vec<Diagnostic>,
@@ -24,7 +24,7 @@ pub(crate) struct Validator<'a> {
     pub stages: &'a mut Vec<Stage>,
 }
 
-impl Validator<'_> {
+impl ShapeValidator<'_> {
     pub fn value(&mut self, key: &[String], value: &Value, shape: &Shape) -> Option<Value> {
         match (shape, value) {
             (_, Value::Null) => None,
@@ -69,7 +69,7 @@ impl Validator<'_> {
             (Shape::Either(options), _) => {
                 let fits = |shape: &&Shape| {
                     let (catalog, merged) = (self.catalog, self.merged);
-                    Validator { catalog, merged, diagnostics: &mut Vec::new(), stages: &mut Vec::new() }
+                    ShapeValidator { catalog, merged, diagnostics: &mut Vec::new(), stages: &mut Vec::new() }
                         .value(key, value, shape)
                         .is_some()
                 };

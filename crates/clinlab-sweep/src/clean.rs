@@ -16,8 +16,8 @@ use walkdir::WalkDir;
 
 use crate::{
     Submission,
-    search::Decision,
-    slurm::{FROZEN, Job, Placement, Queue, programs},
+    search::TrialDecision,
+    slurm::{FROZEN, Placement, Queue, SlurmJob, programs},
     sweep_status::is_active,
 };
 
@@ -27,7 +27,7 @@ const ABANDONED: Duration = Duration::from_secs(3600);
 /// Why something can go.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum RemovableKind {
     /// A file that a killed process left.
     Temporary,
     /// A cache entry of another build, or one long unused.
@@ -42,9 +42,9 @@ pub enum Kind {
 
 /// A file or folder that can go.
 #[derive(Serialize)]
-pub struct Item {
+pub struct Removable {
     /// Why.
-    pub kind: Kind,
+    pub kind: RemovableKind,
     /// The item's path.
     pub path: PathBuf,
     /// The item's size.
@@ -52,7 +52,7 @@ pub struct Item {
 }
 
 /// What to look for.
-pub struct Rules {
+pub struct CleanOptions {
     /// The names of the specs to look at. With none, it is all of them, and what they share.
     pub specs: Vec<String>,
     /// A cache entry goes once it has been unused for this long.
@@ -68,7 +68,7 @@ pub fn bytes_in(path: &Path) -> u64 {
 }
 
 /// Everything that `rules` would remove. `observer` is told of what is damaged, and of what is kept for safety.
-pub fn find(runs: &Runs, rules: &Rules, observer: &dyn Observer) -> Result<Vec<Item>> {
+pub fn find(runs: &Runs, rules: &CleanOptions, observer: &dyn Observer) -> Result<Vec<Removable>> {
     let mut submissions = Vec::new();
     for spec in runs.specs().iter() {
         Submission::all_named(runs, spec).map(|all| submissions.extend(all))?;
@@ -95,7 +95,7 @@ pub fn find(runs: &Runs, rules: &Rules, observer: &dyn Observer) -> Result<Vec<I
             .filter(|it| it.home() == home && (it.is_settled() || it.is_cancelled()))
             .filter(|it| !may_start_a_job(it, queue.as_ref()))
             .map(|it| it.dir().join(FROZEN));
-        found.extend(frozen.filter(|file| file.exists()).map(|file| (Kind::Frozen, file)));
+        found.extend(frozen.filter(|file| file.exists()).map(|file| (RemovableKind::Frozen, file)));
         if !in_use.contains(spec.as_str()) {
             let ours = ended.iter().filter(|it| it.home() == home).map(|it| Ok(it.runs(runs)?.0));
             let ours = ours.collect::<Result<Vec<_>>>()?;
@@ -108,27 +108,31 @@ pub fn find(runs: &Runs, rules: &Rules, observer: &dyn Observer) -> Result<Vec<I
         let is_unused = |(entry, is_ours): &(PathBuf, bool)| {
             !is_temporary(entry) && (is_older(entry, rules.cache_age) || (!is_ours && submissions.is_empty()))
         };
-        found.extend(cache.entries().into_iter().filter(is_unused).map(|(entry, _)| (Kind::Cache, entry)));
+        found.extend(
+            cache.entries().into_iter().filter(is_unused).map(|(entry, _)| (RemovableKind::Cache, entry)),
+        );
         let users: Vec<_> =
             submissions.iter().chain(ended.iter().filter(|it| may_start_a_job(it, queue.as_ref()))).collect();
         let is_idle = |copy: &PathBuf| {
             copy.is_dir() && users.iter().all(|it| !copy.ends_with(it.record.build.executable.short()))
         };
-        found.extend(entries(&programs(runs)).into_iter().filter(is_idle).map(|copy| (Kind::Frozen, copy)));
+        found.extend(
+            entries(&programs(runs)).into_iter().filter(is_idle).map(|copy| (RemovableKind::Frozen, copy)),
+        );
     }
     found.sort();
-    Ok(found.into_iter().map(|(kind, path)| Item { kind, bytes: bytes_in(&path), path }).collect())
+    Ok(found.into_iter().map(|(kind, path)| Removable { kind, bytes: bytes_in(&path), path }).collect())
 }
 
 /// Whether Slurm may still start a job of `submission`. Without its `queue`, that cannot be ruled out.
 fn may_start_a_job(submission: &Submission, queue: Option<&Queue>) -> bool {
-    let is_queued = |queue: &Queue| queue.of(&submission.name()).iter().any(Job::may_need_the_program);
+    let is_queued = |queue: &Queue| queue.of(&submission.name()).iter().any(SlurmJob::may_need_the_program);
     submission.dir().join(FROZEN).exists()
         && (Placement::awaits_a_job(submission.dir()) || queue.is_none_or(is_queued))
 }
 
 /// The dead leases and the abandoned temporaries below `home`.
-fn leftovers(home: &Path, runs: &Runs) -> Vec<(Kind, PathBuf)> {
+fn leftovers(home: &Path, runs: &Runs) -> Vec<(RemovableKind, PathBuf)> {
     let mut found: Vec<_> = runs
         .leases(home)
         .all()
@@ -147,17 +151,17 @@ fn leftovers(home: &Path, runs: &Runs) -> Vec<(Kind, PathBuf)> {
             walk.skip_current_dir();
         }
     }
-    found.into_iter().map(|path| (Kind::Temporary, path)).collect()
+    found.into_iter().map(|path| (RemovableKind::Temporary, path)).collect()
 }
 
 /// `submitted` holds the runs of each of a spec's submissions, the oldest first.
 fn in_runs(
     runs: &Runs,
     spec: &str,
-    submitted: &[BTreeMap<PathBuf, Option<Decision>>],
+    submitted: &[BTreeMap<PathBuf, Option<TrialDecision>>],
     keep_models: Option<usize>,
     observer: &dyn Observer,
-) -> Vec<(Kind, PathBuf)> {
+) -> Vec<(RemovableKind, PathBuf)> {
     // Scores are compared only within a submission, since another may have had other data.
     let (mut found, mut contests) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for run in runs.of_spec(spec) {
@@ -180,8 +184,8 @@ fn in_runs(
         let Some(Manifest { status, monitored_metric, score, .. }) = manifest else { continue };
         // A trial that waits at a rung has the same status as one that was stopped there.
         let decision = submitted.iter().rev().find_map(|runs| runs.get(&run));
-        if status == Status::Pruned && decision == Some(&Some(Decision::Pruned)) && checkpoint.exists() {
-            found.push((Kind::Checkpoint, checkpoint));
+        if status == Status::Pruned && decision == Some(&Some(TrialDecision::Pruned)) && checkpoint.exists() {
+            found.push((RemovableKind::Checkpoint, checkpoint));
         } else if status == Status::Finished && keep_models.is_some() && model.exists() {
             let selection_score = match (&monitored_metric, score) {
                 _ if damage.is_some() => f64::NEG_INFINITY,
@@ -193,7 +197,7 @@ fn in_runs(
                 let metric = monitored_metric.as_ref().map(|it| it.metric.clone());
                 contests.entry((submission, metric)).or_default().push((selection_score, model.clone()));
             }
-            found.push((Kind::Model, model));
+            found.push((RemovableKind::Model, model));
         }
     }
     let mut kept = BTreeSet::new();
@@ -205,21 +209,21 @@ fn in_runs(
     found
 }
 
-impl Item {
+impl Removable {
     /// Removes the item, unless a process has taken its run up since it was found. Says whether it did.
     pub fn remove(&self, runs: &Runs) -> Result<bool> {
         let (path, run) = (&self.path, self.path.parent().unwrap_or(&self.path));
         match self.kind {
-            Kind::Checkpoint | Kind::Model => {
+            RemovableKind::Checkpoint | RemovableKind::Model => {
                 let Some(lease) = runs.leases(run).try_acquire(run)? else { return Ok(false) };
                 let folder = RunFolder::open(run, lease)?;
                 match folder.manifest()?.map(|manifest| manifest.status) {
                     Some(Status::Pruned) => folder.discard(RunFolder::CHECKPOINT)?,
-                    Some(Status::Finished) if self.kind == Kind::Model => folder.remove_model()?,
+                    Some(Status::Finished) if self.kind == RemovableKind::Model => folder.remove_model()?,
                     _ => return Ok(false),
                 }
             }
-            Kind::Temporary if !is_temporary(path) => revoke(path),
+            RemovableKind::Temporary if !is_temporary(path) => revoke(path),
             _ if path.is_dir() => fs::remove_dir_all(path).writing(path)?,
             _ => fs::remove_file(path)
                 .or_else(|cause| if path.exists() { Err(cause) } else { Ok(()) })

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The digest of each input, as it was when the sweep was submitted.
-pub type Digests = BTreeMap<PathBuf, Digest>;
+pub type InputDigests = BTreeMap<PathBuf, Digest>;
 
 /// A run whose folder is not yet chosen.
 pub struct Planned {
@@ -38,13 +38,13 @@ fn point_of(inherit: &[String], resolved: &Resolved) -> Point {
 pub struct Planner<'a> {
     resolver: &'a dyn SpecResolver,
     runs: Runs,
-    pub digests: Mutex<Digests>,
+    pub digests: Mutex<InputDigests>,
     /// Set if runs that an earlier version made may stand for the planned ones.
     earlier: Option<EarlierRuns>,
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(resolver: &'a dyn SpecResolver, options: &SchedulerOptions, digests: Digests) -> Self {
+    pub fn new(resolver: &'a dyn SpecResolver, options: &SchedulerOptions, digests: InputDigests) -> Self {
         let runs = options.runs.clone();
         let earlier =
             options.reuse_earlier.then(|| EarlierRuns::new(runs.clone(), resolver.registry().0.upgrades));

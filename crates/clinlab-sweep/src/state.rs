@@ -20,7 +20,7 @@ pub enum State {
 /// The number of runs in each [`State`].
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[expect(missing_docs, reason = "the names say it all")]
-pub struct Counts {
+pub struct RunCounts {
     pub finished: usize,
     pub running: usize,
     pub pending: usize,
@@ -29,7 +29,7 @@ pub struct Counts {
     pub failed: usize,
 }
 
-impl FromIterator<State> for Counts {
+impl FromIterator<State> for RunCounts {
     fn from_iter<I: IntoIterator<Item = State>>(states: I) -> Self {
         let mut counts = Self::default();
         for state in states {
@@ -46,14 +46,14 @@ impl FromIterator<State> for Counts {
     }
 }
 
-impl Counts {
+impl RunCounts {
     /// The number that may still be worked on.
     pub fn open(&self) -> usize {
         self.running + self.pending + self.interrupted
     }
 }
 
-impl fmt::Display for Counts {
+impl fmt::Display for RunCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { finished, running, pending, interrupted, pruned, failed } = *self;
         let named = [

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Failure, Scheduler, SweepPlan,
     failure::FailureLog,
-    search::{self, Decision},
+    search::{self, TrialDecision},
 };
 
 const RECORD: &str = "submission.json";
@@ -171,7 +171,7 @@ impl Submission {
 
     /// The folders of the submission's runs, each with its search's decision if it is only a trial, and the number of
     /// runs that are still to be chosen.
-    pub(crate) fn runs(&self, runs: &Runs) -> Result<(BTreeMap<PathBuf, Option<Decision>>, usize)> {
+    pub(crate) fn runs(&self, runs: &Runs) -> Result<(BTreeMap<PathBuf, Option<TrialDecision>>, usize)> {
         let root = runs.root();
         let (mut wanted, mut unchosen) =
             (self.record.runs.iter().map(|run| (root.join(run), None)).collect::<BTreeMap<_, _>>(), 0);

@@ -12,14 +12,14 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::{
-    Cause, Counts, Failure, Launcher, State, Submission, saved_title,
-    search::Decision,
-    slurm::{Job, Queue, killed_runs},
+    Cause, Failure, Launcher, RunCounts, State, Submission, saved_title,
+    search::TrialDecision,
+    slurm::{Queue, SlurmJob, killed_runs},
 };
 
 /// One submission.
 #[derive(Serialize)]
-pub struct Summary {
+pub struct SubmissionSummary {
     /// The submission's folder, which holds its logs.
     pub dir: PathBuf,
     /// When the submission was made.
@@ -31,11 +31,11 @@ pub struct Summary {
     /// What paused the submission.
     pub error: Option<String>,
     /// The submission's runs.
-    pub counts: Counts,
+    pub counts: RunCounts,
     /// The submission's best run. Another submission's may be on other data.
     pub best: Vec<Best>,
     /// The submission's jobs that Slurm remembers.
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<SlurmJob>,
 }
 
 /// The finished run with the best validation score.
@@ -56,9 +56,9 @@ pub struct Best {
 /// The state of a spec's runs.
 pub struct SweepStatus {
     /// Runs that only a superseded submission wanted, and never began, are left out.
-    pub counts: Counts,
+    pub counts: RunCounts,
     /// The oldest first. One that was repeated and has ended is left out.
-    pub submissions: Vec<Summary>,
+    pub submissions: Vec<SubmissionSummary>,
     /// One for each metric that runs are summed up by. Stages are left out.
     pub best: Vec<Best>,
     /// Each run that is being worked on.
@@ -74,10 +74,10 @@ pub struct SweepStatus {
 }
 
 /// What one submission asks for.
-struct Wanted {
+struct RequestedRuns {
     submission: Submission,
     /// Each run's folder, with its search's decision if it is only a trial.
-    runs: BTreeMap<PathBuf, Option<Decision>>,
+    runs: BTreeMap<PathBuf, Option<TrialDecision>>,
     unchosen: usize,
     failures: BTreeMap<PathBuf, Failure>,
     is_active: bool,
@@ -85,7 +85,7 @@ struct Wanted {
     force: Option<String>,
 }
 
-impl Wanted {
+impl RequestedRuns {
     fn read(submission: Submission, runs: &Runs, is_active: bool, queue: Option<&Queue>) -> Result<Self> {
         let (wanted, unchosen) = submission.runs(runs)?;
         let killed = queue.map_or(Vec::new(), |queue| killed_runs(&submission, runs, queue));
@@ -98,13 +98,13 @@ impl Wanted {
         Ok(Self { submission, force, runs: wanted, unchosen, failures, is_active })
     }
 
-    fn state(&self, run: &Path, Found { manifest, holder, damage }: &Found) -> State {
+    fn state(&self, run: &Path, StoredRun { manifest, holder, damage }: &StoredRun) -> State {
         let force = self.force.as_deref().filter(|_| run.starts_with(self.submission.home()));
         let manifest = manifest.as_ref().filter(|it| it.counts_under(force));
         match (manifest.map(|it| it.status), self.runs[run]) {
             _ if holder.is_some() => State::Running,
-            (_, Some(Decision::Pruned)) => State::Pruned,
-            (_, Some(Decision::Failed)) => State::Failed,
+            (_, Some(TrialDecision::Pruned)) => State::Pruned,
+            (_, Some(TrialDecision::Failed)) => State::Failed,
             _ if self.failures.contains_key(run) => State::Failed,
             _ if damage.is_some() => State::Pending,
             (Some(Status::Finished), _) => State::Finished,
@@ -116,7 +116,7 @@ impl Wanted {
 }
 
 /// What the runs folder holds of one run.
-struct Found {
+struct StoredRun {
     manifest: Option<Manifest>,
     damage: Option<Damage>,
     holder: Option<Holder>,
@@ -128,7 +128,7 @@ pub(crate) fn is_active(submission: &Submission, runs: &Runs, queue: Option<&Que
         (Launcher::Local, _) => Some(submission.is_attended(runs)),
         // The command is still submitting it.
         (Launcher::Slurm, _) if submission.is_attended(runs) => Some(true),
-        (Launcher::Slurm, Some(queue)) => Some(queue.of(&submission.name()).iter().any(Job::is_alive)),
+        (Launcher::Slurm, Some(queue)) => Some(queue.of(&submission.name()).iter().any(SlurmJob::is_alive)),
         (Launcher::Slurm, None) => (submission.is_settled() || submission.is_cancelled()).then_some(false),
     }
 }
@@ -141,7 +141,7 @@ impl SweepStatus {
         for submission in submissions.into_iter().rev() {
             let is_active = is_active(&submission, runs, queue.as_ref().ok()).unwrap_or(true);
             if met.insert(submission.record.scope.to_string()) || is_active {
-                all.push(Wanted::read(submission, runs, is_active, queue.as_ref().ok())?);
+                all.push(RequestedRuns::read(submission, runs, is_active, queue.as_ref().ok())?);
             }
         }
         let found = find(runs, &all);
@@ -155,14 +155,14 @@ impl SweepStatus {
                 }
             }
         }
-        let mut counts: Counts = states.values().map(|(state, _)| *state).collect();
+        let mut counts: RunCounts = states.values().map(|(state, _)| *state).collect();
         counts.pending += all.first().map_or(0, |latest| latest.unchosen);
 
         let manifest = |run: &PathBuf| found[run].manifest.as_ref();
         let in_state = |wanted: State| {
             states.iter().filter(move |(_, (state, _))| *state == wanted).map(|(run, (_, it))| (*run, *it))
         };
-        let failure = |(run, wanted): (&PathBuf, &Wanted)| {
+        let failure = |(run, wanted): (&PathBuf, &RequestedRuns)| {
             wanted.failures.get(run).cloned().unwrap_or_else(|| Failure::recorded(run, manifest(run)))
         };
         let running: Vec<_> = in_state(State::Running)
@@ -190,7 +190,7 @@ impl SweepStatus {
     }
 }
 
-fn find<'a>(runs: &Runs, all: &'a [Wanted]) -> BTreeMap<&'a PathBuf, Found> {
+fn find<'a>(runs: &Runs, all: &'a [RequestedRuns]) -> BTreeMap<&'a PathBuf, StoredRun> {
     let folders: BTreeSet<_> = all.iter().flat_map(|wanted| wanted.runs.keys()).collect();
     let homes: BTreeSet<_> = folders.iter().filter_map(|run| run.ancestors().nth(2)).collect();
     let holders = |home: &Path| {
@@ -204,19 +204,19 @@ fn find<'a>(runs: &Runs, all: &'a [Wanted]) -> BTreeMap<&'a PathBuf, Found> {
     let holders: BTreeMap<_, _> = homes.into_iter().flat_map(holders).collect();
     let read = |run: &'a PathBuf| {
         let (manifest, damage) = Damage::inspect(run, &runs.cache());
-        (run, Found { manifest, damage, holder: holders.get(run).cloned() })
+        (run, StoredRun { manifest, damage, holder: holders.get(run).cloned() })
     };
     folders.into_par_iter().map(read).collect()
 }
 
 fn summary(
-    wanted: &Wanted,
-    found: &BTreeMap<&PathBuf, Found>,
+    wanted: &RequestedRuns,
+    found: &BTreeMap<&PathBuf, StoredRun>,
     runs: &Runs,
     queue: Option<&Queue>,
-) -> Summary {
+) -> SubmissionSummary {
     let submission = &wanted.submission;
-    let mut counts: Counts = wanted.runs.keys().map(|run| wanted.state(run, &found[run])).collect();
+    let mut counts: RunCounts = wanted.runs.keys().map(|run| wanted.state(run, &found[run])).collect();
     counts.pending += wanted.unchosen;
     let is_finished = |run: &&PathBuf| {
         run.starts_with(submission.home()) && wanted.state(run, &found[run]) == State::Finished
@@ -235,7 +235,7 @@ fn summary(
     };
     let (jobs, record) =
         (queue.map_or(Vec::new(), |queue| queue.of(&submission.name()).into()), &submission.record);
-    Summary {
+    SubmissionSummary {
         dir: submission.dir().into(),
         started: record.started,
         launcher: record.launcher,
@@ -276,7 +276,7 @@ fn best<'a>(finished: impl Iterator<Item = (&'a PathBuf, &'a Manifest)>) -> Vec<
 }
 
 /// `ended` holds how long each run took that is over.
-fn seconds_left(counts: Counts, ended: &[f64], running: &[(PathBuf, Holder)]) -> Option<f64> {
+fn seconds_left(counts: RunCounts, ended: &[f64], running: &[(PathBuf, Holder)]) -> Option<f64> {
     let mean = |times: &[f64]| (!times.is_empty()).then(|| times.iter().sum::<f64>() / times.len() as f64);
     let progress = || running.iter().map(|(_, holder)| &holder.progress);
     let wholes: Vec<_> =

@@ -10,7 +10,7 @@ use clinlab_spec::Result;
 use encoding_rs::{Encoding, UTF_8};
 use parquet::arrow::{ProjectionMask, arrow_reader::ParquetRecordBatchReaderBuilder};
 
-use crate::{Cell, Format, LARGEST_ROW, Request, Visit, find_all, find_extra};
+use crate::{Cell, ColumnRequest, Format, LARGEST_ROW, Visit, find_all, find_extra};
 
 const ROWS_AT_ONCE: usize = 256;
 
@@ -74,9 +74,9 @@ fn cell(array: &dyn Array, row: usize, encoding: &'static Encoding) -> Option<Ce
 fn open<const N: usize>(
     file: File,
     format: Format,
-    request: &Request<N>,
+    request: &ColumnRequest<N>,
 ) -> Result<Box<dyn RecordBatchReader>> {
-    let Request { file: place, columns, is_extra, .. } = request;
+    let ColumnRequest { file: place, columns, is_extra, .. } = request;
     if format == Format::Feather {
         return Ok(Box::new(
             FileReader::try_new_buffered(file, None).map_err(|cause| place.unreadable(cause))?,
@@ -96,11 +96,11 @@ fn open<const N: usize>(
 pub(crate) fn read<const N: usize>(
     file: File,
     format: Format,
-    request: Request<N>,
+    request: ColumnRequest<N>,
     visit: Visit<N>,
 ) -> Result<()> {
     let batches = open(file, format, &request)?;
-    let Request { file: place, columns, is_extra, encoding, .. } = request;
+    let ColumnRequest { file: place, columns, is_extra, encoding, .. } = request;
     let (schema, encoding) = (batches.schema(), encoding.unwrap_or(UTF_8));
     let headings: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
     let (found, extra) = (find_all(columns, &headings, place)?, find_extra(is_extra, &headings));

@@ -5,7 +5,7 @@ use std::io::{Cursor, Read};
 use clinlab_spec::Result;
 
 use crate::{
-    CHOOSE_COLUMN, Cell, Column, Place, Quotes, Request, Visit, find_all, find_extra,
+    CHOOSE_COLUMN, Cell, Column, ColumnRequest, Place, Quotes, Visit, find_all, find_extra,
     quotes::{LITERAL_QUOTES, may_be_several_rows},
     rows::Rows,
 };
@@ -46,10 +46,10 @@ fn filled_width(rows: &Rows<impl Read>) -> usize {
 pub(crate) fn read<const N: usize>(
     mut text: impl Read,
     usual: u8,
-    request: Request<N>,
+    request: ColumnRequest<N>,
     visit: Visit<N>,
 ) -> Result<()> {
-    let Request { file, columns, is_extra, keeps_blank_rows, .. } = request;
+    let ColumnRequest { file, columns, is_extra, keeps_blank_rows, .. } = request;
     let quotes = request.quotes.unwrap_or(Quotes::Standard);
     let mut head = Vec::new();
     (&mut text).take(HEAD_BYTES).read_to_end(&mut head).map_err(|cause| file.unreadable(cause))?;

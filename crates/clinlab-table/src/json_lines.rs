@@ -6,7 +6,7 @@ use clinlab_spec::Result;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 
-use crate::{Cell, Request, Visit, find_all, find_extra, read_lines};
+use crate::{Cell, ColumnRequest, Visit, find_all, find_extra, read_lines};
 
 /// An object's members, repeated names included.
 struct Members<'a>(Vec<(String, &'a RawValue)>);
@@ -57,8 +57,12 @@ fn has_number(json: &str) -> bool {
             .is_ok_and(|items| items.iter().any(|item| is_number(item.get())))
 }
 
-pub(crate) fn read<const N: usize>(text: impl Read, request: Request<N>, visit: Visit<N>) -> Result<()> {
-    let Request { file, columns, is_extra, .. } = request;
+pub(crate) fn read<const N: usize>(
+    text: impl Read,
+    request: ColumnRequest<N>,
+    visit: Visit<N>,
+) -> Result<()> {
+    let ColumnRequest { file, columns, is_extra, .. } = request;
     read_lines(text, file, |place, line| {
         // serde's own message may quote the line.
         let Members(members) = serde_json::from_str(line).map_err(|cause| {

@@ -92,7 +92,7 @@ pub struct Table {
 pub type ExtraCells<'a> = [(&'a str, Cell<'a>)];
 
 /// What a format's reader is asked for.
-struct Request<'a, const N: usize> {
+struct ColumnRequest<'a, const N: usize> {
     file: &'a Place,
     columns: [Column<'a>; N],
     is_extra: &'a dyn Fn(&str) -> bool,
@@ -157,7 +157,7 @@ impl Table {
         visit: Visit<N>,
     ) -> Result<()> {
         let Self { place, format, encoding, bytes, file, is_zipped, quotes, keeps_blank_rows } = self;
-        let request = Request { file: &place, columns, is_extra, encoding, quotes, keeps_blank_rows };
+        let request = ColumnRequest { file: &place, columns, is_extra, encoding, quotes, keeps_blank_rows };
         match format {
             Format::JsonLines => json_lines::read(decoded(bytes, encoding), request, visit),
             Format::Csv => delimited::read(decoded(bytes, encoding), b',', request, visit),

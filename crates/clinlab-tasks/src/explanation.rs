@@ -7,7 +7,7 @@ use serde::Serialize;
 /// What the weights of a label's evidence are.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Method {
+pub enum AttributionMethod {
     /// Each passage's share of the label's attention.
     Attention,
     /// What each word adds to its logit.
@@ -34,12 +34,12 @@ pub struct Piece {
     /// The token's text, with any space before it.
     pub text: String,
     /// Where the token was copied from, if it was.
-    pub source: Option<Source>,
+    pub source: Option<CopySource>,
 }
 
 /// The likeliest origin of a copied [`Piece`].
 #[derive(Serialize)]
-pub struct Source {
+pub struct CopySource {
     /// A keyword, an entity or a relation, as the input has it.
     pub name: String,
     /// `keywords` or `graph`.
@@ -51,7 +51,7 @@ pub struct Source {
 /// A classifier's or a generator's.
 pub enum Explanation {
     /// From the best label down.
-    Labels(Method, Vec<Evidence>),
+    Labels(AttributionMethod, Vec<Evidence>),
     /// In order.
     Text(Vec<Piece>),
 }

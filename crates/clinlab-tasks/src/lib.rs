@@ -26,10 +26,10 @@ use clinlab_spec::{Catalog, Result, Spec, register};
 use clinlab_train::{Measurement, Timing};
 pub use documents::{Chunks, NoteNetwork, NoteNetworkConfig, NoteObjective};
 pub use eval::EvalConfig;
-pub use explanation::{Evidence, Explanation, Method, Piece, Source};
+pub use explanation::{AttributionMethod, CopySource, Evidence, Explanation, Piece};
 pub use generation::{DecodeConfig, measure_texts};
 pub use language::{Language, usual_tokenizer};
-pub use predictor::{AnyPredictor, AttentionMap, Detail, Evaluation, Predicted, Predictor, Rows};
+pub use predictor::{AnyPredictor, AttentionMap, Detail, Evaluation, JsonRows, Predicted, Predictor};
 pub use regression::score_numbers;
 pub use task::{Pipeline, Task};
 

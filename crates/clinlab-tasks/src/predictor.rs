@@ -22,7 +22,7 @@ pub enum Detail {
 }
 
 /// One JSON object for each example, made as it is asked for.
-pub type Rows<'a> = Box<dyn Iterator<Item = Map<String, Value>> + 'a>;
+pub type JsonRows<'a> = Box<dyn Iterator<Item = Map<String, Value>> + 'a>;
 
 /// A model's results on labelled examples.
 #[non_exhaustive]
@@ -48,7 +48,7 @@ pub struct Evaluation<'a> {
     pub sample: SetStatistics,
     /// What `predictions/` keeps.
     #[doc(hidden)]
-    pub rows: Rows<'a>,
+    pub rows: JsonRows<'a>,
 }
 
 impl<'a> Evaluation<'a> {
@@ -138,7 +138,7 @@ pub trait AnyPredictor: Send + Sync {
         examples: &'a [Example],
         detail: Detail,
         observer: &dyn Observer,
-    ) -> Result<Rows<'a>>;
+    ) -> Result<JsonRows<'a>>;
 
     /// [`Predictor::evaluate`].
     fn evaluate_set<'a>(
@@ -161,7 +161,7 @@ impl<P: Predictor> AnyPredictor for P {
         examples: &'a [Example],
         detail: Detail,
         observer: &dyn Observer,
-    ) -> Result<Rows<'a>> {
+    ) -> Result<JsonRows<'a>> {
         Ok(rows(examples, self.predict(examples, detail, observer)?))
     }
 
@@ -184,7 +184,7 @@ impl<P: Predictor> AnyPredictor for P {
 }
 
 /// Each example's id, and then the fields of its record.
-fn rows<'a>(examples: &'a [Example], records: impl Iterator<Item = impl Serialize> + 'a) -> Rows<'a> {
+fn rows<'a>(examples: &'a [Example], records: impl Iterator<Item = impl Serialize> + 'a) -> JsonRows<'a> {
     Box::new(examples.iter().zip(records).map(|(example, record)| {
         let mut fields = Map::from_iter([("id".into(), json!(example.id))]);
         fields.extend(row(json!(record)));

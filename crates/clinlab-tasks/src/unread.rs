@@ -1,7 +1,7 @@
 //! Warnings that count the notes which a model does not read as they were written.
 
 use clinlab_data::Example;
-use clinlab_runs::{Count, Observer};
+use clinlab_runs::{CountedWarning, Observer};
 use clinlab_text::{Vocabulary, outline::unmarked};
 
 /// Whether any of `tokens` is a word or a part of one that the vocabulary has. Known punctuation does not count.
@@ -29,7 +29,12 @@ impl<'a> NoteWarnings<'a> {
     }
 
     /// Warns if any note is affected, by its index. The sentence takes their number, that of all notes, and any `detail`.
-    pub fn count(&self, sentence: Count, detail: Option<usize>, is_affected: impl Fn(usize) -> bool) {
+    pub fn count(
+        &self,
+        sentence: CountedWarning,
+        detail: Option<usize>,
+        is_affected: impl Fn(usize) -> bool,
+    ) {
         let mut affected = (0..self.notes.len()).filter(|&note| is_affected(note));
         let Some(first) = affected.next() else { return };
         let mut numbers = vec![affected.count() + 1, self.notes.len()];
@@ -38,14 +43,14 @@ impl<'a> NoteWarnings<'a> {
     }
 
     /// Warns of the numbers that each note has lost, by its index.
-    pub fn count_numbers(&self, sentence: Count, dropped: impl Fn(usize) -> usize) {
+    pub fn count_numbers(&self, sentence: CountedWarning, dropped: impl Fn(usize) -> usize) {
         let each: Vec<usize> = (0..self.notes.len()).map(dropped).collect();
         self.count(sentence, Some(each.iter().sum()), |note| each[note] > 0);
     }
 
     /// Warns of the numbers that cleaning took out when the notes were read.
     pub fn count_cleaned_numbers(&self) {
-        self.count_numbers(Count::CLEANING_DROPS_NUMBERS, |note| {
+        self.count_numbers(CountedWarning::CLEANING_DROPS_NUMBERS, |note| {
             self.notes[note].numbers_dropped_by_cleaning()
         });
     }

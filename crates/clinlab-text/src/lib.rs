@@ -28,6 +28,6 @@ pub use words::{plain_words, stored_tokens};
 /// Adds `[tokenizer]`, with its built-in components.
 pub fn register(catalog: &mut Catalog) {
     catalog.table::<dyn Tokenizer>("How text becomes tokens.");
-    register!(catalog, dyn Tokenizer: words::Words, pieces::Pretrained, pieces::Wordpiece, pieces::Bpe, Spelling);
+    register!(catalog, dyn Tokenizer: words::Words, pieces::PretrainedTokenizer, pieces::Wordpiece, pieces::Bpe, Spelling);
     register!(catalog, dyn Tokenizer: phrases::Text, phrases::Characters, phrases::Jieba);
 }

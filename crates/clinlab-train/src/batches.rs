@@ -4,7 +4,7 @@ use clinlab_runs::random;
 use rand::seq::SliceRandom;
 
 use super::TrainConfig;
-use crate::config::Order;
+use crate::config::BatchOrder;
 
 /// Examples are sorted by length within stretches of this many steps.
 const BUCKET_STEPS: usize = 50;
@@ -14,18 +14,18 @@ const BUCKET_STEPS: usize = 50;
 pub fn batches(lengths: &[usize], train: &TrainConfig, seed: u64, epoch: usize) -> Vec<Vec<usize>> {
     let mut random = random(seed, "order", epoch as u64);
     let mut order: Vec<usize> = (0..lengths.len()).collect();
-    if train.order == Order::Sorted {
+    if train.order == BatchOrder::Sorted {
         order.sort_by_key(|&example| lengths[example]);
         return order.chunks(train.examples_per_step()).map(<[usize]>::to_vec).collect();
     }
     order.shuffle(&mut random);
-    if train.order == Order::Bucketed {
+    if train.order == BatchOrder::Bucketed {
         for stretch in order.chunks_mut(BUCKET_STEPS * train.examples_per_step()) {
             stretch.sort_by_key(|&example| lengths[example]);
         }
     }
     let mut batches: Vec<_> = order.chunks(train.examples_per_step()).map(<[usize]>::to_vec).collect();
-    if train.order == Order::Bucketed {
+    if train.order == BatchOrder::Bucketed {
         batches.shuffle(&mut random);
     }
     batches
@@ -37,7 +37,7 @@ mod tests {
 
     #[test]
     fn sorted_batches_are_the_same_in_every_epoch() {
-        let train = TrainConfig { order: Order::Sorted, batch_size: 2, ..TrainConfig::default() };
+        let train = TrainConfig { order: BatchOrder::Sorted, batch_size: 2, ..TrainConfig::default() };
         assert!((0..2).all(|epoch| batches(&[5, 1, 9], &train, 1, epoch) == [vec![1, 0], vec![2]]));
     }
 
@@ -56,6 +56,6 @@ mod tests {
                 .map(|batch| batch.iter().map(|&example| lengths[example]).max().unwrap())
                 .sum::<usize>()
         };
-        assert!(padded(Order::Bucketed) * 3 < padded(Order::Shuffled) * 2);
+        assert!(padded(BatchOrder::Bucketed) * 3 < padded(BatchOrder::Shuffled) * 2);
     }
 }

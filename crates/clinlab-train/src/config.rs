@@ -9,7 +9,7 @@ use smart_default::SmartDefault;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Order {
+pub enum BatchOrder {
     /// At random.
     #[default]
     Shuffled,
@@ -62,7 +62,7 @@ pub struct TrainConfig {
     #[schemars(range(min = 1, max = 1_000_000))]
     pub accumulate: usize,
     /// The order of an epoch's examples.
-    pub order: Order,
+    pub order: BatchOrder,
     /// Gradients are scaled down to this global norm. Unset, they are left as they are.
     #[schemars(extend("exclusiveMinimum" = 0))]
     pub clip_norm: Option<f64>,

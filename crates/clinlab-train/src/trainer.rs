@@ -121,13 +121,13 @@ impl Trainer {
         OptimizerStep::new(steps_taken + 1, &*self.optimizer, |lr| self.schedule.rate(lr, progress))
     }
 
-    fn finish(&self, mut state: TrainState, ending: Ending) -> Result<(Weights, TrainOutput)> {
+    fn finish(&self, mut state: TrainState, ending: TrainEnding) -> Result<(Weights, TrainOutput)> {
         let step = state.position.step;
         let epochs = state.position.epochs.len();
         let best_epoch = state.position.best_epoch(self.config.tied_epochs);
         let kept_epoch = best_epoch.map(|best| if self.config.keep_last { epochs } else { best });
         let mut output = TrainOutput { peak_device_mib: state.peak_device_mib, ..TrainOutput::default() };
-        if let Ending::Diverged(what) = ending {
+        if let TrainEnding::Diverged(what) = ending {
             let kept = kept_epoch.map_or("there is no model to keep".into(), |epoch| {
                 format!("the model of epoch {epoch} is kept")
             });
@@ -153,7 +153,7 @@ impl Trainer {
 }
 
 /// How an epoch, or all of training, ended.
-enum Ending {
+enum TrainEnding {
     Completed,
     /// The named quantity is not finite.
     Diverged(&'static str),
@@ -172,23 +172,23 @@ struct TrainingLoop<'a> {
 }
 
 impl TrainingLoop<'_> {
-    fn run(&mut self, context: &mut RunContext) -> Result<Ending> {
+    fn run(&mut self, context: &mut RunContext) -> Result<TrainEnding> {
         for callback in &mut self.callbacks {
             callback.on_train_begin(&self.state, context)?;
         }
         self.warn_of_settings(context.observer);
         while !self.should_stop(context)? {
-            if let diverged @ Ending::Diverged(_) = self.train_epoch(context)? {
+            if let diverged @ TrainEnding::Diverged(_) = self.train_epoch(context)? {
                 return Ok(diverged);
             }
             let validation = self.validator.validate(&self.state.weights, context.observer);
             let validation = self.unless_interrupted(validation, context)?;
             if !validation.selection_score.is_finite() {
-                return Ok(Ending::Diverged("a validation score"));
+                return Ok(TrainEnding::Diverged("a validation score"));
             }
             self.end_epoch(validation, context)?;
         }
-        Ok(Ending::Completed)
+        Ok(TrainEnding::Completed)
     }
 
     fn should_stop(&self, context: &RunContext) -> Result<bool> {
@@ -204,7 +204,7 @@ impl TrainingLoop<'_> {
     }
 
     /// Takes the steps that are left of the present epoch.
-    fn train_epoch(&mut self, context: &mut RunContext) -> Result<Ending> {
+    fn train_epoch(&mut self, context: &mut RunContext) -> Result<TrainEnding> {
         let epoch = self.state.position.epochs.len();
         let steps_before = epoch * self.length.steps_per_epoch;
         let steps_done = self.state.position.step as usize - steps_before;
@@ -217,10 +217,10 @@ impl TrainingLoop<'_> {
             let output = self.stepper.step(&mut self.state, examples, &step, context.observer);
             let output = self.unless_interrupted(output, context)?;
             if !output.loss.is_finite() {
-                return Ok(Ending::Diverged("the loss"));
+                return Ok(TrainEnding::Diverged("the loss"));
             }
             if !output.gradient_norm.is_finite() {
-                return Ok(Ending::Diverged("the gradient"));
+                return Ok(TrainEnding::Diverged("the gradient"));
             }
             let position = &mut self.state.position;
             position.step += 1;
@@ -231,7 +231,7 @@ impl TrainingLoop<'_> {
                 callback.on_step_end(&self.state, &end, context)?;
             }
         }
-        Ok(Ending::Completed)
+        Ok(TrainEnding::Completed)
     }
 
     fn end_epoch(&mut self, validation: Validation, context: &mut RunContext) -> Result<()> {

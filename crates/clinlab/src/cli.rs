@@ -23,38 +23,38 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Init(Init),
-    List(List),
-    Describe(Describe),
-    Check(Check),
-    Run(Run),
-    Status(Status),
-    Cancel(Cancel),
-    Clean(Clean),
-    Report(Report),
-    Pack(Pack),
-    Verify(Verify),
-    Diff(Diff),
-    Predict(Predict),
-    Explain(Explain),
-    Attention(Attention),
-    Evaluate(Evaluate),
-    Score(Score),
+    Init(InitCommand),
+    List(ListCommand),
+    Describe(DescribeCommand),
+    Check(CheckCommand),
+    Run(RunCommand),
+    Status(StatusCommand),
+    Cancel(CancelCommand),
+    Clean(CleanCommand),
+    Report(ReportCommand),
+    Pack(PackCommand),
+    Verify(VerifyCommand),
+    Diff(DiffCommand),
+    Predict(PredictCommand),
+    Explain(ExplainCommand),
+    Attention(AttentionCommand),
+    Evaluate(EvaluateCommand),
+    Score(ScoreCommand),
     #[command(subcommand)]
-    Data(Data),
-    Doctor(Doctor),
-    Bench(Bench),
+    Data(DataCommand),
+    Doctor(DoctorCommand),
+    Bench(BenchCommand),
     /// Print the JSON Schema of specs, for an editor's completion
     Schema,
-    Reference(Reference),
+    Reference(ReferenceCommand),
     /// Print a script that completes commands and flags in a shell
     Completions {
         shell: clap_complete::Shell,
     },
     #[command(hide = true)]
-    Worker(Worker),
-    #[command(hide = true, name = Job::NAME)]
-    Job(Job),
+    Worker(WorkerCommand),
+    #[command(hide = true, name = JobCommand::NAME)]
+    Job(JobCommand),
 }
 
 const COMMIT: Option<&str> = option_env!("CLINLAB_COMMIT");

@@ -7,13 +7,13 @@ use clinlab_runs::Runs;
 use clinlab_spec::{Result, Selection};
 
 #[derive(Args)]
-pub(crate) struct RunsFolder {
+pub(crate) struct RunsFlag {
     /// The folder that holds all runs, and the cache
     #[arg(long, value_name = "DIR", default_value = "runs")]
     runs: PathBuf,
 }
 
-impl RunsFolder {
+impl RunsFlag {
     pub fn open(&self) -> Result<Runs> {
         Runs::at(&self.runs)
     }

@@ -1,7 +1,7 @@
 //! Gives each stay its ICD codes.
 
 use clinlab_data::{IcdCodeSet, numeric_code_error, version_in};
-use clinlab_runs::{Observer, Stage};
+use clinlab_runs::{FlowStep, Observer};
 use clinlab_spec::Result;
 use clinlab_table::{BadRows, Cell, Place};
 use foldhash::HashMap;
@@ -25,14 +25,14 @@ pub(super) fn assign(
     hospital: &Hospital,
     study: &Study,
     observer: &dyn Observer,
-) -> Result<Vec<Stage>> {
+) -> Result<Vec<FlowStep>> {
     // Whether each label is a procedure, and where it was first seen.
     let mut kinds: HashMap<String, (bool, Place)> = HashMap::default();
     let mut flow = Vec::new();
     for (table, procedures) in [(&hospital.diagnoses, false), (&hospital.procedures, true)] {
         let Some(table) = table else { continue };
         let system = hospital.icd_version.map(|version| IcdCodeSet { version, procedures });
-        let mut stage = Stage::of_rows(&table.path, 0);
+        let mut stage = FlowStep::of_rows(&table.path, 0);
         let [mut malformed, mut truncated, mut misplaced, mut collisions] =
             [(); 4].map(|()| BadRows::default());
         hospital.open(&table.path)?.read_watched(
@@ -72,7 +72,7 @@ pub(super) fn assign(
                     misplaced.add(&place, Some(&stays.list[stay].place));
                     return skip("its stay is another patient's");
                 }
-                if system.is_some_and(|system| !system.admits(code)) {
+                if system.is_some_and(|system| !system.has_form_of(code)) {
                     let is_number = code.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
                     if is_number { &mut truncated } else { &mut malformed }.add(&place, None);
                 }

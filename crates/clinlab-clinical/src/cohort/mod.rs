@@ -13,10 +13,10 @@ pub(crate) mod tables;
 use std::path::PathBuf;
 
 use clinlab_data::{CodeSystem, Corpus, ExampleSchema};
-use clinlab_runs::{Observer, Stage};
+use clinlab_runs::{FlowStep, Observer};
 use clinlab_spec::Result;
+use study::CohortTarget;
 pub(crate) use study::Study;
-use study::Target;
 use tables::Hospital;
 
 /// A source that is a study of a hospital's tables.
@@ -71,11 +71,11 @@ pub(crate) fn load(
     observer: &dyn Observer,
 ) -> Result<Corpus> {
     let (mut stays, mut clock) = (stays::Stays::new(hospital.reading.id_spellings), hospital.clock());
-    let mut flow: Vec<Stage> = Vec::new();
+    let mut flow: Vec<FlowStep> = Vec::new();
     if let Some(admissions) = &hospital.admissions {
         flow.push(stays.read(admissions, hospital, study, &mut clock, observer)?);
     }
-    if study.target == Target::Codes {
+    if study.target == CohortTarget::Codes {
         flow.extend(coding::assign(&mut stays, hospital, study, observer)?);
     }
     flow.push(outcomes::assign(&mut stays.list, hospital, study, schema)?);

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use chrono::FixedOffset;
 use clinlab_data::{Example, headings::may_name_split};
-use clinlab_runs::{Observer, Stage};
+use clinlab_runs::{FlowStep, Observer};
 use clinlab_spec::Result;
 use clinlab_table::{
     BadRows, Cell, ExtraCells, Place,
@@ -14,7 +14,7 @@ use foldhash::HashMap;
 
 use super::{
     stays::{Note, SplitRows, Stay, Stays, flag, id_in},
-    study::{NoteTime, Study, Summaries, Target, is_listed, warn_unmatched},
+    study::{CohortTarget, NoteTime, Study, Summaries, is_listed, warn_unmatched},
     tables::{Hospital, Notes},
 };
 
@@ -22,7 +22,7 @@ const NO_NOTE: &str = "has no note in the window";
 
 /// Why a note is passed over, in the order in which the rules apply.
 #[derive(Clone, Copy)]
-enum Skip {
+enum SkipReason {
     Category,
     NoStay,
     OutsideCohort,
@@ -50,7 +50,7 @@ const REASONS: [&str; 11] = [
     "repeats another summary of its stay",
 ];
 
-struct Collector<'a> {
+struct NoteCollector<'a> {
     table: &'a Notes,
     hospital: &'a Hospital,
     study: &'a Study,
@@ -64,7 +64,7 @@ struct Collector<'a> {
     categories: HashMap<String, bool>,
 }
 
-impl Collector<'_> {
+impl NoteCollector<'_> {
     fn wants(&mut self, category: Option<&str>) -> bool {
         let Some(category) = category.or(self.table.sole_category) else { return true };
         self.categories.get(category).copied().unwrap_or_else(|| {
@@ -106,7 +106,7 @@ impl Collector<'_> {
             return Ok([first([(date, "date"), (time, "time")])?.map(|time| local(time).date().into()); 3]);
         }
         let charted = first([(time, "time"), (date, "date")])?;
-        let needs_stored = study.is_early() || study.target == Target::Readmission;
+        let needs_stored = study.is_early() || study.target == CohortTarget::Readmission;
         let stored = if needs_stored { clock.read(stored, "stored", place)? } else { None };
         let written = match stored {
             Some(stored) => Some(local(stored.latest())).max(charted.map(local)),
@@ -115,31 +115,31 @@ impl Collector<'_> {
         Ok([charted.map(local), stored.map(local).max(charted.map(local)), written])
     }
 
-    fn offer(&mut self, place: Place, cells: [Cell; 9], extra: &ExtraCells) -> Result<Option<Skip>> {
+    fn offer(&mut self, place: Place, cells: [Cell; 9], extra: &ExtraCells) -> Result<Option<SkipReason>> {
         let [text, id, patient, category, time, date, stored, is_error, description] = &cells;
         if !self.wants(category.text("category", &place)?) {
-            return Ok(Some(Skip::Category));
+            return Ok(Some(SkipReason::Category));
         }
         let Some(number) = id_in(id, "stay", &place)?.and_then(|id| self.stays.find(id, &place)) else {
-            return Ok(Some(Skip::NoStay));
+            return Ok(Some(SkipReason::NoStay));
         };
         if !self.stays.list[number].in_cohort || self.stays.list[number].metadata.excluded.is_some() {
-            return Ok(Some(Skip::OutsideCohort));
+            return Ok(Some(SkipReason::OutsideCohort));
         }
         if !self.stays.belongs(number, patient, &place)? {
             self.misplaced.add(&place, Some(&self.stays.list[number].place));
-            return Ok(Some(Skip::OtherPatient));
+            return Ok(Some(SkipReason::OtherPatient));
         }
         let unclear =
             || place.error("column `is_error` is neither yes nor no", "write 1 or 0, or leave it blank");
         if !self.study.keep_errors
             && is_error.value("is_error", &place)?.map_or(Some(false), flag).ok_or_else(unclear)?
         {
-            return Ok(Some(Skip::Error));
+            return Ok(Some(SkipReason::Error));
         }
         let text = text.text("text", &place)?.unwrap_or_default();
         if text.trim().is_empty() {
-            return Ok(Some(Skip::Blank));
+            return Ok(Some(SkipReason::Blank));
         }
         self.splits.add(number, extra, &place)?;
         let [charted, earliest, latest] =
@@ -154,15 +154,15 @@ impl Collector<'_> {
             self.undated.add(&place, None);
         }
         let skip = match (stay.admitted.and_then(|admitted| self.study.window.cutoff(admitted)), time) {
-            (Some(_), None) => return Ok(Some(Skip::Undated)),
-            (Some(cutoff), Some(time)) if time >= cutoff => return Ok(Some(Skip::Late)),
+            (Some(_), None) => return Ok(Some(SkipReason::Undated)),
+            (Some(cutoff), Some(time)) if time >= cutoff => return Ok(Some(SkipReason::Late)),
             _ if is_after_readmission && !self.study.keep_notes_after_readmission => {
-                return Ok(Some(Skip::AfterReadmission));
+                return Ok(Some(SkipReason::AfterReadmission));
             }
             (Some(_), Some(_)) => None,
             (None, _) => match (self.study.summaries, stay.notes.last()) {
-                (Summaries::Last, Some(last)) if time < last.time => return Ok(Some(Skip::Superseded)),
-                (Summaries::Last, Some(_)) => stay.notes.pop().map(|_| Skip::Superseded),
+                (Summaries::Last, Some(last)) if time < last.time => return Ok(Some(SkipReason::Superseded)),
+                (Summaries::Last, Some(_)) => stay.notes.pop().map(|_| SkipReason::Superseded),
                 _ => None,
             },
         };
@@ -178,7 +178,7 @@ impl Collector<'_> {
                 return Ok(skip);
             }
         }
-        Ok(Some(Skip::Repeated))
+        Ok(Some(SkipReason::Repeated))
     }
 }
 
@@ -195,8 +195,8 @@ pub(super) fn collect(
     study: &Study,
     clock: &mut Clock,
     observer: &dyn Observer,
-) -> Result<Stage> {
-    let mut collector = Collector {
+) -> Result<FlowStep> {
+    let mut collector = NoteCollector {
         table,
         hospital,
         study,
@@ -207,7 +207,7 @@ pub(super) fn collect(
         splits: SplitRows::default(),
         categories: HashMap::default(),
     };
-    let (mut stage, mut skipped) = (Stage::of_rows(&table.path, 0), [0; REASONS.len()]);
+    let (mut stage, mut skipped) = (FlowStep::of_rows(&table.path, 0), [0; REASONS.len()]);
     hospital.open(&table.path)?.read_with_extra(
         table.columns(hospital, study),
         &may_name_split,

@@ -2,13 +2,13 @@
 
 use chrono::TimeDelta;
 use clinlab_data::{ExampleSchema, TargetKind};
-use clinlab_runs::Stage;
+use clinlab_runs::FlowStep;
 use clinlab_spec::Result;
 use clinlab_table::time::{Time, Timestamp};
 
 use super::{
     stays::Stay,
-    study::{ShortStays, Study, Target, Window, is_listed},
+    study::{CohortTarget, ShortStays, Study, Window, is_listed},
     tables::Hospital,
 };
 
@@ -51,7 +51,7 @@ fn length_label(length: f64, bounds: &[f64]) -> String {
 }
 
 /// Why a stay is too short for `window`, if it is.
-fn shortness(stay: &Stay, window: Window, rule: ShortStays) -> Option<String> {
+fn why_too_short(stay: &Stay, window: Window, rule: ShortStays) -> Option<String> {
     let (admitted, ended) = (stay.admitted?, stay.discharged.into_iter().chain(stay.died_at).min()?);
     match rule {
         ShortStays::Drop => (ended < window.cutoff(admitted)?).then(|| "ended before the cut-off".into()),
@@ -80,11 +80,11 @@ pub(super) fn assign(
     hospital: &Hospital,
     study: &Study,
     schema: ExampleSchema,
-) -> Result<Stage> {
+) -> Result<FlowStep> {
     let predicts_days = schema.target == TargetKind::Number;
     let until = end_of_follow_up(stays, hospital, study)?;
     let (target, horizon) = (study.target, study.readmission_days);
-    let usual = Vec::from_iter((target != Target::Codes).then(|| "NEWBORN".into()));
+    let usual = Vec::from_iter((target != CohortTarget::Codes).then(|| "NEWBORN".into()));
     let excluded_types = study.excluded_types.as_ref().unwrap_or(&usual);
     let is_censored = |stay: &Stay| {
         until
@@ -93,18 +93,18 @@ pub(super) fn assign(
     };
     let rules: [Rule; 6] = [
         ("of an excluded type of admission", &|stay| is_listed(&stay.admission_type, excluded_types)),
-        ("died in hospital", &|stay| target == Target::Readmission && stay.died),
-        ("not yet discharged", &|stay| target != Target::Codes && stay.discharged.is_none()),
+        ("died in hospital", &|stay| target == CohortTarget::Readmission && stay.died),
+        ("not yet discharged", &|stay| target != CohortTarget::Codes && stay.discharged.is_none()),
         // The papers' cohorts keep MIMIC's few such stays.
         ("its dates are impossible", &|stay| {
-            target != Target::Codes && !hospital.is_mimic && stay.has_impossible_dates()
+            target != CohortTarget::Codes && !hospital.is_mimic && stay.has_impossible_dates()
         }),
-        ("not followed for long enough", &|stay| target == Target::Readmission && is_censored(stay)),
-        ("has no code", &|stay| target == Target::Codes && stay.labels.is_empty()),
+        ("not followed for long enough", &|stay| target == CohortTarget::Readmission && is_censored(stay)),
+        ("has no code", &|stay| target == CohortTarget::Codes && stay.labels.is_empty()),
     ];
     let next = next_admissions(stays, study);
     let (mut stage, mut cohort) =
-        (Stage::new("stays", stays.len()), stays.iter_mut().zip(next).collect::<Vec<_>>());
+        (FlowStep::new("stays", stays.len()), stays.iter_mut().zip(next).collect::<Vec<_>>());
     for (reason, holds) in rules.iter() {
         stage.remove(&mut cohort, reason, |(stay, _)| holds(stay));
     }
@@ -113,23 +113,23 @@ pub(super) fn assign(
         let since = |start: Option<Time>, end: Option<Time>| Some(days(end? - start?));
         let yes = |yes: bool| Some(u8::from(yes).to_string());
         stay.labels.extend(match target {
-            Target::Codes => None,
-            Target::Readmission => yes(since(stay.discharged, next).is_some_and(|gap| gap < horizon)),
-            Target::Mortality => yes(stay.died),
-            Target::LengthOfStay if predicts_days => None,
-            Target::LengthOfStay => {
+            CohortTarget::Codes => None,
+            CohortTarget::Readmission => yes(since(stay.discharged, next).is_some_and(|gap| gap < horizon)),
+            CohortTarget::Mortality => yes(stay.died),
+            CohortTarget::LengthOfStay if predicts_days => None,
+            CohortTarget::LengthOfStay => {
                 since(stay.admitted, stay.discharged).map(|length| length_label(length, &study.stay_days))
             }
         });
         // A discharge that has only its date is read as the start of that day, which may be before the admission.
         stay.days = since(stay.admitted, stay.discharged).filter(|_| predicts_days).map(|days| days.max(0.0));
         stay.in_cohort = true;
-        stay.readmitted = next.filter(|_| target == Target::Readmission);
+        stay.readmitted = next.filter(|_| target == CohortTarget::Readmission);
         match study.short_stays {
-            ShortStays::Drop => stay.metadata.excluded = shortness(stay, study.window, ShortStays::Drop),
+            ShortStays::Drop => stay.metadata.excluded = why_too_short(stay, study.window, ShortStays::Drop),
             rule => {
                 stay.metadata.excluded_from_test =
-                    shortness(stay, study.test_window.unwrap_or(study.window), rule)
+                    why_too_short(stay, study.test_window.unwrap_or(study.window), rule)
             }
         }
     }

@@ -7,7 +7,7 @@ use clinlab_data::{
     ids::{IdInterner, Spellings, plain},
     part_named,
 };
-use clinlab_runs::{Observer, Report, Stage};
+use clinlab_runs::{FlowStep, Observer, Report};
 use clinlab_spec::Result;
 use clinlab_table::{
     BadRows, Cell, ExtraCells, Place,
@@ -15,7 +15,7 @@ use clinlab_table::{
 };
 
 use super::{
-    study::{Study, Target, is_listed, warn_unmatched},
+    study::{CohortTarget, Study, is_listed, warn_unmatched},
     tables::{Admissions, Hospital, RepeatedStays},
 };
 
@@ -148,9 +148,9 @@ impl Stays {
         study: &Study,
         clock: &mut Clock,
         observer: &dyn Observer,
-    ) -> Result<Stage> {
+    ) -> Result<FlowStep> {
         let (mut stage, mut repeats, mut blanks) =
-            (Stage::of_rows(&table.path, 0), BadRows::default(), BadRows::default());
+            (FlowStep::of_rows(&table.path, 0), BadRows::default(), BadRows::default());
         let (mut has_deaths, mut has_types) = (false, false);
         let (rows, mut splits) = (hospital.open(&table.path)?, SplitRows::default());
         rows.read_with_extra(table.columns(), &may_name_split, observer, |place, cells, extra| {
@@ -198,7 +198,7 @@ impl Stays {
         splits.assign(&mut self.list)?;
 
         let file = Place::file(table.path.display());
-        if !has_deaths && study.target == Target::Mortality {
+        if !has_deaths && study.target == CohortTarget::Mortality {
             return Err(file.error("no column shows deaths", "give its name as `data.admissions.died`"));
         }
         let lacks = [
@@ -206,7 +206,7 @@ impl Stays {
             (has_types, "admission_type", "no admission counts as planned"),
         ];
         for (_, column, effect) in
-            lacks.into_iter().filter(|(has, ..)| !has && study.target == Target::Readmission)
+            lacks.into_iter().filter(|(has, ..)| !has && study.target == CohortTarget::Readmission)
         {
             observer.report(Report::Warning(&format!("{file} has no column `{column}`, so {effect}")));
         }
@@ -251,7 +251,7 @@ impl Stays {
         }
         // No table has both of the usual planned types.
         let is_usual = study.planned_types == Study::default().planned_types;
-        if study.target == Target::Readmission && is_usual {
+        if study.target == CohortTarget::Readmission && is_usual {
             let seems_planned = |stay: &&Stay| {
                 let name = stay.admission_type.trim().to_lowercase();
                 study.counts_as_readmission(&name)
@@ -262,7 +262,7 @@ impl Stays {
                 "list the planned types as `data.planned_types`, or write `[]` if there are none",
             )?;
         }
-        if study.target == Target::Readmission
+        if study.target == CohortTarget::Readmission
             && !(is_usual && study.planned_types.iter().any(|name| occurs(name)))
         {
             warn_unmatched("planned_types", &study.planned_types, occurs, observer);

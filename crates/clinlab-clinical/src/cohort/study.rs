@@ -11,7 +11,7 @@ use smart_default::SmartDefault;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Target {
+pub(crate) enum CohortTarget {
     /// The stay's ICD codes.
     #[default]
     Codes,
@@ -114,7 +114,7 @@ pub(crate) enum CodeKinds {
 #[serde(default)]
 pub(crate) struct Study {
     /// What is predicted for each stay.
-    pub target: Target,
+    pub target: CohortTarget,
     /// The notes that the target is predicted from. A number is the hours from admission to the cut-off.
     #[default(Window::Named(NamedWindow::Discharge))]
     pub window: Window,
@@ -171,15 +171,15 @@ impl Study {
     }
 
     pub fn needs_admissions(&self) -> bool {
-        self.target != Target::Codes || self.is_early() || self.excluded_types.is_some()
+        self.target != CohortTarget::Codes || self.is_early() || self.excluded_types.is_some()
     }
 
     pub fn needs_diagnoses(&self) -> bool {
-        self.target == Target::Codes && self.codes != CodeKinds::Procedures
+        self.target == CohortTarget::Codes && self.codes != CodeKinds::Procedures
     }
 
     pub fn needs_procedures(&self) -> bool {
-        self.target == Target::Codes && self.codes != CodeKinds::Diagnoses
+        self.target == CohortTarget::Codes && self.codes != CodeKinds::Diagnoses
     }
 
     pub fn reads_summaries(&self) -> bool {
@@ -188,15 +188,15 @@ impl Study {
 
     pub fn gives(&self, schema: ExampleSchema) -> bool {
         match self.target {
-            Target::Codes => schema.target == TargetKind::Labels,
-            Target::LengthOfStay if schema == ExampleSchema::NUMBER => true,
-            Target::LengthOfStay if self.stay_days.len() > 1 => schema.target == TargetKind::Class,
+            CohortTarget::Codes => schema.target == TargetKind::Labels,
+            CohortTarget::LengthOfStay if schema == ExampleSchema::NUMBER => true,
+            CohortTarget::LengthOfStay if self.stay_days.len() > 1 => schema.target == TargetKind::Class,
             _ => schema.target == TargetKind::Binary,
         }
     }
 
     pub fn problems(&self) -> Vec<Problem> {
-        let ends_the_stay = matches!(self.target, Target::Mortality | Target::LengthOfStay);
+        let ends_the_stay = matches!(self.target, CohortTarget::Mortality | CohortTarget::LengthOfStay);
         let (test, length) = (self.test_window.map(Window::length), self.window.length());
         let early = "set `window` to \"24-48h\", \"48-72h\" or a number of hours";
         let rules = [

@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::study::{CodeKinds, Study, Target};
+use super::study::{CodeKinds, CohortTarget, Study};
 
 const STAY: Column = Column::required(&["stay", "hadm_id"]);
 const PATIENT: &[&str] = &["patient", "subject_id"];
@@ -85,7 +85,7 @@ impl Notes {
         let [mut time, mut date] =
             [Column::optional(&["time", "charttime"]), Column::optional(&["date", "chartdate"])];
         // Only then can a time that is overlooked change a label.
-        if study.is_early() || study.target == Target::Readmission {
+        if study.is_early() || study.target == CohortTarget::Readmission {
             time = time.or_matching(|heading| time_kind(heading) == Some(TimeKind::Time));
             date = date.or_matching(|heading| time_kind(heading) == Some(TimeKind::Date));
         }
@@ -105,7 +105,7 @@ impl Notes {
 
 /// A row for each code of each stay.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
-pub(crate) struct Codes {
+pub(crate) struct CodeTable {
     /// The file.
     pub path: InputPath,
     /// The column of the code.
@@ -118,7 +118,7 @@ pub(crate) struct Codes {
     pub icd_version: Option<String>,
 }
 
-impl Codes {
+impl CodeTable {
     pub fn columns(&self, hospital: &Hospital) -> [Column<'_>; 4] {
         [
             Column::required(&["code", "icd_code", "icd9_code"]).mapped(&self.code).of_codes(),
@@ -142,7 +142,7 @@ pub(crate) enum RepeatedStays {
 /// How the cells of all the tables are written.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub(crate) struct Reading {
+pub(crate) struct ReadOptions {
     /// The encoding of files that are not UTF-8 and have no byte-order mark, such as "windows-1252".
     pub encoding: Option<String>,
     /// What a double quote means in a CSV or TSV file. Unset, it is `standard`, and a quoted cell whose lines could
@@ -161,8 +161,8 @@ pub(crate) struct Reading {
 pub(crate) struct Hospital {
     pub admissions: Option<Admissions>,
     pub notes: Vec<Notes>,
-    pub diagnoses: Option<Codes>,
-    pub procedures: Option<Codes>,
+    pub diagnoses: Option<CodeTable>,
+    pub procedures: Option<CodeTable>,
     /// Without one, codes stay as they are written.
     pub icd_version: Option<u8>,
     #[default(vec!["Discharge summary".into()])]
@@ -170,7 +170,7 @@ pub(crate) struct Hospital {
     /// Whether the tables are MIMIC's, whose dates are shifted by patient and whose deaths are all in hospital.
     pub is_mimic: bool,
     pub observed_until: Option<String>,
-    pub reading: Reading,
+    pub reading: ReadOptions,
 }
 
 impl Hospital {
@@ -198,7 +198,7 @@ impl Hospital {
                 help,
             ));
         }
-        if study.target == Target::Codes && codes.peek().is_none() {
+        if study.target == CohortTarget::Codes && codes.peek().is_none() {
             let table = if study.codes == CodeKinds::Procedures { "procedures" } else { "diagnoses" };
             let help = format!("add [data.{table}] with its `path`, or set another `target`");
             problems.push(Problem::new("target", "predicting codes needs a table of them", help));

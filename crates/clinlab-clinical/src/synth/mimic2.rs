@@ -4,13 +4,13 @@ use clinlab_spec::Result;
 use clinlab_text::invented_word;
 
 use super::{
-    Simulation, Stays,
-    notes::{Genre, NoteWriter},
+    Simulation, SyntheticStays,
+    notes::{NoteCategory, NoteWriter},
     population::Code,
     sheet::Folder,
 };
 
-pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder) -> Result<()> {
+pub(super) fn write(stays: SyntheticStays, options: &Simulation, folder: &Folder) -> Result<()> {
     let options = &Simulation { notes_per_stay: 0, ..*options };
     let writer = NoteWriter::new(options);
     let mut sheet =
@@ -19,7 +19,7 @@ pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder) -> Resu
         let stay = stay?;
         let diagnoses: Vec<_> =
             stay.codes.iter().map(|code| code.dotted()).filter(|it| !it.1).map(|it| it.0).collect();
-        let summary = writer.notes(&stay).into_iter().find(|note| note.genre == Genre::Summary);
+        let summary = writer.notes(&stay).into_iter().find(|note| note.genre == NoteCategory::Summary);
         let text = summary.map(|note| note.text.replace('\n', "[NEWLINE]")).unwrap_or_default();
         let [codes, text] = [diagnoses.join(","), text].map(|cell| format!("\"{cell}\""));
         sheet.row(&[

@@ -3,9 +3,9 @@
 use clinlab_spec::Result;
 
 use super::{
-    Simulation, Stays,
-    notes::{Genre, NoteWriter},
-    population::Kind,
+    Simulation, SyntheticStays,
+    notes::{NoteCategory, NoteWriter},
+    population::AdmissionKind,
     sheet::{Folder, Sheet, death_time, titles},
 };
 
@@ -19,7 +19,7 @@ const TITLES: &str = "ROW_ID,ICD9_CODE,SHORT_TITLE,LONG_TITLE";
 /// The space after the last is MIMIC's own.
 const CATEGORIES: [&str; 3] = ["Nursing", "Radiology", "Physician "];
 
-pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder) -> Result<()> {
+pub(super) fn write(stays: SyntheticStays, options: &Simulation, folder: &Folder) -> Result<()> {
     let (mut admissions, mut notes) =
         (folder.sheet("ADMISSIONS.csv", ADMISSIONS)?, folder.sheet("NOTEEVENTS.csv", NOTES)?);
     let mut codes = [folder.sheet("DIAGNOSES_ICD.csv", CODES)?, folder.sheet("PROCEDURES_ICD.csv", CODES)?];
@@ -28,9 +28,9 @@ pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder) -> Resu
         let stay = stay?;
         let (patient, id) = (&stay.patient, &(100_001 + stay.number));
         let kind = match stay.kind {
-            Kind::Emergency => "EMERGENCY",
-            Kind::Elective => "ELECTIVE",
-            Kind::Newborn => "NEWBORN",
+            AdmissionKind::Emergency => "EMERGENCY",
+            AdmissionKind::Elective => "ELECTIVE",
+            AdmissionKind::Newborn => "NEWBORN",
         };
         let (row, died, flag) = (stay.number + 1, death_time(&stay), u8::from(stay.dies));
         let known: [&dyn std::fmt::Display; 7] =
@@ -42,9 +42,9 @@ pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder) -> Resu
         }
         for note in writer.notes(&stay) {
             let (category, description, [charted, stored]) = match note.genre {
-                Genre::Summary => ("Discharge summary", "Report", Default::default()),
-                Genre::Addendum => ("Discharge summary", "Addendum", Default::default()),
-                Genre::Progress(kind) => {
+                NoteCategory::Summary => ("Discharge summary", "Report", Default::default()),
+                NoteCategory::Addendum => ("Discharge summary", "Addendum", Default::default()),
+                NoteCategory::Progress(kind) => {
                     (CATEGORIES[kind], "Report", [note.charted, note.stored].map(|it| it.to_string()))
                 }
             };
@@ -62,7 +62,7 @@ pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder) -> Resu
                 &error,
                 &note.text,
             ])?;
-            listed.extend((note.genre == Genre::Summary).then_some((*id, stay.part())));
+            listed.extend((note.genre == NoteCategory::Summary).then_some((*id, stay.part())));
         }
     }
     let mut dictionaries =

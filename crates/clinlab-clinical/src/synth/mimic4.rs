@@ -3,9 +3,9 @@
 use clinlab_spec::Result;
 
 use super::{
-    Simulation, Stays,
-    notes::{Genre, NoteWriter},
-    population::Kind,
+    Simulation, SyntheticStays,
+    notes::{NoteCategory, NoteWriter},
+    population::AdmissionKind,
     sheet::{Folder, Sheet, death_time, titles},
 };
 
@@ -14,7 +14,12 @@ const ADMISSIONS: &str = "subject_id,hadm_id,admittime,dischtime,deathtime,admis
 const NOTES: &str = "note_id,subject_id,hadm_id,note_type,note_seq,charttime,storetime,text";
 const TITLES: &str = "icd_code,icd_version,long_title";
 
-pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder, note_folder: &Folder) -> Result<()> {
+pub(super) fn write(
+    stays: SyntheticStays,
+    options: &Simulation,
+    folder: &Folder,
+    note_folder: &Folder,
+) -> Result<()> {
     let mut admissions = folder.sheet("hosp/admissions.csv", ADMISSIONS)?;
     let mut diagnoses =
         folder.sheet("hosp/diagnoses_icd.csv", "subject_id,hadm_id,seq_num,icd_code,icd_version")?;
@@ -28,7 +33,7 @@ pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder, note_fo
         let (patient, id, era) =
             (&(10_000_000 + stay.patient), &(20_000_001 + stay.number), stay.patient % 2);
         let (kind, version) =
-            (if stay.kind == Kind::Elective { "ELECTIVE" } else { "EW EMER." }, [9, 10][era]);
+            (if stay.kind == AdmissionKind::Elective { "ELECTIVE" } else { "EW EMER." }, [9, 10][era]);
         let known: [&dyn std::fmt::Display; 6] =
             [patient, id, &stay.admitted, &stay.discharged, &death_time(&stay), &kind];
         admissions.row(&[&known[..], &[&"" as _; 9], &[&u8::from(stay.dies)]].concat())?;
@@ -43,9 +48,9 @@ pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder, note_fo
         for note in writer.notes(&stay) {
             let midnight = note.charted.date().into();
             let (sheet, kind, charted) = match note.genre {
-                Genre::Summary => (&mut notes[0], "DS", midnight),
-                Genre::Addendum => (&mut notes[0], "AD", midnight),
-                Genre::Progress(_) => (&mut notes[1], "RR", note.charted),
+                NoteCategory::Summary => (&mut notes[0], "DS", midnight),
+                NoteCategory::Addendum => (&mut notes[0], "AD", midnight),
+                NoteCategory::Progress(_) => (&mut notes[1], "RR", note.charted),
             };
             let row = sheet.next;
             sheet.row(&[
@@ -58,7 +63,7 @@ pub(super) fn write(stays: Stays, options: &Simulation, folder: &Folder, note_fo
                 &note.stored,
                 &note.text,
             ])?;
-            listed[era].extend((note.genre == Genre::Summary).then_some((*id, stay.part())));
+            listed[era].extend((note.genre == NoteCategory::Summary).then_some((*id, stay.part())));
         }
     }
     let mut dictionaries = [

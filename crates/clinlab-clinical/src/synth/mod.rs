@@ -14,7 +14,7 @@ use std::{
 
 use clinlab_runs::{Observer, Report};
 use clinlab_spec::{AtPath, Error, Result};
-use population::Stay;
+use population::SyntheticStay;
 use sheet::Folder;
 
 /// A version of MIMIC.
@@ -70,7 +70,7 @@ impl Simulation {
             done: 0,
             total: self.stays as u64,
         });
-        let mut stays = population::stays(self).map(|stay: Stay| {
+        let mut stays = population::stays(self).map(|stay: SyntheticStay| {
             observer.report(Report::Advanced(1));
             observer.check_interrupted().map(|()| stay)
         });
@@ -91,4 +91,4 @@ impl Simulation {
     }
 }
 
-type Stays<'a> = &'a mut dyn Iterator<Item = Result<Stay>>;
+type SyntheticStays<'a> = &'a mut dyn Iterator<Item = Result<SyntheticStay>>;

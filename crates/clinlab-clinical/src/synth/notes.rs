@@ -7,7 +7,7 @@ use clinlab_text::invented_word;
 use rand::{Rng, seq::IndexedRandom};
 use rand_distr::weighted::WeightedAliasIndex;
 
-use super::{Simulation, population::Stay};
+use super::{Simulation, population::SyntheticStay};
 
 const VOCABULARY: usize = 20_000;
 /// What real notes have that a reader or a cleaner must cope with.
@@ -15,15 +15,15 @@ const ODDITIES: [&str; 6] =
     ["[**Name 12**]", "Dr. Anon, M.D.", "2.5 mg,", "\"as needed\"", "---", "Discharge Date: ___"];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Genre {
+pub(super) enum NoteCategory {
     Summary,
     Addendum,
     /// A note written during the stay, of one of three categories.
     Progress(usize),
 }
 
-pub(super) struct Note {
-    pub genre: Genre,
+pub(super) struct SyntheticNote {
+    pub genre: NoteCategory,
     pub charted: NaiveDateTime,
     pub stored: NaiveDateTime,
     pub is_error: bool,
@@ -44,7 +44,7 @@ impl<'a> NoteWriter<'a> {
     }
 
     /// `candour` is the chance that it mentions each thing that is true of the stay.
-    fn text(&self, stay: &Stay, words: usize, candour: f64, rng: &mut Random) -> String {
+    fn text(&self, stay: &SyntheticStay, words: usize, candour: f64, rng: &mut Random) -> String {
         let is_long = stay.discharged - stay.admitted > TimeDelta::days(7);
         let signs = [(stay.returns_soon, "Frail."), (stay.dies, "Critical."), (is_long, "Complicated.")];
         let signs = signs.into_iter().filter(|&(holds, _)| holds != rng.random_bool(0.02));
@@ -68,28 +68,29 @@ impl<'a> NoteWriter<'a> {
     }
 
     /// The notes of a stay. One in ten has no summary.
-    pub fn notes(&self, stay: &Stay) -> Vec<Note> {
+    pub fn notes(&self, stay: &SyntheticStay) -> Vec<SyntheticNote> {
         let Simulation { seed, notes_per_stay, words, .. } = *self.options;
         let rng = &mut random(seed, "notes", stay.number as u64);
         let mut genres: Vec<_> = (0..rng.random_range(0..=2 * notes_per_stay))
-            .map(|_| Genre::Progress(rng.random_range(0..3)))
+            .map(|_| NoteCategory::Progress(rng.random_range(0..3)))
             .collect();
         genres.extend(
-            &[Genre::Summary, Genre::Addendum][..[0, 2, 1, 1, 1, 1, 1, 1, 1, 1][rng.random_range(0..10)]],
+            &[NoteCategory::Summary, NoteCategory::Addendum]
+                [..[0, 2, 1, 1, 1, 1, 1, 1, 1, 1][rng.random_range(0..10)]],
         );
         let minutes = (stay.discharged - stay.admitted).num_minutes();
         let note = |genre| {
             let (charted, words, candour) = match genre {
-                Genre::Summary => (stay.discharged, 5 * words, 0.98),
-                Genre::Addendum => (stay.discharged, words, 0.5),
-                Genre::Progress(_) => {
+                NoteCategory::Summary => (stay.discharged, 5 * words, 0.98),
+                NoteCategory::Addendum => (stay.discharged, words, 0.5),
+                NoteCategory::Progress(_) => {
                     (stay.admitted + TimeDelta::minutes(rng.random_range(0..minutes)), words, 0.6)
                 }
             };
             let (stored, is_error) =
                 (charted + TimeDelta::minutes(rng.random_range(1..600)), rng.random_bool(0.01));
-            let is_error = is_error && matches!(genre, Genre::Progress(_));
-            Note { genre, charted, stored, is_error, text: self.text(stay, words, candour, rng) }
+            let is_error = is_error && matches!(genre, NoteCategory::Progress(_));
+            SyntheticNote { genre, charted, stored, is_error, text: self.text(stay, words, candour, rng) }
         };
         genres.into_iter().map(note).collect()
     }

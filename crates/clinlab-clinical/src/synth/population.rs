@@ -45,24 +45,24 @@ impl Code {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum AdmissionKind {
     Emergency,
     Elective,
     Newborn,
 }
 
-pub(super) struct Stay {
+pub(super) struct SyntheticStay {
     pub number: usize,
     pub patient: usize,
     pub admitted: NaiveDateTime,
     pub discharged: NaiveDateTime,
-    pub kind: Kind,
+    pub kind: AdmissionKind,
     pub dies: bool,
     pub returns_soon: bool,
     pub codes: Vec<Code>,
 }
 
-impl Stay {
+impl SyntheticStay {
     /// Which of a published split's three lists it is in, by patient.
     pub fn part(&self) -> usize {
         [0, 1, 0, 0, 2, 0, 0][self.patient % 7]
@@ -73,34 +73,35 @@ fn days(rng: &mut Random, from: i64, to: i64) -> TimeDelta {
     TimeDelta::minutes(rng.random_range(from * 1440..to * 1440))
 }
 
-pub(super) fn stays(options: &Simulation) -> impl Iterator<Item = Stay> {
+pub(super) fn stays(options: &Simulation) -> impl Iterator<Item = SyntheticStay> {
     let frequency =
         WeightedIndex::new(Code::all(options).map(|code| 1.0 / (code.0 + 5) as f64)).expect("weights");
     let epoch = NaiveDate::from_ymd_opt(2100, 1, 1).expect("a date").into();
-    let (mut patient, mut next) = (0, None::<(NaiveDateTime, Kind)>);
+    let (mut patient, mut next) = (0, None::<(NaiveDateTime, AdmissionKind)>);
     (0..options.stays).map(move |number| {
         let rng = &mut random(options.seed, "stay", number as u64);
         let (admitted, kind) = next.take().unwrap_or_else(|| {
             patient += 1;
-            let kind = [Kind::Newborn, Kind::Elective].get(rng.random_range(0..12)).copied();
+            let kind =
+                [AdmissionKind::Newborn, AdmissionKind::Elective].get(rng.random_range(0..12)).copied();
             let epoch: NaiveDateTime = epoch;
-            (epoch + days(rng, 0, 30_000), kind.unwrap_or(Kind::Emergency))
+            (epoch + days(rng, 0, 30_000), kind.unwrap_or(AdmissionKind::Emergency))
         });
         let longest = if rng.random_bool(0.4) { 20 } else { 7 };
         let discharged = admitted + days(rng, 1, longest);
         let dies = rng.random_bool(0.12);
-        let may_return = !dies && kind != Kind::Newborn && number + 1 < options.stays;
+        let may_return = !dies && kind != AdmissionKind::Newborn && number + 1 < options.stays;
         let returns_soon = may_return && rng.random_bool(0.2);
         if returns_soon {
-            next = Some((discharged + days(rng, 1, 29), Kind::Emergency));
+            next = Some((discharged + days(rng, 1, 29), AdmissionKind::Emergency));
         } else if may_return && rng.random_bool(0.15) {
-            let kind = if rng.random_bool(0.3) { Kind::Elective } else { Kind::Emergency };
+            let kind = if rng.random_bool(0.3) { AdmissionKind::Elective } else { AdmissionKind::Emergency };
             next = Some((discharged + days(rng, 31, 400), kind));
         }
         let mut codes = Vec::new();
         for code in (0..rng.random_range(2..=12)).map(|_| Code(rng.sample(&frequency))) {
             codes.extend((!codes.contains(&code)).then_some(code));
         }
-        Stay { number, patient, admitted, discharged, kind, dies, returns_soon, codes }
+        SyntheticStay { number, patient, admitted, discharged, kind, dies, returns_soon, codes }
     })
 }

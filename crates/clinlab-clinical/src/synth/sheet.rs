@@ -16,7 +16,7 @@ use flate2::{Compression, write::GzEncoder};
 
 use super::{
     Simulation,
-    population::{Code, Stay},
+    population::{Code, SyntheticStay},
 };
 
 pub(super) struct Folder {
@@ -110,6 +110,6 @@ pub(super) fn titles(options: &Simulation, version: u8) -> impl Iterator<Item = 
 }
 
 /// The time of death, or a blank.
-pub(super) fn death_time(stay: &Stay) -> String {
+pub(super) fn death_time(stay: &SyntheticStay) -> String {
     if stay.dies { stay.discharged.to_string() } else { String::new() }
 }

@@ -34,7 +34,7 @@ static LETTERS: [u8; 256] = {
     letters
 };
 
-type Sketch = [u32; BINS];
+type MinHash = [u32; BINS];
 
 /// Disjoint sets, each known by its first member.
 pub(crate) struct Clusters(Vec<usize>);
@@ -103,7 +103,7 @@ fn for_each_run(text: &str, mut visit: impl FnMut(u64)) {
     }
 }
 
-fn sketch(text: &str) -> Sketch {
+fn sketch(text: &str) -> MinHash {
     let mut least = [EMPTY; BINS];
     for_each_run(text, |run| {
         let bin = &mut least[(run >> 32) as usize % BINS];
@@ -117,7 +117,7 @@ pub(super) fn small_sketch(text: &str) -> [u8; BINS] {
     sketch(text).map(|least| if least == EMPTY { 0 } else { 1 + (least % 255) as u8 })
 }
 
-fn estimate(a: &Sketch, b: &Sketch) -> f64 {
+fn estimate(a: &MinHash, b: &MinHash) -> f64 {
     let used = || a.iter().zip(b).filter(|&(&a, &b)| a != EMPTY || b != EMPTY);
     used().filter(|(a, b)| a == b).count() as f64 / used().count() as f64
 }
@@ -156,7 +156,7 @@ impl NearDuplicates {
         let distinct: Vec<usize> = (0..texts.len()).filter(|&index| same[index] == index).collect();
         let phase =
             Phase::begin(observer, "looking for duplicates", "steps", distinct.len() * (1 + BINS / BAND));
-        let mut sketches: Vec<Sketch> = Vec::with_capacity(distinct.len());
+        let mut sketches: Vec<MinHash> = Vec::with_capacity(distinct.len());
         for block in distinct.chunks(BLOCK) {
             sketches.par_extend(block.par_iter().map(|&index| sketch(texts[index])));
             phase.advance(block.len())?;

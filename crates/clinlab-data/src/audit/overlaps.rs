@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, hash::Hash, ops::Range};
 
-use clinlab_runs::{Cache, Digest, Leak, LeakKind, Observer, Stage};
+use clinlab_runs::{Cache, Digest, FlowStep, Leak, LeakKind, Observer};
 use clinlab_spec::Result;
 use clinlab_table::BadRows;
 use foldhash::HashMap;
@@ -33,14 +33,14 @@ pub(crate) struct Overlaps {
 }
 
 /// Compares sets by one kind of key at a time.
-struct Comparison<'a> {
+struct OverlapFinder<'a> {
     examples: Vec<&'a Example>,
     /// The training, unlabelled, validation, test and further sets, in that order.
     sets: Vec<Set<'a>>,
     found: Overlaps,
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> OverlapFinder<'a> {
     fn new(corpus: &'a Corpus, further: &'a [(String, Vec<Example>)]) -> Self {
         let [train, valid, test] = corpus.splits();
         let further = further.iter().map(|(name, examples)| (name.as_str(), &examples[..]));
@@ -189,11 +189,16 @@ fn leaked(kind: LeakKind) -> &'static str {
     }
 }
 
-fn remove(examples: &mut Vec<Example>, leaking: &BTreeMap<usize, LeakKind>, suffix: &str, stage: &mut Stage) {
+fn remove(
+    examples: &mut Vec<Example>,
+    leaking: &BTreeMap<usize, LeakKind>,
+    suffix: &str,
+    stage: &mut FlowStep,
+) {
     let mut positions = 0..;
     examples.retain(|_| positions.next().is_none_or(|position| !leaking.contains_key(&position)));
     for &kind in leaking.values() {
-        stage.exclude(&format!("{} {}{suffix}", Stage::LEAK, leaked(kind)), 1);
+        stage.exclude(&format!("{} {}{suffix}", FlowStep::LEAK, leaked(kind)), 1);
     }
 }
 
@@ -212,7 +217,7 @@ impl Overlaps {
             BadRows::from_iter(all.filter(|one| one.patient.is_none()).map(|one| &one.place))
                 .warn("a leak of patients cannot be ruled out, since the patient is blank", observer);
         }
-        let mut comparison = Comparison::new(corpus, further);
+        let mut comparison = OverlapFinder::new(corpus, further);
         comparison.compare_patients(corpus);
         comparison.compare_ids();
         comparison.compare_inputs();
@@ -232,7 +237,7 @@ impl Overlaps {
 
     /// Removes the leaking examples from `corpus`, and counts the labelled ones in `stage`. Gives the digest of which
     /// were removed, unless none was.
-    pub fn exclude(&mut self, corpus: &mut Corpus, stage: &mut Stage) -> Option<Digest> {
+    pub fn exclude(&mut self, corpus: &mut Corpus, stage: &mut FlowStep) -> Option<Digest> {
         let [train, unlabelled, valid] = &mut self.leaking;
         // Without a validation split nothing could be trained, so that leak stays, and is reported.
         let keeps_validation = valid.len() == corpus.valid.len();
@@ -243,7 +248,7 @@ impl Overlaps {
         remove(&mut corpus.train, train, "", stage);
         remove(&mut corpus.valid, valid, ", from the validation split", stage);
         if !unlabelled.is_empty() {
-            let mut notes = Stage::new("unlabelled notes", corpus.unlabelled.len());
+            let mut notes = FlowStep::new("unlabelled notes", corpus.unlabelled.len());
             remove(&mut corpus.unlabelled, unlabelled, "", &mut notes);
             corpus.flow.push(notes);
         }

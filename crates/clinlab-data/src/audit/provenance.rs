@@ -14,7 +14,7 @@ use crate::{Corpus, Example, Prepared, ids::loose};
 /// Short digests of the patients, texts and generator inputs of some examples.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Digests {
+struct DigestSets {
     patients: BTreeSet<String>,
     texts: BTreeSet<String>,
     /// Short texts of named patients, which another named patient may have by chance.
@@ -30,7 +30,7 @@ fn input_digest(example: &Example) -> Option<String> {
     example.facts.key().map(|key| Digest::of_value(&key).short().into())
 }
 
-impl Digests {
+impl DigestSets {
     fn add(&mut self, examples: &[&Example], texts_are_targets: bool) {
         self.patients
             .par_extend(examples.par_iter().filter_map(|one| one.patient.as_deref()).map(patient_digest));
@@ -107,9 +107,9 @@ fn leaks(
 #[derive(Default, Serialize, Deserialize)]
 pub struct Provenance {
     #[serde(flatten)]
-    training: Digests,
+    training: DigestSets,
     #[serde(default)]
-    validation: Digests,
+    validation: DigestSets,
     #[serde(default)]
     training_sketches: Sketches,
     /// The held-out texts that the run's audit measured exactly, and so need no estimate from the sketches.
@@ -280,7 +280,7 @@ impl Corpus {
     /// The corpus without the training and unlabelled notes that share a patient or a text with a held-out example,
     /// even where `audit.leaks` allows those.
     pub fn for_pretraining(&self) -> Cow<'_, Self> {
-        let mut held_out = Digests::default();
+        let mut held_out = DigestSets::default();
         held_out.add(&self.valid.iter().chain(&self.test).collect::<Vec<_>>(), false);
         held_out.patients.extend(self.held_out_patients.iter().map(|patient| patient_digest(patient)));
         let is_free = |note: &Example| held_out.shared_with(note).is_none();

@@ -19,11 +19,11 @@ pub(super) struct Sketches {
     /// Each sketch in hexadecimal.
     stored: BTreeSet<String>,
     #[serde(skip)]
-    index: OnceLock<Index>,
+    index: OnceLock<SketchIndex>,
 }
 
 #[derive(Default)]
-struct Index {
+struct SketchIndex {
     sketches: Vec<Sketch>,
     /// The first few sketches that have each band, by the band's number and content.
     by_band: HashMap<(usize, [u8; BAND]), Vec<usize>>,
@@ -47,8 +47,8 @@ impl Sketches {
         self.stored.extend(other.stored);
     }
 
-    fn build_index(&self) -> Index {
-        let mut index = Index::default();
+    fn build_index(&self) -> SketchIndex {
+        let mut index = SketchIndex::default();
         for sketch in self.stored.iter().filter_map(|digits| hex::FromHex::from_hex(digits).ok()) {
             for band in bands(&sketch) {
                 let members = index.by_band.entry(band).or_default();

@@ -60,7 +60,7 @@ impl IcdCodeSet {
     }
 
     /// Whether `code` has the form of this set's codes, with its dot or without.
-    pub fn admits(self, code: &str) -> bool {
+    pub fn has_form_of(self, code: &str) -> bool {
         static FORMS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
             let forms = [
                 r"((\d{3}|V\d\d)\.?\d{0,2}|E(0[0-3]\d|[89]\d\d)\.?\d?)",
@@ -90,7 +90,7 @@ mod tests {
             let system = IcdCodeSet { version, procedures };
             let dotted: Vec<_> = codes.split(' ').map(|code| system.dotted(code)).collect();
             assert_eq!(dotted.join(" "), expected);
-            assert!(dotted.iter().all(|code| system.admits(code)) && !system.admits("40"));
+            assert!(dotted.iter().all(|code| system.has_form_of(code)) && !system.has_form_of("40"));
         }
     }
 }

@@ -92,14 +92,14 @@ fn read_line(number: usize, line: &str, place: Place, blanks: &mut BadRows) -> R
 }
 
 #[derive(Deserialize)]
-struct Entry {
+struct AgendaEntry {
     title: String,
     entities: Vec<String>,
     relations: Vec<String>,
     r#abstract: String,
 }
 
-impl Entry {
+impl AgendaEntry {
     fn read(&self, number: usize, place: Place, blanks: &mut BadRows) -> Result<Example> {
         let triples: Option<_> = (self.relations.iter())
             .map(|text| {
@@ -131,7 +131,7 @@ pub fn read(path: &Path, observer: &dyn Observer) -> Result<Vec<Example>> {
 
 fn read_examples(path: &Path, blanks: &mut BadRows) -> Result<Vec<Example>> {
     if extension(path) == "json" {
-        let (entries, file): (Vec<Entry>, _) = read_json(path, "a list of AGENDA's examples")?;
+        let (entries, file): (Vec<AgendaEntry>, _) = read_json(path, "a list of AGENDA's examples")?;
         return (1..)
             .zip(&entries)
             .map(|(number, entry)| entry.read(number, file.at(number, 0), blanks))

@@ -7,7 +7,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use clinlab_runs::{Leak, LeakKind, Observer, Report, Stage};
+use clinlab_runs::{FlowStep, Leak, LeakKind, Observer, Report};
 use clinlab_spec::{Error, InputPath, Problem, Result};
 use clinlab_table::{BadRows, read_list};
 use foldhash::{HashMap, HashSet};
@@ -148,7 +148,7 @@ impl LabelRules {
         &self,
         corpus: &mut Corpus,
         schema: ExampleSchema,
-        stage: &mut Stage,
+        stage: &mut FlowStep,
         observer: &dyn Observer,
     ) -> Result<()> {
         let mut listed = self.listed()?;
@@ -158,7 +158,7 @@ impl LabelRules {
         if self.selects() || self.reads_test() {
             let counted = if self.reads_test() { usize::MAX } else { corpus.train.len() };
             let mut counts = ranked(corpus.labelled().take(counted), schema);
-            let mut distinct = Stage::new("distinct labels", ranked(corpus.labelled(), schema).len());
+            let mut distinct = FlowStep::new("distinct labels", ranked(corpus.labelled(), schema).len());
             if let Some(listed) = &listed {
                 counts.retain(|(label, _)| listed.contains(*label));
                 if counts.len() < listed.len() {

@@ -18,7 +18,7 @@ fn letters(text: &str) -> impl Iterator<Item = char> {
 }
 
 /// What is left to move between two names once their common mass has stayed where it is, which is best under a metric.
-struct Problem {
+struct TransportProblem {
     supplies: Vec<u32>,
     demands: Vec<u32>,
     costs: Vec<f64>,
@@ -26,7 +26,7 @@ struct Problem {
     total: f64,
 }
 
-impl Problem {
+impl TransportProblem {
     /// The cost if one side's mass could all go to its nearest character.
     fn lower_bound(&self) -> f64 {
         let (rows, columns) = (self.supplies.len(), self.demands.len());
@@ -77,7 +77,7 @@ impl CharacterVectors {
         ))
     }
 
-    fn problem(&self, first: &str, second: &str) -> Problem {
+    fn problem(&self, first: &str, second: &str) -> TransportProblem {
         let [ours, theirs] = [first, second].map(|name| letters(name).count() as i32);
         let mut masses = BTreeMap::<char, i32>::new();
         for letter in letters(first) {
@@ -98,7 +98,7 @@ impl CharacterVectors {
         let cost =
             |pair: Option<(&Vec<f32>, &Vec<f32>)>| pair.map_or(2.0, |(a, b)| squared_distance(a, b)).sqrt();
         let costs = from.iter().flat_map(|a| to.iter().map(move |b| cost(a.zip(*b)))).collect();
-        Problem { supplies, demands, costs, total: f64::from(ours * theirs) }
+        TransportProblem { supplies, demands, costs, total: f64::from(ours * theirs) }
     }
 
     /// Of the `candidates`, the nearest to `name` with its distance. Ties go to the first in the alphabet.
@@ -112,7 +112,7 @@ impl CharacterVectors {
             posed.map(|(problem, other, number)| (problem.lower_bound(), problem, other, number)).collect();
         posed.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut best: Option<(f64, &str, u32)> = None;
-        for (bound, Problem { supplies, demands, costs, total }, other, number) in posed {
+        for (bound, TransportProblem { supplies, demands, costs, total }, other, number) in posed {
             if best.is_some_and(|(least, ..)| bound > least + 1e-9) {
                 break;
             }

@@ -21,7 +21,7 @@ const COLUMNS: [Column; 3] = [
 ];
 
 #[derive(Deserialize)]
-struct Passage {
+struct AnnotatedPassage {
     spo_list: Vec<Vec<String>>,
 }
 
@@ -45,7 +45,7 @@ pub fn read_triples(
         let files: Vec<_> = files.iter().map(AsRef::as_ref).filter(|file| is_pubtator(file)).collect();
         pubtator::read_graph(&files, observer)?.into_iter().for_each(&mut add);
     } else if extension == "json" {
-        let (passages, _): (Vec<Passage>, _) =
+        let (passages, _): (Vec<AnnotatedPassage>, _) =
             read_json(path, "a list of CMeKG's passages, each with its `spo_list`")?;
         for (number, passage) in (1..).zip(passages) {
             for parts in passage.spo_list.iter() {

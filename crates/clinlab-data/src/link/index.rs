@@ -8,10 +8,10 @@ const MOST_ENTRIES: usize = 10_000;
 /// A longer name is linked only exactly.
 const LONGEST: usize = 200;
 
-type Run = [char; 3];
+type Ngram = [char; 3];
 
 /// Each run of three characters, counting the ends, and each Chinese character and pair.
-fn runs(name: &str) -> Vec<Run> {
+fn runs(name: &str) -> Vec<Ngram> {
     let letters: Vec<_> = [' '].into_iter().chain(name.chars()).chain([' ']).collect();
     let own = |&[before, letter, after]: &[char; 3]| match is_unspaced(letter) {
         true => [Some([letter, '\0', '\0']), Some([letter, after, '\0'])],
@@ -24,13 +24,13 @@ fn runs(name: &str) -> Vec<Run> {
     runs
 }
 
-pub struct Index {
-    names_with: HashMap<Run, Vec<u32>>,
+pub struct NgramIndex {
+    names_with: HashMap<Ngram, Vec<u32>>,
     /// Each name's number of runs.
     sizes: Vec<u16>,
 }
 
-impl Index {
+impl NgramIndex {
     pub fn new(names: &[String]) -> Self {
         let mut index = Self { names_with: HashMap::default(), sizes: Vec::new() };
         for (number, own) in (0..).zip(names.iter().map(|name| runs(name))) {
@@ -42,7 +42,7 @@ impl Index {
         index
     }
 
-    /// The zeros that [`Index::candidates`] counts in, and leaves as it found them.
+    /// The zeros that [`NgramIndex::candidates`] counts in, and leaves as it found them.
     pub fn scratch(&self) -> Vec<u16> {
         vec![0; self.sizes.len()]
     }

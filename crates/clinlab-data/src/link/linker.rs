@@ -13,13 +13,13 @@ use smart_default::SmartDefault;
 use super::{
     CharacterVectors, FuzzyLink, Links,
     graph::{Graph, fold},
-    index::Index,
+    index::NgramIndex,
 };
 use crate::Example;
 
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub(crate) struct Rules {
+pub(crate) struct LinkRules {
     /// Below 1, a keyword with no exact match takes the most similar entity that scores above this. The score is
     /// 1 / (1 + d), for the Word Mover's Distance d between their characters. MedWriter's paper uses 0.7.
     #[default(1.0)]
@@ -34,7 +34,7 @@ pub(crate) struct Rules {
     pub fuzzy_relation: String,
 }
 
-impl Rules {
+impl LinkRules {
     pub fn is_fuzzy(&self) -> bool {
         self.threshold < 1.0
     }
@@ -46,7 +46,7 @@ type Link = (u32, Option<f64>);
 /// A knowledge graph with the rules that link keywords to it. A model that was trained on linked data keeps one.
 #[derive(Serialize, Deserialize)]
 pub struct Linker {
-    pub(crate) rules: Rules,
+    pub(crate) rules: LinkRules,
     pub(crate) vectors: CharacterVectors,
     pub(crate) graph: Graph,
 }
@@ -154,7 +154,7 @@ impl Linker {
 
     /// The most similar entity of each keyword, whatever its score, so that all thresholds share the work.
     fn best_matches(&self, keywords: &[&String], observer: &dyn Observer) -> Result<Vec<Option<Link>>> {
-        let (index, mut links) = (Index::new(&self.graph.keys), Vec::new());
+        let (index, mut links) = (NgramIndex::new(&self.graph.keys), Vec::new());
         let nearest = |scratch: &mut Vec<u16>, keyword: &str| {
             let candidates = index.candidates(keyword, self.rules.candidates, scratch);
             let named = candidates.iter().map(|&entity| (entity, self.graph.keys[entity as usize].as_str()));

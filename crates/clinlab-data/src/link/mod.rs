@@ -11,6 +11,6 @@ mod transport;
 
 pub use distance::CharacterVectors;
 pub(crate) use graph::Graph;
+pub(crate) use linker::LinkRules;
 pub use linker::Linker;
-pub(crate) use linker::Rules;
 pub use report::{FuzzyLink, Links};

@@ -39,13 +39,13 @@ pub struct Links {
 }
 
 /// A cell that a spreadsheet will not take for a formula.
-fn inert(text: &str) -> String {
+fn escape_formula(text: &str) -> String {
     if text.starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.into() }
 }
 
 impl Links {
     /// What looks wrong with the links, if anything does.
-    pub(crate) fn doubt(&self) -> Option<String> {
+    pub(crate) fn warning(&self) -> Option<String> {
         let Self { keywords, exact, fuzzy, .. } = *self;
         if exact + fuzzy == 0 {
             return Some(format!(
@@ -65,7 +65,7 @@ impl Links {
             file.write_all("\u{FEFF}keyword,entity,score,uses\n".as_bytes())?;
             let mut table = csv::Writer::from_writer(file);
             self.fuzzy_links.iter().try_for_each(|it| {
-                table.serialize((inert(&it.keyword), inert(&it.entity), it.score, it.uses))
+                table.serialize((escape_formula(&it.keyword), escape_formula(&it.entity), it.score, it.uses))
             })?;
             table.flush()
         })?;

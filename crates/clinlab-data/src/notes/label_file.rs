@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use clinlab_runs::{Observer, Stage};
+use clinlab_runs::{FlowStep, Observer};
 use clinlab_spec::Result;
 use clinlab_table::{BadRows, Table};
 use foldhash::HashMap;
@@ -17,7 +17,7 @@ pub(crate) fn attach_labels(
     layout: &Layout,
     schema: ExampleSchema,
     observer: &dyn Observer,
-) -> Result<Stage> {
+) -> Result<FlowStep> {
     // A note from a folder may be listed with its extension.
     let key = |id: &str| plain(id.strip_suffix(".txt").unwrap_or(id)).to_owned();
     let mut with_id: HashMap<String, Vec<usize>> = HashMap::default();
@@ -36,7 +36,7 @@ pub(crate) fn attach_labels(
     })?;
     detector.fill(&mut rows)?;
 
-    let mut stage = Stage::new("rows of labels", rows.len());
+    let mut stage = FlowStep::new("rows of labels", rows.len());
     let (mut strays, mut clashes) = (BadRows::default(), BadRows::default());
     for row in rows {
         match with_id.get(&key(&row.id)) {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use clinlab_runs::Stage;
+use clinlab_runs::FlowStep;
 use clinlab_spec::Result;
 use clinlab_table::{BadRows, Place, is_missing};
 use foldhash::HashMap;
@@ -99,7 +99,7 @@ fn treat_blanks(
     rows: &mut Vec<Example>,
     rule: Blanks,
     what: &str,
-    stage: &mut Stage,
+    stage: &mut FlowStep,
     is_blank: fn(&Example) -> bool,
 ) -> Result<()> {
     let cause = format!("the {what} is blank");
@@ -114,8 +114,13 @@ fn treat_blanks(
 
 impl Layout {
     /// Turns the rows of `path` into examples.
-    pub(crate) fn tidy(&self, rows: &mut Vec<Example>, path: &Path, schema: ExampleSchema) -> Result<Stage> {
-        let mut stage = Stage::of_rows(path, rows.len());
+    pub(crate) fn tidy(
+        &self,
+        rows: &mut Vec<Example>,
+        path: &Path,
+        schema: ExampleSchema,
+    ) -> Result<FlowStep> {
+        let mut stage = FlowStep::of_rows(path, rows.len());
         let rule = self.repeated_ids.unwrap_or(RepeatedIds::Refuse);
         // Cleaning would take out the blank lines between joined pieces.
         let (early, late) =

@@ -17,15 +17,15 @@ pub(crate) struct Codiesp {
     root: InputPath,
     /// Which texts to read.
     #[serde(default)]
-    language: Language,
+    language: CodiespLanguage,
     /// Which codes to predict.
     #[serde(default)]
-    codes: Codes,
+    codes: CodiespCodes,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Language {
+enum CodiespLanguage {
     /// The original Spanish.
     #[default]
     Es,
@@ -35,7 +35,7 @@ enum Language {
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Codes {
+enum CodiespCodes {
     /// ICD-10-CM.
     #[default]
     Diagnoses,
@@ -61,15 +61,15 @@ impl Component for Codiesp {
 impl Codiesp {
     fn texts(&self, split: &str) -> PathBuf {
         self.root.join(split).join(match self.language {
-            Language::Es => "text_files",
-            Language::En => "text_files_en",
+            CodiespLanguage::Es => "text_files",
+            CodiespLanguage::En => "text_files_en",
         })
     }
 
     fn labels(&self, split: &str) -> PathBuf {
         self.root.join(split).join(match self.codes {
-            Codes::Diagnoses => format!("{split}D.tsv"),
-            Codes::Procedures => format!("{split}P.tsv"),
+            CodiespCodes::Diagnoses => format!("{split}D.tsv"),
+            CodiespCodes::Procedures => format!("{split}P.tsv"),
         })
     }
 
@@ -107,8 +107,8 @@ impl Source for Codiesp {
             test: self.coded_notes("test", observer)?,
             unlabelled: self.notes("background", observer)?,
             code_system: Some(match self.codes {
-                Codes::Diagnoses => CodeSystem::Icd10,
-                Codes::Procedures => CodeSystem::Icd10Procedures,
+                CodiespCodes::Diagnoses => CodeSystem::Icd10,
+                CodiespCodes::Procedures => CodeSystem::Icd10Procedures,
             }),
             ..Corpus::default()
         })

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use clinlab_runs::{Observer, Stage};
+use clinlab_runs::{FlowStep, Observer};
 use clinlab_spec::{Component, InputPath, Problem, Result};
 use foldhash::HashSet;
 use schemars::JsonSchema;
@@ -130,7 +130,7 @@ impl Webnlg {
                 seen.extend(entries.iter().map(|(category, _)| category.clone()));
             } else if split == 2 && self.test_categories != Categories::All {
                 let (mut stage, wanted) =
-                    (Stage::new("test entries", entries.len()), self.test_categories == Categories::Seen);
+                    (FlowStep::new("test entries", entries.len()), self.test_categories == Categories::Seen);
                 stage.remove(&mut entries, "not in `test_categories`", |(category, _)| {
                     seen.contains(category) != wanted
                 });

@@ -1,6 +1,6 @@
 //! MedWriter's data: keywords and abstracts, with the triples that a knowledge graph has between the keywords.
 
-use clinlab_runs::{Cache, Digest, Observer, Report, Stage};
+use clinlab_runs::{Cache, Digest, FlowStep, Observer, Report};
 use clinlab_spec::{Component, InputPath, Problem, Result};
 use clinlab_text::{Split, SplitTexts, vectors::Word2Vec};
 use schemars::JsonSchema;
@@ -10,14 +10,14 @@ use smart_default::SmartDefault;
 use super::{Paths, documents::Documents};
 use crate::{
     CharacterVectors, Corpus, Example, ExampleSchema, Layout, Linker, Links, Source, TargetKind,
-    link::{Graph, Rules},
+    link::{Graph, LinkRules},
 };
 
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Matching {
     #[serde(flatten)]
-    rules: Rules,
+    rules: LinkRules,
     /// The settings of word2vec for the characters' vectors.
     vectors: Word2Vec,
     /// Those are trained on at most about this many characters of the training texts.
@@ -95,9 +95,9 @@ impl Source for Linked {
         let mut sets: Vec<_> =
             corpus.splits_mut().into_iter().chain(further.iter_mut().map(|(_, set)| set)).collect();
         let mut examples: Vec<_> = sets.iter_mut().flat_map(|set| set.iter_mut()).collect();
-        let mut stage = Stage::new("linked examples", examples.len());
+        let mut stage = FlowStep::new("linked examples", examples.len());
         let links = linker.link_all(&mut examples, Some(cache), observer)?;
-        if let Some(doubt) = links.doubt() {
+        if let Some(doubt) = links.warning() {
             observer.report(Report::Warning(&doubt));
         }
         for examples in sets {

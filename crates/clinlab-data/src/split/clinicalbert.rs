@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{Part, SplitAssignment, SplitInput, Splitter, lot};
+use super::{Part, SplitAssignment, SplitInput, Splitter, shuffle_key};
 use crate::{Example, ExampleSchema, TargetKind, ids::plain};
 
 const CHUNK_WORDS: usize = 318;
@@ -50,7 +50,7 @@ fn held_out(size: usize, fold: usize) -> Range<usize> {
 impl Splitter for Clinicalbert {
     fn divide(&self, SplitInput { examples, schema, .. }: &SplitInput) -> Result<Vec<SplitAssignment>> {
         let mut order = Vec::from_iter(0..examples.len());
-        order.sort_by_cached_key(|&index| lot(self.seed, plain(&examples[index].id)));
+        order.sort_by_cached_key(|&index| shuffle_key(self.seed, plain(&examples[index].id)));
         let class = |index: usize| examples[index].classes(*schema).next();
         let (ours, theirs): (Vec<usize>, Vec<usize>) =
             order.iter().partition(|&&index| class(index) == class(0));

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{
-    PARTS, Part, SplitAssignment, SplitInput, Splitter, lot,
+    PARTS, Part, SplitAssignment, SplitInput, Splitter, shuffle_key,
     stratify::{Group, allocate, strata},
 };
 use crate::{
@@ -61,7 +61,10 @@ struct Draw {
 
 impl Draw {
     /// The first example of each one's group.
-    fn leaders(&self, SplitInput { examples, schema, cache, observer }: &SplitInput) -> Result<Vec<usize>> {
+    fn group_leaders(
+        &self,
+        SplitInput { examples, schema, cache, observer }: &SplitInput,
+    ) -> Result<Vec<usize>> {
         let (mut clusters, mut first_of, mut first_with) =
             (Clusters::new(examples.len()), HashMap::default(), HashMap::default());
         for (index, example) in examples.iter().enumerate().filter(|_| self.group_by != GroupBy::Row) {
@@ -111,16 +114,16 @@ impl Draw {
         }
         let strata = strata(examples, schema);
 
-        let leaders = self.leaders(pool)?;
+        let leaders = self.group_leaders(pool)?;
         let mut members = Vec::from_iter(0..examples.len());
         members.sort_by_key(|&index| leaders[index]);
         let mut members: Vec<_> = members.chunk_by(|&a, &b| leaders[a] == leaders[b]).collect();
         members.sort_by_cached_key(|group| {
             group
                 .iter()
-                .map(|&index| lot(self.seed, plain(&examples[index].id)))
+                .map(|&index| shuffle_key(self.seed, plain(&examples[index].id)))
                 .min()
-                .map(|least| lot(least, ""))
+                .map(|least| shuffle_key(least, ""))
         });
         let group = |members: &&[usize]| {
             let mut counts = BTreeMap::new();
@@ -177,7 +180,7 @@ impl Draw {
         }
         let smallest = classes.values().map(Vec::len).min().unwrap_or(0);
         for mut class in classes.into_values() {
-            class.sort_by_cached_key(|&index| lot(self.seed, plain(&examples[index].id)));
+            class.sort_by_cached_key(|&index| shuffle_key(self.seed, plain(&examples[index].id)));
             for &index in class[smallest..].iter() {
                 assignments[index] = Err("not drawn in balancing");
             }

@@ -132,7 +132,7 @@ impl Splitter for Lists {
 
 /// The examples' own order: training first, then validation, then test, as for MIMIC-II.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Order {
+pub(super) struct OrderedSplit {
     /// The validation split's share of the examples.
     #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 0.5))]
     valid_share: f64,
@@ -141,11 +141,11 @@ pub(super) struct Order {
     test_share: f64,
 }
 
-impl Component for Order {
+impl Component for OrderedSplit {
     const NAME: &'static str = "order";
 }
 
-impl Splitter for Order {
+impl Splitter for OrderedSplit {
     fn divide(&self, SplitInput { examples, .. }: &SplitInput) -> Result<Vec<SplitAssignment>> {
         let [valid, test] =
             [self.valid_share, self.test_share].map(|share| (share * examples.len() as f64).round() as usize);

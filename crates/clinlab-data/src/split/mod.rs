@@ -6,7 +6,7 @@ mod drawn;
 mod given;
 mod stratify;
 
-use clinlab_runs::{Cache, Observer, Stage, random};
+use clinlab_runs::{Cache, FlowStep, Observer, random};
 use clinlab_spec::{Catalog, Kind, Problem, Result, register};
 pub use given::part_named;
 use rand::Rng;
@@ -58,12 +58,12 @@ impl Kind for dyn Splitter {
 }
 
 pub(crate) fn register(catalog: &mut Catalog) {
-    register!(catalog, dyn Splitter: auto::Auto, drawn::Ratio, drawn::Folds, given::ByColumn, given::Lists, given::Order);
+    register!(catalog, dyn Splitter: auto::Auto, drawn::Ratio, drawn::Folds, given::ByColumn, given::Lists, given::OrderedSplit);
     register!(catalog, dyn Splitter: clinicalbert::Clinicalbert);
 }
 
 /// A place in a random order that does not depend on the order of the rows.
-fn lot(seed: u64, id: &str) -> u64 {
+fn shuffle_key(seed: u64, id: &str) -> u64 {
     random(seed, id, 0).random()
 }
 
@@ -72,7 +72,7 @@ pub(crate) fn distribute(
     pool: Vec<Example>,
     assignments: Vec<SplitAssignment>,
     corpus: &mut Corpus,
-    stage: &mut Stage,
+    stage: &mut FlowStep,
 ) {
     let held_out = pool
         .iter()

@@ -3,7 +3,7 @@
 use clinlab_data::attach_example_ids;
 use clinlab_runs::{Results, RunFolder, SetStatistics, Stored, write_with};
 use clinlab_spec::Result;
-use clinlab_tasks::Rows;
+use clinlab_tasks::JsonRows;
 
 use super::RunAttempt;
 use crate::Model;
@@ -34,7 +34,7 @@ impl RunAttempt<'_> {
         }
         let (mut results, mut projections) = (Results::default(), Vec::new());
         for (name, evaluation) in evaluations {
-            let put = |folder: &str, mut rows: Rows| {
+            let put = |folder: &str, mut rows: JsonRows| {
                 let write = |file: &mut dyn std::io::Write| {
                     rows.try_for_each(|row| writeln!(file, "{}", serde_json::Value::Object(row)))
                 };

@@ -6,10 +6,10 @@ mod start;
 use std::path::Path;
 
 use clinlab_data::{Linker, Prepared, Provenance};
-use clinlab_kernels::{Compute, Library};
+use clinlab_kernels::{Compute, LibraryInfo};
 use clinlab_runs::{
-    Attempt, Events, Gpu, History, Lease, Manifest, Observer, Outcome, Recorder, Results, RunFolder,
-    RunRequest, Status, Stored, shutdown, write_atomically,
+    Attempt, Events, Gpu, History, Lease, Manifest, Observer, Outcome, Results, RunFolder, RunRequest,
+    Status, Stored, WarningRecorder, shutdown, write_atomically,
 };
 use clinlab_spec::{Error, ErrorKind, Result};
 use clinlab_train::{RunContext, TrainOutput, has_sound_checkpoint};
@@ -38,7 +38,7 @@ impl Experiment {
         {
             return Ok(outcome);
         }
-        let recorder = Recorder::new(observer);
+        let recorder = WarningRecorder::new(observer);
         compute.install(|| {
             let data = self.load(&request.plan, &request.runs.cache(), &recorder)?;
             let mut manifest = manifest_for(request, &data, &mut folder, observer)?;
@@ -69,7 +69,7 @@ impl Experiment {
 }
 
 fn attempt_on(compute: &Compute) -> Attempt {
-    let version = |library: &Option<Library>| library.as_ref().map(|it| it.version.clone());
+    let version = |library: &Option<LibraryInfo>| library.as_ref().map(|it| it.version.clone());
     let gpu = compute.gpu().map(|facts| Gpu {
         card: facts.card.clone().unwrap_or_default(),
         driver: facts.driver.clone(),
@@ -86,7 +86,7 @@ struct RunAttempt<'a> {
     request: &'a RunRequest,
     data: &'a Prepared,
     compute: &'a Compute,
-    recorder: &'a Recorder<'a>,
+    recorder: &'a WarningRecorder<'a>,
     folder: RunFolder,
     manifest: Manifest,
     history: History,

@@ -2,7 +2,8 @@
 
 use clinlab_data::Prepared;
 use clinlab_runs::{
-    Damage, Digest, Manifest, Observer, Outcome, Report, Results, RunFolder, RunRequest, Stage, Status, nonce,
+    Damage, Digest, FlowStep, Manifest, Observer, Outcome, Report, Results, RunFolder, RunRequest, Status,
+    nonce,
 };
 use clinlab_spec::{Error, Result};
 
@@ -116,7 +117,8 @@ fn manifest_of_earlier_version(
     data: &Prepared,
     folder: &RunFolder,
 ) -> Result<Manifest> {
-    let sizes = |flow: &[Stage]| -> Vec<_> { flow.iter().map(|stage| (stage.count, stage.kept())).collect() };
+    let sizes =
+        |flow: &[FlowStep]| -> Vec<_> { flow.iter().map(|stage| (stage.count, stage.kept())).collect() };
     let has_our_examples = |manifest: &Manifest| {
         let (theirs, ours) = (&manifest.preparation, &data.preparation);
         // Only a run that has been evaluated has fingerprints.

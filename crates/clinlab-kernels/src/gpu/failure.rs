@@ -95,7 +95,7 @@ pub(crate) fn watch_device_threads() {
 }
 
 /// The failure of the GPU behind an unwinding with this `payload`, if there is one.
-pub(crate) fn behind(payload: &(dyn Any + Send)) -> Option<DeviceError> {
+pub(crate) fn from_panic(payload: &(dyn Any + Send)) -> Option<DeviceError> {
     // burn's own reads, which a plug-in may use, panic with CubeCL's account.
     let text = text_of(payload);
     let of_burn =
@@ -107,7 +107,7 @@ pub(crate) fn behind(payload: &(dyn Any + Send)) -> Option<DeviceError> {
 pub(crate) fn catch<T>(device: &Device, work: impl FnOnce() -> T) -> Result<T, DeviceError> {
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     let result =
-        outcome.map_err(|payload| behind(&*payload).unwrap_or_else(|| panic::resume_unwind(payload)));
+        outcome.map_err(|payload| from_panic(&*payload).unwrap_or_else(|| panic::resume_unwind(payload)));
     release_memory(device);
     result
 }

@@ -86,13 +86,13 @@ fn map_backward_kernel(input: &[f32], upstream: &[f32], output: &mut [f32], #[co
 }
 
 pub(crate) fn map(input: &Buffer, function: Function) -> Buffer {
-    let output = input.beside::<2>(input.dims());
+    let output = input.new_empty::<2>(input.dims());
     map_kernel::launch(input.client(), grid(input), block(), input.argument(), output.argument(), function);
     output
 }
 
 pub(crate) fn map_backward(input: &Buffer, upstream: Matrix, slope: Function) -> Matrix {
-    let (upstream, output) = (Buffer::new(upstream), input.beside::<2>(input.dims()));
+    let (upstream, output) = (Buffer::new(upstream), input.new_empty::<2>(input.dims()));
     let [values, gradients, result] = [input, &upstream, &output].map(Buffer::argument);
     map_backward_kernel::launch(input.client(), grid(input), block(), values, gradients, result, slope);
     output.into_matrix()
@@ -122,6 +122,6 @@ impl Buffer {
     }
 
     pub fn zeros_beside<const D: usize>(&self, shape: [usize; D]) -> Self {
-        fill_with_zeros(self.beside(shape))
+        fill_with_zeros(self.new_empty(shape))
     }
 }

@@ -86,7 +86,7 @@ impl View {
         if precision != Precision::Bf16 {
             return self;
         }
-        let (input, output) = (&self.buffer, self.buffer.beside([self.buffer.len().div_ceil(2)]));
+        let (input, output) = (&self.buffer, self.buffer.new_empty([self.buffer.len().div_ceil(2)]));
         to_bf16_kernel::launch(
             input.client(),
             per_value(output.len()),
@@ -158,7 +158,7 @@ impl View {
     /// `self · right` as a new matrix, or a batch of them.
     pub fn times<const D: usize>(&self, right: &Self, precision: Precision) -> Buffer {
         let shape = [self.shape[0], self.shape[1], right.shape[2]];
-        let output = self.buffer.beside::<D>(std::array::from_fn(|dim| shape[3 - D + dim]));
+        let output = self.buffer.new_empty::<D>(std::array::from_fn(|dim| shape[3 - D + dim]));
         Self::new(&output, shape).set_product(self, right, precision);
         output
     }

@@ -36,7 +36,7 @@ fn checked(open: impl FnOnce() -> Device + panic::UnwindSafe, remedy: String) ->
     let cause = match outcome {
         Ok(Ok(device)) => return Ok(device),
         Ok(Err(what)) => format!("{what} gave a wrong answer on it"),
-        Err(payload) => match failure::behind(&*payload) {
+        Err(payload) => match failure::from_panic(&*payload) {
             Some(DeviceError::OutOfMemory) => {
                 let remedy = "`nvidia-smi` shows the processes that hold it; end them, or choose another GPU";
                 return Err(DeviceError::Unusable {

@@ -49,7 +49,7 @@ pub(crate) fn sum_columns(input: &Buffer, factors: Option<&Buffer>) -> Buffer {
     let [rows, width] = input.dims();
     let band_rows = rows.div_ceil(BANDS).max(BANDS);
     let bands = rows.div_ceil(band_rows);
-    let sums = input.beside([bands, width]);
+    let sums = input.new_empty([bands, width]);
     column_sums_kernel::launch(
         input.client(),
         CubeCount::Static(width.div_ceil(WARP) as u32, bands as u32, 1),
@@ -85,7 +85,7 @@ fn row_sums_kernel(input: &[f32], sums: &mut [f32], width: usize) {
 pub(crate) fn row_sums(input: Matrix) -> Matrix {
     let [rows, width] = input.dims();
     let input = Buffer::new(input);
-    let (sums, (blocks, threads)) = (input.beside([rows, 1]), per_row(rows, THREADS));
+    let (sums, (blocks, threads)) = (input.new_empty([rows, 1]), per_row(rows, THREADS));
     row_sums_kernel::launch(input.client(), blocks, threads, input.argument(), sums.argument(), width);
     sums.into_matrix()
 }

@@ -3,9 +3,9 @@
 use super::mean;
 
 /// Each label's hits, misses and false alarms.
-pub struct Counts(Vec<[u32; 3]>);
+pub struct ConfusionCounts(Vec<[u32; 3]>);
 
-impl Counts {
+impl ConfusionCounts {
     /// From rows in the form of [`Formula::MacroF1`](crate::Formula::MacroF1), each with how often it stands.
     pub fn of_labels<'a>(labels: usize, rows: impl Iterator<Item = (&'a [f64], u32)>) -> Self {
         let mut counts = vec![[0; 3]; labels];

@@ -2,7 +2,7 @@
 
 /// The counts around one score that a positive has.
 #[derive(Clone, Copy, Default)]
-struct Level {
+struct ThresholdCounts {
     score: f64,
     positives_above: f64,
     positives_at: f64,
@@ -10,7 +10,7 @@ struct Level {
     negatives_at: f64,
 }
 
-impl Level {
+impl ThresholdCounts {
     fn precision_above(&self) -> f64 {
         let above = self.positives_above + self.negatives_above;
         if above == 0.0 { 1.0 } else { self.positives_above / above }
@@ -27,7 +27,7 @@ impl Level {
 
 /// Only the positives are sorted, since with thousands of labels they are few.
 pub struct Curve {
-    levels: Vec<Level>,
+    levels: Vec<ThresholdCounts>,
     positives: f64,
     negatives: f64,
 }
@@ -38,7 +38,7 @@ impl Curve {
         scores.sort_unstable_by(|a, b| b.total_cmp(a));
         scores.dedup();
         // One more level takes the negatives that lie below every positive.
-        let mut levels = vec![Level::default(); scores.len() + 1];
+        let mut levels = vec![ThresholdCounts::default(); scores.len() + 1];
         for (score, positive) in pairs {
             let index = scores.partition_point(|&level| level > score);
             match (positive, scores.get(index) == Some(&score)) {
@@ -60,19 +60,20 @@ impl Curve {
         Self { levels, positives: positives + missed as f64, negatives }
     }
 
-    fn mean_over_positives(&self, value: impl Fn(&Level) -> f64) -> Option<f64> {
+    fn mean_over_positives(&self, value: impl Fn(&ThresholdCounts) -> f64) -> Option<f64> {
         let sum = self.levels.iter().fold(0.0, |sum, level| sum + level.positives_at * value(level));
         (self.positives > 0.0).then(|| sum / self.positives)
     }
 
     pub fn roc_area(&self) -> Option<f64> {
-        let outranked =
-            |level: &Level| 1.0 - (level.negatives_above + level.negatives_at / 2.0) / self.negatives;
+        let outranked = |level: &ThresholdCounts| {
+            1.0 - (level.negatives_above + level.negatives_at / 2.0) / self.negatives
+        };
         self.mean_over_positives(outranked).filter(|_| self.negatives > 0.0)
     }
 
     pub fn average_precision(&self) -> Option<f64> {
-        self.mean_over_positives(Level::precision)
+        self.mean_over_positives(ThresholdCounts::precision)
     }
 
     pub fn trapezoid_area(&self) -> Option<f64> {
@@ -81,7 +82,7 @@ impl Curve {
 
     /// The lowest score that is predicted when F1 is at its best. No threshold lets a score of zero through.
     pub fn lowest_score_at_best_f1(&self) -> Option<f64> {
-        let f1 = |level: &Level| {
+        let f1 = |level: &ThresholdCounts| {
             let predicted = level.found() + level.negatives_above + level.negatives_at;
             2.0 * level.found() / (predicted + self.positives)
         };
@@ -91,6 +92,6 @@ impl Curve {
 
     pub fn recall_at_80(&self) -> Option<f64> {
         let precise = self.levels.iter().rfind(|level| level.precision() > 0.799_999);
-        (self.positives > 0.0).then(|| precise.map_or(0.0, Level::found) / self.positives)
+        (self.positives > 0.0).then(|| precise.map_or(0.0, ThresholdCounts::found) / self.positives)
     }
 }

@@ -10,7 +10,7 @@ pub(crate) use bleu::corpus_bleu;
 pub(crate) use calibration::calibration_error;
 pub(crate) use correlation::r_squared;
 pub use correlation::{pearson, spearman};
-pub(crate) use counts::Counts;
+pub(crate) use counts::ConfusionCounts;
 pub(crate) use curve::Curve;
 
 pub(crate) fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {

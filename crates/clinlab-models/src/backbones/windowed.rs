@@ -23,13 +23,13 @@ pub struct Windowed<B> {
 }
 
 /// The windows of a batch of texts.
-struct Windows {
+struct TextWindows {
     tokens: Vec<Vec<u32>>,
     /// The windows of each text.
     by_text: Spans,
 }
 
-impl Windows {
+impl TextWindows {
     fn sequences(&self) -> Vec<Sequence<'_>> {
         self.tokens.iter().map(|tokens| Sequence::new(tokens)).collect()
     }
@@ -47,7 +47,7 @@ impl<B> Windowed<B> {
         self.length - 2
     }
 
-    fn cut(&self, texts: &[Sequence], mark_ends_only: bool) -> Windows {
+    fn cut(&self, texts: &[Sequence], mark_ends_only: bool) -> TextWindows {
         let mut tokens = Vec::new();
         let mut counts = Vec::new();
         for text in texts {
@@ -61,7 +61,7 @@ impl<B> Windowed<B> {
             }
             counts.push(tokens.len() - before);
         }
-        Windows { tokens, by_text: Spans::new(counts) }
+        TextWindows { tokens, by_text: Spans::new(counts) }
     }
 }
 

@@ -8,18 +8,18 @@ use crate::{Embedding, EmbeddingContext, TableOptions};
 
 /// Vectors from a word2vec (text or binary) or GloVe file. A word that it lacks starts at random.
 #[derive(Deserialize, JsonSchema)]
-pub struct File {
+pub struct FileEmbedding {
     /// The file, which may be gzipped.
     path: InputPath,
     #[serde(flatten)]
     options: TableOptions,
 }
 
-impl Component for File {
+impl Component for FileEmbedding {
     const NAME: &'static str = "file";
 }
 
-impl Embedding for File {
+impl Embedding for FileEmbedding {
     fn vectors(&self, embedding_context: EmbeddingContext) -> Result<Array> {
         let table =
             read_vectors(&self.path, embedding_context.vocabulary.tokens(), embedding_context.observer)?;

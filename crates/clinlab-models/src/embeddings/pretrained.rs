@@ -10,18 +10,18 @@ use crate::{Embedding, EmbeddingContext, TableOptions, WEIGHTS_FILE, table_in};
 
 /// The vectors that another run learnt. A word that it lacks starts at random.
 #[derive(Deserialize, JsonSchema)]
-pub struct Pretrained {
+pub struct PretrainedEmbedding {
     /// A run's model folder, or the spec that makes it: { from = "pretrain.toml" }.
     weights: InputPath,
     #[serde(flatten)]
     options: TableOptions,
 }
 
-impl Component for Pretrained {
+impl Component for PretrainedEmbedding {
     const NAME: &'static str = "pretrained";
 }
 
-impl Embedding for Pretrained {
+impl Embedding for PretrainedEmbedding {
     fn vectors(&self, embedding_context: EmbeddingContext) -> Result<Array> {
         let (words, path) = (stored_tokens(&self.weights)?, self.weights.join(WEIGHTS_FILE));
         let (mut stored, ()) = Tensors::load(&path)?;

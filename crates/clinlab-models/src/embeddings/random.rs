@@ -10,7 +10,7 @@ use crate::{Embedding, EmbeddingContext, TableOptions};
 /// Vectors drawn from a normal distribution.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Random {
+pub struct RandomEmbedding {
     /// The length of a vector.
     #[default(100)]
     #[schemars(range(min = 1, max = 4096))]
@@ -23,11 +23,11 @@ pub struct Random {
     options: TableOptions,
 }
 
-impl Component for Random {
+impl Component for RandomEmbedding {
     const NAME: &'static str = "random";
 }
 
-impl Embedding for Random {
+impl Embedding for RandomEmbedding {
     fn vectors(&self, embedding_context: EmbeddingContext) -> Result<Array> {
         let shape = [embedding_context.vocabulary.tokens().len(), self.dimensions];
         clinlab_runs::check_memory_for_vectors(shape)?;

@@ -12,7 +12,7 @@ use crate::{EncoderLayer, States, VectorEncoder};
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Padding {
+enum ConvolutionPadding {
     /// One output for each token.
     Same,
     /// Half a window of zeros at each end, which gives an even window one more output.
@@ -34,11 +34,11 @@ pub struct CnnConfig {
     #[schemars(range(min = 1, max = 256))]
     window: usize,
     /// What happens at the ends of a note.
-    #[default(Padding::Same)]
-    padding: Padding,
+    #[default(ConvolutionPadding::Same)]
+    padding: ConvolutionPadding,
     /// The function applied to each output.
-    #[default(Activation::Tanh)]
-    activation: Activation,
+    #[default(CnnActivation::Tanh)]
+    activation: CnnActivation,
 }
 
 impl Component for CnnConfig {
@@ -49,23 +49,25 @@ impl Component for CnnConfig {
 impl CnnConfig {
     /// Over whole windows only, with ReLU.
     pub(crate) fn unpadded(filters: usize, window: usize) -> Self {
-        Self { filters, window, padding: Padding::None, activation: Activation::Relu }
+        Self { filters, window, padding: ConvolutionPadding::None, activation: CnnActivation::Relu }
     }
 
     /// As in CAML.
     pub(crate) fn half_padded(filters: usize, window: usize) -> Self {
-        Self { filters, window, padding: Padding::Half, activation: Activation::Tanh }
+        Self { filters, window, padding: ConvolutionPadding::Half, activation: CnnActivation::Tanh }
     }
 
     /// The number of zeros before a note.
     fn before(&self) -> usize {
-        if matches!(self.padding, Padding::None) { 0 } else { self.window / 2 }
+        if matches!(self.padding, ConvolutionPadding::None) { 0 } else { self.window / 2 }
     }
 
     fn outputs(&self, tokens: usize) -> usize {
         match self.padding {
-            Padding::Same => tokens,
-            Padding::Half | Padding::None => (tokens + 2 * self.before()).max(self.window) - self.window + 1,
+            ConvolutionPadding::Same => tokens,
+            ConvolutionPadding::Half | ConvolutionPadding::None => {
+                (tokens + 2 * self.before()).max(self.window) - self.window + 1
+            }
         }
     }
 }
@@ -106,14 +108,14 @@ impl EncoderLayer for Cnn {
 /// A function applied to each value.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Activation {
+enum CnnActivation {
     /// The hyperbolic tangent.
     Tanh,
     /// The positive part.
     Relu,
 }
 
-impl Activation {
+impl CnnActivation {
     fn apply(self, input: Matrix) -> Matrix {
         match self {
             Self::Tanh => tanh(input),

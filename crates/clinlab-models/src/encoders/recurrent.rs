@@ -1,4 +1,4 @@
-use clinlab_kernels::{Cell, recur};
+use clinlab_kernels::{RecurrentCell, recur};
 use clinlab_nn::{Builder, Dense, Init, Parameter, Pass};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
@@ -9,7 +9,7 @@ use crate::{EncoderLayer, States, VectorEncoder};
 
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-struct Sizes {
+struct RnnSizes {
     /// The number of units in each direction.
     #[default(256)]
     #[schemars(range(min = 1, max = 2048))]
@@ -27,7 +27,7 @@ struct Sizes {
 #[derive(Deserialize, JsonSchema)]
 pub struct BiLstmConfig {
     #[serde(flatten)]
-    sizes: Sizes,
+    sizes: RnnSizes,
 }
 
 impl Component for BiLstmConfig {
@@ -37,7 +37,7 @@ impl Component for BiLstmConfig {
 
 impl VectorEncoder for BiLstmConfig {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
-        Box::new(Rnn::new(Cell::Lstm, 2, &self.sizes, width, builder))
+        Box::new(Rnn::new(RecurrentCell::Lstm, 2, &self.sizes, width, builder))
     }
 
     fn final_states(&self) -> Option<usize> {
@@ -49,13 +49,13 @@ impl VectorEncoder for BiLstmConfig {
 #[derive(Deserialize, JsonSchema)]
 pub struct BiGruConfig {
     #[serde(flatten)]
-    sizes: Sizes,
+    sizes: RnnSizes,
 }
 
 impl BiGruConfig {
     /// One layer, with no dropout.
     pub(crate) fn plain(width: usize, hidden: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
-        Self { sizes: Sizes { hidden, ..Sizes::default() } }.build(width, builder)
+        Self { sizes: RnnSizes { hidden, ..RnnSizes::default() } }.build(width, builder)
     }
 }
 
@@ -66,7 +66,7 @@ impl Component for BiGruConfig {
 
 impl VectorEncoder for BiGruConfig {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
-        Box::new(Rnn::new(Cell::Gru, 2, &self.sizes, width, builder))
+        Box::new(Rnn::new(RecurrentCell::Gru, 2, &self.sizes, width, builder))
     }
 
     fn final_states(&self) -> Option<usize> {
@@ -78,7 +78,7 @@ impl VectorEncoder for BiGruConfig {
 #[derive(Deserialize, JsonSchema)]
 pub struct GruConfig {
     #[serde(flatten)]
-    sizes: Sizes,
+    sizes: RnnSizes,
 }
 
 impl Component for GruConfig {
@@ -88,7 +88,7 @@ impl Component for GruConfig {
 
 impl VectorEncoder for GruConfig {
     fn build(&self, width: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
-        Box::new(Rnn::new(Cell::Gru, 1, &self.sizes, width, builder))
+        Box::new(Rnn::new(RecurrentCell::Gru, 1, &self.sizes, width, builder))
     }
 
     fn final_states(&self) -> Option<usize> {
@@ -98,7 +98,7 @@ impl VectorEncoder for GruConfig {
 
 /// One layer that reads forwards only, with no dropout.
 pub(super) fn plain_lstm(width: usize, hidden: usize, builder: &mut Builder) -> Box<dyn EncoderLayer> {
-    Box::new(Rnn::new(Cell::Lstm, 1, &Sizes { hidden, ..Sizes::default() }, width, builder))
+    Box::new(Rnn::new(RecurrentCell::Lstm, 1, &RnnSizes { hidden, ..RnnSizes::default() }, width, builder))
 }
 
 /// Each matrix holds the forward direction's gates, then the backward direction's.
@@ -109,7 +109,7 @@ struct RnnLayer {
 }
 
 struct Rnn {
-    cell: Cell,
+    cell: RecurrentCell,
     directions: usize,
     layers: Vec<RnnLayer>,
     width: usize,
@@ -117,8 +117,14 @@ struct Rnn {
 }
 
 impl Rnn {
-    fn new(cell: Cell, directions: usize, sizes: &Sizes, input_width: usize, builder: &mut Builder) -> Self {
-        let &Sizes { hidden, layers, dropout } = sizes;
+    fn new(
+        cell: RecurrentCell,
+        directions: usize,
+        sizes: &RnnSizes,
+        input_width: usize,
+        builder: &mut Builder,
+    ) -> Self {
+        let &RnnSizes { hidden, layers, dropout } = sizes;
         let (gates, init) = (directions * cell.gates() * hidden, Init::fan_in(hidden));
         let layers = (0..layers).map(|index| {
             let inputs = if index == 0 { input_width } else { directions * hidden };
@@ -148,7 +154,7 @@ impl EncoderLayer for Rnn {
             values = pass.dropout(values, self.dropout);
         }
         let states = States::new(values, spans);
-        let last = (self.directions == 1).then(|| states.lasts());
+        let last = (self.directions == 1).then(|| states.last_rows());
         states.with_summary(last)
     }
 }

@@ -53,17 +53,17 @@ impl Component for GraphTransformerConfig {
 }
 
 #[derive(Clone, Copy)]
-enum Kind {
+enum VertexKind {
     Entity,
     Global,
     Relation,
     Reverse,
 }
 
-const KINDS: usize = Kind::Reverse as usize + 1;
+const KINDS: usize = VertexKind::Reverse as usize + 1;
 
 struct Vertex<'a> {
-    kind: Kind,
+    kind: VertexKind,
     name: Option<&'a Name>,
     /// The vertices that the vertex attends to, itself among them.
     neighbours: Vec<usize>,
@@ -75,14 +75,15 @@ fn levi_graph(prompt: &Prompt, edges: Edges) -> Vec<Vertex<'_>> {
     let (mut entities, mut triples) = (prompt.entities.clone(), prompt.triples.clone());
     entities.sort_unstable();
     triples.sort_unstable();
-    let relations =
-        triples.iter().flat_map(|triple| [Kind::Relation, Kind::Reverse].map(|kind| (kind, Some(triple[1]))));
+    let relations = triples
+        .iter()
+        .flat_map(|triple| [VertexKind::Relation, VertexKind::Reverse].map(|kind| (kind, Some(triple[1]))));
     let all = entities
         .iter()
-        .map(|&name| (Kind::Entity, Some(name)))
-        .chain([(Kind::Global, None)])
+        .map(|&name| (VertexKind::Entity, Some(name)))
+        .chain([(VertexKind::Global, None)])
         .chain(relations);
-    let vertex = |(own, (kind, name)): (usize, (Kind, Option<usize>))| Vertex {
+    let vertex = |(own, (kind, name)): (usize, (VertexKind, Option<usize>))| Vertex {
         kind,
         name: name.map(|name| &prompt.names[name]),
         neighbours: vec![own],
@@ -112,7 +113,7 @@ impl GraphEncoder for GraphTransformerConfig {
             let mut dense = |name, inputs, outputs| {
                 Dense::new(builder, name, inputs, outputs, Init::xavier(inputs, outputs))
             };
-            Block {
+            GraphAttentionBlock {
                 qkv: dense("attention", width, 3 * width),
                 fc1: dense("widening", width, self.feed_forward),
                 fc2: dense("narrowing", self.feed_forward, width),
@@ -136,7 +137,7 @@ impl GraphEncoder for GraphTransformerConfig {
     }
 }
 
-struct Block {
+struct GraphAttentionBlock {
     qkv: Dense,
     fc1: Dense,
     fc2: Dense,
@@ -146,7 +147,7 @@ struct Block {
 struct GraphTransformer {
     names: Box<dyn EncoderLayer>,
     kinds: Parameter,
-    blocks: Vec<Block>,
+    blocks: Vec<GraphAttentionBlock>,
     heads: usize,
     dropout: f64,
     edges: Edges,
@@ -203,10 +204,10 @@ impl GraphLayer for GraphTransformer {
         let globals = spans.iter().zip(prompts).map(|(span, prompt)| span.start + prompt.entities.len());
         let summary = gather(values.clone(), RowMap::picking(spans.rows(), globals));
         let slot = |row: usize| match vertices[row].kind {
-            Kind::Entity | Kind::Relation => {
+            VertexKind::Entity | VertexKind::Relation => {
                 vertices[row].name.map(|it| Slot { symbol: it.whole, name: it.whole, rows: row..row + 1 })
             }
-            Kind::Global | Kind::Reverse => None,
+            VertexKind::Global | VertexKind::Reverse => None,
         };
         let slots = spans.iter().map(|span| span.filter_map(slot).collect()).collect();
         Memory::new(States::new(values, spans), summary, slots)

@@ -11,7 +11,7 @@ use crate::{EncoderLayer, encoders::BiGruConfig};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Order {
+enum TripleOrder {
     /// In the order of the triples' subjects among the keywords, and otherwise as they were given.
     #[default]
     Keywords,
@@ -26,7 +26,7 @@ enum Order {
 #[serde(default)]
 pub struct LinearisedConfig {
     /// The order of the triples.
-    order: Order,
+    order: TripleOrder,
 }
 
 impl Component for LinearisedConfig {
@@ -38,18 +38,18 @@ impl Component for LinearisedConfig {
 const ROLES: usize = 4;
 
 /// Each name with its role.
-fn linearise(prompt: &Prompt, order: Order) -> Vec<(usize, usize)> {
+fn linearise(prompt: &Prompt, order: TripleOrder) -> Vec<(usize, usize)> {
     let is_lone =
         |name: &&usize| prompt.triples.iter().all(|[subject, _, object]| subject != *name && object != *name);
     let triples = prompt.triples.iter().map(|triple| triple.iter().copied().zip(0..).collect::<Vec<_>>());
     let mut parts: Vec<_> =
         triples.chain(prompt.entities.iter().filter(is_lone).map(|&name| vec![(name, ROLES - 1)])).collect();
-    if order != Order::Given {
+    if order != TripleOrder::Given {
         parts.sort_by_cached_key(|part| {
             prompt.keywords.iter().position(|&keyword| keyword == part[0].0).unwrap_or(usize::MAX)
         });
     }
-    if let Some(text) = prompt.mentions.as_ref().filter(|_| order == Order::Reference) {
+    if let Some(text) = prompt.mentions.as_ref().filter(|_| order == TripleOrder::Reference) {
         let place = |name: usize| {
             text.iter().position(|&symbol| symbol == prompt.names[name].whole).unwrap_or(usize::MAX)
         };
@@ -70,12 +70,12 @@ impl GraphEncoder for LinearisedConfig {
     }
 
     fn reads_reference(&self) -> bool {
-        self.order == Order::Reference
+        self.order == TripleOrder::Reference
     }
 }
 
 struct Linearised {
-    order: Order,
+    order: TripleOrder,
     roles: Parameter,
     encoder: Box<dyn EncoderLayer>,
 }
@@ -109,7 +109,7 @@ mod tests {
         let subjects =
             |order| linearise(&prompt, order).iter().step_by(3).map(|&(name, _)| name).collect::<Vec<_>>();
         assert_eq!(
-            [Order::Given, Order::Keywords, Order::Reference].map(subjects),
+            [TripleOrder::Given, TripleOrder::Keywords, TripleOrder::Reference].map(subjects),
             [[0, 1, 2], [1, 0, 2], [2, 1, 0]]
         );
     }

@@ -85,7 +85,7 @@ impl Seq2Seq {
 
     /// Minus the log-probability of each symbol of each text, and of its end: `[symbols + texts, 1]`.
     pub fn cross_entropy(&self, pass: &Pass, prompts: &[&Prompt], texts: &[&[u32]]) -> Matrix {
-        let ways = self.begin(pass, prompts).ways(texts);
+        let ways = self.begin(pass, prompts).route_log_probabilities(texts);
         let likeliest = ways.clone().without_autodiff().max_dim(1);
         -((ways - likeliest.clone()).exp().sum_dim(1).log() + likeliest)
     }
@@ -94,7 +94,8 @@ impl Seq2Seq {
     pub fn copies(&self, pass: &Pass, prompt: &Prompt, text: &[u32]) -> Vec<Option<Copied>> {
         let prompts = [prompt];
         let cache = self.begin(pass, &prompts);
-        let (slots, shares) = (&cache.slots[0], to_values(&softmax(cache.ways(&[text]), 1)));
+        let (slots, shares) =
+            (&cache.slots[0], to_values(&softmax(cache.route_log_probabilities(&[text]), 1)));
         shares
             .chunks(1 + slots.len())
             .take(text.len())
@@ -113,7 +114,7 @@ impl Seq2Seq {
 impl DecoderCache<'_> {
     /// For each symbol of each text, and for its end, the log-probability of writing it from the vocabulary and then
     /// of copying it from each slot.
-    fn ways(&self, texts: &[&[u32]]) -> Matrix {
+    fn route_log_probabilities(&self, texts: &[&[u32]]) -> Matrix {
         let DecoderOutput { logits, routes, .. } =
             self.read(&texts.iter().map(|text| [&[BOUNDARY], *text].concat()).collect::<Vec<_>>());
         let [rows, width] = routes.dims();

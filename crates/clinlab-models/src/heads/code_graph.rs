@@ -8,7 +8,7 @@ use smart_default::SmartDefault;
 
 use super::{
     output::PerLabel,
-    titles::{Bridge, mean_vectors},
+    titles::{OptionalProjection, mean_vectors},
 };
 use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset, encoders::DenseCnnConfig};
 
@@ -54,7 +54,7 @@ impl Head for CodeGraphConfig {
             parents: RowMap::picking(parents.len(), parents.iter().copied()),
             children,
             convolutions,
-            bridge: Bridge::new(builder, before, width),
+            bridge: OptionalProjection::new(builder, before, width),
             output: PerLabel::new(builder, width, &[], count, Init::xavier(width, count)),
             count,
             dropout: self.dropout,
@@ -76,7 +76,7 @@ struct CodeGraph {
     children: Vec<Vec<usize>>,
     /// Each reads a node, its parent and the mean of its children, laid end to end.
     convolutions: Vec<Dense>,
-    bridge: Bridge,
+    bridge: OptionalProjection,
     output: PerLabel,
     count: usize,
     dropout: f64,

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::titles::{Bridge, Texts};
+use super::titles::{OptionalProjection, Texts};
 use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset};
 
 /// C-MemNN: a note's mean state reads a memory with a slot for each label, several times over. Each earlier state
@@ -54,7 +54,7 @@ impl Head for CondensedMemoryConfig {
             })
             .collect();
         Box::new(CondensedMemory {
-            bridge: Bridge::new(builder, input.width, width),
+            bridge: OptionalProjection::new(builder, input.width, width),
             keys: Texts::new(builder, "keys", &labels.texts, vectors),
             values: Texts::new(builder, "values", &labels.titles[..count], vectors),
             hops,
@@ -88,7 +88,7 @@ impl Hop {
 }
 
 struct CondensedMemory {
-    bridge: Bridge,
+    bridge: OptionalProjection,
     keys: Texts,
     values: Texts,
     hops: Vec<Hop>,

@@ -14,7 +14,7 @@ use crate::{
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Combine {
+enum PenaltyReduction {
     /// The sum over the true labels, as in the authors' code.
     #[default]
     Sum,
@@ -32,7 +32,7 @@ pub struct DrCamlConfig {
     #[schemars(extend("exclusiveMinimum" = 0))]
     title_weight: f64,
     /// What is taken of the distances of a note's true labels.
-    combine: Combine,
+    combine: PenaltyReduction,
     /// The number of a title's tokens that a filter sees.
     #[default(10)]
     #[schemars(range(min = 1, max = 256))]
@@ -120,7 +120,8 @@ impl HeadLayer for DrCaml {
     fn penalty(&self, pass: &Pass, truth: &[&[usize]]) -> Option<Matrix> {
         let mut shares = BTreeMap::<usize, f32>::new();
         for own in truth {
-            let share = if self.options.combine == Combine::Mean { (own.len() as f32).recip() } else { 1.0 };
+            let share =
+                if self.options.combine == PenaltyReduction::Mean { (own.len() as f32).recip() } else { 1.0 };
             for &label in own.iter() {
                 *shares.entry(label).or_default() += share;
             }

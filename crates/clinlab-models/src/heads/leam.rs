@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::titles::{Bridge, mean_vectors};
+use super::titles::{OptionalProjection, mean_vectors};
 use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset};
 
 /// LEAM: labels are vectors among the words, starting from their titles. A note is pooled into one vector, in
@@ -53,11 +53,13 @@ impl Head for LeamConfig {
         let hidden = HiddenLayers::new(builder, vectors.shape[1], &self.hidden_layers, self.dropout);
         Box::new(Leam {
             options: self.clone(),
-            bridge: Bridge::new(builder, width, vectors.shape[1]),
+            bridge: OptionalProjection::new(builder, width, vectors.shape[1]),
             labels: builder.given("labels", mean_vectors(&labels.titles[..count], vectors), true),
             phrases: match self.mix_labels {
-                true => Phrases::Mixed(Convolution::new(builder, "phrases", [count; 2], self.window, None)),
-                false => Phrases::Apart(builder.weight(
+                true => {
+                    PhraseLayer::Mixed(Convolution::new(builder, "phrases", [count; 2], self.window, None))
+                }
+                false => PhraseLayer::Apart(builder.weight(
                     "phrases.weight",
                     [1, self.window],
                     Init::fan_in(self.window),
@@ -74,16 +76,16 @@ impl Head for LeamConfig {
     }
 }
 
-enum Phrases {
+enum PhraseLayer {
     Mixed(Convolution),
     Apart(Parameter),
 }
 
 struct Leam {
     options: LeamConfig,
-    bridge: Bridge,
+    bridge: OptionalProjection,
     labels: Parameter,
-    phrases: Phrases,
+    phrases: PhraseLayer,
     bias: Parameter,
     hidden: HiddenLayers,
     output: Dense,
@@ -105,8 +107,8 @@ impl HeadLayer for Leam {
         let cosines = pass.product(unit(words.values.clone()), unit(pass.weight(self.labels)).transpose());
         let ([rows, count], window) = (cosines.dims(), self.options.window);
         let phrases = match &self.phrases {
-            Phrases::Mixed(convolution) => convolution.forward(pass, cosines, spans),
-            Phrases::Apart(weights) => {
+            PhraseLayer::Mixed(convolution) => convolution.forward(pass, cosines, spans),
+            PhraseLayer::Apart(weights) => {
                 let windows = Windows::centred(spans, window).unfold(cosines);
                 let weighted =
                     windows.reshape([rows, window, count]) * pass.weight(*weights).reshape([1, window, 1]);

@@ -10,7 +10,7 @@ use crate::{
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Selection {
+enum StateSelection {
     /// The states are pooled by a softmax of their matches, and scored by the label's own weights.
     #[default]
     Soft,
@@ -24,7 +24,7 @@ enum Selection {
 #[serde(default)]
 pub struct TitleMatchConfig {
     /// How the matches become a score.
-    selection: Selection,
+    selection: StateSelection,
 }
 
 impl Component for TitleMatchConfig {
@@ -42,7 +42,7 @@ impl Head for TitleMatchConfig {
         Box::new(TitleMatch {
             titles: Texts::new(builder, "titles.embedding", &labels.titles[..count], vectors),
             encoder: builder.within("titles", |builder| encoder.build(vectors.shape[1], builder)),
-            output: (self.selection == Selection::Soft)
+            output: (self.selection == StateSelection::Soft)
                 .then(|| PerLabel::new(builder, width, &[], count, Init::xavier(width, 1))),
         })
     }

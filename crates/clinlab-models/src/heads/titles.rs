@@ -49,9 +49,9 @@ pub fn mean_vectors(texts: &[Vec<u32>], vectors: &Array) -> Array {
 }
 
 /// A dense layer between two widths, or nothing if they are the same.
-pub struct Bridge(Option<Dense>);
+pub struct OptionalProjection(Option<Dense>);
 
-impl Bridge {
+impl OptionalProjection {
     pub fn new(builder: &mut Builder, from: usize, to: usize) -> Self {
         Self((from != to).then(|| Dense::usual(builder, "bridge", from, to)))
     }

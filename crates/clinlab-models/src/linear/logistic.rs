@@ -8,7 +8,7 @@ use std::{array::from_fn, convert::identity};
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
 
-use super::{LANES, Lanes, Signed, Solution, Solver, Tiles, dot, sigmoid, vectorised};
+use super::{LANES, Lanes, SignedExample, Solution, Solver, Tiles, dot, sigmoid, vectorised};
 
 const MOST_CONJUGATE_STEPS: usize = 250;
 const MOST_HALVINGS: i32 = 40;
@@ -47,7 +47,12 @@ struct Derivatives {
 }
 
 impl Newton {
-    fn slopes(&self, examples: &[Signed], weights: &[Lanes<f64>], logits: &[Lanes<f64>]) -> Derivatives {
+    fn slopes(
+        &self,
+        examples: &[SignedExample],
+        weights: &[Lanes<f64>],
+        logits: &[Lanes<f64>],
+    ) -> Derivatives {
         let each = examples.iter().zip(logits).map(|(example, logits)| {
             let signs = example.signs.0.map(f64::from);
             let costs = example.costs.0.map(|cost| self.c * f64::from(cost));
@@ -75,7 +80,7 @@ impl Preconditioner {
     /// Hsia et al. (2018) found a mixture with the identity safer than the Hessian's diagonal alone.
     const DIAGONAL_SHARE: f32 = 0.1;
 
-    fn new(tiles: &Tiles, examples: &[Signed], curvatures: &[Lanes], features: usize) -> Self {
+    fn new(tiles: &Tiles, examples: &[SignedExample], curvatures: &[Lanes], features: usize) -> Self {
         let [mut sums, mut squares] = from_fn(|_| vec![Lanes::default(); features + 1]);
         tiles.spread(examples, curvatures, &mut sums, identity);
         tiles.spread(examples, curvatures, &mut squares, |value| value * value);
@@ -103,7 +108,13 @@ impl Preconditioner {
 
 impl Derivatives {
     /// Sets `product` to the Hessian times `vector`.
-    fn bend(&self, tiles: &Tiles, examples: &[Signed], vector: &[Lanes], product: &mut [Lanes]) {
+    fn hessian_product(
+        &self,
+        tiles: &Tiles,
+        examples: &[SignedExample],
+        vector: &[Lanes],
+        product: &mut [Lanes],
+    ) {
         let mut changes = tiles.products(examples, vector);
         update(&mut changes, &self.curvatures, |_, change, curvature| change * curvature);
         product.copy_from_slice(vector);
@@ -114,7 +125,7 @@ impl Derivatives {
     fn direction(
         &self,
         tiles: &Tiles,
-        examples: &[Signed],
+        examples: &[SignedExample],
         mut open: [bool; LANES],
         observer: &dyn Observer,
     ) -> Result<Vec<Lanes>> {
@@ -135,7 +146,7 @@ impl Derivatives {
             let kept: [f32; LANES] =
                 from_fn(|lane| if open[lane] { (next[lane] / size[lane]) as f32 } else { 0.0 });
             update(&mut search, &scratch, |lane, old, new| new + kept[lane] * old);
-            self.bend(tiles, examples, &search, &mut scratch);
+            self.hessian_product(tiles, examples, &search, &mut scratch);
             let curvature = dot(&search, &scratch);
             (open, size) = (from_fn(|lane| open[lane] && curvature[lane] > 0.0), next);
             let step: [f32; LANES] =
@@ -148,7 +159,12 @@ impl Derivatives {
 }
 
 impl Solver for Newton {
-    fn solve(&self, examples: &[Signed], features: usize, observer: &dyn Observer) -> Result<Solution> {
+    fn solve(
+        &self,
+        examples: &[SignedExample],
+        features: usize,
+        observer: &dyn Observer,
+    ) -> Result<Solution> {
         let (mut weights, mut logits) =
             (vec![Lanes::<f64>::default(); features + 1], vec![Lanes::default(); examples.len()]);
         let at_zero = self.slopes(examples, &weights, &logits).gradient;

@@ -59,7 +59,7 @@ impl<T: Number> Lanes<T> {
 }
 
 /// An example, and for each lane whether it is a positive (1), a negative (-1) or no part of that problem (0).
-pub struct Signed<'a> {
+pub struct SignedExample<'a> {
     /// The example's place among all examples.
     pub index: usize,
     /// The example's features.
@@ -81,7 +81,8 @@ pub struct Solution {
 /// A way to fit linear models.
 pub trait Solver: Sync {
     /// Solves the problems that `examples` pose, over so many `features`. The only error is a requested stop.
-    fn solve(&self, examples: &[Signed], features: usize, observer: &dyn Observer) -> Result<Solution>;
+    fn solve(&self, examples: &[SignedExample], features: usize, observer: &dyn Observer)
+    -> Result<Solution>;
 }
 
 /// The probability that a logit stands for.

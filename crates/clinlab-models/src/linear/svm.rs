@@ -12,7 +12,7 @@ use clinlab_runs::{Observer, Random, random};
 use clinlab_spec::Result;
 use rand::seq::SliceRandom;
 
-use super::{LANES, Lanes, Signed, Solution, Solver, dot, vectorised};
+use super::{LANES, Lanes, SignedExample, Solution, Solver, dot, vectorised};
 
 const MOST_SWEEPS: usize = 10;
 
@@ -27,8 +27,8 @@ pub struct DualDescent {
 }
 
 /// What the labels of a block share.
-struct Problem<'a> {
-    examples: &'a [Signed<'a>],
+struct DualProblem<'a> {
+    examples: &'a [SignedExample<'a>],
     c: f32,
     /// Each example's product with itself.
     squares: Vec<f32>,
@@ -54,10 +54,10 @@ fn product(row: &[(u32, f32)], weights: &[f32]) -> f32 {
 
 impl DualState {
     /// Visits each unsettled example, and forgets those that stay where they are.
-    fn sweep(&mut self, Problem { examples, c, squares }: &Problem, lane: usize) {
+    fn sweep(&mut self, DualProblem { examples, c, squares }: &DualProblem, lane: usize) {
         self.unsettled.shuffle(&mut self.random);
         self.unsettled.retain(|&index| {
-            let (Signed { row, signs, costs, .. }, before) = (&examples[index], self.duals[index]);
+            let (SignedExample { row, signs, costs, .. }, before) = (&examples[index], self.duals[index]);
             let excess = signs.0[lane] * (product(row, &self.weights) + self.intercept) - 1.0;
             self.duals[index] = (before - excess / squares[index]).clamp(0.0, c * costs.0[lane]);
             let change = (self.duals[index] - before) * signs.0[lane];
@@ -70,13 +70,13 @@ impl DualState {
     }
 }
 
-impl Problem<'_> {
+impl DualProblem<'_> {
     /// Finds each label's unsettled examples, and the gap between its primal and its dual as a share of the dual.
     fn duality_gaps(&self, weights: &[Lanes], states: &mut [DualState; LANES]) -> [f64; LANES] {
         let (last, mut hinges) = (weights.len() - 1, [0.0; LANES]);
         states.iter_mut().for_each(|state| state.unsettled.clear());
         vectorised!({
-            for (index, Signed { row, signs, costs, .. }) in self.examples.iter().enumerate() {
+            for (index, SignedExample { row, signs, costs, .. }) in self.examples.iter().enumerate() {
                 let scores = Lanes::product(row, weights).plus(weights[last], 1.0);
                 for (lane, DualState { duals, unsettled, .. }) in states.iter_mut().enumerate() {
                     let excess = signs.0[lane] * scores.0[lane] - signs.0[lane].abs();
@@ -97,11 +97,17 @@ impl Problem<'_> {
 }
 
 impl Solver for DualDescent {
-    fn solve(&self, examples: &[Signed], features: usize, observer: &dyn Observer) -> Result<Solution> {
+    fn solve(
+        &self,
+        examples: &[SignedExample],
+        features: usize,
+        observer: &dyn Observer,
+    ) -> Result<Solution> {
         let c = self.c as f32;
-        let square =
-            |example: &Signed| example.row.iter().map(|(_, value)| value * value).sum::<f32>() + c.recip();
-        let problem = Problem { examples, c, squares: examples.iter().map(square).collect() };
+        let square = |example: &SignedExample| {
+            example.row.iter().map(|(_, value)| value * value).sum::<f32>() + c.recip()
+        };
+        let problem = DualProblem { examples, c, squares: examples.iter().map(square).collect() };
         let mut states: [_; LANES] = from_fn(|lane| DualState {
             duals: vec![0.0; examples.len()],
             weights: vec![0.0; features],

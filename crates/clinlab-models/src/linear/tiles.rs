@@ -1,6 +1,6 @@
 //! The examples' features in ranges, so that a pass over one range finds all its weights in the processor's cache.
 
-use super::{Lanes, Number, Signed, SparseRow, vectorised};
+use super::{Lanes, Number, SignedExample, SparseRow, vectorised};
 
 /// So many features' weights take 256 KiB.
 const NARROWEST: usize = 4096;
@@ -16,7 +16,7 @@ struct Tile {
 
 impl Tile {
     #[inline(always)]
-    fn of(&self, example: &Signed) -> &[(u32, f32)] {
+    fn of(&self, example: &SignedExample) -> &[(u32, f32)] {
         &self.entries[self.starts[example.index]..self.starts[example.index + 1]]
     }
 }
@@ -45,7 +45,11 @@ impl Tiles {
     }
 
     /// Each example's product with `weights`, of which the last is the intercept.
-    pub(super) fn products<T: Number>(&self, examples: &[Signed], weights: &[Lanes<T>]) -> Vec<Lanes<T>> {
+    pub(super) fn products<T: Number>(
+        &self,
+        examples: &[SignedExample],
+        weights: &[Lanes<T>],
+    ) -> Vec<Lanes<T>> {
         let mut sums = vec![weights[weights.len() - 1]; examples.len()];
         vectorised!({
             for tile in &self.0 {
@@ -61,7 +65,7 @@ impl Tiles {
     /// those becomes the sum of the factors.
     pub(super) fn spread<T: Number>(
         &self,
-        examples: &[Signed],
+        examples: &[SignedExample],
         factors: &[Lanes<T>],
         sums: &mut [Lanes<T>],
         value: impl Fn(f32) -> f32,

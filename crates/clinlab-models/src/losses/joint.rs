@@ -9,7 +9,7 @@ use crate::{Logits, Loss, Parents, Truth, Weighting};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-enum Combine {
+enum LevelReduction {
     /// The mean, with each level weighted by its number of labels, as in the authors' code.
     #[default]
     ByLabelCount,
@@ -22,7 +22,7 @@ enum Combine {
 #[serde(default)]
 pub struct Joint {
     /// How the two levels' losses become one.
-    combine: Combine,
+    combine: LevelReduction,
     #[serde(flatten)]
     weighting: Weighting,
     /// Makes each level's loss the asymmetric one, with these options.
@@ -51,8 +51,8 @@ impl Loss for Joint {
         let upper = level(parents, true_parents, truth.with_class_weights(None));
         let lower = level(labels.clone(), truth.indicators(&labels), truth);
         match self.combine {
-            Combine::ByLabelCount => upper * share + lower * (1.0 - share),
-            Combine::Sum => upper + lower,
+            LevelReduction::ByLabelCount => upper * share + lower * (1.0 - share),
+            LevelReduction::Sum => upper + lower,
         }
     }
 

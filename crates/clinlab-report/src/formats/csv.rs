@@ -1,4 +1,4 @@
-use crate::{Table, printable};
+use crate::{ResultsTable, printable};
 
 const HEADER: &str = "row,variant,set,metric,mean,sd,low,high,best,published,margin,margin_low,margin_high,p,p_holm,\
     finished,runs,seconds,parameters,synthetic,data,notes";
@@ -10,7 +10,7 @@ fn text(cell: &str) -> String {
 }
 
 /// A line for each row and metric. The notes are on the first.
-pub fn write(table: &Table) -> String {
+pub fn write(table: &ResultsTable) -> String {
     let number = |value: Option<f64>| value.map_or(String::new(), |value| value.to_string());
     let (mut lines, mut notes) = (vec![HEADER.split(',').map(String::from).collect()], table.notes.join(" "));
     for line in &table.rows {

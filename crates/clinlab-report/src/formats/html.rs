@@ -1,6 +1,6 @@
 use maud::{Markup, html};
 
-use crate::{Table, layout::Grid, page, plots};
+use crate::{ResultsTable, layout::Grid, page, plots};
 
 fn grid(Grid { caption, worded, header, rows }: &Grid) -> Markup {
     html! {
@@ -16,7 +16,7 @@ fn grid(Grid { caption, worded, header, rows }: &Grid) -> Markup {
     }
 }
 
-pub fn write(table: &Table) -> String {
+pub fn write(table: &ResultsTable) -> String {
     let (grids, (sections, left_out)) = (table.grids(), plots::sections(table));
     let body = html! {
         @for first in grids.iter().take(1) { (grid(first)) }

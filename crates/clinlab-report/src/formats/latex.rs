@@ -1,4 +1,4 @@
-use crate::{Table, layout::Grid, printable};
+use crate::{ResultsTable, layout::Grid, printable};
 
 fn escape(text: &str) -> String {
     let escape = |letter: char| match letter {
@@ -45,7 +45,7 @@ fn tabular(Grid { worded, header, rows, .. }: &Grid) -> String {
 }
 
 /// A float for each grid. The notes stand under the first, so that they go wherever its numbers do.
-fn floats(table: &Table, place: &str, fit: impl Fn(String) -> String) -> String {
+fn floats(table: &ResultsTable, place: &str, fit: impl Fn(String) -> String) -> String {
     let notes = table.notes.iter().map(|note| escape(note)).collect::<Vec<_>>().join("\\par\n");
     let float = |(index, grid): (usize, &Grid)| {
         let notes = (index == 0 && !notes.is_empty())
@@ -59,11 +59,11 @@ fn floats(table: &Table, place: &str, fit: impl Fn(String) -> String) -> String 
     table.grids().iter().enumerate().map(float).collect::<Vec<_>>().join("\n\n")
 }
 
-pub fn write(table: &Table) -> String {
+pub fn write(table: &ResultsTable) -> String {
     format!("% Needs \\usepackage{{booktabs}}.\n{}", floats(table, "htbp", |body| body))
 }
 
-pub fn document(table: &Table) -> String {
+pub fn document(table: &ResultsTable) -> String {
     let fit = |body| {
         format!("\\resizebox{{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}}{{!}}{{{body}}}")
     };

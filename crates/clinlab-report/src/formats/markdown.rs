@@ -1,4 +1,4 @@
-use crate::{Table, layout::Grid, printable};
+use crate::{ResultsTable, layout::Grid, printable};
 
 /// Markdown that shows `text` as it is.
 pub fn markdown_text(text: &str) -> String {
@@ -28,7 +28,7 @@ fn grid(Grid { caption, worded, header, rows }: &Grid) -> String {
     format!("{}\n\n{}", escape(caption), lines.map(line).collect::<Vec<_>>().join("\n"))
 }
 
-pub fn write(table: &Table) -> String {
+pub fn write(table: &ResultsTable) -> String {
     let notes = table.notes.iter().map(|note| format!("- {}", escape(note))).collect::<Vec<_>>().join("\n");
     table
         .grids()

@@ -11,12 +11,12 @@ use std::str::FromStr;
 pub use markdown::markdown_text;
 pub use text::columns;
 
-use crate::Table;
+use crate::ResultsTable;
 
 /// A format that a report can be written in.
 #[derive(Clone, Copy, PartialEq)]
 #[expect(missing_docs, reason = "the names say it all")]
-pub enum Format {
+pub enum ReportFormat {
     Text,
     Markdown,
     /// For a paper to `\input`.
@@ -28,7 +28,7 @@ pub enum Format {
     Html,
 }
 
-impl FromStr for Format {
+impl FromStr for ReportFormat {
     type Err = &'static str;
 
     /// Reads the format's name, or its files' extension.
@@ -45,9 +45,9 @@ impl FromStr for Format {
     }
 }
 
-impl Format {
+impl ReportFormat {
     /// The whole report, with no line end after it.
-    pub fn write(self, table: &Table) -> String {
+    pub fn write(self, table: &ResultsTable) -> String {
         match self {
             Self::Text => text::write(table),
             Self::Markdown => markdown::write(table),

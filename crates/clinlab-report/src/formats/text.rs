@@ -1,6 +1,6 @@
 use comfy_table::presets::NOTHING;
 
-use crate::{Table, layout::Grid, printable};
+use crate::{ResultsTable, layout::Grid, printable};
 
 /// Rows in aligned columns.
 pub fn columns(rows: impl IntoIterator<Item = Vec<String>>) -> String {
@@ -23,7 +23,7 @@ fn grid(Grid { caption, header, rows, .. }: &Grid) -> String {
     format!("{}{key}\n\n{}", printable(caption), columns([header].into_iter().chain(body)))
 }
 
-pub fn write(table: &Table) -> String {
+pub fn write(table: &ResultsTable) -> String {
     let notes = table.notes.iter().map(|note| printable(note)).collect::<Vec<_>>().join("\n");
     table
         .grids()

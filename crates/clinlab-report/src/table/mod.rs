@@ -26,7 +26,7 @@ pub enum Test {
 
 /// What a report is to show.
 #[derive(Default)]
-pub struct View {
+pub struct TableOptions {
     /// The set to show. Unset, it is `test` if there is one.
     pub set: Option<String>,
     /// The metrics to show. If empty, all are shown.
@@ -41,7 +41,7 @@ pub struct View {
     pub percent: bool,
 }
 
-impl View {
+impl TableOptions {
     /// The set that the view shows of `record`. An error names a choice that the record lacks.
     pub fn settle(&self, record: &SweepRecord) -> Result<String> {
         let lacks = |what: &str, name: &str, known: &[&str]| {
@@ -106,7 +106,7 @@ pub struct TableRow {
 
 /// A report.
 #[derive(Serialize)]
-pub struct Table<'a> {
+pub struct ResultsTable<'a> {
     pub(crate) name: &'a str,
     pub(crate) set: String,
     pub(crate) metrics: Vec<String>,
@@ -120,7 +120,7 @@ pub struct Table<'a> {
     #[serde(skip)]
     pub(crate) record: &'a SweepRecord,
     #[serde(skip)]
-    pub(crate) view: &'a View,
+    pub(crate) view: &'a TableOptions,
 }
 
 fn contains([low, high]: [f64; 2], value: f64) -> bool {
@@ -166,9 +166,9 @@ fn score(record: &SweepRecord, row: &Row, set: &str, metric: &str) -> Score {
     }
 }
 
-impl<'a> Table<'a> {
+impl<'a> ResultsTable<'a> {
     /// Computes what `view` shows of `record`.
-    pub fn new(record: &'a SweepRecord, view: &'a View) -> Result<Self> {
+    pub fn new(record: &'a SweepRecord, view: &'a TableOptions) -> Result<Self> {
         let (set, families) = (view.settle(record)?, Families::of(record));
         let all = || record.metrics(&set).into_iter().map(String::from).collect();
         let metrics = if view.metrics.is_empty() { all() } else { view.metrics.clone() };

@@ -7,7 +7,7 @@ use std::{
 
 use clinlab_runs::LeakKind;
 
-use crate::{PreparationStep, Row, SweepRecord, Table, Test, record::LeakCount};
+use crate::{PreparationStep, ResultsTable, Row, SweepRecord, Test, record::LeakCount};
 
 const MOST_NAMED: usize = 12;
 
@@ -27,7 +27,7 @@ pub struct Families {
 }
 
 /// Where the data of two rows part, in the folds that both have finished. With none in common, their splits differ.
-fn parting(rows: [&Row; 2]) -> Option<PreparationStep> {
+fn first_differing_step(rows: [&Row; 2]) -> Option<PreparationStep> {
     let [ours, theirs] = rows.map(|row| {
         row.runs
             .iter()
@@ -53,14 +53,19 @@ impl Families {
             .iter()
             .map(|row| {
                 row.outcomes().next()?;
-                let known = founders.iter().position(|founder| parting([founder, row]).is_none());
+                let known =
+                    founders.iter().position(|founder| first_differing_step([founder, row]).is_none());
                 founders.extend(known.is_none().then_some(row));
                 Some(known.unwrap_or(founders.len() - 1))
             })
             .collect();
         Self {
             of_row,
-            partings: founders.iter().skip(1).filter_map(|row| parting([founders[0], row])).collect(),
+            partings: founders
+                .iter()
+                .skip(1)
+                .filter_map(|row| first_differing_step([founders[0], row]))
+                .collect(),
         }
     }
 
@@ -104,7 +109,7 @@ fn leak(LeakCount { kind, set, other, count }: &LeakCount) -> String {
 }
 
 /// What there is to say of one row.
-fn of_row(table: &Table, index: usize) -> BTreeSet<String> {
+fn of_row(table: &ResultsTable, index: usize) -> BTreeSet<String> {
     let (row, line, mut said) = (&table.record.rows[index], &table.rows[index], BTreeSet::new());
     said.extend(
         line.synthetic.then(|| "The notes are synthetic, so the scores say nothing of real ones".into()),
@@ -182,7 +187,7 @@ fn of_row(table: &Table, index: usize) -> BTreeSet<String> {
 }
 
 /// Each remark stands once, with the rows that it is about unless that is all of them.
-pub fn remarks(table: &Table, families: &Families) -> Vec<String> {
+pub fn remarks(table: &ResultsTable, families: &Families) -> Vec<String> {
     let mut about = BTreeMap::<_, Vec<_>>::new();
     for (index, line) in table.rows.iter().enumerate() {
         for remark in of_row(table, index) {

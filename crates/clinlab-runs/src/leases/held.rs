@@ -102,7 +102,7 @@ impl Lease {
 
     /// Stands before `observer`, to show the work's progress to other processes, and to stop it if one takes over.
     pub fn watch<'a>(&self, observer: &'a dyn Observer) -> impl Observer + use<'a> {
-        Watch { observer, heartbeat: self.heartbeat.clone() }
+        LeaseObserver { observer, heartbeat: self.heartbeat.clone() }
     }
 }
 
@@ -112,12 +112,12 @@ impl Drop for Lease {
     }
 }
 
-struct Watch<'a> {
+struct LeaseObserver<'a> {
     observer: &'a dyn Observer,
     heartbeat: Arc<Heartbeat>,
 }
 
-impl Observer for Watch<'_> {
+impl Observer for LeaseObserver<'_> {
     fn report(&self, report: Report) {
         if let Ok(mut meter) = self.heartbeat.meter.lock() {
             meter.observe(report);

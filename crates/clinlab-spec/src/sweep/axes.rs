@@ -180,13 +180,13 @@ pub(super) fn combinations(axes: &[Axis]) -> Vec<Vec<&Assignment>> {
 }
 
 /// One table of `sweep.exclude`.
-pub(super) struct Exclusion {
+pub(super) struct ExcludedPoint {
     pub place: Key,
     pub variants: Option<Value>,
     pub values: Vec<(String, Value)>,
 }
 
-impl Exclusion {
+impl ExcludedPoint {
     /// Those of the table at `root`, which is that of the variant `owner`, if any.
     pub fn read_all(spec: &mut Spec, root: &[String], owner: Option<&str>) -> Vec<Self> {
         let place = child(root, "exclude");

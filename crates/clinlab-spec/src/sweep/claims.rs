@@ -11,12 +11,12 @@ use crate::{Problem, Spec, keys::CLAIMS, suggestion};
 
 /// Published or expected results. They bear on no run.
 #[derive(Default, Deserialize, JsonSchema)]
-pub(super) struct Claims(Vec<Claim>);
+pub(super) struct Claims(Vec<ClaimConfig>);
 
 /// A statement about one point's mean over its seeds and folds.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[non_exhaustive]
-pub struct Claim {
+pub struct ClaimConfig {
     /// The variant that the claim is about, if the spec has variants.
     #[serde(default = "default_variant")]
     pub variant: String,
@@ -47,7 +47,7 @@ fn default_variant() -> String {
     DEFAULT_VARIANT.into()
 }
 
-impl Claim {
+impl ClaimConfig {
     /// Whether the claim is about this point of a variant.
     pub fn fits(&self, point: &[&Assignment]) -> bool {
         self.point.iter().all(|(key, wanted)| point.iter().any(|one| one.gives(key, wanted)))

@@ -12,10 +12,10 @@ mod variant;
 use std::path::Path;
 
 pub use axes::Assignment;
-pub use claims::Claim;
+pub use claims::ClaimConfig;
 use serde_json::Value;
 pub use space::Dimension;
-use table::Table;
+use table::SweepConfig;
 pub use table::{Method, Pruning, Range, Search};
 pub use variant::Variant;
 
@@ -37,7 +37,7 @@ const MOST_VARIANTS: usize = 1000;
 
 /// Allows `[sweep]` and `[[claims]]` in a spec.
 pub fn register_sweep(catalog: &mut Catalog) {
-    catalog.key::<Table>(SWEEP);
+    catalog.key::<SweepConfig>(SWEEP);
     catalog.key::<claims::Claims>(CLAIMS);
 }
 
@@ -60,7 +60,7 @@ pub struct Sweep<'a> {
     /// Whether the spec has a `[sweep]`.
     pub is_declared: bool,
     /// The results that the spec claims.
-    pub claims: Vec<Claim>,
+    pub claims: Vec<ClaimConfig>,
 }
 
 impl<'a> Sweep<'a> {
@@ -153,7 +153,7 @@ impl<'a> Sweep<'a> {
             return Err(too_large(&name, MOST_RUNS, "runs"));
         }
         whole.diagnostics.clear();
-        let claims = Claim::read_all(&mut whole, &variants);
+        let claims = ClaimConfig::read_all(&mut whole, &variants);
         whole.verdict()?;
         variants.retain(|variant| is_chosen(&variant));
         Ok(Self { variants, is_declared, claims })
@@ -193,7 +193,7 @@ fn push_variant(stack: &mut Stack, base: &Merged, name: &str) {
         // Exclusions add to the outer ones, so they are read where they stand.
         keys.remove(&["exclude".into()]);
         let mut shape = Vec::new();
-        for name in Table::OF_VARIANTS {
+        for name in SweepConfig::OF_VARIANTS {
             shape.extend(keys.part(&[name.into()], &[SWEEP.into(), name.into()], rank));
             keys.remove(&[name.into()]);
         }

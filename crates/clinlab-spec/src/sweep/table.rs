@@ -27,7 +27,7 @@ impl Numbers {
 
 /// The runs that one spec stands for. All keys but `variants` may also stand inside a variant.
 #[derive(Default, Deserialize, JsonSchema)]
-pub struct Table {
+pub struct SweepConfig {
     /// How many seeds each point runs with, counted from 0, or a list of them.
     pub seeds: Option<Numbers>,
     /// How many values `split.fold` takes, counted from 0, or a list of them.
@@ -49,7 +49,7 @@ pub struct Table {
     pub resources: Option<String>,
 }
 
-impl Table {
+impl SweepConfig {
     /// The keys that a variant hands to its own `[sweep]`.
     pub const OF_VARIANTS: [&str; 6] = ["seeds", "folds", "grid", "paired", "search", "resources"];
 }

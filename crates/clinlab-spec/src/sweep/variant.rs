@@ -6,8 +6,8 @@ use std::{
 };
 
 use super::{
-    Assignment, Dimension, FOLD, Search, Table,
-    axes::{Axis, Exclusion, are_distinct, combinations, is_within, read_axes},
+    Assignment, Dimension, FOLD, Search, SweepConfig,
+    axes::{Axis, ExcludedPoint, are_distinct, combinations, is_within, read_axes},
     space::read_space,
     table::Numbers,
     variants_key,
@@ -38,7 +38,7 @@ pub struct Variant<'a> {
     /// The keys of that search.
     pub space: Vec<Dimension>,
     axes: Vec<Axis>,
-    exclusions: Vec<Exclusion>,
+    exclusions: Vec<ExcludedPoint>,
     spec_name: String,
     catalog: &'a Catalog,
     layers: Vec<Layer>,
@@ -48,7 +48,7 @@ pub struct Variant<'a> {
 }
 
 /// A warning if the variant at `own` gives the swept `key` a value, which then never runs.
-fn overruled(spec: &Spec, own: &[String], key: &str) -> Option<Diagnostic> {
+fn overridden_warning(spec: &Spec, own: &[String], key: &str) -> Option<Diagnostic> {
     let place =
         spec.merged.origin(&[own, &split_key(key)].concat()).filter(|_| !spec.merged.is_pinned(key))?;
     let message = format!("`{key}` is swept, so the value that this variant gives it never runs");
@@ -61,7 +61,7 @@ impl<'a> Variant<'a> {
     pub(super) fn read(name: &str, spec: &mut Spec<'a>, mut stack: Stack, seeds: &[u64]) -> Self {
         spec.validate(|key| key == SWEEP);
         let table = spec.checked.shift_remove(SWEEP).and_then(|table| serde_json::from_value(table).ok());
-        let table: Table = table.unwrap_or_default();
+        let table: SweepConfig = table.unwrap_or_default();
         let own = child(&variants_key(), name);
         let axes = read_axes(
             spec,
@@ -83,9 +83,9 @@ impl<'a> Variant<'a> {
             table.seeds.filter(|_| !spec.merged.is_pinned("seed")).map_or(Vec::new(), |seeds| seeds.all());
         are_distinct(spec, &split_key("sweep.seeds"), listed.iter().map(|seed| format!("the seed {seed}")));
         let swept = keys.into_iter().map(String::as_str).chain((!listed.is_empty()).then_some("seed"));
-        stack.diagnostics.extend(swept.filter_map(|key| overruled(spec, &own, key)));
-        let mut exclusions = Exclusion::read_all(spec, &[SWEEP.into()], None);
-        exclusions.extend(Exclusion::read_all(spec, &own, Some(name)));
+        stack.diagnostics.extend(swept.filter_map(|key| overridden_warning(spec, &own, key)));
+        let mut exclusions = ExcludedPoint::read_all(spec, &[SWEEP.into()], None);
+        exclusions.extend(ExcludedPoint::read_all(spec, &own, Some(name)));
         Self {
             name: name.into(),
             seeds: if seeds.is_empty() { listed } else { seeds.into() },

@@ -9,11 +9,11 @@ use std::{
 };
 
 use clinlab_spec::{
-    Assignment, Claim, Error, FOLD, Problem, Resolved, Result, Selection, Setting, Sweep, Variant,
+    Assignment, ClaimConfig, Error, FOLD, Problem, Resolved, Result, Selection, Setting, Sweep, Variant,
 };
 use rayon::prelude::*;
 pub(crate) use templates::inheritance;
-use templates::{CheckedStage, Place};
+use templates::{CheckedStage, SpecFile};
 
 use crate::{
     CheckedSpec, SpecResolver, SweepPlan, label, point_of, search::SearchPlan, sweep_plan::GridPoint,
@@ -51,7 +51,7 @@ pub struct CheckedSweep {
     /// Each variant's name, with every value of its first point.
     pub settings: Vec<(String, Vec<Setting>)>,
     /// Each claim, with the group of runs that it is about and any that it is over. It has none if they are not chosen.
-    pub claims: Vec<(Claim, Option<Vec<String>>)>,
+    pub claims: Vec<(ClaimConfig, Option<Vec<String>>)>,
 }
 
 impl CheckedSweep {
@@ -76,7 +76,7 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn check_all(&self, path: &Path, selection: &Selection) -> Result<CheckedSweep> {
         let (catalog, entries) = self.resolver.registry();
-        let (sweep, place) = (Sweep::load(path, selection, catalog, entries)?, Place::new(path, &[]));
+        let (sweep, place) = (Sweep::load(path, selection, catalog, entries)?, SpecFile::new(path, &[]));
         let (mut grid_points, mut remarks, mut settings, mut mistakes) =
             (Vec::new(), Remarks::default(), Vec::new(), Vec::new());
         for variant in &sweep.variants {
@@ -139,7 +139,7 @@ impl Checker<'_> {
         &self,
         variant: &Variant,
         point: &[&Assignment],
-        place: &Place,
+        place: &SpecFile,
         is_first: bool,
     ) -> Result<(GridPoint, Remarks, Vec<Setting>)> {
         let is_brief = self.is_brief && !is_first && variant.search.is_none();
@@ -189,7 +189,7 @@ impl Checker<'_> {
     }
 }
 
-fn groups_of(claim: &Claim, sweep: &Sweep) -> Option<Vec<String>> {
+fn groups_of(claim: &ClaimConfig, sweep: &Sweep) -> Option<Vec<String>> {
     let group = |name: &String| {
         let points = sweep.variants.iter().find(|variant| variant.name == *name)?.points();
         let mut point = point_of(points.iter().find(|point| claim.fits(point))?);

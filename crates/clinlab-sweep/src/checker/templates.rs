@@ -20,14 +20,14 @@ const DEEPEST_STAGE: usize = 8;
 pub type CheckedStage = Result<(Arc<Template>, Arc<Resolved>)>;
 
 /// The file that a template comes from.
-pub struct Place {
+pub struct SpecFile {
     pub name: String,
     label: Option<String>,
     /// The specs that lead to it as a stage, and then itself.
     chain: Vec<PathBuf>,
 }
 
-impl Place {
+impl SpecFile {
     pub fn new(path: &Path, before: &[PathBuf]) -> Self {
         let (name, run) = Runs::name_of(path);
         let label = run.and_then(|run| Some(run.parent()?.file_name()?.to_str()?.into()));
@@ -58,7 +58,7 @@ impl Checker<'_> {
         &self,
         variant: &Variant,
         CheckedSpec { resolved, profile }: &mut CheckedSpec,
-        place: &Place,
+        place: &SpecFile,
     ) -> Result<Template> {
         let mut stages = Vec::new();
         for stage @ Stage { key, inherit, .. } in &resolved.stages.clone() {
@@ -105,18 +105,18 @@ impl Checker<'_> {
         Ok(Template { name: place.name.clone(), tables, label: place.label.clone(), class, stages })
     }
 
-    fn stage(&self, stage: &Stage, flags: Vec<String>, reader: &Place) -> CheckedStage {
+    fn stage(&self, stage: &Stage, flags: Vec<String>, reader: &SpecFile) -> CheckedStage {
         let known = || self.stages.lock().unwrap_or_else(PoisonError::into_inner);
         let key = (stage.from.to_path_buf(), flags);
         if let Some(checked) = known().get(&key) {
             return checked.clone();
         }
-        let checked = self.new_stage(stage, key.1.clone(), Place::new(&stage.from, &reader.chain));
+        let checked = self.new_stage(stage, key.1.clone(), SpecFile::new(&stage.from, &reader.chain));
         known().insert(key, checked.clone());
         checked
     }
 
-    fn new_stage(&self, stage: &Stage, flags: Vec<String>, place: Place) -> CheckedStage {
+    fn new_stage(&self, stage: &Stage, flags: Vec<String>, place: SpecFile) -> CheckedStage {
         let path = &*stage.from;
         if place.chain.split_last().is_some_and(|(last, before)| before.contains(last)) {
             return Err(Error::input(format!("{} needs its own output", path.display()))

@@ -42,7 +42,7 @@ impl Event {
 }
 
 /// The run that a worker has in hand.
-pub struct Assignment {
+pub struct RunningJob {
     pub job: usize,
     pub progress: Progress,
     /// A worker in the foreground has no log.
@@ -50,7 +50,7 @@ pub struct Assignment {
     log: Option<File>,
 }
 
-impl Assignment {
+impl RunningJob {
     pub fn new(job: usize, log_path: Option<PathBuf>) -> Self {
         Self { job, progress: Progress::default(), log_path, log: None }
     }
@@ -73,13 +73,13 @@ pub struct Child {
     /// The worker's process, until it has been reaped or killed.
     process: Option<process::Child>,
     stdin: Option<ChildStdin>,
-    pub assignment: Option<Assignment>,
+    pub assignment: Option<RunningJob>,
     /// Whether the worker was told to stop, and then whether urgently.
-    dismissal: Option<bool>,
+    stop_request: Option<bool>,
     /// How long the pool has listened without hearing from it.
     silence: Duration,
     /// The first line that the worker printed outside of any message during this run, and the first on a lack of memory.
-    complaint: Option<String>,
+    first_error_line: Option<String>,
     memory_complaint: Option<String>,
     /// The kernel's count of OOM kills when it was last known to be alive.
     oom_kills: Option<u64>,
@@ -111,9 +111,9 @@ impl Child {
             stdin: process.stdin.take(),
             process: Some(process),
             assignment: None,
-            dismissal: None,
+            stop_request: None,
             silence: Duration::ZERO,
-            complaint: None,
+            first_error_line: None,
             memory_complaint: None,
             oom_kills: oom_kills(),
         })
@@ -129,7 +129,7 @@ impl Child {
 
     /// Whether the worker could take a task.
     pub fn is_free(&self) -> bool {
-        self.assignment.is_none() && self.dismissal.is_none()
+        self.assignment.is_none() && self.stop_request.is_none()
     }
 
     fn send(&mut self, instruction: &Instruction) {
@@ -140,15 +140,15 @@ impl Child {
         }
     }
 
-    pub fn assign(&mut self, task: WorkerTask, assignment: Assignment, is_foreground: bool) {
+    pub fn assign(&mut self, task: WorkerTask, assignment: RunningJob, is_foreground: bool) {
         self.send(&Instruction::Run { task: task.into(), is_foreground });
         self.assignment = Some(assignment);
     }
 
     /// Asks the worker to save its work and exit. It is told again if SIGTERM has come since.
-    pub fn dismiss(&mut self) {
+    pub fn request_stop(&mut self) {
         let is_urgent = shutdown::is_urgent();
-        if self.dismissal.replace(is_urgent) != Some(is_urgent) {
+        if self.stop_request.replace(is_urgent) != Some(is_urgent) {
             self.send(&Instruction::Stop { is_urgent });
         }
     }
@@ -157,12 +157,14 @@ impl Child {
     pub fn follow(&mut self, event: &Event) -> Option<WorkerExit> {
         self.silence = Duration::ZERO;
         match event {
-            Event::Message(Message::Acquired) => (self.complaint, self.memory_complaint) = (None, None),
+            Event::Message(Message::Acquired) => {
+                (self.first_error_line, self.memory_complaint) = (None, None)
+            }
             Event::Message(Message::Heartbeat { oom_kills, .. }) => self.oom_kills = *oom_kills,
             Event::Message(Message::Hung(seconds)) => return Some(self.give_up(WorkerExit::Hung(*seconds))),
             Event::Message(_) => {}
             Event::Printed(line) => {
-                self.complaint.get_or_insert_with(|| line.clone());
+                self.first_error_line.get_or_insert_with(|| line.clone());
                 if is_sign_of_no_memory(line) {
                     self.memory_complaint.get_or_insert_with(|| line.clone());
                 }
@@ -176,7 +178,7 @@ impl Child {
     pub fn check_silence(&mut self, elapsed: Duration, lease_duration: Duration) -> Option<WorkerExit> {
         // Time in which this process was itself suspended is no silence of the worker's.
         self.silence += elapsed.min(Duration::from_secs(1));
-        let limit = if self.dismissal == Some(true) {
+        let limit = if self.stop_request == Some(true) {
             lease_duration.min(SILENCE_AFTER_SIGTERM)
         } else {
             lease_duration
@@ -186,7 +188,7 @@ impl Child {
 
     fn give_up(&mut self, exit: WorkerExit) -> WorkerExit {
         self.kill();
-        if self.dismissal.is_some() { WorkerExit::Dismissed } else { exit }
+        if self.stop_request.is_some() { WorkerExit::Stopped } else { exit }
     }
 
     fn collect(&mut self) -> WorkerExit {
@@ -195,12 +197,12 @@ impl Child {
         };
         let has_oom_kill = self.oom_kills.zip(oom_kills()).is_some_and(|(before, now)| now > before);
         match (
-            WorkerExit::from_status(status, has_oom_kill, self.complaint.take()),
+            WorkerExit::from_status(status, has_oom_kill, self.first_error_line.take()),
             self.memory_complaint.take(),
         ) {
-            (WorkerExit::Crashed(..), Some(complaint)) => WorkerExit::OutOfMemory(complaint),
-            (WorkerExit::Quit(_) | WorkerExit::Killed(_), _) if self.dismissal.is_some() => {
-                WorkerExit::Dismissed
+            (WorkerExit::Crashed(..), Some(first_error_line)) => WorkerExit::OutOfMemory(first_error_line),
+            (WorkerExit::Quit(_) | WorkerExit::Killed(_), _) if self.stop_request.is_some() => {
+                WorkerExit::Stopped
             }
             (exit, _) => exit,
         }

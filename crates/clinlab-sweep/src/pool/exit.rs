@@ -15,7 +15,7 @@ const MOST_DEVICE_FAILURES: usize = 3;
 /// Why a worker ended without reporting its run's outcome.
 pub enum WorkerExit {
     /// The worker was told to stop, and was in work that could not.
-    Dismissed,
+    Stopped,
     /// The worker exited in good order, as after a signal that reached it alone.
     Quit(String),
     /// With the evidence.
@@ -37,7 +37,7 @@ impl WorkerExit {
     }
 
     /// `has_oom_kill` says whether the kernel has killed any process for memory since the worker was last heard.
-    pub fn from_status(status: ExitStatus, has_oom_kill: bool, complaint: Option<String>) -> Self {
+    pub fn from_status(status: ExitStatus, has_oom_kill: bool, first_error_line: Option<String>) -> Self {
         #[cfg(unix)]
         let signal = std::os::unix::process::ExitStatusExt::signal(&status);
         #[cfg(not(unix))]
@@ -46,7 +46,9 @@ impl WorkerExit {
             (Some(9), _) if has_oom_kill => Self::OutOfMemory("the kernel killed its worker".into()),
             (None, Some(0 | 1)) => Self::Quit(status.to_string()),
             // SIGILL, SIGABRT and SIGSEGV are faults, and a panic exits with 101.
-            (Some(4 | 6 | 11) | None, _) => Self::Crashed(status.to_string(), complaint.unwrap_or_default()),
+            (Some(4 | 6 | 11) | None, _) => {
+                Self::Crashed(status.to_string(), first_error_line.unwrap_or_default())
+            }
             (Some(_), _) => Self::Killed(status.to_string()),
         }
     }
@@ -95,10 +97,10 @@ impl Retries {
         self.forget_if_advanced(request);
         let retry = |what: String| Error::new(ErrorKind::Interrupted, format!("{what}, and is replaced"));
         match exit {
-            WorkerExit::Dismissed => Error::interrupted(),
+            WorkerExit::Stopped => Error::interrupted(),
             WorkerExit::OutOfMemory(evidence) => crate::memory::out_of_memory(&evidence, memory_advice()),
-            WorkerExit::Crashed(status, complaint) => {
-                Error::failure(format!("its worker crashed ({status}): {complaint}"))
+            WorkerExit::Crashed(status, first_error_line) => {
+                Error::failure(format!("its worker crashed ({status}): {first_error_line}"))
             }
             WorkerExit::Hung(seconds) => {
                 self.hangs += 1;

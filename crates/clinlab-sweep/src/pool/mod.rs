@@ -19,14 +19,14 @@ use clinlab_spec::Result;
 use supervisor::Supervisor;
 pub use worker::serve;
 
-use crate::{Counts, Scheduler, Submission};
+use crate::{RunCounts, Scheduler, Submission};
 
 const TICK: Duration = Duration::from_millis(100);
 
 /// How a sweep stands, for a live table.
 pub struct Snapshot {
     /// The number of the sweep's runs in each state.
-    pub counts: Counts,
+    pub counts: RunCounts,
     /// The name and the progress of each worker's run.
     pub running: Vec<(String, Progress)>,
 }
@@ -47,7 +47,7 @@ pub trait Monitor: Observer {
 
 /// Why a pool stopped.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Ending {
+pub enum PoolEnding {
     /// Nothing is left for the pool to do.
     Done,
     /// All that is left waits for other processes, and its patience ran out.
@@ -75,7 +75,7 @@ pub struct Pool<'a> {
 
 impl Pool<'_> {
     /// Works until there is a reason to stop, and then until every worker has saved its run.
-    pub fn run(&self, scheduler: &mut Scheduler, submission: &Submission) -> Result<Ending> {
+    pub fn run(&self, scheduler: &mut Scheduler, submission: &Submission) -> Result<PoolEnding> {
         // The workers keep to the grace period themselves, and this process must outlast them.
         let _waiting = Saving::begin();
         let (sender, events) = mpsc::channel();
@@ -86,7 +86,7 @@ impl Pool<'_> {
                 ending = supervisor.assign_jobs().transpose();
             }
             if ending.is_some() {
-                supervisor.children.iter_mut().flatten().for_each(Child::dismiss);
+                supervisor.children.iter_mut().flatten().for_each(Child::request_stop);
             }
             let is_empty = supervisor.children.iter().all(Option::is_none);
             if let Ok((id, event)) =
@@ -109,6 +109,6 @@ impl Pool<'_> {
             }
             Ok(ending)
         };
-        ending.unwrap_or(Ok(Ending::Done)).and_then(conclude).inspect_err(|error| submission.pause(error))
+        ending.unwrap_or(Ok(PoolEnding::Done)).and_then(conclude).inspect_err(|error| submission.pause(error))
     }
 }

@@ -10,8 +10,8 @@ use clinlab_runs::{Outcome, Report};
 use clinlab_spec::{Error, ErrorKind, Result};
 
 use super::{
-    Ending, Pool, Snapshot, TICK,
-    child::{Assignment, Child, Event},
+    Pool, PoolEnding, Snapshot, TICK,
+    child::{Child, Event, RunningJob},
     exit::{MOST_DEATHS, Retries, WorkerExit},
     worker::Message,
 };
@@ -78,9 +78,9 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     }
 
     /// Gives work to each free worker. Says why to stop, if there is a reason.
-    pub fn assign_jobs(&mut self) -> Result<Option<Ending>> {
+    pub fn assign_jobs(&mut self) -> Result<Option<PoolEnding>> {
         if self.is_interrupted || self.pool.monitor.stop_requested() {
-            return Ok(Some(Ending::Interrupted));
+            return Ok(Some(PoolEnding::Interrupted));
         }
         if Instant::now() < self.next_look {
             return Ok(None);
@@ -88,7 +88,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         // Many jobs may be reading one shared folder.
         self.next_look = Instant::now() + TICK * if self.pool.patience.is_some() { 10 } else { 2 };
         if self.submission.is_cancelled() {
-            return Ok(Some(Ending::Cancelled));
+            return Ok(Some(PoolEnding::Cancelled));
         }
         for place in 0..self.children.len() {
             if !self.unfit.contains_key(&place) && self.children[place].as_ref().is_none_or(Child::is_free) {
@@ -96,7 +96,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
                 self.scheduler.save_title(job)?;
                 let task = self.scheduler.task(job);
                 let log = (!self.pool.is_foreground).then(|| self.submission.log_of(&task.request));
-                let assignment = Assignment::new(job, log);
+                let assignment = RunningJob::new(job, log);
                 // Where Slurm kills a whole job for memory, the run would otherwise take every other job with it.
                 if let Some(evidence) = self.pool.monitor.earlier_oom_kill(&task.request) {
                     self.end_attempt(assignment, WorkerExit::OutOfMemory(evidence), None)?;
@@ -117,9 +117,9 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     }
 
     /// With no run in hand: whether to stop.
-    fn wait(&mut self) -> Option<Ending> {
+    fn wait(&mut self) -> Option<PoolEnding> {
         if self.scheduler.is_settled() || (self.pool.patience.is_some() && !self.scheduler.may_need_us()) {
-            return Some(Ending::Done);
+            return Some(PoolEnding::Done);
         }
         if self.idle_since.is_none()
             && let Some(holder) = self.scheduler.holders().next()
@@ -127,7 +127,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
             self.say(&format!("waiting for {}, which has {}", holder.process, holder.subject.display()));
         }
         let idle = self.idle_since.get_or_insert_with(Instant::now).elapsed();
-        self.pool.patience.is_some_and(|patience| idle >= patience).then_some(Ending::Idle)
+        self.pool.patience.is_some_and(|patience| idle >= patience).then_some(PoolEnding::Idle)
     }
 
     /// An error stops the whole pool.
@@ -244,7 +244,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     }
 
     /// A process whose GPU has failed cannot use it again. The next worker in its place checks the GPU anew.
-    fn replace_worker(&mut self, place: usize, assignment: Assignment, error: Error) -> Result<()> {
+    fn replace_worker(&mut self, place: usize, assignment: RunningJob, error: Error) -> Result<()> {
         if let Some(mut child) = self.children[place].take() {
             child.kill();
         }
@@ -258,7 +258,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     }
 
     /// Gives the run back to the scheduler, and acts on how its `attempt` ended.
-    fn conclude(&mut self, mut assignment: Assignment, mut attempt: Result<Outcome>) -> Result<()> {
+    fn conclude(&mut self, mut assignment: RunningJob, mut attempt: Result<Outcome>) -> Result<()> {
         let job = assignment.job;
         self.scheduler.take_back(job, attempt.as_ref().is_ok_and(|outcome| !outcome.reused), self.submission);
         if error_of(&attempt).is_none() && self.scheduler.is_open(job) {
@@ -324,9 +324,9 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     }
 
     /// Ends an attempt whose worker, the process `pid` if it was ours, recorded no outcome.
-    fn end_attempt(&mut self, mut lost: Assignment, exit: WorkerExit, pid: Option<u32>) -> Result<()> {
+    fn end_attempt(&mut self, mut lost: RunningJob, exit: WorkerExit, pid: Option<u32>) -> Result<()> {
         let job = lost.job;
-        let (is_dismissed, is_stuck) = (matches!(exit, WorkerExit::Dismissed), exit.is_stuck());
+        let (is_dismissed, is_stuck) = (matches!(exit, WorkerExit::Stopped), exit.is_stuck());
         let advice = || self.scheduler.memory_advice(job);
         let error = match exit {
             WorkerExit::Quit(_) if self.pool.is_foreground => Error::interrupted(),

@@ -89,14 +89,14 @@ fn send(message: &Message) {
 
 /// What is known of the run in hand.
 #[derive(Default)]
-struct State {
+struct WorkerState {
     meter: Meter,
     /// The progress that the next heartbeat will pass on. A message for each report would slow the work.
     advanced: u64,
     stall: Option<StallDetector>,
 }
 
-impl State {
+impl WorkerState {
     fn send_advance(&mut self) {
         if self.advanced > 0 {
             send(&Message::Advanced(std::mem::take(&mut self.advanced)));
@@ -107,14 +107,14 @@ impl State {
 /// Passes the work's reports to the supervising process.
 struct Relay {
     signals: SharedObserver,
-    state: Mutex<State>,
+    state: Mutex<WorkerState>,
     is_dismissed: AtomicBool,
     /// Whether the work has called its observer since the last heartbeat.
     is_active: AtomicBool,
 }
 
 impl Relay {
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, WorkerState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -267,7 +267,7 @@ where
             }
             Err(error) => Message::Ended(Err(error)),
         };
-        *relay.state() = State::default();
+        *relay.state() = WorkerState::default();
         send(&message);
     }
 }

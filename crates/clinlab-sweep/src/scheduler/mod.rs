@@ -23,7 +23,7 @@ use jobs::Jobs;
 use rayon::prelude::*;
 pub use run_info::{Role, RunInfo, RunStatus};
 use store::{RunStore, RunsFolder};
-use study::Study;
+use study::ActiveSearch;
 
 use crate::{
     Failure, SchedulerOptions, SpecResolver, SweepPlan, WorkerTask,
@@ -31,7 +31,7 @@ use crate::{
     failure::FailureLog,
     label::save_title,
     memory,
-    planner::{Digests, Planner},
+    planner::{InputDigests, Planner},
     sweep_plan::GridPoint,
 };
 
@@ -50,7 +50,7 @@ pub struct Scheduler<'a> {
 enum Work<'a> {
     /// A job for each seed.
     Runs(Vec<usize>),
-    Search(Box<Study<'a>>),
+    Search(Box<ActiveSearch<'a>>),
 }
 
 impl<'a> Scheduler<'a> {
@@ -60,7 +60,7 @@ impl<'a> Scheduler<'a> {
         options: SchedulerOptions,
         resolver: &'a dyn SpecResolver,
     ) -> Result<Self> {
-        Self::with_digests(sweep_plan, options, resolver, Digests::new())
+        Self::with_digests(sweep_plan, options, resolver, InputDigests::new())
     }
 
     /// Like [`Scheduler::new`], for inputs that must hold what they held at submission.
@@ -68,7 +68,7 @@ impl<'a> Scheduler<'a> {
         sweep_plan: &'a SweepPlan,
         options: SchedulerOptions,
         resolver: &'a dyn SpecResolver,
-        digests: Digests,
+        digests: InputDigests,
     ) -> Result<Self> {
         Self::over_store(sweep_plan, Planner::new(resolver, &options, digests), options, &RunsFolder)
     }
@@ -100,7 +100,9 @@ impl<'a> Scheduler<'a> {
                 jobs.require(job);
             }
             work.push(match &grid_point.search {
-                Some(search_plan) => Work::Search(Study::new(grid_point, search_plan, &mut jobs)?.into()),
+                Some(search_plan) => {
+                    Work::Search(ActiveSearch::new(grid_point, search_plan, &mut jobs)?.into())
+                }
                 None => Work::Runs(runs),
             });
         }
@@ -148,7 +150,7 @@ impl<'a> Scheduler<'a> {
         &self.jobs.options
     }
 
-    pub(crate) fn digests(&self) -> Digests {
+    pub(crate) fn digests(&self) -> InputDigests {
         self.jobs.planner.digests.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
@@ -161,7 +163,7 @@ impl<'a> Scheduler<'a> {
         self.classes = Some(classes);
     }
 
-    fn studies(&self) -> impl Iterator<Item = &Study<'a>> {
+    fn studies(&self) -> impl Iterator<Item = &ActiveSearch<'a>> {
         self.work.iter().filter_map(|work| if let Work::Search(study) = work { Some(&**study) } else { None })
     }
 
@@ -202,7 +204,7 @@ impl<'a> Scheduler<'a> {
 
     /// The number of runs that searches have still to choose.
     pub fn unchosen(&self) -> usize {
-        self.studies().map(Study::unchosen).sum()
+        self.studies().map(ActiveSearch::unchosen).sum()
     }
 
     /// For each class of resources, about how many workers it could keep busy.
@@ -388,7 +390,7 @@ impl<'a> Scheduler<'a> {
 
     /// Whether a run of our classes is waiting for something, or may yet be chosen.
     pub(crate) fn may_need_us(&self) -> bool {
-        let searches = |study: &Study| {
+        let searches = |study: &ActiveSearch| {
             study.winner.is_none() && study.grid_point.classes().iter().any(|class| self.takes(class))
         };
         let waits = |job: &Job| {

@@ -7,7 +7,7 @@ use clinlab_spec::{DEFAULT_VARIANT, Error};
 use serde::Serialize;
 
 use super::{Scheduler, Work, job::Job};
-use crate::{Counts, Failure, Point, State, label, search::asha::Verdict, title};
+use crate::{Failure, Point, RunCounts, State, label, search::asha::Verdict, title};
 
 /// Why a sweep has a run.
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -162,7 +162,7 @@ impl Scheduler<'_> {
     }
 
     /// The number of the sweep's distinct runs in each state.
-    pub fn counts(&self) -> Counts {
+    pub fn counts(&self) -> RunCounts {
         let trials = self.studies().flat_map(|study| &study.trials);
         let pruned = trials
             .filter(|trial| matches!(trial.verdict, Verdict::Pruned(..)))
@@ -170,7 +170,7 @@ impl Scheduler<'_> {
         let pruned: BTreeSet<_> = pruned.collect();
         let state =
             |(index, job): (usize, &Job)| status(job, job.is_only_a_trial && pruned.contains(&index)).state;
-        let mut counts: Counts = self.jobs.all.iter().enumerate().map(state).collect();
+        let mut counts: RunCounts = self.jobs.all.iter().enumerate().map(state).collect();
         counts.pending += self.unchosen();
         counts
     }

@@ -15,8 +15,8 @@ use super::{
 use crate::{
     Point, label,
     search::{
-        Decision, Proposal, SearchPlan, SearchRecord, TrialRecord,
-        asha::{End, Evidence, Verdict, judge},
+        Proposal, SearchPlan, SearchRecord, TrialDecision, TrialRecord,
+        asha::{End, TrialProgress, Verdict, judge},
     },
     sweep_plan::GridPoint,
     title,
@@ -33,7 +33,7 @@ pub struct Trial {
     pub verdict: Verdict,
 }
 
-pub struct Study<'a> {
+pub struct ActiveSearch<'a> {
     pub grid_point: &'a GridPoint,
     pub search_plan: &'a SearchPlan,
     pub trials: Vec<Trial>,
@@ -45,7 +45,7 @@ pub struct Study<'a> {
     recorded: Option<(Instant, usize)>,
 }
 
-impl<'a> Study<'a> {
+impl<'a> ActiveSearch<'a> {
     pub fn new(grid_point: &'a GridPoint, search_plan: &'a SearchPlan, jobs: &mut Jobs) -> Result<Self> {
         let ids =
             grid_point.templates.iter().map(|template| Ok(jobs.planner.plan(template, Vec::new())?.plan.id));
@@ -119,11 +119,11 @@ impl<'a> Study<'a> {
     fn judge(&mut self, jobs: &mut [Job]) {
         let evidence = self.trials.iter().map(|trial| {
             let Ok(folder) = trial.job.as_ref().map(|&job| &jobs[job].folder) else {
-                return Evidence { selection_scores: &[], end: Some(End::Hopeless) };
+                return TrialProgress { selection_scores: &[], end: Some(End::Hopeless) };
             };
             // Any other failure might not recur, so it is no result, and decisions wait for a retry.
             let finished = (folder.status() == Some(Status::Finished)).then_some(End::Finished);
-            Evidence {
+            TrialProgress {
                 selection_scores: folder.selection_scores(),
                 end: finished.or(folder.has_diverged().then_some(End::Hopeless)),
             }
@@ -237,14 +237,14 @@ impl<'a> Study<'a> {
         let run = |&job: &usize| jobs.options.runs.inside(&jobs.all[job].request.dir);
         let trial = |trial: &Trial| {
             let (decision, epoch, score) = match trial.verdict {
-                _ if !Self::has_ended(trial, &jobs.all) => (Decision::Open, None, None),
+                _ if !Self::has_ended(trial, &jobs.all) => (TrialDecision::Open, None, None),
                 Verdict::Pruned(epoch, selection_score) => (
-                    Decision::Pruned,
+                    TrialDecision::Pruned,
                     Some(epoch),
                     Some(self.search_plan.monitored_metric.selection_score(selection_score)),
                 ),
-                Verdict::Finished => (Decision::Finished, None, self.score(trial, &jobs.all)),
-                _ => (Decision::Failed, None, None),
+                Verdict::Finished => (TrialDecision::Finished, None, self.score(trial, &jobs.all)),
+                _ => (TrialDecision::Failed, None, None),
             };
             TrialRecord {
                 point: trial.point.clone(),

@@ -16,7 +16,7 @@ pub enum End {
 
 /// What is known of one trial.
 #[derive(Clone, Copy)]
-pub struct Evidence<'a> {
+pub struct TrialProgress<'a> {
     /// The validation result after each epoch. More is better.
     pub selection_scores: &'a [f64],
     pub end: Option<End>,
@@ -34,10 +34,13 @@ pub enum Verdict {
     Failed,
 }
 
-pub fn judge<'a>(pruning: Option<Pruning>, trials: impl IntoIterator<Item = Evidence<'a>>) -> Vec<Verdict> {
+pub fn judge<'a>(
+    pruning: Option<Pruning>,
+    trials: impl IntoIterator<Item = TrialProgress<'a>>,
+) -> Vec<Verdict> {
     // The selection scores at each rung, from the best down, and the first rung that an earlier trial may yet reach.
     let (mut rungs, mut unsettled): (Vec<Vec<f64>>, _) = (Vec::new(), usize::MAX);
-    let verdict = |Evidence { selection_scores, end }: Evidence| {
+    let verdict = |TrialProgress { selection_scores, end }: TrialProgress| {
         let ended = end.map(|end| if end == End::Finished { Verdict::Finished } else { Verdict::Failed });
         let Some(Pruning { first_epoch: mut epoch, reduction }) = pruning else {
             return ended.unwrap_or(Verdict::Train(None));
@@ -78,7 +81,7 @@ mod tests {
     fn play(curves: &[Vec<f64>], seed: u64) -> (Vec<Verdict>, Vec<usize>) {
         let (mut done, mut request) = (vec![0; curves.len()], random(seed, "order", 0));
         loop {
-            let evidence = curves.iter().zip(&done).map(|(curve, &done)| Evidence {
+            let evidence = curves.iter().zip(&done).map(|(curve, &done)| TrialProgress {
                 selection_scores: &curve[..done],
                 end: (done == curve.len()).then_some(if done == 5 { End::Hopeless } else { End::Finished }),
             });

@@ -8,11 +8,11 @@ mod tpe;
 
 use clinlab_runs::MonitoredMetric;
 use clinlab_spec::{Dimension, Override, Problem, Result, Variant, one_of};
-pub use record::{Decision, Proposal, SearchRecord, TrialRecord};
+pub use record::{Proposal, SearchRecord, TrialDecision, TrialRecord};
 pub use sampler::Sampler;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-pub use space::{Axis, Domain};
+pub use space::{Domain, SearchAxis};
 
 use crate::{CheckedSpec, Point};
 
@@ -44,7 +44,7 @@ impl SearchPlan {
     /// Which of a grid point's templates a trial's `point` takes, and what it adds to it.
     pub fn apply(&self, point: &Point) -> (usize, Vec<Override>) {
         let (mut template, mut overrides) = (0, Vec::new());
-        for (Axis { key, domain }, &shapes) in self.sampler.space.iter().zip(&self.shapes) {
+        for (SearchAxis { key, domain }, &shapes) in self.sampler.space.iter().zip(&self.shapes) {
             match domain.choices().zip(domain.coordinate(&point[key])).filter(|_| shapes) {
                 Some((choices, choice)) => template = template * choices + choice as usize,
                 None => overrides.push(Override::set(key, point[key].clone())),
@@ -54,7 +54,7 @@ impl SearchPlan {
     }
 }
 
-fn axis(dimension: &Dimension, checked: &CheckedSpec) -> Result<Axis, Problem> {
+fn axis(dimension: &Dimension, checked: &CheckedSpec) -> Result<SearchAxis, Problem> {
     let key = dimension.values[0].key.clone();
     let problem =
         |message: String, help| Err(Problem::new(format!("sweep.search.space.{key}"), message, help));
@@ -74,7 +74,7 @@ fn axis(dimension: &Dimension, checked: &CheckedSpec) -> Result<Axis, Problem> {
         }
         (Some(range), _) => Domain::Real(range),
     };
-    Ok(Axis { key, domain })
+    Ok(SearchAxis { key, domain })
 }
 
 fn monitored_metric(

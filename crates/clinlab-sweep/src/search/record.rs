@@ -30,7 +30,7 @@ impl Proposal {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Decision {
+pub enum TrialDecision {
     Open,
     Finished,
     Pruned,
@@ -42,7 +42,7 @@ pub struct TrialRecord {
     pub point: Point,
     /// The trial's folder, from the runs folder. A trial whose values make no valid spec has none.
     pub run: Option<PathBuf>,
-    pub decision: Decision,
+    pub decision: TrialDecision,
     /// The epoch after which the trial was pruned.
     pub epoch: Option<usize>,
     /// The trial's validation score: the best by that epoch, or that of its finished model.
@@ -68,7 +68,7 @@ impl SearchRecord {
     /// Grows as the search goes on.
     pub fn extent(&self) -> usize {
         self.trials.len()
-            + self.trials.iter().filter(|trial| trial.decision != Decision::Open).count()
+            + self.trials.iter().filter(|trial| trial.decision != TrialDecision::Open).count()
             + self.repeats.len()
     }
 }

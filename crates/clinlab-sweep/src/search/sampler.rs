@@ -5,7 +5,7 @@ use clinlab_spec::{Method, Search};
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
-use super::{Axis, tpe};
+use super::{SearchAxis, tpe};
 use crate::Point;
 
 /// A method, and the keys that it searches.
@@ -14,7 +14,7 @@ pub struct Sampler {
     /// The search's options.
     pub search: Search,
     /// The keys. There is at least one.
-    pub space: Vec<Axis>,
+    pub space: Vec<SearchAxis>,
 }
 
 impl Sampler {
@@ -66,8 +66,9 @@ impl Sampler {
     /// The trial after `earlier`. `ranking` orders those that it [awaits](Sampler::awaits), from the best down.
     pub fn next(&self, earlier: &[&Point], ranking: &[usize]) -> Point {
         let coordinates = |trial: usize| {
-            let along =
-                |axis: &Axis| earlier[trial].get(&axis.key).and_then(|value| axis.domain.coordinate(value));
+            let along = |axis: &SearchAxis| {
+                earlier[trial].get(&axis.key).and_then(|value| axis.domain.coordinate(value))
+            };
             self.space.iter().map(|axis| along(axis).unwrap_or(0.0)).collect()
         };
         let ranked: Vec<_> =

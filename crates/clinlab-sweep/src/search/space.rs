@@ -18,7 +18,7 @@ pub enum Domain {
 
 /// One key of a search.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Axis {
+pub struct SearchAxis {
     /// The dotted key.
     pub key: String,
     /// The axis's values.
@@ -26,12 +26,12 @@ pub struct Axis {
 }
 
 /// A range on the scale where it is drawn from evenly.
-struct Line {
+struct ScaledRange {
     range: Range,
     step: Option<f64>,
 }
 
-impl Line {
+impl ScaledRange {
     fn warp(&self, value: f64) -> f64 {
         if self.range.log { libm::log(value) } else { value }
     }
@@ -66,11 +66,11 @@ impl Line {
 }
 
 impl Domain {
-    fn line(&self) -> Result<Line, &[Value]> {
+    fn line(&self) -> Result<ScaledRange, &[Value]> {
         match *self {
             Self::Choices(ref values) => Err(values),
-            Self::Real(range) => Ok(Line { range, step: range.step }),
-            Self::Whole(range) => Ok(Line { range, step: range.step.or(Some(1.0)) }),
+            Self::Real(range) => Ok(ScaledRange { range, step: range.step }),
+            Self::Whole(range) => Ok(ScaledRange { range, step: range.step.or(Some(1.0)) }),
         }
     }
 

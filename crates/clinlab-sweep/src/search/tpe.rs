@@ -23,7 +23,7 @@ enum Kernel {
 }
 
 impl Kernel {
-    fn bell(mean: f64, deviation: f64) -> Self {
+    fn gaussian(mean: f64, deviation: f64) -> Self {
         let below = |end: f64| libm::erf((end - mean) / deviation / SQRT_2) / 2.0;
         Self::Bell { mean, deviation, scale: -libm::log(deviation * (below(1.0) - below(0.0))) }
     }
@@ -74,9 +74,9 @@ fn kernels(seen: &[f64], choices: Option<usize>) -> Vec<Kernel> {
         let neighbours = [at.checked_sub(1), Some(at + 1)].into_iter().filter_map(|index| sorted.get(index?));
         let reach =
             neighbours.map(|other| (other - mean).abs()).reduce(f64::max).unwrap_or(mean.max(1.0 - mean));
-        Kernel::bell(mean.clamp(0.0, 1.0), reach.clamp(1.0 / (count + 1.0).min(100.0), 1.0))
+        Kernel::gaussian(mean.clamp(0.0, 1.0), reach.clamp(1.0 / (count + 1.0).min(100.0), 1.0))
     };
-    seen.iter().map(bell).chain([Kernel::bell(0.5, 1.0)]).collect()
+    seen.iter().map(bell).chain([Kernel::gaussian(0.5, 1.0)]).collect()
 }
 
 /// An even mixture. It holds the kernels of each key in turn.

@@ -5,7 +5,7 @@ use std::{env, num::NonZeroU16};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{command::Clusters, options::SbatchOptions};
+use super::{command::SlurmClusters, options::SbatchOptions};
 
 /// The options that every job needs clinlab's value of, each with the one value that agrees, if there is any.
 const RESERVED: [(&str, Option<&str>); 9] = [
@@ -25,7 +25,7 @@ const OTHER_MEMORY: [&str; 2] = ["mem-per-cpu", "mem-per-gpu"];
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
-pub enum Gpu {
+pub enum GpuRequest {
     Any(bool),
     Named(String),
 }
@@ -42,7 +42,7 @@ pub struct Class {
     #[schemars(range(min = 1, max = 65535))]
     cpus: Option<usize>,
     /// True for one GPU of any type, or the name of a type.
-    pub(super) gpu: Option<Gpu>,
+    pub(super) gpu: Option<GpuRequest>,
     /// The most jobs at once.
     #[schemars(range(min = 1, max = 10_000))]
     jobs: Option<usize>,
@@ -161,7 +161,7 @@ impl Class {
         if self.memory.is_some() && options.value("mem-per-gpu").is_some() {
             problems.push(("have both `memory` and `--mem-per-gpu`".into(), "remove one of them"));
         }
-        if let (Some(Gpu::Named(name)), Some(request)) = (&self.gpu, options.gpu_request())
+        if let (Some(GpuRequest::Named(name)), Some(request)) = (&self.gpu, options.gpu_request())
             && !request.split(':').any(|part| part == name)
         {
             problems.push((
@@ -178,8 +178,8 @@ impl Class {
         let mut items: Vec<String> = options.generic_resources().into_iter().map(String::from).collect();
         match &self.gpu {
             _ if options.gpu_request().is_some() => {}
-            Some(Gpu::Any(true)) => items.insert(0, "gpu:1".into()),
-            Some(Gpu::Named(name)) => items.insert(0, format!("gpu:{name}:1")),
+            Some(GpuRequest::Any(true)) => items.insert(0, "gpu:1".into()),
+            Some(GpuRequest::Named(name)) => items.insert(0, format!("gpu:{name}:1")),
             _ => {}
         }
         (!items.is_empty()).then(|| items.join(","))
@@ -190,7 +190,7 @@ impl Class {
     }
 
     /// The clusters that sbatch may send its jobs to.
-    pub fn clusters(&self) -> Clusters {
+    pub fn clusters(&self) -> SlurmClusters {
         let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
         let given = self.options().value("clusters").map(String::from);
         match given.or_else(|| variable("SBATCH_CLUSTERS")).or_else(|| variable("SLURM_CLUSTERS")) {
@@ -219,7 +219,7 @@ impl Class {
 
     /// Whether the class's workers compute on a GPU.
     pub fn has_gpu(&self) -> bool {
-        matches!(self.gpu, Some(Gpu::Any(true) | Gpu::Named(_)))
+        matches!(self.gpu, Some(GpuRequest::Any(true) | GpuRequest::Named(_)))
     }
 
     /// Whether the class's jobs take a GPU, which `options` can ask for too.

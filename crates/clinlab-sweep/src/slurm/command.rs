@@ -92,4 +92,4 @@ pub fn call_with_retries(
 }
 
 /// Names for `-M`. `None` is the default cluster.
-pub type Clusters = BTreeSet<Option<String>>;
+pub type SlurmClusters = BTreeSet<Option<String>>;

@@ -6,7 +6,7 @@ use clinlab_runs::Stored;
 use serde::{Deserialize, Serialize};
 
 use super::class::Class;
-use crate::{SchedulerOptions, SweepPlan, planner::Digests};
+use crate::{SchedulerOptions, SweepPlan, planner::InputDigests};
 
 pub const FROZEN: &str = "frozen.json";
 
@@ -24,7 +24,7 @@ pub struct Frozen {
     #[serde(rename = "blueprint")]
     pub sweep_plan: SweepPlan,
     pub options: SchedulerOptions,
-    pub digests: Digests,
+    pub digests: InputDigests,
     #[serde(rename = "teams")]
     pub job_arrays: BTreeMap<String, JobArray>,
 }

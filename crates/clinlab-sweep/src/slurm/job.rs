@@ -13,10 +13,10 @@ use super::{
     placement::Placement,
     queue::Queue,
 };
-use crate::{Ending, Monitor, Pool, Scheduler, SpecResolver, Submission};
+use crate::{Monitor, Pool, PoolEnding, Scheduler, SpecResolver, Submission};
 
 /// What a job needs from the program that it runs in.
-pub trait Host: Observer {
+pub trait JobHost: Observer {
     /// The command for a worker with so many threads, on the job's GPU or else on the CPU.
     fn worker(&self, threads: usize, has_gpu: bool) -> Command;
 
@@ -25,7 +25,7 @@ pub trait Host: Observer {
 }
 
 struct JobMonitor<'a> {
-    host: &'a dyn Host,
+    host: &'a dyn JobHost,
     submission: &'a Submission,
 }
 
@@ -46,7 +46,7 @@ impl Monitor for JobMonitor<'_> {
 }
 
 /// Works on the submission in `dir` as a job of `class`, one run at a time, until none is left for it.
-pub fn work(dir: &Path, class: &str, resolver: &dyn SpecResolver, host: &dyn Host) -> Result<()> {
+pub fn work(dir: &Path, class: &str, resolver: &dyn SpecResolver, host: &dyn JobHost) -> Result<()> {
     let (submission, Frozen { sweep_plan, options, digests, mut job_arrays }) =
         (Submission::open(dir)?, Frozen::load(&dir.join(FROZEN))?);
     let JobArray { class, serves } = job_arrays
@@ -66,14 +66,16 @@ pub fn work(dir: &Path, class: &str, resolver: &dyn SpecResolver, host: &dyn Hos
         monitor: &JobMonitor { host, submission: &submission },
     };
     let reason = match pool.run(&mut scheduler, &submission)? {
-        Ending::Done => return Ok(()),
-        Ending::Interrupted if host.is_warned() => "the time limit is near",
+        PoolEnding::Done => return Ok(()),
+        PoolEnding::Interrupted if host.is_warned() => "the time limit is near",
         // Slurm requeues a preempted job by itself, and a cancelled one must not come back. Neither may exit with 0.
-        Ending::Interrupted | Ending::Cancelled => return Err(Error::interrupted()),
-        Ending::Idle if scheduler.holders().next().is_some() || has_other_class(&submission, &scheduler) => {
+        PoolEnding::Interrupted | PoolEnding::Cancelled => return Err(Error::interrupted()),
+        PoolEnding::Idle
+            if scheduler.holders().next().is_some() || has_other_class(&submission, &scheduler) =>
+        {
             "every run that is left waits for another job"
         }
-        Ending::Idle => {
+        PoolEnding::Idle => {
             let error = Error::failure("the runs that are left wait for a class that has no job")
                 .help("repeat the command");
             submission.pause(&error);

@@ -16,11 +16,11 @@ mod site;
 mod submit;
 
 pub(crate) use frozen::FROZEN;
-pub use job::{Host, work};
+pub use job::{JobHost, work};
 pub(crate) use oom::killed_runs;
 pub(crate) use placement::Placement;
-pub use queue::{Job, Queue};
+pub use queue::{Queue, SlurmJob};
 pub use sbatch::Queued;
 pub use site::Site;
-pub use submit::Request;
+pub use submit::SubmitRequest;
 pub(crate) use submit::programs;

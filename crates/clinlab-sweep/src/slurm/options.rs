@@ -19,7 +19,7 @@ const SHORT: [(&str, &str); 11] = [
 pub struct SbatchOptions(pub Vec<String>);
 
 /// One option, in any of the forms `--name=value`, `--name value`, `-Xvalue` and `-X value`.
-struct Parsed<'a> {
+struct ParsedOption<'a> {
     /// The option's long name, or nothing if it is a short option that clinlab has no interest in.
     name: &'a str,
     value: &'a str,
@@ -27,7 +27,7 @@ struct Parsed<'a> {
 }
 
 impl SbatchOptions {
-    fn parse(&self) -> Vec<Parsed<'_>> {
+    fn parse(&self) -> Vec<ParsedOption<'_>> {
         let (mut rest, mut all) = (&self.0[..], Vec::new());
         while let Some(word) = rest.first() {
             let (name, attached) = match word.strip_prefix("--") {
@@ -42,7 +42,7 @@ impl SbatchOptions {
             let separate = rest.get(1).filter(|next| attached.is_none() && !next.starts_with('-'));
             let (words, after) = rest.split_at(1 + usize::from(separate.is_some()));
             let name = if name == "cluster" { "clusters" } else { name };
-            all.push(Parsed {
+            all.push(ParsedOption {
                 name,
                 value: attached.or(separate.map(String::as_str)).unwrap_or_default(),
                 words,

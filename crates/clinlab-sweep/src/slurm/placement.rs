@@ -6,7 +6,7 @@ use clinlab_runs::{Stored, is_older};
 use clinlab_spec::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{FROZEN, command::Clusters, frozen::Frozen};
+use super::{FROZEN, command::SlurmClusters, frozen::Frozen};
 
 const FILE: &str = "clusters.json";
 /// A request that Slurm did not answer can still be carried out, though not after this long.
@@ -15,9 +15,9 @@ const LATEST_ARRIVAL: Duration = Duration::from_secs(3600);
 #[derive(Default, Serialize, Deserialize)]
 pub struct Placement {
     /// The clusters on which sbatch said that it queued jobs.
-    pub confirmed: Clusters,
+    pub confirmed: SlurmClusters,
     /// The clusters to which a request went that has had no answer.
-    pub unanswered: Clusters,
+    pub unanswered: SlurmClusters,
 }
 
 impl Stored for Placement {
@@ -30,11 +30,11 @@ impl Placement {
     }
 
     /// Every cluster that may have a job of the submission in this folder.
-    pub fn clusters(submission: &Path) -> Result<Clusters> {
+    pub fn clusters(submission: &Path) -> Result<SlurmClusters> {
         let frozen = submission.join(FROZEN);
         if !frozen.exists() {
             // Either nothing is queued yet, or `clean` has seen every job end.
-            return Ok(Clusters::new());
+            return Ok(SlurmClusters::new());
         }
         Ok(match Self::load_if_any(&submission.join(FILE))? {
             Some(placement) => placement.confirmed.into_iter().chain(placement.unanswered).collect(),

@@ -6,7 +6,7 @@ use clinlab_spec::Result;
 use serde::Serialize;
 
 use super::{
-    command::{Clusters, call, call_with_retries},
+    command::{SlurmClusters, call, call_with_retries},
     placement::Placement,
 };
 use crate::{Launcher, Submission};
@@ -26,7 +26,7 @@ const ENDED: [&str; 9] = [
 
 /// One job, or one task of an array.
 #[derive(Clone, Serialize)]
-pub struct Job {
+pub struct SlurmJob {
     /// In the form that names it alone.
     pub id: String,
     /// Such as `PENDING`.
@@ -39,7 +39,7 @@ pub struct Job {
     pub cluster: Option<String>,
 }
 
-impl Job {
+impl SlurmJob {
     /// Whether the job is running or may yet.
     pub fn is_alive(&self) -> bool {
         !ENDED.contains(&self.state.as_str())
@@ -55,7 +55,7 @@ impl Job {
 ///
 /// Jobs are found by name, since Slurm reuses ids.
 #[derive(Default)]
-pub struct Queue(BTreeMap<String, Vec<Job>>);
+pub struct Queue(BTreeMap<String, Vec<SlurmJob>>);
 
 /// A name as a part of a job's.
 pub fn plain(name: &str) -> String {
@@ -69,7 +69,7 @@ pub fn job_name(spec: &str, submission: &str, class: &str) -> String {
 impl Queue {
     /// Asks each cluster that may have a job of one of `submissions`, once.
     pub fn of_submissions<'a>(submissions: impl IntoIterator<Item = &'a Submission>) -> Result<Self> {
-        let mut clusters = Clusters::new();
+        let mut clusters = SlurmClusters::new();
         for submission in submissions.into_iter().filter(|it| it.record.launcher == Launcher::Slurm) {
             clusters.extend(Placement::clusters(submission.dir())?);
         }
@@ -78,12 +78,12 @@ impl Queue {
 
     /// Asks each of `clusters`, through `call` or a function like it.
     pub(super) fn read(
-        clusters: &Clusters,
+        clusters: &SlurmClusters,
         call: impl Fn(&str, Option<&str>, &[&'static str]) -> Result<String>,
     ) -> Result<Self> {
         const ARGUMENTS: [&str; 6] =
             ["--me", "--all", "--noheader", "--array", "--states=all", "--format=%i|%T|%r|%j"];
-        let mut jobs = BTreeMap::<_, Vec<Job>>::new();
+        let mut jobs = BTreeMap::<_, Vec<SlurmJob>>::new();
         for asked in clusters {
             let mut cluster = asked.clone();
             for line in call("squeue", asked.as_deref(), &ARGUMENTS)?.lines() {
@@ -96,7 +96,7 @@ impl Queue {
                     // The default cluster comes first, and may also have been asked for by its name.
                     known.retain(|job| job.id != id || (job.cluster.is_some() && job.cluster != cluster));
                     let (id, state, reason, class) = (id.into(), state.into(), reason.into(), class.into());
-                    known.push(Job { id, state, reason, class, cluster: cluster.clone() });
+                    known.push(SlurmJob { id, state, reason, class, cluster: cluster.clone() });
                 }
             }
         }
@@ -104,7 +104,7 @@ impl Queue {
     }
 
     /// The jobs of the submission with this name.
-    pub fn of(&self, submission: &str) -> &[Job] {
+    pub fn of(&self, submission: &str) -> &[SlurmJob] {
         self.0.get(submission).map_or(&[], Vec::as_slice)
     }
 
@@ -122,7 +122,7 @@ impl Queue {
 }
 
 /// The most tasks in one array on any of `clusters`, or 0 where there are no arrays.
-pub fn largest_array(clusters: &Clusters) -> Result<usize> {
+pub fn largest_array(clusters: &SlurmClusters) -> Result<usize> {
     let mut largest = usize::MAX;
     for cluster in clusters {
         // scontrol takes only one cluster.

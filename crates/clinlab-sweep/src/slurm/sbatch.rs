@@ -6,7 +6,7 @@ use clinlab_runs::{Observer, Report};
 use clinlab_spec::{Error, Result};
 
 use super::{
-    command::{Clusters, PAUSES, call, call_with_retries, is_unanswered},
+    command::{PAUSES, SlurmClusters, call, call_with_retries, is_unanswered},
     placement::Placement,
     queue::Queue,
 };
@@ -37,7 +37,7 @@ impl<'a> Submitter<'a> {
     }
 
     /// Calls sbatch with `arguments`, which may send the array to any of `clusters`.
-    pub fn submit(&mut self, arguments: &[String], clusters: &Clusters) -> Result<()> {
+    pub fn submit(&mut self, arguments: &[String], clusters: &SlurmClusters) -> Result<()> {
         // Recorded first, so that the jobs can be found even if this process is killed.
         self.placement.unanswered.clone_from(clusters);
         self.placement.record(self.submission.dir())?;
@@ -77,7 +77,7 @@ impl<'a> Submitter<'a> {
     }
 
     /// The array that sbatch queued although it failed with `error`. A busy controller is given some time to show it.
-    fn find_after(&self, error: &Error, clusters: &Clusters) -> Result<Option<Queued>> {
+    fn find_after(&self, error: &Error, clusters: &SlurmClusters) -> Result<Option<Queued>> {
         if !is_unanswered(error) {
             return Ok(self.unknown_arrays(clusters).unwrap_or_default().pop_first());
         }
@@ -91,7 +91,7 @@ impl<'a> Submitter<'a> {
         Ok(look()?.pop_first())
     }
 
-    fn cancel_late_arrivals(&self, clusters: &Clusters) -> Result<()> {
+    fn cancel_late_arrivals(&self, clusters: &SlurmClusters) -> Result<()> {
         for Queued { id, cluster } in self.unknown_arrays(clusters)? {
             call_with_retries("scancel", cluster.as_deref(), &[&id])?;
             self.observer
@@ -101,7 +101,7 @@ impl<'a> Submitter<'a> {
     }
 
     /// This submission's arrays in the queue, other than those that are accounted for.
-    fn unknown_arrays(&self, clusters: &Clusters) -> Result<BTreeSet<Queued>> {
+    fn unknown_arrays(&self, clusters: &SlurmClusters) -> Result<BTreeSet<Queued>> {
         let queue = Queue::read(clusters, call_with_retries)?;
         let mut arrays = BTreeSet::new();
         for job in queue.of(&self.submission.name()).iter().filter(|job| job.state != "CANCELLED") {
@@ -124,7 +124,7 @@ fn unconfirmed(error: &Error) -> Error {
 }
 
 /// Reads `JOB` or `JOB;CLUSTER`. A site's wrapper may print other lines around it.
-fn parse(printed: &str, clusters: &Clusters) -> Result<Queued> {
+fn parse(printed: &str, clusters: &SlurmClusters) -> Result<Queued> {
     let only_cluster = clusters.first().filter(|_| clusters.len() == 1).cloned().flatten();
     for line in printed.lines().rev().map(str::trim) {
         let line = line.trim_start_matches("Submitted batch job ").replace(" on cluster ", ";");

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use clinlab_spec::{Catalog, Entries, Error, Problem, Result, Spec, one_of};
 
-use super::class::{Class, Gpu};
+use super::class::{Class, GpuRequest};
 
 /// A cluster's classes of resources. The default asks for nothing but a CPU.
 pub struct Site {
@@ -35,7 +35,7 @@ impl Site {
             ));
         }
         classes.entry("cpu".into()).or_default();
-        classes.entry("gpu".into()).and_modify(|class| _ = class.gpu.get_or_insert(Gpu::Any(true)));
+        classes.entry("gpu".into()).and_modify(|class| _ = class.gpu.get_or_insert(GpuRequest::Any(true)));
         let tables = classes.iter_mut().map(|(name, class)| (format!("classes.{name}"), class));
         for (table, class) in tables.chain([("slurm".into(), &mut base)]) {
             for (message, help) in class.absorb_options() {

@@ -21,7 +21,7 @@ use super::{
 use crate::{Launcher, Scheduler, Submission};
 
 /// The jobs that a sweep needs.
-pub struct Request {
+pub struct SubmitRequest {
     job_arrays: BTreeMap<String, JobArray>,
     /// How many of each class.
     pub jobs: BTreeMap<String, usize>,
@@ -29,7 +29,7 @@ pub struct Request {
     pub queued: usize,
 }
 
-impl Request {
+impl SubmitRequest {
     /// A job for each run that is left, up to the `most` for one class.
     pub fn new(scheduler: &Scheduler, site: &Site, most: Option<usize>) -> Result<Self> {
         let (mut job_arrays, mut jobs) = (BTreeMap::<_, JobArray>::new(), BTreeMap::<_, usize>::new());

@@ -6,7 +6,7 @@ use clinlab_nn::Weights;
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
 
-use crate::{Method, documents::Encoded};
+use crate::{AttributionMethod, documents::Encoded};
 
 /// A fitted model.
 pub trait Classifier: Send + Sync {
@@ -14,7 +14,11 @@ pub trait Classifier: Send + Sync {
     fn probabilities(&self, documents: &[Vec<u32>], observer: &dyn Observer) -> Result<Vec<f64>>;
 
     /// How much each run of the tokens of `document` speaks for each of `labels`, if its own workings show that.
-    fn evidence(&self, _document: &[u32], _labels: &[usize]) -> Option<(Method, Vec<TokenWeights>)> {
+    fn evidence(
+        &self,
+        _document: &[u32],
+        _labels: &[usize],
+    ) -> Option<(AttributionMethod, Vec<TokenWeights>)> {
         None
     }
 

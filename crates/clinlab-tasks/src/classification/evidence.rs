@@ -9,7 +9,7 @@ use clinlab_spec::Result;
 use clinlab_text::{bytes_of, segments::sentences};
 
 use super::{classifier::score_notes, predictor::ClassificationPredictor};
-use crate::{Evidence, Explanation, Method};
+use crate::{AttributionMethod, Evidence, Explanation};
 
 /// Each costs one more prediction.
 const MOST_OMISSIONS: usize = 48;
@@ -35,9 +35,9 @@ impl ClassificationPredictor {
         note: &Example,
         labels: &[usize],
         observer: &dyn Observer,
-    ) -> Result<Option<(Method, Vec<TokenWeights>)>> {
+    ) -> Result<Option<(AttributionMethod, Vec<TokenWeights>)>> {
         let (documents, places) = self.featurizer.offsets(&note.text, observer)?;
-        let (mut method, mut all) = (Method::Attention, vec![Vec::new(); labels.len()]);
+        let (mut method, mut all) = (AttributionMethod::Attention, vec![Vec::new(); labels.len()]);
         let scores = self.classifier.probabilities(&documents, observer)?;
         let chunks = scores.chunks(self.decisions.set.labels.len());
         for ((document, places), own) in documents.iter().zip(&places).zip(chunks.clone()) {
@@ -100,7 +100,7 @@ impl ClassificationPredictor {
         labels.truncate(decided.len().max(top).max(1));
         let (method, all) = match self.model_evidence(note, &labels, observer)? {
             Some(found) => found,
-            None => (Method::Omission, self.omissions(note, &labels, scores, observer)?),
+            None => (AttributionMethod::Omission, self.omissions(note, &labels, scores, observer)?),
         };
         let evidence = labels.into_iter().zip(all).map(|(label, mut passages)| {
             passages.sort_by(|a, b| b.1.total_cmp(&a.1));

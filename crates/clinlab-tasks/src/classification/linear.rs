@@ -7,7 +7,7 @@ use clinlab_data::CodeTree;
 use clinlab_metrics::Target;
 use clinlab_models::{
     EmbeddingContext, TokenWeights, WEIGHTS_FILE, Weighting,
-    linear::{LANES, Lanes, Signed, Solver, SparseRow, sigmoid},
+    linear::{LANES, Lanes, SignedExample, Solver, SparseRow, sigmoid},
 };
 use clinlab_runs::{Array, Observer, Phase, Report, Size, Tensors, check_memory, map_with_progress};
 use clinlab_spec::{Error, Result};
@@ -20,7 +20,7 @@ use super::{
     classifier::Classifier,
     learner::{Classes, Estimator, TrainingData},
 };
-use crate::{Method, documents::WordFeatures, probabilities::softmax};
+use crate::{AttributionMethod, documents::WordFeatures, probabilities::softmax};
 
 /// A row for each token and then the intercepts, with a column for each node of the tree.
 const WEIGHTS: &str = "weights";
@@ -56,7 +56,7 @@ pub struct LinearEstimator {
 
 /// How many nodes a checkpoint has dealt with.
 #[derive(Default, Serialize, Deserialize)]
-struct Position {
+struct SolverPosition {
     solved: usize,
     unconverged: usize,
 }
@@ -121,7 +121,7 @@ impl Problems {
     }
 
     /// The intercept of a node that has nothing to tell apart.
-    fn foregone(&self, node: usize) -> Option<f32> {
+    fn constant_intercept(&self, node: usize) -> Option<f32> {
         match self.positives[node].len() {
             0 => Some(-CERTAIN),
             count => (count == self.notes(node).len()).then_some(CERTAIN),
@@ -131,17 +131,17 @@ impl Problems {
     /// The other nodes, with like ones together, since a block takes as long as its hardest.
     fn open(&self) -> Vec<usize> {
         let mut nodes: Vec<_> =
-            (0..self.positives.len()).filter(|&node| self.foregone(node).is_none()).collect();
+            (0..self.positives.len()).filter(|&node| self.constant_intercept(node).is_none()).collect();
         nodes.sort_by_key(|&node| (self.tree.parents[node], self.positives[node].len()));
         nodes
     }
 
-    fn examples(&self, block: &[usize]) -> Vec<Signed<'_>> {
+    fn examples(&self, block: &[usize]) -> Vec<SignedExample<'_>> {
         let mut all: Vec<_> = self
             .rows
             .iter()
             .enumerate()
-            .map(|(index, row)| Signed {
+            .map(|(index, row)| SignedExample {
                 index,
                 row,
                 signs: Lanes::default(),
@@ -175,12 +175,12 @@ impl Estimator for LinearEstimator {
         let ((tree, shape @ [rows, nodes]), observer) = (self.bag.layout(data.classes), context.observer);
         check_memory(rows * nodes, &format!("the weights of {rows} words for {nodes} labels"))
             .map_err(|error| error.help("lower `tokenizer.max_vocabulary` or `labels.top`"))?;
-        let fresh = || (Tensors([(WEIGHTS.into(), Array::zeros(shape))].into()), Position::default());
+        let fresh = || (Tensors([(WEIGHTS.into(), Array::zeros(shape))].into()), SolverPosition::default());
         let (mut stored, mut position) = context.checkpoint()?.unwrap_or_else(fresh);
         let problems = Problems::new(self, tree, data, observer)?;
         let (solver, open) = ((self.solver)(&problems.rows), problems.open());
         for (node, intercept) in weights_in(&mut stored, shape)?.row_mut(rows - 1).iter_mut().enumerate() {
-            *intercept = problems.foregone(node).unwrap_or(*intercept);
+            *intercept = problems.constant_intercept(node).unwrap_or(*intercept);
         }
 
         observer.report(Report::Began {
@@ -295,7 +295,7 @@ impl Classifier for LinearClassifier {
         Ok(all)
     }
 
-    fn evidence(&self, document: &[u32], labels: &[usize]) -> Option<(Method, Vec<TokenWeights>)> {
+    fn evidence(&self, document: &[u32], labels: &[usize]) -> Option<(AttributionMethod, Vec<TokenWeights>)> {
         let shares = |&label: &usize| {
             // A hierarchy scores a label by the whole of its path.
             let weight = |token: u32| {
@@ -303,6 +303,6 @@ impl Classifier for LinearClassifier {
             };
             document.iter().enumerate().map(|(at, &token)| (at..at + 1, weight(token))).collect()
         };
-        Some((Method::Weights, labels.iter().map(shares).collect()))
+        Some((AttributionMethod::Weights, labels.iter().map(shares).collect()))
     }
 }

@@ -24,7 +24,7 @@ use super::{
     validation::ValidationSet,
 };
 use crate::{
-    Method, class_weights,
+    AttributionMethod, class_weights,
     documents::{GradientConfig, NetworkLearner, TrainedNetwork},
     eval::metric_for,
     probabilities::softmax,
@@ -243,9 +243,9 @@ impl<N: Borrow<Network> + Send + Sync> Classifier for NeuralClassifier<N> {
         Ok(rows.into_iter().flatten().collect())
     }
 
-    fn evidence(&self, document: &[u32], labels: &[usize]) -> Option<(Method, Vec<TokenWeights>)> {
+    fn evidence(&self, document: &[u32], labels: &[usize]) -> Option<(AttributionMethod, Vec<TokenWeights>)> {
         Some((
-            Method::Attention,
+            AttributionMethod::Attention,
             self.trained.network.borrow().attention(&self.trained.weights, document, labels)?,
         ))
     }

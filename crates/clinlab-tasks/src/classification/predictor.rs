@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use clinlab_data::Example;
 use clinlab_metrics::{Histogram, Predictions, Target, confusion_by_threshold};
-use clinlab_runs::{Count, Observer, Report};
+use clinlab_runs::{CountedWarning, Observer, Report};
 use clinlab_spec::Result;
 
 use super::{
@@ -46,11 +46,11 @@ impl ClassificationPredictor {
         match predictions.target {
             Target::Multilabel if labels > 1 => {
                 let numbers = [mean.round() as usize, labels, usual.round() as usize];
-                Count::NEARLY_EVERY_LABEL.warn(&numbers, set, None, observer);
+                CountedWarning::NEARLY_EVERY_LABEL.warn(&numbers, set, None, observer);
             }
             Target::Binary if notes >= FEWEST_BINARY_NOTES => {
                 let numbers = [predicted, notes, (100.0 * usual).round() as usize];
-                Count::NEARLY_ALWAYS_YES.warn(&numbers, set, None, observer);
+                CountedWarning::NEARLY_ALWAYS_YES.warn(&numbers, set, None, observer);
             }
             _ => {}
         }

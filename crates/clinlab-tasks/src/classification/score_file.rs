@@ -12,7 +12,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 const MOST_SCORES: usize = 1 << 29;
 const SHAPES: &str = "give each line `labels` and `scores`, `label` and `scores`, or `label` and `score`";
 
-struct Line {
+struct ScoreLine {
     place: Place,
     truth: Vec<String>,
     predicted: Option<Vec<String>>,
@@ -24,7 +24,7 @@ pub struct ScoreFile {
     /// The kind of task that the lines' fields show.
     pub target: Target,
     file: Place,
-    lines: Vec<Line>,
+    lines: Vec<ScoreLine>,
     /// The column of each label that some line scores or predicts.
     columns: HashMap<String, usize>,
 }
@@ -133,7 +133,7 @@ impl ScoreFile {
         if scores.windows(2).any(|pair| pair[0].0 == pair[1].0) {
             return Err(place.error("`scores` names a label twice", "keep one score for each label"));
         }
-        self.lines.push(Line { place, truth, predicted, scores });
+        self.lines.push(ScoreLine { place, truth, predicted, scores });
         Ok(())
     }
 
@@ -159,7 +159,7 @@ impl ScoreFile {
         self.lines.retain(|line| self.target != Target::Multiclass || !line.truth.is_empty());
     }
 
-    fn partial_lines(&self) -> impl Iterator<Item = &Line> {
+    fn partial_lines(&self) -> impl Iterator<Item = &ScoreLine> {
         self.lines.iter().filter(|line| line.scores.len() < self.columns.len())
     }
 
@@ -190,8 +190,9 @@ impl ScoreFile {
 
     /// The first line whose omitted scores may be above `threshold` too.
     pub fn cut_above(&self, threshold: f64) -> Option<&Place> {
-        let is_cut =
-            |line: &&Line| !line.scores.is_empty() && line.scores.iter().all(|&(_, score)| score > threshold);
+        let is_cut = |line: &&ScoreLine| {
+            !line.scores.is_empty() && line.scores.iter().all(|&(_, score)| score > threshold)
+        };
         self.partial_lines()
             .filter(|_| self.target == Target::Multilabel)
             .find(is_cut)

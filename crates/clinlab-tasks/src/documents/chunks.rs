@@ -7,7 +7,7 @@ use smart_default::SmartDefault;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Pooling {
+enum ChunkPooling {
     /// (max + mean · n/c) / (1 + n/c) for n chunks, as in Huang et al. 2019. Outputs that are no probabilities take the mean.
     #[default]
     Clinicalbert,
@@ -32,7 +32,7 @@ pub struct Chunks {
     /// Whether a blank line ends a chunk, as it does between rows that `repeated_ids` has joined.
     break_at_blank_lines: bool,
     /// How the chunks' predictions become the note's.
-    pooling: Pooling,
+    pooling: ChunkPooling,
     /// In "clinicalbert" pooling, the number of chunks at which the mean weighs as much as the largest.
     #[default(2.0)]
     #[schemars(range(min = 1e-6, max = 1e6))]
@@ -57,7 +57,7 @@ impl Chunks {
     pub(crate) fn pool_numbers(&self, numbers: &[f64]) -> f64 {
         let mean = numbers.iter().sum::<f64>() / numbers.len() as f64;
         match self.pooling {
-            Pooling::Max if !mean.is_nan() => numbers.iter().copied().fold(f64::NEG_INFINITY, f64::max),
+            ChunkPooling::Max if !mean.is_nan() => numbers.iter().copied().fold(f64::NEG_INFINITY, f64::max),
             _ => mean,
         }
     }
@@ -71,11 +71,11 @@ impl Chunks {
         match self.pooling {
             // `max` would hide a score that is not a number.
             _ if mean.is_nan() => mean,
-            Pooling::Clinicalbert => {
+            ChunkPooling::Clinicalbert => {
                 ((largest + mean * count / self.c) / (1.0 + count / self.c)).min(largest)
             }
-            Pooling::Mean => mean,
-            Pooling::Max => largest,
+            ChunkPooling::Mean => mean,
+            ChunkPooling::Max => largest,
         }
     }
 }
@@ -89,7 +89,9 @@ mod tests {
         let pooled = |pooling, scores: &[f64]| {
             Chunks { pooling, ..Chunks::default() }.pool_probabilities(scores.iter().copied())
         };
-        for (pooling, expected) in [(Pooling::Clinicalbert, 0.6), (Pooling::Mean, 0.4), (Pooling::Max, 0.9)] {
+        for (pooling, expected) in
+            [(ChunkPooling::Clinicalbert, 0.6), (ChunkPooling::Mean, 0.4), (ChunkPooling::Max, 0.9)]
+        {
             assert!((pooled(pooling, &[0.9, 0.2, 0.1]) - expected).abs() < 1e-12);
             assert!((pooled(pooling, &[0.3]) - 0.3).abs() < 1e-12);
             assert!(pooled(pooling, &[0.3, f64::NAN]).is_nan());

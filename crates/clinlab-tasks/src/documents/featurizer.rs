@@ -4,7 +4,7 @@ use std::{collections::HashMap, ops::Range, path::Path};
 
 use clinlab_data::{Corpus, Example};
 use clinlab_models::BackboneConfig;
-use clinlab_runs::{Cache, Count, Digest, Observer, Silent, map_with_progress};
+use clinlab_runs::{Cache, CountedWarning, Digest, Observer, Silent, map_with_progress};
 use clinlab_spec::{Result, Spec};
 use clinlab_text::{Tokenizer, Vocabulary, bytes_of, outline::Outline, segments::first_words};
 use clinlab_train::RunContext;
@@ -32,7 +32,7 @@ type Tokens = (Vec<Vec<u32>>, Vec<TextCounts>);
 type TokenBytes = Vec<Range<usize>>;
 
 /// The parts of one note that a model reads.
-struct Note {
+struct EncodedNote {
     documents: Vec<usize>,
     is_cut_to_max_words: bool,
     lacks_last_chunk: bool,
@@ -98,7 +98,7 @@ pub struct Encoded<'a> {
     /// Each note, or each distinct chunk.
     documents: Vec<Vec<u32>>,
     counts: Vec<TextCounts>,
-    notes: Vec<Note>,
+    notes: Vec<EncodedNote>,
 }
 
 impl Featurizer {
@@ -124,7 +124,11 @@ impl Featurizer {
         Ok(map_with_progress(texts, "tokenizing", "texts", observer, one)?.into_iter().unzip())
     }
 
-    fn cut<'a>(&self, examples: &'a [Example], observer: &dyn Observer) -> Result<(Vec<&'a str>, Vec<Note>)> {
+    fn cut<'a>(
+        &self,
+        examples: &'a [Example],
+        observer: &dyn Observer,
+    ) -> Result<(Vec<&'a str>, Vec<EncodedNote>)> {
         // The stages of one stay share most of their chunks.
         let (mut texts, mut chunk_numbers) = (Vec::new(), HashMap::new());
         let mut notes = Vec::with_capacity(examples.len());
@@ -132,7 +136,7 @@ impl Featurizer {
             let text = first_words(&example.text, self.vocabulary.max_words());
             let is_cut_to_max_words = text.len() < example.text.len();
             let Some(chunks) = self.chunks else {
-                notes.push(Note {
+                notes.push(EncodedNote {
                     documents: vec![texts.len()],
                     is_cut_to_max_words,
                     lacks_last_chunk: false,
@@ -148,7 +152,7 @@ impl Featurizer {
                     texts.len() - 1
                 })
             };
-            notes.push(Note {
+            notes.push(EncodedNote {
                 documents: parts.into_iter().map(number).collect(),
                 is_cut_to_max_words,
                 lacks_last_chunk,
@@ -255,22 +259,26 @@ impl Encoded<'_> {
         let counts = |note: usize| documents(note).map(|document| self.counts[document]);
 
         let is_empty = |note: usize| counts(note).all(|count| count.tokens == 0);
-        warnings.count(Count::NO_WORD, None, is_empty);
-        warnings.count(Count::NO_KNOWN_WORD, None, |note| {
+        warnings.count(CountedWarning::NO_WORD, None, is_empty);
+        warnings.count(CountedWarning::NO_KNOWN_WORD, None, |note| {
             !is_empty(note)
                 && !documents(note).any(|document| has_known_word(&self.documents[document], vocabulary))
         });
 
         let most = vocabulary.max_tokens();
-        let cut =
-            if self.featurizer.chunks.is_some() { Count::CHUNK_CUT_TO_TOKENS } else { Count::CUT_TO_TOKENS };
+        let cut = if self.featurizer.chunks.is_some() {
+            CountedWarning::CHUNK_CUT_TO_TOKENS
+        } else {
+            CountedWarning::CUT_TO_TOKENS
+        };
         warnings.count(cut, Some(most), |note| counts(note).any(|count| count.tokens > most));
-        warnings
-            .count(Count::CUT_TO_WORDS, vocabulary.max_words(), |note| self.notes[note].is_cut_to_max_words);
-        warnings.count(Count::LAST_CHUNK_DROPPED, None, |note| self.notes[note].lacks_last_chunk);
+        warnings.count(CountedWarning::CUT_TO_WORDS, vocabulary.max_words(), |note| {
+            self.notes[note].is_cut_to_max_words
+        });
+        warnings.count(CountedWarning::LAST_CHUNK_DROPPED, None, |note| self.notes[note].lacks_last_chunk);
 
         warnings.count_cleaned_numbers();
-        warnings.count_numbers(Count::TOKENIZER_DROPS_NUMBERS, |note| {
+        warnings.count_numbers(CountedWarning::TOKENIZER_DROPS_NUMBERS, |note| {
             counts(note).map(|count| count.dropped_numbers).sum()
         });
     }

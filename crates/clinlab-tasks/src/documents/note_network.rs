@@ -72,7 +72,7 @@ impl NoteNetworkConfig {
         let (network, weights) =
             self.learner.build(corpus, vocabulary, &Labels::numbered(outputs), context)?;
         let training =
-            Training { learner: &self.learner, network: &network, objective, documents, examples, valid };
+            NoteTraining { learner: &self.learner, network: &network, objective, documents, examples, valid };
         let (weights, mut output) = self.learner.trainer.train(&training, &training, weights, context)?;
         network.save(&weights, model)?;
         output.count(featurizer.counts(corpus));
@@ -102,7 +102,7 @@ impl NoteNetworkConfig {
 }
 
 /// A [`NoteObjective`] with its network and its tokenized notes, as the trainer takes it.
-struct Training<'a> {
+struct NoteTraining<'a> {
     learner: &'a NetworkLearner,
     network: &'a Network,
     objective: &'a dyn NoteObjective,
@@ -113,7 +113,7 @@ struct Training<'a> {
     valid: Encoded<'a>,
 }
 
-impl Objective for Training<'_> {
+impl Objective for NoteTraining<'_> {
     fn lengths(&self) -> Vec<usize> {
         self.documents.iter().map(Vec::len).collect()
     }
@@ -134,7 +134,7 @@ impl Objective for Training<'_> {
     }
 }
 
-impl Validator for Training<'_> {
+impl Validator for NoteTraining<'_> {
     fn validate(&self, weights: &Weights, observer: &dyn Observer) -> Result<Validation> {
         let trained = self.learner.with_weights(self.network, weights.clone());
         let outputs = self.valid.pool_outputs(trained.logits(self.valid.documents(), observer)?);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clinlab_data::Example;
 use clinlab_models::generation::Seq2Seq;
 use clinlab_nn::{Pass, Weights};
-use clinlab_runs::{Count, Observer, Phase, Report, map_with_progress};
+use clinlab_runs::{CountedWarning, Observer, Phase, Report, map_with_progress};
 use clinlab_spec::Result;
 use clinlab_text::Vocabulary;
 use serde::Serialize;
@@ -20,7 +20,7 @@ use super::{
     source::EncodedSource,
 };
 use crate::{
-    Detail, Evaluation, Explanation, Piece, Pipeline, Predicted, Predictor, Source, predictor::row,
+    CopySource, Detail, Evaluation, Explanation, Piece, Pipeline, Predicted, Predictor, predictor::row,
     unread::NoteWarnings,
 };
 
@@ -147,7 +147,7 @@ impl GenerationPredictor {
         }
         let written = self.generator().write(examples, &self.pipeline.decode, observer)?;
         NoteWarnings::new(set, examples, observer)
-            .count(Count::GENERATED_TEXTS_CUT, None, |text| written[text].is_cut);
+            .count(CountedWarning::GENERATED_TEXTS_CUT, None, |text| written[text].is_cut);
         Ok(written)
     }
 }
@@ -190,7 +190,7 @@ impl Predictor for GenerationPredictor {
                     source.name_of(it.name, &example.facts)?.into(),
                     if it.is_from_graph { "graph" } else { "keywords" },
                 );
-                Some(Source { name, from, probability: it.probability })
+                Some(CopySource { name, from, probability: it.probability })
             });
             Piece {
                 text: written.text.get(std::mem::replace(&mut start, end)..end).unwrap_or_default().into(),

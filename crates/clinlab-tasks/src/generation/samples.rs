@@ -4,7 +4,7 @@ use clinlab_data::Example;
 use clinlab_kernels::{Matrix, column_sums, to_values};
 use clinlab_models::generation::{Prompt, Seq2Seq};
 use clinlab_nn::Pass;
-use clinlab_runs::{Count, Observer, Phase};
+use clinlab_runs::{CountedWarning, Observer, Phase};
 use clinlab_spec::Result;
 use clinlab_train::{Objective, StepExamples};
 
@@ -53,7 +53,7 @@ pub fn mean_loss(
 pub fn warn_of_cut_references(set: &str, samples: &[Seq2SeqSample], most: usize, observer: &dyn Observer) {
     let cut = samples.iter().filter(|sample| sample.is_cut).count();
     if cut > 0 {
-        Count::REFERENCES_CUT.warn(&[cut, samples.len(), most], Some(set), None, observer);
+        CountedWarning::REFERENCES_CUT.warn(&[cut, samples.len(), most], Some(set), None, observer);
     }
 }
 

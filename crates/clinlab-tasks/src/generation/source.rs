@@ -9,7 +9,7 @@ use clinlab_data::GraphInput;
 use clinlab_models::generation::{Name, Prompt};
 use clinlab_text::{UNKNOWN, Vocabulary};
 
-type Spelt = Vec<(String, Option<u32>)>;
+type SpelledTokens = Vec<(String, Option<u32>)>;
 
 /// A prompt, with the spelling of what it adds to the vocabulary.
 pub struct EncodedSource<'a> {
@@ -49,7 +49,7 @@ impl<'a> EncodedSource<'a> {
         source
     }
 
-    fn declare(&mut self, name: &Spelt) -> Name {
+    fn declare(&mut self, name: &SpelledTokens) -> Name {
         let symbols = name.chunks(1).map(|token| self.symbol_for(token)).collect();
         Name {
             tokens: name.iter().map(|(_, id)| id.unwrap_or(UNKNOWN)).collect(),

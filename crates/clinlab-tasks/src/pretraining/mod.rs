@@ -12,7 +12,7 @@ mod totals;
 
 use clinlab_data::Example;
 use clinlab_models::{LmSample, Pretraining};
-use clinlab_runs::{Count, Observer, Report, Scores};
+use clinlab_runs::{CountedWarning, Observer, Report, Scores};
 use clinlab_spec::Result;
 use clinlab_text::{Vocabulary, lost_numbers};
 pub(crate) use masked::MaskedLm;
@@ -59,10 +59,12 @@ impl SentenceOptions {
         observer: &dyn Observer,
     ) {
         let warnings = NoteWarnings::new(Some(set), notes.iter().copied(), observer);
-        warnings.count(Count::NO_KNOWN_WORD, None, |note| dataset.has_no_known_word(note));
+        warnings.count(CountedWarning::NO_KNOWN_WORD, None, |note| dataset.has_no_known_word(note));
         warnings.count_cleaned_numbers();
         if self.drop_digits {
-            warnings.count_numbers(Count::TASK_DROPS_NUMBERS, |note| lost_numbers(&notes[note].text, || ""));
+            warnings.count_numbers(CountedWarning::TASK_DROPS_NUMBERS, |note| {
+                lost_numbers(&notes[note].text, || "")
+            });
         }
         if let Some(reason) = dataset.why_no_next_sentence() {
             observer.report(Report::Warning(&format!(

@@ -33,7 +33,7 @@ pub fn singles(notes: &[Sentences], room: usize) -> Vec<Passage> {
 }
 
 /// The fewest of the first `sentences` that have `target` tokens, or else all of them.
-fn reaching(sentences: &[Range<usize>], target: usize) -> &[Range<usize>] {
+fn prefix_with_tokens(sentences: &[Range<usize>], target: usize) -> &[Range<usize>] {
     let short = sentences.partition_point(|sentence| sentence.end - sentences[0].start < target);
     &sentences[..sentences.len().min(short + 1)]
 }
@@ -67,7 +67,7 @@ pub fn pairs(notes: &[Sentences], pairing: Pairing, random: &mut Random) -> Vec<
         };
         let (mut sentences, mut next) = (notes[note].clone(), 0);
         while next < sentences.len() {
-            let gathered = reaching(&sentences[next..], target);
+            let gathered = prefix_with_tokens(&sentences[next..], target);
             let (mut first, mut second, is_unrelated);
             if split_lone_sentences
                 && let [lone] = gathered
@@ -91,8 +91,10 @@ pub fn pairs(notes: &[Sentences], pairing: Pairing, random: &mut Random) -> Vec<
                 is_unrelated = rest.is_empty() || random.random_bool(0.5);
                 first = tokens(start);
                 if is_unrelated {
-                    second =
-                        tokens(reaching(rest_of_another_note(random), target.saturating_sub(first.len())));
+                    second = tokens(prefix_with_tokens(
+                        rest_of_another_note(random),
+                        target.saturating_sub(first.len()),
+                    ));
                     next += start.len();
                 } else {
                     second = tokens(rest);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use clinlab_data::Example;
-use clinlab_runs::{Count, Observer, Phase};
+use clinlab_runs::{CountedWarning, Observer, Phase};
 use clinlab_spec::Result;
 use clinlab_text::Vocabulary;
 
@@ -39,7 +39,7 @@ impl Predictor for PretrainingPredictor {
             phase.advance(1)?;
         }
         let warnings = NoteWarnings::new(None, notes, observer);
-        warnings.count(Count::NO_KNOWN_WORD, None, |note| is_unknown[note]);
+        warnings.count(CountedWarning::NO_KNOWN_WORD, None, |note| is_unknown[note]);
         warnings.count_cleaned_numbers();
         Ok(Box::new(rows.into_iter()))
     }

@@ -31,7 +31,7 @@ pub struct RegressionPrediction {
 
 /// A line of a run's `predictions/`, which adds the target.
 #[derive(Serialize)]
-struct Record {
+struct StoredPrediction {
     #[serde(flatten)]
     prediction: RegressionPrediction,
     label: f64,
@@ -78,7 +78,7 @@ impl Predictor for RegressionPredictor {
             .map(|metric| (metric.monitored().metric, metric.statistics(&values, examples)))
             .collect();
         let baseline = measure(&*self.metrics, &vec![self.scale.mean; examples.len()], examples);
-        let records = examples.iter().zip(values).map(|(example, value)| Record {
+        let records = examples.iter().zip(values).map(|(example, value)| StoredPrediction {
             prediction: prediction(example, value),
             label: target(example),
         });

@@ -40,12 +40,12 @@ impl Component for Similarity {
     const SOURCE: &'static str = "Pedersen et al. 2007, doi:10.1016/j.jbi.2006.06.004";
 }
 
-enum Source {
+enum VectorSource {
     Words(Box<dyn Embedding>),
     Language(Box<dyn Encoder>),
 }
 
-impl Source {
+impl VectorSource {
     fn assemble(spec: &mut Spec) -> Option<Self> {
         if !spec.sets("encoder") {
             return spec.component_or("word2vec").map(Self::Words);
@@ -69,7 +69,7 @@ impl Task for Similarity {
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
-        let source = Source::assemble(spec)?;
+        let source = VectorSource::assemble(spec)?;
         let tokenizer = tokenizer_for(spec, source.backbone())?;
         Some(Box::new(SimilarityPipeline { layers: self.last_layers, source, tokenizer }))
     }
@@ -77,7 +77,7 @@ impl Task for Similarity {
 
 struct SimilarityPipeline {
     layers: usize,
-    source: Source,
+    source: VectorSource,
     tokenizer: Box<dyn Tokenizer>,
 }
 
@@ -103,11 +103,13 @@ impl Pipeline for SimilarityPipeline {
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
         let vocabulary = &*self.tokenizer.fit(corpus, cache, &Silent)?;
         let values = match &self.source {
-            Source::Words(embedding) => {
+            VectorSource::Words(embedding) => {
                 vocabulary.tokens().len()
                     * embedding.width(EmbeddingContext::new(corpus, vocabulary, cache, &Silent, 0))?
             }
-            Source::Language(_) => self.build(vocabulary, None, Builder::blank(device))?.weights.count(),
+            VectorSource::Language(_) => {
+                self.build(vocabulary, None, Builder::blank(device))?.weights.count()
+            }
         };
         Ok(Size { kept: (values * size_of::<f32>()) as u64, checkpoint: 0 })
     }
@@ -123,7 +125,7 @@ impl Pipeline for SimilarityPipeline {
     fn train(&self, corpus: &Corpus, model: &Path, context: &mut RunContext) -> Result<TrainOutput> {
         let vocabulary = &*fit_vocabulary(&*self.tokenizer, corpus, model, context)?;
         match &self.source {
-            Source::Words(embedding) => {
+            VectorSource::Words(embedding) => {
                 let embedding_context =
                     EmbeddingContext::new(corpus, vocabulary, context.cache, context.observer, context.seed);
                 WordVectors {
@@ -132,7 +134,7 @@ impl Pipeline for SimilarityPipeline {
                 }
                 .save(model)?;
             }
-            Source::Language(_) => {
+            VectorSource::Language(_) => {
                 let LoadedBackbone { backbone, weights } =
                     self.build(vocabulary, None, Builder::new(context.seed, context.device))?;
                 backbone.save(&weights, model)?;
@@ -147,8 +149,10 @@ impl Pipeline for SimilarityPipeline {
     fn open(self: Arc<Self>, model: &Path, device: &Device) -> Result<Box<dyn AnyPredictor>> {
         let vocabulary = self.tokenizer.load(model)?;
         let terms = match self.source {
-            Source::Words(_) => TermEncoder::Words(WordVectors::load(model, vocabulary.tokens().len())?),
-            Source::Language(_) => TermEncoder::Language(
+            VectorSource::Words(_) => {
+                TermEncoder::Words(WordVectors::load(model, vocabulary.tokens().len())?)
+            }
+            VectorSource::Language(_) => TermEncoder::Language(
                 self.build(&*vocabulary, Some(model), Builder::new(0, device))?,
                 self.layers,
             ),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clinlab_data::Example;
 use clinlab_metrics::{pearson, spearman};
-use clinlab_runs::{Count, Digest, Observer, Phase, Report};
+use clinlab_runs::{CountedWarning, Digest, Observer, Phase, Report};
 use clinlab_spec::Result;
 use clinlab_text::Vocabulary;
 use serde::Serialize;
@@ -36,7 +36,7 @@ fn cosine(a: &[f32], b: &[f32]) -> f64 {
 impl SimilarityPredictor {
     fn warn_of_dropped_numbers(&self, warnings: &NoteWarnings, examples: &[Example]) {
         warnings.count_cleaned_numbers();
-        warnings.count_numbers(Count::TOKENIZER_DROPS_NUMBERS, |index| {
+        warnings.count_numbers(CountedWarning::TOKENIZER_DROPS_NUMBERS, |index| {
             let terms = [&examples[index].text].into_iter().chain(&examples[index].paired_text);
             terms.map(|term| self.vocabulary.dropped_numbers(term)).sum()
         });
@@ -60,7 +60,7 @@ impl Predictor for SimilarityPredictor {
         }
         let warnings = NoteWarnings::new(None, terms, observer);
         self.warn_of_dropped_numbers(&warnings, terms);
-        warnings.count(Count::NO_VECTOR, None, |term| vectors[term].is_none());
+        warnings.count(CountedWarning::NO_VECTOR, None, |term| vectors[term].is_none());
         Ok(Box::new(vectors.into_iter().map(|vector| SimilarityPrediction { vector })))
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Cut, FILE, Options, Record};
+use super::{Cut, FILE, PhraseOptions, PhraseRecord};
 use crate::{SplitTexts, Tokenizer, Vocabulary, lost_numbers};
 
 /// Divides a text into tokens. clinlab counts them, numbers them and stores them with the model, and adds the options
@@ -23,7 +23,7 @@ pub trait TextSplitter: Send + Sync {
 /// A [`TextSplitter`] as a [`Tokenizer`].
 pub struct CountedTokenizer<D> {
     divider: Arc<D>,
-    options: Options,
+    options: PhraseOptions,
     written: Value,
 }
 
@@ -31,7 +31,11 @@ impl<'de, D: Component> Deserialize<'de> for CountedTokenizer<D> {
     fn deserialize<R: Deserializer<'de>>(reader: R) -> Result<Self, R::Error> {
         let written = Value::deserialize(reader)?;
         let divider = Arc::new(D::deserialize(&written).map_err(R::Error::custom)?);
-        Ok(Self { divider, options: Options::deserialize(&written).map_err(R::Error::custom)?, written })
+        Ok(Self {
+            divider,
+            options: PhraseOptions::deserialize(&written).map_err(R::Error::custom)?,
+            written,
+        })
     }
 }
 
@@ -41,7 +45,7 @@ impl<D: Component> JsonSchema for CountedTokenizer<D> {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        let (mut own, shared) = (D::json_schema(generator), Options::json_schema(generator));
+        let (mut own, shared) = (D::json_schema(generator), PhraseOptions::json_schema(generator));
         let options =
             [&own, &shared].map(|schema| schema.get("properties").and_then(Value::as_object).cloned());
         own.insert("properties".into(), options.into_iter().flatten().flatten().collect());
@@ -95,6 +99,6 @@ impl<D: Component + TextSplitter> Tokenizer for CountedTokenizer<D> {
     }
 
     fn load(&self, folder: &Path) -> Result<Box<dyn Vocabulary>> {
-        Ok(self.options.with(self.clone(), Record::load(&folder.join(FILE))?))
+        Ok(self.options.with(self.clone(), PhraseRecord::load(&folder.join(FILE))?))
     }
 }

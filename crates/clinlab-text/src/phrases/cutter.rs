@@ -16,14 +16,14 @@ pub const APART: &str = "\u{2029}";
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Grain {
+pub enum Granularity {
     Text,
     Characters,
     Jieba,
 }
 
 pub struct Cutter {
-    grain: Grain,
+    grain: Granularity,
     lowercase: bool,
     jieba: Option<Jieba>,
     /// The user's words, which stay whole even if they hold punctuation.
@@ -54,10 +54,10 @@ fn continues_number(rest: &str) -> bool {
 }
 
 impl Cutter {
-    pub fn new(grain: Grain, lowercase: bool, dictionary: &[(String, Option<usize>)]) -> Self {
+    pub fn new(grain: Granularity, lowercase: bool, dictionary: &[(String, Option<usize>)]) -> Self {
         let mut cutter = Self { grain, lowercase, jieba: None, kept: BTreeSet::new() };
         cutter.kept = dictionary.iter().map(|(word, _)| cutter.normalize(word)).collect();
-        if grain == Grain::Jieba {
+        if grain == Granularity::Jieba {
             let mut jieba = Jieba::new();
             for (word, frequency) in dictionary.iter() {
                 _ = jieba.add_word(&cutter.normalize(word), *frequency, None);
@@ -87,7 +87,7 @@ impl Cutter {
                 && is_letter(letter)
                 && match is_unspaced(last) || is_unspaced(letter) {
                     true => cuts.as_ref().is_some_and(|cuts| !cuts.contains(&at)),
-                    false => self.grain != Grain::Characters || is_combining_mark(letter),
+                    false => self.grain != Granularity::Characters || is_combining_mark(letter),
                 };
             match pieces.last_mut().filter(|_| is_number || is_word || inside.contains(&at)) {
                 Some(piece) => piece.end = at + letter.len_utf8(),
@@ -105,7 +105,7 @@ impl Cutter {
     fn cut_part(&self, text: &str) -> Vec<String> {
         let text = self.normalize(text);
         let pieces = self.pieces(&text).into_iter();
-        if self.grain == Grain::Characters {
+        if self.grain == Granularity::Characters {
             return pieces.map(|piece| text[piece].into()).collect();
         }
         // In a spaced script, a text or a name has a space at each end.
@@ -133,7 +133,7 @@ impl Cut for Cutter {
     }
 
     fn join(&self, tokens: &[&str]) -> String {
-        if self.grain == Grain::Characters {
+        if self.grain == Granularity::Characters {
             return tokens.concat().trim().into();
         }
         let mut text = String::from(tokens.first().map_or("", |token| token.trim()));
@@ -158,15 +158,19 @@ mod tests {
         let dictionary = ["抗莫尔素D", "5-羟色胺"].map(|word| (word.to_owned(), None));
         for (grain, text, expected) in [
             (
-                Grain::Text,
+                Granularity::Text,
                 "Dr. Suárez's (1,200.5mg) X-ray - 3,14.",
                 "Dr/. /Suárez/'/s/ (/1,200.5mg/) /X/-/ray/ - /3/,/14/. ",
             ),
-            (Grain::Text, "高血压CT为95.5%。", "高/血/压/CT/为/95.5/%/。"),
-            (Grain::Text, "give .5 mg.", "give/ .5 /mg/. "),
-            (Grain::Jieba, "测定5-羟色胺", "测定/5-羟色胺"),
-            (Grain::Characters, "高CT 95.5%", "高/C/T/ /95.5/%"),
-            (Grain::Jieba, "抗莫尔素D治疗高血压，有效率95.5%", "抗莫尔素D/治疗/高血压/，/有效率/95.5/%"),
+            (Granularity::Text, "高血压CT为95.5%。", "高/血/压/CT/为/95.5/%/。"),
+            (Granularity::Text, "give .5 mg.", "give/ .5 /mg/. "),
+            (Granularity::Jieba, "测定5-羟色胺", "测定/5-羟色胺"),
+            (Granularity::Characters, "高CT 95.5%", "高/C/T/ /95.5/%"),
+            (
+                Granularity::Jieba,
+                "抗莫尔素D治疗高血压，有效率95.5%",
+                "抗莫尔素D/治疗/高血压/，/有效率/95.5/%",
+            ),
         ] {
             let cutter = Cutter::new(grain, false, &dictionary);
             let tokens = cutter.cut(text);

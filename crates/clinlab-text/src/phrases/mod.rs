@@ -10,7 +10,7 @@ use clinlab_spec::{Component, InputPath, Result};
 use clinlab_table::read_file_lines;
 pub use counted::{CountedTokenizer, TextSplitter};
 pub use cutter::{APART, is_unspaced};
-use cutter::{Cutter, Grain};
+use cutter::{Cutter, Granularity};
 use foldhash::HashMap;
 use rayon::prelude::*;
 use schemars::JsonSchema;
@@ -23,7 +23,7 @@ const FILE: &str = "vocabulary.json";
 
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-struct Options {
+struct PhraseOptions {
     /// Whether case is ignored. Generated text is then in lower case.
     lowercase: bool,
     /// A token that occurs in fewer examples than this is unknown. A generator can still copy it.
@@ -58,22 +58,22 @@ trait Cut: Send + Sync + 'static {
 
 /// `vocabulary.json`.
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct PhraseRecord {
     tokens: Vec<String>,
     /// The user's words, each with its frequency if it was given one.
     dictionary: Vec<(String, Option<usize>)>,
 }
 
-impl Stored for Record {
+impl Stored for PhraseRecord {
     const FORMAT: u32 = 1;
 }
 
 /// The tokens of the model in `folder`, if it has one of these tokenizers.
 pub(crate) fn stored_tokens(folder: &Path) -> Result<Option<Vec<String>>> {
-    Ok(Record::load_if_any(&folder.join(FILE))?.map(|record| record.tokens))
+    Ok(PhraseRecord::load_if_any(&folder.join(FILE))?.map(|record| record.tokens))
 }
 
-impl Options {
+impl PhraseOptions {
     fn count(&self, cutter: &impl Cut, texts: &[&str], observer: &dyn Observer) -> Result<Vec<String>> {
         let phase = Phase::begin(observer, "counting words", "texts", texts.len());
         let mut totals = HashMap::<String, (usize, usize)>::default();
@@ -109,15 +109,15 @@ impl Options {
         let key = (cutter.identity(), self, &dictionary, Digest::of_texts(&texts));
         let tokens =
             cache.value("vocabulary", &key, observer, |observer| self.count(&cutter, &texts, observer))?;
-        Ok(self.with(cutter, Record { tokens, dictionary }))
+        Ok(self.with(cutter, PhraseRecord { tokens, dictionary }))
     }
 
-    fn load(&self, grain: Grain, folder: &Path) -> Result<Box<dyn Vocabulary>> {
-        Record::load(&folder.join(FILE))
+    fn load(&self, grain: Granularity, folder: &Path) -> Result<Box<dyn Vocabulary>> {
+        PhraseRecord::load(&folder.join(FILE))
             .map(|record| self.with(Cutter::new(grain, self.lowercase, &record.dictionary), record))
     }
 
-    fn with(&self, cutter: impl Cut, record: Record) -> Box<dyn Vocabulary> {
+    fn with(&self, cutter: impl Cut, record: PhraseRecord) -> Box<dyn Vocabulary> {
         let ids = record.tokens.iter().cloned().zip(0..).collect();
         Box::new(Phrases { cutter, record, ids, max_tokens: self.max_tokens.unwrap_or(usize::MAX) })
     }
@@ -149,7 +149,7 @@ fn read_dictionary(path: &Path) -> Result<Vec<(String, Option<usize>)>> {
 
 struct Phrases<C> {
     cutter: C,
-    record: Record,
+    record: PhraseRecord,
     ids: HashMap<String, u32>,
     max_tokens: usize,
 }
@@ -208,12 +208,12 @@ macro_rules! tokenizer {
             ) -> Result<Box<dyn Vocabulary>> {
                 let dictionary: fn(&Self) -> Option<&Path> = $dictionary;
                 let words = dictionary(self).map(read_dictionary).transpose()?.unwrap_or_default();
-                let cutter = Cutter::new(Grain::$grain, self.options.lowercase, &words);
+                let cutter = Cutter::new(Granularity::$grain, self.options.lowercase, &words);
                 self.options.fit(cutter, words, corpus, cache, observer)
             }
 
             fn load(&self, folder: &Path) -> Result<Box<dyn Vocabulary>> {
-                self.options.load(Grain::$grain, folder)
+                self.options.load(Granularity::$grain, folder)
             }
 
             fn units(&self) -> Units {
@@ -227,14 +227,14 @@ macro_rules! tokenizer {
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Text {
     #[serde(flatten)]
-    options: Options,
+    options: PhraseOptions,
 }
 
 /// Each character by itself, in any script. Only a number stays whole.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Characters {
     #[serde(flatten)]
-    options: Options,
+    options: PhraseOptions,
 }
 
 /// As `text`, but with Chinese in words, which the jieba segmenter finds.
@@ -243,7 +243,7 @@ pub(crate) struct Jieba {
     /// A file of further words, one on each line, each with an optional frequency. The model keeps a copy.
     dictionary: Option<InputPath>,
     #[serde(flatten)]
-    options: Options,
+    options: PhraseOptions,
 }
 
 tokenizer!(Text = "text", Text, |_| None);

@@ -7,7 +7,7 @@ use std::{ops::Range, path::Path};
 
 use clinlab_runs::{Digest, write_atomically};
 use clinlab_spec::{AtPath, Error, Result};
-pub(crate) use pretrained::Pretrained;
+pub(crate) use pretrained::PretrainedTokenizer;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -20,7 +20,7 @@ const MERGES: &str = "merges.txt";
 
 /// The tokenizer of the encoder's `weights`: from tokenizer.json, vocab.txt, or vocab.json and merges.txt.
 #[derive(Deserialize, JsonSchema)]
-pub(crate) struct Pretrained {
+pub(crate) struct PretrainedTokenizer {
     /// Another model to take the tokenizer from, or one of its tokenizer files.
     path: Option<ModelPath>,
     /// Whether WordPiece ignores case and accents. Unset, it is as saved; a bare vocab.txt is cased if over
@@ -32,7 +32,7 @@ pub(crate) struct Pretrained {
     encoders: Option<PathBuf>,
 }
 
-impl Component for Pretrained {
+impl Component for PretrainedTokenizer {
     const NAME: &'static str = "pretrained";
 
     fn inputs(&self) -> Option<Vec<Input>> {
@@ -53,13 +53,13 @@ impl Component for Pretrained {
 
 /// What matters in `tokenizer_config.json`.
 #[derive(Default, Deserialize)]
-struct Settings {
+struct TokenizerConfigFile {
     do_lower_case: Option<bool>,
     strip_accents: Option<bool>,
     tokenize_chinese_chars: Option<bool>,
 }
 
-impl Settings {
+impl TokenizerConfigFile {
     fn over(&self, saved: BertNormalizer) -> BertNormalizer {
         BertNormalizer::new(
             saved.clean_text,
@@ -70,7 +70,7 @@ impl Settings {
     }
 }
 
-fn from_list(list: &str, settings: &Settings) -> tokenizers::Result<tokenizers::Tokenizer> {
+fn from_list(list: &str, settings: &TokenizerConfigFile) -> tokenizers::Result<tokenizers::Tokenizer> {
     let is_capitalised =
         |piece: &&str| !piece.starts_with('[') && piece.contains(|c: char| c.is_ascii_uppercase());
     let is_cased = list.lines().filter(is_capitalised).count() * 100 > list.lines().count();
@@ -78,7 +78,7 @@ fn from_list(list: &str, settings: &Settings) -> tokenizers::Result<tokenizers::
     as_bert(model, settings.over(bert_normalizer(!is_cased)))
 }
 
-fn from_json(json: &str, settings: &Settings) -> tokenizers::Result<tokenizers::Tokenizer> {
+fn from_json(json: &str, settings: &TokenizerConfigFile) -> tokenizers::Result<tokenizers::Tokenizer> {
     let mut tokenizer: tokenizers::Tokenizer = json.parse()?;
     if let Some(&NormalizerWrapper::BertNormalizer(saved)) = tokenizer.get_normalizer() {
         tokenizer.with_normalizer(Some(settings.over(saved)))?;
@@ -86,7 +86,7 @@ fn from_json(json: &str, settings: &Settings) -> tokenizers::Result<tokenizers::
     Ok(tokenizer)
 }
 
-impl Tokenizer for Pretrained {
+impl Tokenizer for PretrainedTokenizer {
     fn fit(&self, _: &dyn SplitTexts, _: &Cache, _: &dyn Observer) -> Result<Box<dyn Vocabulary>> {
         let path = self.path.as_deref().or(self.encoders.as_deref()).expect("checked with the encoder");
         let mut files = [FILE, "vocab.txt", "vocab.json"]
@@ -98,9 +98,9 @@ impl Tokenizer for Pretrained {
                 .help("name a model's folder, such as a run's `model`; if it has no tokenizer, name one as `tokenizer.path`")
         })?;
         let beside = file.with_file_name(SETTINGS);
-        let mut settings: Settings = match beside.exists() {
+        let mut settings: TokenizerConfigFile = match beside.exists() {
             true => serde_json::from_str(&read_whole(&beside)?).reading(&beside)?,
-            false => Settings::default(),
+            false => TokenizerConfigFile::default(),
         };
         settings.do_lower_case = self.lowercase.or(settings.do_lower_case);
         let tokenizer = if file.ends_with("vocab.json") {

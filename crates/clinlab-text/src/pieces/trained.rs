@@ -29,7 +29,7 @@ use crate::{Split, SplitTexts, Tokenizer, Units, Vocabulary};
 
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-struct Training {
+struct TrainingOptions {
     /// Merging stops at this many pieces. Every character and special token is kept, even past it.
     #[default(30_000)]
     #[schemars(range(min = 1, max = 1_000_000))]
@@ -46,7 +46,7 @@ struct Training {
     fit_on: Vec<Split>,
 }
 
-impl Training {
+impl TrainingOptions {
     fn trainer(&self) -> BpeTrainerBuilder {
         BpeTrainer::builder()
             .show_progress(false)
@@ -70,7 +70,7 @@ impl Training {
     }
 }
 
-fn unfamiliar(_weights: &Path) -> Problem {
+fn wrong_tokenizer_problem(_weights: &Path) -> Problem {
     let message = "a tokenizer that is trained anew gives ids that the encoder's `weights` do not know";
     Problem::new("tokenizer.type", message, "write `tokenizer.type = \"pretrained\"`")
 }
@@ -122,7 +122,7 @@ pub(crate) struct Wordpiece {
     #[default(true)]
     lowercase: bool,
     #[serde(flatten)]
-    training: Training,
+    training: TrainingOptions,
 }
 
 impl Component for Wordpiece {
@@ -171,7 +171,7 @@ impl Tokenizer for Wordpiece {
     }
 
     fn follow(&mut self, weights: Option<&Path>) -> Option<Problem> {
-        weights.map(unfamiliar)
+        weights.map(wrong_tokenizer_problem)
     }
 }
 
@@ -179,7 +179,7 @@ impl Tokenizer for Wordpiece {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Bpe {
     #[serde(flatten)]
-    training: Training,
+    training: TrainingOptions,
 }
 
 impl Component for Bpe {
@@ -215,7 +215,7 @@ impl Tokenizer for Bpe {
     }
 
     fn follow(&mut self, weights: Option<&Path>) -> Option<Problem> {
-        weights.map(unfamiliar)
+        weights.map(wrong_tokenizer_problem)
     }
 }
 
@@ -257,7 +257,8 @@ mod tests {
     #[test]
     fn training_repeats_itself_where_most_merges_tie() {
         let text = (0..900).map(|index| crate::invented_word(index * 7, "ñx")).collect::<Vec<_>>().join(" ");
-        let training = || Training { max_vocabulary: 400, min_pair_count: 1, ..Training::default() };
+        let training =
+            || TrainingOptions { max_vocabulary: 400, min_pair_count: 1, ..TrainingOptions::default() };
         let learnt = || {
             let both = [
                 Wordpiece { lowercase: false, training: training() }.learn(&[&text], &Silent),

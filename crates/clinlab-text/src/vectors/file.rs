@@ -15,7 +15,7 @@ const FORMATS: &str = "give word2vec's or GloVe's text format, or word2vec's bin
 
 /// Collects the vectors of a vocabulary. A token takes that of its own spelling, or else the first
 /// that differs only in case.
-struct Collector<'a> {
+struct VectorCollector<'a> {
     ids: HashMap<&'a str, usize>,
     exact: Vec<Option<bool>>,
     table: Array,
@@ -24,7 +24,7 @@ struct Collector<'a> {
     phase: Phase<'a>,
 }
 
-impl Collector<'_> {
+impl VectorCollector<'_> {
     fn offer(&mut self, word: &str, place: &Place, values: impl FnOnce() -> Option<Vec<f32>>) -> Result<()> {
         self.seen += 1;
         let own = self.ids.get(word).map(|&id| (id, true));
@@ -117,7 +117,7 @@ pub fn read_vectors(path: &Path, tokens: &[String], observer: &dyn Observer) -> 
     let ids = tokens.iter().map(String::as_str).zip(0..).collect();
     let phase = Phase::begin(observer, "reading word vectors", "words", tokens.len());
     let mut collector =
-        Collector { ids, exact: vec![None; tokens.len()], table: Array::zeros([0, 0]), seen: 0, phase };
+        VectorCollector { ids, exact: vec![None; tokens.len()], table: Array::zeros([0, 0]), seen: 0, phase };
     let (bytes, file) = (open_bytes(path)?, Place::file(path.display()));
     let binary = extension(path) == "bin";
     let promised =

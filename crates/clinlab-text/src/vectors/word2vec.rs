@@ -14,7 +14,7 @@ const FINAL_RATE: f32 = 1e-4;
 const LANES: usize = 16;
 
 /// Rows are padded with zeros to whole blocks, so that every loop is whole vector instructions.
-type Block = [f32; LANES];
+type TextBlock = [f32; LANES];
 
 /// What is predicted from what.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -66,22 +66,22 @@ struct Word2VecTrainer<'a> {
     /// The input rows that make up each word.
     parts: &'a [Vec<u32>],
     blocks: usize,
-    inputs: Vec<Block>,
-    outputs: Vec<Block>,
+    inputs: Vec<TextBlock>,
+    outputs: Vec<TextBlock>,
     noise: WeightedAliasIndex<f32>,
-    hidden: Vec<Block>,
-    error: Vec<Block>,
+    hidden: Vec<TextBlock>,
+    error: Vec<TextBlock>,
 }
 
 #[inline(always)]
-fn add_scaled(sum: &mut [Block], scale: f32, values: &[Block]) {
+fn add_scaled(sum: &mut [TextBlock], scale: f32, values: &[TextBlock]) {
     for (sum, value) in sum.as_flattened_mut().iter_mut().zip(values.as_flattened()) {
         *sum += scale * value;
     }
 }
 
 #[inline(always)]
-fn dot(left: &[Block], right: &[Block]) -> f32 {
+fn dot(left: &[TextBlock], right: &[TextBlock]) -> f32 {
     let mut lanes = [0.0; LANES];
     for (left, right) in left.iter().zip(right) {
         lanes = std::array::from_fn(|lane| lanes[lane] + left[lane] * right[lane]);

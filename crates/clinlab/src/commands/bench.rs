@@ -13,7 +13,7 @@ const MOST_TOKENS: usize = 1 << 21;
 
 #[derive(Clone, Copy, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
-enum Name {
+enum WorkloadName {
     /// CAML: 4 notes of 2,500 tokens, 8,929 labels
     CamlFull,
     /// LAAT of width 256: 8 notes of 1,500 tokens, 50 labels
@@ -38,7 +38,7 @@ enum Name {
     MedwriterLong,
 }
 
-impl Name {
+impl WorkloadName {
     fn definition(self) -> (&'static str, Workload) {
         let notes =
             |batch, tokens, labels| Workload { batch, tokens, is_ragged: false, labels, vocabulary: 50_000 };
@@ -75,9 +75,9 @@ impl Name {
 
 /// Time the real training step, on random notes
 #[derive(Args)]
-pub struct Bench {
+pub struct BenchCommand {
     /// The model and the size of its batch
-    workload: Name,
+    workload: WorkloadName,
     /// Change the number of notes
     #[arg(long = "batch-size", value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
     batch: Option<u32>,
@@ -116,7 +116,7 @@ fn profile_table(kernels: &[KernelTime]) -> String {
     header.into_iter().chain(kernels.iter().map(row)).collect()
 }
 
-impl Bench {
+impl BenchCommand {
     pub(crate) fn execute(self, Console { registry, output, .. }: &Console) -> Result<()> {
         let (text, usual) = self.workload.definition();
         let or = |flag: Option<u32>, usual: usize| flag.map_or(usual, |number| number as usize);

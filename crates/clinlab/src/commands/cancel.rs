@@ -8,12 +8,12 @@ use crate::console::Console;
 
 /// Stop every submission of a spec. Its runs save their work, and `run` resumes them
 #[derive(Args)]
-pub struct Cancel {
+pub struct CancelCommand {
     #[command(flatten)]
     submitted: Submitted,
 }
 
-impl Cancel {
+impl CancelCommand {
     pub(crate) fn execute(self, Console { output, .. }: &Console) -> Result<()> {
         let (runs, submissions) = self.submitted.find()?;
         let commands = submissions.iter().filter(|submission| submission.is_attended(&runs)).count();

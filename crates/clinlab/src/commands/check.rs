@@ -9,7 +9,7 @@ use crate::{console::Console, flags::Choices, output::columns};
 
 /// Report every mistake in specs, at every point of their sweeps, without reading their data
 #[derive(Args)]
-pub struct Check {
+pub struct CheckCommand {
     /// The specs
     #[arg(required = true, value_name = "SPEC")]
     specs: Vec<PathBuf>,
@@ -20,7 +20,7 @@ pub struct Check {
     choices: Choices,
 }
 
-impl Check {
+impl CheckCommand {
     pub(crate) fn execute(self, console: &Console) -> Result<()> {
         let mut errors = Vec::new();
         for path in &self.specs {

@@ -3,20 +3,20 @@ use std::{path::PathBuf, time::Duration};
 use clap::Args;
 use clinlab_runs::Runs;
 use clinlab_spec::{Error, Result, suggestion};
-use clinlab_sweep::clean::{Rules, find};
+use clinlab_sweep::clean::{CleanOptions, find};
 use indicatif::HumanBytes;
 use serde_json::json;
 
-use crate::{console::Console, flags::RunsFolder, output::near};
+use crate::{console::Console, flags::RunsFlag, output::near};
 
 /// Free disk: temporaries, unused caches and the checkpoints of pruned runs. Scores and predictions stay
 #[derive(Args)]
-pub struct Clean {
+pub struct CleanCommand {
     /// Look only at the runs of these specs [default: all, and what they share]
     #[arg(value_name = "SPEC")]
     specs: Vec<PathBuf>,
     #[command(flatten)]
-    runs: RunsFolder,
+    runs: RunsFlag,
     /// Also remove the specs' models, but for the N of each submission with the best validation scores
     #[arg(long, value_name = "N", requires = "specs")]
     keep_models: Option<usize>,
@@ -28,7 +28,7 @@ pub struct Clean {
     dry_run: bool,
 }
 
-impl Clean {
+impl CleanCommand {
     pub(crate) fn execute(self, console @ Console { output, terminal, .. }: &Console) -> Result<()> {
         let runs = self.runs.open()?.without_caching().observed_by(terminal.shared());
         let specs: Vec<_> = self.specs.iter().map(|spec| Runs::name_of(spec).0).collect();
@@ -38,7 +38,8 @@ impl Clean {
         }
         let cache_age = Duration::from_secs(u64::from(self.cache_days) * 24 * 3600);
         let mut freed = 0;
-        for item in find(&runs, &Rules { specs, cache_age, keep_models: self.keep_models }, terminal)? {
+        for item in find(&runs, &CleanOptions { specs, cache_age, keep_models: self.keep_models }, terminal)?
+        {
             if self.dry_run || item.remove(&runs)? {
                 let mut json =
                     json!({ "kind": item.kind, "path": item.path.to_string_lossy(), "bytes": item.bytes });

@@ -7,7 +7,7 @@ use crate::console::Console;
 
 /// Show the options of a component or a table, or the text of an entry
 #[derive(Args)]
-pub struct Describe {
+pub struct DescribeCommand {
     /// A kind that `list` shows, or a table with no type, such as train or labels
     kind: String,
     /// Such as bilstm after encoder, or laat after models [default: all of the kind]
@@ -56,7 +56,7 @@ fn option_text(Field { name, help, shape, default, required, .. }: &Field) -> St
     text
 }
 
-impl Describe {
+impl DescribeCommand {
     pub(crate) fn execute(self, Console { registry, output, .. }: &Console) -> Result<()> {
         let (kind, name) = match (self.kind.split_once('/'), &self.name) {
             (Some((kind, name)), None) => (kind, Some(name)),

@@ -13,7 +13,7 @@ use crate::{Registry, console::Console, output::columns};
 
 /// Show what differs between two runs: settings, fingerprints and metrics
 #[derive(Args)]
-pub struct Diff {
+pub struct DiffCommand {
     /// A run's folder
     first: PathBuf,
     /// Another
@@ -34,7 +34,7 @@ fn read(run: &Path, registry: &Registry) -> Result<(RunFingerprints, Settings, R
     Ok((RunFingerprints::of(&manifest), Settings::of(&registry.resolver().resolve_stored(run)?), results))
 }
 
-impl Diff {
+impl DiffCommand {
     pub(crate) fn execute(self, Console { registry, output, .. }: &Console) -> Result<()> {
         let [a, b] = [read(&self.first, registry)?, read(&self.second, registry)?];
         let differences = a.0.differences(&b.0, [&a.1, &b.1]);

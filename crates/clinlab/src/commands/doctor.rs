@@ -1,6 +1,6 @@
 use clap::Args;
 use clinlab_experiment::cannot_open;
-use clinlab_kernels::{DeviceChoice, GpuFacts, Library};
+use clinlab_kernels::{DeviceChoice, GpuFacts, LibraryInfo};
 use clinlab_runs::{Attempt, Build};
 use clinlab_spec::Result;
 use serde_json::{Map, Value};
@@ -9,7 +9,7 @@ use crate::console::Console;
 
 /// Say whether this machine can train, and what to install if not
 #[derive(Args)]
-pub struct Doctor {
+pub struct DoctorCommand {
     /// The device to check: cpu, cuda or cuda:N
     #[arg(long, default_value = "cpu")]
     device: DeviceChoice,
@@ -17,7 +17,7 @@ pub struct Doctor {
 
 /// What was found of a GPU, by name.
 fn findings(facts: GpuFacts) -> impl Iterator<Item = (&'static str, String)> {
-    let library = |Library { version, path }| format!("{version} at {}", path.display());
+    let library = |LibraryInfo { version, path }| format!("{version} at {}", path.display());
     let cache = facts.kernel_cache.map(|(folder, writable)| match writable {
         Ok(()) => folder.display().to_string(),
         Err(cause) => format!(
@@ -36,7 +36,7 @@ fn findings(facts: GpuFacts) -> impl Iterator<Item = (&'static str, String)> {
     all.into_iter().filter_map(|(name, value)| Some((name, value?)))
 }
 
-impl Doctor {
+impl DoctorCommand {
     pub(crate) fn execute(self, Console { output, .. }: &Console) -> Result<()> {
         let features = if cfg!(feature = "cuda") { "with" } else { "without" };
         let cores = std::thread::available_parallelism().map_or(1, usize::from);

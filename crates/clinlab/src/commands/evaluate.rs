@@ -3,11 +3,11 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use clinlab_data::{Example, InputKind, check_has_labels};
 use clinlab_experiment::{Model, compute_on};
-use clinlab_runs::{Leak, Scores, Stage};
+use clinlab_runs::{FlowStep, Leak, Scores};
 use clinlab_spec::{Error, Result};
 use serde_json::{Value, json};
 
-use super::{notes::Reading, score::Unseen, writing::Decoding};
+use super::{notes::ReadFlags, score::UnseenFlag, writing::DecodeFlags};
 use crate::{
     console::Console,
     hardware::Hardware,
@@ -27,7 +27,7 @@ enum Leaks {
 
 /// Score a trained model on other labelled notes, at its stored threshold
 #[derive(Args)]
-pub struct Evaluate {
+pub struct EvaluateCommand {
     /// A run's folder, or a copy of its model/
     run: PathBuf,
     /// A table like those that it was trained on; - is stdin
@@ -37,7 +37,7 @@ pub struct Evaluate {
     metrics: Vec<String>,
     /// What becomes of true labels that the model does not know [default: as in the spec]
     #[arg(long)]
-    unseen_labels: Option<Unseen>,
+    unseen_labels: Option<UnseenFlag>,
     /// What becomes of notes whose patient or text the model was trained on
     #[arg(long, value_enum, default_value = "refuse")]
     leaks: Leaks,
@@ -45,14 +45,14 @@ pub struct Evaluate {
     #[arg(long)]
     by_label: bool,
     #[command(flatten)]
-    decoding: Decoding,
+    decoding: DecodeFlags,
     #[command(flatten)]
-    reading: Reading,
+    reading: ReadFlags,
     #[command(flatten)]
     hardware: Hardware,
 }
 
-impl Evaluate {
+impl EvaluateCommand {
     /// Compares `examples` with the model's training data, and deals with the overlap as `--leaks` says.
     fn audit(&self, model: &Model, examples: &mut Vec<Example>, terminal: &Terminal) -> Result<()> {
         let (file, run) = (self.file.display().to_string(), self.run.display().to_string());
@@ -67,7 +67,7 @@ impl Evaluate {
                 .warn(format_args!("unknown provenance: part of what {run} was trained on is not recorded"));
         }
         if self.leaks == Leaks::Exclude {
-            let mut stage = Stage::new("examples", examples.len());
+            let mut stage = FlowStep::new("examples", examples.len());
             stage.remove(examples, "the model was trained on it", |example| seen.was_trained_on(example));
             if examples.is_empty() {
                 return Err(Error::input(format!("{run} was trained on every example of {file}"))

@@ -16,7 +16,7 @@ const SAMPLE: &str =
 
 /// Start a project whose specs run as they are
 #[derive(Args)]
-pub struct Init {
+pub struct InitCommand {
     /// The folder, which is created if need be
     dir: PathBuf,
 }
@@ -37,7 +37,7 @@ fn sample_files(registry: &Registry) -> Result<[(&'static str, String); 3]> {
     Ok(splits.map(|(name, notes)| (name, notes.iter().map(line).collect())))
 }
 
-impl Init {
+impl InitCommand {
     pub(crate) fn execute(self, Console { registry, output, .. }: &Console) -> Result<()> {
         let mut files = vec![
             ("experiments/quickstart.toml", QUICK_START.into()),

@@ -6,7 +6,7 @@ use crate::{console::Console, output::columns};
 
 /// List the components and the registry's entries
 #[derive(Args)]
-pub struct List {
+pub struct ListCommand {
     /// Only this kind, such as models, data, encoder or metric
     kind: Option<String>,
 }
@@ -58,7 +58,7 @@ fn first_sentence(text: &str) -> &str {
     &text[..stops.find(|&end| text[end + 1..].starts_with(char::is_uppercase)).unwrap_or(text.len())]
 }
 
-impl List {
+impl ListCommand {
     pub(crate) fn execute(self, Console { registry, output, .. }: &Console) -> Result<()> {
         let items = items(self.kind.as_deref(), &registry.catalog, &registry.entries_here()?)?;
         let json = items.iter().map(|item| json!({ "kind": item.kind, "name": item.name, "entry": item.text.is_some(), "help": item.help }));

@@ -18,7 +18,7 @@ use crate::terminal::Terminal;
 pub const STDIN: &str = "-";
 
 #[derive(Args)]
-pub struct Reading {
+pub struct ReadFlags {
     /// Read as jsonl, csv, tsv, parquet, feather or txt, whatever the extension
     #[arg(long)]
     format: Option<Format>,
@@ -68,7 +68,7 @@ fn mapping(text: &str) -> Result<(String, Value), &'static str> {
     }
 }
 
-impl Reading {
+impl ReadFlags {
     /// How `model`'s own notes were read, but for what the flags say.
     pub fn layout(&self, model: &Model, schema: ExampleSchema) -> Layout {
         let mut layout = Layout::default();

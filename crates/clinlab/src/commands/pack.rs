@@ -14,7 +14,7 @@ use serde_json::json;
 use super::report::{Bootstrap, refuse_overwriting};
 use crate::{
     console::Console,
-    flags::{Choices, RunsFolder},
+    flags::{Choices, RunsFlag},
     output::columns,
 };
 
@@ -25,7 +25,7 @@ const OMITS: &str = "note text, patient and admission ids, predictions, vocabula
 
 /// Write one file from which others can report and verify a sweep, or list or extract such a file
 #[derive(Args)]
-pub struct Pack {
+pub struct PackCommand {
     /// A spec that has been run, or a pack
     #[arg(value_name = "SPEC|PACK")]
     source: PathBuf,
@@ -40,7 +40,7 @@ pub struct Pack {
     #[command(flatten)]
     choices: Choices,
     #[command(flatten)]
-    runs: RunsFolder,
+    runs: RunsFlag,
 }
 
 fn list(path: &Path, pack: &Packed, Console { output, .. }: &Console) -> Result<()> {
@@ -115,7 +115,7 @@ fn extract(pack: &Packed, folder: &Path, Console { registry, output, .. }: &Cons
     )
 }
 
-impl Pack {
+impl PackCommand {
     pub(crate) fn execute(self, console @ Console { registry, terminal, .. }: &Console) -> Result<()> {
         let source = self.source.display();
         let Selection { flags, variants, seeds } = self.choices.selection();
@@ -154,7 +154,9 @@ impl Pack {
         gathered.record.resample(&sets, &[], self.bootstrap.resampling())?;
         let pack = pack(&self.source, gathered, &scheduler, &loaded.resolver)?;
         let text = pack.to_json();
-        if let Some(flaw) = (text.len() > Packed::LARGEST).then_some("it is over 256 MiB").or(pack.flaw()) {
+        if let Some(flaw) =
+            (text.len() > Packed::LARGEST).then_some("it is over 256 MiB").or(pack.why_invalid())
+        {
             return Err(Error::input(format!("the pack could not be opened, since {flaw}"))
                 .help("choose fewer runs, with `--variant`"));
         }

@@ -8,8 +8,8 @@ use clinlab_tasks::Detail;
 use serde_json::{Map, Value, json};
 
 use super::{
-    notes::{Reading, STDIN},
-    writing::{Decoding, Typed},
+    notes::{ReadFlags, STDIN},
+    writing::{DecodeFlags, PromptFlags},
 };
 use crate::{console::Console, hardware::Hardware};
 
@@ -31,7 +31,7 @@ impl Titles {
 
 /// Predict for raw notes, or write from keywords and triples, as JSON Lines
 #[derive(Args)]
-pub struct Predict {
+pub struct PredictCommand {
     /// A run's folder, or a copy of its model/
     run: PathBuf,
     /// Tables, .txt notes or folders of them; - is stdin
@@ -49,16 +49,16 @@ pub struct Predict {
     #[command(flatten)]
     titles: Titles,
     #[command(flatten)]
-    typed: Typed,
+    typed: PromptFlags,
     #[command(flatten)]
-    decoding: Decoding,
+    decoding: DecodeFlags,
     #[command(flatten)]
-    reading: Reading,
+    reading: ReadFlags,
     #[command(flatten)]
     hardware: Hardware,
 }
 
-impl Predict {
+impl PredictCommand {
     pub(crate) fn execute(mut self, Console { registry, output, terminal }: &Console) -> Result<()> {
         let model = Model::find(&self.run, &self.decoding.flags, &registry.catalog)?;
         self.decoding.validate(&model)?;

@@ -7,7 +7,7 @@ use crate::console::Console;
 
 /// Print every table, component and entry with its options, as Markdown
 #[derive(Args)]
-pub struct Reference {}
+pub struct ReferenceCommand {}
 
 /// Markdown for a doc comment, which keeps its code spans.
 fn prose(help: &str) -> String {
@@ -40,7 +40,7 @@ fn component(Registration { kind, name, version, source, help, options, .. }: &R
     section(&format!("### {kind} `{name}`"), &format!("{help}{source} Version {version}."), options)
 }
 
-impl Reference {
+impl ReferenceCommand {
     pub(crate) fn execute(self, Console { registry, output, .. }: &Console) -> Result<()> {
         let (catalog, mut kinds) = (&registry.catalog, registry.catalog.kinds());
         let mut page = String::from("# Reference\n\nThis page is the output of `clinlab reference`.\n");

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum, value_parser};
-use clinlab_report::{Format, Pack, Resampling, SweepRecord, Table, Test, View};
+use clinlab_report::{Pack, ReportFormat, Resampling, ResultsTable, SweepRecord, TableOptions, Test};
 use clinlab_results::LoadedSweep;
 use clinlab_runs::write_atomically;
 use clinlab_spec::{Error, Result, Selection};
@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{
     console::Console,
-    flags::{Choices, RunsFolder},
+    flags::{Choices, RunsFlag},
 };
 
 #[derive(Args)]
@@ -33,7 +33,7 @@ impl Bootstrap {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Pairing {
+enum TestFlag {
     /// A paired bootstrap over the patients, or the examples
     Bootstrap,
     /// A paired t-test over the seeds and folds
@@ -42,13 +42,13 @@ enum Pairing {
 
 /// Print a sweep's table, with intervals, paired tests and the published figures
 #[derive(Args)]
-pub struct Report {
+pub struct ReportCommand {
     /// A spec that has been run, or a pack
     #[arg(value_name = "SPEC|PACK")]
     source: PathBuf,
     /// text, markdown, latex, csv, json or html [default: as the output's extension says, or text]
     #[arg(long)]
-    format: Option<Format>,
+    format: Option<ReportFormat>,
     /// Write to this file instead of stdout
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -65,7 +65,7 @@ pub struct Report {
     bootstrap: Bootstrap,
     /// How rows are tested against the baseline
     #[arg(long, value_enum, default_value = "bootstrap", requires = "baseline")]
-    test: Pairing,
+    test: TestFlag,
     /// Write percentages
     #[arg(long)]
     percent: bool,
@@ -75,7 +75,7 @@ pub struct Report {
     #[command(flatten)]
     choices: Choices,
     #[command(flatten)]
-    runs: RunsFolder,
+    runs: RunsFlag,
 }
 
 /// An error if a pack is asked for other runs than those that it holds.
@@ -99,8 +99,8 @@ pub fn refuse_overwriting(source: &Path, output: &Path) -> Result<()> {
     }
 }
 
-impl Report {
-    fn format(&self, is_json: bool) -> Result<Format> {
+impl ReportCommand {
+    fn format(&self, is_json: bool) -> Result<ReportFormat> {
         let implied = |path: &PathBuf| {
             let unknown = |help| {
                 Error::input(format!("the name {} gives no format", path.display()))
@@ -108,18 +108,18 @@ impl Report {
             };
             path.extension().unwrap_or_default().to_string_lossy().parse().map_err(unknown)
         };
-        let usual = if is_json { Format::Json } else { Format::Text };
+        let usual = if is_json { ReportFormat::Json } else { ReportFormat::Text };
         match (
             self.format.map(Ok).or(self.output.as_ref().map(implied)).transpose()?.unwrap_or(usual),
             self.standalone,
         ) {
-            (Format::Latex, true) => Ok(Format::StandaloneLatex),
+            (ReportFormat::Latex, true) => Ok(ReportFormat::StandaloneLatex),
             (_, true) => Err(Error::input("`--standalone` is only for LaTeX").help("add `--format latex`")),
             (format, false) => Ok(format),
         }
     }
 
-    fn of_pack(&self, mut record: SweepRecord, view: &mut View) -> Result<SweepRecord> {
+    fn of_pack(&self, mut record: SweepRecord, view: &mut TableOptions) -> Result<SweepRecord> {
         let selection = self.choices.selection();
         refuse_changes(&selection)?;
         record.keep_variants(&selection.variants)?;
@@ -135,7 +135,7 @@ impl Report {
         Ok(record)
     }
 
-    fn of_spec(&self, view: &View, console: &Console) -> Result<SweepRecord> {
+    fn of_spec(&self, view: &TableOptions, console: &Console) -> Result<SweepRecord> {
         let loaded = LoadedSweep::new(&self.source, &self.choices.selection(), console.registry.resolver())?;
         let scheduler = loaded.recorded(self.runs.open()?.observed_by(console.terminal.shared()))?;
         let mut record = loaded.gather(&scheduler)?.record;
@@ -148,11 +148,11 @@ impl Report {
         for path in self.output.iter() {
             refuse_overwriting(&self.source, path)?;
         }
-        let mut view = View {
+        let mut view = TableOptions {
             set: self.on.clone(),
             metrics: self.metrics.iter().map(|name| name.trim().into()).collect(),
             baseline: self.bootstrap.baseline.clone(),
-            test: if self.test == Pairing::T { Test::T } else { Test::Bootstrap },
+            test: if self.test == TestFlag::T { Test::T } else { Test::Bootstrap },
             digits: self.digits.unwrap_or(if self.percent { 1 } else { 3 }).into(),
             percent: self.percent,
         };
@@ -165,7 +165,7 @@ impl Report {
                 "no run has finished; a spec that was run with `--set` or `--runs` needs the same here",
             );
         }
-        let text = format.write(&Table::new(&record, &view)?);
+        let text = format.write(&ResultsTable::new(&record, &view)?);
         let Some(path) = &self.output else { return output.line(text) };
         write_atomically(path, text + "\n")?;
         output.either(json!({ "output": path }), format_args!("wrote {}", path.display()))

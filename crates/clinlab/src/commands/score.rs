@@ -25,7 +25,7 @@ const USUAL_THRESHOLD: f64 = 0.5;
 
 #[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Unseen {
+pub enum UnseenFlag {
     /// Labels that no line scores count as misses
     Miss,
     /// Labels that no line scores are left out
@@ -34,7 +34,7 @@ pub enum Unseen {
 
 /// Score anyone's predictions
 #[derive(Args)]
-pub struct Score {
+pub struct ScoreCommand {
     /// JSON Lines with labels and scores, label and scores, label and score, label and value, or references and prediction; - is stdin
     file: PathBuf,
     /// The metrics, as `clinlab list metric` names them
@@ -44,8 +44,8 @@ pub struct Score {
     #[arg(long, allow_negative_numbers = true, value_parser = finite)]
     threshold: Option<f64>,
     /// What becomes of true labels that no line scores
-    #[arg(long, value_enum, default_value_t = Unseen::Miss)]
-    unseen_labels: Unseen,
+    #[arg(long, value_enum, default_value_t = UnseenFlag::Miss)]
+    unseen_labels: UnseenFlag,
     /// How BLEU and ROUGE split texts: 13a, zh, characters, whitespace or alphanumeric [default: by the references]
     #[arg(long, value_name = "NAME")]
     tokenize: Option<String>,
@@ -61,7 +61,7 @@ fn finite(text: &str) -> Result<f64, &'static str> {
     text.trim().parse().ok().filter(|number: &f64| number.is_finite()).ok_or("write a number, such as 0.5")
 }
 
-impl Score {
+impl ScoreCommand {
     /// Each metric takes those of the flags that it has an option for.
     fn metrics(&self, registry: &Registry) -> Result<Vec<Box<dyn Metric>>> {
         let given = [
@@ -146,12 +146,13 @@ impl Score {
         }
         let unseen = file.unseen();
         if unseen > 0 {
-            if self.unseen_labels == Unseen::Exclude {
+            if self.unseen_labels == UnseenFlag::Exclude {
                 // Where a line omits labels, one with no score may simply rank low.
                 file.supply("--unseen-labels exclude", Need::AllScores)?;
                 file.drop_unseen();
             }
-            let fate = if self.unseen_labels == Unseen::Miss { "count as misses" } else { "are left out" };
+            let fate =
+                if self.unseen_labels == UnseenFlag::Miss { "count as misses" } else { "are left out" };
             terminal.warn(format_args!("{unseen} true labels have a score on no line, and {fate}"));
         }
         let (threshold, given) =

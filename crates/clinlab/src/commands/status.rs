@@ -3,13 +3,13 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use clap::Args;
 use clinlab_runs::Runs;
 use clinlab_spec::{Error, Result};
-use clinlab_sweep::{Submission, Summary, SweepStatus, saved_title};
+use clinlab_sweep::{Submission, SubmissionSummary, SweepStatus, saved_title};
 use indicatif::HumanDuration;
 use serde_json::{Value, json};
 
 use crate::{
     console::Console,
-    flags::RunsFolder,
+    flags::RunsFlag,
     output::{columns, failures, near, progress_row, run_name},
 };
 
@@ -20,7 +20,7 @@ pub struct Submitted {
     /// The spec, which may have been edited since
     pub spec: PathBuf,
     #[command(flatten)]
-    runs: RunsFolder,
+    runs: RunsFlag,
 }
 
 impl Submitted {
@@ -42,12 +42,12 @@ impl Submitted {
 
 /// Show how a spec's runs stand, over all of its submissions
 #[derive(Args)]
-pub struct Status {
+pub struct StatusCommand {
     #[command(flatten)]
     submitted: Submitted,
 }
 
-impl Status {
+impl StatusCommand {
     pub(crate) fn execute(self, Console { output, terminal, .. }: &Console) -> Result<()> {
         let (runs, submissions) = self.submitted.find()?;
         let sweep_status = SweepStatus::take(&runs, submissions)?;
@@ -79,7 +79,9 @@ fn to_json(
     })
 }
 
-fn submission_row(Summary { started, launcher, state, counts, best, jobs, .. }: &Summary) -> Vec<String> {
+fn submission_row(
+    SubmissionSummary { started, launcher, state, counts, best, jobs, .. }: &SubmissionSummary,
+) -> Vec<String> {
     let mut states = BTreeMap::<_, usize>::new();
     for job in jobs {
         let reason = if job.state == "PENDING" && job.reason != "None" {

@@ -23,12 +23,12 @@ use crate::{
 
 /// Train the runs that `run` hands over on stdin
 #[derive(Args)]
-pub struct Worker {
+pub struct WorkerCommand {
     #[command(flatten)]
     hardware: Hardware,
 }
 
-impl Worker {
+impl WorkerCommand {
     pub(crate) fn execute(self, Console { registry, terminal, .. }: &Console) -> Result<()> {
         terminal.listen()?;
         serve(terminal.shared(), || {
@@ -43,14 +43,14 @@ impl Worker {
 
 /// Be one Slurm job of a submitted sweep
 #[derive(Args)]
-pub struct Job {
+pub struct JobCommand {
     /// The submission's folder
     submission: PathBuf,
     /// The job's class of resources
     class: String,
 }
 
-impl Job {
+impl JobCommand {
     pub const NAME: &str = "job";
 
     pub(crate) fn execute(self, Console { registry, terminal, .. }: &Console) -> Result<()> {
@@ -74,7 +74,7 @@ impl Observer for InJob<'_> {
     }
 }
 
-impl slurm::Host for InJob<'_> {
+impl slurm::JobHost for InJob<'_> {
     fn worker(&self, threads: usize, has_gpu: bool) -> Command {
         // Slurm shows a job only its own GPU, as number 0.
         worker(Some(threads), if has_gpu { DeviceChoice::Cuda(0) } else { DeviceChoice::Cpu })

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::terminal::Terminal;
 
 #[derive(Args)]
-pub struct Decoding {
+pub struct DecodeFlags {
     /// Change how a generator searches, such as decode.beam=1; may be repeated
     #[arg(long = "set", value_name = "decode.KEY=VALUE", value_parser = of_decode)]
     pub flags: Vec<String>,
@@ -30,14 +30,14 @@ fn for_generators(flags: &str, are_given: bool, model: &Model) -> Result<()> {
     }
 }
 
-impl Decoding {
+impl DecodeFlags {
     pub fn validate(&self, model: &Model) -> Result<()> {
         for_generators("`--set`", !self.flags.is_empty(), model)
     }
 }
 
 #[derive(Args)]
-pub struct Typed {
+pub struct PromptFlags {
     /// For a generator, write from these instead of from files, such as "aspirin; headache"
     #[arg(long, value_name = "A;B", conflicts_with = "files", allow_hyphen_values = true)]
     keywords: Option<String>,
@@ -46,7 +46,7 @@ pub struct Typed {
     triples: Vec<String>,
 }
 
-impl Typed {
+impl PromptFlags {
     /// The example that the flags make, if there are any.
     pub fn read(&self, model: &Model, layout: Layout, terminal: &Terminal) -> Result<Option<Vec<Example>>> {
         let are_given = self.keywords.is_some() || !self.triples.is_empty();

@@ -92,17 +92,17 @@ impl CodeSystem {
     pub(crate) fn code_set(self, label: &str) -> Option<IcdCodeSet> {
         let set = |version, procedures| IcdCodeSet { version, procedures };
         let is_icd9_procedure =
-            || set(9, true).admits(label) || FORMS.icd9_procedure_category.is_match(label);
+            || set(9, true).has_form_of(label) || FORMS.icd9_procedure_category.is_match(label);
         // A word of seven letters, such as "Dyspnea", would otherwise pass.
         let is_pcs = || {
             FORMS.whole_pcs.is_match(label)
                 && label.contains(|c: char| c.is_ascii_digit() || "Zz".contains(c))
         };
         match self {
-            Self::Icd9 if set(9, false).admits(label) => Some(set(9, false)),
+            Self::Icd9 if set(9, false).has_form_of(label) => Some(set(9, false)),
             Self::Icd9 | Self::Icd9Procedures if is_icd9_procedure() => Some(set(9, true)),
             Self::Icd10 if is_pcs() => Some(set(10, true)),
-            Self::Icd10 if set(10, false).admits(label) => Some(set(10, false)),
+            Self::Icd10 if set(10, false).has_form_of(label) => Some(set(10, false)),
             Self::Icd10Procedures if FORMS.shortened_pcs.is_match(label) => Some(set(10, true)),
             _ => None,
         }

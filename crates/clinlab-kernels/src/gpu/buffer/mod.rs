@@ -48,7 +48,7 @@ impl Buffer {
     }
 
     /// Uninitialised values on the same device.
-    pub fn beside<const D: usize>(&self, shape: [usize; D]) -> Self {
+    pub fn new_empty<const D: usize>(&self, shape: [usize; D]) -> Self {
         let handle = self.client().empty(checked_size(&shape) * size_of::<f32>());
         Self::over(handle, &shape, self.client().clone(), self.0.device.clone())
     }

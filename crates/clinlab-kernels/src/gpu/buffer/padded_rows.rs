@@ -31,7 +31,7 @@ pub(crate) fn with_padded_rows(buffer: Buffer) -> CubeTensor {
     if pitch == width {
         return buffer.0;
     }
-    let mut padded = buffer.beside([buffer.len() / width, pitch]);
+    let mut padded = buffer.new_empty([buffer.len() / width, pitch]);
     pad_rows_kernel::launch(
         buffer.client(),
         per_value(padded.len()),

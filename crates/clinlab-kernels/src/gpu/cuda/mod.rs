@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use clinlab_cuda::{Card, Cublas, CudaError, KernelCache, Nvrtc, SearchPath, find_cublas, find_nvrtc};
 pub(crate) use cublas::multiply;
 
-use crate::{DeviceError, GpuFacts, Library, path::is_plain};
+use crate::{DeviceError, GpuFacts, LibraryInfo, path::is_plain};
 
 /// A process loads its libraries once, for the first card that it opens.
 struct Toolkit {
@@ -41,9 +41,10 @@ pub(crate) fn load_toolkit(index: usize, facts: &mut GpuFacts) -> Result<String,
     });
 
     let nvrtc = find_nvrtc(&path, &card)?;
-    facts.nvrtc = Some(Library { version: nvrtc.version.to_string(), path: nvrtc.path.clone() });
+    facts.nvrtc = Some(LibraryInfo { version: nvrtc.version.to_string(), path: nvrtc.path.clone() });
     let cublas = (!is_plain()).then(|| find_cublas(&path, &card, &nvrtc)).transpose()?;
-    facts.cublas = cublas.as_ref().map(|it| Library { version: it.version.clone(), path: it.path.clone() });
+    facts.cublas =
+        cublas.as_ref().map(|it| LibraryInfo { version: it.version.clone(), path: it.path.clone() });
     let cache = KernelCache::from_environment();
     facts.kernel_cache =
         Some((cache.folder().into(), cache.check_writable().map_err(|cause| cause.to_string())));

@@ -24,7 +24,7 @@ pub(crate) struct Attention {
 }
 
 /// Some labels attending to one document.
-struct Block {
+struct QueryBlock {
     labels: Range<usize>,
     tokens: Range<usize>,
     output: Range<usize>,
@@ -65,7 +65,7 @@ impl Attention {
             [&self.queries, &self.keys, &self.values].map(|input| Host::zeros(input.rows, input.width));
         let (mut weights, mut d_scores) = (Vec::new(), Vec::new());
         for block in self.blocks() {
-            let (Block { labels, tokens, .. }, length) = (&block, block.tokens.len());
+            let (QueryBlock { labels, tokens, .. }, length) = (&block, block.tokens.len());
             let upstream = gradient.view(&block.output);
             self.weigh(&block, &mut weights);
             add_product(d_values.rows_mut(tokens), View::new(&weights, length).transposed(), upstream);
@@ -80,17 +80,17 @@ impl Attention {
         [d_queries, d_keys, d_values].map(Host::into_matrix)
     }
 
-    fn blocks(&self) -> impl Iterator<Item = Block> + '_ {
+    fn blocks(&self) -> impl Iterator<Item = QueryBlock> + '_ {
         let count = self.queries.rows;
         self.spans.iter().enumerate().flat_map(move |(document, tokens)| {
             (0..count).step_by(LABELS_PER_BLOCK).map(move |start| {
                 let (end, base) = (count.min(start + LABELS_PER_BLOCK), document * count);
-                Block { labels: start..end, tokens: tokens.clone(), output: base + start..base + end }
+                QueryBlock { labels: start..end, tokens: tokens.clone(), output: base + start..base + end }
             })
         })
     }
 
-    fn weigh(&self, block: &Block, weights: &mut Vec<f32>) {
+    fn weigh(&self, block: &QueryBlock, weights: &mut Vec<f32>) {
         weights.resize(block.labels.len() * block.tokens.len(), 0.0);
         set_product(weights, self.queries.view(&block.labels), self.keys.view(&block.tokens).transposed());
         let rows = weights.par_chunks_mut(block.tokens.len()).with_min_len(ROWS_PER_TASK);

@@ -71,7 +71,7 @@ pub(crate) fn cross_entropy(logits: Matrix, targets: &[u32]) -> Matrix {
     differentiable([logits], |[logits]| {
         let logits = Buffer::new(logits);
         let (targets, normalisers, losses) =
-            (logits.table(targets.to_vec()), logits.beside([rows, 2]), logits.beside([rows, 1]));
+            (logits.table(targets.to_vec()), logits.new_empty([rows, 2]), logits.new_empty([rows, 1]));
         let (blocks, threads) = per_row(rows, THREADS);
         cross_entropy_kernel::launch(
             logits.client(),
@@ -84,7 +84,7 @@ pub(crate) fn cross_entropy(logits: Matrix, targets: &[u32]) -> Matrix {
             width,
         );
         (losses.into_matrix(), move |gradient| {
-            let d_logits = logits.beside(shape);
+            let d_logits = logits.new_empty(shape);
             cross_entropy_backward_kernel::launch(
                 logits.client(),
                 per_value(logits.len()),

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// What every step reads.
-struct Fixed {
+struct DecoderInputs {
     layout: AttentiveGru,
     feedback: Host,
     weight: Host,
@@ -26,7 +26,7 @@ struct Fixed {
 }
 
 pub(crate) struct Decoder {
-    fixed: Fixed,
+    fixed: DecoderInputs,
     initial: Host,
     gates: Host,
     /// The recurrent term of each step's candidate.
@@ -35,14 +35,14 @@ pub(crate) struct Decoder {
 }
 
 /// One sequence's share of the work. `Own` is what only one of the two passes needs.
-struct Sequence<'a, Own> {
+struct DecodedSequence<'a, Own> {
     memories: &'a [Range<usize>],
     initial: &'a [f32],
     steps: Vec<Token<'a>>,
     own: Own,
 }
 
-impl Fixed {
+impl DecoderInputs {
     fn hidden(&self) -> usize {
         self.weight.width
     }
@@ -57,12 +57,12 @@ impl Fixed {
         &'a self,
         (initial, gates, terms): (&'a [f32], &'a mut [f32], &'a mut [f32]),
         mut own: impl FnMut(Range<usize>) -> Own,
-    ) -> Vec<Vec<Sequence<'a, Own>>> {
+    ) -> Vec<Vec<DecodedSequence<'a, Own>>> {
         let rows = gates.chunks_exact_mut(3 * self.hidden()).zip(terms.chunks_exact_mut(self.hidden()));
         let mut tokens = rows.map(|(gates, memory)| Token { gates, memory });
         let all = self.layout.spans.iter().zip(&self.layout.memories).zip(initial.chunks_exact(self.width()));
         let mut sequences: Vec<_> = all
-            .map(|((span, memories), initial)| Sequence {
+            .map(|((span, memories), initial)| DecodedSequence {
                 memories,
                 initial,
                 steps: tokens.by_ref().take(span.len()).collect(),
@@ -106,7 +106,7 @@ fn add_scaled(sum: &mut [f32], scale: f32, values: &[f32]) {
 impl Decoder {
     pub fn forward(layout: AttentiveGru, operands: [Matrix; 7]) -> Self {
         let [mut gates, initial, feedback, weight, bias, keys, values] = operands.map(Host::new);
-        let fixed = Fixed { layout, feedback, weight, keys, values };
+        let fixed = DecoderInputs { layout, feedback, weight, keys, values };
         let [mut terms, mut output] =
             [fixed.hidden(), fixed.width()].map(|width| Host::zeros(gates.rows, width));
         let mut rest = &mut *output;
@@ -137,7 +137,7 @@ impl Decoder {
         let mut rest = results.iter_mut();
         let own = |span: Range<usize>| {
             let rows = span.start * width..span.end * width;
-            Past {
+            EarlierSteps {
                 output: &output[rows.clone()],
                 upstream: &gradient[rows],
                 results: rest.next().expect("its own"),
@@ -165,7 +165,7 @@ impl Decoder {
     }
 }
 
-impl Fixed {
+impl DecoderInputs {
     /// One large product for each weight, rather than a small one at each step.
     fn parameter_gradients(
         &self,
@@ -196,9 +196,9 @@ impl Fixed {
 }
 
 struct Forward<'a> {
-    fixed: &'a Fixed,
+    fixed: &'a DecoderInputs,
     bias: &'a [f32],
-    group: Vec<Sequence<'a, &'a mut [f32]>>,
+    group: Vec<DecodedSequence<'a, &'a mut [f32]>>,
 }
 
 impl WithSimd for Forward<'_> {
@@ -243,7 +243,7 @@ impl WithSimd for Forward<'_> {
     }
 }
 
-struct Past<'a> {
+struct EarlierSteps<'a> {
     output: &'a [f32],
     upstream: &'a [f32],
     /// The gradients of the initial row, and of the sequence's own keys and values.
@@ -251,8 +251,8 @@ struct Past<'a> {
 }
 
 struct Backward<'a> {
-    fixed: &'a Fixed,
-    group: Vec<Sequence<'a, Past<'a>>>,
+    fixed: &'a DecoderInputs,
+    group: Vec<DecodedSequence<'a, EarlierSteps<'a>>>,
 }
 
 impl WithSimd for Backward<'_> {
@@ -272,7 +272,9 @@ impl WithSimd for Backward<'_> {
         let (mut weights, mut slopes) = (Vec::new(), Vec::new());
         for time in (0..group[0].steps.len()).rev() {
             let running = group.partition_point(|one| one.steps.len() > time);
-            for (row, Sequence { memories, initial, steps, own }) in group[..running].iter_mut().enumerate() {
+            for (row, DecodedSequence { memories, initial, steps, own }) in
+                group[..running].iter_mut().enumerate()
+            {
                 let (state, upstream) =
                     (&own.output[time * width..][..hidden], &own.upstream[time * width..][..width]);
                 let d_state = &mut d_states[row * weight.stride..][..hidden];

@@ -142,8 +142,8 @@ impl Decoder {
             weight: View::of(weight),
             attention: Attention { keys, values, softmax, precision: layout.precision.without_bf16() },
             padding,
-            recurrent: gates.beside::<2>(gates.dims()),
-            queries: gates.beside([layout.spans.longest() * memories.len(), hidden]),
+            recurrent: gates.new_empty::<2>(gates.dims()),
+            queries: gates.new_empty([layout.spans.longest() * memories.len(), hidden]),
             gates,
             states,
             contexts,
@@ -216,7 +216,7 @@ impl Decoder {
         let [d_states, d_contexts] = states_and_contexts(gradient, hidden, &layout.by_step(1));
         let [d_keys, d_values] =
             [hidden, width].map(|width| gates.zeros_beside([memories * positions, width]));
-        let d_queries = gates.beside([memories, hidden]);
+        let d_queries = gates.new_empty([memories, hidden]);
         for time in (0..steps).rev() {
             let gradients = Gradients {
                 queries: &self.by_memory(&d_queries, 0, hidden),

@@ -29,7 +29,7 @@ impl DropoutMask {
 
 /// MurmurHash3's finaliser, as on the CPU.
 #[cube]
-fn scramble(x: u32) -> u32 {
+fn mix_bits(x: u32) -> u32 {
     let x = (x ^ (x >> 16)) * 0x85EB_CA6Bu32;
     let x = (x ^ (x >> 13)) * 0xC2B2_AE35u32;
     x ^ (x >> 16)
@@ -38,7 +38,7 @@ fn scramble(x: u32) -> u32 {
 /// What dropout multiplies the value at `position` by.
 #[cube]
 pub(crate) fn dropout_factor(mask: &Dropout, position: usize) -> f32 {
-    let draw = scramble(scramble(position as u32 ^ mask.low) ^ mask.high);
+    let draw = mix_bits(mix_bits(position as u32 ^ mask.low) ^ mask.high);
     select(draw < mask.drop_below, 0.0f32, mask.scale)
 }
 
@@ -53,7 +53,7 @@ fn dropout_kernel(input: &[f32], output: &mut [f32], mask: &Dropout) {
 
 pub(crate) fn dropout(input: Matrix, mask: DropoutMask) -> Matrix {
     let input = Buffer::new(input);
-    let output = input.beside::<2>(input.dims());
+    let output = input.new_empty::<2>(input.dims());
     dropout_kernel::launch(
         input.client(),
         grid(&input),

@@ -28,7 +28,7 @@ fn gather_kernel(input: &[f32], offsets: &[u32], sources: &[u32], output: &mut [
 
 fn sum_rows(input: &Buffer, offsets: Vec<u32>, sources: Vec<u32>) -> Buffer {
     let [_, width] = input.dims();
-    let output = input.beside([offsets.len() - 1, width]);
+    let output = input.new_empty([offsets.len() - 1, width]);
     gather_kernel::launch(
         input.client(),
         per_value(output.len()),

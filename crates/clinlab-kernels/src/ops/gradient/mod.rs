@@ -11,13 +11,13 @@ use crate::{Matrix, RowMap, gather, path::is_on_cpu};
 pub struct Gradient {
     pub(crate) values: Matrix,
     /// Unset, `values` has every row.
-    pub(crate) rows: Option<Rows>,
+    pub(crate) rows: Option<SparseRows>,
     /// A `[1, 1]` factor that is yet to be applied, so that clipping costs no pass of its own.
     pub(crate) scale: Option<Matrix>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Rows {
+pub(crate) struct SparseRows {
     /// Distinct, and rising.
     pub held: Vec<usize>,
     all: usize,
@@ -41,7 +41,7 @@ impl Gradient {
         assert!(
             held.len() == values.dims()[0] && held.is_sorted_by(|a, b| a < b) && held.last() < Some(&all)
         );
-        Self { values, rows: Some(Rows { held, all }), scale: None }
+        Self { values, rows: Some(SparseRows { held, all }), scale: None }
     }
 
     /// Multiplied by `factor`, which is `[1, 1]`.
@@ -54,13 +54,13 @@ impl Gradient {
     /// With a value for each of its matrix's.
     pub fn dense(self) -> Matrix {
         let (values, rows) = self.settled();
-        let Some(Rows { held, all }) = rows else { return values };
+        let Some(SparseRows { held, all }) = rows else { return values };
         let mut places = vec![None; all];
         held.iter().enumerate().for_each(|(place, &row)| places[row] = Some(place));
         gather(values, RowMap::picking(held.len(), places))
     }
 
-    pub(crate) fn settled(self) -> (Matrix, Option<Rows>) {
+    pub(crate) fn settled(self) -> (Matrix, Option<SparseRows>) {
         (self.scale.iter().fold(self.values, scaled), self.rows)
     }
 }

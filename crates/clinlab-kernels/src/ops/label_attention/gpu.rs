@@ -70,7 +70,7 @@ fn grid(labels: usize, spans: &Spans) -> CubeCount {
 pub(crate) fn weigh(scores: crate::Matrix, token_logits: crate::Matrix, spans: &Spans) -> [crate::Matrix; 2] {
     let labels = scores.dims()[0];
     let [scores, token_logits] = [scores, token_logits].map(Buffer::new);
-    let means = scores.beside([labels, spans.count()]);
+    let means = scores.new_empty([labels, spans.count()]);
     weigh_votes_kernel::launch(
         scores.client(),
         grid(labels, spans),

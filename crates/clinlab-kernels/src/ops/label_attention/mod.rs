@@ -35,7 +35,7 @@ pub struct LabelAttention {
 }
 
 /// Some labels' view of a batch.
-struct Block {
+struct LabelBlock {
     /// `[labels, tokens]`, as is `token_logits`.
     weights: Matrix,
     token_logits: Matrix,
@@ -64,7 +64,7 @@ impl LabelAttention {
         }
         let mut spare = [None, None];
         let means = self.blocks().map(|labels| {
-            let Block { weights, token_logits, means } = self.weigh(&labels, std::mem::take(&mut spare));
+            let LabelBlock { weights, token_logits, means } = self.weigh(&labels, std::mem::take(&mut spare));
             spare = [Some(weights), Some(token_logits)];
             means
         });
@@ -125,7 +125,7 @@ impl LabelAttention {
         blocks(count, size)
     }
 
-    fn weigh(&self, labels: &Range<usize>, [first, second]: [Option<Matrix>; 2]) -> Block {
+    fn weigh(&self, labels: &Range<usize>, [first, second]: [Option<Matrix>; 2]) -> LabelBlock {
         let against = |spare, by_label, by_token: &Matrix| {
             self.precision.product_over(spare, rows(by_label, labels), by_token.clone().transpose())
         };
@@ -134,14 +134,14 @@ impl LabelAttention {
         #[cfg(feature = "gpu")]
         if !is_on_cpu(&scores) {
             let [weights, means] = gpu::weigh(scores, token_logits.clone(), &self.spans);
-            return Block { weights, token_logits, means };
+            return LabelBlock { weights, token_logits, means };
         }
         let [weights, means] = cpu::weigh(scores, token_logits.clone(), &self.spans);
-        Block { weights, token_logits, means }
+        LabelBlock { weights, token_logits, means }
     }
 }
 
-impl Block {
+impl LabelBlock {
     /// From the gradient of the means to those of the scores and the token logits, which take its place.
     fn pull_back(self, slopes: Matrix, spans: &Spans) -> [Matrix; 2] {
         let operands = [self.weights, self.token_logits, self.means, slopes];

@@ -76,7 +76,7 @@ pub(crate) fn layer_norm(input: Matrix, gain: Matrix, bias: Matrix, epsilon: f32
     assert_eq!([gain.dims(), bias.dims()], [[1, width]; 2]);
     differentiable([input, gain, bias], |operands| {
         let [input, gain, bias] = operands.map(Buffer::new);
-        let [standard, scales, output] = [shape, [rows, 1], shape].map(|shape| input.beside(shape));
+        let [standard, scales, output] = [shape, [rows, 1], shape].map(|shape| input.new_empty(shape));
         let (blocks, threads) = per_row(rows, WARP);
         layer_norm_kernel::launch(
             input.client(),
@@ -91,7 +91,7 @@ pub(crate) fn layer_norm(input: Matrix, gain: Matrix, bias: Matrix, epsilon: f32
             epsilon,
         );
         (output.into_matrix(), move |gradient| {
-            let (upstream, d_input) = (Buffer::new(gradient), standard.beside(shape));
+            let (upstream, d_input) = (Buffer::new(gradient), standard.new_empty(shape));
             layer_norm_backward_kernel::launch(
                 upstream.client(),
                 blocks,

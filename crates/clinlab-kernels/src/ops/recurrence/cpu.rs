@@ -8,9 +8,9 @@ use std::cmp::Reverse;
 use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
-use super::{Layer, Trace};
+use super::{RecurrentLayer, SavedForBackward};
 use crate::{
-    Cell, Matrix,
+    Matrix, RecurrentCell,
     cpu::{
         Host,
         cells::{self, Token},
@@ -20,19 +20,22 @@ use crate::{
 };
 
 /// One direction of some sequences. Each sequence lists its steps in the order they are taken.
-struct Group<Step> {
+struct SequenceGroup<Step> {
     direction: usize,
     sequences: Vec<Vec<Step>>,
 }
 
-impl<Step> Group<Step> {
+impl<Step> SequenceGroup<Step> {
     fn running(&self, time: usize) -> usize {
         self.sequences.partition_point(|steps| steps.len() > time)
     }
 }
 
 /// Deals `steps`, which alternate between the directions token by token, to the threads.
-fn deal<Step>(layer: &Layer, mut steps: impl Iterator<Item = Step>) -> Vec<Group<Step>> {
+fn divide_among_threads<Step>(
+    layer: &RecurrentLayer,
+    mut steps: impl Iterator<Item = Step>,
+) -> Vec<SequenceGroup<Step>> {
     let mut by_direction: Vec<Vec<Vec<Step>>> = (0..layer.directions).map(|_| Vec::new()).collect();
     for span in layer.spans.iter() {
         let mut sequences: Vec<Vec<Step>> =
@@ -44,8 +47,8 @@ fn deal<Step>(layer: &Layer, mut steps: impl Iterator<Item = Step>) -> Vec<Group
         by_direction.iter_mut().zip(sequences).for_each(|(all, sequence)| all.push(sequence));
     }
     let shares = (rayon::current_num_threads() / layer.directions).clamp(1, layer.spans.count());
-    let mut groups: Vec<Group<Step>> = (0..layer.directions * shares)
-        .map(|index| Group { direction: index / shares, sequences: Vec::new() })
+    let mut groups: Vec<SequenceGroup<Step>> = (0..layer.directions * shares)
+        .map(|index| SequenceGroup { direction: index / shares, sequences: Vec::new() })
         .collect();
     for (direction, mut sequences) in by_direction.into_iter().enumerate() {
         sequences.sort_by_key(|steps| Reverse(steps.len()));
@@ -57,7 +60,7 @@ fn deal<Step>(layer: &Layer, mut steps: impl Iterator<Item = Step>) -> Vec<Group
 }
 
 fn tokens<'a>(
-    layer: &Layer,
+    layer: &RecurrentLayer,
     gates: &'a mut [f32],
     memory: &'a mut [f32],
 ) -> impl Iterator<Item = Token<'a>> + use<'a> {
@@ -65,23 +68,32 @@ fn tokens<'a>(
     pairs.map(|(gates, memory)| Token { gates, memory })
 }
 
-pub(crate) fn recur_forward(layer: &Layer, projected: Matrix, weight: Matrix, bias: Matrix) -> Trace {
+pub(crate) fn recur_forward(
+    layer: &RecurrentLayer,
+    projected: Matrix,
+    weight: Matrix,
+    bias: Matrix,
+) -> SavedForBackward {
     let (mut gates, weight, bias) = (Host::new(projected), Host::new(weight), Host::new(bias));
     let [mut memory, mut states] = [(); 2].map(|()| Host::zeros(gates.rows, layer.directions * layer.hidden));
     let steps = tokens(layer, &mut gates, &mut memory).zip(states.chunks_exact_mut(layer.hidden));
-    deal(layer, steps).into_par_iter().for_each(|group| {
+    divide_among_threads(layer, steps).into_par_iter().for_each(|group| {
         let first = group.direction * layer.gate_width();
         let (weight, bias) = (&weight[first * layer.hidden..], &bias[first..][..layer.gate_width()]);
         instructions().dispatch(Forward { layer, weight, bias, group });
     });
-    Trace { gates: gates.into_matrix(), memory: memory.into_matrix(), states: states.into_matrix() }
+    SavedForBackward {
+        gates: gates.into_matrix(),
+        memory: memory.into_matrix(),
+        states: states.into_matrix(),
+    }
 }
 
 struct Forward<'a> {
-    layer: &'a Layer,
+    layer: &'a RecurrentLayer,
     weight: &'a [f32],
     bias: &'a [f32],
-    group: Group<(Token<'a>, &'a mut [f32])>,
+    group: SequenceGroup<(Token<'a>, &'a mut [f32])>,
 }
 
 impl WithSimd for Forward<'_> {
@@ -105,8 +117,10 @@ impl WithSimd for Forward<'_> {
                 }
                 let state = &mut states[row * hidden..][..hidden];
                 match layer.cell {
-                    Cell::Lstm => cells::lstm_forward(token, recurrent, state, &mut cells[row * hidden..]),
-                    Cell::Gru => cells::gru_forward(token, recurrent, state),
+                    RecurrentCell::Lstm => {
+                        cells::lstm_forward(token, recurrent, state, &mut cells[row * hidden..])
+                    }
+                    RecurrentCell::Gru => cells::gru_forward(token, recurrent, state),
                 }
                 output.copy_from_slice(state);
             }
@@ -114,17 +128,26 @@ impl WithSimd for Forward<'_> {
     }
 }
 
-pub(crate) fn recur_backward(layer: &Layer, trace: Trace, weight: Matrix, gradient: Matrix) -> Trace {
+pub(crate) fn recur_backward(
+    layer: &RecurrentLayer,
+    trace: SavedForBackward,
+    weight: Matrix,
+    gradient: Matrix,
+) -> SavedForBackward {
     let [mut gates, mut memory, states, weight, gradient] =
         [trace.gates, trace.memory, trace.states, weight, gradient].map(Host::new);
     let steps = tokens(layer, &mut gates, &mut memory)
         .zip(states.chunks_exact(layer.hidden).zip(gradient.chunks_exact(layer.hidden)))
         .map(|(token, (state, upstream))| BackwardStep { token, state, upstream });
-    deal(layer, steps).into_par_iter().for_each(|group| {
+    divide_among_threads(layer, steps).into_par_iter().for_each(|group| {
         let weight = &weight[group.direction * layer.gate_width() * layer.hidden..];
         instructions().dispatch(Backward { layer, weight, group });
     });
-    Trace { gates: gates.into_matrix(), memory: memory.into_matrix(), states: states.into_matrix() }
+    SavedForBackward {
+        gates: gates.into_matrix(),
+        memory: memory.into_matrix(),
+        states: states.into_matrix(),
+    }
 }
 
 struct BackwardStep<'a> {
@@ -134,9 +157,9 @@ struct BackwardStep<'a> {
 }
 
 struct Backward<'a> {
-    layer: &'a Layer,
+    layer: &'a RecurrentLayer,
     weight: &'a [f32],
-    group: Group<BackwardStep<'a>>,
+    group: SequenceGroup<BackwardStep<'a>>,
 }
 
 impl WithSimd for Backward<'_> {
@@ -161,11 +184,11 @@ impl WithSimd for Backward<'_> {
                 let (carried, d_recurrent) =
                     (&mut carried[row * hidden..], &mut d_recurrent[row * width..][..width]);
                 match layer.cell {
-                    Cell::Lstm => {
+                    RecurrentCell::Lstm => {
                         let cell = previous.map_or(&zeros[..], |step| &*step.token.memory);
                         cells::lstm_backward(token, cell, d_state, carried, d_recurrent);
                     }
-                    Cell::Gru => {
+                    RecurrentCell::Gru => {
                         let state = previous.map_or(&zeros[..], |step| step.state);
                         cells::gru_backward(token, state, d_state, carried, d_recurrent);
                     }

@@ -10,14 +10,14 @@ use crate::{Matrix, Precision, RowMap, Spans, function::differentiable, gather};
 
 /// The kind of recurrent cell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cell {
+pub enum RecurrentCell {
     /// Gates: input, forget, candidate, output.
     Lstm,
     /// Gates: reset, update, candidate.
     Gru,
 }
 
-impl Cell {
+impl RecurrentCell {
     /// The number of gates.
     pub fn gates(self) -> usize {
         match self {
@@ -29,15 +29,15 @@ impl Cell {
 
 /// The sizes of one layer on one batch.
 #[derive(Clone)]
-pub(crate) struct Layer {
-    pub cell: Cell,
+pub(crate) struct RecurrentLayer {
+    pub cell: RecurrentCell,
     pub hidden: usize,
     pub directions: usize,
     pub spans: Spans,
 }
 
 /// What the forward pass leaves for the backward pass, a row for each token.
-pub(crate) struct Trace {
+pub(crate) struct SavedForBackward {
     /// The activated gates.
     pub gates: Matrix,
     /// An LSTM's cell state, or the recurrent term of a GRU's candidate.
@@ -51,7 +51,7 @@ pub(crate) struct Trace {
 /// inputs' share of each gate, `weight` is `[d * g * h, h]` and `bias` is `[1, d * g * h]`.
 /// The result is `[tokens, d * h]`. The steps are in f32, and `precision` is that of the weight's gradient.
 pub fn recur(
-    cell: Cell,
+    cell: RecurrentCell,
     projected: Matrix,
     weight: Matrix,
     bias: Matrix,
@@ -59,7 +59,8 @@ pub fn recur(
     precision: Precision,
 ) -> Matrix {
     let [stacked, hidden] = weight.dims();
-    let layer = Layer { cell, hidden, directions: stacked / (cell.gates() * hidden), spans: spans.clone() };
+    let layer =
+        RecurrentLayer { cell, hidden, directions: stacked / (cell.gates() * hidden), spans: spans.clone() };
     assert!(matches!(layer.directions, 1 | 2) && stacked == layer.directions * layer.gate_width());
     assert_eq!((projected.dims(), bias.dims()), ([spans.rows(), stacked], [1, stacked]));
 
@@ -73,13 +74,13 @@ pub fn recur(
     })
 }
 
-impl Layer {
+impl RecurrentLayer {
     /// The width of one direction's gates.
     pub fn gate_width(&self) -> usize {
         self.cell.gates() * self.hidden
     }
 
-    fn forward(&self, projected: Matrix, weight: Matrix, bias: Matrix) -> Trace {
+    fn forward(&self, projected: Matrix, weight: Matrix, bias: Matrix) -> SavedForBackward {
         #[cfg(feature = "gpu")]
         if !is_on_cpu(&projected) {
             return gpu::recur_forward(self, projected, weight, bias);
@@ -88,7 +89,7 @@ impl Layer {
     }
 
     /// Replaces the gates, and a GRU's recurrent term, by their gradients before activation.
-    fn backward(&self, trace: Trace, weight: Matrix, gradient: Matrix) -> Trace {
+    fn backward(&self, trace: SavedForBackward, weight: Matrix, gradient: Matrix) -> SavedForBackward {
         #[cfg(feature = "gpu")]
         if !is_on_cpu(&weight) {
             return gpu::recur_backward(self, trace, weight, gradient);
@@ -97,7 +98,7 @@ impl Layer {
     }
 
     /// One large product for each direction, rather than a small one at each time step.
-    fn parameter_gradients(&self, gradients: &Trace, precision: Precision) -> (Matrix, Matrix) {
+    fn parameter_gradients(&self, gradients: &SavedForBackward, precision: Precision) -> (Matrix, Matrix) {
         let (hidden, width) = (self.hidden, self.gate_width());
         let ones = Matrix::ones([1, self.spans.rows()], &gradients.gates.device());
         let (mut weights, mut biases) = (Vec::new(), Vec::new());
@@ -105,8 +106,8 @@ impl Layer {
             let own = |matrix: &Matrix| matrix.clone().narrow(1, direction * hidden, hidden);
             let gates = |count: usize| gradients.gates.clone().narrow(1, direction * width, count * hidden);
             let parts = match self.cell {
-                Cell::Lstm => vec![gates(4)],
-                Cell::Gru => vec![gates(2), own(&gradients.memory)],
+                RecurrentCell::Lstm => vec![gates(4)],
+                RecurrentCell::Gru => vec![gates(2), own(&gradients.memory)],
             };
             let previous = gather(own(&gradients.states), self.previous_rows(direction));
             for part in parts {

@@ -25,7 +25,7 @@ pub(crate) struct SelfAttention {
 }
 
 /// One head of one sequence.
-struct Task {
+struct HeadTask {
     /// The task's place among all tasks.
     number: usize,
     head: usize,
@@ -75,14 +75,14 @@ impl SelfAttention {
     }
 
     /// Lays `N` results of each task side by side, each with its heads in order.
-    fn assemble<const N: usize>(&self, work: impl Fn(&Task) -> [Vec<f32>; N] + Sync) -> Matrix {
+    fn assemble<const N: usize>(&self, work: impl Fn(&HeadTask) -> [Vec<f32>; N] + Sync) -> Matrix {
         let (heads, depth, width) = (self.heads, self.depth, N * self.heads * self.depth);
         let mut output = Host::zeros(self.spans.rows(), width);
         let mut rest = &mut *output;
         let own = |rows: Range<usize>| (rest.split_off_mut(..rows.len() * width).expect("its rows"), rows);
         let sequences: Vec<_> = self.spans.iter().map(own).collect();
         sequences.into_par_iter().enumerate().for_each(|(sequence, (output, rows))| {
-            let task = |head| work(&Task { number: sequence * heads + head, head, rows: rows.clone() });
+            let task = |head| work(&HeadTask { number: sequence * heads + head, head, rows: rows.clone() });
             let results: Vec<_> = (0..heads).into_par_iter().map(task).collect();
             for (index, block) in output.chunks_mut(depth).enumerate() {
                 let (row, part, head) = (index / (N * heads), index / heads % N, index % heads);
@@ -93,7 +93,7 @@ impl SelfAttention {
     }
 
     /// The task's columns in the `index`th of the matrices that lie side by side in `all`.
-    fn part<'a>(&self, all: &'a Host, task: &Task, index: usize) -> View<'a> {
+    fn part<'a>(&self, all: &'a Host, task: &HeadTask, index: usize) -> View<'a> {
         let rows = View::new(&all[task.rows.start * all.width..task.rows.end * all.width], all.width);
         rows.columns((index * self.heads + task.head) * self.depth, self.depth)
     }
@@ -102,7 +102,7 @@ impl SelfAttention {
         (self.depth as f32).sqrt().recip()
     }
 
-    fn weights(&self, task: &Task) -> Vec<f32> {
+    fn weights(&self, task: &HeadTask) -> Vec<f32> {
         let ([queries, keys], scale) =
             ([0, 1].map(|index| self.part(&self.projected, task, index)), self.scale());
         let mut weights = serial_product(queries, keys.transposed());
@@ -117,7 +117,7 @@ impl SelfAttention {
     }
 
     /// With the mask that a padded batch would get, so that every device drops the same weights.
-    fn drop_out(&self, task: &Task, weights: &mut [f32]) {
+    fn drop_out(&self, task: &HeadTask, weights: &mut [f32]) {
         let Some(mask) = self.mask else { return };
         let longest = self.spans.longest();
         for (query, row) in weights.chunks_mut(task.rows.len()).enumerate() {

@@ -76,11 +76,11 @@ impl Heads {
     }
 
     fn split(&self, packed: &Buffer, parts: usize) -> Buffer {
-        self.move_into(self.offsets.beside(self.shape(parts)), packed, parts, true)
+        self.move_into(self.offsets.new_empty(self.shape(parts)), packed, parts, true)
     }
 
     fn merge(&self, padded: &Buffer, parts: usize) -> Matrix {
-        let packed = padded.beside([self.tokens, parts * self.heads * self.depth]);
+        let packed = padded.new_empty([self.tokens, parts * self.heads * self.depth]);
         self.move_into(packed, padded, parts, false).into_matrix()
     }
 
@@ -121,7 +121,7 @@ pub(crate) fn self_attention(options: &SelfAttention, projected: Matrix) -> Matr
         let padded = layout.split(&projected, 3);
         let [queries, keys, values] = [0, 1, 2].map(|index| layout.part(&padded, index));
         let (attention, output) =
-            (Attention { keys, values, softmax, precision }, padded.beside(layout.shape(1)));
+            (Attention { keys, values, softmax, precision }, padded.new_empty(layout.shape(1)));
         attention.forward(&queries, &layout.part(&output, 0));
         (layout.merge(&output, 1), move |gradient| {
             let (upstream, d_padded) =

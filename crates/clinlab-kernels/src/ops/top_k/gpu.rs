@@ -53,7 +53,7 @@ pub(crate) fn top_k(logits: Matrix, count: usize, asked: &[Vec<u32>]) -> Vec<Top
     let most_asked = asked.iter().map(Vec::len).max().unwrap_or(0).max(1);
     let padded =
         asked.iter().flat_map(|own| own.iter().copied().chain(std::iter::repeat(0)).take(most_asked));
-    let (table, output) = (logits.table(padded.collect()), logits.beside([rows, 2 * count + most_asked]));
+    let (table, output) = (logits.table(padded.collect()), logits.new_empty([rows, 2 * count + most_asked]));
     let (blocks, threads) = per_row(rows, THREADS);
     top_k_kernel::launch(
         logits.client(),

@@ -19,14 +19,14 @@ const MOST_TENSORS: usize = 32;
 const COEFFICIENTS: usize = 7;
 
 /// The tensors of one launch. A kernel takes a fixed number, so that it is compiled only once.
-struct Group {
+struct LaunchGroup {
     size: usize,
     /// The first block of each tensor, and the end of the last. Tensors past those given have no blocks.
     first_blocks: Buffer,
     blocks: usize,
 }
 
-impl Group {
+impl LaunchGroup {
     /// The number of tensors in a launch, if each needs so many buffers.
     fn size(any: &Buffer, buffers: usize) -> usize {
         let bindings = any.client().properties().hardware.max_bindings as usize;
@@ -92,10 +92,12 @@ fn sum_of_squares_kernel(
 pub(crate) fn norm(matrices: Vec<Matrix>) -> Matrix {
     let buffers: Vec<_> = matrices.into_iter().map(Buffer::new).collect();
     let (any, mut first_sum) = (&buffers[0], 0);
-    let (size, sums) =
-        (Group::size(any, 1), any.beside([1, buffers.iter().map(|it| it.len().div_ceil(CHUNK)).sum()]));
+    let (size, sums) = (
+        LaunchGroup::size(any, 1),
+        any.new_empty([1, buffers.iter().map(|it| it.len().div_ceil(CHUNK)).sum()]),
+    );
     for tensors in buffers.chunks(size) {
-        let group = Group::new(size, &Vec::from_iter(tensors));
+        let group = LaunchGroup::new(size, &Vec::from_iter(tensors));
         sum_of_squares_kernel::launch(
             any.client(),
             blocks(group.blocks),
@@ -111,7 +113,7 @@ pub(crate) fn norm(matrices: Vec<Matrix>) -> Matrix {
 }
 
 #[derive(CubeLaunch, CubeType)]
-struct Tensors {
+struct UpdateBuffers {
     weights: Sequence<Box<[f32]>>,
     gradients: Sequence<Box<[f32]>>,
     scales: Sequence<Box<[f32]>>,
@@ -123,7 +125,7 @@ struct Tensors {
 /// With two `slots` of state it is Adam, with one SGD with momentum, and with none plain SGD.
 #[cube(launch)]
 fn optimizer_kernel(
-    tensors: &mut Tensors,
+    tensors: &mut UpdateBuffers,
     first_blocks: &[u32],
     coefficients: &[f32],
     #[comptime] slots: usize,
@@ -199,13 +201,13 @@ pub(crate) fn update(updates: Vec<WeightUpdate>) -> Vec<(Matrix, Vec<Matrix>)> {
     let (any, slots) = (&all[0].weight, all[0].state.len());
     assert!(all.iter().all(|it| it.state.len() == slots && it.gradient.len() == it.weight.len()));
     // Stands for a missing scale, and fills the places that are never read.
-    let (one, size) = (any.table(vec![1f32]), Group::size(any, 5));
+    let (one, size) = (any.table(vec![1f32]), LaunchGroup::size(any, 5));
     for operands in all.chunks(size) {
-        let group = Group::new(size, &operands.iter().map(|it| &it.weight).collect::<Vec<_>>());
+        let group = LaunchGroup::new(size, &operands.iter().map(|it| &it.weight).collect::<Vec<_>>());
         let each = |pick: fn(&Operands) -> Option<&Buffer>| {
             group.arguments(operands.iter().map(|it| pick(it).unwrap_or(&one)), &one)
         };
-        let tensors = TensorsLaunch::new(
+        let tensors = UpdateBuffersLaunch::new(
             each(|it| Some(&it.weight)),
             each(|it| Some(&it.gradient)),
             each(|it| it.scale.as_ref()),

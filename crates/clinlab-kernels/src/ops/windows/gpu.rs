@@ -27,7 +27,7 @@ pub(crate) fn sequence_of(row: usize, offsets: &[u32]) -> usize {
 }
 
 #[derive(CubeLaunch, CubeType)]
-struct Layout {
+struct WindowLayout {
     token_offsets: Box<[u32]>,
     window_offsets: Box<[u32]>,
     size: usize,
@@ -36,7 +36,7 @@ struct Layout {
 }
 
 #[cube(launch)]
-fn unfold_kernel(tokens: &[f32], windows: &mut [f32], layout: &Layout) {
+fn unfold_kernel(tokens: &[f32], windows: &mut [f32], layout: &WindowLayout) {
     let (row, width) = (own_row(), layout.width);
     let columns = layout.size * width;
     if row < windows.len() / columns {
@@ -56,7 +56,7 @@ fn unfold_kernel(tokens: &[f32], windows: &mut [f32], layout: &Layout) {
 }
 
 #[cube(launch)]
-fn fold_kernel(windows: &[f32], tokens: &mut [f32], layout: &Layout) {
+fn fold_kernel(windows: &[f32], tokens: &mut [f32], layout: &WindowLayout) {
     let (row, width) = (own_row(), layout.width);
     if row < tokens.len() / width {
         let sequence = sequence_of(row, &layout.token_offsets);
@@ -75,16 +75,16 @@ fn fold_kernel(windows: &[f32], tokens: &mut [f32], layout: &Layout) {
     }
 }
 
-fn layout(windows: &Windows, any: &Buffer, width: usize) -> LayoutLaunch {
+fn layout(windows: &Windows, any: &Buffer, width: usize) -> WindowLayoutLaunch {
     let [tokens, outputs] = [&windows.inputs, &windows.outputs].map(|spans| any.offsets(spans).argument());
-    LayoutLaunch::new(tokens, outputs, windows.size, windows.before, width)
+    WindowLayoutLaunch::new(tokens, outputs, windows.size, windows.before, width)
 }
 
 /// A row for each window.
 pub(crate) fn unfold(input: Matrix, windows: &Windows) -> Matrix {
     let ([_, width], rows) = (input.dims(), windows.outputs.rows());
     let input = Buffer::new(input);
-    let (output, (blocks, threads)) = (input.beside([rows, windows.size * width]), per_row(rows, WARP));
+    let (output, (blocks, threads)) = (input.new_empty([rows, windows.size * width]), per_row(rows, WARP));
     let layout = layout(windows, &input, width);
     unfold_kernel::launch(input.client(), blocks, threads, input.argument(), output.argument(), layout);
     output.into_matrix()
@@ -94,7 +94,7 @@ pub(crate) fn unfold(input: Matrix, windows: &Windows) -> Matrix {
 pub(crate) fn fold(input: Matrix, windows: &Windows) -> Matrix {
     let (width, rows) = (input.dims()[1] / windows.size, windows.inputs.rows());
     let input = Buffer::new(input);
-    let (output, (blocks, threads)) = (input.beside([rows, width]), per_row(rows, WARP));
+    let (output, (blocks, threads)) = (input.new_empty([rows, width]), per_row(rows, WARP));
     let layout = layout(windows, &input, width);
     fold_kernel::launch(input.client(), blocks, threads, input.argument(), output.argument(), layout);
     output.into_matrix()

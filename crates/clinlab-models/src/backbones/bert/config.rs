@@ -43,7 +43,7 @@ impl Family {
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Sizes {
+pub struct BertSizes {
     /// From scratch: the width of a state. Unset, it is 768.
     #[schemars(range(min = 1, max = 8192))]
     hidden: Option<usize>,
@@ -61,7 +61,7 @@ pub struct Sizes {
     positions: Option<usize>,
 }
 
-impl Sizes {
+impl BertSizes {
     fn hidden(&self) -> usize {
         self.hidden.unwrap_or(768)
     }
@@ -128,7 +128,7 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn new(family: Family, sizes: &Sizes, vocab_size: usize, special_tokens: SpecialTokens) -> Self {
+    pub fn new(family: Family, sizes: &BertSizes, vocab_size: usize, special_tokens: SpecialTokens) -> Self {
         let mut config = Self {
             family,
             vocab_size,

@@ -36,7 +36,7 @@ impl TokenHead {
     }
 }
 
-pub struct Heads {
+pub struct BertHeads {
     pub pooler: Option<Dense>,
     pub tokens: Option<TokenHead>,
     pub next_sentence: Option<Dense>,
@@ -67,7 +67,7 @@ impl HeadChoice {
     }
 }
 
-impl Heads {
+impl BertHeads {
     pub fn new(config: &Config, choice: HeadChoice, builder: &mut Builder) -> Self {
         let mut dense = |is_used: Option<bool>, name: &str, outputs| {
             Some(

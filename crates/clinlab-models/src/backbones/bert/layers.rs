@@ -81,7 +81,7 @@ impl Embeddings {
 
 /// The shares that are dropped in training.
 #[derive(Clone, Copy)]
-pub struct Dropout {
+pub struct DropoutRates {
     pub hidden: f64,
     pub attention: f64,
 }
@@ -97,11 +97,11 @@ pub struct BertLayer {
     output_norm: LayerNorm,
     heads: usize,
     activation: Activation,
-    dropout: Dropout,
+    dropout: DropoutRates,
 }
 
 impl BertLayer {
-    pub fn new(config: &Config, dropout: Dropout, builder: &mut Builder) -> Self {
+    pub fn new(config: &Config, dropout: DropoutRates, builder: &mut Builder) -> Self {
         let (width, inner) = (config.hidden_size, config.intermediate_size);
         Self {
             qkv: builder.fused(3, |builder| {

@@ -11,7 +11,7 @@ use std::path::Path;
 use clinlab_nn::Builder;
 use clinlab_spec::{Component, Error, ModelPath, Problem, Result};
 use clinlab_text::Units;
-use config::{Config, Family, Sizes};
+use config::{BertSizes, Config, Family};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use transformer::Bert;
@@ -41,7 +41,7 @@ fn canonical_name(name: &str) -> String {
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-struct Options {
+struct BertOptions {
     /// A pretrained model: its Hugging Face name (owner/name or owner/name@revision), its folder, or the spec
     /// that makes it: { from = "pretrain.toml" }. Unset, it starts from scratch.
     weights: Option<ModelPath>,
@@ -60,10 +60,10 @@ struct Options {
     /// Whether `weights` may have more token vectors than the tokenizer has tokens.
     allow_spare_tokens: bool,
     #[serde(flatten)]
-    sizes: Sizes,
+    sizes: BertSizes,
 }
 
-impl Options {
+impl BertOptions {
     fn problems(&self) -> Vec<Problem> {
         match self.weights {
             Some(_) => sizes_beside_weights(true, &self.sizes),
@@ -130,7 +130,7 @@ impl Options {
 #[derive(Deserialize, JsonSchema)]
 pub struct BertConfig {
     #[serde(flatten)]
-    options: Options,
+    options: BertOptions,
 }
 
 impl Component for BertConfig {
@@ -170,7 +170,7 @@ impl BackboneConfig for BertConfig {
 #[derive(Deserialize, JsonSchema)]
 pub struct RobertaConfig {
     #[serde(flatten)]
-    options: Options,
+    options: BertOptions,
 }
 
 impl Component for RobertaConfig {

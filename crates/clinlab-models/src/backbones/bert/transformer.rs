@@ -9,10 +9,10 @@ use clinlab_spec::{Error, Result};
 use clinlab_text::SpecialTokens;
 
 use super::{
-    Options, TENSOR_NAMES,
+    BertOptions, TENSOR_NAMES,
     config::Config,
-    heads::{HeadChoice, Heads},
-    layers::{BertLayer, Dropout, Embeddings},
+    heads::{BertHeads, HeadChoice},
+    layers::{BertLayer, DropoutRates, Embeddings},
 };
 use crate::{
     Backbone, LmLogits, LmSample, Purpose, Sequence, States, Summary,
@@ -27,7 +27,7 @@ pub struct Bert {
     dropout: f64,
     embeddings: Embeddings,
     encoder_layers: Vec<BertLayer>,
-    heads: Heads,
+    heads: BertHeads,
 }
 
 fn firsts(States { values, spans, .. }: &States) -> Matrix {
@@ -37,13 +37,13 @@ fn firsts(States { values, spans, .. }: &States) -> Matrix {
 impl Bert {
     pub(super) fn new(
         config: Config,
-        options: &Options,
+        options: &BertOptions,
         purpose: Purpose,
         special_tokens: SpecialTokens,
         checkpoint: Option<Checkpoint>,
         builder: &mut Builder,
     ) -> Self {
-        let dropout = Dropout {
+        let dropout = DropoutRates {
             hidden: options.dropout.unwrap_or(config.hidden_dropout_prob),
             attention: options.dropout.unwrap_or(config.attention_probs_dropout_prob),
         };
@@ -61,7 +61,7 @@ impl Bert {
                     })
                 })
                 .collect();
-            let heads = Heads::new(&config, choice, builder);
+            let heads = BertHeads::new(&config, choice, builder);
             Self {
                 config,
                 special_tokens,

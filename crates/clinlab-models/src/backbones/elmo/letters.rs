@@ -7,7 +7,7 @@ use clinlab_kernels::{Matrix, RowMap, Spans, gather};
 use clinlab_nn::{Builder, Dense, Init, Parameter, Pass};
 use clinlab_text::Spelling;
 
-use super::Shape;
+use super::ElmoShape;
 use crate::{EncoderLayer, States, VectorEncoder, encoders::CnnConfig};
 
 const LETTER_WIDTH: usize = 16;
@@ -21,7 +21,7 @@ pub struct Letters {
 }
 
 impl Letters {
-    pub(super) fn new(shape: &Shape, builder: &mut Builder) -> Self {
+    pub(super) fn new(shape: &ElmoShape, builder: &mut Builder) -> Self {
         let width: usize = shape.filters.iter().sum();
         let dense = |builder: &mut Builder, name: &str, outputs| {
             Dense::new(builder, name, width, outputs, Init::xavier(width, outputs))

@@ -1,9 +1,9 @@
 //! One LSTM with a projected output for each direction (Sak et al. 2014). Neither sees the other.
 
-use clinlab_kernels::{Cell, Matrix, Spans, recur};
+use clinlab_kernels::{Matrix, RecurrentCell, Spans, recur};
 use clinlab_nn::{Builder, Dense, Init, Parameter, Pass};
 
-use super::Shape;
+use super::ElmoShape;
 
 struct Direction {
     input: Dense,
@@ -14,8 +14,11 @@ struct Direction {
 pub struct Lstm([Direction; 2]);
 
 impl Lstm {
-    pub(super) fn new(&Shape { hidden, projection: width, .. }: &Shape, builder: &mut Builder) -> Self {
-        let gates = Cell::Lstm.gates() * hidden;
+    pub(super) fn new(
+        &ElmoShape { hidden, projection: width, .. }: &ElmoShape,
+        builder: &mut Builder,
+    ) -> Self {
+        let gates = RecurrentCell::Lstm.gates() * hidden;
         Self(["forward", "backward"].map(|name| {
             builder.within(name, |builder| Direction {
                 input: Dense::new(builder, "input", width, gates, Init::xavier(width, hidden)),
@@ -37,8 +40,14 @@ impl Lstm {
         let folded =
             self.0.iter().map(|it| pass.product(pass.weight(it.recurrent), pass.weight(it.projection)));
         let no_bias = Matrix::zeros([1, projected.dims()[1]], pass.device());
-        let states =
-            recur(Cell::Lstm, projected, Matrix::cat(folded.collect(), 0), no_bias, spans, pass.precision());
+        let states = recur(
+            RecurrentCell::Lstm,
+            projected,
+            Matrix::cat(folded.collect(), 0),
+            no_bias,
+            spans,
+            pass.precision(),
+        );
         by_half(states, &|direction, half| pass.product(half, pass.weight(direction.projection).transpose()))
     }
 }

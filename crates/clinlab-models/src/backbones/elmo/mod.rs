@@ -33,7 +33,7 @@ const MIX: &str = "mix";
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-struct Sizes {
+struct ElmoSizes {
     /// From scratch: the number of filters over 1, 2, 3 and more letters. Unset, they are 32, 32, 64, 128, 256,
     /// 512 and 1024.
     #[schemars(length(min = 1, max = 16), inner(range(min = 1, max = 4096)))]
@@ -54,7 +54,7 @@ struct Sizes {
 
 /// The same with nothing unset, as it is stored.
 #[derive(Serialize, Deserialize)]
-struct Shape {
+struct ElmoShape {
     filters: Vec<usize>,
     highways: usize,
     hidden: usize,
@@ -62,8 +62,8 @@ struct Shape {
     layers: usize,
 }
 
-impl From<Sizes> for Shape {
-    fn from(sizes: Sizes) -> Self {
+impl From<ElmoSizes> for ElmoShape {
+    fn from(sizes: ElmoSizes) -> Self {
         Self {
             filters: sizes.filters.unwrap_or(vec![32, 32, 64, 128, 256, 512, 1024]),
             highways: sizes.highways.unwrap_or(2),
@@ -89,7 +89,7 @@ pub struct ElmoConfig {
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: f64,
     #[serde(flatten)]
-    sizes: Sizes,
+    sizes: ElmoSizes,
 }
 
 impl Component for ElmoConfig {
@@ -111,9 +111,9 @@ fn no_elmo(cause: String) -> Error {
     Error::input(cause).help("name the model of a `language-model` run as `encoder.weights`")
 }
 
-struct Saved(Tensors, PathBuf);
+struct ElmoCheckpoint(Tensors, PathBuf);
 
-impl WeightSource for Saved {
+impl WeightSource for ElmoCheckpoint {
     fn take(&mut self, parameter: &ParameterInfo) -> Result<Option<Array>> {
         let name = parameter.name_in_group();
         match self.0.0.remove(name).filter(|array| array.shape == parameter.shape) {
@@ -143,8 +143,10 @@ impl BackboneConfig for ElmoConfig {
             Some(path) if !path.exists() => {
                 return Err(no_elmo(format!("{} does not exist", path.display())));
             }
-            Some(path) => Tensors::load(&path).map(|(tensors, shape)| (Some(Saved(tensors, path)), shape))?,
-            None => (None, Shape::from(self.sizes.clone())),
+            Some(path) => {
+                Tensors::load(&path).map(|(tensors, shape)| (Some(ElmoCheckpoint(tensors, path)), shape))?
+            }
+            None => (None, ElmoShape::from(self.sizes.clone())),
         };
         let words = if let Purpose::Pretraining(_, words) = input.purpose { Some(words) } else { None };
         let is_frozen = self.weights.is_some() && !self.trainable && words.is_none();
@@ -182,7 +184,7 @@ enum Top {
 }
 
 struct Elmo {
-    shape: Shape,
+    shape: ElmoShape,
     letters: Letters,
     layers: Vec<Lstm>,
     top: Top,

@@ -16,7 +16,7 @@ use tempfile::TempDir;
 use crate::{
     CheckedSpec, CheckedSweep, Failure, Scheduler, SchedulerOptions, SpecResolver, SweepPlan,
     failure::FailureLog,
-    planner::{Digests, Planner},
+    planner::{InputDigests, Planner},
     scheduler::store::{FolderState, RunStore},
     search::Proposal,
 };
@@ -117,7 +117,7 @@ impl Fixture {
             reuse_earlier: false,
             checkpoint_every: Duration::MAX,
         };
-        let planner = Planner::new(&self.resolver, &options, Digests::new());
+        let planner = Planner::new(&self.resolver, &options, InputDigests::new());
         Scheduler::over_store(&self.sweep_plan, planner, options, &self.store).unwrap()
     }
 

@@ -11,12 +11,12 @@ use clinlab_runs::write_atomically;
 use clinlab_spec::{Error, Result};
 use serde_json::json;
 
-use super::notes::{Reading, STDIN};
+use super::notes::{ReadFlags, STDIN};
 use crate::{console::Console, hardware::Hardware};
 
 /// Draw what one attention head of a BERT or RoBERTa looks at in a note
 #[derive(Args)]
-pub struct Attention {
+pub struct AttentionCommand {
     /// A run's folder, or a copy of its model/
     run: PathBuf,
     /// A .txt note, a folder of them or a table; - is stdin
@@ -35,7 +35,7 @@ pub struct Attention {
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    reading: Reading,
+    reading: ReadFlags,
     #[command(flatten)]
     hardware: Hardware,
 }
@@ -46,7 +46,7 @@ pub(super) fn layer_and_head(text: &str) -> Result<[usize; 2], &'static str> {
     numbers.ok_or("write a layer and a head, as in 1:0")
 }
 
-impl Attention {
+impl AttentionCommand {
     fn choose(&self, mut notes: Vec<Example>) -> Result<Example> {
         notes.retain(|note| self.id.as_ref().is_none_or(|id| *id == note.id));
         let (count, file) = (notes.len(), self.file.display());

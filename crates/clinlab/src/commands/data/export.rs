@@ -12,29 +12,29 @@ use super::{
     graphs::{graph_table, link_table},
     prepare,
 };
-use crate::{console::Console, flags::RunsFolder};
+use crate::{console::Console, flags::RunsFlag};
 
 const SPEC: &str = "data.toml";
 
 /// Write a spec's prepared examples as JSON Lines, with a spec that reads them
 #[derive(Args)]
-pub struct Export {
+pub struct ExportCommand {
     #[command(flatten)]
     subject: Subject,
     /// A new or empty folder
     #[arg(long, short, value_name = "DIR")]
     output: PathBuf,
     #[command(flatten)]
-    runs: RunsFolder,
+    runs: RunsFlag,
 }
 
-impl Export {
+impl ExportCommand {
     pub(super) fn execute(self, console: &Console) -> Result<()> {
         export(&self.subject.check(console)?, &self.output, &self.runs, console)
     }
 }
 
-pub(super) fn export(spec: &DataSpec, dir: &Path, runs: &RunsFolder, console: &Console) -> Result<()> {
+pub(super) fn export(spec: &DataSpec, dir: &Path, runs: &RunsFlag, console: &Console) -> Result<()> {
     if dir.is_file() || dir.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(Error::input(format!("{} is not empty, so nothing was written", dir.display()))
             .help("name a new folder"));

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use clinlab_data::Card;
+use clinlab_data::DataCard;
 use clinlab_spec::{Error, Result, data_folder};
 use serde_json::json;
 
@@ -10,7 +10,7 @@ use crate::console::Console;
 
 /// Download a data card's open files, and say how to get the rest
 #[derive(Args)]
-pub struct Fetch {
+pub struct FetchCommand {
     #[command(flatten)]
     subject: Subject,
     /// The data folder [default: $CLINLAB_DATA, or else data]
@@ -18,9 +18,9 @@ pub struct Fetch {
     output: Option<PathBuf>,
 }
 
-impl Fetch {
+impl FetchCommand {
     pub(super) fn execute(self, console @ Console { output, terminal, .. }: &Console) -> Result<()> {
-        let Card { downloads, access, .. } = self.subject.check(console)?.dataset.card;
+        let DataCard { downloads, access, .. } = self.subject.check(console)?.dataset.card;
         if downloads.is_empty() && access.is_none() {
             return Err(Error::input(format!(
                 "{} does not say where its data is found",

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use clinlab_data::{GraphSummary, Hierarchy, Prepared, SetSummary, Spread, Summary};
-use clinlab_runs::Stage;
+use clinlab_data::{DataSummary, GraphSummary, Hierarchy, Prepared, SetSummary, Spread};
+use clinlab_runs::FlowStep;
 use clinlab_spec::{ErrorKind, Result};
 use clinlab_text::{Units, plain_words};
 use serde_json::{Map, json};
@@ -12,11 +12,11 @@ use super::{
     graphs::{graph_table, link_table},
     prepare,
 };
-use crate::{console::Console, flags::RunsFolder, output::columns};
+use crate::{console::Console, flags::RunsFlag, output::columns};
 
 /// Count, measure and audit a spec's examples
 #[derive(Args)]
-pub struct Inspect {
+pub struct InspectCommand {
     #[command(flatten)]
     subject: Subject,
     /// Show this many of the commonest labels; JSON has all
@@ -26,10 +26,10 @@ pub struct Inspect {
     #[arg(long, value_name = "FILE")]
     titles: Vec<PathBuf>,
     #[command(flatten)]
-    runs: RunsFolder,
+    runs: RunsFlag,
 }
 
-fn flow_table(flow: &[Stage]) -> String {
+fn flow_table(flow: &[FlowStep]) -> String {
     let mut rows = Vec::new();
     for stage in flow {
         rows.push(vec![stage.what.clone(), stage.count.to_string()]);
@@ -78,7 +78,7 @@ fn target_table(sets: &[SetSummary]) -> String {
     columns(rows)
 }
 
-fn label_table(Summary { sets, labels, hierarchy, .. }: &Summary, top: usize) -> String {
+fn label_table(DataSummary { sets, labels, hierarchy, .. }: &DataSummary, top: usize) -> String {
     let header = ["label".into()].into_iter().chain(sets.iter().map(|set| set.name.clone())).collect();
     let rows = labels.iter().take(top).map(|label| {
         let counts = sets.iter().map(|set| {
@@ -116,7 +116,7 @@ fn label_table(Summary { sets, labels, hierarchy, .. }: &Summary, top: usize) ->
 fn verdict(data: &Prepared) -> String {
     let patients = data.corpus.labelled().any(|example| example.patient.is_some());
     let caveat = if patients { "" } else { " No patients are named, so they could not be checked." };
-    let excluded: usize = data.corpus.flow.iter().map(Stage::excluded_leaks).sum();
+    let excluded: usize = data.corpus.flow.iter().map(FlowStep::excluded_leaks).sum();
     match data.leaks.len() {
         0 if excluded > 0 => {
             format!("No leak remains. Examples that were left out for that: {excluded}.{caveat}")
@@ -127,7 +127,7 @@ fn verdict(data: &Prepared) -> String {
     }
 }
 
-impl Inspect {
+impl InspectCommand {
     pub(super) fn execute(self, console @ Console { output, terminal, .. }: &Console) -> Result<()> {
         let spec = self.subject.check(console)?;
         let book = spec.dataset.code_book(&self.titles)?;
@@ -149,7 +149,7 @@ impl Inspect {
             }
             fitted => fitted?,
         };
-        let summary = Summary::of(&data, spec.dataset.schema, &*vocabulary, &book);
+        let summary = DataSummary::of(&data, spec.dataset.schema, &*vocabulary, &book);
 
         let (corpus, words) = (&data.corpus, vocabulary.tokens().len());
         let json = json!({

@@ -8,12 +8,12 @@ use serde_json::json;
 use super::export::export;
 use crate::{
     console::Console,
-    flags::{Overrides, RunsFolder},
+    flags::{Overrides, RunsFlag},
 };
 
 /// Give keywords and abstracts the triples that a knowledge graph has between their keywords
 #[derive(Args)]
-pub struct Link {
+pub struct LinkCommand {
     /// A table with keywords and text
     file: PathBuf,
     /// The knowledge graph: a table of triples, CMeKG's JSON, or PubTator files
@@ -34,10 +34,10 @@ pub struct Link {
     #[command(flatten)]
     overrides: Overrides,
     #[command(flatten)]
-    runs: RunsFolder,
+    runs: RunsFlag,
 }
 
-impl Link {
+impl LinkCommand {
     pub(super) fn execute(self, console: &Console) -> Result<()> {
         let given = [
             ("data.path", Some(json!(self.file.to_string_lossy()))),

@@ -18,20 +18,20 @@ use clinlab_sweep::{label, point_of};
 
 use crate::{
     console::Console,
-    flags::{Overrides, RunsFolder},
+    flags::{Overrides, RunsFlag},
 };
 
 /// Audit, write out, simulate, download or link data
 #[derive(Subcommand)]
-pub enum Data {
-    Inspect(inspect::Inspect),
-    Export(export::Export),
-    Synth(synth::Synth),
-    Fetch(fetch::Fetch),
-    Link(link::Link),
+pub enum DataCommand {
+    Inspect(inspect::InspectCommand),
+    Export(export::ExportCommand),
+    Synth(synth::SynthCommand),
+    Fetch(fetch::FetchCommand),
+    Link(link::LinkCommand),
 }
 
-impl Data {
+impl DataCommand {
     pub(crate) fn execute(self, console: &Console) -> Result<()> {
         match self {
             Self::Inspect(command) => command.execute(console),
@@ -75,7 +75,7 @@ impl Subject {
     }
 }
 
-fn prepare(spec: &DataSpec, runs: &RunsFolder, console: &Console) -> Result<(Prepared, Cache)> {
+fn prepare(spec: &DataSpec, runs: &RunsFlag, console: &Console) -> Result<(Prepared, Cache)> {
     let cache = runs.open()?.cache();
     console.terminal.stop_gently()?;
     spec.dataset.find_inputs(&spec.resolved)?;

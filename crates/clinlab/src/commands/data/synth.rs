@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::console::Console;
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Shape {
+enum TableShape {
     Mimic2,
     Mimic3,
     Mimic4,
@@ -16,9 +16,9 @@ enum Shape {
 
 /// Invent tables in MIMIC's form, on which its data cards run without credentials
 #[derive(Args)]
-pub struct Synth {
+pub struct SynthCommand {
     /// Which version's files
-    shape: Shape,
+    shape: TableShape,
     /// The folder to use as CLINLAB_DATA afterwards
     #[arg(long, short, value_name = "DIR")]
     output: PathBuf,
@@ -42,12 +42,12 @@ pub struct Synth {
     seed: u64,
 }
 
-impl Synth {
+impl SynthCommand {
     pub(super) fn execute(self, Console { output, terminal, .. }: &Console) -> Result<()> {
         let release = match self.shape {
-            Shape::Mimic2 => Release::Mimic2,
-            Shape::Mimic3 => Release::Mimic3,
-            Shape::Mimic4 => Release::Mimic4,
+            TableShape::Mimic2 => Release::Mimic2,
+            TableShape::Mimic3 => Release::Mimic3,
+            TableShape::Mimic4 => Release::Mimic4,
         };
         let [stays, notes_per_stay, words, rare_codes] =
             [self.stays, self.notes_per_stay, self.words, self.rare_codes].map(|count| count as usize);

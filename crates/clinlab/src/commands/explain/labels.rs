@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, ops::Range};
 
 use clinlab_report::{Chart, Series};
-use clinlab_tasks::{Evidence, Method};
+use clinlab_tasks::{AttributionMethod, Evidence};
 use maud::{Markup, PreEscaped, html};
 
 use super::case::Case;
@@ -66,11 +66,11 @@ fn timeline(case: &Case, evidence: &[Evidence]) -> Chart {
     }
 }
 
-pub fn section(index: usize, case: &Case, method: Method, evidence: &[Evidence]) -> Markup {
+pub fn section(index: usize, case: &Case, method: AttributionMethod, evidence: &[Evidence]) -> Markup {
     let meaning = match method {
-        Method::Attention => "gets more of its attention",
-        Method::Weights => "has a larger weight for it",
-        Method::Omission => "lowers its score more when it is left out",
+        AttributionMethod::Attention => "gets more of its attention",
+        AttributionMethod::Weights => "has a larger weight for it",
+        AttributionMethod::Omission => "lowers its score more when it is left out",
     };
     let (text, has_titles) = (&case.note.text, case.titles.iter().any(Option::is_some));
     html! {

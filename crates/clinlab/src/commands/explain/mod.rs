@@ -17,9 +17,9 @@ use clinlab_tasks::Explanation;
 use maud::html;
 
 use super::{
-    notes::{Reading, STDIN},
+    notes::{ReadFlags, STDIN},
     predict::Titles,
-    writing::{Decoding, Typed},
+    writing::{DecodeFlags, PromptFlags},
 };
 use crate::{Registry, console::Console, hardware::Hardware};
 
@@ -29,7 +29,7 @@ const USUAL_NOTES: usize = 50;
 
 /// Write a page of the evidence behind each prediction
 #[derive(Args)]
-pub struct Explain {
+pub struct ExplainCommand {
     /// A run's folder, or a copy of its model/
     run: PathBuf,
     /// A table, a .txt note or a folder of them; - is stdin
@@ -56,11 +56,11 @@ pub struct Explain {
     #[command(flatten)]
     titles: Titles,
     #[command(flatten)]
-    typed: Typed,
+    typed: PromptFlags,
     #[command(flatten)]
-    decoding: Decoding,
+    decoding: DecodeFlags,
     #[command(flatten)]
-    reading: Reading,
+    reading: ReadFlags,
     #[command(flatten)]
     hardware: Hardware,
 }
@@ -83,7 +83,7 @@ fn write_page(cases: &[Case], is_synthetic: bool) -> String {
     page("Evidence", &(String::from(include_str!("page.css")) + &labels::style(most_labels)), body)
 }
 
-impl Explain {
+impl ExplainCommand {
     /// The notes of each stay or, without a timeline, each note alone.
     fn choose(&self, notes: Vec<Example>) -> Result<Vec<Vec<Example>>> {
         if let Some(id) = self.ids.iter().find(|&id| notes.iter().all(|note| note.id != *id)) {

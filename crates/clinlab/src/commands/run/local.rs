@@ -3,12 +3,14 @@
 use std::path::Path;
 
 use clinlab_spec::{Error, ErrorKind, Result};
-use clinlab_sweep::{Cause, Ending, Failure, Launcher, Pool, Role, RunInfo, Scheduler, State, Submission};
+use clinlab_sweep::{
+    Cause, Failure, Launcher, Pool, PoolEnding, Role, RunInfo, Scheduler, State, Submission,
+};
 
-use super::{Run, results};
+use super::{RunCommand, results};
 use crate::{console::Console, hardware::Hardware, output::failures, terminal::Terminal};
 
-impl Run {
+impl RunCommand {
     pub(super) fn run_locally(
         &self,
         scheduler: &mut Scheduler,
@@ -38,7 +40,7 @@ pub fn work_through(
     hardware: &Hardware,
     jobs: Option<usize>,
     terminal: &Terminal,
-) -> Result<Ending> {
+) -> Result<PoolEnding> {
     let workers = hardware.divide(jobs, scheduler.demand().values().sum());
     terminal.say(scheduler.counts());
     let command = |place| workers.command(place);
@@ -58,7 +60,7 @@ pub(super) fn run_pool(
     spec: &Path,
     scheduler: &mut Scheduler,
     terminal: &Terminal,
-) -> Result<Ending> {
+) -> Result<PoolEnding> {
     terminal.stop_gently()?;
     let submission = Submission::begin(spec, scheduler, Launcher::Local)?;
     let ending = pool.run(scheduler, &submission);
@@ -82,21 +84,21 @@ pub fn causes<'a>(scheduler: &'a Scheduler) -> (Vec<RunInfo<'a>>, Vec<Cause>) {
 pub(super) fn show_settled(scheduler: &mut Scheduler, console: &Console) -> Result<()> {
     scheduler.publish(true)?;
     results::show(scheduler, console)?;
-    conclude(scheduler, Ending::Done, console)
+    conclude(scheduler, PoolEnding::Done, console)
 }
 
 /// The command's error, if anything is short of finished.
-fn conclude(scheduler: &Scheduler, ending: Ending, Console { terminal, .. }: &Console) -> Result<()> {
+fn conclude(scheduler: &Scheduler, ending: PoolEnding, Console { terminal, .. }: &Console) -> Result<()> {
     let (failed, causes) = causes(scheduler);
     if !causes.is_empty() {
         terminal.say(failures(&causes));
     }
     match ending {
-        Ending::Interrupted => return Err(Error::interrupted()),
-        Ending::Cancelled => {
+        PoolEnding::Interrupted => return Err(Error::interrupted()),
+        PoolEnding::Cancelled => {
             return Err(Error::new(ErrorKind::Interrupted, "cancelled").help("repeat the command to resume"));
         }
-        Ending::Done | Ending::Idle => {}
+        PoolEnding::Done | PoolEnding::Idle => {}
     }
     let mut errors = scheduler.obstacles();
     if !failed.is_empty() {

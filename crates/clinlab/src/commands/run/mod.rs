@@ -20,12 +20,12 @@ pub(super) use self::{
 };
 use crate::{
     console::Console,
-    flags::{Choices, RunsFolder},
+    flags::{Choices, RunsFlag},
     hardware::Hardware,
 };
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Launcher {
+enum LauncherFlag {
     /// On this machine
     Local,
     /// As Slurm jobs; the command submits them and exits
@@ -34,13 +34,13 @@ enum Launcher {
 
 /// Train and evaluate a spec, or a whole sweep. Repeating the command resumes it
 #[derive(Args)]
-pub struct Run {
+pub struct RunCommand {
     /// The spec
     spec: PathBuf,
     #[command(flatten)]
     choices: Choices,
     #[command(flatten)]
-    runs: RunsFolder,
+    runs: RunsFlag,
     #[command(flatten)]
     hardware: Hardware,
     /// How many runs at once [default: one for each GPU, or else one; under Slurm, as the site file says]
@@ -48,7 +48,7 @@ pub struct Run {
     jobs: Option<NonZeroU16>,
     /// Where the runs are trained
     #[arg(long, value_enum, default_value = "local")]
-    launcher: Launcher,
+    launcher: LauncherFlag,
     /// The cluster's site file [default: $CLINLAB_SITE, or ./site.toml, or ~/.config/clinlab/site.toml]
     #[arg(long, value_name = "FILE")]
     site: Option<PathBuf>,
@@ -79,7 +79,7 @@ fn outdated(scheduler: &Scheduler) -> (usize, String) {
     (runs.len(), changes.into_iter().map(|change| format!("\n  {change}")).collect())
 }
 
-impl Run {
+impl RunCommand {
     pub(crate) fn execute(self, console @ Console { registry, terminal, .. }: &Console) -> Result<()> {
         let site = self.site()?;
         let mut resolver = registry.resolver();
@@ -159,7 +159,7 @@ impl Run {
                 path.display(),
                 self.spec.display()
             ))
-            .help("restore the file, or pass `--force` to train on it as it is now"))
+            .help("restore the file, or pass `--force` to train on it is now"))
         })
     }
 }

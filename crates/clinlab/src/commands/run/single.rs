@@ -4,9 +4,9 @@ use std::sync::{Mutex, PoisonError};
 
 use clinlab_runs::{Observer, Outcome, Report, RunFolder, Status};
 use clinlab_spec::{Error, Result};
-use clinlab_sweep::{Ending, Monitor, Pool, RunInfo, RunStatus, Scheduler, State};
+use clinlab_sweep::{Monitor, Pool, PoolEnding, RunInfo, RunStatus, Scheduler, State};
 
-use super::{Run, local::run_pool, results::line_json};
+use super::{RunCommand, local::run_pool, results::line_json};
 use crate::{
     console::Console,
     hardware::worker,
@@ -36,11 +36,11 @@ impl Monitor for SingleRunMonitor<'_> {
     }
 }
 
-impl Run {
+impl RunCommand {
     pub(super) fn run_single(&self, scheduler: &mut Scheduler, console: &Console) -> Result<()> {
         let terminal = &console.terminal;
         let monitor = SingleRunMonitor { terminal, attempt: Mutex::default() };
-        let mut ending = Ok(Ending::Done);
+        let mut ending = Ok(PoolEnding::Done);
         if !scheduler.is_settled() {
             let command = |_| worker(self.hardware.threads(), self.hardware.device().unwrap_or_default());
             let pool = Pool {
@@ -54,7 +54,7 @@ impl Run {
         }
         let outcome = match monitor.attempt.into_inner().unwrap_or_else(PoisonError::into_inner) {
             Some(attempt) => attempt?,
-            None if ending.clone()? == Ending::Done => stored_outcome(scheduler, terminal)?,
+            None if ending.clone()? == PoolEnding::Done => stored_outcome(scheduler, terminal)?,
             None => return Err(Error::interrupted()),
         };
         show(&outcome, scheduler, console)?;

@@ -6,12 +6,12 @@ use clinlab_kernels::DeviceChoice;
 use clinlab_spec::{Error, Result};
 use clinlab_sweep::{
     Scheduler,
-    slurm::{Queued, Request, Site},
+    slurm::{Queued, Site, SubmitRequest},
 };
 use serde_json::json;
 
-use super::{Launcher, Run, local::show_settled};
-use crate::{commands::worker::Job, console::Console, output::near};
+use super::{LauncherFlag, RunCommand, local::show_settled};
+use crate::{commands::worker::JobCommand, console::Console, output::near};
 
 fn usual_site_file() -> Option<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -21,10 +21,10 @@ fn usual_site_file() -> Option<PathBuf> {
     variable("CLINLAB_SITE").or_else(|| usual.find(|path: &PathBuf| path.is_file()))
 }
 
-impl Run {
+impl RunCommand {
     /// The cluster, if the runs are to go to one.
     pub(super) fn site(&self) -> Result<Option<Site>> {
-        if self.launcher == Launcher::Local {
+        if self.launcher == LauncherFlag::Local {
             let unused =
                 || Error::input("`--site` has no effect on this machine").help("add `--launcher slurm`");
             return self.site.as_ref().map_or(Ok(None), |_| Err(unused()));
@@ -56,8 +56,8 @@ impl Run {
         site: &Site,
         console @ Console { output, terminal, .. }: &Console,
     ) -> Result<()> {
-        let mut request = Request::new(scheduler, site, self.jobs())?;
-        let describe = |request: &Request| {
+        let mut request = SubmitRequest::new(scheduler, site, self.jobs())?;
+        let describe = |request: &SubmitRequest| {
             let class = |(name, count): (&String, _)| {
                 format!("{count} of class {name}: {}", request.arguments(name).join(" "))
             };
@@ -90,7 +90,7 @@ impl Run {
         let mut json =
             json!({ "jobs": [], "already_queued": queued, "dir": null, "counts": scheduler.counts() });
         if !request.jobs.is_empty() {
-            let (submission, arrays) = request.submit(&self.spec, scheduler, Job::NAME, terminal)?;
+            let (submission, arrays) = request.submit(&self.spec, scheduler, JobCommand::NAME, terminal)?;
             let name = |Queued { id, cluster }: &Queued| match cluster {
                 Some(cluster) => format!("{id} on {cluster}"),
                 None => id.clone(),

@@ -13,7 +13,7 @@ use clinlab_report::Pack;
 use clinlab_results::{Comparison, LoadedSweep, Recorded, Verdicts};
 use clinlab_runs::{Runs, hide_from_git, nonce, write_atomically};
 use clinlab_spec::{AtPath, Error, Result, data_folder};
-use clinlab_sweep::Ending;
+use clinlab_sweep::PoolEnding;
 use verdicts::{show_forecast, show_verdicts};
 
 use super::{
@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     console::Console,
-    flags::{Choices, RunsFolder},
+    flags::{Choices, RunsFlag},
     hardware::Hardware,
     output::{failures, near},
 };
@@ -32,7 +32,7 @@ const MARK: &str = ".verification";
 
 /// Run a spec or a pack again from the start, and give a verdict on each claim
 #[derive(Args)]
-pub struct Verify {
+pub struct VerifyCommand {
     /// A pack; or a spec, whose claims and finished runs are checked
     #[arg(value_name = "SPEC|PACK")]
     source: PathBuf,
@@ -60,7 +60,7 @@ pub struct Verify {
     #[command(flatten)]
     choices: Choices,
     #[command(flatten)]
-    runs: RunsFolder,
+    runs: RunsFlag,
     #[command(flatten)]
     hardware: Hardware,
     /// How many runs at once [default: one for each GPU, or else one]
@@ -72,7 +72,7 @@ fn tolerance(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|value| (0.0..f64::INFINITY).contains(value)).ok_or("write a number from 0")
 }
 
-impl Verify {
+impl VerifyCommand {
     fn check_recorded(&self, pack: Option<Pack>, console: &Console) -> Result<()> {
         let selection = self.choices.selection();
         let record = match pack {
@@ -163,7 +163,7 @@ impl Verify {
             terminal.say(line);
         }
         terminal.say(format_args!("{}\nverifying in {}", cost.trim_end(), near(&folder)));
-        if let Ending::Interrupted | Ending::Cancelled =
+        if let PoolEnding::Interrupted | PoolEnding::Cancelled =
             work_through(&earlier.spec, &mut scheduler, &self.hardware, jobs, terminal)?
         {
             return Err(Error::interrupted().help(format!("go on with `--resume {}`", near(&folder))));

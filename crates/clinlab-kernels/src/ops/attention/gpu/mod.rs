@@ -76,13 +76,13 @@ pub(crate) fn attend(
             precision,
         };
         let (queries, output) =
-            (View::of(queries).repeated(documents), keys.beside([documents * labels, width]));
+            (View::of(queries).repeated(documents), keys.new_empty([documents * labels, width]));
         for block in label_blocks.clone() {
             attention.forward(&queries.rows(block.clone()), &by_document(&output, labels).rows(block));
         }
         (output.into_matrix(), move |gradient| {
             let upstream = by_document(&Buffer::new(gradient), labels);
-            let d_queries = keys.beside([documents, labels * depth]);
+            let d_queries = keys.new_empty([documents, labels * depth]);
             let [d_keys, d_values] = [&keys, &values].map(|padded| padded.zeros_beside::<2>(padded.dims()));
             for block in label_blocks {
                 let gradients = Gradients {

@@ -188,8 +188,8 @@ pub(crate) fn forward(on_device: &DeviceTrace, weight: &Buffer, bias: &Buffer) {
 }
 
 pub(crate) fn backward(on_device: &DeviceTrace, transposed_weight: &Buffer, upstream: &Buffer) {
-    let d_carried =
-        upstream.beside([on_device.layer.spans.count(), on_device.layer.directions * on_device.layer.hidden]);
+    let d_carried = upstream
+        .new_empty([on_device.layer.spans.count(), on_device.layer.directions * on_device.layer.hidden]);
     for (blocks, threads, step) in steps(on_device).rev() {
         let [weight, upstream, d_carried] = [transposed_weight, upstream, &d_carried].map(Buffer::argument);
         recur_by_step_backward_kernel::launch(

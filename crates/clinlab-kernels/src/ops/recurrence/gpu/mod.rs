@@ -5,9 +5,9 @@ mod by_step;
 
 use cubecl::prelude::*;
 
-use super::{Layer, Trace};
+use super::{RecurrentLayer, SavedForBackward};
 use crate::{
-    Cell, Matrix,
+    Matrix, RecurrentCell,
     gpu::{
         buffer::Buffer,
         cells::{gru_backward, gru_forward, lstm_backward, lstm_forward},
@@ -18,7 +18,7 @@ use crate::{
 /// Up to this many units, one multiprocessor reads all the weights in less time than a launch takes.
 const WIDEST_BY_SEQUENCE: usize = 128;
 
-/// A [`Trace`] as the kernels take it. A *slot* is one token in one direction.
+/// A [`SavedForBackward`] as the kernels take it. A *slot* is one token in one direction.
 #[derive(CubeLaunch, CubeType)]
 struct Slots {
     gates: Box<[f32]>,
@@ -101,7 +101,7 @@ fn d_recurrent(slots: &Slots, slot: usize, gate: usize, unit: usize) -> f32 {
 
 /// One layer's trace on the device.
 struct DeviceTrace<'a> {
-    layer: &'a Layer,
+    layer: &'a RecurrentLayer,
     /// Gates, memory and states.
     buffers: [Buffer; 3],
 }
@@ -113,16 +113,16 @@ impl DeviceTrace<'_> {
 
     fn slots(&self) -> SlotsLaunch {
         let [gates, memory, states] = self.buffers.each_ref().map(Buffer::argument);
-        SlotsLaunch::new(gates, memory, states, self.layer.hidden, Cell::gates(self.layer.cell))
+        SlotsLaunch::new(gates, memory, states, self.layer.hidden, RecurrentCell::gates(self.layer.cell))
     }
 
     fn is_by_sequence(&self) -> bool {
         self.layer.hidden <= WIDEST_BY_SEQUENCE || is_plain()
     }
 
-    fn into_trace(self) -> Trace {
+    fn into_trace(self) -> SavedForBackward {
         let [gates, memory, states] = self.buffers.map(Buffer::into_matrix);
-        Trace { gates, memory, states }
+        SavedForBackward { gates, memory, states }
     }
 }
 
@@ -132,10 +132,15 @@ fn transposed(weight: Matrix) -> Buffer {
     Buffer::new(weight.reshape([stacked / hidden, hidden, hidden]).swap_dims(1, 2))
 }
 
-pub(crate) fn recur_forward(layer: &Layer, projected: Matrix, weight: Matrix, bias: Matrix) -> Trace {
+pub(crate) fn recur_forward(
+    layer: &RecurrentLayer,
+    projected: Matrix,
+    weight: Matrix,
+    bias: Matrix,
+) -> SavedForBackward {
     let (gates, bias) = (Buffer::owned(projected), Buffer::new(bias));
     let [memory, states] =
-        [(); 2].map(|()| gates.beside([layer.spans.rows(), layer.directions * layer.hidden]));
+        [(); 2].map(|()| gates.new_empty([layer.spans.rows(), layer.directions * layer.hidden]));
     let on_device = DeviceTrace { layer, buffers: [gates, memory, states] };
     if on_device.is_by_sequence() {
         by_sequence::forward(&on_device, &transposed(weight), &bias);
@@ -145,7 +150,12 @@ pub(crate) fn recur_forward(layer: &Layer, projected: Matrix, weight: Matrix, bi
     on_device.into_trace()
 }
 
-pub(crate) fn recur_backward(layer: &Layer, trace: Trace, weight: Matrix, gradient: Matrix) -> Trace {
+pub(crate) fn recur_backward(
+    layer: &RecurrentLayer,
+    trace: SavedForBackward,
+    weight: Matrix,
+    gradient: Matrix,
+) -> SavedForBackward {
     let on_device =
         DeviceTrace { layer, buffers: [trace.gates, trace.memory, trace.states].map(Buffer::new) };
     if on_device.is_by_sequence() {
