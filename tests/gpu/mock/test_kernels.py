@@ -12,7 +12,7 @@ from harness import clinlab
 
 pytestmark = pytest.mark.usefixtures("counting")
 
-LINEAR_RECIPES = {"bow-lr", "svm", "hierarchical-svm"}
+LINEAR_RECIPES = {"bow-lr", "ridge", "svm", "hierarchical-svm"}
 
 
 def reads(log):
@@ -81,7 +81,7 @@ def test_processes_share_the_cache_and_repair_it(tmp_path, monkeypatch):
         list(pool.map(bench, range(3)))
     files = bench()
     assert len(files) > 20 and set(tmp_path.iterdir()) == set(files)
-    assert bench() == files
+    assert all(bench() == files for _ in range(5))
 
     damaged = next(iter(files))
     whole = damaged.read_bytes()

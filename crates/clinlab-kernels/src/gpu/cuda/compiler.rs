@@ -3,6 +3,8 @@
 //! CubeCL's own route would use whichever NVRTC the system's loader finds, stop at PTX, which a driver older than NVRTC
 //! refuses, and cache in a database whose locks are unsafe on a network file system.
 
+use std::collections::HashMap;
+
 use cubecl::prelude::KernelDefinition;
 use cubecl_cpp::{
     shared::{CompilationOptions, CppCompiler, CppSupportedFeatures},
@@ -28,9 +30,10 @@ pub(crate) fn compile(
     let capability = options.sm_arch.map_or(0, |arch| arch.version());
     let architecture = format!("sm_{capability}{}", if capability >= 90 { "a" } else { "" });
     let source = translated.to_string();
-    let cubin = cache.get_or_compile(&[&nvrtc.identity(), &architecture, &source], || {
-        nvrtc.compile(&source, &architecture)
-    });
+    let cubin = cache
+        .get_or_compile(&[&nvrtc.identity(), &architecture, &renumber_variables(&source)], || {
+            nvrtc.compile(&source, &architecture)
+        });
     let cubin = cubin.map_err(|complaint| {
         let reason = format!("NVRTC {} cannot compile `{name}`: {complaint}", nvrtc.version);
         failure::record(failure::classify(&reason));
@@ -42,4 +45,21 @@ pub(crate) fn compile(
         shared_memory_size: translated.shared_memory_size,
         io: translated.io,
     })
+}
+
+/// `source` with its variables, such as `v12`, numbered in the order of their first use. CubeCL numbers shared arrays
+/// differently in each process, which would make one kernel several entries of the cache.
+fn renumber_variables(source: &str) -> String {
+    let is_separator = |c: char| !c.is_alphanumeric() && c != '_';
+    let (mut numbers, mut renumbered) = (HashMap::new(), String::new());
+    for piece in source.split_inclusive(is_separator) {
+        let word = piece.trim_end_matches(is_separator);
+        if word.strip_prefix('v').is_some_and(|digits| digits.parse::<u32>().is_ok()) {
+            let next = numbers.len();
+            renumbered += &format!("v{}{}", numbers.entry(word).or_insert(next), &piece[word.len()..]);
+        } else {
+            renumbered += piece;
+        }
+    }
+    renumbered
 }

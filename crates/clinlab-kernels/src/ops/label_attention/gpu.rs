@@ -19,7 +19,7 @@ fn own_places(offsets: &[u32]) -> (usize, usize) {
 }
 
 #[cube(launch)]
-fn weigh_votes_kernel(scores: &mut [f32], token_logits: &[f32], offsets: &[u32], means: &mut [f32]) {
+fn softmax_pool_kernel(scores: &mut [f32], token_logits: &[f32], offsets: &[u32], means: &mut [f32]) {
     let (start, end) = own_places(offsets);
     let first = start + UNIT_POS_X as usize;
     let mut peak = scores[start];
@@ -46,7 +46,7 @@ fn weigh_votes_kernel(scores: &mut [f32], token_logits: &[f32], offsets: &[u32],
 }
 
 #[cube(launch)]
-fn weigh_votes_backward_kernel(
+fn softmax_pool_backward_kernel(
     weights: &mut [f32],
     token_logits: &mut [f32],
     means: &[f32],
@@ -71,7 +71,7 @@ pub(crate) fn weigh(scores: crate::Matrix, token_logits: crate::Matrix, spans: &
     let labels = scores.dims()[0];
     let [scores, token_logits] = [scores, token_logits].map(Buffer::new);
     let means = scores.new_empty([labels, spans.count()]);
-    weigh_votes_kernel::launch(
+    softmax_pool_kernel::launch(
         scores.client(),
         grid(labels, spans),
         block(),
@@ -87,7 +87,7 @@ pub(crate) fn weigh(scores: crate::Matrix, token_logits: crate::Matrix, spans: &
 pub(crate) fn weigh_backward(operands: [crate::Matrix; 4], spans: &Spans) -> [crate::Matrix; 2] {
     let labels = operands[0].dims()[0];
     let [weights, token_logits, means, slopes] = operands.map(Buffer::new);
-    weigh_votes_backward_kernel::launch(
+    softmax_pool_backward_kernel::launch(
         weights.client(),
         grid(labels, spans),
         block(),
