@@ -155,8 +155,8 @@ impl Catalog {
     /// A name like `p@5` chooses the component `p@K` with `k = 5`.
     pub(crate) fn chosen(&self, kind: &str, value: &Value) -> Option<(&Registration, Map<String, Value>)> {
         let name = value.get("type").unwrap_or(value).as_str()?;
-        let given = value.as_object().into_iter().flatten().filter(|(key, _)| *key != "type");
-        let mut options: Map<_, _> = given.map(|(key, value)| (key.clone(), value.clone())).collect();
+        let mut options = value.as_object().cloned().unwrap_or_default();
+        options.shift_remove("type");
         if let Some((stem, Ok(k))) = name.split_once('@').map(|(stem, k)| (stem, k.parse::<i64>())) {
             options.insert("k".into(), k.into());
             return Some((self.find(kind, &format!("{stem}@K"))?, options));

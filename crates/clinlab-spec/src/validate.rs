@@ -199,7 +199,7 @@ impl ShapeValidator<'_> {
                 self.diagnostics.push(Diagnostic::error(location, message, self.advise(key, name, fields)));
             }
         }
-        let (mut checked, mut complete) = (Map::new(), true);
+        let (mut checked, mut complete) = (Map::with_capacity(fields.len()), true);
         for field in fields {
             let given = table.get(&field.name);
             if given.is_none() && field.required && self.merged.whole() {
