@@ -149,6 +149,17 @@ fn a_target_that_is_no_number_is_refused_with_its_row() {
 }
 
 #[test]
+fn a_row_of_totals_is_refused_and_a_blank_note_is_still_predicted_for() {
+    let project = project(1.0);
+    project.write("totals.csv", "id,text,label\na,mild,2\nb,serious,7\nTotal,,9\n");
+    project
+        .clinlab("run ridge.toml --set data.train=totals.csv")
+        .says(2, &["totals.csv, line 4", "blank_texts"]);
+    let (_, run) = project.run("ridge.toml");
+    assert_eq!(project.clinlab(&format!("predict {run} totals.csv")).lines().len(), 3);
+}
+
+#[test]
 fn parts_of_other_tasks_are_refused() {
     let project = project(1.0);
     for (arguments, phrase) in [

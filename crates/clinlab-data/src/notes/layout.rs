@@ -151,7 +151,7 @@ pub struct Layout {
     pub repeated_texts: Option<RepeatedTexts>,
     /// What becomes of rows with no label. Unset, they are kept in a multilabel task and refused in others.
     pub blank_labels: Option<Blanks>,
-    /// What becomes of rows with no text. Unset, they are refused in generation and otherwise kept.
+    /// What becomes of rows with no text. Unset, they are refused in generation and regression, and otherwise kept.
     pub blank_texts: Option<Blanks>,
     /// In generation, what becomes of rows with no keyword and no triple. Unset, they are refused.
     pub blank_keywords: Option<BlankKeywords>,

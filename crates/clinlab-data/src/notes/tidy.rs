@@ -135,6 +135,8 @@ impl Layout {
 
         let rule = match (schema.target, self.blank_texts) {
             (TargetKind::Text, None | Some(Blanks::Keep)) => Blanks::Refuse,
+            // A spreadsheet's row of totals has no text, and its number would dwarf every other.
+            (TargetKind::Number, None) if schema.input == InputKind::Text => Blanks::Refuse,
             (_, rule) => rule.unwrap_or(Blanks::Keep),
         };
         treat_blanks(rows, rule, "text", &mut stage, |row| row.text.trim().is_empty())?;
