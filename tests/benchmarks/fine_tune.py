@@ -12,7 +12,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 from transformers import AutoTokenizer, BertForSequenceClassification, get_linear_schedule_with_warmup
 
-from bert_parity import load
+from encoders import load
 from harness import clinlab
 
 SPEC = Path(__file__).parents[2] / "experiments/mtsamples/surgery.toml"

@@ -151,6 +151,9 @@ impl Project {
             .current_dir(self.0.path())
             .env_remove("CLINLAB_DATA")
             .env("CLINLAB_MODELS", self.path("models"))
+            .env("HF_HOME", self.path("huggingface"))
+            .env_remove("HF_HUB_CACHE")
+            .env_remove("HF_TOKEN")
             .env("HF_HUB_OFFLINE", "1")
             .env("NO_PROXY", "*");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

@@ -13,7 +13,8 @@ from safetensors.torch import load_file, save_file
 from scipy import stats
 from test_tensorboard import served
 
-from bert_parity import TINY, compare, load, mtsamples, notes_file, pretrain
+from encoder_parity import compare, count_equal_ids, mtsamples, notes_file, pretrain, ragged_texts
+from encoders import TINY, gradient_error, load
 from harness import clinlab, pretraining_gradients, run_spec, write_lines
 
 SMALL = {"encoder.hidden": 24, "encoder.layers": 5, "encoder.heads": 3, "tokenizer.max_vocabulary": 3000}
@@ -40,17 +41,14 @@ def runs(texts, tmp_path_factory):
 
 
 def agree(found, expected):
-    """A key's bias has no gradient but rounding, so errors are also weighed against the largest one."""
-    largest = max(float(gradient.abs().max()) for gradient in expected.values())
     assert found.keys() == expected.keys()
-    for name, gradient in expected.items():
-        assert (found[name] - gradient).abs().max() < 1e-4 * gradient.abs().max() + 1e-6 * largest, name
+    assert gradient_error(found, expected) < 1e-4
 
 
 def test_ids_states_and_logits_match(runs, texts, tmp_path):
-    found = compare(runs["untouched"], TINY, texts, tmp_path)
-    assert found.equal_notes == 200
-    assert max(found.states, found.logits) < 1e-3
+    assert count_equal_ids(runs["untouched"], TINY, texts, tmp_path) == 200
+    found = compare(runs["untouched"], TINY, ragged_texts(TINY, texts), tmp_path)
+    assert max(found.states, found.logits) < 1e-4
 
 
 @pytest.mark.parametrize("name", ["continued", "bert", "roberta"])
@@ -59,9 +57,9 @@ def test_transformers_loads_what_is_pretrained_here(runs, texts, tmp_path, name)
     _, report = load(hf.AutoModelForPreTraining, folder, output_loading_info=True)
     assert not any(report.values())
     assert load(hf.AutoTokenizer, folder).model_max_length == 512
-    found = compare(runs[name], folder, texts[100:140], tmp_path)
-    assert found.equal_notes == 40
-    assert max(found.states, found.logits) < 1e-3
+    assert count_equal_ids(runs[name], folder, texts[100:140], tmp_path) == 40
+    found = compare(runs[name], folder, ragged_texts(folder, texts[100:]), tmp_path)
+    assert max(found.states, found.logits) < 1e-4
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,8 @@ pub struct Dataset {
     pub schema: ExampleSchema,
     /// What the task asks of those that it is scored on.
     task_schema: ExampleSchema,
+    /// Whether there must be examples to train and validate on.
+    pub needs_examples: bool,
     /// Whether the model is given something of the reference texts, which the audit then reports.
     pub reads_references: bool,
     /// Whether the model reads the labels' titles.
@@ -62,7 +64,14 @@ impl Dataset {
         task_schema: Option<ExampleSchema>,
         further: BTreeMap<String, EvalSet>,
     ) -> Option<Self> {
-        let source = spec.component::<dyn Source>();
+        let only_scores = task_schema.is_some_and(|schema| schema.input == InputKind::TextPair)
+            && spec.sets("encoder.weights");
+        let source = if only_scores && !spec.sets("data") {
+            spec.component_or::<dyn Source>("none")
+        } else {
+            spec.component()
+        };
+        let needs_examples = !(only_scores && spec.type_of::<dyn Source>() == "none");
         let default_split = source.as_ref().and_then(|source| source.default_split());
         let splitter = default_split.and_then(|usual| spec.component_or::<dyn Splitter>(usual));
         let (labels, card): (LabelRules, DataCard) = (spec.settings("labels"), spec.settings("card"));
@@ -99,6 +108,7 @@ impl Dataset {
             further,
             schema: schema?,
             task_schema: task_schema?,
+            needs_examples,
             reads_references: false,
             reads_titles: false,
             card,

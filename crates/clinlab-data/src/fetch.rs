@@ -20,26 +20,38 @@ use crate::card::{AfterDownload, Download};
 const LARGEST: u64 = 16 << 30;
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// The proxy for `url`. As in curl and Python, the variable for its scheme comes before `ALL_PROXY`.
+fn proxy(url: &str) -> Option<ureq::Proxy> {
+    let (any, uri) = (ureq::Proxy::try_from_env()?, url.parse().ok()?);
+    if any.is_no_proxy(&uri) {
+        return None;
+    }
+    let names =
+        if url.starts_with("https:") { ["https_proxy", "HTTPS_PROXY"] } else { ["http_proxy", "HTTP_PROXY"] };
+    names.into_iter().find_map(|name| ureq::Proxy::new(&std::env::var(name).ok()?).ok()).or(Some(any))
+}
+
 #[allow(deprecated, reason = "only public files are fetched, and the other provider is a long C build")]
-pub(crate) fn agent() -> ureq::Agent {
+pub(crate) fn agent(url: &str) -> ureq::Agent {
     // The system's certificates include those of a hospital's proxy.
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    let config = ureq::Agent::config_builder().tls_config(tls.build());
+    let config = ureq::Agent::config_builder().tls_config(tls.build()).proxy(proxy(url));
     config.timeout_connect(Some(PATIENCE)).timeout_per_read(Some(PATIENCE)).build().into()
 }
 
-/// Hands what arrives to `keep`, and shows its progress as `work`.
+/// Hands what arrives to `keep`, and shows its progress as `work`, of which so many bytes were `done` before.
 pub(crate) fn copy_body(
     body: ureq::Body,
     work: &str,
+    done: u64,
     observer: &dyn Observer,
     failure: impl Fn(io::Error) -> Error,
     mut keep: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
-    let total = body.content_length().unwrap_or(0);
-    observer.report(Report::Began { work, unit: "bytes", done: 0, total });
+    let total = body.content_length().map_or(0, |rest| done + rest);
+    observer.report(Report::Began { work, unit: "bytes", done, total });
     let (mut body, mut buffer) = (body.into_with_config().limit(LARGEST).reader(), vec![0; 1 << 16]);
     while let length @ 1.. = body.read(&mut buffer).map_err(&failure)? {
         keep(&buffer[..length])?;
@@ -97,11 +109,12 @@ impl Download {
     }
 
     fn receive(&self, file: &mut File, root: &Path, observer: &dyn Observer) -> Result<()> {
-        let body = agent().get(&self.url).call().map_err(|cause| self.failure(cause))?.into_body();
+        let body = agent(&self.url).get(&self.url).call().map_err(|cause| self.failure(cause))?.into_body();
         let mut sum = Sha256::new();
         copy_body(
             body,
             &self.to,
+            0,
             observer,
             |cause| self.failure(cause),
             |bytes| {

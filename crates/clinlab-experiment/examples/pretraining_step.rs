@@ -53,5 +53,5 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             .insert(weight.info.name.clone(), Array { shape: gradient.dims(), values: to_values(&gradient) });
     }
     weights.restore(stored, |_| true)?;
-    Ok(layer.save(&weights, &output).map(drop)?)
+    Ok(layer.save(&weights, None, &output).map(drop)?)
 }

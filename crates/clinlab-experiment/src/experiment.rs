@@ -113,7 +113,9 @@ impl Experiment {
                 .help("restore it, or repeat the command to start new runs on it as it is now"));
         }
         let data = self.dataset.prepare(&self.resolved, &plan.inputs, cache, observer)?;
-        data.corpus.check_usable()?;
+        if self.dataset.needs_examples {
+            data.corpus.check_usable()?;
+        }
         for stage in data.corpus.flow.iter() {
             stage.report(observer);
         }

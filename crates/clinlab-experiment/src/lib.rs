@@ -10,7 +10,7 @@ mod resolver;
 mod run;
 mod versions;
 
-use clinlab_models::{Embedding, Encoder, Head, Loss, Negatives, generation::Decoder};
+use clinlab_models::{Embedding, Encoder, Head, LoraConfig, Loss, Negatives, generation::Decoder};
 use clinlab_spec::Catalog;
 use clinlab_tasks::{Chunks, DecodeConfig, EvalConfig, Learner, Task};
 use clinlab_train::{Optimizer, Schedule, TrainConfig};
@@ -33,6 +33,7 @@ pub fn catalog() -> Catalog {
     catalog.table::<dyn Learner>("How the model is fitted.");
     catalog.table::<dyn Embedding>("Where token vectors come from.");
     catalog.table::<dyn Encoder>("What gives each token its context.");
+    catalog.key::<LoraConfig>("lora");
     catalog.table::<dyn Head>("What scores the labels.");
     catalog.table::<dyn Decoder>("What writes a generator's text.");
     catalog.key::<DecodeConfig>("decode");

@@ -1,8 +1,13 @@
 //! What joins the sweep engine to the code that trains.
 
-use std::{collections::BTreeMap, path::Path, sync::Mutex};
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    sync::{Mutex, PoisonError},
+};
 
 use clinlab_data::{fetch_model, pin_model};
+use clinlab_models::backbones::check_family;
 use clinlab_runs::{Observer, Report};
 use clinlab_spec::{Catalog, Entries, Error, HubModel, Resolved, Result, Selection, Spec, data_folder};
 use clinlab_sweep::{CheckedSpec, CheckedSweep, SpecResolver, WorkerTask};
@@ -32,6 +37,16 @@ fn hub_models(resolved: &Resolved) -> impl Iterator<Item = HubModel> {
     resolved.inputs.iter().filter_map(|input| HubModel::at(&input.path))
 }
 
+/// Refuses the model that belongs at `path` if it is the encoder's, and its configuration in `folder` is not supported.
+fn check_encoder(resolved: &Resolved, path: &Path, folder: &Path) -> Result<()> {
+    let is_encoders =
+        resolved.inputs.iter().any(|input| input.name == "encoder.weights" && input.path == path);
+    match resolved.value("encoder.type").and_then(|name| name.as_str()).filter(|_| is_encoders) {
+        Some(encoder_type) => check_family(encoder_type, folder),
+        None => Ok(()),
+    }
+}
+
 impl<'a> ExperimentResolver<'a> {
     /// A resolver that downloads nothing.
     pub fn new(catalog: &'a Catalog, entries: &'a Entries) -> Self {
@@ -53,11 +68,9 @@ impl<'a> ExperimentResolver<'a> {
             return Ok(checked);
         };
         for model in unpinned.values() {
-            let pinned = pin_model(model)?;
-            if let Ok(observer) = observer.lock() {
-                observer
-                    .report(Report::Notice(&format!("{model} is pinned to {} from now on", pinned.revision)));
-            }
+            let observer = observer.lock().unwrap_or_else(PoisonError::into_inner);
+            let pinned = pin_model(model, *observer)?;
+            observer.report(Report::Notice(&format!("{model} is pinned to {} from now on", pinned.revision)));
         }
         CheckedSweep::freeze(spec, selection, self)
     }
@@ -92,6 +105,11 @@ impl SpecResolver for ExperimentResolver<'_> {
                 models.insert(model.to_string(), model);
             }
         }
+        for input in resolved.inputs.iter().filter(|input| input.name == "encoder.weights") {
+            if input.path.join("config.json").exists() {
+                check_encoder(&resolved, &input.path, &input.path)?;
+            }
+        }
         Ok(CheckedSpec { profile, resolved })
     }
 
@@ -113,8 +131,7 @@ impl SpecResolver for ExperimentResolver<'_> {
                 ))
                 .help("`clinlab run` downloads it, without `--dry-run`")
             })?;
-            fetch_model(&model, **observer)?;
-            observer.report(Report::Notice(&format!("fetched {model}")));
+            fetch_model(&model, &|folder| check_encoder(&resolved, &model.folder(), folder), **observer)?;
         }
         Ok(())
     }

@@ -17,17 +17,22 @@ use burn_autodiff::{
 use crate::path::is_on_cpu;
 
 /// Runs `forward` on untracked copies of `inputs`. It returns the output, and a closure from the
-/// output's gradient to those of the inputs.
-pub(crate) fn differentiable<const N: usize, const D: usize, Pullback>(
+/// output's gradient to those of the inputs. That of an untracked input may be `None`.
+pub(crate) fn differentiable<const N: usize, const D: usize, Pullback, G>(
     inputs: [Tensor<D>; N],
     forward: impl FnOnce([Tensor<D>; N]) -> (Tensor<D>, Pullback),
 ) -> Tensor<D>
 where
-    Pullback: FnOnce(Tensor<D>) -> [Tensor<D>; N] + Send + 'static,
+    Pullback: FnOnce(Tensor<D>) -> [G; N] + Send + 'static,
+    G: Into<Option<Tensor<D>>>,
 {
     if !inputs.iter().any(Tensor::<D>::is_tracked) {
         return forward(inputs.map(Tensor::<D>::without_autodiff)).0;
     }
+    let forward = |inputs| {
+        let (output, pullback) = forward(inputs);
+        (output, move |gradient| pullback(gradient).map(G::into))
+    };
     #[cfg(feature = "gpu")]
     if !is_on_cpu(&inputs[0]) {
         return record::<burn_cubecl::Cube, N, D, _>(inputs, forward);
@@ -40,7 +45,7 @@ fn record<B: Backend, const N: usize, const D: usize, Pullback>(
     forward: impl FnOnce([Tensor<D>; N]) -> (Tensor<D>, Pullback),
 ) -> Tensor<D>
 where
-    Pullback: FnOnce(Tensor<D>) -> [Tensor<D>; N] + Send + 'static,
+    Pullback: FnOnce(Tensor<D>) -> [Option<Tensor<D>>; N] + Send + 'static,
     DispatchTensor: DispatchKindConversion<B> + DispatchKindConversion<Autodiff<B>>,
 {
     let tracked = inputs.map(|input| input.autodiff().try_into_primitive::<Autodiff<B>>().expect(ONE_DEVICE));
@@ -68,7 +73,7 @@ impl<const D: usize, Pullback> fmt::Debug for BackwardStep<D, Pullback> {
 
 impl<B: Backend, const N: usize, const D: usize, Pullback> Backward<B, N> for BackwardStep<D, Pullback>
 where
-    Pullback: FnOnce(Tensor<D>) -> [Tensor<D>; N] + Send + 'static,
+    Pullback: FnOnce(Tensor<D>) -> [Option<Tensor<D>>; N] + Send + 'static,
     DispatchTensor: DispatchKindConversion<B>,
 {
     type State = ();
@@ -77,6 +82,7 @@ where
         let upstream = Tensor::<D>::from_primitive::<B>(gradients.consume::<B>(&ops.node));
         for (parent, gradient) in ops.parents.into_iter().zip(self.0(upstream)) {
             if let Some(parent) = parent {
+                let gradient = gradient.expect("a tracked input has a gradient");
                 gradients.register::<B>(parent.id, gradient.try_into_primitive::<B>().expect(ONE_DEVICE));
             }
         }

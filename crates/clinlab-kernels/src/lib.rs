@@ -14,6 +14,7 @@ mod ops;
 mod path;
 mod precision;
 mod row_map;
+mod saved;
 mod spans;
 
 use burn::tensor::{Device, TensorData};
@@ -21,7 +22,7 @@ pub use compute::{Compute, DeviceChoice, profile, reserved_mib};
 pub use cpu::dispatch;
 pub use device::{DeviceError, GpuFacts, KernelTime, LibraryInfo};
 pub use ops::{
-    activation::{gelu, tanh},
+    activation::{geglu, gelu, tanh},
     attention::{attend, attend_padded},
     cross_entropy::{cross_entropy, cross_entropy_unfused},
     decoder::{AttentiveGru, DecoderOperands},
@@ -32,7 +33,8 @@ pub use ops::{
     layer_norm::{layer_norm, layer_norm_unfused},
     linear::{add_bias, linear},
     recurrence::{RecurrentCell, recur},
-    self_attention::SelfAttention,
+    rotary::Rotary,
+    self_attention::{AttentionPattern, SelfAttention},
     sums::{column_sums, row_sums},
     top_k::{TopK, top_k},
     update::{AdamStep, SgdStep, UpdateRule, WeightUpdate},
@@ -40,6 +42,7 @@ pub use ops::{
 };
 pub use precision::Precision;
 pub use row_map::RowMap;
+pub use saved::{Activation, SavedActivation};
 pub use spans::Spans;
 
 /// A matrix of `f32`, which is what every operation here takes and gives.

@@ -51,14 +51,6 @@ impl RowMap {
         &self.sources[self.offsets[row] as usize..self.offsets[row + 1] as usize]
     }
 
-    /// Sets to minus infinity each of `scores` that is not among the sources of `row`.
-    pub(crate) fn bar_others(&self, row: usize, scores: &mut [f32]) {
-        let kept: Vec<_> =
-            self.sources_of(row).iter().map(|&place| (place as usize, scores[place as usize])).collect();
-        scores.fill(f32::NEG_INFINITY);
-        kept.into_iter().for_each(|(place, score)| scores[place] = score);
-    }
-
     /// The map that carries gradients back. Gathering by it needs no atomics, so it is repeatable.
     pub(crate) fn transposed(&self) -> Self {
         let mut offsets = vec![0u32; self.input_rows + 1];

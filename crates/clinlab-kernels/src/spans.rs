@@ -46,6 +46,11 @@ impl Spans {
         self.offsets.windows(2).map(|pair| pair[0]..pair[1])
     }
 
+    /// Picks the first row of each sequence.
+    pub fn first_rows(&self) -> RowMap {
+        RowMap::picking(self.rows(), self.iter().map(|span| span.start))
+    }
+
     /// Maps packed rows to `count * longest` rows, with zeros after each sequence.
     #[doc(hidden)]
     pub fn padding(&self) -> RowMap {

@@ -8,7 +8,7 @@ use clinlab_runs::{Array, Tensors};
 use clinlab_spec::{Error, Result};
 use clinlab_text::{SpecialTokens, Units, Vocabulary};
 
-use crate::States;
+use crate::{LoraConfig, OutputLayer, States};
 
 /// What a model must know of a vocabulary.
 #[derive(Clone, Copy)]
@@ -17,12 +17,18 @@ pub struct VocabularyInfo {
     pub size: usize,
     /// The special ones.
     pub special_tokens: Option<SpecialTokens>,
+    /// Whether the vocabulary came with the pretrained weights.
+    pub is_models_own: bool,
 }
 
 impl VocabularyInfo {
     /// That of `vocabulary`.
     pub fn of(vocabulary: &dyn Vocabulary) -> Self {
-        Self { size: vocabulary.tokens().len(), special_tokens: vocabulary.special_tokens() }
+        Self {
+            size: vocabulary.tokens().len(),
+            special_tokens: vocabulary.special_tokens(),
+            is_models_own: vocabulary.is_models_own(),
+        }
     }
 
     /// Of no vocabulary, for tests and benchmarks. Its first five ids are special.
@@ -30,6 +36,7 @@ impl VocabularyInfo {
         Self {
             size,
             special_tokens: Some(SpecialTokens { padding: 0, unknown: 1, start: 2, separator: 3, mask: 4 }),
+            is_models_own: false,
         }
     }
 }
@@ -42,6 +49,10 @@ pub enum Summary {
     First,
     /// That state through the pretrained pooler.
     Pooler,
+    /// The input of the last layer of the family's sequence classifier in transformers.
+    Classifier,
+    /// The pooling that a sentence-transformers model was trained with.
+    Sentence,
 }
 
 /// How a language model is pretrained.
@@ -77,12 +88,20 @@ pub struct BackboneInput<'a> {
     pub purpose: Purpose,
     /// Where [`Backbone::save`] wrote the model. This stands in for its `weights` and its sizes.
     pub stored: Option<&'a Path>,
+    /// The adapters to train in place of the weights. A stored model has them merged.
+    pub lora: Option<&'a LoraConfig>,
 }
 
 impl<'a> BackboneInput<'a> {
-    /// Makes one from its fields.
+    /// One with no adapters.
     pub fn new(vocabulary_info: VocabularyInfo, purpose: Purpose, stored: Option<&'a Path>) -> Self {
-        Self { vocabulary_info, purpose, stored }
+        Self { vocabulary_info, purpose, stored, lora: None }
+    }
+
+    /// The same, with the adapters of `[lora]` if there is one.
+    #[must_use]
+    pub fn with_lora(self, lora: Option<&'a LoraConfig>) -> Self {
+        Self { lora, ..self }
     }
 }
 
@@ -96,6 +115,11 @@ pub trait BackboneConfig: Send + Sync {
 
     /// The most that the model can be pretrained on.
     fn pretraining(&self) -> Pretraining;
+
+    /// Whether the model can be trained through `[lora]`.
+    fn takes_adapters(&self) -> bool {
+        false
+    }
 
     /// Declares the model's parameters.
     fn build(&self, request: BackboneInput, builder: &mut Builder) -> Result<Box<dyn Backbone>>;
@@ -187,9 +211,44 @@ pub trait Backbone: Send + Sync {
     }
 
     /// Writes the backbone's parameters among `weights` into a model's folder, if they have files of their own. Gives
-    /// the parameters that are still to be saved.
-    fn save(&self, weights: &Weights, _folder: &Path) -> Result<Tensors> {
+    /// the parameters that are still to be saved. An `output` layer goes with them, where transformers has such a head.
+    fn save(&self, weights: &Weights, _output: Option<&OutputLayer>, _folder: &Path) -> Result<Tensors> {
         Ok(weights.store(|_| true))
+    }
+
+    /// What transformers finds in the folder that [`Backbone::save`] writes, if it can open that.
+    fn saved_as(&self, _has_output: bool) -> Option<SavedAs> {
+        None
+    }
+}
+
+/// What transformers finds in a saved model's folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SavedAs {
+    /// The encoder alone.
+    Encoder,
+    /// The encoder and its masked-LM head.
+    MaskedLm,
+    /// Those and the next-sentence head.
+    PreTraining,
+    /// The encoder and the trained classifier or regressor.
+    SequenceClassification,
+}
+
+impl SavedAs {
+    /// How the name of the class in transformers ends.
+    pub fn class_suffix(self) -> &'static str {
+        match self {
+            Self::Encoder => "Model",
+            Self::MaskedLm => "ForMaskedLM",
+            Self::PreTraining => "ForPreTraining",
+            Self::SequenceClassification => "ForSequenceClassification",
+        }
+    }
+
+    /// The class that opens the folder whole.
+    pub fn auto_class(self) -> String {
+        format!("AutoModel{}", self.class_suffix().trim_start_matches("Model"))
     }
 }
 
@@ -207,5 +266,5 @@ impl dyn BackboneConfig + '_ {
 
 /// What a model with no self-attention says when asked for it.
 pub fn no_attention() -> Error {
-    Error::input("this model has no self-attention").help("name a run whose encoder is `bert` or `roberta`")
+    Error::input("this model has no self-attention").help("name a run whose encoder is a transformer")
 }

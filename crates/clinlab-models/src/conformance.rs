@@ -87,8 +87,8 @@ pub fn check(
     case.knows_its_positions()?;
     let before = case.logits(&case.documents(), Subset::All);
     let folder = tempfile::tempdir().map_err(|cause| cause.to_string())?;
-    let saved = case.network.save(&case.weights, folder.path());
-    let opened = saved.and_then(|()| network_config.open(folder.path(), vocabulary_info, &labels, device));
+    let saved = case.network.save(&case.weights, None, folder.path());
+    let opened = saved.and_then(|_| network_config.open(folder.path(), vocabulary_info, &labels, device));
     (case.network, case.weights) = opened.map_err(|error| error.to_string())?;
     require(before == case.logits(&case.documents(), Subset::All), "storing and restoring changes the scores")
 }
@@ -189,7 +189,7 @@ pub fn check_generator(generator: &Seq2SeqConfig, device: &Device) -> Result<(),
     let weights = overfit(weights, gradients, |weights| losses(weights).iter().all(|&loss| loss < 0.3))?;
     let folder = tempfile::tempdir().map_err(|cause| cause.to_string())?;
     let saved = weights.store(|_| true).save(&folder.path().join(WEIGHTS_FILE), &());
-    let opened = saved.and_then(|()| generator.open(folder.path(), TOKENS, device));
+    let opened = saved.and_then(|_| generator.open(folder.path(), TOKENS, device));
     require(
         losses(&weights) == losses(&opened.map_err(|error| error.to_string())?.1),
         "storing and restoring changes the scores",

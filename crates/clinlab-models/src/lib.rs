@@ -12,16 +12,18 @@ pub mod generation;
 mod heads;
 mod labels;
 pub mod linear;
+mod lora;
 mod losses;
 mod negatives;
 mod network;
 mod network_config;
+mod output_layer;
 mod padding;
 mod states;
 
 pub use backbone::{
-    Backbone, BackboneConfig, BackboneInput, LmLogits, LmSample, Pretraining, Purpose, Sequence, Summary,
-    VocabularyInfo, no_attention,
+    Backbone, BackboneConfig, BackboneInput, LmLogits, LmSample, Pretraining, Purpose, SavedAs, Sequence,
+    Summary, VocabularyInfo, no_attention,
 };
 use clinlab_spec::{Catalog, register};
 pub use criterion::{Batch, Criterion, CriterionConfig};
@@ -29,10 +31,12 @@ pub use embeddings::{Embedding, EmbeddingContext, TABLE, TableOptions, WEIGHTS_F
 pub use encoders::{Encoder, EncoderInput, EncoderLayer, VectorEncoder};
 pub use heads::{Head, HeadInput, HeadLayer, Logits, Parents, Subset};
 pub use labels::Labels;
+pub use lora::LoraConfig;
 pub use losses::{ClassWeights, Loss, Truth, Weighting};
 pub use negatives::Negatives;
 pub use network::{Network, TokenWeights};
 pub use network_config::NetworkConfig;
+pub use output_layer::{OutputLayer, Outputs};
 pub use padding::Padding;
 pub use states::States;
 
@@ -41,7 +45,7 @@ pub fn register(catalog: &mut Catalog) {
     register!(catalog, dyn Embedding: embeddings::RandomEmbedding, embeddings::FileEmbedding, embeddings::Trained, embeddings::FastText, embeddings::PretrainedEmbedding);
     register!(catalog, dyn Encoder: encoders::IdentityConfig, encoders::CnnConfig, encoders::ResidualCnnConfig, encoders::DenseCnnConfig);
     register!(catalog, dyn Encoder: encoders::GruConfig, encoders::BiGruConfig, encoders::BiLstmConfig, encoders::HierarchicalGruConfig, encoders::CharacterLstmConfig);
-    register!(catalog, dyn Encoder: backbones::BertConfig, backbones::RobertaConfig, backbones::ElmoConfig, generation::NamedEncoders);
+    register!(catalog, dyn Encoder: backbones::TransformerConfig, backbones::BertConfig, backbones::RobertaConfig, backbones::ElmoConfig, generation::NamedEncoders);
     register!(catalog, dyn generation::GraphEncoder: generation::GraphTransformerConfig, generation::LinearisedConfig);
     register!(catalog, dyn generation::Decoder: generation::CopyGruConfig);
     register!(catalog, dyn Head: heads::PooledConfig, heads::CamlConfig, heads::LaatConfig, heads::JointLaatConfig, heads::AdditiveConfig, heads::CrossAttentionConfig);

@@ -8,8 +8,8 @@ use clinlab_nn::{Parameter, Pass, Weights};
 use clinlab_spec::Result;
 
 use crate::{
-    Backbone, EncoderLayer, HeadLayer, Logits, Padding, Sequence, States, Subset, WEIGHTS_FILE,
-    padding::Filled,
+    Backbone, EncoderLayer, HeadLayer, Logits, OutputLayer, Outputs, Padding, SavedAs, Sequence, States,
+    Subset, WEIGHTS_FILE, padding::Filled,
 };
 
 /// Runs of a document's tokens, each with its weight.
@@ -84,8 +84,21 @@ impl Network {
         )
     }
 
-    /// Writes `weights` into a model's folder. A language model's go into files of its own.
-    pub fn save(&self, weights: &Weights, folder: &Path) -> Result<()> {
-        self.backbone.save(weights, folder)?.save(&folder.join(WEIGHTS_FILE), &())
+    /// The head as transformers would hold it, if it is one linear layer.
+    pub fn output_layer(&self, weights: &Weights, outputs: Outputs) -> Option<OutputLayer> {
+        self.head.linear_output().map(|dense| OutputLayer::new(dense, weights, outputs))
+    }
+
+    /// Writes `weights` into a model's folder. A language model's go into files of its own, with the head if its
+    /// `outputs` are known and transformers has such a head. Gives what transformers finds there.
+    pub fn save(
+        &self,
+        weights: &Weights,
+        outputs: Option<Outputs>,
+        folder: &Path,
+    ) -> Result<Option<SavedAs>> {
+        let output = outputs.and_then(|outputs| self.output_layer(weights, outputs));
+        self.backbone.save(weights, output.as_ref(), folder)?.save(&folder.join(WEIGHTS_FILE), &())?;
+        Ok(self.backbone.saved_as(output.is_some()))
     }
 }

@@ -8,8 +8,8 @@ use clinlab_runs::Array;
 use clinlab_spec::{Problem, Result, Spec};
 
 use crate::{
-    BackboneInput, Embedding, Encoder, EncoderInput, Head, HeadInput, Labels, Network, Padding, Purpose,
-    VocabularyInfo,
+    BackboneInput, Embedding, Encoder, EncoderInput, Head, HeadInput, Labels, LoraConfig, Network, Padding,
+    Purpose, VocabularyInfo,
     embeddings::{declare_table, stored_with_table},
     network::EmbeddingBackbone,
     padding::Filled,
@@ -24,13 +24,14 @@ pub struct NetworkConfig {
     pub encoder: Box<dyn Encoder>,
     /// What scores the labels.
     pub head: Box<dyn Head>,
-
+    /// The adapters that are trained in place of the encoder's weights.
+    pub lora: Option<LoraConfig>,
     /// The padding that the network sees.
     pub padding: Padding,
 }
 
 impl NetworkConfig {
-    /// Takes `[embedding]`, `[encoder]` and `[head]` from a spec.
+    /// Takes `[embedding]`, `[encoder]`, `[head]` and `[lora]` from a spec.
     pub fn assemble(spec: &mut Spec, padding: Padding) -> Option<Self> {
         let encoder = spec.component::<dyn Encoder>();
         if encoder.as_ref().is_some_and(|encoder| matches!(encoder.input(), EncoderInput::Several)) {
@@ -41,6 +42,7 @@ impl NetworkConfig {
         let embedding =
             if has_own_vectors { Some(None) } else { spec.component_or::<dyn Embedding>("random").map(Some) };
         let head = spec.component::<dyn Head>();
+        let lora = encoder.as_ref().and_then(|encoder| LoraConfig::assemble(spec, encoder.backbone()));
 
         if let Some(problem) =
             head.as_ref().zip(encoder.as_deref()).and_then(|(head, encoder)| head.validate(encoder))
@@ -75,7 +77,7 @@ impl NetworkConfig {
             spec.report(Problem::new("learner.unmasked_padding", message, "remove it, or write \"tokens\""));
         }
 
-        Some(Self { embedding: embedding?, encoder: encoder?, head: head?, padding })
+        Some(Self { embedding: embedding?, encoder: encoder?, head: head?, lora, padding })
     }
 
     /// A new network. `table` gives the first token vectors, if the encoder has none of its own.
@@ -87,7 +89,8 @@ impl NetworkConfig {
         builder: Builder,
     ) -> Result<(Network, Weights)> {
         self.declare(
-            BackboneInput::new(vocabulary_info, Purpose::States(self.head.summary()), None),
+            BackboneInput::new(vocabulary_info, Purpose::States(self.head.summary()), None)
+                .with_lora(self.lora.as_ref()),
             table,
             labels,
             builder,

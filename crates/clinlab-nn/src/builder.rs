@@ -77,6 +77,17 @@ impl Builder {
         declared
     }
 
+    /// Puts what `declare` declares in another group than the layer's own, and leaves it trainable. The names keep
+    /// their scopes.
+    #[doc(hidden)]
+    pub fn trainable_in<T>(&mut self, group: ParameterGroup, declare: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = (self.group.replace(group), self.is_frozen, self.scopes[0].clone());
+        (self.is_frozen, self.scopes[0]) = (false, group.name().into());
+        let declared = declare(self);
+        (self.group, self.is_frozen, self.scopes[0]) = outer;
+        declared
+    }
+
     /// Puts `name` and a dot before the names that `declare` uses.
     pub fn within<T>(&mut self, name: &str, declare: impl FnOnce(&mut Self) -> T) -> T {
         self.scopes.push(name.into());

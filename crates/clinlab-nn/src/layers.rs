@@ -2,7 +2,8 @@
 
 use burn::tensor::activation::relu;
 use clinlab_kernels::{
-    Matrix, RowMap, Spans, Windows, add_bias, column_sums, gather, layer_norm, linear, matrix, row_sums,
+    Activation, Matrix, RowMap, Spans, Windows, add_bias, column_sums, gather, layer_norm, linear, matrix,
+    row_sums,
 };
 
 use crate::{Builder, Init, Parameter, Pass};
@@ -38,9 +39,10 @@ impl Dense {
 }
 
 /// A layer norm.
+#[derive(Clone, Copy)]
 pub struct LayerNorm {
     scale: Parameter,
-    bias: Parameter,
+    bias: Option<Parameter>,
     epsilon: f32,
 }
 
@@ -49,14 +51,22 @@ impl LayerNorm {
     pub fn new(builder: &mut Builder, name: &str, width: usize, epsilon: f32) -> Self {
         builder.within(name, |builder| Self {
             scale: builder.norm_scale("weight", width),
-            bias: builder.bias("bias", width, Init::Constant(0.0)),
+            bias: Some(builder.bias("bias", width, Init::Constant(0.0))),
             epsilon,
         })
     }
 
+    /// Declares a layer norm that scales and does not shift.
+    pub fn without_bias(builder: &mut Builder, name: &str, width: usize, epsilon: f32) -> Self {
+        Self { scale: builder.norm_scale(&format!("{name}.weight"), width), bias: None, epsilon }
+    }
+
     /// Maps each row of `input`.
-    pub fn forward(&self, pass: &Pass, input: Matrix) -> Matrix {
-        layer_norm(input, pass.weight(self.scale), pass.weight(self.bias), self.epsilon)
+    pub fn forward(&self, pass: &Pass, input: impl Into<Activation>) -> Matrix {
+        let scale = pass.weight(self.scale);
+        let bias =
+            self.bias.map_or_else(|| Matrix::zeros(scale.dims(), pass.device()), |bias| pass.weight(bias));
+        layer_norm(input, scale, bias, self.epsilon)
     }
 }
 

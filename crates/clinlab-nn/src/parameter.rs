@@ -82,11 +82,13 @@ pub enum ParameterGroup {
     Head,
     /// All of `[decoder]`.
     Decoder,
+    /// The adapters of `[lora]`.
+    Lora,
 }
 
 impl ParameterGroup {
     /// Every group.
-    pub const ALL: &[Self] = &[Self::Embedding, Self::Encoder, Self::Head, Self::Decoder];
+    pub const ALL: &[Self] = &[Self::Embedding, Self::Encoder, Self::Head, Self::Decoder, Self::Lora];
 
     /// The group's table in a spec, which also begins the names of its parameters.
     pub fn name(self) -> &'static str {
@@ -95,6 +97,7 @@ impl ParameterGroup {
             Self::Encoder => "encoder",
             Self::Head => "head",
             Self::Decoder => "decoder",
+            Self::Lora => "lora",
         }
     }
 }

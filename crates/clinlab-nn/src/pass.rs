@@ -1,17 +1,26 @@
 //! One forward pass, and the gradients that follow from it.
 
-use std::{cell::RefCell, ops::Add};
+use std::{cell::RefCell, ops::Add, sync::Arc};
 
 use burn::tensor::{Device, Tensor};
-use clinlab_kernels::{Gradient, LabelAttention, Matrix, Precision, RowMap, Spans, attend, dropout, gather};
+use clinlab_kernels::{
+    Activation, Gradient, LabelAttention, Matrix, Precision, RowMap, Spans, attend, dropout, gather,
+};
 use clinlab_runs::Random;
 use rand::Rng;
 
 use crate::{Parameter, Weights};
 
+/// Unless a spec decides, the CPU recomputes activations if a batch's would be more values than this: 2 GiB.
+const MOST_KEPT_VALUES: usize = 1 << 29;
+
 /// What a layer needs while it computes: the weights, and dropout.
 pub struct Pass {
-    values: Vec<Matrix>,
+    values: Arc<[Matrix]>,
+    /// The same values with no gradients, for recomputing activations.
+    untracked: Arc<[Matrix]>,
+    /// Whether activations are recomputed. Unset, their size decides.
+    recomputes: Option<bool>,
     device: Device,
     #[doc(hidden)]
     precision: Precision,
@@ -28,10 +37,15 @@ impl Pass {
     /// A pass with neither dropout nor gradients.
     #[doc(hidden)]
     pub fn predicting(weights: &Weights) -> Self {
-        let values = weights.all().iter().map(|weight| weight.value.clone()).collect();
+        Self::over(weights.all().iter().map(|weight| weight.value.clone()).collect(), weights.device())
+    }
+
+    fn over(values: Arc<[Matrix]>, device: &Device) -> Self {
         Self {
+            untracked: values.clone(),
             values,
-            device: weights.device().clone(),
+            recomputes: None,
+            device: device.clone(),
             precision: Precision::F32,
             looked_up: RefCell::default(),
             random: None,
@@ -55,6 +69,32 @@ impl Pass {
     #[doc(hidden)]
     pub fn with_precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
+    }
+
+    /// The same pass, which recomputes activations or keeps them as `recomputes` says. Unset, their size decides.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_recomputation(self, recomputes: Option<bool>) -> Self {
+        Self { recomputes, ..self }
+    }
+
+    /// Whether a backbone should recompute its activations, which would be so many `values` if all were kept.
+    #[doc(hidden)]
+    pub fn should_recompute(&self, values: usize) -> bool {
+        let is_large_for_the_cpu = values > MOST_KEPT_VALUES && self.device == Device::flex();
+        self.is_training() && self.recomputes.unwrap_or(is_large_for_the_cpu)
+    }
+
+    /// `layer(input)`, which is not kept for the backward pass but computed again there, with the same dropout.
+    #[doc(hidden)]
+    pub fn recomputed(
+        &self,
+        input: Activation,
+        layer: impl Fn(&Self, Activation) -> Matrix + Send + 'static,
+    ) -> Activation {
+        let (saved, precision, random) = (input.save(), self.precision, self.random.clone());
+        let again = Self { precision, random, ..Self::over(self.untracked.clone(), &self.device) };
+        Activation::recomputed(layer(self, input), move || layer(&again, saved.load().into()))
     }
 
     /// The precision of the large matrix products.

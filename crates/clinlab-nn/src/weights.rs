@@ -5,7 +5,7 @@ use clinlab_kernels::{Gradient, Matrix, matrix, to_values};
 use clinlab_runs::{Array, Tensors};
 use clinlab_spec::{Error, Result};
 
-use crate::{ParameterGroup, ParameterInfo, ParameterKind};
+use crate::{Parameter, ParameterGroup, ParameterInfo, ParameterKind};
 
 /// One parameter with its value.
 #[derive(Clone)]
@@ -50,6 +50,11 @@ impl Weights {
     /// Every matrix.
     pub fn all(&self) -> &[Weight] {
         &self.all
+    }
+
+    /// One parameter with its value.
+    pub fn get(&self, parameter: Parameter) -> &Weight {
+        &self.all[parameter.0]
     }
 
     /// The device that holds the weights.

@@ -61,7 +61,12 @@ fn validate(
         let inside = inside.map(|rest| PathBuf::from(rest.replace("$$", "$")));
         match inside.filter(|inside| inside.components().all(|step| matches!(step, Component::Normal(_)))) {
             Some(inside) => Ok(place(&inside).into()),
-            None if HubModel::parse(path).is_some() || pack.specs.contains_key(stage) => Ok(written.clone()),
+            None if HubModel::parse(path)
+                .is_some_and(|model| model.is_pinned() || model.name.contains('/'))
+                || pack.specs.contains_key(stage) =>
+            {
+                Ok(written.clone())
+            }
             None => Err(refusal(format!("reads outside the data folder, at `{}`", setting.key))),
         }
     })?;

@@ -32,12 +32,18 @@ impl JsonSchema for ModelPath {
     }
 }
 
+fn named_folder(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|folder| !folder.is_empty()).map(PathBuf::from)
+}
+
+/// The user's folder for caches, by default `~/.cache`.
+pub fn user_cache_folder() -> PathBuf {
+    named_folder("XDG_CACHE_HOME").unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".cache"))
+}
+
 /// Where downloaded models are kept.
 fn models_folder() -> PathBuf {
-    let named = |name: &str| env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let cache =
-        || named("XDG_CACHE_HOME").unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".cache"));
-    let folder = named("CLINLAB_MODELS").unwrap_or_else(|| cache().join("clinlab/models"));
+    let folder = named_folder("CLINLAB_MODELS").unwrap_or_else(|| user_cache_folder().join("clinlab/models"));
     std::path::absolute(&folder).unwrap_or(folder)
 }
 
@@ -45,9 +51,9 @@ fn models_folder() -> PathBuf {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct HubModel {
-    /// The model's name, with its owner.
+    /// The model's name, with its owner if it has one.
     pub name: String,
-    /// A commit, a branch or a tag.
+    /// A commit, a branch, a tag, or a reference such as `refs/pr/1`.
     pub revision: String,
 }
 
@@ -60,17 +66,18 @@ impl HubModel {
                 && !word.contains("--")
                 && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
-        let (owner, model) = name.split_once('/')?;
-        [owner, model, revision]
-            .into_iter()
-            .all(is_word)
+        // The Hub's oldest models have no owner. A name such as `vocab.txt` is a file's.
+        let is_name = name
+            .split_once('/')
+            .map_or(is_word(name) && !name.contains('.'), |(owner, model)| is_word(owner) && is_word(model));
+        (is_name && revision.split('/').all(is_word))
             .then(|| Self { name: name.into(), revision: revision.into() })
     }
 
     /// The model whose download belongs at `path`, if that is such a place.
     pub fn at(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_str().filter(|name| name.contains('@'))?;
-        Self::parse(&name.replacen("--", "/", 1)).filter(|model| model.folder() == path)
+        Self::parse(&name.replace("--", "/")).filter(|model| model.folder() == path)
     }
 
     /// Where the model's download belongs.
@@ -114,7 +121,10 @@ mod tests {
         let model = HubModel::parse("some-lab/bert_L-2.1").unwrap();
         assert_eq!(HubModel::at(&model.folder()).unwrap().to_string(), "some-lab/bert_L-2.1@main");
         assert!(HubModel::at(Path::new("/elsewhere/some-lab--bert@main")).is_none());
-        for path in ["bert", "./a/b", "../b", "a/b/c", "/a/b", "~/b", "${X}/b", "a/b@../c", "a/.."] {
+        for name in ["bert-base-uncased@main", "a/b@refs/pr/1"] {
+            assert_eq!(HubModel::at(&HubModel::parse(name).unwrap().folder()).unwrap().to_string(), name);
+        }
+        for path in ["vocab.txt", "./a/b", "../b", "a/b/c", "/a/b", "~/b", "${X}/b", "a/b@../c", "a/.."] {
             assert!(HubModel::parse(path).is_none(), "{path}");
         }
     }

@@ -32,7 +32,7 @@ pub use catalog::{Catalog, Registration};
 pub use component::{Choice, Component, Input, InputPath, Kind, Problem};
 pub use entries::Entries;
 pub use error::{AtPath, Error, ErrorKind, Result};
-pub use hub::{HubModel, ModelPath};
+pub use hub::{HubModel, ModelPath, user_cache_folder};
 pub use overrides::Override;
 pub use paths::{data_folder, escape_path};
 pub use resolved::{Resolved, Setting};

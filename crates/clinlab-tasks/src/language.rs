@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clinlab_data::Corpus;
-use clinlab_models::{Backbone, BackboneConfig, BackboneInput, Encoder, Purpose, VocabularyInfo};
+use clinlab_models::{Backbone, BackboneConfig, BackboneInput, Encoder, LoraConfig, Purpose, VocabularyInfo};
 use clinlab_nn::{Builder, Weights};
 use clinlab_runs::Report;
 use clinlab_spec::{Problem, Result, Spec};
@@ -21,7 +21,8 @@ pub(crate) fn tokenizer_for(
     model: Option<&dyn BackboneConfig>,
 ) -> Option<Box<dyn Tokenizer>> {
     let usual = usual_tokenizer(model);
-    if model.is_some() {
+    // That encoder reads what any other transformer has saved.
+    if model.is_some() && spec.type_of::<dyn Encoder>() != "transformer" {
         spec.agree("encoder.weights", "encoder.type");
     }
     let mut tokenizer = spec.component_or::<dyn Tokenizer>(usual)?;
@@ -60,9 +61,10 @@ impl LoadedBackbone {
         vocabulary: &dyn Vocabulary,
         purpose: Purpose,
         stored: Option<&Path>,
+        lora: Option<&LoraConfig>,
         builder: Builder,
     ) -> Result<Self> {
-        let request = BackboneInput::new(VocabularyInfo::of(vocabulary), purpose, stored);
+        let request = BackboneInput::new(VocabularyInfo::of(vocabulary), purpose, stored).with_lora(lora);
         model.build_alone(request, builder).map(|(backbone, weights)| Self { backbone, weights })
     }
 

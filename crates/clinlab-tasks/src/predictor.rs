@@ -1,5 +1,7 @@
 //! What a trained model of any task can do.
 
+use std::path::Path;
+
 use clinlab_data::Example;
 use clinlab_metrics::Statistics;
 use clinlab_models::no_attention;
@@ -9,7 +11,7 @@ use clinlab_spec::{Error, Result};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::{Explanation, language::Language};
+use crate::{Explanation, Exported, export::not_a_transformer, language::Language};
 
 /// How much a prediction says.
 #[derive(Clone, Copy, Debug)]
@@ -128,6 +130,12 @@ pub trait Predictor: Send + Sync + 'static {
     fn language(&self) -> Option<Language<'_>> {
         None
     }
+
+    /// Writes the model into the empty `folder`, for the transformers library.
+    #[doc(hidden)]
+    fn export(&self, folder: &Path) -> Result<Exported> {
+        self.language().ok_or_else(not_a_transformer)?.export(folder)
+    }
 }
 
 /// A [`Predictor`] of any task, whose predictions are JSON objects. Every predictor is one.
@@ -153,6 +161,9 @@ pub trait AnyPredictor: Send + Sync {
 
     #[doc(hidden)]
     fn language_model(&self) -> Option<Language<'_>>;
+
+    #[doc(hidden)]
+    fn export_to(&self, folder: &Path) -> Result<Exported>;
 }
 
 impl<P: Predictor> AnyPredictor for P {
@@ -180,6 +191,10 @@ impl<P: Predictor> AnyPredictor for P {
 
     fn language_model(&self) -> Option<Language<'_>> {
         self.language()
+    }
+
+    fn export_to(&self, folder: &Path) -> Result<Exported> {
+        self.export(folder)
     }
 }
 

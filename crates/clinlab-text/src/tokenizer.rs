@@ -106,6 +106,12 @@ pub trait Vocabulary: Send + Sync {
         None
     }
 
+    /// Whether the vocabulary came with the encoder's pretrained weights.
+    #[doc(hidden)]
+    fn is_models_own(&self) -> bool {
+        false
+    }
+
     /// The id of the unknown token.
     fn unknown(&self) -> u32 {
         self.special_tokens().map_or(UNKNOWN, |special_tokens| special_tokens.unknown)

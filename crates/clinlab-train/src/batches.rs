@@ -1,4 +1,4 @@
-//! The order of an epoch's examples.
+//! The order of an epoch's examples, and their batches.
 
 use clinlab_runs::random;
 use rand::seq::SliceRandom;
@@ -31,9 +31,39 @@ pub fn batches(lengths: &[usize], train: &TrainConfig, seed: u64, epoch: usize) 
     batches
 }
 
+/// Cuts `examples` into batches of at most `size` of them and `tokens` tokens. A longer example is a batch by itself.
+pub fn limited_batches(
+    examples: &[usize],
+    size: usize,
+    tokens: Option<usize>,
+    length: impl Fn(usize) -> usize,
+) -> Vec<&[usize]> {
+    let mut batches = Vec::new();
+    for batch in examples.chunks(size) {
+        let (mut start, mut total) = (0, 0);
+        for (index, &example) in batch.iter().enumerate() {
+            total += length(example);
+            if index > start && tokens.is_some_and(|most| total > most) {
+                batches.push(&batch[start..index]);
+                (start, total) = (index, length(example));
+            }
+        }
+        batches.push(&batch[start..]);
+    }
+    batches
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_batch_is_cut_where_it_would_pass_the_limit_of_tokens() {
+        let lengths = [3, 4, 20, 1, 9, 2];
+        let cut = |tokens| limited_batches(&[0, 1, 2, 3, 4, 5], 5, tokens, |example| lengths[example]);
+        assert_eq!(cut(None), [&[0, 1, 2, 3, 4][..], &[5]]);
+        assert_eq!(cut(Some(10)), [&[0, 1][..], &[2], &[3, 4], &[5]]);
+    }
 
     #[test]
     fn sorted_batches_are_the_same_in_every_epoch() {

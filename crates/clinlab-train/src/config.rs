@@ -57,6 +57,14 @@ pub struct TrainConfig {
     #[default(8)]
     #[schemars(range(min = 1, max = 1_000_000))]
     pub batch_size: usize,
+    /// A batch of more tokens than this is computed in parts, in training and in prediction. A step stays the same but
+    /// for its dropout. Unset, a batch is computed at once.
+    #[schemars(range(min = 1))]
+    pub batch_tokens: Option<usize>,
+    /// Whether a transformer computes most activations again in the backward pass, and so holds a quarter of the memory.
+    /// The result is the same. Unset, the CPU does so for a batch whose activations would take over 2 GiB.
+    #[schemars(extend("x-evaluation-only" = true))]
+    pub recompute_activations: Option<bool>,
     /// The number of batches whose gradients make one step.
     #[default(1)]
     #[schemars(range(min = 1, max = 1_000_000))]

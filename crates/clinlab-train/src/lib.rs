@@ -16,6 +16,7 @@ mod step;
 mod timing;
 mod trainer;
 
+pub use batches::limited_batches;
 use clinlab_spec::{Catalog, register};
 pub use config::TrainConfig;
 pub use context::{RunContext, TrainOutput, has_sound_checkpoint};

@@ -79,6 +79,9 @@ struct GroupRates {
     /// The learning rate of [decoder].
     #[schemars(extend("exclusiveMinimum" = 0))]
     decoder: Option<f64>,
+    /// The learning rate of the adapters of [lora].
+    #[schemars(extend("exclusiveMinimum" = 0))]
+    lora: Option<f64>,
 }
 
 impl GroupRates {
@@ -88,6 +91,7 @@ impl GroupRates {
             ParameterGroup::Encoder => self.encoder,
             ParameterGroup::Head => self.head,
             ParameterGroup::Decoder => self.decoder,
+            ParameterGroup::Lora => self.lora,
             _ => None,
         }
     }

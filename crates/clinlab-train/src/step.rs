@@ -9,6 +9,7 @@ use clinlab_spec::Result;
 
 use crate::{
     Objective, Optimizer, OptimizerStep, StepExamples, TrainConfig,
+    batches::limited_batches,
     clipping::{clip_factor, clip_separately},
     state::TrainState,
 };
@@ -30,6 +31,8 @@ pub struct Stepper<'a> {
     pub seed: u64,
     /// The number of examples that are computed at once.
     pub batch_size: usize,
+    /// The number of tokens in each example.
+    pub lengths: &'a [usize],
 }
 
 impl Stepper<'_> {
@@ -48,12 +51,17 @@ impl Stepper<'_> {
         step: &OptimizerStep,
         observer: &dyn Observer,
     ) -> Result<StepOutput> {
-        let batch_size =
-            if self.needs_whole_steps(&state.weights) { examples.len() } else { self.batch_size };
+        let batches = if self.needs_whole_steps(&state.weights) {
+            vec![examples]
+        } else {
+            limited_batches(examples, self.batch_size, self.config.batch_tokens, |example| {
+                self.lengths[example]
+            })
+        };
         let step_examples = StepExamples::new(examples);
         let mut gradients = vec![None; state.weights.all().len()];
         let mut losses = Vec::new();
-        for (index, batch) in examples.chunks(batch_size).enumerate() {
+        for (index, batch) in batches.into_iter().enumerate() {
             observer.check_interrupted()?;
             let dropout = random(self.seed, &format!("dropout {index}"), step.number);
             let (loss, batch_gradients) =
@@ -83,7 +91,9 @@ impl Stepper<'_> {
         step_examples: &StepExamples,
         dropout: Random,
     ) -> (Matrix, Gradients) {
-        let pass = Pass::training(weights, dropout).with_precision(self.config.precision.into());
+        let pass = Pass::training(weights, dropout)
+            .with_precision(self.config.precision.into())
+            .with_recomputation(self.config.recompute_activations);
         let loss = self.objective.loss(&pass, batch, step_examples);
         pass.update_statistics(weights);
         (loss.clone().without_autodiff(), pass.gradients(loss))

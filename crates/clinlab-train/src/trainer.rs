@@ -80,6 +80,7 @@ impl Trainer {
                 config: &self.config,
                 seed: context.seed,
                 batch_size: self.config.batch_size,
+                lengths: &lengths,
             },
             validator,
             // An epoch's line comes after its checkpoint, so that an epoch that was shown is never lost.
@@ -89,7 +90,6 @@ impl Trainer {
                 Box::new(ProgressLog { length, examples_per_step: self.config.examples_per_step() }),
                 Box::new(EarlyStopping(&self.config)),
             ],
-            lengths,
             length,
             state,
         };
@@ -165,8 +165,6 @@ struct TrainingLoop<'a> {
     stepper: Stepper<'a>,
     validator: &'a dyn Validator,
     callbacks: Vec<Box<dyn Callback + 'a>>,
-    /// The size of each example.
-    lengths: Vec<usize>,
     length: TrainLength,
     state: TrainState,
 }
@@ -208,7 +206,7 @@ impl TrainingLoop<'_> {
         let epoch = self.state.position.epochs.len();
         let steps_before = epoch * self.length.steps_per_epoch;
         let steps_done = self.state.position.step as usize - steps_before;
-        let steps = batches(&self.lengths, &self.trainer.config, context.seed, epoch);
+        let steps = batches(self.stepper.lengths, &self.trainer.config, context.seed, epoch);
         for examples in steps.iter().take(self.length.steps - steps_before).skip(steps_done) {
             for callback in &mut self.callbacks {
                 callback.on_step_begin(&mut self.state, context)?;

@@ -39,6 +39,7 @@ enum Command {
     Explain(ExplainCommand),
     Attention(AttentionCommand),
     Evaluate(EvaluateCommand),
+    Export(ExportCommand),
     Score(ScoreCommand),
     #[command(subcommand)]
     Data(DataCommand),
@@ -106,6 +107,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Verify(command) => command.execute(&console),
         Command::Diff(command) => command.execute(&console),
         Command::Explain(command) => command.execute(&console),
+        Command::Export(command) => command.execute(&console),
         Command::Predict(command) => command.execute(&console),
         Command::Attention(command) => command.execute(&console),
         Command::Evaluate(command) => command.execute(&console),

@@ -5,6 +5,7 @@ mod documents;
 mod files;
 mod graphs;
 mod linked;
+mod none;
 mod synthetic;
 
 use std::path::PathBuf;
@@ -70,6 +71,6 @@ impl Kind for dyn Source {
 
 pub(crate) fn register(catalog: &mut Catalog) {
     register!(catalog, dyn Source: files::Files);
-    register!(catalog, dyn Source: codiesp::Codiesp, synthetic::Synthetic);
+    register!(catalog, dyn Source: codiesp::Codiesp, synthetic::Synthetic, none::NoData);
     register!(catalog, dyn Source: graphs::Webnlg, graphs::Agenda, graphs::Pubtator, linked::Linked);
 }

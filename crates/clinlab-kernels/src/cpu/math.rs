@@ -1,6 +1,8 @@
 //! Branch-free scalar functions that the compiler turns into vector instructions.
 
-use std::f32::consts::LOG2_E;
+use std::f32::consts::{LN_2, LOG2_E};
+
+use pulp::Simd;
 
 /// Sums and maxima keep this many partial results, whatever the processor's vector width.
 const LANES: usize = 16;
@@ -19,11 +21,12 @@ pub(crate) fn flush_below(x: f32, least: f32) -> f32 {
     if x.abs() < least { 0.0 } else { x }
 }
 
+/// Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits.
+const ROUNDER: f32 = 12_582_912.0;
+
 /// Splits `exp(x)` into `scale * (1 + rest)`, where `scale` is a power of two.
 #[inline(always)]
 fn exp_parts(x: f32) -> (f32, f32) {
-    // Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits.
-    const ROUNDER: f32 = 12_582_912.0;
     const LN_2_HIGH: f32 = 355.0 / 512.0;
     const LN_2_LOW: f32 = (std::f64::consts::LN_2 - 355.0 / 512.0) as f32;
     let x = x.clamp(-87.0, 87.0);
@@ -39,6 +42,24 @@ fn exp_parts(x: f32) -> (f32, f32) {
 pub(crate) fn exp(x: f32) -> f32 {
     let (scale, rest) = exp_parts(x);
     flush_tiny(scale * (1.0 + rest))
+}
+
+/// `2^x` for `x` up to 127, as a softmax needs it: zero where it is too small to matter beside 1.
+#[inline(always)]
+pub(crate) fn exp2_vector<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    /// A polynomial for `2^r` from -0.5 to 0.5, fitted at Chebyshev's nodes, from its highest power down.
+    const SERIES: [f32; 7] =
+        [1.546_144_8e-4, 1.339_086_7e-3, 9.618_057e-3, 0.055_503_57, 0.240_226_5, LN_2, 1.0];
+    let rounder = simd.splat_f32s(ROUNDER + 127.0);
+    let shifted = simd.add_f32s(x, rounder);
+    let rest = simd.sub_f32s(x, simd.sub_f32s(shifted, rounder));
+    let mut series = simd.splat_f32s(SERIES[0]);
+    for coefficient in &SERIES[1..] {
+        series = simd.mul_add_e_f32s(series, rest, simd.splat_f32s(*coefficient));
+    }
+    let power = simd.wrapping_dyn_shl_u32s(bytemuck::cast(shifted), simd.splat_u32s(23));
+    let is_tiny = simd.less_than_f32s(x, simd.splat_f32s(-60.0));
+    simd.select_f32s(is_tiny, simd.splat_f32s(0.0), simd.mul_f32s(series, bytemuck::cast(power)))
 }
 
 #[inline(always)]
@@ -128,6 +149,16 @@ mod tests {
                 assert!(is_right, "{x}: {ours} against {exact}");
             }
         }
+    }
+
+    #[test]
+    fn powers_of_two_are_within_a_few_ulps_or_zero() {
+        let exp2 = |x| exp2_vector(pulp::Scalar::new(), x);
+        for x in (-5999..100).map(|i| i as f32 / 100.0 + 0.003) {
+            assert!((f64::from(exp2(x)) / f64::from(x).exp2() - 1.0).abs() < 2e-7, "{x}");
+        }
+        assert_eq!([exp2(0.0), exp2(-61.0), exp2(f32::NEG_INFINITY)], [1.0, 0.0, 0.0]);
+        assert!(exp2(f32::NAN).is_nan());
     }
 
     #[test]

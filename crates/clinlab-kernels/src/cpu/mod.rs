@@ -1,9 +1,11 @@
 //! What the CPU forms of the operations share: matrices as slices, vector instructions and products.
 
+pub(crate) mod aligned;
 pub(crate) mod cells;
 pub(crate) mod math;
 pub(crate) mod packed;
 pub(crate) mod product;
+pub(crate) mod tile;
 
 use std::{
     ops::{Deref, DerefMut},

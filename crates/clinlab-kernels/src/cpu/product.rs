@@ -46,12 +46,12 @@ impl<'a> View<'a> {
 
 /// `output = left · right`
 pub(crate) fn set_product(output: &mut [f32], left: View, right: View) {
-    multiply(output, false, left, right, Parallelism::Rayon(0));
+    multiply(output, false, left, right);
 }
 
 /// `output += left · right`
 pub(crate) fn add_product(output: &mut [f32], left: View, right: View) {
-    multiply(output, true, left, right, Parallelism::Rayon(0));
+    multiply(output, true, left, right);
 }
 
 /// `sum + left · right`, in place.
@@ -72,14 +72,7 @@ fn fill(mut output: Host, product: fn(&mut [f32], View, View), operands: [Matrix
     output.into_matrix()
 }
 
-/// `left · right`, on this thread alone.
-pub(crate) fn serial_product(left: View, right: View) -> Vec<f32> {
-    let mut output = vec![0.0; left.shape[0] * right.shape[1]];
-    multiply(&mut output, false, left, right, Parallelism::None);
-    output
-}
-
-fn multiply(output: &mut [f32], accumulate: bool, left: View, right: View, threads: Parallelism) {
+fn multiply(output: &mut [f32], accumulate: bool, left: View, right: View) {
     let ([rows, depth], [right_depth, width]) = (left.shape, right.shape);
     assert_eq!((depth, output.len()), (right_depth, rows * width));
     #[expect(unsafe_code)]
@@ -105,7 +98,7 @@ fn multiply(output: &mut [f32], accumulate: bool, left: View, right: View, threa
             false,
             false,
             false,
-            threads,
+            Parallelism::Rayon(0),
         );
     }
 }

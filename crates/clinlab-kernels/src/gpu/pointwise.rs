@@ -26,7 +26,7 @@ pub(crate) enum Function {
 }
 
 #[cube]
-fn evaluate(x: f32, #[comptime] function: Function) -> f32 {
+pub(crate) fn evaluate(x: f32, #[comptime] function: Function) -> f32 {
     match function {
         Function::Identity => x,
         Function::Gelu => x * normal_below(x),

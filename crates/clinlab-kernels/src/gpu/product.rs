@@ -74,6 +74,21 @@ impl View {
         self.narrow(1, range)
     }
 
+    pub fn columns(&self, range: Range<usize>) -> Self {
+        self.narrow(2, range)
+    }
+
+    /// Matrices that lie end to end, cut into matrices of `rows` rows.
+    pub fn in_chunks(&self, rows: usize) -> Self {
+        let ([batch, all_rows, columns], [across, down, along]) = (self.shape, self.strides);
+        assert!(across == all_rows * down && all_rows.is_multiple_of(rows));
+        Self {
+            shape: [batch * all_rows / rows, rows, columns],
+            strides: [rows * down, down, along],
+            ..self.clone()
+        }
+    }
+
     /// The view's one matrix, repeated so many `times`.
     pub fn repeated(&self, times: usize) -> Self {
         let mut view = self.clone();
@@ -187,15 +202,10 @@ pub(crate) fn product<const D: usize>(left: Tensor<D>, right: Tensor<D>, precisi
     differentiable([left, right], |operands| {
         let [left, right] = operands.map(|operand| View::of(operand).rounded(precision));
         (left.times::<D>(&right, precision).into_tensor(), move |gradient: Tensor<D>| {
-            let upstream = View::of(gradient.clone()).rounded(precision);
-            // What is not tracked is never asked for.
-            let product = |is_wanted: bool, left: &View, right: &View| match is_wanted {
-                true => left.times::<D>(right, precision).into_tensor(),
-                false => gradient.clone(),
-            };
+            let upstream = View::of(gradient).rounded(precision);
             [
-                product(wanted[0], &upstream, &right.transposed()),
-                product(wanted[1], &left.transposed(), &upstream),
+                wanted[0].then(|| upstream.times::<D>(&right.transposed(), precision).into_tensor::<D>()),
+                wanted[1].then(|| left.transposed().times::<D>(&upstream, precision).into_tensor()),
             ]
         })
     })

@@ -13,6 +13,7 @@ pub(crate) mod layer_norm;
 pub(crate) mod linear;
 mod product;
 pub(crate) mod recurrence;
+pub(crate) mod rotary;
 pub(crate) mod self_attention;
 pub(crate) mod sums;
 pub(crate) mod top_k;

@@ -83,17 +83,39 @@ fn label_attention_in_blocks_matches_the_whole() {
 
 #[test]
 fn self_attention_agrees_with_a_padded_batch_and_drops_the_same_weights() {
-    let spans = Spans::new([5, 1, 70, 18]);
+    let spans = Spans::new([5, 1, 210, 18]);
     let ring =
         spans.iter().flat_map(|span| (0..span.len()).map(move |place| [place, (place + 2) % span.len()]));
-    let ring = Some(RowMap::summing(70, ring));
-    for (heads, rate, neighbours) in [(1, 0.0, None), (3, 0.0, ring), (3, 0.3, None)] {
+    let local = |radius, first_is_global| AttentionPattern::Local { radius, first_is_global };
+    for (heads, rate, pattern) in [
+        (1, 0.0, AttentionPattern::Full),
+        (3, 0.0, AttentionPattern::Neighbours(RowMap::summing(210, ring))),
+        (3, 0.3, AttentionPattern::Full),
+        (3, 0.3, local(3, false)),
+        (3, 0.3, local(16, true)),
+        (1, 0.0, local(100, true)),
+        (1, 0.0, local(300, false)),
+    ] {
         let attention =
-            SelfAttention { heads, spans: spans.clone(), dropout: (rate, 7), neighbours, precision: F32 };
+            SelfAttention { heads, spans: spans.clone(), dropout: (rate, 7), pattern, precision: F32 };
+        let (shapes, padded) =
+            ([[spans.rows(), 3 * 39]], |x: &Matrix| attention.apply_padded(x.clone() * 4.0));
+        assert_agree(&shapes, |x| attention.apply(x[0].clone() * 4.0), |x| padded(&x[0]));
         assert_agree(
-            &[[94, 3 * 21]],
-            |x| attention.apply(x[0].clone() * 4.0),
-            |x| attention.apply_padded(x[0].clone() * 4.0),
+            &shapes,
+            |x| attention.apply_to_first(x[0].clone() * 4.0),
+            |x| gather(padded(&x[0]), spans.first_rows()),
         );
     }
+}
+
+#[test]
+fn rotary_embeddings_match_their_formula() {
+    let spans = Spans::new([5, 1, 70]);
+    let rotary = |x: &Matrix| Rotary::new(&spans, 6, 100.0, &x.device().without_autodiff());
+    assert_agree(
+        &[[76, 3 * 12]],
+        |x| rotary(&x[0]).apply(x[0].clone()),
+        |x| rotary(&x[0]).apply_unfused(x[0].clone()),
+    );
 }

@@ -40,6 +40,11 @@ fn dropout_drops_its_share_and_masks_gradients_alike() {
 fn gelu_layer_norm_and_cross_entropy_agree() {
     let wide = |inputs: &[Matrix]| inputs[0].clone() * 12.0;
     assert_agree(&[[70, 301]], |x| gelu(wide(&x)), |x| burn::tensor::activation::gelu(wide(&x)));
+    assert_agree(
+        &[[70, 2 * 37]],
+        |x| geglu(wide(&x)),
+        |x| burn::tensor::activation::gelu(wide(&x).narrow(1, 0, 37)) * wide(&x).narrow(1, 37, 37),
+    );
     let normed = |norm: fn(Matrix, Matrix, Matrix, f32) -> Matrix| {
         move |x: Vec<Matrix>| norm(x[0].clone() + 3.0, x[1].clone(), x[2].clone(), 1e-3)
     };

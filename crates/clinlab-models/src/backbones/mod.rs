@@ -1,13 +1,14 @@
 //! The families of pretrained models, and what they share: windowing and checkpoints.
 
-mod bert;
 mod checkpoint;
 mod elmo;
+mod transformer;
 mod windowed;
 
-pub(crate) use bert::{BertConfig, RobertaConfig};
 use clinlab_spec::Problem;
 pub(crate) use elmo::ElmoConfig;
+pub(crate) use transformer::{BertConfig, RobertaConfig, TransformerConfig};
+pub use transformer::{check_family, is_sentence_model};
 pub use windowed::Windowed;
 
 /// A problem for each size that is set although `weights` decide it.

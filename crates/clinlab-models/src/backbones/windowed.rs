@@ -2,13 +2,13 @@
 
 use std::{ops::Range, path::Path};
 
-use clinlab_kernels::Spans;
+use clinlab_kernels::{Matrix, RowMap, Spans, gather, matrix};
 use clinlab_nn::{Pass, Weights};
 use clinlab_runs::{Array, Tensors};
 use clinlab_spec::Result;
 use clinlab_text::SpecialTokens;
 
-use crate::{Backbone, LmLogits, LmSample, Sequence, States};
+use crate::{Backbone, LmLogits, LmSample, OutputLayer, SavedAs, Sequence, States};
 
 /// A backbone that reads each text in separate windows, with special tokens added.
 pub struct Windowed<B> {
@@ -20,6 +20,8 @@ pub struct Windowed<B> {
     pub length: usize,
     /// Whether only the whole text gets special tokens, and not each window.
     pub mark_ends_only: bool,
+    /// Whether a window counts in its text's summary by its length, so that a short last one counts less.
+    pub weighs_by_length: bool,
 }
 
 /// The windows of a batch of texts.
@@ -32,6 +34,18 @@ struct TextWindows {
 impl TextWindows {
     fn sequences(&self) -> Vec<Sequence<'_>> {
         self.tokens.iter().map(|tokens| Sequence::new(tokens)).collect()
+    }
+
+    /// For each text, the mean of its windows' `rows`, weighted by their lengths.
+    fn weighted_means(&self, pass: &Pass, rows: Matrix) -> Matrix {
+        let mut shares = Vec::new();
+        for windows in self.by_text.iter() {
+            let lengths = self.tokens[windows].iter().map(|tokens| tokens.len() as f32);
+            let total: f32 = lengths.clone().sum();
+            shares.extend(lengths.map(|length| length / total));
+        }
+        let shares = matrix(shares, [self.tokens.len(), 1], pass.device());
+        gather(rows * shares, RowMap::summing(self.tokens.len(), self.by_text.iter()))
     }
 
     /// Makes one sequence of the states of each text's windows.
@@ -78,8 +92,10 @@ impl<B: Backbone> Backbone for Windowed<B> {
     fn forward(&self, pass: &Pass, texts: &[Sequence]) -> States {
         let windows = self.cut(texts, self.mark_ends_only);
         let mut states = self.backbone.forward(pass, &windows.sequences());
-        let summary =
-            states.summary.take().map(|each| States::new(each, windows.by_text.clone()).means(pass));
+        let summary = states.summary.take().map(|each| match self.weighs_by_length {
+            true => windows.weighted_means(pass, each),
+            false => States::new(each, windows.by_text.clone()).means(pass),
+        });
         windows.join(states).with_summary(summary)
     }
 
@@ -116,7 +132,11 @@ impl<B: Backbone> Backbone for Windowed<B> {
         self.backbone.attention(pass, &window, layer, head)
     }
 
-    fn save(&self, weights: &Weights, folder: &Path) -> Result<Tensors> {
-        self.backbone.save(weights, folder)
+    fn save(&self, weights: &Weights, output: Option<&OutputLayer>, folder: &Path) -> Result<Tensors> {
+        self.backbone.save(weights, output, folder)
+    }
+
+    fn saved_as(&self, has_output: bool) -> Option<SavedAs> {
+        self.backbone.saved_as(has_output)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use burn::tensor::activation::relu;
-use clinlab_kernels::{Matrix, RowMap, SelfAttention, Spans, gather};
+use clinlab_kernels::{AttentionPattern, Matrix, RowMap, SelfAttention, Spans, gather};
 use clinlab_nn::{Builder, Dense, Init, Parameter, Pass, layers::LayerNorm};
 use clinlab_spec::{Component, Problem};
 use schemars::JsonSchema;
@@ -190,7 +190,7 @@ impl GraphLayer for GraphTransformer {
             heads: self.heads,
             spans: spans.clone(),
             dropout: (0.0, 0),
-            neighbours: Some(neighbours),
+            pattern: AttentionPattern::Neighbours(neighbours),
             precision: pass.precision(),
         };
         let values = self.blocks.iter().fold(self.embed(pass, vectors, &vertices), |input, block| {

@@ -19,7 +19,7 @@ use std::sync::Arc;
 pub(crate) use additive::AdditiveConfig;
 pub(crate) use caml::CamlConfig;
 use clinlab_kernels::{LabelAttention, Matrix, RowMap, gather};
-use clinlab_nn::{Builder, Parameter, Pass};
+use clinlab_nn::{Builder, Dense, Parameter, Pass};
 use clinlab_runs::Array;
 use clinlab_spec::{Kind, Problem};
 pub(crate) use code_graph::CodeGraphConfig;
@@ -175,6 +175,12 @@ pub trait HeadLayer: Send + Sync {
     /// The same scores, not yet computed, if they are a label attention's. Training then needs no second pass over it.
     #[doc(hidden)]
     fn label_attention(&self, _: &Pass, _: &States, _: Subset) -> Option<LabelAttention> {
+        None
+    }
+
+    /// The head's only layer, if that maps the backbone's summary to the logits.
+    #[doc(hidden)]
+    fn linear_output(&self) -> Option<&Dense> {
         None
     }
 

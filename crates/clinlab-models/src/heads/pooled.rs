@@ -21,6 +21,10 @@ enum Pooling {
     Cls,
     /// That state through BERT's pretrained pooler: a dense layer, tanh and dropout.
     Pooler,
+    /// As the pretrained model's own sequence classifier in transformers, so that it can be exported.
+    Auto,
+    /// As a sentence-transformers model was trained to pool.
+    Sentence,
 }
 
 /// Pools a note into one vector, and scores every label from that.
@@ -69,6 +73,8 @@ impl Head for PooledConfig {
         match self.pooling {
             Pooling::Cls => Some(Summary::First),
             Pooling::Pooler => Some(Summary::Pooler),
+            Pooling::Auto => Some(Summary::Classifier),
+            Pooling::Sentence => Some(Summary::Sentence),
             Pooling::Max | Pooling::Mean | Pooling::Last => None,
         }
     }
@@ -86,7 +92,9 @@ impl Pooled {
             Pooling::Max => states.maxima(pass),
             Pooling::Mean => states.means(pass),
             Pooling::Last => states.finals(),
-            Pooling::Cls | Pooling::Pooler => states.summary.expect("a head is checked against its encoder"),
+            Pooling::Cls | Pooling::Pooler | Pooling::Auto | Pooling::Sentence => {
+                states.summary.expect("a head is checked against its encoder")
+            }
         }
     }
 }
@@ -96,5 +104,9 @@ impl HeadLayer for Pooled {
         let pooled = self.hidden.forward(pass, self.pool(pass, states.clone()));
         let weight = labels.rows(pass.weight(self.output.weight));
         (pass.product(pooled, weight.transpose()) + labels.columns(pass.weight(self.output.bias))).into()
+    }
+
+    fn linear_output(&self) -> Option<&Dense> {
+        self.hidden.is_empty().then_some(&self.output)
     }
 }

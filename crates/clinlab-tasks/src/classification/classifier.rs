@@ -1,7 +1,7 @@
 //! A fitted classifier of token sequences.
 
 use clinlab_metrics::Target;
-use clinlab_models::{Backbone, TokenWeights};
+use clinlab_models::{Network, TokenWeights};
 use clinlab_nn::Weights;
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
@@ -22,8 +22,8 @@ pub trait Classifier: Send + Sync {
         None
     }
 
-    /// The classifier's encoder, if that is a language model.
-    fn language(&self) -> Option<(&dyn Backbone, &Weights)> {
+    /// The classifier's network, if it is one.
+    fn network(&self) -> Option<(&Network, &Weights)> {
         None
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use clinlab_data::{CodeSystem, Corpus, Example, outcome};
 use clinlab_metrics::Target;
+use clinlab_models::Outputs;
 use clinlab_runs::{Observer, Report, Stored};
 use clinlab_spec::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -36,6 +37,18 @@ fn prefix_system() -> Option<CodeSystem> {
 }
 
 impl LabelSet {
+    /// What a network's logits for these labels stand for.
+    pub fn outputs(&self, target: Target) -> Outputs<'_> {
+        match (target, self.labels[0].as_str()) {
+            (Target::Binary, positive) => {
+                let unnamed = if positive == "1" || positive == "other" { "0" } else { "other" };
+                Outputs::Binary { negative: self.negative.as_deref().unwrap_or(unnamed), positive }
+            }
+            (Target::Multiclass, _) => Outputs::Classes(&self.labels),
+            _ => Outputs::Labels(&self.labels),
+        }
+    }
+
     pub fn learn(
         Corpus { train, labels: fixed, code_system, .. }: &Corpus,
         target: Target,

@@ -5,7 +5,7 @@ use std::path::Path;
 use burn::tensor::Device;
 use clinlab_data::{CodeSystem, Corpus, LabelTitles};
 use clinlab_metrics::{Metric, Target};
-use clinlab_models::{BackboneConfig, EmbeddingContext, Weighting};
+use clinlab_models::{BackboneConfig, EmbeddingContext, Outputs, Weighting};
 use clinlab_runs::Size;
 use clinlab_spec::{Kind, Result, Spec};
 use clinlab_text::{Vocabulary, outline::Outline};
@@ -46,6 +46,8 @@ pub struct Classes<'a> {
 pub struct TrainingData<'a> {
     /// The tokens and the labels.
     pub classes: Classes<'a>,
+    /// What the model's outputs stand for.
+    pub outputs: Outputs<'a>,
     /// The texts, for word vectors.
     pub corpus: &'a Corpus,
     /// The tokens of each training note, or of each chunk of one. None is empty.

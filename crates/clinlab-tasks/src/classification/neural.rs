@@ -6,8 +6,8 @@ use burn::tensor::Device;
 use clinlab_kernels::Matrix;
 use clinlab_metrics::{Metric, Target};
 use clinlab_models::{
-    Backbone, BackboneConfig, Batch, Criterion, CriterionConfig, EmbeddingContext, Labels, Network,
-    NetworkConfig, Padding, TokenWeights, Weighting, linear::sigmoid,
+    BackboneConfig, Batch, Criterion, CriterionConfig, EmbeddingContext, Labels, Network, NetworkConfig,
+    Padding, TokenWeights, Weighting, linear::sigmoid,
 };
 use clinlab_nn::{Pass, Weights};
 use clinlab_runs::{Observer, Report, Size};
@@ -27,6 +27,7 @@ use crate::{
     AttributionMethod, class_weights,
     documents::{GradientConfig, NetworkLearner, TrainedNetwork},
     eval::metric_for,
+    export::save_network,
     probabilities::softmax,
 };
 
@@ -106,7 +107,7 @@ impl Estimator for NeuralEstimator {
         };
         let validator = ClassificationValidator { estimator: self, network: &network, set: data.validation };
         let (weights, trained) = self.learner.trainer.train(&objective, &validator, weights, context)?;
-        network.save(&weights, model)?;
+        save_network(&network, &weights, Some(data.outputs), model, context.observer)?;
         Ok(trained)
     }
 
@@ -250,7 +251,7 @@ impl<N: Borrow<Network> + Send + Sync> Classifier for NeuralClassifier<N> {
         ))
     }
 
-    fn language(&self) -> Option<(&dyn Backbone, &Weights)> {
-        Some((&*self.trained.network.borrow().backbone, &self.trained.weights))
+    fn network(&self) -> Option<(&Network, &Weights)> {
+        Some((self.trained.network.borrow(), &self.trained.weights))
     }
 }

@@ -168,8 +168,15 @@ impl Pipeline for ClassificationPipeline {
         }
         let classes = self.classes(&set, &label_titles, vocabulary);
         let (documents, truth) = train.with_truth(self.evaluator.truth(&set, &corpus.train)?);
-        let data =
-            TrainingData { classes, corpus, documents: &documents, truth: &truth, validation: &validation };
+        let outputs = set.outputs(self.evaluator.target);
+        let data = TrainingData {
+            classes,
+            outputs,
+            corpus,
+            documents: &documents,
+            truth: &truth,
+            validation: &validation,
+        };
         let mut trained = self.learner.fit(&data, model, context)?;
         trained.count([("train_sequences", documents.len()), ("labels", labels)]);
 

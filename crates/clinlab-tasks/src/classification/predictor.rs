@@ -1,6 +1,6 @@
 //! A stored classifier at work.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use clinlab_data::Example;
 use clinlab_metrics::{Histogram, Predictions, Target, confusion_by_threshold};
@@ -15,9 +15,10 @@ use super::{
     rows::{ClassificationPrediction, Scored},
 };
 use crate::{
-    Detail, Evaluation, Explanation, Language, Predicted, Predictor,
+    Detail, Evaluation, Explanation, Exported, Language, Predicted, Predictor,
     documents::{Featurizer, not_finite},
     eval::Unseen,
+    export::not_a_transformer,
 };
 
 pub struct ClassificationPredictor {
@@ -133,7 +134,21 @@ impl Predictor for ClassificationPredictor {
     }
 
     fn language(&self) -> Option<Language<'_>> {
-        let (backbone, weights) = self.classifier.language()?;
-        Some(Language { backbone, weights, vocabulary: &*self.featurizer.vocabulary })
+        let (network, weights) = self.classifier.network()?;
+        Some(Language { backbone: &*network.backbone, weights, vocabulary: &*self.featurizer.vocabulary })
+    }
+
+    fn export(&self, folder: &Path) -> Result<Exported> {
+        let ((network, weights), target) =
+            (self.classifier.network().ok_or_else(not_a_transformer)?, self.evaluator.target);
+        let mut exported =
+            self.featurizer.export(network, weights, Some(self.decisions.set.outputs(target)), folder)?;
+        if target != Target::Multiclass && !exported.lacks_head {
+            let threshold = self.decisions.threshold;
+            exported.differences.push(format!(
+                "the model predicts a label from a score of {threshold}, and transformers has no threshold"
+            ));
+        }
+        Ok(exported)
     }
 }

@@ -3,7 +3,8 @@
 use std::{collections::HashMap, ops::Range, path::Path};
 
 use clinlab_data::{Corpus, Example};
-use clinlab_models::BackboneConfig;
+use clinlab_models::{BackboneConfig, Network, Outputs};
+use clinlab_nn::Weights;
 use clinlab_runs::{Cache, CountedWarning, Digest, Observer, Silent, map_with_progress};
 use clinlab_spec::{Result, Spec};
 use clinlab_text::{Tokenizer, Vocabulary, bytes_of, outline::Outline, segments::first_words};
@@ -13,6 +14,8 @@ use serde_bytes::ByteBuf;
 
 use super::Chunks;
 use crate::{
+    Exported,
+    export::export_network,
     language::{fit_vocabulary, tokenizer_for},
     unread::{NoteWarnings, has_known_word},
 };
@@ -109,6 +112,21 @@ impl Featurizer {
             ("valid_examples", corpus.valid.len()),
             ("vocabulary", self.vocabulary.tokens().len()),
         ]
+    }
+
+    /// Writes `network`, which reads these documents, for the transformers library.
+    pub fn export(
+        &self,
+        network: &Network,
+        weights: &Weights,
+        outputs: Option<Outputs>,
+        folder: &Path,
+    ) -> Result<Exported> {
+        let mut exported = export_network(network, weights, &*self.vocabulary, outputs, folder)?;
+        if self.chunks.is_some() {
+            exported.differences.push("the model scores each chunk of a note and pools the scores, and transformers scores one text".into());
+        }
+        Ok(exported)
     }
 
     fn tokenize(&self, texts: &[&str], observer: &dyn Observer) -> Result<Tokens> {

@@ -72,6 +72,7 @@ impl NetworkLearner {
             network,
             weights,
             batch_size: self.trainer.config.batch_size,
+            batch_tokens: self.trainer.config.batch_tokens,
             keeps_order: self.config.padding.bears_on_predictions(),
         }
     }

@@ -5,14 +5,14 @@ use std::path::Path;
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Example};
 use clinlab_kernels::Matrix;
-use clinlab_models::{EmbeddingContext, Head, Labels, Network, NetworkConfig, Padding, Subset};
+use clinlab_models::{EmbeddingContext, Head, Labels, Network, NetworkConfig, Outputs, Padding, Subset};
 use clinlab_nn::{Pass, Weights};
 use clinlab_runs::{Cache, Observer, Silent, Size};
 use clinlab_spec::{Error, Problem, Result, Spec};
 use clinlab_train::{Objective, RunContext, StepExamples, TrainOutput, Trainer, Validation, Validator};
 
 use super::{Encoded, Featurizer, FeaturizerConfig, NetworkLearner, TrainedNetwork};
-use crate::Language;
+use crate::{Exported, Language, export::save_network};
 
 /// What a task trains a [`NoteNetwork`] for.
 pub trait NoteObjective {
@@ -21,6 +21,12 @@ pub trait NoteObjective {
 
     /// Scores the validation split, after an epoch. `outputs` has a row of finite numbers for each of `examples`.
     fn validate(&self, outputs: &[Vec<f64>], examples: &[Example]) -> Validation;
+
+    /// What the outputs stand for, if transformers has a head for that.
+    #[doc(hidden)]
+    fn outputs(&self) -> Option<Outputs<'_>> {
+        None
+    }
 }
 
 /// The tables that make a [`NoteNetwork`] and train it: `[tokenizer]`, `[chunks]`, `[embedding]`, `[encoder]`, `[head]`,
@@ -74,7 +80,7 @@ impl NoteNetworkConfig {
         let training =
             NoteTraining { learner: &self.learner, network: &network, objective, documents, examples, valid };
         let (weights, mut output) = self.learner.trainer.train(&training, &training, weights, context)?;
-        network.save(&weights, model)?;
+        save_network(&network, &weights, objective.outputs(), model, context.observer)?;
         output.count(featurizer.counts(corpus));
         output.count([("train_sequences", training.documents.len())]);
         Ok(output)
@@ -167,6 +173,10 @@ impl NoteNetwork {
             Some(index) => Err(not_finite(&examples[index])),
             None => Ok(outputs),
         }
+    }
+
+    pub(crate) fn export(&self, outputs: Outputs, folder: &Path) -> Result<Exported> {
+        self.featurizer.export(&self.trained.network, &self.trained.weights, Some(outputs), folder)
     }
 
     pub(crate) fn language(&self) -> Language<'_> {

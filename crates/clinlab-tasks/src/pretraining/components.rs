@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use clinlab_data::{Corpus, Example};
-use clinlab_models::{BackboneConfig, Encoder, Pretraining, Purpose};
+use clinlab_models::{BackboneConfig, Encoder, LoraConfig, Pretraining, Purpose};
 use clinlab_nn::Builder;
 use clinlab_runs::{Digest, Observer, Stored};
 use clinlab_spec::{Error, Problem, Result, Spec};
@@ -24,6 +24,7 @@ pub struct PretrainingPipeline {
     pub(super) method: Box<dyn PretrainingMethod>,
     pub(super) tokenizer: Box<dyn Tokenizer>,
     pub(super) encoder: Box<dyn Encoder>,
+    lora: Option<LoraConfig>,
     pub(super) trainer: Trainer,
 }
 
@@ -45,6 +46,7 @@ impl PretrainingPipeline {
         Some(Box::new(Self {
             tokenizer: tokenizer_for(spec, encoder.backbone())?,
             method,
+            lora: LoraConfig::assemble(spec, encoder.backbone()),
             encoder,
             trainer: trainer?,
         }))
@@ -104,7 +106,8 @@ impl PretrainingPipeline {
         builder: Builder,
     ) -> Result<LoadedBackbone> {
         let purpose = Purpose::Pretraining(self.method.pretraining(), words.len());
-        let built = LoadedBackbone::new(self.model(), vocabulary, purpose, stored, builder)?;
+        let built =
+            LoadedBackbone::new(self.model(), vocabulary, purpose, stored, self.lora.as_ref(), builder)?;
         let (length, most) = (self.method.length(), built.backbone.max_length());
         if length > most {
             return Err(Error::input(format!(

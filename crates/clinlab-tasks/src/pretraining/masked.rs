@@ -66,7 +66,11 @@ impl Task for MaskedLm {
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
         PretrainingPipeline::assemble(spec, |most| match most {
             Some(Pretraining::Masked { next_sentence: false }) if self.next_sentence == Some(true) => {
-                Err(Problem::new("task.next_sentence", "this encoder has no next-sentence head", "remove it"))
+                Err(Problem::new(
+                    "task.next_sentence",
+                    "this encoder has no next-sentence head",
+                    "remove it, or choose the `bert` encoder",
+                ))
             }
             Some(Pretraining::Masked { next_sentence }) => {
                 Ok(Self { next_sentence: self.next_sentence.or(Some(next_sentence)), ..self.clone() })
@@ -74,7 +78,7 @@ impl Task for MaskedLm {
             _ => Err(Problem::new(
                 "encoder.type",
                 "this encoder cannot fill in hidden tokens",
-                "choose `bert` or `roberta`",
+                "choose `transformer`, `bert` or `roberta`",
             )),
         })
     }

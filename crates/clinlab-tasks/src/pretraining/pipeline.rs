@@ -144,7 +144,7 @@ impl Pipeline for PretrainingPipeline {
 
         let (weights, mut trained) =
             self.trainer.train(&objective, &validator, first.weights.clone(), context)?;
-        first.backbone.save(&weights, folder)?;
+        first.backbone.save(&weights, None, folder)?;
         for notes in [&corpus.valid, &corpus.test] {
             let totals =
                 LmTotals::sum(&self.totals(None, notes, objective.model, &record.words, observer)?);

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Example};
+use clinlab_models::Outputs;
 use clinlab_runs::{Cache, Observer, Size};
 use clinlab_spec::{Kind, Result, Spec};
 use clinlab_train::{RunContext, TrainOutput};
@@ -12,7 +13,7 @@ use super::{
     metrics::RegressionMetric,
     targets::{Scaling, TargetScale},
 };
-use crate::{Language, documents::FeaturizerConfig};
+use crate::{Exported, Language, documents::FeaturizerConfig, export::not_a_transformer};
 
 /// A way to fit a regressor of notes.
 pub trait RegressionLearner: Send + Sync {
@@ -65,5 +66,10 @@ pub trait Regressor: Send + Sync {
     /// The backbone, if the model has one.
     fn language(&self) -> Option<Language<'_>> {
         None
+    }
+
+    /// Writes the model for the transformers library.
+    fn export(&self, _: Outputs, _folder: &Path) -> Result<Exported> {
+        Err(not_a_transformer())
     }
 }

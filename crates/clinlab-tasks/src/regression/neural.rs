@@ -5,6 +5,7 @@ use std::path::Path;
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Example};
 use clinlab_kernels::{Matrix, matrix};
+use clinlab_models::Outputs;
 use clinlab_nn::mean;
 use clinlab_runs::{Cache, Observer, Size};
 use clinlab_spec::{Choice, Result, Spec};
@@ -17,7 +18,7 @@ use super::{
     targets::Scaling,
 };
 use crate::{
-    Language, NoteNetwork, NoteNetworkConfig, NoteObjective,
+    Exported, Language, NoteNetwork, NoteNetworkConfig, NoteObjective,
     documents::{FeaturizerConfig, GradientConfig},
 };
 
@@ -93,6 +94,10 @@ impl NoteObjective for RegressionObjective<'_> {
         let loss = Rmse {}.statistics(&predictions, examples).value();
         Validation { loss, ..Validation::new(&select_by.monitored(), metrics) }
     }
+
+    fn outputs(&self) -> Option<Outputs<'_>> {
+        Some(self.data.scale.outputs())
+    }
 }
 
 impl Regressor for NoteNetwork {
@@ -102,5 +107,9 @@ impl Regressor for NoteNetwork {
 
     fn language(&self) -> Option<Language<'_>> {
         Some(NoteNetwork::language(self))
+    }
+
+    fn export(&self, outputs: Outputs, folder: &Path) -> Result<Exported> {
+        NoteNetwork::export(self, outputs, folder)
     }
 }

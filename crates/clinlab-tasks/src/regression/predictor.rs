@@ -1,6 +1,6 @@
 //! A stored regressor at work.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use clinlab_data::Example;
 use clinlab_runs::{Observer, Report};
@@ -12,7 +12,7 @@ use super::{
     metrics::{RegressionMetric, measure},
     targets::{TargetScale, target},
 };
-use crate::{Detail, Evaluation, Language, Predicted, Predictor};
+use crate::{Detail, Evaluation, Exported, Language, Predicted, Predictor};
 
 pub struct RegressionPredictor {
     pub regressor: Box<dyn Regressor>,
@@ -87,5 +87,9 @@ impl Predictor for RegressionPredictor {
 
     fn language(&self) -> Option<Language<'_>> {
         self.regressor.language()
+    }
+
+    fn export(&self, folder: &Path) -> Result<Exported> {
+        self.regressor.export(self.scale.outputs(), folder)
     }
 }

@@ -1,6 +1,7 @@
 //! The numbers to predict, and the scale on which a model learns them.
 
 use clinlab_data::Example;
+use clinlab_models::Outputs;
 use clinlab_runs::Stored;
 use clinlab_spec::Result;
 use serde::{Deserialize, Serialize};
@@ -74,6 +75,11 @@ impl TargetScale {
     /// The output that a model should give for `example`.
     pub fn standardize(self, example: &Example) -> f64 {
         (target(example) - self.center) / self.spread
+    }
+
+    /// The same scale, for an exported output layer.
+    pub fn outputs(self) -> Outputs<'static> {
+        Outputs::Number { center: self.center, spread: self.spread }
     }
 
     /// A model's output in the targets' own unit.

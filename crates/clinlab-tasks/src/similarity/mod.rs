@@ -7,7 +7,9 @@ use std::{path::Path, sync::Arc};
 
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Example, ExampleSchema};
-use clinlab_models::{BackboneConfig, Embedding, EmbeddingContext, Encoder, Purpose};
+use clinlab_models::{
+    BackboneConfig, Embedding, EmbeddingContext, Encoder, Purpose, Summary, backbones::is_sentence_model,
+};
 use clinlab_nn::Builder;
 use clinlab_runs::{Cache, MonitoredMetric, Profile, Silent, Size};
 use clinlab_spec::{Component, Problem, Result, Spec};
@@ -16,8 +18,7 @@ use clinlab_train::{RunContext, TrainOutput};
 use pairs::SimilarityPredictor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use smart_default::SmartDefault;
-use terms::{TermEncoder, WordVectors};
+use terms::{TermEncoder, TermPooling, WordVectors};
 
 use crate::{
     AnyPredictor, Pipeline, Task,
@@ -26,17 +27,18 @@ use crate::{
 
 /// Correlates the cosine of two terms' vectors with their rating, for each file of pairs in [eval.sets]. The vectors
 /// are those of [encoder] if there is one, and otherwise of [embedding].
-#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Similarity {
-    /// How many of an encoder's last layers are summed, or all if it has fewer.
-    #[default(4)]
+    /// How many of an encoder's last layers are summed, or all if it has fewer. Unset, it is 4, but a
+    /// sentence-transformers model is pooled as it was trained.
     #[schemars(range(min = 1), extend("x-evaluation-only" = true))]
-    last_layers: usize,
+    last_layers: Option<usize>,
 }
 
 impl Component for Similarity {
     const NAME: &'static str = "similarity";
+    const VERSION: u32 = 2;
     const SOURCE: &'static str = "Pedersen et al. 2007, doi:10.1016/j.jbi.2006.06.004";
 }
 
@@ -52,7 +54,7 @@ impl VectorSource {
         }
         let encoder = spec.component::<dyn Encoder>()?;
         if encoder.backbone().is_none() {
-            let help = "choose `bert`, `roberta` or `elmo`, or use [embedding] with `unset = \"encoder\"`";
+            let help = "choose `transformer`, `bert`, `roberta` or `elmo`, or use [embedding] with `unset = \"encoder\"`";
             spec.report(Problem::new("encoder.type", "this encoder has no token vectors of its own", help));
         }
         Some(Self::Language(encoder))
@@ -76,12 +78,21 @@ impl Task for Similarity {
 }
 
 struct SimilarityPipeline {
-    layers: usize,
+    layers: Option<usize>,
     source: VectorSource,
     tokenizer: Box<dyn Tokenizer>,
 }
 
 impl SimilarityPipeline {
+    /// How the encoder in the folder `stored`, or else the pretrained one, gives a term its vector.
+    fn pooling(&self, stored: Option<&Path>) -> TermPooling {
+        let folder = stored.or(self.source.backbone().and_then(BackboneConfig::weights));
+        match self.layers {
+            None if folder.is_some_and(is_sentence_model) => TermPooling::Sentence,
+            layers => TermPooling::LastLayers(layers.unwrap_or(4)),
+        }
+    }
+
     fn build(
         &self,
         vocabulary: &dyn clinlab_text::Vocabulary,
@@ -89,7 +100,8 @@ impl SimilarityPipeline {
         builder: Builder,
     ) -> Result<LoadedBackbone> {
         let model = self.source.backbone().expect("the encoder was checked");
-        LoadedBackbone::new(model, vocabulary, Purpose::States(None), stored, builder)
+        let summary = matches!(self.pooling(stored), TermPooling::Sentence).then_some(Summary::Sentence);
+        LoadedBackbone::new(model, vocabulary, Purpose::States(summary), stored, None, builder)
     }
 }
 
@@ -137,7 +149,7 @@ impl Pipeline for SimilarityPipeline {
             VectorSource::Language(_) => {
                 let LoadedBackbone { backbone, weights } =
                     self.build(vocabulary, None, Builder::new(context.seed, context.device))?;
-                backbone.save(&weights, model)?;
+                backbone.save(&weights, None, model)?;
             }
         }
         Ok(TrainOutput {
@@ -154,7 +166,7 @@ impl Pipeline for SimilarityPipeline {
             }
             VectorSource::Language(_) => TermEncoder::Language(
                 self.build(&*vocabulary, Some(model), Builder::new(0, device))?,
-                self.layers,
+                self.pooling(Some(model)),
             ),
         };
         Ok(Box::new(SimilarityPredictor { vocabulary, terms }))

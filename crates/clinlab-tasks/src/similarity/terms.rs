@@ -60,27 +60,34 @@ fn is_vector(values: &[f32]) -> bool {
     values.iter().any(|&value| value != 0.0)
 }
 
+/// How a language model's states become a term's vector.
+pub enum TermPooling {
+    /// The sum of so many of the last layers, averaged over the term's own tokens.
+    LastLayers(usize),
+    /// As a sentence-transformers model was trained.
+    Sentence,
+}
+
 pub enum TermEncoder {
     /// The mean over the words, all of which must have a vector.
     Words(WordVectors),
-    /// The sum of so many of the last layers, averaged over the term's own tokens.
-    Language(LoadedBackbone, usize),
+    Language(LoadedBackbone, TermPooling),
 }
 
 impl TermEncoder {
     pub fn vector(&self, term: &str, vocabulary: &dyn Vocabulary) -> Option<Vec<f32>> {
         let vector = match self {
             Self::Words(vectors) => vectors.mean(vocabulary.spell(term))?,
-            Self::Language(LoadedBackbone { backbone, weights }, last) => {
+            Self::Language(LoadedBackbone { backbone, weights }, pooling) => {
                 let tokens = Some(vocabulary.encode(term)).filter(|tokens| !tokens.is_empty())?;
-                let pass = Pass::predicting(weights);
-                let means = backbone
-                    .hidden_states(&pass, &[Sequence::new(&tokens)])
-                    .into_iter()
-                    .rev()
-                    .take(*last)
-                    .map(|states| states.means(&pass));
-                to_values(&means.reduce(|sum, mean| sum + mean)?)
+                let (pass, term) = (Pass::predicting(weights), [Sequence::new(&tokens)]);
+                to_values(&match *pooling {
+                    TermPooling::Sentence => backbone.forward(&pass, &term).summary?,
+                    TermPooling::LastLayers(count) => {
+                        let layers = backbone.hidden_states(&pass, &term).into_iter().rev().take(count);
+                        layers.map(|states| states.means(&pass)).reduce(|sum, mean| sum + mean)?
+                    }
+                })
             }
         };
         Some(vector).filter(|vector| is_vector(vector))

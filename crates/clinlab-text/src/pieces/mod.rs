@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokenizers::{
-    AddedToken, Model, ModelWrapper, Normalizer, Tokenizer, decoders,
+    AddedToken, Model, Normalizer, PreTokenizerWrapper, Tokenizer, decoders,
     models::{bpe::BPE, wordpiece::WordPiece},
     normalizers::BertNormalizer,
     pre_tokenizers::{bert::BertPreTokenizer, byte_level::ByteLevel},
@@ -99,6 +99,7 @@ struct Pieces {
     specials: Specials,
     special_tokens: SpecialTokens,
     limits: Limits,
+    is_models_own: bool,
 }
 
 impl Pieces {
@@ -116,14 +117,35 @@ impl Pieces {
         for (id, token) in numbered {
             tokens[id as usize] = token;
         }
-        let specials =
-            if tokenizer.token_to_id("[CLS]").is_some() { Specials::BERT } else { Specials::ROBERTA };
+        let specials = if Specials::BERT.ids(|token| tokenizer.token_to_id(token)).is_ok()
+            || tokenizer.token_to_id("<s>").is_none()
+        {
+            Specials::BERT
+        } else {
+            Specials::ROBERTA
+        };
         let [padding, unknown, start, separator, mask] =
             specials.ids(|token| tokenizer.token_to_id(token))?;
         // A model whose own unknown token is missing would fail only at the first strange word.
         tokenizer.encode_fast("\u{10FFFD} \u{A66E}", false)?;
         let special_tokens = SpecialTokens { padding, unknown, start, separator, mask };
-        Ok(Self { json: tokenizer.to_string(false)?, tokenizer, tokens, specials, special_tokens, limits })
+        Ok(Self {
+            json: tokenizer.to_string(false)?,
+            tokenizer,
+            tokens,
+            specials,
+            special_tokens,
+            limits,
+            is_models_own: false,
+        })
+    }
+
+    /// `tokenizer` was read from `path`.
+    fn read(tokenizer: tokenizers::Result<Tokenizer>, path: &Path, limits: Limits) -> Result<Self> {
+        tokenizer.and_then(|tokenizer| Self::new(tokenizer, limits)).map_err(|cause| {
+            Error::input(format!("cannot read the tokenizer in {}: {cause}", path.display()))
+                .help("give one with BERT's or RoBERTa's special tokens, as transformers saves it")
+        })
     }
 
     fn boxed(
@@ -131,13 +153,7 @@ impl Pieces {
         path: &Path,
         limits: Limits,
     ) -> Result<Box<dyn Vocabulary>> {
-        match tokenizer.and_then(|tokenizer| Self::new(tokenizer, limits)) {
-            Ok(pieces) => Ok(Box::new(pieces)),
-            Err(cause) => {
-                Err(Error::input(format!("cannot read the tokenizer in {}: {cause}", path.display()))
-                    .help("give a BERT's or a RoBERTa's, as transformers saves it"))
-            }
-        }
+        Ok(Box::new(Self::read(tokenizer, path, limits)?))
     }
 
     fn load(folder: &Path, limits: Limits) -> Result<Box<dyn Vocabulary>> {
@@ -186,6 +202,10 @@ impl Vocabulary for Pieces {
         Some(self.special_tokens)
     }
 
+    fn is_models_own(&self) -> bool {
+        self.is_models_own
+    }
+
     fn remark(&self) -> Option<String> {
         Some(format!("the tokenizer is {}", if self.lowercases() { "uncased" } else { "cased" }))
     }
@@ -196,8 +216,11 @@ impl Vocabulary for Pieces {
             "tokenizer_class": "PreTrainedTokenizerFast", "do_lower_case": self.lowercases(),
             "pad_token": pad, "unk_token": unk, "cls_token": cls, "sep_token": sep, "mask_token": mask,
         });
-        if let ModelWrapper::WordPiece(_) = self.tokenizer.get_model() {
-            settings["model_input_names"] = json!(["input_ids", "token_type_ids", "attention_mask"]);
+        if let Some(most) = self.limits.max_tokens {
+            settings["model_max_length"] = most.saturating_add(2).into();
+        }
+        if let Some(PreTokenizerWrapper::ByteLevel(byte_level)) = self.tokenizer.get_pre_tokenizer() {
+            settings["add_prefix_space"] = byte_level.add_prefix_space.into();
         }
         let path = folder.join(SETTINGS);
         write_atomically(&path, serde_json::to_string_pretty(&settings).writing(&path)?)?;

@@ -1,14 +1,17 @@
 //! The tokenizer that came with a pretrained model.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use clinlab_runs::{Cache, Observer};
 use clinlab_spec::{AtPath, Component, Error, Input, ModelPath, Problem, Result};
 use clinlab_table::read_whole;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use tokenizers::{
-    NormalizerWrapper,
+    AddedToken, NormalizerWrapper, PreTokenizerWrapper,
     models::{bpe::BPE, wordpiece::WordPiece},
     normalizers::BertNormalizer,
 };
@@ -17,6 +20,7 @@ use super::{FILE, Limits, Pieces, SETTINGS, as_bert, as_roberta, bert_normalizer
 use crate::{SplitTexts, Tokenizer, Units, Vocabulary};
 
 const MERGES: &str = "merges.txt";
+const ADDED_TOKENS: &str = "added_tokens.json";
 
 /// The tokenizer of the encoder's `weights`: from tokenizer.json, vocab.txt, or vocab.json and merges.txt.
 #[derive(Deserialize, JsonSchema)]
@@ -41,6 +45,7 @@ impl Component for PretrainedTokenizer {
             ("path", file.into()),
             ("settings", file.with_file_name(SETTINGS)),
             ("merges", file.with_file_name(MERGES)),
+            ("added_tokens", file.with_file_name(ADDED_TOKENS)),
         ];
         Some(
             all.into_iter()
@@ -57,9 +62,70 @@ struct TokenizerConfigFile {
     do_lower_case: Option<bool>,
     strip_accents: Option<bool>,
     tokenize_chinese_chars: Option<bool>,
+    add_prefix_space: Option<bool>,
+    /// The tokens that are never split, by id.
+    #[serde(default)]
+    added_tokens_decoder: BTreeMap<u32, AddedTokenEntry>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct AddedTokenEntry {
+    content: String,
+    single_word: bool,
+    lstrip: bool,
+    rstrip: bool,
+    normalized: Option<bool>,
+    special: bool,
 }
 
 impl TokenizerConfigFile {
+    /// The settings beside the tokenizer's `file`, with the added tokens that older models list in a file of their own.
+    fn beside(file: &Path) -> Result<Self> {
+        fn read<T: Default + DeserializeOwned>(path: &Path) -> Result<T> {
+            if path.exists() {
+                serde_json::from_str(&read_whole(path)?).reading(path)
+            } else {
+                Ok(T::default())
+            }
+        }
+        let mut settings: Self = read(&file.with_file_name(SETTINGS))?;
+        for (content, id) in read::<BTreeMap<String, u32>>(&file.with_file_name(ADDED_TOKENS))? {
+            settings
+                .added_tokens_decoder
+                .entry(id)
+                .or_insert(AddedTokenEntry { content, ..AddedTokenEntry::default() });
+        }
+        Ok(settings)
+    }
+
+    /// Adds the tokens that `tokenizer` lacks, and sets whether a text gets a space before its first word.
+    fn complete(&self, mut tokenizer: tokenizers::Tokenizer) -> tokenizers::Result<tokenizers::Tokenizer> {
+        if let (Some(adds), Some(&PreTokenizerWrapper::ByteLevel(saved))) =
+            (self.add_prefix_space, tokenizer.get_pre_tokenizer())
+        {
+            tokenizer.with_pre_tokenizer(Some(saved.add_prefix_space(adds)));
+        }
+        let known = tokenizer.get_added_tokens_decoder();
+        let missing = self.added_tokens_decoder.iter().filter(|(id, _)| !known.contains_key(id));
+        tokenizer.add_tokens(missing.clone().map(|(_, entry)| {
+            let token = AddedToken::from(entry.content.clone(), entry.special).single_word(entry.single_word);
+            token
+                .lstrip(entry.lstrip)
+                .rstrip(entry.rstrip)
+                .normalized(entry.normalized.unwrap_or(!entry.special))
+        }))?;
+        for (&id, AddedTokenEntry { content, .. }) in missing {
+            if tokenizer.token_to_id(content) != Some(id) {
+                return Err(format!(
+                    "the added token {content:?} cannot have the id {id} in this vocabulary"
+                )
+                .into());
+            }
+        }
+        Ok(tokenizer)
+    }
+
     fn over(&self, saved: BertNormalizer) -> BertNormalizer {
         BertNormalizer::new(
             saved.clean_text,
@@ -97,11 +163,7 @@ impl Tokenizer for PretrainedTokenizer {
             Error::input(format!("{} is no folder with a tokenizer.json, vocab.txt or vocab.json", path.display()))
                 .help("name a model's folder, such as a run's `model`; if it has no tokenizer, name one as `tokenizer.path`")
         })?;
-        let beside = file.with_file_name(SETTINGS);
-        let mut settings: TokenizerConfigFile = match beside.exists() {
-            true => serde_json::from_str(&read_whole(&beside)?).reading(&beside)?,
-            false => TokenizerConfigFile::default(),
-        };
+        let mut settings = TokenizerConfigFile::beside(&file)?;
         settings.do_lower_case = self.lowercase.or(settings.do_lower_case);
         let tokenizer = if file.ends_with("vocab.json") {
             let merges = file.with_file_name(MERGES);
@@ -119,7 +181,9 @@ impl Tokenizer for PretrainedTokenizer {
                 format!("the tokenizer in {} is not BERT's, so its case cannot be set", file.display());
             return Err(Error::input(message).help("remove `tokenizer.lowercase`"));
         }
-        Pieces::boxed(tokenizer, &file, self.limits)
+        let pieces =
+            Pieces::read(tokenizer.and_then(|tokenizer| settings.complete(tokenizer)), &file, self.limits)?;
+        Ok(Box::new(Pieces { is_models_own: self.encoders.as_deref() == Some(path), ..pieces }))
     }
 
     fn load(&self, folder: &Path) -> Result<Box<dyn Vocabulary>> {

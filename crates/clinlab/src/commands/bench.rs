@@ -36,6 +36,8 @@ enum WorkloadName {
     PlmIcd,
     /// MedWriter: 32 ragged texts of up to 200 tokens
     MedwriterLong,
+    /// models/fine-tune on the folder in `--set encoder.weights=DIR`: one note of 4,094 tokens and two special tokens
+    FineTune,
 }
 
 impl WorkloadName {
@@ -69,6 +71,10 @@ impl WorkloadName {
                 Workload { vocabulary: 50_265, is_ragged: true, ..notes(8, 3070, 8929) },
             ),
             Self::MedwriterLong => ragged(Self::Medwriter, 32, 200),
+            Self::FineTune => (
+                "extends = 'models/fine-tune'\nencoder.allow_spare_tokens = true",
+                Workload { vocabulary: 28_000, ..notes(1, 4094, 1) },
+            ),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! tanh and GELU on the CPU.
+//! tanh, GELU and GeGLU on the CPU.
 
 use rayon::prelude::*;
 
@@ -55,4 +55,35 @@ pub(crate) fn gelu_backward(input: Matrix, gradient: Matrix) -> Matrix {
         });
     });
     gradient.into_matrix()
+}
+
+pub(crate) fn geglu(input: Matrix) -> Matrix {
+    let input = Host::new(input);
+    let (width, mut output) = (input.width / 2, Host::zeros(input.rows, input.width / 2));
+    let rows = output.par_chunks_mut(width).zip(input.par_chunks(2 * width));
+    rows.with_min_len(CHUNK.div_ceil(width)).for_each(|(output, input)| {
+        vectorised!({
+            for ((output, &value), gate) in output.iter_mut().zip(input).zip(&input[width..]) {
+                *output = value * math::normal(value).0 * gate;
+            }
+        });
+    });
+    output.into_matrix()
+}
+
+pub(crate) fn geglu_backward(input: Matrix, gradient: Matrix) -> Matrix {
+    // Each value of the input is replaced by its gradient.
+    let (mut input, gradient) = (Host::new(input), Host::new(gradient));
+    let width = gradient.width;
+    let rows = input.par_chunks_mut(2 * width).zip(gradient.par_chunks(width));
+    rows.with_min_len(CHUNK.div_ceil(width)).for_each(|(input, slopes)| {
+        vectorised!({
+            let (values, gates) = input.split_at_mut(width);
+            for ((value, gate), slope) in values.iter_mut().zip(gates).zip(slopes) {
+                let (below, density) = math::normal(*value);
+                (*value, *gate) = (slope * *gate * (below + *value * density), slope * *value * below);
+            }
+        });
+    });
+    input.into_matrix()
 }

@@ -17,14 +17,19 @@ fn mix(x: u32) -> u32 {
     x ^ (x >> 16)
 }
 
+/// What dropout multiplies the value at `position` by.
+#[inline(always)]
+pub(crate) fn factor(DropoutMask { key: [low, high], drop_below, scale }: DropoutMask, position: u32) -> f32 {
+    if mix(mix(position ^ low) ^ high) < drop_below { 0.0 } else { scale }
+}
+
 /// Applies the mask to `values`, the first of which is at position `first`.
 pub(crate) fn drop_values(values: &mut [f32], first: usize, mask: DropoutMask) {
     vectorised!({
         // Copies, since a captured value might change with each write, and the loop would stay scalar.
-        let (DropoutMask { key: [low, high], drop_below, scale }, first) = (mask, first as u32);
+        let (mask, first) = (mask, first as u32);
         for (offset, value) in values.iter_mut().enumerate() {
-            let draw = mix(mix(first.wrapping_add(offset as u32) ^ low) ^ high);
-            *value *= if draw < drop_below { 0.0 } else { scale };
+            *value *= factor(mask, first.wrapping_add(offset as u32));
         }
     });
 }

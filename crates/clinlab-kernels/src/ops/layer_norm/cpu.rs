@@ -1,4 +1,4 @@
-//! Layer norm on the CPU.
+//! Layer norm on the CPU. The backward pass standardises the input again, which costs less than keeping a copy.
 
 use rayon::prelude::*;
 
@@ -11,82 +11,68 @@ use crate::{
 /// Fixed, so that sums over rows do not depend on the number of threads.
 const ROWS_PER_TASK: usize = 64;
 
-pub(crate) struct LayerNorm {
-    /// The input at mean zero and variance one.
-    standard: Host,
-    /// What each row was multiplied by.
-    scales: Vec<f32>,
-    gain: Host,
+/// Sets `standard` to `row` at mean zero and variance one, and gives what that multiplied it by.
+#[inline(always)]
+fn standardise(standard: &mut [f32], row: &[f32], epsilon: f32) -> f32 {
+    let mean = math::sum(row) / row.len() as f32;
+    for (centred, value) in standard.iter_mut().zip(row) {
+        *centred = value - mean;
+    }
+    let scale = (math::dot(standard, standard) / row.len() as f32 + epsilon).sqrt().recip();
+    for value in standard {
+        *value *= scale;
+    }
+    scale
 }
 
-impl LayerNorm {
-    pub fn new(input: Matrix, gain: Matrix, epsilon: f32) -> Self {
-        let mut standard = Host::new(input);
-        let width = standard.width;
-        let standardise = |row: &mut [f32]| {
+pub(super) fn forward([input, gain, bias]: [Matrix; 3], epsilon: f32) -> Matrix {
+    let [input, gain, bias] = [input, gain, bias].map(Host::new);
+    let (width, gain, bias, mut output) = (input.width, &*gain, &*bias, Host::zeros(input.rows, input.width));
+    let rows = output.par_chunks_mut(width).zip(input.par_chunks(width));
+    rows.with_min_len(ROWS_PER_TASK).for_each(|(output, row)| {
+        vectorised!({
+            standardise(output, row, epsilon);
+            for ((output, gain), bias) in output.iter_mut().zip(gain).zip(bias) {
+                *output = *output * gain + bias;
+            }
+        });
+    });
+    output.into_matrix()
+}
+
+pub(super) fn backward([input, gain, gradient]: [Matrix; 3], epsilon: f32) -> [Matrix; 3] {
+    let [input, gain, mut gradient] = [input, gain, gradient].map(Host::new);
+    let (width, gain) = (input.width, &*gain);
+    let pull_back = |(gradient, input): (&mut [f32], &[f32])| {
+        let [mut standard, mut d_gain, mut d_bias] = [(); 3].map(|()| vec![0.0; width]);
+        for (slopes, row) in gradient.chunks_mut(width).zip(input.chunks(width)) {
             vectorised!({
-                let mean = math::sum(row) / width as f32;
-                row.iter_mut().for_each(|value| *value -= mean);
-                let scale = (math::dot(row, row) / width as f32 + epsilon).sqrt().recip();
-                row.iter_mut().for_each(|value| *value *= scale);
-                scale
-            })
-        };
-        let scales = standard.par_chunks_mut(width).with_min_len(ROWS_PER_TASK).map(standardise).collect();
-        Self { standard, scales, gain: Host::new(gain) }
-    }
-
-    pub fn forward(&self, bias: Matrix) -> Matrix {
-        let (width, bias) = (self.standard.width, Host::new(bias));
-        let (gain, bias, mut output) = (&*self.gain, &*bias, Host::zeros(self.standard.rows, width));
-        let rows = output.par_chunks_mut(width).zip(self.standard.par_chunks(width));
-        rows.with_min_len(ROWS_PER_TASK).for_each(|(output, standard)| {
-            for (((output, standard), gain), bias) in output.iter_mut().zip(standard).zip(gain).zip(bias) {
-                *output = standard * gain + bias;
-            }
-        });
-        output.into_matrix()
-    }
-
-    pub fn backward(&self, gradient: Matrix) -> [Matrix; 3] {
-        let (width, gain, mut gradient) = (self.standard.width, &*self.gain, Host::new(gradient));
-        let block = ROWS_PER_TASK * width;
-        let blocks = (
-            gradient.par_chunks_mut(block),
-            self.standard.par_chunks(block),
-            self.scales.par_chunks(ROWS_PER_TASK),
-        );
-        let pull_back = |(gradient, standard, scales): (&mut [f32], &[f32], &[f32])| {
-            let (mut d_gain, mut d_bias) = (vec![0.0; width], vec![0.0; width]);
-            for ((slopes, standard), scale) in
-                gradient.chunks_mut(width).zip(standard.chunks(width)).zip(scales)
-            {
-                vectorised!({
-                    let sums = d_gain.iter_mut().zip(&mut d_bias);
-                    for (((slope, standard), gain), (d_gain, d_bias)) in
-                        slopes.iter_mut().zip(standard).zip(gain).zip(sums)
-                    {
-                        *d_gain += *slope * standard;
-                        *d_bias += *slope;
-                        *slope *= gain;
-                    }
-                    let (mean, along) =
-                        (math::sum(slopes) / width as f32, math::dot(slopes, standard) / width as f32);
-                    for (slope, standard) in slopes.iter_mut().zip(standard) {
-                        *slope = scale * (*slope - mean - along * standard);
-                    }
-                });
-            }
-            [d_gain, d_bias]
-        };
-        let parts: Vec<_> = blocks.into_par_iter().map(pull_back).collect();
-        let [d_gain, d_bias] = [0, 1].map(|index| {
-            let mut total = Host::zeros(1, width);
-            parts
-                .iter()
-                .for_each(|part| total.iter_mut().zip(&part[index]).for_each(|(sum, part)| *sum += part));
-            total.into_matrix()
-        });
-        [gradient.into_matrix(), d_gain, d_bias]
-    }
+                let scale = standardise(&mut standard, row, epsilon);
+                let sums = d_gain.iter_mut().zip(&mut d_bias);
+                for (((slope, standard), gain), (d_gain, d_bias)) in
+                    slopes.iter_mut().zip(&standard).zip(gain).zip(sums)
+                {
+                    *d_gain += *slope * standard;
+                    *d_bias += *slope;
+                    *slope *= gain;
+                }
+                let (mean, along) =
+                    (math::sum(slopes) / width as f32, math::dot(slopes, &standard) / width as f32);
+                for (slope, standard) in slopes.iter_mut().zip(&standard) {
+                    *slope = scale * (*slope - mean - along * standard);
+                }
+            });
+        }
+        [d_gain, d_bias]
+    };
+    let block = ROWS_PER_TASK * width;
+    let parts: Vec<_> = gradient.par_chunks_mut(block).zip(input.par_chunks(block)).map(pull_back).collect();
+    let [d_gain, d_bias] = [0, 1].map(|index| {
+        let mut total = Host::zeros(1, width);
+        for part in &parts {
+            total.iter_mut().zip(&part[index]).for_each(|(sum, part)| *sum += part);
+        }
+        total.into_matrix()
+    });
+    [gradient.into_matrix(), d_gain, d_bias]
 }

@@ -1,10 +1,9 @@
-//! Layer norm, with a warp for each row.
+//! Layer norm, with a warp for each row. The backward pass standardises the input again.
 
 use cubecl::prelude::*;
 
 use crate::{
     Matrix,
-    function::differentiable,
     gpu::{
         buffer::Buffer,
         grid::{WARP, own_row, per_row, sum_over_lanes},
@@ -12,19 +11,20 @@ use crate::{
     },
 };
 
-/// `standard` is the input at mean zero and variance one, and `scales` is what each row was multiplied by.
-#[cube(launch)]
-fn layer_norm_kernel(
-    input: &[f32],
-    gain: &[f32],
-    bias: &[f32],
-    standard: &mut [f32],
-    scales: &mut [f32],
-    output: &mut [f32],
-    epsilon: f32,
-) {
-    let (row, lane, width) = (own_row(), UNIT_POS_X as usize, gain.len());
-    let (first, end) = (row * width, select(row < scales.len(), width, 0usize));
+/// A warp's row, and what standardises it.
+#[derive(CubeType)]
+struct Row {
+    first: usize,
+    /// The width, or zero for a warp past the last row.
+    end: usize,
+    mean: f32,
+    scale: f32,
+}
+
+#[cube]
+fn measure(input: &[f32], width: usize, epsilon: f32) -> Row {
+    let (first, lane) = (own_row() * width, UNIT_POS_X as usize);
+    let end = select(own_row() < input.len() / width, width, 0usize);
     let mut sum = 0.0f32;
     for column in range_stepped(lane, end, WARP) {
         sum += input[first + column];
@@ -35,75 +35,72 @@ fn layer_norm_kernel(
         let centred = input[first + column] - mean;
         squares += centred * centred;
     }
-    let scale = 1.0f32 / (sum_over_lanes(squares) / width as f32 + epsilon).sqrt();
-    for column in range_stepped(lane, end, WARP) {
-        let value = (input[first + column] - mean) * scale;
-        standard[first + column] = value;
-        output[first + column] = value * gain[column] + bias[column];
-    }
-    if lane == 0 && end > 0 {
-        scales[row] = scale;
-    }
+    Row { first, end, mean, scale: 1.0f32 / (sum_over_lanes(squares) / width as f32 + epsilon).sqrt() }
 }
 
 #[cube(launch)]
-fn layer_norm_backward_kernel(
-    upstream: &[f32],
-    standard: &[f32],
-    scales: &[f32],
-    gain: &[f32],
-    d_input: &mut [f32],
-) {
-    let (row, lane, width) = (own_row(), UNIT_POS_X as usize, gain.len());
-    let (first, end) = (row * width, select(row < scales.len(), width, 0usize));
-    let mut sum = 0.0f32;
-    let mut projection = 0.0f32;
-    for column in range_stepped(lane, end, WARP) {
-        let slope = upstream[first + column] * gain[column];
-        sum += slope;
-        projection += slope * standard[first + column];
-    }
-    let mean = sum_over_lanes(sum) / width as f32;
-    let along = sum_over_lanes(projection) / width as f32;
-    for column in range_stepped(lane, end, WARP) {
-        let slope = upstream[first + column] * gain[column];
-        d_input[first + column] = scales[row] * (slope - mean - along * standard[first + column]);
+fn layer_norm_kernel(input: &[f32], gain: &[f32], bias: &[f32], output: &mut [f32], epsilon: f32) {
+    let row = measure(input, gain.len(), epsilon);
+    for column in range_stepped(UNIT_POS_X as usize, row.end, WARP) {
+        let at = row.first + column;
+        output[at] = (input[at] - row.mean) * row.scale * gain[column] + bias[column];
     }
 }
 
-pub(crate) fn layer_norm(input: Matrix, gain: Matrix, bias: Matrix, epsilon: f32) -> Matrix {
+/// Also sets `standard` to the input at mean zero and variance one.
+#[cube(launch)]
+fn layer_norm_backward_kernel(
+    upstream: &[f32],
+    input: &[f32],
+    gain: &[f32],
+    standard: &mut [f32],
+    d_input: &mut [f32],
+    epsilon: f32,
+) {
+    let (lane, width) = (UNIT_POS_X as usize, gain.len());
+    let row = measure(input, width, epsilon);
+    let mut sum = 0.0f32;
+    let mut projection = 0.0f32;
+    for column in range_stepped(lane, row.end, WARP) {
+        let at = row.first + column;
+        let (slope, value) = (upstream[at] * gain[column], (input[at] - row.mean) * row.scale);
+        standard[at] = value;
+        sum += slope;
+        projection += slope * value;
+    }
+    let mean = sum_over_lanes(sum) / width as f32;
+    let along = sum_over_lanes(projection) / width as f32;
+    for column in range_stepped(lane, row.end, WARP) {
+        let at = row.first + column;
+        d_input[at] = row.scale * (upstream[at] * gain[column] - mean - along * standard[at]);
+    }
+}
+
+pub(super) fn forward([input, gain, bias]: [Matrix; 3], epsilon: f32) -> Matrix {
     let shape @ [rows, width] = input.dims();
     assert_eq!([gain.dims(), bias.dims()], [[1, width]; 2]);
-    differentiable([input, gain, bias], |operands| {
-        let [input, gain, bias] = operands.map(Buffer::new);
-        let [standard, scales, output] = [shape, [rows, 1], shape].map(|shape| input.new_empty(shape));
-        let (blocks, threads) = per_row(rows, WARP);
-        layer_norm_kernel::launch(
-            input.client(),
-            blocks.clone(),
-            threads,
-            input.argument(),
-            gain.argument(),
-            bias.argument(),
-            standard.argument(),
-            scales.argument(),
-            output.argument(),
-            epsilon,
-        );
-        (output.into_matrix(), move |gradient| {
-            let (upstream, d_input) = (Buffer::new(gradient), standard.new_empty(shape));
-            layer_norm_backward_kernel::launch(
-                upstream.client(),
-                blocks,
-                threads,
-                upstream.argument(),
-                standard.argument(),
-                scales.argument(),
-                gain.argument(),
-                d_input.argument(),
-            );
-            [d_input, sum_columns(&upstream, Some(&standard)), sum_columns(&upstream, None)]
-                .map(Buffer::into_matrix)
-        })
-    })
+    let [input, gain, bias] = [input, gain, bias].map(Buffer::new);
+    let (output, (blocks, threads)) = (input.new_empty(shape), per_row(rows, WARP));
+    let [values, gain, bias, result] = [&input, &gain, &bias, &output].map(Buffer::argument);
+    layer_norm_kernel::launch(input.client(), blocks, threads, values, gain, bias, result, epsilon);
+    output.into_matrix()
+}
+
+pub(super) fn backward([input, gain, gradient]: [Matrix; 3], epsilon: f32) -> [Matrix; 3] {
+    let shape @ [rows, _] = input.dims();
+    let [input, gain, upstream] = [input, gain, gradient].map(Buffer::new);
+    let [standard, d_input] = [shape; 2].map(|shape| input.new_empty(shape));
+    let (blocks, threads) = per_row(rows, WARP);
+    layer_norm_backward_kernel::launch(
+        input.client(),
+        blocks,
+        threads,
+        upstream.argument(),
+        input.argument(),
+        gain.argument(),
+        standard.argument(),
+        d_input.argument(),
+        epsilon,
+    );
+    [d_input, sum_columns(&upstream, Some(&standard)), sum_columns(&upstream, None)].map(Buffer::into_matrix)
 }

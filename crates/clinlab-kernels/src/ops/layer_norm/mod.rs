@@ -4,20 +4,26 @@ mod cpu;
 #[cfg(feature = "gpu")]
 mod gpu;
 
-use crate::{Matrix, function::differentiable, path::Path};
+use crate::{Activation, Matrix, function::differentiable, path::Path};
 
 /// Standardises each row, with `epsilon` inside the root, and applies `gain` and `bias`, both `[1, width]`.
-pub fn layer_norm(input: Matrix, gain: Matrix, bias: Matrix, epsilon: f32) -> Matrix {
-    match Path::of(&input) {
-        Path::Cpu => differentiable([input, gain, bias], |[input, gain, bias]| {
-            let norm = cpu::LayerNorm::new(input, gain, epsilon);
-            (norm.forward(bias), move |gradient| norm.backward(gradient))
-        }),
+pub fn layer_norm(input: impl Into<Activation>, gain: Matrix, bias: Matrix, epsilon: f32) -> Matrix {
+    let input = input.into();
+    let (forward, backward): (Pass<Matrix>, Pass<[Matrix; 3]>) = match Path::of(&input.value) {
+        Path::Cpu => (cpu::forward, cpu::backward),
         #[cfg(feature = "gpu")]
-        Path::Gpu => gpu::layer_norm(input, gain, bias, epsilon),
-        Path::Plain => layer_norm_unfused(input, gain, bias, epsilon),
-    }
+        Path::Gpu => (gpu::forward, gpu::backward),
+        Path::Plain => return layer_norm_unfused(input.value, gain, bias, epsilon),
+    };
+    let saved = input.save();
+    differentiable([input.value, gain, bias], |operands| {
+        let gain = operands[1].clone();
+        (forward(operands, epsilon), move |gradient| backward([saved.load(), gain, gradient], epsilon))
+    })
 }
+
+/// Takes the input, the gain, and the bias or the output's gradient.
+type Pass<Output> = fn([Matrix; 3], f32) -> Output;
 
 /// [`layer_norm`] from burn's own operations.
 pub fn layer_norm_unfused(input: Matrix, gain: Matrix, bias: Matrix, epsilon: f32) -> Matrix {

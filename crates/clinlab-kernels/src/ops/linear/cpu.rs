@@ -2,58 +2,61 @@
 
 use rayon::prelude::*;
 
+use super::Needs;
 use crate::{
-    Matrix,
+    Matrix, Precision,
     cpu::{
         Host,
         product::{View, set_product},
     },
+    vectorised,
 };
 
 /// The fewest values that are worth a task.
 const TASK_VALUES: usize = 1 << 14;
 const COLUMNS_PER_TASK: usize = 256;
 
-pub(crate) struct Linear {
-    input: Host,
-    weight: Host,
-}
-
 fn view(matrix: &Host) -> View<'_> {
     View::new(matrix, matrix.width)
 }
 
-impl Linear {
-    pub fn new(input: Matrix, weight: Matrix) -> Self {
-        Self { input: Host::new(input), weight: Host::new(weight) }
-    }
-
-    pub fn forward(&self, bias: Matrix) -> Matrix {
-        let (bias, width) = (Host::new(bias), self.weight.rows);
-        let (bias, mut output) = (&*bias, Host::zeros(self.input.rows, width));
-        set_product(&mut output, view(&self.input), view(&self.weight).transposed());
-        let rows = output.par_chunks_mut(width).with_min_len(TASK_VALUES.div_ceil(width));
+pub(super) fn forward(input: Matrix, weight: Matrix, bias: Option<Matrix>, _: Precision) -> Matrix {
+    let (input, weight) = (Host::new(input), Host::new(weight));
+    let mut output = Host::zeros(input.rows, weight.rows);
+    set_product(&mut output, view(&input), view(&weight).transposed());
+    if let Some(bias) = bias.map(Host::new).as_deref() {
+        let rows = output.par_chunks_mut(bias.len()).with_min_len(TASK_VALUES.div_ceil(bias.len()));
         rows.for_each(|row| row.iter_mut().zip(bias).for_each(|(value, bias)| *value += bias));
-        output.into_matrix()
     }
+    output.into_matrix()
+}
 
-    /// The gradients of the input and the weight are left at zero unless they are `wanted`.
-    pub fn backward(&self, gradient: Matrix, wanted: [bool; 2]) -> [Matrix; 3] {
-        let gradient = Host::new(gradient);
-        let [mut d_input, mut d_weight] =
-            [&self.input, &self.weight].map(|it| Host::zeros(it.rows, it.width));
-        if wanted[0] {
-            set_product(&mut d_input, view(&gradient), view(&self.weight));
-        }
-        if wanted[1] {
-            set_product(&mut d_weight, view(&gradient).transposed(), view(&self.input));
-        }
-        let (slopes, width, mut d_bias) = (&*gradient, gradient.width, Host::zeros(1, gradient.width));
-        d_bias.par_chunks_mut(COLUMNS_PER_TASK).enumerate().for_each(|(block, sums)| {
-            for row in slopes.chunks(width) {
-                sums.iter_mut().zip(&row[block * COLUMNS_PER_TASK..]).for_each(|(sum, slope)| *sum += slope);
+pub(super) fn backward(needs: Needs, gradient: Matrix, _: Precision) -> [Option<Matrix>; 3] {
+    let gradient = Host::new(gradient);
+    let d_weight = needs.input.map(|input| {
+        let input = Host::new(input.load());
+        let mut d_weight = Host::zeros(gradient.width, input.width);
+        set_product(&mut d_weight, view(&gradient).transposed(), view(&input));
+        d_weight.into_matrix()
+    });
+    let d_input = needs.weight.map(Host::new).map(|weight| {
+        let mut d_input = Host::zeros(gradient.rows, weight.width);
+        set_product(&mut d_input, view(&gradient), view(&weight));
+        d_input.into_matrix()
+    });
+    [d_input, d_weight, needs.bias.then(|| column_sums(&gradient))]
+}
+
+fn column_sums(matrix: &Host) -> Matrix {
+    let (values, width, mut sums) = (&**matrix, matrix.width, Host::zeros(1, matrix.width));
+    sums.par_chunks_mut(COLUMNS_PER_TASK).enumerate().for_each(|(block, sums)| {
+        vectorised!({
+            for row in values.chunks(width) {
+                for (sum, value) in sums.iter_mut().zip(&row[block * COLUMNS_PER_TASK..]) {
+                    *sum += value;
+                }
             }
         });
-        [d_input, d_weight, d_bias].map(Host::into_matrix)
-    }
+    });
+    sums.into_matrix()
 }

@@ -2,6 +2,7 @@
 
 use cubecl::prelude::*;
 
+use super::Needs;
 use crate::{
     Matrix, Precision,
     function::differentiable,
@@ -39,25 +40,23 @@ pub(crate) fn add_bias(input: Matrix, bias: Matrix) -> Matrix {
     })
 }
 
-pub(crate) fn linear(input: Matrix, weight: Matrix, bias: Matrix, precision: Precision) -> Matrix {
-    let wanted = [input.is_tracked(), weight.is_tracked()];
-    differentiable([input, weight, bias], |[input, weight, bias]| {
-        let [input, weight] = [input, weight].map(|operand| View::of(operand).rounded(precision));
-        (with_bias(input.times::<2>(&weight.transposed(), precision), bias), move |gradient| {
-            let gradient = Buffer::new(gradient);
-            let (d_bias, upstream) =
-                (sum_columns(&gradient, None), View::whole(&gradient).rounded(precision));
-            // What is not tracked is never asked for.
-            let product = |is_wanted: bool, left: &View, right: &View| match is_wanted {
-                true => left.times::<2>(right, precision),
-                false => d_bias.clone(),
-            };
-            [
-                product(wanted[0], &upstream, &weight),
-                product(wanted[1], &upstream.transposed(), &input),
-                d_bias,
-            ]
-            .map(Buffer::into_matrix)
-        })
-    })
+pub(super) fn forward(input: Matrix, weight: Matrix, bias: Option<Matrix>, precision: Precision) -> Matrix {
+    let [input, weight] = [input, weight].map(|operand| View::of(operand).rounded(precision));
+    let product = input.times::<2>(&weight.transposed(), precision);
+    match bias {
+        Some(bias) => with_bias(product, bias),
+        None => product.into_matrix(),
+    }
+}
+
+pub(super) fn backward(needs: Needs, gradient: Matrix, precision: Precision) -> [Option<Matrix>; 3] {
+    let gradient = Buffer::new(gradient);
+    let upstream = View::whole(&gradient).rounded(precision);
+    let times = |left: &View, right: Matrix| left.times::<2>(&View::of(right).rounded(precision), precision);
+    [
+        needs.weight.map(|weight| times(&upstream, weight)),
+        needs.input.map(|input| times(&upstream.transposed(), input.load())),
+        needs.bias.then(|| sum_columns(&gradient, None)),
+    ]
+    .map(|gradient| gradient.map(Buffer::into_matrix))
 }

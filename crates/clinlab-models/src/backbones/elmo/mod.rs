@@ -24,8 +24,8 @@ use smart_default::SmartDefault;
 
 use super::sizes_beside_weights;
 use crate::{
-    Backbone, BackboneConfig, BackboneInput, Encoder, EncoderInput, LmLogits, LmSample, Pretraining, Purpose,
-    Sequence, States,
+    Backbone, BackboneConfig, BackboneInput, Encoder, EncoderInput, LmLogits, LmSample, OutputLayer,
+    Pretraining, Purpose, Sequence, States,
 };
 
 const FILE: &str = "elmo.safetensors";
@@ -249,7 +249,7 @@ impl Backbone for Elmo {
         }
     }
 
-    fn save(&self, weights: &Weights, folder: &Path) -> Result<Tensors> {
+    fn save(&self, weights: &Weights, _: Option<&OutputLayer>, folder: &Path) -> Result<Tensors> {
         let mut all = weights.store(|_| true);
         all.unnest(&format!("{}.", ParameterGroup::Encoder.name())).save(&folder.join(FILE), &self.shape)?;
         Ok(all)

@@ -2,7 +2,7 @@
 
 mod softmax;
 
-pub(crate) use softmax::MaskedSoftmax;
+pub(crate) use softmax::{Band, MaskedSoftmax};
 
 use super::{GPU_BLOCK, blocks};
 use crate::{

@@ -13,6 +13,24 @@ use crate::{
     },
 };
 
+/// The keys in a row of sliding-window scores: three chunks around the query's, and then the sequence's start.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Band {
+    pub radius: usize,
+    /// No less than the radius.
+    pub chunk: usize,
+    pub first_is_global: bool,
+}
+
+impl Band {
+    /// Only the first is attended to. The others keep the rows aligned.
+    pub const GLOBAL_COLUMNS: usize = 8;
+
+    pub fn columns(self) -> usize {
+        3 * self.chunk + if self.first_is_global { Self::GLOBAL_COLUMNS } else { 0 }
+    }
+}
+
 /// What turns scores of `[sequences * heads, queries, keys]`, padding included, into attention weights.
 #[derive(Clone)]
 pub(crate) struct MaskedSoftmax {
@@ -21,6 +39,10 @@ pub(crate) struct MaskedSoftmax {
     pub heads: usize,
     /// The number of queries and of keys in the scores that `penalties` and `dropout` describe. Later queries are padding.
     pub longest: usize,
+    /// The position of each head's first row of scores.
+    pub first_query: usize,
+    /// Unset, a row has a score for each key.
+    pub band: Option<Band>,
     /// `[sequences * longest, longest]`, added to the scores.
     pub penalties: Option<Buffer>,
     pub scale: f32,
@@ -35,8 +57,15 @@ struct Mask {
     queries: usize,
     keys: usize,
     longest: usize,
+    first_query: usize,
+    radius: usize,
+    chunk: usize,
     scale: f32,
     dropout: Dropout,
+    #[cube(comptime)]
+    is_local: bool,
+    #[cube(comptime)]
+    first_is_global: bool,
     #[cube(comptime)]
     has_penalties: bool,
     #[cube(comptime)]
@@ -47,7 +76,10 @@ struct Mask {
 #[derive(CubeType)]
 struct Row {
     first: usize,
-    /// The keys that the row attends to.
+    query: usize,
+    /// The number of tokens in the query's sequence.
+    tokens: usize,
+    /// The columns that the softmax is over.
     length: usize,
     /// Those with the padding, or none for a thread past the last row.
     width: usize,
@@ -58,12 +90,15 @@ struct Row {
 #[cube]
 fn locate(mask: &Mask) -> Row {
     let row = own_row();
-    let (head, query) = (row / mask.queries, row % mask.queries);
+    let (head, query) = (row / mask.queries, mask.first_query + row % mask.queries);
     let sequence = head / mask.heads;
     let is_real = sequence < mask.lengths.len();
-    let length = mask.lengths[sequence.min(mask.lengths.len() - 1)] as usize;
+    let tokens = mask.lengths[sequence.min(mask.lengths.len() - 1)] as usize;
+    let length = if comptime!(mask.is_local) { select(query < tokens, mask.keys, 0usize) } else { tokens };
     Row {
         first: row * mask.keys,
+        query,
+        tokens,
         length: select(is_real && query < mask.longest, length, 0usize),
         width: select(is_real, mask.keys, 0usize),
         first_penalty: (sequence * mask.longest + query) * mask.longest,
@@ -71,17 +106,38 @@ fn locate(mask: &Mask) -> Row {
     }
 }
 
+/// The position of the key in a `column` of a band. It is `row.tokens` or more if the query does not attend to it.
+#[cube]
+fn key_in_band(mask: &Mask, row: &Row, column: usize) -> usize {
+    // Both count from one chunk before the sequence, so neither is negative.
+    let (key, query) = (row.query / mask.chunk * mask.chunk + column, row.query + mask.chunk);
+    let is_near = key + mask.radius >= query && key <= query + mask.radius;
+    let near = key.max(mask.chunk) - mask.chunk;
+    if comptime!(mask.first_is_global) {
+        select(column == 3 * mask.chunk, 0usize, select(is_near && key > mask.chunk, near, row.tokens))
+    } else {
+        select(is_near && key >= mask.chunk, near, row.tokens)
+    }
+}
+
 #[cube]
 fn logit(scores: &[f32], mask: &Mask, row: &Row, key: usize) -> f32 {
-    let scaled = scores[row.first + key] * mask.scale;
-    if comptime!(mask.has_penalties) { scaled + mask.penalties[row.first_penalty + key] } else { scaled }
+    let mut logit = scores[row.first + key] * mask.scale;
+    if comptime!(mask.has_penalties) {
+        logit += mask.penalties[row.first_penalty + key];
+    }
+    if comptime!(mask.is_local) {
+        logit = select(key_in_band(mask, row, key) < row.tokens, logit, lowest());
+    }
+    logit
 }
 
 #[cube]
 fn kept(mask: &Mask, row: &Row, key: usize) -> f32 {
     let mut factor = 1.0f32;
     if comptime!(mask.has_dropout) {
-        factor = dropout_factor(&mask.dropout, row.first_dropout + key);
+        let position = if comptime!(mask.is_local) { key_in_band(mask, row, key) } else { key };
+        factor = dropout_factor(&mask.dropout, row.first_dropout + position);
     }
     factor
 }
@@ -133,12 +189,22 @@ fn masked_softmax_backward_kernel(scores: &mut [f32], slopes: &mut [f32], mask: 
 impl MaskedSoftmax {
     /// Over the first `lengths` keys of each sequence, with nothing scaled or dropped.
     pub fn over(lengths: Buffer) -> Self {
-        Self { lengths, heads: 1, longest: u32::MAX as usize, penalties: None, scale: 1.0, dropout: None }
+        Self {
+            lengths,
+            heads: 1,
+            longest: u32::MAX as usize,
+            first_query: 0,
+            band: None,
+            penalties: None,
+            scale: 1.0,
+            dropout: None,
+        }
     }
 
     fn layout(&self, scores: &Buffer) -> (CubeCount, CubeDim, MaskLaunch) {
         let [heads, queries, keys] = scores.dims();
         let (blocks, threads) = per_row(heads * queries, WARP);
+        let band = self.band.unwrap_or_default();
         let mask = MaskLaunch::new(
             self.lengths.argument(),
             self.penalties.as_ref().unwrap_or(&self.lengths).argument(),
@@ -146,8 +212,13 @@ impl MaskedSoftmax {
             queries,
             keys,
             self.longest,
+            self.first_query,
+            band.radius,
+            band.chunk,
             self.scale,
             self.dropout.unwrap_or(DropoutMask::new(0.0, 0)).argument(),
+            self.band.is_some(),
+            band.first_is_global,
             self.penalties.is_some(),
             self.dropout.is_some(),
         );

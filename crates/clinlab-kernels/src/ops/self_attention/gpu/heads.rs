@@ -1,29 +1,24 @@
-//! Self-attention: from packed tokens to a padded matrix for each head, and back.
+//! From packed tokens to a padded matrix for each head, and back.
 
 use cubecl::prelude::*;
 
 use crate::{
-    Matrix, SelfAttention,
-    function::differentiable,
+    Matrix,
     gpu::{
         buffer::Buffer,
         grid::{WARP, own_row, per_row},
         product::View,
     },
-    ops::attention::gpu::{Attention, Gradients, MaskedSoftmax},
 };
-
-/// The tensor cores' fast routines want sizes that are multiples of this.
-const ALIGNMENT: usize = 8;
 
 /// How `[tokens, parts * heads * depth]` lies as `[parts * sequences * heads, positions, depth]`.
 #[derive(Clone)]
-struct Heads {
-    offsets: Buffer,
-    tokens: usize,
-    heads: usize,
-    positions: usize,
-    depth: usize,
+pub(super) struct Heads {
+    pub offsets: Buffer,
+    pub tokens: usize,
+    pub heads: usize,
+    pub positions: usize,
+    pub depth: usize,
 }
 
 /// A warp moves one position of one sequence, in either direction.
@@ -63,23 +58,23 @@ fn move_heads_kernel(
 
 impl Heads {
     /// The number of matrices in one part.
-    fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         (self.offsets.len() - 1) * self.heads
     }
 
-    fn shape(&self, parts: usize) -> [usize; 3] {
+    pub fn shape(&self, parts: usize) -> [usize; 3] {
         [parts * self.count(), self.positions, self.depth]
     }
 
-    fn part(&self, padded: &Buffer, index: usize) -> View {
+    pub fn part(&self, padded: &Buffer, index: usize) -> View {
         View::new(padded, padded.dims()).matrices(index * self.count()..(index + 1) * self.count())
     }
 
-    fn split(&self, packed: &Buffer, parts: usize) -> Buffer {
+    pub fn split(&self, packed: &Buffer, parts: usize) -> Buffer {
         self.move_into(self.offsets.new_empty(self.shape(parts)), packed, parts, true)
     }
 
-    fn merge(&self, padded: &Buffer, parts: usize) -> Matrix {
+    pub fn merge(&self, padded: &Buffer, parts: usize) -> Matrix {
         let packed = padded.new_empty([self.tokens, parts * self.heads * self.depth]);
         self.move_into(packed, padded, parts, false).into_matrix()
     }
@@ -101,35 +96,4 @@ impl Heads {
         );
         output
     }
-}
-
-pub(crate) fn self_attention(options: &SelfAttention, projected: Matrix) -> Matrix {
-    let (heads, spans, precision) = (options.heads, &options.spans, options.precision.without_bf16());
-    let ([tokens, width], longest) = (projected.dims(), spans.longest());
-    differentiable([projected], |[projected]| {
-        let projected = Buffer::new(projected);
-        let (positions, depth) = (longest.next_multiple_of(ALIGNMENT), width / (3 * heads));
-        let layout = Heads { offsets: projected.offsets(spans), tokens, heads, positions, depth };
-        let softmax = MaskedSoftmax {
-            lengths: projected.indices(spans.iter().map(|span| span.len())),
-            heads,
-            longest,
-            penalties: options.neighbour_penalties().map(|penalties| projected.table(penalties)),
-            scale: (depth as f32).sqrt().recip(),
-            dropout: options.dropout_mask(),
-        };
-        let padded = layout.split(&projected, 3);
-        let [queries, keys, values] = [0, 1, 2].map(|index| layout.part(&padded, index));
-        let (attention, output) =
-            (Attention { keys, values, softmax, precision }, padded.new_empty(layout.shape(1)));
-        attention.forward(&queries, &layout.part(&output, 0));
-        (layout.merge(&output, 1), move |gradient| {
-            let (upstream, d_padded) =
-                (layout.split(&Buffer::new(gradient), 1), padded.zeros_beside(layout.shape(3)));
-            let [d_queries, d_keys, d_values] = [0, 1, 2].map(|index| layout.part(&d_padded, index));
-            let gradients = Gradients { queries: &d_queries, keys: &d_keys, values: &d_values };
-            attention.backward(&queries, &layout.part(&upstream, 0), gradients);
-            [layout.merge(&d_padded, 3)]
-        })
-    })
 }

@@ -1,0 +1,24 @@
+use clinlab_runs::Observer;
+use clinlab_spec::{Component, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{Corpus, ExampleSchema, Source};
+
+/// No examples. It is the default where a pretrained encoder is only scored, as in `similarity`.
+#[derive(Deserialize, JsonSchema)]
+pub struct NoData {}
+
+impl Component for NoData {
+    const NAME: &'static str = "none";
+}
+
+impl Source for NoData {
+    fn load(&self, _: ExampleSchema, _: &dyn Observer) -> Result<Corpus> {
+        Ok(Corpus::default())
+    }
+
+    fn default_split(&self) -> Option<&'static str> {
+        None
+    }
+}

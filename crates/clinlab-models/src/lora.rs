@@ -1,0 +1,49 @@
+//! The `[lora]` table.
+
+use clinlab_spec::{Problem, Spec};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use crate::BackboneConfig;
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum LoraTargets {
+    /// Every linear layer of attention and of the feed-forward network.
+    #[default]
+    All,
+    /// The query, key, value and output projections of attention.
+    Attention,
+}
+
+/// Freezes a pretrained encoder, and trains low-rank adapters and the head (Hu et al. 2021, arXiv:2106.09685).
+#[derive(Clone, Copy, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct LoraConfig {
+    /// The rank of each adapter.
+    #[default(8)]
+    #[schemars(range(min = 1, max = 1024))]
+    pub(crate) rank: usize,
+    /// An adapter's output is multiplied by `alpha / rank`.
+    #[default(16.0)]
+    #[schemars(range(max = 1e6), extend("exclusiveMinimum" = 0))]
+    pub(crate) alpha: f64,
+    /// The share of an adapter's input dropped in training.
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
+    pub(crate) dropout: f64,
+    /// The layers that get adapters.
+    pub(crate) targets: LoraTargets,
+}
+
+impl LoraConfig {
+    /// Takes the table from `spec`, if it is there. `backbone` is the encoder, if that is a language model.
+    pub fn assemble(spec: &mut Spec, backbone: Option<&dyn BackboneConfig>) -> Option<Self> {
+        let lora = spec.optional("lora")?;
+        if !backbone.is_some_and(|backbone| backbone.takes_adapters() && backbone.weights().is_some()) {
+            let help = "choose a `transformer` encoder with `weights`, or write `unset = \"lora\"`";
+            spec.report(Problem::new("lora", "adapters need a pretrained transformer", help));
+        }
+        Some(lora)
+    }
+}
