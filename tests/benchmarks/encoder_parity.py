@@ -1,4 +1,4 @@
-"""Compares token ids, hidden states, masked-LM logits and gradients with transformers', on MTSamples reports."""
+"""Compares token ids, hidden states, logits and gradients with transformers', on MTSamples reports."""
 
 import argparse
 import os
@@ -118,10 +118,10 @@ def compare(run: Path, name: str, masked: list[str], folder: Path, dtype: Any = 
     model.base_model.register_forward_hook(lambda _, __, output: last_states.append(output[0]))
     logits = model(input_ids=batch.input_ids, attention_mask=batch.attention_mask).logits[is_asked]
     torch.nn.functional.cross_entropy(logits, answers[is_asked]).backward()
-    expected = {key: it.grad for key, it in model.named_parameters() if it.grad is not None}
-    found = load_file(gradients)
-    if "cls.predictions.decoder.bias" in found:
-        found["cls.predictions.bias"] = found["cls.predictions.decoder.bias"]
+    # A tied parameter has several names, and is saved under one of them.
+    found, named = load_file(gradients), model.named_parameters(remove_duplicate=False)
+    expected = {key: it.grad for key, it in named if it.grad is not None and key in found}
+    assert len(expected) == sum(it.grad is not None for it in model.parameters())
     return Agreement(
         states=relative(torch.cat([torch.tensor(row["states"]) for row in rows]), last_states[0][is_real]),
         logits=relative(torch.tensor([mask["logits"] for row in rows for mask in row["masks"]]), logits),
@@ -148,8 +148,8 @@ def main() -> int:
             )
             found = compare(run, name, masked, folder, torch.float64 if arguments.double else torch.float32)
         print(
-            f"{model}: {equal} of {len(texts)} reports have the same ids; states differ by {found.states:.1e}, "
-            f"logits by {found.logits:.1e}, gradients by {found.gradients:.1e}",
+            f"{model}: {equal} of {len(texts)} reports have the same ids; "
+            f"states differ by {found.states:.1e}, logits by {found.logits:.1e}, gradients by {found.gradients:.1e}",
             flush=True,
         )
         failed |= equal < len(texts) or max(found.states, found.logits, found.gradients) > 1e-4

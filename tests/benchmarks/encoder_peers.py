@@ -1,4 +1,4 @@
-"""The other side of encoder_speed.py. Each command runs in a process of its own, and prints one line of JSON."""
+"""The other side of encoder_speed.py. Each command has a process of its own, and prints JSON."""
 
 import json
 import re
@@ -36,7 +36,7 @@ def step(folder: str, tokens: str) -> dict[str, float]:
 
 
 def fine_tune(name: str, folder: str, label: str, tokens: str, epochs: str, seed: str) -> dict[str, float]:
-    """What models/fine-tune does, in the Trainer: the best epoch by validation AUROC is saved, and then tested."""
+    """What models/fine-tune does, in the Trainer: the best epoch by validation AUROC is saved and tested."""
     import torch
     import transformers as hf
     from sklearn.metrics import roc_auc_score
@@ -115,7 +115,7 @@ def to_onnx(folder: str) -> dict[str, float]:
     return dict(fused.get_fused_operator_statistics())
 
 
-def predict(graph: str, notes: str, batch_size: str) -> dict[str, list[float]]:
+def predict(graph: str, notes: str, batch_size: str) -> dict[str, object]:
     """ONNX Runtime in f32, on batches of notes of like length."""
     import numpy as np
     import onnxruntime
@@ -127,12 +127,13 @@ def predict(graph: str, notes: str, batch_size: str) -> dict[str, list[float]]:
     tokenizer = Tokenizer.from_file(str(Path(graph).with_name("tokenizer.json")))
     ids = [encoding.ids for encoding in tokenizer.encode_batch([note["text"] for note in read(Path(notes))])]
     order, scores = np.argsort([len(one) for one in ids]), np.zeros(len(ids))
+    started = time.perf_counter()
     for start in range(0, len(ids), int(batch_size)):
         batch = order[start : start + int(batch_size)]
         padded = np.array([ids[note] + [0] * (len(ids[batch[-1]]) - len(ids[note])) for note in batch])
         [logits] = session.run(None, {"input_ids": padded, "attention_mask": (padded != 0).astype(np.int64)})
         scores[batch] = 1 / (1 + np.exp(logits[:, 0] - logits[:, 1]))
-    return {"scores": scores.tolist()}
+    return {"scores": scores.tolist(), "compute_seconds": time.perf_counter() - started}
 
 
 if __name__ == "__main__":

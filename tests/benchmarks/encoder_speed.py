@@ -1,4 +1,4 @@
-"""Times pretrained encoders against transformers and ONNX Runtime, on two threads and in alternating rounds."""
+"""Times pretrained encoders against transformers and ONNX Runtime, in alternating rounds."""
 
 import argparse
 import json
@@ -45,9 +45,8 @@ def alternate(
         own, other = ([pair[side][field] for pair in pairs] for side in (0, 1))
         medians = [statistics.median(values) for values in (own, other)]
         each = "; ".join(" ".join(f"{value:.4g}" for value in values) for values in (own, other))
-        print(
-            f"  {field}: {medians[0]:.4g} against {medians[1]:.4g}, ratio {medians[0] / medians[1]:.2f} ({each})"
-        )
+        ratio = medians[0] / medians[1]
+        print(f"  {field}: {medians[0]:.4g} against {medians[1]:.4g}, ratio {ratio:.2f} ({each})", flush=True)
     return pairs
 
 
@@ -65,7 +64,7 @@ def step(arguments: argparse.Namespace, _: Path) -> None:
 
 
 def fine_tune(arguments: argparse.Namespace, folder: Path) -> None:
-    """A whole fine-tune of MiniLM on whether an MTSamples report is filed under Surgery, against the Trainer"""
+    """A whole fine-tune of MiniLM on MTSamples' Surgery label, against the Trainer"""
     spec = {
         "extends": ["models/fine-tune", "data/mtsamples"],
         "encoder.weights": MINILM,
@@ -101,9 +100,9 @@ def ragged_notes(count: int, longest: int) -> list[str]:
 
 
 def predict(arguments: argparse.Namespace, folder: Path) -> None:
-    """Predicting ragged notes with BERT-base, against ONNX Runtime in f32 with its fastest graph and batch size"""
+    """Predicting ragged notes with BERT-base, against ONNX Runtime in f32 at its fastest"""
     texts = ragged_notes(arguments.notes, arguments.longest)
-    notes, sample = notes_file(folder / "notes.jsonl", texts), notes_file(folder / "sample.jsonl", texts[:48])
+    notes, sample = notes_file(folder / "notes.jsonl", texts), notes_file(folder / "sample.jsonl", texts[:96])
     few = str(
         write_lines(folder / "few.jsonl", [{"text": f"note {index}", "label": index} for index in (0, 1)])
     )
@@ -115,7 +114,7 @@ def predict(arguments: argparse.Namespace, folder: Path) -> None:
         f"  fused operators: { {name: count for name, count in peer('to_onnx', exported).items() if count} }"
     )
     choices = [(exported / graph, size) for graph in ("model.onnx", "fused.onnx") for size in (1, 4)]
-    seconds = {choice: timed(peer, "predict", choice[0], sample, choice[1])["seconds"] for choice in choices}
+    seconds = {choice: peer("predict", choice[0], sample, choice[1])["compute_seconds"] for choice in choices}
     graph, size = min(choices, key=seconds.__getitem__)
     print(f"  ONNX Runtime takes {graph.name} in batches of {size}")
     pairs = alternate(
@@ -135,7 +134,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmarks", nargs="*", default=list(benchmarks), help=", ".join(benchmarks))
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--tokens", type=int, default=256, help="fine-tune: where both sides cut a report")
+    parser.add_argument("--tokens", type=int, default=128, help="fine-tune: where both sides cut a report")
     parser.add_argument("--epochs", type=int, default=1, help="fine-tune")
     parser.add_argument("--notes", type=int, default=1000, help="predict")
     parser.add_argument("--longest", type=int, default=256, help="predict: the most tokens in a note")

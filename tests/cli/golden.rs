@@ -21,7 +21,7 @@ const TINY_DATA: &str =
     "data = { type = 'synthetic', train_notes = 16, valid_notes = 4, test_notes = 4, filler_words = 4 }";
 
 /// What the recipes leave unused, each as a spec with its flags.
-const VARIATIONS: [&str; 19] = [
+const VARIATIONS: [&str; 21] = [
     "small.toml",
     "small.toml train.accumulate=2 train.clip_norm=0.1 train.order=bucketed schedule.type=linear",
     "small.toml optimizer.type=sgd schedule.type=plateau loss.type=focal",
@@ -41,6 +41,8 @@ const VARIATIONS: [&str; 19] = [
     "stay.toml",
     "stay.toml unset=learner embedding.type=random encoder.type=cnn head.type=pooled loss.type=huber train.epochs=2",
     "small.toml schedule.type=cosine optimizer.group_lr.head=0.1",
+    "modern.toml",
+    "modern.toml lora.rank=2 optimizer.lr=0.01",
 ];
 
 #[derive(Serialize, Deserialize)]
@@ -120,6 +122,10 @@ fn outputs() -> Golden {
     for recipe in specs_in("registry/models") {
         let name = format!("models/{}", stem(&recipe));
         project.write("recipe.toml", format!("extends = '{name}'\n{TINY_DATA}"));
+        if stem(&recipe) == "fine-tune" {
+            // It needs weights, so it is among the variations.
+            continue;
+        }
         add_run(
             &project,
             &name,
@@ -133,6 +139,7 @@ fn outputs() -> Golden {
         "linear.toml",
         "extends = 'models/bow-lr'\ndata = { type = 'files', path = 'data/train.jsonl' }",
     );
+    project.write_modernbert();
     project.write("mimic.toml", "extends = ['models/bow-lr', 'data/mimic3']");
     project.write("stay.toml", "extends = ['models/ridge', 'data/mimic3-length-of-stay']");
     project.clinlab("data synth mimic3 --stays 400 --output data").json();

@@ -25,6 +25,9 @@ pub fn from_scratch(encoder: &str) -> &'static [&'static str] {
         "bert" | "clinicalbert" | "roberta" => {
             &["unset=encoder.weights", "encoder.hidden=16", "encoder.layers=2", "encoder.positions=16"]
         }
+        "fine-tune" => {
+            &["encoder.type=bert", "encoder.hidden=16", "encoder.layers=2", "encoder.positions=16"]
+        }
         "plm-icd" => &[
             "unset=encoder.weights",
             "encoder.hidden=16",
@@ -79,7 +82,7 @@ fn every_neural_recipe_passes_the_conformance_kit() {
         .iter()
         .filter_map(|path| Some((path, network_config(path, from_scratch(stem(path)), false)?)))
         .collect();
-    assert_eq!(neural.len(), 17);
+    assert_eq!(neural.len(), 18);
     for (path, network_config) in neural.iter() {
         conform(network_config, &path.display().to_string());
     }
@@ -111,11 +114,14 @@ fn every_generator_passes_the_conformance_kit() {
 #[test]
 fn every_encoder_goes_with_every_head_whose_input_it_supplies() {
     let (catalog, base) = (clinlab_experiment::catalog(), &specs_in("experiments/quickstart.toml")[0]);
-    let mut refused = 0;
+    let (project, mut refused) = (Project::new(), 0);
+    project.write_modernbert();
+    let weights = format!("encoder.weights={}", project.path("modern").display());
     for encoder in catalog.components("encoder").into_iter().filter(|encoder| encoder.name != "named") {
         let small: &[&str] = match encoder.name {
             "residual-cnn" => &["encoder.windows=[2,3]", "encoder.filters=8"],
             "dense-cnn" => &["encoder.layers=2", "encoder.filters=16"],
+            "transformer" => &[&weights, "encoder.allow_spare_tokens=true"],
             name => from_scratch(name),
         };
         for head in catalog.components("head") {
@@ -128,8 +134,8 @@ fn every_encoder_goes_with_every_head_whose_input_it_supplies() {
             }
         }
     }
-    // The three language models, under the five heads that read titles.
-    assert_eq!(refused, 15);
+    // The four language models, under the five heads that read titles.
+    assert_eq!(refused, 20);
 }
 
 #[test]

@@ -38,11 +38,13 @@ fn assert_learns(project: &Project, arguments: &str) -> (Value, String) {
 #[test]
 fn every_encoder_learns_a_number() {
     let project = project(1.0);
+    project.write_modernbert();
     let catalog = clinlab_experiment::catalog();
     for encoder in catalog.components("encoder").into_iter().filter(|encoder| encoder.name != "named") {
         let sizes: &[&str] = match encoder.name {
             "residual-cnn" => &["encoder.windows=[2,3]", "encoder.filters=8"],
             "dense-cnn" => &["encoder.layers=2", "encoder.filters=16"],
+            "transformer" => &["encoder.weights=modern"],
             "gru" | "bigru" | "bilstm" => &["encoder.hidden=16"],
             name => from_scratch(name),
         };

@@ -61,12 +61,14 @@ fn a_configuration_that_does_not_fit_is_refused() {
     copy(&project);
     let saved: Value = serde_json::from_str(&project.read("copy/config.json")).unwrap();
     for (key, value, phrase) in [
-        ("vocab_size", json!(301), "the vocabulary has 300 tokens"),
+        ("vocab_size", json!(299), "the vocabulary has 300 tokens"),
+        ("vocab_size", json!(301), "word_embeddings.weight` as [300, 16]"),
         ("intermediate_size", json!(65), "`bert.encoder.layer.0.intermediate.dense.weight` as [64, 16]"),
         ("num_hidden_layers", json!(1), "has `encoder.layer.1`"),
         ("num_hidden_layers", json!(1_000_000_000), "`num_hidden_layers` is not from"),
         ("num_attention_heads", json!(0), "does not divide"),
-        ("max_position_embeddings", json!(u64::MAX), "position_embeddings.weight"),
+        ("max_position_embeddings", json!(u64::MAX), "is over 16 million"),
+        ("max_position_embeddings", json!(65), "position_embeddings.weight"),
         ("hidden_act", json!("swish"), "unknown variant `swish`"),
         ("model_type", json!("roberta"), "set `encoder.type = \"roberta\"`"),
         ("model_type", json!("gpt2"), "the model is a `gpt2`"),
@@ -99,8 +101,13 @@ fn a_bare_vocabulary_has_its_case_reported_and_saved() {
         }
     }
     project.write("copy/vocab.txt", pieces[..290].join("\n"));
-    project.clinlab(RUN).says(2, &["the vocabulary has 290 tokens", "has vectors for 300"]);
-    project.clinlab(&format!("{RUN} --set encoder.allow_spare_tokens=true")).json();
+    project.clinlab(RUN).json();
+    project.write("other/vocab.txt", pieces[..290].join("\n"));
+    let elsewhere = format!("{RUN} --set tokenizer.path=other");
+    project.clinlab(&elsewhere).says(2, &["the vocabulary has 290 tokens", "has vectors for 300"]);
+    project.clinlab(&format!("{elsewhere} --set encoder.allow_spare_tokens=true")).json();
+    project.write("copy/vocab.txt", pieces[..40].join("\n"));
+    project.clinlab(RUN).says(2, &["the vocabulary has 40 tokens"]);
 }
 
 #[test]
@@ -110,7 +117,11 @@ fn frozen_layers_stay_as_they_were() {
     let (_, run) = project.run("fine-tune.toml --set encoder.weights=copy --set encoder.frozen_layers=1");
     let before = tensors(&project, "copy");
     for (name, after) in tensors(&project, &format!("{run}/model")) {
-        assert_eq!(before[&name] == after, name.contains("embeddings") || name.contains("layer.0"), "{name}");
+        assert_eq!(
+            before.get(&name) == Some(&after),
+            name.contains("embeddings") || name.contains("layer.0"),
+            "{name}"
+        );
     }
     project.clinlab(&format!("{RUN} --set encoder.frozen_layers=3")).says(2, &["the model has 2 layers"]);
 }

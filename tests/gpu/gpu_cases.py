@@ -22,6 +22,7 @@ from harness import (
     run_spec,
     write_lines,
 )
+from invented_encoders import write_encoder
 
 # So large that the first weights' rounding is lost in the step.
 SGD: Settings = {"optimizer.type": "sgd", "optimizer.lr": 1024, "train.steps": 1, "train.clip_norm": 1e9}
@@ -67,6 +68,8 @@ class Case:
         write_lines(folder / "examples.jsonl", self.examples)
         titles = (f"{code}\tw{index} w{7 * index % 30} w3\n" for index, code in enumerate(CODES))
         (folder / "titles.txt").write_text("".join(titles))
+        if family := self.settings.get("encoder.weights"):
+            write_encoder(str(family), folder / str(family))
         data = {} if "data.type" in self.settings else FILES
         return Path(
             run_spec(folder, {**USUAL, **data, **self.settings, **settings}, "--device", device)["dir"]
@@ -177,12 +180,30 @@ RECIPES = {
         "plm-icd", "multilabel", {**TRANSFORMER, "encoder.length": 16, "head.attention": 6}
     ),
     "elmo": fine_tuning("elmo", "binary", ELMO),
+    "fine-tune": Case(
+        {
+            "extends": "models/fine-tune",
+            "task.type": "multilabel",
+            "encoder.weights": "modernbert",
+            "encoder.dropout": 0.1,
+        },
+        sentences("multilabel"),
+    ),
 }
 CASES = {
     **RECIPES,
     "pretraining bert": pretraining("masked-lm", {"encoder.type": "bert", **TRANSFORMER}),
     "pretraining roberta": pretraining("masked-lm", {"encoder.type": "roberta", **TRANSFORMER}),
     "pretraining elmo": pretraining("language-model", {"encoder.type": "elmo", **ELMO}),
+    "fine-tune, longformer": RECIPES["fine-tune"].varied({"encoder.weights": "longformer"}),
+    "fine-tune, lora, recomputed": RECIPES["fine-tune"].varied(
+        {
+            "encoder.weights": "longformer",
+            "lora.rank": 2,
+            "lora.dropout": 0.1,
+            "train.recompute_activations": True,
+        }
+    ),
     "laat, wide": RECIPES["laat"].varied({"encoder.hidden": 160}),
     "bigru, wide": RECIPES["bigru"].varied({"encoder.hidden": 131}),
     "laat, sampled negatives": RECIPES["laat"].varied({"negatives.hard": 0, "negatives.sampled": 1}),

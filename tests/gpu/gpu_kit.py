@@ -16,7 +16,7 @@ from gpu_cases import CASES
 from gpu_checks import reference
 
 TESTS = Path(__file__).absolute().parents[1]
-SCRIPTS = ["gpu", "gpu_cases", "gpu_checks", "harness", "mock_cuda", "step_time"]
+SCRIPTS = ["gpu", "gpu_cases", "gpu_checks", "harness", "invented_encoders", "mock_cuda", "step_time"]
 PEERS = ["torch_models", "torch_step", "torch_writer"]
 MOST_MIB = 55
 

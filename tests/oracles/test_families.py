@@ -118,6 +118,7 @@ def test_lora_gradients_equal_pefts_and_the_merged_model_gives_the_same_scores(
     models, notes, tmp_path, family, targets
 ):
     lora = {"lora.rank": 3, "lora.alpha": 5, "lora.targets": "attention" if family == "distilbert" else "all"}
+    rate = 32
     # B starts at zero, where A has no gradient, so the second step is the one compared.
     start, before, after = (
         fine_tune(
@@ -125,7 +126,7 @@ def test_lora_gradients_equal_pefts_and_the_merged_model_gives_the_same_scores(
             models[family],
             "multiclass",
             notes,
-            {**PLAIN_SGD, **lora, "optimizer.lr": 1, "train.steps": steps},
+            {**PLAIN_SGD, **lora, "optimizer.lr": 0.1, "optimizer.group_lr.lora": rate, "train.steps": steps},
         )
         / "model"
         for steps in range(3)
@@ -151,7 +152,7 @@ def test_lora_gradients_equal_pefts_and_the_merged_model_gives_the_same_scores(
     peft.set_peft_model_state_dict(adapted, dict(first))
     gradients = multiclass_gradients(adapted, before, notes)
     expected = {name.replace(".default", ""): gradient for name, gradient in gradients.items()}
-    assert gradient_error({name: first[name] - last[name] for name in first}, expected) < 1e-4
+    assert gradient_error({name: (first[name] - last[name]) / rate for name in first}, expected) < 1e-4
 
     with torch.no_grad():
         batch = load(hf.AutoTokenizer, str(before))(notes, padding=True, return_tensors="pt")
@@ -202,7 +203,15 @@ def test_local_attention_maps_match(models, notes, tmp_path, family):
     run = fine_tune(tmp_path, models[family], "multiclass", notes, {"train.steps": 0})
     (tmp_path / "note.txt").write_text(notes[5])
     [found] = clinlab(
-        "attention", run, tmp_path / "note.txt", "--head", "1:2", "--output", tmp_path / "map.svg"
+        "attention",
+        run,
+        tmp_path / "note.txt",
+        "--head",
+        "1:2",
+        "--tokens",
+        200,
+        "--output",
+        tmp_path / "map.svg",
     )
     model = load(
         hf.AutoModelForSequenceClassification, str(run / "model"), attn_implementation="eager"

@@ -35,7 +35,7 @@ def load(kind: Any, name: str, **options: object) -> Any:
 
 
 def save_random_model(family: str, folder: Path, shard_size: str = "1GB", **changes: object) -> str:
-    """A masked-LM model with spare token vectors. Its norms and biases are random too, so that each matters."""
+    """A masked-LM model with spare token vectors. Its norms and biases are random, so that each matters."""
     source, sizes = FAMILIES[family]
     tokenizer = load(hf.AutoTokenizer, source)
     keys = {"vocab_size": len(tokenizer) + 7, "pad_token_id": tokenizer.pad_token_id, **sizes, **changes}

@@ -249,7 +249,9 @@ impl ConformanceCase<'_> {
         let fits = |note: &&[u32]| {
             let positions = self.network.backbone.positions(note);
             let states = self.network.encode(&Pass::predicting(&self.weights), &[note]);
-            positions.len() == states.spans.rows()
+            // A transformer whose head reads only its summary need not give every state.
+            let is_summarized = states.summary.is_some() && self.network.backbone.attention_heads().is_some();
+            (is_summarized || positions.len() == states.spans.rows())
                 && positions.iter().map(|tokens| tokens.end).max() == Some(note.len())
         };
         require(self.short_documents().iter().all(fits), "its encoder's `positions` do not match its states")

@@ -5,8 +5,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::BackboneConfig;
-
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum LoraTargets {
@@ -37,10 +35,10 @@ pub struct LoraConfig {
 }
 
 impl LoraConfig {
-    /// Takes the table from `spec`, if it is there. `backbone` is the encoder, if that is a language model.
-    pub fn assemble(spec: &mut Spec, backbone: Option<&dyn BackboneConfig>) -> Option<Self> {
+    /// Takes the table from `spec`, if it is there. The encoder must take adapters.
+    pub fn assemble(spec: &mut Spec, takes_adapters: bool) -> Option<Self> {
         let lora = spec.optional("lora")?;
-        if !backbone.is_some_and(|backbone| backbone.takes_adapters() && backbone.weights().is_some()) {
+        if !takes_adapters {
             let help = "choose a `transformer` encoder with `weights`, or write `unset = \"lora\"`";
             spec.report(Problem::new("lora", "adapters need a pretrained transformer", help));
         }

@@ -8,8 +8,8 @@ use clinlab_runs::Array;
 use clinlab_spec::{Problem, Result, Spec};
 
 use crate::{
-    BackboneInput, Embedding, Encoder, EncoderInput, Head, HeadInput, Labels, LoraConfig, Network, Padding,
-    Purpose, VocabularyInfo,
+    BackboneConfig, BackboneInput, Embedding, Encoder, EncoderInput, Head, HeadInput, Labels, LoraConfig,
+    Network, Padding, Purpose, VocabularyInfo,
     embeddings::{declare_table, stored_with_table},
     network::EmbeddingBackbone,
     padding::Filled,
@@ -42,7 +42,9 @@ impl NetworkConfig {
         let embedding =
             if has_own_vectors { Some(None) } else { spec.component_or::<dyn Embedding>("random").map(Some) };
         let head = spec.component::<dyn Head>();
-        let lora = encoder.as_ref().and_then(|encoder| LoraConfig::assemble(spec, encoder.backbone()));
+        let lora = encoder.as_ref().and_then(|encoder| {
+            LoraConfig::assemble(spec, encoder.backbone().is_some_and(BackboneConfig::takes_adapters))
+        });
 
         if let Some(problem) =
             head.as_ref().zip(encoder.as_deref()).and_then(|(head, encoder)| head.validate(encoder))

@@ -37,7 +37,12 @@ impl Language<'_> {
         let form = self.backbone.saved_as(false).ok_or_else(not_a_transformer)?;
         self.vocabulary.save(folder)?;
         self.backbone.save(self.weights, None, folder)?;
-        Ok(Exported { form, lacks_head: false, differences: Vec::new() })
+        let pooling = "the model pools its tokens' states into one vector, and transformers gives the states";
+        Ok(Exported {
+            form,
+            lacks_head: false,
+            differences: Vec::from_iter((form == SavedAs::Encoder).then(|| pooling.into())),
+        })
     }
 }
 

@@ -61,7 +61,7 @@ pub struct TrainConfig {
     /// for its dropout. Unset, a batch is computed at once.
     #[schemars(range(min = 1))]
     pub batch_tokens: Option<usize>,
-    /// Whether a transformer computes most activations again in the backward pass, and so holds a quarter of the memory.
+    /// Whether a transformer computes most activations again in the backward pass, and so keeps a quarter of them.
     /// The result is the same. Unset, the CPU does so for a batch whose activations would take over 2 GiB.
     #[schemars(extend("x-evaluation-only" = true))]
     pub recompute_activations: Option<bool>,

@@ -3,7 +3,7 @@
 use std::{
     env, fmt,
     fs::{self, File},
-    io::Write,
+    io::{ErrorKind, Write},
     path::Path,
     thread,
     time::{Duration, Instant},
@@ -26,6 +26,18 @@ const MOST_REDIRECTS: usize = 10;
 const FIRST_WAIT: Duration = Duration::from_millis(250);
 /// A server that asks for a longer wait is given up on.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
+
+const DROPPED: &str = "the connection was dropped";
+
+fn was_dropped(error: &ureq::Error) -> bool {
+    let kinds = [
+        ErrorKind::UnexpectedEof,
+        ErrorKind::ConnectionReset,
+        ErrorKind::ConnectionAborted,
+        ErrorKind::BrokenPipe,
+    ];
+    matches!(error, ureq::Error::Io(cause) if kinds.contains(&cause.kind()))
+}
 
 fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
@@ -87,7 +99,8 @@ impl<'a> Client<'a> {
     }
 
     /// Follows redirects. The token goes only to the Hub itself, and not to the store that it sends large files from.
-    fn follow(&self, path: &str, first_byte: u64) -> Result<Response<Body>> {
+    /// Gives nothing if a connection was made and then dropped.
+    fn follow(&self, path: &str, first_byte: u64) -> Result<Option<Response<Body>>> {
         if let Some(switch) =
             ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"].into_iter().find(|name| is_switched_on(name))
         {
@@ -106,25 +119,36 @@ impl<'a> Client<'a> {
             if first_byte > 0 {
                 request = request.header("Range", format!("bytes={first_byte}-"));
             }
-            let response = request.call().map_err(|cause| self.failure(cause))?;
+            let response = match request.call() {
+                Err(cause) if was_dropped(&cause) => return Ok(None),
+                response => response.map_err(|cause| self.failure(cause))?,
+            };
             url = match header(&response, "location").filter(|_| response.status().is_redirection()) {
                 Some(place) if place.starts_with('/') => origin(&url).unwrap_or_default() + place,
                 Some(place) => place.into(),
-                None => return Ok(response),
+                None => return Ok(Some(response)),
             };
         }
         Err(self.failure("it is redirected again and again"))
     }
 
-    /// A successful response, or 416 if the file has no `first_byte`. A busy server is asked again.
+    /// A successful response, or 416 if the file has no `first_byte`. A busy or unsteady server is asked again.
     fn get(&self, path: &str, first_byte: u64) -> Result<Response<Body>> {
         let mut retries = 0;
         loop {
-            let response = self.follow(path, first_byte)?;
+            let backoff = FIRST_WAIT * (2 << retries);
+            retries += 1;
+            let Some(response) = self.follow(path, first_byte)? else {
+                if retries > MOST_RETRIES {
+                    return Err(self.failure(DROPPED));
+                }
+                self.wait(backoff, DROPPED)?;
+                continue;
+            };
             let (status, model) = (response.status().as_u16(), self.model);
             let cause = format!("the Hugging Face Hub answers {status}");
             let asked = header(&response, "retry-after").and_then(|seconds| seconds.trim().parse().ok());
-            let wait = asked.map_or(FIRST_WAIT * (2 << retries), Duration::from_secs);
+            let wait = asked.map_or(backoff, Duration::from_secs);
             match status {
                 200 | 206 => return Ok(response),
                 416 if first_byte > 0 => return Ok(response),
@@ -135,12 +159,11 @@ impl<'a> Client<'a> {
                     ))
                     .help("correct the name or the path; a gated model needs HF_TOKEN, or `hf auth login`"));
                 }
-                429 | 500 | 502..=504 if retries < MOST_RETRIES && wait <= LONGEST_WAIT => {
+                429 | 500 | 502..=504 if retries <= MOST_RETRIES && wait <= LONGEST_WAIT => {
                     self.wait(wait, &cause)?
                 }
                 _ => return Err(self.failure(cause)),
             }
-            retries += 1;
         }
     }
 

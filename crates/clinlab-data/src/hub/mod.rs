@@ -6,6 +6,7 @@ mod files;
 
 use std::{
     fs::{self, File},
+    io,
     path::{Path, PathBuf},
 };
 
@@ -42,7 +43,10 @@ pub fn fetch_model(
     // Two processes must not append to one download.
     let lock_path = target.with_added_extension("lock");
     let lock = File::create(&lock_path).writing(&lock_path)?;
-    lock.lock().writing(&lock_path)?;
+    // Some cluster file systems have no locks.
+    lock.lock()
+        .or_else(|cause| if cause.kind() == io::ErrorKind::Unsupported { Ok(()) } else { Err(cause) })
+        .writing(&lock_path)?;
     if target.exists() {
         return Ok(());
     }

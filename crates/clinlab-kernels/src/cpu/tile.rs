@@ -41,6 +41,14 @@ pub(crate) struct Strided<'a> {
     pub across: usize,
 }
 
+impl Strided<'_> {
+    /// The part that starts at this row and column.
+    #[inline(always)]
+    fn starting_at(self, row: usize, column: usize) -> Self {
+        Self { values: &self.values[row * self.down + column * self.across..], ..self }
+    }
+}
+
 /// `left[rows, depth] · panel[depth, panel_width]`. Each value is summed in the order of `depth`, whatever the tile.
 #[derive(Clone, Copy)]
 pub(crate) struct PanelProduct<'a> {
@@ -65,10 +73,7 @@ impl PanelProduct<'_> {
     pub fn store<S: Simd>(self, simd: S, output: &mut [f32], stride: usize, store: Store) {
         let mut first = 0;
         while first < self.rows {
-            let part = Self {
-                left: Strided { values: &self.left.values[first * self.left.down..], ..self.left },
-                ..self
-            };
+            let part = Self { left: self.left.starting_at(first, 0), ..self };
             let output = &mut output[first * stride..];
             first += match (self.rows - first).min(tile_rows::<S>()) {
                 12 => part.tile::<S, 12>(simd, output, stride, store),

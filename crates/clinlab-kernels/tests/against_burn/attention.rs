@@ -110,6 +110,17 @@ fn self_attention_agrees_with_a_padded_batch_and_drops_the_same_weights() {
 }
 
 #[test]
+fn self_attention_over_several_blocks_of_a_gpus_queries_agrees_too() {
+    let (spans, pattern) = (Spans::new([2060]), AttentionPattern::Full);
+    let attention = SelfAttention { heads: 1, spans, dropout: (0.2, 7), pattern, precision: F32 };
+    assert_agree(
+        &[[2060, 3 * 2]],
+        |x| attention.apply(x[0].clone() * 4.0),
+        |x| attention.apply_padded(x[0].clone() * 4.0),
+    );
+}
+
+#[test]
 fn rotary_embeddings_match_their_formula() {
     let spans = Spans::new([5, 1, 70]);
     let rotary = |x: &Matrix| Rotary::new(&spans, 6, 100.0, &x.device().without_autodiff());

@@ -2,12 +2,14 @@
 
 use std::borrow::Borrow;
 
+use burn::tensor::Device;
 use clinlab_kernels::to_values;
 use clinlab_models::{Network, Subset};
 use clinlab_nn::{Pass, Weights};
 use clinlab_runs::{Observer, Phase};
 use clinlab_spec::Result;
 use clinlab_train::limited_batches;
+use rayon::prelude::*;
 
 /// A network, owned or borrowed, with the weights to predict with.
 pub struct TrainedNetwork<N> {
@@ -19,27 +21,34 @@ pub struct TrainedNetwork<N> {
     pub(super) keeps_order: bool,
 }
 
-impl<N: Borrow<Network>> TrainedNetwork<N> {
+impl<N: Borrow<Network> + Sync> TrainedNetwork<N> {
     /// The head's outputs for each document.
     pub fn logits(&self, documents: &[Vec<u32>], observer: &dyn Observer) -> Result<Vec<Vec<f64>>> {
-        let pass = Pass::predicting(&self.weights);
         let mut order: Vec<usize> = (0..documents.len()).collect();
         if !self.keeps_order {
             // Notes of like length share a batch, since a recurrence lasts as long as its longest.
             order.sort_by_key(|&document| documents[document].len());
         }
+        let most_tokens = self.batch_tokens.filter(|_| !self.keeps_order);
+        let batches =
+            limited_batches(&order, self.batch_size, most_tokens, |document| documents[document].len());
+        // A second batch keeps the threads busy between the first one's operations. Its memory must have a limit.
+        let at_once = if most_tokens.is_some() && *self.weights.device() == Device::flex() { 2 } else { 1 };
+        let score = |batch: &&[usize]| {
+            let tokens: Vec<_> = batch.iter().map(|&document| &documents[document][..]).collect();
+            to_values(
+                &self.network.borrow().forward(&Pass::predicting(&self.weights), &tokens, Subset::All).labels,
+            )
+        };
         let mut rows = vec![Vec::new(); documents.len()];
         let phase = Phase::begin(observer, "scoring", "texts", documents.len());
-        let most_tokens = self.batch_tokens.filter(|_| !self.keeps_order);
-        for batch in
-            limited_batches(&order, self.batch_size, most_tokens, |document| documents[document].len())
-        {
-            let tokens: Vec<_> = batch.iter().map(|&document| &documents[document][..]).collect();
-            let logits = to_values(&self.network.borrow().forward(&pass, &tokens, Subset::All).labels);
-            for (&document, logits) in batch.iter().zip(logits.chunks(logits.len() / batch.len())) {
-                rows[document] = logits.iter().map(|&logit| logit.into()).collect();
+        for group in batches.chunks(at_once) {
+            for (batch, logits) in group.iter().zip(group.par_iter().map(score).collect::<Vec<_>>()) {
+                for (&document, logits) in batch.iter().zip(logits.chunks(logits.len() / batch.len())) {
+                    rows[document] = logits.iter().map(|&logit| logit.into()).collect();
+                }
+                phase.advance(batch.len())?;
             }
-            phase.advance(batch.len())?;
         }
         Ok(rows)
     }

@@ -46,7 +46,7 @@ impl PretrainingPipeline {
         Some(Box::new(Self {
             tokenizer: tokenizer_for(spec, encoder.backbone())?,
             method,
-            lora: LoraConfig::assemble(spec, encoder.backbone()),
+            lora: LoraConfig::assemble(spec, encoder.backbone().is_some_and(BackboneConfig::takes_adapters)),
             encoder,
             trainer: trainer?,
         }))

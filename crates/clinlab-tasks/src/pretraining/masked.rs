@@ -24,7 +24,7 @@ const MOST_DRAWS: u64 = 32;
 /// With more pairs than this, one answer alone is no chance.
 const FEW_PAIRS: usize = 64;
 
-/// Pretrains a `bert` or `roberta` encoder to fill in hidden tokens, and to tell whether one passage follows another.
+/// Pretrains a transformer to fill in hidden tokens, and a `bert` also to tell whether one passage follows another.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct MaskedLm {

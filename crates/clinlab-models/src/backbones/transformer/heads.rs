@@ -7,7 +7,7 @@ use clinlab_spec::{Error, Result};
 use super::{
     architecture::{ActivationFunction, Architecture, ClassifierInput, ClassifierTransform, TransformLayout},
     linear::{Linear, LinearOptions},
-    sentence::SentencePooling,
+    sentence::TokenPooling,
 };
 use crate::{
     Pretraining, Purpose, States, Summary,
@@ -66,7 +66,7 @@ impl MaskedLmHead {
 
 /// How a sequence's states become its summary.
 pub struct Summarizer {
-    pooling: SentencePooling,
+    pooling: TokenPooling,
     input_dropout: f64,
     transform: Option<Transform>,
     output_dropout: f64,
@@ -74,7 +74,7 @@ pub struct Summarizer {
 
 impl Summarizer {
     pub fn reads_only_the_first_token(&self) -> bool {
-        self.pooling == SentencePooling::Cls
+        self.pooling == TokenPooling::Cls
     }
 
     pub fn forward(&self, pass: &Pass, states: &States) -> Matrix {
@@ -106,13 +106,13 @@ pub struct HeadPlan {
     pooler: Presence,
     next_sentence: Presence,
     /// Known if the purpose is [`Summary::Sentence`].
-    sentence_pooling: Option<SentencePooling>,
+    sentence_pooling: Option<TokenPooling>,
 }
 
 /// What decides a [`HeadPlan`], beside the model.
 pub struct HeadRequest {
     pub purpose: Purpose,
-    pub sentence_pooling: Option<SentencePooling>,
+    pub sentence_pooling: Option<TokenPooling>,
     /// What to do if the checkpoint lacks a pretraining head, or a pooler that the spec asks for by name.
     pub if_missing: IfMissing,
     /// Whether the pretrained weights are frozen.
@@ -208,7 +208,7 @@ impl Heads {
         };
         let classifier = &model.classifier;
         let first = Summarizer {
-            pooling: SentencePooling::Cls,
+            pooling: TokenPooling::Cls,
             input_dropout: 0.0,
             transform: None,
             output_dropout: 0.0,
@@ -223,8 +223,8 @@ impl Heads {
             }
             Summary::Classifier => Summarizer {
                 pooling: match classifier.input {
-                    ClassifierInput::FirstToken => SentencePooling::Cls,
-                    ClassifierInput::Mean => SentencePooling::Mean,
+                    ClassifierInput::FirstToken => TokenPooling::Cls,
+                    ClassifierInput::Mean => TokenPooling::Mean,
                 },
                 input_dropout: classifier.input_dropout,
                 transform: match classifier.transform {

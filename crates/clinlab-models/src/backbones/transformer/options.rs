@@ -13,7 +13,7 @@ use super::{
     config_file::ConfigFile,
     heads::{HeadPlan, HeadRequest},
     model::{Transformer, Usage},
-    sentence::{SentencePooling, record_modules},
+    sentence::{TokenPooling, record_modules},
     sizes::BertSizes,
 };
 use crate::{
@@ -48,7 +48,7 @@ struct SharedOptions {
     mark_ends_only: bool,
     /// Whether a pooler or pretraining head that `weights` lack starts at random, instead of being an error.
     allow_new_heads: bool,
-    /// Whether `weights` may have more token vectors than a tokenizer from elsewhere has tokens.
+    /// Whether `weights` may have more token vectors than the tokenizer has tokens, beyond the usual padding for its own.
     allow_spare_tokens: bool,
 }
 
@@ -89,7 +89,7 @@ impl SharedOptions {
         let (folder, mut checkpoint) = pretrained.unzip();
         let summary = if let Purpose::States(summary) = input.purpose { summary } else { None };
         let sentence_pooling = (summary == Some(Summary::Sentence))
-            .then(|| SentencePooling::of(&config, folder.unwrap_or(Path::new("a model from scratch"))));
+            .then(|| TokenPooling::of(&config, folder.unwrap_or(Path::new("a model from scratch"))));
         let lora = input.lora.filter(|_| input.stored.is_none());
         let request = HeadRequest {
             purpose: input.purpose,
@@ -117,11 +117,12 @@ impl SharedOptions {
         }))
     }
 
-    /// Many models pad their table of token vectors. With a tokenizer from elsewhere, spare rows suggest a wrong one.
+    /// Many models pad their table of token vectors. Far more spare rows, or any beside a tokenizer from elsewhere,
+    /// suggest a wrong or truncated vocabulary.
     fn check_tokens(&self, input: BackboneInput, rows: usize, folder: &Path) -> Result<()> {
         let tokens = input.vocabulary_info.size;
-        let allows_spare =
-            self.allow_spare_tokens || input.vocabulary_info.is_models_own || input.stored.is_some();
+        let is_padded = input.vocabulary_info.is_models_own && rows <= tokens + (rows / 10).max(256);
+        let allows_spare = self.allow_spare_tokens || is_padded || input.stored.is_some();
         if tokens == rows || (tokens < rows && allows_spare) {
             return Ok(());
         }
@@ -268,7 +269,7 @@ impl BackboneConfig for BertConfig {
     }
 
     fn takes_adapters(&self) -> bool {
-        true
+        self.options.weights.is_some()
     }
 
     fn build(&self, input: BackboneInput, builder: &mut Builder) -> Result<Box<dyn Backbone>> {
@@ -313,7 +314,7 @@ impl BackboneConfig for RobertaConfig {
     }
 
     fn takes_adapters(&self) -> bool {
-        true
+        self.options.weights.is_some()
     }
 
     fn build(&self, input: BackboneInput, builder: &mut Builder) -> Result<Box<dyn Backbone>> {

@@ -6,7 +6,7 @@ use clinlab_kernels::{Matrix, gather, matrix};
 use clinlab_nn::Pass;
 use clinlab_spec::{AtPath, Error, Result};
 use clinlab_table::read_whole;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::config_file::{ConfigFile, FILE};
@@ -16,9 +16,10 @@ const MODULES: &str = "modules.json";
 /// The key under which a saved `config.json` lists what the original's modules do.
 const SAVED_KEY: &str = "sentence_transformers_pooling";
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// How the states of a sequence's tokens become one vector.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum SentencePooling {
+pub enum TokenPooling {
     #[serde(alias = "cls_token")]
     Cls,
     #[serde(alias = "mean_tokens")]
@@ -29,7 +30,7 @@ pub enum SentencePooling {
     MeanSqrtLenTokens,
 }
 
-impl SentencePooling {
+impl TokenPooling {
     pub fn apply(self, pass: &Pass, states: States) -> Matrix {
         match self {
             Self::Cls => gather(states.values, states.spans.first_rows()),

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::notes::{ReadFlags, STDIN};
 use crate::{console::Console, hardware::Hardware};
 
-/// Draw what one attention head of a BERT or RoBERTa looks at in a note
+/// Draw what one attention head of a transformer looks at in a note
 #[derive(Args)]
 pub struct AttentionCommand {
     /// A run's folder, or a copy of its model/

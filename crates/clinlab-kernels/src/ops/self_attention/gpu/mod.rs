@@ -19,6 +19,8 @@ use crate::{
 
 /// The tensor cores' fast routines want sizes that are multiples of this.
 const ALIGNMENT: usize = 8;
+/// The most queries of a head in one block. More would not make the products faster.
+const MOST_QUERIES: usize = 2048;
 
 /// One call's sizes and masks, which its two passes share.
 struct Plan {
@@ -68,7 +70,7 @@ impl Plan {
     fn query_blocks(&self, keys: View, values: View) -> impl Iterator<Item = (Range<usize>, Attention)> {
         let size =
             GPU_BLOCK.div_ceil(self.layout.count() * self.layout.positions).next_multiple_of(ALIGNMENT);
-        blocks(self.query_count, size).map(move |queries| {
+        blocks(self.query_count, size.min(MOST_QUERIES)).map(move |queries| {
             let softmax = MaskedSoftmax { first_query: queries.start, ..self.softmax.clone() };
             (
                 queries,
