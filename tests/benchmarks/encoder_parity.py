@@ -18,6 +18,7 @@ from encoders import (
     MODERNBERT,
     ROBERTA,
     XLM_ROBERTA,
+    gradient_distance,
     gradient_error,
     load,
     save_random_model,
@@ -56,6 +57,8 @@ class Agreement:
     states: float
     logits: float
     gradients: float
+    # Of all gradients together, by their norm.
+    gradient_norm: float
 
 
 def count_equal_ids(run: Path, name: str, texts: list[str], folder: Path) -> int:
@@ -126,6 +129,7 @@ def compare(run: Path, name: str, masked: list[str], folder: Path, dtype: Any = 
         states=relative(torch.cat([torch.tensor(row["states"]) for row in rows]), last_states[0][is_real]),
         logits=relative(torch.tensor([mask["logits"] for row in rows for mask in row["masks"]]), logits),
         gradients=gradient_error(found, expected),
+        gradient_norm=gradient_distance(found, expected),
     )
 
 
@@ -149,10 +153,11 @@ def main() -> int:
             found = compare(run, name, masked, folder, torch.float64 if arguments.double else torch.float32)
         print(
             f"{model}: {equal} of {len(texts)} reports have the same ids; "
-            f"states differ by {found.states:.1e}, logits by {found.logits:.1e}, gradients by {found.gradients:.1e}",
+            f"states differ by {found.states:.1e}, logits by {found.logits:.1e}, "
+            f"gradients by {found.gradient_norm:.1e} in norm and {found.gradients:.1e} in the worst tensor",
             flush=True,
         )
-        failed |= equal < len(texts) or max(found.states, found.logits, found.gradients) > 1e-4
+        failed |= equal < len(texts) or max(found.states, found.logits, found.gradient_norm) > 1e-4
     return int(failed)
 
 

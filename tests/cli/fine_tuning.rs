@@ -93,12 +93,13 @@ fn a_model_that_cannot_be_read_is_refused_with_its_cause() {
         .says(2, &["encoder.type = \"transformer\""]);
 
     for (from, to, cause) in [
-        ("\"modernbert\"", "\"deberta-v2\"", "`deberta-v2`, which is not supported"),
+        ("\"modernbert\"", "\"deberta-v2\"", "`distilbert`, `modernbert`, `longformer` or `megatron-bert`"),
+        ("\"local_attention\":8", "\"local_attention\":null", "`local_attention`: invalid type"),
         ("\"num_attention_heads\":2", "\"num_attention_heads\":0", "does not divide the width"),
         ("\"local_attention\":8", "\"rope_scaling\":{\"rope_type\":\"yarn\"}", "scaled by `yarn`"),
     ] {
         project.write("modern/config.json", config.replace(from, to));
-        project.clinlab("check modern.toml").says(2, &[cause, "distilbert", "megatron-bert"]);
+        project.clinlab("check modern.toml").says(2, &[cause]);
     }
     project.write("modern/config.json", config);
 
@@ -119,8 +120,10 @@ fn export_says_what_transformers_would_do_otherwise_and_overwrites_nothing() {
     done.says(0, &["over 48 tokens in windows", "each chunk", "from a score of", "\"caml\" cleaning"]);
     assert_eq!(done.json()["class"], "AutoModelForSequenceClassification");
     assert_eq!(project.read_json("out/config.json")["problem_type"], "multi_label_classification");
+    assert!(project.read("out/README.md").contains("from a score of"));
     project.clinlab(&format!("export {run} --output out")).says(2, &["is no empty folder"]);
 
+    fs::create_dir(project.path("encoder")).unwrap();
     let pooled = project.clinlab("run modern.toml --set head.pooling=max");
     pooled.says(0, &["has a random head"]);
     let done =

@@ -59,12 +59,13 @@ fn a_name_is_pinned_fetched_once_and_then_needs_no_network() {
 }
 
 /// The files of [`Project::write_modernbert`].
-const SHARDED: [&str; 5] = [
+const SHARDED: [&str; 6] = [
     "config.json",
     "model.safetensors.index.json",
     "model-0.safetensors",
     "model-1.safetensors",
     "tokenizer.json",
+    "tokenizer_config.json",
 ];
 
 /// Each request's path, with its `Authorization` and `Range` headers.
@@ -109,6 +110,7 @@ fn mock_hub(
 fn modern_project() -> Project {
     let project = Project::new();
     project.write_modernbert();
+    project.write("modern/tokenizer_config.json", r#"{ "do_lower_case": false }"#);
     project
 }
 
@@ -146,7 +148,7 @@ fn a_busy_hub_is_asked_again_after_the_time_that_it_names() {
     let (hub, _) = mock_hub(&project, move |_, usual| refusals.pop().map_or(usual, empty));
     let started = Instant::now();
     fine_tune(&project, "lab/modern", &[("HF_ENDPOINT", &hub)])
-        .says(0, &["429; trying again in 2s", "answers 503", "the connection was dropped"]);
+        .says(0, &["429; trying again in 2 s", "answers 503", "the connection was dropped"]);
     assert!(started.elapsed() > Duration::from_secs(2));
 
     let (hub, log) = mock_hub(&project, |_, _| empty("429 Too Many Requests\r\nRetry-After: 0"));
@@ -195,22 +197,31 @@ fn a_model_in_hugging_faces_cache_needs_no_network() {
     }
     project.write(cache.join("refs/main"), COMMIT);
     let (hub, log) = mock_hub(&project, |_, usual| usual);
-    let pinned = format!("lab/modern@{COMMIT}");
+    let (pinned, (unwilling, _)) = (format!("lab/modern@{COMMIT}"), mock_hub(&project, |_, _| empty("")));
     for (name, switch) in [
         ("lab/modern", ("HF_HUB_OFFLINE", "ON")),
         ("lab/modern", ("TRANSFORMERS_OFFLINE", "1")),
-        (&pinned, ("HF_HUB_OFFLINE", "0")),
+        (&pinned, ("HF_ENDPOINT", &unwilling)),
     ] {
         fine_tune(&project, name, &[("HF_ENDPOINT", &hub), switch]).says(0, &["from the Hugging Face cache"]);
         fs::remove_dir_all(project.path("models")).unwrap();
     }
     assert!(log.lock().unwrap().is_empty());
 
-    // What the cache lacks is downloaded, and added to it.
-    fs::remove_file(cache.join("snapshots").join(COMMIT).join(SHARDED[3])).unwrap();
+    // What the cache lacks is downloaded and added to it, even if the model would load without that.
+    let settings = cache.join("snapshots").join(COMMIT).join("tokenizer_config.json");
+    fs::remove_file(&settings).unwrap();
+    let (failing, _) =
+        mock_hub(
+            &project,
+            |path, usual| if path.starts_with("/api/") { usual } else { empty("400 Bad Request") },
+        );
+    fine_tune(&project, &pinned, &[("HF_ENDPOINT", &failing)]).says(1, &["answers 400"]);
+    fine_tune(&project, &pinned, &[("HF_HUB_OFFLINE", "1")]).says(1, &["HF_HUB_OFFLINE is set"]);
     fine_tune(&project, &pinned, &[("HF_ENDPOINT", &hub)]).json();
+    assert!(project.path(format!("models/lab--modern@{COMMIT}/tokenizer_config.json")).exists());
     assert_eq!(log.lock().unwrap().iter().filter(|it| it[0].contains("/resolve/")).count(), 1);
-    assert!(cache.join("snapshots").join(COMMIT).join(SHARDED[3]).exists());
+    assert!(settings.exists());
 }
 
 #[test]

@@ -83,7 +83,15 @@ def test_ids_states_and_masked_lm_gradients_match(models, texts, tmp_path, famil
         ("bert", {"tie_word_embeddings": False}),
         ("modernbert", {"tie_word_embeddings": False, "hidden_activation": "gelu_pytorch_tanh"}),
         ("modernbert", {"norm_bias": True, "attention_bias": True, "mlp_bias": True, "decoder_bias": False}),
-        ("modernbert", {"global_attn_every_n_layers": 2, "global_rope_theta": 50.0, "local_rope_theta": 7.0}),
+        (
+            "modernbert",
+            {
+                "hidden_activation": "silu",
+                "global_attn_every_n_layers": 2,
+                "global_rope_theta": 50.0,
+                "local_rope_theta": 7.0,
+            },
+        ),
     ],
 )
 def test_sharded_models_with_other_options_match(texts, tmp_path, family, changes):

@@ -49,6 +49,12 @@ def save_random_model(family: str, folder: Path, shard_size: str = "1GB", **chan
     return str(folder)
 
 
+def gradient_distance(found: dict[str, torch.Tensor], expected: dict[str, torch.Tensor]) -> float:
+    """The norm of the error in all gradients together, relative to their norm."""
+    errors = [(found[name] - gradient).norm() for name, gradient in expected.items()]
+    return float(torch.stack(errors).norm() / torch.stack([it.norm() for it in expected.values()]).norm())
+
+
 def gradient_error(found: dict[str, torch.Tensor], expected: dict[str, torch.Tensor]) -> float:
     """The worst error in a tensor, relative to its largest value.
 

@@ -63,7 +63,7 @@ pub fn export_network(
         format!("the model reads the first {kept} tokens of a note, so pass `truncation=True`")
     } else {
         format!(
-            "the model reads a note of over {length} tokens in windows, and transformers reads only the first"
+            "the model reads a note of over {length} tokens in windows, which transformers cannot; with `truncation=True` it reads the first"
         )
     };
     let words =

@@ -7,7 +7,7 @@ use std::{
 
 use clinlab_spec::{HubModel, user_cache_folder};
 
-use super::files::{CONFIGS, MODULES, TOKENIZERS, WEIGHTS, listed_files};
+use super::files::{CONFIGS, TOKENIZERS, WEIGHTS, listed_files};
 
 /// The path in an environment variable, with `~` for the home folder.
 pub fn path_variable(name: &str) -> Option<PathBuf> {
@@ -69,11 +69,6 @@ impl HubCache {
         let listed = listed_files(&self.snapshot(), weights);
         [first_of(&CONFIGS), first_of(&TOKENIZERS), weights].iter().all(Option::is_some)
             && listed.is_ok_and(|names| names.iter().all(|name| self.file(name).is_some()))
-    }
-
-    /// transformers caches a sentence-transformers model without the files that say how it pools.
-    pub fn lacks_sentence_modules(&self) -> bool {
-        self.model.name.starts_with("sentence-transformers/") && self.file(MODULES).is_none()
     }
 
     /// Adds a file, so that transformers need not download it again. A cache that is read-only or on another file

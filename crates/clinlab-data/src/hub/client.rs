@@ -27,6 +27,7 @@ const FIRST_WAIT: Duration = Duration::from_millis(250);
 /// A server that asks for a longer wait is given up on.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
+const OPTIONAL_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const DROPPED: &str = "the connection was dropped";
 
 fn was_dropped(error: &ureq::Error) -> bool {
@@ -86,11 +87,13 @@ struct Sibling {
 pub struct Client<'a> {
     model: &'a HubModel,
     observer: &'a dyn Observer,
+    /// Whether the cache can stand in for the Hub, so that a request is soon given up and never repeated.
+    is_optional: bool,
 }
 
 impl<'a> Client<'a> {
     pub fn new(model: &'a HubModel, observer: &'a dyn Observer) -> Self {
-        Self { model, observer }
+        Self { model, observer, is_optional: false }
     }
 
     pub fn failure(&self, cause: impl fmt::Display) -> Error {
@@ -104,15 +107,21 @@ impl<'a> Client<'a> {
         if let Some(switch) =
             ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"].into_iter().find(|name| is_switched_on(name))
         {
-            return Err(
-                self.failure(format_args!("{switch} is set, and the Hugging Face cache does not have it"))
-            );
+            return Err(self.failure(format_args!(
+                "{switch} is set, and the Hugging Face cache does not have all of it"
+            )));
         }
         let hub = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
         let mut url = format!("{}/{path}", hub.trim_end_matches('/'));
         for _ in 0..MOST_REDIRECTS {
-            let mut request =
-                agent(&url).get(&url).config().max_redirects(0).http_status_as_error(false).build();
+            let timeout = self.is_optional.then_some(OPTIONAL_REQUEST_TIMEOUT);
+            let mut request = agent(&url)
+                .get(&url)
+                .config()
+                .timeout_global(timeout)
+                .max_redirects(0)
+                .http_status_as_error(false)
+                .build();
             if let Some(token) = token().filter(|_| origin(&url) == origin(&hub)) {
                 request = request.header("Authorization", format!("Bearer {token}"));
             }
@@ -134,7 +143,7 @@ impl<'a> Client<'a> {
 
     /// A successful response, or 416 if the file has no `first_byte`. A busy or unsteady server is asked again.
     fn get(&self, path: &str, first_byte: u64) -> Result<Response<Body>> {
-        let mut retries = 0;
+        let mut retries = if self.is_optional { MOST_RETRIES } else { 0 };
         loop {
             let backoff = FIRST_WAIT * (2 << retries);
             retries += 1;
@@ -168,7 +177,7 @@ impl<'a> Client<'a> {
     }
 
     fn wait(&self, time: Duration, cause: &str) -> Result<()> {
-        self.observer.report(Report::Notice(&format!("{cause}; trying again in {time:.0?}")));
+        self.observer.report(Report::Notice(&format!("{cause}; trying again in {} s", time.as_secs_f32())));
         let end = Instant::now() + time;
         while Instant::now() < end {
             self.observer.check_interrupted()?;
@@ -183,6 +192,10 @@ impl<'a> Client<'a> {
         let text = self.get(&path, 0)?.body_mut().read_to_string().map_err(|cause| self.failure(cause))?;
         let ModelInfo { sha, siblings } = serde_json::from_str(&text).map_err(|cause| self.failure(cause))?;
         Ok(Listing { commit: sha, files: siblings.into_iter().map(|file| file.rfilename).collect() })
+    }
+
+    pub fn listing_if_reachable(&self) -> Option<Listing> {
+        Self { is_optional: true, ..*self }.listing().ok()
     }
 
     /// Completes the file `name` at `path`, from whatever part of it is there.

@@ -20,7 +20,7 @@ pub const WEIGHTS: [&str; 4] = [
 ];
 pub const TOKENIZERS: [&str; 3] = ["tokenizer.json", "vocab.txt", "vocab.json"];
 /// The modules of a sentence-transformers model.
-pub const MODULES: &str = "modules.json";
+const MODULES: &str = "modules.json";
 pub const OPTIONAL_FILES: [&str; 4] = ["tokenizer_config.json", "merges.txt", "added_tokens.json", MODULES];
 
 #[derive(Deserialize)]

@@ -50,25 +50,32 @@ pub fn fetch_model(
     if target.exists() {
         return Ok(());
     }
-    let offered = match cache.has_model() {
-        true if !cache.lacks_sentence_modules() => None,
-        true => client.listing().ok().map(|listing| listing.files),
-        false => Some(client.listing()?.files),
-    };
+    // A cache may lack small files that change a result, such as the tokenizer's settings, so the Hub is asked if it can be.
     let folder = target.with_added_extension("partial");
-    let fetcher = Fetcher { client, cache, offered, folder };
-    fetcher.first_of(&CONFIGS)?;
-    check_config(&fetcher.folder)?;
-    let weights = fetcher.first_of(&WEIGHTS)?;
-    for name in TOKENIZERS.into_iter().chain(OPTIONAL_FILES) {
-        fetcher.first_of(&[name])?;
+    let offered = match cache.has_model() && !folder.exists() {
+        true => client.listing_if_reachable(),
+        false => Some(client.listing()?),
+    };
+    let mut fetcher =
+        Fetcher { client, cache, offered: offered.map(|it| it.files), folder, fetched: Vec::new() };
+    let outcome = fetcher.fetch_all(check_config);
+    if outcome.is_err() && fetcher.offered.is_none() {
+        _ = fs::remove_dir_all(&fetcher.folder);
     }
-    for name in listed_files(&fetcher.folder, weights)? {
-        fetcher.fetch(&name)?;
-    }
+    outcome?;
     fs::rename(&fetcher.folder, &target).writing(&target)?;
-    let source = if fetcher.offered.is_some() { "" } else { " from the Hugging Face cache" };
-    observer.report(Report::Notice(&format!("fetched {model}{source}")));
+    for name in &fetcher.fetched {
+        fetcher.cache.share_file(name, &target.join(name));
+    }
+    observer.report(Report::Notice(&match fetcher.offered {
+        Some(_) => format!("fetched {model}"),
+        None => format!(
+            "took {model} from the Hugging Face cache without the Hub: {}. If the model also has tokenizer settings or \
+             a sentence-transformers modules.json, remove {} and run once with a network",
+            fetcher.fetched.join(", "),
+            target.display()
+        ),
+    }));
     Ok(())
 }
 
@@ -79,11 +86,25 @@ struct Fetcher<'a> {
     offered: Option<Vec<String>>,
     /// Where the files gather. It outlasts a failure, so that the next attempt resumes.
     folder: PathBuf,
+    fetched: Vec<String>,
 }
 
 impl Fetcher<'_> {
+    fn fetch_all(&mut self, check_config: &dyn Fn(&Path) -> Result<()>) -> Result<()> {
+        self.first_of(&CONFIGS)?;
+        check_config(&self.folder)?;
+        let weights = self.first_of(&WEIGHTS)?;
+        for name in TOKENIZERS.into_iter().chain(OPTIONAL_FILES) {
+            self.first_of(&[name])?;
+        }
+        for name in listed_files(&self.folder, weights)? {
+            self.fetch(&name)?;
+        }
+        Ok(())
+    }
+
     /// Fetches the first of `names` that the model has, and gives that name.
-    fn first_of(&self, names: &[&'static str]) -> Result<Option<&'static str>> {
+    fn first_of(&mut self, names: &[&'static str]) -> Result<Option<&'static str>> {
         let is_offered = |name: &&str| match &self.offered {
             Some(offered) => offered.iter().any(|file| file == name),
             None => self.cache.file(name).is_some(),
@@ -91,7 +112,8 @@ impl Fetcher<'_> {
         names.iter().copied().find(is_offered).map(|name| self.fetch(name).map(|()| name)).transpose()
     }
 
-    fn fetch(&self, name: &str) -> Result<()> {
+    fn fetch(&mut self, name: &str) -> Result<()> {
+        self.fetched.push(name.into());
         let path = self.folder.join(name);
         if path.exists() {
             return Ok(());
@@ -108,8 +130,6 @@ impl Fetcher<'_> {
         } else {
             self.client.download(name, &incomplete)?;
         }
-        fs::rename(&incomplete, &path).writing(&path)?;
-        self.cache.share_file(name, &path);
-        Ok(())
+        fs::rename(&incomplete, &path).writing(&path)
     }
 }

@@ -1,10 +1,13 @@
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use clap::Args;
 use clinlab_data::Cleaning;
 use clinlab_experiment::{Model, cannot_open, compute_on};
 use clinlab_kernels::{Compute, DeviceChoice};
-use clinlab_runs::create_private_dir;
+use clinlab_runs::{create_private_dir, entries, write_atomically};
 use clinlab_spec::{AtPath, Error, Result};
 use clinlab_tasks::{Exported, NO_HEAD};
 use serde_json::json;
@@ -24,13 +27,8 @@ pub struct ExportCommand {
 impl ExportCommand {
     pub(crate) fn execute(self, Console { registry, output, terminal }: &Console) -> Result<()> {
         let model = Model::find(&self.run, &[], &registry.catalog)?;
-        let Exported { form, lacks_head, mut differences, .. } = self.write(&model)?;
-        if model.is_synthetic() {
-            terminal.warn("this model was trained on synthetic notes");
-        }
-        if let Some(cleaning) = model.layout().cleaning.filter(|&cleaning| cleaning != Cleaning::None) {
-            differences.push(format!("the model reads notes after the {} cleaning", json!(cleaning)));
-        }
+        let Exported { form, lacks_head, differences, .. } =
+            write_folder(&self.output, |folder| export(&model, folder))?;
         if lacks_head {
             terminal.warn(NO_HEAD);
         }
@@ -43,21 +41,44 @@ impl ExportCommand {
             format!("wrote {}, which opens in transformers as {class}", self.output.display()),
         )
     }
+}
 
-    /// Writes the folder whole or not at all.
-    fn write(&self, model: &Model) -> Result<Exported> {
-        let target = std::path::absolute(&self.output).writing(&self.output)?;
-        if target.exists() && fs::read_dir(&target).map_or(true, |mut entries| entries.next().is_some()) {
-            return Err(Error::input(format!("{} exists, and is no empty folder", self.output.display()))
-                .help("name a new folder, or remove this one"));
-        }
+/// Writes the model, with what its user must know in its README.
+fn export(model: &Model, folder: &Path) -> Result<Exported> {
+    let compute =
+        Compute::open(DeviceChoice::Cpu, None).map_err(|cause| cannot_open(DeviceChoice::Cpu, cause))?;
+    let mut exported = compute_on(&compute, || model.open(compute.device())?.export_to(folder))?;
+    if let Some(cleaning) = model.layout().cleaning.filter(|&cleaning| cleaning != Cleaning::None) {
+        exported.differences.push(format!("the model reads notes after the {} cleaning", json!(cleaning)));
+    }
+    if model.is_synthetic() {
+        exported.differences.push("the model was trained on synthetic notes".into());
+    }
+    let path = folder.join("README.md");
+    let notes: String = exported.differences.iter().map(|note| format!("\nNote: {note}.\n")).collect();
+    write_atomically(&path, fs::read_to_string(&path).reading(&path)? + &notes)?;
+    Ok(exported)
+}
+
+/// Lets `write` fill a temporary folder, whose files reach `target` only if that succeeds.
+fn write_folder<T>(target: &Path, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+    if !target.exists() {
+        let target = std::path::absolute(target).writing(target)?;
         let parent = target.parent().unwrap_or(&target);
         create_private_dir(parent)?;
         let temporary = tempfile::tempdir_in(parent).writing(parent)?;
-        let compute =
-            Compute::open(DeviceChoice::Cpu, None).map_err(|cause| cannot_open(DeviceChoice::Cpu, cause))?;
-        let exported = compute_on(&compute, || model.open(compute.device())?.export_to(temporary.path()))?;
-        fs::rename(temporary.path(), &target).writing(&target)?;
-        Ok(exported)
+        let written = write(temporary.path())?;
+        return fs::rename(temporary.path(), &target).writing(&target).map(|()| written);
     }
+    if fs::read_dir(target).map_or(true, |mut entries| entries.next().is_some()) {
+        return Err(Error::input(format!("{} exists, and is no empty folder", target.display()))
+            .help("name a new folder, or remove this one"));
+    }
+    // The folder itself stays, since it may be a link, a mount or the working directory.
+    let temporary = tempfile::tempdir_in(target).writing(target)?;
+    let written = write(temporary.path())?;
+    for file in entries(temporary.path()) {
+        fs::rename(&file, target.join(file.file_name().unwrap_or_default())).writing(target)?;
+    }
+    Ok(written)
 }

@@ -17,6 +17,7 @@ pub enum ActivationFunction {
     #[serde(alias = "gelu_pytorch_tanh", alias = "gelu_fast")]
     GeluNew,
     Relu,
+    Silu,
     Tanh,
 }
 
@@ -31,6 +32,7 @@ impl ActivationFunction {
                 input * (tanh(inner * std::f32::consts::FRAC_2_PI.sqrt()) + 1.0) * 0.5
             }
             Self::Relu => relu(input.value),
+            Self::Silu => input.value.clone() * (tanh(input.value * 0.5) + 1.0) * 0.5,
             Self::Tanh => tanh(input.value),
         }
     }

@@ -18,9 +18,8 @@ pub struct ConfigFile {
 }
 
 fn refusal(path: &Path, cause: impl std::fmt::Display) -> Error {
-    let families = one_of(Family::ALL.iter().map(|family| family.model_type));
     Error::input(format!("{}: {cause}", path.display()))
-        .help(format!("name an encoder as transformers saves it, whose `model_type` is {families}"))
+        .help("restore the file as transformers saved it, or name another model")
 }
 
 impl ConfigFile {
@@ -37,7 +36,9 @@ impl ConfigFile {
         let unnamed = if encoder_type == "roberta" { "roberta" } else { "bert" };
         let found = keys.get("model_type").and_then(Value::as_str).unwrap_or(unnamed);
         let Some(family) = Family::ALL.iter().find(|family| family.model_type == found) else {
-            return Err(refusal(&path, format!("the model is a `{found}`, which is not supported")));
+            let families = one_of(Family::ALL.iter().map(|family| family.model_type));
+            return Err(refusal(&path, format!("the model is a `{found}`, which is not supported"))
+                .help(format!("name an encoder whose `model_type` is {families}")));
         };
         if encoder_type != "transformer" && family.encoder_type != Some(encoder_type) {
             let help = format!("set `encoder.type = \"{}\"`", family.encoder_type.unwrap_or("transformer"));

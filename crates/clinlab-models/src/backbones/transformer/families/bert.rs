@@ -41,8 +41,7 @@ pub struct Config {
     initializer_range: f64,
     #[default(1e-12)]
     layer_norm_eps: f64,
-    #[default("absolute".into())]
-    position_embedding_type: String,
+    position_embedding_type: Option<String>,
     is_decoder: bool,
     #[default(true)]
     tie_word_embeddings: bool,
@@ -55,7 +54,7 @@ impl FamilyConfig for Config {
     }
 
     fn architecture(self) -> Result<Architecture, String> {
-        if self.position_embedding_type != "absolute" {
+        if self.position_embedding_type.is_some_and(|kind| kind != "absolute") {
             return Err("`position_embedding_type` is not \"absolute\"".into());
         }
         if self.is_decoder {

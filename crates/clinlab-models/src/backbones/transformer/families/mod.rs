@@ -8,7 +8,7 @@ mod modernbert;
 mod roberta;
 
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::architecture::{Architecture, MOST_LAYERS};
 
@@ -32,7 +32,12 @@ pub struct Family {
 }
 
 fn read<C: FamilyConfig>(json: &Value, dropout: Option<f64>) -> Result<Architecture, String> {
-    let mut config = C::deserialize(json).map_err(|cause| cause.to_string())?;
+    let mut config = C::deserialize(json).map_err(|cause| {
+        // serde does not say which key it was. Every key is optional, so each can be tried alone.
+        let mut keys = json.as_object().into_iter().flatten();
+        let wrong = keys.find(|&(key, value)| C::deserialize(json!({ key: value })).is_err());
+        wrong.map_or(cause.to_string(), |(key, _)| format!("`{key}`: {cause}"))
+    })?;
     if let Some(rate) = dropout {
         config.set_dropout(rate);
     }
