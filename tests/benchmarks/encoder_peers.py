@@ -78,17 +78,22 @@ def fine_tune(name: str, folder: str, label: str, tokens: str, epochs: str, seed
         use_cpu=True,
         disable_tqdm=True,
     )
+
+    def measure(found: Any) -> dict[str, float]:
+        return {"auroc": roc_auc_score(found.label_ids, found.predictions @ [-1, 1])}
+
     trainer = hf.Trainer(
         model,
         arguments,
         train_dataset=splits["train"],
         eval_dataset=splits["valid"],
         processing_class=tokenizer,
-        compute_metrics=lambda it: {"auroc": roc_auc_score(it.label_ids, it.predictions @ [-1, 1])},
+        compute_metrics=measure,
         optimizers=(optimizer, None),
     )
     trainer.train()
-    return {"auroc": trainer.evaluate(splits["test"])["eval_auroc"]}
+    test: Any = splits["test"]
+    return {"auroc": trainer.evaluate(test)["eval_auroc"]}
 
 
 def to_onnx(folder: str) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """Pretrained encoders from the Hub, and small random ones that transformers builds."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f
 SIZES = {"hidden_size": 24, "num_hidden_layers": 4, "num_attention_heads": 3, "intermediate_size": 40}
 LIKE_ROBERTA = {**SIZES, "max_position_embeddings": 514, "type_vocab_size": 1, "layer_norm_eps": 1e-5}
 # Each family's tokenizer, and its configuration.
-FAMILIES: dict[str, tuple[str, dict[str, object]]] = {
+FAMILIES: dict[str, tuple[str, Mapping[str, object]]] = {
     "bert": (TINY, SIZES),
     "roberta": (ROBERTA, LIKE_ROBERTA),
     "xlm-roberta": (XLM_ROBERTA, LIKE_ROBERTA),
