@@ -15,6 +15,7 @@ mod columns;
 mod counted_warnings;
 #[cfg(unix)]
 mod damage;
+mod ensembles;
 mod explain;
 mod fetch;
 mod files;
@@ -34,6 +35,7 @@ mod mimic;
 mod module_cycles;
 mod one_file;
 mod pack;
+mod phrases;
 mod predict;
 mod pretraining;
 mod project;
@@ -55,6 +57,7 @@ mod shortcuts;
 mod similarity;
 #[cfg(unix)]
 mod slurm_commands;
+mod spans;
 mod stages;
 mod statistics;
 mod stored;

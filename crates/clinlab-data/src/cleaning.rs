@@ -44,6 +44,14 @@ pub enum Cleaning {
     Edin,
 }
 
+/// A note before it was cleaned.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Uncleaned {
+    pub cleaning: Cleaning,
+    /// The note, or the pieces that were joined to make it.
+    pub parts: Vec<String>,
+}
+
 /// A text that is being cleaned.
 #[derive(Default)]
 pub struct Cleaned {
@@ -60,6 +68,13 @@ impl Cleaned {
         origins.map_or(0..0, |origins| origins[bytes.start].start..origins[bytes.end - 1].end)
     }
 
+    /// The bytes that came from these bytes of the original.
+    pub(crate) fn image(&self, original: Range<usize>) -> Range<usize> {
+        let origins = self.origins.as_deref().unwrap_or_default();
+        let start = origins.partition_point(|origin| origin.end <= original.start);
+        start..origins.partition_point(|origin| origin.start < original.end).max(start)
+    }
+
     /// Puts each of these texts in the place of those bytes, which rise.
     fn replace<'a>(&self, changes: impl IntoIterator<Item = (Range<usize>, &'a str)>) -> Self {
         let (mut new, mut from) =
@@ -67,9 +82,12 @@ impl Cleaned {
         for (bytes, by) in changes.into_iter().chain([(self.text.len()..self.text.len(), "")]) {
             new.text.extend([&self.text[from..bytes.start], by]);
             if let Some((new, old)) = new.origins.as_mut().zip(self.origins.as_ref()) {
-                new.extend(
-                    old[from..bytes.start].iter().cloned().chain(vec![self.origin(bytes.clone()); by.len()]),
-                );
+                // What is only inserted takes the place where it stands, so that the origins never fall.
+                let after = old
+                    .get(bytes.start)
+                    .map_or_else(|| old.last().map_or(0, |last| last.end), |next| next.start);
+                let origin = if bytes.is_empty() { after..after } else { self.origin(bytes.clone()) };
+                new.extend(old[from..bytes.start].iter().cloned().chain(vec![origin; by.len()]));
             }
             from = bytes.end;
         }
@@ -141,6 +159,15 @@ impl Cleaning {
             example.text = cleaned;
             example.metadata.test_text = example.metadata.test_text.as_deref().map(clean);
         });
+    }
+
+    /// [`Cleaning::apply`], which keeps each text as it was given, for the offsets of spans.
+    pub(crate) fn apply_keeping_offsets(self, examples: &mut [Example]) {
+        for example in examples.iter_mut().filter(|_| self != Self::None) {
+            example.metadata.uncleaned =
+                Some(Uncleaned { cleaning: self, parts: vec![example.text.clone()] });
+        }
+        self.apply(examples);
     }
 
     /// Cleans each of `parts` and joins them with blank lines, and remembers where each byte stood when they were joined raw.

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::{
     CodeBook, CodeBooks, Corpus, DataCard, DataCounts, Example, ExampleSchema, InputKind, Layout, Prepared,
-    Provenance, Source, TargetKind,
+    Provenance, Source, Span, TargetKind,
     audit::{self, Audit, LeakPolicy, Overlaps},
     fingerprints,
     label_rules::{LabelRules, ReadAs, ranked, warn_of_spellings},
@@ -45,6 +45,8 @@ pub struct Dataset {
     pub reads_references: bool,
     /// Whether the model reads the labels' titles.
     pub reads_titles: bool,
+    /// Whether the model or a metric reads the spans that are evidence for the labels.
+    pub reads_evidence: bool,
     /// What is published about the data set.
     pub card: DataCard,
 }
@@ -111,6 +113,7 @@ impl Dataset {
             needs_examples,
             reads_references: false,
             reads_titles: false,
+            reads_evidence: false,
             card,
         })
     }
@@ -130,6 +133,11 @@ impl Dataset {
     /// Adds what only the data set knows about how its tables bear on a run, and on the stages of that run.
     pub fn mark_dependencies(&self, resolved: &mut Resolved) {
         self.settle_titles(resolved);
+        if !self.reads_evidence && self.schema != ExampleSchema::SPANS {
+            resolved
+                .inputs
+                .retain(|input| !(input.name.starts_with("data.") && input.name.ends_with(".spans")));
+        }
         // Pretraining leaves out the test split's patients.
         if self.labels.reads_test()
             || self.task_schema == ExampleSchema::TEXT
@@ -343,7 +351,8 @@ impl Dataset {
 
 /// An error if a classifier is to be scored on `examples`, which messages call `name`, and none of them has a label.
 pub fn check_has_labels(name: &str, examples: &[Example], schema: ExampleSchema) -> Result<()> {
-    let needs_labels = matches!(schema.target, TargetKind::Binary | TargetKind::Class | TargetKind::Labels);
+    let needs_labels =
+        matches!(schema.target, TargetKind::Binary | TargetKind::Class) || schema.takes_spans();
     match examples.first() {
         Some(first) if needs_labels && examples.iter().all(|example| example.labels.is_empty()) => {
             Err(first.place.error(
@@ -389,6 +398,10 @@ fn check_targets(corpus: &Corpus, schema: ExampleSchema) -> Result<()> {
     let (cause, is_wrong): (_, fn(&Example) -> bool) = match schema.target {
         TargetKind::Binary | TargetKind::Class => ("there are several labels", |it| it.labels.len() > 1),
         TargetKind::Number => ("there is no finite number", |it| !it.number.is_some_and(f64::is_finite)),
+        TargetKind::Labels | TargetKind::Spans => ("a span lies outside its note", |it| {
+            let length = if it.spans.is_empty() { 0 } else { it.offsets().count() };
+            it.spans.iter().flat_map(Span::parts).any(|part| part.is_empty() || part.end > length)
+        }),
         _ => return Ok(()),
     };
     let wrong: BadRows = examples.filter(|example| is_wrong(example)).map(|example| &example.place).collect();

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use clinlab_table::Place;
 use serde::{Deserialize, Serialize};
 
-use crate::{ExampleSchema, GraphInput, TargetKind};
+use crate::{ExampleSchema, GraphInput, Span, TargetKind, cleaning::Uncleaned};
 
 /// An input with its target. An [`ExampleSchema`] says which of the fields are in use.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -25,6 +25,8 @@ pub struct Example {
     pub facts: GraphInput,
     /// The labels, sorted and distinct.
     pub labels: Vec<String>,
+    /// The entities to find, or the evidence for the labels, sorted and distinct.
+    pub spans: Vec<Span>,
     /// The number to predict, which is finite.
     pub number: Option<f64>,
     /// The patient whose note this is.
@@ -60,6 +62,8 @@ pub struct Metadata {
     pub time: Option<f64>,
     /// How many numbers cleaning has dropped from its text, or altered.
     pub dropped_numbers: usize,
+    /// The note before it was cleaned, where offsets may have to refer to that.
+    pub(crate) uncleaned: Option<Uncleaned>,
 }
 
 impl Example {
@@ -71,14 +75,37 @@ impl Example {
         Self { id, text, labels, place, metadata, ..Self::default() }
     }
 
+    /// The same example with these `spans`, whose labels it then has too.
+    #[must_use]
+    pub fn with_spans(mut self, spans: Vec<Span>) -> Self {
+        self.labels.extend(spans.iter().map(|span| span.label.clone()));
+        self.labels.sort_unstable();
+        self.labels.dedup();
+        self.add_spans(spans);
+        self
+    }
+
+    pub(crate) fn add_spans(&mut self, spans: Vec<Span>) {
+        self.spans.extend(spans);
+        self.spans.sort_unstable();
+        self.spans.dedup();
+    }
+
     /// How many numbers cleaning has dropped from its text, or altered.
     #[doc(hidden)]
     pub fn numbers_dropped_by_cleaning(&self) -> usize {
         self.metadata.dropped_numbers
     }
 
-    /// The labels or the number as text, for a fingerprint.
+    /// The labels, the spans or the number as text, for a fingerprint.
     pub(crate) fn target_texts(&self, schema: ExampleSchema) -> Vec<Cow<'_, str>> {
+        if schema.target == TargetKind::Spans {
+            return self
+                .spans
+                .iter()
+                .map(|span| format!("{} {} {}", span.start, span.end, span.label).into())
+                .collect();
+        }
         let number =
             self.metadata.written_number.clone().or_else(|| self.number.map(|number| number.to_string()));
         self.classes(schema).map(Cow::from).chain(number.map(Cow::from)).collect()

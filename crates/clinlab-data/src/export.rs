@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Example, ExampleSchema, GraphInput, TargetKind};
+use crate::{Example, ExampleSchema, GraphInput, Span, TargetKind};
 
 #[derive(Serialize)]
 struct ExportLine<'a> {
@@ -19,6 +19,8 @@ struct ExportLine<'a> {
     label: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     labels: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    spans: Option<Vec<Value>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     synthetic: bool,
     #[serde(flatten)]
@@ -27,6 +29,14 @@ struct ExportLine<'a> {
     text: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     references: Option<Vec<&'a str>>,
+}
+
+fn span_json(Span { start, end, label, fragments }: &Span) -> Value {
+    let mut json = json!({ "start": start, "end": end, "label": label });
+    if !fragments.is_empty() {
+        json["fragments"] = json!(fragments);
+    }
+    json
 }
 
 /// Writes `examples` as JSON Lines that only their owner can read.
@@ -42,12 +52,18 @@ pub fn write_examples(path: &Path, examples: &[Example], schema: ExampleSchema) 
         let labels = (schema.target == TargetKind::Labels).then_some(&labels[..]);
         let (facts, references) =
             (schema.has_graph().then_some(facts), has_several.then(|| example.references().collect()));
-        let text = (!has_several).then_some(text.as_str());
+        let has_spans =
+            schema.target == TargetKind::Spans || (schema.takes_spans() && !example.spans.is_empty());
+        let spans = has_spans.then(|| example.spans.iter().map(span_json).collect());
+        // The spans count in the text as it was given, which the exported spec cleans again.
+        let given = example.given_text();
+        let text = (!has_several).then_some(if has_spans { &*given } else { text.as_str() });
         let fields = ExportLine {
             id,
             patient: patient.as_ref(),
             label,
             labels,
+            spans,
             synthetic: metadata.synthetic,
             facts,
             text,

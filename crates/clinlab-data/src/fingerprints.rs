@@ -57,7 +57,10 @@ pub(crate) fn labels(corpus: &Corpus, further: &EvalSets, schema: ExampleSchema)
     let examples = sets(corpus, further).flat_map(|(_, examples)| examples);
     let each: Vec<_> = examples.map(|one| (&one.id, &one.facts, one.target_texts(schema))).collect();
     let given = each.iter().flat_map(|(.., labels)| labels);
-    let size = format!("{} labels, given {} times", BTreeSet::from_iter(given.clone()).len(), given.count());
+    let size = match schema.target {
+        TargetKind::Spans => format!("{} spans", given.count()),
+        _ => format!("{} labels, given {} times", BTreeSet::from_iter(given.clone()).len(), given.count()),
+    };
     DataFingerprint { digest: Digest::of_value(&(&corpus.labels, &each)), size }
 }
 

@@ -3,6 +3,7 @@
 //! A [`Source`] reads the fields that an [`ExampleSchema`] names, a [`Splitter`] divides the examples, and [`Dataset`]
 //! chooses their labels and audits them. No error or report from this crate quotes a cell, since any cell may hold a note.
 
+mod annotated;
 mod audit;
 mod card;
 mod cleaning;
@@ -20,18 +21,22 @@ pub mod ids;
 mod label_rules;
 mod link;
 mod notes;
+mod offsets;
 mod prepared;
 mod schema;
 mod sources;
+mod span;
 mod split;
 mod summary;
 
+pub use annotated::{ConllWriter, Unwritten, write_brat};
 pub use audit::Provenance;
 pub use card::{AfterDownload, DataCard, DataCounts, Download};
 pub use cleaning::{Cleaned, Cleaning};
 use clinlab_spec::Catalog;
 pub use codes::{
-    CodeBook, CodeBooks, CodeSystem, CodeTree, IcdCodeSet, LabelTitles, numeric_code_error, version_in,
+    CodeBook, CodeBooks, CodeSystem, CodeTree, IcdCodeSet, LabelTitles, NamedCode, numeric_code_error,
+    version_in,
 };
 pub use corpus::Corpus;
 pub use dataset::{Dataset, EvalSet, check_has_labels};
@@ -44,11 +49,13 @@ pub use hub::{fetch_model, pin_model};
 pub use link::{CharacterVectors, FuzzyLink, Linker, Links};
 pub use notes::{
     BlankKeywords, Blanks, CandidateColumns, ColumnChoice, Columns, Layout, RepeatedIds, RepeatedTexts,
-    headings, read_generated, read_number, timeline,
+    headings, read_generated, read_number, read_unchecked_spans, timeline,
 };
+pub use offsets::Offsets;
 pub use prepared::Prepared;
 pub use schema::{ExampleSchema, InputKind, TargetKind};
 pub use sources::Source;
+pub use span::Span;
 pub use split::{Part, SplitAssignment, SplitInput, Splitter, part_named};
 pub use summary::{DataSummary, Hierarchy, LabelSummary, Lengths, SetSummary, Spread};
 

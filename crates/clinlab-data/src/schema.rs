@@ -30,6 +30,8 @@ pub enum TargetKind {
     Number,
     /// One or more reference texts, the first in `Example::text`.
     Text,
+    /// Any number of entities, in `Example::spans`. `Example::labels` holds their labels.
+    Spans,
 }
 
 /// The fields that each example must have.
@@ -51,6 +53,8 @@ impl ExampleSchema {
     pub const CLASS: Self = Self::of_text(TargetKind::Class);
     /// A note, with any number of labels.
     pub const LABELS: Self = Self::of_text(TargetKind::Labels);
+    /// A note, with any number of spans.
+    pub const SPANS: Self = Self::of_text(TargetKind::Spans);
     /// A note, with a number.
     pub const NUMBER: Self = Self::of_text(TargetKind::Number);
     /// Two terms, with a number for how alike they are.
@@ -73,6 +77,11 @@ impl ExampleSchema {
     /// Whether the examples have a target.
     pub fn has_target(self) -> bool {
         self.target != TargetKind::None
+    }
+
+    /// Whether the examples may have spans: as their target, or as evidence for their labels.
+    pub fn takes_spans(self) -> bool {
+        matches!(self.target, TargetKind::Spans | TargetKind::Labels)
     }
 
     /// Whether a model reads keywords and triples.

@@ -32,7 +32,11 @@ impl DataSpec {
         let mut caveats: Vec<_> =
             weights.map(|_| "only `run` audits what the encoder was trained on").into_iter().collect();
         let usual =
-            if schema.is_some_and(ExampleSchema::has_graph) { "text" } else { usual_tokenizer(model) };
+            if schema.is_some_and(|it| it.has_graph() || (it == ExampleSchema::SPANS && model.is_none())) {
+                "text"
+            } else {
+                usual_tokenizer(model)
+            };
         let tokenizer = spec.component_or::<dyn Tokenizer>(usual).map(|mut own| {
             if own.follow(weights.filter(|folder| folder.exists())).is_none() {
                 return own;

@@ -3,26 +3,32 @@
 use std::sync::Arc;
 
 use burn::tensor::Device;
-use clinlab_data::{Dataset, Prepared};
+use clinlab_data::{Dataset, InputKind, Prepared};
 use clinlab_runs::{
     Cache, DataFingerprint, Digest, Fingerprint, Observer, Plan, Preparation, Profile, Silent, Size,
 };
-use clinlab_spec::{Error, Resolved, Result, Spec};
+use clinlab_spec::{Error, Problem, Resolved, Result, Spec};
 use clinlab_tasks::{EvalConfig, Pipeline, Task};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::versions;
+use crate::{EnsembleConfig, versions};
 
 /// Chooses the first weights, the order of the examples and the dropout.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Seed(u64);
+
+/// True trains once more on the training and validation splits together, for the epochs and with the threshold that the
+/// validation split chose. The scores on that split are then those of the first model.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Refit(Option<bool>);
 
 /// A checked spec.
 pub struct Experiment {
     pub(crate) dataset: Dataset,
     pub(crate) pipeline: Arc<dyn Pipeline>,
     pub(crate) resolved: Resolved,
+    pub(crate) refits: bool,
 }
 
 /// The data that an experiment last read without being run.
@@ -34,19 +40,42 @@ impl Experiment {
     pub fn check(mut spec: Spec) -> Result<Self> {
         spec.settings::<Seed>("seed");
         let task = spec.component::<dyn Task>();
-        let pipeline = task.as_ref().and_then(|task| task.pipeline(&mut spec));
+        let pipeline = task.as_deref().and_then(|task| EnsembleConfig::pipeline_of(task, &mut spec));
+        let refits = spec.sets("refit") && spec.settings::<Refit>("refit").0 == Some(true);
+        let has_targets = task
+            .as_ref()
+            .map(|task| task.schema())
+            .is_none_or(|it| it.has_target() && it.input != InputKind::TextPair);
+        if refits && (!has_targets || spec.sets("ensemble")) {
+            spec.report(Problem::new(
+                "refit",
+                "this model learns nothing from the targets of a training split, so it cannot be refitted",
+                "remove it",
+            ));
+        }
         let dataset = EvalConfig::dataset(&mut spec, task.map(|task| task.schema()));
         let ((mut dataset, pipeline), mut resolved) = spec.finish(dataset.zip(pipeline))?;
         dataset.reads_references = pipeline.reads_references();
         dataset.reads_titles = pipeline.reads_titles();
+        dataset.reads_evidence = pipeline.reads_evidence();
         dataset.mark_dependencies(&mut resolved);
         versions::add_to(&mut resolved);
-        Ok(Self { dataset, pipeline: pipeline.into(), resolved })
+        Ok(Self { dataset, pipeline: pipeline.into(), resolved, refits })
     }
 
     /// What the experiment reports and needs.
     pub fn profile(&self) -> Profile {
         self.pipeline.profile()
+    }
+
+    /// Every value in use.
+    pub fn resolved(&self) -> &Resolved {
+        &self.resolved
+    }
+
+    /// An error for the first input that is missing, which says how to get it.
+    pub fn find_inputs(&self) -> Result<()> {
+        self.dataset.find_inputs(&self.resolved)
     }
 
     /// The experiment's data, and every value in use.
@@ -94,6 +123,7 @@ impl Experiment {
         let key = Digest::of_value(&(
             self.dataset.schema,
             self.dataset.reads_titles,
+            self.dataset.reads_evidence,
             Dataset::TABLES.map(|table| self.resolved.value(table)),
             self.resolved.value("eval.sets"),
         ));
@@ -119,6 +149,7 @@ impl Experiment {
         for stage in data.corpus.flow.iter() {
             stage.report(observer);
         }
+        EnsembleConfig::check_members(&self.resolved, &self.dataset.layout())?;
         let further: Vec<_> = data.further.iter().map(|(_, examples)| examples.as_slice()).collect();
         self.pipeline.validate(&data.corpus, &further).map(|()| data)
     }

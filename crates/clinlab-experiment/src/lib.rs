@@ -17,7 +17,7 @@ use clinlab_train::{Optimizer, Schedule, TrainConfig};
 pub use data_spec::DataSpec;
 pub use device::{cannot_open, compute_on};
 pub use experiment::{Experiment, LastData};
-pub use model::Model;
+pub use model::{EnsembleConfig, Model};
 pub use resolver::{ExperimentResolver, Fetching};
 pub use versions::table_version;
 
@@ -25,12 +25,14 @@ pub use versions::table_version;
 pub fn catalog() -> Catalog {
     let mut catalog = Catalog::default();
     catalog.key::<experiment::Seed>("seed");
+    catalog.key::<experiment::Refit>("refit");
     catalog.table::<dyn Task>("What is predicted.");
     clinlab_data::register(&mut catalog);
     clinlab_clinical::register(&mut catalog);
     clinlab_text::register(&mut catalog);
     catalog.key::<Chunks>("chunks");
     catalog.table::<dyn Learner>("How the model is fitted.");
+    catalog.key::<EnsembleConfig>("ensemble");
     catalog.table::<dyn Embedding>("Where token vectors come from.");
     catalog.table::<dyn Encoder>("What gives each token its context.");
     catalog.key::<LoraConfig>("lora");

@@ -11,8 +11,9 @@ use clinlab_models::backbones::check_family;
 use clinlab_runs::{Observer, Report};
 use clinlab_spec::{Catalog, Entries, Error, HubModel, Resolved, Result, Selection, Spec, data_folder};
 use clinlab_sweep::{CheckedSpec, CheckedSweep, SpecResolver, WorkerTask};
+use serde_json::{Map, Value};
 
-use crate::Experiment;
+use crate::{EnsembleConfig, Experiment};
 
 /// What may be downloaded if it is missing.
 #[derive(Clone, Copy, PartialEq)]
@@ -111,6 +112,14 @@ impl SpecResolver for ExperimentResolver<'_> {
             }
         }
         Ok(CheckedSpec { profile, resolved })
+    }
+
+    fn ensemble_tables(
+        &self,
+        tables: &Map<String, Value>,
+        members: Map<String, Value>,
+    ) -> Map<String, Value> {
+        EnsembleConfig::tables(tables, members)
     }
 
     fn fetch_inputs(&self, spec: Spec) -> Result<()> {

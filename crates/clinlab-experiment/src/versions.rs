@@ -22,10 +22,11 @@ const ENGINE: [(&str, u32, Affects); 4] = [
 ];
 
 /// The tables that choose no component. Each counts in the runs that use it.
-const TABLES: [(&str, u32, Affects); 8] = [
+const TABLES: [(&str, u32, Affects); 9] = [
     ("labels", 1, Affects::Training),
     ("audit", 1, Affects::Training),
     ("chunks", 1, Affects::Training),
+    ("ensemble", 1, Affects::Training),
     ("lora", 1, Affects::Training),
     ("negatives", 1, Affects::Training),
     ("train", 1, Affects::Training),

@@ -7,6 +7,7 @@ mod calibration;
 
 mod curve;
 mod decisions;
+mod evidence;
 mod formulas;
 mod histogram;
 mod parts;
@@ -18,6 +19,7 @@ mod threshold;
 
 use clinlab_spec::{Catalog, Kind, register};
 pub use curve::log_loss;
+pub use evidence::is_evidence_for;
 pub use formulas::{pearson, spearman};
 pub use histogram::Histogram;
 pub use parts::LabelScores;
@@ -36,6 +38,8 @@ pub enum Need {
     TopScores(usize),
     /// As many of the highest scores as it has true labels.
     ScoreForEachTruth,
+    /// The order of the labels that are scored. One that is not is never retrieved.
+    Ranking,
     /// The score of every label.
     AllScores,
 }
@@ -56,6 +60,18 @@ pub trait Metric: Send + Sync {
     /// Whether a larger value is a better one.
     fn higher_is_better(&self) -> bool {
         true
+    }
+
+    /// Whether the metric's value depends on how many false labels are scored, as an area under the ROC curve does.
+    #[doc(hidden)]
+    fn counts_true_negatives(&self) -> bool {
+        self.need() == Need::AllScores
+    }
+
+    /// Whether the metric reads [`Predictions::evidence`].
+    #[doc(hidden)]
+    fn reads_evidence(&self) -> bool {
+        false
     }
 
     /// What each example adds to it. Without these, a report gives it no interval.
@@ -99,8 +115,9 @@ pub fn register(catalog: &mut Catalog) {
     use ranking::*;
 
     register!(catalog, dyn Metric:
-        MicroF1, MacroF1, MacroF1Caml, MicroAuc, MacroAuc, PrecisionAt, RecallAt, RPrecision, MeanAveragePrecision,
+        MicroF1, MacroF1, MacroF1Caml, MicroAuc, MacroAuc, PrecisionAt, RecallAt, RPrecision, MeanAveragePrecision, MeanAveragePrecisionAt,
         ExactMatch, Accuracy, F1, Precision, Recall, Auroc, Auprc, AuprcTrapezoid, Rp80, LogLoss, Brier, Ece);
+    evidence::register(catalog);
     text::register(catalog);
 }
 

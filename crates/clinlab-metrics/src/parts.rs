@@ -46,6 +46,7 @@ impl Predictions {
             truth,
             decisions,
             places: self.places.clone(),
+            evidence: self.evidence.as_ref().map(|all| all.iter().map(mapped).collect()),
         })
     }
 
@@ -75,6 +76,9 @@ impl Predictions {
             kept.truth.push(truth.into());
             kept.decisions.push(self.decisions[index].clone());
             kept.places.push(self.places[index]);
+            if let Some(evidence) = &self.evidence {
+                kept.evidence.get_or_insert_default().push(evidence[index].clone());
+            }
         }
         kept
     }
@@ -86,7 +90,15 @@ impl Predictions {
             [&self.truth, &self.decisions].map(|all| all.iter().map(only).collect());
         let [positives, predicted] = [&truth, &decisions].map(|all| all.iter().flatten().count());
         let scores = self.rows().map(|(scores, _)| scores.get(label).copied().unwrap_or(0.0)).collect();
-        let alone = Self { target: Target::Binary, labels: 1, scores, truth, decisions, places: Vec::new() };
+        let alone = Self {
+            target: Target::Binary,
+            labels: 1,
+            scores,
+            truth,
+            decisions,
+            places: Vec::new(),
+            evidence: None,
+        };
         let metrics: [&dyn Metric; 5] = [&Precision {}, &Recall {}, &F1 {}, &Auroc {}, &Auprc {}];
         LabelScores {
             positives,

@@ -44,6 +44,9 @@ pub struct Predictions {
     /// Each example's place in its set, from which others may have been left out.
     #[doc(hidden)]
     pub places: Vec<usize>,
+    /// Each example's labels whose evidence is right, if the model gives evidence and the examples have spans.
+    #[doc(hidden)]
+    pub evidence: Option<Vec<Vec<usize>>>,
 }
 
 impl Predictions {
@@ -54,7 +57,7 @@ impl Predictions {
     pub fn new(target: Target, labels: usize, scores: Vec<f64>, truth: Vec<Vec<usize>>) -> Self {
         assert!(labels > 0 && scores.len() == labels * truth.len());
         let (decisions, places) = (vec![Vec::new(); truth.len()], (0..truth.len()).collect());
-        Self { target, labels, scores, truth, decisions, places }
+        Self { target, labels, scores, truth, decisions, places, evidence: None }
     }
 
     /// Predicts each label that scores above `threshold`; of exclusive classes, the first best one.

@@ -1,4 +1,4 @@
-//! Metrics of each example's ranking of the labels. No result depends on the order of tied labels.
+//! Metrics of each example's ranking of the labels. Only `map@K` depends on the order of tied labels.
 
 use clinlab_spec::Component;
 use schemars::JsonSchema;
@@ -6,10 +6,14 @@ use serde::Deserialize;
 
 use crate::{MANY_LABELS, Metric, Need, Predictions, Statistics, Target, metric};
 
+/// The scores of the true labels that have one.
+fn scores_of<'a>(scores: &'a [f64], truth: &'a [usize]) -> impl Iterator<Item = &'a f64> {
+    truth.iter().filter_map(|&label| scores.get(label)).filter(|&&score| score != f64::NEG_INFINITY)
+}
+
 /// The number of true labels among the `k` best, as expected when ties are broken at random.
 fn hits(scores: &[f64], truth: &[usize], k: usize) -> f64 {
-    let known = truth.iter().filter_map(|&label| scores.get(label));
-    known.fold(0.0, |hits, own| {
+    scores_of(scores, truth).fold(0.0, |hits, own| {
         let above = scores.iter().filter(|&score| score > own).count();
         let tied = scores.iter().filter(|&score| score == own).count();
         hits + k.saturating_sub(above).min(tied) as f64 / tied as f64
@@ -96,15 +100,78 @@ metric! {
     statistics = |predictions| mean_where_labelled(predictions, |scores, truth| hits(scores, truth, truth.len()))
 }
 
-metric! {
-    /// Mean average precision of each example's ranking. Tied labels all take the lowest of their
-    /// ranks, and examples with no true label are left out.
-    MeanAveragePrecision = "map", MANY_LABELS, AllScores,
-    statistics = |predictions| mean_where_labelled(predictions, |scores, truth| {
-        let known = || truth.iter().filter_map(|&label| scores.get(label));
-        known().fold(0.0, |sum, own| {
-            let rank = scores.iter().filter(|&score| score >= own).count();
-            sum + known().filter(|&score| score >= own).count() as f64 / rank as f64
+/// Mean average precision of each example's ranking. Tied labels all take the lowest of their
+/// ranks, and examples with no true label are left out.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct MeanAveragePrecision {}
+
+impl Component for MeanAveragePrecision {
+    const NAME: &'static str = "map";
+}
+
+impl Metric for MeanAveragePrecision {
+    fn name(&self) -> String {
+        Self::NAME.into()
+    }
+
+    fn targets(&self) -> &'static [Target] {
+        MANY_LABELS
+    }
+
+    fn counts_true_negatives(&self) -> bool {
+        false
+    }
+
+    fn statistics(&self, predictions: &Predictions) -> Option<Statistics> {
+        mean_where_labelled(predictions, |scores, truth| {
+            scores_of(scores, truth).fold(0.0, |sum, own| {
+                let rank = scores.iter().filter(|&score| score >= own).count();
+                sum + scores_of(scores, truth).filter(|&score| score >= own).count() as f64 / rank as f64
+            })
         })
-    })
+    }
+}
+
+/// Mean average precision as shared tasks compute it: the precisions at the hits among the first K labels, over all
+/// the true labels. Write it as `map@1000`. Tied labels stand in the order of their names, and examples with no true
+/// label are left out.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct MeanAveragePrecisionAt {
+    /// How many labels to look at.
+    #[schemars(range(min = 1))]
+    k: usize,
+}
+
+impl Component for MeanAveragePrecisionAt {
+    const NAME: &'static str = "map@K";
+}
+
+impl Metric for MeanAveragePrecisionAt {
+    fn name(&self) -> String {
+        format!("map@{}", self.k)
+    }
+
+    fn targets(&self) -> &'static [Target] {
+        MANY_LABELS
+    }
+
+    fn need(&self) -> Need {
+        Need::Ranking
+    }
+
+    fn statistics(&self, predictions: &Predictions) -> Option<Statistics> {
+        mean_where_labelled(predictions, |scores, truth| {
+            let rank = |&label: &usize| {
+                let own = scores.get(label).filter(|&&score| score != f64::NEG_INFINITY)?;
+                let before = scores
+                    .iter()
+                    .enumerate()
+                    .filter(|&(other, score)| score > own || (score == own && other < label));
+                Some(before.count() + 1).filter(|&rank| rank <= self.k)
+            };
+            let mut ranks: Vec<usize> = truth.iter().filter_map(rank).collect();
+            ranks.sort_unstable();
+            (1..).zip(ranks).fold(0.0, |sum, (hits, rank): (u32, _)| sum + f64::from(hits) / rank as f64)
+        })
+    }
 }

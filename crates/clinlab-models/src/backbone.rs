@@ -217,7 +217,7 @@ pub trait Backbone: Send + Sync {
     }
 
     /// What transformers finds in the folder that [`Backbone::save`] writes, if it can open that.
-    fn saved_as(&self, _has_output: bool) -> Option<SavedAs> {
+    fn saved_as(&self, _output: Option<&OutputLayer>) -> Option<SavedAs> {
         None
     }
 }
@@ -233,6 +233,8 @@ pub enum SavedAs {
     PreTraining,
     /// The encoder and the trained classifier or regressor.
     SequenceClassification,
+    /// The encoder and the trained token classifier.
+    TokenClassification,
 }
 
 impl SavedAs {
@@ -243,7 +245,13 @@ impl SavedAs {
             Self::MaskedLm => "ForMaskedLM",
             Self::PreTraining => "ForPreTraining",
             Self::SequenceClassification => "ForSequenceClassification",
+            Self::TokenClassification => "ForTokenClassification",
         }
+    }
+
+    /// Whether the folder holds a head that was trained for a task.
+    pub fn has_classifier(self) -> bool {
+        matches!(self, Self::SequenceClassification | Self::TokenClassification)
     }
 
     /// The class that opens the folder whole.

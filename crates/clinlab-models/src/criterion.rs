@@ -5,7 +5,7 @@ use clinlab_nn::Pass;
 use clinlab_spec::{Problem, Spec};
 
 use crate::{
-    Labels, Loss, Negatives, Network, NetworkConfig, Subset, Truth,
+    Labels, Loss, Negatives, Network, NetworkConfig, Subset, TokenEvidence, Truth,
     negatives::{NegativeSampler, SampledLabels},
 };
 
@@ -21,12 +21,21 @@ pub struct Batch<'a> {
     pub step_seed: &'a dyn Fn(&Pass) -> Option<u64>,
     /// The weight of each label, if the loss has class weights.
     pub class_weights: Option<&'a [f32]>,
+    /// The evidence in each document, if the head's attention is supervised.
+    pub evidence: &'a [&'a [TokenEvidence]],
 }
 
 impl<'a> Batch<'a> {
     /// A batch that makes a step by itself, with no class weights.
     pub fn whole_step(documents: &'a [&'a [u32]], truth: &'a [&'a [usize]]) -> Self {
-        Self { documents, truth, step_truth: truth, step_seed: &Pass::draw, class_weights: None }
+        Self {
+            documents,
+            truth,
+            step_truth: truth,
+            step_seed: &Pass::draw,
+            class_weights: None,
+            evidence: &[],
+        }
     }
 }
 
@@ -37,6 +46,7 @@ pub struct CriterionConfig {
     /// Whether each document has exactly one label.
     pub exclusive: bool,
     negatives: Option<Negatives>,
+    attention_supervision: Option<f64>,
 }
 
 impl CriterionConfig {
@@ -65,7 +75,8 @@ impl CriterionConfig {
             let help = "remove [negatives], or train independent labels with `bce`, `focal` or `asymmetric`";
             spec.report(Problem::new("negatives", message, help));
         }
-        Some(Self { loss: loss?, exclusive, negatives })
+        let attention_supervision = network.and_then(|network| network.head.guidance().attention_supervision);
+        Some(Self { loss: loss?, exclusive, negatives, attention_supervision })
     }
 
     /// The criterion for these `labels`.
@@ -74,6 +85,7 @@ impl CriterionConfig {
             loss: &*self.loss,
             exclusive: self.exclusive,
             labels: labels.count(),
+            attention_supervision: self.attention_supervision,
             sampler: self.negatives.map(|options| NegativeSampler::new(options, labels)),
         }
     }
@@ -85,12 +97,13 @@ pub struct Criterion<'a> {
     exclusive: bool,
     labels: usize,
     sampler: Option<NegativeSampler>,
+    attention_supervision: Option<f64>,
 }
 
 impl Criterion<'_> {
     /// The mean loss of the documents of `batch`.
     pub fn loss(&self, network: &Network, pass: &Pass, batch: Batch) -> Matrix {
-        let Batch { documents, truth, step_truth, step_seed, class_weights } = batch;
+        let Batch { documents, truth, step_truth, step_seed, class_weights, evidence } = batch;
         let (states, head) = (&network.padded_states(pass, documents), &network.head);
         let loss = if self.loss.separates_by_label(self.exclusive) {
             let drawn = self
@@ -111,6 +124,13 @@ impl Criterion<'_> {
             let truth = Truth::new(truth, self.exclusive).with_class_weights(class_weights);
             self.loss.value(head.forward(pass, states, Subset::All), truth)
         };
-        head.penalty(pass, truth).into_iter().fold(loss, |loss, penalty| loss + penalty)
+        // Like the labels' loss, it is a mean over all documents and labels.
+        let supervised = self.attention_supervision.and_then(|weight| {
+            Some(
+                network.attention_loss(pass, states, documents, evidence)?
+                    * (weight / (documents.len() * self.labels) as f64),
+            )
+        });
+        head.penalty(pass, truth).into_iter().chain(supervised).fold(loss, |loss, penalty| loss + penalty)
     }
 }

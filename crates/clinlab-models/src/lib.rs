@@ -9,6 +9,7 @@ mod criterion;
 mod embeddings;
 mod encoders;
 pub mod generation;
+mod guidance;
 mod heads;
 mod labels;
 pub mod linear;
@@ -29,7 +30,8 @@ use clinlab_spec::{Catalog, register};
 pub use criterion::{Batch, Criterion, CriterionConfig};
 pub use embeddings::{Embedding, EmbeddingContext, TABLE, TableOptions, WEIGHTS_FILE, table_in};
 pub use encoders::{Encoder, EncoderInput, EncoderLayer, VectorEncoder};
-pub use heads::{Head, HeadInput, HeadLayer, Logits, Parents, Subset};
+pub use guidance::TokenEvidence;
+pub use heads::{AttentionGuidance, Head, HeadInput, HeadLayer, Logits, Parents, Subset, TaggingHead};
 pub use labels::Labels;
 pub use lora::LoraConfig;
 pub use losses::{ClassWeights, Loss, Truth, Weighting};
@@ -50,5 +52,6 @@ pub fn register(catalog: &mut Catalog) {
     register!(catalog, dyn generation::Decoder: generation::CopyGruConfig);
     register!(catalog, dyn Head: heads::PooledConfig, heads::CamlConfig, heads::LaatConfig, heads::JointLaatConfig, heads::AdditiveConfig, heads::CrossAttentionConfig);
     register!(catalog, dyn Head: heads::DrCamlConfig, heads::LeamConfig, heads::CondensedMemoryConfig, heads::TitleMatchConfig, heads::CodeGraphConfig);
+    register!(catalog, dyn TaggingHead: heads::TokenClassifierConfig, heads::CrfConfig);
     register!(catalog, dyn Loss: losses::Bce, losses::CrossEntropy, losses::Focal, losses::Asymmetric, losses::Joint);
 }

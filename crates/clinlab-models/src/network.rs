@@ -99,6 +99,6 @@ impl Network {
     ) -> Result<Option<SavedAs>> {
         let output = outputs.and_then(|outputs| self.output_layer(weights, outputs));
         self.backbone.save(weights, output.as_ref(), folder)?.save(&folder.join(WEIGHTS_FILE), &())?;
-        Ok(self.backbone.saved_as(output.is_some()))
+        Ok(self.backbone.saved_as(output.as_ref()))
     }
 }

@@ -33,6 +33,12 @@ pub struct NetworkConfig {
 impl NetworkConfig {
     /// Takes `[embedding]`, `[encoder]`, `[head]` and `[lora]` from a spec.
     pub fn assemble(spec: &mut Spec, padding: Padding) -> Option<Self> {
+        let head = spec.component::<dyn Head>();
+        Self::assemble_under(head, spec, padding)
+    }
+
+    /// The same, under a `head` that was taken already. There is none if that has a mistake.
+    pub fn assemble_under(head: Option<Box<dyn Head>>, spec: &mut Spec, padding: Padding) -> Option<Self> {
         let encoder = spec.component::<dyn Encoder>();
         if encoder.as_ref().is_some_and(|encoder| matches!(encoder.input(), EncoderInput::Several)) {
             let help = "choose another, or set `task.type = \"generation\"`";
@@ -41,7 +47,6 @@ impl NetworkConfig {
         let has_own_vectors = encoder.as_ref().is_some_and(|encoder| encoder.backbone().is_some());
         let embedding =
             if has_own_vectors { Some(None) } else { spec.component_or::<dyn Embedding>("random").map(Some) };
-        let head = spec.component::<dyn Head>();
         let lora = encoder.as_ref().and_then(|encoder| {
             LoraConfig::assemble(spec, encoder.backbone().is_some_and(BackboneConfig::takes_adapters))
         });

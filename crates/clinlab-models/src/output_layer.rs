@@ -1,4 +1,4 @@
-//! A head's output layer in the form that transformers' sequence classifiers have.
+//! A head's output layer in the form that transformers' classifiers have.
 
 use clinlab_nn::{Dense, Weights};
 use clinlab_runs::Array;
@@ -17,6 +17,8 @@ pub enum Outputs<'a> {
     Classes(&'a [String]),
     /// The logits of independent labels.
     Labels(&'a [String]),
+    /// The logits of each token's tags.
+    Tags(&'a [String]),
     /// One standardized number.
     Number {
         /// The target for which the output is 0.
@@ -33,6 +35,7 @@ pub struct OutputLayer {
     pub(crate) labels: Vec<String>,
     /// transformers chooses the loss and the pipeline's softmax or sigmoid by this.
     pub(crate) problem_type: &'static str,
+    pub(crate) is_per_token: bool,
 }
 
 impl OutputLayer {
@@ -47,7 +50,9 @@ impl OutputLayer {
                 bias.insert(0, 0.0);
                 (vec![negative.into(), positive.into()], "single_label_classification")
             }
-            Outputs::Classes(labels) => (labels.into(), "single_label_classification"),
+            Outputs::Classes(labels) | Outputs::Tags(labels) => {
+                (labels.into(), "single_label_classification")
+            }
             Outputs::Labels(labels) => (labels.into(), "multi_label_classification"),
             Outputs::Number { center, spread } => {
                 for value in &mut weight.values {
@@ -57,6 +62,6 @@ impl OutputLayer {
                 (vec!["value".into()], "regression")
             }
         };
-        Self { weight, bias, labels, problem_type }
+        Self { weight, bias, labels, problem_type, is_per_token: matches!(outputs, Outputs::Tags(_)) }
     }
 }

@@ -32,7 +32,7 @@ fn commit_of(spec: &Path) -> Option<(String, bool)> {
 struct Packer<'a> {
     /// The resolved spec of a job, with its run's id.
     resolve: &'a dyn Fn(usize) -> Result<(Resolved, String)>,
-    /// The job of each stage, by its run's `spec.toml`.
+    /// The job of each run, by its `spec.toml`.
     stages: BTreeMap<PathBuf, usize>,
     /// Where each input is said to be, from the data folder.
     places: BTreeMap<PathBuf, String>,
@@ -101,12 +101,11 @@ pub fn pack(
 ) -> Result<Pack> {
     let (Gathered { mut record, jobs, .. }, lines) = (gathered, scheduler.runs());
     let stages = lines.iter().filter(|line| line.role == Role::Stage);
-    let stage_seconds =
-        stages.clone().filter_map(|line| line.manifest).fold(0.0, |sum, it| sum + it.seconds());
+    let stage_seconds = stages.filter_map(|line| line.manifest).fold(0.0, |sum, it| sum + it.seconds());
     let (commit, edited) = commit_of(spec).unzip();
     let mut packer = Packer {
         resolve: &|job| Ok((resolver.resolve(&scheduler.task(job))?, scheduler.task(job).request.plan.id)),
-        stages: stages.map(|line| (line.request.dir.join("spec.toml"), line.job)).collect(),
+        stages: lines.iter().map(|line| (line.request.dir.join("spec.toml"), line.job)).collect(),
         places: BTreeMap::new(),
         pack: Pack { commit, edited: edited.unwrap_or(false), stage_seconds, ..Pack::default() },
     };

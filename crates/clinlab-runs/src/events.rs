@@ -33,7 +33,8 @@ pub type PrPoint = [u64; 4];
 
 /// One attempt's event file. Each event reaches the operating system before its method returns.
 pub struct Events {
-    file: File,
+    /// Unset, the events are discarded.
+    file: Option<File>,
     path: PathBuf,
     gate: Option<PathBuf>,
 }
@@ -51,9 +52,15 @@ impl Events {
 
     /// Starts the file at `path`.
     pub fn create(path: &Path) -> Result<Self> {
-        let mut events = Self { file: File::create(path).writing(path)?, path: path.into(), gate: None };
+        let mut events =
+            Self { file: Some(File::create(path).writing(path)?), path: path.into(), gate: None };
         events.write(0, |event| event.set_file_version("brain.Event:2".into()))?;
         Ok(events)
+    }
+
+    /// Events that go nowhere.
+    pub fn discarding() -> Self {
+        Self { file: None, path: PathBuf::new(), gate: None }
     }
 
     /// For a file that has been moved to `path`, and may grow only while `lease` holds.
@@ -65,13 +72,14 @@ impl Events {
         if self.gate.as_ref().is_some_and(|gate| !gate.exists()) {
             return Err(replaced());
         }
+        let Some(file) = &mut self.file else { return Ok(()) };
         let mut event = Event { wall_time: now(), step: step as i64, ..Event::new() };
         fill(&mut event);
         let mut record = Vec::new();
         RecordWriter::new(&mut record)
             .write(&event.write_to_bytes().writing(&self.path)?)
             .writing(&self.path)?;
-        std::io::Write::write_all(&mut self.file, &record).writing(&self.path)
+        std::io::Write::write_all(file, &record).writing(&self.path)
     }
 
     fn plugin(
@@ -91,7 +99,7 @@ impl Events {
 
     /// Makes what was written survive a power cut.
     pub fn sync(&self) -> Result<()> {
-        self.file.sync_data().writing(&self.path)
+        self.file.as_ref().map_or(Ok(()), File::sync_data).writing(&self.path)
     }
 
     /// Tells TensorBoard to forget what earlier attempts logged at `step` and later, since it is

@@ -33,6 +33,10 @@ impl RunFolder {
     pub const CHECKPOINT: &str = "checkpoint";
     /// The file in that folder.
     pub const CHECKPOINT_FILE: &str = "checkpoint/state.safetensors";
+    /// The same for the second training of a run that is refitted.
+    pub const REFIT_CHECKPOINT_FILE: &str = "checkpoint/refit.safetensors";
+    /// The folder, inside that of a refitted model, of the model that the validation split chose.
+    pub const BEFORE_REFIT: &str = "before-refit";
     /// The record of whose notes the run was trained on.
     pub const SEEN: &str = "seen.json";
     /// The record of the run.

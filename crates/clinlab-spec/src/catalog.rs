@@ -1,6 +1,9 @@
 //! The registry of components, and the top-level keys of a spec.
 
-use std::any::{Any, TypeId};
+use std::{
+    any::{Any, TypeId},
+    sync::Arc,
+};
 
 use schemars::JsonSchema;
 use serde_json::{Map, Value};
@@ -23,9 +26,10 @@ pub(crate) struct Parsed {
     pub inputs: Option<Vec<Input>>,
 }
 
-pub(crate) type Parser = Box<dyn Fn(Value) -> serde_json::Result<Parsed> + Send + Sync>;
+pub(crate) type Parser = Arc<dyn Fn(Value) -> serde_json::Result<Parsed> + Send + Sync>;
 
 /// All that is known about one component.
+#[derive(Clone)]
 pub struct Registration {
     /// The component's kind.
     pub kind: &'static str,
@@ -55,7 +59,7 @@ impl Registration {
 }
 
 /// Everything that a spec may say.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Catalog {
     keys: Vec<Field>,
     components: Vec<Registration>,
@@ -85,7 +89,7 @@ impl Catalog {
     /// # Panics
     /// If its name is taken, or if it is not a struct with named fields.
     pub fn add<K: Kind + ?Sized, C: Component>(&mut self, erase: fn(C) -> Box<K>) {
-        let parse: Parser = Box::new(move |options| {
+        let parse: Parser = Arc::new(move |options| {
             let component: C = serde_json::from_value(options)?;
             let (problems, inputs) = (component.problems(), component.inputs());
             Ok(Parsed { boxed: Box::new(erase(component)), problems, inputs })

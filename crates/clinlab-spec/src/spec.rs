@@ -147,6 +147,12 @@ impl<'a> Spec<'a> {
         Self { brief: true, ..self }
     }
 
+    /// Everything that the spec may say.
+    #[doc(hidden)]
+    pub fn catalog(&self) -> &'a Catalog {
+        self.catalog
+    }
+
     /// Whether any layer sets the dotted `key`.
     pub fn sets(&self, key: &str) -> bool {
         self.merged.origin(&split_key(key)).is_some()

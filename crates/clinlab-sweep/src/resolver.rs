@@ -2,6 +2,7 @@
 
 use clinlab_runs::Profile;
 use clinlab_spec::{Catalog, Entries, Resolved, Result, Spec};
+use serde_json::{Map, Value, json};
 
 /// A spec with no mistake.
 pub struct CheckedSpec {
@@ -18,6 +19,15 @@ pub trait SpecResolver: Sync {
 
     /// Finds every mistake that can be found without data.
     fn check(&self, spec: Spec) -> Result<CheckedSpec>;
+
+    /// The tables of the spec that combines these `members`, each of which has the given `tables`.
+    fn ensemble_tables(
+        &self,
+        _tables: &Map<String, Value>,
+        members: Map<String, Value>,
+    ) -> Map<String, Value> {
+        Map::from_iter([("ensemble".into(), json!({ "members": members }))])
+    }
 
     /// Called when an input of `spec` is missing. Gets it, or says how to.
     fn fetch_inputs(&self, spec: Spec) -> Result<()>;

@@ -30,7 +30,7 @@ impl Template {
 }
 
 /// A stage, and what ties it to the spec that reads it.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct StageLink {
     pub key: String,
     pub inherit: Vec<String>,

@@ -119,6 +119,11 @@ impl<'a> Column<'a> {
         Self { given: self.given.or(given.as_deref()), ..self }
     }
 
+    /// [`Column::preferring`], for a name that is known to be given.
+    pub fn preferring_name(self, name: &'a str) -> Self {
+        Self { given: Some(name), ..self }
+    }
+
     pub(crate) fn all_names(&self) -> String {
         one_of(self.given.iter().chain(self.names))
     }

@@ -9,6 +9,7 @@ use arrow_schema::DataType;
 use clinlab_spec::Result;
 use encoding_rs::{Encoding, UTF_8};
 use parquet::arrow::{ProjectionMask, arrow_reader::ParquetRecordBatchReaderBuilder};
+use serde_json::Value;
 
 use crate::{Cell, ColumnRequest, Format, LARGEST_ROW, Visit, find_all, find_extra};
 
@@ -57,11 +58,27 @@ fn scalar(array: &dyn Array, row: usize, encoding: &'static Encoding) -> Option<
     }
 }
 
+/// One value as JSON, with every scalar as a string.
+fn json(array: &dyn Array, row: usize, encoding: &'static Encoding) -> Option<Value> {
+    if array.is_null(row) {
+        return Some(Value::Null);
+    }
+    if let Some(list) = list_at(array, row) {
+        return (0..list.len()).map(|item| json(&list, item, encoding)).collect();
+    }
+    let Some(record) = array.as_struct_opt() else { return scalar(array, row, encoding).map(Value::from) };
+    let fields = record.column_names().into_iter().zip(record.columns());
+    fields.map(|(name, values)| Some((name, json(values, row, encoding)?))).collect()
+}
+
 fn cell(array: &dyn Array, row: usize, encoding: &'static Encoding) -> Option<Cell<'static>> {
     let items = |list: &dyn Array| -> Option<Vec<String>> {
         (0..list.len()).map(|item| scalar(list, item, encoding)).collect()
     };
     match list_at(array, row) {
+        Some(list) if matches!(list.data_type(), DataType::Struct(_)) => {
+            Some(Cell::Text(json(array, row, encoding)?.to_string().into()))
+        }
         Some(lists) if lists.data_type().is_nested() => {
             let lists: Option<Vec<_>> = (0..lists.len()).map(|item| items(&list_at(&lists, item)?)).collect();
             Some(Cell::Text(serde_json::to_string(&lists?).ok()?.into()))

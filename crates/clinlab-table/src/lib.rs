@@ -25,8 +25,8 @@ use encoding_rs::Encoding;
 pub use place::{BadRows, Place};
 pub use quotes::Quotes;
 pub use text::{
-    decoded, encoding_named, extension, open_bytes, plain_name, read_file_lines, read_json, read_lines,
-    read_list, read_text, read_whole,
+    decoded, encoding_named, extension, open_bytes, plain_name, read_all_lines, read_file_lines, read_json,
+    read_lines, read_list, read_text, read_whole,
 };
 use text::{has_extension, unzipped};
 pub use time::DateOrder;
@@ -50,6 +50,12 @@ pub enum Format {
     Feather,
     /// No table, but one note.
     Text,
+    /// No table, but a folder of notes with brat's annotations.
+    Brat,
+    /// No table, but a token and its tag on each line.
+    Conll,
+    /// No table, but PubTator's titles, abstracts and mentions.
+    Pubtator,
 }
 
 impl FromStr for Format {
@@ -63,7 +69,10 @@ impl FromStr for Format {
             "parquet" | "pq" => Ok(Self::Parquet),
             "feather" | "arrow" => Ok(Self::Feather),
             "txt" | "text" => Ok(Self::Text),
-            _ => Err("the formats are jsonl, csv, tsv, parquet, feather and txt"),
+            "brat" => Ok(Self::Brat),
+            "conll" | "bio" | "iob" | "iob2" | "bioes" => Ok(Self::Conll),
+            "pubtator" => Ok(Self::Pubtator),
+            _ => Err("the formats are jsonl, csv, tsv, parquet, feather, txt, brat, conll and pubtator"),
         }
     }
 }
@@ -166,7 +175,7 @@ impl Table {
                 let file = file.filter(|_| !is_zipped).map_or_else(|| spool(bytes, &place), Ok)?;
                 columnar::read(file, format, request, visit)
             }
-            Format::Text => {
+            Format::Text | Format::Brat | Format::Conll | Format::Pubtator => {
                 Err(place.error("a text file has no columns", "give a .jsonl, .csv, .tsv or .parquet file"))
             }
         }

@@ -107,6 +107,15 @@ pub fn read_lines(
     file: &Place,
     mut visit: impl FnMut(Place, &str) -> Result<()>,
 ) -> Result<()> {
+    read_all_lines(text, file, |place, line| if line.trim().is_empty() { Ok(()) } else { visit(place, line) })
+}
+
+/// [`read_lines`], with the blank lines too.
+pub fn read_all_lines(
+    text: impl Read,
+    file: &Place,
+    mut visit: impl FnMut(Place, &str) -> Result<()>,
+) -> Result<()> {
     let (mut text, mut line) = (BufReader::with_capacity(1 << 16, text), Vec::new());
     for number in 1.. {
         let place = file.at(number, number);
@@ -118,9 +127,7 @@ pub fn read_lines(
             Err(cause) => return Err(place.unreadable(cause)),
         }
         let line = str::from_utf8(&line).map_err(|_| place.not_utf8())?.trim_end_matches(['\r', '\n']);
-        if !line.trim().is_empty() {
-            visit(place, line)?;
-        }
+        visit(place, line)?;
     }
     Ok(())
 }

@@ -9,10 +9,14 @@ const WEIGHT_KEYS: [&str; 3] = ["loss.positive_weight", "loss.class_weights", "l
 
 /// Reports any weight in the spec of a task that has no classes.
 pub fn refuse_any(spec: &mut Spec) {
+    refuse(&format!("the `{}` task has no classes to weigh", spec.type_in("task")), spec);
+}
+
+/// Reports any weight in the spec, with this `reason`.
+pub fn refuse(reason: &str, spec: &mut Spec) {
     for key in WEIGHT_KEYS {
         if spec.sets(key) {
-            let message = format!("the `{}` task has no classes to weigh", spec.type_in("task"));
-            spec.report(Problem::new(key, message, "remove it, or write `unset = \"loss\"`"));
+            spec.report(Problem::new(key, reason, "remove it, or write `unset = \"loss\"`"));
         }
     }
 }

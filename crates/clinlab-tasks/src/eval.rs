@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use clinlab_data::{Dataset, EvalSet, ExampleSchema};
 use clinlab_metrics::{Metric, Target};
 use clinlab_runs::MonitoredMetric;
-use clinlab_spec::{Choice, Problem, Spec};
+use clinlab_spec::{Choice, Kind, Problem, Result, Spec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -222,4 +222,12 @@ fn usual_metrics(target: Target) -> &'static [&'static str] {
         ],
         _ => &["micro_f1", "macro_f1", "micro_auc", "macro_auc", "map", "p@5"],
     }
+}
+
+/// The metrics of kind `K` with these `names`, or nothing unless the first is one. `spec` only supplies the components.
+pub fn metrics_named<K: Kind + ?Sized>(mut spec: Spec, names: &[&str]) -> Option<Result<Vec<Box<K>>>> {
+    let build = |spec: &mut Spec, name: &str| spec.choice::<K>("eval.metrics", &Choice::named(name));
+    build(&mut spec.clone(), names.first()?)?;
+    let built: Vec<_> = names.iter().map(|name| build(&mut spec, name)).collect();
+    Some(spec.finish(built.into_iter().collect()).map(|(metrics, _)| metrics))
 }

@@ -14,6 +14,8 @@ pub enum AttributionMethod {
     Weights,
     /// How far the label's logit falls when a passage is left out.
     Omission,
+    /// The score of each span that the model has found.
+    Spans,
 }
 
 /// One label of a note.
@@ -48,7 +50,7 @@ pub struct CopySource {
     pub probability: f32,
 }
 
-/// A classifier's or a generator's.
+/// A classifier's, a tagger's or a generator's.
 pub enum Explanation {
     /// From the best label down.
     Labels(AttributionMethod, Vec<Evidence>),

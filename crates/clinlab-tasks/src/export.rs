@@ -13,7 +13,7 @@ use crate::Language;
 /// What a user must know of a folder that lacks the model's head.
 pub const NO_HEAD: &str = "transformers has no such head or pooling, so the folder holds the encoder alone, and a \
                            classifier that is loaded from it there has a random head; `head.type = \"pooled\"` with \
-                           `head.pooling = \"auto\"` can be exported whole";
+                           `head.pooling = \"auto\"` can be exported whole, as can `token-classifier` on any encoder but ModernBERT";
 
 /// What an export has written.
 #[non_exhaustive]
@@ -34,7 +34,7 @@ pub fn not_a_transformer() -> Error {
 impl Language<'_> {
     /// Writes a model that has no head of a task's own.
     pub(crate) fn export(&self, folder: &Path) -> Result<Exported> {
-        let form = self.backbone.saved_as(false).ok_or_else(not_a_transformer)?;
+        let form = self.backbone.saved_as(None).ok_or_else(not_a_transformer)?;
         self.vocabulary.save(folder)?;
         self.backbone.save(self.weights, None, folder)?;
         let pooling = "the model pools its tokens' states into one vector, and transformers gives the states";
@@ -55,7 +55,7 @@ pub fn export_network(
     folder: &Path,
 ) -> Result<Exported> {
     let output = outputs.and_then(|outputs| network.output_layer(weights, outputs));
-    let form = network.backbone.saved_as(output.is_some()).ok_or_else(not_a_transformer)?;
+    let form = network.backbone.saved_as(output.as_ref()).ok_or_else(not_a_transformer)?;
     vocabulary.save(folder)?;
     network.backbone.save(weights, output.as_ref(), folder)?;
     let (length, kept) = (network.backbone.max_length(), vocabulary.max_tokens().saturating_add(2));
@@ -69,7 +69,7 @@ pub fn export_network(
     let words =
         vocabulary.max_words().map(|words| format!("the model reads only the first {words} words of a note"));
     let differences = [long_notes].into_iter().chain(words).collect();
-    Ok(Exported { form, lacks_head: form != SavedAs::SequenceClassification, differences })
+    Ok(Exported { form, lacks_head: !form.has_classifier(), differences })
 }
 
 /// Saves a trained network in a run's `model` folder, and says so if transformers would not find its head there.

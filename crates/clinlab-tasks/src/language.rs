@@ -7,7 +7,7 @@ use clinlab_models::{Backbone, BackboneConfig, BackboneInput, Encoder, LoraConfi
 use clinlab_nn::{Builder, Weights};
 use clinlab_runs::Report;
 use clinlab_spec::{Problem, Result, Spec};
-use clinlab_text::{Tokenizer, Vocabulary};
+use clinlab_text::{Tokenizer, Units, Vocabulary};
 use clinlab_train::RunContext;
 
 /// The `type` of `[tokenizer]` if the spec gives none.
@@ -20,7 +20,15 @@ pub(crate) fn tokenizer_for(
     spec: &mut Spec,
     model: Option<&dyn BackboneConfig>,
 ) -> Option<Box<dyn Tokenizer>> {
-    let usual = usual_tokenizer(model);
+    tokenizer_or(spec, model, usual_tokenizer(model))
+}
+
+/// [`tokenizer_for`], with the `usual` one of a task's own choice.
+pub(crate) fn tokenizer_or(
+    spec: &mut Spec,
+    model: Option<&dyn BackboneConfig>,
+    usual: &str,
+) -> Option<Box<dyn Tokenizer>> {
     // That encoder reads what any other transformer has saved.
     if model.is_some() && spec.type_of::<dyn Encoder>() != "transformer" {
         spec.agree("encoder.weights", "encoder.type");
@@ -30,10 +38,24 @@ pub(crate) fn tokenizer_for(
         let (ours, theirs) = (spec.type_of::<dyn Encoder>(), spec.type_of::<dyn Tokenizer>());
         let message = format!("the `{ours}` encoder cannot read the tokens of `{theirs}`");
         spec.report(Problem::new("tokenizer.type", message, format!("write `tokenizer.type = \"{usual}\"`")));
+    } else if tokenizer.units() == Units::Ngrams
+        && !spec.type_of::<dyn Encoder>().is_empty()
+        && is_neural(spec)
+    {
+        let help = format!("write `tokenizer.type = \"{usual}\"`, or choose a linear learner");
+        spec.report(Problem::new(
+            "tokenizer.type",
+            "n-grams have no order, so no encoder can read them",
+            help,
+        ));
     } else if let Some(problem) = tokenizer.follow(model.and_then(BackboneConfig::weights)) {
         spec.report(problem);
     }
     Some(tokenizer)
+}
+
+fn is_neural(spec: &Spec) -> bool {
+    ["", "gradient"].contains(&spec.type_in("learner"))
 }
 
 /// Fits the vocabulary of a run, says what a user should know of it, and saves it in the folder `model`.

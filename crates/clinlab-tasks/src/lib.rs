@@ -10,13 +10,16 @@ mod documents;
 mod eval;
 mod explanation;
 mod export;
+mod found_span;
 mod generation;
 mod language;
+mod members;
 mod predictor;
 mod pretraining;
 mod probabilities;
 mod regression;
 mod similarity;
+mod spans;
 mod task;
 mod unread;
 
@@ -31,14 +34,17 @@ pub use explanation::{AttributionMethod, CopySource, Evidence, Explanation, Piec
 pub use export::{Exported, NO_HEAD};
 pub use generation::{DecodeConfig, measure_texts};
 pub use language::{Language, usual_tokenizer};
-pub use predictor::{AnyPredictor, AttentionMap, Detail, Evaluation, JsonRows, Predicted, Predictor};
+pub use members::Members;
+pub use predictor::{AnyPredictor, AttentionMap, Detail, Evaluation, JsonRows, Phrase, Predicted, Predictor};
 pub use regression::score_numbers;
+pub use spans::score_spans;
 pub use task::{Pipeline, Task};
 
 /// Registers the built-in tasks, and the components that only one task can use.
 pub fn register(catalog: &mut Catalog) {
     classification::register(catalog);
     regression::register(catalog);
+    spans::register(catalog);
     register!(catalog, dyn Task: generation::Generation, pretraining::MaskedLm, pretraining::NextWord, similarity::Similarity);
 }
 

@@ -1,7 +1,8 @@
 //! What a trained model of any task can do.
 
-use std::path::Path;
+use std::{any::Any, path::Path};
 
+use clinlab_coder::PhraseSource;
 use clinlab_data::Example;
 use clinlab_metrics::Statistics;
 use clinlab_models::no_attention;
@@ -119,10 +120,14 @@ pub trait Predictor: Send + Sync + 'static {
     /// The evidence behind the prediction for `example`. A classifier explains its predicted labels, and the `top` best.
     #[doc(hidden)]
     fn explain(&self, _example: &Example, _top: usize, _: &dyn Observer) -> Result<Explanation> {
-        Err(Error::input(
-            "only a classifier's or a generator's predictions can be explained, and this model is neither",
-        )
-        .help("use `clinlab predict` for its predictions, or `clinlab attention` if it is a transformer"))
+        Err(Error::input("only a classifier's, a tagger's or a generator's predictions can be explained")
+            .help("use `clinlab predict` for its predictions, or `clinlab attention` if it is a transformer"))
+    }
+
+    /// The phrases that the model looks for, if it has a list of them.
+    #[doc(hidden)]
+    fn phrases(&self) -> Option<Vec<Phrase<'_>>> {
+        None
     }
 
     /// The backbone, if the model has one.
@@ -164,6 +169,12 @@ pub trait AnyPredictor: Send + Sync {
 
     #[doc(hidden)]
     fn export_to(&self, folder: &Path) -> Result<Exported>;
+
+    #[doc(hidden)]
+    fn list_phrases(&self) -> Option<Vec<Phrase<'_>>>;
+
+    #[doc(hidden)]
+    fn into_any(self: Box<Self>) -> Box<dyn Any>;
 }
 
 impl<P: Predictor> AnyPredictor for P {
@@ -196,6 +207,14 @@ impl<P: Predictor> AnyPredictor for P {
     fn export_to(&self, folder: &Path) -> Result<Exported> {
         self.export(folder)
     }
+
+    fn list_phrases(&self) -> Option<Vec<Phrase<'_>>> {
+        self.phrases()
+    }
+
+    fn into_any(self: Box<Self>) -> Box<dyn Any> {
+        self
+    }
 }
 
 /// Each example's id, and then the fields of its record.
@@ -205,6 +224,24 @@ fn rows<'a>(examples: &'a [Example], records: impl Iterator<Item = impl Serializ
         fields.extend(row(json!(record)));
         fields
     }))
+}
+
+/// A phrase that speaks for a label.
+#[derive(Serialize)]
+#[non_exhaustive]
+pub struct Phrase<'a> {
+    /// The label.
+    pub label: &'a str,
+    /// The phrase as it was first met.
+    pub phrase: &'a str,
+    /// The probability of the label in a note that holds the phrase.
+    pub score: f32,
+    /// How many training notes hold the phrase.
+    pub notes: u32,
+    /// How many of those have the label.
+    pub hits: u32,
+    /// Where the phrase comes from.
+    pub sources: Vec<PhraseSource>,
 }
 
 /// The attention of one head.

@@ -5,11 +5,11 @@ use std::{path::Path, sync::Arc};
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Example, ExampleSchema, Provenance};
 use clinlab_runs::{Cache, Profile, Size};
-use clinlab_spec::{Kind, Result, Spec};
+use clinlab_spec::{Kind, Problem, Result, Spec};
 use clinlab_text::Vocabulary;
 use clinlab_train::{RunContext, TrainOutput};
 
-use crate::{AnyPredictor, EvalConfig, class_weights};
+use crate::{AnyPredictor, EvalConfig, Members, class_weights};
 
 /// The components that `[task]` can choose.
 pub trait Task: Send + Sync {
@@ -18,6 +18,18 @@ pub trait Task: Send + Sync {
 
     /// Takes the tables that the task needs from `spec`, and reports those that do not fit together.
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>>;
+
+    /// Like [`Task::assemble`], for a model that combines trained `members`.
+    #[doc(hidden)]
+    fn assemble_ensemble(&self, spec: &mut Spec, _members: Arc<dyn Members>) -> Option<Box<dyn Pipeline>> {
+        let message = format!("models of the `{}` task cannot be combined", spec.type_in("task"));
+        spec.report(Problem::new(
+            "ensemble",
+            message,
+            "an ensemble is of classifiers, regressors or taggers",
+        ));
+        None
+    }
 
     /// Whether `eval.metrics` and `train.select_by` choose its metrics. If not, a spec that sets them is refused.
     #[doc(hidden)]
@@ -59,6 +71,12 @@ pub trait Pipeline: Send + Sync {
         false
     }
 
+    /// Whether the pipeline's model or metrics read the spans that are evidence for labels.
+    #[doc(hidden)]
+    fn reads_evidence(&self) -> bool {
+        false
+    }
+
     /// The vocabulary that the pipeline would fit on `corpus`, if it has one.
     #[doc(hidden)]
     fn vocabulary(&self, _corpus: &Corpus, _: &Cache) -> Result<Option<Box<dyn Vocabulary>>> {
@@ -85,6 +103,12 @@ pub trait Pipeline: Send + Sync {
 
     /// Trains, and writes all that [`Pipeline::open`] needs into the folder `model`.
     fn train(&self, corpus: &Corpus, model: &Path, context: &mut RunContext) -> Result<TrainOutput>;
+
+    /// Gives the `refitted` model what the `first` one chose on the validation split, such as a threshold.
+    #[doc(hidden)]
+    fn keep_choices(&self, _first: &Path, _refitted: &Path) -> Result<()> {
+        Ok(())
+    }
 
     /// Reads a trained model.
     fn open(self: Arc<Self>, model: &Path, device: &Device) -> Result<Box<dyn AnyPredictor>>;

@@ -1,7 +1,7 @@
 //! Warnings that count the notes which a model does not read as they were written.
 
 use clinlab_data::Example;
-use clinlab_runs::{CountedWarning, Observer};
+use clinlab_runs::{CountedWarning, Observer, Report};
 use clinlab_text::{Vocabulary, outline::unmarked};
 
 /// Whether any of `tokens` is a word or a part of one that the vocabulary has. Known punctuation does not count.
@@ -9,6 +9,21 @@ pub fn has_known_word(tokens: &[u32], vocabulary: &dyn Vocabulary) -> bool {
     let (unknown, spellings) = (vocabulary.unknown(), vocabulary.tokens());
     let mut ids = tokens.iter().map(|&token| unmarked(token));
     ids.any(|id| id != unknown && spellings[id as usize].contains(char::is_alphanumeric))
+}
+
+/// Passes on every report but warnings, for notes that are warned of when they are scored again.
+pub struct WithoutWarnings<'a>(pub &'a dyn Observer);
+
+impl Observer for WithoutWarnings<'_> {
+    fn report(&self, report: Report) {
+        if !matches!(report, Report::Warning(_)) {
+            self.0.report(report);
+        }
+    }
+
+    fn stop_requested(&self) -> bool {
+        self.0.stop_requested()
+    }
 }
 
 /// One set of notes to warn about.

@@ -3,6 +3,7 @@
 //! A [`Tokenizer`] fits a [`Vocabulary`], which gives a text's token ids and their offsets.
 
 mod invented;
+mod ngrams;
 mod numbers;
 mod offsets;
 pub mod outline;
@@ -29,5 +30,5 @@ pub use words::{plain_words, stored_tokens};
 pub fn register(catalog: &mut Catalog) {
     catalog.table::<dyn Tokenizer>("How text becomes tokens.");
     register!(catalog, dyn Tokenizer: words::Words, pieces::PretrainedTokenizer, pieces::Wordpiece, pieces::Bpe, Spelling);
-    register!(catalog, dyn Tokenizer: phrases::Text, phrases::Characters, phrases::Jieba);
+    register!(catalog, dyn Tokenizer: phrases::Text, phrases::Characters, phrases::Jieba, ngrams::Ngrams);
 }

@@ -47,6 +47,8 @@ pub enum Units {
     Pieces,
     /// Bytes and word ends, as [`Spelling`](crate::Spelling) gives them.
     Letters,
+    /// Overlapping runs of words and of characters, which have no order.
+    Ngrams,
 }
 
 /// A way to learn a [`Vocabulary`].

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use burn::tensor::Device;
 use clinlab_runs::{
-    Cache, Events, History, Observer, Report, RunFolder, Tensors,
+    Cache, Epoch, Events, History, Observer, Report, RunFolder, Tensors,
     shutdown::{self, Saving},
 };
 use clinlab_spec::{Error, Result};
@@ -42,6 +42,10 @@ pub struct RunContext<'a> {
     /// The run's folder.
     #[doc(hidden)]
     pub folder: &'a RunFolder,
+    /// In a refit, the first training's epochs up to the one that was kept. Their scores stand in for validation, so that
+    /// the schedule and the number of epochs are as they were chosen.
+    #[doc(hidden)]
+    pub chosen_epochs: Option<&'a [Epoch]>,
 }
 
 /// A checkpoint's record.
@@ -57,8 +61,9 @@ pub fn has_sound_checkpoint(folder: &RunFolder, observer: &dyn Observer) -> Resu
     if !path.exists() {
         return Ok(false);
     }
-    match Tensors::load::<IgnoredAny>(&path) {
-        Ok(_) => Ok(true),
+    let refit = Some(folder.path().join(RunFolder::REFIT_CHECKPOINT_FILE)).filter(|path| path.exists());
+    match [path].into_iter().chain(refit).try_for_each(|path| Tensors::load::<IgnoredAny>(&path).map(drop)) {
+        Ok(()) => Ok(true),
         Err(error) if error.is_damage() => {
             observer.report(Report::Notice(&format!("{}, so this run starts again", error.message())));
             folder.discard(RunFolder::CHECKPOINT).map(|()| false)
@@ -68,12 +73,20 @@ pub fn has_sound_checkpoint(folder: &RunFolder, observer: &dyn Observer) -> Resu
 }
 
 impl RunContext<'_> {
+    fn checkpoint_file(&self) -> &'static str {
+        if self.chosen_epochs.is_some() {
+            RunFolder::REFIT_CHECKPOINT_FILE
+        } else {
+            RunFolder::CHECKPOINT_FILE
+        }
+    }
+
     /// What was last saved, if anything was. The caller saves a checkpoint when it is asked to stop, so from now on a
     /// stop waits for the step in hand.
     #[doc(hidden)]
     pub fn checkpoint<Record: DeserializeOwned>(&self) -> Result<Option<(Tensors, Record)>> {
         shutdown::set_resumable(true);
-        let path = self.folder.path().join(RunFolder::CHECKPOINT_FILE);
+        let path = self.folder.path().join(self.checkpoint_file());
         let Some((tensors, CheckpointRecord { run, position })) =
             path.exists().then(|| Tensors::load(&path)).transpose()?
         else {
@@ -91,7 +104,7 @@ impl RunContext<'_> {
     pub fn save_checkpoint(&self, tensors: &Tensors, record: &impl Serialize) -> Result<()> {
         let _saving = Saving::begin();
         self.events.sync()?;
-        self.folder.put(RunFolder::CHECKPOINT_FILE, |path| {
+        self.folder.put(self.checkpoint_file(), |path| {
             tensors.save(path, &CheckpointRecord { run: self.run.into(), position: record })
         })
     }

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use clinlab_kernels::Matrix;
 use clinlab_nn::{Pass, Weights};
-use clinlab_runs::{MonitoredMetric, Observer, PrPoint, Scores};
+use clinlab_runs::{Epoch, MonitoredMetric, Observer, PrPoint, Scores};
 use clinlab_spec::Result;
 
 /// What the batches of one optimizer step share.
@@ -72,6 +72,15 @@ impl Validation {
         let mut ordered = Scores::from_iter([(monitored.metric.clone(), value)]);
         ordered.extend(metrics);
         Self { selection_score, loss: None, metrics: ordered, curve: Vec::new() }
+    }
+
+    pub(crate) fn as_recorded(epoch: &Epoch) -> Self {
+        Self {
+            selection_score: epoch.selection_score,
+            loss: epoch.valid_loss,
+            metrics: epoch.valid.clone(),
+            curve: Vec::new(),
+        }
     }
 
     /// The result for a model whose outputs are not finite, which ends training.

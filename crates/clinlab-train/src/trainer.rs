@@ -71,7 +71,8 @@ impl Trainer {
             context.observer.report(Report::Note(&format!("resuming after step {}", state.position.step)));
         }
         let lengths = objective.lengths();
-        let length = self.config.length(lengths.len());
+        let mut length = self.config.length(lengths.len());
+        length.epochs = length.epochs.min(context.chosen_epochs.map_or(usize::MAX, <[Epoch]>::len));
         let mut training = TrainingLoop {
             trainer: self,
             stepper: Stepper {
@@ -179,7 +180,10 @@ impl TrainingLoop<'_> {
             if let diverged @ TrainEnding::Diverged(_) = self.train_epoch(context)? {
                 return Ok(diverged);
             }
-            let validation = self.validator.validate(&self.state.weights, context.observer);
+            let validation = match context.chosen_epochs {
+                Some(epochs) => Ok(Validation::as_recorded(&epochs[self.state.position.epochs.len()])),
+                None => self.validator.validate(&self.state.weights, context.observer),
+            };
             let validation = self.unless_interrupted(validation, context)?;
             if !validation.selection_score.is_finite() {
                 return Ok(TrainEnding::Diverged("a validation score"));

@@ -38,7 +38,9 @@ enum Command {
     Predict(PredictCommand),
     Explain(ExplainCommand),
     Attention(AttentionCommand),
+    Phrases(PhrasesCommand),
     Evaluate(EvaluateCommand),
+    Ensemble(EnsembleCommand),
     Export(ExportCommand),
     Score(ScoreCommand),
     #[command(subcommand)]
@@ -107,6 +109,8 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Verify(command) => command.execute(&console),
         Command::Diff(command) => command.execute(&console),
         Command::Explain(command) => command.execute(&console),
+        Command::Ensemble(command) => command.execute(&console),
+        Command::Phrases(command) => command.execute(&console),
         Command::Export(command) => command.execute(&console),
         Command::Predict(command) => command.execute(&console),
         Command::Attention(command) => command.execute(&console),

@@ -20,14 +20,14 @@ mod commands;
 mod console;
 mod flags;
 mod hardware;
+mod new_folder;
 mod output;
 mod registry;
-
 mod terminal;
 
 pub use burn;
 pub use cli::main;
-pub use clinlab_data::{Corpus, Example, ExampleSchema, InputKind, Source, TargetKind};
+pub use clinlab_data::{Corpus, Example, ExampleSchema, InputKind, Source, Span, TargetKind};
 pub use clinlab_kernels::{Gradient, Matrix, Spans, matrix, to_values};
 pub use clinlab_metrics::{Metric, Need, Predictions, Statistics, Target};
 pub use clinlab_models::{

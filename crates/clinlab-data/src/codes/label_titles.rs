@@ -15,6 +15,11 @@ pub struct CodeBooks {
 }
 
 impl CodeBooks {
+    /// Whether no list of titles was given.
+    pub fn has_no_titles(&self) -> bool {
+        self.titles.is_empty()
+    }
+
     /// What the code books say of these codes.
     pub fn label_titles(&self, codes: &[String], system: CodeSystem) -> LabelTitles {
         let part = |book: &CodeBook| {

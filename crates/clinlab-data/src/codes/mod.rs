@@ -2,9 +2,8 @@
 
 mod book;
 mod label_titles;
-
+mod named_codes;
 mod system;
-
 mod tree;
 
 use std::sync::LazyLock;
@@ -13,6 +12,7 @@ pub use book::CodeBook;
 use clinlab_spec::{Error, Result};
 use clinlab_table::Place;
 pub use label_titles::{CodeBooks, LabelTitles};
+pub use named_codes::NamedCode;
 use regex::Regex;
 pub use system::CodeSystem;
 pub use tree::CodeTree;

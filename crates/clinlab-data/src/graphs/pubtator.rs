@@ -20,43 +20,69 @@ struct Document {
     relations: Vec<(Triple, Place)>,
 }
 
+/// One line of the format.
+pub(crate) enum Line<'a> {
+    Title {
+        id: &'a str,
+        title: &'a str,
+    },
+    Abstract(&'a str),
+    Mention {
+        offsets: [usize; 2],
+        text: &'a str,
+        kind: &'a str,
+        concepts: &'a str,
+        /// A mention of several concepts may spell each out.
+        names: &'a str,
+    },
+    Relation([&'a str; 3]),
+}
+
+/// Reads a line that follows those of the document `current`.
+pub(crate) fn parse_line<'a>(line: &'a str, current: Option<&str>, place: &Place) -> Result<Line<'a>> {
+    let (id, rest) = line.split_at(line.find(['|', '\t']).unwrap_or(0));
+    if let Some(title) = rest.strip_prefix("|t|") {
+        return Ok(Line::Title { id, title });
+    }
+    if current != Some(id) {
+        return Err(
+            place.error("it does not follow its document's `ID|t|` line", "give PubTator's text format")
+        );
+    }
+    if let Some(text) = rest.strip_prefix("|a|") {
+        return Ok(Line::Abstract(text));
+    }
+    let cells: Vec<&str> = rest.split('\t').skip(1).collect();
+    let [start, end] = [0, 1].map(|index| cells.get(index).and_then(|cell| cell.parse::<usize>().ok()));
+    match (start.zip(end), &cells[..]) {
+        (Some((start, end)), &[_, _, text, kind, ref rest @ ..]) => {
+            let [concepts, names] = [0, 1].map(|index| rest.get(index).copied().unwrap_or_default());
+            Ok(Line::Mention { offsets: [start, end], text, kind, concepts, names })
+        }
+        (_, &[label, first, second, ..]) if start.is_none() => Ok(Line::Relation([label, first, second])),
+        _ => {
+            Err(place.error("it is no mention and no relation", "give PubTator's text format, with its tabs"))
+        }
+    }
+}
+
+pub(crate) fn concept_ids(cell: &str) -> impl Iterator<Item = &str> {
+    cell.split(['|', ',', ';'])
+}
+
+/// Whether `id` stands for no concept.
+pub(crate) fn is_unlinked(id: &str) -> bool {
+    ["", "-", "-1"].contains(&id.trim())
+}
+
 impl Document {
-    fn annotate(&mut self, cells: &[&str], place: Place) -> Result<()> {
-        let is_offset = |cell: &str| cell.parse::<usize>().is_ok();
-        match *cells {
-            [start, end, text, _, ref rest @ ..] if is_offset(start) && is_offset(end) => {
-                let ids: Vec<_> = rest.first().unwrap_or(&"").split(['|', ',', ';']).collect();
-                GraphInput::validate_sizes([ids.len(), text.chars().count()], &place)?;
-                // A mention of several concepts may spell each out in a last column.
-                let parts = rest
-                    .get(1)
-                    .unwrap_or(&"")
-                    .split('|')
-                    .collect::<Vec<_>>()
-                    .into_iter()
-                    .chain(std::iter::repeat(""));
-                for (id, part) in ids.iter().zip(parts) {
-                    let name = if part.trim().is_empty() { text } else { part }.trim();
-                    GraphInput::validate_sizes([name.chars().count()], &place)?;
-                    let id = if ["", "-", "-1"].contains(&id.trim()) {
-                        name.to_lowercase()
-                    } else {
-                        id.trim().into()
-                    };
-                    self.mentions.extend((!name.is_empty()).then(|| (id, name.into())));
-                }
-            }
-            [label, first, second, ..] if !is_offset(label) => {
-                let label =
-                    if label == "CID" { "induces".into() } else { label.to_lowercase().replace('_', " ") };
-                self.relations.push(([first.trim().into(), label, second.trim().into()], place));
-            }
-            _ => {
-                return Err(place.error(
-                    "it is no mention and no relation",
-                    "give PubTator's text format, with its tabs",
-                ));
-            }
+    fn add_mention(&mut self, text: &str, concepts: &str, names: &str, place: &Place) -> Result<()> {
+        GraphInput::validate_sizes([concept_ids(concepts).count(), text.chars().count()], place)?;
+        for (id, part) in concept_ids(concepts).zip(names.split('|').chain(std::iter::repeat(""))) {
+            let name = if part.trim().is_empty() { text } else { part }.trim();
+            GraphInput::validate_sizes([name.chars().count()], place)?;
+            let id = if is_unlinked(id) { name.to_lowercase() } else { id.trim().into() };
+            self.mentions.extend((!name.is_empty()).then(|| (id, name.into())));
         }
         Ok(())
     }
@@ -65,20 +91,24 @@ impl Document {
 fn read_documents(path: &Path) -> Result<Vec<Document>> {
     let mut documents = Vec::<Document>::new();
     read_file_lines(path, |place, line| {
-        let (id, rest) = line.split_at(line.find(['|', '\t']).unwrap_or(0));
-        match (rest.strip_prefix("|t|"), documents.last_mut().filter(|last| last.id == id)) {
-            (Some(title), _) => documents.push(Document {
+        let parsed = parse_line(line, documents.last().map(|last| last.id.as_str()), &place)?;
+        match (parsed, documents.last_mut()) {
+            (Line::Title { id, title }, _) => documents.push(Document {
                 id: id.into(),
                 place,
                 title: title.trim().into(),
                 ..Document::default()
             }),
-            (_, Some(last)) if rest.starts_with("|a|") => last.text = rest[3..].trim().into(),
-            (_, Some(last)) => last.annotate(&rest.split('\t').skip(1).collect::<Vec<_>>(), place)?,
-            (_, None) => {
-                return Err(place
-                    .error("it does not follow its document's `ID|t|` line", "give PubTator's text format"));
+            (Line::Abstract(text), Some(last)) => last.text = text.trim().into(),
+            (Line::Mention { text, concepts, names, .. }, Some(last)) => {
+                last.add_mention(text, concepts, names, &place)?
             }
+            (Line::Relation([label, first, second]), Some(last)) => {
+                let label =
+                    if label == "CID" { "induces".into() } else { label.to_lowercase().replace('_', " ") };
+                last.relations.push(([first.trim().into(), label, second.trim().into()], place));
+            }
+            (_, None) => unreachable!("only a title follows no document"),
         }
         Ok(())
     })?;

@@ -35,15 +35,17 @@ pub(crate) enum ReadAs {
     Multilabel,
     Generation,
     Regression,
+    Spans,
 }
 
 impl ReadAs {
-    pub const ALL: [(Self, ExampleSchema); 5] = [
+    pub const ALL: [(Self, ExampleSchema); 6] = [
         (Self::Binary, ExampleSchema::BINARY),
         (Self::Multiclass, ExampleSchema::CLASS),
         (Self::Multilabel, ExampleSchema::LABELS),
         (Self::Generation, ExampleSchema::GRAPH_TO_TEXT),
         (Self::Regression, ExampleSchema::NUMBER),
+        (Self::Spans, ExampleSchema::SPANS),
     ];
 
     pub fn of(schema: ExampleSchema) -> Option<Self> {
@@ -77,7 +79,8 @@ pub(crate) struct LabelRules {
     /// The code system, which gives the labels their hierarchy. Unset, it is the data's own, or the one system that
     /// fits every label.
     code_system: Option<CodeSystem>,
-    /// Files of codes and their titles, for a model that reads those. They come before MIMIC's own tables.
+    /// Files of codes and their titles, for a model that reads those. They come before MIMIC's own tables. A code's
+    /// further rows are its synonyms.
     pub titles: Vec<InputPath>,
     /// A file of codes and longer texts about them, for a memory network. Unset, it reads the titles.
     pub knowledge: Option<InputPath>,
@@ -177,6 +180,7 @@ impl LabelRules {
             let kept: HashSet<&String> = labels.iter().collect();
             for one in corpus.splits_mut().into_iter().flatten() {
                 one.labels.retain(|label| kept.contains(label));
+                one.spans.retain(|span| kept.contains(&span.label));
             }
             distinct
                 .exclude("not chosen by [labels]", distinct.count - ranked(corpus.labelled(), schema).len());

@@ -5,7 +5,7 @@ use clinlab_table::{Column, DateOrder, Quotes, encoding_named};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cleaning, ExampleSchema, InputKind};
+use crate::{Cleaning, ExampleSchema, InputKind, annotated::Annotations};
 
 /// The name of a column that is otherwise found by its heading, or whether to look for one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -58,6 +58,8 @@ pub struct Columns {
     pub text: Option<String>,
     /// The answer. Unset, it is `labels` or `label`.
     pub labels: Option<String>,
+    /// The entities, or the evidence for the labels, or false if there are none. Unset, it is `spans`.
+    pub spans: Option<ColumnChoice>,
     /// The example's id. Unset, it is `id` if there is one.
     pub id: Option<String>,
     /// The patient's id, or false if there is none. Unset, it is a column with a name such as `patient`,
@@ -157,6 +159,10 @@ pub struct Layout {
     pub blank_keywords: Option<BlankKeywords>,
     /// How notes are cleaned, in training and in prediction alike. Unset, they stay as they are.
     pub cleaning: Option<Cleaning>,
+    /// How the annotations of a model's training data were written, if they were in no table.
+    #[schemars(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) annotations: Option<Annotations>,
     /// Whether an id names a stay, of which each row is a note. A text file's stay is its subfolder, and a note
     /// of no stay has a blank id.
     #[serde(skip)]
@@ -223,6 +229,7 @@ impl Layout {
             blank_keywords: self.blank_keywords.or(labelled.and_then(|layout| layout.blank_keywords)),
             cleaning: self.cleaning.or(training.cleaning),
             detect_columns: self.detect_columns.or(training.detect_columns),
+            annotations: training.annotations,
             ignores_split: true,
             likely_columns: training.columns.clone().unwrap_or_default(),
             ..self

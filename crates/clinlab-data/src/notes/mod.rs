@@ -8,6 +8,7 @@ mod labels;
 mod layout;
 mod number;
 mod pairs;
+mod spans;
 mod tidy;
 pub mod timeline;
 
@@ -16,7 +17,7 @@ use std::path::{MAIN_SEPARATOR, Path};
 use clinlab_runs::{Observer, Report};
 use clinlab_spec::{AtPath, Result};
 use clinlab_table::{
-    Cell, Column, Format, Place, Table, decoded, encoding_named, open_bytes, plain_name, read_text,
+    BadRows, Cell, Column, Format, Place, Table, decoded, encoding_named, open_bytes, plain_name, read_text,
 };
 pub use detect::CandidateColumns;
 use detect::ColumnDetector;
@@ -27,12 +28,14 @@ pub(crate) use label_file::attach_labels;
 use layout::ColumnSearch;
 pub use layout::{BlankKeywords, Blanks, ColumnChoice, Columns, Layout, RepeatedIds, RepeatedTexts};
 pub use number::read_number;
+use spans::read_spans;
+pub use spans::read_unchecked_spans;
 use timeline::{NoteTimes, compare_naturally};
 use walkdir::WalkDir;
 
 use crate::{
-    Example, ExampleSchema, InputKind, TargetKind, codes::numeric_code_error, graphs::webnlg, ids::plain,
-    outcome, split::part_named,
+    Example, ExampleSchema, InputKind, TargetKind, annotated, codes::numeric_code_error, graphs::webnlg,
+    ids::plain, outcome, split::part_named,
 };
 
 fn stem(path: &Path) -> String {
@@ -118,6 +121,9 @@ impl Layout {
                 .collect::<Vec<_>>()
                 .into());
         }
+        if let Some(annotations) = annotated::recognise(path, format, self, schema) {
+            return Ok(annotations.read_path(path, self, schema, observer)?.into());
+        }
         if !path.is_dir() || schema.input == InputKind::TextPair || schema.has_graph() {
             return self.rows(Table::open(path, format)?, &stem(path), schema, observer);
         }
@@ -170,6 +176,12 @@ impl Layout {
         let (id, place) = (id.to_string_lossy().replace(MAIN_SEPARATOR, "/"), Place::file(file.display()));
         let labels = match id.split_once('/') {
             _ if schema == ExampleSchema::TEXT => Vec::new(),
+            _ if schema == ExampleSchema::SPANS => {
+                return Err(place.error(
+                    "the note has no spans",
+                    "put brat's .ann file beside it, or give JSON Lines with `spans`",
+                ));
+            }
             Some((subfolder, _)) => vec![subfolder.into()],
             None => {
                 let help = "move it into a subfolder named after its label, or set `data.label_file`";
@@ -195,6 +207,9 @@ impl Layout {
         let mut table = table.encoded(&self.encoding)?.quoted(self.quotes);
         table.keeps_blank_rows = self.keeps_blank_rows;
         let file = table.place.clone();
+        if let Some(annotations) = annotated::of_format(table.format, self) {
+            return Ok(annotations.read_stream(table, schema, observer)?.into());
+        }
         if table.format == Format::Text && schema == ExampleSchema::TEXT {
             let text = read_text(decoded(table.bytes, table.encoding), &file)?;
             return Ok(vec![Example::new(
@@ -230,7 +245,16 @@ impl Layout {
         let text = Column::required(&["text"]).mapped(&given.text).preferring(&likely.text);
         let time_search = ColumnSearch { given: &given.time, likely: &likely.time };
         let time = if self.as_timeline { time_search.named() } else { Column::optional(&[]) };
-        let columns = [text, labels, id, patient, split, time, Column::optional(&["synthetic"])];
+        let columns = [
+            text,
+            labels,
+            id,
+            patient,
+            split,
+            time,
+            self.span_column(&given, schema),
+            Column::optional(&["synthetic"]),
+        ];
 
         let (mut detector, mut times) = (self.detector(&given), NoteTimes::new(self.date_order));
         let (is_candidate, detects_time) =
@@ -239,9 +263,9 @@ impl Layout {
             let is_read_already = text.is_named(heading) || labels.is_named(heading);
             !is_read_already && (is_candidate(heading) || (detects_time && time_kind(heading).is_some()))
         };
-        let mut examples = Vec::new();
+        let (mut examples, mut stray_evidence) = (Vec::new(), BadRows::default());
         table.read_with_extra(columns, &is_extra, observer, |place, cells, extra| {
-            let [text, labels, id, patient, split, time, synthetic] = cells;
+            let [text, labels, id, patient, split, time, spans, synthetic] = cells;
             // Where rows have ids, skipping a blank one shifts no other.
             if self.keeps_blank_rows && text.is_blank() && id.is_blank() {
                 return Ok(());
@@ -250,6 +274,15 @@ impl Layout {
             let text = text.text("text", &place)?.unwrap_or_default().into();
             let mut example =
                 self.example(text, [labels, id, patient, split], examples.len() + 1, schema, place)?;
+            let spans = read_spans(&spans, &example.text, &example.place)?;
+            if schema.target == TargetKind::Spans {
+                example = example.with_spans(spans);
+            } else {
+                if spans.iter().any(|span| example.labels.binary_search(&span.label).is_err()) {
+                    stray_evidence.add(&example.place, None);
+                }
+                example.add_spans(spans);
+            }
             example.metadata.synthetic |=
                 matches!(synthetic, Cell::Text(flag) if outcome(&flag) == Some(true));
             if self.as_timeline {
@@ -258,7 +291,28 @@ impl Layout {
             examples.push(example);
             Ok(())
         })?;
+        stray_evidence
+            .warn("a span is no evidence, since its label is not among its note's labels,", observer);
         Ok(FileRows { patient_heading: detector.fill(&mut examples)?, examples })
+    }
+
+    fn span_column<'a>(&'a self, given: &'a Columns, schema: ExampleSchema) -> Column<'a> {
+        let usual = if schema.target == TargetKind::Spans {
+            Column::required(&["spans"])
+        } else {
+            Column::optional(&["spans"])
+        };
+        match (&given.spans, &self.likely_columns.spans) {
+            _ if !schema.takes_spans() => Column::optional(&[]),
+            (Some(ColumnChoice::Name(name)), _) => Column::called(name, true),
+            (None, Some(ColumnChoice::Name(name))) => usual.preferring_name(name),
+            (Some(ColumnChoice::Detect(false)), _) | (None, Some(ColumnChoice::Detect(false)))
+                if schema.target == TargetKind::Labels =>
+            {
+                Column::optional(&[])
+            }
+            _ => usual,
+        }
     }
 
     /// The columns of the labels and the id, and those that are named as the patient and the split.
@@ -274,7 +328,7 @@ impl Layout {
         let [patient, split] = self.searches(given).map(ColumnSearch::named);
         [
             match schema.target {
-                TargetKind::None => Column::optional(&[]),
+                TargetKind::None | TargetKind::Spans => Column::optional(&[]),
                 TargetKind::Labels => labels.of_codes(),
                 TargetKind::Class => labels.of_labels(),
                 _ => labels,

@@ -8,7 +8,7 @@ use clinlab_table::{BadRows, Place, is_missing};
 use foldhash::HashMap;
 
 use super::{BlankKeywords, Blanks, Layout, RepeatedIds, RepeatedTexts};
-use crate::{Example, ExampleSchema, InputKind, TargetKind, ids::plain};
+use crate::{Cleaning, Example, ExampleSchema, InputKind, TargetKind, ids::plain};
 
 /// For each row, the first one with its key, unless that is itself.
 fn repeats(rows: &[Example], key: impl Fn(&Example) -> &str) -> Vec<Option<usize>> {
@@ -43,7 +43,7 @@ pub(super) fn unite(example: &mut Example, other: Example, schema: ExampleSchema
     fn fill(ours: &mut Option<String>, theirs: Option<String>) -> bool {
         theirs.is_none_or(|theirs| *ours.get_or_insert(theirs.clone()) == theirs)
     }
-    let takes_more = schema.target == TargetKind::Labels || example.labels.is_empty();
+    let takes_more = schema.takes_spans() || example.labels.is_empty();
     let labels_agree =
         takes_more || other.labels.is_empty() || example.classes(schema).eq(other.classes(schema));
     if takes_more {
@@ -53,6 +53,7 @@ pub(super) fn unite(example: &mut Example, other: Example, schema: ExampleSchema
             }
         }
     }
+    example.add_spans(other.spans);
     example.metadata.synthetic |= other.metadata.synthetic;
     example.metadata.numeric_labels |= other.metadata.numeric_labels;
     let numbers_agree = other.number.is_none_or(|theirs| *example.number.get_or_insert(theirs) == theirs);
@@ -63,19 +64,38 @@ pub(super) fn unite(example: &mut Example, other: Example, schema: ExampleSchema
         & fill(&mut example.metadata.split, other.metadata.split)
 }
 
+/// Puts the text of `piece` after that of `first`, and moves its spans with it.
+fn join(first: &mut Example, piece: &mut Example) {
+    if !piece.spans.is_empty() {
+        let before = first.offsets().count() + 2 + usize::from(piece.given_text().starts_with('\u{feff}'));
+        piece.spans.iter_mut().for_each(|span| span.shift(before));
+    }
+    if let Some((ours, theirs)) = first.metadata.uncleaned.as_mut().zip(piece.metadata.uncleaned.take()) {
+        ours.parts.extend(theirs.parts);
+    }
+    first.text.extend(["\n\n", &piece.text]);
+}
+
 const DISAGREEING: &str = "the outcome, graph, patient or split differs from that of a row to be merged with";
 
 fn merge_ids(rows: &mut Vec<Example>, rule: RepeatedIds, schema: ExampleSchema) -> Result<()> {
     let repeats = repeats(rows, |row| plain(&row.id));
     let mut retold = BadRows::default();
-    let clashes = fold(rows, &repeats, |first, repeat| {
+    let clashes = fold(rows, &repeats, |first, mut repeat| {
         let text = repeat.text.trim();
+        let has_spans = !first.spans.is_empty() || !repeat.spans.is_empty();
         match rule {
             RepeatedIds::Refuse => return false,
             RepeatedIds::First => return true,
             _ if text.is_empty() => {}
-            _ if first.text.trim().is_empty() => first.text.clone_from(&repeat.text),
-            RepeatedIds::Join => first.text.extend(["\n\n", &repeat.text]),
+            _ if first.text.trim().is_empty() => {
+                first.text.clone_from(&repeat.text);
+                first.metadata.uncleaned.clone_from(&repeat.metadata.uncleaned);
+            }
+            RepeatedIds::Join => join(first, &mut repeat),
+            RepeatedIds::Merge if has_spans && first.text != repeat.text => {
+                retold.add(&repeat.place, Some(&first.place))
+            }
             RepeatedIds::Merge if schema.target == TargetKind::Text => {
                 first.other_texts.extend(repeat.references().map(String::from))
             }
@@ -125,7 +145,10 @@ impl Layout {
         // Cleaning would take out the blank lines between joined pieces.
         let (early, late) =
             if rule == RepeatedIds::Join { (self.cleaning, None) } else { (None, self.cleaning) };
-        early.unwrap_or_default().apply(rows);
+        // A note that is predicted on may be given spans, which count in its text as it was given.
+        let keeps_offsets = schema.takes_spans() || (self.keeps_blank_rows && !self.as_timeline);
+        let clean = if keeps_offsets { Cleaning::apply_keeping_offsets } else { Cleaning::apply };
+        clean(early.unwrap_or_default(), rows);
         if !self.as_timeline {
             merge_ids(rows, rule, schema)?;
         }
@@ -149,12 +172,18 @@ impl Layout {
         }
         if self.repeated_texts == Some(RepeatedTexts::Merge) && schema.input != InputKind::TextPair {
             let repeats = repeats(rows, |row| row.text.trim());
-            fold(rows, &repeats, |first, repeat| unite(first, repeat, schema))
-                .refuse(DISAGREEING, "choose the multilabel task, or set `repeated_texts` to \"keep\"")?;
+            // Offsets hold only in the very same text.
+            fold(rows, &repeats, |first, repeat| {
+                (repeat.spans.is_empty() || repeat.given_text() == first.given_text())
+                    && unite(first, repeat, schema)
+            })
+            .refuse(DISAGREEING, "choose the multilabel task, or set `repeated_texts` to \"keep\"")?;
             stage.exclude("merged with a row of the same text", stage.kept() - rows.len());
         }
         let rule = match (schema.target, self.blank_labels) {
-            (TargetKind::None | TargetKind::Text, _) | (TargetKind::Labels, None) => Blanks::Keep,
+            (TargetKind::None | TargetKind::Text, _) | (TargetKind::Labels | TargetKind::Spans, None) => {
+                Blanks::Keep
+            }
             (_, None) | (TargetKind::Class | TargetKind::Number, Some(Blanks::Keep)) => Blanks::Refuse,
             (_, Some(rule)) => rule,
         };
@@ -176,7 +205,7 @@ impl Layout {
         if rows.is_empty() {
             return Err(Place::file(path.display()).error(&stage, "name a file with at least one whole row"));
         }
-        late.unwrap_or_default().apply(rows);
+        clean(late.unwrap_or_default(), rows);
         Ok(stage)
     }
 }

@@ -1,16 +1,21 @@
 //! CodiEsp version 4, as its archive unpacks.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clinlab_runs::Observer;
 use clinlab_spec::{Component, Input, InputPath, Result};
-use clinlab_table::read_file_lines;
+use clinlab_table::{Place, read_file_lines};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{CodeSystem, Corpus, Example, ExampleSchema, Layout, Source, TargetKind};
+use crate::{
+    CodeSystem, Corpus, Example, ExampleSchema, Layout, Source, TargetKind,
+    span::{Quoting, SpanChecker, parse_parts},
+};
 
-/// 1,000 published Spanish clinical cases with their ICD-10 codes, and 2,751 unlabelled ones.
+const RESTORE: &str = "unpack the archive again";
+
+/// 1,000 published Spanish clinical cases with their ICD-10 codes and the evidence for those, and 2,751 unlabelled ones.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Codiesp {
     /// The folder `final_dataset_v4_to_publish` of the unpacked archive.
@@ -29,7 +34,7 @@ enum CodiespLanguage {
     /// The original Spanish.
     #[default]
     Es,
-    /// The English machine translation.
+    /// The English machine translation, which has no spans.
     En,
 }
 
@@ -53,6 +58,7 @@ impl Component for Codiesp {
             let input = if split == "test" { Input::evaluation } else { Input::training };
             inputs.push(input(format!("{split}.texts"), self.texts(split)));
             inputs.push(input(format!("{split}.labels"), self.labels(split)));
+            inputs.extend(self.evidence(split).map(|path| input(format!("{split}.spans"), path)));
         }
         Some(inputs)
     }
@@ -73,6 +79,40 @@ impl Codiesp {
         })
     }
 
+    /// The file of a split's evidence, whose offsets count in the Spanish text.
+    fn evidence(&self, split: &str) -> Option<PathBuf> {
+        let path = self.root.join(split).join(format!("{split}X.tsv"));
+        (matches!(self.language, CodiespLanguage::Es) && path.exists()).then_some(path)
+    }
+
+    fn add_evidence(&self, notes: &mut [Example], path: &Path) -> Result<()> {
+        let wanted = match self.codes {
+            CodiespCodes::Diagnoses => "DIAGNOSTICO",
+            CodiespCodes::Procedures => "PROCEDIMIENTO",
+        };
+        read_file_lines(path, |place, line| {
+            let malformed =
+                || place.error("expected an id, a type, a code, a text and offsets, with tabs", RESTORE);
+            let [id, kind, code, quoted, offsets] = line.split('\t').collect::<Vec<_>>()[..] else {
+                return Err(malformed());
+            };
+            if kind == wanted {
+                let (note, parts) =
+                    (note_named(notes, id, &place)?, parse_parts(offsets).ok_or_else(malformed)?);
+                // A few of the published quotations lack a mark of punctuation that their offsets hold.
+                let span = SpanChecker::new(&note.text, Quoting::Letters).span(
+                    parts,
+                    &code.to_lowercase(),
+                    Some(quoted),
+                    "the span",
+                    &place,
+                )?;
+                note.add_spans(vec![span]);
+            }
+            Ok(())
+        })
+    }
+
     fn notes(&self, split: &str, observer: &dyn Observer) -> Result<Vec<Example>> {
         let mut notes =
             Layout::default().read_path(&self.texts(split), None, ExampleSchema::TEXT, observer)?;
@@ -83,20 +123,25 @@ impl Codiesp {
     fn coded_notes(&self, split: &str, observer: &dyn Observer) -> Result<Vec<Example>> {
         let (mut notes, path) = (self.notes(split, observer)?, self.labels(split));
         read_file_lines(&path, |place, line| {
-            let restore = "unpack the archive again";
             let [id, code] = line.split_whitespace().collect::<Vec<_>>()[..] else {
-                return Err(place.error("expected a document's id, a tab and a code", restore));
+                return Err(place.error("expected a document's id, a tab and a code", RESTORE));
             };
-            let index = notes.binary_search_by(|note| note.id.as_str().cmp(id));
-            let labels =
-                &mut notes[index.map_err(|_| place.error("the document has no text file", restore))?].labels;
+            let labels = &mut note_named(&mut notes, id, &place)?.labels;
             if let Err(position) = labels.binary_search(&code.to_lowercase()) {
                 labels.insert(position, code.to_lowercase());
             }
             Ok(())
         })?;
+        if let Some(path) = self.evidence(split) {
+            self.add_evidence(&mut notes, &path)?;
+        }
         Ok(notes)
     }
+}
+
+fn note_named<'a>(notes: &'a mut [Example], id: &str, place: &Place) -> Result<&'a mut Example> {
+    let index = notes.binary_search_by(|note| note.id.as_str().cmp(id));
+    Ok(&mut notes[index.map_err(|_| place.error("the document has no text file", RESTORE))?])
 }
 
 impl Source for Codiesp {
@@ -120,5 +165,6 @@ impl Source for Codiesp {
 
     fn gives(&self, schema: ExampleSchema) -> bool {
         schema.target == TargetKind::Labels
+            || (schema.target == TargetKind::Spans && matches!(self.language, CodiespLanguage::Es))
     }
 }

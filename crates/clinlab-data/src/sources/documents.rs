@@ -72,7 +72,7 @@ fn read_csl(path: &Path) -> Result<Vec<Example>> {
 
 impl Documents {
     pub fn load(self, paths: &Paths, layout: &Layout, observer: &dyn Observer) -> Result<Corpus> {
-        paths.load(layout, |_, path| match self {
+        paths.load(layout, ExampleSchema::GRAPH_TO_TEXT, |_, path| match self {
             Self::Table => layout.rows_at(path, None, ExampleSchema::GRAPH_TO_TEXT, observer),
             Self::Pubmedqa => read_pubmedqa(path),
             Self::Csl => read_csl(path),

@@ -179,7 +179,7 @@ impl Source for Files {
     }
 
     fn gives(&self, schema: ExampleSchema) -> bool {
-        schema.target != TargetKind::Text || self.label_file.is_none()
+        !matches!(schema.target, TargetKind::Text | TargetKind::Spans) || self.label_file.is_none()
     }
 
     fn default_split(&self) -> Option<&'static str> {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::files::split_problems;
 use crate::{
     Blanks, Corpus, Example, ExampleSchema, Layout, Source, TargetKind,
-    graphs::{agenda, pubtator, webnlg},
+    graphs::{agenda, webnlg},
     notes::check_split_files,
 };
 
@@ -41,13 +41,14 @@ impl Paths {
     pub fn load(
         &self,
         layout: &Layout,
+        schema: ExampleSchema,
         mut read: impl FnMut(usize, &Path) -> Result<Vec<Example>>,
     ) -> Result<Corpus> {
         let paths = [self.path.as_ref().or(self.train.as_ref()), self.valid.as_ref(), self.test.as_ref()];
         let mut corpus = Corpus::default();
         for (split, path) in paths.into_iter().enumerate().filter_map(|(split, path)| Some((split, path?))) {
             let mut examples = read(split, path)?;
-            corpus.flow.push(layout.tidy(&mut examples, path, ExampleSchema::GRAPH_TO_TEXT)?);
+            corpus.flow.push(layout.tidy(&mut examples, path, schema)?);
             *corpus.splits_mut()[split] = examples;
         }
         if self.path.is_none() {
@@ -58,7 +59,7 @@ impl Paths {
 }
 
 /// Published data has a few examples with no text, which its users cannot mend.
-fn as_published() -> Layout {
+pub(super) fn as_published() -> Layout {
     Layout { blank_texts: Some(Blanks::Drop), ..Layout::default() }
 }
 
@@ -124,7 +125,7 @@ impl Webnlg {
 
     fn read(&self) -> Result<Corpus> {
         let (mut seen, mut stages) = (HashSet::default(), Vec::new());
-        let mut corpus = self.paths.load(&as_published(), |split, path| {
+        let mut corpus = self.paths.load(&as_published(), ExampleSchema::GRAPH_TO_TEXT, |split, path| {
             let mut entries = webnlg::read(path)?;
             if split == 0 {
                 seen.extend(entries.iter().map(|(category, _)| category.clone()));
@@ -158,16 +159,5 @@ pub(crate) struct Agenda {
 }
 
 published!(Agenda = "agenda", "Koncel-Kedziorski et al. 2019, arXiv:1904.02342", |this, observer| {
-    this.paths.load(&as_published(), |_, path| agenda::read(path, observer))
-});
-
-/// Abstracts in PubTator's text format, such as BC5CDR's. The title is the keyword, and the annotations the graph.
-#[derive(Deserialize, JsonSchema)]
-pub(crate) struct Pubtator {
-    #[serde(flatten)]
-    paths: Paths,
-}
-
-published!(Pubtator = "pubtator", "", |this, observer| {
-    this.paths.load(&as_published(), |_, path| pubtator::read(path, observer))
+    this.paths.load(&as_published(), ExampleSchema::GRAPH_TO_TEXT, |_, path| agenda::read(path, observer))
 });

@@ -1,5 +1,6 @@
 //! The components that `[data]` can choose.
 
+mod annotated;
 mod codiesp;
 mod documents;
 mod files;
@@ -72,5 +73,6 @@ impl Kind for dyn Source {
 pub(crate) fn register(catalog: &mut Catalog) {
     register!(catalog, dyn Source: files::Files);
     register!(catalog, dyn Source: codiesp::Codiesp, synthetic::Synthetic, none::NoData);
-    register!(catalog, dyn Source: graphs::Webnlg, graphs::Agenda, graphs::Pubtator, linked::Linked);
+    register!(catalog, dyn Source: graphs::Webnlg, graphs::Agenda, linked::Linked);
+    register!(catalog, dyn Source: annotated::Brat, annotated::Conll, annotated::Pubtator);
 }

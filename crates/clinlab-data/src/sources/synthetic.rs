@@ -18,7 +18,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{CodeSystem, Corpus, Example, ExampleSchema, GraphInput, Source, TargetKind};
+use crate::{CodeSystem, Corpus, Example, ExampleSchema, GraphInput, Source, Span, TargetKind};
 
 const AFFIRMING: [&str; 4] = ["Admitted with", "Treated for", "Findings confirm", "Ongoing"];
 const DENYING: [&str; 3] = ["No evidence of", "Denies", "Tests ruled out"];
@@ -91,7 +91,11 @@ impl<'a> NoteGenerator<'a> {
 
     fn mention(&self, openings: &[&str], code: usize, rng: &mut Random) -> String {
         let opening = openings.choose(rng).expect("an opening");
-        format!("{opening} {} {}.", invented_word(code, "ric"), invented_word(self.locate(code).0, "litis"))
+        format!("{opening} {}.", self.name_of(code))
+    }
+
+    fn name_of(&self, code: usize) -> String {
+        format!("{} {}", invented_word(code, "ric"), invented_word(self.locate(code).0, "litis"))
     }
 
     /// A text that states a few triples. Their relations and the dose show only in the graph.
@@ -109,8 +113,7 @@ impl<'a> NoteGenerator<'a> {
             &["treats", "causes"].choose_multiple_array::<_, 2>(rng).expect("two")[..rng.random_range(1..=2)]
         {
             let code = rng.sample(&self.codes);
-            let illness =
-                format!("{} {}", invented_word(code, "ric"), invented_word(self.locate(code).0, "litis"));
+            let illness = self.name_of(code);
             sentences.insert(
                 if *relation == "treats" { 1 } else { sentences.len() },
                 format!("It {relation} {illness}."),
@@ -157,6 +160,26 @@ impl<'a> NoteGenerator<'a> {
         let id = format!("{split}-{index}");
         let place = Place::file(format!("synthetic note {id}"));
         let mut example = Example::new(id, sentences.join(" "), labels, place);
+        if schema.takes_spans() {
+            let mut spans = Vec::new();
+            for &code in &codes {
+                let (category, number) = self.locate(code);
+                let label = if schema.target == TargetKind::Spans {
+                    format!("SYN{category:02}")
+                } else {
+                    name((category, number))
+                };
+                let mention = self.name_of(code);
+                // The notes are ASCII, and one name may end another.
+                let found =
+                    example.text.match_indices(&mention).filter(|(at, _)| example.text[..*at].ends_with(' '));
+                spans.extend(found.map(|(at, _)| Span::new(at..at + mention.len(), label.clone())));
+            }
+            if schema.target == TargetKind::Spans {
+                example.labels.clear();
+            }
+            example = example.with_spans(spans);
+        }
         if schema.target == TargetKind::Text {
             ((example.facts, example.text), example.labels) = (self.statement(rng), Vec::new());
         }

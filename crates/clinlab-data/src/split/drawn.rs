@@ -191,6 +191,7 @@ impl Draw {
         let message = match schema.target {
             _ if self.balance == Balance::None => return None,
             TargetKind::Labels => "a multilabel task has no classes to balance",
+            TargetKind::Spans => "a task of spans has no classes to balance",
             TargetKind::Number => "a target that is a number has no classes to balance",
             _ => return None,
         };
@@ -249,7 +250,7 @@ impl Component for Ratio {
 impl Splitter for Ratio {
     fn divide(&self, pool: &SplitInput) -> Result<Vec<SplitAssignment>> {
         let shares = [1.0 - self.valid_share - self.test_share, self.valid_share, self.test_share];
-        let spare_rare = pool.schema.target == TargetKind::Labels;
+        let spare_rare = pool.schema.takes_spans();
         let parts = if self.test_share > 0.0 { &PARTS[..] } else { &PARTS[..2] };
         self.draw.divide(pool, parts, |groups| {
             allocate(groups, &shares, spare_rare).iter().map(|&part| PARTS[part]).collect()
@@ -305,7 +306,7 @@ impl Component for Folds {
 
 impl Splitter for Folds {
     fn divide(&self, pool: &SplitInput) -> Result<Vec<SplitAssignment>> {
-        let spare_rare = pool.schema.target == TargetKind::Labels;
+        let spare_rare = pool.schema.takes_spans();
         self.draw.divide(pool, &PARTS[..2], |groups| {
             let folds = allocate(groups, &vec![1.0 / self.folds as f64; self.folds], spare_rare);
             let (indices, rest): (Vec<_>, Vec<&Group>) =

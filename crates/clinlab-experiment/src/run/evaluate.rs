@@ -1,5 +1,7 @@
 //! The files that an evaluation leaves in a run's folder.
 
+use std::path::Path;
+
 use clinlab_data::attach_example_ids;
 use clinlab_runs::{Results, RunFolder, SetStatistics, Stored, write_with};
 use clinlab_spec::Result;
@@ -14,8 +16,13 @@ impl RunAttempt<'_> {
         let (model, step, recorder) =
             (self.folder.path().join(RunFolder::MODEL), self.last_step(), self.recorder);
         let preparation = self.experiment.preparation(self.data, &self.request.runs.cache())?;
-        let predictor = self.experiment.pipeline.clone().open(&model, self.compute.device())?;
+        let open = |folder: &Path| self.experiment.pipeline.clone().open(folder, self.compute.device());
+        // A refitted model has trained on the validation split, so the model before it is scored there.
+        let before_refit =
+            self.experiment.refits.then(|| open(&model.join(RunFolder::BEFORE_REFIT))).transpose()?;
+        let predictor = open(&model)?;
         let evaluate = |(name, examples)| {
+            let predictor = before_refit.as_ref().filter(|_| name == "valid").unwrap_or(&predictor);
             let mut evaluation = predictor.evaluate_set(name, examples, recorder)?;
             attach_example_ids(&mut evaluation.sample, examples, self.experiment.dataset.schema);
             Ok((name, evaluation))
@@ -28,7 +35,14 @@ impl RunAttempt<'_> {
             self.begin(true)?;
         }
         self.manifest.preparation = preparation;
-        Model::describe(self.experiment, &self.request.plan.id, self.data.corpus.synthetic, &self.folder)?;
+        let layout = self.experiment.dataset.layout();
+        Model::describe(
+            &self.experiment.resolved,
+            layout,
+            &self.request.plan.id,
+            self.data.corpus.synthetic,
+            &self.folder,
+        )?;
         for folder in ["predictions", "labels", SetStatistics::FOLDER].iter() {
             self.folder.discard(folder)?;
         }

@@ -1,6 +1,7 @@
 //! One run, from wherever its folder shows that it has got to.
 
 mod evaluate;
+mod refit;
 mod start;
 
 use std::path::Path;
@@ -201,10 +202,15 @@ impl RunAttempt<'_> {
             checkpoint_every: self.request.checkpoint_every,
             run: &self.request.plan.id,
             folder: &self.folder,
+            chosen_epochs: None,
         };
-        let (Experiment { dataset, pipeline, resolved }, data) = (self.experiment, self.data);
+        let (Experiment { dataset, pipeline, resolved, refits }, data) = (self.experiment, self.data);
+        let merged = refits.then(|| refit::merged(&data.corpus));
         let train = |model: &Path| {
-            let trained = pipeline.train(&data.corpus, model, &mut context);
+            let trained = match &merged {
+                Some(merged) => refit::train_twice(&**pipeline, [&data.corpus, merged], model, &mut context),
+                None => pipeline.train(&data.corpus, model, &mut context),
+            };
             shutdown::set_resumable(false);
             let trained = trained?;
             if let Some(linker) = &data.linker {
@@ -215,9 +221,10 @@ impl RunAttempt<'_> {
         // The model is trained into a temporary folder, which is then renamed into place.
         let TrainOutput { counts, failure, peak_device_mib } =
             self.folder.put(RunFolder::MODEL, train).map_err(|error| resolved.name_sizes(error))?;
+        let corpus = merged.as_ref().unwrap_or(&data.corpus);
         let provenance = pipeline
-            .provenance(&data.corpus)?
-            .unwrap_or_else(|| Provenance::of_training(&data.corpus, resolved, dataset.schema.has_graph()));
+            .provenance(corpus)?
+            .unwrap_or_else(|| Provenance::of_training(corpus, resolved, dataset.schema.has_graph()));
         let mut provenance = provenance.inherit(&resolved.inputs)?;
         provenance.record_audit(data);
         self.folder.put(RunFolder::SEEN, |path| provenance.save(path))?;

@@ -136,7 +136,7 @@ impl<B: Backbone> Backbone for Windowed<B> {
         self.backbone.save(weights, output, folder)
     }
 
-    fn saved_as(&self, has_output: bool) -> Option<SavedAs> {
-        self.backbone.saved_as(has_output)
+    fn saved_as(&self, output: Option<&OutputLayer>) -> Option<SavedAs> {
+        self.backbone.saved_as(output)
     }
 }

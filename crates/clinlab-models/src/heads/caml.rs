@@ -1,15 +1,18 @@
-use clinlab_kernels::LabelAttention;
+use clinlab_kernels::{LabelAttention, Matrix};
 use clinlab_nn::{Builder, Init, Parameter, Pass};
 use clinlab_spec::Component;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::output::PerLabel;
-use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset};
+use crate::{AttentionGuidance, Head, HeadInput, HeadLayer, Logits, States, Subset};
 
 /// Each label attends to the states with a query of its own, and scores what it gathered.
 #[derive(Deserialize, JsonSchema)]
-pub struct CamlConfig {}
+pub struct CamlConfig {
+    #[serde(flatten)]
+    guidance: AttentionGuidance,
+}
 
 impl Component for CamlConfig {
     const NAME: &'static str = "caml";
@@ -19,6 +22,10 @@ impl Component for CamlConfig {
 impl Head for CamlConfig {
     fn build(&self, input: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
         Box::new(Caml::new(input, builder))
+    }
+
+    fn guidance(&self) -> AttentionGuidance {
+        self.guidance
     }
 }
 
@@ -53,5 +60,9 @@ impl HeadLayer for Caml {
 
     fn label_attention(&self, pass: &Pass, states: &States, labels: Subset) -> Option<LabelAttention> {
         Some(self.attention(pass, states, labels))
+    }
+
+    fn attention_keys(&self, _: &Pass, states: &States) -> Option<(Parameter, Matrix)> {
+        Some((self.queries, states.values.clone()))
     }
 }

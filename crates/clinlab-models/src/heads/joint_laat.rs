@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::laat::{self, LaatConfig};
+use super::laat::{self, LaatConfig, LaatSizes};
 use crate::{Head, HeadInput, HeadLayer, Logits, Parents, States, Subset};
 
 /// Two LAAT heads: the first predicts each code's category, such as 428 for 428.21, and informs the second.
@@ -16,7 +16,7 @@ use crate::{Head, HeadInput, HeadLayer, Logits, Parents, States, Subset};
 #[serde(default)]
 pub struct JointLaatConfig {
     #[serde(flatten)]
-    level: LaatConfig,
+    level: LaatSizes,
     /// The width of the summary of the first level's probabilities, which the paper calls p.
     #[default(128)]
     #[schemars(range(min = 1, max = 8192))]

@@ -6,14 +6,22 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::output::PerLabel;
-use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset};
+use crate::{AttentionGuidance, Head, HeadInput, HeadLayer, Logits, States, Subset};
 
 const INIT: Init = Init::Normal(0.03);
 
 /// Label attention whose keys are a tanh projection of the states.
+#[derive(Deserialize, JsonSchema)]
+pub struct LaatConfig {
+    #[serde(flatten)]
+    sizes: LaatSizes,
+    #[serde(flatten)]
+    guidance: AttentionGuidance,
+}
+
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct LaatConfig {
+pub(super) struct LaatSizes {
     /// The width of the projection, which the paper calls d_a.
     #[default(512)]
     #[schemars(range(min = 1, max = 8192))]
@@ -32,7 +40,7 @@ impl Component for LaatConfig {
     const SOURCE: &'static str = "Vu et al. 2020, arXiv:2007.06351";
 }
 
-impl LaatConfig {
+impl LaatSizes {
     /// `extra` is the width of what the caller appends to each label's vector.
     pub(super) fn layer(&self, width: usize, extra: usize, labels: usize, builder: &mut Builder) -> Laat {
         Laat {
@@ -49,7 +57,11 @@ impl LaatConfig {
 
 impl Head for LaatConfig {
     fn build(&self, input: HeadInput, builder: &mut Builder) -> Box<dyn HeadLayer> {
-        Box::new(self.layer(input.width, 0, input.labels.count(), builder))
+        Box::new(self.sizes.layer(input.width, 0, input.labels.count(), builder))
+    }
+
+    fn guidance(&self) -> AttentionGuidance {
+        self.guidance
     }
 }
 
@@ -60,10 +72,14 @@ pub(super) struct Laat {
 }
 
 impl Laat {
-    fn queries_and_keys(&self, pass: &Pass, States { values, .. }: &States, labels: Subset) -> [Matrix; 2] {
+    fn keys(&self, pass: &Pass, States { values, .. }: &States) -> Matrix {
         let project =
             |projection| pass.precision().product(values.clone(), pass.weight(projection).transpose());
-        [labels.look_up(pass, self.queries), tanh(self.projection.map_or_else(|| values.clone(), project))]
+        tanh(self.projection.map_or_else(|| values.clone(), project))
+    }
+
+    fn queries_and_keys(&self, pass: &Pass, states: &States, labels: Subset) -> [Matrix; 2] {
+        [labels.look_up(pass, self.queries), self.keys(pass, states)]
     }
 
     /// Each label's view of each document: `[documents * labels, width]`.
@@ -86,5 +102,9 @@ impl HeadLayer for Laat {
             self.output.fuse_with_attention(pass, self.queries_and_keys(pass, states, labels), states, labels)
         };
         self.output.is_linear().then(fused)
+    }
+
+    fn attention_keys(&self, pass: &Pass, states: &States) -> Option<(Parameter, Matrix)> {
+        Some((self.queries, self.keys(pass, states)))
     }
 }

@@ -6,11 +6,13 @@ mod code_graph;
 mod condensed_memory;
 mod cross_attention;
 mod dr_caml;
+mod guidance;
 mod joint_laat;
 mod laat;
 mod leam;
 mod output;
 mod pooled;
+mod tagging;
 mod title_match;
 mod titles;
 
@@ -26,10 +28,13 @@ pub(crate) use code_graph::CodeGraphConfig;
 pub(crate) use condensed_memory::CondensedMemoryConfig;
 pub(crate) use cross_attention::CrossAttentionConfig;
 pub(crate) use dr_caml::DrCamlConfig;
+pub use guidance::AttentionGuidance;
 pub(crate) use joint_laat::JointLaatConfig;
 pub(crate) use laat::LaatConfig;
 pub(crate) use leam::LeamConfig;
 pub(crate) use pooled::PooledConfig;
+pub use tagging::TaggingHead;
+pub(crate) use tagging::{CrfConfig, TokenClassifierConfig};
 pub(crate) use title_match::TitleMatchConfig;
 
 use crate::{Encoder, Labels, States, Summary, VectorEncoder};
@@ -150,6 +155,12 @@ pub trait Head: Send + Sync {
         false
     }
 
+    /// How the head's attention is guided by spans and titles.
+    #[doc(hidden)]
+    fn guidance(&self) -> AttentionGuidance {
+        AttentionGuidance::default()
+    }
+
     /// Whether the head needs the labels' hierarchy, and so their code system.
     #[doc(hidden)]
     fn needs_hierarchy(&self) -> bool {
@@ -178,7 +189,19 @@ pub trait HeadLayer: Send + Sync {
         None
     }
 
-    /// The head's only layer, if that maps the backbone's summary to the logits.
+    /// The parameter that holds each label's attention query, and the keys of `states`, if the head has such an attention.
+    #[doc(hidden)]
+    fn attention_keys(&self, _: &Pass, _: &States) -> Option<(Parameter, Matrix)> {
+        None
+    }
+
+    /// A CRF's score for each tag's following each other, with a row for the earlier tag.
+    #[doc(hidden)]
+    fn transitions(&self) -> Option<Parameter> {
+        None
+    }
+
+    /// The head's only layer, if that maps the backbone's summary, or each state, to the logits.
     #[doc(hidden)]
     fn linear_output(&self) -> Option<&Dense> {
         None

@@ -45,13 +45,16 @@ pub struct SweepConfig {
     pub exclude: Option<Vec<Keys>>,
     /// Chooses values on the validation split, at each point. The winner then runs with every seed.
     pub search: Option<Search>,
+    /// True adds a row for the ensemble of each point's seeds.
+    pub ensemble: Option<bool>,
     /// The class of the site file that Slurm jobs ask for. Unset, it is gpu or cpu, as the model needs.
     pub resources: Option<String>,
 }
 
 impl SweepConfig {
     /// The keys that a variant hands to its own `[sweep]`.
-    pub const OF_VARIANTS: [&str; 6] = ["seeds", "folds", "grid", "paired", "search", "resources"];
+    pub const OF_VARIANTS: [&str; 7] =
+        ["seeds", "folds", "grid", "paired", "search", "ensemble", "resources"];
 }
 
 /// How a search chooses its trials.

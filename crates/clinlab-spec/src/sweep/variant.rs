@@ -31,6 +31,8 @@ pub struct Variant<'a> {
     pub is_partial: bool,
     /// The number of folds, if `sweep.folds` counts rather than lists them.
     pub fold_count: Option<u64>,
+    /// Whether the seeds of each point are combined into one more model.
+    pub has_ensemble: bool,
     /// The class of resources that it asks for.
     pub resources: Option<String>,
     /// What is searched at each point, if anything.
@@ -82,6 +84,20 @@ impl<'a> Variant<'a> {
         let listed =
             table.seeds.filter(|_| !spec.merged.is_pinned("seed")).map_or(Vec::new(), |seeds| seeds.all());
         are_distinct(spec, &split_key("sweep.seeds"), listed.iter().map(|seed| format!("the seed {seed}")));
+        let wants_ensemble =
+            table.ensemble == Some(true) && seeds.len() != 1 && !spec.merged.is_pinned("seed");
+        let obstacle = if table.search.is_some() && !space.is_empty() {
+            Some((
+                "a search's winner is not known beforehand, so its seeds cannot be combined here",
+                "combine them afterwards with `clinlab ensemble`",
+            ))
+        } else {
+            (listed.len().max(seeds.len()) < 2)
+                .then_some(("an ensemble needs at least two seeds", "set `sweep.seeds`"))
+        };
+        if let Some((message, help)) = obstacle.filter(|_| wants_ensemble) {
+            spec.report_at(&split_key("sweep.ensemble"), message.into(), help);
+        }
         let swept = keys.into_iter().map(String::as_str).chain((!listed.is_empty()).then_some("seed"));
         stack.diagnostics.extend(swept.filter_map(|key| overridden_warning(spec, &own, key)));
         let mut exclusions = ExcludedPoint::read_all(spec, &[SWEEP.into()], None);
@@ -91,6 +107,7 @@ impl<'a> Variant<'a> {
             seeds: if seeds.is_empty() { listed } else { seeds.into() },
             is_partial: !seeds.is_empty() || spec.merged.is_pinned("seed") || spec.merged.is_pinned(FOLD),
             fold_count: if let Some(Numbers::Count(count)) = table.folds { Some(count) } else { None },
+            has_ensemble: wants_ensemble,
             resources: table.resources,
             search: table.search.filter(|_| !space.is_empty()),
             space,

@@ -1,5 +1,6 @@
 //! Checks every point of a sweep and every stage that it needs, and freezes them.
 
+mod ensembles;
 mod templates;
 
 use std::{
@@ -80,7 +81,7 @@ impl Checker<'_> {
         let (mut grid_points, mut remarks, mut settings, mut mistakes) =
             (Vec::new(), Remarks::default(), Vec::new(), Vec::new());
         for variant in &sweep.variants {
-            let points = variant.points();
+            let (points, first) = (variant.points(), grid_points.len());
             remarks.add(self.unreported_claims(&sweep, variant, points.first()), Vec::new());
             let check =
                 |(index, point): (usize, &Vec<_>)| self.grid_point(variant, point, &place, index == 0);
@@ -95,6 +96,20 @@ impl Checker<'_> {
                     Err(error) if !sweep.is_declared => return Err(error),
                     Err(error) => mistakes.push((crate::title(&variant.name, &point_of(point)), error)),
                 }
+            }
+            if variant.has_ensemble {
+                let name = ensembles::name_of_ensemble(&variant.name);
+                if sweep.variants.iter().any(|other| other.name == name) {
+                    let message = format!("`{name}` is the name of both a variant and an ensemble");
+                    return Err(variant.mistake(Problem::new(
+                        "sweep.ensemble",
+                        message,
+                        "rename the variant",
+                    )));
+                }
+                let ensembles =
+                    grid_points[first..].iter().map(|members| self.ensemble(variant, members, path));
+                grid_points.extend(ensembles.collect::<Result<Vec<_>>>()?);
             }
         }
         if !mistakes.is_empty() {
@@ -142,7 +157,7 @@ impl Checker<'_> {
         place: &SpecFile,
         is_first: bool,
     ) -> Result<(GridPoint, Remarks, Vec<Setting>)> {
-        let is_brief = self.is_brief && !is_first && variant.search.is_none();
+        let is_brief = self.is_brief && !is_first && variant.search.is_none() && !variant.has_ensemble;
         let (mut templates, mut search, mut remarks, mut settings) =
             (Vec::new(), None, Remarks::default(), Vec::new());
         for shape in variant.shapes() {

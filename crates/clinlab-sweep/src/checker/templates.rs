@@ -101,7 +101,11 @@ impl Checker<'_> {
             .resources
             .clone()
             .unwrap_or_else(|| if profile.uses_device { "gpu" } else { "cpu" }.into());
-        let tables = if self.is_brief { Tables::default() } else { resolved.tables().clone().into() };
+        let tables = if self.is_brief && !variant.has_ensemble {
+            Tables::default()
+        } else {
+            resolved.tables().clone().into()
+        };
         Ok(Template { name: place.name.clone(), tables, label: place.label.clone(), class, stages })
     }
 

@@ -57,10 +57,12 @@ impl WorkerExit {
 /// The checksum of the run's latest checkpoint. Its time would not do, since the same state can be saved twice.
 fn checkpoint_of(request: &RunRequest) -> Option<Digest> {
     [RunFolder::replacement_of(&request.dir), request.dir.clone()]
-        .map(|run| run.join(RunFolder::CHECKPOINT_FILE))
         .iter()
+        .flat_map(|run| {
+            [RunFolder::REFIT_CHECKPOINT_FILE, RunFolder::CHECKPOINT_FILE].map(|file| run.join(file))
+        })
         .filter(|file| file.is_file())
-        .find_map(|file| Tensors::stored_checksum(file).ok())
+        .find_map(|file| Tensors::stored_checksum(&file).ok())
 }
 
 /// How often one run has lost its worker since its checkpoint last changed.

@@ -111,7 +111,14 @@ impl Scheduler<'_> {
                     failure: job.failure.as_ref(),
                 });
             };
-        for (job, point) in &self.jobs.stages {
+        // The members of an ensemble are its stages, and results too.
+        let results: BTreeSet<&usize> = self
+            .work
+            .iter()
+            .filter_map(|work| if let Work::Runs(jobs) = work { Some(jobs) } else { None })
+            .flatten()
+            .collect();
+        for (job, point) in self.jobs.stages.iter().filter(|(job, _)| !results.contains(job)) {
             add(
                 *job,
                 Role::Stage,

@@ -1,6 +1,6 @@
 //! Metrics by how often training saw a label, by level of the hierarchy, and for each label.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use clinlab_data::Example;
 use clinlab_metrics::{LabelScores, Predictions};
@@ -55,8 +55,11 @@ impl<'a> Breakdown<'a> {
         bands.chain(levels).collect()
     }
 
-    /// A line of a run's `labels/` for each label.
-    pub fn table(&self, predictions: &Predictions) -> Vec<Map<String, Value>> {
+    /// A line of a run's `labels/` for each label that is the model's `own`, is true or is predicted.
+    pub fn table(&self, predictions: &Predictions, own: &LabelSet) -> Vec<Map<String, Value>> {
+        let used: HashSet<usize> =
+            predictions.truth.iter().chain(&predictions.decisions).flatten().copied().collect();
+        let is_listed = |label: &usize| used.contains(label) || own.column(self.names[*label]).is_some();
         let line = |label: usize| {
             let LabelScores { positives, predicted, metrics, .. } = predictions.of_label(label);
             let mut line = row(json!({
@@ -65,6 +68,6 @@ impl<'a> Breakdown<'a> {
             line.extend(metrics.into_iter().map(|(name, value)| (name, value.into())));
             line
         };
-        (0..predictions.all_labels()).into_par_iter().map(line).collect()
+        (0..predictions.all_labels()).into_par_iter().filter(is_listed).map(line).collect()
     }
 }

@@ -1,5 +1,7 @@
 //! Deciding on labels and measuring them, as `[eval]` says.
 
+use std::borrow::Cow;
+
 use clinlab_data::Example;
 use clinlab_metrics::{
     Metric, Predictions, Statistics, Target, confusion_by_threshold, log_loss, tune_threshold,
@@ -17,6 +19,12 @@ use crate::{
 
 /// The threshold where the validation split has no true label to tune one on.
 pub const UNTUNED_THRESHOLD: f64 = 0.5;
+
+/// Predictions, with the named ways in which their labels are grouped.
+pub struct View<'a> {
+    pub predictions: &'a Predictions,
+    pub parts: Vec<(String, Vec<Option<usize>>)>,
+}
 
 /// The kind of target and the `[eval]` table.
 pub struct Evaluator {
@@ -96,34 +104,46 @@ impl Evaluator {
         }
     }
 
-    /// The final figures of so many `examples`: each metric, and each again for every one of the `parts`, which group
-    /// the labels.
+    pub fn reads_evidence(&self) -> bool {
+        self.metrics.iter().any(|metric| metric.reads_evidence())
+    }
+
+    /// The predictions for all labels, or for one of the view's parts, as they count.
+    fn counted<'a>(&self, view: &View<'a>, part: Option<usize>) -> Option<Cow<'a, Predictions>> {
+        let chosen = match part {
+            None => Cow::Borrowed(view.predictions),
+            Some(part) => Cow::Owned(view.predictions.grouped(|label| view.parts[part].1[label])?),
+        };
+        if self.absent == Absent::Exclude { chosen.of_present_labels().map(Cow::Owned) } else { Some(chosen) }
+    }
+
+    /// The final figures of so many `examples`: each metric, and each again for every part of the labels.
+    ///
+    /// `extended` adds the labels that the model has proposed beside its own. They are in no metric that counts true
+    /// negatives, which thousands of them would inflate.
     pub fn report(
         &self,
-        predictions: &Predictions,
+        own: &View,
+        extended: Option<&View>,
         examples: usize,
-        parts: &[(String, Vec<Option<usize>>)],
         observer: &dyn Observer,
     ) -> Result<(Scores, SetStatistics)> {
-        let phase = Phase::begin(observer, "measuring", "metrics", self.metrics.len() * (1 + parts.len()));
+        let phase =
+            Phase::begin(observer, "measuring", "metrics", self.metrics.len() * (1 + own.parts.len()));
         let (mut scores, mut sample) = (Scores::new(), SetStatistics::default());
-        let mut measure = |predictions: Option<&Predictions>, suffix: &str| -> Result<()> {
-            let present =
-                predictions.filter(|_| self.absent == Absent::Exclude).map(Predictions::of_present_labels);
-            let counted = present.as_ref().map_or(predictions, Option::as_ref);
+        for part in [None].into_iter().chain((0..own.parts.len()).map(Some)) {
+            let suffix = part.map_or(String::new(), |part| format!("/{}", own.parts[part].0));
+            let (own, extended) = (self.counted(own, part), extended.map(|view| self.counted(view, part)));
             for metric in &self.metrics {
+                let counted =
+                    extended.as_ref().filter(|_| !metric.counts_true_negatives()).unwrap_or(&own).as_deref();
                 let statistics =
                     counted.and_then(|it| Some(metric.statistics(it)?.among(examples, &it.places)));
                 let value = statistics.as_ref().map_or_else(|| metric.measure(counted?), Statistics::value);
-                scores.insert(metric.name() + suffix, value.into());
-                sample.metrics.extend(statistics.map(|it| (metric.name() + suffix, it)));
+                scores.insert(metric.name() + &suffix, value.into());
+                sample.metrics.extend(statistics.map(|it| (metric.name() + &suffix, it)));
                 phase.advance(1)?;
             }
-            Ok(())
-        };
-        measure(Some(predictions), "")?;
-        for (name, groups) in parts {
-            measure(predictions.grouped(|label| groups[label]).as_ref(), &format!("/{name}"))?;
         }
         Ok((scores, sample))
     }

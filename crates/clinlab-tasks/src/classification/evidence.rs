@@ -8,8 +8,8 @@ use clinlab_runs::Observer;
 use clinlab_spec::Result;
 use clinlab_text::{bytes_of, segments::sentences};
 
-use super::{classifier::score_notes, predictor::ClassificationPredictor};
-use crate::{AttributionMethod, Evidence, Explanation};
+use super::{predictor::ClassificationPredictor, tokens::covered};
+use crate::{AttributionMethod, Evidence, Explanation, unread::WithoutWarnings};
 
 /// Each costs one more prediction.
 const MOST_OMISSIONS: usize = 48;
@@ -22,40 +22,7 @@ fn logit(probability: f64) -> f64 {
     (probability / (1.0 - probability)).ln()
 }
 
-/// The bytes from the first of `tokens` to the last.
-fn covered(tokens: &[Range<usize>]) -> Option<Range<usize>> {
-    let mut found = tokens.iter().filter(|bytes| !bytes.is_empty()).cloned();
-    found.next().map(|first| found.fold(first, |all, next| all.start..next.end))
-}
-
 impl ClassificationPredictor {
-    /// For each of `labels`, bytes of the note with their weights. A chunk counts by its share of the label's probability.
-    fn model_evidence(
-        &self,
-        note: &Example,
-        labels: &[usize],
-        observer: &dyn Observer,
-    ) -> Result<Option<(AttributionMethod, Vec<TokenWeights>)>> {
-        let (documents, places) = self.featurizer.offsets(&note.text, observer)?;
-        let (mut method, mut all) = (AttributionMethod::Attention, vec![Vec::new(); labels.len()]);
-        let scores = self.classifier.probabilities(&documents, observer)?;
-        let chunks = scores.chunks(self.decisions.set.labels.len());
-        for ((document, places), own) in documents.iter().zip(&places).zip(chunks.clone()) {
-            let Some((used, shares)) = self.classifier.evidence(document, labels) else { return Ok(None) };
-            for ((passages, shares), &label) in all.iter_mut().zip(shares).zip(labels) {
-                let part = own[label].max(f64::MIN_POSITIVE)
-                    / chunks.clone().map(|it| it[label].max(f64::MIN_POSITIVE)).sum::<f64>();
-                passages.extend(
-                    shares
-                        .into_iter()
-                        .filter_map(|(tokens, weight)| Some((covered(places.get(tokens)?)?, weight * part))),
-                );
-            }
-            method = used;
-        }
-        Ok(Some((method, all)))
-    }
-
     /// The weights of passages for any model, found by predicting again without each sentence, or each few of a long note.
     fn omissions(
         &self,
@@ -64,7 +31,7 @@ impl ClassificationPredictor {
         whole: &[f64],
         observer: &dyn Observer,
     ) -> Result<Vec<TokenWeights>> {
-        let (text, featurizer) = (&note.text, &self.featurizer);
+        let text = &note.text;
         let all: Vec<_> = sentences(text, 1).into_iter().map(|sentence| bytes_of(sentence, text)).collect();
         let passages: Vec<_> =
             all.chunks(all.len().div_ceil(MOST_OMISSIONS).max(1)).filter_map(covered).collect();
@@ -77,12 +44,7 @@ impl ClassificationPredictor {
             )
         };
         let shortened: Vec<_> = passages.iter().map(without).collect();
-        let scores = score_notes(
-            &*self.classifier,
-            &featurizer.encode(&shortened, observer)?,
-            self.evaluator.target,
-            observer,
-        )?;
+        let scores = self.scores(None, &shortened, &WithoutWarnings(observer))?.probabilities;
         let falls = |&label: &usize| {
             passages
                 .iter()
@@ -94,20 +56,37 @@ impl ClassificationPredictor {
     }
 
     pub fn explain_labels(&self, note: &Example, top: usize, observer: &dyn Observer) -> Result<Explanation> {
-        let scored = self.score(None, std::slice::from_ref(note), vec![Vec::new()], observer)?;
+        let notes = std::slice::from_ref(note);
+        let own_scores = self.scores(None, notes, observer)?;
+        let whole = own_scores.probabilities.clone();
+        let scored = self.decide(notes, own_scores, false)?;
         let (scores, decided, mut labels) =
             (&scored.predictions.scores, &scored.predictions.decisions[0], scored.ranking(0));
         labels.truncate(decided.len().max(top).max(1));
-        let (method, all) = match self.model_evidence(note, &labels, observer)? {
-            Some(found) => found,
-            None => (AttributionMethod::Omission, self.omissions(note, &labels, scores, observer)?),
+        let (method, all) = if let Some(evidence) = &scored.evidence {
+            let spans_of = |&label: &usize| {
+                let own = evidence[0].iter().filter(|span| span.label == scored.set.labels[label]);
+                own.map(|span| (span.bytes.clone(), span.score)).collect()
+            };
+            (AttributionMethod::Spans, labels.iter().map(spans_of).collect())
+        } else {
+            // Only the model's own labels can be traced through it.
+            labels.retain(|&label| self.decisions.set.column(&scored.set.labels[label]).is_some());
+            let own: Vec<usize> = labels
+                .iter()
+                .filter_map(|&label| self.decisions.set.column(&scored.set.labels[label]))
+                .collect();
+            match self.classifier.passages(note, &own, observer)? {
+                Some(found) => found,
+                None => (AttributionMethod::Omission, self.omissions(note, &own, &whole, observer)?),
+            }
         };
         let evidence = labels.into_iter().zip(all).map(|(label, mut passages)| {
             passages.sort_by(|a, b| b.1.total_cmp(&a.1));
             let least = passages.first().map_or(0.0, |(_, heaviest)| FAINTEST * heaviest.max(0.0));
             passages.truncate(passages.partition_point(|(_, weight)| *weight > least).min(MOST_PASSAGES));
             Evidence {
-                label: scored.labels[label].clone(),
+                label: scored.set.labels[label].clone(),
                 score: scores[label],
                 predicted: decided.contains(&label),
                 passages,

@@ -1,8 +1,11 @@
 //! The labels that a model knows, and how an example's own become columns.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    ops::Range,
+};
 
-use clinlab_data::{CodeSystem, Corpus, Example, outcome};
+use clinlab_data::{CodeSystem, CodeTree, Corpus, Example, LabelTitles, outcome};
 use clinlab_metrics::Target;
 use clinlab_models::Outputs;
 use clinlab_runs::{Observer, Report, Stored};
@@ -18,7 +21,7 @@ pub enum PositiveClass {
 }
 
 /// The labels of a training split, with any others that `[labels]` fixes.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct LabelSet {
     /// Sorted. A binary task has only the label that means yes.
     pub labels: Vec<String>,
@@ -96,6 +99,33 @@ impl LabelSet {
             ));
         }
         Ok(set)
+    }
+
+    /// The same set with these `others`, which no training example has.
+    pub fn with_labels<'a>(&self, others: impl Iterator<Item = &'a String>) -> Self {
+        let mut all: BTreeMap<&String, usize> = others.map(|label| (label, 0)).collect();
+        all.extend(self.labels.iter().zip(self.counts.iter().copied()));
+        let (labels, counts) = all.into_iter().map(|(label, count)| (label.clone(), count)).unzip();
+        Self { labels, counts, negative: self.negative.clone(), ..*self }
+    }
+
+    /// The column of `label`, spelt exactly so.
+    pub fn column(&self, label: &str) -> Option<usize> {
+        self.labels.binary_search_by(|known| known.as_str().cmp(label)).ok()
+    }
+
+    /// The spans of a training note for its true labels: each one's column, and the bytes of its parts.
+    pub fn evidence(&self, note: &Example) -> Vec<(usize, Vec<Range<usize>>)> {
+        if note.spans.is_empty() {
+            return Vec::new();
+        }
+        let offsets = note.offsets();
+        let spans = note.spans.iter().filter(|span| note.labels.contains(&span.label));
+        spans
+            .filter_map(|span| {
+                Some((self.column(&span.label)?, span.parts().map(|part| offsets.bytes(part)).collect()))
+            })
+            .collect()
     }
 
     /// The code system, which is flat if it is unknown.
@@ -179,6 +209,11 @@ impl LabelSet {
             .collect::<Vec<_>>()
             .repeat(examples)
     }
+}
+
+/// What the lists of titles say of the labels of `set`, and of the codes above them.
+pub fn label_titles(corpus: &Corpus, set: &LabelSet) -> LabelTitles {
+    corpus.books.label_titles(&CodeTree::of(&set.labels, set.code_system()).names, set.code_system())
 }
 
 /// `labels.json`.

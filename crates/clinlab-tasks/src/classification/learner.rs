@@ -4,19 +4,23 @@ use std::path::Path;
 
 use burn::tensor::Device;
 use clinlab_data::{CodeSystem, Corpus, LabelTitles};
-use clinlab_metrics::{Metric, Target};
-use clinlab_models::{BackboneConfig, EmbeddingContext, Outputs, Weighting};
+use clinlab_metrics::Target;
+use clinlab_models::{BackboneConfig, EmbeddingContext, Outputs, TokenEvidence};
 use clinlab_runs::Size;
 use clinlab_spec::{Kind, Result, Spec};
 use clinlab_text::{Vocabulary, outline::Outline};
 use clinlab_train::{RunContext, TrainOutput};
 
-use super::{classifier::Classifier, validation::ValidationSet};
+use super::{
+    classifier::Classifier,
+    note_classifier::{NoteEstimator, Requirements},
+    validation::ValidationSet,
+};
 
-/// A way to fit a classifier of token sequences.
+/// A way to fit a classifier.
 pub trait Learner: Send + Sync {
     /// Takes the further tables that it needs from `spec`.
-    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Estimator>>;
+    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn NoteEstimator>>;
 }
 
 impl Kind for dyn Learner {
@@ -35,7 +39,7 @@ pub struct Classes<'a> {
     pub code_system: CodeSystem,
     /// The number of training notes that have each.
     pub counts: &'a [usize],
-    /// The labels' titles, if the learner [reads those](Estimator::reads_titles).
+    /// The labels' titles, if the learner reads those.
     pub label_titles: &'a LabelTitles,
     /// The tokens.
     pub vocabulary: &'a dyn Vocabulary,
@@ -54,11 +58,13 @@ pub struct TrainingData<'a> {
     pub documents: &'a [Vec<u32>],
     /// The labels of each of those.
     pub truth: &'a [Vec<usize>],
+    /// The evidence in each of those, if the learner reads that.
+    pub evidence: &'a [Vec<TokenEvidence>],
     /// The validation split.
     pub validation: &'a ValidationSet<'a>,
 }
 
-/// A learner with its components.
+/// A learner of token sequences, with its components.
 pub trait Estimator: Send + Sync {
     /// Learns, resuming from the context's checkpoint if there is one, and saves into the folder `model`.
     fn fit(&self, data: &TrainingData, model: &Path, context: &mut RunContext) -> Result<TrainOutput>;
@@ -66,8 +72,8 @@ pub trait Estimator: Send + Sync {
     /// Opens the classifier that training saved in a folder.
     fn open(&self, model: &Path, classes: Classes, device: &Device) -> Result<Box<dyn Classifier>>;
 
-    /// The weights that the estimator gives to the classes.
-    fn weighting(&self) -> Weighting;
+    /// What the estimator reads and needs.
+    fn requirements(&self) -> Requirements<'_>;
 
     /// The estimator's encoder, if that reads token ids.
     fn backbone(&self) -> Option<&dyn BackboneConfig> {
@@ -79,26 +85,6 @@ pub trait Estimator: Send + Sync {
         None
     }
 
-    /// Whether the estimator reads the labels' titles.
-    fn reads_titles(&self) -> bool {
-        false
-    }
-
-    /// Whether the estimator needs the labels' hierarchy, and so their code system.
-    fn needs_hierarchy(&self) -> bool {
-        false
-    }
-
     /// The disk that the estimator's weights, events and checkpoint would take.
     fn size(&self, embedding_context: EmbeddingContext, classes: Classes, device: &Device) -> Result<Size>;
-
-    /// Whether a GPU would be of use.
-    fn uses_device(&self) -> bool {
-        false
-    }
-
-    /// The validation metric that the estimator chooses by, if it chooses.
-    fn selects_by(&self) -> Option<&dyn Metric> {
-        None
-    }
 }

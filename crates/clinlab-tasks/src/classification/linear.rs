@@ -19,8 +19,13 @@ use serde::{Deserialize, Serialize};
 use super::{
     classifier::Classifier,
     learner::{Classes, Estimator, TrainingData},
+    note_classifier::Requirements,
 };
-use crate::{AttributionMethod, documents::WordFeatures, probabilities::softmax};
+use crate::{
+    AttributionMethod,
+    documents::{Vectorizer, WordFeatures},
+    probabilities::softmax,
+};
 
 /// A row for each token and then the intercepts, with a column for each node of the tree.
 const WEIGHTS: &str = "weights";
@@ -83,12 +88,12 @@ struct Problems {
 impl Problems {
     fn new(
         linear: &LinearEstimator,
+        vectorizer: &Vectorizer,
         tree: CodeTree,
         data: &TrainingData,
         observer: &dyn Observer,
     ) -> Result<Self> {
-        let (unknown, mut positives) =
-            (data.classes.vocabulary.unknown(), vec![Vec::new(); tree.names.len()]);
+        let mut positives = vec![Vec::new(); tree.names.len()];
         for (note, labels) in data.truth.iter().enumerate() {
             for node in labels.iter().flat_map(|&label| tree.path(label)) {
                 positives[node].push(note);
@@ -96,7 +101,7 @@ impl Problems {
         }
         positives.iter_mut().for_each(Vec::dedup);
         let rows = map_with_progress(data.documents, "counting words", "texts", observer, |document| {
-            linear.bag.features.row(document, unknown)
+            vectorizer.row(document)
         })?;
         let weighting = linear.weighting.clone();
         let mut note_weights = None;
@@ -177,7 +182,8 @@ impl Estimator for LinearEstimator {
             .map_err(|error| error.help("lower `tokenizer.max_vocabulary` or `labels.top`"))?;
         let fresh = || (Tensors([(WEIGHTS.into(), Array::zeros(shape))].into()), SolverPosition::default());
         let (mut stored, mut position) = context.checkpoint()?.unwrap_or_else(fresh);
-        let problems = Problems::new(self, tree, data, observer)?;
+        let vectorizer = self.bag.features.fit(data.documents, data.classes.vocabulary);
+        let problems = Problems::new(self, &vectorizer, tree, data, observer)?;
         let (solver, open) = ((self.solver)(&problems.rows), problems.open());
         for (node, intercept) in weights_in(&mut stored, shape)?.row_mut(rows - 1).iter_mut().enumerate() {
             *intercept = problems.constant_intercept(node).unwrap_or(*intercept);
@@ -223,6 +229,7 @@ impl Estimator for LinearEstimator {
             observer.report(Report::Warning(&warning));
         }
         context.events.histogram("weights/weights", 0, &weights_in(&mut stored, shape)?.values)?;
+        vectorizer.store(&mut stored);
         stored.save(&model.join(WEIGHTS_FILE), &())?;
         Ok(TrainOutput {
             counts: [("parameters".into(), (rows * nodes) as u64)].into(),
@@ -230,12 +237,12 @@ impl Estimator for LinearEstimator {
         })
     }
 
-    fn needs_hierarchy(&self) -> bool {
-        self.bag.hierarchical
-    }
-
-    fn weighting(&self) -> Weighting {
-        self.weighting.clone()
+    fn requirements(&self) -> Requirements<'_> {
+        Requirements {
+            needs_hierarchy: self.bag.hierarchical,
+            weighting: self.weighting.clone(),
+            ..Requirements::default()
+        }
     }
 
     fn size(&self, _: EmbeddingContext, classes: Classes, _: &Device) -> Result<Size> {
@@ -247,8 +254,7 @@ impl Estimator for LinearEstimator {
         let ((mut stored, ()), (tree, shape)) =
             (Tensors::load(&model.join(WEIGHTS_FILE))?, self.bag.layout(classes));
         Ok(Box::new(LinearClassifier {
-            bag: self.bag,
-            unknown: classes.vocabulary.unknown(),
+            vectorizer: self.bag.features.restore(&mut stored, classes.vocabulary)?,
             weights: std::mem::replace(weights_in(&mut stored, shape)?, Array::zeros([0, 0])),
             tree,
             labels: classes.labels.len(),
@@ -258,8 +264,7 @@ impl Estimator for LinearEstimator {
 }
 
 struct LinearClassifier {
-    bag: BagOfWords,
-    unknown: u32,
+    vectorizer: Vectorizer,
     weights: Array,
     tree: CodeTree,
     labels: usize,
@@ -271,7 +276,7 @@ impl Classifier for LinearClassifier {
         let phase = Phase::begin(observer, "scoring", "texts", documents.len());
         let mut all = vec![0.0; documents.len() * self.labels];
         all.par_chunks_mut(self.labels).zip(documents).try_for_each(|(scores, document)| {
-            let ([rows, nodes], row) = (self.weights.shape, self.bag.features.row(document, self.unknown));
+            let ([rows, nodes], row) = (self.weights.shape, self.vectorizer.row(document));
             let mut margins = vec![0.0; nodes];
             for (token, value) in row.into_iter().chain([(rows as u32 - 1, 1.0)]) {
                 let terms = margins.iter_mut().zip(self.weights.row(token as usize));
@@ -298,10 +303,14 @@ impl Classifier for LinearClassifier {
     fn evidence(&self, document: &[u32], labels: &[usize]) -> Option<(AttributionMethod, Vec<TokenWeights>)> {
         let shares = |&label: &usize| {
             // A hierarchy scores a label by the whole of its path.
-            let weight = |token: u32| {
+            let weight = |token: u32| -> f64 {
                 self.tree.path(label).map(|node| f64::from(self.weights.row(token as usize)[node])).sum()
             };
-            document.iter().enumerate().map(|(at, &token)| (at..at + 1, weight(token))).collect()
+            document
+                .iter()
+                .enumerate()
+                .map(|(at, &token)| (at..at + 1, weight(token) * self.vectorizer.scale(token)))
+                .collect()
         };
         Some((AttributionMethod::Weights, labels.iter().map(shares).collect()))
     }

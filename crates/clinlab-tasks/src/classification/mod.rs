@@ -2,21 +2,27 @@
 
 mod bench;
 mod breakdown;
-
 mod classifier;
+mod coder;
 mod conformance;
+mod ensemble;
 mod evaluator;
 mod evidence;
 mod labels;
 mod learner;
 mod linear;
 mod neural;
+mod note_classifier;
 mod pipeline;
 mod predictor;
 mod rows;
 mod score_file;
+mod scoring;
 mod solvers;
+mod tokens;
 mod validation;
+
+use std::sync::Arc;
 
 use clinlab_data::ExampleSchema;
 use clinlab_metrics::Target;
@@ -29,7 +35,7 @@ use schemars::JsonSchema;
 pub use score_file::ScoreFile;
 use serde::Deserialize;
 
-use crate::{Pipeline, Task, documents::GradientConfig};
+use crate::{Members, Pipeline, Task, documents::GradientConfig};
 
 /// Yes or no for each note.
 #[derive(Deserialize, JsonSchema)]
@@ -49,6 +55,12 @@ impl Component for Binary {
     }
 }
 
+impl Binary {
+    fn positive_class(&self) -> Option<PositiveClass> {
+        self.has_label.clone().map(PositiveClass::Among).or(self.positive.clone().map(PositiveClass::Named))
+    }
+}
+
 impl Task for Binary {
     fn schema(&self) -> ExampleSchema {
         if self.has_label.is_some() { ExampleSchema::LABELS } else { ExampleSchema::BINARY }
@@ -59,12 +71,11 @@ impl Task for Binary {
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
-        let positive_class = self
-            .has_label
-            .clone()
-            .map(PositiveClass::Among)
-            .or(self.positive.clone().map(PositiveClass::Named));
-        ClassificationPipeline::assemble(spec, Target::Binary, positive_class)
+        ClassificationPipeline::assemble(spec, Target::Binary, self.positive_class(), None)
+    }
+
+    fn assemble_ensemble(&self, spec: &mut Spec, members: Arc<dyn Members>) -> Option<Box<dyn Pipeline>> {
+        ClassificationPipeline::assemble(spec, Target::Binary, self.positive_class(), Some(members))
     }
 }
 
@@ -86,7 +97,11 @@ impl Task for Multiclass {
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
-        ClassificationPipeline::assemble(spec, Target::Multiclass, None)
+        ClassificationPipeline::assemble(spec, Target::Multiclass, None, None)
+    }
+
+    fn assemble_ensemble(&self, spec: &mut Spec, members: Arc<dyn Members>) -> Option<Box<dyn Pipeline>> {
+        ClassificationPipeline::assemble(spec, Target::Multiclass, None, Some(members))
     }
 }
 
@@ -108,12 +123,16 @@ impl Task for Multilabel {
     }
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
-        ClassificationPipeline::assemble(spec, Target::Multilabel, None)
+        ClassificationPipeline::assemble(spec, Target::Multilabel, None, None)
+    }
+
+    fn assemble_ensemble(&self, spec: &mut Spec, members: Arc<dyn Members>) -> Option<Box<dyn Pipeline>> {
+        ClassificationPipeline::assemble(spec, Target::Multilabel, None, Some(members))
     }
 }
 
 /// Registers the three tasks and their learners.
 pub(crate) fn register(catalog: &mut Catalog) {
     register!(catalog, dyn Task: Binary, Multiclass, Multilabel);
-    register!(catalog, dyn Learner: GradientConfig, solvers::Logistic, solvers::Svm);
+    register!(catalog, dyn Learner: GradientConfig, solvers::Logistic, solvers::Svm, coder::PhrasesConfig, coder::CoderConfig);
 }

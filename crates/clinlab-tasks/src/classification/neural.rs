@@ -7,7 +7,7 @@ use clinlab_kernels::Matrix;
 use clinlab_metrics::{Metric, Target};
 use clinlab_models::{
     BackboneConfig, Batch, Criterion, CriterionConfig, EmbeddingContext, Labels, Network, NetworkConfig,
-    Padding, TokenWeights, Weighting, linear::sigmoid,
+    Padding, TokenWeights, linear::sigmoid,
 };
 use clinlab_nn::{Pass, Weights};
 use clinlab_runs::{Observer, Report, Size};
@@ -21,6 +21,8 @@ use super::{
     Learner,
     classifier::Classifier,
     learner::{Classes, Estimator, TrainingData},
+    note_classifier::{NoteEstimator, Requirements},
+    tokens::TokenEstimator,
     validation::ValidationSet,
 };
 use crate::{
@@ -32,8 +34,8 @@ use crate::{
 };
 
 impl Learner for GradientConfig {
-    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Estimator>> {
-        Some(Box::new(NeuralEstimator::assemble(spec, target, self.padding)?))
+    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn NoteEstimator>> {
+        TokenEstimator::assemble(NeuralEstimator::assemble(spec, target, self.padding), spec, target)
     }
 }
 
@@ -77,7 +79,8 @@ impl NeuralEstimator {
     /// PyTorch scales them within each batch, where a batch of one class would lose its weight.
     fn class_weights(&self, data: &TrainingData) -> Option<Vec<f32>> {
         let exclusive = self.criterion.exclusive;
-        let weights = self.weighting().of_labels(data.classes.labels, data.truth, exclusive)?;
+        let weights =
+            self.criterion.loss.weighting().of_labels(data.classes.labels, data.truth, exclusive)?;
         let mut mean = 1.0;
         if exclusive {
             let sum: f64 = data.truth.iter().flatten().map(|&class| weights[class]).sum();
@@ -94,10 +97,13 @@ impl NeuralEstimator {
 impl Estimator for NeuralEstimator {
     fn fit(&self, data: &TrainingData, model: &Path, context: &mut RunContext) -> Result<TrainOutput> {
         let (labels, vocabulary) = (&self.labels(data.classes), data.classes.vocabulary);
-        if self.reads_titles() {
+        if self.requirements().reads_titles {
             warn_of_unread_titles(labels, data.classes, context.observer);
         }
-        let (network, weights) = self.learner.build(data.corpus, vocabulary, labels, context)?;
+        let (network, mut weights) = self.learner.build(data.corpus, vocabulary, labels, context)?;
+        if self.learner.config.head.guidance().starts_from_titles() {
+            network.start_queries_from_titles(&mut weights, labels, vocabulary.unknown())?;
+        }
         let objective = ClassificationObjective {
             network: &network,
             criterion: self.criterion.build(labels),
@@ -116,8 +122,16 @@ impl Estimator for NeuralEstimator {
         Ok(Box::new(self.classifier(trained)))
     }
 
-    fn weighting(&self) -> Weighting {
-        self.criterion.loss.weighting()
+    fn requirements(&self) -> Requirements<'_> {
+        let (head, guidance) = (&self.learner.config.head, self.learner.config.head.guidance());
+        Requirements {
+            reads_titles: head.reads_titles() || guidance.starts_from_titles(),
+            reads_evidence: guidance.attention_supervision.is_some(),
+            needs_hierarchy: head.needs_hierarchy(),
+            uses_device: true,
+            selects_by: Some(&*self.select_by),
+            weighting: self.criterion.loss.weighting(),
+        }
     }
 
     fn backbone(&self) -> Option<&dyn BackboneConfig> {
@@ -128,24 +142,8 @@ impl Estimator for NeuralEstimator {
         self.learner.config.encoder.outline()
     }
 
-    fn reads_titles(&self) -> bool {
-        self.learner.config.head.reads_titles()
-    }
-
-    fn needs_hierarchy(&self) -> bool {
-        self.learner.config.head.needs_hierarchy()
-    }
-
     fn size(&self, embedding_context: EmbeddingContext, classes: Classes, device: &Device) -> Result<Size> {
         self.learner.size(embedding_context, &self.labels(classes), device)
-    }
-
-    fn uses_device(&self) -> bool {
-        true
-    }
-
-    fn selects_by(&self) -> Option<&dyn Metric> {
-        Some(&*self.select_by)
     }
 }
 
@@ -192,7 +190,7 @@ impl Objective for ClassificationObjective<'_> {
     }
 
     fn loss(&self, pass: &Pass, examples: &[usize], step: &StepExamples) -> Matrix {
-        let TrainingData { documents, truth, .. } = self.data;
+        let TrainingData { documents, truth, evidence, .. } = self.data;
         let truth_of = |examples: &[usize]| -> Vec<&[usize]> {
             examples.iter().map(|&example| &truth[example][..]).collect()
         };
@@ -203,6 +201,10 @@ impl Objective for ClassificationObjective<'_> {
             step_truth: &truth_of(step.all),
             step_seed: &|pass| step.seed(pass),
             class_weights: self.class_weights.as_deref(),
+            evidence: &examples
+                .iter()
+                .filter_map(|&example| Some(&evidence.get(example)?[..]))
+                .collect::<Vec<_>>(),
         };
         self.criterion.loss(self.network, pass, batch) * step.batch_fraction(examples)
     }

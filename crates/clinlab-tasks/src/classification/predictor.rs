@@ -9,21 +9,18 @@ use clinlab_spec::Result;
 
 use super::{
     breakdown::Breakdown,
-    classifier::{Classifier, score_notes},
-    evaluator::Evaluator,
-    labels::{LabelsAndThresholds, warn_of_unlabelled},
+    evaluator::{Evaluator, View},
+    labels::{LabelSet, LabelsAndThresholds, warn_of_unlabelled},
+    note_classifier::{NoteClassifier, NoteScores},
     rows::{ClassificationPrediction, Scored},
+    scoring::judge_evidence,
 };
 use crate::{
-    Detail, Evaluation, Explanation, Exported, Language, Predicted, Predictor,
-    documents::{Featurizer, not_finite},
-    eval::Unseen,
-    export::not_a_transformer,
+    Detail, Evaluation, Explanation, Exported, Language, Phrase, Predicted, Predictor, eval::Unseen,
 };
 
 pub struct ClassificationPredictor {
-    pub featurizer: Featurizer,
-    pub classifier: Box<dyn Classifier>,
+    pub classifier: Box<dyn NoteClassifier>,
     pub decisions: LabelsAndThresholds,
     pub evaluator: Arc<Evaluator>,
 }
@@ -37,7 +34,7 @@ const FEWEST_BINARY_NOTES: usize = 10;
 impl ClassificationPredictor {
     fn warn_of_too_many_labels(&self, set: Option<&str>, predictions: &Predictions, observer: &dyn Observer) {
         let (notes, labels, training) =
-            (predictions.decisions.len(), predictions.labels, &self.decisions.set);
+            (predictions.decisions.len(), self.decisions.set.labels.len(), &self.decisions.set);
         let predicted: usize = predictions.decisions.iter().map(Vec::len).sum();
         let mean = predicted as f64 / notes.max(1) as f64;
         let usual = training.counts.iter().sum::<usize>() as f64 / training.examples as f64;
@@ -58,26 +55,71 @@ impl ClassificationPredictor {
     }
 
     /// Scores `examples`, with warnings that name their `set` if they have one.
-    pub fn score<'a>(
-        &'a self,
+    pub fn scores(
+        &self,
         set: Option<&str>,
-        examples: &'a [Example],
-        truth: Vec<Vec<usize>>,
+        examples: &[Example],
         observer: &dyn Observer,
+    ) -> Result<NoteScores> {
+        let scores = self.classifier.scores(set, examples, observer)?;
+        scores.check_finite(examples).map(|()| scores)
+    }
+
+    /// Decides on the labels of `examples`, which are compared with the true ones if `has_truth`.
+    pub fn decide<'a>(
+        &'a self,
+        examples: &'a [Example],
+        mut scores: NoteScores,
+        has_truth: bool,
     ) -> Result<Scored<'a>> {
-        let encoded = self.featurizer.encode(examples, observer)?;
-        encoded.warn_of_unread_text(set, observer);
-        let (labels, scores) = (
-            &self.decisions.set.labels,
-            score_notes(&*self.classifier, &encoded, self.evaluator.target, observer)?,
-        );
-        if let Some(index) = scores.iter().position(|score| !score.is_finite()) {
-            return Err(not_finite(&examples[index / labels.len()]));
-        }
-        let predictions = Predictions::new(self.evaluator.target, labels.len(), scores, truth)
+        let (set, columns) = scores.take_columns(&self.decisions.set);
+        let predictions = self.predictions(&set, columns, examples, has_truth.then_some(&scores))?;
+        Ok(Scored { examples, set, lengths: scores.lengths, predictions, evidence: scores.evidence })
+    }
+
+    /// `judged` holds the evidence, if the predictions are to be compared with the truth.
+    fn predictions(
+        &self,
+        set: &LabelSet,
+        scores: Vec<f64>,
+        examples: &[Example],
+        judged: Option<&NoteScores>,
+    ) -> Result<Predictions> {
+        let truth = if judged.is_some() {
+            self.evaluator.truth(set, examples)?
+        } else {
+            vec![Vec::new(); examples.len()]
+        };
+        let mut predictions = Predictions::new(self.evaluator.target, set.labels.len(), scores, truth)
             .decided(self.decisions.threshold);
-        self.warn_of_too_many_labels(set, &predictions, observer);
-        Ok(Scored { examples, labels, lengths: encoded.lengths(), predictions })
+        if let Some(NoteScores { evidence, .. }) = judged.filter(|_| self.evaluator.reads_evidence()) {
+            judge_evidence(&mut predictions, set, examples, evidence.as_deref());
+        }
+        Ok(predictions)
+    }
+
+    fn view<'a>(&self, predictions: &'a Predictions, set: &LabelSet, examples: &[Example]) -> View<'a> {
+        View {
+            predictions,
+            parts: Breakdown::new(set, examples).parts(&self.evaluator.bands, &self.evaluator.levels),
+        }
+    }
+
+    /// `own` are the predictions for the model's own labels, and `all` for those that it has proposed too.
+    fn warn_of_predictions(&self, name: &str, own: &Predictions, all: &Predictions, observer: &dyn Observer) {
+        let warn = |warning: String| observer.report(Report::Warning(&format!("{name}: {warning}")));
+        if own.unseen() > 0 {
+            let (unseen, total) = (own.unseen(), own.truth.iter().map(Vec::len).sum::<usize>());
+            let fate = match self.evaluator.unseen {
+                Unseen::Exclude => "are left out",
+                Unseen::Miss if all.labels > own.labels => "count as misses unless their titles find them",
+                Unseen::Miss => "count as misses",
+            };
+            warn(format!("{unseen} of {total} true labels are unseen in training, and {fate}"));
+        }
+        if all.decisions.len() > 1 && all.decisions.iter().all(|decided| *decided == all.decisions[0]) {
+            warn("the predictions are constant: every note gets the same answer".into());
+        }
     }
 }
 
@@ -90,8 +132,9 @@ impl Predictor for ClassificationPredictor {
         detail: Detail,
         observer: &dyn Observer,
     ) -> Result<Predicted<'a, Self::Prediction>> {
-        let scored = self.score(None, examples, vec![Vec::new(); examples.len()], observer)?;
-        Ok(Box::new((0..examples.len()).map(move |index| scored.prediction(index, detail))))
+        let scored = self.decide(examples, self.scores(None, examples, observer)?, false)?;
+        self.warn_of_too_many_labels(None, &scored.predictions, observer);
+        Ok(Box::new((0..examples.len()).map(move |index| scored.prediction(index, detail, true))))
     }
 
     fn evaluate<'a>(
@@ -102,29 +145,35 @@ impl Predictor for ClassificationPredictor {
     ) -> Result<Evaluation<'a>> {
         let (LabelsAndThresholds { set, baseline_threshold, .. }, evaluator) =
             (&self.decisions, &*self.evaluator);
-        let scored = self.score(Some(name), examples, self.evaluator.truth(set, examples)?, observer)?;
-        let (all, excluding) = (&scored.predictions, evaluator.unseen == Unseen::Exclude);
-        let warn = |warning: String| observer.report(Report::Warning(&format!("{name}: {warning}")));
+        let scores = self.scores(Some(name), examples, observer)?;
+        let mut without_new = None;
+        if scores.has_new_labels() {
+            without_new =
+                Some(self.predictions(set, scores.probabilities.clone(), examples, Some(&scores))?);
+        }
+        let scored = self.decide(examples, scores, true)?;
+        let (all, own) = (&scored.predictions, without_new.as_ref().unwrap_or(&scored.predictions));
+        self.warn_of_too_many_labels(Some(name), all, observer);
         warn_of_unlabelled(examples, observer);
-        if all.unseen() > 0 {
-            let (unseen, total) = (all.unseen(), all.truth.iter().map(Vec::len).sum::<usize>());
-            let fate = if excluding { "are left out" } else { "count as misses" };
-            warn(format!("{unseen} of {total} true labels are unseen in training, and {fate}"));
-        }
-        if examples.len() > 1 && all.decisions.iter().all(|decided| *decided == all.decisions[0]) {
-            warn("the predictions are constant: every note gets the same answer".into());
-        }
-        let known = excluding.then(|| all.without_unseen());
-        let counted = known.as_ref().unwrap_or(all);
-        let breakdown = Breakdown::new(set, examples);
-        let parts = breakdown.parts(&evaluator.bands, &evaluator.levels);
-        let (metrics, mut sample) = evaluator.report(counted, examples.len(), &parts, observer)?;
-        sample.histogram = Some(Histogram::of(counted));
-        let guess = self.evaluator.baseline(set, counted.truth.clone()).decided(*baseline_threshold);
-        let baseline = evaluator.report(&guess, examples.len(), &parts, observer)?.0;
-        let labels =
-            if self.evaluator.target == Target::Binary { Vec::new() } else { breakdown.table(counted) };
-        let curve = confusion_by_threshold(counted);
+        self.warn_of_predictions(name, own, all, observer);
+
+        let known = (evaluator.unseen == Unseen::Exclude).then(|| own.without_unseen());
+        let counted = self.view(known.as_ref().unwrap_or(own), set, examples);
+        let extended =
+            (without_new.is_some() && known.is_none()).then(|| self.view(all, &scored.set, examples));
+        let (metrics, mut sample) =
+            evaluator.report(&counted, extended.as_ref(), examples.len(), observer)?;
+        sample.histogram = Some(Histogram::of(counted.predictions));
+        let curve = confusion_by_threshold(counted.predictions);
+        let labels = match &extended {
+            _ if evaluator.target == Target::Binary => Vec::new(),
+            Some(_) => Breakdown::new(&scored.set, examples).table(all, set),
+            None => Breakdown::new(set, examples).table(counted.predictions, set),
+        };
+        let guess = evaluator.baseline(set, counted.predictions.truth.clone()).decided(*baseline_threshold);
+        let baseline = evaluator
+            .report(&View { predictions: &guess, parts: counted.parts }, None, examples.len(), observer)?
+            .0;
         let records = (0..examples.len()).map(move |index| scored.record(index, evaluator.detail));
         Ok(Evaluation { sample, baseline, labels, curve, ..Evaluation::new(metrics, examples, records) })
     }
@@ -133,16 +182,17 @@ impl Predictor for ClassificationPredictor {
         self.explain_labels(example, top, observer)
     }
 
+    fn phrases(&self) -> Option<Vec<Phrase<'_>>> {
+        self.classifier.phrases()
+    }
+
     fn language(&self) -> Option<Language<'_>> {
-        let (network, weights) = self.classifier.network()?;
-        Some(Language { backbone: &*network.backbone, weights, vocabulary: &*self.featurizer.vocabulary })
+        self.classifier.language()
     }
 
     fn export(&self, folder: &Path) -> Result<Exported> {
-        let ((network, weights), target) =
-            (self.classifier.network().ok_or_else(not_a_transformer)?, self.evaluator.target);
-        let mut exported =
-            self.featurizer.export(network, weights, Some(self.decisions.set.outputs(target)), folder)?;
+        let target = self.evaluator.target;
+        let mut exported = self.classifier.export(self.decisions.set.outputs(target), folder)?;
         if target != Target::Multiclass && !exported.lacks_head {
             let threshold = self.decisions.threshold;
             exported.differences.push(format!(

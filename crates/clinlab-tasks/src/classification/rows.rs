@@ -1,11 +1,18 @@
 //! What a classifier predicts for each example.
 
+use std::borrow::Cow;
+
 use clinlab_data::Example;
 use clinlab_metrics::{Predictions, Target};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::{Detail, predictor::row};
+use super::labels::LabelSet;
+use crate::{
+    Detail,
+    found_span::{FoundSpan, ScoredSpan},
+    predictor::row,
+};
 
 /// A classifier's prediction for one note.
 #[derive(Serialize)]
@@ -14,6 +21,9 @@ pub struct ClassificationPrediction {
     pub patient: Option<String>,
     #[serde(flatten)]
     pub decision: Decision,
+    /// The spans that speak for the predicted labels, if the model finds evidence.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Vec<FoundSpan>>,
 }
 
 /// The predicted labels, with the scores behind them.
@@ -46,52 +56,72 @@ impl Serialize for RankedScores {
 
 pub struct Scored<'a> {
     pub examples: &'a [Example],
-    pub labels: &'a [String],
+    /// The model's labels, with any that it has proposed for these examples.
+    pub set: Cow<'a, LabelSet>,
     /// Each note's number of tokens, before any cut.
     pub lengths: Vec<usize>,
     pub predictions: Predictions,
+    pub evidence: Option<Vec<Vec<ScoredSpan>>>,
 }
 
 impl Scored<'_> {
     fn scores(&self, index: usize) -> &[f64] {
-        &self.predictions.scores[index * self.labels.len()..][..self.labels.len()]
+        &self.predictions.scores[index * self.set.labels.len()..][..self.set.labels.len()]
     }
 
-    /// The labels from best to worst; equals keep their order.
+    /// The labels that have a score, from best to worst; equals keep their order.
     pub fn ranking(&self, index: usize) -> Vec<usize> {
-        let (scores, mut order) = (self.scores(index), Vec::from_iter(0..self.labels.len()));
+        let (scores, mut order) = (self.scores(index), Vec::from_iter(0..self.set.labels.len()));
+        order.retain(|&label| scores[label].is_finite());
         order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
         order
     }
 
-    /// The prediction for one example.
-    pub fn prediction(&self, index: usize, detail: Detail) -> ClassificationPrediction {
-        let patient = self.examples[index].patient.clone();
+    /// The evidence for the labels that are predicted for one example, in the order of the text.
+    fn found_spans(&self, index: usize, with_text: bool) -> Option<Vec<FoundSpan>> {
+        let spans = self.evidence.as_ref()?[index].iter();
+        let (offsets, decided) = (self.examples[index].offsets(), &self.predictions.decisions[index]);
+        let predicted =
+            spans.filter(|span| self.set.column(&span.label).is_some_and(|label| decided.contains(&label)));
+        let mut found: Vec<_> = predicted.map(|span| span.found(&offsets, with_text)).collect();
+        found.sort_by_key(|span| (span.start, span.end));
+        Some(found)
+    }
+
+    /// The prediction for one example. Its evidence quotes the note only `with_text`.
+    pub fn prediction(&self, index: usize, detail: Detail, with_text: bool) -> ClassificationPrediction {
+        let (patient, evidence) = (self.examples[index].patient.clone(), self.found_spans(index, with_text));
         let scores = self.scores(index);
         let decided = self.predictions.decisions[index].len();
         if self.predictions.target == Target::Binary {
             return ClassificationPrediction {
                 patient,
                 decision: Decision::Binary { predicted: decided, score: scores[0] },
+                evidence,
             };
         }
         let ranking = self.ranking(index);
         let shown = if let Detail::Top(top) = detail { top.max(decided) } else { ranking.len() };
         let scores = RankedScores(
-            ranking.iter().take(shown).map(|&label| (self.labels[label].clone(), scores[label])).collect(),
+            ranking
+                .iter()
+                .take(shown)
+                .map(|&label| (self.set.labels[label].clone(), scores[label]))
+                .collect(),
         );
-        let mut predicted = ranking[..decided].iter().map(|&label| self.labels[label].clone());
+        let mut predicted = ranking[..decided].iter().map(|&label| self.set.labels[label].clone());
         let decision = if self.predictions.target == Target::Multiclass {
             Decision::Class { predicted: predicted.next().expect("one class is always predicted"), scores }
         } else {
             Decision::Labels { predicted: predicted.collect(), scores }
         };
-        ClassificationPrediction { patient, decision }
+        ClassificationPrediction { patient, decision, evidence }
     }
 
     /// A line of a run's `predictions/`, which adds the truth.
     pub fn record(&self, index: usize, detail: Detail) -> Map<String, Value> {
-        let (mut row, labels) = (row(json!(self.prediction(index, detail))), &self.examples[index].labels);
+        let (mut row, labels) =
+            (row(json!(self.prediction(index, detail, false))), &self.examples[index].labels);
         match self.predictions.target {
             Target::Binary => row.insert("label".into(), json!(self.predictions.truth[index].len())),
             Target::Multiclass => row.insert("label".into(), json!(labels[0])),
@@ -100,7 +130,7 @@ impl Scored<'_> {
         if self.predictions.target != Target::Binary {
             let ranking = self.ranking(index);
             let rank = |name: &String| {
-                ranking.iter().position(|&label| self.labels[label] == *name).map(|rank| rank + 1)
+                ranking.iter().position(|&label| self.set.labels[label] == *name).map(|rank| rank + 1)
             };
             row.insert("ranks".into(), labels.iter().map(rank).collect());
         }

@@ -1,6 +1,9 @@
 //! Reads a file of predictions beside their truth.
 
-use std::{collections::HashMap, fmt};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+};
 
 use clinlab_data::{ExampleSchema, Layout, outcome};
 use clinlab_metrics::{Need, Predictions, Target};
@@ -10,7 +13,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 
 /// The most lines times labels: 4 GiB of scores.
 const MOST_SCORES: usize = 1 << 29;
-const SHAPES: &str = "give each line `labels` and `scores`, `label` and `scores`, or `label` and `score`";
+const SHAPES: &str = "give each line `labels` and `scores`, `labels` and a ranked `predicted`, `label` and `scores`, or `label` and `score`; `--truth` reads the labels from another file";
 
 struct ScoreLine {
     place: Place,
@@ -23,6 +26,8 @@ struct ScoreLine {
 pub struct ScoreFile {
     /// The kind of task that the lines' fields show.
     pub target: Target,
+    /// Whether the lines are ranked lists with no scores, in which a label that is not listed is not retrieved.
+    is_ranked: bool,
     file: Place,
     lines: Vec<ScoreLine>,
     /// The column of each label that some line scores or predicts.
@@ -69,7 +74,13 @@ impl ScoreFile {
     /// Reads every line.
     pub fn read(table: Table) -> Result<Self> {
         let file = table.place.clone();
-        let mut read = Self { target: Target::Multilabel, file, lines: Vec::new(), columns: HashMap::new() };
+        let mut read = Self {
+            target: Target::Multilabel,
+            is_ranked: false,
+            file,
+            lines: Vec::new(),
+            columns: HashMap::new(),
+        };
         let names: [&[&str]; 5] = [&["labels"], &["label"], &["scores"], &["score"], &["predicted"]];
         table.read(names.map(Column::optional), |place, cells| read.add(place, cells))?;
         if read.columns.is_empty() {
@@ -81,21 +92,21 @@ impl ScoreFile {
     fn add(&mut self, place: Place, [labels, label, scores, score, predicted]: [Cell; 5]) -> Result<()> {
         let (target, truth) = match [&labels, &label, &scores, &score].map(|cell| *cell != Cell::Absent) {
             [true, false, true, false] => (Target::Multilabel, labels),
+            [true, false, false, false] if predicted != Cell::Absent => (Target::Multilabel, labels),
             [false, true, true, false] => (Target::Multiclass, label),
             [false, true, false, true] => (Target::Binary, label),
             _ => return Err(place.error("its fields make no prediction", SHAPES)),
         };
-        let decides = predicted != Cell::Absent;
-        if self
-            .lines
-            .first()
-            .is_some_and(|first| target != self.target || first.predicted.is_some() != decides)
-        {
+        let (decides, is_ranked) =
+            (predicted != Cell::Absent, scores == Cell::Absent && score == Cell::Absent);
+        if self.lines.first().is_some_and(|first| {
+            target != self.target || is_ranked != self.is_ranked || first.predicted.is_some() != decides
+        }) {
             return Err(
                 place.error("its fields differ from the first line's", "give every line the same fields")
             );
         }
-        self.target = target;
+        (self.target, self.is_ranked) = (target, is_ranked);
         let names = |cell: Cell, column: &str| match target {
             Target::Binary => read_outcome(cell, column, &place),
             Target::Multiclass => Layout::default().labels(cell, ExampleSchema::CLASS, &place),
@@ -114,6 +125,10 @@ impl ScoreFile {
                 number
                     .ok_or_else(|| place.error("`score` is not a finite number", "write one, such as 0.9"))?,
             )]
+        } else if is_ranked {
+            let mut listed = HashSet::new();
+            let distinct = predicted.iter().flatten().filter(|name| listed.insert(*name));
+            (1..).zip(distinct).map(|(rank, name): (u32, _)| (name.clone(), 1.0 / f64::from(rank))).collect()
         } else {
             read_scores(&scores, &place)?
         };
@@ -164,8 +179,14 @@ impl ScoreFile {
     }
 
     /// Refuses a metric that needs scores which some line omits. The listed ones are taken to be its best.
-    pub fn supply(&self, metric: &str, need: Need) -> Result<()> {
-        for line in self.partial_lines() {
+    pub fn supply(&self, metric: &str, need: Need, counts_true_negatives: bool) -> Result<()> {
+        if self.is_ranked && counts_true_negatives {
+            return Err(self.file.error(
+                format!("`{metric}` needs scores, and the lines are ranked lists"),
+                "give each line `scores`",
+            ));
+        }
+        for line in self.partial_lines().filter(|_| !self.is_ranked && need != Need::Ranking) {
             let (needed, what) = match need {
                 Need::Decisions => (usize::from(self.target == Target::Multiclass), "the best score".into()),
                 Need::TopScores(count) => (count, format!("the {count} best scores")),
@@ -178,7 +199,7 @@ impl ScoreFile {
                 ),
             };
             if line.scores.len() < needed {
-                let help = "give more scores; a clinlab run keeps them all with `eval.all_scores = true`";
+                let help = "give more scores, as a clinlab run does with `eval.all_scores = true`; `map@K` takes short lists";
                 return Err(line.place.error(
                     format!("`{metric}` needs {what}, and the line has {}", line.scores.len()),
                     help,
@@ -186,6 +207,16 @@ impl ScoreFile {
             }
         }
         Ok(())
+    }
+
+    /// Whether the lines are ranked lists with no scores.
+    pub fn is_ranked(&self) -> bool {
+        self.is_ranked
+    }
+
+    /// The first line that has scores, and omits some label's.
+    pub fn first_short_list(&self) -> Option<&Place> {
+        self.partial_lines().find(|_| !self.is_ranked).map(|line| &line.place)
     }
 
     /// The first line whose omitted scores may be above `threshold` too.

@@ -9,8 +9,9 @@ use smart_default::SmartDefault;
 
 use super::{
     Learner,
-    learner::Estimator,
     linear::{BagOfWords, LinearEstimator},
+    note_classifier::NoteEstimator,
+    tokens::TokenEstimator,
 };
 use crate::class_weights;
 
@@ -39,16 +40,17 @@ impl Component for Logistic {
 }
 
 impl Learner for Logistic {
-    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Estimator>> {
+    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn NoteEstimator>> {
         let &Self { bag, c, tolerance, iterations } = self;
         let solver = move |rows: &[SparseRow]| {
             Box::new(Newton { tiles: Tiles::new(rows), c, tolerance, iterations }) as Box<dyn Solver>
         };
-        Some(Box::new(LinearEstimator {
-            bag,
-            weighting: class_weights::for_linear_learner(spec, target)?,
-            solver: Box::new(solver),
-        }))
+        let weighting = class_weights::for_linear_learner(spec, target);
+        TokenEstimator::assemble(
+            weighting.map(|weighting| LinearEstimator { bag, weighting, solver: Box::new(solver) }),
+            spec,
+            target,
+        )
     }
 }
 
@@ -78,17 +80,18 @@ impl Component for Svm {
 }
 
 impl Learner for Svm {
-    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn Estimator>> {
+    fn assemble(&self, spec: &mut Spec, target: Target) -> Option<Box<dyn NoteEstimator>> {
         let &Self { bag, c, tolerance, iterations } = self;
         let solver = move |rows: &[SparseRow]| {
             let squares: f64 = rows.iter().flatten().map(|&(_, value)| f64::from(value * value)).sum();
             let c = c.unwrap_or(rows.len() as f64 / squares.max(1.0));
             Box::new(DualDescent { c, tolerance, iterations }) as Box<dyn Solver>
         };
-        Some(Box::new(LinearEstimator {
-            bag,
-            weighting: class_weights::for_linear_learner(spec, target)?,
-            solver: Box::new(solver),
-        }))
+        let weighting = class_weights::for_linear_learner(spec, target);
+        TokenEstimator::assemble(
+            weighting.map(|weighting| LinearEstimator { bag, weighting, solver: Box::new(solver) }),
+            spec,
+            target,
+        )
     }
 }

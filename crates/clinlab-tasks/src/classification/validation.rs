@@ -23,7 +23,7 @@ pub struct ValidationSet<'a> {
 
 impl ValidationSet<'_> {
     /// The classifier's scores, with no label decided on.
-    pub fn predictions(&self, classifier: &dyn Classifier, observer: &dyn Observer) -> Result<Predictions> {
+    fn predictions(&self, classifier: &dyn Classifier, observer: &dyn Observer) -> Result<Predictions> {
         let scores = score_notes(classifier, &self.notes, self.target, observer)?;
         Ok(Predictions::new(self.target, self.labels, scores, self.truth.clone()))
     }

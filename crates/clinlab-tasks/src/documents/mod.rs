@@ -7,7 +7,7 @@ mod network_learner;
 mod note_network;
 mod trained_network;
 
-pub use bag_of_words::WordFeatures;
+pub use bag_of_words::{Vectorizer, WordFeatures};
 pub use chunks::Chunks;
 pub use featurizer::{Encoded, Featurizer, FeaturizerConfig};
 pub use network_learner::{GradientConfig, NetworkLearner};

@@ -48,6 +48,15 @@ impl NoteNetworkConfig {
             FeaturizerConfig::report_mistakes(spec);
             return None;
         };
+        let guidance = config.head.guidance();
+        if guidance.attention_supervision.is_some() || guidance.starts_from_titles() {
+            let help = "remove `attention_supervision` and `title_queries`";
+            spec.report(Problem::new(
+                "head",
+                "this task has no spans or titles to guide the attention",
+                help,
+            ));
+        }
         if config.head.reads_titles() || config.head.needs_hierarchy() {
             let name = spec.type_of::<dyn Head>();
             let message =

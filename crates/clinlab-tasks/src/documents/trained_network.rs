@@ -24,6 +24,21 @@ pub struct TrainedNetwork<N> {
 impl<N: Borrow<Network> + Sync> TrainedNetwork<N> {
     /// The head's outputs for each document.
     pub fn logits(&self, documents: &[Vec<u32>], observer: &dyn Observer) -> Result<Vec<Vec<f64>>> {
+        self.rows(documents, |_| 1, observer)
+    }
+
+    /// A tagging head's outputs for each hidden state of each document, row by row.
+    pub fn token_logits(&self, documents: &[Vec<u32>], observer: &dyn Observer) -> Result<Vec<Vec<f64>>> {
+        self.rows(documents, |document| self.network.borrow().backbone.positions(document).len(), observer)
+    }
+
+    /// `count` says how many of the head's rows a document has.
+    fn rows(
+        &self,
+        documents: &[Vec<u32>],
+        count: impl Fn(&[u32]) -> usize,
+        observer: &dyn Observer,
+    ) -> Result<Vec<Vec<f64>>> {
         let mut order: Vec<usize> = (0..documents.len()).collect();
         if !self.keeps_order {
             // Notes of like length share a batch, since a recurrence lasts as long as its longest.
@@ -44,8 +59,10 @@ impl<N: Borrow<Network> + Sync> TrainedNetwork<N> {
         let phase = Phase::begin(observer, "scoring", "texts", documents.len());
         for group in batches.chunks(at_once) {
             for (batch, logits) in group.iter().zip(group.par_iter().map(score).collect::<Vec<_>>()) {
-                for (&document, logits) in batch.iter().zip(logits.chunks(logits.len() / batch.len())) {
-                    rows[document] = logits.iter().map(|&logit| logit.into()).collect();
+                let counts: Vec<usize> = batch.iter().map(|&document| count(&documents[document])).collect();
+                let (width, mut logits) = (logits.len() / counts.iter().sum::<usize>(), logits.into_iter());
+                for (&document, count) in batch.iter().zip(counts) {
+                    rows[document] = logits.by_ref().take(count * width).map(f64::from).collect();
                 }
                 phase.advance(batch.len())?;
             }

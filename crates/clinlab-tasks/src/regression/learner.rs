@@ -41,8 +41,8 @@ pub trait RegressionEstimator: Send + Sync {
     /// The regressor that was saved there.
     fn open(&self, model: &Path, device: &Device) -> Result<Box<dyn Regressor>>;
 
-    /// How notes become tokens.
-    fn featurizer(&self) -> &FeaturizerConfig;
+    /// How notes become tokens, if in one way.
+    fn featurizer(&self) -> Option<&FeaturizerConfig>;
 
     /// The disk that the weights, the events and a checkpoint would take.
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size>;

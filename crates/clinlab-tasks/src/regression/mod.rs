@@ -1,5 +1,6 @@
 //! The `regression` task.
 
+mod ensemble;
 mod learner;
 mod least_squares;
 mod losses;
@@ -11,13 +12,15 @@ mod ridge;
 mod score_file;
 mod targets;
 
+use std::sync::Arc;
+
 use clinlab_data::ExampleSchema;
 use clinlab_spec::{Catalog, Component, Spec, register};
 use schemars::JsonSchema;
 pub use score_file::score_numbers;
 use serde::Deserialize;
 
-use crate::{Pipeline, Task, documents::GradientConfig};
+use crate::{Members, Pipeline, Task, documents::GradientConfig};
 
 /// One number for each note, such as the length of a stay in days.
 #[derive(Deserialize, JsonSchema)]
@@ -38,6 +41,13 @@ impl Task for Regression {
 
     fn assemble(&self, spec: &mut Spec) -> Option<Box<dyn Pipeline>> {
         Some(Box::new(pipeline::RegressionPipeline::assemble(spec)?))
+    }
+
+    fn assemble_ensemble(&self, spec: &mut Spec, members: Arc<dyn Members>) -> Option<Box<dyn Pipeline>> {
+        Some(Box::new(pipeline::RegressionPipeline::around(
+            Some(Box::new(ensemble::Ensemble(members))),
+            spec,
+        )?))
     }
 }
 

@@ -56,8 +56,8 @@ impl RegressionEstimator for NeuralRegression {
         Ok(Box::new(self.network.open(OUTPUTS, model, device)?))
     }
 
-    fn featurizer(&self) -> &FeaturizerConfig {
-        &self.network.featurizer
+    fn featurizer(&self) -> Option<&FeaturizerConfig> {
+        Some(&self.network.featurizer)
     }
 
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {

@@ -27,10 +27,14 @@ pub struct RegressionPipeline {
 
 impl RegressionPipeline {
     pub fn assemble(spec: &mut Spec) -> Option<Self> {
+        let learner = spec.component_or::<dyn RegressionLearner>("gradient");
+        Self::around(learner.and_then(|learner| learner.assemble(spec)), spec)
+    }
+
+    /// The pipeline of an `estimator`, of which there is none if it has a mistake.
+    pub fn around(estimator: Option<Box<dyn RegressionEstimator>>, spec: &mut Spec) -> Option<Self> {
         EvalConfig::refuse_label_options(spec);
         class_weights::refuse_any(spec);
-        let learner = spec.component_or::<dyn RegressionLearner>("gradient");
-        let estimator = learner.and_then(|learner| learner.assemble(spec));
         let metrics = EvalConfig::build_metrics(spec, &DEFAULT_METRICS, |spec, key, choice| {
             let metric = spec.choice::<dyn RegressionMetric>(key, &choice.cast())?;
             Some((metric.monitored().metric, metric))
@@ -50,7 +54,7 @@ impl Pipeline for RegressionPipeline {
     }
 
     fn vocabulary(&self, corpus: &Corpus, cache: &Cache) -> Result<Option<Box<dyn Vocabulary>>> {
-        self.estimator.featurizer().vocabulary(corpus, cache).map(Some)
+        self.estimator.featurizer().map(|featurizer| featurizer.vocabulary(corpus, cache)).transpose()
     }
 
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {

@@ -42,7 +42,12 @@ fn prediction(example: &Example, value: f64) -> RegressionPrediction {
 }
 
 impl RegressionPredictor {
-    fn values(&self, set: Option<&str>, examples: &[Example], observer: &dyn Observer) -> Result<Vec<f64>> {
+    pub fn values(
+        &self,
+        set: Option<&str>,
+        examples: &[Example],
+        observer: &dyn Observer,
+    ) -> Result<Vec<f64>> {
         let outputs = self.regressor.outputs(set, examples, observer)?;
         Ok(outputs.into_iter().map(|output| self.scale.restore(output)).collect())
     }

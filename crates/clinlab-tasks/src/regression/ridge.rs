@@ -21,7 +21,7 @@ use super::{
     metrics::{RegressionMetric, Rmse},
     targets::TargetScale,
 };
-use crate::documents::{Encoded, Featurizer, FeaturizerConfig, WordFeatures};
+use crate::documents::{Encoded, Featurizer, FeaturizerConfig, Vectorizer, WordFeatures};
 
 /// One row: a weight for each token, and then the intercept.
 const WEIGHTS: &str = "weights";
@@ -94,10 +94,11 @@ impl RidgeEstimator {
         problem: &LeastSquares,
         valid: &Encoded,
         vocabulary: &dyn Vocabulary,
+        vectorizer: &Vectorizer,
         scale: TargetScale,
         observer: &dyn Observer,
     ) -> Result<Candidate> {
-        let Ridge { features, alpha, tolerance, iterations } = self.options;
+        let Ridge { alpha, tolerance, iterations, .. } = self.options;
         let alphas: Vec<f64> = match alpha {
             Some(alpha) => vec![alpha],
             None => (-6..=14).rev().map(|half_decades| 10f64.powf(f64::from(half_decades) / 2.0)).collect(),
@@ -110,8 +111,7 @@ impl RidgeEstimator {
             let has_converged =
                 problem.solve(&mut weights, alpha, Convergence { tolerance, iterations }, observer)?;
             let linear = LinearModel {
-                features,
-                unknown: vocabulary.unknown(),
+                vectorizer: vectorizer.clone(),
                 weights: weights.clone(),
                 intercept: problem.intercept(&weights),
             };
@@ -143,13 +143,14 @@ impl RegressionEstimator for RidgeEstimator {
         let train = featurizer.encode_training(&corpus.train, context.cache, observer)?;
         let (documents, targets) =
             train.with_truth(corpus.train.iter().map(|it| data.scale.standardize(it)).collect());
-        let row = |document: &Vec<u32>| self.options.features.row(document, vocabulary.unknown());
+        let vectorizer = self.options.features.fit(&documents, vocabulary);
+        let row = |document: &Vec<u32>| vectorizer.row(document);
         let rows = map_with_progress(&documents, "counting words", "texts", observer, row)?;
         let problem = LeastSquares::new(rows, vocabulary.tokens().len(), &targets);
 
         let valid = featurizer.encode(&corpus.valid, observer)?;
         let Candidate { alpha, linear, has_converged, .. } =
-            self.best_candidate(&problem, &valid, vocabulary, data.scale, observer)?;
+            self.best_candidate(&problem, &valid, vocabulary, &vectorizer, data.scale, observer)?;
         if self.options.alpha.is_none() {
             observer.report(Report::Note(&format!("alpha = {alpha:.3e} has the lowest validation rmse")));
         }
@@ -164,15 +165,17 @@ impl RegressionEstimator for RidgeEstimator {
         output.count(featurizer.counts(corpus));
         output.count([("train_sequences", documents.len()), ("parameters", values.len())]);
         let weights = Array { shape: [1, values.len()], values };
-        Tensors([(WEIGHTS.into(), weights)].into())
-            .save(&model.join(WEIGHTS_FILE), &RidgeRecord { alpha })?;
+        let mut stored = Tensors([(WEIGHTS.into(), weights)].into());
+        vectorizer.store(&mut stored);
+        stored.save(&model.join(WEIGHTS_FILE), &RidgeRecord { alpha })?;
         Ok(output)
     }
 
     fn open(&self, model: &Path, _: &Device) -> Result<Box<dyn Regressor>> {
         let featurizer = self.featurizer.open(model)?;
         let tokens = featurizer.vocabulary.tokens().len();
-        let (stored, RidgeRecord { .. }) = Tensors::load(&model.join(WEIGHTS_FILE))?;
+        let (mut stored, RidgeRecord { .. }) = Tensors::load(&model.join(WEIGHTS_FILE))?;
+        let vectorizer = self.options.features.restore(&mut stored, &*featurizer.vocabulary)?;
         let Some(Array { values, .. }) =
             stored.0.get(WEIGHTS).filter(|weights| weights.shape == [1, tokens + 1])
         else {
@@ -180,16 +183,15 @@ impl RegressionEstimator for RidgeEstimator {
                 .help("train again with `--force`"));
         };
         let linear = LinearModel {
-            features: self.options.features,
-            unknown: featurizer.vocabulary.unknown(),
+            vectorizer,
             weights: values[..tokens].iter().map(|&weight| weight.into()).collect(),
             intercept: values[tokens].into(),
         };
         Ok(Box::new(RidgeRegressor { featurizer, linear }))
     }
 
-    fn featurizer(&self) -> &FeaturizerConfig {
-        &self.featurizer
+    fn featurizer(&self) -> Option<&FeaturizerConfig> {
+        Some(&self.featurizer)
     }
 
     fn size(&self, corpus: &Corpus, cache: &Cache, _: &Device) -> Result<Size> {
@@ -205,8 +207,7 @@ struct RidgeRecord {
 }
 
 struct LinearModel {
-    features: WordFeatures,
-    unknown: u32,
+    vectorizer: Vectorizer,
     weights: Vec<f64>,
     intercept: f64,
 }
@@ -215,7 +216,7 @@ impl LinearModel {
     /// The standardized prediction for each note.
     fn outputs(&self, notes: &Encoded) -> Vec<f64> {
         let output = |document: &Vec<u32>| {
-            vec![self.intercept + sparse_dot(&self.features.row(document, self.unknown), &self.weights)]
+            vec![self.intercept + sparse_dot(&self.vectorizer.row(document), &self.weights)]
         };
         notes.pool_outputs(notes.documents().par_iter().map(output).collect()).concat()
     }

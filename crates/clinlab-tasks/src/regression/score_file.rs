@@ -2,29 +2,24 @@
 
 use clinlab_data::{Example, read_number};
 use clinlab_runs::Scores;
-use clinlab_spec::{Choice, Result, Spec};
+use clinlab_spec::{Result, Spec};
 use clinlab_table::{Cell, Column, Table};
 
 use super::metrics::{RegressionMetric, measure};
+use crate::eval::metrics_named;
 
 /// The `metrics` of a table whose rows each have a `label` and a predicted `value`, as a run's `predictions/` do.
 /// `spec` only supplies the components. Gives nothing unless the first metric is one of regression.
 pub fn score_numbers(
-    mut spec: Spec,
+    spec: Spec,
     metrics: &[&str],
     open: impl FnOnce() -> Result<Table>,
 ) -> Option<Result<Scores>> {
-    let build = |spec: &mut Spec, name: &str| {
-        spec.choice::<dyn RegressionMetric>("eval.metrics", &Choice::named(name))
-    };
-    build(&mut spec.clone(), metrics.first()?)?;
-    let built: Vec<_> = metrics.iter().map(|name| build(&mut spec, name)).collect();
-    let score = || {
-        let (metrics, _): (Vec<_>, _) = spec.finish(built.into_iter().collect())?;
+    let score = |metrics: Vec<Box<dyn RegressionMetric>>| {
         let (predictions, examples) = read(open()?)?;
         Ok(measure(&metrics, &predictions, &examples))
     };
-    Some(score())
+    Some(metrics_named(spec, metrics)?.and_then(score))
 }
 
 fn read(table: Table) -> Result<(Vec<f64>, Vec<Example>)> {

@@ -7,12 +7,12 @@ use clap::Args;
 use clinlab_data::Cleaning;
 use clinlab_experiment::{Model, cannot_open, compute_on};
 use clinlab_kernels::{Compute, DeviceChoice};
-use clinlab_runs::{create_private_dir, entries, write_atomically};
-use clinlab_spec::{AtPath, Error, Result};
+use clinlab_runs::write_atomically;
+use clinlab_spec::{AtPath, Result};
 use clinlab_tasks::{Exported, NO_HEAD};
 use serde_json::json;
 
-use crate::console::Console;
+use crate::{console::Console, new_folder::write_folder};
 
 /// Write a trained transformer, with its head, labels and tokenizer, as a folder that the transformers library opens
 #[derive(Args)]
@@ -58,27 +58,4 @@ fn export(model: &Model, folder: &Path) -> Result<Exported> {
     let notes: String = exported.differences.iter().map(|note| format!("\nNote: {note}.\n")).collect();
     write_atomically(&path, fs::read_to_string(&path).reading(&path)? + &notes)?;
     Ok(exported)
-}
-
-/// Lets `write` fill a temporary folder, whose files reach `target` only if that succeeds.
-fn write_folder<T>(target: &Path, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-    if !target.exists() {
-        let target = std::path::absolute(target).writing(target)?;
-        let parent = target.parent().unwrap_or(&target);
-        create_private_dir(parent)?;
-        let temporary = tempfile::tempdir_in(parent).writing(parent)?;
-        let written = write(temporary.path())?;
-        return fs::rename(temporary.path(), &target).writing(&target).map(|()| written);
-    }
-    if fs::read_dir(target).map_or(true, |mut entries| entries.next().is_some()) {
-        return Err(Error::input(format!("{} exists, and is no empty folder", target.display()))
-            .help("name a new folder, or remove this one"));
-    }
-    // The folder itself stays, since it may be a link, a mount or the working directory.
-    let temporary = tempfile::tempdir_in(target).writing(target)?;
-    let written = write(temporary.path())?;
-    for file in entries(temporary.path()) {
-        fs::rename(&file, target.join(file.file_name().unwrap_or_default())).writing(target)?;
-    }
-    Ok(written)
 }

@@ -19,7 +19,7 @@ pub const STDIN: &str = "-";
 
 #[derive(Args)]
 pub struct ReadFlags {
-    /// Read as jsonl, csv, tsv, parquet, feather or txt, whatever the extension
+    /// Read as jsonl, csv, tsv, parquet, feather, txt, brat, conll or pubtator, whatever the extension
     #[arg(long)]
     format: Option<Format>,
     /// The encoding of text that is not UTF-8, such as windows-1252
@@ -37,7 +37,7 @@ pub struct ReadFlags {
     /// What divides the keywords in a cell
     #[arg(long, value_name = "TEXT")]
     keyword_separator: Option<String>,
-    /// Name the column of text, labels, id, patient, time, keywords or triples, such as text=Note, or patient=false
+    /// Name the column of text, labels, spans, id, patient, time, keywords or triples, such as text=Note, or patient=false
     /// or time=false for none; may be repeated
     #[arg(long = "column", value_name = "KEY=NAME", value_parser = mapping)]
     columns: Vec<(String, Value)>,
@@ -60,11 +60,12 @@ fn rule<T: DeserializeOwned>(word: &str) -> serde_json::Result<T> {
 
 fn mapping(text: &str) -> Result<(String, Value), &'static str> {
     match text.split_once('=') {
-        Some((key @ ("patient" | "time"), "false")) => Ok((key.into(), false.into())),
-        Some((key @ ("text" | "labels" | "id" | "patient" | "time" | "keywords" | "triples"), name)) => {
-            Ok((key.into(), name.into()))
-        }
-        _ => Err("write text, labels, id, patient, time, keywords or triples, then = and a name"),
+        Some((key @ ("patient" | "time" | "spans"), "false")) => Ok((key.into(), false.into())),
+        Some((
+            key @ ("text" | "labels" | "spans" | "id" | "patient" | "time" | "keywords" | "triples"),
+            name,
+        )) => Ok((key.into(), name.into())),
+        _ => Err("write text, labels, spans, id, patient, time, keywords or triples, then = and a name"),
     }
 }
 

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     notes::{ReadFlags, STDIN},
+    prediction_formats::OutputFormat,
     writing::{DecodeFlags, PromptFlags},
 };
 use crate::{console::Console, hardware::Hardware};
@@ -29,7 +30,7 @@ impl Titles {
     }
 }
 
-/// Predict for raw notes, or write from keywords and triples, as JSON Lines
+/// Predict for raw notes, or write from keywords and triples
 #[derive(Args)]
 pub struct PredictCommand {
     /// A run's folder, or a copy of its model/
@@ -37,15 +38,21 @@ pub struct PredictCommand {
     /// Tables, .txt notes or folders of them; - is stdin
     #[arg(value_name = "FILE", default_value = STDIN)]
     files: Vec<PathBuf>,
-    /// Score this many of the best labels, and any others that are predicted
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    top: usize,
+    /// Score this many of the best labels, and any others that are predicted [default: 10, or 1000 in a ranking]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
     /// Score every label; for a masked language model, give its logits and states
     #[arg(long, conflicts_with = "top")]
     all: bool,
     /// Take notes with one id as a stay's, order them by time or by file name, and predict after each from all so far
     #[arg(long, conflicts_with = "repeated_ids")]
     timeline: bool,
+    /// The form of the predictions
+    #[arg(long, value_enum, value_name = "FORMAT", default_value = "jsonl", conflicts_with = "timeline")]
+    output_format: OutputFormat,
+    /// The new or empty folder for `--output-format brat`
+    #[arg(long, short, value_name = "DIR")]
+    output: Option<PathBuf>,
     #[command(flatten)]
     titles: Titles,
     #[command(flatten)]
@@ -59,9 +66,13 @@ pub struct PredictCommand {
 }
 
 impl PredictCommand {
-    pub(crate) fn execute(mut self, Console { registry, output, terminal }: &Console) -> Result<()> {
+    pub(crate) fn execute(
+        mut self,
+        console @ Console { registry, output, terminal }: &Console,
+    ) -> Result<()> {
         let model = Model::find(&self.run, &self.decoding.flags, &registry.catalog)?;
         self.decoding.validate(&model)?;
+        self.output_format.validate(model.schema(), self.output.as_deref())?;
         if self.timeline {
             timeline::validate_schema(model.schema())?;
         }
@@ -81,8 +92,9 @@ impl PredictCommand {
             origins.resize(notes.len(), path);
         }
         model.link(&mut notes, terminal)?;
+        let top = self.top.unwrap_or(if self.output_format == OutputFormat::Ranking { 1000 } else { 10 });
         let (compute, detail) =
-            (self.hardware.open()?, if self.all { Detail::All } else { Detail::Top(self.top) });
+            (self.hardware.open()?, if self.all { Detail::All } else { Detail::Top(top) });
         let print = |mut row: Map<String, Value>| {
             if let Some(Value::Object(scores)) =
                 row.get("scores").filter(|_| !self.titles.title_files.is_empty())
@@ -112,8 +124,11 @@ impl PredictCommand {
                     .try_for_each(print)
                 });
             }
-            let rows = predictor.predict_rows(&notes, detail, terminal)?.zip(origins);
-            rows.take_while(|_| !output.is_closed()).try_for_each(|(mut row, origin)| {
+            let rows = predictor.predict_rows(&notes, detail, terminal)?;
+            if self.output_format != OutputFormat::Jsonl {
+                return self.output_format.write(&notes, rows, self.output.as_deref(), console);
+            }
+            rows.zip(origins).take_while(|_| !output.is_closed()).try_for_each(|(mut row, origin)| {
                 // Ids are unique only within a file.
                 if self.files.len() > 1 {
                     row.insert("file".into(), origin.to_string_lossy().into());

@@ -2,7 +2,7 @@
 
 mod tabular;
 
-use std::{cmp::Reverse, path::Path, sync::LazyLock};
+use std::{cmp::Reverse, collections::BTreeMap, path::Path, sync::LazyLock};
 
 use clinlab_spec::Result;
 use clinlab_table::{Column, Format, Place, Table, decoded, extension, open_bytes, plain_name, read_lines};
@@ -21,6 +21,8 @@ pub struct CodeBook {
     version: Option<u8>,
     /// Nothing for a code that was given two titles.
     titles: HashMap<String, Option<String>>,
+    /// Every title and synonym of each code, as its file spells the code.
+    pub(super) names: BTreeMap<String, Vec<String>>,
     /// For each code less its dot, the code with its dot. Nothing where two codes differ only in their dots.
     dotted: HashMap<String, Option<String>>,
     /// Such as `390-459.99`.
@@ -87,6 +89,11 @@ impl CodeBook {
     pub(super) fn add(&mut self, code: &str, title: &str) {
         let known = self.titles.entry(code.to_uppercase()).or_insert_with(|| Some(title.trim().into()));
         known.take_if(|known| !known.eq_ignore_ascii_case(title.trim()));
+        self.add_synonym(code, title);
+    }
+
+    pub(super) fn add_synonym(&mut self, code: &str, name: &str) {
+        self.names.entry(code.into()).or_default().push(name.trim().into());
     }
 
     /// Reads each file. Where two give a code a title, the first one's stands.
@@ -96,6 +103,9 @@ impl CodeBook {
             let mut book = Self { version, ..Self::default() };
             book.add_file(path.as_ref())?;
             whole.titles.extend(book.titles.into_iter().filter(|(_, title)| title.is_some()));
+            for (code, names) in book.names {
+                whole.names.entry(code).or_default().splice(..0, names);
+            }
             whole.ranges.extend(book.ranges);
             whole.above.extend(book.above);
         }

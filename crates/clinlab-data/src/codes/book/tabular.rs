@@ -58,6 +58,11 @@ fn close(tag: &str, text: &str, open: &mut [Open], book: &mut CodeBook) {
             }
         }
         ("diag", "desc") => parent.code.iter().for_each(|code| book.add(code, text)),
+        ("inclusionTerm" | "includes", "note") => {
+            if let Some(Open { code: Some(code), .. }) = outer.last().filter(|outer| outer.tag == "diag") {
+                book.add_synonym(code, text);
+            }
+        }
         // The title ends in its range, such as "(A00-B99)". That of one category is "(B20)".
         ("chapter" | "section", "desc") => {
             if let Some((title, range)) = text.strip_suffix(')').and_then(|text| text.rsplit_once('(')) {

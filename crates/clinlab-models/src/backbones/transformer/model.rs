@@ -102,11 +102,21 @@ impl Transformer {
         States::new(self.apply_final_norm(pass, output), spans)
     }
 
-    fn saved_form(&self, has_output: bool) -> SavedAs {
+    fn saved_form(&self, output: Option<&OutputLayer>) -> SavedAs {
+        // ModernBERT's token classifier has a pretrained layer before the last, which ours lacks.
+        let tags_alike = !matches!(
+            self.model.classifier.transform,
+            super::architecture::ClassifierTransform::Pretrained(_)
+        );
         match self.heads.masked_lm {
             Some(_) if self.heads.has_next_sentence() => SavedAs::PreTraining,
             Some(_) => SavedAs::MaskedLm,
-            None if has_output && self.heads.is_transformers_classifier => SavedAs::SequenceClassification,
+            None if tags_alike && output.is_some_and(|output| output.is_per_token) => {
+                SavedAs::TokenClassification
+            }
+            None if output.is_some() && self.heads.is_transformers_classifier => {
+                SavedAs::SequenceClassification
+            }
             None => SavedAs::Encoder,
         }
     }
@@ -178,19 +188,19 @@ impl Backbone for Transformer {
     }
 
     fn save(&self, weights: &Weights, output: Option<&OutputLayer>, folder: &Path) -> Result<Tensors> {
-        let form = self.saved_form(output.is_some());
+        let form = self.saved_form(output);
         SavedModel {
             config: &self.config,
             model: &self.model,
             form,
             length: self.length,
             linears: self.blocks.iter().flat_map(Block::linears).collect(),
-            output: output.filter(|_| form == SavedAs::SequenceClassification),
+            output: output.filter(|_| form.has_classifier()),
         }
         .save(weights, folder)
     }
 
-    fn saved_as(&self, has_output: bool) -> Option<SavedAs> {
-        Some(self.saved_form(has_output))
+    fn saved_as(&self, output: Option<&OutputLayer>) -> Option<SavedAs> {
+        Some(self.saved_form(output))
     }
 }

@@ -94,7 +94,7 @@ impl SavedModel<'_> {
 
     fn readme(&self) -> String {
         let classifier = match self.form {
-            SavedAs::SequenceClassification => "That includes the trained head and its labels.",
+            form if form.has_classifier() => "That includes the trained head and its labels.",
             _ => {
                 "This folder holds no head that transformers can classify with. `AutoModelForSequenceClassification` and \
                  the `text-classification` pipeline would add a random one, whose scores mean nothing until it is trained."
@@ -127,8 +127,9 @@ impl SavedModel<'_> {
             let value = merged.remove(&info.name).unwrap_or_else(|| value.clone());
             file.add_parameter(&self.model.names, "", info, value);
         }
-        if let Some(OutputLayer { weight, bias, .. }) = self.output {
-            let (name, device, count) = (self.model.classifier.output, weights.device(), bias.len());
+        if let Some(OutputLayer { weight, bias, is_per_token, .. }) = self.output {
+            let name = if *is_per_token { "classifier" } else { self.model.classifier.output };
+            let (device, count) = (weights.device(), bias.len());
             file.add(
                 format!("{name}.weight"),
                 weight.shape.into(),

@@ -1,22 +1,27 @@
 use std::path::{Path, PathBuf};
 
-use clap::Args;
-use clinlab_data::{Cleaning, ExampleSchema, GraphSummary, Linker, Prepared, TargetKind, write_examples};
+use clap::{Args, ValueEnum};
+use clinlab_data::{
+    Cleaning, ConllWriter, Example, ExampleSchema, GraphSummary, Linker, Prepared, TargetKind, write_brat,
+    write_examples,
+};
 use clinlab_experiment::DataSpec;
 use clinlab_runs::{LeakKind, Stored, hide_from_git, write_atomically};
 use clinlab_spec::{Error, Result};
-use serde_json::{Map, json};
+use clinlab_table::BadRows;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 
 use super::{
     Subject,
     graphs::{graph_table, link_table},
     prepare,
 };
-use crate::{console::Console, flags::RunsFlag};
+use crate::{console::Console, flags::RunsFlag, new_folder::write_folder};
 
 const SPEC: &str = "data.toml";
 
-/// Write a spec's prepared examples as JSON Lines, with a spec that reads them
+/// Write a spec's prepared examples as JSON Lines, brat or CoNLL, with a spec that reads them
 #[derive(Args)]
 pub struct ExportCommand {
     #[command(flatten)]
@@ -24,14 +29,76 @@ pub struct ExportCommand {
     /// A new or empty folder
     #[arg(long, short, value_name = "DIR")]
     output: PathBuf,
+    /// The form of the files. brat and conll hold only the texts and their spans
+    #[arg(long, value_enum, default_value = "jsonl")]
+    format: ExportFormat,
     #[command(flatten)]
     runs: RunsFlag,
 }
 
+#[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+enum ExportFormat {
+    Jsonl,
+    Brat,
+    Conll,
+}
+
 impl ExportCommand {
     pub(super) fn execute(self, console: &Console) -> Result<()> {
-        export(&self.subject.check(console)?, &self.output, &self.runs, console)
+        let spec = self.subject.check(console)?;
+        if self.format == ExportFormat::Jsonl {
+            return export(&spec, &self.output, &self.runs, console);
+        }
+        if !spec.dataset.schema.takes_spans() {
+            return Err(Error::input("only the examples of a `spans` or `multilabel` task have spans")
+                .help("leave out `--format`"));
+        }
+        let counts = write_folder(&self.output, |folder| self.write_annotated(&spec, folder, console))?;
+        let (sizes, path) = (sizes(&counts), self.output.join(SPEC));
+        console.output.either(
+            json!({ "spec": path, "examples": counts }),
+            format!("Wrote {sizes} examples. A spec can extend {}", path.display()),
+        )
     }
+
+    /// Writes each split as brat's folder or CoNLL's file, and gives their sizes.
+    fn write_annotated(
+        &self,
+        spec: &DataSpec,
+        folder: &Path,
+        console: &Console,
+    ) -> Result<Map<String, Value>> {
+        let corpus = prepare(spec, &self.runs, console)?.0.corpus;
+        corpus.flow.iter().for_each(|stage| stage.report(&console.terminal));
+        hide_from_git(folder)?;
+        let (mut writer, mut counts) = (ConllWriter::default(), Map::new());
+        let mut toml = format!("{}\n[data]\ntype = {}\n", spec.task_toml(), json!(self.format));
+        for (name, examples) in corpus.splits().into_iter().filter(|(_, examples)| !examples.is_empty()) {
+            let file = if self.format == ExportFormat::Conll { format!("{name}.conll") } else { name.into() };
+            if self.format == ExportFormat::Conll {
+                let documents: Vec<String> =
+                    examples.iter().map(|example| writer.document(example, &example.spans)).collect();
+                write_atomically(&folder.join(&file), documents.join("\n"))?;
+            } else {
+                examples.iter().try_for_each(|example| {
+                    write_brat(&folder.join(name), example, &example.spans, &mut writer.unwritten)
+                })?;
+            }
+            toml += &format!("{name} = \"{file}\"\n");
+            counts.insert(name.into(), examples.len().into());
+        }
+        writer.unwritten.warn(&console.terminal);
+        let lacks_span =
+            |one: &&Example| one.labels.iter().any(|label| one.spans.iter().all(|span| span.label != *label));
+        BadRows::from_iter(corpus.labelled().filter(lacks_span).map(|one| &one.place))
+            .warn("a label has no span, and so is not written,", &console.terminal);
+        write_atomically(&folder.join(SPEC), toml).map(|()| counts)
+    }
+}
+
+fn sizes(counts: &Map<String, Value>) -> String {
+    counts.iter().map(|(name, count)| format!("{count} {name}")).collect::<Vec<_>>().join(", ")
 }
 
 pub(super) fn export(spec: &DataSpec, dir: &Path, runs: &RunsFlag, console: &Console) -> Result<()> {
@@ -85,9 +152,8 @@ pub(super) fn export(spec: &DataSpec, dir: &Path, runs: &RunsFlag, console: &Con
     }
     write_atomically(&dir.join(SPEC), toml)?;
 
-    let sizes: Vec<_> = counts.iter().map(|(name, count)| format!("{count} {name}")).collect();
     let (kind, path) = (if corpus.synthetic { "synthetic examples" } else { "examples" }, dir.join(SPEC));
-    let mut text = format!("Wrote {} {kind}. A spec can extend {}", sizes.join(", "), path.display());
+    let mut text = format!("Wrote {} {kind}. A spec can extend {}", sizes(&counts), path.display());
     let mut json =
         json!({ "spec": path.to_string_lossy(), "examples": counts, "synthetic": corpus.synthetic });
     let Some(links) = links else { return console.output.either(json, text) };

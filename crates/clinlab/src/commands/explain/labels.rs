@@ -71,6 +71,7 @@ pub fn section(index: usize, case: &Case, method: AttributionMethod, evidence: &
         AttributionMethod::Attention => "gets more of its attention",
         AttributionMethod::Weights => "has a larger weight for it",
         AttributionMethod::Omission => "lowers its score more when it is left out",
+        AttributionMethod::Spans => "is a span of it with a higher score",
     };
     let (text, has_titles) = (&case.note.text, case.titles.iter().any(Option::is_some));
     html! {

@@ -1,3 +1,5 @@
+mod truth;
+
 use std::{
     io::stdin,
     path::{Path, PathBuf},
@@ -9,9 +11,10 @@ use clinlab_metrics::{Metric, Need, Target};
 use clinlab_runs::Scores;
 use clinlab_spec::{Choice, Error, Result};
 use clinlab_table::{Format, Table};
-use clinlab_tasks::{ScoreFile, measure_texts, score_numbers};
+use clinlab_tasks::{ScoreFile, measure_texts, score_numbers, score_spans};
 use serde::Serialize;
 use serde_json::{Value, json};
+use truth::Missing;
 
 use super::notes::STDIN;
 use crate::{
@@ -35,8 +38,14 @@ pub enum UnseenFlag {
 /// Score anyone's predictions
 #[derive(Args)]
 pub struct ScoreCommand {
-    /// JSON Lines with labels and scores, label and scores, label and score, label and value, or references and prediction; - is stdin
+    /// JSON Lines with labels and scores, label and scores, label and score, label and value, spans and true_spans, or references and prediction. With --truth, also lines of an id, a tab and a label, in ranked order; - is stdin
     file: PathBuf,
+    /// Take the true labels, numbers or spans from this file, by id: a table, lines of an id and a label, or annotated notes
+    #[arg(long, value_name = "FILE")]
+    truth: Option<PathBuf>,
+    /// What becomes of the notes of --truth that have no prediction
+    #[arg(long, value_enum, default_value_t = Missing::Miss, requires = "truth")]
+    missing: Missing,
     /// The metrics, as `clinlab list metric` names them
     #[arg(long, value_name = "A,B", value_delimiter = ',', required = true)]
     metrics: Vec<String>,
@@ -90,21 +99,28 @@ impl ScoreCommand {
         Ok(spec.finish(metrics.into_iter().collect())?.0)
     }
 
-    fn table(&self) -> Result<Table> {
-        match self.file == Path::new(STDIN) {
-            true => Ok(Table::stream("stdin", stdin(), Format::JsonLines)),
-            false => Table::open(&self.file, None),
+    fn table(&self, terminal: &Terminal) -> Result<Table> {
+        let table = match self.file == Path::new(STDIN) {
+            true => Table::stream("stdin", stdin(), Format::JsonLines),
+            false => Table::open(&self.file, None)?,
+        };
+        match &self.truth {
+            Some(path) => truth::join(table, path, self.missing, terminal),
+            None => Ok(table),
         }
     }
 
     pub(crate) fn execute(self, console: &Console) -> Result<()> {
         let names: Vec<&str> = self.metrics.iter().map(|name| name.trim()).collect();
+        let (spec, open) = (console.registry.parse("--metrics", "", &[])?, || self.table(&console.terminal));
         if let Some(scores) =
-            score_numbers(console.registry.parse("--metrics", "", &[])?, &names, || self.table())
+            score_numbers(spec.clone(), &names, open).or_else(|| score_spans(spec, &names, open))
         {
             if self.threshold.is_some() || self.tokenize.is_some() || self.lowercase {
-                return Err(Error::input("these metrics are for numbers, and a flag is for labels or texts")
-                    .help("give only `--metrics`"));
+                return Err(Error::input(
+                    "these metrics are for numbers or spans, and a flag is for labels or texts",
+                )
+                .help("give only `--metrics`"));
             }
             let scores = scores?;
             return console.output.either(json!(scores), score_table(&[("value", &scores)]));
@@ -115,9 +131,9 @@ impl ScoreCommand {
                 0 if self.tokenize.is_none() && !self.lowercase => {
                     self.of_labels(&metrics, &console.terminal)?
                 }
-                count if count == metrics.len() && self.threshold.is_none() => {
+                count if count == metrics.len() && self.threshold.is_none() && self.truth.is_none() => {
                     let rows = read_generated(
-                        self.table()?,
+                        self.table(&console.terminal)?,
                         self.keyword_separator.clone().filter(|text| !text.is_empty()),
                     )?;
                     let (scores, signatures, _) =
@@ -138,17 +154,21 @@ impl ScoreCommand {
     }
 
     fn of_labels(&self, metrics: &[Box<dyn Metric>], terminal: &Terminal) -> Result<Scores> {
-        let mut file = ScoreFile::read(self.table()?)?;
+        let mut file = ScoreFile::read(self.table(terminal)?)?;
+        if self.threshold.is_some() && file.is_ranked() {
+            return Err(Error::input("ranked lists have no scores to compare with a threshold")
+                .help("leave out `--threshold`"));
+        }
         if self.threshold.is_some() && file.target == Target::Multiclass {
             return Err(
                 Error::input("multiclass predictions have no threshold").help("leave out `--threshold`")
             );
         }
         let unseen = file.unseen();
-        if unseen > 0 {
+        if unseen > 0 && (self.unseen_labels == UnseenFlag::Exclude || !file.is_ranked()) {
             if self.unseen_labels == UnseenFlag::Exclude {
                 // Where a line omits labels, one with no score may simply rank low.
-                file.supply("--unseen-labels exclude", Need::AllScores)?;
+                file.supply("--unseen-labels exclude", Need::AllScores, true)?;
                 file.drop_unseen();
             }
             let fate =
@@ -167,7 +187,16 @@ impl ScoreCommand {
                 );
                 return Err(Error::input(message).help("`clinlab list metric` shows the others"));
             }
-            file.supply(&name, metric.need())?;
+            if metric.reads_evidence() {
+                return Err(Error::input(format!("`{name}` needs a model's evidence"))
+                    .help("use `clinlab evaluate`, or `eval.metrics`"));
+            }
+            file.supply(&name, metric.need(), metric.counts_true_negatives())?;
+            if let Some(place) = file.first_short_list().filter(|_| metric.need() == Need::Ranking) {
+                terminal.say(format_args!(
+                    "note: {place} scores only some labels; for `{name}`, the others are not retrieved"
+                ));
+            }
         }
         if let Some(place) = file
             .cut_above(threshold)

@@ -1,39 +1,22 @@
 //! A run's `model/` folder, which is all that prediction needs.
 
+mod card;
+mod ensemble;
+
 use std::{
-    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use burn::tensor::Device;
+use card::{CARD, ModelCard, SPEC, files_in};
 use clinlab_data::{Dataset, Example, ExampleSchema, LabelTitles, Layout, Linker, Provenance};
-use clinlab_runs::{Digest, Observer, RunFolder, Stored, entries, write_atomically};
-use clinlab_spec::{Catalog, Entries, Error, Result, Spec};
+use clinlab_runs::{Digest, Observer, RunFolder, Stored, write_atomically};
+use clinlab_spec::{Catalog, Entries, Error, Resolved, Result, Spec};
 use clinlab_tasks::{AnyPredictor, Pipeline, Task};
-use serde::{Deserialize, Serialize};
+pub use ensemble::EnsembleConfig;
 
-use crate::{Experiment, versions};
-
-const CARD: &str = "model.json";
-const SPEC: &str = "spec.toml";
-
-/// What holds for a model of any task.
-#[derive(Serialize, Deserialize)]
-struct ModelCard {
-    /// The run that trained the model.
-    run: String,
-    synthetic: bool,
-    components: BTreeMap<String, u32>,
-    /// How the model's training notes were read.
-    layout: Layout,
-    /// The digest of each file that training wrote, since a copy of the folder has no manifest.
-    files: BTreeMap<String, Digest>,
-}
-
-impl Stored for ModelCard {
-    const FORMAT: u32 = 1;
-}
+use crate::versions;
 
 /// A stored model whose spec has been checked.
 pub struct Model {
@@ -49,19 +32,24 @@ impl Model {
 
     /// Adds the spec and the card to what a pipeline wrote.
     pub(crate) fn describe(
-        experiment: &Experiment,
+        resolved: &Resolved,
+        layout: Layout,
         run: &str,
         synthetic: bool,
         folder: &RunFolder,
     ) -> Result<()> {
-        let (resolved, layout, [card, spec]) =
-            (&experiment.resolved, experiment.dataset.layout(), Self::DESCRIPTION);
-        let text = resolved.to_toml(&[&Dataset::TABLES[..], &["eval.sets"]].concat());
+        let [card, spec] = Self::DESCRIPTION;
+        let text = resolved.to_toml(&[&Dataset::TABLES[..], &["eval.sets", "refit"]].concat());
         folder.put(spec, |path| write_atomically(path, text))?;
-        let written = entries(&folder.path().join(RunFolder::MODEL)).into_iter().filter_map(|path| {
-            let name = path.file_name()?.to_str().filter(|name| ![CARD, SPEC].contains(name))?;
-            Some(Digest::of_file(&path).map(|digest| (name.into(), digest)))
-        });
+        let model = folder.path().join(RunFolder::MODEL);
+        // The model before a refit is of no use to a copy, and so may be left out of one.
+        let is_needed = |name: &String| {
+            ![CARD, SPEC].contains(&name.as_str()) && !Path::new(name).starts_with(RunFolder::BEFORE_REFIT)
+        };
+        let written = files_in(&model)?
+            .into_iter()
+            .filter(is_needed)
+            .map(|name| Ok((name.clone(), Digest::of_file(&model.join(name))?)));
         let (components, files) = (resolved.components.clone(), written.collect::<Result<_>>()?);
         folder
             .put(card, |path| ModelCard { run: run.into(), synthetic, components, layout, files }.save(path))
@@ -69,16 +57,11 @@ impl Model {
 
     /// Finds the model in a run's folder or in a copy of its `model/`. `flags` change its spec.
     pub fn find(path: &Path, flags: &[String], catalog: &Catalog) -> Result<Self> {
-        let Some(folder) =
-            [path.join("model"), path.into()].into_iter().find(|folder| folder.join(CARD).exists())
-        else {
-            return Err(Error::input(format!("{} holds no trained model", path.display()))
-                .help("name the folder that `clinlab run` printed, or its `model` folder"));
-        };
-        let card = ModelCard::load(&folder.join(CARD))?;
+        let (card, folder) = ModelCard::find(path)?;
         let mut spec = Spec::load_stored(&folder.join(SPEC), flags, catalog, &Entries::default())?;
         let task = spec.component::<dyn Task>();
-        let built = task.and_then(|task| Some((task.schema(), task.pipeline(&mut spec)?)));
+        let built =
+            task.and_then(|task| Some((task.schema(), EnsembleConfig::pipeline_of(&*task, &mut spec)?)));
         let ((schema, pipeline), mut resolved) = spec.finish(built)?;
         versions::add_to(&mut resolved);
         let newer = |(name, version): &(&String, &u32)| {
@@ -89,6 +72,11 @@ impl Model {
             return Err(Error::input(message).help("upgrade clinlab"));
         }
         Ok(Self { folder, card, schema, pipeline: pipeline.into() })
+    }
+
+    /// The folder that holds the model.
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// What a labelled example must say.
@@ -121,23 +109,14 @@ impl Model {
         if !self.card.files.contains_key(Linker::FILE) {
             return Ok(());
         }
-        self.check_file(Linker::FILE)?;
+        self.card.check_file(&self.folder, Linker::FILE)?;
         Linker::open(&self.folder.join(Linker::FILE))?.link(examples, observer)
-    }
-
-    fn check_file(&self, name: &str) -> Result<()> {
-        let path = self.folder.join(name);
-        if Digest::of_file(&path)? == self.card.files[name] {
-            return Ok(());
-        }
-        Err(Error::input(format!("{} is damaged: it has changed since training", path.display()))
-            .help("restore it from a copy, or train again with `clinlab run --force`"))
     }
 
     /// Reads the model's weights.
     pub fn open(&self, device: &Device) -> Result<Box<dyn AnyPredictor>> {
         for name in self.card.files.keys() {
-            self.check_file(name)?;
+            self.card.check_file(&self.folder, name)?;
         }
         self.pipeline.clone().open(&self.folder, device)
     }

@@ -1,0 +1,142 @@
+//! Notes with spans, in brat's, CoNLL's or PubTator's format.
+
+use clinlab_runs::Observer;
+use clinlab_spec::{Component, Problem, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Paths, graphs::as_published};
+use crate::{
+    Corpus, ExampleSchema, Layout, Source, TargetKind,
+    annotated::{AnnotationFormat, Annotations, SpanLabels},
+    graphs::pubtator,
+};
+
+/// The options that the three formats share.
+#[derive(Deserialize, JsonSchema)]
+struct AnnotatedFiles {
+    #[serde(flatten)]
+    paths: Paths,
+    /// The encoding of files that are not UTF-8 and have no byte-order mark, such as "windows-1252".
+    encoding: Option<String>,
+}
+
+impl AnnotatedFiles {
+    fn layout(&self, format: AnnotationFormat, labels: Option<SpanLabels>) -> Layout {
+        Layout {
+            encoding: self.encoding.clone(),
+            annotations: Some(Annotations { format, labels }),
+            ..Layout::default()
+        }
+    }
+
+    fn problems(&self, name: &str, layout: &Layout) -> Vec<Problem> {
+        [self.paths.problems(name), layout.problems()].concat()
+    }
+
+    fn load(&self, layout: &Layout, schema: ExampleSchema, observer: &dyn Observer) -> Result<Corpus> {
+        let annotations = layout.annotations.expect("the layout is of annotated files");
+        self.paths.load(layout, schema, |_, path| annotations.read_path(path, layout, schema, observer))
+    }
+}
+
+/// Folders in brat's standoff format: each note is a .txt file, with its spans in an .ann file beside it.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Brat {
+    #[serde(flatten)]
+    files: AnnotatedFiles,
+    /// What a span's label is. Codes come from normalisations, or else from annotators' notes. Unset, labels are the
+    /// codes in a multilabel task whose spans have any, and otherwise the types.
+    span_labels: Option<SpanLabels>,
+}
+
+/// Files in CoNLL's format: a token first and a tag last on each line, in IOB1, IOB2, BIOES or BILOU.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Conll {
+    #[serde(flatten)]
+    files: AnnotatedFiles,
+}
+
+/// Abstracts in PubTator's text format, such as BC5CDR's. Their mentions are spans. In generation, the title is the
+/// keyword, and the annotations are the graph.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Pubtator {
+    #[serde(flatten)]
+    files: AnnotatedFiles,
+    /// What a span's label is. Unset, labels are the concepts' ids in a multilabel task, and otherwise the types.
+    span_labels: Option<SpanLabels>,
+}
+
+/// Implements [`Component`] for a struct that has `files`.
+macro_rules! annotated {
+    ($($type:ident = $name:literal),+) => {$(
+        impl Component for $type {
+            const NAME: &'static str = $name;
+
+            fn problems(&self) -> Vec<Problem> {
+                self.files.problems($name, &self.layout())
+            }
+        }
+    )+};
+}
+
+annotated!(Brat = "brat", Conll = "conll", Pubtator = "pubtator");
+
+impl Source for Brat {
+    fn load(&self, schema: ExampleSchema, observer: &dyn Observer) -> Result<Corpus> {
+        self.files.load(&self.layout(), schema, observer)
+    }
+
+    fn gives(&self, schema: ExampleSchema) -> bool {
+        schema.takes_spans()
+    }
+
+    fn default_split(&self) -> Option<&'static str> {
+        self.files.paths.default_split()
+    }
+
+    fn layout(&self) -> Layout {
+        self.files.layout(AnnotationFormat::Brat, self.span_labels)
+    }
+}
+
+impl Source for Conll {
+    fn load(&self, schema: ExampleSchema, observer: &dyn Observer) -> Result<Corpus> {
+        self.files.load(&self.layout(), schema, observer)
+    }
+
+    fn gives(&self, schema: ExampleSchema) -> bool {
+        schema.takes_spans()
+    }
+
+    fn default_split(&self) -> Option<&'static str> {
+        self.files.paths.default_split()
+    }
+
+    fn layout(&self) -> Layout {
+        self.files.layout(AnnotationFormat::Conll, None)
+    }
+}
+
+impl Source for Pubtator {
+    fn load(&self, schema: ExampleSchema, observer: &dyn Observer) -> Result<Corpus> {
+        if schema.takes_spans() {
+            return self.files.load(&self.layout(), schema, observer);
+        }
+        self.files
+            .paths
+            .load(&as_published(), ExampleSchema::GRAPH_TO_TEXT, |_, path| pubtator::read(path, observer))
+    }
+
+    fn gives(&self, schema: ExampleSchema) -> bool {
+        schema.takes_spans() || schema.target == TargetKind::Text
+    }
+
+    fn default_split(&self) -> Option<&'static str> {
+        self.files.paths.default_split()
+    }
+
+    fn layout(&self) -> Layout {
+        self.files.layout(AnnotationFormat::Pubtator, self.span_labels)
+    }
+}

@@ -1,0 +1,137 @@
+//! The weighted mean of several classifiers' probabilities.
+
+use std::{collections::BTreeMap, path::Path, sync::Arc};
+
+use burn::tensor::Device;
+use clinlab_data::Example;
+use clinlab_metrics::Target;
+use clinlab_runs::{Cache, Observer, Size};
+use clinlab_spec::{Error, Result};
+use clinlab_train::{RunContext, TrainOutput};
+
+use super::{
+    labels::LabelSet,
+    note_classifier::{ClassificationData, NoteClassifier, NoteEstimator, NoteScores, Requirements},
+    predictor::ClassificationPredictor,
+};
+use crate::{Members, found_span::ScoredSpan};
+
+pub struct Ensemble {
+    pub members: Arc<dyn Members>,
+    pub target: Target,
+}
+
+impl NoteEstimator for Ensemble {
+    fn requirements(&self) -> Requirements<'_> {
+        Requirements::default()
+    }
+
+    fn fit(&self, _: ClassificationData, model: &Path, _: &mut RunContext) -> Result<TrainOutput> {
+        self.members.copy_into(model).map(|()| TrainOutput::default())
+    }
+
+    fn open(&self, model: &Path, set: &LabelSet, device: &Device) -> Result<Box<dyn NoteClassifier>> {
+        let members: Vec<(f64, ClassificationPredictor)> = self.members.open_as(model, device)?;
+        let fits = |member: &ClassificationPredictor| {
+            member.evaluator.target == self.target
+                && (self.target == Target::Multilabel || member.decisions.set.labels == set.labels)
+        };
+        if !members.iter().all(|(_, member)| fits(member)) {
+            return Err(Error::input("a member of the ensemble predicts other classes than its data has")
+                .help("combine models of one task, with the same classes"));
+        }
+        Ok(Box::new(MeanClassifier { members, set: set.clone() }))
+    }
+
+    fn size(&self, _: ClassificationData, _: &Cache, _: &Device) -> Result<Size> {
+        Ok(Size { kept: self.members.bytes(), checkpoint: 0 })
+    }
+}
+
+struct MeanClassifier {
+    members: Vec<(f64, ClassificationPredictor)>,
+    set: LabelSet,
+}
+
+/// A weighted sum of probabilities, with the weight of the members that gave one.
+#[derive(Clone, Copy, Default)]
+struct WeightedMean {
+    sum: f64,
+    weight: f64,
+}
+
+impl WeightedMean {
+    fn add(&mut self, probability: f64, weight: f64) {
+        *self = Self { sum: self.sum + weight * probability, weight: self.weight + weight };
+    }
+
+    fn value(self) -> f64 {
+        if self.weight > 0.0 { self.sum / self.weight } else { 0.0 }
+    }
+}
+
+/// Of one label's overlapping spans, which several members found, only the best stays.
+fn without_repeats(mut spans: Vec<ScoredSpan>) -> Vec<ScoredSpan> {
+    spans.sort_by(|a, b| a.label.cmp(&b.label).then(b.score.total_cmp(&a.score)));
+    let mut kept = Vec::<ScoredSpan>::new();
+    for span in spans {
+        let mut alike = kept.iter().rev().take_while(|other| other.label == span.label);
+        if !alike.any(|other| other.bytes.start < span.bytes.end && span.bytes.start < other.bytes.end) {
+            kept.push(span);
+        }
+    }
+    kept
+}
+
+impl NoteClassifier for MeanClassifier {
+    /// A label's probability is the mean over the members that score it.
+    fn scores(&self, set: Option<&str>, examples: &[Example], observer: &dyn Observer) -> Result<NoteScores> {
+        let (labels, system) = (self.set.labels.len(), self.set.code_system());
+        let columns: BTreeMap<String, usize> =
+            self.set.labels.iter().map(|label| system.canonical(label)).zip(0..).collect();
+        let column = |label: &String| {
+            self.set.column(label).or_else(|| columns.get(&system.canonical(label)).copied())
+        };
+        let mut own = vec![WeightedMean::default(); examples.len() * labels];
+        let mut others = vec![BTreeMap::<String, WeightedMean>::new(); examples.len()];
+        let mut all = NoteScores::default();
+        for (weight, member) in &self.members {
+            let (scores, theirs) = (member.scores(set, examples, observer)?, &member.decisions.set.labels);
+            let their_columns: Vec<_> = theirs.iter().map(column).collect();
+            for (note, row) in scores.probabilities.chunks(theirs.len()).enumerate() {
+                let new = scores
+                    .new_labels
+                    .get(note)
+                    .into_iter()
+                    .flatten()
+                    .map(|(label, probability)| ((label, column(label)), probability));
+                for ((label, column), &probability) in
+                    theirs.iter().zip(their_columns.iter().copied()).zip(row).chain(new)
+                {
+                    match column {
+                        Some(column) => own[note * labels + column].add(probability, *weight),
+                        None => others[note].entry(label.clone()).or_default().add(probability, *weight),
+                    }
+                }
+            }
+            for (note, spans) in scores.evidence.into_iter().flatten().enumerate() {
+                let respelt = |span: ScoredSpan| ScoredSpan {
+                    label: column(&span.label).map_or(span.label, |at| self.set.labels[at].clone()),
+                    ..span
+                };
+                all.evidence.get_or_insert_with(|| vec![Vec::new(); examples.len()])[note]
+                    .extend(spans.into_iter().map(respelt));
+            }
+            all.lengths = scores.lengths;
+        }
+        Ok(NoteScores {
+            probabilities: own.into_iter().map(WeightedMean::value).collect(),
+            new_labels: others
+                .into_iter()
+                .map(|note| note.into_iter().map(|(label, mean)| (label, mean.value())).collect())
+                .collect(),
+            evidence: all.evidence.map(|notes| notes.into_iter().map(without_repeats).collect()),
+            lengths: all.lengths,
+        })
+    }
+}

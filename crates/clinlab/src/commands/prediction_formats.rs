@@ -1,0 +1,103 @@
+//! The forms, other than JSON Lines, in which `predict` writes.
+
+use std::{collections::HashSet, path::Path};
+
+use clap::ValueEnum;
+use clinlab_data::{ConllWriter, Example, ExampleSchema, Span, TargetKind, Unwritten, write_brat};
+use clinlab_spec::{Error, Result};
+use clinlab_tasks::JsonRows;
+use serde_json::{Map, Value};
+
+use crate::{console::Console, new_folder::write_folder};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum OutputFormat {
+    /// A JSON object for each note
+    Jsonl,
+    /// A note's id, a tab and a label on each line, from the best label down, as shared tasks take it
+    Ranking,
+    /// The same lines, for the predicted labels only
+    Labels,
+    /// A token and its IOB2 tag on each line
+    Conll,
+    /// A folder of .txt and .ann files, which `--output` names
+    Brat,
+}
+
+/// A tagger's spans, or a coder's evidence.
+fn spans_in(row: &Map<String, Value>) -> Result<Vec<Span>> {
+    let spans = row
+        .get("spans")
+        .or_else(|| row.get("evidence"))
+        .and_then(|spans| serde_json::from_value(spans.clone()).ok());
+    spans.ok_or_else(|| {
+        Error::input("this model finds no spans")
+            .help("name a tagger, or a model of `models/coder` or `models/phrases`")
+    })
+}
+
+impl OutputFormat {
+    pub fn validate(self, schema: ExampleSchema, folder: Option<&Path>) -> Result<()> {
+        if (self == Self::Brat) != folder.is_some() {
+            return Err(Error::input("`--output-format brat` and `--output` go together")
+                .help("give both; any other format is printed"));
+        }
+        if matches!(self, Self::Ranking | Self::Labels)
+            && !matches!(schema.target, TargetKind::Class | TargetKind::Labels)
+        {
+            return Err(Error::input("only a multilabel or multiclass model ranks labels")
+                .help("leave out `--output-format`"));
+        }
+        Ok(())
+    }
+
+    /// Writes the `rows` that were predicted for `notes`.
+    pub fn write(
+        self,
+        notes: &[Example],
+        rows: JsonRows,
+        folder: Option<&Path>,
+        Console { output, terminal, .. }: &Console,
+    ) -> Result<()> {
+        let mut ids = HashSet::new();
+        if let Some(repeat) = notes.iter().find(|note| self != Self::Conll && !ids.insert(&note.id)) {
+            return Err(repeat.place.error(
+                "the id is that of a note in another file",
+                "give each note an id of its own, or predict a file at a time",
+            ));
+        }
+        let mut each = notes.iter().zip(rows).take_while(|_| !output.is_closed());
+        if let Some(folder) = folder {
+            let mut unwritten = Unwritten::default();
+            write_folder(folder, |folder| {
+                each.try_for_each(|(note, row)| write_brat(folder, note, &spans_in(&row)?, &mut unwritten))
+            })?;
+            unwritten.warn(terminal);
+            terminal.say(format_args!(
+                "wrote {} notes, with their text, into {}",
+                notes.len(),
+                folder.display()
+            ));
+        } else if self == Self::Conll {
+            let mut writer = ConllWriter::default();
+            each.try_for_each(|(note, row)| output.line(writer.document(note, &spans_in(&row)?)))?;
+            writer.unwritten.warn(terminal);
+        } else {
+            for (note, row) in each {
+                let labels: Vec<&str> = match (self, &row["scores"], &row["predicted"]) {
+                    (Self::Ranking, Value::Object(scores), _) => scores.keys().map(String::as_str).collect(),
+                    (_, _, Value::Array(predicted)) => predicted.iter().filter_map(Value::as_str).collect(),
+                    (_, _, predicted) => predicted.as_str().into_iter().collect(),
+                };
+                if labels.iter().chain([&note.id.as_str()]).any(|cell| cell.contains(['\t', '\n', '\r'])) {
+                    return Err(note.place.error(
+                        "the id or a label holds a tab or a line break",
+                        "leave out `--output-format`",
+                    ));
+                }
+                labels.into_iter().try_for_each(|label| output.line(format_args!("{}\t{label}", note.id)))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,211 @@
+//! Joins a file of predictions with one of the truth, by the notes' ids.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    io::{BufRead, BufReader, Cursor},
+    path::Path,
+};
+
+use clap::ValueEnum;
+use clinlab_data::{ExampleSchema, Layout, ids::plain};
+use clinlab_spec::Result;
+use clinlab_table::{BadRows, Cell, Column, Format, Place, Table, decoded, read_lines};
+use serde_json::{Map, Value, json};
+
+use crate::terminal::Terminal;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Missing {
+    /// Such a note's true labels or spans count as misses
+    Miss,
+    /// Such a note is left out, as CodiEsp's scorer does
+    Exclude,
+}
+
+const PREDICTED: [&str; 6] = ["id", "scores", "score", "predicted", "value", "spans"];
+const TRUE: [&str; 4] = ["id", "labels", "label", "spans"];
+
+/// The fields of one note.
+struct Row {
+    id: String,
+    fields: Map<String, Value>,
+    place: Place,
+}
+
+/// Whether `line` is an id and a label, and no JSON or header.
+fn is_pair(line: &str) -> bool {
+    let is_heading = |cell: &str| {
+        PREDICTED.iter().chain(&TRUE).chain(&["code"]).any(|name| cell.trim().eq_ignore_ascii_case(name))
+    };
+    !line.trim_start().starts_with('{')
+        && line.trim().split('\t').count() == 2
+        && !line.split('\t').any(is_heading)
+}
+
+/// Lines of an id and a label, as one row for each id, whose `field` lists its labels in order.
+fn read_pairs(table: Table, field: &str) -> Result<Vec<Row>> {
+    let (mut rows, mut numbers) = (Vec::<Row>::new(), HashMap::new());
+    read_lines(table.bytes, &table.place, |place, line| {
+        let [id, label] = line.trim().split('\t').map(str::trim).collect::<Vec<_>>()[..] else {
+            return Err(
+                place.error("the line is not an id, a tab and a label", "write every line as the first")
+            );
+        };
+        let number = *numbers.entry(id.to_owned()).or_insert_with(|| {
+            rows.push(Row { id: id.into(), fields: Map::from_iter([(field.into(), json!([]))]), place });
+            rows.len() - 1
+        });
+        rows[number].fields[field].as_array_mut().expect("it was made a list").push(label.into());
+        Ok(())
+    })?;
+    Ok(rows)
+}
+
+/// The rows of a table with these columns, of which the first is the id, or else of lines of an id and a label.
+fn read_rows<const N: usize>(mut table: Table, names: &[&str; N], pairs_field: &str) -> Result<Vec<Row>> {
+    if !matches!(table.format, Format::Parquet | Format::Feather) {
+        let mut text = BufReader::new(decoded(table.bytes, None));
+        let start = text.fill_buf().map_err(|cause| table.place.unreadable(cause))?;
+        let has_pairs =
+            String::from_utf8_lossy(start).lines().find(|line| !line.trim().is_empty()).is_some_and(is_pair);
+        let place = table.place;
+        table = Table::stream(&place.to_string(), text, table.format);
+        if has_pairs {
+            return read_pairs(table, pairs_field);
+        }
+    }
+    let columns: [Column; N] = std::array::from_fn(|at| {
+        if at == 0 { Column::required(&names[..1]) } else { Column::optional(&names[at..=at]) }
+    });
+    let mut rows = Vec::new();
+    table.read(columns, |place, cells| {
+        let id = cells[0].text("id", &place)?.unwrap_or_default().trim().into();
+        let value = |cell: Cell| match cell {
+            Cell::Absent => None,
+            Cell::Text(text) => Some(json!(text)),
+            Cell::List(items) | Cell::Numbers(items) => Some(json!(items)),
+            Cell::Nested(json) => serde_json::from_str(json).ok(),
+        };
+        let fields = names
+            .iter()
+            .zip(cells)
+            .skip(1)
+            .filter_map(|(name, cell)| Some((name.to_string(), value(cell)?)))
+            .collect();
+        rows.push(Row { id, fields, place });
+        Ok(())
+    })?;
+    Ok(rows)
+}
+
+fn read_truth(path: &Path, is_of_spans: bool, terminal: &Terminal) -> Result<Vec<Row>> {
+    if !is_of_spans {
+        return read_rows(Table::open(path, None)?, &TRUE, "labels");
+    }
+    let notes = Layout::default().read_path(path, None, ExampleSchema::SPANS, terminal)?;
+    Ok(notes
+        .into_iter()
+        .map(|note| Row {
+            fields: Map::from_iter([("spans".into(), json!(note.spans))]),
+            id: note.id,
+            place: note.place,
+        })
+        .collect())
+}
+
+/// Codes are compared without regard to case, as the shared tasks' scorers do.
+fn in_lower_case(value: Value) -> Value {
+    match value {
+        Value::String(label) => label.to_lowercase().into(),
+        Value::Array(labels) => labels.into_iter().map(in_lower_case).collect(),
+        Value::Object(scores) => {
+            scores.into_iter().map(|(label, score)| (label.to_lowercase(), score)).collect()
+        }
+        other => other,
+    }
+}
+
+fn by_id(rows: Vec<Row>) -> Result<BTreeMap<String, Row>> {
+    let (mut all, mut repeats) = (BTreeMap::<String, Row>::new(), BadRows::default());
+    for row in rows {
+        let place = row.place.clone();
+        all.insert(plain(&row.id).into(), row).inspect(|first| repeats.add(&place, Some(&first.place)));
+    }
+    repeats.refuse(
+        "the id repeats an earlier one",
+        "give each note one row, or write lines of an id, a tab and a label, with no header",
+    )?;
+    Ok(all)
+}
+
+/// The `predictions`, each with the truth of its id from the file at `path`, as JSON Lines.
+pub fn join(predictions: Table, path: &Path, missing: Missing, terminal: &Terminal) -> Result<Table> {
+    let file = predictions.place.clone();
+    let predicted = read_rows(predictions, &PREDICTED, "predicted")?;
+    let first = predicted
+        .first()
+        .ok_or_else(|| file.error("it holds no predictions", "name a file with at least one"))?
+        .fields
+        .clone();
+    let is_of_spans = first.contains_key("spans");
+    let mut truth = by_id(read_truth(path, is_of_spans, terminal)?)?;
+    let takes_lists = is_of_spans
+        || first.get("predicted").is_some_and(Value::is_array)
+        || truth.values().any(|row| row.fields.contains_key("labels"));
+    let true_field = if is_of_spans {
+        "true_spans"
+    } else if takes_lists {
+        "labels"
+    } else {
+        "label"
+    };
+    let line = |mut fields: Map<String, Value>, truth: Option<Row>| {
+        let known = truth.and_then(|mut row| {
+            if is_of_spans {
+                row.fields.remove("spans")
+            } else {
+                row.fields.remove("labels").or(row.fields.remove("label"))
+            }
+        });
+        fields.insert(true_field.into(), known.unwrap_or(json!([])));
+        let fields = fields
+            .into_iter()
+            .map(|(name, value)| (name, if is_of_spans { value } else { in_lower_case(value) }));
+        format!("{}\n", Value::from_iter(fields))
+    };
+
+    let (mut lines, mut unknown) = (String::new(), BadRows::default());
+    let order: Vec<String> = predicted.iter().map(|row| plain(&row.id).into()).collect();
+    let mut predicted = by_id(predicted)?;
+    for Row { id, fields, place } in order.iter().filter_map(|id| predicted.remove(id)) {
+        let known = truth.remove(plain(&id));
+        if known.is_none() {
+            unknown.add(&place, None);
+        }
+        lines += &line(fields, known);
+    }
+    let unpredicted: BadRows = truth.values().map(|row| &row.place).collect();
+    let lacks_id = format!("{} lacks the id", path.display());
+    if !takes_lists || unknown.count() == order.len() {
+        unknown.refuse(&lacks_id, "give both files the same ids")?;
+    }
+    unknown.warn(&format!("{lacks_id}, so nothing is true of the note,"), terminal);
+    match missing {
+        Missing::Exclude => unpredicted.warn("a note has no prediction, and is left out,", terminal),
+        Missing::Miss if !takes_lists => {
+            unpredicted.refuse("a note has no prediction", "predict for it, or pass `--missing exclude`")?
+        }
+        Missing::Miss => {
+            unpredicted.warn(
+                "a note has no prediction, and counts as missed unless `--missing exclude` is passed,",
+                terminal,
+            );
+            let nothing: Map<String, Value> = first
+                .keys()
+                .map(|name| (name.clone(), if name == "scores" { json!({}) } else { json!([]) }))
+                .collect();
+            lines.extend(truth.into_values().map(|row| line(nothing.clone(), Some(row))));
+        }
+    }
+    Ok(Table::stream(&file.to_string(), Cursor::new(lines), Format::JsonLines))
+}
