@@ -101,11 +101,12 @@ fn offsets_are_those_of_the_given_text_in_a_note_of_many_segments() {
 #[test]
 fn offsets_survive_cleaning() {
     let project = project();
-    let (_, run) = project.run("tagger.toml --set data.cleaning=clinicalbert");
+    let (_, run) = project
+        .run("tagger.toml --set encoder.type=bigru --set encoder.hidden=16 --set data.cleaning=clinicalbert");
     let spans = found(
         &project,
         &run,
-        "[**Name 12**]  😀 Año -- bababa dedede GOUT,\r\n [**2101-1-1**] mimimi Folic Acid.",
+        "[**Name 12**]  😀 Año -- bababa dedede kikiki GOUT,\r\n [**2101-1-1**] momomo sususu bababa Folic Acid.",
     );
     assert_eq!(fields(&spans, "text label"), "GOUT Disease | Folic Acid Drug");
 }
@@ -160,14 +161,16 @@ fn a_span_that_does_not_match_its_quotation_is_refused_with_its_place() {
     let project = project();
     let wrong = json!({ "id": "x", "patient": "x", "text": "a\r\ngout here", "spans": [{ "start": 2, "end": 6, "label": "Disease", "text": "gout" }] });
     project.write("notes/valid.jsonl", format!("{}{wrong}\n", project.read("notes/valid.jsonl")));
-    project.clinlab("run tagger.toml").says(2, &["valid.jsonl:17", "span 1 quotes other text", "CRLF"]);
+    project.clinlab("run tagger.toml").says(2, &["valid.jsonl, line 17", "span 1 quotes other text", "CRLF"]);
 
     project.write("abstracts.pubtator", "7|t|Gout\n7|a|It hurts.\n7\t0\t4\tPain\tDisease\tD1\n");
     project.write(
         "pubtator.toml",
         "task.type = 'spans'\ndata = { type = 'pubtator', path = 'abstracts.pubtator' }",
     );
-    project.clinlab("data inspect pubtator.toml").says(2, &["abstracts.pubtator:3", "quotes other text"]);
+    project
+        .clinlab("data inspect pubtator.toml")
+        .says(2, &["abstracts.pubtator, line 3", "quotes other text"]);
 }
 
 #[test]
@@ -183,7 +186,7 @@ fn spans_that_tags_cannot_hold_are_counted() {
             "1 of 132 spans overlap a longer span",
             "1 of 132 spans are split",
             "1 of 132 spans start or end inside a word",
-            "train.jsonl:65",
+            "train.jsonl, line 65",
         ],
     );
 }
@@ -192,14 +195,14 @@ fn spans_that_tags_cannot_hold_are_counted() {
 fn a_tagger_is_reported_packed_explained_scored_and_combined() {
     let project = project();
     project.write(
-        "sweep.toml",
+        "seeds.toml",
         "extends = 'tagger.toml'\ntrain.epochs = 2\nsweep = { seeds = 2, ensemble = true }",
     );
-    project.clinlab("run sweep.toml").lines();
-    let report = project.clinlab("report sweep.toml").stdout;
+    project.clinlab("run seeds.toml").lines();
+    let report = project.clinlab("report seeds.toml").stdout;
     assert!(report.contains("span_f1/Drug") && report.contains("ensemble"), "{report}");
-    project.clinlab("pack sweep.toml").lines();
-    project.clinlab("verify sweep.pack.json").lines();
+    project.clinlab("pack seeds.toml").lines();
+    project.clinlab("verify seeds.pack.json --data notes").lines();
 
     let (result, run) = project.run("tagger.toml --set train.epochs=1");
     let stored = project.clinlab(&format!("score {run}/predictions/test.jsonl --metrics span_f1")).json();

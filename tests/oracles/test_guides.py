@@ -9,7 +9,7 @@ import guides
 
 @pytest.mark.parametrize(
     ("guide", "phrases"),
-    [("own-notes.md", ["Margins over bow-lr", '"predicted"']), ("checking.md", ["identical", "label set"])],
+    [("own-notes.md", ["Margins over tfidf-lr", '"predicted"']), ("checking.md", ["identical", "label set"])],
 )
 def test_a_guide_works_in_an_empty_folder(guide, phrases, tmp_path, monkeypatch):
     monkeypatch.delenv("CLINLAB_DATA", raising=False)

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use crate::{
-    matchers::{LabelFacts, Matchers},
+    matchers::{Companions, LabelFacts, Matchers},
     mentions::{ABSENT, FEATURES, Mention, Reading},
     scored::overlap,
 };
@@ -15,9 +15,6 @@ const LOWEST_RANK: usize = 200;
 const MOST_PLACES: usize = 50;
 /// A mention that is less probable than this makes no candidate.
 const LEAST_PROBABILITY: f32 = 0.002;
-
-/// For a label, the others that its notes often have, with the share that do.
-pub type Companions = BTreeMap<u32, Vec<(u32, f32)>>;
 
 /// What is known of a label from the whole note.
 struct NoteScores {

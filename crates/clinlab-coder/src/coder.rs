@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     CoderOptions, Label, LabelledText, ListedPhrase, ScoredLabel, ScoredNote,
-    candidates::{Candidate, Companions, Proposals},
+    candidates::{Candidate, Proposals},
     data::TrainingSet,
-    matchers::{Indexes, LabelFacts, MatcherInputs, Matchers},
+    matchers::{Companions, Indexes, LabelFacts, MatcherInputs, Matchers},
     mentions::Reader,
     ngrams::Ngrams,
     scored::choose_evidence,

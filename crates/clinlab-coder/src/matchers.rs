@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     alignment::Alignment,
-    candidates::Companions,
     centroids::{SparseVectors, centroids, idf, tf_idf},
     context::ContextModel,
     data::TrainingSet,
@@ -21,6 +20,9 @@ use crate::{
     phrases::Phrases,
     similar::SimilarWords,
 };
+
+/// For a label, the others that its notes often have, with the share that do.
+pub type Companions = BTreeMap<u32, Vec<(u32, f32)>>;
 
 /// What holds of a label whatever the training notes are.
 #[derive(Serialize, Deserialize)]

@@ -7,9 +7,10 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    candidates::{Companions, Proposals},
+    candidates::Proposals,
     data::Note,
     logistic::sigmoid,
+    matchers::Companions,
     mentions::{Matcher, Mention},
     trees::{BoostedTrees, Boosting, Row},
 };

@@ -2,13 +2,10 @@
 
 use std::{ops::Range, sync::LazyLock};
 
-use clinlab_text::{bytes_of, lost_numbers};
-use rayon::prelude::*;
+use clinlab_text::bytes_of;
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::Example;
 
 /// Each is replaced throughout, before the next.
 const CLINICALBERT: [(&str, &str); 7] = [
@@ -143,31 +140,10 @@ impl Cleaned {
 }
 
 impl Cleaning {
-    /// Cleans each example's text.
-    pub fn apply(self, examples: &mut [Example]) {
-        if self == Self::None {
-            return;
-        }
-        let clean = |text: &str| {
-            let mut cleaned = Cleaned { text: text.into(), origins: None }.by(self).text;
-            cleaned.shrink_to_fit();
-            cleaned
-        };
-        examples.par_iter_mut().for_each(|example| {
-            let cleaned = clean(&example.text);
-            example.metadata.dropped_numbers += lost_numbers(&example.text, || &cleaned);
-            example.text = cleaned;
-            example.metadata.test_text = example.metadata.test_text.as_deref().map(clean);
-        });
-    }
-
-    /// [`Cleaning::apply`], which keeps each text as it was given, for the offsets of spans.
-    pub(crate) fn apply_keeping_offsets(self, examples: &mut [Example]) {
-        for example in examples.iter_mut().filter(|_| self != Self::None) {
-            example.metadata.uncleaned =
-                Some(Uncleaned { cleaning: self, parts: vec![example.text.clone()] });
-        }
-        self.apply(examples);
+    pub(crate) fn clean(self, text: &str) -> String {
+        let mut cleaned = Cleaned { text: text.into(), origins: None }.by(self).text;
+        cleaned.shrink_to_fit();
+        cleaned
     }
 
     /// Cleans each of `parts` and joins them with blank lines, and remembers where each byte stood when they were joined raw.

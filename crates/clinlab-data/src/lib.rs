@@ -6,6 +6,7 @@
 mod annotated;
 mod audit;
 mod card;
+mod clean_examples;
 mod cleaning;
 mod codes;
 mod corpus;

@@ -91,7 +91,7 @@ impl<'a> SpanChecker<'a> {
 
     fn comparable(&self, text: &str) -> String {
         match self.quoting {
-            Quoting::Exact => text.replace("\r\n", "\n").replace(char::is_whitespace, " "),
+            Quoting::Exact => text.trim_end().replace("\r\n", "\n").replace(char::is_whitespace, " "),
             Quoting::Letters => {
                 text.chars().filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase).collect()
             }

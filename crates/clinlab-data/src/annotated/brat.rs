@@ -7,14 +7,11 @@ use std::{
 
 use clinlab_runs::Observer;
 use clinlab_spec::{AtPath, Result};
-use clinlab_table::{BadRows, Place, decoded, encoding_named, open_bytes, read_lines, read_text};
+use clinlab_table::{BadRows, Place, decoded, encoding_named, open_bytes, read_text};
 use walkdir::{DirEntry, WalkDir};
 
-use super::{AnnotatedNote, Entity};
-use crate::{
-    Layout,
-    span::{Quoting, SpanChecker, parse_parts},
-};
+use super::{AnnotatedNote, Entity, for_each_line};
+use crate::span::{Quoting, SpanChecker, parse_parts};
 
 fn entries(folder: &Path) -> impl Iterator<Item = walkdir::Result<DirEntry>> {
     let all = WalkDir::new(folder).follow_links(true).min_depth(1).sort_by_file_name().into_iter();
@@ -29,15 +26,12 @@ pub fn has_annotations(folder: &Path) -> bool {
     entries(folder).flatten().any(|entry| has_extension(entry.path(), "ann"))
 }
 
-/// The codes in an annotator's note. One with a space in it is a comment, and has none.
+/// The codes in an annotator's note. A code has a digit and no space, so a comment gives none.
 fn codes_in_note(note: &str) -> Vec<String> {
-    let codes: Vec<&str> =
-        note.split([',', ';', '+', '|']).map(str::trim).filter(|code| !code.is_empty()).collect();
-    if codes.iter().any(|code| code.contains(char::is_whitespace)) {
-        Vec::new()
-    } else {
-        codes.into_iter().map(String::from).collect()
-    }
+    let parts: Vec<&str> = note.split([',', ';', '+', '|']).map(str::trim).collect();
+    let is_comment = parts.iter().any(|part| part.contains(char::is_whitespace));
+    let is_code = |part: &&str| !is_comment && part.contains(|letter: char| letter.is_ascii_digit());
+    parts.into_iter().filter(is_code).map(String::from).collect()
 }
 
 /// The lines of one .ann file.
@@ -113,7 +107,7 @@ impl AnnFile {
 /// Every note in and below `folder`. The .ann files are read only if `needs_spans`.
 pub fn read(
     folder: &Path,
-    layout: &Layout,
+    encoding: &Option<String>,
     needs_spans: bool,
     observer: &dyn Observer,
 ) -> Result<Vec<AnnotatedNote>> {
@@ -126,7 +120,7 @@ pub fn read(
             *slot = Some(file);
         }
     }
-    let encoding = encoding_named(&layout.encoding)?;
+    let encoding = encoding_named(encoding)?;
     let (mut notes, mut unused) = (Vec::new(), BadRows::default());
     for (stem, [text, ann]) in pairs {
         observer.check_interrupted()?;
@@ -142,12 +136,16 @@ pub fn read(
             let help = "give it an empty one if it has no spans, or move it away if it is not annotated yet";
             let ann = ann.ok_or_else(|| place.error("the note has no .ann file", help))?;
             let checker = SpanChecker::new(&text, Quoting::Exact);
-            read_lines(decoded(open_bytes(&ann)?, encoding), &Place::file(ann.display()), |place, line| {
-                if !lines.add(line, place.clone(), &checker)? {
-                    unused.add(&place, None);
-                }
-                Ok(())
-            })?;
+            for_each_line(
+                decoded(open_bytes(&ann)?, encoding),
+                &Place::file(ann.display()),
+                |place, line| {
+                    if !line.trim().is_empty() && !lines.add(line, place.clone(), &checker)? {
+                        unused.add(&place, None);
+                    }
+                    Ok(())
+                },
+            )?;
         }
         let id = stem.strip_prefix(folder).unwrap_or(&stem).to_string_lossy().replace(MAIN_SEPARATOR, "/");
         notes.push(AnnotatedNote { id, entities: lines.finish()?, text, place });

@@ -5,9 +5,9 @@
 use std::io::Read;
 
 use clinlab_spec::Result;
-use clinlab_table::{LARGEST_ROW, Place, read_all_lines};
+use clinlab_table::{LARGEST_ROW, Place};
 
-use super::{AnnotatedNote, Entity};
+use super::{AnnotatedNote, Entity, for_each_line};
 use crate::Span;
 
 pub const DOCUMENT_START: &str = "-DOCSTART-";
@@ -70,7 +70,7 @@ impl Sentence {
 
 fn read_sentences(text: impl Read, file: &Place, needs_tags: bool) -> Result<Vec<Sentence>> {
     let (mut sentences, mut is_inside, mut starts_document) = (Vec::<Sentence>::new(), false, false);
-    read_all_lines(text, file, |place, line| {
+    for_each_line(text, file, |place, line| {
         let cells: Vec<&str> = match line.trim().contains('\t') {
             true => line.trim().split('\t').map(str::trim).collect(),
             false => line.split_ascii_whitespace().collect(),

@@ -5,16 +5,16 @@ mod conll;
 mod pubtator;
 mod write;
 
-use std::path::Path;
+use std::{io::Read, path::Path};
 
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
-use clinlab_table::{BadRows, Format, Place, Table, decoded, extension, plain_name};
+use clinlab_table::{BadRows, Format, Place, Table, decoded, extension, plain_name, read_all_lines};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use write::{ConllWriter, Unwritten, write_brat};
 
-use crate::{Example, ExampleSchema, InputKind, Layout, Span, TargetKind};
+use crate::{Example, ExampleSchema, InputKind, Span, TargetKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -57,56 +57,71 @@ struct AnnotatedNote {
     place: Place,
 }
 
-/// The annotations that a table's `format` stands for, if it does.
-pub(crate) fn of_format(format: Format, layout: &Layout) -> Option<Annotations> {
+/// Calls `visit` with each line, blank or not. A line may end in CR alone.
+fn for_each_line(
+    text: impl Read,
+    file: &Place,
+    mut visit: impl FnMut(Place, &str) -> Result<()>,
+) -> Result<()> {
+    read_all_lines(text, file, |place, lines| {
+        lines.split('\r').try_for_each(|line| visit(place.clone(), line))
+    })
+}
+
+/// The annotations that a table's `format` stands for, if it does, with the labels of the `known` ones.
+pub(crate) fn of_format(format: Format, known: Option<Annotations>) -> Option<Annotations> {
     let format = match format {
         Format::Brat => AnnotationFormat::Brat,
         Format::Conll => AnnotationFormat::Conll,
         Format::Pubtator => AnnotationFormat::Pubtator,
         _ => return None,
     };
-    Some(Annotations { format, labels: layout.annotations.and_then(|it| it.labels) })
+    Some(Annotations { format, labels: known.and_then(|it| it.labels) })
 }
 
-/// How `path` is annotated, by the `format` that a user gave, its name, or the model's own training data.
+/// How `path` is annotated, by the `format` that a user gave, its name, or the `known` annotations of the model's training data.
 pub(crate) fn recognise(
     path: &Path,
     format: Option<Format>,
-    layout: &Layout,
+    known: Option<Annotations>,
     schema: ExampleSchema,
 ) -> Option<Annotations> {
     if format.is_some() || schema.input != InputKind::Text {
-        return of_format(format?, layout);
+        return of_format(format?, known);
     }
     if path.is_dir() {
         // A folder of notes for a classifier may have held .ann files before those meant anything.
-        let is_expected = schema == ExampleSchema::SPANS || layout.annotations.is_some();
-        return of_format(Format::Brat, layout).filter(|_| is_expected && brat::has_annotations(path));
+        let is_expected = schema == ExampleSchema::SPANS || known.is_some();
+        return of_format(Format::Brat, known).filter(|_| is_expected && brat::has_annotations(path));
     }
     let named = extension(path).parse::<Format>().ok();
     if matches!(named, None | Some(Format::Text))
         && plain_name(path).to_string_lossy().to_lowercase().contains("pubtator")
     {
-        return of_format(Format::Pubtator, layout);
+        return of_format(Format::Pubtator, known);
     }
     // A .txt file that needs no target is one note.
     let may_be_annotated =
         named.is_none() || (schema.has_target() && matches!(named, Some(Format::Text | Format::Tsv)));
-    layout.annotations.filter(|it| may_be_annotated && it.format != AnnotationFormat::Brat)
+    known.filter(|it| may_be_annotated && it.format != AnnotationFormat::Brat)
 }
 
 impl Annotations {
     pub fn read_path(
         self,
         path: &Path,
-        layout: &Layout,
+        encoding: &Option<String>,
         schema: ExampleSchema,
         observer: &dyn Observer,
     ) -> Result<Vec<Example>> {
         if self.format == AnnotationFormat::Brat {
-            return self.examples(brat::read(path, layout, schema.has_target(), observer)?, schema, observer);
+            return self.examples(
+                brat::read(path, encoding, schema.has_target(), observer)?,
+                schema,
+                observer,
+            );
         }
-        self.read_stream(Table::open(path, Some(Format::Text))?.encoded(&layout.encoding)?, schema, observer)
+        self.read_stream(Table::open(path, Some(Format::Text))?.encoded(encoding)?, schema, observer)
     }
 
     pub fn read_stream(

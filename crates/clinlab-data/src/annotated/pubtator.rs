@@ -3,9 +3,9 @@
 use std::io::Read;
 
 use clinlab_spec::Result;
-use clinlab_table::{Place, read_lines};
+use clinlab_table::Place;
 
-use super::{AnnotatedNote, Entity};
+use super::{AnnotatedNote, Entity, for_each_line};
 use crate::{
     graphs::pubtator::{Line, concept_ids, is_unlinked, parse_line},
     span::{Quoting, SpanChecker},
@@ -23,7 +23,10 @@ struct Mention {
 /// Each document. Relations belong to no span, and are passed over.
 pub fn read(text: impl Read, file: &Place) -> Result<Vec<AnnotatedNote>> {
     let mut documents = Vec::<(AnnotatedNote, Vec<Mention>)>::new();
-    read_lines(text, file, |place, line| {
+    for_each_line(text, file, |place, line| {
+        if line.trim().is_empty() {
+            return Ok(());
+        }
         let parsed = parse_line(line, documents.last().map(|(note, _)| note.id.as_str()), &place)?;
         match (parsed, documents.last_mut()) {
             (Line::Title { id, title }, _) => documents.push((

@@ -121,8 +121,8 @@ impl Layout {
                 .collect::<Vec<_>>()
                 .into());
         }
-        if let Some(annotations) = annotated::recognise(path, format, self, schema) {
-            return Ok(annotations.read_path(path, self, schema, observer)?.into());
+        if let Some(annotations) = annotated::recognise(path, format, self.annotations, schema) {
+            return Ok(annotations.read_path(path, &self.encoding, schema, observer)?.into());
         }
         if !path.is_dir() || schema.input == InputKind::TextPair || schema.has_graph() {
             return self.rows(Table::open(path, format)?, &stem(path), schema, observer);
@@ -207,7 +207,7 @@ impl Layout {
         let mut table = table.encoded(&self.encoding)?.quoted(self.quotes);
         table.keeps_blank_rows = self.keeps_blank_rows;
         let file = table.place.clone();
-        if let Some(annotations) = annotated::of_format(table.format, self) {
+        if let Some(annotations) = annotated::of_format(table.format, self.annotations) {
             return Ok(annotations.read_stream(table, schema, observer)?.into());
         }
         if table.format == Format::Text && schema == ExampleSchema::TEXT {

@@ -36,7 +36,8 @@ impl AnnotatedFiles {
 
     fn load(&self, layout: &Layout, schema: ExampleSchema, observer: &dyn Observer) -> Result<Corpus> {
         let annotations = layout.annotations.expect("the layout is of annotated files");
-        self.paths.load(layout, schema, |_, path| annotations.read_path(path, layout, schema, observer))
+        self.paths
+            .load(layout, schema, |_, path| annotations.read_path(path, &layout.encoding, schema, observer))
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    io::{BufRead, BufReader, Cursor},
+    io::{BufRead, BufReader, Cursor, Read},
     path::Path,
 };
 
 use clap::ValueEnum;
 use clinlab_data::{ExampleSchema, Layout, ids::plain};
 use clinlab_spec::Result;
-use clinlab_table::{BadRows, Cell, Column, Format, Place, Table, decoded, read_lines};
+use clinlab_table::{BadRows, Cell, Column, Format, LARGEST_ROW, Place, Table, decoded, read_lines};
 use serde_json::{Map, Value, json};
 
 use crate::terminal::Terminal;
@@ -65,11 +65,15 @@ fn read_pairs(table: Table, field: &str) -> Result<Vec<Row>> {
 fn read_rows<const N: usize>(mut table: Table, names: &[&str; N], pairs_field: &str) -> Result<Vec<Row>> {
     if !matches!(table.format, Format::Parquet | Format::Feather) {
         let mut text = BufReader::new(decoded(table.bytes, None));
-        let start = text.fill_buf().map_err(|cause| table.place.unreadable(cause))?;
-        let has_pairs =
-            String::from_utf8_lossy(start).lines().find(|line| !line.trim().is_empty()).is_some_and(is_pair);
-        let place = table.place;
-        table = Table::stream(&place.to_string(), text, table.format);
+        let mut start = Vec::new();
+        while start.trim_ascii().is_empty() {
+            let line = text.by_ref().take(LARGEST_ROW as u64).read_until(b'\n', &mut start);
+            if line.map_err(|cause| table.place.unreadable(cause))? == 0 {
+                break;
+            }
+        }
+        let has_pairs = is_pair(&String::from_utf8_lossy(&start));
+        table = Table::stream(&table.place.to_string(), Cursor::new(start).chain(text), table.format);
         if has_pairs {
             return read_pairs(table, pairs_field);
         }
