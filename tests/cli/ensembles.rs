@@ -74,3 +74,24 @@ fn a_refit_learns_from_the_validation_split_and_keeps_what_that_chose() {
         project.clinlab(&format!("evaluate {after} cases/valid.jsonl")).says(2, &["trained on"]);
     }
 }
+
+#[test]
+fn a_member_that_was_copied_out_of_its_run_has_unknown_provenance() {
+    let project = phrases::project();
+    let runs = ["phrases.toml", "tfidf-lr.toml"].map(|spec| project.run(spec).1);
+    fs::rename(project.path(format!("{}/model", runs[1])), project.path("copy")).unwrap();
+    project
+        .clinlab(&format!("ensemble {} copy --output both", runs[0]))
+        .says(0, &["unknown provenance: copy"]);
+    project.clinlab("evaluate both cases/test.jsonl").says(0, &["unknown provenance"]);
+}
+
+#[test]
+fn an_ensemble_predicts_only_the_labels_that_its_rules_choose() {
+    let project = phrases::project();
+    let runs = ["phrases.toml --set labels.top=2", "phrases.toml"].map(|spec| project.run(spec).1);
+    project.clinlab(&format!("ensemble {} --output both", runs.join(" "))).json();
+    assert!(
+        scores(&project, "both", "cases/test.jsonl").iter().all(|row| row.as_object().unwrap().len() == 2)
+    );
+}

@@ -165,3 +165,21 @@ fn supervised_attention_finds_the_spans() {
     let (plain, supervised) = (map(""), map("--set head.attention_supervision=1"));
     assert!(supervised > plain + 0.05, "{supervised} against {plain}");
 }
+
+#[test]
+fn a_code_is_the_same_with_or_without_its_dot_in_spans_and_in_the_truth() {
+    let project = project();
+    project.clinlab("data export phrases.toml --format brat --output brat").json();
+    for split in ["train", "valid", "test"] {
+        project.rewrite(&format!("cases/{split}.jsonl"), |row| {
+            for label in row["labels"].as_array_mut().unwrap() {
+                *label = label.as_str().unwrap().replace('.', "").into();
+            }
+        });
+    }
+    project.clinlab("run phrases.toml").says(0, &["spans: 320"]);
+    let (result, run) = project.run("phrases.toml");
+    project.write("predicted.jsonl", project.clinlab(&format!("predict {run} cases/test.jsonl")).stdout);
+    let scores = project.clinlab("score predicted.jsonl --truth brat/test --metrics micro_f1").json();
+    assert_eq!(number(&scores["micro_f1"]), test_score(&result, "micro_f1"));
+}

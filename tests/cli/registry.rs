@@ -42,6 +42,17 @@ pub fn from_scratch(encoder: &str) -> &'static [&'static str] {
     }
 }
 
+/// Flags that make any encoder small. A transformer reads what `Project::write_modernbert` writes.
+pub fn small_encoder(encoder: &str) -> &'static [&'static str] {
+    match encoder {
+        "residual-cnn" => &["encoder.windows=[2,3]", "encoder.filters=8"],
+        "dense-cnn" => &["encoder.layers=2", "encoder.filters=16"],
+        "transformer" => &["encoder.weights=modern"],
+        "gru" | "bigru" | "bilstm" => &["encoder.hidden=16"],
+        name => from_scratch(name),
+    }
+}
+
 pub fn stem(path: &Path) -> &str {
     path.file_stem().unwrap().to_str().unwrap()
 }

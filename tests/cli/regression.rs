@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     project::{Project, filler, number},
-    registry::from_scratch,
+    registry::small_encoder,
 };
 
 const DATA: &str = "data = { type = 'files', train = 'stays/train.jsonl', valid = 'stays/valid.jsonl', test = 'stays/test.jsonl' }";
@@ -41,13 +41,7 @@ fn every_encoder_learns_a_number() {
     project.write_modernbert();
     let catalog = clinlab_experiment::catalog();
     for encoder in catalog.components("encoder").into_iter().filter(|encoder| encoder.name != "named") {
-        let sizes: &[&str] = match encoder.name {
-            "residual-cnn" => &["encoder.windows=[2,3]", "encoder.filters=8"],
-            "dense-cnn" => &["encoder.layers=2", "encoder.filters=16"],
-            "transformer" => &["encoder.weights=modern"],
-            "gru" | "bigru" | "bilstm" => &["encoder.hidden=16"],
-            name => from_scratch(name),
-        };
+        let sizes = small_encoder(encoder.name);
         let kind = format!("encoder.type={}", encoder.name);
         assert_learns(&project, &[&["network.toml", &kind], sizes].concat().join(" --set "));
     }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     project::{Project, fields, filler, number},
-    registry::from_scratch,
+    registry::{from_scratch, small_encoder},
 };
 
 const DATA: &str = "data = { type = 'files', train = 'notes/train.jsonl', valid = 'notes/valid.jsonl', test = 'notes/test.jsonl' }";
@@ -35,7 +35,7 @@ fn project() -> Project {
     project.write_splits("notes", [64, 16, 16], |index| {
         let [before, between] = [index, index + 500].map(|seed| format!(" {} ", filler(seed, 3)));
         let (first, second) = (ENTITIES[index % 4], ENTITIES[index / 4 % 4]);
-        note(&[("😀 Año", ""), (&before, ""), first, (",\r\n", ""), (&between, ""), second, (".", "")])
+        note(&[("😀 Año", ""), (&before, ""), first, (",\r\n", ""), (&between, ""), second, (".\r\n😀 Año", "")])
     });
     project.write("tagger.toml", format!("{DATA}\n{TAGGER}"));
     project
@@ -64,13 +64,7 @@ fn every_encoder_of_words_learns_spans_under_both_heads() {
     project.write_modernbert();
     let catalog = clinlab_experiment::catalog();
     for encoder in catalog.components("encoder").into_iter().filter(|encoder| encoder.name != "named") {
-        let sizes: &[&str] = match encoder.name {
-            "residual-cnn" => &["encoder.windows=[2,3]", "encoder.filters=8"],
-            "dense-cnn" => &["encoder.layers=2", "encoder.filters=16"],
-            "transformer" => &["encoder.weights=modern"],
-            "gru" | "bigru" | "bilstm" => &["encoder.hidden=16"],
-            name => from_scratch(name),
-        };
+        let sizes = small_encoder(encoder.name);
         for head in ["head.type=token-classifier", "head.type=crf"] {
             let kind = format!("encoder.type={}", encoder.name);
             let arguments = [&["run tagger.toml", &kind, head], sizes].concat().join(" --set ");
@@ -218,4 +212,17 @@ fn a_tagger_is_reported_packed_explained_scored_and_combined() {
     assert!(explained.contains("renal failure"), "{explained}");
     project.clinlab(&format!("predict {run} notes/test.jsonl --output-format brat --output found")).lines();
     assert_eq!(project.clinlab(&format!("evaluate {run} found")).status, 0);
+}
+
+#[test]
+fn a_tagger_that_learnt_from_conll_reads_raw_notes() {
+    let project = project();
+    let written = project.clinlab("data export tagger.toml --format conll --output conll").json();
+    project.write("conll.toml", format!("extends = {}\n{TAGGER}", written["spec"]));
+    let (_, run) = project.run("conll.toml");
+    let vocabulary = project.read_json(format!("{run}/model/vocabulary.json"));
+    assert!(vocabulary["tokens"].as_array().unwrap().contains(&json!(",")));
+    project.write("predicted.jsonl", project.clinlab(&format!("predict {run} notes/test.jsonl")).stdout);
+    let scores = project.clinlab("score predicted.jsonl --truth notes/test.jsonl --metrics span_f1").json();
+    assert!(number(&scores["span_f1"]) > 0.9, "{scores}");
 }

@@ -110,7 +110,11 @@ impl Proposals {
             let note_scores = &self.labels[&label];
             let siblings = by_category[&note_scores.category].iter().filter(|(other, _)| *other != label);
             let sibling = siblings.map(|(_, probability)| *probability).fold(0.0, f32::max);
+            let in_category: f32 =
+                by_category[&note_scores.category].iter().map(|(_, probability)| probability).sum();
             let mut features = vec![
+                in_category,
+                scored.best(&mentions) / in_category.max(LEAST_PROBABILITY),
                 sibling,
                 scored.best(&mentions) - sibling,
                 expected_labels,

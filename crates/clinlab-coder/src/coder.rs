@@ -1,6 +1,6 @@
 //! The coder: matchers that propose mentions, and trees that score those and then the labels.
 
-use std::sync::OnceLock;
+use std::{collections::BTreeSet, sync::OnceLock};
 
 use clinlab_runs::{Observer, Phase, map_with_progress, random};
 use clinlab_spec::Result;
@@ -12,11 +12,13 @@ use crate::{
     CoderOptions, Label, LabelledText, ListedPhrase, ScoredLabel, ScoredNote,
     candidates::{Candidate, Proposals},
     data::TrainingSet,
+    edits::EditCosts,
     matchers::{Companions, Indexes, LabelFacts, MatcherInputs, Matchers},
     mentions::Reader,
     ngrams::Ngrams,
+    options::Part,
     scored::choose_evidence,
-    similar::{SimilarWords, SpellingIndexes},
+    similar::{SimilarWords, SpellingIndexes, learn_title_spelling},
     stacking::{HeldOut, Stack},
     words::{Vocabulary, Words, word_bytes},
 };
@@ -31,6 +33,7 @@ const LEAST_EXPLAINED: f32 = 0.01;
 pub struct Coder {
     vocabulary: Vocabulary,
     labels: Vec<LabelFacts>,
+    title_spelling: EditCosts,
     matchers: Matchers,
     stack: Stack,
     #[serde(skip)]
@@ -79,6 +82,10 @@ fn read_fold(
     Ok(Fold { notes: held_out.par_iter().map(read).collect::<Result<_>>()?, companions: matchers.companions })
 }
 
+fn title_words(labels: &[LabelFacts]) -> BTreeSet<u32> {
+    labels.iter().flat_map(|label| &label.titles).flatten().copied().collect()
+}
+
 impl Coder {
     /// Trains a coder of `labels` on at least two `texts`. `seed` draws the folds and the trees' samples.
     pub fn fit(
@@ -97,7 +104,12 @@ impl Coder {
         };
         let labels: Vec<_> = labels.iter().zip(&set.titles).map(facts).collect();
         let (every, stems) = (Vec::from_iter(0..texts.len()), set.vocabulary.stems());
-        let spelling = SpellingIndexes::new(stems, &ngrams.note_counts(&every), set.titles.iter().flatten());
+        let (note_counts, title_words) = (&ngrams.note_counts(&every)[..stems.len()], title_words(&labels));
+        let title_spelling = match options.has(Part::Alignment) {
+            true => learn_title_spelling(stems, note_counts, &title_words),
+            false => EditCosts::default(),
+        };
+        let spelling = SpellingIndexes::new(stems, note_counts, title_words, title_spelling.clone());
         let similar = SimilarWords::of(set.notes.iter().map(|note| &note.words), stems, &spelling);
         let inputs = MatcherInputs { set: &set, ngrams: &ngrams, similar: &similar, options };
 
@@ -124,16 +136,27 @@ impl Coder {
         }
         let stack = Stack::fit(&notes, seed, observer)?;
         let matchers = Matchers::fit(&inputs, &every, observer)?;
-        Ok(Self { vocabulary: set.vocabulary, labels, matchers, stack, indexes: OnceLock::new() })
+        Ok(Self {
+            vocabulary: set.vocabulary,
+            labels,
+            title_spelling,
+            matchers,
+            stack,
+            indexes: OnceLock::new(),
+        })
     }
 
     /// The likely labels of each of `texts`.
     pub fn score(&self, texts: &[&str], observer: &dyn Observer) -> Result<Vec<ScoredNote>> {
         let (indexes, spelling) = self.indexes.get_or_init(|| {
-            let titles = self.labels.iter().flat_map(|label| &label.titles);
             (
                 self.matchers.indexes(&self.labels),
-                SpellingIndexes::new(self.vocabulary.stems(), &self.matchers.word_counts, titles),
+                SpellingIndexes::new(
+                    self.vocabulary.stems(),
+                    &self.matchers.word_counts,
+                    title_words(&self.labels),
+                    self.title_spelling.clone(),
+                ),
             )
         });
         let (words, stems) = self.vocabulary.encode_new(texts);

@@ -10,6 +10,7 @@ mod coder;
 mod context;
 mod data;
 mod detector;
+mod edits;
 mod fuzzy;
 mod lexicon;
 mod linear;

@@ -43,7 +43,7 @@ impl PhraseOptions {
 pub(crate) enum Part {
     /// Phrases whose words are reordered, apart or spelt otherwise.
     Fuzzy,
-    /// Synonyms and translations of the titles' words, learnt from the phrases.
+    /// Synonyms, translations and other spellings of the titles' words, learnt from the phrases and the notes.
     Alignment,
     /// The words around a mention, which may deny it or give it to a relative.
     Context,

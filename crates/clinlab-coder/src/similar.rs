@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use crate::{spelling::SpellingIndex, words::Words};
+use crate::{edits::EditCosts, spelling::SpellingIndex, words::Words};
 
 /// Finds the words of the training notes, and those of the titles, that are spelt like a given one.
 pub struct SpellingIndexes {
@@ -13,19 +13,36 @@ pub struct SpellingIndexes {
     titles: SpellingIndex,
 }
 
+/// A word and the title word that is nearest to it are taken for the same word from this similarity on.
+const LEAST_COGNATE: f32 = 0.78;
+
+fn known_words(note_counts: &[u32]) -> impl Iterator<Item = u32> {
+    (0..).zip(note_counts).filter(|(_, count)| **count > 0).map(|(word, _)| word)
+}
+
+/// Learns how the notes spell the titles' words, from the words that the titles lack. It reads no label.
+pub fn learn_title_spelling(stems: &[String], note_counts: &[u32], title_words: &BTreeSet<u32>) -> EditCosts {
+    let index = SpellingIndex::new(title_words.iter().copied(), stems, EditCosts::default());
+    let foreign: Vec<u32> = known_words(note_counts).filter(|word| !title_words.contains(word)).collect();
+    let pair = |&word: &u32| {
+        let &(nearest, _) =
+            index.similar(&stems[word as usize]).first().filter(|it| it.1 >= LEAST_COGNATE)?;
+        Some([word, nearest].map(|word| stems[word as usize].chars().collect()))
+    };
+    EditCosts::fit(&foreign.par_iter().filter_map(pair).collect::<Vec<_>>())
+}
+
 impl SpellingIndexes {
     /// `note_counts` has how many training notes hold each of the `stems`.
-    pub fn new<'a>(
+    pub fn new(
         stems: &[String],
         note_counts: &[u32],
-        titles: impl Iterator<Item = &'a Vec<u32>>,
+        title_words: BTreeSet<u32>,
+        title_spelling: EditCosts,
     ) -> Self {
         Self {
-            notes: SpellingIndex::new(
-                (0..stems.len() as u32).filter(|&word| note_counts[word as usize] > 0),
-                stems,
-            ),
-            titles: SpellingIndex::new(titles.flatten().copied().collect::<BTreeSet<_>>(), stems),
+            notes: SpellingIndex::new(known_words(note_counts), stems, EditCosts::default()),
+            titles: SpellingIndex::new(title_words, stems, title_spelling),
         }
     }
 }

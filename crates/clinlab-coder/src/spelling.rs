@@ -2,6 +2,8 @@
 
 use foldhash::HashMap;
 
+use crate::edits::EditCosts;
+
 /// Shorter words must be equal.
 const SHORTEST: usize = 4;
 /// How many of the words that share the most letter pairs are compared.
@@ -13,6 +15,7 @@ const LEAST_SIMILARITY: f32 = 0.65;
 pub struct SpellingIndex {
     words: Vec<(u32, Vec<char>)>,
     postings: HashMap<[char; 2], Vec<u32>>,
+    costs: EditCosts,
 }
 
 fn letters(stem: &str) -> Option<Vec<char>> {
@@ -28,25 +31,24 @@ fn pairs(letters: &[char]) -> Vec<[char; 2]> {
 }
 
 /// From 0 to 1, by the edit distance. What only lengthens the end of a word costs less, as it is often an affix.
-fn similarity(first: &[char], second: &[char]) -> f32 {
-    let (shorter, longer) = (first.len().min(second.len()), first.len().max(second.len()));
-    let edits = |first: &[char], second: &[char]| {
-        strsim::generic_levenshtein(&first.to_vec(), &second.to_vec()) as f32
-    };
-    let distance = edits(first, second)
-        .min(edits(&first[..shorter], &second[..shorter]) + 0.5 * (longer - shorter) as f32);
+fn similarity(word: &[char], known: &[char], costs: &EditCosts) -> f32 {
+    let (shorter, longer) = (word.len().min(known.len()), word.len().max(known.len()));
+    let table = costs.table(word, known);
+    let distance = table
+        .distance(word.len(), known.len())
+        .min(table.distance(shorter, shorter) + 0.5 * (longer - shorter) as f32);
     1.0 - distance / longer as f32
 }
 
 impl SpellingIndex {
-    pub fn new(words: impl IntoIterator<Item = u32>, stems: &[String]) -> Self {
+    pub fn new(words: impl IntoIterator<Item = u32>, stems: &[String], costs: EditCosts) -> Self {
         let words: Vec<_> =
             words.into_iter().filter_map(|word| Some((word, letters(&stems[word as usize])?))).collect();
         let mut postings: HashMap<_, Vec<u32>> = HashMap::default();
         for (index, (_, letters)) in (0..).zip(&words) {
             pairs(letters).into_iter().for_each(|pair| postings.entry(pair).or_default().push(index));
         }
-        Self { words, postings }
+        Self { words, postings, costs }
     }
 
     /// The words most like `stem`, each with its similarity.
@@ -69,7 +71,7 @@ impl SpellingIndex {
         }
         let scored = close
             .into_iter()
-            .map(|(_, index)| (self.words[index].0, similarity(&letters, &self.words[index].1)));
+            .map(|(_, index)| (self.words[index].0, similarity(&letters, &self.words[index].1, &self.costs)));
         let mut similar: Vec<_> = scored.filter(|it| it.1 >= LEAST_SIMILARITY).collect();
         similar.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
         similar.truncate(MOST_SIMILAR);
@@ -84,7 +86,7 @@ mod tests {
     #[test]
     fn cognates_and_misspellings_are_found_and_numbers_are_not() {
         let stems = ["hypertension", "hypotension", "nephritis", "b1234"].map(String::from);
-        let index = SpellingIndex::new(0..4, &stems);
+        let index = SpellingIndex::new(0..4, &stems, EditCosts::default());
         let found = |stem: &str| index.similar(stem).into_iter().map(|(word, _)| word).collect::<Vec<_>>();
         assert_eq!(
             [found("hipertension"), found("nefritis"), found("b1235"), found("fracture")],

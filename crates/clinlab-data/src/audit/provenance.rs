@@ -139,7 +139,7 @@ pub(crate) struct Ancestry {
 }
 
 fn holds_weights(input: &Input) -> bool {
-    input.name.starts_with("encoder.") || input.name.starts_with("embedding.")
+    ["encoder.", "embedding.", "ensemble.members."].iter().any(|table| input.name.starts_with(table))
 }
 
 impl Provenance {

@@ -37,10 +37,10 @@ pub(crate) fn unify_spellings(
                 .map(|label| replacements.get(label).copied().unwrap_or(label))
                 .collect();
             example.labels = unified.into_iter().cloned().collect();
-            for span in &mut example.spans {
-                if let Some(kept) = replacements.get(&span.label) {
-                    span.label.clone_from(kept);
-                }
+        }
+        for span in &mut example.spans {
+            if let Some(kept) = spellings.get(&system.canonical(&span.label)) {
+                span.label.clone_from(kept);
             }
         }
     }

@@ -183,6 +183,10 @@ impl Layout {
                 ));
             }
             Some((subfolder, _)) => vec![subfolder.into()],
+            None if file.with_extension("ann").exists() => {
+                let help = "to take its labels from its .ann file, pass `--format brat`, or set `data.type = \"brat\"`";
+                return Err(place.error("the note has no label", help));
+            }
             None => {
                 let help = "move it into a subfolder named after its label, or set `data.label_file`";
                 return Err(place.error("the note has no label", help));

@@ -5,9 +5,10 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 use burn::tensor::Device;
 use clinlab_data::Example;
 use clinlab_metrics::Target;
-use clinlab_runs::{Cache, Observer, Size};
+use clinlab_runs::{Cache, Observer, Size, Stored};
 use clinlab_spec::{Error, Result};
 use clinlab_train::{RunContext, TrainOutput};
+use serde::{Deserialize, Serialize};
 
 use super::{
     labels::LabelSet,
@@ -21,12 +22,28 @@ pub struct Ensemble {
     pub target: Target,
 }
 
+#[derive(Serialize, Deserialize)]
+struct StoredEnsemble {
+    /// Whether a rule of `[labels]` chose the labels, so that a member's other labels are not predicted.
+    has_chosen_labels: bool,
+}
+
+impl StoredEnsemble {
+    const FILE: &str = "ensemble.json";
+}
+
+impl Stored for StoredEnsemble {
+    const FORMAT: u32 = 1;
+}
+
 impl NoteEstimator for Ensemble {
     fn requirements(&self) -> Requirements<'_> {
         Requirements::default()
     }
 
-    fn fit(&self, _: ClassificationData, model: &Path, _: &mut RunContext) -> Result<TrainOutput> {
+    fn fit(&self, data: ClassificationData, model: &Path, _: &mut RunContext) -> Result<TrainOutput> {
+        StoredEnsemble { has_chosen_labels: data.corpus.labels.is_some() }
+            .save(&model.join(StoredEnsemble::FILE))?;
         self.members.copy_into(model).map(|()| TrainOutput::default())
     }
 
@@ -40,7 +57,8 @@ impl NoteEstimator for Ensemble {
             return Err(Error::input("a member of the ensemble predicts other classes than its data has")
                 .help("combine models of one task, with the same classes"));
         }
-        Ok(Box::new(MeanClassifier { members, set: set.clone() }))
+        let StoredEnsemble { has_chosen_labels } = StoredEnsemble::load(&model.join(StoredEnsemble::FILE))?;
+        Ok(Box::new(MeanClassifier { members, set: set.clone(), has_chosen_labels }))
     }
 
     fn size(&self, _: ClassificationData, _: &Cache, _: &Device) -> Result<Size> {
@@ -51,6 +69,7 @@ impl NoteEstimator for Ensemble {
 struct MeanClassifier {
     members: Vec<(f64, ClassificationPredictor)>,
     set: LabelSet,
+    has_chosen_labels: bool,
 }
 
 /// A weighted sum of probabilities, with the weight of the members that gave one.
@@ -110,17 +129,19 @@ impl NoteClassifier for MeanClassifier {
                 {
                     match column {
                         Some(column) => own[note * labels + column].add(probability, *weight),
+                        None if self.has_chosen_labels => {}
                         None => others[note].entry(label.clone()).or_default().add(probability, *weight),
                     }
                 }
             }
             for (note, spans) in scores.evidence.into_iter().flatten().enumerate() {
+                let is_scored = |span: &ScoredSpan| !self.has_chosen_labels || column(&span.label).is_some();
                 let respelt = |span: ScoredSpan| ScoredSpan {
                     label: column(&span.label).map_or(span.label, |at| self.set.labels[at].clone()),
                     ..span
                 };
                 all.evidence.get_or_insert_with(|| vec![Vec::new(); examples.len()])[note]
-                    .extend(spans.into_iter().map(respelt));
+                    .extend(spans.into_iter().filter(is_scored).map(respelt));
             }
             all.lengths = scores.lengths;
         }

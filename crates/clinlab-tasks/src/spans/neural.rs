@@ -67,10 +67,10 @@ impl NeuralTagging {
                 "choose another, such as `transformer` or `bilstm`",
             ));
         }
-        // Unlike `words`, the `text` tokenizer keeps numbers and punctuation, which entities hold.
+        // Unlike `words`, the `wordpunct` tokenizer keeps numbers and punctuation, which entities hold.
         let backbone = config.encoder.backbone();
         let tokenizer =
-            tokenizer_or(spec, backbone, backbone.map_or("text", |backbone| backbone.tokenizer().1))?;
+            tokenizer_or(spec, backbone, backbone.map_or("wordpunct", |backbone| backbone.tokenizer().1))?;
         Some(Self {
             tokenizer,
             learner: NetworkLearner { config, trainer: trainer? },

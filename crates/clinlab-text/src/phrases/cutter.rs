@@ -18,6 +18,8 @@ pub const APART: &str = "\u{2029}";
 #[serde(rename_all = "lowercase")]
 pub enum Granularity {
     Text,
+    /// As `Text`, without the spaces beside punctuation.
+    Wordpunct,
     Characters,
     Jieba,
 }
@@ -108,6 +110,13 @@ impl Cutter {
         if self.grain == Granularity::Characters {
             return pieces.map(|piece| text[piece].into()).collect();
         }
+        if self.grain == Granularity::Wordpunct {
+            return pieces
+                .map(|piece| &text[piece])
+                .filter(|token| *token != " ")
+                .map(String::from)
+                .collect();
+        }
         // In a spaced script, a text or a name has a space at each end.
         let has_edges = !text.contains(is_unspaced);
         let space = |beside: Option<char>| if beside.map_or(has_edges, |it| it == ' ') { " " } else { "" };
@@ -135,6 +144,9 @@ impl Cut for Cutter {
     fn join(&self, tokens: &[&str]) -> String {
         if self.grain == Granularity::Characters {
             return tokens.concat().trim().into();
+        }
+        if self.grain == Granularity::Wordpunct {
+            return tokens.join(" ");
         }
         let mut text = String::from(tokens.first().map_or("", |token| token.trim()));
         for &[before, token] in tokens.array_windows() {

@@ -217,7 +217,7 @@ macro_rules! tokenizer {
             }
 
             fn units(&self) -> Units {
-                Units::Text
+                if Granularity::$grain == Granularity::Wordpunct { Units::Words } else { Units::Text }
             }
         }
     };
@@ -226,6 +226,13 @@ macro_rules! tokenizer {
 /// Words, numbers and punctuation marks, and each Chinese character by itself.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Text {
+    #[serde(flatten)]
+    options: PhraseOptions,
+}
+
+/// As `text`, but a punctuation mark is the same token whatever spaces stand beside it, so no text can be rebuilt.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Wordpunct {
     #[serde(flatten)]
     options: PhraseOptions,
 }
@@ -247,5 +254,6 @@ pub(crate) struct Jieba {
 }
 
 tokenizer!(Text = "text", Text, |_| None);
+tokenizer!(Wordpunct = "wordpunct", Wordpunct, |_| None);
 tokenizer!(Characters = "characters", Characters, |_| None);
 tokenizer!(Jieba = "jieba", Jieba, |jieba| jieba.dictionary.as_deref());

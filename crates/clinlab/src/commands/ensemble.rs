@@ -8,7 +8,7 @@ use serde_json::{Map, json};
 
 use crate::{
     Registry, console::Console, flags::Overrides, hardware::Hardware, new_folder::write_folder,
-    output::score_table,
+    output::score_table, terminal::Terminal,
 };
 
 /// Combine trained models into one, with a threshold that is tuned again on the first one's validation split
@@ -21,7 +21,7 @@ pub struct EnsembleCommand {
     #[arg(long, short, value_name = "DIR")]
     output: PathBuf,
     /// A weight for each run, in order [default: all equal]
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = weight)]
     weights: Vec<f64>,
     #[command(flatten)]
     overrides: Overrides,
@@ -29,9 +29,17 @@ pub struct EnsembleCommand {
     hardware: Hardware,
 }
 
+fn weight(text: &str) -> Result<f64, &'static str> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|weight| (1e-6..=1e6).contains(weight))
+        .ok_or("write a positive number, such as 2")
+}
+
 impl EnsembleCommand {
     /// The ensemble of the runs, on the data of the first.
-    fn experiment(&self, registry: &Registry) -> Result<Experiment> {
+    fn experiment(&self, registry: &Registry, terminal: &Terminal) -> Result<Experiment> {
         if !self.weights.is_empty() && self.weights.len() != self.runs.len() {
             let message = format!("there are {} runs and {} weights", self.runs.len(), self.weights.len());
             return Err(Error::input(message).help("give one weight for each run"));
@@ -39,6 +47,12 @@ impl EnsembleCommand {
         let (mut members, mut weights, mut schemas) = (Map::new(), Map::new(), Vec::new());
         for (number, run) in self.runs.iter().enumerate() {
             let model = Model::find(run, &[], &registry.catalog)?;
+            if model.training_record()?.is_none() {
+                terminal.warn(format_args!(
+                    "unknown provenance: {} has no record of its training data, so the held-out notes may be among it",
+                    run.display()
+                ));
+            }
             schemas.push(model.schema());
             if schemas[0] != schemas[number] {
                 return Err(Error::input(format!(
@@ -79,7 +93,7 @@ impl EnsembleCommand {
     }
 
     pub(crate) fn execute(self, Console { registry, output, terminal }: &Console) -> Result<()> {
-        let (experiment, compute) = (self.experiment(registry)?, self.hardware.open()?);
+        let (experiment, compute) = (self.experiment(registry, terminal)?, self.hardware.open()?);
         experiment.find_inputs()?;
         // The ensemble is a run like any other, in a runs folder of its own, from which it is then taken.
         let Outcome { results, .. } = write_folder(&self.output, |folder| {

@@ -25,6 +25,11 @@ pub struct PhrasesCommand {
 /// A phrase with a lower score is a faint guess.
 const LEAST_SCORE: f32 = 0.1;
 
+/// A code may be asked for in any case, with or without its dot.
+fn is_same(label: &str, asked: &str) -> bool {
+    label.replace('.', "").eq_ignore_ascii_case(&asked.replace('.', ""))
+}
+
 impl PhrasesCommand {
     pub(crate) fn execute(self, Console { registry, output, terminal }: &Console) -> Result<()> {
         let (model, compute) = (Model::find(&self.run, &[], &registry.catalog)?, self.hardware.open()?);
@@ -33,14 +38,11 @@ impl PhrasesCommand {
             Error::input("this model has no list of phrases")
                 .help("name a run of `models/phrases` or `models/coder`")
         })?;
-        for label in
-            self.labels.iter().filter(|label| !phrases.iter().any(|it| it.label.eq_ignore_ascii_case(label)))
-        {
+        for label in self.labels.iter().filter(|label| !phrases.iter().any(|it| is_same(it.label, label))) {
             terminal.warn(format_args!("the model has no phrase for `{label}`"));
         }
-        phrases.retain(|it| {
-            self.labels.is_empty() || self.labels.iter().any(|label| it.label.eq_ignore_ascii_case(label))
-        });
+        phrases
+            .retain(|it| self.labels.is_empty() || self.labels.iter().any(|label| is_same(it.label, label)));
         let all = phrases.len();
         phrases.retain(|it| self.all || (it.notes > 0 && it.score >= LEAST_SCORE));
         if phrases.len() < all {

@@ -1,13 +1,13 @@
 //! Joins a file of predictions with one of the truth, by the notes' ids.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     io::{BufRead, BufReader, Cursor, Read},
     path::Path,
 };
 
 use clap::ValueEnum;
-use clinlab_data::{ExampleSchema, Layout, ids::plain};
+use clinlab_data::{CodeSystem, Example, ExampleSchema, Layout, ids::plain};
 use clinlab_spec::Result;
 use clinlab_table::{BadRows, Cell, Column, Format, LARGEST_ROW, Place, Table, decoded, read_lines};
 use serde_json::{Map, Value, json};
@@ -103,28 +103,33 @@ fn read_rows<const N: usize>(mut table: Table, names: &[&str; N], pairs_field: &
 }
 
 fn read_truth(path: &Path, is_of_spans: bool, terminal: &Terminal) -> Result<Vec<Row>> {
-    if !is_of_spans {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    if !(is_of_spans || path.is_dir() || name.contains("pubtator")) {
         return read_rows(Table::open(path, None)?, &TRUE, "labels");
     }
-    let notes = Layout::default().read_path(path, None, ExampleSchema::SPANS, terminal)?;
-    Ok(notes
-        .into_iter()
-        .map(|note| Row {
-            fields: Map::from_iter([("spans".into(), json!(note.spans))]),
-            id: note.id,
-            place: note.place,
-        })
-        .collect())
+    let schema = if is_of_spans { ExampleSchema::SPANS } else { ExampleSchema::LABELS };
+    let notes = Layout::default().read_path(path, path.is_dir().then_some(Format::Brat), schema, terminal)?;
+    let row = |note: Example| {
+        let fields = [("spans".into(), json!(note.spans)), ("labels".into(), json!(note.labels))];
+        Row { fields: Map::from_iter(fields), id: note.id, place: note.place }
+    };
+    Ok(notes.into_iter().map(row).collect())
 }
 
-/// Codes are compared without regard to case, as the shared tasks' scorers do.
-fn in_lower_case(value: Value) -> Value {
+/// The system of the true labels, which is flat if they show none.
+fn code_system<'a>(truth: impl Iterator<Item = &'a Row>) -> CodeSystem {
+    let lists = truth.filter_map(|row| row.fields.get("labels")?.as_array());
+    let labels: BTreeSet<&str> = lists.flatten().filter_map(Value::as_str).collect();
+    CodeSystem::infer(&Vec::from_iter(labels.into_iter().map(String::from))).unwrap_or(CodeSystem::Flat)
+}
+
+/// Labels are compared without regard to case, as the shared tasks' scorers do, and ICD codes with or without their dots.
+fn respelt(value: Value, system: CodeSystem) -> Value {
+    let spelling = |label: &str| system.canonical(label).to_lowercase();
     match value {
-        Value::String(label) => label.to_lowercase().into(),
-        Value::Array(labels) => labels.into_iter().map(in_lower_case).collect(),
-        Value::Object(scores) => {
-            scores.into_iter().map(|(label, score)| (label.to_lowercase(), score)).collect()
-        }
+        Value::String(label) => spelling(&label).into(),
+        Value::Array(labels) => labels.into_iter().map(|label| respelt(label, system)).collect(),
+        Value::Object(scores) => scores.into_iter().map(|(label, score)| (spelling(&label), score)).collect(),
         other => other,
     }
 }
@@ -163,6 +168,7 @@ pub fn join(predictions: Table, path: &Path, missing: Missing, terminal: &Termin
     } else {
         "label"
     };
+    let system = code_system(truth.values());
     let line = |mut fields: Map<String, Value>, truth: Option<Row>| {
         let known = truth.and_then(|mut row| {
             if is_of_spans {
@@ -174,7 +180,7 @@ pub fn join(predictions: Table, path: &Path, missing: Missing, terminal: &Termin
         fields.insert(true_field.into(), known.unwrap_or(json!([])));
         let fields = fields
             .into_iter()
-            .map(|(name, value)| (name, if is_of_spans { value } else { in_lower_case(value) }));
+            .map(|(name, value)| (name, if is_of_spans { value } else { respelt(value, system) }));
         format!("{}\n", Value::from_iter(fields))
     };
 
