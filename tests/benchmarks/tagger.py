@@ -120,6 +120,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     torch.set_num_threads(2)
+    hf.logging.set_verbosity_error()
+    hf.logging.disable_progress_bar()
     spec = {
         "extends": ["models/tagger", "data/bc5cdr"],
         "encoder.weights": arguments.weights,

@@ -35,7 +35,15 @@ fn project() -> Project {
     project.write_splits("notes", [64, 16, 16], |index| {
         let [before, between] = [index, index + 500].map(|seed| format!(" {} ", filler(seed, 3)));
         let (first, second) = (ENTITIES[index % 4], ENTITIES[index / 4 % 4]);
-        note(&[("😀 Año", ""), (&before, ""), first, (",\r\n", ""), (&between, ""), second, (".\r\n😀 Año", "")])
+        note(&[
+            ("😀 Año", ""),
+            (&before, ""),
+            first,
+            (",\r\n", ""),
+            (&between, ""),
+            second,
+            (".\r\n😀 Año", ""),
+        ])
     });
     project.write("tagger.toml", format!("{DATA}\n{TAGGER}"));
     project
