@@ -46,7 +46,7 @@ pub fn from_scratch(encoder: &str) -> &'static [&'static str] {
 pub fn small_encoder(encoder: &str) -> &'static [&'static str] {
     match encoder {
         "residual-cnn" => &["encoder.windows=[2,3]", "encoder.filters=8"],
-        "dense-cnn" => &["encoder.layers=2", "encoder.filters=16"],
+        "dense-cnn" => &["encoder.layers=2", "encoder.filters=48"],
         "transformer" => &["encoder.weights=modern"],
         "gru" | "bigru" | "bilstm" => &["encoder.hidden=16"],
         name => from_scratch(name),

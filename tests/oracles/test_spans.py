@@ -107,11 +107,11 @@ def word_logits(model, tokenizer, words):
     return model(**encoded).logits[0, [encoded.char_to_token(start) for start in starts]]
 
 
-def step_gradients(tmp_path, weights, settings):
+def step_gradients(tmp_path, weights, settings, file="model.safetensors"):
     """The untrained run, and its gradients as read from one large SGD step."""
     rate = 2.0**12
     runs = [train_tagger(tmp_path, weights, {**settings, "optimizer.lr": lr}) for lr in (1e-30, rate)]
-    before, after = (load_file(run / "model/model.safetensors") for run in runs)
+    before, after = (load_file(run / "model" / file) for run in runs)
     return runs[0], {name: (before[name] - after[name]) / rate for name in before}
 
 
@@ -129,3 +129,35 @@ def test_an_exported_tagger_has_our_gradients_in_transformers(tmp_path, family):
     torch.nn.functional.cross_entropy(logits, targets).backward()
     expected = {name: it.grad for name, it in model.named_parameters() if it.grad is not None}
     assert gradient_error({name: found[name] for name in expected}, expected) < 1e-3
+
+
+def test_the_crf_has_the_gradients_of_a_sum_over_every_valid_sequence(tmp_path):
+    weights = save_random_model("bert", tmp_path / "weights")
+    run, found = step_gradients(tmp_path, weights, {"head.type": "crf"}, "weights.safetensors")
+    head = {name: it.requires_grad_() for name, it in load_file(run / "model/weights.safetensors").items()}
+    model, tokenizer = (
+        load(hf.AutoModelForTokenClassification, weights, num_labels=5),
+        load(hf.AutoTokenizer, weights),
+    )
+    model.classifier = torch.nn.Identity()
+    names, notes, loss = ["O", "B-Disease", "I-Disease", "B-Drug", "I-Drug"], tagged_notes(), 0
+
+    def score(emissions, tags):
+        steps = [head["head.transitions"][pair] for pair in itertools.pairwise(tags)]
+        return emissions[range(len(tags)), list(tags)].sum() + sum(steps)
+
+    def is_valid(tags):
+        return all(
+            not names[b].startswith("I") or names[a][1:] == names[b][1:] for a, b in itertools.pairwise(tags)
+        )
+
+    for words, tags in notes:
+        emissions = (
+            word_logits(model.eval(), tokenizer, words) @ head["head.output.weight"].T
+            + head["head.output.bias"]
+        )
+        every = filter(is_valid, itertools.product(range(5), repeat=len(words)))
+        loss += torch.stack([score(emissions, it) for it in every]).logsumexp(0)
+        loss -= score(emissions, [names.index(tag) for tag in tags])
+    (loss / sum(len(words) for words, _ in notes)).backward()
+    assert gradient_error(found, {name: it.grad for name, it in head.items()}) < 1e-3
