@@ -23,7 +23,7 @@ fn read(name: &str, bytes: impl AsRef<[u8]>, layout: &Layout) -> Result<Vec<Row>
     )?;
     Ok(examples
         .into_iter()
-        .map(|example| (example.id, example.text.replace('\r', ""), example.labels))
+        .map(|example| (example.id.into(), example.text.replace('\r', ""), example.labels))
         .collect())
 }
 

@@ -1,4 +1,4 @@
-//! NVIDIA's driver, NVRTC and cuBLAS, found and loaded at run time.
+//! NVIDIA's driver, NVRTC, cuBLAS and NCCL, found and loaded at run time.
 //!
 //! The libraries are opened by path, and not through cudarc, which takes whichever the system's loader finds first
 //! and panics if there is none.
@@ -7,6 +7,7 @@ mod cache;
 mod cublas;
 mod driver;
 mod library;
+mod nccl;
 mod nvrtc;
 mod search;
 mod toolkit;
@@ -16,6 +17,7 @@ use std::fmt;
 pub use cache::KernelCache;
 pub use cublas::{Cublas, CublasHandle, DeviceMatrix, Gemm, GemmType};
 pub use driver::{Card, driver_error_name};
+pub use nccl::{Communicator, Nccl, NcclId, Reduction};
 pub use nvrtc::Nvrtc;
 pub use search::SearchPath;
 pub use toolkit::{find_cublas, find_nvrtc};

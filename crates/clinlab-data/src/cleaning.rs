@@ -2,6 +2,7 @@
 
 use std::{ops::Range, sync::LazyLock};
 
+use clinlab_mapped::Text;
 use clinlab_text::bytes_of;
 use regex::Regex;
 use schemars::JsonSchema;
@@ -46,7 +47,7 @@ pub enum Cleaning {
 pub struct Uncleaned {
     pub cleaning: Cleaning,
     /// The note, or the pieces that were joined to make it.
-    pub parts: Vec<String>,
+    pub parts: Vec<Text>,
 }
 
 /// A text that is being cleaned.

@@ -4,12 +4,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use clinlab_runs::FlowStep;
 use clinlab_text::{APART, Split, SplitTexts};
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use crate::{CodeBooks, CodeSystem, Example, FeatureColumns};
+use crate::{CodeBooks, CodeSystem, Example, FeatureColumns, pretraining_selection::PretrainingSelection};
 
 /// What balancing has hidden about the classes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Balancing {
     /// How many examples each class had before.
     pub class_counts: BTreeMap<String, usize>,
@@ -39,13 +40,14 @@ pub struct Corpus {
     #[doc(hidden)]
     pub code_system: Option<CodeSystem>,
     /// The patients that the splitter put in `valid` or `test`, even if their examples were then left out.
-    pub(crate) held_out_patients: Vec<String>,
+    pub(crate) held_out_patients: Vec<CompactString>,
+    /// The notes that may be pretrained on, if the task learns from text alone.
+    pub(crate) pretraining: Option<PretrainingSelection>,
     /// The columns that a model reads beside the text.
     #[serde(skip)]
     #[doc(hidden)]
     pub features: FeatureColumns,
     /// How the splitter balanced the classes, if it did.
-    #[serde(skip)]
     #[doc(hidden)]
     pub balancing: Option<Balancing>,
     /// What was left out, and why.
@@ -83,7 +85,7 @@ impl Corpus {
     pub fn spelt_out(&self) -> Self {
         let whole = |one: &Example| {
             let text = one.references().chain(one.facts.names()).collect::<Vec<_>>().join(APART);
-            Example::new(one.id.clone(), text, Vec::new(), one.place.clone())
+            Example::new(one.id.to_string(), text, Vec::new(), one.place.clone())
         };
         let [train, valid, test] = self.splits().map(|(_, examples)| examples.iter().map(whole).collect());
         Self { train, valid, test, unlabelled: self.unlabelled.clone(), ..Self::default() }

@@ -17,7 +17,7 @@ const OWN_FIELDS: [&str; 8] =
 struct ExportLine<'a> {
     id: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    patient: Option<&'a String>,
+    patient: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     label: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,7 +47,7 @@ fn span_json(Span { start, end, label, fragments }: &Span) -> Value {
 /// Writes `examples` as JSON Lines that only their owner can read.
 pub fn write_examples(path: &Path, examples: &[Example], schema: ExampleSchema) -> Result<()> {
     let has_several = examples.iter().any(|example| !example.other_texts.is_empty());
-    let line = |example @ Example { id, text, labels, patient, metadata, facts, .. }: &Example| {
+    let line = |example @ Example { id, text, labels, patient, .. }: &Example| {
         let mut line = Vec::with_capacity(text.len() * 9 / 8 + 256);
         let label = match schema.target {
             TargetKind::Binary | TargetKind::Class => labels.first().map(|label| json!(label)),
@@ -55,8 +55,10 @@ pub fn write_examples(path: &Path, examples: &[Example], schema: ExampleSchema) 
             _ => None,
         };
         let labels = (schema.target == TargetKind::Labels).then_some(&labels[..]);
-        let (facts, references) =
-            (schema.has_graph().then_some(facts), has_several.then(|| example.references().collect()));
+        let (facts, references) = (
+            schema.has_graph().then_some(&example.facts),
+            has_several.then(|| example.references().collect()),
+        );
         let references =
             references.or((schema.target == TargetKind::Output).then(|| example.references().collect()));
         let has_spans =
@@ -67,11 +69,11 @@ pub fn write_examples(path: &Path, examples: &[Example], schema: ExampleSchema) 
         let text = (!has_several).then_some(if has_spans { &*given } else { text.as_str() });
         let fields = ExportLine {
             id,
-            patient: patient.as_ref(),
+            patient: patient.as_deref(),
             label,
             labels,
             spans,
-            synthetic: metadata.synthetic,
+            synthetic: example.synthetic,
             facts,
             text,
             references,

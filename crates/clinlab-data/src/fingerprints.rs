@@ -27,16 +27,16 @@ pub(crate) fn cohort(corpus: &Corpus, further: &EvalSets) -> DataFingerprint {
         let text = one
             .paired_text
             .as_ref()
-            .map_or(Cow::from(&one.text), |second| format!("{}\t{second}", one.text).into());
+            .map_or(Cow::from(&*one.text), |second| format!("{}\t{second}", one.text).into());
         let texts = [&*text].into_iter().chain(one.metadata.test_text.as_deref());
-        Digest::of_parts(texts.chain([Digest::of_value(&rest).short()])).to_string()
+        Digest::bytes_of_parts(texts.chain([Digest::of_value(&rest).short()]))
     };
     let mut each: Vec<_> = labelled.par_iter().copied().chain(&corpus.unlabelled).map(digest).collect();
     each.sort_unstable();
     let unlabelled =
         (!corpus.unlabelled.is_empty()).then(|| format!(" and {} unlabelled", corpus.unlabelled.len()));
     DataFingerprint {
-        digest: Digest::of_parts(each),
+        digest: Digest::of_parts(each.into_iter().map(hex::encode)),
         size: format!("{} examples{}", labelled.len(), unlabelled.unwrap_or_default()),
     }
 }

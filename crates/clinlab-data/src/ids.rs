@@ -2,6 +2,7 @@
 
 use clinlab_spec::Result;
 use clinlab_table::{BadRows, Place};
+use compact_str::CompactString;
 use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -35,10 +36,10 @@ pub enum Spellings {
 /// Numbers ids as they are met, and notices one that is spelt two ways.
 pub struct IdInterner {
     rule: Spellings,
-    exact: HashMap<String, usize>,
-    loose: HashMap<String, usize>,
+    exact: HashMap<CompactString, usize>,
+    loose: HashMap<CompactString, usize>,
     /// The first spelling of each, and where it was.
-    first: Vec<(String, Place)>,
+    first: Vec<(CompactString, Place)>,
     respelt: BadRows,
     rounded: BadRows,
 }
@@ -59,7 +60,7 @@ impl IdInterner {
     /// The number of an id that has been added.
     pub fn find(&mut self, id: &str, place: &Place) -> Option<usize> {
         self.exact.get(id).copied().or_else(|| {
-            let number = *self.loose.get(&loose(id)).filter(|_| self.rule != Spellings::Distinct)?;
+            let number = *self.loose.get(loose(id).as_str()).filter(|_| self.rule != Spellings::Distinct)?;
             self.respelt.add(place, Some(&self.first[number].1));
             Some(number)
         })
@@ -73,7 +74,7 @@ impl IdInterner {
             }
             let number = self.first.len();
             self.exact.insert(id.into(), number);
-            self.loose.entry(loose(id)).or_insert(number);
+            self.loose.entry(loose(id).as_str().into()).or_insert(number);
             self.first.push((id.into(), place.clone()));
             number
         })

@@ -29,9 +29,12 @@ mod notes;
 mod offsets;
 mod plain_columns;
 mod prepared;
+mod pretraining_notes;
+mod pretraining_selection;
 mod schema;
 mod sources;
 mod span;
+mod spill;
 mod split;
 mod summary;
 
@@ -47,7 +50,7 @@ pub use codes::{
 };
 pub use corpus::{Balancing, Corpus};
 pub use dataset::{Dataset, EvalSet, check_has_labels};
-pub use example::{Example, Metadata, SIMULATED, outcome};
+pub use example::{Example, ExampleDetails, Metadata, SIMULATED, outcome};
 pub use export::write_examples;
 pub use features::{FeatureColumns, FeatureEncoder};
 pub use fingerprints::attach_example_ids;
@@ -58,14 +61,17 @@ pub use hub::{fetch_model, pin_model};
 use label_rules::LabelNames;
 pub use link::{CharacterVectors, FuzzyLink, Linker, Links};
 pub use notes::{
-    BlankKeywords, Blanks, CandidateColumns, ColumnChoice, ColumnNames, Columns, Layout, RepeatedIds,
-    RepeatedTexts, headings, read_generated, read_number, read_unchecked_spans, split_in_name, timeline,
+    BlankKeywords, Blanks, CandidateColumns, ColumnChoice, ColumnNames, Columns, Layout, NoteInput,
+    RepeatedIds, RepeatedTexts, headings, read_generated, read_number, read_unchecked_spans, split_in_name,
+    timeline,
 };
 pub use offsets::Offsets;
 pub use prepared::Prepared;
+pub use pretraining_notes::PretrainingNotes;
 pub use schema::{ExampleSchema, InputKind, TargetKind};
 pub use sources::Source;
 pub use span::Span;
+pub use spill::SpillingExamples;
 pub use split::{Part, SplitAssignment, SplitInput, Splitter, part_named};
 pub use summary::{DataSummary, Hierarchy, LabelSummary, Lengths, SetSummary, Spread};
 

@@ -2,6 +2,8 @@
 
 use std::{borrow::Cow, ops::Range};
 
+use clinlab_mapped::Text;
+
 use crate::{Cleaned, Example, span::Characters};
 
 /// Converts places in one example.
@@ -14,7 +16,8 @@ pub struct Offsets<'a> {
 impl Example {
     /// The note as it was given, which its spans' offsets count in.
     pub fn given_text(&self) -> Cow<'_, str> {
-        self.metadata.uncleaned.as_ref().map_or(Cow::from(&self.text), |it| it.parts.join("\n\n").into())
+        let joined = |parts: &[Text]| parts.iter().map(Text::as_str).collect::<Vec<_>>().join("\n\n");
+        self.metadata.uncleaned.as_ref().map_or(self.text.as_str().into(), |it| joined(&it.parts).into())
     }
 
     /// What converts between the offsets of spans and the bytes of [`Example::text`].
@@ -24,7 +27,7 @@ impl Example {
             .metadata
             .uncleaned
             .as_ref()
-            .map(|it| it.cleaning.trace(&it.parts.iter().map(String::as_str).collect::<Vec<_>>()));
+            .map(|it| it.cleaning.trace(&it.parts.iter().map(Text::as_str).collect::<Vec<_>>()));
         let given = self.given_text();
         Offsets { characters: Characters::of(&given), given, cleaned }
     }
@@ -63,7 +66,7 @@ mod tests {
         for cleaning in [Cleaning::None, Cleaning::Clinicalbert, Cleaning::Caml, Cleaning::Edin] {
             let text = "\u{feff}[**İ**] 😀 12. Dr. No\r\nhas Acute GOUT.";
             let mut examples = [Example::new(String::new(), text.into(), Vec::new(), Default::default())];
-            cleaning.apply_keeping_offsets(&mut examples);
+            cleaning.apply_keeping_offsets(&mut examples).unwrap();
             let offsets = examples[0].offsets();
             assert_eq!(offsets.quote(26..36), "Acute GOUT");
             let bytes = offsets.bytes(26..36);

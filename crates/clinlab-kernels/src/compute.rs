@@ -71,10 +71,7 @@ impl DeviceChoice {
             #[cfg(feature = "cuda")]
             Self::Cuda(index) => crate::gpu::open_cuda(index, &mut facts),
             #[cfg(not(feature = "cuda"))]
-            Self::Cuda(_) => Err(DeviceError::Unusable {
-                cause: "this build has no CUDA support".into(),
-                remedy: "rebuild with `--features cuda`, or pass `--device cpu`".into(),
-            }),
+            Self::Cuda(_) => Err(DeviceError::no_cuda()),
             #[cfg(feature = "wgpu")]
             Self::Emulated => crate::gpu::open_emulated(&mut facts),
         };

@@ -23,6 +23,14 @@ pub enum DeviceError {
     },
 }
 
+impl DeviceError {
+    #[cfg(not(feature = "cuda"))]
+    pub(crate) fn no_cuda() -> Self {
+        let remedy = "rebuild with `--features cuda`, or pass `--device cpu`".into();
+        Self::Unusable { cause: "this build has no CUDA support".into(), remedy }
+    }
+}
+
 impl fmt::Display for DeviceError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -10,6 +10,7 @@ mod device;
 mod function;
 #[cfg(feature = "gpu")]
 mod gpu;
+pub mod nccl;
 mod ops;
 mod path;
 mod precision;

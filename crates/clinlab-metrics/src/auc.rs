@@ -41,13 +41,13 @@ impl Metric for MicroAuc {
     }
 
     fn measure(&self, predictions: &Predictions) -> Option<f64> {
-        Curve::new(predictions.pairs(), predictions.unseen()).roc_area()
+        predictions.curve().roc_area()
     }
 
     fn statistics(&self, predictions: &Predictions) -> Option<Statistics> {
-        let curve = Curve::new(predictions.pairs(), predictions.unseen());
+        let curve = predictions.curve();
         let (area, [positives, negatives]) = (curve.roc_area()?, curve.sizes());
-        let influence = |(scores, truth): (&[f64], &[usize])| {
+        let influence = |scores: &[f64], truth: &[usize]| {
             let unseen = truth.iter().filter(|&&label| label >= scores.len()).count() as f64;
             let mut truth = truth.iter().peekable();
             let of_pair = |(label, &score): (usize, &f64)| {
@@ -56,7 +56,7 @@ impl Metric for MicroAuc {
             };
             scores.iter().enumerate().map(of_pair).sum::<f64>() - unseen * area / positives
         };
-        Some(pseudo_values(area, &predictions.rows().map(influence).collect::<Vec<_>>()))
+        Some(pseudo_values(area, &predictions.map_rows(influence)))
     }
 }
 
@@ -69,25 +69,6 @@ impl Component for MacroAuc {
     const NAME: &'static str = "macro_auc";
 }
 
-/// For each label that has an area: that, its curve, and its score and truth in each example.
-fn label_curves(predictions: &Predictions) -> impl Iterator<Item = (f64, Curve, Vec<(f64, bool)>)> {
-    let mut positives = vec![Vec::new(); predictions.all_labels()];
-    for (example, truth) in predictions.truth.iter().enumerate() {
-        truth.iter().for_each(|&label| positives[label].push(example));
-    }
-    positives.into_iter().enumerate().filter(|(_, examples)| !examples.is_empty()).filter_map(
-        |(label, examples)| {
-            let mut column: Vec<_> = predictions
-                .rows()
-                .map(|(scores, _)| (scores.get(label).copied().unwrap_or(0.0), false))
-                .collect();
-            examples.iter().for_each(|&example| column[example].1 = true);
-            let curve = Curve::new(column.iter().copied(), 0);
-            Some((curve.roc_area()?, curve, column))
-        },
-    )
-}
-
 impl Metric for MacroAuc {
     fn name(&self) -> String {
         Self::NAME.into()
@@ -98,26 +79,45 @@ impl Metric for MacroAuc {
     }
 
     fn measure(&self, predictions: &Predictions) -> Option<f64> {
-        mean(label_curves(predictions).map(|(area, ..)| area))
+        mean(predictions.label_curves().iter().filter_map(Curve::roc_area))
     }
 
     fn statistics(&self, predictions: &Predictions) -> Option<Statistics> {
-        let (mut influences, mut areas, mut lone) =
-            (vec![0.0; predictions.truth.len()], Vec::new(), Vec::new());
-        for (area, curve, column) in label_curves(predictions) {
-            areas.push(area);
-            // Dividing by the root of n(n - 1) makes the variance unbiased, which matters for a rare label.
-            let [by_positive, by_negative] =
-                curve.sizes().map(|count| 1.0 / (count * (count - 1.0)).sqrt().max(1.0));
-            for (example, pair) in column.into_iter().enumerate() {
-                influences[example] +=
-                    (curve.placement(pair) - area) * if pair.1 { by_positive } else { by_negative };
-                lone.extend((pair.1 && curve.sizes()[0] == 1.0).then_some((example, area)));
+        let curves = predictions.label_curves();
+        let with_area =
+            curves.iter().enumerate().filter_map(|(label, curve)| Some((label, curve, curve.roc_area()?)));
+        let with_area: Vec<_> = with_area.collect();
+        let influences = predictions.scores.map_blocks(|first, block| {
+            let rows = block.chunks_exact(predictions.labels);
+            let mut truth: Vec<_> =
+                predictions.truth[first..][..rows.len()].iter().map(Vec::as_slice).collect();
+            let mut influences = vec![0.0; rows.len()];
+            for &(label, curve, area) in &with_area {
+                // Dividing by the root of n(n - 1) makes the variance unbiased, which matters for a rare label.
+                let [by_positive, by_negative] =
+                    curve.sizes().map(|count| 1.0 / (count * (count - 1.0)).sqrt().max(1.0));
+                for ((scores, truth), influence) in rows.clone().zip(&mut truth).zip(&mut influences) {
+                    while truth.first().is_some_and(|&earlier| earlier < label) {
+                        *truth = &truth[1..];
+                    }
+                    let pair = (scores.get(label).copied().unwrap_or(0.0), truth.first() == Some(&label));
+                    *influence +=
+                        (curve.placement(pair) - area) * if pair.1 { by_positive } else { by_negative };
+                }
             }
+            influences
+        });
+        let (mut influences, areas) =
+            (influences.concat(), Vec::from_iter(with_area.iter().map(|&(.., area)| area)));
+        let mut lone = Vec::new();
+        for (example, truth) in predictions.truth.iter().enumerate() {
+            let alone = truth.iter().filter(|&&label| curves[label].sizes()[0] == 1.0);
+            lone.extend(alone.filter_map(|&label| Some((label, example, curves[label].roc_area()?))));
         }
+        lone.sort_unstable_by_key(|&(label, ..)| label);
         // One positive shows no spread, so the spread among such labels stands in for each one's own.
-        let centre = mean(lone.iter().map(|(_, area)| *area)).unwrap_or(0.0);
-        for (example, area) in lone {
+        let centre = mean(lone.iter().map(|&(.., area)| area)).unwrap_or(0.0);
+        for (_, example, area) in lone {
             influences[example] += area - centre;
         }
         influences.iter_mut().for_each(|influence| *influence /= areas.len() as f64);

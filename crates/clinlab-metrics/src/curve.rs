@@ -62,8 +62,9 @@ impl Metric for LogLoss {
 
     fn statistics(&self, predictions: &Predictions) -> Option<Statistics> {
         let exclusive = predictions.target == Target::Multiclass;
-        let rows = predictions.rows().map(|(scores, truth)| {
-            let falses = (0..scores.len()).filter(|label| !exclusive && truth.binary_search(label).is_err());
+        let rows = predictions.map_rows(|scores, truth| {
+            let mut later = truth.iter().peekable();
+            let falses = (0..scores.len()).filter(|label| !exclusive && later.next_if_eq(&label).is_none());
             let trues = truth.iter().map(|&label| scores.get(label).copied().unwrap_or(0.0));
             trues.chain(falses.map(|label| 1.0 - scores[label])).fold([0.0; 2], |[sum, count], likelihood| {
                 [sum - likelihood.clamp(f64::EPSILON, 1.0 - f64::EPSILON).ln(), count + 1.0]

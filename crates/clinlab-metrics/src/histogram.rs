@@ -27,12 +27,9 @@ pub struct Histogram {
 impl Histogram {
     /// That of `predictions`.
     pub fn of(predictions: &Predictions) -> Self {
-        let (edges, mut bins) = (&*EDGES, vec![[0.0; 3]; EDGES.len() + 1]);
-        for (score, is_true) in predictions.pairs() {
-            let bin = &mut bins[edges.partition_point(|&edge| edge < score)];
-            bin[usize::from(!is_true)] += 1.0;
-            bin[2] += score;
-        }
+        let edges = &*EDGES;
+        let bins =
+            predictions.bin_pairs(edges.len() + 1, |score| edges.partition_point(|&edge| edge < score));
         Self { bins, unseen: predictions.unseen() as f64 }
     }
 

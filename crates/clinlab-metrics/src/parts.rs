@@ -1,9 +1,12 @@
 //! The predictions for some labels, for groups of labels, and for each label alone.
 
+use clinlab_spec::Component;
+
 use crate::{
-    Metric, Predictions, Target,
+    Predictions, ScoreMatrix, Target,
     curve::{Auprc, Auroc},
     decisions::{F1, Precision, Recall},
+    formulas::Curve,
 };
 
 impl Predictions {
@@ -26,12 +29,13 @@ impl Predictions {
         if known == 0 {
             return None;
         }
-        let mut scores = vec![f64::NEG_INFINITY; known * self.truth.len()];
-        for (best, (own, _)) in scores.chunks_mut(known).zip(self.rows()) {
-            for (score, column) in own.iter().zip(&column_of) {
-                column.inspect(|&column| best[column] = best[column].max(*score));
+        let (source, columns) = (self.scores.clone(), column_of.clone());
+        let scores = ScoreMatrix::derived(self.truth.len(), known, move |example, best| {
+            best.fill(f64::NEG_INFINITY);
+            for (score, column) in source.row(example).into_iter().zip(&columns) {
+                column.inspect(|&column| best[column] = best[column].max(score));
             }
-        }
+        });
         let mapped = |labels: &Vec<usize>| {
             let mut columns: Vec<_> = labels.iter().filter_map(|&label| column_of[label]).collect();
             columns.sort_unstable();
@@ -81,41 +85,48 @@ impl Predictions {
     }
 
     fn keeping(&self, is_kept: impl Fn(usize) -> bool) -> Self {
-        let mut kept = Self::new(self.target, self.labels, Vec::new(), Vec::new());
-        for (index, (scores, truth)) in self.rows().enumerate().filter(|(index, _)| is_kept(*index)) {
-            kept.scores.extend(scores);
-            kept.truth.push(truth.into());
-            kept.decisions.push(self.decisions[index].clone());
-            kept.places.push(self.places[index]);
-            if let Some(evidence) = &self.evidence {
-                kept.evidence.get_or_insert_default().push(evidence[index].clone());
-            }
+        let kept: Vec<usize> = (0..self.truth.len()).filter(|&index| is_kept(index)).collect();
+        let pick = |all: &Vec<Vec<usize>>| kept.iter().map(|&index| all[index].clone()).collect();
+        let (source, rows) = (self.scores.clone(), kept.clone());
+        let copy = move |row: usize, scores: &mut [f64]| scores.copy_from_slice(&source.row(rows[row]));
+        Self {
+            target: self.target,
+            labels: self.labels,
+            scores: ScoreMatrix::derived(kept.len(), self.labels, copy),
+            truth: pick(&self.truth),
+            decisions: pick(&self.decisions),
+            places: kept.iter().map(|&index| self.places[index]).collect(),
+            evidence: self.evidence.as_ref().filter(|_| !kept.is_empty()).map(pick),
         }
-        kept
     }
 
-    /// How one label fares, known or not.
-    pub fn of_label(&self, label: usize) -> LabelScores {
-        let only = |labels: &Vec<usize>| vec![0; labels.contains(&label).into()];
-        let [truth, decisions]: [Vec<_>; 2] =
-            [&self.truth, &self.decisions].map(|all| all.iter().map(only).collect());
-        let [positives, predicted] = [&truth, &decisions].map(|all| all.iter().flatten().count());
-        let scores = self.rows().map(|(scores, _)| scores.get(label).copied().unwrap_or(0.0)).collect();
-        let alone = Self {
-            target: Target::Binary,
-            labels: 1,
-            scores,
-            truth,
-            decisions,
-            places: Vec::new(),
-            evidence: None,
-        };
-        let metrics: [&dyn Metric; 5] = [&Precision {}, &Recall {}, &F1 {}, &Auroc {}, &Auprc {}];
-        LabelScores {
-            positives,
-            predicted,
-            metrics: metrics.map(|metric| (metric.name(), metric.measure(&alone))).into(),
+    /// How each label fares, known or not.
+    #[doc(hidden)]
+    pub fn label_scores(&self) -> Vec<LabelScores> {
+        let mut counts = vec![[0usize; 3]; self.all_labels()];
+        for (truth, decided) in self.truth.iter().zip(&self.decisions) {
+            truth.iter().for_each(|&label| counts[label][0] += 1);
+            for &label in decided {
+                counts[label][1] += 1;
+                counts[label][2] += usize::from(truth.binary_search(&label).is_ok());
+            }
         }
+        let scores = |([positives, predicted, hits], curve): ([usize; 3], Curve)| {
+            let share = |among: f64| Some(if among > 0.0 { hits as f64 / among } else { 0.0 });
+            let metrics = [
+                (Precision::NAME, share(predicted as f64)),
+                (Recall::NAME, share(positives as f64)),
+                (F1::NAME, share((predicted as f64).midpoint(positives as f64))),
+                (Auroc::NAME, curve.roc_area()),
+                (Auprc::NAME, curve.average_precision()),
+            ];
+            LabelScores {
+                positives,
+                predicted,
+                metrics: metrics.map(|(name, value)| (name.into(), value)).into(),
+            }
+        };
+        counts.into_iter().zip(self.label_curves()).map(scores).collect()
     }
 }
 
@@ -133,7 +144,7 @@ pub struct LabelScores {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{decisions::*, ranking::*};
+    use crate::{Metric, decisions::*, ranking::*};
 
     fn example(truth: Vec<Vec<usize>>) -> Predictions {
         let scores = vec![0.9, 0.6, 0.4, 0.1, 0.3, 0.8, 0.2, 0.7, 0.55, 0.65, 0.45, 0.05];
@@ -158,7 +169,7 @@ mod tests {
     fn an_unknown_label_counts_for_its_group_which_may_be_unknown_too() {
         let groups = [Some(7), Some(7), None, Some(3), Some(3), Some(1)];
         let found = example(vec![vec![0, 1, 2], vec![4], vec![5]]).grouped(|label| groups[label]).unwrap();
-        assert_eq!(found.scores, [0.9, 0.1, 0.8, 0.7, 0.65, 0.05]);
+        assert_eq!(found.scores[..], [0.9, 0.1, 0.8, 0.7, 0.65, 0.05]);
         assert_eq!(
             (found.truth, found.decisions),
             (vec![vec![0], vec![1], vec![2]], vec![vec![0], vec![0, 1], vec![0]])

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::ScoreMatrix;
+
 /// The form of an example's true answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -36,7 +38,7 @@ pub struct Predictions {
     /// The number of labels that the model scores.
     pub labels: usize,
     /// `[examples, labels]`, row by row. An omitted score is minus infinity.
-    pub scores: Vec<f64>,
+    pub scores: ScoreMatrix,
     /// Each example's true labels, sorted. One numbered `labels` or higher is unknown to the model.
     pub truth: Vec<Vec<usize>>,
     /// Each example's predicted labels, sorted.
@@ -56,6 +58,14 @@ impl Predictions {
     /// If `scores` does not hold a row for each of `truth`, or if there are no labels.
     pub fn new(target: Target, labels: usize, scores: Vec<f64>, truth: Vec<Vec<usize>>) -> Self {
         assert!(labels > 0 && scores.len() == labels * truth.len());
+        Self::of_matrix(target, ScoreMatrix::in_memory(labels, scores), truth)
+    }
+
+    /// [`Predictions::new`], for scores that need not be in memory.
+    #[doc(hidden)]
+    pub fn of_matrix(target: Target, scores: ScoreMatrix, truth: Vec<Vec<usize>>) -> Self {
+        let [examples, labels] = scores.shape();
+        assert!(labels > 0 && examples == truth.len());
         let (decisions, places) = (vec![Vec::new(); truth.len()], (0..truth.len()).collect());
         Self { target, labels, scores, truth, decisions, places, evidence: None }
     }
@@ -63,17 +73,22 @@ impl Predictions {
     /// Predicts each label that scores above `threshold`; of exclusive classes, the first best one.
     #[must_use]
     pub fn decided(mut self, threshold: f64) -> Self {
-        let decide = |row: &[f64]| match self.target {
+        let decide = |_, row: &[f64]| match self.target {
             Target::Multiclass => {
                 vec![(0..row.len()).fold(0, |best, label| if row[label] > row[best] { label } else { best })]
             }
             _ => (0..row.len()).filter(|&label| row[label] > threshold).collect(),
         };
-        self.decisions = self.scores.chunks(self.labels).map(decide).collect();
+        self.decisions = self.scores.map_rows(decide);
         self
     }
 
-    /// Each example's scores, with its true labels.
+    /// What `map` makes of each example's scores and true labels. It runs in parallel, and in bounded memory.
+    pub fn map_rows<T: Send>(&self, map: impl Fn(&[f64], &[usize]) -> T + Sync) -> Vec<T> {
+        self.scores.map_rows(|example, scores| map(scores, &self.truth[example]))
+    }
+
+    /// Each example's scores, with its true labels. With thousands of labels, [`Predictions::map_rows`] needs less memory.
     pub fn rows(&self) -> impl Iterator<Item = (&[f64], &[usize])> + Clone {
         self.scores.chunks(self.labels).zip(self.truth.iter().map(Vec::as_slice))
     }
@@ -86,8 +101,30 @@ impl Predictions {
         })
     }
 
+    /// How many true and false pairs each of so many `bins` has, and the sum of their scores.
+    pub(crate) fn bin_pairs(&self, bins: usize, bin_of: impl Fn(f64) -> usize + Sync) -> Vec<[f64; 3]> {
+        let each = self.scores.map_blocks(|first, block| {
+            let mut sums = vec![[0.0; 3]; bins];
+            for &score in block {
+                let bin = &mut sums[bin_of(score)];
+                (bin[1], bin[2]) = (bin[1] + 1.0, bin[2] + score);
+            }
+            for (scores, truth) in block.chunks_exact(self.labels).zip(&self.truth[first..]) {
+                for &score in truth.iter().filter_map(|&label| scores.get(label)) {
+                    let bin = &mut sums[bin_of(score)];
+                    (bin[0], bin[1]) = (bin[0] + 1.0, bin[1] - 1.0);
+                }
+            }
+            sums
+        });
+        each.into_iter().fold(vec![[0.0; 3]; bins], |mut sums, more| {
+            sums.as_flattened_mut().iter_mut().zip(more.as_flattened()).for_each(|(sum, more)| *sum += more);
+            sums
+        })
+    }
+
     pub(crate) fn are_probabilities(&self) -> bool {
-        self.scores.iter().all(|score| (0.0..=1.0).contains(score))
+        self.scores.first_row_failing(|score| (0.0..=1.0).contains(&score)).is_none()
     }
 
     /// How many true labels are unknown to the model.

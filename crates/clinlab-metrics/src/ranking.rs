@@ -13,21 +13,48 @@ fn scores_of<'a>(scores: &'a [f64], truth: &'a [usize]) -> impl Iterator<Item = 
 
 /// The number of true labels among the `k` best, as expected when ties are broken at random.
 fn hits(scores: &[f64], truth: &[usize], k: usize) -> f64 {
-    scores_of(scores, truth).fold(0.0, |hits, own| {
+    if k == 0 {
+        return 0.0;
+    }
+    // Only the ties at the last place need be counted: all above it are hits, and none below it is.
+    let last = if k < scores.len() { kth_best(scores, k) } else { f64::NEG_INFINITY };
+    scores_of(scores, truth).filter(|&&own| own >= last).fold(0.0, |hits, own| {
+        if *own > last {
+            return hits + 1.0;
+        }
         let above = scores.iter().filter(|&score| score > own).count();
         let tied = scores.iter().filter(|&score| score == own).count();
         hits + k.saturating_sub(above).min(tied) as f64 / tied as f64
     })
 }
 
+/// The score in place `k`, counted from 1.
+fn kth_best(scores: &[f64], k: usize) -> f64 {
+    let (mut best, mut last) = (Vec::with_capacity(2 * k), f64::NEG_INFINITY);
+    let keep_best = |best: &mut Vec<f64>| {
+        let last = *best.select_nth_unstable_by(k - 1, |a, b| b.total_cmp(a)).1;
+        best.truncate(k);
+        last
+    };
+    for &score in scores {
+        if score > last {
+            best.push(score);
+            if best.len() == 2 * k {
+                last = keep_best(&mut best);
+            }
+        }
+    }
+    if best.len() < k { last } else { keep_best(&mut best) }
+}
+
 /// The mean of `value` over the examples that have a true label.
 fn mean_where_labelled(
     predictions: &Predictions,
-    value: impl Fn(&[f64], &[usize]) -> f64,
+    value: impl Fn(&[f64], &[usize]) -> f64 + Sync,
 ) -> Option<Statistics> {
-    let rows = predictions.rows();
     Some(Statistics::mean(
-        rows.map(|(scores, truth)| (!truth.is_empty()).then(|| value(scores, truth) / truth.len() as f64)),
+        predictions
+            .map_rows(|scores, truth| (!truth.is_empty()).then(|| value(scores, truth) / truth.len() as f64)),
     ))
 }
 
@@ -58,7 +85,7 @@ impl Metric for PrecisionAt {
 
     fn statistics(&self, predictions: &Predictions) -> Option<Statistics> {
         Some(Statistics::mean(
-            predictions.rows().map(|(scores, truth)| Some(hits(scores, truth, self.k) / self.k as f64)),
+            predictions.map_rows(|scores, truth| Some(hits(scores, truth, self.k) / self.k as f64)),
         ))
     }
 }

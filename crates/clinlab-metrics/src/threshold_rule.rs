@@ -5,7 +5,10 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Predictions, Target, formulas::Curve, tune_threshold, tune_threshold_on_grid};
+use crate::{
+    Predictions, Target, formulas::Levels, threshold::tune_threshold_on_curve, tune_threshold,
+    tune_threshold_on_grid,
+};
 
 /// A multilabel model keeps about this many operating points.
 const MOST_POINTS: usize = 1000;
@@ -101,7 +104,7 @@ pub struct OperatingPoints {
 impl OperatingPoints {
     /// Those of the validation split's `predictions`.
     pub fn of(valid: &Predictions) -> Self {
-        let curve = Curve::new(valid.pairs(), valid.unseen());
+        let curve = valid.curve();
         let mut levels: Vec<_> = curve.levels().filter(|(score, _)| *score > 0.0).collect();
         if valid.target != Target::Binary {
             levels = levels
@@ -109,19 +112,23 @@ impl OperatingPoints {
                 .map(|some| some[some.len() - 1])
                 .collect();
         }
-        let mut next_below = vec![0.0f64; levels.len()];
-        for &score in &valid.scores {
-            if let Some(level) = levels.partition_point(|(level, _)| *level > score).checked_sub(1) {
-                next_below[level] = next_below[level].max(score);
+        let kept = Levels::new(levels.iter().map(|&(score, _)| score).collect());
+        let raise = |highest: &mut [f64], block: &[f64]| {
+            for &score in block {
+                let highest = &mut highest[kept.above(score)];
+                if score > *highest {
+                    *highest = score;
+                }
             }
-        }
+        };
+        let next_below = valid.scores.fold_blocks(vec![0.0; levels.len() + 1], raise, f64::max).split_off(1);
         let point = |((score, [hits, extra]), below): ((f64, [f64; 2]), f64)| {
             [below.midpoint(score).min(score.next_down()), hits, extra]
         };
         let [positives, negatives] = curve.sizes();
         let points = levels.into_iter().zip(next_below).map(point).collect();
         Self {
-            tuned: tune_threshold(valid),
+            tuned: tune_threshold_on_curve(valid, &curve),
             grid: tune_threshold_on_grid(valid),
             positives,
             negatives,

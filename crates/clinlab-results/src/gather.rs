@@ -157,6 +157,7 @@ impl<'a> LoadedSweep<'a> {
     /// A scheduler that would train the runs in the folder `runs`.
     pub fn scheduler(&self, runs: Runs) -> Result<Scheduler<'_>> {
         let options = SchedulerOptions {
+            ranks: None,
             runs,
             force: None,
             reuse_earlier: false,

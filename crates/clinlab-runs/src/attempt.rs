@@ -75,8 +75,11 @@ pub struct Attempt {
     /// The GPU, if it computed on one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu: Option<Gpu>,
-    /// The number of CPU threads.
+    /// The number of CPU threads, in each rank.
     pub threads: usize,
+    /// The number of ranks, if there were several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<usize>,
     /// When the attempt began.
     pub started: DateTime<Utc>,
     /// How long the attempt took, unless it was killed.
@@ -103,6 +106,7 @@ impl Attempt {
         let host = Process::current().host.clone();
         Self {
             build: Build::current().clone(),
+            ranks: None,
             host,
             device,
             processor: Self::processor(),

@@ -2,14 +2,12 @@
 //!
 //! Each is a fixed sentence filled with numbers, so a pack can hold it without holding a path or a word of a note.
 
-use std::fmt::Display;
-
-use crate::{Observer, Report};
+use std::fmt::{self, Display};
 
 const FIRST_AT: &str = ", first at ";
 
 /// The sentence of a counted warning, with `#` for each number.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct CountedWarning(&'static str);
 
 macro_rules! counts {
@@ -43,28 +41,76 @@ counts! {
     NEARLY_ALWAYS_YES = "the model predicts yes for # of # notes, where #% of the training notes are positive";
 }
 
-impl CountedWarning {
-    /// Warns of these `numbers`. `set` names the notes' set if they have one, and `first` is the first affected note.
-    pub fn warn(
-        self,
-        numbers: &[usize],
-        set: Option<&str>,
-        first: Option<&dyn Display>,
-        observer: &dyn Observer,
-    ) {
-        let mut warning = self.0.to_owned();
-        for number in numbers {
-            warning = warning.replacen('#', &number.to_string(), 1);
+/// A counted warning with its numbers.
+#[derive(Clone)]
+pub struct Counts {
+    pub(crate) warning: CountedWarning,
+    pub(crate) numbers: Vec<usize>,
+    pub(crate) set: Option<String>,
+    pub(crate) first: Option<String>,
+}
+
+impl Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let fill = |sentence: String, number: &usize| sentence.replacen('#', &number.to_string(), 1);
+        self.set.iter().try_for_each(|set| write!(f, "{set}: "))?;
+        f.write_str(&self.numbers.iter().fold(self.warning.0.to_owned(), fill))?;
+        self.first.iter().try_for_each(|first| write!(f, "{FIRST_AT}{first}"))
+    }
+}
+
+/// Adds up the counted warnings of one batch after another, to give those of all the batches.
+#[derive(Default)]
+pub struct CountTotals {
+    /// Each warning's totals, with the number of examples in the batches that drew it.
+    totals: Vec<(Counts, usize)>,
+    examples: usize,
+}
+
+impl CountTotals {
+    /// Adds the `warnings` of a batch of so many `examples`.
+    pub fn add(&mut self, warnings: Vec<Counts>, examples: usize) {
+        self.examples += examples;
+        for counts in warnings {
+            let Some((total, among)) =
+                self.totals.iter_mut().find(|(total, _)| total.warning == counts.warning)
+            else {
+                self.totals.push((counts, examples));
+                continue;
+            };
+            // The other numbers are limits and means.
+            let summed = match counts.warning {
+                CountedWarning::NEARLY_EVERY_LABEL => 0,
+                warning if warning.0.ends_with("# in all") => 3,
+                _ => 2,
+            };
+            total
+                .numbers
+                .iter_mut()
+                .zip(counts.numbers)
+                .take(summed)
+                .for_each(|(total, more)| *total += more);
+            *among += examples;
         }
-        if let Some(set) = set {
-            warning = format!("{set}: {warning}");
-        }
-        if let Some(first) = first {
-            warning = format!("{warning}{FIRST_AT}{first}");
-        }
-        observer.report(Report::Warning(&warning));
     }
 
+    /// The warnings of all the examples so far.
+    pub fn warnings(&self) -> impl Iterator<Item = Counts> {
+        self.totals.iter().filter_map(|(total, among)| {
+            let mut total = total.clone();
+            if [CountedWarning::NEARLY_EVERY_LABEL, CountedWarning::NEARLY_ALWAYS_YES]
+                .contains(&total.warning)
+            {
+                // One batch may be so by chance.
+                return (2 * among > self.examples).then_some(total);
+            }
+            total.numbers[1] = total.numbers[1] * self.examples / among;
+            Some(total)
+        })
+    }
+}
+
+impl CountedWarning {
     /// A run's counted warning without the place of its first note. Any other warning gives nothing.
     pub fn without_place(warning: &str) -> Option<&str> {
         let counted = warning.split_once(FIRST_AT).map_or(warning, |(counted, _)| counted);
@@ -79,7 +125,24 @@ impl CountedWarning {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Silent, WarningRecorder};
+    use crate::{Observer, Report, Silent, WarningRecorder};
+
+    #[test]
+    fn the_totals_of_batches_are_those_of_all_their_notes() {
+        let counts =
+            |warning, numbers: &[usize]| Counts { warning, numbers: numbers.into(), set: None, first: None };
+        let mut totals = CountTotals::default();
+        totals.add(vec![counts(CountedWarning::NEARLY_ALWAYS_YES, &[10, 10, 20])], 10);
+        for cut in [1, 2] {
+            let dropped = counts(CountedWarning::TOKENIZER_DROPS_NUMBERS, &[4, 20, 9]);
+            totals.add(vec![counts(CountedWarning::CUT_TO_TOKENS, &[cut, 20, 500]), dropped], 20);
+        }
+        let expected = [
+            "`tokenizer.max_tokens` cuts 3 of 50 notes to 500 tokens",
+            "the tokenizer drops numbers from 8 of 50 notes, 18 in all",
+        ];
+        assert_eq!(Vec::from_iter(totals.warnings().map(|counts| counts.to_string())), expected);
+    }
 
     #[test]
     fn only_a_counted_warning_is_kept_and_it_loses_its_place() {

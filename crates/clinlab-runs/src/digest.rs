@@ -31,18 +31,29 @@ pub struct Digest(String);
 impl Digest {
     /// The digest of these pieces, where it matters how they are divided.
     pub fn of_parts(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        Self::from_bytes(Self::bytes_of_parts(parts))
+    }
+
+    /// [`Digest::of_parts`] as bytes, which sort in the same order and take less memory.
+    pub fn bytes_of_parts(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> [u8; 32] {
         let mut hasher = blake3::Hasher::new();
         for part in parts {
             hasher.update(&(part.as_ref().len() as u64).to_le_bytes()).update(part.as_ref());
         }
-        Self(hasher.finalize().to_string())
+        hasher.finalize().into()
+    }
+
+    /// The digest that [`Digest::bytes_of_parts`] gave.
+    pub fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(blake3::Hash::from_bytes(bytes).to_string())
     }
 
     /// The digest of a value's JSON.
     pub fn of_value(value: &impl Serialize) -> Self {
-        let mut hasher = blake3::Hasher::new();
+        // serde writes a few bytes at a time, and BLAKE3 is fast only on many.
+        let mut hasher = io::BufWriter::with_capacity(1 << 14, blake3::Hasher::new());
         serde_json::to_writer(&mut hasher, value).expect("keys are strings");
-        Self(hasher.finalize().to_string())
+        Self(hasher.into_inner().expect("hashing cannot fail").finalize().to_string())
     }
 
     /// The digest of many texts, in order.

@@ -1,8 +1,10 @@
 //! How long-running work talks to whoever started it.
 
-use std::sync::Mutex;
+use std::{fmt::Display, sync::Mutex};
 
 use clinlab_spec::{Error, Result};
+
+use crate::{CountedWarning, Counts};
 
 /// Something that happened during a run.
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +39,12 @@ pub trait Observer: Sync {
     /// Called from any thread.
     fn report(&self, report: Report);
 
+    /// Is told of a warning that counts notes, which is otherwise reported like any other.
+    #[doc(hidden)]
+    fn count(&self, counts: Counts) {
+        self.report(Report::Warning(&counts.to_string()));
+    }
+
     /// Whether the run should save what it can and stop.
     fn stop_requested(&self) -> bool {
         false
@@ -45,6 +53,20 @@ pub trait Observer: Sync {
     /// For work that has nothing to save: an error if a stop was requested.
     fn check_interrupted(&self) -> Result<()> {
         if self.stop_requested() { Err(Error::interrupted()) } else { Ok(()) }
+    }
+}
+
+impl CountedWarning {
+    /// Warns of these `numbers`. `set` names the notes' set if they have one, and `first` is the first affected note.
+    pub fn warn(
+        self,
+        numbers: &[usize],
+        set: Option<&str>,
+        first: Option<&dyn Display>,
+        observer: &dyn Observer,
+    ) {
+        let (numbers, set, first) = (numbers.into(), set.map(String::from), first.map(ToString::to_string));
+        observer.count(Counts { warning: self, numbers, set, first });
     }
 }
 

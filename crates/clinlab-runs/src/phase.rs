@@ -61,6 +61,36 @@ pub fn map_with_progress<'a, T: Sync, U: Send>(
         .collect()
 }
 
+/// Like [`map_with_progress`], but hands each result to `consume` in order, and holds those of only a few megabytes of
+/// items. `bytes` gives the size of an item.
+pub fn map_in_blocks<'a, T: Sync, U: Send>(
+    mut items: &'a [T],
+    bytes: impl Fn(&T) -> usize,
+    phase: Phase,
+    map: impl Fn(&'a T) -> U + Sync,
+    mut consume: impl FnMut(U) -> Result<()>,
+) -> Result<()> {
+    const BYTES_FOR_EACH_THREAD: usize = 2 << 20;
+    const BYTES_FOR_EACH_RESULT: usize = 256;
+    let threads = rayon::current_num_threads();
+    while !items.is_empty() {
+        let mut total = 0;
+        let has_room = |item: &&T| {
+            total += bytes(item) + BYTES_FOR_EACH_RESULT;
+            total <= threads * BYTES_FOR_EACH_THREAD
+        };
+        let block;
+        (block, items) =
+            items.split_at(items.iter().take_while(has_room).count().max(threads).min(items.len()));
+        let mapped = block.par_iter().map(|item| {
+            let mapped = map(item);
+            phase.advance(1).map(|()| mapped)
+        });
+        mapped.collect::<Result<Vec<U>>>()?.into_iter().try_for_each(&mut consume)?;
+    }
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use clinlab_spec::ErrorKind;

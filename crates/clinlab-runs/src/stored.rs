@@ -9,7 +9,7 @@ use std::{
 use clinlab_spec::{AtPath, Error, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{files::TEMPORARY, nonce, write_atomically};
+use crate::{files::TEMPORARY, nonce, write_atomically, write_with};
 
 #[derive(Serialize)]
 struct Versioned<'a, T> {
@@ -23,12 +23,28 @@ struct Header {
     format: u32,
 }
 
+fn check_format(text: &str, ours: u32, path: &Path) -> Result<()> {
+    let Header { format } = serde_json::from_str(text).map_err(|cause| damaged(path, cause))?;
+    if format == 0 {
+        return Err(damaged(path, "no release wrote format 0"));
+    }
+    if format != ours {
+        let message = format!("{} has format {format}, and this build reads {ours}", path.display());
+        let help = if format > ours { "upgrade clinlab" } else { "restore it from a copy" };
+        return Err(Error::input(message).help(help));
+    }
+    Ok(())
+}
+
 /// A JSON object that is stored with the version of its format, under the key `format`.
 pub trait Stored: Serialize + DeserializeOwned {
     /// The version that this build writes.
     const FORMAT: u32;
     /// Whether the file is laid out for people to read.
     const IS_INDENTED: bool = true;
+
+    /// Whether the file may be too large to hold twice. It is then not indented, and its type must ignore the key `format`.
+    const IS_LARGE: bool = false;
 
     /// The text to store.
     fn to_json(&self) -> String {
@@ -38,15 +54,9 @@ pub trait Stored: Serialize + DeserializeOwned {
 
     /// Reads text that came from `path`.
     fn from_json(text: &str, path: &Path) -> Result<Self> {
-        let Header { format } = serde_json::from_str(text).map_err(|cause| damaged(path, cause))?;
-        if format == 0 {
-            return Err(damaged(path, "no release wrote format 0"));
-        }
-        if format != Self::FORMAT {
-            let message =
-                format!("{} has format {format}, and this build reads {}", path.display(), Self::FORMAT);
-            let help = if format > Self::FORMAT { "upgrade clinlab" } else { "restore it from a copy" };
-            return Err(Error::input(message).help(help));
+        check_format(text, Self::FORMAT, path)?;
+        if Self::IS_LARGE {
+            return serde_json::from_str(text).map_err(|cause| damaged(path, cause));
         }
         let mut fields: serde_json::Map<_, _> =
             serde_json::from_str(text).map_err(|cause| damaged(path, cause))?;
@@ -56,7 +66,13 @@ pub trait Stored: Serialize + DeserializeOwned {
 
     /// Writes the file at `path`.
     fn save(&self, path: &Path) -> Result<()> {
-        write_atomically(path, self.to_json())
+        if !Self::IS_LARGE {
+            return write_atomically(path, self.to_json());
+        }
+        write_with(path, |file| {
+            serde_json::to_writer(&mut *file, &Versioned { format: Self::FORMAT, content: self })?;
+            writeln!(file)
+        })
     }
 
     /// Reads the file at `path`.

@@ -106,7 +106,11 @@ pub fn find(runs: &Runs, rules: &CleanOptions, observer: &dyn Observer) -> Resul
         let cache = runs.cache();
         found.extend(leftovers(cache.folder(), runs));
         let is_unused = |(entry, is_ours): &(PathBuf, bool)| {
-            !is_temporary(entry) && (is_older(entry, rules.cache_age) || (!is_ours && submissions.is_empty()))
+            // A folder holds arrays, which a run keeps mapped for as long as it trains.
+            let may_be_mapped = entry.is_dir() && !submissions.is_empty();
+            !is_temporary(entry)
+                && !may_be_mapped
+                && (is_older(entry, rules.cache_age) || (!is_ours && submissions.is_empty()))
         };
         found.extend(
             cache.entries().into_iter().filter(is_unused).map(|(entry, _)| (RemovableKind::Cache, entry)),

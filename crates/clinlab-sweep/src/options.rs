@@ -17,4 +17,7 @@ pub struct SchedulerOptions {
     pub reuse_earlier: bool,
     /// The longest stretch of training that a crash may lose.
     pub checkpoint_every: Duration,
+    /// The number of processes that train each run, if there are several.
+    #[serde(default)]
+    pub ranks: Option<usize>,
 }

@@ -117,17 +117,33 @@ impl Header {
     }
 }
 
+/// The start of `text`: [`HEAD_BYTES`] of it, or less once its whole lines are enough.
+fn read_head(text: &mut impl Read, file: &Place, has_enough: impl Fn(&[u8]) -> bool) -> Result<Vec<u8>> {
+    let (mut text, mut head, mut block) = (text.take(HEAD_BYTES), Vec::new(), vec![0; 1 << 16]);
+    while !has_enough(&head[..memchr::memrchr2(b'\n', b'\r', &head).map_or(0, |last| last + 1)]) {
+        match text.read(&mut block) {
+            Ok(0) => break,
+            Ok(length) => head.extend_from_slice(&block[..length]),
+            Err(cause) => {
+                let line = memchr::memchr_iter(b'\n', &head).count() + 1;
+                return Err(file.at(line, line).unreadable(cause));
+            }
+        }
+    }
+    Ok(head)
+}
+
 pub(crate) fn read(mut text: impl Read, usual: u8, request: &Request, visit: Visit) -> Result<()> {
     let Request { file, options, keeps_blank_rows, .. } = *request;
     let quotes = options.quotes.unwrap_or(Quotes::Standard);
-    let mut head = Vec::new();
-    if let Err(cause) = (&mut text).take(HEAD_BYTES).read_to_end(&mut head) {
-        let line = memchr::memchr_iter(b'\n', &head).count() + 1;
-        return Err(file.at(line, line).unreadable(cause));
-    }
+    let delimiters =
+        options.delimiter_byte().map_or(vec![b'|', b'\t', b';', b',', usual], |given| vec![given]);
+    let has_enough = |lines: &[u8]| {
+        let names_all = |columns: &Vec<Column>| find_header(lines, &delimiters, quotes, columns).is_some();
+        request.is_live && (!request.has_header() || request.header_tests().first().is_some_and(names_all))
+    };
+    let mut head = read_head(&mut text, file, has_enough)?;
     let (start, delimiter) = if request.has_header() {
-        let delimiters =
-            options.delimiter_byte().map_or(vec![b'|', b'\t', b';', b',', usual], |given| vec![given]);
         let found =
             request.header_tests().iter().find_map(|test| find_header(&head, &delimiters, quotes, test));
         found.ok_or_else(|| request.no_header(file))?
@@ -138,6 +154,7 @@ pub(crate) fn read(mut text: impl Read, usual: u8, request: &Request, visit: Vis
         String::from_utf8_lossy(&head[..start]).replace("\r\n", "\n").matches(['\r', '\n']).count();
     let text = Cursor::new(head.split_off(start)).chain(text);
     let mut rows = Rows::new(text, delimiter, quotes, file.at(title_lines + 1, title_lines + 1));
+    rows.is_live = request.is_live;
 
     let mut header = None;
     if request.has_header() {
@@ -169,10 +186,8 @@ pub(crate) fn read(mut text: impl Read, usual: u8, request: &Request, visit: Vis
         if is_skipped_blank || repeats_header {
             continue;
         }
-        if !request.is_raw() {
-            header.check(&rows, delimiter, request, &place)?;
-        }
-        header.visit(&rows, place, visit)?;
+        let checked = if request.is_raw() { Ok(()) } else { header.check(&rows, delimiter, request, &place) };
+        request.recover(checked.and_then(|()| header.visit(&rows, place, visit)))?;
     }
     Ok(())
 }

@@ -24,7 +24,7 @@ pub use options::TableOptions;
 pub use parts::{is_documentation, table_parts, visible_files};
 pub use place::{BadRows, Place};
 pub use quotes::Quotes;
-pub use request::ExtraCells;
+pub use request::{ExtraCells, OnBadRow};
 pub use settings::SetIn;
 pub use table::Table;
 pub use text::{

@@ -11,11 +11,12 @@ const MOST_PLACES_SHOWN: usize = 3;
 /// A row of a file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Place {
-    file: Arc<str>,
+    /// A thin pointer, since every example has a place.
+    file: Arc<String>,
     /// From 1, as a spreadsheet counts; 0 for a whole file.
-    pub(crate) row: usize,
+    row: u32,
     /// From 1, as an editor counts; 0 if the file is not text.
-    pub(crate) line: usize,
+    line: u32,
 }
 
 impl Place {
@@ -26,11 +27,24 @@ impl Place {
 
     /// The number of the row, or 0 for a whole file.
     pub fn row(&self) -> usize {
-        self.row
+        self.row as usize
+    }
+
+    pub(crate) fn line(&self) -> usize {
+        self.line as usize
+    }
+
+    /// Lets go of its own copy of the file's name, if `other` has the same.
+    #[doc(hidden)]
+    pub fn share_name_with(&mut self, other: &Self) {
+        if self.file == other.file {
+            self.file = other.file.clone();
+        }
     }
 
     /// A row of the same file. Rows and lines count from 1.
     pub fn at(&self, row: usize, line: usize) -> Self {
+        let [row, line] = [row, line].map(|number| number.try_into().unwrap_or(u32::MAX));
         Self { file: self.file.clone(), row, line }
     }
 

@@ -1,6 +1,6 @@
 //! What a format's reader is asked for, and the rules that all of them share.
 
-use clinlab_spec::{Error, Result};
+use clinlab_spec::{Error, ErrorKind, Result};
 use encoding_rs::Encoding;
 
 use crate::{Cell, Column, Place, TableOptions};
@@ -15,6 +15,9 @@ pub type ExtraCells<'a> = [(&'a str, Cell<'a>)];
 /// Is given each row's place, a cell for each requested column, and the extra cells.
 pub(crate) type Visit<'v> = &'v mut dyn FnMut(Place, Vec<Cell>, &ExtraCells) -> Result<()>;
 
+/// Is given the error of each row that cannot be read, after which reading goes on.
+pub type OnBadRow<'a> = &'a dyn Fn(Error) -> Result<()>;
+
 pub(crate) struct Request<'a> {
     pub file: &'a Place,
     /// With none, the caller wants the rows as they are, whatever their widths.
@@ -23,6 +26,10 @@ pub(crate) struct Request<'a> {
     pub options: &'a TableOptions,
     pub encoding: Option<&'static Encoding>,
     pub keeps_blank_rows: bool,
+    /// Unset, a bad row ends the reading.
+    pub on_bad_row: Option<OnBadRow<'a>>,
+    /// Whether each row must be passed on as soon as it has come, since its writer may be waiting for an answer.
+    pub is_live: bool,
 }
 
 /// Where the requested and the extra columns are among a table's.
@@ -37,6 +44,14 @@ pub(crate) fn numbered_headings(width: usize) -> Vec<String> {
 }
 
 impl Request<'_> {
+    /// Passes on how reading one row ended, unless it was a bad row that may be skipped.
+    pub fn recover(&self, read: Result<()>) -> Result<()> {
+        match (read, self.on_bad_row) {
+            (Err(error), Some(report)) if error.kind() == ErrorKind::Input => report(error),
+            (read, _) => read,
+        }
+    }
+
     pub fn has_header(&self) -> bool {
         self.options.has_header()
     }

@@ -87,6 +87,8 @@ pub(crate) struct Rows<R> {
     next: Place,
     /// How the text ended, once it has.
     end: Option<io::Result<()>>,
+    /// Whether the reader takes only the bytes that have come, and waits for no more than a row needs.
+    pub is_live: bool,
 }
 
 impl<R: Read> Rows<R> {
@@ -101,6 +103,7 @@ impl<R: Read> Rows<R> {
             cells: Vec::new(),
             next: first,
             end: None,
+            is_live: false,
         }
     }
 
@@ -115,7 +118,7 @@ impl<R: Read> Rows<R> {
                 (Ok(length), _) if length <= LARGEST_ROW => {
                     let lines =
                         memchr_iter(if rest[length - 1] == b'\r' { b'\r' } else { b'\n' }, &rest[..length]);
-                    let following = self.next.at(self.next.row + 1, self.next.line + lines.count());
+                    let following = self.next.at(self.next.row() + 1, self.next.line() + lines.count());
                     self.row = self.row.end..self.row.end + length;
                     return Ok(Some(std::mem::replace(&mut self.next, following)));
                 }
@@ -137,6 +140,14 @@ impl<R: Read> Rows<R> {
     fn read_more(&mut self) {
         self.buffer.drain(..std::mem::take(&mut self.row).end);
         let wanted = self.buffer.len().max(BLOCK);
+        if self.is_live {
+            let mut block = [0; 1 << 16];
+            match self.text.read(&mut block) {
+                Ok(length @ 1..) => self.buffer.extend_from_slice(&block[..length]),
+                ended => self.end = Some(ended.map(drop)),
+            }
+            return;
+        }
         self.buffer.reserve(wanted);
         match (&mut self.text).take(wanted as u64).read_to_end(&mut self.buffer) {
             Ok(length) if length == wanted => {}
@@ -199,7 +210,7 @@ mod tests {
             );
             for (index, expected) in table.iter().enumerate() {
                 assert_eq!(
-                    (rows.advance(&SetIn::Nowhere).unwrap().unwrap().row, rows.raw().len()),
+                    (rows.advance(&SetIn::Nowhere).unwrap().unwrap().row(), rows.raw().len()),
                     (index + 1, 3)
                 );
                 assert_eq!(&[0, 1, 2].map(|cell| rows.text(cell).unwrap()), expected);

@@ -13,7 +13,7 @@ use crate::{
     Cell, Column, ExtraCells, Format, Place, TableOptions, columnar, decoded, delimited, encoding_named,
     extension, json,
     parts::{Part, parts_of},
-    request::{Request, Visit},
+    request::{OnBadRow, Request, Visit},
     text::{LARGEST_FILE, decompressed, is_compressed},
     workbook,
 };
@@ -192,10 +192,31 @@ impl Table {
         observer: &dyn Observer,
         visit: Visit,
     ) -> Result<()> {
+        self.read_past_bad_rows(columns, is_extra, observer, None, visit)
+    }
+
+    /// [`Table::read_columns`], which with `on_bad_row` goes on after a row that cannot be read, or that `visit` refuses.
+    pub fn read_past_bad_rows(
+        self,
+        columns: &[Column],
+        is_extra: &dyn Fn(&str) -> bool,
+        observer: &dyn Observer,
+        on_bad_row: Option<OnBadRow>,
+        visit: Visit,
+    ) -> Result<()> {
         let Self { place, format, keeps_blank_rows, options, content } = self;
         let encoding = encoding_named(&options.encoding)?;
-        let request =
-            Request { file: &place, columns, is_extra, options: &options, encoding, keeps_blank_rows };
+        let is_live = on_bad_row.is_some() && matches!(content, Content::Stream(_));
+        let request = Request {
+            file: &place,
+            columns,
+            is_extra,
+            options: &options,
+            encoding,
+            keeps_blank_rows,
+            on_bad_row,
+            is_live,
+        };
         let parts = match content {
             Content::Stream(bytes) => {
                 return read_input(Input::Sequential(bytes), format, &request, &[], visit);
@@ -243,6 +264,7 @@ fn read_input(
 ) -> Result<()> {
     let header = request.options.header.filter(|_| !format.has_schema());
     let request = &Request { options: &TableOptions { header, ..request.options.clone() }, ..*request };
+    let visit: Visit = &mut |place, cells, extra| request.recover(visit(place, cells, extra));
     let text = |input: Input| decoded(input.sequential(), request.encoding);
     match format {
         Format::JsonLines => json::read_lines(text(input), request, visit),

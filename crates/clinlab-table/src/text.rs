@@ -132,18 +132,33 @@ pub fn read_all_lines(
     file: &Place,
     mut visit: impl FnMut(Place, &str) -> Result<()>,
 ) -> Result<()> {
+    for_each_line(text, file, |line| line.and_then(|(place, line)| visit(place, line)))
+}
+
+/// Calls `visit` with each line, or with why it cannot be read.
+pub(crate) fn for_each_line(
+    text: impl Read,
+    file: &Place,
+    mut visit: impl FnMut(Result<(Place, &str)>) -> Result<()>,
+) -> Result<()> {
     let (mut text, mut line) = (BufReader::with_capacity(1 << 16, text), Vec::new());
     for number in 1.. {
         let place = file.at(number, number);
         line.clear();
         match (&mut text).take(LARGEST_ROW as u64 + 1).read_until(b'\n', &mut line) {
             Ok(0) => break,
-            Ok(length) if length > LARGEST_ROW => return Err(place.too_large()),
-            Ok(_) => {}
+            Ok(length) if length > LARGEST_ROW => {
+                visit(Err(place.too_large()))?;
+                if !line.ends_with(b"\n") {
+                    text.skip_until(b'\n').map_err(|cause| place.unreadable(cause))?;
+                }
+            }
+            Ok(_) => visit(match str::from_utf8(&line) {
+                Ok(line) => Ok((place, line.trim_end_matches(['\r', '\n']))),
+                Err(_) => Err(place.not_utf8()),
+            })?,
             Err(cause) => return Err(place.unreadable(cause)),
         }
-        let line = str::from_utf8(&line).map_err(|_| place.not_utf8())?.trim_end_matches(['\r', '\n']);
-        visit(place, line)?;
     }
     Ok(())
 }

@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use clinlab_data::Corpus;
 use clinlab_models::{Backbone, BackboneConfig, BackboneInput, Encoder, LoraConfig, Purpose, VocabularyInfo};
 use clinlab_nn::{Builder, Weights};
 use clinlab_runs::Report;
 use clinlab_spec::{Problem, Result, Spec};
-use clinlab_text::{Tokenizer, Units, Vocabulary};
+use clinlab_text::{SplitTexts, Tokenizer, Units, Vocabulary};
 use clinlab_train::RunContext;
 
 /// The `type` of `[tokenizer]` if the spec gives none.
@@ -61,7 +60,7 @@ fn is_neural(spec: &Spec) -> bool {
 /// Fits the vocabulary of a run, says what a user should know of it, and saves it in the folder `model`.
 pub(crate) fn fit_vocabulary(
     tokenizer: &dyn Tokenizer,
-    corpus: &Corpus,
+    corpus: &dyn SplitTexts,
     model: &Path,
     context: &RunContext,
 ) -> Result<Box<dyn Vocabulary>> {

@@ -1,5 +1,6 @@
 //! The texts that a vocabulary or word vectors are fitted on.
 
+use clinlab_runs::Digest;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,4 +23,9 @@ pub enum Split {
 pub trait SplitTexts {
     /// The texts of these splits, in an order that does not depend on how they are listed.
     fn texts(&self, splits: &[Split]) -> Vec<&str>;
+
+    /// A digest of those texts, as the key of what is fitted on them.
+    fn digest(&self, splits: &[Split]) -> Digest {
+        Digest::of_texts(&self.texts(splits))
+    }
 }

@@ -11,24 +11,49 @@ const BUCKET_STEPS: usize = 50;
 
 /// The examples of each step of one epoch. They depend on its number and the seed alone, and not on how a step is
 /// divided into batches.
-pub fn batches(lengths: &[usize], train: &TrainConfig, seed: u64, epoch: usize) -> Vec<Vec<usize>> {
-    let mut random = random(seed, "order", epoch as u64);
-    let mut order: Vec<usize> = (0..lengths.len()).collect();
-    if train.order == BatchOrder::Sorted {
-        order.sort_by_key(|&example| lengths[example]);
-        return order.chunks(train.examples_per_step()).map(<[usize]>::to_vec).collect();
-    }
-    order.shuffle(&mut random);
-    if train.order == BatchOrder::Bucketed {
-        for stretch in order.chunks_mut(BUCKET_STEPS * train.examples_per_step()) {
-            stretch.sort_by_key(|&example| lengths[example]);
+pub struct EpochOrder {
+    /// In 32 bits, since an archive has tens of millions.
+    examples: Vec<u32>,
+    examples_per_step: usize,
+    /// Each step, as its place among the consecutive runs of `examples`.
+    steps: Vec<u32>,
+}
+
+impl EpochOrder {
+    /// The order of so many examples, of which `length` gives the sizes.
+    pub fn new(
+        count: usize,
+        length: impl Fn(usize) -> usize,
+        train: &TrainConfig,
+        seed: u64,
+        epoch: usize,
+    ) -> Self {
+        let (mut random, examples_per_step) =
+            (random(seed, "order", epoch as u64), train.examples_per_step());
+        let mut examples: Vec<u32> = (0..count as u32).collect();
+        let mut steps: Vec<u32> = (0..count.div_ceil(examples_per_step) as u32).collect();
+        let sort =
+            |examples: &mut [u32]| examples.sort_by_cached_key(|&example| length(example as usize) as u32);
+        match train.order {
+            BatchOrder::Sorted => sort(&mut examples),
+            BatchOrder::Shuffled => examples.shuffle(&mut random),
+            BatchOrder::Bucketed => {
+                examples.shuffle(&mut random);
+                examples.chunks_mut(BUCKET_STEPS * examples_per_step).for_each(sort);
+                steps.shuffle(&mut random);
+            }
         }
+        Self { examples, examples_per_step, steps }
     }
-    let mut batches: Vec<_> = order.chunks(train.examples_per_step()).map(<[usize]>::to_vec).collect();
-    if train.order == BatchOrder::Bucketed {
-        batches.shuffle(&mut random);
+
+    /// The examples of each step, after the first `skipped` steps.
+    pub fn steps(&self, skipped: usize) -> impl Iterator<Item = Vec<usize>> {
+        self.steps.iter().skip(skipped).map(|&step| {
+            let own =
+                self.examples[step as usize * self.examples_per_step..].iter().take(self.examples_per_step);
+            own.map(|&example| example as usize).collect()
+        })
     }
-    batches
 }
 
 /// Cuts `examples` into batches of at most `size` of them and `tokens` tokens. A longer example is a batch by itself.
@@ -56,6 +81,10 @@ pub fn limited_batches(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn batches(lengths: &[usize], train: &TrainConfig, seed: u64, epoch: usize) -> Vec<Vec<usize>> {
+        EpochOrder::new(lengths.len(), |example| lengths[example], train, seed, epoch).steps(0).collect()
+    }
 
     #[test]
     fn a_batch_is_cut_where_it_would_pass_the_limit_of_tokens() {

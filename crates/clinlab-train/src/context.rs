@@ -1,6 +1,6 @@
 //! What a run lends to training, and what training gives back.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use burn::tensor::Device;
 use clinlab_runs::{
@@ -39,9 +39,12 @@ pub struct RunContext<'a> {
     /// The run's id, which its checkpoints record.
     #[doc(hidden)]
     pub run: &'a str,
-    /// The run's folder.
+    /// Where the run's folder is.
     #[doc(hidden)]
-    pub folder: &'a RunFolder,
+    pub dir: &'a Path,
+    /// That folder, to write to. Of several ranks, only rank 0 has it.
+    #[doc(hidden)]
+    pub folder: Option<&'a RunFolder>,
     /// In a refit, the first training's epochs up to the one that was kept. Their scores stand in for validation, so that
     /// the schedule and the number of epochs are as they were chosen.
     #[doc(hidden)]
@@ -86,7 +89,7 @@ impl RunContext<'_> {
     #[doc(hidden)]
     pub fn checkpoint<Record: DeserializeOwned>(&self) -> Result<Option<(Tensors, Record)>> {
         shutdown::set_resumable(true);
-        let path = self.folder.path().join(self.checkpoint_file());
+        let path = self.dir.join(self.checkpoint_file());
         let Some((tensors, CheckpointRecord { run, position })) =
             path.exists().then(|| Tensors::load(&path)).transpose()?
         else {
@@ -102,9 +105,10 @@ impl RunContext<'_> {
     /// Saves all that training needs to resume.
     #[doc(hidden)]
     pub fn save_checkpoint(&self, tensors: &Tensors, record: &impl Serialize) -> Result<()> {
+        let Some(folder) = self.folder else { return Ok(()) };
         let _saving = Saving::begin();
         self.events.sync()?;
-        self.folder.put(self.checkpoint_file(), |path| {
+        folder.put(self.checkpoint_file(), |path| {
             tensors.save(path, &CheckpointRecord { run: self.run.into(), position: record })
         })
     }

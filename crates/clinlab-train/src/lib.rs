@@ -10,6 +10,7 @@ mod config;
 mod context;
 mod objective;
 mod optimizers;
+mod reduce;
 mod schedules;
 mod state;
 mod step;

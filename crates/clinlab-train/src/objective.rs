@@ -1,7 +1,5 @@
 //! What a task gives the trainer: a loss on batches, and a score on the validation split.
 
-use std::cell::OnceCell;
-
 use clinlab_kernels::Matrix;
 use clinlab_nn::{Pass, Weights};
 use clinlab_runs::{Epoch, MonitoredMetric, Observer, PrPoint, Scores};
@@ -11,12 +9,13 @@ use clinlab_spec::Result;
 pub struct StepExamples<'a> {
     /// The examples of all the step's batches.
     pub all: &'a [usize],
-    seed: OnceCell<Option<u64>>,
+    seed: u64,
+    is_first_batch: bool,
 }
 
 impl<'a> StepExamples<'a> {
-    pub(crate) fn new(all: &'a [usize]) -> Self {
-        Self { all, seed: OnceCell::new() }
+    pub(crate) fn new(all: &'a [usize], seed: u64, is_first_batch: bool) -> Self {
+        Self { all, seed, is_first_batch }
     }
 
     /// The fraction of the examples that `batch` holds.
@@ -24,16 +23,23 @@ impl<'a> StepExamples<'a> {
         batch.len() as f64 / self.all.len() as f64
     }
 
-    /// The seed of the step's masks or sampled labels. The first batch draws it, and the others reuse it.
-    pub fn seed(&self, pass: &Pass) -> Option<u64> {
-        *self.seed.get_or_init(|| pass.draw())
+    /// The seed of the step's masks or sampled labels. Every batch knows it, whichever rank computes the batch.
+    pub fn seed(&self, pass: &Pass) -> u64 {
+        if self.is_first_batch {
+            // The seed is the first number of this batch's stream, which dropout should not use too.
+            pass.draw();
+        }
+        self.seed
     }
 }
 
 /// The training examples and their loss.
 pub trait Objective {
-    /// The size of each training example, such as its number of tokens.
-    fn lengths(&self) -> Vec<usize>;
+    /// The number of training examples.
+    fn examples(&self) -> usize;
+
+    /// The size of one example, such as its number of tokens.
+    fn length(&self, example: usize) -> usize;
 
     /// The part of the loss of `step` that falls to the examples of `batch`, as `[1, 1]`. The parts add up to the same
     /// loss however the step is divided into batches.

@@ -1,16 +1,17 @@
 //! One training step: forward and backward, reduce, clip, update.
 
-use std::ops::Add;
-
-use clinlab_kernels::{Gradient, Matrix, reserved_mib, to_values};
+use clinlab_kernels::{Gradient, Matrix, matrix, reserved_mib, to_values};
 use clinlab_nn::{ParameterKind, Pass, Weights};
+use clinlab_ranks::ProcessGroup;
 use clinlab_runs::{Observer, Random, random};
 use clinlab_spec::Result;
+use rand::Rng;
 
 use crate::{
     Objective, Optimizer, OptimizerStep, StepExamples, TrainConfig,
     batches::limited_batches,
     clipping::{clip_factor, clip_separately},
+    reduce::{GradientSum, Gradients},
     state::TrainState,
 };
 
@@ -20,9 +21,6 @@ pub struct StepOutput {
     pub gradient_norm: f64,
 }
 
-/// The gradient of each parameter that is trainable and took part.
-type Gradients = Vec<Option<Gradient>>;
-
 /// Takes steps on one objective.
 pub struct Stepper<'a> {
     pub objective: &'a dyn Objective,
@@ -31,8 +29,6 @@ pub struct Stepper<'a> {
     pub seed: u64,
     /// The number of examples that are computed at once.
     pub batch_size: usize,
-    /// The number of tokens in each example.
-    pub lengths: &'a [usize],
 }
 
 impl Stepper<'_> {
@@ -44,6 +40,8 @@ impl Stepper<'_> {
 
     /// Takes one step on `examples`. Nothing is read from a GPU until the step ends, so a step that turns out not to be
     /// finite has spoilt the weights. A stop between two batches leaves the weights as they were.
+    ///
+    /// Ranks take the batches in turn, and each then makes the same update.
     pub fn step(
         &self,
         state: &mut TrainState,
@@ -51,26 +49,38 @@ impl Stepper<'_> {
         step: &OptimizerStep,
         observer: &dyn Observer,
     ) -> Result<StepOutput> {
-        let batches = if self.needs_whole_steps(&state.weights) {
-            vec![examples]
+        let (batches, group) = if self.needs_whole_steps(&state.weights) {
+            (vec![examples], None)
         } else {
-            limited_batches(examples, self.batch_size, self.config.batch_tokens, |example| {
-                self.lengths[example]
-            })
+            let length = |example| self.objective.length(example);
+            (
+                limited_batches(examples, self.batch_size, self.config.batch_tokens, length),
+                ProcessGroup::current(),
+            )
         };
-        let step_examples = StepExamples::new(examples);
-        let mut gradients = vec![None; state.weights.all().len()];
-        let mut losses = Vec::new();
-        for (index, batch) in batches.into_iter().enumerate() {
+        let (rank, ranks) = group.map_or((0, 1), |group| (group.rank(), group.size()));
+        let dropout = |batch: usize| random(self.seed, &format!("dropout {batch}"), step.number);
+        let (mut sum, mut losses) = (GradientSum::new(&state.weights, group), Vec::new());
+        for index in (0..batches.len()).step_by(ranks).map(|first| first + rank) {
             observer.check_interrupted()?;
-            let dropout = random(self.seed, &format!("dropout {index}"), step.number);
-            let (loss, batch_gradients) =
-                self.forward_backward(&mut state.weights, batch, &step_examples, dropout);
-            reduce_gradients(&mut gradients, batch_gradients);
-            losses.push(loss);
+            let step_examples = StepExamples::new(examples, dropout(0).random(), index == 0);
+            let own = batches.get(index);
+            let (loss, gradients) = own
+                .map(|batch| self.forward_backward(&mut state.weights, batch, &step_examples, dropout(index)))
+                .unzip();
+            sum.add_batches(gradients, &state.weights)?;
+            losses.extend(loss);
             state.peak_device_mib = state.peak_device_mib.max(reserved_mib(state.weights.device()));
         }
-        let norm = Gradient::norm(gradients.iter().flatten()).unwrap_or_else(|| losses[0].zeros_like());
+        if let Some(group) = group {
+            let by_rank = group.all_gather(&Vec::from_iter(losses.iter().flat_map(to_values)))?;
+            let all = (0..batches.len()).map(|index| by_rank[index % ranks][index / ranks]).collect();
+            losses = vec![matrix(all, [batches.len(), 1], state.weights.device())];
+        }
+        let mut gradients = sum.finish(&state.weights)?;
+
+        let norm = Gradient::norm(gradients.iter().flatten())
+            .unwrap_or_else(|| matrix(vec![0.0], [1, 1], state.weights.device()));
         self.clip(&mut gradients, &norm, &state.weights);
         state.weights.apply_gradients(gradients, &mut state.optimizer_state, |parameters| {
             self.optimizer.step(parameters, step)
@@ -111,12 +121,5 @@ impl Stepper<'_> {
                 gradient.times(factor.clone())
             });
         }
-    }
-}
-
-/// Adds one batch's gradients to those of the step.
-fn reduce_gradients(sums: &mut Gradients, batch: Gradients) {
-    for (sum, gradient) in sums.iter_mut().zip(batch) {
-        *sum = sum.take().into_iter().chain(gradient).reduce(Gradient::add);
     }
 }

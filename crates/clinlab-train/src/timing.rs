@@ -41,15 +41,13 @@ impl Trainer {
         measurement: Measurement,
     ) -> Result<Timing> {
         let mut state = TrainState::new(weights, self.optimizer.state_size());
-        let lengths = objective.lengths();
-        let examples: Vec<usize> = (0..lengths.len()).collect();
+        let examples: Vec<usize> = (0..objective.examples()).collect();
         let stepper = Stepper {
             objective,
             optimizer: &*self.optimizer,
             config: &self.config,
             seed: 0,
             batch_size: examples.len(),
-            lengths: &lengths,
         };
         let mut time_step = |number: u64| {
             let started = Instant::now();

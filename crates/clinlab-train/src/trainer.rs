@@ -2,13 +2,14 @@
 
 use burn::tensor::Device;
 use clinlab_nn::{Builder, ParameterGroup, ParameterInfo, Weights};
+use clinlab_ranks::ProcessGroup;
 use clinlab_runs::{Epoch, Observer, Report, Size};
 use clinlab_spec::{Error, ErrorKind, Problem, Result, Spec};
 
 use crate::{
     Objective, Optimizer, OptimizerStep, RunContext, Schedule, TrainConfig, TrainOutput, Validation,
     Validator,
-    batches::batches,
+    batches::EpochOrder,
     callbacks::{Callback, Checkpointing, EarlyStopping, EpochEnd, ProgressLog, StepEnd, TensorBoardLog},
     config::TrainLength,
     schedules::TrainProgress,
@@ -70,8 +71,8 @@ impl Trainer {
             context.events.start_from(state.position.step + 1)?;
             context.observer.report(Report::Note(&format!("resuming after step {}", state.position.step)));
         }
-        let lengths = objective.lengths();
-        let mut length = self.config.length(lengths.len());
+        check_ranks_agree(state.position.step, objective.examples())?;
+        let mut length = self.config.length(objective.examples());
         length.epochs = length.epochs.min(context.chosen_epochs.map_or(usize::MAX, <[Epoch]>::len));
         let mut training = TrainingLoop {
             trainer: self,
@@ -81,7 +82,6 @@ impl Trainer {
                 config: &self.config,
                 seed: context.seed,
                 batch_size: self.config.batch_size,
-                lengths: &lengths,
             },
             validator,
             // An epoch's line comes after its checkpoint, so that an epoch that was shown is never lost.
@@ -153,6 +153,16 @@ impl Trainer {
     }
 }
 
+/// Refuses ranks that have resumed at different steps, or have read different data.
+fn check_ranks_agree(step: u64, examples: usize) -> Result<()> {
+    let Some(group) = ProcessGroup::current() else { return Ok(()) };
+    if group.all_gather(&(step, examples))?.iter().all(|&theirs| theirs == (step, examples)) {
+        return Ok(());
+    }
+    Err(Error::failure("the ranks see different checkpoints or data")
+        .help("keep the runs folder on a file system that all nodes share, then repeat the command"))
+}
+
 /// How an epoch, or all of training, ended.
 enum TrainEnding {
     Completed,
@@ -210,13 +220,20 @@ impl TrainingLoop<'_> {
         let epoch = self.state.position.epochs.len();
         let steps_before = epoch * self.length.steps_per_epoch;
         let steps_done = self.state.position.step as usize - steps_before;
-        let steps = batches(self.stepper.lengths, &self.trainer.config, context.seed, epoch);
-        for examples in steps.iter().take(self.length.steps - steps_before).skip(steps_done) {
+        let (objective, config) = (self.stepper.objective, &self.trainer.config);
+        let order = EpochOrder::new(
+            objective.examples(),
+            |example| objective.length(example),
+            config,
+            context.seed,
+            epoch,
+        );
+        for examples in order.steps(steps_done).take(self.length.steps - steps_before - steps_done) {
             for callback in &mut self.callbacks {
                 callback.on_step_begin(&mut self.state, context)?;
             }
             let step = self.step_after(self.state.position.step);
-            let output = self.stepper.step(&mut self.state, examples, &step, context.observer);
+            let output = self.stepper.step(&mut self.state, &examples, &step, context.observer);
             let output = self.unless_interrupted(output, context)?;
             if !output.loss.is_finite() {
                 return Ok(TrainEnding::Diverged("the loss"));
@@ -283,6 +300,18 @@ impl TrainingLoop<'_> {
                 "a batch norm or unmasked padding reads the whole batch, so each step is computed at once, and \
                  `train.accumulate` saves no memory",
             ));
+        }
+        let (ranks, config) = (ProcessGroup::current().map_or(1, ProcessGroup::size), &self.trainer.config);
+        if ranks > 1 && self.stepper.needs_whole_steps(&self.state.weights) {
+            observer.report(Report::Notice(
+                "this model's steps cannot be divided, so the ranks share only its evaluation",
+            ));
+        } else if config.batch_tokens.is_none() && config.accumulate % ranks != 0 {
+            observer.report(Report::Notice(&format!(
+                "{ranks} ranks take a step's batches in turn, and `train.accumulate` is {}, so some will wait. To keep all \
+                 busy, make it a multiple of {ranks}, and lower `train.batch_size` to match",
+                config.accumulate
+            )));
         }
     }
 }

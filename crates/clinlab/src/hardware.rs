@@ -10,6 +10,7 @@ use std::{
 use clap::Args;
 use clinlab_experiment::cannot_open;
 use clinlab_kernels::{Compute, DeviceChoice};
+use clinlab_ranks::Launcher;
 use clinlab_runs::Process;
 use clinlab_spec::Result;
 
@@ -51,17 +52,33 @@ impl Hardware {
     }
 
     pub fn open(&self) -> Result<Compute> {
-        let device = self.device().unwrap_or_default();
+        self.open_for_rank(0)
+    }
+
+    /// Opens the device of the rank with this number on its machine. Ranks take consecutive GPUs.
+    pub fn open_for_rank(&self, local_rank: usize) -> Result<Compute> {
+        let device = match self.device().unwrap_or_default() {
+            DeviceChoice::Cuda(first) => DeviceChoice::Cuda(first + local_rank),
+            device => device,
+        };
         Compute::open(device, self.threads()).map_err(|error| cannot_open(device, error))
     }
 
-    /// Shares itself among `jobs` workers, or one for each GPU, and at most `needed`.
-    pub fn divide(&self, jobs: Option<usize>, needed: usize) -> Workers {
+    fn all_threads(&self) -> usize {
+        self.threads().unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+    }
+
+    /// The command for one worker that has all of this hardware.
+    pub fn sole_worker(&self, ranks: Option<usize>) -> Result<Command> {
+        let threads = ranks.map(|ranks| (self.all_threads() / ranks).max(1)).or(self.threads());
+        launched(worker(threads, self.device().unwrap_or_default()), ranks)
+    }
+
+    /// Shares itself among `jobs` workers of so many `ranks`, or else one rank for each GPU, and at most `needed` workers.
+    pub fn divide(&self, jobs: Option<usize>, ranks: Option<usize>, needed: usize) -> Workers {
         let gpus = if self.device.is_some_and(|device| device.is_any_gpu) { gpus() } else { Vec::new() };
-        let size = jobs.unwrap_or(gpus.len()).min(needed).max(1);
-        let threads =
-            self.threads().unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-        Workers { size, threads, gpus, device: self.device().unwrap_or_default() }
+        let size = jobs.unwrap_or(gpus.len() / ranks.unwrap_or(1)).min(needed).max(1);
+        Workers { size, ranks, threads: self.all_threads(), gpus, device: self.device().unwrap_or_default() }
     }
 }
 
@@ -84,6 +101,7 @@ fn gpus() -> Vec<String> {
 /// The workers of one machine.
 pub struct Workers {
     pub size: usize,
+    ranks: Option<usize>,
     threads: usize,
     gpus: Vec<String>,
     device: DeviceChoice,
@@ -91,11 +109,14 @@ pub struct Workers {
 
 impl Workers {
     /// The command for the worker at `place`.
-    pub fn command(&self, place: usize) -> Command {
+    pub fn command(&self, place: usize) -> Result<Command> {
         let share = self.threads / self.size + usize::from(place < self.threads % self.size);
-        let mut command = worker(Some(share.max(1)), self.device);
-        command.envs(self.gpus.iter().cycle().nth(place).map(|gpu| (VISIBLE, gpu)));
-        command
+        let ranks = self.ranks.unwrap_or(1);
+        let mut command = worker(Some((share / ranks).max(1)), self.device);
+        let gpus: Vec<_> =
+            self.gpus.iter().cycle().skip(place * ranks).take(ranks.min(self.gpus.len())).cloned().collect();
+        command.envs((!gpus.is_empty()).then(|| (VISIBLE, gpus.join(","))));
+        launched(command, self.ranks)
     }
 }
 
@@ -107,6 +128,12 @@ pub fn worker(threads: Option<usize>, device: DeviceChoice) -> Command {
     command
 }
 
+/// The command of a `worker` as it is, or else the one that starts so many `ranks` of it.
+pub fn launched(mut worker: Command, ranks: Option<usize>) -> Result<Command> {
+    let Some(ranks) = ranks else { return Ok(worker) };
+    Ok(Launcher::find()?.command(ranks, worker.arg(format!("--ranks={ranks}"))))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -115,6 +142,7 @@ mod tests {
     fn each_worker_gets_one_gpu_and_its_share_of_the_threads() {
         let workers = Workers {
             size: 3,
+            ranks: None,
             threads: 8,
             gpus: vec!["GPU-a".into(), "3".into()],
             device: DeviceChoice::Cuda(0),
@@ -122,7 +150,7 @@ mod tests {
         for (place, (gpu, threads)) in
             [("GPU-a", "--threads=3"), ("3", "--threads=3"), ("GPU-a", "--threads=2")].into_iter().enumerate()
         {
-            let command = workers.command(place);
+            let command = workers.command(place).unwrap();
             assert_eq!(Vec::from_iter(command.get_args()), ["worker", threads, "--device=cuda:0"]);
             assert_eq!(Vec::from_iter(command.get_envs()), [(VISIBLE.as_ref(), Some(gpu.as_ref()))]);
         }

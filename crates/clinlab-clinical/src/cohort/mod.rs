@@ -13,7 +13,7 @@ pub(crate) mod tables;
 
 use std::path::PathBuf;
 
-use clinlab_data::{CodeSystem, Corpus, ExampleSchema};
+use clinlab_data::{CodeSystem, Corpus, ExampleSchema, SpillingExamples};
 use clinlab_runs::{FlowStep, Observer};
 use clinlab_spec::Result;
 use study::CohortTarget;
@@ -104,8 +104,10 @@ pub(crate) fn load(
     clock.check()?;
 
     let members = stays.list.into_iter().filter(|stay| stay.in_cohort);
-    let mut train: Vec<_> = members.map(|stay| notes::example(stay, study)).collect();
-    study.cleaning.apply(&mut train);
+    let mut examples = SpillingExamples::default();
+    members.map(|stay| notes::example(stay, study)).try_for_each(|example| examples.push(example))?;
+    let mut train = examples.finish();
+    study.cleaning.apply(&mut train)?;
     let mut corpus = Corpus::undivided(train);
     corpus.flow = flow;
     corpus.code_system = hospital.icd_version.map(CodeSystem::of_icd_version);

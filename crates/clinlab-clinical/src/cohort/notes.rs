@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use chrono::FixedOffset;
 use clinlab_data::{Example, headings::may_name_split};
+use clinlab_mapped::{MOST_BYTES_IN_MEMORY, Text};
 use clinlab_runs::{FlowStep, Observer};
 use clinlab_spec::Result;
 use clinlab_table::{
@@ -62,6 +63,8 @@ struct NoteCollector<'a> {
     splits: SplitRows,
     /// Whether each category that was met is wanted.
     categories: HashMap<String, bool>,
+    /// The size of the notes that were read since the last ones were spilled.
+    bytes_in_memory: usize,
 }
 
 impl NoteCollector<'_> {
@@ -115,6 +118,18 @@ impl NoteCollector<'_> {
         Ok([charted.map(local), stored.map(local).max(charted.map(local)), written])
     }
 
+    /// Moves the stays' notes to a scratch file, if so many more `bytes` would be too many.
+    fn make_room(&mut self, bytes: usize) -> Result<()> {
+        self.bytes_in_memory += bytes;
+        if self.bytes_in_memory > 4 * MOST_BYTES_IN_MEMORY {
+            self.bytes_in_memory = bytes;
+            Text::spill(
+                self.stays.list.iter_mut().flat_map(|stay| &mut stay.notes).map(|note| &mut note.text),
+            )?;
+        }
+        Ok(())
+    }
+
     fn offer(&mut self, place: Place, cells: [Cell; 9], extra: &ExtraCells) -> Result<Option<SkipReason>> {
         let [text, id, patient, category, time, date, stored, is_error, description] = &cells;
         if !self.wants(category.text("category", &place)?) {
@@ -141,6 +156,7 @@ impl NoteCollector<'_> {
         if text.trim().is_empty() {
             return Ok(Some(SkipReason::Blank));
         }
+        self.make_room(text.len())?;
         self.splits.add(number, extra, &place)?;
         let [charted, earliest, latest] =
             self.times([time, date, stored], self.stays.list[number].zone, &place)?;
@@ -206,6 +222,7 @@ pub(super) fn collect(
         undated: BadRows::default(),
         splits: SplitRows::default(),
         categories: HashMap::default(),
+        bytes_in_memory: 0,
     };
     let (mut stage, mut skipped) = (FlowStep::of_rows(&table.file.path.name(), 0), [0; REASONS.len()]);
     hospital.open("notes", &table.file)?.read_with_extra(
@@ -250,22 +267,16 @@ pub(super) fn example(mut stay: Stay, study: &Study) -> Example {
     {
         match stay.notes.partition_point(|note| note.time < Some(cutoff)) {
             0 => metadata.excluded_from_test = metadata.excluded_from_test.or(Some(NO_NOTE.into())),
-            count => metadata.test_text = Some(joined(&stay.notes[..count])),
+            count => metadata.test_text = Some(joined(&stay.notes[..count]).into()),
         }
     }
     let place = stay.notes.first().map_or(stay.place, |note| note.place.clone());
-    let text = match &mut stay.notes[..] {
-        [] => {
-            metadata.excluded.get_or_insert_with(|| NO_NOTE.into());
-            String::new()
-        }
-        [note] => std::mem::take(&mut note.text),
-        notes => joined(notes),
-    };
-    let mut example = Example::new(stay.id, text, stay.labels, place);
-    metadata.synthetic = example.metadata.synthetic;
+    if stay.notes.is_empty() {
+        metadata.excluded.get_or_insert_with(|| NO_NOTE.into());
+    }
+    let mut example = Example::new(stay.id, joined(&stay.notes), stay.labels, place);
     example.number = stay.days;
-    example.patient = stay.patient;
+    example.patient = stay.patient.map(Into::into);
     example.metadata = metadata;
     example
 }

@@ -7,6 +7,7 @@ use clinlab_data::{
     ids::{IdInterner, Spellings, plain},
     part_named,
 };
+use clinlab_mapped::Text;
 use clinlab_runs::{FlowStep, Observer, Report};
 use clinlab_spec::Result;
 use clinlab_table::{
@@ -80,7 +81,7 @@ impl SplitRows {
         let mut clashes = BadRows::default();
         for ((stay, place), split) in self.stays.iter().zip(self.columns.splits()?.unwrap_or_default()) {
             let Some(split) = split else { continue };
-            let known = stays[*stay].metadata.split.get_or_insert_with(|| split.clone());
+            let known = stays[*stay].metadata.split.get_or_insert_with(|| split.to_string());
             if part_named(Some(known)) != part_named(Some(&split)) {
                 clashes.add(place, None);
             }
@@ -276,6 +277,6 @@ pub(super) struct Note {
     pub time: Option<Time>,
     /// `Report` or `Addendum`, or in MIMIC-IV `DS` or `AD`. Either way the report sorts last.
     pub description: String,
-    pub text: String,
+    pub text: Text,
     pub place: Place,
 }

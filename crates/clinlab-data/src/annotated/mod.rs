@@ -181,7 +181,7 @@ impl Annotations {
                 }
             }
             let mut example = Example::new(id, text, Vec::new(), place).with_spans(spans);
-            example.metadata.has_no_own_id = self.format == AnnotationFormat::Conll;
+            example.has_no_own_id = self.format == AnnotationFormat::Conll;
             examples.push(example);
         }
         uncoded.warn("an entity has no code, and so is left out,", observer);

@@ -1,5 +1,6 @@
 //! Finds the ways in which held-out examples could inform a model, and closes those that it can.
 
+mod hex_bytes;
 mod near_duplicates;
 mod overlaps;
 mod provenance;
@@ -9,6 +10,7 @@ use clinlab_runs::{Leak, LeakKind};
 use clinlab_spec::Resolved;
 pub(crate) use near_duplicates::{Clusters, NearDuplicates};
 pub(crate) use overlaps::Overlaps;
+pub(crate) use provenance::HeldOutDigests;
 pub use provenance::Provenance;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -41,7 +43,10 @@ pub(crate) struct Audit {
 
 /// Whether the example has a named patient and a text so short that another patient could have it by chance.
 fn has_stock_text(example: &Example) -> bool {
-    example.patient.is_some() && near_duplicates::word_count(&example.text) < SHORT_TEXT_WORDS
+    let is_short = |text: &str| near_duplicates::word_count(text) < SHORT_TEXT_WORDS;
+    // The start of a long note settles the question.
+    let start = &example.text[..example.text.floor_char_boundary(512)];
+    example.patient.is_some() && is_short(start) && is_short(&example.text)
 }
 
 /// The leaks of a model that is given something of each reference before it writes.

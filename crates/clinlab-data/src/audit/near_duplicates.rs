@@ -3,11 +3,14 @@
 //! A text is its set of runs of three words. One-permutation MinHash (Li et al. 2012) proposes pairs, and
 //! each is then measured exactly.
 
+use clinlab_mapped::ArrayWriter;
 use clinlab_runs::{Cache, Digest, Observer, Phase};
 use clinlab_spec::Result;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+
+use super::hex_bytes::ShortDigest;
 
 /// The Jaccard index above which two texts are near-duplicates, over their word n-grams.
 const NEAR: f64 = 0.8;
@@ -89,9 +92,9 @@ pub(super) fn word_count(text: &str) -> usize {
 }
 
 /// A short digest that ignores case, punctuation and spacing. A text with no word has none.
-pub(super) fn words_digest(text: &str) -> Option<String> {
-    let bytes: Vec<u8> = word_hashes(text).into_iter().flat_map(u64::to_le_bytes).collect();
-    (!bytes.is_empty()).then(|| Digest::of_parts([bytes]).short().into())
+pub(super) fn words_digest(text: &str) -> Option<ShortDigest> {
+    let words: Vec<[u8; 8]> = word_hashes(text).into_iter().map(u64::to_le_bytes).collect();
+    (!words.is_empty()).then(|| ShortDigest::of(words.as_flattened()))
 }
 
 /// Calls `visit` with the hash of each word and the two before it.
@@ -153,30 +156,33 @@ impl NearDuplicates {
             _ => *first_with.entry(texts[index].trim()).or_insert(index),
         };
         let same: Vec<usize> = texts.iter().enumerate().map(first).collect();
+        drop(first_with);
         let distinct: Vec<usize> = (0..texts.len()).filter(|&index| same[index] == index).collect();
         let phase =
             Phase::begin(observer, "looking for duplicates", "steps", distinct.len() * (1 + BINS / BAND));
-        let mut sketches: Vec<MinHash> = Vec::with_capacity(distinct.len());
+        let mut sketches = ArrayWriter::default();
         for block in distinct.chunks(BLOCK) {
-            sketches.par_extend(block.par_iter().map(|&index| sketch(texts[index])));
+            sketches.extend(&block.par_iter().map(|&index| sketch(texts[index])).collect::<Vec<_>>())?;
             phase.advance(block.len())?;
         }
+        let sketches = sketches.finish()?.cast::<MinHash>();
 
         let (mut clusters, mut measured) = (Clusters(same.clone()), HashSet::default());
         for start in (0..BINS).step_by(BAND) {
-            let band = |&index: &usize| &sketches[index][start..start + BAND];
-            let mut order: Vec<usize> =
-                (0..distinct.len()).filter(|index| band(index) != [EMPTY; BAND]).collect();
+            let mut order: Vec<([u32; BAND], usize)> =
+                sketches.iter().map(|sketch| sketch.as_chunks().0[start / BAND]).zip(0..).collect();
+            order.retain(|(band, _)| *band != [EMPTY; BAND]);
             // Within a band, the bins after it bring the most similar texts side by side.
-            let onward = |&index: &usize| sketches[index][start..].iter().chain(&sketches[index][..start]);
-            order.par_sort_by(|a, b| onward(a).cmp(onward(b)));
-            for (position, a) in order.iter().enumerate() {
+            let onward = |index: usize| sketches[index][start..].iter().chain(&sketches[index][..start]);
+            order.par_sort_unstable_by(|a, b| {
+                a.0.cmp(&b.0).then_with(|| onward(a.1).cmp(onward(b.1))).then(a.1.cmp(&b.1))
+            });
+            for (position, (band, a)) in order.iter().enumerate() {
                 if position % BLOCK == 0 {
                     observer.check_interrupted()?;
                 }
-                for b in
-                    order[..position].iter().rev().take(MOST_NEIGHBOURS).take_while(|b| band(a) == band(b))
-                {
+                let neighbours = order[..position].iter().rev().take(MOST_NEIGHBOURS);
+                for (_, b) in neighbours.take_while(|(other, _)| other == band) {
                     let (first, second) = (distinct[*a.min(b)], distinct[*a.max(b)]);
                     if estimate(&sketches[*a], &sketches[*b]) >= WORTH_MEASURING
                         && clusters.first(first) != clusters.first(second)

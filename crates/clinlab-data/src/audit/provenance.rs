@@ -1,6 +1,6 @@
 //! `seen.json`: what a model was trained on, so that later work can tell whether its held-out notes were among it.
 
-use std::{borrow::Cow, collections::BTreeSet, path::Path};
+use std::{collections::BTreeSet, path::Path};
 
 use clinlab_runs::{Digest, Leak, LeakKind, RunFolder, Stored};
 use clinlab_spec::{Error, Input, Resolved, Result};
@@ -8,26 +8,28 @@ use clinlab_table::BadRows;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{fitted_on, has_stock_text, near_duplicates::words_digest, sketches::Sketches};
+use super::{
+    fitted_on, has_stock_text, hex_bytes::ShortDigest, near_duplicates::words_digest, sketches::Sketches,
+};
 use crate::{Corpus, Example, Prepared, ids::loose};
 
 /// Short digests of the patients, texts and generator inputs of some examples.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct DigestSets {
-    patients: BTreeSet<String>,
-    texts: BTreeSet<String>,
+    patients: BTreeSet<ShortDigest>,
+    texts: BTreeSet<ShortDigest>,
     /// Short texts of named patients, which another named patient may have by chance.
-    stock_texts: BTreeSet<String>,
-    inputs: BTreeSet<String>,
+    stock_texts: BTreeSet<ShortDigest>,
+    inputs: BTreeSet<ShortDigest>,
 }
 
-fn patient_digest(patient: &str) -> String {
-    Digest::of_parts([loose(patient)]).short().into()
+fn patient_digest(patient: &str) -> ShortDigest {
+    ShortDigest::of(loose(patient))
 }
 
-fn input_digest(example: &Example) -> Option<String> {
-    example.facts.key().map(|key| Digest::of_value(&key).short().into())
+fn input_digest(example: &Example) -> Option<ShortDigest> {
+    example.facts.key().and_then(|key| Digest::of_value(&key).short().parse().ok())
 }
 
 impl DigestSets {
@@ -57,7 +59,7 @@ impl DigestSets {
             self.texts.contains(&digest) || (example.patient.is_none() && self.stock_texts.contains(&digest))
         });
         // Files without `complete` hold the digest of the text itself.
-        has_words || self.texts.contains(Digest::of_parts([example.text.trim()]).short())
+        has_words || self.texts.contains(&ShortDigest::of(example.text.trim()))
     }
 
     /// What `example` shares with these, if anything.
@@ -114,7 +116,7 @@ pub struct Provenance {
     training_sketches: Sketches,
     /// The held-out texts that the run's audit measured exactly, and so need no estimate from the sketches.
     #[serde(default)]
-    audited_texts: BTreeSet<String>,
+    audited_texts: BTreeSet<ShortDigest>,
     /// False if the model started from weights whose training data is unknown.
     #[serde(default)]
     complete: bool,
@@ -122,7 +124,7 @@ pub struct Provenance {
 
 impl Stored for Provenance {
     const FORMAT: u32 = 1;
-    const IS_INDENTED: bool = false;
+    const IS_LARGE: bool = true;
 }
 
 /// What the audit knows of the models that a run starts from.
@@ -281,21 +283,19 @@ impl Provenance {
     }
 }
 
-impl Corpus {
-    /// The corpus without the training and unlabelled notes that share a patient or a text with a held-out example,
-    /// even where `audit.leaks` allows those.
-    pub fn for_pretraining(&self) -> Cow<'_, Self> {
+/// The patients and the texts of a corpus's validation and test splits.
+pub(crate) struct HeldOutDigests(DigestSets);
+
+impl HeldOutDigests {
+    pub fn of(corpus: &Corpus) -> Self {
         let mut held_out = DigestSets::default();
-        held_out.add(&self.valid.iter().chain(&self.test).collect::<Vec<_>>(), false);
-        held_out.patients.extend(self.held_out_patients.iter().map(|patient| patient_digest(patient)));
-        let is_free = |note: &Example| held_out.shared_with(note).is_none();
-        let mut corpus = Cow::Borrowed(self);
-        if !self.train.par_iter().chain(&self.unlabelled).all(is_free) {
-            let Self { train, unlabelled, .. } = corpus.to_mut();
-            for notes in [train, unlabelled] {
-                *notes = std::mem::take(notes).into_par_iter().filter(is_free).collect();
-            }
-        }
-        corpus
+        held_out.add(&corpus.valid.iter().chain(&corpus.test).collect::<Vec<_>>(), false);
+        held_out.patients.extend(corpus.held_out_patients.iter().map(|patient| patient_digest(patient)));
+        Self(held_out)
+    }
+
+    /// Whether `note` shares its patient or its text with them.
+    pub fn includes(&self, note: &Example) -> bool {
+        self.0.shared_with(note).is_some()
     }
 }

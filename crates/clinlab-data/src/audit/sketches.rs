@@ -6,7 +6,10 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::near_duplicates::{BAND, BINS, MOST_NEIGHBOURS, small_sketch};
+use super::{
+    hex_bytes::HexBytes,
+    near_duplicates::{BAND, BINS, MOST_NEIGHBOURS, small_sketch},
+};
 
 /// The share of their bins in which two sketches must agree. It is above the audit's 80%, since it is an estimate.
 const AGREEMENT: f64 = 0.85;
@@ -16,8 +19,7 @@ type Sketch = [u8; BINS];
 #[derive(Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(super) struct Sketches {
-    /// Each sketch in hexadecimal.
-    stored: BTreeSet<String>,
+    stored: BTreeSet<HexBytes<BINS>>,
     #[serde(skip)]
     index: OnceLock<SketchIndex>,
 }
@@ -40,7 +42,9 @@ fn agree(first: &Sketch, second: &Sketch) -> bool {
 
 impl Sketches {
     pub fn add(&mut self, texts: &[&str]) {
-        self.stored.par_extend(texts.par_iter().map(|text| hex::encode(small_sketch(text))));
+        for some in texts.chunks(1 << 16) {
+            self.stored.par_extend(some.par_iter().map(|text| HexBytes(small_sketch(text))));
+        }
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -49,7 +53,7 @@ impl Sketches {
 
     fn build_index(&self) -> SketchIndex {
         let mut index = SketchIndex::default();
-        for sketch in self.stored.iter().filter_map(|digits| hex::FromHex::from_hex(digits).ok()) {
+        for &HexBytes(sketch) in &self.stored {
             for band in bands(&sketch) {
                 let members = index.by_band.entry(band).or_default();
                 if members.len() < MOST_NEIGHBOURS {

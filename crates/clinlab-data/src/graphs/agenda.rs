@@ -70,7 +70,7 @@ fn example(
     };
     let mut example =
         Example::of_facts(number.to_string(), facts, vec![expand(text, entities, &place)?], place)?;
-    example.metadata.has_no_own_id = true;
+    example.has_no_own_id = true;
     Ok(example)
 }
 

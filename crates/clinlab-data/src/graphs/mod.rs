@@ -40,13 +40,17 @@ impl Example {
         facts.triples.retain(|triple| seen.insert(triple.clone()));
         facts.validate(&place)?;
         let mut references = references.into_iter().filter(|text| !text.trim().is_empty());
-        let first = Self::new(id, references.next().unwrap_or_default(), Vec::new(), place);
-        Ok(Self { facts, other_texts: references.collect(), ..first })
+        let mut example = Self::new(id, references.next().unwrap_or_default(), Vec::new(), place);
+        (example.facts, example.other_texts) = (facts, references.collect());
+        Ok(example)
     }
 
     /// Each text that a labelled example might be written as: its outputs, or else the texts of its graph.
     pub fn references(&self) -> impl Iterator<Item = &str> {
-        let of_graph = [&self.text].into_iter().chain(&self.other_texts).filter(|_| self.outputs.is_empty());
-        self.outputs.iter().chain(of_graph).map(String::as_str).filter(|text| !text.is_empty())
+        let of_graph = [self.text.as_str()]
+            .into_iter()
+            .chain(self.other_texts.iter().map(String::as_str))
+            .filter(|_| self.outputs.is_empty());
+        self.outputs.iter().map(String::as_str).chain(of_graph).filter(|text| !text.is_empty())
     }
 }

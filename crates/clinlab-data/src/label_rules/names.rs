@@ -107,13 +107,12 @@ impl LabelNames {
         let mut unnamed = BadRows::default();
         for example in examples {
             let mut lacks_name = false;
-            let of_spans = example.spans.iter_mut().map(|span| &mut span.label);
-            for label in example.labels.iter_mut().chain(of_spans) {
-                match self.0.get(plain(label)) {
-                    Some(name) => label.clone_from(name),
-                    None => lacks_name |= is_number(label),
-                }
-            }
+            let mut rename = |label: &mut String| match self.0.get(plain(label)) {
+                Some(name) => label.clone_from(name),
+                None => lacks_name |= is_number(label),
+            };
+            example.labels.iter_mut().for_each(&mut rename);
+            example.spans.iter_mut().for_each(|span| rename(&mut span.label));
             if lacks_name {
                 unnamed.add(&example.place, None);
             }

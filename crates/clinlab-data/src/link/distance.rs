@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use clinlab_runs::Observer;
 use clinlab_spec::Result;
-use clinlab_text::vectors::Word2Vec;
+use clinlab_text::vectors::{Updates, Word2Vec};
 use serde::{Deserialize, Serialize};
 
 use super::{graph::fold, transport::least_cost};
@@ -63,8 +63,12 @@ impl CharacterVectors {
                 .map(|letter| vocabulary_info.partition_point(|&other| other < letter) as u32)
                 .collect()
         };
-        let table =
-            settings.train(&texts.iter().map(ids).collect::<Vec<_>>(), vocabulary_info.len(), observer)?;
+        let table = settings.train(
+            Updates::Sequential,
+            &texts.iter().map(|text| -> Vec<u32> { ids(text) }).collect(),
+            vocabulary_info.len(),
+            observer,
+        )?;
         // On little text word2vec's vectors all point one way, which would make every name like every other.
         let centre = table.mean_of(0..vocabulary_info.len());
         let unit = |row: &[f32]| {

@@ -193,6 +193,6 @@ impl Linker {
                 facts.triples.push(triple);
             }
         }
-        facts.validate(&example.place)
+        example.facts.validate(&example.place)
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use clinlab_spec::{Error, Result};
 use clinlab_table::{BadRows, Cell, ExtraCells, Place, is_missing};
+use compact_str::CompactString;
 use foldhash::HashMap;
 
 use super::headings::{
@@ -17,7 +18,7 @@ use crate::{
 };
 
 /// The value in each row. A missing value is `None`.
-type Values = Vec<Option<String>>;
+type Values = Vec<Option<CompactString>>;
 
 /// The columns of one table that may be the patient or the split. Which are used depends on all their values.
 #[derive(Default)]
@@ -41,8 +42,8 @@ impl CandidateColumns {
                 Cell::Text(text) if is_missing(text.trim()) => None,
                 Cell::Text(text) if is_unknown_patient(text) && names_patient(heading) => None,
                 Cell::Text(text) => match flagged_splits(heading).zip(outcome(text.trim())) {
-                    Some((splits, is_set)) => Some(splits[usize::from(is_set)].to_owned()),
-                    None => Some(text.trim().to_owned()),
+                    Some((splits, is_set)) => Some(splits[usize::from(is_set)].into()),
+                    None => Some(text.trim().into()),
                 },
                 _ if names_patient(heading) => {
                     let help = "write one string or number there, name the file's `encoding`, or set \
@@ -142,6 +143,11 @@ impl ColumnDetector {
         Self { finds_patient, finds_split, is_literal, candidates: CandidateColumns::default() }
     }
 
+    /// A detector of the same columns, with no row.
+    pub(super) fn emptied(&self) -> Self {
+        Self::new(self.finds_patient, self.finds_split, self.is_literal)
+    }
+
     /// The test of a heading that chooses the extra cells for [`Self::add_row`].
     pub fn heading_filter(&self) -> impl Fn(&str) -> bool + use<> {
         let Self { finds_patient, finds_split, is_literal, .. } = *self;
@@ -164,7 +170,7 @@ impl ColumnDetector {
     /// Fills in `examples`, one for each recorded row, and gives the heading of the patient column that was found.
     pub fn fill(&self, examples: &mut [Example]) -> Result<Option<String>> {
         for (example, split) in examples.iter_mut().zip(self.candidates.splits()?.unwrap_or_default()) {
-            example.metadata.split = example.metadata.split.take().or(split);
+            example.metadata.split = example.metadata.split.take().or(split.map(String::from));
         }
         let Some((heading, patients)) = self.candidates.patients()? else { return Ok(None) };
         for (example, patient) in examples.iter_mut().zip(patients) {

@@ -9,8 +9,8 @@ use clinlab_table::{
     table_parts, visible_files,
 };
 
-use super::{Layout, field::FieldCells, timeline::compare_naturally};
-use crate::{Example, ExampleSchema, TargetKind, split::part_named};
+use super::{Layout, collector::RowStream, field::FieldCells, timeline::compare_naturally};
+use crate::{Example, ExampleSchema, SpillingExamples, TargetKind, split::part_named};
 
 /// `name` less its extension. What follows a dot is no extension unless it begins with a letter, as in `1204.2`.
 pub(super) fn without_extension(name: &str) -> &str {
@@ -96,6 +96,7 @@ impl Layout {
         [notes, others]: [&[PathBuf]; 2],
         is_one_of_several: bool,
         schema: ExampleSchema,
+        stream: Option<&RowStream>,
         observer: &dyn Observer,
     ) -> Result<Vec<Example>> {
         if let Some(first) = others.first() {
@@ -114,11 +115,16 @@ impl Layout {
         let is_class =
             is_one_of_several && schema.has_target() && notes.iter().all(|it| it.parent() == Some(folder));
         let root = folder.parent().filter(|_| is_class).unwrap_or(folder);
-        let mut examples = Vec::with_capacity(notes.len());
+        if let Some(stream) = stream.filter(|_| !notes.is_empty()) {
+            notes.iter().try_for_each(|file| stream.send(self.note_in_folder(root, file, schema)))?;
+            return Ok(Vec::new());
+        }
+        let mut examples = SpillingExamples::default();
         for file in notes {
             observer.check_interrupted()?;
-            examples.push(self.note_in_folder(root, file, schema)?);
+            examples.push(self.note_in_folder(root, file, schema)?)?;
         }
+        let examples = examples.finish();
         let is_filed_by_split =
             |note: &Example| note.labels.iter().any(|label| part_named(Some(label)).is_some());
         match examples.iter().all(is_filed_by_split) {

@@ -6,6 +6,7 @@ use clinlab_table::{Cell, Column, Place, Table};
 
 use super::{
     FileRows,
+    collector::{RowCollector, RowStream},
     field::{Field, FieldCells},
     note_rows::take,
     references::read_references,
@@ -45,14 +46,14 @@ impl Layout {
         })
     }
 
-    pub(crate) fn graph_rows(
+    pub(super) fn graph_rows(
         &self,
         table: Table,
         schema: ExampleSchema,
+        stream: Option<&RowStream>,
         observer: &dyn Observer,
     ) -> Result<FileRows> {
-        let (given, likely, mut examples) =
-            (self.columns.clone().unwrap_or_default(), &self.likely_columns, Vec::new());
+        let (given, likely) = (self.columns.clone().unwrap_or_default(), &self.likely_columns);
         let keywords = Column::optional(&["keywords"]).with_key("columns.keywords");
         let keywords = keywords.mapped(given.keywords.as_ref()).preferring(likely.keywords.as_ref());
         let triples = Column::optional(&["triples"]).with_key("columns.triples");
@@ -77,8 +78,9 @@ impl Layout {
             .chain(attribute_columns(&self.attributes))
             .collect();
         let is_empty = |cell: &Cell| *cell == Cell::Absent || cell.is_blank();
-        let mut detector = self.detector(&given);
-        table.read_columns(&columns, &detector.heading_filter(), observer, &mut |place, cells, extra| {
+        let detector = self.detector(&given);
+        let (is_extra, rows) = (detector.heading_filter(), RowCollector::new(detector, stream));
+        rows.read(table, &columns, &is_extra, observer, |rows, place, cells, extra| {
             let cells = &mut cells.into_iter();
             let ([keywords, entities, synthetic], plain, identity) =
                 (take(cells), take::<3>(cells), take::<3>(cells));
@@ -92,7 +94,7 @@ impl Layout {
             if self.keeps_blank_rows && identity[0].is_blank() && is_empty(&keywords) && has_no_triple {
                 return Ok(());
             }
-            detector.add_row([&identity[1], &identity[2]], extra, &place)?;
+            rows.detect([&identity[1], &identity[2]], extra, &place)?;
             let has_triple_columns = matches!(triples, FieldCells::Parts(_));
             let facts = self.facts([keywords, entities], triples, &place)?;
             let references = match references.take(cells, &place)? {
@@ -100,22 +102,17 @@ impl Layout {
                 parts => vec![parts.text(self.text_separator(), &place)?],
             };
             let no_labels = FieldCells::Whole(Cell::Absent);
-            let known =
-                self.example(String::new(), no_labels, identity, examples.len() + 1, schema, place)?;
-            let mut example = Example {
-                patient: known.patient,
-                ..Example::of_any_facts(known.id, facts, references, known.place)?
-            };
+            let known = self.example(String::new(), no_labels, identity, rows.number(), schema, place)?;
+            let mut example =
+                Example::of_any_facts(known.id.to_string(), facts, references, known.place.clone())?;
+            example.patient.clone_from(&known.patient);
             example.attributes = read_attributes(&self.attributes, cells, &example.place)?;
-            example.metadata.split = known.metadata.split;
-            example.metadata.has_no_own_id = known.metadata.has_no_own_id;
+            example.metadata.split.clone_from(&known.metadata.split);
+            example.has_no_own_id = known.has_no_own_id;
             example.metadata.has_triple_columns = has_triple_columns;
-            example.metadata.synthetic |=
-                matches!(synthetic, Cell::Text(flag) if outcome(&flag) == Some(true));
-            examples.push(example);
-            Ok(())
-        })?;
-        Ok(FileRows { patient_headings: detector.fill(&mut examples)?.into_iter().collect(), examples })
+            example.synthetic |= matches!(synthetic, Cell::Text(flag) if outcome(&flag) == Some(true));
+            rows.push(example)
+        })
     }
 
     /// One example, in which a line with a bar holds triples, and any other keywords.
@@ -155,10 +152,9 @@ pub fn read_generated(table: Table, keyword_separator: Option<String>) -> Result
         let facts = layout.facts([keywords, entities], FieldCells::Whole(triples), &place)?;
         let prediction = prediction.text("prediction", &place)?.unwrap_or_default().into();
         let input = input.text("input", &place)?.unwrap_or_default().into();
-        rows.push((
-            prediction,
-            Example { facts, outputs, ..Example::new(String::new(), input, Vec::new(), place) },
-        ));
+        let mut example = Example::new(String::new(), input, Vec::new(), place);
+        (example.facts, example.outputs) = (facts, outputs);
+        rows.push((prediction, example));
         Ok(())
     })?;
     Some(rows)

@@ -89,10 +89,11 @@ impl Layout {
             let (labels, identity) = (labels.take(cells, &place)?, take::<3>(cells));
             detector.add_row([&identity[1], &identity[2]], extra, &place)?;
             let attributes = read_attributes(&self.attributes, cells, &place)?;
-            rows.push(Example {
-                attributes,
-                ..layout.example(String::new(), labels, identity, rows.len() + 1, schema, place)?
-            });
+            let mut row = layout.example(String::new(), labels, identity, rows.len() + 1, schema, place)?;
+            if !attributes.is_empty() {
+                row.attributes = attributes;
+            }
+            rows.push(row);
             Ok(())
         })?;
         detector.fill(&mut rows)?;

@@ -1,5 +1,6 @@
 //! Reads examples from tables, text files and folders of either.
 
+mod collector;
 mod columns;
 mod detect;
 mod field;
@@ -15,6 +16,7 @@ mod number;
 mod pairs;
 mod references;
 mod spans;
+mod streaming;
 mod tidy;
 pub mod timeline;
 mod training_files;
@@ -24,7 +26,10 @@ use std::path::{Path, PathBuf};
 use clinlab_runs::Observer;
 use clinlab_spec::{InputPaths, Result};
 use clinlab_table::{Format, Place, Table, read_text};
+pub(crate) use collector::FileRows;
+use collector::RowStream;
 pub use columns::{ColumnChoice, ColumnNames, Columns};
+use compact_str::ToCompactString;
 pub use detect::CandidateColumns;
 pub(crate) use detect::{check_patient_headings, check_split_files};
 pub use folder::split_in_name;
@@ -33,36 +38,28 @@ pub use graph_rows::read_generated;
 pub use layout::{BlankKeywords, Blanks, Layout, RepeatedIds, RepeatedTexts};
 pub use number::read_number;
 pub use spans::read_unchecked_spans;
+pub use streaming::NoteInput;
 
-use crate::{Example, ExampleSchema, InputKind, annotated, graphs::webnlg, has_column};
-
-/// The rows of some files or folders.
-#[derive(Default)]
-pub(crate) struct FileRows {
-    pub examples: Vec<Example>,
-    /// The headings of the patient columns that were found, and not named.
-    pub patient_headings: Vec<String>,
-}
-
-impl From<Vec<Example>> for FileRows {
-    fn from(examples: Vec<Example>) -> Self {
-        Self { examples, patient_headings: Vec::new() }
-    }
-}
+use crate::{Example, ExampleSchema, InputKind, annotated, graphs::webnlg, has_column, spill::Spiller};
 
 impl FileRows {
     /// The rows of each of `paths` in turn. Those that have no id are numbered on, as in one file.
     pub fn of_all(paths: &[PathBuf], mut read: impl FnMut(&Path) -> Result<Self>) -> Result<Self> {
-        let mut all = Self::default();
+        let (mut all, mut spiller) = (Self::default(), Spiller::default());
         for path in paths {
-            let rows = read(path)?;
+            let mut rows = read(path)?;
             all.patient_headings.extend(rows.patient_headings);
-            for mut example in rows.examples {
-                if example.metadata.has_no_own_id {
-                    example.id = (all.examples.len() + 1).to_string();
+            for (number, example) in (all.examples.len() + 1..).zip(&mut rows.examples) {
+                if example.has_no_own_id {
+                    example.id = number.to_compact_string();
                 }
-                all.examples.push(example);
             }
+            if all.examples.is_empty() {
+                all.examples = rows.examples;
+            } else {
+                all.examples.append(&mut rows.examples);
+            }
+            spiller.catch_up(&mut all.examples)?;
         }
         Ok(all)
     }
@@ -96,11 +93,23 @@ impl Layout {
         schema: ExampleSchema,
         observer: &dyn Observer,
     ) -> Result<Vec<Example>> {
+        let rows = self.stream_rows(name, bytes, format, schema, None, observer)?;
+        self.finish(rows.examples, Path::new(name), schema, observer)
+    }
+
+    fn stream_rows(
+        &self,
+        name: &str,
+        bytes: impl std::io::Read + 'static,
+        format: Format,
+        schema: ExampleSchema,
+        stream: Option<&RowStream>,
+        observer: &dyn Observer,
+    ) -> Result<FileRows> {
         let mut layout = self.clone();
         layout.table.format = Some(format);
         let layout = layout.for_notes(Path::new(""));
-        let rows = layout.rows(Table::stream(name, bytes, format, &layout.table), name, schema, observer)?;
-        self.finish(rows.examples, Path::new(name), schema, observer)
+        layout.rows(Table::stream(name, bytes, format, &layout.table), name, schema, stream, observer)
     }
 
     fn finish(
@@ -130,7 +139,7 @@ impl Layout {
         observer: &dyn Observer,
     ) -> Result<FileRows> {
         FileRows::of_all(paths, |path| {
-            self.for_notes(path).file_rows(path, paths.len() > 1, schema, observer)
+            self.for_notes(path).file_rows(path, paths.len() > 1, schema, None, observer)
         })
     }
 
@@ -139,6 +148,7 @@ impl Layout {
         path: &Path,
         is_one_of_several: bool,
         schema: ExampleSchema,
+        stream: Option<&RowStream>,
         observer: &dyn Observer,
     ) -> Result<FileRows> {
         let format = self.table.format;
@@ -156,15 +166,17 @@ impl Layout {
             if path.is_dir() {
                 if let FolderContent::Notes { notes, others } = self.folder_content(path)? {
                     return Ok(self
-                        .folder_rows(path, [&notes, &others], is_one_of_several, schema, observer)?
+                        .folder_rows(path, [&notes, &others], is_one_of_several, schema, stream, observer)?
                         .into());
                 }
             } else if is_one_of_several && format.or(Format::of_path(path)) == Some(Format::Text) {
                 let folder = path.parent().unwrap_or(path);
-                return Ok(self.folder_rows(folder, [&[path.into()], &[]], true, schema, observer)?.into());
+                return Ok(self
+                    .folder_rows(folder, [&[path.into()], &[]], true, schema, stream, observer)?
+                    .into());
             }
         }
-        self.rows(Table::open_with(path, &self.table)?, &stem(path), schema, observer)
+        self.rows(Table::open_with(path, &self.table)?, &stem(path), schema, stream, observer)
     }
 
     fn rows(
@@ -172,6 +184,7 @@ impl Layout {
         mut table: Table,
         name: &str,
         schema: ExampleSchema,
+        stream: Option<&RowStream>,
         observer: &dyn Observer,
     ) -> Result<FileRows> {
         table.keeps_blank_rows = self.keeps_blank_rows;
@@ -191,10 +204,10 @@ impl Layout {
         }
         let rows = match schema.input {
             InputKind::TextPair => self.pairs(table)?.into(),
-            InputKind::Graph => self.graph_rows(table, schema, observer)?,
-            InputKind::Text => self.note_rows(table, schema, observer)?,
+            InputKind::Graph => self.graph_rows(table, schema, stream, observer)?,
+            InputKind::Text => self.note_rows(table, schema, stream, observer)?,
         };
-        if rows.examples.is_empty() {
+        if rows.examples.is_empty() && stream.is_none_or(|stream| stream.rows() == 0) {
             return Err(file.error("it holds no rows", "name a file with at least one"));
         }
         Ok(rows)

@@ -6,6 +6,7 @@ use clinlab_table::{BadRows, Cell, Column, Place, Table};
 
 use super::{
     ColumnChoice, Columns, FileRows, Layout,
+    collector::{RowCollector, RowStream},
     columns::ColumnSearch,
     detect::ColumnDetector,
     field::{Field, FieldCells},
@@ -34,6 +35,7 @@ impl Layout {
         &self,
         table: Table,
         schema: ExampleSchema,
+        stream: Option<&RowStream>,
         observer: &dyn Observer,
     ) -> Result<FileRows> {
         let (given, likely) = (self.columns.clone().unwrap_or_default(), &self.likely_columns);
@@ -51,15 +53,15 @@ impl Layout {
             .chain(attribute_columns(&self.attributes))
             .collect();
 
-        let (mut detector, mut times) = (self.detector(&given), NoteTimes::new(self.date_order));
+        let (detector, mut times) = (self.detector(&given), NoteTimes::new(self.date_order));
         let (is_candidate, detects_time) =
             (detector.heading_filter(), self.as_timeline && time_search.detects());
         let is_extra = |heading: &str| {
             let is_read_already = text.is_named(heading) || labels.is_named(heading);
             !is_read_already && (is_candidate(heading) || (detects_time && time_kind(heading).is_some()))
         };
-        let (mut examples, mut stray_evidence) = (Vec::new(), BadRows::default());
-        table.read_columns(&columns, &is_extra, observer, &mut |place, cells, extra| {
+        let (rows, mut stray_evidence) = (RowCollector::new(detector, stream), BadRows::default());
+        let rows = rows.read(table, &columns, &is_extra, observer, |rows, place, cells, extra| {
             let cells = &mut cells.into_iter();
             let (text, labels) = (text.take(cells, &place)?, labels.take(cells, &place)?);
             let [id, patient, split, time, spans, synthetic] = take(cells);
@@ -67,11 +69,13 @@ impl Layout {
             if self.keeps_blank_rows && text.is_blank() && id.is_blank() {
                 return Ok(());
             }
-            detector.add_row([&patient, &split], extra, &place)?;
+            rows.detect([&patient, &split], extra, &place)?;
             let text = text.text(self.text_separator(), &place)?;
             let mut example =
-                self.example(text, labels, [id, patient, split], examples.len() + 1, schema, place)?;
-            example.attributes = read_attributes(&self.attributes, cells, &example.place)?;
+                self.example(text, labels, [id, patient, split], rows.number(), schema, place)?;
+            if !self.attributes.is_empty() {
+                example.attributes = read_attributes(&self.attributes, cells, &example.place)?;
+            }
             let spans = read_spans(&spans, &example.text, &example.place)?;
             if schema.target == TargetKind::Spans {
                 example = example.with_spans(spans);
@@ -81,17 +85,15 @@ impl Layout {
                 }
                 example.add_spans(spans);
             }
-            example.metadata.synthetic |=
-                matches!(synthetic, Cell::Text(flag) if outcome(&flag) == Some(true));
+            example.synthetic |= matches!(synthetic, Cell::Text(flag) if outcome(&flag) == Some(true));
             if self.as_timeline {
                 example.metadata.time = times.read(&time, extra, &example.place)?;
             }
-            examples.push(example);
-            Ok(())
+            rows.push(example)
         })?;
         stray_evidence
             .warn("a span is no evidence, since its label is not among its note's labels,", observer);
-        Ok(FileRows { patient_headings: detector.fill(&mut examples)?.into_iter().collect(), examples })
+        Ok(rows)
     }
 
     fn span_column<'a>(&'a self, given: &'a Columns, schema: ExampleSchema) -> Column<'a> {
@@ -173,11 +175,14 @@ impl Layout {
                         read_references(cell, &place)?.into_iter().filter(|text| !text.trim().is_empty()),
                     );
                 }
-                Ok(Example { outputs, ..Example::new(id, text, Vec::new(), place) })
+                let mut example = Example::new(id, text, Vec::new(), place);
+                example.outputs = outputs;
+                Ok(example)
             }
             FieldCells::Whole(cell) if schema.target == TargetKind::Number => {
-                let number = read_number(&cell, &place)?;
-                Ok(Example { number, ..Example::new(id, text, Vec::new(), place) })
+                let mut example = Example::new(id, text, Vec::new(), place);
+                example.number = read_number(&cell, &example.place)?;
+                Ok(example)
             }
             FieldCells::Whole(cell) => {
                 Ok(Example::new(id, text, self.labels_or_none(cell, schema, &place)?, place))
@@ -212,11 +217,15 @@ impl Layout {
             return Err(numeric_code_error(&place));
         }
         let mut example = self.with_target(id, text, labels, schema, place)?;
-        example.metadata.numeric_labels = numeric_labels;
-        example.metadata.has_no_own_id = own_id.is_none() && !self.as_timeline;
+        if numeric_labels {
+            example.metadata.numeric_labels = true;
+        }
+        example.has_no_own_id = own_id.is_none() && !self.as_timeline;
         let patient = patient.value("patient", &example.place)?.filter(|id| !is_unknown_patient(id));
         example.patient = patient.map(|id| plain(id).into());
-        example.metadata.split = split.value("split", &example.place)?.map(String::from);
+        if let Some(split) = split.value("split", &example.place)? {
+            example.metadata.split = Some(split.into());
+        }
         Ok(example)
     }
 }

@@ -60,10 +60,10 @@ impl Layout {
                 let Some(number) = written.parse().ok().filter(|number: &f64| number.is_finite()) else {
                     return Err(place.error("the rating is not a number", "write one such as 2.5"));
                 };
-                let example = Example::new((pairs.len() + 1).to_string(), text, Vec::new(), place);
-                let mut example = Example { paired_text, number: Some(number), ..example };
+                let mut example = Example::new((pairs.len() + 1).to_string(), text, Vec::new(), place);
+                (example.paired_text, example.number) = (paired_text, Some(number));
                 example.metadata.written_number = Some(written.into());
-                example.metadata.has_no_own_id = true;
+                example.has_no_own_id = true;
                 pairs.push(example);
                 Ok(())
             },

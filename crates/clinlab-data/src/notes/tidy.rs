@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clinlab_runs::FlowStep;
-use clinlab_spec::Result;
+use clinlab_spec::{Error, Result};
 use clinlab_table::{BadRows, LARGEST_ROW, Place, SetIn, is_missing};
 use foldhash::HashMap;
 
@@ -39,20 +39,23 @@ fn fold(
 }
 
 /// Adds all that `other` says but its text, and tells whether the two agree.
-pub(super) fn unite(example: &mut Example, other: Example, schema: ExampleSchema) -> bool {
-    fn fill(ours: &mut Option<String>, theirs: Option<String>) -> bool {
+pub(super) fn unite(example: &mut Example, mut other: Example, schema: ExampleSchema) -> bool {
+    fn fill<T: Clone + PartialEq>(ours: &mut Option<T>, theirs: Option<T>) -> bool {
         theirs.is_none_or(|theirs| *ours.get_or_insert(theirs.clone()) == theirs)
     }
     let takes_more = schema.takes_spans() || example.labels.is_empty();
     let labels_agree =
         takes_more || other.labels.is_empty() || example.classes(schema).eq(other.classes(schema));
     if takes_more {
-        for label in other.labels {
+        for label in std::mem::take(&mut other.labels) {
             if let Err(position) = example.labels.binary_search(&label) {
                 example.labels.insert(position, label);
             }
         }
     }
+    example.synthetic |= other.synthetic;
+    let notes_agree = labels_agree & fill(&mut example.patient, other.patient.take());
+    let Some(other) = other.take_details() else { return notes_agree && example.facts.key().is_none() };
     let adds_triple = other.metadata.has_triple_columns;
     for triple in other.facts.triples.iter().filter(|_| adds_triple) {
         if !example.facts.triples.contains(triple) && example.facts.triples.len() <= GraphInput::MOST {
@@ -72,17 +75,15 @@ pub(super) fn unite(example: &mut Example, other: Example, schema: ExampleSchema
     }
     example.add_spans(other.spans);
     example.metadata.has_label_flags |= other.metadata.has_label_flags;
-    example.metadata.synthetic |= other.metadata.synthetic;
     example.metadata.numeric_labels |= other.metadata.numeric_labels;
     let numbers_agree = other.number.is_none_or(|theirs| *example.number.get_or_insert(theirs) == theirs);
-    labels_agree
+    notes_agree
         & numbers_agree
         & if adds_triple {
             example.facts.keywords == other.facts.keywords
         } else {
             example.facts.key() == other.facts.key()
         }
-        & fill(&mut example.patient, other.patient)
         & fill(&mut example.metadata.split, other.metadata.split)
 }
 
@@ -92,13 +93,31 @@ fn join(first: &mut Example, piece: &mut Example) {
         let before = first.offsets().count() + 2 + usize::from(piece.given_text().starts_with('\u{feff}'));
         piece.spans.iter_mut().for_each(|span| span.shift(before));
     }
-    if let Some((ours, theirs)) = first.metadata.uncleaned.as_mut().zip(piece.metadata.uncleaned.take()) {
-        ours.parts.extend(theirs.parts);
+    if let Some(theirs) = &piece.metadata.uncleaned
+        && let Some(ours) = &mut first.metadata.uncleaned
+    {
+        ours.parts.extend_from_slice(&theirs.parts);
     }
-    first.text.extend(["\n\n", &piece.text]);
+    first.text += "\n\n";
+    first.text += &piece.text;
 }
 
 const DISAGREEING: &str = "the outcome, graph, patient or split differs from that of a row to be merged with";
+
+pub(super) fn refuse_repeated_ids(repeats: &BadRows, set_in: &SetIn) -> Result<()> {
+    if repeats.count() == 0 {
+        return Ok(());
+    }
+    let help = set_in.or_set(
+        "give each example an id of its own",
+        "if each label, triple or reference has a row",
+        "repeated_ids",
+        "\"merge\"",
+    );
+    let help = set_in.or_set(help, "if each piece of text has", "repeated_ids", "\"join\"");
+    let help = set_in.or_set(help, "to keep one", "repeated_ids", "\"first\"");
+    repeats.refuse("the id repeats an earlier one", &help)
+}
 
 fn merge_ids(
     rows: &mut Vec<Example>,
@@ -137,15 +156,7 @@ fn merge_ids(
         unite(first, repeat, schema)
     });
     if rule == RepeatedIds::Refuse {
-        let help = set_in.or_set(
-            "give each example an id of its own",
-            "if each label, triple or reference has a row",
-            "repeated_ids",
-            "\"merge\"",
-        );
-        let help = set_in.or_set(help, "if each piece of text has", "repeated_ids", "\"join\"");
-        let help = set_in.or_set(help, "to keep one", "repeated_ids", "\"first\"");
-        return clashes.refuse("the id repeats an earlier one", &help);
+        return refuse_repeated_ids(&clashes, set_in);
     }
     retold.refuse(
         "one id has two texts",
@@ -176,6 +187,10 @@ fn treat_blanks(
     Ok(())
 }
 
+pub(super) fn no_whole_row(path: &Path, stage: &FlowStep) -> Error {
+    Place::file(path.display()).error(stage, "name a file with at least one whole row")
+}
+
 impl Layout {
     /// Turns the rows of `path` into examples.
     pub(crate) fn tidy(
@@ -184,7 +199,17 @@ impl Layout {
         path: &Path,
         schema: ExampleSchema,
     ) -> Result<FlowStep> {
-        let mut stage = FlowStep::of_rows(path, rows.len());
+        let stage = self.tidy_rows(rows, FlowStep::of_rows(path, rows.len()), schema)?;
+        if rows.is_empty() { Err(no_whole_row(path, &stage)) } else { Ok(stage) }
+    }
+
+    /// Does the work of [`Layout::tidy`], and counts what it leaves out in `stage`.
+    pub(super) fn tidy_rows(
+        &self,
+        rows: &mut Vec<Example>,
+        mut stage: FlowStep,
+        schema: ExampleSchema,
+    ) -> Result<FlowStep> {
         let set_in = &self.table.set_in;
         let rule = self.repeated_ids.unwrap_or(RepeatedIds::Refuse);
         // Cleaning would take out the blank lines between joined pieces.
@@ -193,7 +218,7 @@ impl Layout {
         // A note that is predicted on may be given spans, which count in its text as it was given.
         let keeps_offsets = schema.takes_spans() || (self.keeps_blank_rows && !self.as_timeline);
         let clean = if keeps_offsets { Cleaning::apply_keeping_offsets } else { Cleaning::apply };
-        clean(early.unwrap_or_default(), rows);
+        clean(early.unwrap_or_default(), rows)?;
         if !self.as_timeline {
             merge_ids(rows, rule, schema, set_in)?;
         }
@@ -277,10 +302,7 @@ impl Layout {
             }
             row.facts.validate(&row.place)?;
         }
-        if rows.is_empty() {
-            return Err(Place::file(path.display()).error(&stage, "name a file with at least one whole row"));
-        }
-        clean(late.unwrap_or_default(), rows);
+        clean(late.unwrap_or_default(), rows)?;
         Ok(stage)
     }
 }

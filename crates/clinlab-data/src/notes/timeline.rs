@@ -166,7 +166,7 @@ pub fn for_each_stage(
         text.extend([if *count > 0 { "\n\n" } else { "" }, &note.text]);
         (*count, bytes) = (*count + 1, bytes + text.len());
         let mut stage = note.clone();
-        stage.text.clone_from(text);
+        stage.text = text.as_str().into();
         stages.push(stage);
         numbers.push(*count);
         if bytes >= BATCH_BYTES || index + 1 == notes.len() {

@@ -65,7 +65,7 @@ fn read_csl(path: &Path) -> Result<Vec<Example>> {
             ));
         };
         let mut example = example((examples.len() + 1).to_string(), keywords.split('_'), text.into(), place)?;
-        example.metadata.has_no_own_id = true;
+        example.has_no_own_id = true;
         examples.push(example);
         Ok(())
     })?;

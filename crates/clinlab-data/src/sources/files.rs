@@ -133,7 +133,7 @@ impl Files {
         for Example { patient, place, .. } in examples {
             if let Some(patient) = patient {
                 let number = patients.add(patient, place);
-                patients.spelling(number).clone_into(patient);
+                *patient = patients.spelling(number).into();
             }
         }
         patients.check("patient")

@@ -181,7 +181,8 @@ impl<'a> NoteGenerator<'a> {
             example = example.with_spans(spans);
         }
         if schema.target == TargetKind::Text {
-            ((example.facts, example.text), example.labels) = (self.statement(rng), Vec::new());
+            let (facts, text) = self.statement(rng);
+            (example.facts, example.text, example.labels) = (facts, text.into(), Vec::new());
         }
         if schema.target == TargetKind::Output {
             let names: Vec<_> =
@@ -192,7 +193,7 @@ impl<'a> NoteGenerator<'a> {
         if schema.target == TargetKind::Number {
             example.number = Some(BTreeSet::from_iter(&codes).len() as f64);
         }
-        example.metadata.synthetic = true;
+        example.synthetic = true;
         example
     }
 }

@@ -105,8 +105,9 @@ mod tests {
         let held = held_out(2963, 0).len();
         assert_eq!([2963 - held, held / 2, held - held / 2].map(|class| 2 * class), [4740, 592, 594]);
         assert_eq!((0..5).flat_map(|fold| held_out(2963, fold)).collect::<Vec<_>>(), Vec::from_iter(0..2963));
-        let counts =
-            [328, 329, 10].map(|words| chunks(&Example { text: "a ".repeat(words), ..Example::default() }));
+        let counts = [328, 329, 10].map(|words| {
+            chunks(&Example::new(String::new(), "a ".repeat(words), Vec::new(), Default::default()))
+        });
         assert_eq!(counts, [1, 2, 0]);
     }
 }

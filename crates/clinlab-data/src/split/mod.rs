@@ -7,6 +7,8 @@ mod given;
 mod stratify;
 mod validation;
 
+use std::collections::BTreeSet;
+
 use clinlab_runs::{Cache, FlowStep, Observer, random};
 use clinlab_spec::{Catalog, Kind, Problem, Result, register};
 pub use given::part_named;
@@ -79,7 +81,7 @@ fn shuffle_key(seed: u64, id: &str) -> u64 {
 
 /// Moves each of `pool` into its split of `corpus`, unless its source or its verdict leaves it out.
 pub(crate) fn distribute(
-    pool: Vec<Example>,
+    mut pool: Vec<Example>,
     assignments: Vec<SplitAssignment>,
     corpus: &mut Corpus,
     stage: &mut FlowStep,
@@ -88,22 +90,31 @@ pub(crate) fn distribute(
         .iter()
         .zip(&assignments)
         .filter(|(_, assignment)| matches!(assignment, Ok(Part::Valid | Part::Test)));
-    corpus.held_out_patients = held_out.filter_map(|(example, _)| example.patient.clone()).collect();
+    let patients: BTreeSet<_> = held_out.filter_map(|(example, _)| example.patient.as_deref()).collect();
+    corpus.held_out_patients = patients.into_iter().map(Into::into).collect();
     for reason in pool.iter().filter_map(|example| example.metadata.excluded.as_ref()) {
         stage.exclude(reason, 1);
     }
-    for (mut example, assignment) in
-        pool.into_iter().zip(assignments).filter(|(one, _)| one.metadata.excluded.is_none())
-    {
-        let test_text = example.metadata.test_text.take();
+    // Most examples are for training, and stay where they are, so that the pool is never held twice.
+    let mut assignments = assignments.into_iter();
+    pool.retain_mut(|example| {
+        let assignment = assignments.next().expect("an assignment for each example");
+        let test_text = example.details_mut().and_then(|details| details.metadata.test_text.take());
         match (assignment, &example.metadata.excluded_from_test) {
+            _ if example.metadata.excluded.is_some() => {}
             (Err(reason), _) => stage.exclude(reason, 1),
-            (Ok(Part::Train), _) => corpus.train.push(example),
-            (Ok(Part::Valid), _) => corpus.valid.push(example),
+            (Ok(Part::Train), _) => return true,
+            (Ok(Part::Valid), _) => corpus.valid.push(std::mem::take(example)),
             (Ok(Part::Test), Some(reason)) => stage.exclude(reason, 1),
             (Ok(Part::Test), None) => {
-                corpus.test.push(Example { text: test_text.unwrap_or(example.text), ..example })
+                if let Some(text) = test_text {
+                    example.text = text;
+                }
+                corpus.test.push(std::mem::take(example));
             }
         }
-    }
+        false
+    });
+    pool.shrink_to_fit();
+    corpus.train = pool;
 }

@@ -133,13 +133,23 @@ impl Model {
         Provenance::of_model(&self.folder)
     }
 
-    /// Links the keywords of `examples` to the knowledge graph as training did, if it did.
-    pub fn link(&self, examples: &mut [Example], observer: &dyn Observer) -> Result<()> {
+    /// What links keywords to the knowledge graph as training did, if it did.
+    pub fn linker(&self) -> Result<Option<Linker>> {
         if !self.card.files.contains_key(Linker::FILE) {
-            return Ok(());
+            return Ok(None);
         }
         self.card.check_file(&self.folder, Linker::FILE)?;
-        Linker::open(&self.folder.join(Linker::FILE))?.link(examples, observer)
+        Linker::open(&self.folder.join(Linker::FILE)).map(Some)
+    }
+
+    /// Links the keywords of `examples` with that.
+    pub fn link(&self, examples: &mut [Example], observer: &dyn Observer) -> Result<()> {
+        self.linker()?.map_or(Ok(()), |linker| linker.link(examples, observer))
+    }
+
+    /// Whether a note's prediction depends on the other notes of its batch.
+    pub fn depends_on_batch(&self) -> bool {
+        self.resolved.value("learner.pad_in_evaluation").is_some_and(|value| *value == true)
     }
 
     /// Reads the model's weights.

@@ -1,13 +1,15 @@
 //! The files that an evaluation leaves in a run's folder.
 
-use std::path::Path;
-
 use clinlab_data::attach_example_ids;
 use clinlab_runs::{Cohort, Results, RunFolder, SetStatistics, Stored, write_atomically, write_with};
 use clinlab_spec::Result;
-use clinlab_tasks::{CalibrationSet, Decisions, JsonRows};
+use clinlab_tasks::{Decisions, JsonRows};
 
-use super::RunAttempt;
+use super::{
+    RunAttempt,
+    ranks::{Stage, with_ranks},
+    trained_models::TrainedModels,
+};
 use crate::Model;
 
 impl RunAttempt<'_> {
@@ -16,23 +18,20 @@ impl RunAttempt<'_> {
         let (model, step, recorder) =
             (self.folder.path().join(RunFolder::MODEL), self.last_step(), self.recorder);
         let preparation = self.experiment.preparation(self.data, &self.request.runs.cache())?;
-        let open = |folder: &Path| self.experiment.pipeline.clone().open(folder, self.compute.device());
-        // A refitted model has trained on the validation split, so the model before it is scored there.
-        let before_refit =
-            self.experiment.refits.then(|| open(&model.join(RunFolder::BEFORE_REFIT))).transpose()?;
-        let (mut predictor, corpus) = (open(&model)?, &self.data.corpus);
-        let valid = CalibrationSet { examples: &corpus.valid, balancing: corpus.balancing.as_ref() };
-        let calibrated = predictor.calibrate_on(valid, recorder)?;
+        let (models, calibrated) = with_ranks(self.group, Stage::Calibrate(model.clone()), || {
+            TrainedModels::open(self.experiment, self.data, &model, self.compute.device(), recorder)
+        })?;
         let cohort =
-            self.experiment.cohort(self.data, &*predictor, calibrated.as_ref().map(|it| it.threshold))?;
+            self.experiment.cohort(self.data, &*models.kept, calibrated.as_ref().map(|it| it.threshold))?;
         let evaluate = |(name, examples)| {
-            let predictor = before_refit.as_ref().filter(|_| name == "valid").unwrap_or(&predictor);
-            let mut evaluation = predictor.evaluate_set(name, examples, recorder)?;
+            let mut evaluation = models.evaluate(name, examples, recorder)?;
             evaluation.add_subgroups(&self.experiment.dataset.by, name, examples, recorder)?;
             attach_example_ids(&mut evaluation.sample, examples, self.experiment.dataset.schema);
             Ok((name, evaluation))
         };
-        let evaluations = self.data.held_out().map(evaluate).collect::<Result<Vec<_>>>()?;
+        let evaluations = with_ranks(self.group, Stage::Evaluate, || {
+            self.data.held_out().map(evaluate).collect::<Result<Vec<_>>>()
+        })?;
         self.manifest.evaluation_warnings = recorder.take_warnings();
 
         // Earlier results are touched only now that the new ones are at hand.

@@ -2,31 +2,36 @@
 
 mod cohort;
 mod evaluate;
+mod ranks;
 mod refit;
 mod start;
+mod trained_models;
 
 use std::path::Path;
 
 use clinlab_data::{Linker, Prepared, Provenance};
 use clinlab_kernels::{Compute, LibraryInfo};
+use clinlab_ranks::ProcessGroup;
 use clinlab_runs::{
-    Attempt, Events, Gpu, History, Lease, Manifest, Observer, Outcome, Results, RunFolder, RunRequest,
-    Status, Stored, WarningRecorder, shutdown, write_atomically,
+    Attempt, Events, Gpu, History, Lease, Manifest, Observer, Outcome, Report, Results, RunFolder,
+    RunRequest, Status, Stored, WarningRecorder, shutdown, write_atomically,
 };
 use clinlab_spec::{Error, ErrorKind, Result};
 use clinlab_train::{RunContext, TrainOutput, has_sound_checkpoint};
+use ranks::{Stage, with_ranks};
 use start::{Start, manifest_for, prepare, reuse};
 
 use crate::{Experiment, Model, device::catch_device_failure};
 
 impl Experiment {
     /// Reuses, evaluates again, resumes or starts the run that `lease` covers. An error means that no
-    /// outcome was recorded.
+    /// outcome was recorded. With a `group`, this is its rank 0, and the others are in [`Experiment::assist`].
     pub fn run(
         &self,
         request: &RunRequest,
         lease: Lease,
         compute: &Compute,
+        group: Option<&ProcessGroup>,
         observer: &dyn Observer,
     ) -> Result<Outcome> {
         let observer = &lease.watch(observer);
@@ -48,7 +53,14 @@ impl Experiment {
             manifest.unknown_provenance.clone_from(&data.unknown_provenance);
             (manifest.flow, manifest.leaks) = (data.corpus.flow.clone(), data.leaks.clone());
             manifest.data_warnings = recorder.take_warnings();
-            manifest.attempts.push(attempt_on(compute));
+            let uses_device = self.profile().uses_device;
+            if group.is_some() && !uses_device {
+                observer.report(Report::Notice(
+                    "only a neural model is shared among ranks, so rank 0 makes this run alone",
+                ));
+            }
+            let group = group.filter(|_| uses_device);
+            manifest.attempts.push(Attempt { ranks: group.map(ProcessGroup::size), ..attempt_on(compute) });
             let events = folder.events(manifest.attempts.len())?;
             let (experiment, history) = (self, History::default());
             let mut work = RunAttempt {
@@ -56,6 +68,7 @@ impl Experiment {
                 request,
                 data: &data,
                 compute,
+                group,
                 recorder: &recorder,
                 folder,
                 manifest,
@@ -88,6 +101,7 @@ struct RunAttempt<'a> {
     request: &'a RunRequest,
     data: &'a Prepared,
     compute: &'a Compute,
+    group: Option<&'a ProcessGroup>,
     recorder: &'a WarningRecorder<'a>,
     folder: RunFolder,
     manifest: Manifest,
@@ -202,16 +216,16 @@ impl RunAttempt<'_> {
             history: &mut self.history,
             checkpoint_every: self.request.checkpoint_every,
             run: &self.request.plan.id,
-            folder: &self.folder,
+            dir: self.folder.path(),
+            folder: Some(&self.folder),
             chosen_epochs: None,
         };
         let (Experiment { dataset, pipeline, resolved, refits }, data) = (self.experiment, self.data);
         let merged = refits.then(|| refit::merged(&data.corpus));
         let train = |model: &Path| {
-            let trained = match &merged {
-                Some(merged) => refit::train_twice(&**pipeline, [&data.corpus, merged], model, &mut context),
-                None => pipeline.train(&data.corpus, model, &mut context),
-            };
+            let trained = with_ranks(self.group, Stage::Train(self.folder.path().into()), || {
+                refit::train(&**pipeline, &data.corpus, merged.as_ref(), model, &mut context)
+            });
             shutdown::set_resumable(false);
             let trained = trained?;
             if let Some(linker) = &data.linker {

@@ -15,13 +15,16 @@ pub(super) fn merged(corpus: &Corpus) -> Corpus {
     merged
 }
 
-/// Trains on `corpus` into a folder inside `model`, and then on `merged` into `model` itself.
-pub(super) fn train_twice(
+/// Trains on `corpus` into `model`. With a `merged` corpus, that model goes into a folder inside `model`, and one that is
+/// trained on `merged` into `model` itself.
+pub(super) fn train(
     pipeline: &dyn Pipeline,
-    [corpus, merged]: [&Corpus; 2],
+    corpus: &Corpus,
+    merged: Option<&Corpus>,
     model: &Path,
     context: &mut RunContext,
 ) -> Result<TrainOutput> {
+    let Some(merged) = merged else { return pipeline.train(corpus, model, context) };
     let first = model.join(RunFolder::BEFORE_REFIT);
     create_private_dir(&first)?;
     let chosen = pipeline.train(corpus, &first, context)?;

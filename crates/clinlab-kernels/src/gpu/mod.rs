@@ -5,7 +5,7 @@
 pub(crate) mod buffer;
 pub(crate) mod cells;
 #[cfg(feature = "cuda")]
-mod cuda;
+pub(crate) mod cuda;
 #[cfg(feature = "wgpu")]
 mod emulated;
 pub(crate) mod failure;

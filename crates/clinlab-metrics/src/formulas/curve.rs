@@ -1,5 +1,7 @@
 //! The ROC and precision-recall curves.
 
+use super::Levels;
+
 /// The counts around one score that a positive has.
 #[derive(Clone, Copy, Default)]
 struct ThresholdCounts {
@@ -27,6 +29,7 @@ impl ThresholdCounts {
 
 /// Only the positives are sorted, since with thousands of labels they are few.
 pub struct Curve {
+    scores: Levels,
     levels: Vec<ThresholdCounts>,
     positives: f64,
     negatives: f64,
@@ -34,30 +37,28 @@ pub struct Curve {
 
 impl Curve {
     pub fn new(pairs: impl Iterator<Item = (f64, bool)> + Clone, missed: usize) -> Self {
-        let mut scores: Vec<f64> = pairs.clone().filter(|pair| pair.1).map(|pair| pair.0).collect();
-        scores.sort_unstable_by(|a, b| b.total_cmp(a));
-        scores.dedup();
-        // One more level takes the negatives that lie below every positive.
-        let mut levels = vec![ThresholdCounts::default(); scores.len() + 1];
-        for (score, positive) in pairs {
-            let index = scores.partition_point(|&level| level > score);
-            match (positive, scores.get(index) == Some(&score)) {
-                (true, _) => levels[index].positives_at += 1.0,
-                (false, true) => levels[index].negatives_at += 1.0,
-                (false, false) => levels[index].negatives_above += 1.0,
-            }
-        }
+        let positives: Vec<f64> = pairs.clone().filter(|pair| pair.1).map(|pair| pair.0).collect();
+        let scores = Levels::new(positives.clone());
+        let mut counts = vec![0; scores.cells()];
+        pairs.for_each(|(score, _)| counts[scores.cell(score)] += 1);
+        Self::from_counts(scores, &positives, &counts, missed)
+    }
+
+    /// `scores` are the levels of the `positives`, and `counts` says how many pairs of either class each of its cells has.
+    pub fn from_counts(scores: Levels, positives: &[f64], counts: &[u64], missed: usize) -> Self {
+        let mut levels = vec![ThresholdCounts::default(); scores.scores().len()];
+        positives.iter().for_each(|&score| levels[scores.above(score)].positives_at += 1.0);
         let (mut positives, mut negatives) = (0.0, 0.0);
-        for level in &mut levels {
-            level.positives_above = positives;
-            level.negatives_above += negatives;
+        for ((level, &score), &[above, at]) in
+            levels.iter_mut().zip(scores.scores()).zip(counts.as_chunks().0)
+        {
+            (level.score, level.positives_above) = (score, positives);
+            (level.negatives_above, level.negatives_at) =
+                (negatives + above as f64, at as f64 - level.positives_at);
             (positives, negatives) = (level.found(), level.negatives_above + level.negatives_at);
         }
-        levels.pop();
-        for (level, score) in levels.iter_mut().zip(scores) {
-            level.score = score;
-        }
-        Self { levels, positives: positives + missed as f64, negatives }
+        let below_all = counts[counts.len() - 1] as f64;
+        Self { scores, levels, positives: positives + missed as f64, negatives: negatives + below_all }
     }
 
     fn mean_over_positives(&self, value: impl Fn(&ThresholdCounts) -> f64) -> Option<f64> {
@@ -78,8 +79,9 @@ impl Curve {
     }
 
     /// The share of the other class that a pair is rightly ordered against, with ties as half: its placement value.
+    #[inline]
     pub fn placement(&self, (score, positive): (f64, bool)) -> f64 {
-        let index = self.levels.partition_point(|level| level.score > score);
+        let index = self.scores.above(score);
         match self.levels.get(index) {
             Some(level) if positive => {
                 1.0 - (level.negatives_above + level.negatives_at / 2.0) / self.negatives

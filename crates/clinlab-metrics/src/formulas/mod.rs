@@ -6,6 +6,7 @@ mod chrf;
 mod correlation;
 mod counts;
 mod curve;
+mod levels;
 mod logistic;
 
 pub(crate) use bleu::corpus_bleu;
@@ -15,6 +16,7 @@ pub(crate) use correlation::r_squared;
 pub use correlation::{pearson, spearman};
 pub(crate) use counts::{ConfusionCounts, matthews_correlation};
 pub(crate) use curve::Curve;
+pub(crate) use levels::Levels;
 pub use logistic::{Coefficients, LogisticPoint, logit, sigmoid};
 
 pub(crate) fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {

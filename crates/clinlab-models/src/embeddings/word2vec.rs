@@ -1,6 +1,10 @@
-use clinlab_runs::{Array, Digest, Observer, map_with_progress};
+use clinlab_mapped::Sequences;
+use clinlab_runs::{Array, Observer, Phase, map_in_blocks};
 use clinlab_spec::{Component, Result};
-use clinlab_text::{Split, SplitTexts, vectors::Word2Vec};
+use clinlab_text::{
+    Split, SplitTexts,
+    vectors::{Updates, Word2Vec},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smart_default::SmartDefault;
@@ -13,6 +17,8 @@ use crate::{Embedding, EmbeddingContext, TableOptions};
 pub struct Trained {
     #[serde(flatten)]
     settings: Word2Vec,
+    /// How the vectors are updated.
+    updates: Updates,
     /// The texts to train on.
     #[default(vec![Split::Train, Split::Unlabelled])]
     #[schemars(length(min = 1))]
@@ -27,19 +33,19 @@ impl Trained {
         &self,
         variant: impl Serialize,
         EmbeddingContext { corpus, vocabulary, cache, observer, .. }: EmbeddingContext,
-        train: impl FnOnce(&Word2Vec, &[Vec<u32>], &dyn Observer) -> Result<T>,
+        train: impl FnOnce((&Word2Vec, Updates), &Sequences, &dyn Observer) -> Result<T>,
     ) -> Result<T> {
-        let texts = corpus.texts(&self.fit_on);
-        let key = (variant, &self.settings, vocabulary.digest(), Digest::of_texts(&texts));
+        let key = (variant, &self.settings, self.updates, vocabulary.digest(), corpus.digest(&self.fit_on));
         cache.value("vectors", &key, observer, |observer| {
-            let known = |text: &&str| {
+            let texts = corpus.texts(&self.fit_on);
+            let known = |text: &&str| -> Vec<u32> {
                 vocabulary.encode(text).into_iter().filter(|&id| id != vocabulary.unknown()).collect()
             };
-            train(
-                &self.settings,
-                &map_with_progress(&texts, "tokenizing", "texts", observer, known)?,
-                observer,
-            )
+            let phase = Phase::begin(observer, "tokenizing", "texts", texts.len());
+            let tokens = Sequences::write(|writer| {
+                map_in_blocks(&texts, |text| text.len(), phase, known, |ids| writer.push(&ids))
+            })?;
+            train((&self.settings, self.updates), &tokens, observer)
         })
     }
 }
@@ -52,8 +58,8 @@ impl Component for Trained {
 impl Embedding for Trained {
     fn vectors(&self, embedding_context: EmbeddingContext) -> Result<Array> {
         let tokens = embedding_context.vocabulary.tokens().len();
-        self.cached(Self::NAME, embedding_context, |settings, texts, observer| {
-            settings.train(texts, tokens, observer)
+        self.cached(Self::NAME, embedding_context, |(settings, updates), texts, observer| {
+            settings.train(updates, texts, tokens, observer)
         })
     }
 

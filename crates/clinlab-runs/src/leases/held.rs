@@ -17,6 +17,7 @@ use clinlab_spec::{AtPath, Error, ErrorKind, Result};
 use super::{GATE, HOLDER, Holder, revoke};
 use crate::{Meter, Observer, Report, Stored, create_private_dir, files::sync_folder_of, nonce};
 
+const WORK: &str = "work";
 const HEARTBEAT: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
@@ -70,12 +71,18 @@ impl Lease {
         if self.gate().exists() { Ok(()) } else { Err(replaced()) }
     }
 
+    /// A private folder that goes with the lease.
+    pub fn work_folder(&self) -> Result<PathBuf> {
+        let folder = self.folder.join(WORK);
+        create_private_dir(&folder).map(|()| folder)
+    }
+
     /// Lets `write` make a file or folder at a private path, and moves that to `path` if the lease still holds.
     pub fn put<T>(&self, path: &Path, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
         let (temporary, in_gate) =
-            (self.folder.join("work").join(path.file_name().unwrap_or_default()), self.gate().join(nonce()));
+            (self.folder.join(WORK).join(path.file_name().unwrap_or_default()), self.gate().join(nonce()));
         let publish = || {
-            create_private_dir(&self.folder.join("work"))?;
+            self.work_folder()?;
             let made = write(&temporary)?;
             fs::rename(&temporary, &in_gate).writing(path)?;
             if in_gate.is_dir() {

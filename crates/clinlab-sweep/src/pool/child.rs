@@ -73,6 +73,10 @@ pub struct Child {
     /// The worker's process, until it has been reaped or killed.
     process: Option<process::Child>,
     stdin: Option<ChildStdin>,
+    /// Whether the process is the launcher of several ranks, of which the first is the worker.
+    has_ranks: bool,
+    /// Whether the worker has sent any message.
+    has_started: bool,
     pub assignment: Option<RunningJob>,
     /// Whether the worker was told to stop, and then whether urgently.
     stop_request: Option<bool>,
@@ -87,7 +91,7 @@ pub struct Child {
 
 impl Child {
     /// The worker's events are sent with its process id.
-    pub fn spawn(mut command: Command, events: Sender<(u32, Event)>) -> Result<Self> {
+    pub fn spawn(mut command: Command, has_ranks: bool, events: Sender<(u32, Event)>) -> Result<Self> {
         let mut start = || {
             let (reader, writer) = std::io::pipe()?;
             Ok((command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).spawn()?, reader))
@@ -110,6 +114,8 @@ impl Child {
             id,
             stdin: process.stdin.take(),
             process: Some(process),
+            has_ranks,
+            has_started: false,
             assignment: None,
             stop_request: None,
             silence: Duration::ZERO,
@@ -153,9 +159,25 @@ impl Child {
         }
     }
 
+    /// Why the launcher could not start the ranks, if `event` is its exit before they did.
+    pub fn launch_failure(&self, event: &Event) -> Option<Error> {
+        let has_failed = self.has_ranks
+            && !self.has_started
+            && self.stop_request.is_none()
+            && matches!(event, Event::Exited);
+        has_failed.then(|| {
+            Error::input(format!(
+                "the ranks could not be started: {}",
+                self.first_error_line.as_deref().unwrap_or("no reason is given")
+            ))
+            .help("`clinlab doctor --ranks 2` checks MPI, and shows all that its launcher says")
+        })
+    }
+
     /// Takes note of one of its events. If that shows it to be lost, it is ended, and this says why.
     pub fn follow(&mut self, event: &Event) -> Option<WorkerExit> {
         self.silence = Duration::ZERO;
+        self.has_started |= matches!(event, Event::Message(_));
         match event {
             Event::Message(Message::Acquired) => {
                 (self.first_error_line, self.memory_complaint) = (None, None)
@@ -164,7 +186,10 @@ impl Child {
             Event::Message(Message::Hung(seconds)) => return Some(self.give_up(WorkerExit::Hung(*seconds))),
             Event::Message(_) => {}
             Event::Printed(line) => {
-                self.first_error_line.get_or_insert_with(|| line.clone());
+                // A launcher frames its messages in rules.
+                if line.contains(char::is_alphabetic) {
+                    self.first_error_line.get_or_insert_with(|| line.clone());
+                }
                 if is_sign_of_no_memory(line) {
                     self.memory_complaint.get_or_insert_with(|| line.clone());
                 }
@@ -196,10 +221,13 @@ impl Child {
             return WorkerExit::Killed("lost".into());
         };
         let has_oom_kill = self.oom_kills.zip(oom_kills()).is_some_and(|(before, now)| now > before);
-        match (
-            WorkerExit::from_status(status, has_oom_kill, self.first_error_line.take()),
-            self.memory_complaint.take(),
-        ) {
+        let first_error_line = self.first_error_line.take();
+        let exit = if self.has_ranks {
+            WorkerExit::of_ranks(status, has_oom_kill, first_error_line)
+        } else {
+            WorkerExit::from_status(status, has_oom_kill, first_error_line)
+        };
+        match (exit, self.memory_complaint.take()) {
             (WorkerExit::Crashed(..), Some(first_error_line)) => WorkerExit::OutOfMemory(first_error_line),
             (WorkerExit::Quit(_) | WorkerExit::Killed(_), _) if self.stop_request.is_some() => {
                 WorkerExit::Stopped

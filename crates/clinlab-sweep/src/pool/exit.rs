@@ -5,6 +5,8 @@ use std::process::ExitStatus;
 use clinlab_runs::{Digest, RunFolder, RunRequest, Tensors};
 use clinlab_spec::{Error, ErrorKind};
 
+use crate::memory::is_sign_of_no_memory;
+
 /// A run whose worker is killed this often, with no new checkpoint between, is taken to be the cause.
 pub const MOST_DEATHS: usize = 5;
 /// The same for a worker that hangs, which costs minutes each time.
@@ -50,6 +52,18 @@ impl WorkerExit {
                 Self::Crashed(status.to_string(), first_error_line.unwrap_or_default())
             }
             (Some(_), _) => Self::Killed(status.to_string()),
+        }
+    }
+
+    /// The same for the launcher of several ranks, which ends them all when one is lost. Its status does not say how.
+    pub fn of_ranks(status: ExitStatus, has_oom_kill: bool, first_error_line: Option<String>) -> Self {
+        match first_error_line {
+            _ if has_oom_kill => Self::OutOfMemory("the kernel killed one of its ranks".into()),
+            Some(line) if line.contains("panicked") || is_sign_of_no_memory(&line) => {
+                Self::Crashed(status.to_string(), line)
+            }
+            _ if status.success() => Self::Quit(status.to_string()),
+            _ => Self::Killed("one of its ranks was lost".into()),
         }
     }
 }

@@ -62,8 +62,9 @@ pub enum PoolEnding {
 pub struct Pool<'a> {
     /// The most that work at once.
     pub workers: usize,
-    /// The command for a worker, which must call [`serve`], given its place among them.
-    pub command: &'a dyn Fn(usize) -> Command,
+    /// The command for a worker, which must call [`serve`], given its place among them. With several ranks, it is their
+    /// launcher.
+    pub command: &'a dyn Fn(usize) -> Result<Command>,
     /// How long the pool may wait with nothing to do. Unset, it stays until every run has ended, whoever has it.
     pub patience: Option<Duration>,
     /// Whether the worker acts as a part of this command, as it does for a spec of one run. The monitor then gets all of

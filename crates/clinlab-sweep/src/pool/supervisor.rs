@@ -102,7 +102,8 @@ impl<'a, 'b> Supervisor<'a, 'b> {
                     self.end_attempt(assignment, WorkerExit::OutOfMemory(evidence), None)?;
                     continue;
                 }
-                let spawn = || Child::spawn((self.pool.command)(place), self.sender.clone());
+                let has_ranks = self.scheduler.options().ranks.is_some();
+                let spawn = || Child::spawn((self.pool.command)(place)?, has_ranks, self.sender.clone());
                 let mut child = self.children[place].take().map_or_else(spawn, Ok)?;
                 child.assign(task, assignment, self.pool.is_foreground);
                 self.children[place] = Some(child);
@@ -151,6 +152,9 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         let is_ours = |child: &Option<Child>| child.as_ref().is_some_and(|child| child.id() == id);
         let Some(place) = self.children.iter().position(is_ours) else { return Ok(()) };
         let Some(child) = &mut self.children[place] else { return Ok(()) };
+        if let Some(error) = child.launch_failure(&event) {
+            return self.retire(place, error);
+        }
         if let Some(exit) = child.follow(&event) {
             return self.remove_worker(place, exit);
         }

@@ -172,16 +172,21 @@ impl Class {
         problems
     }
 
-    /// The value of `--gres`: those in `options`, and the GPU unless `options` asks for it.
-    fn gres(&self) -> Option<String> {
-        let options = self.options();
-        let mut items: Vec<String> = options.generic_resources().into_iter().map(String::from).collect();
+    /// The type and the number of the GPUs of one task, unless it has none or `options` asks for them.
+    fn task_gpu(&self) -> Option<String> {
         match &self.gpu {
-            _ if options.gpu_request().is_some() => {}
-            Some(GpuRequest::Any(true)) => items.insert(0, "gpu:1".into()),
-            Some(GpuRequest::Named(name)) => items.insert(0, format!("gpu:{name}:1")),
-            _ => {}
+            _ if self.options().gpu_request().is_some() => None,
+            Some(GpuRequest::Any(true)) => Some("1".into()),
+            Some(GpuRequest::Named(name)) => Some(format!("{name}:1")),
+            _ => None,
         }
+    }
+
+    /// The value of `--gres`: this `gpu`, and those in `options`.
+    fn gres(&self, gpu: Option<String>) -> Option<String> {
+        let options = self.options();
+        let others = options.generic_resources().into_iter().map(String::from);
+        let items: Vec<String> = gpu.map(|gpu| format!("gpu:{gpu}")).into_iter().chain(others).collect();
         (!items.is_empty()).then(|| items.join(","))
     }
 
@@ -249,14 +254,16 @@ impl Class {
         self.requeues.unwrap_or(1000)
     }
 
-    /// The arguments of sbatch that it decides.
-    pub fn arguments(&self) -> Vec<String> {
+    /// The arguments of sbatch that it decides. A job has a task for each of its `ranks`, on any number of nodes.
+    pub fn arguments(&self, ranks: Option<usize>) -> Vec<String> {
         let named = [
             ("partition", self.partition.clone()),
             ("account", self.account.clone()),
             ("time", self.time.clone()),
             ("mem", self.memory.clone()),
-            ("gres", self.gres()),
+            ("gres", self.gres(self.task_gpu().filter(|_| ranks.is_none()))),
+            ("ntasks", ranks.map(|ranks| ranks.to_string())),
+            ("gpus-per-task", ranks.and(self.task_gpu())),
             ("cpus-per-task", self.cpus_per_gpu().is_none().then(|| self.cpus().to_string())),
             ("signal", Some(format!("B:USR1@{}", self.warning_seconds()))),
         ];

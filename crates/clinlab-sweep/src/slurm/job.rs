@@ -17,8 +17,8 @@ use crate::{Monitor, Pool, PoolEnding, Scheduler, SpecResolver, Submission};
 
 /// What a job needs from the program that it runs in.
 pub trait JobHost: Observer {
-    /// The command for a worker with so many threads, on the job's GPU or else on the CPU.
-    fn worker(&self, threads: usize, has_gpu: bool) -> Command;
+    /// The command for a worker, on the job's GPUs or else on the CPU. Each of its `ranks` has so many threads.
+    fn worker(&self, threads: usize, has_gpu: bool, ranks: Option<usize>) -> Result<Command>;
 
     /// Whether the stop that was requested is Slurm's warning of the time limit.
     fn is_warned(&self) -> bool;
@@ -54,10 +54,11 @@ pub fn work(dir: &Path, class: &str, resolver: &dyn SpecResolver, host: &dyn Job
         .ok_or_else(|| Error::input(format!("{} has no class `{class}`", dir.display())))?;
     let us = Process::current();
     host.report(Report::Note(&format!("{us} starts, after {} requeues", us.restarts)));
+    let ranks = options.ranks;
     let mut scheduler = Scheduler::with_digests(&sweep_plan, options, resolver, digests)
         .inspect_err(|error| submission.pause(error))?;
     scheduler.take_only(serves);
-    let command = |_| host.worker(class.cpus(), class.has_gpu());
+    let command = |_| host.worker(class.cpus(), class.has_gpu(), ranks);
     let pool = Pool {
         workers: 1,
         command: &command,

@@ -27,6 +27,7 @@ pub struct SubmitRequest {
     pub jobs: BTreeMap<String, usize>,
     /// How many are not needed, because the same command has queued them already.
     pub queued: usize,
+    ranks: Option<usize>,
 }
 
 impl SubmitRequest {
@@ -43,7 +44,7 @@ impl SubmitRequest {
             let count = jobs.entry(name.clone()).or_default();
             *count = (*count + width).min(most.unwrap_or(class.jobs()));
         }
-        Ok(Self { job_arrays, jobs, queued: 0 })
+        Ok(Self { job_arrays, jobs, queued: 0, ranks: scheduler.options().ranks })
     }
 
     /// Whether any job takes a GPU.
@@ -53,7 +54,7 @@ impl SubmitRequest {
 
     /// What each class asks of sbatch.
     pub fn arguments(&self, class: &str) -> Vec<String> {
-        self.job_arrays[class].class.arguments()
+        self.job_arrays[class].class.arguments(self.ranks)
     }
 
     /// Leaves out the jobs that the same command has in the queue.
@@ -99,7 +100,8 @@ impl SubmitRequest {
         for name in self.jobs.keys() {
             let class = &self.job_arrays[name].class;
             largest_arrays.push(largest_array(&class.clusters()).map_err(advise)?);
-            let trial = [class.arguments(), vec!["--test-only".into(), "--wrap=true".into()]].concat();
+            let trial =
+                [class.arguments(self.ranks), vec!["--test-only".into(), "--wrap=true".into()]].concat();
             call_with_retries("sbatch", None, &trial).map_err(advise)?;
         }
         let submission = Submission::begin(spec, scheduler, Launcher::Slurm)?;
@@ -127,11 +129,11 @@ impl SubmitRequest {
             )?;
             let largest = largest_arrays[number];
             for first in (0..count).step_by(largest.max(1)) {
-                let mut arguments = class.arguments();
-                arguments.extend(
-                    ["--parsable", "--requeue", "--open-mode=append", "--nodes=1", "--ntasks=1"]
-                        .map(String::from),
-                );
+                let mut arguments = class.arguments(self.ranks);
+                arguments.extend(["--parsable", "--requeue", "--open-mode=append"].map(String::from));
+                if self.ranks.is_none() {
+                    arguments.extend(["--nodes=1", "--ntasks=1"].map(String::from));
+                }
                 arguments
                     .push(format!("--job-name={}", job_name(&sweep_plan.name, &submission.name(), name)));
                 arguments.push(format!("--output={}", log_pattern(&dir.join("logs"), largest > 0)));

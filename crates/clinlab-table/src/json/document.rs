@@ -85,7 +85,8 @@ impl RowReader<'_, '_> {
                     .error(cause, "save it with pandas' to_json(orient=\"records\")"));
             }
             return members.iter().try_for_each(|(id, json, line)| {
-                self.row(json, Some(&to_raw_value(id).expect("a string is JSON")), *line)
+                let read = self.row(json, Some(&to_raw_value(id).expect("a string is JSON")), *line);
+                self.request.recover(read)
             });
         }
         let place = self.next_place(line);
@@ -93,7 +94,7 @@ impl RowReader<'_, '_> {
             return Err(place.too_large());
         }
         let members = Members(members.iter().map(|(name, json, _)| (name.clone(), &**json)).collect());
-        members.visit(self.request, place, self.visit)
+        self.request.recover(members.visit(self.request, place, self.visit))
     }
 
     fn stop<E: de::Error>(&mut self, error: Error) -> E {
@@ -111,7 +112,8 @@ impl<'de> de::Visitor<'de> for &mut RowReader<'_, '_> {
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, mut rows: A) -> Result<(), A::Error> {
         while let Some(json) = rows.next_element::<Box<RawValue>>()? {
-            self.row(&json, None, self.line_of(&json)).map_err(|error| self.stop::<A::Error>(error))?;
+            let read = self.row(&json, None, self.line_of(&json));
+            self.request.recover(read).map_err(|error| self.stop::<A::Error>(error))?;
         }
         Ok(())
     }

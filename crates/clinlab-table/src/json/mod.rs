@@ -9,10 +9,17 @@ use clinlab_spec::Result;
 pub(crate) use document::read_document;
 use object::Members;
 
-use crate::request::{Request, Visit};
+use crate::{
+    Place,
+    request::{Request, Visit},
+    text::for_each_line,
+};
 
 pub(crate) fn read_lines(text: impl Read, request: &Request, visit: Visit) -> Result<()> {
-    crate::read_lines(text, request.file, |place, line| {
+    let mut read_line = |(place, line): (Place, &str)| {
+        if line.trim().is_empty() {
+            return Ok(());
+        }
         // serde's own message may quote the line.
         let members: Members = serde_json::from_str(line).map_err(|cause| {
             let remedy = "write one whole object on each line, with no NaN";
@@ -21,5 +28,6 @@ pub(crate) fn read_lines(text: impl Read, request: &Request, visit: Visit) -> Re
             place.error(format!("not a JSON object, from character {}", cause.column().max(1)), help)
         })?;
         members.visit(request, place, visit)
-    })
+    };
+    for_each_line(text, request.file, |line| request.recover(line.and_then(&mut read_line)))
 }

@@ -25,8 +25,12 @@ struct RandomNotes<'a> {
 }
 
 impl Objective for RandomNotes<'_> {
-    fn lengths(&self) -> Vec<usize> {
-        self.documents.iter().map(Vec::len).collect()
+    fn examples(&self) -> usize {
+        self.documents.len()
+    }
+
+    fn length(&self, example: usize) -> usize {
+        self.documents[example].len()
     }
 
     fn loss(&self, pass: &Pass, examples: &[usize], _: &StepExamples) -> Matrix {

@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 
 use clinlab_data::Example;
 use clinlab_metrics::{LabelScores, Predictions};
-use rayon::prelude::*;
 use serde_json::{Map, Value, json};
 
 use super::labels::LabelSet;
@@ -59,15 +58,15 @@ impl<'a> Breakdown<'a> {
     pub fn table(&self, predictions: &Predictions, own: &LabelSet) -> Vec<Map<String, Value>> {
         let used: HashSet<usize> =
             predictions.truth.iter().chain(&predictions.decisions).flatten().copied().collect();
-        let is_listed = |label: &usize| used.contains(label) || own.column(self.names[*label]).is_some();
-        let line = |label: usize| {
-            let LabelScores { positives, predicted, metrics, .. } = predictions.of_label(label);
+        let is_listed =
+            |(label, _): &(usize, _)| used.contains(label) || own.column(self.names[*label]).is_some();
+        let line = |(label, LabelScores { positives, predicted, metrics, .. }): (usize, _)| {
             let mut line = row(json!({
                 "label": self.names[label], "train_count": self.count(label), "count": positives, "predicted": predicted,
             }));
             line.extend(metrics.into_iter().map(|(name, value)| (name, value.into())));
             line
         };
-        (0..predictions.all_labels()).into_par_iter().filter(is_listed).map(line).collect()
+        predictions.label_scores().into_iter().enumerate().filter(is_listed).map(line).collect()
     }
 }

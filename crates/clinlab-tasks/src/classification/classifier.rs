@@ -1,6 +1,6 @@
 //! A fitted classifier of token sequences.
 
-use clinlab_metrics::Target;
+use clinlab_metrics::{ScoreMatrix, Target};
 use clinlab_models::{Network, TokenWeights};
 use clinlab_nn::Weights;
 use clinlab_runs::Observer;
@@ -14,7 +14,7 @@ use crate::{
 /// A fitted model.
 pub trait Classifier: Send + Sync {
     /// The probability of each label for each document, row by row.
-    fn probabilities(&self, documents: &Documents, observer: &dyn Observer) -> Result<Vec<f64>>;
+    fn probabilities(&self, documents: &Documents, observer: &dyn Observer) -> Result<ScoreMatrix>;
 
     /// How much each run of the tokens of `document` speaks for each of `labels`, if its own workings show that.
     fn evidence(
@@ -37,18 +37,17 @@ pub fn score_notes(
     notes: &Encoded,
     target: Target,
     observer: &dyn Observer,
-) -> Result<Vec<f64>> {
+) -> Result<ScoreMatrix> {
     let scores = classifier.probabilities(notes.documents(), observer)?;
     let Some((chunks, documents_by_note)) = notes.chunks() else { return Ok(scores) };
-    let labels = scores.len() / notes.documents().len().max(1);
-    let mut pooled = Vec::new();
-    for documents in documents_by_note {
-        let pool = |label| {
-            chunks.pool_probabilities(documents.iter().map(|document| scores[document * labels + label]))
-        };
-        let row: Vec<f64> = (0..labels).map(pool).collect();
-        let sum = if target == Target::Multiclass { row.iter().sum() } else { 1.0 };
-        pooled.extend(row.into_iter().map(|score| score / sum));
-    }
-    Ok(pooled)
+    let documents_by_note: Vec<_> = documents_by_note.collect();
+    ScoreMatrix::compute(documents_by_note.len(), scores.shape()[1], |note, pooled| {
+        let rows: Vec<_> = documents_by_note[note].iter().map(|&document| scores.row(document)).collect();
+        for (label, score) in pooled.iter_mut().enumerate() {
+            *score = chunks.pool_probabilities(rows.iter().map(|row| row[label]));
+        }
+        let sum = if target == Target::Multiclass { pooled.iter().sum() } else { 1.0 };
+        pooled.iter_mut().for_each(|score| *score /= sum);
+        Ok(())
+    })
 }

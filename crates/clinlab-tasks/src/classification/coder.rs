@@ -8,7 +8,7 @@ use clinlab_coder::{
     ScoredNote,
 };
 use clinlab_data::{Example, NamedCode};
-use clinlab_metrics::Target;
+use clinlab_metrics::{ScoreWriter, Target};
 use clinlab_runs::{Cache, CountedWarning, Observer, Report, Size, write_atomically};
 use clinlab_spec::{AtPath, Component, Error, Result, Spec};
 use clinlab_train::{RunContext, TrainOutput};
@@ -206,8 +206,8 @@ struct MentionClassifier {
 }
 
 impl MentionClassifier {
-    /// Adds one note to `scores`.
-    fn add(&self, ScoredNote { words, mut labels, .. }: ScoredNote, scores: &mut NoteScores) {
+    /// Adds one note to `scores`, and gives its probabilities.
+    fn add(&self, ScoredNote { words, mut labels, .. }: ScoredNote, scores: &mut NoteScores) -> Vec<f64> {
         labels.sort_by(|a, b| b.probability.total_cmp(&a.probability));
         let (mut row, mut new, mut spans) = (self.unfound.clone(), Vec::new(), Vec::new());
         for ScoredLabel { label, probability, evidence } in labels {
@@ -225,10 +225,10 @@ impl MentionClassifier {
             }));
         }
         let sum = if self.target == Target::Multiclass { row.iter().sum() } else { 1.0 };
-        scores.probabilities.extend(row.into_iter().map(|score| score / sum));
         scores.lengths.push(words);
         scores.new_labels.push(new);
         scores.evidence.get_or_insert_default().push(spans);
+        row.into_iter().map(|score| score / sum).collect()
     }
 }
 
@@ -245,9 +245,12 @@ impl NoteClassifier for MentionClassifier {
             notes[note].words > 0 && notes[note].known_words == 0
         });
         warnings.count_cleaned_numbers();
-        let mut scores = NoteScores::default();
-        notes.into_iter().for_each(|note| self.add(note, &mut scores));
-        Ok(scores)
+        let (mut scores, mut rows) =
+            (NoteScores::default(), ScoreWriter::new(notes.len(), self.unfound.len())?);
+        for (index, note) in notes.into_iter().enumerate() {
+            rows.set_rows(index, &self.add(note, &mut scores))?;
+        }
+        Ok(NoteScores { probabilities: rows.finish(), ..scores })
     }
 
     fn phrases(&self) -> Option<Vec<Phrase<'_>>> {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use burn::tensor::Device;
 use clinlab_data::Example;
-use clinlab_metrics::Target;
+use clinlab_metrics::{ScoreWriter, Target};
 use clinlab_runs::{Cache, Observer, Size, Stored};
 use clinlab_spec::{Error, Result};
 use clinlab_train::{RunContext, TrainOutput};
@@ -111,30 +111,12 @@ impl NoteClassifier for MeanClassifier {
         let column = |label: &String| {
             self.set.column(label).or_else(|| columns.get(&system.canonical(label)).copied())
         };
-        let mut own = vec![WeightedMean::default(); examples.len() * labels];
-        let mut others = vec![BTreeMap::<String, WeightedMean>::new(); examples.len()];
-        let mut all = NoteScores::default();
+        let (mut all, mut members) = (NoteScores::default(), Vec::new());
         for (weight, member) in &self.members {
             let (scores, theirs) =
                 (member.raw_scores(set, examples, observer)?, &member.decisions.set.labels);
-            let their_columns: Vec<_> = theirs.iter().map(column).collect();
-            for (note, row) in scores.probabilities.chunks(theirs.len()).enumerate() {
-                let new = scores
-                    .new_labels
-                    .get(note)
-                    .into_iter()
-                    .flatten()
-                    .map(|(label, probability)| ((label, column(label)), probability));
-                for ((label, column), &probability) in
-                    theirs.iter().zip(their_columns.iter().copied()).zip(row).chain(new)
-                {
-                    match column {
-                        Some(column) => own[note * labels + column].add(probability, *weight),
-                        None if self.has_chosen_labels => {}
-                        None => others[note].entry(label.clone()).or_default().add(probability, *weight),
-                    }
-                }
-            }
+            let theirs: Vec<_> = theirs.iter().map(|label| (label, column(label))).collect();
+            members.push((*weight, theirs, scores.probabilities, scores.new_labels));
             for (note, spans) in scores.evidence.into_iter().flatten().enumerate() {
                 let is_scored = |span: &ScoredSpan| !self.has_chosen_labels || column(&span.label).is_some();
                 let respelt = |span: ScoredSpan| ScoredSpan {
@@ -146,12 +128,28 @@ impl NoteClassifier for MeanClassifier {
             }
             all.lengths = scores.lengths;
         }
+        let mut probabilities = ScoreWriter::new(examples.len(), labels)?;
+        for note in 0..examples.len() {
+            let (mut own, mut others) =
+                (vec![WeightedMean::default(); labels], BTreeMap::<String, WeightedMean>::new());
+            for (weight, theirs, scores, new_labels) in &members {
+                let new = new_labels.get(note).into_iter().flatten();
+                let new = new.map(|(label, probability)| ((label, column(label)), *probability));
+                for ((label, column), probability) in theirs.iter().copied().zip(scores.row(note)).chain(new)
+                {
+                    match column {
+                        Some(column) => own[column].add(probability, *weight),
+                        None if self.has_chosen_labels => {}
+                        None => others.entry(label.clone()).or_default().add(probability, *weight),
+                    }
+                }
+            }
+            probabilities.set_rows(note, &Vec::from_iter(own.into_iter().map(WeightedMean::value)))?;
+            all.new_labels.push(others.into_iter().map(|(label, mean)| (label, mean.value())).collect());
+        }
         Ok(NoteScores {
-            probabilities: own.into_iter().map(WeightedMean::value).collect(),
-            new_labels: others
-                .into_iter()
-                .map(|note| note.into_iter().map(|(label, mean)| (label, mean.value())).collect())
-                .collect(),
+            probabilities: probabilities.finish(),
+            new_labels: all.new_labels,
             evidence: all.evidence.map(|notes| notes.into_iter().map(without_repeats).collect()),
             lengths: all.lengths,
         })

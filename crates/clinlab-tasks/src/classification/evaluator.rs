@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use clinlab_data::Example;
 use clinlab_metrics::{
-    Metric, Predictions, Statistics, Target, ThresholdRule, confusion_by_threshold, log_loss,
+    Metric, Predictions, ScoreMatrix, Statistics, Target, ThresholdRule, confusion_by_threshold, log_loss,
 };
 use clinlab_runs::{MonitoredMetric, Observer, Phase, Scores, SetStatistics};
 use clinlab_spec::{Problem, Result, Spec};
@@ -120,7 +120,11 @@ impl Evaluator {
 
     /// The guess by label frequency, with no label decided on.
     pub fn baseline(&self, set: &LabelSet, truth: Vec<Vec<usize>>) -> Predictions {
-        Predictions::new(self.target, set.labels.len(), set.frequencies(truth.len()), truth)
+        let frequencies = set.frequencies();
+        let guess = ScoreMatrix::derived(truth.len(), frequencies.len(), move |_, row| {
+            row.copy_from_slice(&frequencies)
+        });
+        Predictions::of_matrix(self.target, guess, truth)
     }
 
     pub fn monitored_metrics(&self) -> Vec<MonitoredMetric> {
@@ -207,7 +211,7 @@ impl Evaluator {
         select_by: &dyn Metric,
         observer: &dyn Observer,
     ) -> Result<Validation> {
-        if !valid.scores.iter().all(|score| score.is_finite()) {
+        if valid.scores.first_row_failing(f64::is_finite).is_some() {
             return Ok(Validation::diverged());
         }
         let phase = Phase::begin(observer, "measuring", "metrics", 2 + self.metrics.len());

@@ -9,6 +9,7 @@ use clinlab_runs::Observer;
 use clinlab_spec::Result;
 use clinlab_text::{bytes_of, segments::sentences};
 
+use super::rows::best_labels;
 use super::{predictor::ClassificationPredictor, tokens::covered};
 use crate::{AttributionMethod, Evidence, Explanation, unread::WithoutWarnings};
 
@@ -58,10 +59,9 @@ impl ClassificationPredictor {
         let notes = std::slice::from_ref(note);
         let own_scores = self.raw_scores(None, notes, observer)?;
         let whole = own_scores.probabilities.clone();
-        let scored = self.decide(notes, self.calibrated(own_scores), false)?;
-        let (scores, decided, mut labels) =
-            (&scored.predictions.scores, &scored.predictions.decisions[0], scored.ranking(0));
-        labels.truncate(decided.len().max(top).max(1));
+        let scored = self.decide(notes, self.calibrated(own_scores)?, false)?;
+        let (scores, decided) = (&scored.predictions.scores, &scored.predictions.decisions[0]);
+        let mut labels = best_labels(scores, decided.len().max(top).max(1));
         let (method, all) = if let Some(evidence) = &scored.evidence {
             let spans_of = |&label: &usize| {
                 let own = evidence[0].iter().filter(|span| span.label == scored.set.labels[label]);

@@ -202,12 +202,8 @@ impl LabelSet {
     }
 
     /// The scores of a guess that gives each label its share of the training notes.
-    pub fn frequencies(&self, examples: usize) -> Vec<f64> {
-        self.counts
-            .iter()
-            .map(|&count| count as f64 / self.examples as f64)
-            .collect::<Vec<_>>()
-            .repeat(examples)
+    pub fn frequencies(&self) -> Vec<f64> {
+        self.counts.iter().map(|&count| count as f64 / self.examples as f64).collect()
     }
 }
 

@@ -4,7 +4,7 @@ use std::{path::Path, time::Instant};
 
 use burn::tensor::Device;
 use clinlab_data::CodeTree;
-use clinlab_metrics::Target;
+use clinlab_metrics::{ScoreMatrix, Target};
 use clinlab_models::{
     EmbeddingContext, TokenWeights, WEIGHTS_FILE, Weighting,
     linear::{LANES, Lanes, SignedExample, Solver, SparseRow, sigmoid},
@@ -277,11 +277,10 @@ struct LinearClassifier {
 }
 
 impl Classifier for LinearClassifier {
-    fn probabilities(&self, documents: &Documents, observer: &dyn Observer) -> Result<Vec<f64>> {
+    fn probabilities(&self, documents: &Documents, observer: &dyn Observer) -> Result<ScoreMatrix> {
         let phase = Phase::begin(observer, "scoring", "texts", documents.len());
-        let mut all = vec![0.0; documents.len() * self.labels];
-        all.par_chunks_mut(self.labels).zip(documents.all()).try_for_each(|(scores, document)| {
-            let ([rows, nodes], row) = (self.weights.shape, self.vectorizer.row(document));
+        ScoreMatrix::compute(documents.len(), self.labels, |document, scores| {
+            let ([rows, nodes], row) = (self.weights.shape, self.vectorizer.row(documents.get(document)));
             let mut margins = vec![0.0; nodes];
             for (token, value) in row.into_iter().chain([(rows as u32 - 1, 1.0)]) {
                 let terms = margins.iter_mut().zip(self.weights.row(token as usize));
@@ -301,8 +300,7 @@ impl Classifier for LinearClassifier {
                 softmax(scores);
             }
             phase.advance(1)
-        })?;
-        Ok(all)
+        })
     }
 
     fn evidence(

@@ -4,7 +4,7 @@ use std::{borrow::Borrow, path::Path};
 
 use burn::tensor::Device;
 use clinlab_kernels::Matrix;
-use clinlab_metrics::{Metric, Target};
+use clinlab_metrics::{Metric, ScoreMatrix, ScoreWriter, Target};
 use clinlab_models::{
     BackboneConfig, Batch, Criterion, CriterionConfig, EmbeddingContext, Labels, Network, NetworkConfig,
     Padding, TokenWeights, linear::sigmoid,
@@ -95,8 +95,8 @@ impl NeuralEstimator {
         Some(weights.into_iter().map(|weight| (weight / mean) as f32).collect())
     }
 
-    fn classifier<N>(&self, trained: TrainedNetwork<N>) -> NeuralClassifier<N> {
-        NeuralClassifier { trained, exclusive: self.criterion.exclusive }
+    fn classifier<N>(&self, trained: TrainedNetwork<N>, labels: usize) -> NeuralClassifier<N> {
+        NeuralClassifier { trained, labels, exclusive: self.criterion.exclusive }
     }
 }
 
@@ -125,7 +125,7 @@ impl Estimator for NeuralEstimator {
 
     fn open(&self, model: &Path, classes: Classes, device: &Device) -> Result<Box<dyn Classifier>> {
         let trained = self.learner.open(model, classes.vocabulary, &self.labels(classes), device)?;
-        Ok(Box::new(self.classifier(trained)))
+        Ok(Box::new(self.classifier(trained, classes.labels.len())))
     }
 
     fn requirements(&self) -> Requirements<'_> {
@@ -192,8 +192,12 @@ struct ClassificationObjective<'a> {
 }
 
 impl Objective for ClassificationObjective<'_> {
-    fn lengths(&self) -> Vec<usize> {
-        self.data.documents.lengths()
+    fn examples(&self) -> usize {
+        self.data.documents.len()
+    }
+
+    fn length(&self, example: usize) -> usize {
+        self.data.documents.tokens[example].len()
     }
 
     fn loss(&self, pass: &Pass, examples: &[usize], step: &StepExamples) -> Matrix {
@@ -207,7 +211,7 @@ impl Objective for ClassificationObjective<'_> {
             features: &features,
             truth: &truth_of(examples),
             step_truth: &truth_of(step.all),
-            step_seed: &|pass| step.seed(pass),
+            step_seed: &|pass| Some(step.seed(pass)),
             class_weights: self.class_weights.as_deref(),
             evidence: &examples
                 .iter()
@@ -230,28 +234,36 @@ struct ClassificationValidator<'a> {
 
 impl Validator for ClassificationValidator<'_> {
     fn validate(&self, weights: &Weights, observer: &dyn Observer) -> Result<Validation> {
-        let classifier =
-            self.estimator.classifier(self.estimator.learner.with_weights(self.network, weights.clone()));
+        let classifier = self
+            .estimator
+            .classifier(self.estimator.learner.with_weights(self.network, weights.clone()), self.set.labels);
         self.set.validate(&classifier, &*self.estimator.select_by, observer)
     }
 }
 
 struct NeuralClassifier<N> {
     trained: TrainedNetwork<N>,
+    labels: usize,
     exclusive: bool,
 }
 
 impl<N: Borrow<Network> + Send + Sync> Classifier for NeuralClassifier<N> {
-    fn probabilities(&self, documents: &Documents, observer: &dyn Observer) -> Result<Vec<f64>> {
-        let mut rows = self.trained.logits(documents, observer)?;
-        for row in &mut rows {
-            if self.exclusive {
-                softmax(row);
-            } else {
-                *row = row.iter().copied().map(sigmoid).collect();
-            }
-        }
-        Ok(rows.into_iter().flatten().collect())
+    fn probabilities(&self, documents: &Documents, observer: &dyn Observer) -> Result<ScoreMatrix> {
+        let mut scores = ScoreWriter::new(documents.len(), self.labels)?;
+        self.trained.for_each_document(
+            documents,
+            |_| 1,
+            observer,
+            |document, mut row| {
+                if self.exclusive {
+                    softmax(&mut row);
+                } else {
+                    row.iter_mut().for_each(|logit| *logit = sigmoid(*logit));
+                }
+                scores.set_rows(document, &row)
+            },
+        )?;
+        Ok(scores.finish())
     }
 
     fn evidence(

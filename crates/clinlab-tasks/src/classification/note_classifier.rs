@@ -4,7 +4,7 @@ use std::path::Path;
 
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Example};
-use clinlab_metrics::Metric;
+use clinlab_metrics::{Metric, ScoreMatrix};
 use clinlab_models::{Outputs, TokenWeights, Weighting};
 use clinlab_runs::{Cache, Observer, Size};
 use clinlab_spec::Result;
@@ -20,7 +20,7 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct NoteScores {
     /// The probability of each of the model's labels for each note, row by row.
-    pub probabilities: Vec<f64>,
+    pub probabilities: ScoreMatrix,
     /// Each note's number of tokens, before any cut.
     pub lengths: Vec<usize>,
     /// For each note, other labels that the model proposes, such as codes that it knows only by their titles. May be empty.

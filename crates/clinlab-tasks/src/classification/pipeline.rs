@@ -142,9 +142,11 @@ impl Pipeline for ClassificationPipeline {
         {
             return Err(no_outcomes_to_calibrate());
         }
-        // A few notes nearly always show that a metric is defined, and all of them may take gigabytes.
+        // A few notes nearly always show that a metric is defined, and all of them may take long.
+        let threshold = if self.evaluator.target == Target::Binary { 0.0 } else { UNTUNED_THRESHOLD };
         let is_defined = |metric: &dyn Metric| {
-            let guess = |notes: usize| self.evaluator.baseline(&set, truth[..notes].into()).decided(0.0);
+            let guess =
+                |notes: usize| self.evaluator.baseline(&set, truth[..notes].into()).decided(threshold);
             [truth.len().min(64), truth.len()]
                 .into_iter()
                 .any(|notes| metric.measure(&guess(notes)).is_some())

@@ -3,7 +3,7 @@
 use std::{path::Path, rc::Rc, sync::Arc};
 
 use clinlab_data::{Balancing, Example};
-use clinlab_metrics::{Histogram, Predictions, RiskCurves, Target, confusion_by_threshold};
+use clinlab_metrics::{Histogram, Predictions, RiskCurves, ScoreMatrix, Target, confusion_by_threshold};
 use clinlab_runs::{CountedWarning, Observer, Report, Stored};
 use clinlab_spec::Result;
 
@@ -60,10 +60,10 @@ impl ClassificationPredictor {
     }
 
     /// The `scores` after the model's calibration, if it has one.
-    pub fn calibrated(&self, scores: NoteScores) -> NoteScores {
+    pub fn calibrated(&self, scores: NoteScores) -> Result<NoteScores> {
         match &self.decisions.calibration {
-            Some(Calibration { map, .. }) => scores.calibrated(map, self.decisions.set.labels.len()),
-            None => scores,
+            Some(Calibration { map, .. }) => scores.calibrated(map),
+            None => Ok(scores),
         }
     }
 
@@ -74,7 +74,7 @@ impl ClassificationPredictor {
         {
             observer.report(Report::Warning(warning));
         }
-        Ok(self.calibrated(self.raw_scores(set, examples, observer)?))
+        self.calibrated(self.raw_scores(set, examples, observer)?)
     }
 
     /// The share that each class had before `balancing`.
@@ -121,7 +121,7 @@ impl ClassificationPredictor {
     fn predictions(
         &self,
         set: &LabelSet,
-        scores: Vec<f64>,
+        scores: ScoreMatrix,
         examples: &[Example],
         judged: Option<&NoteScores>,
     ) -> Result<Predictions> {
@@ -130,8 +130,8 @@ impl ClassificationPredictor {
         } else {
             vec![Vec::new(); examples.len()]
         };
-        let mut predictions = Predictions::new(self.evaluator.target, set.labels.len(), scores, truth)
-            .decided(self.decisions.threshold);
+        let mut predictions =
+            Predictions::of_matrix(self.evaluator.target, scores, truth).decided(self.decisions.threshold);
         if let Some(NoteScores { evidence, .. }) = judged.filter(|_| self.evaluator.reads_evidence()) {
             judge_evidence(&mut predictions, set, examples, evidence.as_deref());
         }
@@ -251,9 +251,8 @@ impl Predictor for ClassificationPredictor {
                     Some(raw.clone().operating_points(&evaluator, &set, examples)?);
             }
             if let Some(config) = evaluator.calibration {
-                let scores = Predictions::new(
+                let scores = Predictions::of_matrix(
                     evaluator.target,
-                    set.labels.len(),
                     raw.probabilities.clone(),
                     evaluator.truth(&set, examples)?,
                 );
@@ -264,8 +263,7 @@ impl Predictor for ClassificationPredictor {
                 let map = config
                     .fit(&scores, shares, &set, self.decisions.was_balanced)
                     .ok_or_else(no_outcomes_to_calibrate)?;
-                let operating_points =
-                    raw.calibrated(&map, set.labels.len()).operating_points(&evaluator, &set, examples)?;
+                let operating_points = raw.calibrated(&map)?.operating_points(&evaluator, &set, examples)?;
                 self.decisions.calibration = Some(Calibration { map, operating_points });
             }
         }

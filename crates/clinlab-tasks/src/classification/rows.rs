@@ -64,19 +64,29 @@ pub struct Scored<'a> {
     pub evidence: Option<Vec<Vec<ScoredSpan>>>,
 }
 
+/// Up to `most` of the labels that have a score, from the best down. Equals keep their order.
+pub fn best_labels(scores: &[f64], most: usize) -> Vec<usize> {
+    let mut labels: Vec<usize> = (0..scores.len()).filter(|&label| scores[label].is_finite()).collect();
+    let compare = |a: &usize, b: &usize| scores[*b].total_cmp(&scores[*a]).then(a.cmp(b));
+    if most < labels.len() {
+        labels.select_nth_unstable_by(most, compare);
+        labels.truncate(most);
+    }
+    labels.sort_unstable_by(compare);
+    labels
+}
+
+/// The place of `label` among the best labels, from 1, if it has a score.
+fn rank_of(label: usize, scores: &[f64]) -> Option<usize> {
+    let own = Some(scores[label]).filter(|own| own.is_finite())?;
+    let (earlier, later) = scores.split_at(label);
+    Some(
+        1 + earlier.iter().filter(|&&score| score >= own).count()
+            + later.iter().filter(|&&score| score > own).count(),
+    )
+}
+
 impl Scored<'_> {
-    fn scores(&self, index: usize) -> &[f64] {
-        &self.predictions.scores[index * self.set.labels.len()..][..self.set.labels.len()]
-    }
-
-    /// The labels that have a score, from best to worst; equals keep their order.
-    pub fn ranking(&self, index: usize) -> Vec<usize> {
-        let (scores, mut order) = (self.scores(index), Vec::from_iter(0..self.set.labels.len()));
-        order.retain(|&label| scores[label].is_finite());
-        order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
-        order
-    }
-
     /// The evidence for the labels that are predicted for one example, in the order of the text.
     fn found_spans(&self, index: usize, with_text: bool) -> Option<Vec<FoundSpan>> {
         let spans = self.evidence.as_ref()?[index].iter();
@@ -90,8 +100,9 @@ impl Scored<'_> {
 
     /// The prediction for one example. Its evidence quotes the note only `with_text`.
     pub fn prediction(&self, index: usize, detail: Detail, with_text: bool) -> ClassificationPrediction {
-        let (patient, evidence) = (self.examples[index].patient.clone(), self.found_spans(index, with_text));
-        let scores = self.scores(index);
+        let (patient, evidence) =
+            (self.examples[index].patient.as_deref().map(String::from), self.found_spans(index, with_text));
+        let scores = self.predictions.scores.row(index);
         let decided = self.predictions.decisions[index].len();
         if self.predictions.target == Target::Binary {
             return ClassificationPrediction {
@@ -100,14 +111,10 @@ impl Scored<'_> {
                 evidence,
             };
         }
-        let ranking = self.ranking(index);
-        let shown = if let Detail::Top(top) = detail { top.max(decided) } else { ranking.len() };
+        let ranking =
+            best_labels(&scores, if let Detail::Top(top) = detail { top.max(decided) } else { usize::MAX });
         let scores = RankedScores(
-            ranking
-                .iter()
-                .take(shown)
-                .map(|&label| (self.set.labels[label].clone(), scores[label]))
-                .collect(),
+            ranking.iter().map(|&label| (self.set.labels[label].clone(), scores[label])).collect(),
         );
         let mut predicted = ranking[..decided].iter().map(|&label| self.set.labels[label].clone());
         let decision = if self.predictions.target == Target::Multiclass {
@@ -128,10 +135,8 @@ impl Scored<'_> {
             _ => row.insert("labels".into(), json!(labels)),
         };
         if self.predictions.target != Target::Binary {
-            let ranking = self.ranking(index);
-            let rank = |name: &String| {
-                ranking.iter().position(|&label| self.set.labels[label] == *name).map(|rank| rank + 1)
-            };
+            let scores = self.predictions.scores.row(index);
+            let rank = |name: &String| rank_of(self.set.column(name)?, &scores);
             row.insert("ranks".into(), labels.iter().map(rank).collect());
         }
         row.insert("tokens".into(), json!(self.lengths[index]));

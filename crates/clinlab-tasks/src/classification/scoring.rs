@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use clinlab_data::Example;
-use clinlab_metrics::{OperatingPoints, Predictions, Target, is_evidence_for};
+use clinlab_metrics::{OperatingPoints, Predictions, ScoreMatrix, Target, is_evidence_for};
 use clinlab_spec::Result;
 
 use super::{
@@ -13,17 +13,22 @@ use crate::{documents::not_finite, found_span::ScoredSpan};
 
 impl NoteScores {
     pub fn check_finite(&self, examples: &[Example]) -> Result<()> {
-        match self.probabilities.iter().position(|score| !score.is_finite()) {
-            Some(index) => Err(not_finite(&examples[index * examples.len() / self.probabilities.len()])),
+        match self.probabilities.first_row_failing(f64::is_finite) {
+            Some(note) => Err(not_finite(&examples[note])),
             None => Ok(()),
         }
     }
 
-    /// The scores of so many `labels`, and of any new ones, after `map`.
-    pub fn calibrated(mut self, map: &CalibrationMap, labels: usize) -> Self {
-        self.probabilities.chunks_mut(labels).for_each(|row| map.apply(row));
+    /// The scores after `map`.
+    pub fn calibrated(mut self, map: &CalibrationMap) -> Result<Self> {
+        let [notes, labels] = self.probabilities.shape();
+        self.probabilities = ScoreMatrix::compute(notes, labels, |note, row| {
+            row.copy_from_slice(&self.probabilities.row(note));
+            map.apply(row);
+            Ok(())
+        })?;
         self.new_labels.iter_mut().flatten().for_each(|(_, score)| map.apply(std::slice::from_mut(score)));
-        self
+        Ok(self)
     }
 
     /// What each threshold gives on the `examples` that have these scores.
@@ -34,9 +39,8 @@ impl NoteScores {
         examples: &[Example],
     ) -> Result<OperatingPoints> {
         let (set, scores) = self.take_columns(set);
-        Ok(OperatingPoints::of(&Predictions::new(
+        Ok(OperatingPoints::of(&Predictions::of_matrix(
             evaluator.target,
-            set.labels.len(),
             scores,
             evaluator.truth(&set, examples)?,
         )))
@@ -48,7 +52,7 @@ impl NoteScores {
 
     /// Takes the scores, with a column for each of the model's `own` labels and for each new one. A note has no score for a
     /// label that was proposed only for others, so that it does not depend on its batch.
-    pub fn take_columns<'a>(&mut self, own: &'a LabelSet) -> (Cow<'a, LabelSet>, Vec<f64>) {
+    pub fn take_columns<'a>(&mut self, own: &'a LabelSet) -> (Cow<'a, LabelSet>, ScoreMatrix) {
         let probabilities = std::mem::take(&mut self.probabilities);
         if !self.has_new_labels() {
             return (Cow::Borrowed(own), probabilities);
@@ -56,18 +60,14 @@ impl NoteScores {
         let set = own.with_labels(self.new_labels.iter().flatten().map(|(label, _)| label));
         let column = |label: &String| set.column(label).expect("the set has every label");
         let columns: Vec<usize> = own.labels.iter().map(column).collect();
-        let mut scores = vec![f64::NEG_INFINITY; self.new_labels.len() * set.labels.len()];
-        for ((row, known), new) in
-            scores.chunks_mut(set.labels.len()).zip(probabilities.chunks(columns.len())).zip(&self.new_labels)
-        {
-            let new = new.iter().map(|(label, score)| (column(label), *score));
-            columns
-                .iter()
-                .copied()
-                .zip(known.iter().copied())
-                .chain(new)
-                .for_each(|(column, score)| row[column] = score);
-        }
+        let in_columns =
+            |new: &Vec<(String, f64)>| new.iter().map(|(label, score)| (column(label), *score)).collect();
+        let new: Vec<Vec<_>> = self.new_labels.iter().map(in_columns).collect();
+        let scores = ScoreMatrix::derived(new.len(), set.labels.len(), move |note, row| {
+            row.fill(f64::NEG_INFINITY);
+            let known = columns.iter().copied().zip(probabilities.row(note));
+            known.chain(new[note].iter().copied()).for_each(|(column, score)| row[column] = score);
+        });
         (Cow::Owned(set), scores)
     }
 }

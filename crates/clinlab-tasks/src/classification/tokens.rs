@@ -65,11 +65,7 @@ impl TokenEstimator {
 }
 
 /// The evidence in each document of `note`.
-fn token_evidence(
-    note: &Example,
-    set: &LabelSet,
-    featurizer: &Featurizer,
-) -> Result<Vec<Vec<TokenEvidence>>> {
+fn token_evidence(note: &Example, set: &LabelSet, featurizer: &Featurizer) -> Vec<Vec<TokenEvidence>> {
     let spans = set.evidence(note);
     let of_document = |places: &Vec<Range<usize>>| {
         let mut all = Vec::<TokenEvidence>::new();
@@ -92,11 +88,11 @@ fn token_evidence(
         }
         all
     };
-    let (documents, mut places) = featurizer.offsets(&note.text, &Silent)?;
-    for (places, document) in places.iter_mut().zip(documents) {
+    let (documents, mut places) = featurizer.offsets(&note.text);
+    for (places, document) in places.iter_mut().zip(documents.iter()) {
         places.truncate(document.len());
     }
-    Ok(places.iter().map(of_document).collect())
+    places.iter().map(of_document).collect()
 }
 
 /// The evidence in each training document, in the order of the documents.
@@ -108,7 +104,7 @@ fn training_evidence(
     let each = map_with_progress(&data.corpus.train, "locating spans", "texts", observer, |note| {
         token_evidence(note, data.set, featurizer)
     })?;
-    let all: Vec<_> = each.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    let all: Vec<_> = each.into_iter().flatten().collect();
     if all.iter().all(Vec::is_empty) {
         return Err(Error::input(
             "`head.attention_supervision` is set, and no training note has a span for one of its labels",
@@ -224,7 +220,7 @@ impl NoteClassifier for TokenClassifier {
         labels: &[usize],
         observer: &dyn Observer,
     ) -> Result<Option<(AttributionMethod, Vec<TokenWeights>)>> {
-        let (tokens, places) = self.featurizer.offsets(&note.text, observer)?;
+        let (tokens, places) = self.featurizer.offsets(&note.text);
         let documents =
             Documents { features: vec![self.featurizer.features.encode(note)?; tokens.len()], tokens };
         let (mut method, mut all) = (AttributionMethod::Attention, vec![Vec::new(); labels.len()]);

@@ -25,7 +25,7 @@ impl ValidationSet<'_> {
     /// The classifier's scores, with no label decided on.
     fn predictions(&self, classifier: &dyn Classifier, observer: &dyn Observer) -> Result<Predictions> {
         let scores = score_notes(classifier, &self.notes, self.target, observer)?;
-        Ok(Predictions::new(self.target, self.labels, scores, self.truth.clone()))
+        Ok(Predictions::of_matrix(self.target, scores, self.truth.clone()))
     }
 
     /// The classifier's metrics, with `select_by` as the monitored one.

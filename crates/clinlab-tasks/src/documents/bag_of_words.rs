@@ -1,5 +1,6 @@
 //! A document as the input of a linear model.
 
+use clinlab_mapped::Sequences;
 use clinlab_models::linear::SparseRow;
 use clinlab_runs::{Array, Tensors};
 use clinlab_spec::{Error, Result};
@@ -35,7 +36,7 @@ pub struct Vectorizer {
 }
 
 impl WordFeatures {
-    pub fn fit(self, documents: &[Vec<u32>], vocabulary: &dyn Vocabulary) -> Vectorizer {
+    pub fn fit(self, documents: &Sequences, vocabulary: &dyn Vocabulary) -> Vectorizer {
         let mut vectorizer = Vectorizer {
             features: Self::Presence,
             unknown: vocabulary.unknown(),

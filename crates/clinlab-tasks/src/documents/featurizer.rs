@@ -3,14 +3,15 @@
 use std::{collections::HashMap, ops::Range, path::Path};
 
 use clinlab_data::{Corpus, Example, FeatureEncoder};
+use clinlab_mapped::{ArrayWriter, MappedVec, Sequences, SequencesWriter};
 use clinlab_models::{BackboneConfig, Network, Outputs};
 use clinlab_nn::Weights;
-use clinlab_runs::{Cache, CountedWarning, Digest, Observer, Silent, Stored, map_with_progress};
+use clinlab_runs::{
+    Cache, CountedWarning, Digest, Observer, Phase, Silent, Stored, map_in_blocks, uncached_arrays,
+};
 use clinlab_spec::{Error, Result, Spec};
 use clinlab_text::{Tokenizer, Vocabulary, bytes_of, outline::Outline, segments::first_words};
 use clinlab_train::RunContext;
-use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
 use super::{Chunks, Documents};
 use crate::{
@@ -21,15 +22,16 @@ use crate::{
 };
 
 /// What tokenizing found in one text.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 struct TextCounts {
     /// The number of tokens before `max_tokens` cut them.
     tokens: usize,
     dropped_numbers: usize,
 }
 
-/// Each text's tokens, with its counts.
-type Tokens = (Vec<Vec<u32>>, Vec<TextCounts>);
+/// The arrays that tokenizing fills: two for the texts' [`Sequences`], and one for their counts.
+type TokenArrays = [MappedVec<u8>; 3];
 
 /// The bytes of a note that each token of one document stands for.
 type TokenBytes = Vec<Range<usize>>;
@@ -110,7 +112,7 @@ pub struct Encoded<'a> {
     pub examples: &'a [Example],
     /// Each note, or each distinct chunk.
     documents: Documents,
-    counts: Vec<TextCounts>,
+    counts: MappedVec<TextCounts>,
     notes: Vec<EncodedNote>,
 }
 
@@ -149,17 +151,26 @@ impl Featurizer {
         Ok(exported)
     }
 
-    fn tokenize(&self, texts: &[&str], observer: &dyn Observer) -> Result<Tokens> {
-        let one = |text: &&str| {
-            let mut tokens = self
-                .outline
-                .map_or_else(|| self.vocabulary.encode(text), |it| it.encode(text, &*self.vocabulary));
-            let whole = tokens.len();
-            tokens.resize(whole.clamp(1, self.vocabulary.max_tokens()), self.vocabulary.unknown());
-            tokens.shrink_to_fit();
-            (tokens, TextCounts { tokens: whole, dropped_numbers: self.vocabulary.dropped_numbers(text) })
-        };
-        Ok(map_with_progress(texts, "tokenizing", "texts", observer, one)?.into_iter().unzip())
+    fn tokenize_one(&self, text: &str) -> (Vec<u32>, TextCounts) {
+        let mut tokens = self
+            .outline
+            .map_or_else(|| self.vocabulary.encode(text), |it| it.encode(text, &*self.vocabulary));
+        let whole = tokens.len();
+        tokens.resize(whole.clamp(1, self.vocabulary.max_tokens()), self.vocabulary.unknown());
+        (tokens, TextCounts { tokens: whole, dropped_numbers: self.vocabulary.dropped_numbers(text) })
+    }
+
+    fn tokenize(
+        &self,
+        texts: &[&str],
+        [ids, bounds, counts]: &mut [ArrayWriter; 3],
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let (mut documents, phase) =
+            (SequencesWriter::new([ids, bounds]), Phase::begin(observer, "tokenizing", "texts", texts.len()));
+        let write =
+            |(tokens, own): (Vec<u32>, TextCounts)| documents.push(&tokens).and_then(|()| counts.push(own));
+        map_in_blocks(texts, |text| text.len(), phase, |text| self.tokenize_one(text), write)
     }
 
     fn cut<'a>(
@@ -205,15 +216,17 @@ impl Featurizer {
 
     pub fn encode<'a>(&'a self, examples: &'a [Example], observer: &dyn Observer) -> Result<Encoded<'a>> {
         let (texts, notes) = self.cut(examples, observer)?;
-        self.with_features(examples, notes, self.tokenize(&texts, observer)?)
+        let ((), arrays) = uncached_arrays(|arrays| self.tokenize(&texts, arrays, observer))?;
+        self.with_features(examples, notes, arrays)
     }
 
     fn with_features<'a>(
         &'a self,
         examples: &'a [Example],
         notes: Vec<EncodedNote>,
-        (tokens, counts): Tokens,
+        [ids, bounds, counts]: TokenArrays,
     ) -> Result<Encoded<'a>> {
+        let (tokens, counts) = (Sequences::from_arrays([&ids, &bounds]), counts.cast());
         let mut features = Vec::new();
         if self.features.width() > 0 {
             self.features.require_columns(examples)?;
@@ -227,7 +240,7 @@ impl Featurizer {
     }
 
     /// The documents of one note, and the bytes of `text` that each of their tokens stands for.
-    pub fn offsets(&self, text: &str, observer: &dyn Observer) -> Result<(Vec<Vec<u32>>, Vec<TokenBytes>)> {
+    pub fn offsets(&self, text: &str) -> (Sequences, Vec<TokenBytes>) {
         let text = first_words(text, self.vocabulary.max_words());
         let parts = self.chunks.map_or(vec![text], |chunks| chunks.cut(text).0);
         let places = parts.iter().map(|part| {
@@ -237,11 +250,10 @@ impl Featurizer {
             let start = bytes_of(part, text).start;
             own.into_iter().map(|bytes| start + bytes.start..start + bytes.end).collect()
         });
-        Ok((self.tokenize(&parts, observer)?.0, places.collect()))
+        (parts.iter().map(|part| self.tokenize_one(part).0).collect(), places.collect())
     }
 
-    /// Encodes the training split, and warns of what is not read. The cache holds each document as bytes, which load far
-    /// faster than numbers one by one.
+    /// Encodes the training split, and warns of what is not read. The tokens stay in the cache, where all runs share them.
     pub fn encode_training<'a>(
         &'a self,
         examples: &'a [Example],
@@ -251,16 +263,9 @@ impl Featurizer {
         let (texts, notes) = self.cut(examples, observer)?;
         let key =
             (self.vocabulary.digest(), self.vocabulary.max_tokens(), self.outline, Digest::of_texts(&texts));
-        let (stored, counts): (Vec<ByteBuf>, _) = cache.value("tokens", &key, observer, |observer| {
-            let (documents, counts) = self.tokenize(&texts, observer)?;
-            let bytes = |tokens: Vec<u32>| {
-                ByteBuf::from(tokens.into_iter().map(u32::to_le_bytes).collect::<Vec<_>>().into_flattened())
-            };
-            Ok((documents.into_iter().map(bytes).collect(), counts))
-        })?;
-        let tokens = |bytes: ByteBuf| bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
-        let encoded =
-            self.with_features(examples, notes, (stored.into_iter().map(tokens).collect(), counts))?;
+        let ((), arrays) = cache
+            .arrays("tokens", &key, observer, |arrays, observer| self.tokenize(&texts, arrays, observer))?;
+        let encoded = self.with_features(examples, notes, arrays)?;
         encoded.warn_of_unread_text(Some("train"), observer);
         Ok(encoded)
     }
@@ -309,9 +314,8 @@ impl Encoded<'_> {
             .flat_map(|(note, truth)| note.documents.iter().map(move |&one| (one, truth)));
         let Documents { tokens, features } = &self.documents;
         let features = pairs.clone().filter_map(|(document, _)| features.get(document).cloned()).collect();
-        let (tokens, truth) =
-            pairs.map(|(document, truth)| (tokens[document].clone(), truth.clone())).unzip();
-        (Documents { tokens, features }, truth)
+        let tokens = tokens.select(pairs.clone().map(|(document, _)| document));
+        (Documents { tokens, features }, pairs.map(|(_, truth)| truth.clone()).collect())
     }
 
     /// Counts the notes of `set` that are not read as they were written.

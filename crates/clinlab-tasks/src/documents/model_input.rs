@@ -1,10 +1,12 @@
 //! What a model is given of each document.
 
+use clinlab_mapped::Sequences;
+
 /// Documents as a model reads them.
 #[derive(Default)]
 pub struct Documents {
     /// The tokens of each. None is empty.
-    pub tokens: Vec<Vec<u32>>,
+    pub tokens: Sequences,
     /// The features of each one's note. There are no rows if the model reads no features.
     pub features: Vec<Vec<f32>>,
 }
@@ -30,11 +32,6 @@ impl Documents {
 
     pub fn all(&self) -> Vec<Document<'_>> {
         (0..self.len()).map(|index| self.get(index)).collect()
-    }
-
-    /// The number of tokens in each.
-    pub fn lengths(&self) -> Vec<usize> {
-        self.tokens.iter().map(Vec::len).collect()
     }
 
     /// The tokens and the features of the documents with these numbers.

@@ -129,8 +129,12 @@ struct NoteTraining<'a> {
 }
 
 impl Objective for NoteTraining<'_> {
-    fn lengths(&self) -> Vec<usize> {
-        self.documents.lengths()
+    fn examples(&self) -> usize {
+        self.documents.len()
+    }
+
+    fn length(&self, example: usize) -> usize {
+        self.documents.tokens[example].len()
     }
 
     fn loss(&self, pass: &Pass, batch: &[usize], step: &StepExamples) -> Matrix {

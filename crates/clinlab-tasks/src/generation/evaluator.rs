@@ -24,7 +24,7 @@ pub fn prediction((example, written): (&Example, GeneratedText)) -> GenerationPr
     GenerationPrediction {
         prediction: written.text,
         log_probability: written.log_probability,
-        patient: example.patient.clone(),
+        patient: example.patient.as_deref().map(String::from),
     }
 }
 
@@ -61,7 +61,8 @@ pub fn measure_texts<'a>(
     predictions: impl Iterator<Item = (&'a str, &'a Example)>,
 ) -> (Scores, Signatures, SetStatistics) {
     let texts: Vec<_> = predictions
-        .map(|(prediction, example @ Example { facts, .. })| Generated {
+        .map(|(prediction, example)| (prediction, example, &example.facts))
+        .map(|(prediction, example, facts)| Generated {
             prediction,
             references: example.references().collect(),
             entities: Some(facts.vertices())

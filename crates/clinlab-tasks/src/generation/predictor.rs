@@ -5,6 +5,7 @@ use std::sync::Arc;
 use clinlab_data::Example;
 use clinlab_models::generation::Seq2Seq;
 use clinlab_nn::{Pass, Weights};
+use clinlab_ranks::share_out;
 use clinlab_runs::{CountedWarning, Observer, Phase, Report, map_with_progress};
 use clinlab_spec::Result;
 use clinlab_text::Vocabulary;
@@ -81,15 +82,18 @@ impl<'a> Generator<'a> {
     ) -> Result<Vec<GeneratedText>> {
         let (pass, mut written) = (Pass::predicting(self.weights), Vec::new());
         let phase = Phase::begin(observer, "generating", "texts", examples.len());
-        for batch in examples.chunks(decode.batch_size()) {
+        let search = |batch: &&[Example]| {
             let mut sources: Vec<_> = batch.iter().map(|example| self.source(example)).collect();
-            for (source, example) in sources.iter_mut().zip(batch) {
+            for (source, example) in sources.iter_mut().zip(*batch) {
                 source.prompt.mentions = self.mentions(source, &example.text);
             }
             let prompts: Vec<_> = sources.iter().map(|source| &source.prompt).collect();
-            written.extend(decode.search(&mut self.seq2seq.begin(&pass, &prompts), &sources, observer)?);
-            phase.advance(batch.len())?;
-        }
+            decode.search(&mut self.seq2seq.begin(&pass, &prompts), &sources, observer)
+        };
+        share_out(&Vec::from_iter(examples.chunks(decode.batch_size())), search, |batch, texts| {
+            written.extend(texts);
+            phase.advance(batch.len())
+        })?;
         Ok(written)
     }
 }

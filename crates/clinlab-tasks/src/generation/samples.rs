@@ -4,6 +4,7 @@ use clinlab_data::Example;
 use clinlab_kernels::{Matrix, column_sums, to_values};
 use clinlab_models::generation::{Prompt, Seq2Seq};
 use clinlab_nn::Pass;
+use clinlab_ranks::share_out;
 use clinlab_runs::{CountedWarning, Observer, Phase};
 use clinlab_spec::Result;
 use clinlab_train::{Objective, StepExamples};
@@ -41,12 +42,15 @@ pub fn mean_loss(
     observer: &dyn Observer,
 ) -> Result<f64> {
     let phase = Phase::begin(observer, "scoring", "texts", samples.len());
-    let batch = |some: &[Seq2SeqSample]| {
-        let losses = to_values(&token_losses(seq2seq, pass, some.iter()));
-        phase.advance(some.len())?;
-        Ok(losses.into_iter().map(f64::from).sum::<f64>())
+    let loss = |some: &&[Seq2SeqSample]| {
+        Ok(to_values(&token_losses(seq2seq, pass, some.iter())).into_iter().map(f64::from).sum::<f64>())
     };
-    Ok(samples.chunks(batch_size).map(batch).sum::<Result<f64>>()? / tokens(samples))
+    let mut sum = 0.0;
+    share_out(&Vec::from_iter(samples.chunks(batch_size)), loss, |some, loss| {
+        sum += loss;
+        phase.advance(some.len())
+    })?;
+    Ok(sum / tokens(samples))
 }
 
 /// Counts the references of `set` that `tokenizer.max_tokens` cuts to `most` tokens.
@@ -70,8 +74,12 @@ impl<'a> Seq2SeqObjective<'a> {
 }
 
 impl Objective for Seq2SeqObjective<'_> {
-    fn lengths(&self) -> Vec<usize> {
-        self.samples.iter().map(|sample| sample.symbols.len()).collect()
+    fn examples(&self) -> usize {
+        self.samples.len()
+    }
+
+    fn length(&self, example: usize) -> usize {
+        self.samples[example].symbols.len()
     }
 
     /// The mean length is that of all texts, so that a token weighs the same in any batch.

@@ -58,7 +58,7 @@ pub struct DecodeConfig {
 }
 
 /// What a search found.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct GeneratedText {
     pub text: String,
     pub symbols: Vec<u32>,

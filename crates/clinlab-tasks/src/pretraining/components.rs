@@ -1,17 +1,17 @@
 //! The components of pretraining, as a spec chooses them.
 
-use std::{collections::BTreeMap, path::Path};
+use std::path::Path;
 
 use clinlab_data::{Corpus, Example};
 use clinlab_models::{BackboneConfig, Encoder, LoraConfig, Pretraining, Purpose};
 use clinlab_nn::Builder;
-use clinlab_runs::{Digest, Observer, Stored};
+use clinlab_runs::{Cache, Digest, Observer, Stored};
 use clinlab_spec::{Error, Problem, Result, Spec};
 use clinlab_text::{Tokenizer, Vocabulary};
 use clinlab_train::Trainer;
 
 use super::{
-    OutputVocabulary, PretrainingMethod,
+    LmNotes, OutputVocabulary, PretrainingMethod,
     record::{PretrainingRecord, RECORD},
     totals::LmTotals,
 };
@@ -56,35 +56,33 @@ impl PretrainingPipeline {
         self.encoder.backbone().expect("its method accepted it")
     }
 
-    /// The notes to train on, and those that choose the epoch. The seed has no say, so that stages agree on them.
-    pub(super) fn divide<'a>(&self, corpus: &'a Corpus) -> Result<[Vec<&'a Example>; 2]> {
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for note in corpus
-            .train
-            .iter()
-            .chain(&corpus.unlabelled)
-            .filter(|note| note.text.contains(char::is_alphabetic))
-        {
-            groups
-                .entry(Digest::of_parts([note.patient.as_ref().unwrap_or(&note.text)]).to_string())
-                .or_default()
-                .push(note);
-        }
-        if groups.len() < 2 {
+    /// The number of patients whose notes choose the epoch.
+    pub(super) fn holdout_patients(&self, corpus: &Corpus) -> Result<usize> {
+        let patients = corpus.for_pretraining().patients();
+        if patients < 2 {
             return Err(Error::input(
                 "pretraining needs notes of two patients or more, of whom none is held out",
             )
             .help("give more training notes"));
         }
-        let held = (self.method.reading().holdout_share * groups.len() as f64).ceil() as usize;
+        let held = (self.method.reading().holdout_share * patients as f64).ceil() as usize;
         // An unrelated passage needs another note to come from.
-        let (held, groups) = (held.max(2).min(groups.len() / 2), groups.into_values().collect::<Vec<_>>());
-        Ok([groups[held..].concat(), groups[..held].concat()])
+        Ok(held.max(2).min(patients / 2))
+    }
+
+    /// The notes to train on, and those that choose the epoch. The seed has no say, so that stages agree on them.
+    pub(super) fn divide<'a>(&self, corpus: &'a Corpus, cache: &'a Cache) -> Result<[LmNotes<'a>; 2]> {
+        let (notes, patients) = (corpus.for_pretraining(), self.holdout_patients(corpus)?);
+        let ([holdout, training], identity) = (notes.split_at(patients), notes.identity());
+        Ok([("training", training), ("holdout", holdout)].map(|(name, examples)| LmNotes {
+            examples,
+            cached: Some((cache, Digest::of_value(&(&identity, patients, name)))),
+        }))
     }
 
     pub(super) fn words(
         &self,
-        notes: &[&Example],
+        notes: &LmNotes,
         vocabulary: &dyn Vocabulary,
         observer: &dyn Observer,
     ) -> Result<Vec<String>> {
@@ -127,7 +125,7 @@ impl PretrainingPipeline {
         words: &[String],
         observer: &dyn Observer,
     ) -> Result<Vec<LmTotals>> {
-        let notes: Vec<&Example> = notes.iter().collect();
+        let notes = LmNotes::uncached(notes);
         let dataset = self.method.dataset(
             &notes,
             OutputVocabulary { vocabulary: model.vocabulary, words },
@@ -135,8 +133,8 @@ impl PretrainingPipeline {
             observer,
         )?;
         if let Some(set) = set {
-            self.method.reading().warn_of_unread_text(set, &notes, &*dataset, observer);
+            self.method.reading().warn_of_unread_text(set, &notes.examples, &*dataset, observer);
         }
-        LmTotals::by_note(&*dataset, notes.len(), model, observer)
+        LmTotals::by_note(&*dataset, notes.examples.len(), model, observer)
     }
 }

@@ -2,21 +2,24 @@
 
 use clinlab_data::{Example, ExampleSchema};
 use clinlab_kernels::to_values;
+use clinlab_mapped::ArrayWriter;
 use clinlab_models::{LmSample, Pretraining};
 use clinlab_nn::Pass;
-use clinlab_runs::{Observer, Scores, map_with_progress, random};
+use clinlab_runs::{Observer, Scores, random};
 use clinlab_spec::{Component, Problem, Result, Spec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{
-    LmDataset, LmPrediction, MaskPrediction, Measure, OutputVocabulary, PretrainingMethod, SentenceOptions,
+    LmDataset, LmNotes, LmPrediction, MaskPrediction, Measure, OutputVocabulary, PretrainingMethod,
+    SentenceOptions,
     components::PretrainingPipeline,
     mlm_dataset::{Masking, MlmDataset},
-    passages::{Pairing, Passage, Sentences, pairs, singles, why_one_sided},
+    passages::{Pairing, Sentences, pairs, singles, why_one_sided},
+    tokenized_notes::TokenizedNotes,
 };
-use crate::{Detail, Language, Pipeline, Task, probabilities::softmax, unread::has_known_word};
+use crate::{Detail, Language, Pipeline, Task, probabilities::softmax};
 
 const HAS_SPECIAL_TOKENS: &str = "a masked model's tokenizer has special tokens";
 /// A few notes may give only one answer by chance, so their pairs are drawn up to this often.
@@ -89,29 +92,23 @@ impl MaskedLm {
         self.next_sentence == Some(true)
     }
 
-    /// The pairs of so many `passes` over the notes, with both answers if the notes allow that.
-    fn draw_pairs(
-        &self,
-        notes: &[Sentences],
-        room: usize,
-        passes: u64,
-        seed: u64,
+    /// Writes the pairs of so many `passes` over the notes, with both answers if the notes allow that.
+    fn write_pairs(
+        sentences: &Sentences,
+        (pairing, passes, seed): (Pairing, u64, u64),
+        passages: &mut ArrayWriter,
         observer: &dyn Observer,
-    ) -> Result<Vec<Passage>> {
-        let pairing =
-            Pairing { room, short_share: self.short_share, split_lone_sentences: self.split_lone_sentences };
-        let mut passages = Vec::new();
-        for draw in 0..MOST_DRAWS {
-            passages.clear();
-            for pass in 0..passes {
-                observer.check_interrupted()?;
-                passages.extend(pairs(notes, pairing, &mut random(seed, "pairs", draw * passes + pass)));
-            }
-            if passages.len() > FEW_PAIRS || why_one_sided(&passages).is_none() {
-                break;
-            }
-        }
-        Ok(passages)
+    ) -> Result<()> {
+        let pairs_of = |draw: u64| {
+            (0..passes)
+                .flat_map(move |pass| pairs(sentences, pairing, random(seed, "pairs", draw * passes + pass)))
+        };
+        let is_usable = |&draw: &u64| {
+            let first: Vec<_> = pairs_of(draw).take(FEW_PAIRS + 1).collect();
+            first.len() > FEW_PAIRS || why_one_sided(&first).is_none()
+        };
+        let draw = (0..MOST_DRAWS).find(is_usable).unwrap_or(MOST_DRAWS - 1);
+        pairs_of(draw).try_for_each(|pair| observer.check_interrupted().and_then(|()| passages.push(pair)))
     }
 }
 
@@ -140,40 +137,28 @@ impl PretrainingMethod for MaskedLm {
 
     fn dataset(
         &self,
-        notes: &[&Example],
+        notes: &LmNotes,
         OutputVocabulary { vocabulary, .. }: OutputVocabulary,
         seed: Option<u64>,
         observer: &dyn Observer,
     ) -> Result<Box<dyn LmDataset>> {
-        let encode = |note: &&Example| -> Result<Vec<Vec<u32>>> {
-            let mut encoded = Vec::new();
-            for (index, sentence) in self.reading.sentences(&note.text).into_iter().enumerate() {
-                observer.check_interrupted()?;
-                // To byte-pair encoding, the space before a word is part of it.
-                encoded.push(vocabulary.encode(&if index > 0 { format!(" {sentence}") } else { sentence }));
-            }
-            Ok(encoded)
-        };
+        let tokenized = TokenizedNotes::new(notes, &self.reading, vocabulary, observer)?;
         let room = self.length - if self.has_pairs() { 3 } else { 2 };
-        let (mut tokens, mut sentences, mut is_unknown) = (Vec::new(), Vec::new(), Vec::new());
-        for note in map_with_progress(notes, "tokenizing", "notes", observer, encode)? {
-            observer.check_interrupted()?;
-            let (start, mut own) = (tokens.len(), Sentences::new());
-            for part in note?.iter().flat_map(|sentence| sentence.chunks(room)) {
-                own.push(tokens.len()..tokens.len() + part.len());
-                tokens.extend(part);
-            }
-            is_unknown.push(!own.is_empty() && !has_known_word(&tokens[start..], vocabulary));
-            sentences.push(own);
-        }
         let (passes, seed) = seed.map_or((1, u64::MAX), |seed| (self.duplicates, seed));
-        let (passages, one_sided) = if self.has_pairs() {
-            let passages = self.draw_pairs(&sentences, room, passes, seed, observer)?;
-            let one_sided = why_one_sided(&passages);
-            (passages, one_sided)
-        } else {
-            ((0..passes).flat_map(|_| singles(&sentences, room)).collect(), None)
-        };
+        let pairing =
+            Pairing { room, short_share: self.short_share, split_lone_sentences: self.split_lone_sentences };
+        let drawing = self.has_pairs().then_some((pairing, passes, seed));
+        let settings = (&self.reading, vocabulary.digest(), room, drawing);
+        let ((), [passages]) = notes.arrays("passages", settings, observer, |[passages], observer| {
+            let sentences = tokenized.sentences(room)?;
+            match drawing {
+                Some(drawing) => Self::write_pairs(&sentences, drawing, passages, observer),
+                None => singles(&sentences, room).try_for_each(|passage| passages.push(passage)),
+            }
+        })?;
+        let passages = passages.cast();
+        let (repeats, one_sided) =
+            if self.has_pairs() { (1, why_one_sided(&passages)) } else { (passes as usize, None) };
         let (special_tokens, vocabulary) =
             (vocabulary.special_tokens().expect(HAS_SPECIAL_TOKENS), vocabulary.tokens().len() as u32);
         Ok(Box::new(MlmDataset {
@@ -181,10 +166,10 @@ impl PretrainingMethod for MaskedLm {
             special_tokens,
             vocabulary,
             seed,
-            tokens,
+            notes: tokenized,
             passages,
+            repeats,
             one_sided,
-            is_unknown,
         }))
     }
 

@@ -1,5 +1,6 @@
 //! Passages with hidden tokens.
 
+use clinlab_mapped::MappedVec;
 use clinlab_models::LmSample;
 use clinlab_runs::{Random, random};
 use clinlab_text::SpecialTokens;
@@ -8,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{LmDataset, passages::Passage};
+use super::{LmDataset, passages::Passage, tokenized_notes::TokenizedNotes};
 
 #[derive(Clone, Copy, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -63,32 +64,43 @@ pub struct MlmDataset {
     pub special_tokens: SpecialTokens,
     pub vocabulary: u32,
     pub seed: u64,
-    /// All notes, end to end.
-    pub tokens: Vec<u32>,
-    pub passages: Vec<Passage>,
+    pub notes: TokenizedNotes,
+    pub passages: MappedVec<Passage>,
+    /// How often an epoch goes through the passages.
+    pub repeats: usize,
     /// Why the pairs do not have both answers, in which case next-sentence prediction is not asked.
     pub one_sided: Option<&'static str>,
-    /// For each note, whether it has tokens and none of them is a known word.
-    pub is_unknown: Vec<bool>,
+}
+
+impl MlmDataset {
+    fn passage(&self, index: usize) -> &Passage {
+        &self.passages[index % self.passages.len()]
+    }
 }
 
 impl LmDataset for MlmDataset {
-    fn contents(&self) -> Vec<(usize, usize)> {
-        let second = |passage: &Passage| passage.second.as_ref().map_or(0, |(tokens, _)| tokens.len() + 1);
-        self.passages
-            .iter()
-            .map(|passage| (passage.note, passage.first.len() + 2 + second(passage)))
-            .collect()
+    fn samples(&self) -> usize {
+        self.repeats * self.passages.len()
+    }
+
+    fn note(&self, index: usize) -> usize {
+        self.passage(index).note()
+    }
+
+    fn length(&self, index: usize) -> usize {
+        1 + self.passage(index).parts().map(|part| part.len() + 1).sum::<usize>()
     }
 
     fn answers(&self, index: usize) -> usize {
-        let Passage { first, second, .. } = &self.passages[index];
-        let own = first.len() + second.as_ref().map_or(0, |(tokens, _)| tokens.len());
-        self.masking.count(own, own + 2 + usize::from(second.is_some()))
+        self.masking.count(self.passage(index).parts().map(|part| part.len()).sum(), self.length(index))
+    }
+
+    fn dropped_numbers(&self, note: usize) -> usize {
+        self.notes.notes[note].dropped_numbers as usize
     }
 
     fn has_no_known_word(&self, note: usize) -> bool {
-        self.is_unknown[note]
+        self.notes.notes[note].has_no_known_word == 1
     }
 
     fn why_no_next_sentence(&self) -> Option<&'static str> {
@@ -96,10 +108,9 @@ impl LmDataset for MlmDataset {
     }
 
     fn sample(&self, index: usize, draw: Option<u64>) -> LmSample {
-        let Passage { first, second, .. } = self.passages[index].clone();
-        let (second, is_unrelated) = second.unzip();
-        let is_unrelated = is_unrelated.filter(|_| self.one_sided.is_none());
-        let parts: Vec<_> = [first].into_iter().chain(second).map(|range| &self.tokens[range]).collect();
+        let passage = self.passage(index);
+        let is_unrelated = passage.is_unrelated().filter(|_| self.one_sided.is_none());
+        let parts: Vec<_> = passage.parts().map(|part| &self.notes.tokens[part]).collect();
         let seed = draw.filter(|_| !self.masking.fixed_masks).unwrap_or(self.seed);
         let random = &mut random(seed, "masks", index as u64);
         LmSample { is_unrelated, ..self.masking.mask(&parts, self.special_tokens, self.vocabulary, random) }

@@ -4,10 +4,12 @@ mod components;
 mod masked;
 mod mlm_dataset;
 mod next_word;
+mod notes;
 mod passages;
 mod pipeline;
 mod predictor;
 mod record;
+mod tokenized_notes;
 mod totals;
 
 use clinlab_data::Example;
@@ -17,6 +19,7 @@ use clinlab_spec::Result;
 use clinlab_text::{Vocabulary, lost_numbers};
 pub(crate) use masked::MaskedLm;
 pub(crate) use next_word::NextWord;
+use notes::LmNotes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
@@ -50,6 +53,11 @@ impl SentenceOptions {
             .collect()
     }
 
+    /// How many of the numbers in `text` are removed.
+    fn dropped_numbers(&self, text: &str) -> u32 {
+        if self.drop_digits { lost_numbers(text, || "") as u32 } else { 0 }
+    }
+
     /// Says what is not read of the `notes` of `set`, or not asked of them, in their `dataset`.
     fn warn_of_unread_text(
         &self,
@@ -61,11 +69,7 @@ impl SentenceOptions {
         let warnings = NoteWarnings::new(Some(set), notes.iter().copied(), observer);
         warnings.count(CountedWarning::NO_KNOWN_WORD, None, |note| dataset.has_no_known_word(note));
         warnings.count_cleaned_numbers();
-        if self.drop_digits {
-            warnings.count_numbers(CountedWarning::TASK_DROPS_NUMBERS, |note| {
-                lost_numbers(&notes[note].text, || "")
-            });
-        }
+        warnings.count_numbers(CountedWarning::TASK_DROPS_NUMBERS, |note| dataset.dropped_numbers(note));
         if let Some(reason) = dataset.why_no_next_sentence() {
             observer.report(Report::Warning(&format!(
                 "{set}: next-sentence prediction is left out, and has no accuracy or loss: {reason}"
@@ -119,19 +123,14 @@ trait PretrainingMethod: Send + Sync {
     }
 
     /// The answers, if they are not the vocabulary's tokens.
-    fn words(
-        &self,
-        _notes: &[&Example],
-        _vocabulary: &dyn Vocabulary,
-        _: &dyn Observer,
-    ) -> Result<Vec<String>> {
+    fn words(&self, _notes: &LmNotes, _vocabulary: &dyn Vocabulary, _: &dyn Observer) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 
     /// The samples for training under a `seed`, or else the fixed ones for evaluation.
     fn dataset(
         &self,
-        notes: &[&Example],
+        notes: &LmNotes,
         outputs: OutputVocabulary,
         seed: Option<u64>,
         observer: &dyn Observer,
@@ -150,8 +149,17 @@ trait PretrainingMethod: Send + Sync {
 
 /// Samples that are written out only when they are needed.
 trait LmDataset {
-    /// For each sample, its note and its number of tokens.
-    fn contents(&self) -> Vec<(usize, usize)>;
+    /// The number of samples.
+    fn samples(&self) -> usize;
+
+    /// The note that a sample is from.
+    fn note(&self, index: usize) -> usize;
+
+    /// The number of tokens in a sample.
+    fn length(&self, index: usize) -> usize;
+
+    /// How many numbers `task.drop_digits` takes out of a note.
+    fn dropped_numbers(&self, note: usize) -> usize;
 
     /// The number of tokens or words that a sample asks for, whatever is drawn.
     fn answers(&self, index: usize) -> usize;

@@ -2,9 +2,11 @@
 
 use std::{cmp::Reverse, collections::HashMap};
 
+use bytemuck::{Pod, Zeroable};
 use clinlab_data::{Example, ExampleSchema};
+use clinlab_mapped::{ArrayWriter, MappedVec};
 use clinlab_models::{LmSample, Pretraining};
-use clinlab_runs::{Observer, Phase, Silent};
+use clinlab_runs::{Observer, Phase, Silent, map_in_blocks};
 use clinlab_spec::{Component, Problem, Result, Spec};
 use clinlab_text::{Spelling, Vocabulary};
 use schemars::JsonSchema;
@@ -12,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{
-    LmDataset, LmPrediction, Measure, OutputVocabulary, PretrainingMethod, SentenceOptions,
+    LmDataset, LmNotes, LmPrediction, Measure, OutputVocabulary, PretrainingMethod, SentenceOptions,
     components::PretrainingPipeline, totals::LmTotals,
 };
 use crate::{Detail, Language, Pipeline, Task};
@@ -62,27 +64,107 @@ impl Task for NextWord {
     }
 }
 
-struct Sequences {
-    answers: HashMap<String, u32>,
-    /// Each sequence with its note and its number of words. Ids are kept short, since there is one for each letter.
-    all: Vec<(usize, usize, Vec<u16>)>,
+/// One sample.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct SequenceRecord {
+    /// Where its letters end. They begin where those of the one before end.
+    end: usize,
+    note: u32,
+    words: u32,
 }
 
-impl LmDataset for Sequences {
-    fn contents(&self) -> Vec<(usize, usize)> {
+struct SpeltSequences {
+    answers: HashMap<String, u32>,
+    /// All sequences, end to end. Ids are kept short, since there is one for each letter.
+    letters: MappedVec<u16>,
+    sequences: MappedVec<SequenceRecord>,
+    /// For each note.
+    dropped_numbers: MappedVec<u32>,
+}
+
+impl LmDataset for SpeltSequences {
+    fn samples(&self) -> usize {
+        self.sequences.len()
+    }
+
+    fn note(&self, index: usize) -> usize {
+        self.sequences[index].note as usize
+    }
+
+    fn length(&self, index: usize) -> usize {
         // A word is guessed twice, and each guess costs far more than a masked model's token.
-        self.all.iter().map(|&(note, words, _)| (note, 4 * (words + 1))).collect()
+        2 * self.answers(index)
     }
 
     fn answers(&self, index: usize) -> usize {
-        2 * (self.all[index].1 + 1)
+        2 * (self.sequences[index].words as usize + 1)
+    }
+
+    fn dropped_numbers(&self, note: usize) -> usize {
+        self.dropped_numbers[note] as usize
     }
 
     fn sample(&self, index: usize, _: Option<u64>) -> LmSample {
-        let tokens: Vec<_> = self.all[index].2.iter().copied().map(u32::from).collect();
+        let start = index.checked_sub(1).map_or(0, |before| self.sequences[before].end);
+        let tokens: Vec<_> =
+            self.letters[start..self.sequences[index].end].iter().copied().map(u32::from).collect();
         let schema = |word| self.answers.get(&Spelling::decode(word)).copied().unwrap_or(UNKNOWN);
         let words: Vec<_> = Spelling::words_in(&tokens).map(schema).collect();
         LmSample { answers: [&words[..], &[END, START], &words].concat(), tokens, ..LmSample::default() }
+    }
+}
+
+impl NextWord {
+    /// The number of words in each of a note's sequences, with their letters.
+    fn sequences_of(&self, text: &str, vocabulary: &dyn Vocabulary) -> Vec<(usize, Vec<u16>)> {
+        let mut sequences: Vec<(usize, Vec<u16>)> = Vec::new();
+        for sentence in self.reading.sentences(text) {
+            let letters = vocabulary.encode(&sentence);
+            for words in Vec::from_iter(Spelling::words_in(&letters)).chunks(self.length) {
+                let letters = words.iter().copied().flatten().map(|&id| id as u16);
+                match sequences.last_mut() {
+                    Some((count, so_far)) if *count + words.len() <= self.length => {
+                        *count += words.len();
+                        so_far.extend(letters);
+                    }
+                    _ => sequences.push((words.len(), letters.collect())),
+                }
+            }
+        }
+        sequences
+    }
+
+    /// The `max_vocabulary` commonest words of `notes`.
+    fn commonest_words(
+        &self,
+        notes: &[&Example],
+        vocabulary: &dyn Vocabulary,
+        observer: &dyn Observer,
+    ) -> Result<Vec<String>> {
+        let phase = Phase::begin(observer, "counting words", "notes", notes.len());
+        let words_of = |note: &&Example| {
+            let sentences =
+                self.reading.sentences(&note.text).into_iter().map(|sentence| vocabulary.encode(&sentence));
+            Vec::from_iter(
+                sentences
+                    .flat_map(|letters| Vec::from_iter(Spelling::words_in(&letters).map(Spelling::decode))),
+            )
+        };
+        let mut counts = HashMap::<String, usize>::new();
+        map_in_blocks(
+            notes,
+            |note| note.text.len(),
+            phase,
+            words_of,
+            |words| {
+                words.into_iter().for_each(|word| *counts.entry(word).or_default() += 1);
+                Ok(())
+            },
+        )?;
+        let mut ranked: Vec<_> = counts.into_iter().map(|(word, count)| (Reverse(count), word)).collect();
+        ranked.sort_unstable();
+        Ok(ranked.into_iter().take(self.max_vocabulary).map(|(_, word)| word).collect())
     }
 }
 
@@ -104,57 +186,56 @@ impl PretrainingMethod for NextWord {
 
     fn words(
         &self,
-        notes: &[&Example],
+        notes: &LmNotes,
         vocabulary: &dyn Vocabulary,
         observer: &dyn Observer,
     ) -> Result<Vec<String>> {
-        let phase = Phase::begin(observer, "counting words", "notes", notes.len());
-        let mut counts = HashMap::<String, usize>::new();
-        for note in notes {
-            for sentence in self.reading.sentences(&note.text) {
-                observer.check_interrupted()?;
-                for word in Spelling::words_in(&vocabulary.encode(&sentence)) {
-                    *counts.entry(Spelling::decode(word)).or_default() += 1;
-                }
-            }
-            phase.advance(1)?;
-        }
-        let mut ranked: Vec<_> = counts.into_iter().map(|(word, count)| (Reverse(count), word)).collect();
-        ranked.sort_unstable();
-        Ok(SPECIAL
-            .map(String::from)
-            .into_iter()
-            .chain(ranked.into_iter().take(self.max_vocabulary).map(|(_, word)| word))
-            .collect())
+        let settings = (&self.reading, self.max_vocabulary, vocabulary.digest());
+        let (words, []) = notes.arrays("words", settings, observer, |_, observer| {
+            self.commonest_words(&notes.examples, vocabulary, observer)
+        })?;
+        Ok(SPECIAL.map(String::from).into_iter().chain(words).collect())
     }
 
     fn dataset(
         &self,
-        notes: &[&Example],
+        notes: &LmNotes,
         OutputVocabulary { vocabulary, words }: OutputVocabulary,
         _: Option<u64>,
         observer: &dyn Observer,
     ) -> Result<Box<dyn LmDataset>> {
-        let phase = Phase::begin(observer, "tokenizing", "notes", notes.len());
-        let mut all: Vec<(usize, usize, Vec<u16>)> = Vec::new();
-        for (note, example) in notes.iter().enumerate() {
-            for sentence in self.reading.sentences(&example.text) {
-                observer.check_interrupted()?;
-                let letters = vocabulary.encode(&sentence);
-                for words in Vec::from_iter(Spelling::words_in(&letters)).chunks(self.length) {
-                    let letters = words.iter().copied().flatten().map(|&id| id as u16);
-                    match all.last_mut() {
-                        Some((own, count, so_far)) if *own == note && *count + words.len() <= self.length => {
-                            *count += words.len();
-                            so_far.extend(letters);
-                        }
-                        _ => all.push((note, words.len(), letters.collect())),
+        let write = |[letters, records, dropped]: &mut [ArrayWriter; 3], observer: &dyn Observer| {
+            let (phase, mut note) = (Phase::begin(observer, "tokenizing", "notes", notes.examples.len()), 0);
+            let one = |note: &&Example| {
+                (self.sequences_of(&note.text, vocabulary), self.reading.dropped_numbers(&note.text))
+            };
+            map_in_blocks(
+                &notes.examples,
+                |note| note.text.len(),
+                phase,
+                one,
+                |(sequences, dropped_numbers)| {
+                    for (words, own) in sequences {
+                        letters.extend(&own)?;
+                        records.push(SequenceRecord {
+                            end: letters.bytes() / size_of::<u16>(),
+                            note,
+                            words: words as u32,
+                        })?;
                     }
-                }
-            }
-            phase.advance(1)?;
-        }
-        Ok(Box::new(Sequences { answers: words.iter().cloned().zip(0..).collect(), all }))
+                    note += 1;
+                    dropped.push(dropped_numbers)
+                },
+            )
+        };
+        let settings = (&self.reading, self.length, vocabulary.digest());
+        let ((), [letters, records, dropped]) = notes.arrays("letters", settings, observer, write)?;
+        Ok(Box::new(SpeltSequences {
+            answers: words.iter().cloned().zip(0..).collect(),
+            letters: letters.cast(),
+            sequences: records.cast(),
+            dropped_numbers: dropped.cast(),
+        }))
     }
 
     fn predict(
@@ -167,8 +248,12 @@ impl PretrainingMethod for NextWord {
     ) -> Result<LmPrediction> {
         // The caller shows the progress through the notes.
         observer.check_interrupted()?;
-        let dataset =
-            self.dataset(&[note], OutputVocabulary { vocabulary: model.vocabulary, words }, None, &Silent)?;
+        let dataset = self.dataset(
+            &LmNotes::uncached([note]),
+            OutputVocabulary { vocabulary: model.vocabulary, words },
+            None,
+            &Silent,
+        )?;
         Ok(LmPrediction::NextWord(
             LmTotals::by_note(&*dataset, 1, model, &Silent)?[0].scores(&self.measures()),
         ))

@@ -28,12 +28,16 @@ struct LmObjective<'a> {
 }
 
 impl Objective for LmObjective<'_> {
-    fn lengths(&self) -> Vec<usize> {
-        self.training.contents().into_iter().map(|(_, tokens)| tokens).collect()
+    fn examples(&self) -> usize {
+        self.training.samples()
+    }
+
+    fn length(&self, example: usize) -> usize {
+        self.training.length(example)
     }
 
     fn loss(&self, pass: &Pass, examples: &[usize], step: &StepExamples) -> Matrix {
-        let draw = step.seed(pass);
+        let draw = Some(step.seed(pass));
         let answers = step.all.iter().map(|&index| self.training.answers(index)).sum();
         let samples: Vec<_> = examples.iter().map(|&index| self.training.sample(index, draw)).collect();
         loss(self.model.backbone.lm_logits(pass, &samples), &samples, [answers, step.all.len()])
@@ -83,32 +87,31 @@ impl Pipeline for PretrainingPipeline {
     }
 
     fn vocabulary(&self, corpus: &Corpus, cache: &Cache) -> Result<Option<Box<dyn Vocabulary>>> {
-        self.tokenizer.fit(&*corpus.for_pretraining(), cache, &Silent).map(Some)
+        self.tokenizer.fit(&corpus.for_pretraining(), cache, &Silent).map(Some)
     }
 
     fn size(&self, corpus: &Corpus, cache: &Cache, device: &Device) -> Result<Size> {
-        let corpus = &*corpus.for_pretraining();
-        let ([notes, _], vocabulary) = (self.divide(corpus)?, self.tokenizer.fit(corpus, cache, &Silent)?);
+        let [notes, _] = self.divide(corpus, cache)?;
+        let vocabulary = self.tokenizer.fit(&corpus.for_pretraining(), cache, &Silent)?;
         let outputs =
             OutputVocabulary { vocabulary: &*vocabulary, words: &self.words(&notes, &*vocabulary, &Silent)? };
-        let samples = self.method.dataset(&notes, outputs, Some(0), &Silent)?.contents().len();
+        let samples = self.method.dataset(&notes, outputs, Some(0), &Silent)?.samples();
         Ok(self
             .trainer
             .size(&self.build(outputs, None, self.trainer.builder(None, device))?.weights, samples))
     }
 
     fn provenance(&self, corpus: &Corpus) -> Result<Option<Provenance>> {
-        Ok(Some(Provenance::of_pretraining(&self.divide(&corpus.for_pretraining())?.concat())))
+        Ok(Some(Provenance::of_pretraining(&corpus.for_pretraining().split_at(0)[1])))
     }
 
     fn validate(&self, corpus: &Corpus, _: &[&[Example]]) -> Result<()> {
-        self.divide(&corpus.for_pretraining()).map(drop)
+        self.holdout_patients(corpus).map(drop)
     }
 
     fn train(&self, corpus: &Corpus, folder: &Path, context: &mut RunContext) -> Result<TrainOutput> {
-        let (all, corpus) = (corpus.train.len() + corpus.unlabelled.len(), &*corpus.for_pretraining());
-        let ([notes, held], observer) = (self.divide(corpus)?, context.observer);
-        let vocabulary = fit_vocabulary(&*self.tokenizer, corpus, folder, context)?;
+        let ([notes, held], observer) = (self.divide(corpus, context.cache)?, context.observer);
+        let vocabulary = fit_vocabulary(&*self.tokenizer, &corpus.for_pretraining(), folder, context)?;
         let mut record = PretrainingRecord {
             words: self.words(&notes, &*vocabulary, observer)?,
             ..PretrainingRecord::default()
@@ -123,13 +126,14 @@ impl Pipeline for PretrainingPipeline {
             method: &*self.method,
             model: objective.model,
             holdout: self.method.dataset(&held, outputs, None, observer)?,
-            notes: held.len(),
+            notes: held.examples.len(),
         };
-        let barred = all - notes.len() - held.len();
+        let barred =
+            corpus.train.len() + corpus.unlabelled.len() - notes.examples.len() - held.examples.len();
         let counts = [
-            ("train_examples", notes.len()),
-            ("holdout_examples", held.len()),
-            ("train_sequences", objective.lengths().len()),
+            ("train_examples", notes.examples.len()),
+            ("holdout_examples", held.examples.len()),
+            ("train_sequences", objective.examples()),
         ];
         let [train, holdout, sequences] = counts.map(|(_, count)| count);
         if sequences == 0 {
@@ -140,7 +144,7 @@ impl Pipeline for PretrainingPipeline {
             "notes: {train} training in {sequences} sequences, {holdout} to choose the epoch, {barred} left out for \
              having no word, or a held-out patient or text"
         )));
-        self.method.reading().warn_of_unread_text("train", &notes, &*objective.training, observer);
+        self.method.reading().warn_of_unread_text("train", &notes.examples, &*objective.training, observer);
 
         let (weights, mut trained) =
             self.trainer.train(&objective, &validator, first.weights.clone(), context)?;

@@ -1,10 +1,11 @@
 //! The loss of a model's guesses, and how many of them are right.
 
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
 
 use clinlab_kernels::{Matrix, column_sums, cross_entropy, to_values};
 use clinlab_models::{LmLogits, LmSample};
 use clinlab_nn::Pass;
+use clinlab_ranks::share_out;
 use clinlab_runs::{Observer, Phase, Scores};
 use clinlab_spec::Result;
 
@@ -75,32 +76,40 @@ impl LmTotals {
         model: Language,
         observer: &dyn Observer,
     ) -> Result<Vec<Self>> {
-        let (contents, pass) = (dataset.contents(), Pass::predicting(model.weights));
-        let longest = contents.iter().map(|&(_, tokens)| tokens).max().unwrap_or(1);
-        let mut all_totals = vec![Self::default(); notes];
-        let phase = Phase::begin(observer, "scoring", "sequences", contents.len());
-        for batch in Vec::from_iter(0..contents.len()).chunks(BATCH_TOKENS.div_ceil(longest)) {
-            let samples: Vec<_> = batch.iter().map(|&index| dataset.sample(index, None)).collect();
+        let (count, pass) = (dataset.samples(), Pass::predicting(model.weights));
+        let size = BATCH_TOKENS.div_ceil((0..count).map(|index| dataset.length(index)).max().unwrap_or(1));
+        let batches: Vec<_> = (0..count).step_by(size).map(|start| start..count.min(start + size)).collect();
+        // Each guess, with its note and its kind of question.
+        let guess = |batch: &Range<usize>| {
+            let samples: Vec<_> = batch.clone().map(|index| dataset.sample(index, None)).collect();
+            let mut guesses = Vec::new();
             for (kind, asked) in
                 questions(model.backbone.lm_logits(&pass, &samples), &samples).into_iter().enumerate()
             {
                 let Some((logits, answers)) = asked else { continue };
-                let owners = batch.iter().zip(&samples).flat_map(|(&index, sample)| {
-                    std::iter::repeat_n(contents[index].0, [sample.answers.len(), 1][kind])
+                let owners = batch.clone().zip(&samples).flat_map(|(index, sample)| {
+                    std::iter::repeat_n(dataset.note(index), [sample.answers.len(), 1][kind])
                 });
                 let (width, values, losses) =
                     (logits.dims()[1], to_values(&logits), to_values(&cross_entropy(logits, &answers)));
-                for (((note, row), schema), loss) in owners.zip(values.chunks(width)).zip(answers).zip(losses)
+                for (((note, row), answer), loss) in owners.zip(values.chunks(width)).zip(answers).zip(losses)
                 {
-                    let (before, own) = (&row[..schema as usize], row[schema as usize]);
+                    let (before, own) = (&row[..answer as usize], row[answer as usize]);
                     let is_right =
                         before.iter().all(|&logit| logit < own) && row.iter().all(|&logit| logit <= own);
-                    all_totals[note].0[kind] +=
-                        Totals { asked: 1, right: is_right.into(), loss: loss.into() };
+                    guesses.push((note, kind, is_right, loss));
                 }
             }
-            phase.advance(batch.len())?;
-        }
+            Ok(guesses)
+        };
+        let (mut all_totals, phase) =
+            (vec![Self::default(); notes], Phase::begin(observer, "scoring", "sequences", count));
+        share_out(&batches, guess, |batch, guesses| {
+            for (note, kind, is_right, loss) in guesses {
+                all_totals[note].0[kind] += Totals { asked: 1, right: is_right.into(), loss: loss.into() };
+            }
+            phase.advance(batch.len())
+        })?;
         Ok(all_totals)
     }
 

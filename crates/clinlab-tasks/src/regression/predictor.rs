@@ -38,7 +38,7 @@ struct StoredPrediction {
 }
 
 fn prediction(example: &Example, value: f64) -> RegressionPrediction {
-    RegressionPrediction { patient: example.patient.clone(), value }
+    RegressionPrediction { patient: example.patient.as_deref().map(String::from), value }
 }
 
 impl RegressionPredictor {

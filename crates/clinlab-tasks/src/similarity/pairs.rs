@@ -37,7 +37,8 @@ impl SimilarityPredictor {
     fn warn_of_dropped_numbers(&self, warnings: &NoteWarnings, examples: &[Example]) {
         warnings.count_cleaned_numbers();
         warnings.count_numbers(CountedWarning::TOKENIZER_DROPS_NUMBERS, |index| {
-            let terms = [&examples[index].text].into_iter().chain(&examples[index].paired_text);
+            let terms =
+                [examples[index].text.as_str()].into_iter().chain(examples[index].paired_text.as_deref());
             terms.map(|term| self.vocabulary.dropped_numbers(term)).sum()
         });
     }

@@ -81,9 +81,8 @@ pub fn tag_notes<N: Borrow<Network> + Sync>(
             before < LOGITS_AT_ONCE
         };
         let group: Vec<&TokenizedNote> = notes[first..].iter().take_while(has_room).collect();
-        let documents: Vec<Vec<u32>> =
-            group.iter().flat_map(|note| &note.segments).map(|segment| segment.tokens.clone()).collect();
-        let mut rows = trained.token_logits(&documents, observer)?.into_iter();
+        let documents = group.iter().flat_map(|note| &note.segments).map(|segment| &segment.tokens).collect();
+        let mut rows = trained.token_logits(documents, observer)?.into_iter();
         let mut emissions = vec![Vec::new(); group.len()];
         for (own, note) in emissions.iter_mut().zip(&group) {
             for (segment, rows) in note.segments.iter().zip(rows.by_ref()) {

@@ -227,8 +227,12 @@ fn crf_loss(pass: &Pass, emissions: Matrix, transitions: Matrix, truth: &[&[usiz
 }
 
 impl Objective for TaggingObjective<'_> {
-    fn lengths(&self) -> Vec<usize> {
-        self.segments.iter().map(|(segment, _)| segment.tokens.len()).collect()
+    fn examples(&self) -> usize {
+        self.segments.len()
+    }
+
+    fn length(&self, example: usize) -> usize {
+        self.segments[example].0.tokens.len()
     }
 
     /// The mean over the words of the step.

@@ -44,7 +44,7 @@ struct StoredPrediction {
 fn prediction(example: &Example, spans: &[ScoredSpan], with_text: bool) -> SpansPrediction {
     let offsets = example.offsets();
     SpansPrediction {
-        patient: example.patient.clone(),
+        patient: example.patient.as_deref().map(String::from),
         spans: spans.iter().map(|span| span.found(&offsets, with_text)).collect(),
     }
 }

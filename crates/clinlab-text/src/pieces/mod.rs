@@ -3,6 +3,7 @@
 mod pretrained;
 mod seq2seq;
 mod trained;
+mod word_cache;
 
 use std::{ops::Range, path::Path};
 
@@ -21,6 +22,7 @@ use tokenizers::{
     processors::{bert::BertProcessing, roberta::RobertaProcessing},
 };
 pub(crate) use trained::{Bpe, Wordpiece};
+use word_cache::WordCache;
 
 use crate::{SpecialTokens, Vocabulary};
 
@@ -97,6 +99,7 @@ struct Pieces {
     tokenizer: Tokenizer,
     /// The same, as `tokenizer.json`.
     json: String,
+    word_cache: Option<WordCache>,
     tokens: Vec<String>,
     specials: Specials,
     special_tokens: SpecialTokens,
@@ -133,6 +136,7 @@ impl Pieces {
         let special_tokens = SpecialTokens { padding, unknown, start, separator, mask };
         Ok(Self {
             json: tokenizer.to_string(false)?,
+            word_cache: WordCache::for_tokenizer(&tokenizer),
             tokenizer,
             tokens,
             specials,
@@ -162,6 +166,12 @@ impl Pieces {
         Self::boxed(Tokenizer::from_file(folder.join(FILE)), folder, limits)
     }
 
+    fn encode_whole(&self, text: &str) -> Vec<u32> {
+        self.tokenizer
+            .encode_fast(text, false)
+            .map_or_else(|_| Vec::new(), |encoding| encoding.get_ids().into())
+    }
+
     fn lowercases(&self) -> bool {
         let mut text = "A".into();
         self.tokenizer.get_normalizer().is_some_and(|it| it.normalize(&mut text).is_ok())
@@ -171,9 +181,10 @@ impl Pieces {
 
 impl Vocabulary for Pieces {
     fn encode(&self, text: &str) -> Vec<u32> {
-        self.tokenizer
-            .encode_fast(text, false)
-            .map_or_else(|_| Vec::new(), |encoding| encoding.get_ids().into())
+        match &self.word_cache {
+            Some(cache) => cache.encode(text, |run| self.encode_whole(run)),
+            None => self.encode_whole(text),
+        }
     }
 
     fn offsets(&self, text: &str) -> Vec<Range<usize>> {

@@ -3,20 +3,19 @@
 use std::{
     collections::BTreeSet,
     path::Path,
-    sync::{
-        Mutex,
-        mpsc::{self, RecvTimeoutError},
-    },
+    sync::mpsc::{self, RecvTimeoutError},
     time::Duration,
 };
 
-use clinlab_runs::{Cache, Digest, Observer, Phase};
+use clinlab_runs::{Cache, Observer, Phase};
 use clinlab_spec::{Component, Error, Problem, Result};
+use compact_str::CompactString;
+use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use tokenizers::{
-    AddedToken, Normalizer, OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer, Trainer,
+    AddedToken, Normalizer, OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer,
     models::{
         bpe::{BPE, BpeTrainer, BpeTrainerBuilder},
         wordpiece::WordPiece,
@@ -24,8 +23,13 @@ use tokenizers::{
     pre_tokenizers::{bert::BertPreTokenizer, byte_level::ByteLevel},
 };
 
-use super::{Limits, Pieces, Specials, as_bert, as_roberta, bert_normalizer, byte_level};
+use super::{
+    Limits, Pieces, Specials, as_bert, as_roberta, bert_normalizer, byte_level,
+    word_cache::{RunStarts, independent_runs},
+};
 use crate::{Split, SplitTexts, Tokenizer, Units, Vocabulary};
+
+type WordCounts = ahash::AHashMap<CompactString, u64>;
 
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -61,10 +65,9 @@ impl TrainingOptions {
         (corpus, cache, observer): (&dyn SplitTexts, &Cache, &dyn Observer),
         learn: impl Fn(&[&str]) -> Result<tokenizers::Tokenizer>,
     ) -> Result<Box<dyn Vocabulary>> {
-        let texts = corpus.texts(&self.fit_on);
         let json: String =
-            cache.value("vocabulary", &(options, Digest::of_texts(&texts)), observer, |_| {
-                learn(&texts)?.to_string(false).map_err(cannot_train)
+            cache.value("vocabulary", &(options, corpus.digest(&self.fit_on)), observer, |_| {
+                learn(&corpus.texts(&self.fit_on))?.to_string(false).map_err(cannot_train)
             })?;
         Pieces::boxed(json.parse(), cache.folder(), self.limits)
     }
@@ -85,25 +88,47 @@ fn cannot_train(cause: impl std::fmt::Display) -> Error {
     Error::failure(format!("cannot train the tokenizer: {cause}"))
 }
 
+/// How often each word occurs. `words` divides a run of text, and is asked once about each distinct one.
 fn count_words(
-    trainer: &mut BpeTrainer,
     texts: &[&str],
     observer: &dyn Observer,
     words: impl Fn(&str) -> tokenizers::Result<Vec<String>> + Sync,
-) -> Result<()> {
+) -> Result<WordCounts> {
+    const BLOCK: usize = 256;
     let phase = Phase::begin(observer, "counting words", "texts", texts.len());
-    trainer.feed(texts.iter().take_while(|_| phase.advance(1).is_ok()), words).map_err(cannot_train)?;
-    observer.check_interrupted()
+    let count_runs = |mut runs: foldhash::HashMap<_, u64>, texts: &[&'_ str]| {
+        let all = texts.iter().flat_map(|text| independent_runs(text, RunStarts::AnyWhitespace));
+        all.for_each(|run| match runs.get_mut(run) {
+            Some(count) => *count += 1,
+            None => _ = runs.insert(CompactString::from(run), 1),
+        });
+        phase.advance(texts.len()).map(|()| runs)
+    };
+    let mut counts = WordCounts::default();
+    // Runs hold punctuation and numbers, so there are many more of them than of words.
+    for texts in texts.chunks(BLOCK * 64 * rayon::current_num_threads()) {
+        let parts = texts.par_chunks(BLOCK).try_fold(Default::default, count_runs);
+        let runs = parts.try_reduce(Default::default, |mut runs, more| {
+            more.into_iter().for_each(|(run, count)| *runs.entry(run).or_default() += count);
+            Ok(runs)
+        })?;
+        let divided =
+            runs.into_par_iter().map(|(run, count)| Ok((words(&run).map_err(cannot_train)?, count)));
+        for (words, count) in divided.collect::<Result<Vec<_>>>()? {
+            words.into_iter().for_each(|word| *counts.entry(word.into()).or_default() += count);
+        }
+    }
+    Ok(counts)
 }
 
 /// The library cannot be interrupted while it merges, so it works on threads of its own, which a stop leaves behind.
-fn merge(trainer: BpeTrainer, observer: &dyn Observer) -> Result<BPE> {
+fn merge(trainer: BpeTrainer, counts: WordCounts, observer: &dyn Observer) -> Result<BPE> {
     let phase = Phase::begin(observer, "merging word pieces", "vocabularies", 1);
     let threads = rayon::ThreadPoolBuilder::new().num_threads(rayon::current_num_threads());
     let (sender, receiver) = mpsc::channel();
     threads.build().map_err(cannot_train)?.spawn(move || {
         let mut model = BPE::default();
-        _ = sender.send(trainer.train(&mut model).map(|_| model));
+        _ = sender.send(trainer.do_train(&counts, &mut model).map(|_| model));
     });
     loop {
         phase.advance(0)?;
@@ -134,21 +159,17 @@ impl Wordpiece {
     fn learn(&self, texts: &[&str], observer: &dyn Observer) -> Result<tokenizers::Tokenizer> {
         let normalizer = bert_normalizer(self.lowercase);
         let mut trainer = self.training.trainer().continuing_subword_prefix("##".into()).build();
-        // The library numbers inner letters in a hash table's order, and breaks ties between merges by those
-        // numbers. Given them beforehand, it repeats itself.
-        let inner_letters = Mutex::new(BTreeSet::new());
-        count_words(&mut trainer, texts, observer, |text| {
+        let counts = count_words(texts, observer, |text| {
             let mut text = PreTokenizedString::from(text);
             text.normalize(|part| normalizer.normalize(part))?;
-            let words = split(text, &BertPreTokenizer)?;
-            let own: BTreeSet<char> = words.iter().flat_map(|word| word.chars().skip(1)).collect();
-            inner_letters.lock().expect("no holder panics").extend(own);
-            Ok(words)
+            split(text, &BertPreTokenizer)
         })?;
-        let letters = inner_letters.into_inner().expect("no holder panics").into_iter();
-        let letters = letters.map(|letter| AddedToken::from(format!("##{letter}"), true));
+        // The library numbers inner letters in a hash table's order, and breaks ties between merges by those
+        // numbers. Given them beforehand, it repeats itself.
+        let letters: BTreeSet<char> = counts.keys().flat_map(|word| word.chars().skip(1)).collect();
+        let letters = letters.into_iter().map(|letter| AddedToken::from(format!("##{letter}"), true));
         trainer.special_tokens = Specials::BERT.added().chain(letters).collect();
-        as_bert(WordPiece::from_bpe(&merge(trainer, observer)?), normalizer).map_err(cannot_train)
+        as_bert(WordPiece::from_bpe(&merge(trainer, counts, observer)?), normalizer).map_err(cannot_train)
     }
 }
 
@@ -190,9 +211,9 @@ impl Component for Bpe {
 impl Bpe {
     fn learn(&self, texts: &[&str], observer: &dyn Observer) -> Result<tokenizers::Tokenizer> {
         let trainer = self.training.trainer().initial_alphabet(ByteLevel::alphabet().into_iter().collect());
-        let mut trainer = trainer.special_tokens(Specials::ROBERTA.added().collect()).build();
-        count_words(&mut trainer, texts, observer, |text| split(text.into(), &byte_level()))?;
-        as_roberta(merge(trainer, observer)?).map_err(cannot_train)
+        let trainer = trainer.special_tokens(Specials::ROBERTA.added().collect()).build();
+        let counts = count_words(texts, observer, |text| split(text.into(), &byte_level()))?;
+        as_roberta(merge(trainer, counts, observer)?).map_err(cannot_train)
     }
 }
 
@@ -251,6 +272,30 @@ mod tests {
                 Wordpiece::default().learn(&texts, &observer).unwrap_err().kind(),
                 ErrorKind::Interrupted
             );
+        }
+    }
+
+    #[test]
+    fn remembering_words_changes_no_token() {
+        use rand::seq::IndexedRandom;
+        let parts = "a|B|fever|'s|'|2|.|,|é|e\u{301}|\u{301}|发|Σ| |  |\n|\r\n|\t|\u{b}|\u{a0}|\0|[MASK]|<mask>|</s>|<|##";
+        let (parts, rng) = (Vec::from_iter(parts.split('|')), &mut clinlab_runs::random(0, "texts", 0));
+        let texts: Vec<String> =
+            (0..1500).map(|_| (0..12).map(|_| *parts.choose(rng).unwrap()).collect()).collect();
+        let texts = Vec::from_iter(texts.iter().map(String::as_str));
+        let bpe = Bpe { training: TrainingOptions::default() }.learn(&texts, &Silent).unwrap();
+        let (mut with_prefix, mut as_modernbert) = (bpe.clone(), bpe.clone());
+        with_prefix.with_pre_tokenizer(Some(byte_level().add_prefix_space(true)));
+        as_modernbert.with_normalizer(Some(tokenizers::normalizers::NFC)).unwrap();
+        as_modernbert.add_tokens([AddedToken::from("  ", false)]).unwrap();
+        for tokenizer in
+            [Wordpiece::default().learn(&texts, &Silent).unwrap(), bpe, with_prefix, as_modernbert]
+        {
+            let pieces = Pieces::new(tokenizer, Limits::default()).unwrap();
+            assert!(pieces.word_cache.is_some());
+            for text in &texts {
+                assert_eq!(pieces.encode(text), pieces.encode_whole(text), "{text:?}");
+            }
         }
     }
 

@@ -4,11 +4,12 @@
 
 use std::collections::BTreeMap;
 
+use clinlab_mapped::Sequences;
 use clinlab_runs::{Array, Observer};
 use clinlab_spec::Result;
 use serde::{Deserialize, Serialize};
 
-use super::Word2Vec;
+use super::{Updates, Word2Vec};
 
 /// The vectors of character n-grams, from which any word gets one.
 #[derive(Serialize, Deserialize)]
@@ -30,9 +31,9 @@ fn ngrams(word: &str, [shortest, longest]: [usize; 2]) -> Vec<String> {
 impl Subwords {
     /// Gives the vector of each of `tokens` too.
     pub fn train(
-        settings: &Word2Vec,
+        (settings, updates): (&Word2Vec, Updates),
         lengths: [usize; 2],
-        texts: &[Vec<u32>],
+        texts: &Sequences,
         tokens: &[String],
         observer: &dyn Observer,
     ) -> Result<(Array, Self)> {
@@ -53,7 +54,7 @@ impl Subwords {
                 parts[id].push((tokens.len() + index) as u32);
             }
         }
-        let rows = settings.train_parts(texts, &parts, observer)?;
+        let rows = settings.train_parts(updates, texts, &parts.iter().collect(), observer)?;
         let width = rows.shape[1];
         let vectors =
             Array { shape: [holders.len(), width], values: rows.values[tokens.len() * width..].into() };

@@ -197,9 +197,9 @@ impl Tokenizer for Words {
         cache: &Cache,
         observer: &dyn Observer,
     ) -> Result<Box<dyn Vocabulary>> {
-        let texts = corpus.texts(&self.fit_on);
-        let key = (Self::NAME, self, Digest::of_texts(&texts));
-        self.with_tokens(cache.value("vocabulary", &key, observer, |observer| self.learn(&texts, observer))?)
+        let key = (Self::NAME, self, corpus.digest(&self.fit_on));
+        let learn = |observer: &dyn Observer| self.learn(&corpus.texts(&self.fit_on), observer);
+        self.with_tokens(cache.value("vocabulary", &key, observer, learn)?)
     }
 
     fn load(&self, folder: &Path) -> Result<Box<dyn Vocabulary>> {

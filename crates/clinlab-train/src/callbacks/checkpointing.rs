@@ -16,7 +16,9 @@ impl Checkpointing {
     }
 
     fn save(&mut self, state: &mut TrainState, context: &RunContext) -> Result<()> {
-        state.save_checkpoint(context)?;
+        if context.folder.is_some() {
+            state.save_checkpoint(context)?;
+        }
         self.last_saved = Instant::now();
         Ok(())
     }

@@ -115,7 +115,7 @@ impl EnsembleCommand {
                 needs_model: true,
                 checkpoint_every: Duration::MAX,
             };
-            let mut outcome = experiment.run(&request, lease, &compute, terminal)?;
+            let mut outcome = experiment.run(&request, lease, &compute, None, terminal)?;
             if let Some(error) = outcome.error.take() {
                 return Err(error);
             }

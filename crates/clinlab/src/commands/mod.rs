@@ -22,7 +22,6 @@ mod notes;
 mod pack;
 mod phrases;
 mod predict;
-mod prediction_formats;
 mod reference;
 mod report;
 mod run;

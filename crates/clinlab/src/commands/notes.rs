@@ -1,7 +1,7 @@
 //! The files or the stream that a command reads.
 
 use std::{
-    io::{BufRead, BufReader, IsTerminal, stdin},
+    io::{BufRead, BufReader, IsTerminal, Stdin, stdin},
     path::{Path, PathBuf},
 };
 
@@ -18,8 +18,10 @@ use serde_json::{Map, Value};
 use crate::terminal::Terminal;
 
 pub const STDIN: &str = "-";
+/// What messages call stdin.
+pub const STDIN_NAME: &str = "stdin";
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct ReadFlags {
     /// Read as jsonl, json, csv, tsv, xlsx, parquet, arrow, txt, brat, conll or pubtator, whatever the extension
     #[arg(long)]
@@ -172,11 +174,21 @@ impl ReadFlags {
                 terminal,
             );
         }
+        let (input, format) = self.open_stdin(schema, terminal)?;
+        layout.read_stream(STDIN_NAME, input, format, schema, terminal)
+    }
+
+    /// Waits for the first bytes of stdin, which show its format unless `--format` gives that.
+    pub fn open_stdin(
+        &self,
+        schema: ExampleSchema,
+        terminal: &Terminal,
+    ) -> Result<(BufReader<Stdin>, Format)> {
         if stdin().is_terminal() {
             terminal.say("reading stdin; end it with Ctrl-D");
         }
         let mut input = BufReader::new(stdin());
-        let start = input.fill_buf().reading(Path::new("stdin"))?;
+        let start = input.fill_buf().reading(Path::new(STDIN_NAME))?;
         if start.is_empty() {
             return Err(Error::input("stdin is empty").help("name a file, or pipe notes in"));
         }
@@ -189,6 +201,6 @@ impl ReadFlags {
         if self.format.is_none() && format == Format::Text {
             terminal.say("reading stdin as one example; for a table, pass `--format`");
         }
-        layout.read_stream("stdin", input, format, schema, terminal)
+        Ok((input, format))
     }
 }

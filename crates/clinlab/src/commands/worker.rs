@@ -11,13 +11,15 @@ use std::{
 
 use clap::Args;
 use clinlab_kernels::DeviceChoice;
+use clinlab_ranks::ProcessGroup;
 use clinlab_runs::{Lease, Observer, Report};
 use clinlab_spec::Result;
 use clinlab_sweep::{WorkerTask, serve, slurm};
 
 use crate::{
     console::Console,
-    hardware::{Hardware, worker},
+    hardware::{Hardware, launched, worker},
+    ranks,
     terminal::Terminal,
 };
 
@@ -26,17 +28,50 @@ use crate::{
 pub struct WorkerCommand {
     #[command(flatten)]
     hardware: Hardware,
+    /// Be one of this many ranks, of which the first takes the runs
+    #[arg(long)]
+    ranks: Option<usize>,
+    /// Only check that the ranks can work together, and print what they found
+    #[arg(long, requires = "ranks")]
+    check: bool,
 }
 
 impl WorkerCommand {
-    pub(crate) fn execute(self, Console { registry, terminal, .. }: &Console) -> Result<()> {
+    pub(crate) fn execute(self, console @ Console { registry, terminal, output }: &Console) -> Result<()> {
+        let group = self.ranks.map(ProcessGroup::join).transpose();
+        // After MPI has set its own signal handlers.
         terminal.listen()?;
-        serve(terminal.shared(), || {
-            let (compute, experiments) = (self.hardware.open()?, registry.resolver());
-            Ok(move |task: &WorkerTask, lease: Lease, observer: &dyn Observer| {
-                experiments.experiment(task)?.run(&task.request, lease, &compute, observer)
-            })
-        });
+        let joined = group.as_ref().ok().copied().flatten();
+        let open = || match group.clone()? {
+            Some(group) => ranks::open_devices(group, &self.hardware),
+            None => self.hardware.open(),
+        };
+        if self.check {
+            let found = open().map(|_| joined.map(|group| group.mpi_version()));
+            if joined.is_none_or(|group| group.rank() == 0) {
+                output.line(serde_json::json!(found))?;
+            }
+        } else if let Some(group) = joined.filter(|group| group.rank() > 0) {
+            // Rank 0 hears of a failure, and reports it.
+            if let Ok(compute) = open() {
+                ranks::assist(group, &compute, console);
+            } else {
+                group.end_task(None);
+            }
+        } else {
+            serve(terminal.shared(), || {
+                let (compute, experiments) = (open()?, registry.resolver());
+                Ok(move |task: &WorkerTask, lease: Lease, observer: &dyn Observer| {
+                    let experiment = experiments.experiment(task)?;
+                    ranks::lead(joined, task, || {
+                        experiment.run(&task.request, lease, &compute, joined, observer)
+                    })
+                })
+            });
+            // With no task in hand, this tells the other ranks to exit.
+            joined.inspect(|group| group.end_task(None));
+        }
+        joined.inspect(|group| group.finalize());
         Ok(())
     }
 }
@@ -75,9 +110,12 @@ impl Observer for InJob<'_> {
 }
 
 impl slurm::JobHost for InJob<'_> {
-    fn worker(&self, threads: usize, has_gpu: bool) -> Command {
-        // Slurm shows a job only its own GPU, as number 0.
-        worker(Some(threads), if has_gpu { DeviceChoice::Cuda(0) } else { DeviceChoice::Cpu })
+    fn worker(&self, threads: usize, has_gpu: bool, ranks: Option<usize>) -> Result<Command> {
+        // Slurm shows a job only its own GPUs, numbered from 0.
+        launched(
+            worker(Some(threads), if has_gpu { DeviceChoice::Cuda(0) } else { DeviceChoice::Cpu }),
+            ranks,
+        )
     }
 
     fn is_warned(&self) -> bool {

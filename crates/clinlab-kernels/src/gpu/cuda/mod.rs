@@ -2,6 +2,7 @@
 
 mod compiler;
 mod cublas;
+pub(crate) mod nccl;
 
 use std::sync::OnceLock;
 

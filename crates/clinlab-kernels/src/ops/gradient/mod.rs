@@ -60,6 +60,18 @@ impl Gradient {
         gather(values, RowMap::picking(held.len(), places))
     }
 
+    /// The rows that it holds, unless it holds all.
+    #[doc(hidden)]
+    pub fn held_rows(&self) -> Option<&[usize]> {
+        self.rows.as_ref().map(|rows| &rows.held[..])
+    }
+
+    /// The values of the rows that it holds.
+    #[doc(hidden)]
+    pub fn held_values(self) -> Matrix {
+        self.settled().0
+    }
+
     pub(crate) fn settled(self) -> (Matrix, Option<SparseRows>) {
         (self.scale.iter().fold(self.values, scaled), self.rows)
     }

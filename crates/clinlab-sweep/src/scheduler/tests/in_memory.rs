@@ -112,6 +112,7 @@ impl Fixture {
 
     pub fn scheduler(&self) -> Scheduler<'_> {
         let options = SchedulerOptions {
+            ranks: None,
             runs: Runs::at(&self.folder.path().join("runs")).unwrap(),
             force: None,
             reuse_earlier: false,

@@ -9,6 +9,7 @@ use clinlab_models::{
     backbones::{EncoderDecoder, EncoderDecoderConfig, KeyValueCache, TextPair},
 };
 use clinlab_nn::{Builder, Pass, Weights};
+use clinlab_ranks::share_out;
 use clinlab_runs::{CountedWarning, Observer, Phase, map_with_progress};
 use clinlab_spec::{Error, Result};
 use clinlab_text::Seq2SeqTokenizer;
@@ -134,7 +135,7 @@ impl Generator {
     }
 
     fn input_text(&self, example: &Example) -> String {
-        if self.reads_graphs { linearize(&example.facts) } else { example.text.clone() }
+        if self.reads_graphs { linearize(&example.facts) } else { example.text.to_string() }
     }
 
     /// Tokenizes the inputs, and the references if they are `labelled`.
@@ -187,13 +188,15 @@ impl Generator {
     ) -> Result<f64> {
         let phase = Phase::begin(observer, "scoring", "examples", samples.len());
         let (pass, all, mut sum) = (Pass::predicting(weights), Vec::from_iter(0..samples.len()), 0.0);
-        for batch in
-            limited_batches(&all, train.batch_size, train.batch_tokens, |index| samples[index].tokens())
-        {
-            sum +=
-                to_values(&self.token_losses(&pass, samples, batch)).into_iter().map(f64::from).sum::<f64>();
-            phase.advance(batch.len())?;
-        }
+        let batches =
+            limited_batches(&all, train.batch_size, train.batch_tokens, |index| samples[index].tokens());
+        let loss = |batch: &&[usize]| {
+            Ok(to_values(&self.token_losses(&pass, samples, batch)).into_iter().map(f64::from).sum::<f64>())
+        };
+        share_out(&batches, loss, |batch, loss| {
+            sum += loss;
+            phase.advance(batch.len())
+        })?;
         Ok(sum / samples.iter().map(Sample::target_tokens).sum::<usize>() as f64)
     }
 
@@ -213,7 +216,7 @@ impl Generator {
         let mut order = Vec::from_iter(0..samples.len());
         order.sort_by_key(|&index| length(index));
         let mut written = Vec::new();
-        for batch in limited_batches(&order, decode.batch_size(), Some(MOST_CACHED_TOKENS), length) {
+        let search = |batch: &&[usize]| {
             let inputs: Vec<_> = batch.iter().map(|&index| &samples[index].pair.input[..]).collect();
             let sources: Vec<_> = batch
                 .iter()
@@ -224,9 +227,13 @@ impl Generator {
                 })
                 .collect();
             let mut cache = KeyValueCache::new(&self.model, &pass, &inputs, self.tokenizer.opening());
-            written.extend(batch.iter().zip(decode.search(&mut cache, &sources, observer)?));
-            phase.advance(batch.len())?;
-        }
+            decode.search(&mut cache, &sources, observer)
+        };
+        let batches = limited_batches(&order, decode.batch_size(), Some(MOST_CACHED_TOKENS), length);
+        share_out(&batches, search, |batch, texts| {
+            written.extend(batch.iter().copied().zip(texts));
+            phase.advance(batch.len())
+        })?;
         written.sort_by_key(|(index, _)| *index);
         Ok(written
             .into_iter()

@@ -111,8 +111,12 @@ struct PretrainedObjective<'a> {
 }
 
 impl Objective for PretrainedObjective<'_> {
-    fn lengths(&self) -> Vec<usize> {
-        self.samples.iter().map(Sample::tokens).collect()
+    fn examples(&self) -> usize {
+        self.samples.len()
+    }
+
+    fn length(&self, example: usize) -> usize {
+        self.samples[example].tokens()
     }
 
     /// The mean length is that of all examples, so that a token weighs the same in any batch.

@@ -85,9 +85,9 @@ impl Analysis {
 
     /// Those of `notes` that the model gets wrong, from the worst. The labels of each are the true ones that were missed.
     pub fn wrong_among(&self, notes: &[Example]) -> Vec<Example> {
-        let by_id: BTreeMap<_, _> = notes.iter().map(|note| (&note.id, note)).collect();
+        let by_id: BTreeMap<_, _> = notes.iter().map(|note| (note.id.as_str(), note)).collect();
         let wrong = |mistake: &Mistake| {
-            let mut note = (*by_id.get(&mistake.id)?).clone();
+            let mut note = (*by_id.get(mistake.id.as_str())?).clone();
             note.labels.clone_from(&mistake.truth);
             Some(note)
         };

@@ -42,7 +42,7 @@ impl Explainer<'_> {
     fn timelines(&self, stay: &[Example], evidence: &[Evidence]) -> Result<Vec<Vec<f64>>> {
         let (mut notes, mut timelines) = (stay.to_vec(), vec![Vec::new(); evidence.len()]);
         for note in notes.iter_mut() {
-            note.text = self.cleaning.trace(&[&note.text]).text;
+            note.text = self.cleaning.trace(&[&note.text]).text.into();
         }
         for_each_stage(&notes, |stages, _| {
             for row in self.predictor.predict_rows(stages, Detail::All, &Silent)? {
@@ -68,9 +68,9 @@ impl Explainer<'_> {
             .map_or(0, |[layers, _]| layers);
         let usual = (0..layers).filter(|&layer| layer == 0 || layer == layers - 1).map(|layer| [layer, 0]);
         let mut passage = read.clone();
-        passage.text.drain(
-            ..read.text[..start].trim_end_matches(|letter: char| letter.is_ascii_alphanumeric()).len(),
-        );
+        let word_start =
+            read.text[..start].trim_end_matches(|letter: char| letter.is_ascii_alphanumeric()).len();
+        passage.text = read.text[word_start..].into();
         let heads = if asked.is_empty() { usual.collect() } else { asked.to_vec() };
         heads
             .into_iter()
@@ -83,13 +83,13 @@ impl Explainer<'_> {
     pub fn explain(&self, stay: &[Example]) -> Result<Case> {
         let parts: Vec<_> = stay.iter().map(|note| note.text.as_str()).collect();
         let (cleaned, mut note) = (self.cleaning.trace(&parts), stay[0].clone());
-        note.text.clone_from(&cleaned.text);
+        note.text = cleaned.text.as_str().into();
         // The text of a graph is a reference, which the model must not see.
         let has_graph = !note.facts.is_empty();
         let references =
             if has_graph { stay[0].references().map(String::from).collect() } else { note.outputs.clone() };
         if has_graph {
-            note.text.clear();
+            note.text = Default::default();
         }
         let mut explanation = self.predictor.explain_example(&note, self.top, self.observer)?;
         let (mut titles, mut timelines, mut maps) = Default::default();
@@ -103,7 +103,7 @@ impl Explainer<'_> {
             }
         }
         if !has_graph {
-            note.text = parts.join("\n\n");
+            note.text = parts.join("\n\n").into();
         }
         Ok(Case { note, explanation, references, titles, timelines, maps })
     }

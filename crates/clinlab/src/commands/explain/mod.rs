@@ -101,7 +101,9 @@ impl ExplainCommand {
                 .help("correct `--id`"));
         }
         let (mut stays, mut places) = (Vec::<Vec<_>>::new(), BTreeMap::new());
-        for note in notes.into_iter().filter(|note| self.ids.is_empty() || self.ids.contains(&note.id)) {
+        for note in
+            notes.into_iter().filter(|note| self.ids.is_empty() || self.ids.iter().any(|id| note.id == id))
+        {
             let place = if self.timeline {
                 *places.entry(note.id.clone()).or_insert(stays.len())
             } else {

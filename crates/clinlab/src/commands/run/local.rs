@@ -41,7 +41,7 @@ pub fn work_through(
     jobs: Option<usize>,
     terminal: &Terminal,
 ) -> Result<PoolEnding> {
-    let workers = hardware.divide(jobs, scheduler.demand().values().sum());
+    let workers = hardware.divide(jobs, scheduler.options().ranks, scheduler.demand().values().sum());
     terminal.say(scheduler.counts());
     let command = |place| workers.command(place);
     let pool = Pool {

@@ -46,6 +46,9 @@ pub struct RunCommand {
     /// How many runs at once [default: one for each GPU, or else one; under Slurm, as the site file says]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroU16>,
+    /// Train each run over this many processes, which share its `train.accumulate` batches. It needs MPI, and on GPUs NCCL
+    #[arg(long, value_name = "N")]
+    ranks: Option<NonZeroU16>,
     /// Where the runs are trained
     #[arg(long, value_enum, default_value = "local")]
     launcher: LauncherFlag,
@@ -108,6 +111,7 @@ impl RunCommand {
             runs: if self.dry_run { runs.without_caching() } else { runs },
             reuse_earlier: self.reuse_earlier,
             checkpoint_every: Duration::from_secs(self.checkpoint_every),
+            ranks: self.ranks(),
         };
         let mut scheduler = Scheduler::new(&sweep_plan, options, &resolver)?;
         self.refuse_changed_inputs(&scheduler)?;
@@ -138,6 +142,11 @@ impl RunCommand {
             None if is_single => self.run_single(&mut scheduler, console),
             None => self.run_locally(&mut scheduler, console),
         }
+    }
+
+    /// The number of ranks, if there are several.
+    fn ranks(&self) -> Option<usize> {
+        self.ranks.map(|ranks| ranks.get().into()).filter(|&ranks| ranks > 1)
     }
 
     fn jobs(&self) -> Option<usize> {

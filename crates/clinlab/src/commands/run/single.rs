@@ -9,7 +9,6 @@ use clinlab_sweep::{Monitor, Pool, PoolEnding, RunInfo, RunStatus, Scheduler, St
 use super::{RunCommand, local::run_pool, results::line_json};
 use crate::{
     console::Console,
-    hardware::worker,
     output::{near, score_table, signature_lines},
     terminal::Terminal,
 };
@@ -42,7 +41,7 @@ impl RunCommand {
         let monitor = SingleRunMonitor { terminal, attempt: Mutex::default() };
         let mut ending = Ok(PoolEnding::Done);
         if !scheduler.is_settled() {
-            let command = |_| worker(self.hardware.threads(), self.hardware.device().unwrap_or_default());
+            let command = |_| self.hardware.sole_worker(self.ranks());
             let pool = Pool {
                 workers: 1,
                 command: &command,

@@ -114,7 +114,7 @@ fn read_truth(path: &Path, is_of_spans: bool, terminal: &Terminal) -> Result<Vec
     let notes = layout.read_paths(&path.to_path_buf().into(), None, schema, terminal)?;
     let row = |note: Example| {
         let fields = [("spans".into(), json!(note.spans)), ("labels".into(), json!(note.labels))];
-        Row { fields: Map::from_iter(fields), id: note.id, place: note.place }
+        Row { fields: Map::from_iter(fields), id: note.id.into(), place: note.place }
     };
     Ok(notes.into_iter().map(row).collect())
 }

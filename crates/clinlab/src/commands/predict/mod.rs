@@ -1,15 +1,30 @@
-use std::path::{Path, PathBuf};
+//! `clinlab predict`.
+
+mod batches;
+mod formats;
+mod session;
+mod warnings;
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 use clap::Args;
-use clinlab_data::{CodeBook, timeline};
+use clinlab_data::{CodeBook, Example, timeline};
 use clinlab_experiment::{DataSpec, Model, compute_on};
 use clinlab_spec::Result;
-use clinlab_tasks::Detail;
+use clinlab_tasks::{AnyPredictor, Detail};
 use serde_json::{Map, Value, json};
 
+use self::{
+    batches::RowBatches,
+    formats::{OutputFormat, WriteRow},
+    session::{Origin, RowCounts, Session},
+    warnings::Warnings,
+};
 use super::{
     notes::{ReadFlags, STDIN, expand_globs},
-    prediction_formats::OutputFormat,
     threshold::ThresholdFlag,
     writing::{DecodeFlags, PromptFlags},
 };
@@ -55,7 +70,7 @@ impl Titles {
 pub struct PredictCommand {
     /// A run's folder, or a copy of its model/
     run: PathBuf,
-    /// Tables, .txt notes or folders of them; - is stdin
+    /// Tables, .txt notes or folders of them; - is stdin, whose lines are answered as they come
     #[arg(value_name = "FILE", default_value = STDIN)]
     files: Vec<PathBuf>,
     /// Score this many of the best labels, and any others that are predicted [default: 10, or 1000 in a ranking]
@@ -110,16 +125,7 @@ impl PredictCommand {
             timeline::sort_files(&mut self.files);
         }
         let schema = model.schema().without_target();
-        let mut typed = self.typed.read(&model, self.reading.layout(&model, schema)?, terminal)?;
-        let (mut notes, mut origins) = (Vec::new(), Vec::new());
-        for path in &self.files {
-            notes.extend(typed.take().map_or_else(
-                || self.reading.read(std::slice::from_ref(path), &[], &model, schema, terminal),
-                Ok,
-            )?);
-            origins.resize(notes.len(), path);
-        }
-        model.link(&mut notes, terminal)?;
+        let typed = self.typed.read(&model, self.reading.layout(&model, schema)?, terminal)?;
         let top = self.top.unwrap_or(if self.output_format == OutputFormat::Ranking { 1000 } else { 10 });
         let (compute, detail) =
             (self.hardware.open()?, if self.all { Detail::All } else { Detail::Top(top) });
@@ -134,35 +140,99 @@ impl PredictCommand {
             output.line(Value::Object(row))
         };
         compute_on(&compute, || {
-            let predictor = model.open(compute.device())?;
+            let predictor = &*model.open(compute.device())?;
             if self.timeline {
-                timeline::arrange(&mut notes, terminal)?;
-                return timeline::for_each_stage(&notes, |stages, numbers| {
-                    if output.is_closed() {
-                        return Ok(());
-                    }
-                    let rows = predictor.predict_rows(stages, detail, terminal)?.zip(stages).zip(numbers);
-                    rows.map(|((mut row, stage), number)| {
-                        row.extend([
-                            ("notes".into(), json!(number)),
-                            ("latest".into(), stage.place.to_string().into()),
-                        ]);
-                        row
-                    })
-                    .try_for_each(print)
-                });
+                return self.predict_timeline(&model, predictor, detail, console, print);
             }
-            let rows = predictor.predict_rows(&notes, detail, terminal)?;
-            if self.output_format != OutputFormat::Jsonl {
-                return self.output_format.write(&notes, rows, self.output.as_deref(), console);
+            let mut rows = RowCounts::default();
+            let predict = |write: WriteRow| {
+                let ids =
+                    (self.files.len() > 1 && self.output_format.needs_distinct_ids()).then(HashSet::new);
+                let (write, warnings) =
+                    (&mut |note: &Example, row| write(note, row), Warnings::new(terminal));
+                let mut session = Session {
+                    console,
+                    model: &model,
+                    linker: model.linker()?,
+                    predictor,
+                    detail,
+                    write,
+                    warnings,
+                    ids,
+                    rows: RowCounts::default(),
+                };
+                let answered = match typed {
+                    Some(notes) => session.answer_all(notes, Origin { file: None, answers_errors: false }),
+                    None => self.files.iter().try_for_each(|path| self.answer_input(path, &mut session)),
+                };
+                session.warnings.say_counts();
+                rows = session.rows;
+                answered
+            };
+            match self.output_format {
+                OutputFormat::Jsonl => predict(&mut |_, row| print(row))?,
+                format => format.write(self.output.as_deref(), console, predict)?,
             }
-            rows.zip(origins).take_while(|_| !output.is_closed()).try_for_each(|(mut row, origin)| {
-                // Ids are unique only within a file.
-                if self.files.len() > 1 {
-                    row.insert("file".into(), origin.to_string_lossy().into());
-                }
-                print(row)
-            })
+            rows.conclude()
+        })
+    }
+
+    fn answer_input(&self, path: &PathBuf, session: &mut Session) -> Result<()> {
+        let (model, terminal, is_stdin) =
+            (session.model, &session.console.terminal, path == Path::new(STDIN));
+        let schema = model.schema().without_target();
+        let layout = self.reading.layout(model, schema)?;
+        let origin = Origin {
+            file: (self.files.len() > 1).then_some(path),
+            answers_errors: is_stdin && self.output_format == OutputFormat::Jsonl,
+        };
+        let why_whole = if layout.combines_rows() {
+            Some("rows are merged as they were in training; `--repeated-ids refuse` answers each as it comes")
+        } else if model.depends_on_batch() {
+            Some("`learner.pad_in_evaluation` makes a prediction depend on the notes after it")
+        } else {
+            None
+        };
+        if let Some(why) = why_whole.filter(|_| is_stdin) {
+            terminal.say(format_args!("waiting for the end of stdin, since {why}"));
+        }
+        if why_whole.is_some() || (!is_stdin && layout.may_lack_features_at_first(path)) {
+            return session.answer_all(
+                self.reading.read(std::slice::from_ref(path), &[], model, schema, terminal)?,
+                origin,
+            );
+        }
+        let batches = RowBatches::open(path.clone(), layout, self.reading.clone(), schema, terminal.clone());
+        session.answer_stream(batches, origin)
+    }
+
+    fn predict_timeline(
+        &self,
+        model: &Model,
+        predictor: &dyn AnyPredictor,
+        detail: Detail,
+        Console { output, terminal, .. }: &Console,
+        print: impl Fn(Map<String, Value>) -> Result<()>,
+    ) -> Result<()> {
+        let (mut notes, schema) = (Vec::new(), model.schema().without_target());
+        for path in &self.files {
+            notes.extend(self.reading.read(std::slice::from_ref(path), &[], model, schema, terminal)?);
+        }
+        timeline::arrange(&mut notes, terminal)?;
+        timeline::for_each_stage(&notes, |stages, numbers| {
+            if output.is_closed() {
+                return Ok(());
+            }
+            for ((mut row, stage), number) in
+                predictor.predict_rows(stages, detail, terminal)?.zip(stages).zip(numbers)
+            {
+                row.extend([
+                    ("notes".into(), json!(number)),
+                    ("latest".into(), stage.place.to_string().into()),
+                ]);
+                print(row)?;
+            }
+            Ok(())
         })
     }
 }

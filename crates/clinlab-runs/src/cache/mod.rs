@@ -3,22 +3,25 @@
 //! An entry is renamed into place whole, and ends in its own checksum. Leases only spare two
 //! processes the same work.
 
+mod arrays;
+mod entry;
+
 use std::{
     fs::{self, File},
-    io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
+use clinlab_mapped::{ArrayWriter, MappedVec, set_scratch_folder};
 use clinlab_spec::Result;
+use entry::{read_entry, write_entry};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Build, Digest, Leases, Observer, Report, SharedObserver, WarningRecorder, entries, files::replace,
-    hide_from_git, is_older, observed::Observed, read_ahead,
+    Build, Digest, Leases, Observer, Report, SharedObserver, WarningRecorder, create_private_dir, entries,
+    hide_from_git, is_older,
 };
 
-const BUFFER: usize = 1 << 18;
 /// A smaller file is read again rather than remembered.
 const SMALLEST_REMEMBERED: u64 = 1 << 20;
 
@@ -47,9 +50,44 @@ impl Cache {
         observer: &dyn Observer,
         make: impl FnOnce(&dyn Observer) -> Result<T>,
     ) -> Result<T> {
+        let read = |path: &Path| read_entry(path, self.observer.as_ref());
+        self.find_or_make(kind, key, observer, read, |path, recorder| {
+            let value = make(recorder)?;
+            if let Some(path) = path {
+                let written = write_entry(path, &(recorder.take_warnings(), &value), self.observer.as_ref());
+                written.or_else(|error| observer.check_interrupted().and(Err(error)))?;
+            }
+            Ok(value)
+        })
+    }
+
+    /// Like [`Cache::value`], where `make` also fills `N` arrays. They come back memory-mapped, so that opening them takes
+    /// no time, and all processes share one copy.
+    pub fn arrays<T: Serialize + DeserializeOwned, const N: usize>(
+        &self,
+        kind: &str,
+        key: &impl Serialize,
+        observer: &dyn Observer,
+        make: impl FnOnce(&mut [ArrayWriter; N], &dyn Observer) -> Result<T>,
+    ) -> Result<(T, [MappedVec<u8>; N])> {
+        self.find_or_make(kind, key, observer, arrays::read, |path, recorder| match path {
+            Some(path) => arrays::write(path, recorder, make),
+            None => uncached_arrays(|arrays| make(arrays, recorder)),
+        })
+    }
+
+    /// `make` is given the entry's path, unless nothing may be stored.
+    fn find_or_make<T>(
+        &self,
+        kind: &str,
+        key: &impl Serialize,
+        observer: &dyn Observer,
+        read: impl Fn(&Path) -> Option<(Vec<String>, T)>,
+        make: impl FnOnce(Option<&Path>, &WarningRecorder) -> Result<T>,
+    ) -> Result<T> {
         let path = self.folder().join(kind).join(format!("{}{}", build_prefix(), Digest::of_value(key)));
         let recall = || {
-            let (warnings, value): (Vec<String>, T) = read_entry(&path, self.observer.as_ref())?;
+            let (warnings, value) = read(&path)?;
             if self.stores {
                 note_use(&path);
             }
@@ -61,18 +99,21 @@ impl Cache {
         if let Some(value) = recall() {
             return Ok(value);
         }
+        let recorder = WarningRecorder::new(observer);
         if !self.stores {
-            return make(observer);
+            return make(None, &recorder);
         }
         let _lease = self.leases.acquire(&path, kind, observer)?;
-        if let Some(value) = recall() {
-            return Ok(value);
+        recall().map_or_else(|| make(Some(&path), &recorder), Ok)
+    }
+
+    /// Puts this process's scratch files beside the cache. The system's temporary folder is often small, or in memory.
+    pub fn hold_scratch_files(&self) -> Result<()> {
+        if self.stores {
+            create_private_dir(self.folder())?;
+            set_scratch_folder(self.folder());
         }
-        let recorder = WarningRecorder::new(observer);
-        let value = make(&recorder)?;
-        let written = write_entry(&path, &(recorder.take_warnings(), &value), self.observer.as_ref());
-        written.or_else(|error| observer.check_interrupted().and(Err(error)))?;
-        Ok(value)
+        Ok(())
     }
 
     /// The digest of a file or a folder. That of a large file is remembered by its inode, size and times.
@@ -109,6 +150,14 @@ impl Cache {
     }
 }
 
+/// What [`Cache::arrays`] gives, with nothing stored.
+pub fn uncached_arrays<T, const N: usize>(
+    make: impl FnOnce(&mut [ArrayWriter; N]) -> Result<T>,
+) -> Result<(T, [MappedVec<u8>; N])> {
+    let mut writers = std::array::from_fn(|_| ArrayWriter::default());
+    Ok((make(&mut writers)?, arrays::finish(writers)?))
+}
+
 /// `clean` goes by the time of last use, to the hour. One that cannot be noted costs only a later miss.
 fn note_use(entry: &Path) {
     if is_older(entry, Duration::from_secs(3600)) {
@@ -130,53 +179,4 @@ fn settled_state(path: &Path) -> Option<Digest> {
 #[cfg(not(unix))]
 fn settled_state(_: &Path) -> Option<Digest> {
     None
-}
-
-/// A writer that hashes what passes through it.
-struct Summing<'a>(&'a mut dyn Write, blake3::Hasher);
-
-impl Write for Summing<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.1.update(bytes);
-        self.0.write_all(bytes).map(|()| bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
-    }
-}
-
-/// The entry is not synced, since its checksum would show what a crash did to it.
-fn write_entry(path: &Path, value: &impl Serialize, observer: Option<&SharedObserver>) -> Result<()> {
-    replace(path, false, |file| {
-        let file = &mut Observed::writing(file, observer);
-        let mut content = io::BufWriter::with_capacity(BUFFER, Summing(file, blake3::Hasher::new()));
-        rmp_serde::encode::write(&mut content, value).map_err(io::Error::other)?;
-        let Summing(file, sum) = content.into_inner().map_err(|failed| failed.into_error())?;
-        file.write_all(sum.finalize().as_bytes())
-    })
-}
-
-/// A reader that fails at its end unless what it gave has the expected checksum.
-struct Checking<R>(R, blake3::Hasher, [u8; blake3::OUT_LEN]);
-
-impl<R: Read> Read for Checking<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.0.read(buffer)?;
-        self.1.update(&buffer[..length]);
-        let is_damaged = length == 0 && !buffer.is_empty() && self.1.finalize() != self.2;
-        if is_damaged { Err(io::ErrorKind::InvalidData.into()) } else { Ok(length) }
-    }
-}
-
-/// Nothing if the entry is missing or damaged, so that it is made again.
-fn read_entry<T: DeserializeOwned>(path: &Path, observer: Option<&SharedObserver>) -> Option<T> {
-    let (mut file, mut sum) = (File::open(path).ok()?, [0; blake3::OUT_LEN]);
-    let length = file.seek(SeekFrom::End(-(sum.len() as i64))).ok()?;
-    file.read_exact(&mut sum).and_then(|()| file.rewind()).ok()?;
-    Observed::reading(file.take(length), length, "reading the cache", observer, |file| {
-        let mut content = read_ahead(Checking(file, blake3::Hasher::new(), sum), length);
-        let value = rmp_serde::from_read(&mut content).ok()?;
-        io::copy(&mut content, &mut io::sink()).ok().map(|_| value)
-    })
 }

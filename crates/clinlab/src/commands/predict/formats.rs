@@ -1,14 +1,16 @@
 //! The forms, other than JSON Lines, in which `predict` writes.
 
-use std::{collections::HashSet, path::Path};
+use std::path::Path;
 
 use clap::ValueEnum;
 use clinlab_data::{ConllWriter, Example, ExampleSchema, Span, TargetKind, Unwritten, write_brat};
 use clinlab_spec::{Error, Result};
-use clinlab_tasks::JsonRows;
 use serde_json::{Map, Value};
 
 use crate::{console::Console, new_folder::write_folder};
+
+/// Writes the prediction for one note.
+pub type WriteRow<'a> = &'a mut dyn FnMut(&Example, Map<String, Value>) -> Result<()>;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum OutputFormat {
@@ -51,39 +53,29 @@ impl OutputFormat {
         Ok(())
     }
 
-    /// Writes the `rows` that were predicted for `notes`.
+    /// Lets `predict` pass each note and its prediction to a writer of this format, which is not JSON Lines.
     pub fn write(
         self,
-        notes: &[Example],
-        rows: JsonRows,
         folder: Option<&Path>,
         Console { output, terminal, .. }: &Console,
+        predict: impl FnOnce(WriteRow) -> Result<()>,
     ) -> Result<()> {
-        let mut ids = HashSet::new();
-        if let Some(repeat) = notes.iter().find(|note| self != Self::Conll && !ids.insert(&note.id)) {
-            return Err(repeat.place.error(
-                "the id is that of a note in another file",
-                "give each note an id of its own, or predict a file at a time",
-            ));
-        }
-        let mut each = notes.iter().zip(rows).take_while(|_| !output.is_closed());
         if let Some(folder) = folder {
-            let mut unwritten = Unwritten::default();
+            let (mut unwritten, mut notes) = (Unwritten::default(), 0);
             write_folder(folder, |folder| {
-                each.try_for_each(|(note, row)| write_brat(folder, note, &spans_in(&row)?, &mut unwritten))
+                predict(&mut |note, row| {
+                    notes += 1;
+                    write_brat(folder, note, &spans_in(&row)?, &mut unwritten)
+                })
             })?;
             unwritten.warn(terminal);
-            terminal.say(format_args!(
-                "wrote {} notes, with their text, into {}",
-                notes.len(),
-                folder.display()
-            ));
+            terminal.say(format_args!("wrote {notes} notes, with their text, into {}", folder.display()));
         } else if self == Self::Conll {
             let mut writer = ConllWriter::default();
-            each.try_for_each(|(note, row)| output.line(writer.document(note, &spans_in(&row)?)))?;
+            predict(&mut |note, row| output.line(writer.document(note, &spans_in(&row)?)))?;
             writer.unwritten.warn(terminal);
         } else {
-            for (note, row) in each {
+            predict(&mut |note, row| {
                 let labels: Vec<&str> = match (self, &row["scores"], &row["predicted"]) {
                     (Self::Ranking, Value::Object(scores), _) => scores.keys().map(String::as_str).collect(),
                     (_, _, Value::Array(predicted)) => predicted.iter().filter_map(Value::as_str).collect(),
@@ -95,9 +87,14 @@ impl OutputFormat {
                         "leave out `--output-format`",
                     ));
                 }
-                labels.into_iter().try_for_each(|label| output.line(format_args!("{}\t{label}", note.id)))?;
-            }
+                labels.into_iter().try_for_each(|label| output.line(format_args!("{}\t{label}", note.id)))
+            })?;
         }
         Ok(())
+    }
+
+    /// Whether only its id says which note a prediction is of, so that ids must differ across files too.
+    pub fn needs_distinct_ids(self) -> bool {
+        !matches!(self, Self::Jsonl | Self::Conll)
     }
 }

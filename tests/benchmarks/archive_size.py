@@ -1,0 +1,139 @@
+"""Measures pretraining, evaluation and `predict` at the size of a hospital's archive, and at a tenth of it."""
+
+import argparse
+import json
+import random
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+
+import archive
+from harness import program, run_spec, write_lines, write_spec
+from measure import Measured, measure
+
+TOKENIZER = "google-bert/bert-base-uncased"
+LABELS = 8929
+
+DATASETS = f"""
+import sys
+from datasets import load_dataset
+from transformers import AutoTokenizer
+
+tokenizer = AutoTokenizer.from_pretrained("{TOKENIZER}")
+notes = load_dataset("json", data_files=sys.argv[1], cache_dir=sys.argv[2], split="train")
+flags = dict(add_special_tokens=False, return_attention_mask=False, return_token_type_ids=False)
+notes.map(lambda rows: tokenizer(rows["text"], **flags), batched=True, remove_columns=notes.column_names, num_proc=2)
+"""
+
+
+def show(what: str, found: Measured, until: str = "") -> None:
+    first = f", {until} after {found.seconds_until:.2f} s" if until else ""
+    memory = f"{found.private_mib} MiB private, {found.resident_mib} MiB with mapped files"
+    print(f"  {what}: {found.seconds:.1f} s{first}; {memory}", flush=True)
+
+
+def pretraining(folder: Path, scale: float, arguments: argparse.Namespace) -> None:
+    with (folder / "notes.jsonl").open("w") as file:
+        written = count = 0
+        for note in archive.notes(folder, 20):
+            if written >= 5e9 * scale:
+                break
+            if arguments.no_patients:
+                del note["patient"]
+            written, count = written + file.write(json.dumps(note) + "\n"), count + 1
+    print(f"pretraining on {written / 1e9:.1f} GB, in {count} notes")
+    settings = {
+        "task": {"type": "masked-lm", "holdout_share": 1e-4},
+        "data": {"type": "files", "path": "notes.jsonl"},
+        "split": {"valid_share": 1e-4, "test_share": 1e-4},
+        "tokenizer": {"type": "pretrained", "path": TOKENIZER},
+        "encoder": {"type": "bert", "hidden": 64, "layers": 2, "heads": 2},
+        "train": {"steps": 20, "batch_size": 16},
+    }
+    spec = write_spec(folder, {f"{table}.{key}": it for table in settings for key, it in settings[table].items()})
+
+    def run(*flags: object) -> Measured:
+        # With these flags, a checkpoint is saved as each step begins.
+        command = [program(), "run", spec, "--runs", folder / "runs", "--checkpoint-every", 0, *flags]
+        return measure(command, folder / "out", lambda: any(folder.glob("runs/spec/**/checkpoint/*")))
+
+    show("empty cache", run(), "first step")
+    show("the same seed again", run("--set", "optimizer.lr=1e-4"), "first step")
+    show("another seed", run("--seed", 1), "first step")
+    if scale <= arguments.peer_up_to:
+        shutil.rmtree(folder / "runs")
+        command = [sys.executable, "-c", DATASETS, folder / "notes.jsonl", folder / "datasets"]
+        show("datasets reads and tokenizes them", measure(command, folder / "out"))
+
+
+def untrained_coder(folder: Path) -> str:
+    """A small CAML with random weights, so that scoring takes little of the time."""
+    rows = [
+        {**note, "labels": [f"c{label}" for label in range(number, LABELS, 500)]}
+        for number, note in enumerate(islice(archive.notes(folder, 3), 600))
+    ]
+    for row in rows:
+        del row["patient"]
+    write_lines(folder / "train.jsonl", rows[:500])
+    write_lines(folder / "valid.jsonl", rows[500:])
+    settings = {
+        "extends": "models/caml",
+        "data.type": "files",
+        "data.train": "train.jsonl",
+        "data.valid": "valid.jsonl",
+        "embedding.type": "random",
+        "embedding.dimensions": 16,
+        "encoder.filters": 16,
+        "eval.threshold": 0.9,
+        "train.steps": 0,
+    }
+    return str(run_spec(folder, settings)["dir"])
+
+
+def evaluation(folder: Path, scale: float, _: argparse.Namespace) -> None:
+    count, draw, model = round(100_000 * scale), random.Random(0), untrained_coder(folder)
+    notes = islice(archive.notes(folder, 3), 600, 600 + count)
+    labelled = [{**note, "labels": [f"c{int(LABELS * draw.random() ** 3)}" for _ in range(16)]} for note in notes]
+    print(f"evaluating {count} notes of {LABELS} labels")
+    show("evaluate", measure([program(), "evaluate", model, write_lines(folder / "notes.jsonl", labelled)], folder / "out"))
+
+
+def predict(folder: Path, scale: float, _: argparse.Namespace) -> None:
+    count = round(1_000_000 * scale)
+    settings = {"extends": ["data/mtsamples", "models/bow-lr"]}
+    model, output = run_spec(folder, settings)["dir"], folder / "out"
+    with (folder / "notes.jsonl").open("w") as file:
+        file.writelines(json.dumps(note) + "\n" for note in islice(archive.notes(folder, 20), count))
+    print(f"predicting on {count} notes")
+    found = measure([program(), "predict", model, folder / "notes.jsonl"], output, lambda: output.stat().st_size)
+    with output.open("rb") as lines:
+        if sum(1 for _ in lines) != count:
+            raise RuntimeError("some notes have no prediction")
+    show("predict", found, "first line")
+
+
+BENCHMARKS: dict[str, Callable[[Path, float, argparse.Namespace], None]] = {
+    "pretraining": pretraining,
+    "evaluation": evaluation,
+    "predict": predict,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=BENCHMARKS, nargs="+", default=list(BENCHMARKS))
+    parser.add_argument("--scales", type=float, nargs="+", default=[0.1, 1])
+    parser.add_argument("--peer-up-to", type=float, default=0.1, help="the largest scale at which datasets is run")
+    parser.add_argument("--no-patients", action="store_true", help="pretrain on notes that name no patient")
+    arguments = parser.parse_args()
+    for name in arguments.only:
+        for scale in arguments.scales:
+            with tempfile.TemporaryDirectory() as folder:
+                BENCHMARKS[name](Path(folder), scale, arguments)
+
+
+if __name__ == "__main__":
+    main()
