@@ -1,4 +1,4 @@
-"""Builds the mock driver, cuBLAS and NVRTC of `mock-cuda/`, and runs a command on them."""
+"""Builds the mock driver, cuBLAS, NVRTC and NCCL of `mock-cuda/`, and runs a command on them."""
 
 import argparse
 import importlib.util
@@ -42,6 +42,7 @@ def build(folder: Path, executes: bool = False) -> dict[str, str]:
         compile_library(
             libraries / "libnvrtc.so.13", SOURCES / "nvrtc.c", f'-DCOMPILER="{SOURCES / "compile-for-host"}"'
         )
+        compile_library(libraries / "libnccl.so.2", SOURCES / "nccl.c", f"-L{driver}", "-lcuda")
         variables["MOCK_HOST_KERNELS"] = folder
     else:
         for real in pytorch_toolkit().glob("cu13/lib/libnvrtc*"):

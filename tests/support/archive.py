@@ -4,6 +4,7 @@ import json
 import random
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from harness import clinlab
@@ -11,6 +12,7 @@ from harness import clinlab
 NOTES_OF_A_PATIENT = 20
 
 
+@cache
 def mtsamples_texts(folder: Path) -> list[str]:
     clinlab("data", "export", "data/mtsamples", "--output", folder / "mtsamples", "--runs", folder / "runs")
     return [json.loads(line)["text"] for line in (folder / "mtsamples/train.jsonl").read_bytes().splitlines()]

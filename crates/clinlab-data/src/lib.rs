@@ -59,7 +59,7 @@ pub use graphs::GraphSummary;
 pub use groups::{Group, Grouping};
 pub use hub::{fetch_model, pin_model};
 use label_rules::LabelNames;
-pub use link::{CharacterVectors, FuzzyLink, Linker, Links};
+pub use link::{CharacterVectors, FuzzyLink, LinkCounts, Linker, Links};
 pub use notes::{
     BlankKeywords, Blanks, CandidateColumns, ColumnChoice, ColumnNames, Columns, Layout, NoteInput,
     RepeatedIds, RepeatedTexts, headings, read_generated, read_number, read_unchecked_spans, split_in_name,

@@ -10,7 +10,7 @@ mod vec;
 mod writer;
 
 pub use scratch::{MOST_BYTES_IN_MEMORY, ScratchFile, set_scratch_folder};
-pub use sequences::{Sequences, SequencesWriter};
+pub use sequences::{Sequences, SequencesIter, SequencesWriter};
 pub use text::{Text, TextWriter, TextsInFile};
 pub use vec::MappedVec;
 pub use writer::ArrayWriter;

@@ -1,8 +1,16 @@
 //! Metrics of which labels were predicted. As in scikit-learn, 0/0 is 0.
 
-use crate::{ANY, BINARY, Formula, MANY_LABELS, Predictions, Statistics, Target, metric};
+use crate::{
+    ANY, BINARY, Formula, MANY_LABELS, Predictions, Statistics, Target, formulas::ConfusionCounts, metric,
+};
+
+/// With more predicted labels than this in all, a macro-F1 keeps no statistics, which would hold every one.
+const MOST_KEPT_DECISIONS: usize = 1 << 23;
 
 fn by_label(predictions: &Predictions, formula: fn(usize) -> Formula) -> Option<Statistics> {
+    if predictions.decisions.iter().map(<[usize]>::len).sum::<usize>() > MOST_KEPT_DECISIONS {
+        return None;
+    }
     let rows = predictions.truth.iter().zip(&predictions.decisions).map(|(truth, decided)| {
         let trues = truth.iter().map(|label| 3 * label + usize::from(decided.binary_search(label).is_err()));
         let extra =
@@ -15,7 +23,7 @@ fn by_label(predictions: &Predictions, formula: fn(usize) -> Formula) -> Option<
 /// The hits over a count that `among` makes from the numbers of predicted and of true labels.
 fn hits(predictions: &Predictions, among: fn(f64, f64) -> f64) -> Option<Statistics> {
     let rows = predictions.truth.iter().zip(&predictions.decisions).map(|(truth, decided)| {
-        let hits = decided.iter().filter(|label| truth.binary_search(label).is_ok()).count();
+        let hits = truth.iter().filter(|label| decided.binary_search(label).is_ok()).count();
         [hits as f64, among(decided.len() as f64, truth.len() as f64)]
     });
     Some(Statistics::new(Formula::Share, rows))
@@ -34,14 +42,16 @@ metric! {
 metric! {
     /// The mean F1 of the labels that are true somewhere in the evaluated set (Edin et al. 2023).
     MacroF1 = "macro_f1", MANY_LABELS, Decisions,
-    statistics = |predictions| by_label(predictions, Formula::MacroF1)
+    statistics = |predictions| by_label(predictions, Formula::MacroF1),
+    measure = |predictions| ConfusionCounts::from(predictions.confusion_by_label()).macro_f1()
 }
 
 metric! {
     /// The harmonic mean of macro precision and macro recall over all labels, as CAML and LAAT
     /// report it. A label that is absent from the evaluated set counts as 0.
     MacroF1Caml = "macro_f1_caml", MANY_LABELS, AllScores,
-    statistics = |predictions| by_label(predictions, Formula::MacroF1Caml)
+    statistics = |predictions| by_label(predictions, Formula::MacroF1Caml),
+    measure = |predictions| ConfusionCounts::from(predictions.confusion_by_label()).macro_f1_caml()
 }
 
 metric! {

@@ -55,7 +55,7 @@ macro_rules! evidence_metric {
 
 fn hits(predictions: &Predictions, among: fn(f64, f64) -> f64) -> Option<Statistics> {
     let rows = predictions.evidence.as_ref()?.iter().zip(&predictions.decisions).zip(&predictions.truth);
-    let row = |((supported, decided), truth): ((&Vec<usize>, &Vec<usize>), &Vec<usize>)| {
+    let row = |((supported, decided), truth): ((&Vec<usize>, &[usize]), &Vec<usize>)| {
         let hits = supported.iter().filter(|label| decided.contains(label) && truth.contains(label)).count();
         [hits as f64, among(decided.len() as f64, truth.len() as f64)]
     };

@@ -141,7 +141,7 @@ const ANY: &[Target] = &[Target::Binary, Target::Multiclass, Target::Multilabel]
 
 /// Declares a metric that has no options, by its `statistics`.
 macro_rules! metric {
-    ($(#[$doc:meta])* $type:ident = $name:literal, $targets:expr, $need:ident, $method:ident = $body:expr $(, higher_is_better = $higher:literal)?) => {
+    ($(#[$doc:meta])* $type:ident = $name:literal, $targets:expr, $need:ident, statistics = $statistics:expr $(, measure = $measure:expr)? $(, higher_is_better = $higher:literal)?) => {
         $(#[$doc])*
         #[derive(serde::Deserialize, schemars::JsonSchema)]
         pub(crate) struct $type {}
@@ -167,13 +167,15 @@ macro_rules! metric {
                 $higher
             })?
 
-            $crate::metric!(@$method $body);
-        }
-    };
-    (@statistics $body:expr) => {
-        fn statistics(&self, predictions: &$crate::Predictions) -> Option<$crate::Statistics> {
-            let statistics: fn(&$crate::Predictions) -> Option<$crate::Statistics> = $body;
-            statistics(predictions)
+            fn statistics(&self, predictions: &$crate::Predictions) -> Option<$crate::Statistics> {
+                let statistics: fn(&$crate::Predictions) -> Option<$crate::Statistics> = $statistics;
+                statistics(predictions)
+            }
+
+            $(fn measure(&self, predictions: &$crate::Predictions) -> Option<f64> {
+                let measure: fn(&$crate::Predictions) -> Option<f64> = $measure;
+                measure(predictions)
+            })?
         }
     };
 }

@@ -36,21 +36,21 @@ impl Predictions {
                 column.inspect(|&column| best[column] = best[column].max(score));
             }
         });
-        let mapped = |labels: &Vec<usize>| {
+        let mapped = |labels: &[usize]| {
             let mut columns: Vec<_> = labels.iter().filter_map(|&label| column_of[label]).collect();
             columns.sort_unstable();
             columns.dedup();
             columns
         };
-        let [truth, decisions] = [&self.truth, &self.decisions].map(|all| all.iter().map(mapped).collect());
+        let all_mapped = |all: &Vec<Vec<usize>>| all.iter().map(|labels| mapped(labels)).collect();
         Some(Self {
             target: self.target,
             labels: known,
             scores,
-            truth,
-            decisions,
+            truth: all_mapped(&self.truth),
+            decisions: self.decisions.iter().map(mapped).collect(),
             places: self.places.clone(),
-            evidence: self.evidence.as_ref().map(|all| all.iter().map(mapped).collect()),
+            evidence: self.evidence.as_ref().map(all_mapped),
         })
     }
 
@@ -94,7 +94,7 @@ impl Predictions {
             labels: self.labels,
             scores: ScoreMatrix::derived(kept.len(), self.labels, copy),
             truth: pick(&self.truth),
-            decisions: pick(&self.decisions),
+            decisions: self.decisions.select(kept.iter().copied()),
             places: kept.iter().map(|&index| self.places[index]).collect(),
             evidence: self.evidence.as_ref().filter(|_| !kept.is_empty()).map(pick),
         }
@@ -103,15 +103,8 @@ impl Predictions {
     /// How each label fares, known or not.
     #[doc(hidden)]
     pub fn label_scores(&self) -> Vec<LabelScores> {
-        let mut counts = vec![[0usize; 3]; self.all_labels()];
-        for (truth, decided) in self.truth.iter().zip(&self.decisions) {
-            truth.iter().for_each(|&label| counts[label][0] += 1);
-            for &label in decided {
-                counts[label][1] += 1;
-                counts[label][2] += usize::from(truth.binary_search(&label).is_ok());
-            }
-        }
-        let scores = |([positives, predicted, hits], curve): ([usize; 3], Curve)| {
+        let scores = |([hits, misses, false_alarms], curve): ([usize; 3], Curve)| {
+            let (positives, predicted) = (hits + misses, hits + false_alarms);
             let share = |among: f64| Some(if among > 0.0 { hits as f64 / among } else { 0.0 });
             let metrics = [
                 (Precision::NAME, share(predicted as f64)),
@@ -126,7 +119,7 @@ impl Predictions {
                 metrics: metrics.map(|(name, value)| (name.into(), value)).into(),
             }
         };
-        counts.into_iter().zip(self.label_curves()).map(scores).collect()
+        self.confusion_by_label().into_iter().zip(self.label_curves()).map(scores).collect()
     }
 }
 
@@ -171,7 +164,7 @@ mod tests {
         let found = example(vec![vec![0, 1, 2], vec![4], vec![5]]).grouped(|label| groups[label]).unwrap();
         assert_eq!(found.scores[..], [0.9, 0.1, 0.8, 0.7, 0.65, 0.05]);
         assert_eq!(
-            (found.truth, found.decisions),
+            (found.truth, Vec::from_iter(found.decisions.iter().map(<[usize]>::to_vec))),
             (vec![vec![0], vec![1], vec![2]], vec![vec![0], vec![0, 1], vec![0]])
         );
     }

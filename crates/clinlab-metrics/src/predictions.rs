@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use clinlab_mapped::Sequences;
+use clinlab_spec::Result;
+
 use crate::ScoreMatrix;
 
 /// The form of an example's true answer.
@@ -42,7 +45,7 @@ pub struct Predictions {
     /// Each example's true labels, sorted. One numbered `labels` or higher is unknown to the model.
     pub truth: Vec<Vec<usize>>,
     /// Each example's predicted labels, sorted.
-    pub decisions: Vec<Vec<usize>>,
+    pub decisions: Sequences<usize>,
     /// Each example's place in its set, from which others may have been left out.
     #[doc(hidden)]
     pub places: Vec<usize>,
@@ -66,21 +69,34 @@ impl Predictions {
     pub fn of_matrix(target: Target, scores: ScoreMatrix, truth: Vec<Vec<usize>>) -> Self {
         let [examples, labels] = scores.shape();
         assert!(labels > 0 && examples == truth.len());
-        let (decisions, places) = (vec![Vec::new(); truth.len()], (0..truth.len()).collect());
+        let (decisions, places) = (truth.iter().map(|_| []).collect(), (0..truth.len()).collect());
         Self { target, labels, scores, truth, decisions, places, evidence: None }
     }
 
     /// Predicts each label that scores above `threshold`; of exclusive classes, the first best one.
     #[must_use]
-    pub fn decided(mut self, threshold: f64) -> Self {
-        let decide = |_, row: &[f64]| match self.target {
+    pub fn decided(self, threshold: f64) -> Self {
+        let decisions = self.map_rows(|scores, _| self.decide(scores, threshold)).into_iter().collect();
+        Self { decisions, ..self }
+    }
+
+    /// [`Predictions::decided`] in bounded memory, however many labels are predicted. It may write a scratch file.
+    #[doc(hidden)]
+    pub fn try_decided(self, threshold: f64) -> Result<Self> {
+        let decisions = Sequences::write(|writer| {
+            self.scores.for_each_row(|scores| self.decide(scores, threshold), |labels| writer.push(labels))
+        })?;
+        Ok(Self { decisions, ..self })
+    }
+
+    fn decide(&self, scores: &[f64], threshold: f64) -> Vec<usize> {
+        let labels = 0..scores.len();
+        match self.target {
             Target::Multiclass => {
-                vec![(0..row.len()).fold(0, |best, label| if row[label] > row[best] { label } else { best })]
+                vec![labels.fold(0, |best, label| if scores[label] > scores[best] { label } else { best })]
             }
-            _ => (0..row.len()).filter(|&label| row[label] > threshold).collect(),
-        };
-        self.decisions = self.scores.map_rows(decide);
-        self
+            _ => labels.filter(|&label| scores[label] > threshold).collect(),
+        }
     }
 
     /// What `map` makes of each example's scores and true labels. It runs in parallel, and in bounded memory.
@@ -125,6 +141,20 @@ impl Predictions {
 
     pub(crate) fn are_probabilities(&self) -> bool {
         self.scores.first_row_failing(|score| (0.0..=1.0).contains(&score)).is_none()
+    }
+
+    /// For each label, known or not: its hits, its misses and its false alarms.
+    pub(crate) fn confusion_by_label(&self) -> Vec<[usize; 3]> {
+        let mut counts = vec![[0; 3]; self.all_labels()];
+        for (truth, decided) in self.truth.iter().zip(&self.decisions) {
+            decided.iter().for_each(|&label| counts[label][2] += 1);
+            for &label in truth {
+                let is_hit = decided.binary_search(&label).is_ok();
+                counts[label][usize::from(!is_hit)] += 1;
+                counts[label][2] -= usize::from(is_hit);
+            }
+        }
+        counts
     }
 
     /// How many true labels are unknown to the model.

@@ -142,6 +142,25 @@ impl ScoreMatrix {
         each.into_iter().flatten().collect()
     }
 
+    /// Like [`ScoreMatrix::map_rows`], but hands each result to `consume` in order, and holds only a few blocks' at a time.
+    pub(crate) fn for_each_row<T: Send>(
+        &self,
+        map: impl Fn(&[f64]) -> T + Sync,
+        mut consume: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let mut buffers = vec![Vec::new(); rayon::current_num_threads().min(MOST_FOLDS)];
+        for blocks in blocks(self.rows, self.width).chunks(buffers.len()) {
+            let one = |(rows, buffer): (&Range<usize>, &mut Vec<f64>)| {
+                self.read(rows.clone(), buffer, |block| {
+                    block.chunks(self.width).map(&map).collect::<Vec<T>>()
+                })
+            };
+            let mapped: Vec<_> = blocks.par_iter().zip(&mut buffers).map(one).collect();
+            mapped.into_iter().flatten().try_for_each(&mut consume)?;
+        }
+        Ok(())
+    }
+
     /// What `map` makes of each block of rows, given the number of its first.
     pub(crate) fn map_blocks<T: Send>(&self, map: impl Fn(usize, &[f64]) -> T + Sync) -> Vec<T> {
         let one = |buffer: &mut Vec<f64>, rows: Range<usize>| {

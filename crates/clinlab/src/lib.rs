@@ -30,7 +30,7 @@ pub use burn;
 pub use cli::main;
 pub use clinlab_data::{Corpus, Example, ExampleDetails, ExampleSchema, InputKind, Source, Span, TargetKind};
 pub use clinlab_kernels::{Gradient, Matrix, Spans, matrix, to_values};
-pub use clinlab_mapped::Text;
+pub use clinlab_mapped::{Sequences, Text};
 pub use clinlab_metrics::{Metric, Need, Predictions, ScoreMatrix, Statistics, Target};
 pub use clinlab_models::{
     EncoderLayer, Head, HeadInput, HeadLayer, Labels, Logits, Loss, States, Subset, Truth,

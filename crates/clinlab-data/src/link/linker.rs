@@ -56,6 +56,28 @@ impl Stored for Linker {
     const IS_INDENTED: bool = false;
 }
 
+/// How many keywords there were, and how many of them were found in the graph.
+#[derive(Clone, Copy, Default)]
+pub struct LinkCounts {
+    keywords: usize,
+    linked: usize,
+}
+
+impl LinkCounts {
+    /// Adds those of another batch.
+    pub fn add(&mut self, other: Self) {
+        *self = Self { keywords: self.keywords + other.keywords, linked: self.linked + other.linked };
+    }
+
+    /// Says them, if there was any keyword.
+    pub fn report(self, observer: &dyn Observer) {
+        let Self { keywords, linked } = self;
+        if keywords > 0 {
+            observer.report(Report::Note(&format!("linked {linked} of {keywords} keywords to the graph")));
+        }
+    }
+}
+
 impl Linker {
     /// The file's name in a model's folder, and in the output of `data link`.
     pub const FILE: &str = "linker.json";
@@ -87,13 +109,14 @@ impl Linker {
 
     /// Adds to each example the entities and triples of its keywords. Linking twice adds nothing more.
     pub fn link(&self, examples: &mut [Example], observer: &dyn Observer) -> Result<()> {
+        self.link_counting(examples, observer).map(|counts| counts.report(observer))
+    }
+
+    /// [`Linker::link`] for one batch of many, whose counts the caller adds up.
+    pub fn link_counting(&self, examples: &mut [Example], observer: &dyn Observer) -> Result<LinkCounts> {
         let Links { keywords, exact, fuzzy, .. } =
             self.link_all(&mut examples.iter_mut().collect::<Vec<_>>(), None, observer)?;
-        if keywords > 0 {
-            let linked = exact + fuzzy;
-            observer.report(Report::Note(&format!("linked {linked} of {keywords} keywords to the graph")));
-        }
-        Ok(())
+        Ok(LinkCounts { keywords, linked: exact + fuzzy })
     }
 
     pub(crate) fn link_all(

@@ -12,5 +12,5 @@ mod transport;
 pub use distance::CharacterVectors;
 pub(crate) use graph::Graph;
 pub(crate) use linker::LinkRules;
-pub use linker::Linker;
+pub use linker::{LinkCounts, Linker};
 pub use report::{FuzzyLink, Links};

@@ -5,6 +5,12 @@ use super::mean;
 /// Each label's hits, misses and false alarms.
 pub struct ConfusionCounts(Vec<[u32; 3]>);
 
+impl From<Vec<[usize; 3]>> for ConfusionCounts {
+    fn from(counts: Vec<[usize; 3]>) -> Self {
+        Self(counts.into_iter().map(|label| label.map(|count| count as u32)).collect())
+    }
+}
+
 impl ConfusionCounts {
     /// From rows in the form of [`Formula::MacroF1`](crate::Formula::MacroF1), each with how often it stands.
     pub fn of_labels<'a>(labels: usize, rows: impl Iterator<Item = (&'a [f64], u32)>) -> Self {

@@ -43,7 +43,7 @@ impl Trained {
             };
             let phase = Phase::begin(observer, "tokenizing", "texts", texts.len());
             let tokens = Sequences::write(|writer| {
-                map_in_blocks(&texts, |text| text.len(), phase, known, |ids| writer.push(&ids))
+                map_in_blocks(&texts, |text| text.len(), phase, known, |ids| writer.push(ids))
             })?;
             train((&self.settings, self.updates), &tokens, observer)
         })

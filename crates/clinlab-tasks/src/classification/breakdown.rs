@@ -1,6 +1,6 @@
 //! Metrics by how often training saw a label, by level of the hierarchy, and for each label.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use clinlab_data::Example;
 use clinlab_metrics::{LabelScores, Predictions};
@@ -56,10 +56,9 @@ impl<'a> Breakdown<'a> {
 
     /// A line of a run's `labels/` for each label that is the model's `own`, is true or is predicted.
     pub fn table(&self, predictions: &Predictions, own: &LabelSet) -> Vec<Map<String, Value>> {
-        let used: HashSet<usize> =
-            predictions.truth.iter().chain(&predictions.decisions).flatten().copied().collect();
-        let is_listed =
-            |(label, _): &(usize, _)| used.contains(label) || own.column(self.names[*label]).is_some();
+        let is_listed = |(label, scores): &(usize, LabelScores)| {
+            scores.positives + scores.predicted > 0 || own.column(self.names[*label]).is_some()
+        };
         let line = |(label, LabelScores { positives, predicted, metrics, .. }): (usize, _)| {
             let mut line = row(json!({
                 "label": self.names[label], "train_count": self.count(label), "count": positives, "predicted": predicted,

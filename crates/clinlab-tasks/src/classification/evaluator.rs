@@ -216,7 +216,7 @@ impl Evaluator {
         }
         let phase = Phase::begin(observer, "measuring", "metrics", 2 + self.metrics.len());
         let threshold = self.select_threshold.apply(&valid).unwrap_or(UNTUNED_THRESHOLD);
-        let valid = valid.decided(threshold);
+        let valid = valid.try_decided(threshold)?;
         phase.advance(1)?;
         let value = select_by.measure(&valid);
         phase.advance(1)?;

@@ -143,13 +143,11 @@ impl Pipeline for ClassificationPipeline {
             return Err(no_outcomes_to_calibrate());
         }
         // A few notes nearly always show that a metric is defined, and all of them may take long.
-        let threshold = if self.evaluator.target == Target::Binary { 0.0 } else { UNTUNED_THRESHOLD };
         let is_defined = |metric: &dyn Metric| {
-            let guess =
-                |notes: usize| self.evaluator.baseline(&set, truth[..notes].into()).decided(threshold);
+            let guess = |notes: usize| self.evaluator.baseline(&set, truth[..notes].into()).try_decided(0.0);
             [truth.len().min(64), truth.len()]
                 .into_iter()
-                .any(|notes| metric.measure(&guess(notes)).is_some())
+                .any(|notes| guess(notes).is_ok_and(|guess| metric.measure(&guess).is_some()))
         };
         match requirements.selects_by.filter(|&metric| !is_defined(metric)) {
             Some(metric) => Err(Error::input(format!(

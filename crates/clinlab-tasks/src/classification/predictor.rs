@@ -40,7 +40,7 @@ impl ClassificationPredictor {
     fn warn_of_too_many_labels(&self, set: Option<&str>, predictions: &Predictions, observer: &dyn Observer) {
         let (notes, labels, training) =
             (predictions.decisions.len(), self.decisions.set.labels.len(), &self.decisions.set);
-        let predicted: usize = predictions.decisions.iter().map(Vec::len).sum();
+        let predicted: usize = predictions.decisions.iter().map(<[usize]>::len).sum();
         let mean = predicted as f64 / notes.max(1) as f64;
         let usual = training.counts.iter().sum::<usize>() as f64 / training.examples as f64;
         if mean < NEARLY_ALL * labels as f64 || mean < FAR_MORE * usual {
@@ -130,8 +130,8 @@ impl ClassificationPredictor {
         } else {
             vec![Vec::new(); examples.len()]
         };
-        let mut predictions =
-            Predictions::of_matrix(self.evaluator.target, scores, truth).decided(self.decisions.threshold);
+        let mut predictions = Predictions::of_matrix(self.evaluator.target, scores, truth)
+            .try_decided(self.decisions.threshold)?;
         if let Some(NoteScores { evidence, .. }) = judged.filter(|_| self.evaluator.reads_evidence()) {
             judge_evidence(&mut predictions, set, examples, evidence.as_deref());
         }
@@ -210,7 +210,8 @@ impl Predictor for ClassificationPredictor {
             Some(_) => Breakdown::new(&scored.set, examples).table(all, set),
             None => Breakdown::new(set, examples).table(counted.predictions, set),
         };
-        let guess = evaluator.baseline(set, counted.predictions.truth.clone()).decided(*baseline_threshold);
+        let guess =
+            evaluator.baseline(set, counted.predictions.truth.clone()).try_decided(*baseline_threshold)?;
         let baseline = evaluator.measure(&View { predictions: &guess, parts: counted.parts });
 
         let (scored, counted) = (Rc::new(scored), known.or(without_new));

@@ -169,7 +169,7 @@ impl Featurizer {
         let (mut documents, phase) =
             (SequencesWriter::new([ids, bounds]), Phase::begin(observer, "tokenizing", "texts", texts.len()));
         let write =
-            |(tokens, own): (Vec<u32>, TextCounts)| documents.push(&tokens).and_then(|()| counts.push(own));
+            |(tokens, own): (Vec<u32>, TextCounts)| documents.push(tokens).and_then(|()| counts.push(own));
         map_in_blocks(texts, |text| text.len(), phase, |text| self.tokenize_one(text), write)
     }
 

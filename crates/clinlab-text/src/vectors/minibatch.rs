@@ -8,23 +8,25 @@ use std::ops::Range;
 use clinlab_mapped::Sequences;
 use clinlab_runs::{Phase, Random, random};
 use clinlab_spec::Result;
+use pulp::{Simd, WithSimd};
 use rand::{Rng, SeedableRng};
 use rayon::prelude::*;
 
 use super::{
-    model::{Word2VecModel, noise_weight},
+    model::Word2VecModel,
     settings::Algorithm,
     table::{Block, add_scaled, dot},
 };
 
 /// The most words that one thread takes at a time.
-const PIECE_WORDS: usize = 64;
+const PIECE_WORDS: usize = 32;
+const MOST_BATCH_WORDS: usize = 1024;
+/// A common word gets many gradients in one minibatch, and their sum would overshoot. So a row's learning rate is lowered
+/// until, times the number of its gradients, it is at most this: for an input row, and for an output row. Skip-gram diverges at
+/// about four times the second.
+const MOST_TOTAL_RATE: [f32; 2] = [4.0, 1.0];
 /// The texts of about so many tokens are subsampled at once.
 const TOKENS_AT_ONCE: usize = 1 << 20;
-
-fn tune(name: &str, usual: f32) -> f32 {
-    std::env::var(name).map_or(usual, |it| it.parse().unwrap())
-}
 
 /// Some consecutive words of a text.
 struct Piece<'a> {
@@ -35,7 +37,7 @@ struct Piece<'a> {
     seed: u64,
 }
 
-/// Adds `scale` times one of a piece's vectors to a row. Both are given by their first block.
+/// Adds `scale` times one of a piece's vectors, given by its first block, to a row of a shard.
 #[derive(Clone, Copy)]
 struct Update {
     row: u32,
@@ -55,41 +57,18 @@ struct Gradients {
 pub(super) struct MinibatchTrainer<'a, 'm> {
     model: &'a mut Word2VecModel<'m>,
     batch_words: usize,
-    /// The highest learning rate of each input row, and of each output row.
-    rate_limits: [Vec<f32>; 2],
-}
-
-/// Each of `weights` as a share of them all.
-fn shares(weights: impl Iterator<Item = f64> + Clone) -> Vec<f32> {
-    let total: f64 = weights.clone().sum();
-    weights.map(|weight| (weight / total) as f32).collect()
+    /// For each shard of either table, how many gradients each row has in the present minibatch.
+    uses: Vec<[Vec<u32>; 2]>,
 }
 
 impl<'a, 'm> MinibatchTrainer<'a, 'm> {
     pub fn new(model: &'a mut Word2VecModel<'m>) -> Self {
-        let Word2VecModel { settings, parts, counts, keep, .. } = &*model;
-        let kept = shares(counts.iter().zip(keep).map(|(count, &keep)| count * f64::from(keep)));
-        let drawn = shares(counts.iter().map(|&count| noise_weight(count).into()));
-        let distinct = counts.iter().filter(|&&count| count > 0.0).count();
-        let batch_words = (distinct / 4).clamp(1, tune("W_BATCH", 1024.0) as usize);
-
-        // How many gradients each row gets for each word, on average.
-        let neighbours = (settings.window + 1) as f32;
-        let predictions = if matches!(settings.algorithm, Algorithm::Cbow) { 1.0 } else { neighbours };
-        let mut input_uses = vec![0.0; model.input_rows];
-        for (rows, share) in parts.iter().zip(&kept) {
-            rows.iter().for_each(|&row| input_uses[row as usize] += neighbours * share);
-        }
-        let output_uses = kept
-            .iter()
-            .zip(&drawn)
-            .map(|(kept, drawn)| predictions * (kept + settings.negatives as f32 * drawn));
-        let (a, b) = (tune("W_IN", 1.0), tune("W_OUT", 1.0));
-        let rate_limits = [
-            input_uses.into_iter().map(|uses| a / (uses * batch_words as f32)).collect(),
-            output_uses.map(|uses| b / (uses * batch_words as f32)).collect(),
-        ];
-        Self { model, batch_words, rate_limits }
+        // With few distinct words, each would be used many times in a large minibatch.
+        let batch_words =
+            (model.counts.iter().filter(|&&count| count > 0.0).count() / 4).clamp(1, MOST_BATCH_WORDS);
+        let unused =
+            [&model.inputs, &model.outputs].map(|table| vec![0; table.shards[0].len() / table.blocks]);
+        Self { uses: vec![unused; model.inputs.shards.len()], model, batch_words }
     }
 
     /// Trains on `total` words: every epoch of `texts`.
@@ -132,33 +111,52 @@ impl<'a, 'm> MinibatchTrainer<'a, 'm> {
             }
             gradients.resize_with(batch.len().max(gradients.len()), Gradients::default);
             gradients.par_iter_mut().zip(&batch).for_each(|(gradients, piece)| {
-                pulp::Arch::new().dispatch(
-                    #[inline(always)]
-                    || self.compute_gradients(piece, gradients),
-                );
+                pulp::Arch::new().dispatch(ComputeGradients { model: self.model, piece, gradients });
             });
-            self.update(&gradients[..batch.len()]);
+            self.update(&gradients[..batch.len()], batch[0].rate);
         }
         Ok(())
     }
 
+    fn update(&mut self, batch: &[Gradients], rate: f32) {
+        let Word2VecModel { inputs, outputs, .. } = &mut *self.model;
+        let blocks = inputs.blocks;
+        let shards = inputs.shards.par_iter_mut().zip(&mut outputs.shards).zip(&mut self.uses).enumerate();
+        shards.for_each(|(shard, ((inputs, outputs), uses))| {
+            pulp::Arch::new().dispatch(UpdateShard {
+                tables: [inputs, outputs],
+                uses,
+                shard,
+                blocks,
+                batch,
+                rate,
+            });
+        });
+    }
+}
+
+/// The first stage, for one piece.
+struct ComputeGradients<'a> {
+    model: &'a Word2VecModel<'a>,
+    piece: &'a Piece<'a>,
+    gradients: &'a mut Gradients,
+}
+
+impl WithSimd for ComputeGradients<'_> {
+    type Output = ();
+
     #[inline(always)]
-    fn compute_gradients(&self, piece: &Piece, Gradients { vectors, updates }: &mut Gradients) {
-        let model = &*self.model;
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { model, piece, gradients: Gradients { vectors, updates } } = self;
         let (blocks, words, rng) = (model.inputs.blocks, piece.words, &mut Random::seed_from_u64(piece.seed));
         let count = piece.positions.len() * blocks;
         vectors.clear();
         vectors.resize(2 * count, Block::default());
         updates.resize_with(model.inputs.shards.len(), Default::default);
         updates.iter_mut().flatten().for_each(Vec::clear);
-        let mut record = |table: usize, row: usize, vector: usize, gradient: f32| {
-            let ((shard, start), rate) =
-                (model.inputs.locate(row), piece.rate.min(self.rate_limits[table][row]));
-            updates[shard][table].push(Update {
-                row: start as u32,
-                vector: vector as u32,
-                scale: rate * gradient,
-            });
+        let mut record = |table: usize, row: usize, vector: usize, scale: f32| {
+            let (shard, row) = model.inputs.locate(row);
+            updates[shard][table].push(Update { row: row as u32, vector: vector as u32, scale });
         };
         let (hiddens, errors) = vectors.split_at_mut(count);
         let (mut neighbours, mut rows, mut answers) = (Vec::<u32>::new(), Vec::<u32>::new(), Vec::new());
@@ -175,7 +173,7 @@ impl<'a, 'm> MinibatchTrainer<'a, 'm> {
             given.iter().for_each(|&word| rows.extend_from_slice(&model.parts[word as usize]));
             let (hidden, error) = (&mut hiddens[start..][..blocks], &mut errors[start..][..blocks]);
             for &row in &rows {
-                add_scaled(hidden, 1.0 / rows.len() as f32, model.inputs.row(row as usize));
+                add_scaled(simd, hidden, 1.0 / rows.len() as f32, model.inputs.row(row as usize));
             }
             answers.clear();
             for &target in predicted {
@@ -185,39 +183,48 @@ impl<'a, 'm> MinibatchTrainer<'a, 'm> {
             }
             // The logits come first, so that the loads of their rows overlap.
             for (word, _, logit) in &mut answers {
-                *logit = dot(hidden, model.outputs.row(*word));
+                *logit = dot(simd, hidden, model.outputs.row(*word));
             }
             for &(word, label, logit) in &answers {
                 let gradient = label - 1.0 / (1.0 + (-logit).exp());
-                add_scaled(error, gradient, model.outputs.row(word));
+                add_scaled(simd, error, gradient, model.outputs.row(word));
                 record(1, word, start, gradient);
             }
             rows.iter().for_each(|&row| record(0, row as usize, count + start, 1.0));
         }
     }
+}
 
-    fn update(&mut self, batch: &[Gradients]) {
-        let Word2VecModel { inputs, outputs, .. } = &mut *self.model;
-        let blocks = inputs.blocks;
-        let shards = inputs.shards.par_iter_mut().zip(&mut outputs.shards).enumerate();
-        shards.for_each(|(shard, (inputs, outputs))| {
-            pulp::Arch::new().dispatch(
-                #[inline(always)]
-                || {
-                    for Gradients { vectors, updates } in batch {
-                        for (table, updates) in [&mut *inputs, &mut *outputs].into_iter().zip(&updates[shard])
-                        {
-                            for &Update { row, vector, scale } in updates {
-                                add_scaled(
-                                    &mut table[row as usize..][..blocks],
-                                    scale,
-                                    &vectors[vector as usize..][..blocks],
-                                );
-                            }
-                        }
-                    }
-                },
-            );
-        });
+/// The second stage, for one shard of the input table and of the output table.
+struct UpdateShard<'a> {
+    tables: [&'a mut [Block]; 2],
+    uses: &'a mut [Vec<u32>; 2],
+    shard: usize,
+    /// The number of blocks in a row.
+    blocks: usize,
+    batch: &'a [Gradients],
+    rate: f32,
+}
+
+impl WithSimd for UpdateShard<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { tables, uses, shard, blocks, batch, rate } = self;
+        for (kind, (table, uses)) in tables.into_iter().zip(uses).enumerate() {
+            let rows = || {
+                batch.iter().flat_map(|piece| &piece.updates[shard][kind]).map(|update| update.row as usize)
+            };
+            rows().for_each(|row| uses[row] += 1);
+            for Gradients { vectors, updates } in batch {
+                for &Update { row, vector, scale } in &updates[shard][kind] {
+                    let (row, vector) = (row as usize, &vectors[vector as usize..][..blocks]);
+                    let rate = rate.min(MOST_TOTAL_RATE[kind] / uses[row] as f32);
+                    add_scaled(simd, &mut table[row * blocks..][..blocks], rate * scale, vector);
+                }
+            }
+            rows().for_each(|row| uses[row] = 0);
+        }
     }
 }

@@ -18,13 +18,8 @@ pub(super) struct Word2VecModel<'a> {
     /// How often each word occurs.
     pub counts: Vec<f64>,
     /// The probability that subsampling keeps each word.
-    pub keep: Vec<f32>,
+    keep: Vec<f32>,
     pub noise: WeightedAliasIndex<f32>,
-}
-
-/// How often a word that occurs so often is drawn as noise, relative to the others.
-pub(super) fn noise_weight(count: f64) -> f32 {
-    count.powf(0.75) as f32
 }
 
 impl<'a> Word2VecModel<'a> {
@@ -39,8 +34,8 @@ impl<'a> Word2VecModel<'a> {
             (parts.len(), parts.iter().flatten().max().map_or(0, |&last| last as usize + 1));
         let mut counts = vec![0.0f64; vocabulary];
         texts.iter().flatten().for_each(|&id| counts[id as usize] += 1.0);
-        let noise =
-            WeightedAliasIndex::new(counts.iter().copied().map(noise_weight).collect()).map_err(|_| {
+        let noise = WeightedAliasIndex::new(counts.iter().map(|count| count.powf(0.75) as f32).collect())
+            .map_err(|_| {
                 Error::input("word2vec has no known word to learn from").help("check `embedding.fit_on`")
             })?;
         let common = settings.subsample * counts.iter().sum::<f64>();

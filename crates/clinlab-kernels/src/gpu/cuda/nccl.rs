@@ -48,7 +48,7 @@ pub(crate) fn unique_id() -> Result<Vec<u8>, DeviceError> {
 }
 
 pub(crate) fn join(id: &[u8], rank: usize, ranks: usize) {
-    _ = MEMBERSHIP.set((NcclId(id.try_into().expect("`unique_id` made it")), rank, ranks));
+    _ = MEMBERSHIP.set((NcclId(id.try_into().expect("NCCL made the id")), rank, ranks));
 }
 
 pub(crate) fn has_joined() -> bool {

@@ -11,7 +11,7 @@ use std::{
 };
 
 use clap::Args;
-use clinlab_data::{CodeBook, Example, timeline};
+use clinlab_data::{CodeBook, Example, LinkCounts, timeline};
 use clinlab_experiment::{DataSpec, Model, compute_on};
 use clinlab_spec::Result;
 use clinlab_tasks::{AnyPredictor, Detail};
@@ -154,6 +154,7 @@ impl PredictCommand {
                     console,
                     model: &model,
                     linker: model.linker()?,
+                    links: LinkCounts::default(),
                     predictor,
                     detail,
                     write,
@@ -165,6 +166,7 @@ impl PredictCommand {
                     Some(notes) => session.answer_all(notes, Origin { file: None, answers_errors: false }),
                     None => self.files.iter().try_for_each(|path| self.answer_input(path, &mut session)),
                 };
+                session.links.report(terminal);
                 session.warnings.say_counts();
                 rows = session.rows;
                 answered

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, path::Path};
 
-use clinlab_data::{Example, Linker};
+use clinlab_data::{Example, LinkCounts, Linker};
 use clinlab_experiment::Model;
 use clinlab_spec::{Error, ErrorKind, Result};
 use clinlab_tasks::{AnyPredictor, Detail};
@@ -22,6 +22,7 @@ pub struct Session<'a> {
     pub console: &'a Console<'a>,
     pub model: &'a Model,
     pub linker: Option<Linker>,
+    pub links: LinkCounts,
     pub predictor: &'a dyn AnyPredictor,
     pub detail: Detail,
     pub write: WriteRow<'a>,
@@ -116,9 +117,12 @@ impl Session<'_> {
             return Ok(());
         }
         let (observer, predictor) = (BatchObserver::default(), self.predictor);
-        let linked = self.linker.iter().try_for_each(|linker| linker.link(notes, &observer));
-        let error = match linked.and_then(|()| predictor.predict_rows(notes, self.detail, &observer)) {
-            Ok(rows) => {
+        let linked = self.linker.as_ref().map(|linker| linker.link_counting(notes, &observer)).transpose();
+        let error = match linked
+            .and_then(|links| Ok((links, predictor.predict_rows(notes, self.detail, &observer)?)))
+        {
+            Ok((links, rows)) => {
+                self.links.add(links.unwrap_or_default());
                 self.warnings.add(observer, notes.len());
                 return notes.iter().zip(rows).try_for_each(|(note, row)| self.write_row(note, row, origin));
             }
