@@ -53,7 +53,9 @@ def pretraining(folder: Path, scale: float, arguments: argparse.Namespace) -> No
         "encoder": {"type": "bert", "hidden": 64, "layers": 2, "heads": 2},
         "train": {"steps": 20, "batch_size": 16},
     }
-    spec = write_spec(folder, {f"{table}.{key}": it for table in settings for key, it in settings[table].items()})
+    spec = write_spec(
+        folder, {f"{table}.{key}": it for table in settings for key, it in settings[table].items()}
+    )
 
     def run(*flags: object) -> Measured:
         # With these flags, a checkpoint is saved as each step begins.
@@ -96,9 +98,16 @@ def untrained_coder(folder: Path) -> str:
 def evaluation(folder: Path, scale: float, _: argparse.Namespace) -> None:
     count, draw, model = round(100_000 * scale), random.Random(0), untrained_coder(folder)
     notes = islice(archive.notes(folder, 3), 600, 600 + count)
-    labelled = [{**note, "labels": [f"c{int(LABELS * draw.random() ** 3)}" for _ in range(16)]} for note in notes]
+    labelled = [
+        {**note, "labels": [f"c{int(LABELS * draw.random() ** 3)}" for _ in range(16)]} for note in notes
+    ]
     print(f"evaluating {count} notes of {LABELS} labels")
-    show("evaluate", measure([program(), "evaluate", model, write_lines(folder / "notes.jsonl", labelled)], folder / "out"))
+    show(
+        "evaluate",
+        measure(
+            [program(), "evaluate", model, write_lines(folder / "notes.jsonl", labelled)], folder / "out"
+        ),
+    )
 
 
 def predict(folder: Path, scale: float, _: argparse.Namespace) -> None:
@@ -108,7 +117,9 @@ def predict(folder: Path, scale: float, _: argparse.Namespace) -> None:
     with (folder / "notes.jsonl").open("w") as file:
         file.writelines(json.dumps(note) + "\n" for note in islice(archive.notes(folder, 20), count))
     print(f"predicting on {count} notes")
-    found = measure([program(), "predict", model, folder / "notes.jsonl"], output, lambda: output.stat().st_size)
+    found = measure(
+        [program(), "predict", model, folder / "notes.jsonl"], output, lambda: output.stat().st_size
+    )
     with output.open("rb") as lines:
         if sum(1 for _ in lines) != count:
             raise RuntimeError("some notes have no prediction")
@@ -126,7 +137,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=BENCHMARKS, nargs="+", default=list(BENCHMARKS))
     parser.add_argument("--scales", type=float, nargs="+", default=[0.1, 1])
-    parser.add_argument("--peer-up-to", type=float, default=0.1, help="the largest scale at which datasets is run")
+    parser.add_argument(
+        "--peer-up-to", type=float, default=0.1, help="the largest scale at which datasets is run"
+    )
     parser.add_argument("--no-patients", action="store_true", help="pretrain on notes that name no patient")
     arguments = parser.parse_args()
     for name in arguments.only:

@@ -10,7 +10,10 @@ const RUN: &str = "small.toml --set embedding.type=word2vec --set train.epochs=1
 
 fn entries(project: &Project) -> BTreeMap<PathBuf, SystemTime> {
     let files = WalkDir::new(project.path("runs/.cache")).min_depth(2).into_iter().flatten();
-    files.map(|file| (file.path().into(), file.metadata().unwrap().modified().unwrap())).collect()
+    files
+        .filter(|file| file.file_type().is_file())
+        .map(|file| (file.path().into(), file.metadata().unwrap().modified().unwrap()))
+        .collect()
 }
 
 #[test]
@@ -22,8 +25,13 @@ fn concurrent_runs_share_one_entry_of_each_kind_and_later_ones_write_none() {
         assert!(child.wait_with_output().unwrap().status.success());
     }
     let shared = entries(&project);
-    let kinds: Vec<_> = shared.keys().map(|path| path.parent().unwrap().file_name().unwrap()).collect();
-    assert_eq!(kinds, ["duplicates", "examples", "tokens", "vectors", "vocabulary"]);
+    let all = WalkDir::new(project.path("runs/.cache")).min_depth(2).max_depth(2).sort_by_file_name();
+    let kinds: Vec<_> = all
+        .into_iter()
+        .flatten()
+        .map(|it| it.path().parent().unwrap().file_name().unwrap().to_owned())
+        .collect();
+    assert_eq!(kinds, ["duplicates", "examples", "splits", "tokens", "vectors", "vocabulary"]);
     project.run(&format!("{RUN} --seed 9 --set encoder.filters=4"));
     assert_eq!(entries(&project), shared);
 }
@@ -53,4 +61,45 @@ fn a_cached_reading_repeats_its_warnings() {
     for _ in 0..2 {
         project.clinlab("data inspect small.toml --set data.unlabelled=more").says(0, &["b.pdf"]);
     }
+}
+
+#[test]
+fn seeds_and_lengths_of_a_pretraining_share_its_tokens() {
+    let project = Project::new();
+    project.write("pretrain.toml", crate::project::PRETRAIN);
+    let count = |kind: &str| fs::read_dir(project.path("runs/.cache").join(kind)).unwrap().count();
+    for flags in ["", "--seed 1", "--set task.length=40"] {
+        project.run(&format!("pretrain.toml --set train.steps=1 {flags}"));
+    }
+    // One for the training notes, and one for those that choose the epoch, whose pairs no seed bears on.
+    assert_eq!([count("splits"), count("sentences"), count("passages")], [1, 2, 5]);
+}
+
+#[test]
+fn a_corpus_too_large_for_memory_comes_back_whole_and_damage_to_it_is_noticed() {
+    let project = Project::new();
+    let text = |note: usize| {
+        format!(
+            "Note {note}, é. {}",
+            crate::project::filler(note, 50).repeat(if note < 40 { 4000 } else { 1 })
+        )
+    };
+    project.write_splits(
+        "data",
+        [50, 2, 2],
+        |note| serde_json::json!({ "text": text(note), "labels": ["a"] }),
+    );
+    assert!(project.path("data/train.jsonl").metadata().unwrap().len() > 33 << 20);
+    let exported = |folder: &str| {
+        project.clinlab(&format!("data export small.toml --output {folder}")).says(0, &[]);
+        project.rows(format!("{folder}/train.jsonl"))
+    };
+    let first = exported("first");
+    assert!(first.len() == 50 && first.iter().enumerate().all(|(note, row)| row["text"] == text(note)));
+
+    let largest = entries(&project).into_keys().max_by_key(|path| path.metadata().unwrap().len()).unwrap();
+    let mut bytes = fs::read(&largest).unwrap();
+    bytes[1 << 20] = 0xff;
+    fs::write(largest, bytes).unwrap();
+    assert!(exported("second") == first);
 }

@@ -66,6 +66,7 @@ mod spans;
 mod stages;
 mod statistics;
 mod stored;
+mod streaming;
 mod study;
 mod sweeps;
 mod vectors;

@@ -69,3 +69,18 @@ fn sigterm_stops_pretraining_before_its_corpus_is_tokenized() {
     // Training would have announced its sequences, and saved a checkpoint.
     assert!(!stderr.contains("sequences") && project.checkpoints().is_empty(), "{stderr}");
 }
+
+#[test]
+fn ranks_need_mpi_and_nothing_else_does() {
+    let project = Project::new();
+    let without_mpi = |arguments: &str| {
+        crate::project::Done::of(
+            project.plain_command(arguments).env("PATH", "").env_remove("CLINLAB_MPIEXEC"),
+            "",
+        )
+    };
+    without_mpi("run small.toml --ranks 2").says(2, &["needs MPI", "install MPICH"]);
+    without_mpi("run small.toml --ranks 1 --set train.epochs=1").says(0, &[]);
+    let doctor = without_mpi("doctor");
+    assert!(doctor.status == 0 && doctor.stdout.contains("install MPICH"));
+}

@@ -12,6 +12,7 @@ import pytest
 import guides
 from cluster import CPUS, LARGEST_ARRAY, started, until
 from harness import beside_program, clinlab
+from ranks import rank_pids, result_files
 
 PROGRAM = shutil.which(os.environ.get("CLINLAB", "clinlab"))
 ODD = """a "b" 'c' $(touch ran) `touch ran` %j \\ ;"""
@@ -244,3 +245,19 @@ def test_a_plug_in_runs_its_own_components_in_its_jobs(cluster, tmp_path):
     until(lambda: not cluster.jobs())
     runs = [json.loads(line) for line in cluster.ask(*command, cwd=tmp_path).splitlines()]
     assert len(runs) == 2 and all(run["metrics"]["test"]["hamming_loss"] < 0.5 for run in runs)
+
+
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_ranks_give_the_weights_of_one_even_after_one_is_killed(cluster, folder, ask, ranks):
+    flags = ["tiny.toml", "--set=train.epochs=40", "--set=train.batch_size=2", "--set=train.accumulate=4"]
+    [expected] = ask("run", *flags, "--runs", "local")
+    ask("run", *flags, "--launcher", "slurm", "--ranks", ranks)
+    until(lambda: any(folder.glob("runs/tiny/*/*/checkpoint/state.safetensors")))
+    assert cluster.ask("squeue", "--noheader", "--Format=NumTasks").split() == [str(ranks)]
+    os.kill(rank_pids(folder)[ranks - 1], signal.SIGKILL)
+    until(lambda: not cluster.jobs())
+
+    [line] = ask("run", *flags, "--launcher", "slurm", "--ranks", ranks)
+    assert line["reused"] and result_files(line["dir"]) == result_files(expected["dir"])
+    attempts = json.loads(Path(line["dir"], "manifest.json").read_text())["attempts"]
+    assert [attempt["ranks"] for attempt in attempts] == [ranks, ranks]

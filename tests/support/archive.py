@@ -20,9 +20,15 @@ def mtsamples_texts(folder: Path) -> list[str]:
 
 def notes(folder: Path, sentences_in_a_note: int) -> Iterator[dict[str, object]]:
     """Endless notes. Each sentence is followed by a number that seldom recurs, as dates and results do."""
-    sentences = sorted({it for text in mtsamples_texts(folder) for it in re.split(r"(?<=\.)[ ,]+", text) if len(it) < 400})
+    sentences = sorted(
+        {it for text in mtsamples_texts(folder) for it in re.split(r"(?<=\.)[ ,]+", text) if len(it) < 400}
+    )
     draw = random.Random(0)
     for number in range(1 << 62):
         chosen = draw.choices(sentences, k=sentences_in_a_note)
         text = " ".join(f"{sentence} {draw.getrandbits(24)}" for sentence in chosen)
-        yield {"id": f"n{number}", "patient": f"p{draw.randrange(1 + number // NOTES_OF_A_PATIENT * 2)}", "text": text}
+        yield {
+            "id": f"n{number}",
+            "patient": f"p{draw.randrange(1 + number // NOTES_OF_A_PATIENT * 2)}",
+            "text": text,
+        }

@@ -57,7 +57,10 @@ def measure(
     ):
         while process.poll() is None:
             private, resident = memory_mib(process.pid)
-            found.private_mib, found.resident_mib = max(found.private_mib, private), max(found.resident_mib, resident)
+            found.private_mib, found.resident_mib = (
+                max(found.private_mib, private),
+                max(found.resident_mib, resident),
+            )
             if found.seconds_until is None and has_happened():
                 found.seconds_until = time.perf_counter() - started
                 if interrupts:

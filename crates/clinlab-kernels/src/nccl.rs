@@ -36,10 +36,14 @@ pub fn has_joined() -> bool {
     false
 }
 
-/// Queues the sum of each of `matrices` over all ranks, which must pass the same shapes.
-pub fn all_reduce(matrices: Vec<Matrix>) -> Vec<Matrix> {
+/// Queues the sum of each of `matrices` over all ranks, which must pass the same shapes. A rank that failed to queue it
+/// would block the others, so `barrier` is called once this rank has all the memory that it needs.
+pub fn all_reduce<E>(
+    matrices: Vec<Matrix>,
+    barrier: impl FnOnce() -> Result<(), E>,
+) -> Result<Vec<Matrix>, E> {
     #[cfg(feature = "cuda")]
-    return nccl::all_reduce(matrices);
+    return nccl::all_reduce(matrices, barrier);
     #[cfg(not(feature = "cuda"))]
     unreachable!("no rank of this build has joined")
 }

@@ -26,7 +26,7 @@ impl Text {
     pub fn as_str(&self) -> &str {
         match &self.0 {
             Storage::Owned(text) => text,
-            // SAFETY: `TextWriter` wrote these bytes from a `str`, and the cache verifies a file before it is used.
+            // SAFETY: the caller of `TextsInFile::text` has vouched that these bytes were written from a `str`.
             Storage::Mapped { file, start, length } => unsafe {
                 str::from_utf8_unchecked(&file[*start..][..*length as usize])
             },
@@ -46,6 +46,7 @@ impl Text {
 
     /// Moves those of `texts` that are in memory into one scratch file, if they are large enough together.
     #[doc(hidden)]
+    #[expect(unsafe_code)]
     pub fn spill<'a>(texts: impl Iterator<Item = &'a mut Self>) -> Result<()> {
         let (mut array, mut written) = (ArrayWriter::default(), Vec::new());
         for text in texts.filter(|text| text.owned_bytes() > 0) {
@@ -53,7 +54,8 @@ impl Text {
         }
         let file = TextsInFile(array.finish()?);
         for (text, bytes) in written {
-            *text = file.text(bytes);
+            // SAFETY: the writer above gave these bytes.
+            *text = unsafe { file.text(bytes) };
         }
         Ok(())
     }
@@ -78,8 +80,12 @@ impl TextWriter<'_> {
 pub struct TextsInFile(pub MappedVec<u8>);
 
 impl TextsInFile {
-    /// The text that [`TextWriter::push`] put at these `bytes`.
-    pub fn text(&self, bytes: Range<usize>) -> Text {
+    /// The text at these `bytes`.
+    ///
+    /// # Safety
+    /// [`TextWriter::push`] must have given `bytes` for this array, since nothing checks that they are UTF-8.
+    #[expect(unsafe_code)]
+    pub unsafe fn text(&self, bytes: Range<usize>) -> Text {
         Text(Storage::Mapped { file: self.0.clone(), start: bytes.start, length: bytes.len() as u32 })
     }
 

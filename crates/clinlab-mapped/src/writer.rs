@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::Write,
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
@@ -23,9 +24,11 @@ pub struct ArrayWriter {
 }
 
 impl ArrayWriter {
-    /// A writer to a new file at `path`, however few the values.
+    /// A writer to a new private file at `path`, however few the values.
     pub fn create(path: &Path) -> Result<Self> {
-        Ok(Self { file: Some((File::create_new(path).writing(path)?, path.into())), ..Self::default() })
+        let file =
+            File::options().read(true).write(true).create_new(true).mode(0o600).open(path).writing(path)?;
+        Ok(Self { file: Some((file, path.into())), ..Self::default() })
     }
 
     /// The number of bytes so far.

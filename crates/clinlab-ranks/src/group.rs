@@ -15,7 +15,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use clinlab_spec::{Error, Result};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::mpi::Mpi;
+use crate::{flag::RaisedFlag, mpi::Mpi};
 
 /// How many values one exchange sums. Its buffers then stay in the processor's cache.
 const SUMMED_AT_ONCE: usize = 1 << 20;
@@ -102,10 +102,9 @@ impl ProcessGroup {
 
     /// Does `work`, which every other rank does too. Training and scoring within it are shared out.
     pub fn together<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.is_together.store(true, Relaxed);
-        let done = work();
-        self.is_together.store(false, Relaxed);
-        done
+        // A GPU's failure unwinds through here, and the process lives on.
+        let _together = RaisedFlag::raise(&self.is_together);
+        work()
     }
 
     /// Each rank's value, or the reason why one of them has ended the task.

@@ -10,14 +10,19 @@ use std::{
     ffi::{CStr, c_int, c_void},
     ops::Range,
     path::PathBuf,
-    ptr, thread,
+    ptr,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    thread,
     time::{Duration, Instant},
 };
 
 use clinlab_spec::{Error, Result};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
-use crate::launcher::{INSTALL_ADVICE, Launcher};
+use crate::{
+    flag::RaisedFlag,
+    launcher::{INSTALL_ADVICE, Launcher},
+};
 
 const VARIABLE: &str = "CLINLAB_MPI_LIBRARY";
 const OPEN_MPI_FILES: [&str; 1] = ["libmpi.so.40"];
@@ -26,6 +31,13 @@ const THREAD_SERIALIZED: c_int = 2;
 /// A rank that has waited this long begins to sleep between its polls.
 const BUSY_WAIT: Duration = Duration::from_millis(20);
 const LONGEST_SLEEP: Duration = Duration::from_millis(10);
+
+static IS_WAITING: AtomicBool = AtomicBool::new(false);
+
+/// Whether this process is waiting for other ranks. It then uses no CPU, though they may be busy.
+pub fn is_waiting() -> bool {
+    IS_WAITING.load(Relaxed)
+}
 
 /// An `int` in MPICH and a pointer in Open MPI. On 64-bit Linux either is passed in one register or stack slot.
 type Handle = usize;
@@ -164,8 +176,9 @@ impl Mpi {
         }
     }
 
-    /// MPI's own waiting would keep a core busy, which starves other ranks on it, and hides that a rank has hung.
+    /// MPI's own waiting would keep a core busy, which starves other ranks on it.
     fn wait(&mut self, mut request: Handle) {
+        let _waiting = RaisedFlag::raise(&IS_WAITING);
         let (started, mut is_done, mut status) = (Instant::now(), 0, [0u64; 8]);
         loop {
             // SAFETY: the request is pending, and the buffer is larger than any implementation's status.

@@ -81,7 +81,9 @@ impl CountTotals {
             // The other numbers are limits and means.
             let summed = match counts.warning {
                 CountedWarning::NEARLY_EVERY_LABEL => 0,
-                warning if warning.0.ends_with("# in all") => 3,
+                CountedWarning::TOKENIZER_DROPS_NUMBERS
+                | CountedWarning::CLEANING_DROPS_NUMBERS
+                | CountedWarning::TASK_DROPS_NUMBERS => 3,
                 _ => 2,
             };
             total

@@ -49,7 +49,7 @@ pub use leases::{Holder, Lease, Leases, revoke};
 pub use manifest::{DataFingerprint, Fingerprint, Manifest, Preparation, Status};
 pub use memory::{check_memory, check_memory_for_vectors, oom_kills};
 pub use observed::SharedObserver;
-pub use observer::{Observer, Report, Silent, WarningRecorder};
+pub use observer::{NoteRecorder, Observer, Report, Silent, WarningRecorder};
 pub use phase::{Phase, map_in_blocks, map_with_progress};
 pub use plan::Plan;
 pub use process::Process;

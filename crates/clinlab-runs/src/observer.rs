@@ -107,3 +107,34 @@ impl Observer for WarningRecorder<'_> {
         self.observer.stop_requested()
     }
 }
+
+/// Holds back the notes of some work, so that they can be stored with its result. All else is passed on.
+pub struct NoteRecorder<'a> {
+    observer: &'a dyn Observer,
+    notes: Mutex<Vec<String>>,
+}
+
+impl<'a> NoteRecorder<'a> {
+    /// Stands before `observer`.
+    pub fn new(observer: &'a dyn Observer) -> Self {
+        Self { observer, notes: Mutex::default() }
+    }
+
+    /// The notes, in order.
+    pub fn into_notes(self) -> Vec<String> {
+        self.notes.into_inner().unwrap_or_default()
+    }
+}
+
+impl Observer for NoteRecorder<'_> {
+    fn report(&self, report: Report) {
+        match (report, self.notes.lock()) {
+            (Report::Note(note), Ok(mut notes)) => notes.push(note.into()),
+            _ => self.observer.report(report),
+        }
+    }
+
+    fn stop_requested(&self) -> bool {
+        self.observer.stop_requested()
+    }
+}

@@ -70,7 +70,9 @@ impl GradientSum {
             self.sums.into_iter().zip(weights.all()).zip(&took_part).filter(|(_, took_part)| **took_part);
         let own =
             own.map(|((sum, weight), _)| sum.map_or_else(|| weight.value.zeros_like(), Gradient::dense));
-        let mut totals = nccl::all_reduce(own.collect()).into_iter().map(Gradient::from);
+        let mut totals = nccl::all_reduce(own.collect(), || group.all_gather(&()).map(drop))?
+            .into_iter()
+            .map(Gradient::from);
         Ok(took_part.into_iter().map(|took_part| took_part.then(|| totals.next()).flatten()).collect())
     }
 }

@@ -16,7 +16,9 @@ pub fn open_devices(group: &ProcessGroup, hardware: &Hardware) -> Result<Compute
     let id = group.broadcast(agreed(group, id.map_err(|error| cannot_open(device, error)))?)?;
     nccl::join(&id.unwrap_or_default(), group.rank(), group.size());
     let known_answer = compute_on(&compute, || {
-        let sum = nccl::all_reduce(vec![matrix(vec![group.rank() as f32, 1.0], [1, 2], compute.device())]);
+        let terms = vec![matrix(vec![group.rank() as f32, 1.0], [1, 2], compute.device())];
+        // Every rank must reach `agreed`, so no other exchange may come first.
+        let sum = nccl::all_reduce(terms, || Ok::<_, Error>(()))?;
         if to_values(&sum[0]) == [(0..group.size()).sum::<usize>() as f32, group.size() as f32] {
             return Ok(());
         }

@@ -36,8 +36,8 @@ static int fault;
 
 int cuInit(unsigned flags) { return flags ? INVALID_VALUE : setting("MOCK_INIT_ERROR", 0); }
 int cuDriverGetVersion(int *version) { return *version = setting("MOCK_DRIVER", 13000), 0; }
-int cuDeviceGetCount(int *count) { return *count = 1, 0; }
-int cuDeviceGet(int *device, int index) { return *device = index, index ? INVALID_DEVICE : 0; }
+int cuDeviceGetCount(int *count) { return *count = setting("MOCK_DEVICES", 1), 0; }
+int cuDeviceGet(int *device, int index) { return *device = index, index >= setting("MOCK_DEVICES", 1) ? INVALID_DEVICE : 0; }
 int cuDeviceGetName(char *name, int length) { return snprintf(name, length, "Mock GPU"), 0; }
 int cuDeviceGetPCIBusId(void) { return INVALID_VALUE; }
 int cuDeviceTotalMem_v2(size_t *bytes) { return *bytes = (size_t)setting("MOCK_MIB", 80 << 10) << 20, 0; }

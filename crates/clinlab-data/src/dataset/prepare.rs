@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use clinlab_mapped::{TextWriter, TextsInFile};
-use clinlab_runs::{Cache, Digest, Fingerprint, FlowStep, Leak, Observer, Preparation, Report};
+use clinlab_mapped::TextsInFile;
+use clinlab_runs::{Cache, Digest, Fingerprint, FlowStep, Leak, NoteRecorder, Observer, Preparation, Report};
 use clinlab_spec::{Error, Resolved, Result};
 use serde::{Deserialize, Serialize};
 
@@ -65,30 +65,33 @@ impl Dataset {
         let attributes = self.attributes();
         let settings = [&resolved.training, &resolved.evaluation].map(|values| in_tables(values, &["data."]));
         let key = (self.schema, &attributes, settings, in_tables(inputs, &["data."]));
-        let (as_read, [texts, rows]) =
-            cache.arrays("examples", &key, observer, |[texts, rows], observer| {
-                let corpus = self.source.load_with_attributes(self.schema, &attributes, observer)?;
-                check_unchanged()?;
-                StoredCorpus::write(corpus, Vec::new(), rows, |text| TextWriter(texts).push(text), observer)
-            })?;
+        let (as_read, [texts, rows]) = cache.arrays("examples", &key, observer, |arrays, observer| {
+            let corpus = self.source.load_with_attributes(self.schema, &attributes, observer)?;
+            check_unchanged()?;
+            StoredCorpus::write(corpus, Vec::new(), arrays, &[], observer)
+        })?;
         let texts = TextsInFile(texts);
 
         let layout = Layout { label_names: self.labels.names()?, ..self.layout() };
         let settings = SPLIT_KEYS.map(|key| resolved.value(key));
         let key = (key, texts.0.len(), self.task_schema, settings, in_tables(inputs, &SPLIT_KEYS));
-        let ((as_split, summary), [rows]) =
-            cache.arrays("splits", &key, observer, |[split_rows], observer| {
-                let (mut corpus, _) = as_read.read(&rows, &texts)?;
+        let ((as_split, summary, notes), [more_texts, rows]) =
+            cache.arrays("splits", &key, observer, |arrays, observer| {
+                let (mut corpus, _) = as_read.read(&rows, &[&texts])?;
                 check_targets(&corpus, self.schema)?;
-                let further = self.read_further_sets(&layout, observer)?;
+                let notes = NoteRecorder::new(observer);
+                let further = self.read_further_sets(&layout, &notes)?;
                 let summary = self.split_and_audit(&mut corpus, &further, &layout, cache, observer)?;
                 check_unchanged()?;
                 Ok((
-                    StoredCorpus::write(corpus, further, split_rows, |text| Ok(texts.find(text)), observer)?,
+                    StoredCorpus::write(corpus, further, arrays, &[&texts], observer)?,
                     summary,
+                    notes.into_notes(),
                 ))
             })?;
-        let (mut corpus, mut further) = as_split.read(&rows, &texts)?;
+        let (mut corpus, mut further) = as_split.read(&rows, &[&texts, &TextsInFile(more_texts)])?;
+        // They say which rows of the further sets were left out.
+        notes.iter().for_each(|note| observer.report(Report::Note(note)));
         let SplitSummary { counts, left_out, excluded, leaks, mut preparation } = summary;
         corpus.features = self.features();
 

@@ -1,8 +1,8 @@
-//! A corpus as the cache holds it. Its texts lie in one array and stay there, and its other fields are read back in parallel.
+//! A corpus as the cache holds it. Its texts lie in arrays and stay there, and its other fields are read back in parallel.
 
 use std::ops::Range;
 
-use clinlab_mapped::{ArrayWriter, Text, TextsInFile};
+use clinlab_mapped::{ArrayWriter, Text, TextWriter, TextsInFile};
 use clinlab_runs::{Observer, Phase};
 use clinlab_spec::{Error, Result};
 use rayon::prelude::*;
@@ -12,8 +12,11 @@ use crate::{Corpus, Example};
 
 const BLOCK: usize = 4096;
 
-/// Some examples, with the bytes in the array of texts of each text that was taken out of them.
-type Block<E> = (E, Vec<Option<Range<usize>>>);
+/// Which array of texts holds a text, and at which bytes.
+type TextPlace = (usize, Range<usize>);
+
+/// Some examples, with the place of each text that was taken out of them.
+type Block<E> = (E, Vec<Option<TextPlace>>);
 
 /// Where one set's examples lie in the array of rows.
 #[derive(Serialize, Deserialize)]
@@ -31,16 +34,21 @@ pub(super) struct StoredCorpus {
 }
 
 impl StoredCorpus {
-    /// Writes the examples into `rows`. `locate` gives a text's bytes in the array of texts, and one that has none is
-    /// written with its row.
+    /// Writes the examples into `rows`, and into `texts` those of their texts that no `earlier` array holds.
     pub fn write(
         corpus: Corpus,
         further: Vec<(String, Vec<Example>)>,
-        rows: &mut ArrayWriter,
-        mut locate: impl FnMut(&Text) -> Result<Option<Range<usize>>>,
+        [texts, rows]: &mut [ArrayWriter; 2],
+        earlier: &[&TextsInFile],
         observer: &dyn Observer,
     ) -> Result<Self> {
         let (mut stored, mut sets) = (Self { corpus, further, sets: Vec::new() }, Vec::new());
+        let mut locate = |text: &Text| -> Result<Option<TextPlace>> {
+            match earlier.iter().enumerate().find_map(|(array, texts)| Some((array, texts.find(text)?))) {
+                None => Ok(TextWriter(texts).push(text)?.map(|bytes| (earlier.len(), bytes))),
+                found => Ok(found),
+            }
+        };
         let phase = Phase::begin(
             observer,
             "writing to the cache",
@@ -71,8 +79,12 @@ impl StoredCorpus {
             .chain(self.further.iter_mut().map(|(_, examples)| examples))
     }
 
-    /// The corpus and the further test sets that were written.
-    pub fn read(mut self, rows: &[u8], texts: &TextsInFile) -> Result<(Corpus, Vec<(String, Vec<Example>)>)> {
+    /// The corpus and the further test sets that were written. `texts` are the earlier arrays, and then its own.
+    pub fn read(
+        mut self,
+        rows: &[u8],
+        texts: &[&TextsInFile],
+    ) -> Result<(Corpus, Vec<(String, Vec<Example>)>)> {
         let sets = std::mem::take(&mut self.sets);
         for (examples, set) in self.examples().zip(sets) {
             examples.reserve_exact(set.examples);
@@ -85,11 +97,13 @@ impl StoredCorpus {
     }
 }
 
-fn read_block(bytes: &[u8], texts: &TextsInFile) -> Result<Vec<Example>> {
+#[expect(unsafe_code)]
+fn read_block(bytes: &[u8], texts: &[&TextsInFile]) -> Result<Vec<Example>> {
     let (mut examples, places): Block<Vec<Example>> = rmp_serde::from_slice(bytes).map_err(Error::failure)?;
-    for (text, bytes) in examples.iter_mut().flat_map(Example::texts_mut).zip(places) {
-        if let Some(bytes) = bytes {
-            *text = texts.text(bytes);
+    for (text, place) in examples.iter_mut().flat_map(Example::texts_mut).zip(places) {
+        if let Some((array, bytes)) = place {
+            // SAFETY: `write` had these bytes from the array's writer, and the cache verifies the arrays of an entry.
+            *text = unsafe { texts[array].text(bytes) };
         }
     }
     for index in 1..examples.len() {

@@ -112,14 +112,20 @@ impl LabelNames {
                 None => lacks_name |= is_number(label),
             };
             example.labels.iter_mut().for_each(&mut rename);
-            example.spans.iter_mut().for_each(|span| rename(&mut span.label));
+            example
+                .details_mut()
+                .into_iter()
+                .flat_map(|it| &mut it.spans)
+                .for_each(|span| rename(&mut span.label));
             if lacks_name {
                 unnamed.add(&example.place, None);
             }
             example.labels.sort_unstable();
             example.labels.dedup();
             example.add_spans(Vec::new());
-            example.metadata.numeric_labels = false;
+            if example.metadata.numeric_labels {
+                example.metadata.numeric_labels = false;
+            }
         }
         unnamed.refuse(
             "a numbered class has no name in `labels.names`",

@@ -93,11 +93,11 @@ impl Layout {
         schema: ExampleSchema,
         observer: &dyn Observer,
     ) -> Result<Vec<Example>> {
-        let rows = self.stream_rows(name, bytes, format, schema, None, observer)?;
+        let rows = self.pipe_rows(name, bytes, format, schema, None, observer)?;
         self.finish(rows.examples, Path::new(name), schema, observer)
     }
 
-    fn stream_rows(
+    fn pipe_rows(
         &self,
         name: &str,
         bytes: impl std::io::Read + 'static,

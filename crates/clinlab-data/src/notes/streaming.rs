@@ -1,7 +1,6 @@
 //! Reads notes to predict on one at a time, so that each can be answered as it comes.
 
 use std::{
-    collections::hash_map::Entry,
     io::Read,
     path::{Path, PathBuf},
 };
@@ -48,19 +47,16 @@ impl RowTidier<'_> {
     /// The row's example, unless the options leave it out.
     fn tidy(&mut self, mut example: Example) -> Result<Option<Example>> {
         self.stage.count += 1;
-        if !example.has_no_own_id {
-            match self.ids.entry(Digest::bytes_of_parts([plain(&example.id)]).as_chunks().0[0]) {
-                Entry::Vacant(new) => _ = new.insert(example.place.clone()),
-                Entry::Occupied(_) if self.layout.repeated_ids == Some(RepeatedIds::First) => {
-                    self.stage.exclude("the id repeats", 1);
-                    return Ok(None);
-                }
-                Entry::Occupied(first) => {
-                    let mut repeat = BadRows::default();
-                    repeat.add(&example.place, Some(first.get()));
-                    refuse_repeated_ids(&repeat, &self.layout.table.set_in)?;
-                }
+        let (id, place) =
+            (Digest::bytes_of_parts([plain(&example.id)]).as_chunks().0[0], example.place.clone());
+        if let Some(first) = self.ids.get(&id) {
+            if self.layout.repeated_ids == Some(RepeatedIds::First) {
+                self.stage.exclude("the id repeats", 1);
+                return Ok(None);
             }
+            let mut repeat = BadRows::default();
+            repeat.add(&place, Some(first));
+            refuse_repeated_ids(&repeat, &self.layout.table.set_in)?;
         }
         for name in self.layout.features().names() {
             if example.attributes.contains_key(name) {
@@ -69,13 +65,15 @@ impl RowTidier<'_> {
                 example.attributes.insert(name.clone(), String::new());
             } else {
                 let cause = format!("there is no column `{name}`, which the model reads beside the text");
-                return Err(example.place.error(cause, "add it, with a blank where it is not known"));
+                return Err(example.place.error(cause, "add it, with a blank or null where it is not known"));
             }
         }
         let mut rows = vec![example];
         for exclusion in self.layout.tidy_rows(&mut rows, FlowStep::new("", 1), self.schema)?.excluded {
             self.stage.exclude(&exclusion.reason, exclusion.count);
         }
+        // Only now, so that a row which was refused can be corrected and sent again.
+        self.ids.insert(id, place);
         Ok(rows.pop())
     }
 }
@@ -88,10 +86,11 @@ impl Layout {
             || self.repeated_texts == Some(RepeatedTexts::Merge)
     }
 
-    /// Whether only all the rows of the file at `path` show which features it has, as JSON may leave a missing value out.
+    /// Whether only all the rows at `path` show which features there are, as JSON may leave a missing value out.
     pub fn may_lack_features_at_first(&self, path: &Path) -> bool {
         let format = self.table.format.or(Format::of_path(path));
-        !self.features().names().is_empty() && matches!(format, Some(Format::Json | Format::JsonLines))
+        !self.features().names().is_empty()
+            && (path.is_dir() || matches!(format, Some(Format::Json | Format::JsonLines)))
     }
 
     /// Gives `sink` each example as it is read, or the error of a bad row, which ends nothing. The layout must not
@@ -117,7 +116,7 @@ impl Layout {
                 self.for_notes(&path).file_rows(&path, false, schema, Some(&stream), observer)?
             }
             NoteInput::Pipe { name, bytes, format } => {
-                self.stream_rows(&name, bytes, format, schema, Some(&stream), observer)?
+                self.pipe_rows(&name, bytes, format, schema, Some(&stream), observer)?
             }
         };
         // Formats that are no tables, such as brat's, give their examples at the end.

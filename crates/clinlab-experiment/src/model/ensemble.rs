@@ -107,6 +107,11 @@ fn folder_of(model: &Path, member: usize) -> PathBuf {
     model.join(FOLDER).join(member.to_string())
 }
 
+/// The folders of the members of `model`. It has none unless it is an ensemble.
+pub(super) fn member_folders(model: &Path) -> impl Iterator<Item = PathBuf> {
+    (0..).map(|member| folder_of(model, member)).take_while(|folder| folder.exists())
+}
+
 impl Members for StoredMembers {
     fn copy_into(&self, model: &Path) -> Result<()> {
         for (number, source) in self.config.members.values().enumerate() {

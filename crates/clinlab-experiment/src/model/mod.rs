@@ -148,8 +148,13 @@ impl Model {
     }
 
     /// Whether a note's prediction depends on the other notes of its batch.
-    pub fn depends_on_batch(&self) -> bool {
-        self.resolved.value("learner.pad_in_evaluation").is_some_and(|value| *value == true)
+    pub fn depends_on_batch(&self, catalog: &Catalog) -> Result<bool> {
+        for folder in ensemble::member_folders(&self.folder) {
+            if Self::find(&folder, &[], catalog)?.depends_on_batch(catalog)? {
+                return Ok(true);
+            }
+        }
+        Ok(self.resolved.value("learner.pad_in_evaluation").is_some_and(|value| *value == true))
     }
 
     /// Reads the model's weights.

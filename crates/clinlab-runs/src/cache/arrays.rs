@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::entry::{read_entry, write_entry};
-use crate::{Digest, Observer, WarningRecorder, create_private_dir, files::TEMPORARY};
+use crate::{Digest, Lease, Observer, WarningRecorder, create_private_dir};
 
 const HEADER: &str = "header";
 /// A smaller array is hashed each time that it is opened. A larger one is synced, and hashed only if it has been touched.
@@ -39,16 +39,15 @@ pub fn finish<const N: usize>(writers: [ArrayWriter; N]) -> Result<[MappedVec<u8
     Ok(arrays)
 }
 
-/// Fills a temporary folder, and renames it to `path`.
-pub fn write<T: Serialize, const N: usize>(
+/// Fills the private folder of `lease`, which `clean` leaves alone however long that takes, and renames it to `path`.
+pub fn write<T: Serialize + DeserializeOwned, const N: usize>(
     path: &Path,
+    lease: &Lease,
     recorder: &WarningRecorder,
     make: impl FnOnce(&mut [ArrayWriter; N], &dyn Observer) -> Result<T>,
 ) -> Result<(T, [MappedVec<u8>; N])> {
-    let kind = path.parent().unwrap_or(path);
-    create_private_dir(kind)?;
-    let folder = tempfile::Builder::new().prefix(TEMPORARY).tempdir_in(kind).writing(kind)?;
-    let file_of = |number: usize| folder.path().join(number.to_string());
+    let folder = lease.work_folder()?;
+    let file_of = |number: usize| folder.join(number.to_string());
     let mut writers = std::array::from_fn(|_| ArrayWriter::default());
     for (number, writer) in writers.iter_mut().enumerate() {
         *writer = ArrayWriter::create(&file_of(number))?;
@@ -70,10 +69,14 @@ pub fn write<T: Serialize, const N: usize>(
         };
         records.push(File::open(file_of(number)).and_then(record).writing(path)?);
     }
-    write_entry(&folder.path().join(HEADER), &(recorder.take_warnings(), &value, records), None)?;
-    // What is there is damaged, or is the same from a process that did not see our lease.
+    write_entry(&folder.join(HEADER), &(recorder.take_warnings(), &value, records), None)?;
+    // A process that did not see our lease may have stored the same, and others may have mapped that.
+    if let Some((_, stored)) = read(path) {
+        return Ok(stored);
+    }
     _ = fs::remove_dir_all(path);
-    fs::rename(folder.path(), path)
+    path.parent().map(create_private_dir).transpose()?;
+    fs::rename(&folder, path)
         .or_else(|cause| if path.exists() { Ok(()) } else { Err(cause) })
         .writing(path)?;
     Ok((value, arrays))

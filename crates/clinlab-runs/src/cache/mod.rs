@@ -18,8 +18,8 @@ use entry::{read_entry, write_entry};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Build, Digest, Leases, Observer, Report, SharedObserver, WarningRecorder, create_private_dir, entries,
-    hide_from_git, is_older,
+    Build, Digest, Lease, Leases, Observer, Report, SharedObserver, WarningRecorder, create_private_dir,
+    entries, hide_from_git, is_older,
 };
 
 /// A smaller file is read again rather than remembered.
@@ -51,9 +51,9 @@ impl Cache {
         make: impl FnOnce(&dyn Observer) -> Result<T>,
     ) -> Result<T> {
         let read = |path: &Path| read_entry(path, self.observer.as_ref());
-        self.find_or_make(kind, key, observer, read, |path, recorder| {
+        self.find_or_make(kind, key, observer, read, |target, recorder| {
             let value = make(recorder)?;
-            if let Some(path) = path {
+            if let Some((path, _)) = target {
                 let written = write_entry(path, &(recorder.take_warnings(), &value), self.observer.as_ref());
                 written.or_else(|error| observer.check_interrupted().and(Err(error)))?;
             }
@@ -70,20 +70,22 @@ impl Cache {
         observer: &dyn Observer,
         make: impl FnOnce(&mut [ArrayWriter; N], &dyn Observer) -> Result<T>,
     ) -> Result<(T, [MappedVec<u8>; N])> {
-        self.find_or_make(kind, key, observer, arrays::read, |path, recorder| match path {
-            Some(path) => arrays::write(path, recorder, make),
+        self.find_or_make(kind, key, observer, arrays::read, |target, recorder| match target {
+            Some((path, lease)) => {
+                arrays::write(path, lease, recorder, make).or_else(|error| lease.check().and(Err(error)))
+            }
             None => uncached_arrays(|arrays| make(arrays, recorder)),
         })
     }
 
-    /// `make` is given the entry's path, unless nothing may be stored.
+    /// `make` is given the entry's path and the lease on it, unless nothing may be stored.
     fn find_or_make<T>(
         &self,
         kind: &str,
         key: &impl Serialize,
         observer: &dyn Observer,
         read: impl Fn(&Path) -> Option<(Vec<String>, T)>,
-        make: impl FnOnce(Option<&Path>, &WarningRecorder) -> Result<T>,
+        make: impl FnOnce(Option<(&Path, &Lease)>, &WarningRecorder) -> Result<T>,
     ) -> Result<T> {
         let path = self.folder().join(kind).join(format!("{}{}", build_prefix(), Digest::of_value(key)));
         let recall = || {
@@ -103,8 +105,8 @@ impl Cache {
         if !self.stores {
             return make(None, &recorder);
         }
-        let _lease = self.leases.acquire(&path, kind, observer)?;
-        recall().map_or_else(|| make(Some(&path), &recorder), Ok)
+        let lease = self.leases.acquire(&path, kind, observer)?;
+        recall().map_or_else(|| make(Some((&path, &lease)), &recorder), Ok)
     }
 
     /// Puts this process's scratch files beside the cache. The system's temporary folder is often small, or in memory.

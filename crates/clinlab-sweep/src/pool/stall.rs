@@ -20,8 +20,8 @@ pub struct Activity {
     pub elapsed: Duration,
     /// Whether the work has reported progress.
     pub has_reported: bool,
-    /// Whether the worker is saving a checkpoint, which may wait on slow storage.
-    pub is_saving: bool,
+    /// Whether the worker is saving a checkpoint to storage that may be slow, or waiting for its other ranks.
+    pub is_waiting: bool,
     /// The process's total so far, where the system tells it.
     pub cpu_time: Option<Duration>,
 }
@@ -63,13 +63,13 @@ impl StallDetector {
 
     pub fn observe(
         &mut self,
-        Activity { elapsed, has_reported, is_saving, cpu_time }: Activity,
+        Activity { elapsed, has_reported, is_waiting, cpu_time }: Activity,
     ) -> Option<Stall> {
         self.quiet += elapsed;
         self.idle += elapsed;
         let is_busy =
             cpu_time.is_none_or(|now| now.saturating_sub(self.cpu_time) > self.lease_duration / IDLE_SHARE);
-        if has_reported || is_saving || is_busy {
+        if has_reported || is_waiting || is_busy {
             (self.idle, self.cpu_time) = (Duration::ZERO, cpu_time.unwrap_or_default());
         }
         if has_reported {
@@ -104,7 +104,7 @@ mod tests {
                 let activity = Activity {
                     elapsed: Duration::from_secs(1),
                     has_reported: second == length,
-                    is_saving: false,
+                    is_waiting: false,
                     cpu_time: Some(cpu_time),
                 };
                 if let Some(Stall::Hung(_)) = detector.observe(activity) {

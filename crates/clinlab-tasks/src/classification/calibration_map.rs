@@ -55,20 +55,30 @@ impl CalibrationMap {
         Some(Self::Logistic { intercept: intercept + offset, slope })
     }
 
-    /// Pools adjacent violators.
-    pub fn isotonic(pairs: impl Iterator<Item = WeightedScore>) -> Self {
+    /// Pools adjacent violators, in memory that grows with the positives alone.
+    pub fn isotonic(pairs: impl Iterator<Item = WeightedScore> + Clone) -> Self {
+        #[derive(Clone, Copy)]
         struct Block {
+            /// The lowest and the highest.
             scores: [f64; 2],
             positives: f64,
             weight: f64,
         }
-        let mut sorted: Vec<_> = pairs.collect();
-        sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let mut levels: Vec<f64> = pairs.clone().filter(|pair| pair.1).map(|pair| pair.0).collect();
+        levels.sort_unstable_by(f64::total_cmp);
+        levels.dedup();
+        // A block for each score that a positive has, and one between each two for the negatives, which would be pooled anyway.
+        let mut binned = vec![None::<Block>; 2 * levels.len() + 1];
+        for (score, outcome, weight) in pairs {
+            let below = levels.partition_point(|&level| level < score);
+            let bin = 2 * below + usize::from(levels.get(below) == Some(&score));
+            let block = binned[bin].get_or_insert(Block { scores: [score; 2], positives: 0.0, weight: 0.0 });
+            block.scores = [block.scores[0].min(score), block.scores[1].max(score)];
+            block.positives += f64::from(outcome) * weight;
+            block.weight += weight;
+        }
         let mut blocks = Vec::<Block>::new();
-        for tied in sorted.chunk_by(|a, b| a.0 == b.0) {
-            let positives = tied.iter().filter(|pair| pair.1).fold(0.0, |sum, pair| sum + pair.2);
-            let mut block =
-                Block { scores: [tied[0].0; 2], positives, weight: tied.iter().map(|pair| pair.2).sum() };
+        for mut block in binned.into_iter().flatten() {
             while let Some(last) =
                 blocks.pop_if(|last| last.positives / last.weight >= block.positives / block.weight)
             {

@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use burn::tensor::Device;
 use clinlab_data::{Corpus, Example, LabelTitles};
-use clinlab_metrics::{Metric, OperatingPoints, Target, tune_threshold};
+use clinlab_metrics::{OperatingPoints, Target, tune_threshold};
 use clinlab_runs::{Cache, Profile, Size, Stored};
 use clinlab_spec::{Error, Result, Spec};
 use clinlab_text::Vocabulary;
@@ -143,20 +143,18 @@ impl Pipeline for ClassificationPipeline {
             return Err(no_outcomes_to_calibrate());
         }
         // A few notes nearly always show that a metric is defined, and all of them may take long.
-        let is_defined = |metric: &dyn Metric| {
-            let guess = |notes: usize| self.evaluator.baseline(&set, truth[..notes].into()).try_decided(0.0);
-            [truth.len().min(64), truth.len()]
-                .into_iter()
-                .any(|notes| guess(notes).is_ok_and(|guess| metric.measure(&guess).is_some()))
-        };
-        match requirements.selects_by.filter(|&metric| !is_defined(metric)) {
-            Some(metric) => Err(Error::input(format!(
-                "`{}` is undefined on the validation split, so it cannot choose an epoch",
-                metric.name()
-            ))
-            .help("give the split notes with and without each answer, or set `train.select_by`")),
-            None => Ok(()),
+        let Some(metric) = requirements.selects_by else { return Ok(()) };
+        for notes in [truth.len().min(64), truth.len()] {
+            let guess = self.evaluator.baseline(&set, truth[..notes].into()).try_decided(0.0)?;
+            if metric.measure(&guess).is_some() {
+                return Ok(());
+            }
         }
+        Err(Error::input(format!(
+            "`{}` is undefined on the validation split, so it cannot choose an epoch",
+            metric.name()
+        ))
+        .help("give the split notes with and without each answer, or set `train.select_by`"))
     }
 
     fn train(&self, corpus: &Corpus, model: &Path, context: &mut RunContext) -> Result<TrainOutput> {

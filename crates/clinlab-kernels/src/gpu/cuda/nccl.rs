@@ -55,11 +55,20 @@ pub(crate) fn has_joined() -> bool {
     MEMBERSHIP.get().is_some()
 }
 
-pub(crate) fn all_reduce(matrices: Vec<Matrix>) -> Vec<Matrix> {
+pub(crate) fn all_reduce<E>(
+    matrices: Vec<Matrix>,
+    barrier: impl FnOnce() -> Result<(), E>,
+) -> Result<Vec<Matrix>, E> {
+    let device = matrices.first().map(Matrix::device);
     // Not in place, since two parameters may share one gradient.
     let pairs =
         matrices.into_iter().map(Buffer::new).map(|input| (input.new_empty(input.dims::<2>()), input));
     let (outputs, inputs): (Vec<_>, Vec<_>) = pairs.unzip();
+    if let Some(Err(cause)) = device.map(|device| device.sync()) {
+        failure::record(failure::classify(&cause.to_string()));
+    }
+    failure::raise_recorded();
+    barrier()?;
     let binding = |buffer: &Buffer| buffer.0.handle.clone().binding();
     let work: Vec<_> = inputs
         .iter()
@@ -73,7 +82,7 @@ pub(crate) fn all_reduce(matrices: Vec<Matrix>) -> Vec<Matrix> {
             }
         });
     }
-    outputs.into_iter().map(Buffer::into_matrix).collect()
+    Ok(outputs.into_iter().map(Buffer::into_matrix).collect())
 }
 
 #[expect(unsafe_code)]

@@ -190,7 +190,7 @@ impl PredictCommand {
         };
         let why_whole = if layout.combines_rows() {
             Some("rows are merged as they were in training; `--repeated-ids refuse` answers each as it comes")
-        } else if model.depends_on_batch() {
+        } else if model.depends_on_batch(&session.console.registry.catalog)? {
             Some("`learner.pad_in_evaluation` makes a prediction depend on the notes after it")
         } else {
             None

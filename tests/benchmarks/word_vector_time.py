@@ -1,0 +1,62 @@
+"""Times word2vec and fastText beside gensim's, both at two threads, on MTSamples' sentences in a random order."""
+
+import argparse
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+
+from gensim.models import FastText, Word2Vec
+
+import archive
+from harness import run_spec, write_lines
+from word_vectors import words
+
+MODELS = [("word2vec", "cbow"), ("word2vec", "skip-gram"), ("fasttext", "skip-gram")]
+
+
+def our_seconds(folder: Path, kind: str, algorithm: str) -> float:
+    """The whole command, which also reads, audits and tokenizes the notes if they are not in the cache."""
+    settings = {
+        "task.type": "similarity",
+        "data.type": "files",
+        "data.path": "notes.jsonl",
+        "split.valid_share": 0.001,
+        "split.test_share": 0.001,
+        "eval.sets.pairs.path": "pairs.csv",
+        "tokenizer.min_count": 2,
+        "embedding.type": kind,
+        "embedding.algorithm": algorithm,
+    }
+    started = time.perf_counter()
+    run_spec(folder, settings)
+    return time.perf_counter() - started
+
+
+def gensim_seconds(texts: list[list[str]], kind: str, algorithm: str) -> float:
+    started = time.perf_counter()
+    (FastText if kind == "fasttext" else Word2Vec)(texts, sg=algorithm == "skip-gram", min_count=2, workers=2)
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--notes", type=int, nargs="+", default=[1_200, 12_000])
+    for count in parser.parse_args().notes:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            notes = list(islice(archive.notes(folder, 20), count))
+            write_lines(folder / "notes.jsonl", notes)
+            (folder / "pairs.csv").write_text("term1,term2,rating\nleft,right,3\npain,fever,2\nskin,he,1\n")
+            texts = [words(str(note["text"])) for note in notes]
+            print(f"{sum(map(len, texts))} words")
+            for model in MODELS:
+                ours, theirs = our_seconds(folder, *model), gensim_seconds(texts, *model)
+                print(
+                    f"  {' '.join(model)}: {ours:.1f} s, gensim {theirs:.1f} s; ratio {ours / theirs:.2f}",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()
