@@ -12,7 +12,7 @@ from harness import program, run_spec
 
 @pytest.mark.parametrize(
     ("guide", "phrases"),
-    [("own-notes.md", ["Margins over tfidf-lr", '"predicted"']), ("checking.md", ["identical", "label set"])],
+    [("own-notes.md", ["Margins over tfidf-lr", '"predicted"']), ("tagging.md", ["span_f1", '"label":"Drug"']), ("checking.md", ["identical", "label set"])],
 )
 def test_a_guide_works_in_an_empty_folder(guide, phrases, tmp_path, monkeypatch):
     monkeypatch.delenv("CLINLAB_DATA", raising=False)
@@ -22,7 +22,7 @@ def test_a_guide_works_in_an_empty_folder(guide, phrases, tmp_path, monkeypatch)
 
 
 def test_the_python_that_keeps_a_model_open_works(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/runs.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/predicting.md").read_text()
     client = page.split("```python\n")[1].split("```")[0]
     run = run_spec(tmp_path, {"extends": "models/bow-lr", "data.type": "synthetic"})["dir"]
     monkeypatch.setenv("PATH", str(Path(program()).parent), prepend=":")
