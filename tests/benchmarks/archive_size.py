@@ -1,4 +1,4 @@
-"""Measures pretraining, evaluation and `predict` at the size of a hospital's archive, and at a tenth of it."""
+"""Measures pretraining, evaluation and `predict` on a whole archive, and on a tenth of one."""
 
 import argparse
 import json
@@ -25,7 +25,8 @@ from transformers import AutoTokenizer
 tokenizer = AutoTokenizer.from_pretrained("{TOKENIZER}")
 notes = load_dataset("json", data_files=sys.argv[1], cache_dir=sys.argv[2], split="train")
 flags = dict(add_special_tokens=False, return_attention_mask=False, return_token_type_ids=False)
-notes.map(lambda rows: tokenizer(rows["text"], **flags), batched=True, remove_columns=notes.column_names, num_proc=2)
+tokenize = lambda rows: tokenizer(rows["text"], **flags)
+notes.map(tokenize, batched=True, remove_columns=notes.column_names, num_proc=2)
 """
 
 

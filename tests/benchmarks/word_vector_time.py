@@ -1,4 +1,4 @@
-"""Times word2vec and fastText beside gensim's, both at two threads, on MTSamples' sentences in a random order."""
+"""Times word2vec and fastText beside gensim at two threads, on sentences of MTSamples."""
 
 import argparse
 import tempfile
