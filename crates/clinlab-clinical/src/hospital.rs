@@ -9,29 +9,30 @@ use crate::cohort::{
     tables::{Admissions, CodeTable, Hospital, Notes, Patients, ReadOptions},
 };
 
-/// Your hospital's tables of admissions, notes and codes: one example for each stay, made as from MIMIC.
-/// Each table gives its `path`, and the names of the columns that are not called by their keys.
+/// Your hospital's tables of admissions, notes and codes. Each stay becomes one example, in the same way as for MIMIC.
+/// Give each table's `path`, and name any column whose heading differs from its key.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct OwnTables {
-    /// A row for each stay. Codes can be predicted from discharge summaries without it.
+    /// The table of admissions, with a row for each stay. It is not needed to predict codes from discharge summaries.
     admissions: Option<Admissions>,
-    /// A row for each patient. It is read only for the columns of features and subgroups.
+    /// The table of patients, with a row for each patient. It is read only if a feature or a subgroup needs one of its
+    /// columns.
     #[schemars(extend("x-evaluation-only" = true))]
     patients: Option<Patients>,
-    /// A row for each note.
+    /// The table of notes, with a row for each note.
     notes: Notes,
-    /// A row for each diagnosis of each stay.
+    /// The table of diagnoses, with a row for each diagnosis of each stay.
     diagnoses: Option<CodeTable>,
-    /// A row for each procedure of each stay.
+    /// The table of procedures, with a row for each procedure of each stay.
     procedures: Option<CodeTable>,
-    /// The version of ICD, by which codes get their dots. Unset, they stay as they are written.
+    /// The ICD version of the codes, which is used to insert their dots. If unset, the codes stay as they are written.
     #[schemars(range(min = 9, max = 10))]
     icd_version: Option<u8>,
     /// The categories of note that are discharge summaries.
     #[serde(default = "usual_summaries")]
     summary_categories: Vec<String>,
-    /// When the export ends, such as "2024-12-31". A stay is left out if a readmission could still follow.
-    /// Unset, it is the time of the last admission.
+    /// The date on which the exported tables end, such as "2024-12-31". A stay is left out if its readmission could
+    /// still come after this date. Defaults to the time of the last admission.
     observed_until: Option<String>,
     #[serde(flatten)]
     study: Study,

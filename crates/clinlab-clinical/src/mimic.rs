@@ -100,13 +100,13 @@ impl Cohort for Mimic3 {
     }
 }
 
-/// MIMIC-IV with its separate release of notes: one example for each hospital stay. An early window has
-/// only radiology reports. It needs credentials from PhysioNet.
+/// MIMIC-IV with MIMIC-IV-Note: one example for each hospital stay. An early window (any `window` other than
+/// `discharge`) has only radiology reports. The dataset needs credentials from PhysioNet.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Mimic4 {
     /// The folder that holds `hosp`.
     root: InputPath,
-    /// The folder that holds `note`, from MIMIC-IV-Note. Unset, it is `root`.
+    /// The folder that holds `note`, from MIMIC-IV-Note. Defaults to `root`.
     note_root: Option<InputPath>,
     /// The version of ICD whose codes are predicted.
     #[schemars(range(min = 9, max = 10))]

@@ -17,8 +17,8 @@ const FILE: &str = "MIMIC_RAW_DSUMS";
 const NEARLY_EMPTY: usize = 10;
 const DIAGNOSES: IcdCodeSet = IcdCodeSet { version: 9, procedures: false };
 
-/// MIMIC-II's discharge summaries with their ICD-9 diagnoses, in the order of the file. PhysioNet no
-/// longer distributes it.
+/// MIMIC-II's discharge summaries with their ICD-9 diagnoses, in the order of the file. PhysioNet no longer distributes
+/// this dataset.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Mimic2 {
     /// The folder that holds MIMIC_RAW_DSUMS, gzipped or not.

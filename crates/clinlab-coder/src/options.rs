@@ -8,11 +8,11 @@ use smart_default::SmartDefault;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum PhraseSource {
-    /// Mined from which notes have each label.
+    /// Phrases are mined from the training notes, by how well they predict which notes have each label.
     Labels,
-    /// The notes' evidence spans.
+    /// Phrases are taken from the notes' evidence spans.
     Spans,
-    /// The labels' titles and synonyms. A label that is made of words is its own title.
+    /// Phrases are taken from the labels' titles and synonyms. A label that is made of words is its own title.
     Titles,
 }
 
@@ -20,11 +20,11 @@ pub enum PhraseSource {
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct PhraseOptions {
-    /// Where phrases come from. A source that the data lacks gives none.
+    /// Where phrases come from. A source that the data lacks contributes no phrases.
     #[default(vec![PhraseSource::Labels, PhraseSource::Spans, PhraseSource::Titles])]
     #[schemars(length(min = 1, max = 3))]
     sources: Vec<PhraseSource>,
-    /// The most words in a phrase that is mined from the labels.
+    /// The maximum number of words in a phrase from the `labels` source.
     #[default(3)]
     #[schemars(range(min = 1, max = 8))]
     pub(crate) max_words: usize,
@@ -41,13 +41,13 @@ impl PhraseOptions {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Part {
-    /// Phrases whose words are reordered, apart or spelt otherwise.
+    /// Fuzzy matches of phrases, whose words may be reordered, separated or spelt differently.
     Fuzzy,
     /// Synonyms, translations and other spellings of the titles' words, learnt from the phrases and the notes.
     Alignment,
-    /// The words around a mention, which may deny it or give it to a relative.
+    /// The words around a mention, which may negate it or attribute it to a relative.
     Context,
-    /// How like the whole note is to each label's training notes, and which labels go together.
+    /// The similarity of the whole note to each label's training notes, and which labels occur together.
     Topics,
     /// Logistic regression on tf-idf, for the commonest labels.
     Linear,
@@ -60,11 +60,11 @@ pub struct CoderOptions {
     /// How phrases are collected.
     #[serde(flatten)]
     pub phrases: PhraseOptions,
-    /// What the coder uses beside exact phrases.
+    /// What the coder uses in addition to exact matches of phrases.
     #[default(vec![Part::Fuzzy, Part::Alignment, Part::Context, Part::Topics, Part::Linear])]
     #[schemars(length(max = 5))]
     parts: Vec<Part>,
-    /// The folds of the cross-validation on whose held-out predictions the trees are fitted.
+    /// The number of cross-validation folds. The boosted trees are fitted on the folds' held-out predictions.
     #[default(10)]
     #[schemars(range(min = 2, max = 50))]
     pub(crate) folds: usize,

@@ -10,21 +10,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Corpus, Example, ExampleSchema, TargetKind, label_rules::ranked};
 
-/// What is published about a data set, and where it is found. It changes no result.
+/// What has been published about a dataset, and where to get it. This table changes no result.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct DataCard {
-    /// What the data set is called.
+    /// The name of the dataset.
     #[schemars(extend("x-evaluation-only" = true))]
     pub name: Option<String>,
-    /// How to get the part that cannot simply be downloaded.
+    /// Instructions for getting the files that `clinlab data fetch` cannot download.
     #[schemars(extend("x-evaluation-only" = true))]
     pub access: Option<String>,
-    /// What `data fetch` downloads.
+    /// The files that `clinlab data fetch` downloads.
     #[schemars(extend("x-evaluation-only" = true))]
     pub downloads: Vec<Download>,
-    /// The published counts. A run warns if yours differ.
+    /// The published sizes of the dataset. A run warns if your data has different sizes.
     #[schemars(extend("x-evaluation-only" = true))]
     pub counts: Option<DataCounts>,
 }
@@ -33,14 +33,14 @@ pub struct DataCard {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Download {
-    /// The file's address.
+    /// The URL of the file.
     pub url: String,
-    /// Where the file goes, below the data folder.
+    /// Where to save the file, relative to the data folder.
     pub to: String,
-    /// What is done with the file.
+    /// What to do with the file after downloading it.
     #[serde(default)]
     pub then: AfterDownload,
-    /// The SHA-256 that the download must have.
+    /// The SHA-256 checksum that the download must have.
     pub sha256: Option<String>,
 }
 
@@ -54,28 +54,28 @@ pub enum AfterDownload {
     Keep,
     /// The file is a zip archive, and `to` is the folder to unpack it in.
     Unzip,
-    /// The file is compressed.
+    /// The file is compressed with gzip before it is stored.
     Gzip,
 }
 
-/// The sizes of a data set.
+/// The sizes of a dataset.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct DataCounts {
-    /// Training examples.
+    /// The number of training examples.
     pub train: Option<usize>,
-    /// Validation examples.
+    /// The number of validation examples.
     pub valid: Option<usize>,
-    /// Test examples.
+    /// The number of test examples.
     pub test: Option<usize>,
-    /// Distinct labels, in all three.
+    /// The number of distinct labels in the three splits together.
     pub labels: Option<usize>,
-    /// The stays or rows that were to be split, with or without notes.
+    /// The number of stays or rows before splitting, including any that have no notes.
     pub cohort: Option<usize>,
-    /// The examples of the cohort whose outcome is yes.
+    /// The number of positive examples in the cohort, before splitting.
     pub cohort_positives: Option<usize>,
-    /// The cohort's patients.
+    /// The number of patients in the cohort, before splitting.
     pub cohort_patients: Option<usize>,
 }
 

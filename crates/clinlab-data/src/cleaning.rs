@@ -31,14 +31,15 @@ fn compile<const N: usize>(rules: [(&str, &'static str); N]) -> [(Regex, &'stati
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Cleaning {
-    /// Texts stay as they are.
+    /// The text is not changed.
     #[default]
     None,
-    /// As in the ClinicalBERT authors' code, which corrupts decimals: `2.5 mg` becomes `5 mg`.
+    /// The cleaning of the ClinicalBERT authors' code, which corrupts decimals: `2.5 mg` becomes `5 mg`.
     Clinicalbert,
-    /// As in the CAML authors' code, whose output PLM-ICD reads: words in lower case, without punctuation or numbers.
+    /// The cleaning of the CAML authors' code, which PLM-ICD also uses. It keeps words in lower case, and removes
+    /// punctuation and numbers.
     Caml,
-    /// As in the code of Edin et al. 2023: words of ASCII letters and digits in lower case, without numbers.
+    /// The cleaning of Edin et al. 2023. It keeps words of ASCII letters and digits in lower case, and removes numbers.
     Edin,
 }
 

@@ -15,11 +15,11 @@ const MOST_CATEGORIES: usize = 1000;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FeatureColumns {
-    /// Inputs beside the text, for a linear or a neural learner. A column of numbers is standardized, and any other holds
-    /// categories. Either may have missing values.
+    /// The columns that a linear or a neural learner reads in addition to the text. A column of numbers is
+    /// standardised, and any other column is treated as categorical. Both kinds may have missing values.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub features: Option<Vec<String>>,
-    /// Those of the features that are categories although they are written as numbers.
+    /// The columns of `features` to treat as categorical although their values are numbers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub categorical: Option<Vec<String>>,
 }

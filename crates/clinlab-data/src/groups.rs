@@ -11,12 +11,13 @@ use crate::Example;
 const MOST_GROUPS: usize = 100;
 const MISSING: &str = "(missing)";
 
-/// A number, in bands.
+/// A numeric column, divided into bands.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Bands {
-    /// The column.
+    /// The name of the numeric column.
     column: String,
-    /// Where each band but the first begins, so that [40, 65] gives <40, 40-65 and 65+. A band holds its lower end only.
+    /// The boundaries between the bands: [40, 65] gives <40, 40-65 and 65+. A band includes its lower boundary but not
+    /// its upper boundary.
     #[schemars(length(min = 1, max = 32))]
     bands: Vec<f64>,
 }

@@ -27,7 +27,7 @@ pub enum Spellings {
     /// Ids that differ only in spelling are an error.
     #[default]
     Refuse,
-    /// Ids that differ only in spelling are one id.
+    /// Ids that differ only in spelling are treated as the same id.
     Merge,
     /// Ids that differ only in spelling are different ids.
     Distinct,

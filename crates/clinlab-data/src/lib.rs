@@ -78,7 +78,7 @@ pub use summary::{DataSummary, Hierarchy, LabelSummary, Lengths, SetSummary, Spr
 /// Adds the tables that say what the examples are, with their built-in components.
 pub fn register(catalog: &mut Catalog) {
     catalog.table::<dyn Source>("Where the examples come from.");
-    catalog.table::<dyn Splitter>("How the examples are divided, unless they come divided.");
+    catalog.table::<dyn Splitter>("How the examples are split, unless the data comes already split.");
     catalog.key::<label_rules::LabelRules>("labels");
     catalog.key::<audit::Audit>("audit");
     catalog.key::<DataCard>("card");

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct PlainColumns {
-    /// The headings of the columns, or their numbers from 1, in order.
+    /// The columns to read, in order, by their headings or by their numbers counted from 1.
     pub columns: Option<Vec<ColumnName>>,
     #[serde(flatten)]
     pub table: TableOptions,

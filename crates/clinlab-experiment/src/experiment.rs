@@ -14,12 +14,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{EnsembleConfig, versions};
 
-/// Chooses the first weights, the order of the examples and the dropout.
+/// The random seed for the initial weights, the order of the examples and dropout.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Seed(u64);
 
-/// True trains once more on the training and validation splits together, for the epochs and with the threshold that the
-/// validation split chose. The scores on that split are then those of the first model.
+/// If true, the model is trained a second time on the training and validation splits together. The second training uses
+/// the number of epochs and the threshold that were chosen on the validation split. The reported validation metrics
+/// come from the first model.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Refit(Option<bool>);
 

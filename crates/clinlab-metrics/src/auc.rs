@@ -23,7 +23,7 @@ fn pseudo_values(area: f64, influences: &[f64]) -> Statistics {
     statistics
 }
 
-/// The area under the ROC curve, over all pairs of an example and a label. A tie earns half.
+/// The area under the ROC curve, over all (example, label) pairs. A tie counts as half.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct MicroAuc {}
 
@@ -60,8 +60,8 @@ impl Metric for MicroAuc {
     }
 }
 
-/// The mean area under the ROC curve of the labels that have a positive and a negative example.
-/// A label that the model does not know scores 0.5.
+/// The mean of the labels' areas under the ROC curve. Only labels with both a positive and a negative example are
+/// included. A label that the model does not know scores 0.5.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct MacroAuc {}
 

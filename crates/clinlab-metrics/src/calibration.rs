@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::{BINARY, Formula, Metric, Predictions, Statistics, Target, curve::outcomes, metric};
 
 metric! {
-    /// The Brier score: the mean squared difference between probability and outcome. Lower is better.
+    /// The Brier score: the mean squared difference between the predicted probability and the outcome. Lower is better.
     Brier = "brier", BINARY, AllScores,
     statistics = |predictions| predictions.are_probabilities().then(|| {
         Statistics::mean(predictions.pairs().map(|(score, positive)| Some((score - f64::from(positive)).powi(2))))
@@ -16,15 +16,15 @@ metric! {
 }
 
 metric! {
-    /// The slope of a logistic regression of the outcome on the score's logit. It is ideally 1, and lower if the scores
-    /// are too extreme.
+    /// The slope of a logistic regression of the outcome on the predicted logit. It is ideally 1, and is lower if the
+    /// predicted probabilities are too extreme.
     CalibrationSlope = "calibration_slope", BINARY, AllScores,
     statistics = |predictions| outcomes(predictions, Formula::CalibrationSlope).filter(|_| predictions.are_probabilities())
 }
 
 metric! {
-    /// Calibration in the large: the intercept of that regression with its slope held at 1. It is ideally 0, and lower if
-    /// the scores are too high.
+    /// Calibration in the large. It is the intercept of a logistic regression of the outcome on the predicted logit,
+    /// with the slope fixed at 1. It is ideally 0, and is lower if the predicted probabilities are too high.
     CalibrationIntercept = "calibration_intercept", BINARY, AllScores,
     statistics = |predictions| outcomes(predictions, Formula::CalibrationIntercept).filter(|_| predictions.are_probabilities())
 }
@@ -40,11 +40,11 @@ pub fn ideal_value(metric: &str) -> Option<f64> {
 
 const USUAL_BINS: usize = 10;
 
-/// The expected calibration error: the gap between mean probability and share of positives in bins of equal
-/// width, weighted by their sizes. Lower is better.
+/// The expected calibration error. Predictions are put in bins of equal width. The gap in each bin between the mean
+/// predicted probability and the fraction of positives is averaged, weighted by the bins' sizes. Lower is better.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Ece {
-    /// The number of bins. With any but 10, the metric is named like ece_15.
+    /// The number of bins. With a number other than 10, the metric's name includes it, as in ece_15.
     #[serde(default = "usual_bins")]
     #[schemars(range(min = 1, max = 10_000))]
     bins: usize,

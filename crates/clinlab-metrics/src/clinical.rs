@@ -22,27 +22,28 @@ fn share_right(predictions: &Predictions, counts: fn(bool, bool) -> bool) -> Opt
 }
 
 metric! {
-    /// The share of positives that are predicted to be.
+    /// The fraction of actual positives that are predicted positive.
     Sensitivity = "sensitivity", BINARY, Decisions, statistics = |predictions| share_right(predictions, |_, outcome| outcome)
 }
 
 metric! {
-    /// The share of negatives that are predicted to be.
+    /// The fraction of actual negatives that are predicted negative.
     Specificity = "specificity", BINARY, Decisions, statistics = |predictions| share_right(predictions, |_, outcome| !outcome)
 }
 
 metric! {
-    /// The positive predictive value: the share of positive predictions that are right.
+    /// The positive predictive value: the fraction of positive predictions that are correct.
     Ppv = "ppv", BINARY, Decisions, statistics = |predictions| share_right(predictions, |decision, _| decision)
 }
 
 metric! {
-    /// The negative predictive value: the share of negative predictions that are right.
+    /// The negative predictive value: the fraction of negative predictions that are correct.
     Npv = "npv", BINARY, Decisions, statistics = |predictions| share_right(predictions, |decision, _| !decision)
 }
 
 metric! {
-    /// Matthews' correlation between the decisions and the outcomes, from -1 to 1. It is 0 if either is constant.
+    /// The Matthews correlation coefficient between the predicted and the true classes, from -1 to 1. It is 0 if either
+    /// is constant.
     Mcc = "mcc", BINARY, Decisions,
     statistics = |predictions| {
         Some(Statistics::new(Formula::Mcc, decisions(predictions).map(|(decision, outcome)| [decision.into(), outcome.into()])))
@@ -58,11 +59,11 @@ pub(crate) fn benefit((score, positive): (f64, bool), threshold: f64) -> f64 {
     }
 }
 
-/// The net benefit of treating everyone whose predicted risk is at least K, as in net_benefit@0.2: the true positives,
-/// less K / (1 - K) for each false positive, over all examples.
+/// The net benefit of treating everyone whose predicted risk is at least K. Write it as `net_benefit@0.2`. It is (true
+/// positives - false positives × K / (1 - K)) / examples.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct NetBenefit {
-    /// The risk from which one would treat.
+    /// The predicted risk at or above which a patient would be treated.
     #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
     k: f64,
 }

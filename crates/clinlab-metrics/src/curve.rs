@@ -12,12 +12,12 @@ pub fn outcomes(predictions: &Predictions, formula: Formula) -> Option<Statistic
 }
 
 metric! {
-    /// The area under the ROC curve. A tie earns half.
+    /// The area under the ROC curve. A tie counts as half.
     Auroc = "auroc", BINARY, AllScores, statistics = |predictions| outcomes(predictions, Formula::Auroc)
 }
 
 metric! {
-    /// Average precision: the area under the precision-recall curve, taken in steps.
+    /// Average precision: the area under the precision-recall curve, without interpolation.
     Auprc = "auprc", BINARY, AllScores, statistics = |predictions| outcomes(predictions, Formula::Auprc)
 }
 
@@ -32,9 +32,9 @@ metric! {
     Rp80 = "rp80", BINARY, AllScores, statistics = |predictions| outcomes(predictions, Formula::Rp80)
 }
 
-/// The mean negative log-likelihood of the truth; with several labels an example, the mean over
-/// labels too. Each likelihood counts as at least 2^-52, so a true label that the model does not know adds 36.04 to
-/// the sum. Lower is better.
+/// The mean negative log-likelihood of the true labels. In a multilabel task, the mean is over labels as well as
+/// examples. Each likelihood counts as at least 2^-52, so a true label that the model does not know adds 36.04 to the
+/// sum. Lower is better.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct LogLoss {}
 

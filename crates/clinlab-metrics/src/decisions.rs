@@ -35,12 +35,12 @@ fn exactly_right(predictions: &Predictions) -> Option<Statistics> {
 }
 
 metric! {
-    /// F1 over all pairs of an example and a label.
+    /// F1 over all (example, label) pairs.
     MicroF1 = "micro_f1", MANY_LABELS, Decisions, statistics = |predictions| hits(predictions, f64::midpoint)
 }
 
 metric! {
-    /// The mean F1 of the labels that are true somewhere in the evaluated set (Edin et al. 2023).
+    /// The mean F1 of the labels that have a positive example in the evaluated set (Edin et al. 2023).
     MacroF1 = "macro_f1", MANY_LABELS, Decisions,
     statistics = |predictions| by_label(predictions, Formula::MacroF1),
     measure = |predictions| ConfusionCounts::from(predictions.confusion_by_label()).macro_f1()
@@ -55,12 +55,12 @@ metric! {
 }
 
 metric! {
-    /// The share of examples whose predicted labels are exactly the true ones.
+    /// The fraction of examples whose predicted labels are exactly the true labels.
     ExactMatch = "exact_match", ANY, Decisions, statistics = exactly_right
 }
 
 metric! {
-    /// The share of examples that are classified rightly.
+    /// The fraction of examples that are classified correctly.
     Accuracy = "accuracy", &[Target::Binary, Target::Multiclass], Decisions, statistics = exactly_right
 }
 
@@ -70,11 +70,11 @@ metric! {
 }
 
 metric! {
-    /// The share of positive predictions that are right, pooled over labels.
+    /// The fraction of positive predictions that are correct, micro-averaged over labels.
     Precision = "precision", ANY, Decisions, statistics = |predictions| hits(predictions, |predicted, _| predicted)
 }
 
 metric! {
-    /// The share of positives that are predicted, pooled over labels.
+    /// The fraction of actual positives that are predicted positive, micro-averaged over labels.
     Recall = "recall", ANY, Decisions, statistics = |predictions| hits(predictions, |_, actual| actual)
 }

@@ -63,18 +63,19 @@ fn hits(predictions: &Predictions, among: fn(f64, f64) -> f64) -> Option<Statist
 }
 
 evidence_metric! {
-    /// Micro-F1 in which a label is right only if a span of its evidence holds a true span, with at most 10 more
-    /// characters on each side. It is undefined for a model that gives no evidence, and for notes with no spans.
+    /// Micro-F1 in which a label counts as correct only if its evidence is correct. One of the label's predicted
+    /// evidence spans must contain a true span, with at most 10 extra characters on each side. The metric is undefined
+    /// for a model that gives no evidence, and for notes with no spans.
     EvidenceF1 = "evidence_f1", f64::midpoint
 }
 
 evidence_metric! {
-    /// The share of the predicted labels that are right by the rule of `evidence_f1`.
+    /// The fraction of the predicted labels that are correct and have correct evidence, as `evidence_f1` defines it.
     EvidencePrecision = "evidence_precision", |predicted, _| predicted
 }
 
 evidence_metric! {
-    /// The share of the true labels that are found by the rule of `evidence_f1`.
+    /// The fraction of the true labels that are predicted with correct evidence, as `evidence_f1` defines it.
     EvidenceRecall = "evidence_recall", |_, actual| actual
 }
 

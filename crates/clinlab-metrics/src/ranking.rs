@@ -58,10 +58,10 @@ fn mean_where_labelled(
     ))
 }
 
-/// The share of each example's K best labels that are true. Write it as `p@5`.
+/// Precision at K: the fraction of each example's top K labels that are true. Write it as `p@5`.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct PrecisionAt {
-    /// How many labels to look at.
+    /// The number of top-ranked labels to consider.
     #[schemars(range(min = 1))]
     k: usize,
 }
@@ -90,11 +90,11 @@ impl Metric for PrecisionAt {
     }
 }
 
-/// The share of each example's true labels that are among its K best. Write it as `r@5`. Examples
-/// with no true label are left out.
+/// Recall at K: the fraction of each example's true labels that are among its top K. Write it as `r@5`. Examples with
+/// no true label are left out.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct RecallAt {
-    /// How many labels to look at.
+    /// The number of top-ranked labels to consider.
     #[schemars(range(min = 1))]
     k: usize,
 }
@@ -122,13 +122,14 @@ impl Metric for RecallAt {
 }
 
 metric! {
-    /// Precision at as many labels as the example truly has. Examples with none are left out.
+    /// R-precision: precision at K, where K is the example's number of true labels. Examples with no true label are
+    /// left out.
     RPrecision = "r_precision", MANY_LABELS, ScoreForEachTruth,
     statistics = |predictions| mean_where_labelled(predictions, |scores, truth| hits(scores, truth, truth.len()))
 }
 
-/// Mean average precision of each example's ranking. Tied labels all take the lowest of their
-/// ranks, and examples with no true label are left out.
+/// Mean average precision of each example's ranking of the labels. Tied labels all take the worst of their ranks, and
+/// examples with no true label are left out.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct MeanAveragePrecision {}
 
@@ -159,12 +160,12 @@ impl Metric for MeanAveragePrecision {
     }
 }
 
-/// Mean average precision as shared tasks compute it: the precisions at the hits among the first K labels, over all
-/// the true labels. Write it as `map@1000`. Tied labels stand in the order of their names, and examples with no true
-/// label are left out.
+/// Mean average precision over each example's top K labels, as shared tasks compute it. Write it as `map@1000`. The
+/// precisions at the true labels in the top K are summed, and divided by the example's total number of true labels.
+/// Tied labels are ordered by name, and examples with no true label are left out.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct MeanAveragePrecisionAt {
-    /// How many labels to look at.
+    /// The number of top-ranked labels to consider.
     #[schemars(range(min = 1))]
     k: usize,
 }

@@ -17,24 +17,26 @@ const MOST_POINTS: usize = 1000;
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Tuning {
-    /// The one with the best micro-F1 on the validation split, halfway between two of its scores.
+    /// The threshold with the best micro-F1 on the validation split. It lies halfway between two adjacent predicted
+    /// probabilities.
     Tuned,
-    /// The best of 0/99, 1/99 and so on to 1, as in Edin et al. 2023. It is too coarse for a rare outcome.
+    /// The threshold with the best micro-F1 among 0/99, 1/99 and so on up to 1, as in Edin et al. 2023. This grid is
+    /// too coarse for a rare outcome.
     Grid,
 }
 
-/// What the threshold must give on the validation split. Set one.
+/// A target that the threshold must reach on the validation split. Set exactly one of the keys.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ThresholdTarget {
-    /// The highest threshold with at least this sensitivity.
+    /// Chooses the highest threshold that has at least this sensitivity on the validation split.
     #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
     #[serde(skip_serializing_if = "Option::is_none")]
     sensitivity: Option<f64>,
-    /// The most sensitive threshold with at least this specificity.
+    /// Chooses the most sensitive threshold that has at least this specificity on the validation split.
     #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
     #[serde(skip_serializing_if = "Option::is_none")]
     specificity: Option<f64>,
-    /// The most sensitive threshold with at least this positive predictive value.
+    /// Chooses the most sensitive threshold that has at least this positive predictive value on the validation split.
     #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
     #[serde(skip_serializing_if = "Option::is_none")]
     ppv: Option<f64>,
@@ -48,15 +50,15 @@ impl ThresholdTarget {
     }
 }
 
-/// The score above which a label is predicted, or how that is found.
+/// The predicted probability above which a label is predicted, or a rule for choosing it.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum ThresholdRule {
-    /// For the best micro-F1.
+    /// A threshold that is tuned for the best micro-F1.
     Chosen(Tuning),
-    /// As it is given.
+    /// A fixed threshold.
     Fixed(#[schemars(range(min = 0, max = 1))] f64),
-    /// For a target.
+    /// A threshold that is chosen to reach a target.
     Target(ThresholdTarget),
 }
 

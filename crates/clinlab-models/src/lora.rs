@@ -15,7 +15,7 @@ pub(crate) enum LoraTargets {
     Attention,
 }
 
-/// Freezes a pretrained model, and trains low-rank adapters and any new head (Hu et al. 2021, arXiv:2106.09685).
+/// LoRA: freezes a pretrained model, and trains low-rank adapters and any new head (Hu et al. 2021, arXiv:2106.09685).
 #[derive(Clone, Copy, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct LoraConfig {
@@ -27,7 +27,7 @@ pub struct LoraConfig {
     #[default(16.0)]
     #[schemars(range(max = 1e6), extend("exclusiveMinimum" = 0))]
     pub(crate) alpha: f64,
-    /// The share of an adapter's input dropped in training.
+    /// The dropout probability for each adapter's input.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     pub(crate) dropout: f64,
     /// The layers that get adapters.

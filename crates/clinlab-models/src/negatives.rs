@@ -15,14 +15,17 @@ use smart_default::SmartDefault;
 
 use crate::{Labels, Loss, Subset, Truth};
 
-/// Trains each step on its true labels and some of the others. Validation and prediction still score them all.
+/// Negative sampling: each training step uses its true labels and only some of the other labels. Validation and
+/// prediction still score every label.
 #[derive(Clone, Copy, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Negatives {
-    /// The number chosen as likely mistakes: up to half from the true codes' categories, and then the commonest.
+    /// The number of hard negatives, which are likely mistakes. Up to half are codes from the categories of the true
+    /// codes, and the rest are the most frequent labels.
     #[default(128)]
     hard: usize,
-    /// The number drawn at random from the rest, and weighted to stand for all of it.
+    /// The number of negatives sampled at random from the remaining labels. They are weighted to stand for all the
+    /// remaining labels.
     #[default(256)]
     #[schemars(range(min = 1))]
     sampled: usize,

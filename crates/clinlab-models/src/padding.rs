@@ -10,9 +10,9 @@ use crate::States;
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Filled {
-    /// Before the encoder, as in CAML's and MultiResCNN's code.
+    /// The padding is added before the encoder, as in CAML's and MultiResCNN's code.
     Tokens,
-    /// After the encoder, as in LAAT's code.
+    /// The padding is added to the hidden states after the encoder, as in LAAT's code.
     States,
 }
 
@@ -20,9 +20,11 @@ pub(crate) enum Filled {
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Padding {
-    /// Fills each note up to the longest of its training batch, and masks nothing. Unset, there is no padding.
+    /// Reproduces published code that lets its model see padding. Each note is padded with zeros to the longest note of
+    /// its training batch, and the padding is not masked. If unset, there is no padding.
     pub(crate) unmasked_padding: Option<Filled>,
-    /// Whether batches are padded in evaluation and prediction too, as in LAAT's code. CAML's scores one note at a time.
+    /// Whether `unmasked_padding` also applies in evaluation and prediction, as in LAAT's code. CAML's code scores one
+    /// note at a time, and so has no padding there.
     pub(crate) pad_in_evaluation: bool,
 }
 

@@ -11,22 +11,22 @@ use serde_json::{Value, json};
 
 use crate::{InputPath, Override, Shape, escape_path};
 
-/// The model of another spec, which runs first.
+/// A stage: the model of another spec, which runs first.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Stage {
     /// The dotted key that holds it.
     #[serde(skip)]
     pub key: String,
-    /// That spec: a path that ends in .toml, or a registry entry.
+    /// The spec that trains the model: a path that ends in .toml, or a registry entry.
     pub from: InputPath,
-    /// The keys or tables whose values it takes from this spec, such as split.fold.
+    /// The keys or tables, such as split.fold, whose values the stage takes from this spec.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inherit: Vec<String>,
-    /// One file in the stage's model folder. Unset, it is the whole folder.
+    /// One file in the stage's model folder. Defaults to the whole folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<String>,
-    /// The id of the run that was read. A run's own spec.toml records it.
+    /// The id of the stage's run. clinlab records it in the spec.toml of each run that reads the stage.
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<String>,
 }

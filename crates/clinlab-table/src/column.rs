@@ -63,9 +63,9 @@ pub fn is_missing(text: &str) -> bool {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum ColumnName {
-    /// The heading, in any case.
+    /// The column's heading, in any case.
     Heading(String),
-    /// The position, from 1.
+    /// The column's position, counted from 1.
     Number(#[schemars(range(min = 1))] usize),
 }
 

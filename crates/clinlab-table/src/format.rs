@@ -15,11 +15,11 @@ pub enum Format {
     /// A JSON object on each line.
     #[serde(rename = "jsonl")]
     JsonLines,
-    /// A JSON array of objects, an object of objects by their ids, or JSON Lines.
+    /// A JSON array of objects, a JSON object that maps ids to objects, or JSON Lines.
     Json,
-    /// Rows of cells, divided by commas, semicolons, tabs or bars, as the header shows.
+    /// Rows of cells, separated by commas, semicolons, tabs or bars. The delimiter is detected from the header.
     Csv,
-    /// As `csv`, but with tabs if no header shows another delimiter.
+    /// Rows of cells, separated by tabs unless the header shows another delimiter.
     Tsv,
     /// An Excel workbook.
     Xlsx,
@@ -27,7 +27,7 @@ pub enum Format {
     Parquet,
     /// An Apache Arrow file or stream.
     Arrow,
-    /// The same as `arrow`.
+    /// Another name for `arrow`.
     Feather,
     /// One note in each file.
     #[serde(rename = "txt")]

@@ -10,18 +10,20 @@ use crate::{Format, Quotes, SetIn, encoding_named};
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct TableOptions {
-    /// The format of the files, or of those in a folder. Unset, their extension gives it.
+    /// The format of the files, or of the files in a folder. Defaults to the format that their extension indicates.
     pub format: Option<Format>,
-    /// Whether a CSV, TSV or Excel table has a header row. Without one, columns are numbered from 1. Unset, it has.
+    /// Whether a CSV, TSV or Excel table has a header row. Without a header, columns are numbered from 1. Defaults to
+    /// true.
     pub header: Option<bool>,
-    /// The sheet of a workbook. Unset, it is the only one that has the columns.
+    /// The sheet to read from an Excel workbook. Defaults to the only sheet that has the required columns.
     pub sheet: Option<String>,
-    /// The character between the cells of a CSV or TSV file. Unset, the header shows it, or else the format.
+    /// The character between the cells of a CSV or TSV file. If unset, it is detected from the header, or else follows
+    /// from the format.
     pub delimiter: Option<String>,
-    /// The encoding of files that are not UTF-8 and have no byte-order mark, such as "windows-1252".
+    /// The text encoding, such as "windows-1252", of files that are not UTF-8 and have no byte-order mark.
     pub encoding: Option<String>,
-    /// What a double quote means in a CSV or TSV file. Unset, it is `standard`, and a quoted cell whose lines could
-    /// each be a row is refused.
+    /// How to read a double quote in a CSV or TSV file. If unset, quotes are read as `standard`, but a quoted cell of
+    /// several lines is an error if each of its lines could be a row.
     pub quotes: Option<Quotes>,
     /// Where these options are set, for messages.
     #[serde(skip)]

@@ -27,19 +27,20 @@ pub enum Unseen {
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Absent {
-    /// Predicting one is a mistake.
+    /// Labels with no example in the set are kept, so predicting such a label is a false positive.
     #[default]
     Keep,
-    /// Labels with no example in the set are left out, with the notes that have no label, as in Edin et al. 2023.
+    /// Labels with no example in the set are left out, and so are notes that have no label, as in Edin et al. 2023.
     Exclude,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
-    /// The highest code above a label, such as 428 for 428.21. `labels.code_system` gives the hierarchy.
+    /// The label's category, which is the highest code above it, such as 428 for 428.21. `labels.code_system` gives the
+    /// hierarchy.
     Category,
-    /// The code's chapter of ICD-9 or ICD-10, or else its category.
+    /// The code's ICD-9 or ICD-10 chapter, or its category if it has no chapter.
     Chapter,
 }
 
@@ -52,42 +53,43 @@ impl Level {
     }
 }
 
-/// How a trained model is scored. A change here trains nothing again.
+/// How a trained model is evaluated. Changing this table does not retrain the model.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct EvalConfig {
-    /// The metrics to report. Unset, they are the task's usual ones.
+    /// The metrics to report. Defaults to the usual metrics for the task.
     #[schemars(length(min = 1), extend("x-evaluation-only" = true))]
     pub metrics: Option<Vec<Choice<dyn Metric>>>,
-    /// A label is predicted when its probability is above this. It is a number, a way to tune one, or a target such as
-    /// `{ sensitivity = 0.8 }`.
+    /// The decision threshold: a label is predicted when its probability is above it. Give a number, a tuning method,
+    /// or a target such as `{ sensitivity = 0.8 }`.
     #[schemars(extend("x-evaluation-only" = true))]
     pub threshold: ThresholdRule,
-    /// Gives each metric for subgroups too, as auroc/sex=F. Each is a column, or bands of one, as in
-    /// `["sex", { column = "age", bands = [40, 65] }]`.
+    /// Also reports each metric for subgroups, under names such as auroc/sex=F. Each item is a column, or a numeric
+    /// column with bands, as in `["sex", { column = "age", bands = [40, 65] }]`.
     #[schemars(length(max = 32), extend("x-evaluation-only" = true))]
     pub by: Vec<Grouping>,
-    /// What becomes of true labels that the training split lacks.
+    /// What to do with true labels that do not occur in the training split.
     #[schemars(extend("x-evaluation-only" = true))]
     pub unseen_labels: Unseen,
-    /// What becomes of labels that are true of no note in the set being scored.
+    /// What to do with labels that no note has in the set being scored.
     #[schemars(extend("x-evaluation-only" = true))]
     pub absent_labels: Absent,
-    /// Gives each metric for bands of labels too, by their number of training notes. Each is the least of a band, so
-    /// [1, 6, 51] gives micro_f1/1-5, micro_f1/6-50 and micro_f1/51+.
+    /// Also reports each metric for bands of labels, grouped by their number of training notes. Each item is the lower
+    /// bound of a band, so [1, 6, 51] gives micro_f1/1-5, micro_f1/6-50 and micro_f1/51+.
     #[schemars(length(max = 32), extend("x-evaluation-only" = true))]
     pub bands: Vec<usize>,
-    /// Gives each metric at these levels of the codes' hierarchy too, as micro_f1/category.
+    /// Also reports each metric at these levels of the code hierarchy, under names such as micro_f1/category.
     #[schemars(length(max = 2), extend("x-evaluation-only" = true))]
     pub levels: Vec<Level>,
-    /// How many of each note's best scores `predictions/` keeps, beside those of the predicted labels.
+    /// The number of top-ranked labels whose probabilities the run's `predictions/` folder keeps for each note. The
+    /// probabilities of all predicted labels are kept even if there are more of them.
     #[default(20)]
     #[schemars(range(min = 1), extend("x-evaluation-only" = true))]
     pub top_scores: usize,
-    /// Whether `predictions/` keeps every score.
+    /// Whether the run's `predictions/` folder keeps the probability of every label for each note.
     #[schemars(extend("x-evaluation-only" = true))]
     pub all_scores: bool,
-    /// Further test sets, by name.
+    /// Evaluation sets, by name: other test sets that the model is also scored on.
     #[schemars(extend("x-evaluation-only" = true))]
     pub sets: BTreeMap<String, EvalSet>,
 }

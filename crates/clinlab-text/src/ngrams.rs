@@ -19,16 +19,16 @@ static WORD: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
-/// Runs of words, and runs of characters inside a word, in lower case. It suits a linear learner, since the n-grams
-/// overlap and have no order.
+/// Word n-grams, and character n-grams within words, in lower case. This tokenizer suits a linear learner, since the
+/// n-grams overlap and have no order.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Ngrams {
-    /// The most words in an n-gram.
+    /// The maximum number of words in a word n-gram.
     #[default(2)]
     #[schemars(range(min = 1, max = 5))]
     words: usize,
-    /// The lengths of the character n-grams, which count a word's start and end as characters.
+    /// The lengths of the character n-grams. The start and the end of a word each count as a character.
     #[default(vec![3, 4, 5])]
     #[schemars(length(max = 8), inner(range(min = 1, max = 10)))]
     characters: Vec<usize>,
@@ -36,7 +36,7 @@ pub(crate) struct Ngrams {
     #[default(2)]
     #[schemars(range(min = 1))]
     min_documents: u32,
-    /// Keeps only this many n-grams: those that the most notes hold.
+    /// Keeps only this many n-grams, choosing the n-grams that occur in the most notes.
     #[default(100_000)]
     #[schemars(range(min = 1))]
     max_vocabulary: usize,

@@ -9,7 +9,8 @@ use serde::Deserialize;
 
 use crate::{SplitTexts, Tokenizer, Vocabulary, tokenizer::RESERVED};
 
-/// Reads no text, so that a model has only `data.columns.features`. Beside a model of both, it shows what the text adds.
+/// Reads no text, so that a model uses only `data.columns.features`. Compare it with a model of both text and features
+/// to see what the text adds.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct NoText {}
 

@@ -36,7 +36,8 @@ pub enum Segments {
     Sentences,
     /// The note's lines.
     Lines,
-    /// The items under the note's "discharge diagnosis" or "final diagnosis" headings, or its lines if it has none.
+    /// The items under the note's "discharge diagnosis" or "final diagnosis" headings, or the note's lines if it has no
+    /// such heading.
     Diagnoses,
 }
 

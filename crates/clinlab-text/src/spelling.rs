@@ -13,11 +13,12 @@ use crate::{SplitTexts, Tokenizer, Units, Vocabulary, offsets::align};
 
 static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+|\S").expect("a valid pattern"));
 
-/// Each word and punctuation mark as its first 48 bytes in UTF-8, so that no word is unknown.
+/// Spells each word and punctuation mark as its first 48 UTF-8 bytes, so that no word is unknown.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Spelling {
-    /// Reads only this many bytes and word ends from the start of each note or chunk. Unset, it reads them all.
+    /// Truncates each note or chunk to this many tokens. Each byte and each end of a word is one token. If unset, there
+    /// is no limit.
     #[schemars(range(min = 1))]
     max_tokens: Option<usize>,
 }

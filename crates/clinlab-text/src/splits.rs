@@ -13,9 +13,9 @@ pub enum Split {
     Train,
     /// The data's unlabelled notes, if it has any.
     Unlabelled,
-    /// The validation split, which the audit reports as a leak.
+    /// The validation split. The audit reports its use as data leakage.
     Valid,
-    /// The test split, which the audit reports as a leak.
+    /// The test split. The audit reports its use as data leakage.
     Test,
 }
 

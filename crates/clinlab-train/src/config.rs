@@ -10,35 +10,37 @@ use smart_default::SmartDefault;
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum BatchOrder {
-    /// At random.
+    /// The examples are shuffled.
     #[default]
     Shuffled,
-    /// In shuffled batches of like length, which is faster on a GPU and less random.
+    /// Examples of similar length are batched together, and the batches are shuffled. This is faster on a GPU, and less
+    /// random.
     Bucketed,
-    /// From the shortest to the longest in every epoch, as in CAML's code.
+    /// The examples go from the shortest to the longest in every epoch, as in CAML's code.
     Sorted,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum TrainPrecision {
-    /// In full, as the weights are held.
+    /// Full 32-bit precision, in which the weights are stored.
     #[default]
     F32,
-    /// On a GPU's tensor cores, with the operands rounded to eleven bits. The CPU multiplies in f32.
+    /// TensorFloat-32 on a GPU's tensor cores, which rounds the operands to eleven significant bits. The CPU multiplies
+    /// in f32 instead.
     Tf32,
-    /// Meant for a GPU: the CPU rounds in the same way, and is slower for it.
+    /// bfloat16, which is meant for a GPU. The CPU rounds in the same way, which makes it slower than with f32.
     Bf16,
 }
 
-/// Which of the epochs with the best `select_by` is kept.
+/// Which epoch to keep when several epochs tie for the best value of `select_by`.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum TiedEpochs {
-    /// The one with the lowest validation loss.
+    /// The tied epoch with the lowest validation loss.
     #[default]
     LowerLoss,
-    /// The first.
+    /// The earliest of the tied epochs.
     First,
 }
 
@@ -46,49 +48,52 @@ pub enum TiedEpochs {
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct TrainConfig {
-    /// The most passes over the training split.
+    /// The maximum number of passes over the training split.
     #[default(10)]
     #[schemars(range(min = 1, max = 1_000_000))]
     pub epochs: usize,
-    /// Training lasts this many steps instead, over as many epochs as they take. With 0, nothing is trained.
+    /// The number of optimizer steps to train for, instead of `epochs`. Training takes as many epochs as the steps
+    /// need. With 0, nothing is trained.
     #[schemars(range(max = 1_000_000_000))]
     pub steps: Option<usize>,
-    /// The number of examples computed at once.
+    /// The number of examples in a batch.
     #[default(8)]
     #[schemars(range(min = 1, max = 1_000_000))]
     pub batch_size: usize,
-    /// A batch of more tokens than this is computed in parts, in training and in prediction. A step stays the same but
-    /// for its dropout. Unset, a batch is computed at once.
+    /// A batch with more tokens than this is computed in smaller parts to save memory, in training and in prediction.
+    /// The training step is unchanged, except for its dropout masks. If unset, each batch is computed at once.
     #[schemars(range(min = 1))]
     pub batch_tokens: Option<usize>,
-    /// Whether a transformer computes most activations again in the backward pass, and so keeps a quarter of them.
-    /// The result is the same. Unset, the CPU does so for a batch whose activations would take over 2 GiB.
+    /// Activation checkpointing: whether a transformer recomputes most activations in the backward pass, and so stores
+    /// only a quarter of them. The result is the same. If unset, the CPU recomputes them for a batch whose activations
+    /// would take over 2 GiB, and a GPU never does.
     #[schemars(extend("x-evaluation-only" = true))]
     pub recompute_activations: Option<bool>,
-    /// The number of batches whose gradients make one step.
+    /// Gradient accumulation: the number of batches whose gradients make one optimizer step.
     #[default(1)]
     #[schemars(range(min = 1, max = 1_000_000))]
     pub accumulate: usize,
-    /// The order of an epoch's examples.
+    /// The order of the examples in an epoch.
     pub order: BatchOrder,
-    /// Gradients are scaled down to this global norm. Unset, they are left as they are.
+    /// Gradients are clipped to this global norm. If unset, they are not clipped.
     #[schemars(extend("exclusiveMinimum" = 0))]
     pub clip_norm: Option<f64>,
-    /// Whether `clip_norm` holds for each matrix by itself, as in the ClinicalBERT authors' fine-tuning.
+    /// Whether `clip_norm` applies to each weight matrix separately, as in the ClinicalBERT authors' fine-tuning.
     pub clip_separately: bool,
-    /// The type in which training multiplies matrices. The weights stay in f32.
+    /// The floating-point type of the matrix multiplications in training. The weights stay in f32.
     pub precision: TrainPrecision,
-    /// The validation metric that chooses the epoch to keep. Unset, it is micro_f1, auroc, accuracy or a
-    /// generator's loss, by task. In regression it is rmse under the `mse` loss, and otherwise mae.
+    /// The validation metric that chooses which epoch to keep. Defaults to `micro_f1` in a multilabel task, `auroc` in
+    /// a binary task, `accuracy` in a multiclass task, `span_f1` in a `spans` task, and the loss in generation. In
+    /// regression, it defaults to `rmse` with the `mse` loss, and otherwise to `mae`.
     pub select_by: Option<Choice<dyn Metric>>,
-    /// The threshold at which each epoch is validated, which matters to a `select_by` such as micro_f1. Unset, it is tuned
-    /// for each epoch.
+    /// The decision threshold used to validate each epoch. It matters if `select_by` depends on a threshold, as
+    /// `micro_f1` does. If unset, the threshold is tuned for each epoch.
     pub select_threshold: Option<ThresholdRule>,
-    /// Which of the epochs with the best `select_by` is kept.
+    /// Which epoch to keep when several epochs tie for the best value of `select_by`.
     pub tied_epochs: TiedEpochs,
-    /// Whether the last epoch is kept, and not the best, as in PLM-ICD's and HA-GRU's code.
+    /// Whether to keep the last epoch instead of the best epoch, as PLM-ICD's and HA-GRU's code do.
     pub keep_last: bool,
-    /// Training stops after this many epochs without a new best one. Unset, it runs them all.
+    /// Early stopping: training stops after this many epochs without a new best epoch. If unset, every epoch runs.
     #[schemars(range(min = 1))]
     pub patience: Option<usize>,
 }

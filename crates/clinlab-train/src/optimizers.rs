@@ -67,10 +67,10 @@ fn fused_step(
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct GroupRates {
-    /// The learning rate of the token vectors of [embedding].
+    /// The learning rate of the token embeddings of [embedding].
     #[schemars(extend("exclusiveMinimum" = 0))]
     embedding: Option<f64>,
-    /// The learning rate of [encoder], including a pretrained model's own token vectors.
+    /// The learning rate of [encoder], including a pretrained model's own token embeddings.
     #[schemars(extend("exclusiveMinimum" = 0))]
     encoder: Option<f64>,
     /// The learning rate of [head].
@@ -108,27 +108,28 @@ struct Moments {
     #[default(1e-3)]
     #[schemars(extend("exclusiveMinimum" = 0))]
     lr: f64,
-    /// Learning rates for parts of the model, in place of `lr`. The schedule scales each as it does `lr`.
+    /// Learning rates for parts of the model, which replace `lr` for those parts. The schedule scales each of them as
+    /// it scales `lr`.
     group_lr: Option<GroupRates>,
-    /// The decay of the gradient's running mean.
+    /// The decay rate of the running mean of the gradient.
     #[default(0.9)]
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     beta1: f64,
-    /// The decay of the running mean of its square.
+    /// The decay rate of the running mean of the squared gradient.
     #[default(0.999)]
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     beta2: f64,
-    /// Added to the denominator.
+    /// A small constant that is added to the denominator of Adam's update, for numerical stability.
     #[default(1e-8)]
     #[schemars(range(min = 1e-30))]
     epsilon: f64,
-    /// How strongly the weights are drawn towards zero.
+    /// The weight decay coefficient: how strongly the weights are pulled towards zero.
     #[schemars(range(min = 0))]
     weight_decay: f64,
-    /// Whether biases and the scales of norms decay too.
+    /// Whether weight decay also applies to biases and to the scales of normalisation layers.
     #[default(true)]
     decay_biases: bool,
-    /// Whether the running means are corrected for their start at zero. BERT's own optimizer does not.
+    /// Whether to apply Adam's bias correction to the running means. BERT's own optimizer does not apply it.
     #[default(true)]
     bias_correction: bool,
 }
@@ -152,7 +153,7 @@ impl Moments {
     }
 }
 
-/// Adam, with weight decay applied to the weights directly.
+/// Adam with decoupled weight decay, which is applied directly to the weights.
 #[derive(Deserialize, JsonSchema)]
 pub struct AdamW {
     #[serde(flatten)]
@@ -226,12 +227,13 @@ pub struct Sgd {
     #[default(0.1)]
     #[schemars(extend("exclusiveMinimum" = 0))]
     lr: f64,
-    /// Learning rates for parts of the model, in place of `lr`. The schedule scales each as it does `lr`.
+    /// Learning rates for parts of the model, which replace `lr` for those parts. The schedule scales each of them as
+    /// it scales `lr`.
     group_lr: Option<GroupRates>,
-    /// The share of the last step's direction that carries over.
+    /// The momentum factor: the fraction of the previous step's direction that carries over.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     momentum: f64,
-    /// The multiple of each weight that is added to its gradient.
+    /// The weight decay coefficient: the multiple of each weight that is added to its gradient.
     #[schemars(range(min = 0))]
     weight_decay: f64,
 }

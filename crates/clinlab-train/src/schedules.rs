@@ -30,9 +30,10 @@ impl Kind for dyn Schedule {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct WarmUp {
-    /// The rate first rises from zero over this many steps.
+    /// The number of warm-up steps, over which the learning rate rises from zero. Set this or `warmup_share`, not both.
     warmup_steps: u64,
-    /// Or over this share of all steps.
+    /// The warm-up as a fraction of all steps, over which the learning rate rises from zero. Set this or
+    /// `warmup_steps`, not both.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     warmup_share: f64,
 }
@@ -54,7 +55,7 @@ impl WarmUp {
     }
 }
 
-/// The optimizer's rate throughout, after an optional warm-up.
+/// Keeps the learning rate constant, after an optional warm-up.
 #[derive(Deserialize, JsonSchema)]
 pub struct Constant {
     #[serde(flatten)]
@@ -75,7 +76,7 @@ impl Schedule for Constant {
     }
 }
 
-/// A straight fall to zero at the end of the last epoch, after an optional warm-up.
+/// Decays the learning rate linearly to zero by the end of training, after an optional warm-up.
 #[derive(Deserialize, JsonSchema)]
 pub struct Linear {
     #[serde(flatten)]
@@ -98,7 +99,8 @@ impl Schedule for Linear {
     }
 }
 
-/// A fall to zero along half a cosine wave by the end of the last epoch, after an optional warm-up.
+/// Decays the learning rate to zero along half a cosine wave, after an optional warm-up. It reaches zero at the end of
+/// training.
 #[derive(Deserialize, JsonSchema)]
 pub struct Cosine {
     #[serde(flatten)]
@@ -123,18 +125,18 @@ impl Schedule for Cosine {
     }
 }
 
-/// Lowers the rate when `train.select_by` stops improving, as PyTorch's ReduceLROnPlateau does.
+/// Lowers the learning rate when `train.select_by` stops improving, as PyTorch's ReduceLROnPlateau does.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Plateau {
-    /// What the rate is multiplied by.
+    /// The factor by which the learning rate is multiplied each time that it is lowered.
     #[default(0.1)]
     #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
     factor: f64,
-    /// The number of epochs without improvement that are let pass.
+    /// The number of epochs without improvement to allow before the learning rate is lowered.
     #[default(10)]
     patience: usize,
-    /// The rate is lowered no further than this.
+    /// The learning rate is never lowered below this value.
     #[schemars(range(min = 0))]
     min_lr: f64,
     #[serde(flatten)]

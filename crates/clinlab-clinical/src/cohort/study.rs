@@ -19,7 +19,7 @@ pub(crate) enum CohortTarget {
     Readmission,
     /// Whether the patient dies in hospital.
     Mortality,
-    /// The stay's length in days for a regression, and otherwise which of `stay_days` it lasts longer than.
+    /// The length of the stay: in days for a regression, and otherwise as a class whose boundaries are `stay_days`.
     LengthOfStay,
 }
 
@@ -28,10 +28,10 @@ pub(crate) enum NamedWindow {
     /// The discharge summaries.
     #[serde(rename = "discharge")]
     Discharge,
-    /// The notes up to the end of the day after admission.
+    /// The notes of the stay's first two calendar days, up to the end of the day after admission.
     #[serde(rename = "24-48h")]
     SecondDay,
-    /// The notes up to the end of the next day.
+    /// The notes of the stay's first three calendar days.
     #[serde(rename = "48-72h")]
     ThirdDay,
 }
@@ -70,32 +70,33 @@ impl Window {
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Summaries {
-    /// In time order, a report before its addendum, and a repeated text once. As LAAT.
+    /// All the summaries in time order, with a report before its addendum, and a repeated text included only once. This
+    /// follows LAAT.
     #[default]
     Distinct,
-    /// All, in the table's order. As CAML.
+    /// All the summaries, in the table's order. This follows CAML.
     All,
-    /// The last by date, which may be a short addendum. As ClinicalBERT.
+    /// Only the last summary by date, which may be a short addendum. This follows ClinicalBERT.
     Last,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum NoteTime {
-    /// When the note was stored, if that is known. A date alone means the end of that day.
+    /// The time at which the note was stored, if that is known. A date without a time means the end of that day.
     #[default]
     Written,
-    /// The start of the day that it is about, as ClinicalBERT. It may have been written days later.
+    /// The start of the day that the note is about, as in ClinicalBERT. The note may have been written days later.
     ChartDate,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum ShortStays {
-    /// One that has ended by the cut-off is left out.
+    /// A stay that has ended by the window's cut-off is left out.
     #[default]
     Drop,
-    /// One shorter than the window's full length is left out of the test split alone, as ClinicalBERT.
+    /// A stay that is shorter than the window's full length is left out of the test split only, as in ClinicalBERT.
     DropFromTest,
     /// Short stays are kept.
     Keep,
@@ -113,52 +114,58 @@ pub(crate) enum CodeKinds {
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Study {
-    /// The further columns that a model reads: any of the admissions or the patients, and `age`.
+    /// The columns that a model reads in addition to the text. They may be any columns of the admissions table or the
+    /// patients table, and `age`.
     pub columns: Option<FeatureColumns>,
     /// What is predicted for each stay.
     pub target: CohortTarget,
-    /// The notes that the target is predicted from. A number is the hours from admission to the cut-off.
+    /// The notes that the target is predicted from. A number is an early window: the notes of that many hours after
+    /// admission.
     #[default(Window::Named(NamedWindow::Discharge))]
     pub window: Window,
-    /// A shorter window for the test split, with which ClinicalBERT tests one model at two times.
+    /// A shorter `window` for the test split only. ClinicalBERT's experiments use this to test one model at two points
+    /// in a stay.
     #[schemars(extend("x-evaluation-only" = true))]
     pub test_window: Option<Window>,
-    /// Which of a stay's discharge summaries make its text.
+    /// Which of a stay's discharge summaries make up its text.
     pub summaries: Summaries,
-    /// The categories of note in an early window. Unset, it has all.
+    /// The categories of note to read in an early window (any `window` other than `discharge`). If unset, all
+    /// categories are read.
     #[schemars(length(min = 1))]
     pub categories: Option<Vec<String>>,
-    /// Whether an early window has discharge summaries too, as ClinicalBERT's has.
+    /// Whether an early window (any `window` other than `discharge`) includes discharge summaries, as ClinicalBERT's
+    /// does.
     pub early_summaries: bool,
-    /// The time by which a note is before the cut-off or not.
+    /// Which of a note's times decides whether the note comes before the window's cut-off.
     pub note_time: NoteTime,
-    /// What becomes of stays that end before an early window does.
+    /// What to do with stays that end before an early window (any `window` other than `discharge`) ends.
     pub short_stays: ShortStays,
-    /// Whether notes that are marked as errors are read, as they are in all the papers.
+    /// Whether to read notes that are marked as errors, as all the papers do.
     pub keep_errors: bool,
-    /// How notes are cleaned, in training and in prediction alike.
+    /// How to clean the notes. The same cleaning applies in training and in prediction.
     pub cleaning: Cleaning,
-    /// Stays of these admission types are left out. Unset, it is NEWBORN, but none when predicting codes.
+    /// The admission types whose stays are left out. Defaults to NEWBORN, or to no types when predicting codes.
     pub excluded_types: Option<Vec<String>>,
-    /// An admission of these types is no readmission.
+    /// The admission types that are planned. A planned admission does not count as a readmission.
     #[default(vec!["ELECTIVE".into(), "SURGICAL SAME DAY ADMISSION".into()])]
     pub planned_types: Vec<String>,
-    /// A stay of these types is under observation only, and is no readmission either.
+    /// The admission types that are for observation only. Such a stay does not count as a readmission.
     #[default(["OBSERVATION", "AMBULATORY OBSERVATION", "DIRECT OBSERVATION", "EU OBSERVATION"].map(String::from).into())]
     pub observation_types: Vec<String>,
-    /// Whether notes that were written after the next unplanned admission are read, as they are by ClinicalBERT.
+    /// Whether to read notes that were written after the next unplanned admission, as ClinicalBERT does.
     pub keep_notes_after_readmission: bool,
-    /// A readmission comes less than this many days after discharge.
+    /// An admission counts as a readmission if it begins less than this many days after discharge.
     #[default(30.0)]
     #[schemars(range(max = 100_000), extend("exclusiveMinimum" = 0))]
     pub readmission_days: f64,
-    /// One bound on the length of stay for a binary task, or several for a multiclass one.
+    /// The boundaries, in days, between the classes of the `length-of-stay` target. Give one for a binary task (is the
+    /// stay longer than this?), or several for a multiclass task.
     #[default(vec![7.0])]
     #[schemars(length(min = 1, max = 100), inner(range(min = 0)))]
     pub stay_days: Vec<f64>,
     /// Which codes are predicted.
     pub codes: CodeKinds,
-    /// Whether ICD-9 procedures lose their leading zeros, as in CAML's code: 03.31 becomes 33.1.
+    /// Whether to strip the leading zeros of ICD-9 procedure codes, as CAML's code does: 03.31 becomes 33.1.
     pub strip_procedure_zeros: bool,
 }
 

@@ -24,7 +24,7 @@ const PATIENT: &[&str] = &["patient", "subject_id"];
 /// Where one table is, and how it is written.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 pub(crate) struct TableFile {
-    /// The file, or the files that are its parts.
+    /// The table's file, or several files that are read as one table.
     pub path: InputPaths,
     #[serde(flatten)]
     pub options: TableOptions,
@@ -49,7 +49,7 @@ pub(crate) struct Admissions {
     pub admitted: Option<ColumnName>,
     /// The column of the time of discharge, which is blank for a patient still in hospital.
     pub discharged: Option<ColumnName>,
-    /// The column that shows a death in hospital, by its time or as yes and no.
+    /// The column that records a death in hospital, either as a time of death or as yes or no.
     pub died: Option<ColumnName>,
     /// The column of the type of admission.
     pub admission_type: Option<ColumnName>,
@@ -92,19 +92,19 @@ pub(crate) struct Patients {
 pub(crate) struct Notes {
     #[serde(flatten)]
     pub file: TableFile,
-    /// The column of the text.
+    /// The column of the note's text.
     pub text: Option<ColumnName>,
     /// The column of the stay's id.
     pub stay: Option<ColumnName>,
     /// The column of the patient's id, if there is one.
     pub patient: Option<ColumnName>,
-    /// The column of the kind of note. Without one, the `discharge` window has all of a stay's notes.
+    /// The column of the note's category. Without this column, the `discharge` window includes all of a stay's notes.
     pub category: Option<ColumnName>,
     /// The column of the time that the note is about.
     pub time: Option<ColumnName>,
-    /// The column of the note's date, for rows without that time.
+    /// The column of the note's date, which is used for rows that have no `time`.
     pub date: Option<ColumnName>,
-    /// The column of the time at which it was stored or signed, if there is one.
+    /// The column of the time at which the note was stored or signed, if there is one.
     pub stored: Option<ColumnName>,
     /// The column that marks a note as an error, if there is one.
     pub is_error: Option<ColumnName>,
@@ -147,7 +147,7 @@ pub(crate) struct CodeTable {
     pub stay: Option<ColumnName>,
     /// The column of the patient's id, if there is one.
     pub patient: Option<ColumnName>,
-    /// The column that says 9 or 10, in a table of both versions of ICD.
+    /// The column that gives each code's ICD version, 9 or 10, in a table that holds both versions.
     pub icd_version: Option<ColumnName>,
 }
 
@@ -173,7 +173,7 @@ pub(crate) enum RepeatedStays {
     /// Repeated stays are an error.
     #[default]
     Refuse,
-    /// The first is kept.
+    /// The first row with each id is kept.
     First,
 }
 
@@ -181,16 +181,16 @@ pub(crate) enum RepeatedStays {
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct ReadOptions {
-    /// The encoding of files that are not UTF-8 and have no byte-order mark, such as "windows-1252".
+    /// The text encoding, such as "windows-1252", of files that are not UTF-8 and have no byte-order mark.
     pub encoding: Option<String>,
-    /// What a double quote means in a CSV or TSV file. Unset, it is `standard`, and a quoted cell whose lines could
-    /// each be a row is refused.
+    /// How to read a double quote in a CSV or TSV file. If unset, quotes are read as `standard`, but a quoted cell of
+    /// several lines is an error if each of its lines could be a row.
     pub quotes: Option<Quotes>,
-    /// How to read a date such as 03/04/2020. Unset, it is refused.
+    /// How to read an ambiguous date such as 03/04/2020. If unset, such a date is an error.
     pub date_order: Option<DateOrder>,
-    /// What becomes of stays' and patients' ids that differ only in case, spaces or leading zeros.
+    /// What to do with stay ids and patient ids that differ only in case, spaces or leading zeros.
     pub id_spellings: Spellings,
-    /// What becomes of admissions with the same id.
+    /// What to do with rows of the admissions table that have the same id.
     pub repeated_ids: RepeatedStays,
 }
 

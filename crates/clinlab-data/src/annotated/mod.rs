@@ -30,7 +30,7 @@ pub(crate) enum AnnotationFormat {
 pub(crate) enum SpanLabels {
     /// The entity's type, such as `Disease`.
     Types,
-    /// The entity's code, such as an ICD or MeSH code. An entity with several is a span for each.
+    /// The entity's code, such as an ICD or MeSH code. An entity with several codes becomes one span for each code.
     Codes,
 }
 

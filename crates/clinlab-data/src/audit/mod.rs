@@ -29,11 +29,11 @@ pub(crate) enum LeakPolicy {
     Exclude,
     /// Any leak is an error.
     Refuse,
-    /// The examples stay, as a paper's protocol may require, and reports name the leak.
+    /// The overlapping examples are kept, as a paper's protocol may require, and reports name the leak.
     Allow,
 }
 
-/// How leaks between the training data and the held-out sets are handled.
+/// How to handle data leakage between the training data and the held-out sets.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Audit {

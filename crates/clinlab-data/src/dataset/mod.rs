@@ -22,12 +22,12 @@ use crate::{
     split::{Splitter, VALIDATION},
 };
 
-/// A further test set.
+/// An evaluation set: another test set that the model is scored on.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct EvalSet {
-    /// A file laid out like those of `files` data.
+    /// The evaluation set's file, in any form that the `files` data type reads.
     path: InputPaths,
-    /// A table of ids and labels, if the notes' own files hold none.
+    /// A table of ids and labels, for notes whose own files hold no labels.
     label_file: Option<InputPaths>,
     /// Where the set's layout differs from the training data's.
     #[serde(flatten)]

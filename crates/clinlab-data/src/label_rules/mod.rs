@@ -24,10 +24,11 @@ use crate::{
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum CountOn {
-    /// The training split.
+    /// Labels are found and counted in the training split.
     #[default]
     Train,
-    /// All three splits, as in the ICD coding papers. The model then scores labels that it never trains on.
+    /// Labels are found and counted in all three splits, as in the ICD coding papers. The model then scores labels that
+    /// it never trains on.
     All,
 }
 
@@ -64,40 +65,43 @@ impl ReadAs {
     }
 }
 
-/// Which labels are predicted. With no rule, they are those of the training split, and others count as misses.
+/// Which labels are predicted. By default they are the labels of the training split, and any other true label counts as
+/// a miss.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct LabelRules {
-    /// A table of the classes' numbers and their names, under any headings. Each number is replaced by its name, here
-    /// and in whatever the model reads later.
+    /// A table of class numbers and class names, with any column headings. Each number is replaced by its name, both in
+    /// this data and in any data that the trained model reads later.
     names: Option<InputPaths>,
-    /// How that table is written, with its two columns as the number and the name.
+    /// The layout of the `names` table. Its `columns` are the column of the number and the column of the name.
     names_layout: Option<PlainColumns>,
-    /// Keeps only these.
+    /// Keeps only the labels in this list.
     #[schemars(length(min = 1))]
     only: Option<Vec<String>>,
-    /// Keeps only those in this file, one on each line.
+    /// Keeps only the labels in this file, which has one label on each line.
     only_from: Option<InputPaths>,
-    /// Keeps only those that at least this many examples have.
+    /// Keeps only the labels that at least this many examples have.
     #[schemars(range(min = 1))]
     min_documents: Option<usize>,
-    /// Keeps only this many: the commonest, ties by name.
+    /// Keeps only this many of the most frequent labels. Ties are broken by name.
     #[schemars(range(min = 1))]
     top: Option<usize>,
-    /// The examples in which labels are found and counted.
+    /// The splits in which labels are found and counted.
     count_on: CountOn,
-    /// Whether an example with none of the labels is left out. In a multiclass task it always is.
+    /// Whether to leave out an example that has none of the kept labels. A multiclass task always leaves it out.
     drop_empty: bool,
-    /// The code system, which gives the labels their hierarchy. Unset, it is the data's own, or the one system that
-    /// fits every label.
+    /// The code system, which gives the labels their hierarchy. Defaults to the system that the data source states, or
+    /// else to the only system that fits every label.
     code_system: Option<CodeSystem>,
-    /// Files of codes and their titles, for a model that reads those. They come before MIMIC's own tables. A code's
-    /// further rows are its synonyms.
+    /// Files of codes and their titles, for models that read titles. These files take priority over MIMIC's own tables
+    /// of titles. If a code has several rows, the later rows are its synonyms.
     pub titles: Vec<InputPath>,
-    /// A file of codes and longer texts about them, for a memory network. Unset, it reads the titles.
+    /// A file of codes and longer texts about them, for a memory network (the `condensed-memory` head). If unset, the
+    /// network reads the titles instead.
     pub knowledge: Option<InputPaths>,
-    /// For a task that predicts no label: the task whose split it shares, since a split can depend on the labels.
-    /// A stage that inherits `data` or `split` is told this.
+    /// For a task that predicts no labels, such as pretraining: the task type to read the labels as. A split can depend
+    /// on the labels, so this gives the same split as that task gets. It is set automatically in a stage that inherits
+    /// `data` or `split`.
     #[schemars(extend("x-evaluation-only" = true))]
     pub read_as: Option<ReadAs>,
 }

@@ -20,16 +20,17 @@ use crate::Example;
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct LinkRules {
-    /// Below 1, a keyword with no exact match takes the most similar entity that scores above this. The score is
-    /// 1 / (1 + d), for the Word Mover's Distance d between their characters. MedWriter's paper uses 0.7.
+    /// The similarity threshold for fuzzy links. If it is below 1, a keyword with no exact match is linked to the most
+    /// similar entity whose similarity is above the threshold. The similarity is 1 / (1 + d), where d is the Word
+    /// Mover's Distance between the characters of the two names. MedWriter's paper uses 0.7.
     #[default(1.0)]
     #[schemars(range(min = 0, max = 1))]
     threshold: f64,
-    /// How many entities the index proposes for such a keyword.
+    /// The number of candidate entities that the index proposes for a keyword with no exact match.
     #[default(20)]
     #[schemars(range(min = 1, max = 1000))]
     candidates: usize,
-    /// The relation from such a keyword to its entity.
+    /// The name of the relation that joins a keyword with no exact match to its most similar entity.
     #[default("fuzzy match".into())]
     pub fuzzy_relation: String,
 }

@@ -68,36 +68,41 @@ impl<'a> ColumnSearch<'a> {
     }
 }
 
-/// The names of columns, or their numbers from 1, where they are not the usual ones.
+/// The names of the columns, or their numbers counted from 1, where they differ from the defaults.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Columns {
-    /// The note, or a list of columns that are joined, or the two terms of a pair. Unset, it is `text`.
+    /// The column of the note's text, or a list of columns to join, or the two columns of a pair of terms. Defaults to
+    /// `text`.
     pub text: Option<ColumnNames>,
-    /// The answer, or a list of columns of ones and zeros, each of which is a label. Unset, it is `labels` or `label`.
+    /// The column of the labels, or a list of columns of ones and zeros with one column for each label. Defaults to
+    /// `labels` or `label`.
     pub labels: Option<ColumnNames>,
-    /// In `text-to-text`, the text to be written. Unset, it is `target`, `summary`, `references` or `reference`.
+    /// In a `text-to-text` task, the column of the text to generate. Defaults to `target`, `summary`, `references` or
+    /// `reference`.
     pub target: Option<ColumnNames>,
-    /// In place of `target`, a column of lists of such texts, or a list of columns with one each.
+    /// Use this instead of `target` if an example has several reference texts. It is a column that holds lists of
+    /// texts, or a list of columns that each hold one text.
     pub references: Option<ColumnNames>,
-    /// The entities, or the evidence for the labels, or false if there are none. Unset, it is `spans`.
+    /// The column of spans, which are entities or the evidence for the labels, or false if there is no such column.
+    /// Defaults to `spans`.
     pub spans: Option<ColumnChoice>,
-    /// The example's id. Unset, it is `id` if there is one.
+    /// The column of the example's id. Defaults to `id`, if there is such a column.
     pub id: Option<ColumnName>,
-    /// The patient's id, or false if there is none. Unset, it is a column with a name such as `patient`,
-    /// `subject_id` or `MRN`.
+    /// The column of the patient's id, or false if there is no such column. Defaults to a column with a name such as
+    /// `patient`, `subject_id` or `MRN`.
     pub patient: Option<ColumnChoice>,
-    /// The example's split, or false if there is none. Unset, it is `split`, or a column such as `set` or `fold`
-    /// that holds the names of splits.
+    /// The column of the example's split, or false if there is no such column. Defaults to `split`, or to a column such
+    /// as `set` or `fold` that holds the names of splits.
     pub split: Option<ColumnChoice>,
-    /// When the note was written, which orders a timeline, or false to keep the order of the rows. Unset, it is a
-    /// column with a name such as `time`, `date` or `charttime`.
+    /// The column of the time at which the note was written, which orders the notes of a timeline, or false to keep the
+    /// order of the rows. Defaults to a column with a name such as `time`, `date` or `charttime`.
     pub time: Option<ColumnChoice>,
-    /// What a text is generated from. Unset, it is `keywords` if there is one.
+    /// The column of the keywords that a text is generated from. Defaults to `keywords`, if there is such a column.
     pub keywords: Option<ColumnName>,
-    /// The column of a generator's triples, or the three columns of a subject, a relation and an object. Unset, it is
-    /// `triples`, or else three columns with those names.
+    /// The column of the triples that a text is generated from, or the three columns of the subject, the relation and
+    /// the object. Defaults to `triples`, or else to the columns `subject`, `relation` and `object`.
     pub triples: Option<ColumnNames>,
     /// The columns that a model reads beside the text.
     #[serde(flatten)]

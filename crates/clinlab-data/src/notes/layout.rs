@@ -17,11 +17,11 @@ use crate::{Cleaning, ExampleSchema, FeatureColumns, InputKind, LabelNames, anno
 pub enum RepeatedIds {
     /// Rows with the same id are an error.
     Refuse,
-    /// The first is kept.
+    /// The first row with each id is kept.
     First,
-    /// Rows with the same id are one example, with a row for each label or reference.
+    /// Rows with the same id become one example, and each row adds a label or a reference text.
     Merge,
-    /// Rows with the same id are pieces of one example, and their texts are joined with blank lines.
+    /// Rows with the same id become one example, and their texts are joined with blank lines.
     Join,
 }
 
@@ -32,7 +32,7 @@ pub enum RepeatedIds {
 pub enum RepeatedTexts {
     /// Rows with the same text are separate examples.
     Keep,
-    /// Rows with the same text are one example, with all their labels.
+    /// Rows with the same text become one example, which has all their labels.
     Merge,
 }
 
@@ -45,7 +45,7 @@ pub enum Blanks {
     Refuse,
     /// The row is left out.
     Drop,
-    /// The row stays. A blank outcome then means no.
+    /// The row is kept. A blank binary outcome then means no.
     Keep,
 }
 
@@ -64,7 +64,7 @@ pub enum BlankKeywords {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct LabelFileLayout {
-    /// The names of its columns. Unset, they are those of the notes' `columns`.
+    /// The names of the label file's columns. Defaults to the `columns` of the notes.
     pub columns: Option<Columns>,
     /// How the table is written.
     #[serde(flatten)]
@@ -76,34 +76,38 @@ pub struct LabelFileLayout {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Layout {
-    /// The names of columns, where they are not the usual ones.
+    /// The names of the columns, where they differ from the defaults.
     pub columns: Option<Columns>,
     /// How the files are written.
     #[serde(flatten)]
     pub table: TableOptions,
-    /// How a label file is written. Unset, it is as the notes are.
+    /// The layout of the label files. If unset, they are read with the same options as the notes.
     pub label_file_layout: Option<LabelFileLayout>,
-    /// What stands between the parts of a text that is in several columns. Unset, it is a blank line.
+    /// The string that joins the parts of a text that is in several columns. Defaults to a blank line.
     pub text_separator: Option<String>,
-    /// What divides the labels in a cell. Unset, it is `;`, and a cell that seems to use another is refused.
+    /// The separator between the labels in a cell. If unset, it is `;`, and a cell that seems to use another separator
+    /// is an error.
     pub label_separator: Option<String>,
-    /// What divides the keywords in a cell. Unset, it is `;`, `|` or their full-width forms, `、` or `，`, and a
-    /// cell with only `,` is refused.
+    /// The separator between the keywords in a cell. If unset, it may be `;`, `|`, their full-width forms, `、` or `，`,
+    /// and a cell whose only separator is `,` is an error.
     pub keyword_separator: Option<String>,
-    /// False if only columns that are called `patient` and `split`, or that `columns` names, hold those. Unset, other
-    /// usual headings are recognised too.
+    /// Whether to recognise the patient column and the split column by common headings such as `subject_id` or `set`.
+    /// If false, only the headings `patient` and `split`, or the names in `columns`, are used. Defaults to true.
     pub detect_columns: Option<bool>,
-    /// What becomes of rows with the same id. Unset, they are refused.
+    /// What to do with rows that have the same id. Defaults to `refuse`.
     pub repeated_ids: Option<RepeatedIds>,
-    /// What becomes of rows with the same text. Unset, they are kept.
+    /// What to do with rows that have the same text. Defaults to `keep`.
     pub repeated_texts: Option<RepeatedTexts>,
-    /// What becomes of rows with no label or no reference. Unset, they are kept in a multilabel task and refused in others.
+    /// What to do with rows that have no label, or no reference text in a `text-to-text` task. By default they are kept
+    /// in a `multilabel` or `spans` task, and are an error in other tasks that read labels. A `multiclass`,
+    /// `regression` or `text-to-text` task cannot keep them.
     pub blank_labels: Option<Blanks>,
-    /// What becomes of rows with no text. Unset, they are refused in generation and regression, and otherwise kept.
+    /// What to do with rows that have no text. By default they are an error in a `generation`, `text-to-text` or
+    /// `regression` task, and are kept in other tasks. A `generation` or `text-to-text` task cannot keep them.
     pub blank_texts: Option<Blanks>,
-    /// In generation, what becomes of rows with no keyword and no triple. Unset, they are refused.
+    /// In a `generation` task, what to do with rows that have no keyword and no triple. Defaults to `refuse`.
     pub blank_keywords: Option<BlankKeywords>,
-    /// How notes are cleaned, in training and in prediction alike. Unset, they stay as they are.
+    /// How to clean the notes. The same cleaning applies in training and in prediction. Defaults to `none`.
     pub cleaning: Option<Cleaning>,
     /// How the annotations of a model's training data were written, if they were in no table.
     #[schemars(skip)]

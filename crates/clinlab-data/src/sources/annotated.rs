@@ -18,7 +18,7 @@ use crate::{
 struct AnnotatedFiles {
     #[serde(flatten)]
     paths: Paths,
-    /// The encoding of files that are not UTF-8 and have no byte-order mark, such as "windows-1252".
+    /// The text encoding, such as "windows-1252", of files that are not UTF-8 and have no byte-order mark.
     encoding: Option<String>,
 }
 
@@ -42,30 +42,32 @@ impl AnnotatedFiles {
     }
 }
 
-/// Folders in brat's standoff format: each note is a .txt file, with its spans in an .ann file beside it.
+/// Folders in brat's standoff format. Each note is a .txt file, with its spans in an .ann file beside it.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Brat {
     #[serde(flatten)]
     files: AnnotatedFiles,
-    /// What a span's label is. Codes come from normalisations, or else from annotators' notes. Unset, labels are the
-    /// codes in a multilabel task whose spans have any, and otherwise the types.
+    /// What to use as a span's label. Codes come from brat's normalisations, or else from annotators' notes. Defaults
+    /// to `codes` in a multilabel task whose spans have codes, and otherwise to `types`.
     span_labels: Option<SpanLabels>,
 }
 
-/// Files in CoNLL's format: a token first and a tag last on each line, in IOB1, IOB2, BIOES or BILOU.
+/// Files in CoNLL's format, with one token on each line. The token comes first and its tag last, in IOB1, IOB2, BIOES
+/// or BILOU.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Conll {
     #[serde(flatten)]
     files: AnnotatedFiles,
 }
 
-/// Abstracts in PubTator's text format, such as BC5CDR's. Their mentions are spans. In generation, the title is the
-/// keyword, and the annotations are the graph.
+/// Abstracts in PubTator's text format, such as BC5CDR's. Their mentions are read as spans. In a `generation` task, the
+/// title is the keyword, and the annotations are the graph.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Pubtator {
     #[serde(flatten)]
     files: AnnotatedFiles,
-    /// What a span's label is. Unset, labels are the concepts' ids in a multilabel task, and otherwise the types.
+    /// What to use as a span's label. Defaults to `codes` (the concepts' ids) in a multilabel task, and otherwise to
+    /// `types`.
     span_labels: Option<SpanLabels>,
 }
 

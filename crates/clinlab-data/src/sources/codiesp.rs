@@ -15,12 +15,13 @@ use crate::{
 
 const RESTORE: &str = "unpack the archive again";
 
-/// 1,000 published Spanish clinical cases with their ICD-10 codes and the evidence for those, and 2,751 unlabelled ones.
+/// CodiEsp: 1,000 published Spanish clinical cases with their ICD-10 codes. It includes evidence spans for the codes,
+/// and 2,751 unlabelled cases.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Codiesp {
     /// The folder `final_dataset_v4_to_publish` of the unpacked archive.
     root: InputPath,
-    /// Which texts to read.
+    /// The language of the texts to read.
     #[serde(default)]
     language: CodiespLanguage,
     /// Which codes to predict.

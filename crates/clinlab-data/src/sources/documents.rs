@@ -13,12 +13,12 @@ use crate::{Corpus, Example, ExampleSchema, GraphInput, Layout, sources::Paths};
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Documents {
-    /// Tables with `keywords` and `text`, as `files` data reads them.
+    /// Tables with the columns `keywords` and `text`, in any form that the `files` data type reads.
     #[default]
     Table,
     /// PubMedQA's JSON, whose MeSH headings are the keywords.
     Pubmedqa,
-    /// The TSV of the Chinese CSL: the whole set's, or its keyword benchmark's.
+    /// The TSV of the Chinese dataset CSL, either from the whole dataset or from its keyword benchmark.
     Csl,
 }
 

@@ -17,38 +17,39 @@ use crate::{
 /// The sheet of each split, where one workbook holds several.
 #[derive(Default, Deserialize, JsonSchema)]
 struct Sheets {
-    /// The sheet of `train`.
+    /// The sheet that holds the training split.
     train: Option<String>,
-    /// The sheet of `valid`.
+    /// The sheet that holds the validation split.
     valid: Option<String>,
-    /// The sheet of `test`.
+    /// The sheet that holds the test split.
     #[schemars(extend("x-evaluation-only" = true))]
     test: Option<String>,
 }
 
-/// Your own notes: one set of files that [split] divides, or files for each split. Each is JSON, CSV, TSV, Excel,
-/// Parquet or Arrow by its extension, compressed or not, or else a folder of such parts or of notes.
+/// Your own notes, in files. Give one set of files for [split] to divide, or give files for each split. A file is read
+/// as JSON, CSV, TSV, Excel, Parquet or Arrow according to its extension, and may be compressed. A path may also be a
+/// folder of such files, or a folder with one note in each file.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Files {
     #[serde(flatten)]
     paths: Paths,
-    /// More notes for the vocabulary and word vectors.
+    /// Unlabelled notes, which add text for the vocabulary and the word vectors.
     unlabelled: Option<InputPaths>,
-    /// A table of ids and labels, if the notes' own files hold none. An id may have many rows.
+    /// A table of ids and labels, for notes whose own files hold no labels. An id may have many rows.
     label_file: Option<InputPaths>,
-    /// The label file of `train` alone.
+    /// A table of ids and labels for the `train` files only.
     train_label_file: Option<InputPaths>,
-    /// The label file of `valid` alone.
+    /// A table of ids and labels for the `valid` files only.
     valid_label_file: Option<InputPaths>,
-    /// The label file of `test` alone.
+    /// A table of ids and labels for the `test` files only.
     #[schemars(extend("x-evaluation-only" = true))]
     test_label_file: Option<InputPaths>,
-    /// The sheet of each split, in place of `sheet`.
+    /// The Excel sheet of each split. Use this instead of `sheet` if the splits are in different sheets.
     sheets: Option<Sheets>,
-    /// The linker.json that `data link` wrote beside these files. It links the keywords of further test sets, and the
-    /// model keeps it for `predict` and `evaluate`.
+    /// The linker.json that `clinlab data link` wrote beside these files. It links the keywords of evaluation sets to
+    /// the knowledge graph, and the model keeps a copy for `predict` and `evaluate`.
     linker: Option<InputPath>,
-    /// What becomes of patients' ids that differ only in case, spaces or leading zeros.
+    /// What to do with patient ids that differ only in case, spaces or leading zeros.
     #[serde(default)]
     id_spellings: Spellings,
     #[serde(flatten)]

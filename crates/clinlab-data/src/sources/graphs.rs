@@ -52,18 +52,18 @@ enum Categories {
     /// All categories.
     #[default]
     All,
-    /// Those of the training split.
+    /// The categories that occur in the training split.
     Seen,
-    /// The others.
+    /// The categories that do not occur in the training split.
     Unseen,
 }
 
-/// WebNLG: sets of DBpedia triples, each with several texts. A path is an XML file, or a folder of them.
+/// WebNLG: sets of DBpedia triples, each with several texts. Each path is an XML file, or a folder of XML files.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Webnlg {
     #[serde(flatten)]
     paths: Paths,
-    /// The categories that `test` keeps.
+    /// The WebNLG categories to keep in the test split.
     #[serde(default)]
     #[schemars(extend("x-evaluation-only" = true))]
     test_categories: Categories,

@@ -19,29 +19,29 @@ use crate::{
 struct Matching {
     #[serde(flatten)]
     rules: LinkRules,
-    /// The settings of word2vec for the characters' vectors.
+    /// The word2vec settings for the character vectors that fuzzy links use.
     vectors: Word2Vec,
-    /// Those are trained on at most about this many characters of the training texts.
+    /// The character vectors are trained on at most about this many characters of the training texts.
     #[default(4_000_000)]
     #[schemars(range(min = 1))]
     vector_characters: usize,
-    /// Whether an example that gets no triple is left out.
+    /// Whether to leave out an example for which linking finds no triple.
     drop_without_triples: bool,
 }
 
-/// Keywords and abstracts, each given the triples that a knowledge graph has between its keywords.
+/// Keywords and abstracts, linked to a knowledge graph. Each example gets the graph's triples between its keywords.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Linked {
     #[serde(flatten)]
     paths: Paths,
-    /// What those files are.
+    /// The kind of file that holds the keywords and abstracts.
     #[serde(default)]
     documents: Documents,
     /// The knowledge graph: a file of triples, or a folder of PubTator files.
     graph: InputPaths,
-    /// How a table of triples is written, with its three columns as the subject, the relation and the object.
+    /// The layout of the `graph` table. Its `columns` are the columns of the subject, the relation and the object.
     graph_layout: Option<PlainColumns>,
-    /// The graph file's encoding, if that is not UTF-8. `encoding` is the documents'.
+    /// The text encoding of the `graph` file, if it is not UTF-8. The `encoding` key applies only to the documents.
     graph_encoding: Option<String>,
     #[serde(flatten)]
     matching: Matching,

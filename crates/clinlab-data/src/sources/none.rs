@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::{Corpus, ExampleSchema, Source};
 
-/// No examples. It is the default where a pretrained encoder is only scored, as in `similarity`.
+/// No examples. This is the default when a pretrained encoder is only evaluated, as in the `similarity` task.
 #[derive(Deserialize, JsonSchema)]
 pub struct NoData {}
 

@@ -14,13 +14,13 @@ use crate::{
 
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Paths {
-    /// All the examples, which [split] divides, in place of `train`, `valid` and `test`.
+    /// All the examples, for [split] to divide. Use this instead of `train`, `valid` and `test`.
     path: Option<InputPaths>,
-    /// The examples to learn from.
+    /// The training split.
     train: Option<InputPaths>,
-    /// The examples that choose the epoch and the threshold. Unset, they are drawn from `train`.
+    /// The validation split, which is used to choose the epoch and the threshold. If unset, it is sampled from `train`.
     valid: Option<InputPaths>,
-    /// The examples that the chosen model is scored on.
+    /// The test split, on which the chosen model is scored.
     #[schemars(extend("x-evaluation-only" = true))]
     pub test: Option<InputPaths>,
 }

@@ -25,9 +25,9 @@ const DENYING: [&str; 3] = ["No evidence of", "Denies", "Tests ruled out"];
 const MOST_CODES: usize = 5;
 const CODES_PER_CATEGORY: usize = 4;
 
-/// Simulated notes with hierarchical, long-tailed codes such as `SYN03.1`. For a multiclass task the
-/// label is the category of the principal code; for a binary one, whether the commonest code is present.
-/// For regression it is the number of codes. For generation, a note states a few triples.
+/// Simulated notes with hierarchical, long-tailed codes such as `SYN03.1`. In a multiclass task, the label is the
+/// category of the principal code. In a binary task, it is whether the most frequent code is present. In regression, it
+/// is the number of codes. For generation, each note states a few triples.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Synthetic {
@@ -43,23 +43,24 @@ pub(crate) struct Synthetic {
     #[default(200)]
     #[schemars(range(max = 1_000_000), extend("x-evaluation-only" = true))]
     test_notes: usize,
-    /// The number of codes. The nth is 1/n as common as the first.
+    /// The number of distinct codes. The nth most frequent code is 1/n as common as the most frequent.
     #[default(40)]
     #[schemars(range(min = 2, max = 100_000))]
     labels: usize,
-    /// The mean number of words in a note that say nothing of its codes.
+    /// The mean number of filler words in a note. A filler word says nothing about the note's codes.
     #[default(50)]
     #[schemars(range(max = 100_000))]
     filler_words: usize,
-    /// The number of distinct such words.
+    /// The number of distinct filler words, which say nothing about a note's codes.
     #[default(500)]
     #[schemars(range(min = 1, max = 1_000_000))]
     vocabulary: usize,
-    /// The share of true codes that the text fails to mention.
+    /// The fraction of true codes that the text does not mention.
     #[default(0.02)]
     #[schemars(range(min = 0, max = 1))]
     noise: f64,
-    /// Chooses the notes. It is apart from the run's seed, so that all seeds see the same data.
+    /// The random seed for generating the notes. It is separate from the run's `seed`, so runs with different seeds see
+    /// the same data.
     seed: u64,
 }
 

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::{Part, SplitAssignment, SplitInput, Splitter, drawn::Ratio, given::ByColumn};
 use crate::ExampleSchema;
 
-/// Follows the data's split column if there is one, and otherwise draws at random as `ratio` does. If the
-/// column names no validation examples, they are drawn from its training examples.
+/// Follows the data's split column if there is one, and otherwise splits at random as `ratio` does. If the column marks
+/// no validation examples, they are sampled from its training examples.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Auto {
     #[serde(flatten)]

@@ -15,18 +15,19 @@ const CHUNK_WORDS: usize = 318;
 /// A last chunk of this many words or fewer is dropped.
 const SCRAP_WORDS: usize = 10;
 
-/// As many negatives as positives, in five folds of 80, 10 and 10 percent. It divides stays, so one patient
-/// can be in two splits, and its balanced test split inflates precision.
+/// ClinicalBERT's split: five folds with as many negatives as positives. Each fold is 80% training, 10% validation and
+/// 10% test. The split is by stay, so one patient can be in two splits, and the balanced test split inflates precision.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Clinicalbert {
-    /// The fold, counted from 0.
+    /// The fold to use, counted from 0.
     #[schemars(range(max = 4))]
     fold: usize,
-    /// Whether more negatives join the training split, until both classes have as many chunks of 318 words.
+    /// Whether to add negatives to the training split until both classes have the same number of 318-word chunks.
     #[default(true)]
     balance_chunks: bool,
-    /// Chooses the split. It is apart from the run's seed, so that all seeds share it.
+    /// The random seed for the split. It is separate from the run's `seed`, so runs with different seeds share the same
+    /// split.
     seed: u64,
 }
 

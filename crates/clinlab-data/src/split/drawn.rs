@@ -23,39 +23,40 @@ use crate::{
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum GroupBy {
-    /// Each patient's examples, and those with the same keywords and triples. Where no patient is named, texts
-    /// that are the same or nearly so.
+    /// A patient's examples stay together, and so do examples with the same keywords and triples. Among examples with
+    /// no patient id, identical or near-duplicate texts stay together.
     #[default]
     Patient,
-    /// Those, and texts that are the same or nearly so, whoever's they are.
+    /// The groups of `patient` stay together, and so do identical or near-duplicate texts of different patients.
     Text,
-    /// Nothing: each example is drawn alone.
+    /// Each example is assigned to a split independently.
     Row,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Balance {
-    /// None: every split has the real prevalence.
+    /// No split is balanced, so every split has the real prevalence.
     #[default]
     None,
-    /// The training split.
+    /// Only the training split is balanced.
     Train,
-    /// All three, which inflates precision.
+    /// All three splits are balanced, which inflates precision.
     All,
 }
 
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Draw {
-    /// What stays within one split.
+    /// Which examples are kept together in the same split.
     group_by: GroupBy,
-    /// Whether each split gets its share of each label, or of each decile of a number.
+    /// Whether to stratify the splits by label, or by decile of the target in regression.
     #[default(true)]
     stratify: bool,
-    /// The splits in which every class is cut down to the size of the smallest.
+    /// Which splits to balance, by undersampling every class to the size of the smallest class.
     balance: Balance,
-    /// Chooses the split. It is apart from the run's seed, so that all seeds share it.
+    /// The random seed for the split. It is separate from the run's `seed`, so runs with different seeds share the same
+    /// split.
     seed: u64,
 }
 
@@ -232,15 +233,15 @@ fn fill_empty_parts(chosen: &mut [Part], groups: &[Group], parts: &[Part]) {
     }
 }
 
-/// Random splits of given sizes, by patient and stratified.
+/// Random splits of given sizes, grouped by patient and stratified.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Ratio {
-    /// The validation split's share of the examples.
+    /// The fraction of the examples that goes to the validation split.
     #[default(0.1)]
     #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
     valid_share: f64,
-    /// The test split's.
+    /// The fraction of the examples that goes to the test split.
     #[default(0.1)]
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     test_share: f64,
@@ -301,7 +302,7 @@ impl Splitter for Ratio {
     }
 }
 
-/// Cross-validation, by patient and stratified: each example is in the test split of exactly one fold.
+/// Cross-validation, grouped by patient and stratified. Each example is in the test split of exactly one fold.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Folds {
@@ -309,9 +310,10 @@ pub(super) struct Folds {
     #[default(5)]
     #[schemars(range(min = 2, max = 100))]
     folds: usize,
-    /// The one to test on, counted from 0.
+    /// The fold to use as the test split, counted from 0.
     fold: usize,
-    /// The validation split's share of the examples. It is drawn from the other folds.
+    /// The fraction of all examples that goes to the validation split. These examples are sampled from the folds other
+    /// than the test fold.
     #[default(0.1)]
     #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
     valid_share: f64,

@@ -60,10 +60,11 @@ impl Listing {
     }
 }
 
-/// A column says train, valid or test for each example.
+/// Splits by a column that says train, valid or test for each example.
 #[derive(Default, Deserialize, JsonSchema)]
 pub(super) struct ByColumn {
-    /// A table with the columns `split` and `id` (or `_id`, `hadm_id`). Unset, the column is in the data's own file.
+    /// A table with the columns `split` and `id` (or `_id`, or `hadm_id`). If unset, the split column is read from the
+    /// data's own file.
     path: Option<InputPaths>,
 }
 
@@ -102,14 +103,15 @@ impl Splitter for ByColumn {
     }
 }
 
-/// A file for each split lists its ids, one on each line, as CAML's do. Examples in no list are left out.
+/// Splits by a file of ids for each split, like CAML's lists. Each file has one id on each line. Examples that are in
+/// no list are left out.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Lists {
-    /// The ids of the training split.
+    /// The file that lists the ids of the training split.
     train: InputPaths,
-    /// The ids of the validation split.
+    /// The file that lists the ids of the validation split.
     valid: InputPaths,
-    /// The ids of the test split.
+    /// The file that lists the ids of the test split.
     #[schemars(extend("x-evaluation-only" = true))]
     test: Option<InputPaths>,
 }
@@ -130,13 +132,13 @@ impl Splitter for Lists {
     }
 }
 
-/// The examples' own order: training first, then validation, then test, as for MIMIC-II.
+/// Splits the examples in their own order: training, then validation, then test. MIMIC-II is split in this way.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct OrderedSplit {
-    /// The validation split's share of the examples.
+    /// The fraction of the examples that goes to the validation split.
     #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 0.5))]
     valid_share: f64,
-    /// The test split's.
+    /// The fraction of the examples that goes to the test split.
     #[schemars(range(min = 0, max = 0.5))]
     test_share: f64,
 }

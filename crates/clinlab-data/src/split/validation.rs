@@ -15,12 +15,13 @@ use crate::ExampleSchema;
 
 pub(crate) const VALIDATION: &str = "validation";
 
-/// Draws the validation split from the training examples, by patient and stratified, and no test split. It is the
-/// default where [data] has `train` and no `valid`. A split column that names validation examples is followed instead.
+/// Samples a validation split from the training examples, grouped by patient and stratified. No test split is sampled.
+/// This is the default when [data] has `train` and no `valid`. If a split column marks validation examples, that column
+/// is followed instead.
 #[derive(SmartDefault, Deserialize, serde::Serialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Validation {
-    /// The validation split's share of the training examples.
+    /// The fraction of the training examples that goes to the validation split.
     #[default(0.1)]
     #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
     valid_share: f64,

@@ -26,13 +26,15 @@ const TABLE: &str = "ensemble";
 const FOLDER: &str = "members";
 const MOST_MEMBERS: usize = 200;
 
-/// Combines trained models, in place of [learner] and the tables that go with it. The threshold is tuned again.
+/// Combines trained models into an ensemble. Use this table instead of [learner] and the tables that go with it. The
+/// threshold is tuned again for the ensemble.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct EnsembleConfig {
-    /// The models, by name. Each is a stage, or a run's `model` folder.
+    /// The models to combine, by name. Each is a run's `model` folder, or a stage: the spec that trains the model, as
+    /// in { from = "coder.toml" }.
     members: BTreeMap<String, InputPath>,
-    /// The weights of members, by name. One that is not listed has 1.
+    /// The weight of each member, by name. A member that is not listed has a weight of 1.
     weights: BTreeMap<String, f64>,
 }
 

@@ -7,10 +7,10 @@ use serde::Deserialize;
 use super::{Generated, TEXT, ngrams::counts, tokenize::Tokenize};
 use crate::{Formula, Metric, Statistics, Target};
 
-/// Corpus BLEU over n-grams of up to this many tokens, with sacreBLEU's smoothing.
+/// Corpus BLEU, with sacreBLEU's smoothing. The digit in the metric's name is the maximum n-gram length.
 #[derive(Deserialize, JsonSchema)]
 pub struct Bleu<const N: usize> {
-    /// How texts are split into tokens. The usual one is "13a".
+    /// How texts are split into tokens. The usual tokenizer for BLEU is "13a".
     #[serde(default)]
     tokenize: Tokenize,
     /// Whether case is ignored.
@@ -59,8 +59,8 @@ impl<const N: usize> Metric for Bleu<N> {
     }
 }
 
-/// BLEU-4 as the WebNLG challenge of 2017 is scored: in lower case, split at every character that is no part of a word,
-/// and against the first three references.
+/// BLEU-4 as the WebNLG challenge of 2017 computes it. Texts are lower-cased, split at every character that is not part
+/// of a word, and compared with the first three references.
 #[derive(Deserialize, JsonSchema)]
 pub struct WebnlgBleu {}
 

@@ -7,7 +7,8 @@ use serde::Deserialize;
 use super::{Generated, TEXT, ngrams::overlap, tokenize::is_space};
 use crate::{Formula, Metric, Statistics, Target, formulas::chrf};
 
-/// The corpus F-score over runs of up to six characters and two words, with recall weighing twice as much as precision.
+/// Corpus chrF++: an F-score over character and word n-grams. The n-grams have up to six characters or two words, and
+/// recall weighs twice as much as precision.
 #[derive(Deserialize, JsonSchema)]
 pub struct ChrfPlusPlus {
     /// Whether case is ignored.

@@ -42,18 +42,20 @@ macro_rules! share {
 }
 
 share! {
-    /// The share of the input's entities, or of its keywords if it has none, that the text names, ignoring case
-    /// and punctuation.
+    /// The fraction of the input's entities that the generated text names. If the input has no entities, its keywords
+    /// are used. Case and punctuation are ignored.
     EntityCoverage = "entity_coverage", higher_is_better = true, are_named
 }
 
 share! {
-    /// The share of runs of four words or Chinese characters that repeat an earlier one in their text. Lower is better.
+    /// The fraction of 4-grams that repeat an earlier 4-gram in the same generated text. A 4-gram is four words or four
+    /// Chinese characters. Lower is better.
     Repetition = "repetition", higher_is_better = false, are_repeats
 }
 
 share! {
-    /// The share of the numbers written in digits that the input does not hold. Lower is better.
+    /// The fraction of the numbers in the generated texts that are not in the input. Only numbers written in digits
+    /// count. Lower is better.
     UnsupportedNumbers = "unsupported_numbers", higher_is_better = false, are_unsupported
 }
 

@@ -28,10 +28,11 @@ fn signature(tokenize: Tokenize, texts: &[Generated]) -> String {
     format!("tokenize:{}|case:lower", tokenize.settled(Tokenize::Alphanumeric, texts).name())
 }
 
-/// The mean F1 of the runs of this many tokens that each text shares with its best reference, ignoring case.
+/// ROUGE-N: the mean F1 of the n-grams that each text shares with its best reference. The digit in the metric's name is
+/// the n-gram length. Case is ignored.
 #[derive(Deserialize, JsonSchema)]
 pub struct RougeN<const N: usize> {
-    /// How texts are split into tokens. The usual one is "alphanumeric".
+    /// How texts are split into tokens. The usual tokenizer for ROUGE is "alphanumeric".
     #[serde(default)]
     tokenize: Tokenize,
 }
@@ -59,10 +60,10 @@ impl<const N: usize> Metric for RougeN<N> {
     }
 }
 
-/// The mean F1 of each text's longest common subsequence with its best reference, ignoring case.
+/// ROUGE-L: the mean F1 of each text's longest common subsequence with its best reference. Case is ignored.
 #[derive(Deserialize, JsonSchema)]
 pub struct RougeL {
-    /// How texts are split into tokens. The usual one is "alphanumeric".
+    /// How texts are split into tokens. The usual tokenizer for ROUGE is "alphanumeric".
     #[serde(default)]
     tokenize: Tokenize,
 }

@@ -11,21 +11,23 @@ use super::Generated;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Tokenize {
-    /// "zh" if any reference holds a Chinese character, and otherwise the metric's usual one.
+    /// Uses "zh" if any reference has a Chinese character, or else "13a" if any reference has only non-ASCII letters,
+    /// or else the metric's usual tokenizer.
     #[default]
     Auto,
-    /// sacreBLEU's default, which sets punctuation apart.
+    /// sacreBLEU's default tokenizer, which separates punctuation from words.
     #[serde(rename = "13a")]
     Mteval,
-    /// sacreBLEU's for Chinese: the same, and each Chinese character by itself.
+    /// sacreBLEU's tokenizer for Chinese, which separates punctuation and makes each Chinese character a token.
     Zh,
-    /// Each character but spaces.
+    /// Each character other than a space is a token.
     Characters,
-    /// What stands between spaces.
+    /// Texts are split at white space.
     Whitespace,
-    /// rouge-score's: runs of ASCII letters and digits, and nothing else.
+    /// rouge-score's tokenizer, which keeps only runs of ASCII letters and digits.
     Alphanumeric,
-    /// The WebNLG challenge's: runs of letters, digits and underscores, and each other character by itself.
+    /// The WebNLG challenge's tokenizer. A token is a run of letters, digits and underscores, or any other single
+    /// character.
     Webnlg,
 }
 

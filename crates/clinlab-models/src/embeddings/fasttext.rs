@@ -8,15 +8,16 @@ use smart_default::SmartDefault;
 use super::Trained;
 use crate::{Embedding, EmbeddingContext, TableOptions};
 
-/// Vectors trained on the data's own texts with fastText: each word is the mean of itself and its runs of letters.
+/// Word vectors trained with fastText on the dataset's own texts. A word's vector is the mean of the vectors of the
+/// whole word and of its character n-grams.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FastText {
-    /// The shortest run of letters, counting a mark at each end of the word.
+    /// The minimum length of a character n-gram. The boundary symbol at each end of the word counts as a character.
     #[default(3)]
     #[schemars(range(min = 1, max = 32))]
     min_ngram: usize,
-    /// The longest.
+    /// The maximum length of a character n-gram. The boundary symbol at each end of the word counts as a character.
     #[default(6)]
     #[schemars(range(min = 1, max = 32))]
     max_ngram: usize,

@@ -6,10 +6,11 @@ use serde::Deserialize;
 
 use crate::{Embedding, EmbeddingContext, TableOptions};
 
-/// Vectors from a word2vec (text or binary) or GloVe file. A word that it lacks starts at random.
+/// Word vectors from a word2vec (text or binary) or GloVe file. A word that is missing from the file is initialised at
+/// random.
 #[derive(Deserialize, JsonSchema)]
 pub struct FileEmbedding {
-    /// The file, which may be gzipped.
+    /// The file of word vectors, which may be gzipped.
     path: InputPath,
     #[serde(flatten)]
     options: TableOptions,

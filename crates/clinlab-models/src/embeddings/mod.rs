@@ -62,13 +62,13 @@ impl<'a> EmbeddingContext<'a> {
 #[serde(default)]
 #[non_exhaustive]
 pub struct TableOptions {
-    /// Whether training changes the vectors.
+    /// Whether training updates the embeddings. If false, they are frozen.
     #[default(true)]
     pub trainable: bool,
-    /// The share of values dropped from each note's vectors in training.
+    /// The dropout probability for each note's embeddings.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     pub dropout: f64,
-    /// Whether each vector starts at length one.
+    /// Whether each vector is normalised to unit length before training.
     pub normalize: bool,
 }
 

@@ -8,10 +8,10 @@ use serde::Deserialize;
 
 use crate::{Embedding, EmbeddingContext, TableOptions, WEIGHTS_FILE, table_in};
 
-/// The vectors that another run learnt. A word that it lacks starts at random.
+/// The embeddings that another run learnt. A word that is missing from that run's vocabulary is initialised at random.
 #[derive(Deserialize, JsonSchema)]
 pub struct PretrainedEmbedding {
-    /// A run's model folder, or the spec that makes it: { from = "pretrain.toml" }.
+    /// The other run's model folder, or the spec that trains it, as in { from = "pretrain.toml" }.
     weights: InputPath,
     #[serde(flatten)]
     options: TableOptions,

@@ -7,15 +7,15 @@ use smart_default::SmartDefault;
 
 use crate::{Embedding, EmbeddingContext, TableOptions};
 
-/// Vectors drawn from a normal distribution.
+/// Embeddings initialised at random from a normal distribution.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RandomEmbedding {
-    /// The length of a vector.
+    /// The number of dimensions of each vector.
     #[default(100)]
     #[schemars(range(min = 1, max = 4096))]
     dimensions: usize,
-    /// The standard deviation of each value.
+    /// The standard deviation of the initial values.
     #[default(1.0)]
     #[schemars(range(max = 100), extend("exclusiveMinimum" = 0))]
     deviation: f64,

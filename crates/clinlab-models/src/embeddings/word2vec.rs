@@ -11,15 +11,16 @@ use smart_default::SmartDefault;
 
 use crate::{Embedding, EmbeddingContext, TableOptions};
 
-/// Vectors trained on the data's own texts with word2vec, and cached by their content.
+/// Word vectors trained with word2vec on the dataset's own texts. They are cached by the content that they were trained
+/// on.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Trained {
     #[serde(flatten)]
     settings: Word2Vec,
-    /// How the vectors are updated.
+    /// How word2vec's updates are applied to the vectors.
     updates: Updates,
-    /// The texts to train on.
+    /// The splits whose texts the word vectors are trained on.
     #[default(vec![Split::Train, Split::Unlabelled])]
     #[schemars(length(min = 1))]
     fit_on: Vec<Split>,

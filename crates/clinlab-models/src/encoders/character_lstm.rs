@@ -10,19 +10,19 @@ use smart_default::SmartDefault;
 use super::recurrent::plain_lstm;
 use crate::{EncoderLayer, States, VectorEncoder};
 
-/// C-LSTM-Att's encoder, which gives a state for each diagnosis that a note lists: one LSTM reads the tokens of
-/// each word, usually its letters, and another reads the words.
+/// C-LSTM-Att's encoder, which gives one hidden state for each diagnosis that a note lists. One LSTM reads the tokens
+/// of each word, which are usually its characters, and a second LSTM reads the words.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CharacterLstmConfig {
-    /// The parts of a note that are read.
+    /// The parts of a note that each get one hidden state.
     #[default(Segments::Diagnoses)]
     segments: Segments,
-    /// The number of units in both.
+    /// The hidden size of both LSTMs.
     #[default(200)]
     #[schemars(range(min = 1, max = 2048))]
     hidden: usize,
-    /// The share of the output dropped in training.
+    /// The dropout probability for the encoder's output.
     #[default(0.5)]
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: f64,

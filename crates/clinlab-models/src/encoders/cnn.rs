@@ -13,11 +13,11 @@ use crate::{EncoderLayer, States, VectorEncoder};
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum ConvolutionPadding {
-    /// One output for each token.
+    /// Pads the note so that there is one output for each token.
     Same,
-    /// Half a window of zeros at each end, which gives an even window one more output.
+    /// Pads each end with half a window of zeros. An even `window` then gives one more output than there are tokens.
     Half,
-    /// Whole windows only. A shorter note is filled up to one window.
+    /// Adds no padding, except that a note shorter than one window is padded to that length.
     None,
 }
 
@@ -29,14 +29,14 @@ pub struct CnnConfig {
     #[default(50)]
     #[schemars(range(min = 1, max = 8192))]
     filters: usize,
-    /// The number of tokens that a filter sees.
+    /// The kernel size: the number of tokens that a filter sees.
     #[default(10)]
     #[schemars(range(min = 1, max = 256))]
     window: usize,
-    /// What happens at the ends of a note.
+    /// How the convolution pads the ends of a note.
     #[default(ConvolutionPadding::Same)]
     padding: ConvolutionPadding,
-    /// The function applied to each output.
+    /// The activation function after the convolution.
     #[default(CnnActivation::Tanh)]
     activation: CnnActivation,
 }
@@ -111,7 +111,7 @@ impl EncoderLayer for Cnn {
 enum CnnActivation {
     /// The hyperbolic tangent.
     Tanh,
-    /// The positive part.
+    /// The rectified linear unit, max(0, x).
     Relu,
 }
 

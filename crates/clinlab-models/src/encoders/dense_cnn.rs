@@ -11,28 +11,29 @@ use smart_default::SmartDefault;
 
 use crate::{EncoderLayer, States, VectorEncoder};
 
-/// MSATT-KG's encoder: each convolution reads all those before it, and so sees longer phrases, and an attention
-/// weighs these scales at each token.
+/// MSATT-KG's encoder: densely connected convolutions with attention over their scales. Each convolution reads the
+/// outputs of all the earlier convolutions, and so sees longer phrases. At each token, an attention weighs these
+/// scales.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct DenseCnnConfig {
-    /// The number of scales. The first reads single tokens.
+    /// The number of scales, each of which is one convolution. The first convolution reads single tokens.
     #[default(5)]
     #[schemars(range(min = 2, max = 16))]
     layers: usize,
-    /// The width of each scale, and of the output.
+    /// The number of filters in each convolution, which is also the size of the output.
     #[default(100)]
     #[schemars(range(min = 1, max = 8192))]
     filters: usize,
-    /// The number of positions that each further convolution sees.
+    /// The kernel size of each convolution after the first.
     #[default(3)]
     #[schemars(range(min = 1, max = 256))]
     window: usize,
-    /// The widths of the ReLU layers that weigh the scales.
+    /// The sizes of the ReLU layers that compute the attention over the scales.
     #[default(vec![64, 32])]
     #[schemars(length(max = 16), inner(range(min = 1, max = 8192)))]
     hidden_layers: Vec<usize>,
-    /// The share of the output dropped in training.
+    /// The dropout probability for the encoder's output.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: f64,
 }

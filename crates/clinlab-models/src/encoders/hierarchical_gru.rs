@@ -11,23 +11,23 @@ use smart_default::SmartDefault;
 use super::BiGruConfig;
 use crate::{EncoderLayer, States, VectorEncoder};
 
-/// HA-GRU's encoder, which gives a state for each sentence: a bidirectional GRU with attention over its words,
-/// and another over the sentences.
+/// HA-GRU's encoder, which gives one hidden state for each sentence. A bidirectional GRU with attention reads the words
+/// of each sentence, and a second bidirectional GRU reads the sentences.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct HierarchicalGruConfig {
-    /// What counts as a sentence.
+    /// The parts of a note that are treated as its sentences.
     #[default(Segments::Sentences)]
     segments: Segments,
-    /// The number of units in each direction of both.
+    /// The hidden size of each direction of both GRUs.
     #[default(128)]
     #[schemars(range(min = 1, max = 2048))]
     hidden: usize,
-    /// The width of the attention over words.
+    /// The size of the attention layer over the words.
     #[default(128)]
     #[schemars(range(min = 1, max = 8192))]
     attention: usize,
-    /// The share of each GRU's output, and of each sentence's vector, dropped in training.
+    /// The dropout probability for each GRU's output and for each sentence's vector.
     #[default(0.1)]
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: f64,

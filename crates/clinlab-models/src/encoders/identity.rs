@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::{EncoderLayer, States, VectorEncoder};
 
-/// Gives the head the token vectors as they are.
+/// Passes the token embeddings to the head unchanged.
 #[derive(Deserialize, JsonSchema)]
 pub struct IdentityConfig {}
 

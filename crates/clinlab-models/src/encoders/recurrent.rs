@@ -10,7 +10,7 @@ use crate::{EncoderLayer, States, VectorEncoder};
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct RnnSizes {
-    /// The number of units in each direction.
+    /// The hidden size of each direction.
     #[default(256)]
     #[schemars(range(min = 1, max = 2048))]
     hidden: usize,
@@ -18,12 +18,12 @@ struct RnnSizes {
     #[default(1)]
     #[schemars(range(min = 1, max = 16))]
     layers: usize,
-    /// The share of each layer's output dropped in training.
+    /// The dropout probability for each layer's output.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: f64,
 }
 
-/// A bidirectional LSTM over each note's true length.
+/// A bidirectional LSTM. It runs over each note's true length, without padding.
 #[derive(Deserialize, JsonSchema)]
 pub struct BiLstmConfig {
     #[serde(flatten)]
@@ -45,7 +45,7 @@ impl VectorEncoder for BiLstmConfig {
     }
 }
 
-/// A bidirectional GRU over each note's true length.
+/// A bidirectional GRU. It runs over each note's true length, without padding.
 #[derive(Deserialize, JsonSchema)]
 pub struct BiGruConfig {
     #[serde(flatten)]
@@ -74,7 +74,7 @@ impl VectorEncoder for BiGruConfig {
     }
 }
 
-/// A GRU that reads forwards only.
+/// A unidirectional GRU, which reads forwards only.
 #[derive(Deserialize, JsonSchema)]
 pub struct GruConfig {
     #[serde(flatten)]

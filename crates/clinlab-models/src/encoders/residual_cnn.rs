@@ -10,22 +10,22 @@ use smart_default::SmartDefault;
 
 use crate::{EncoderLayer, States, VectorEncoder};
 
-/// MultiResCNN's encoder: convolutions of several widths side by side, each followed by a residual block.
+/// MultiResCNN's encoder: parallel convolutions with different kernel sizes. Each is followed by a residual block.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ResidualCnnConfig {
-    /// The number of tokens that each branch's filters see.
+    /// The kernel size, in tokens, of each parallel branch.
     #[default(vec![3, 5, 9, 15, 19, 25])]
     #[schemars(length(min = 1, max = 16), inner(range(min = 1, max = 256)))]
     windows: Vec<usize>,
-    /// The width of each branch's output.
+    /// The size of each branch's output.
     #[default(50)]
     #[schemars(range(min = 1, max = 8192))]
     filters: usize,
     /// Whether each branch's first convolution has a bias, as in the authors' code. Edin et al. 2023 leave it out.
     #[default(true)]
     first_bias: bool,
-    /// The share of the output dropped in training.
+    /// The dropout probability for the encoder's output.
     #[default(0.2)]
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: f64,

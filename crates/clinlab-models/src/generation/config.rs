@@ -15,12 +15,12 @@ use crate::{
     embeddings::{declare_table, stored_with_table},
 };
 
-/// For a generation task: an encoder for each of its inputs.
+/// For a `generation` task: separate encoders for the keywords and the triples.
 #[derive(Deserialize, JsonSchema)]
 pub struct NamedEncoders {
-    /// Reads the keywords. It is recurrent, and its width is also the graph encoder's.
+    /// The encoder of the keywords. It must be recurrent, and its output size is also the graph encoder's size.
     topic: Choice<dyn Encoder>,
-    /// Reads the triples. Unset, they are not read.
+    /// The encoder of the triples. If unset, the triples are not read.
     graph: Option<Choice<dyn GraphEncoder>>,
 }
 

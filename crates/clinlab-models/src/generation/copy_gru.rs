@@ -13,20 +13,20 @@ use smart_default::SmartDefault;
 use super::{Decoder, DecoderInput, DecoderLayer, DecoderOutput, Decoding, Memory};
 use crate::States;
 
-/// A GRU that attends to each encoder and is fed its last contexts. A gate chooses between writing a token and
-/// copying a keyword or a vertex.
+/// A GRU decoder with attention and copying. It attends to each encoder, and its input includes the previous step's
+/// context vectors. A gate chooses between generating a token and copying a keyword or a vertex of the graph.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CopyGruConfig {
-    /// The number of units, which is also the width of the layer before the vocabulary.
+    /// The hidden size of the GRU, which is also the size of the layer before the output over the vocabulary.
     #[default(512)]
     #[schemars(range(min = 1, max = 4096))]
     hidden: usize,
-    /// The width in which a state meets what it attends to or copies.
+    /// The size of the projections that compare the decoder's hidden state with what it attends to or copies.
     #[default(512)]
     #[schemars(range(min = 1, max = 4096))]
     attention: usize,
-    /// The share of each state and its contexts dropped in training, on their way to the output.
+    /// The dropout probability for the decoder's hidden state and context vectors, before the output layer.
     #[default(0.1)]
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: f64,

@@ -16,14 +16,16 @@ use crate::{EncoderLayer, States, encoders::BiGruConfig};
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Edges {
-    /// A subject attends to its relation, that to the object, that to the reverse relation, and that to the subject.
+    /// Attention follows a cycle: a subject attends to its relation, the relation to the object, the object to the
+    /// reverse relation, and the reverse relation to the subject.
     #[default]
     Directed,
-    /// Every edge goes both ways, as the paper defines it. A triple then equals its converse.
+    /// Every edge goes both ways, as in MedWriter's paper. "A causes B" then has the same graph as "B causes A".
     Symmetric,
 }
 
-/// A transformer over the Levi graph of the triples, in which a vertex attends only to its neighbours.
+/// A transformer over the Levi graph of the triples. Entities and relations are both vertices of this graph, and each
+/// vertex attends only to its neighbours.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct GraphTransformerConfig {
@@ -35,15 +37,15 @@ pub struct GraphTransformerConfig {
     #[default(4)]
     #[schemars(range(min = 1, max = 256))]
     heads: usize,
-    /// The inner width of each feed-forward network.
+    /// The inner size of each feed-forward network.
     #[default(2048)]
     #[schemars(range(min = 1, max = 65_536))]
     feed_forward: usize,
-    /// The share of each sub-layer's output dropped in training.
+    /// The dropout probability for each sub-layer's output.
     #[default(0.1)]
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: f64,
-    /// Which way the edges of a triple go.
+    /// The direction of the edges between a triple's vertices.
     edges: Edges,
 }
 

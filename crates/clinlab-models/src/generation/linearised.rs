@@ -12,20 +12,21 @@ use crate::{EncoderLayer, encoders::BiGruConfig};
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum TripleOrder {
-    /// In the order of the triples' subjects among the keywords, and otherwise as they were given.
+    /// Triples are ordered by the position of their subjects among the keywords, and otherwise as they were given.
     #[default]
     Keywords,
-    /// As the triples were given.
+    /// Triples stay in the order in which they were given.
     Given,
-    /// As the reference text mentions them, which is what the paper does. It is a leak, and the audit reports it.
+    /// Triples are ordered as the reference text mentions them, as in MedWriter's paper. This is data leakage, and the
+    /// audit reports it.
     Reference,
 }
 
-/// A bidirectional GRU over the triples, written out one after another, and then the entities that are in none.
+/// A bidirectional GRU over the triples, written out as one sequence. Entities that are in no triple come last.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct LinearisedConfig {
-    /// The order of the triples.
+    /// The order of the triples in the sequence.
     order: TripleOrder,
 }
 

@@ -8,16 +8,16 @@ use smart_default::SmartDefault;
 use super::output::PerLabel;
 use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset, encoders::HierarchicalGruConfig};
 
-/// HA-GRU's label attention, in which each label has a tanh projection of its own. Its memory grows with
-/// positions times labels times `attention`, so it suits an encoder that gives a state for each sentence.
+/// HA-GRU's label attention, in which each label has its own tanh projection. Its memory use grows with positions ×
+/// labels × `attention`, so it suits an encoder that gives one hidden state for each sentence.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct AdditiveConfig {
-    /// The width of each projection.
+    /// The size of each label's projection.
     #[default(128)]
     #[schemars(range(min = 1, max = 8192))]
     attention: usize,
-    /// The share of each label's vector dropped in training.
+    /// The dropout probability for each label's attention-pooled vector.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: f64,
 }

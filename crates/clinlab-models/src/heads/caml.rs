@@ -7,7 +7,8 @@ use serde::Deserialize;
 use super::output::PerLabel;
 use crate::{AttentionGuidance, Head, HeadInput, HeadLayer, Logits, States, Subset};
 
-/// Each label attends to the states with a query of its own, and scores what it gathered.
+/// CAML's label attention, with a learnt query for each label. Each label attends to the encoder's hidden states, and
+/// its logit is computed from their weighted sum.
 #[derive(Deserialize, JsonSchema)]
 pub struct CamlConfig {
     #[serde(flatten)]

@@ -12,16 +12,16 @@ use super::{
 };
 use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset, encoders::DenseCnnConfig};
 
-/// MSATT-KG's label attention. Each query starts as the mean vector of its label's title, and goes through graph
-/// convolutions over the hierarchy of codes.
+/// MSATT-KG's label attention. Each label's query starts as the mean embedding of the label's title, and passes through
+/// graph convolutions over the hierarchy of codes.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CodeGraphConfig {
-    /// The number of graph convolutions. With none, it is the head of the LEAM authors' script for MIMIC.
+    /// The number of graph convolutions. With 0, this is the head of the LEAM authors' script for MIMIC.
     #[default(2)]
     #[schemars(range(max = 16))]
     layers: usize,
-    /// The share of each label's vector dropped in training.
+    /// The dropout probability for each label's attention-pooled vector.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: f64,
 }

@@ -9,8 +9,9 @@ use smart_default::SmartDefault;
 use super::titles::{OptionalProjection, Texts};
 use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset};
 
-/// C-MemNN: a note's mean state reads a memory with a slot for each label, several times over. Each earlier state
-/// is kept beside the present one, at half the width for each hop since.
+/// C-MemNN: a condensed memory network with one memory slot for each label. The mean of a note's hidden states reads
+/// the memory several times, and each reading is a hop. The earlier states are concatenated with the current state, and
+/// are halved in size at each hop.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CondensedMemoryConfig {
@@ -18,11 +19,11 @@ pub struct CondensedMemoryConfig {
     #[default(5)]
     #[schemars(range(min = 1, max = 16))]
     hops: usize,
-    /// The width of the hidden layer that opens each slot's gate.
+    /// The size of the hidden layer that computes each memory slot's gate.
     #[default(64)]
     #[schemars(range(min = 1, max = 8192))]
     attention: usize,
-    /// The share of the last condensed state dropped in training.
+    /// The dropout probability for the final condensed state.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: f64,
 }

@@ -7,8 +7,8 @@ use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset};
 
 const INIT: Init = Init::Normal(0.03);
 
-/// PLM-CA's head: each label's query attends to projected keys and values, and one output layer, after a layer
-/// norm, serves all labels.
+/// PLM-CA's head: cross-attention from the labels to the hidden states. Each label's query attends to projected keys
+/// and values. A layer norm and one output layer, shared by all labels, follow.
 #[derive(Deserialize, JsonSchema)]
 pub struct CrossAttentionConfig {}
 

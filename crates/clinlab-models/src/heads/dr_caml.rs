@@ -15,25 +15,26 @@ use crate::{
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum PenaltyReduction {
-    /// The sum over the true labels, as in the authors' code.
+    /// The distances are summed over the true labels, as in the authors' code.
     #[default]
     Sum,
-    /// The mean over the true labels.
+    /// The distances are averaged over the true labels.
     Mean,
 }
 
-/// CAML's attention, with each true label's output weights drawn towards an encoding of its title. A label that
-/// training never saw is scored with that encoding.
+/// DR-CAML: CAML's label attention, regularised by the labels' titles. A penalty pulls each true label's output weights
+/// towards an encoding of its title. A label that training never saw uses that encoding as its output weights.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct DrCamlConfig {
-    /// The weight in the loss of the mean squared distance between the two, which the paper calls lambda.
+    /// The weight in the loss of the mean squared distance between a true label's output weights and the encoding of
+    /// its title. The paper calls this weight lambda.
     #[default(0.01)]
     #[schemars(extend("exclusiveMinimum" = 0))]
     title_weight: f64,
-    /// What is taken of the distances of a note's true labels.
+    /// How the title penalties of a note's true labels are combined.
     combine: PenaltyReduction,
-    /// The number of a title's tokens that a filter sees.
+    /// The kernel size, in tokens, of the convolution that encodes the titles.
     #[default(10)]
     #[schemars(range(min = 1, max = 256))]
     window: usize,

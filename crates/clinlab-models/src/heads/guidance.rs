@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct AttentionGuidance {
-    /// The weight of a loss that draws each true label's attention to its evidence spans. At 1, that counts as much as
-    /// the label's own term of the loss. Unset, spans are not read.
+    /// The weight of an extra loss that pulls each true label's attention towards its evidence spans. At 1, this loss
+    /// counts as much as the label's own term of the main loss. If unset, spans are not read.
     #[schemars(range(min = 0, max = 1e6))]
     pub attention_supervision: Option<f64>,
-    /// True starts each label's query from its title, as the untrained network reads that. Unset, queries start at random.
+    /// If true, each label's query is initialised from the untrained network's encoding of the label's title. By
+    /// default, queries are initialised at random.
     pub title_queries: Option<bool>,
 }
 

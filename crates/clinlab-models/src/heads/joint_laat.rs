@@ -11,13 +11,15 @@ use smart_default::SmartDefault;
 use super::laat::{self, LaatConfig, LaatSizes};
 use crate::{Head, HeadInput, HeadLayer, Logits, Parents, States, Subset};
 
-/// Two LAAT heads: the first predicts each code's category, such as 428 for 428.21, and informs the second.
+/// JointLAAT: two LAAT heads, for categories and for codes. The first head predicts each code's category, such as 428
+/// for 428.21, and its predictions are an input to the second head.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct JointLaatConfig {
     #[serde(flatten)]
     level: LaatSizes,
-    /// The width of the summary of the first level's probabilities, which the paper calls p.
+    /// The size of the projection of the category probabilities that the second head receives. The paper calls this
+    /// size p.
     #[default(128)]
     #[schemars(range(min = 1, max = 8192))]
     summary: usize,

@@ -10,7 +10,7 @@ use crate::{AttentionGuidance, Head, HeadInput, HeadLayer, Logits, States, Subse
 
 const INIT: Init = Init::Normal(0.03);
 
-/// Label attention whose keys are a tanh projection of the states.
+/// LAAT's label attention, whose keys are a tanh projection of the encoder's hidden states.
 #[derive(Deserialize, JsonSchema)]
 pub struct LaatConfig {
     #[serde(flatten)]
@@ -22,15 +22,15 @@ pub struct LaatConfig {
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct LaatSizes {
-    /// The width of the projection, which the paper calls d_a.
+    /// The size of the projection that makes the attention keys. The paper calls this size d_a.
     #[default(512)]
     #[schemars(range(min = 1, max = 8192))]
     attention: usize,
-    /// Whether there is a projection. Without it the keys are the tanh of the states, as in the paper's
-    /// ablation with CAML's attention.
+    /// Whether the hidden states are projected to make the attention keys. If false, the keys are the tanh of the
+    /// hidden states, as in the paper's ablation with CAML's attention.
     #[default(true)]
     project: bool,
-    /// The widths of ReLU layers, shared by all labels, before each label's output.
+    /// The sizes of ReLU layers before each label's output. All labels share these layers.
     #[schemars(length(max = 16), inner(range(min = 1, max = 8192)))]
     hidden_layers: Vec<usize>,
 }

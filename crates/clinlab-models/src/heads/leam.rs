@@ -13,26 +13,27 @@ use smart_default::SmartDefault;
 use super::titles::{OptionalProjection, mean_vectors};
 use crate::{Head, HeadInput, HeadLayer, Logits, States, Subset};
 
-/// LEAM: labels are vectors among the words, starting from their titles. A note is pooled into one vector, in
-/// which a token weighs as much as the phrase around it resembles any label.
+/// LEAM: attention from label embeddings in the same space as the words. Each label's embedding is initialised from its
+/// title. A note is pooled into one vector, in which a token's weight depends on how closely the phrase around it
+/// resembles any label.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct LeamConfig {
-    /// The number of tokens in a phrase.
+    /// The number of tokens in the phrase around each token that is compared with the labels.
     #[default(55)]
     #[schemars(range(min = 1, max = 256))]
     window: usize,
-    /// Whether a phrase's cosines go through a full convolution from labels to labels, as in the authors' code,
-    /// and not through one weight for each position.
+    /// Whether a phrase's cosine similarities to the labels go through a full convolution from labels to labels, as in
+    /// the authors' code. If false, there is one weight for each position in the phrase.
     mix_labels: bool,
-    /// The widths of ReLU layers before the output.
+    /// The sizes of ReLU layers before the output layer.
     #[default(vec![300])]
     #[schemars(length(max = 16), inner(range(min = 1, max = 8192)))]
     hidden_layers: Vec<usize>,
-    /// The share of the pooled vector, and of each hidden layer's output, dropped in training.
+    /// The dropout probability for the pooled vector and for each hidden layer's output.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: f64,
-    /// The weight in the loss of classifying each label's own vector as that label.
+    /// The weight of an extra loss that classifies each label's own embedding as that label.
     #[default(1.0)]
     #[schemars(range(min = 0))]
     label_weight: f64,

@@ -10,33 +10,33 @@ use crate::{Encoder, EncoderInput, Head, HeadInput, HeadLayer, Logits, States, S
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Pooling {
-    /// The largest value of each feature.
+    /// The maximum of each feature over the positions.
     #[default]
     Max,
-    /// The mean over the positions.
+    /// The mean of the hidden states over the positions.
     Mean,
-    /// The final state of each direction of a recurrent encoder.
+    /// The final hidden state of each direction of a recurrent encoder.
     Last,
-    /// A transformer's state at its first token.
+    /// A transformer's hidden state at its first token.
     Cls,
-    /// That state through BERT's pretrained pooler: a dense layer, tanh and dropout.
+    /// The first token's hidden state, passed through BERT's pretrained pooler: a dense layer, tanh and dropout.
     Pooler,
-    /// As the pretrained model's own sequence classifier in transformers, so that it can be exported.
+    /// The pooling of the model's own sequence classifier in transformers, so that the head can be exported.
     Auto,
-    /// As a sentence-transformers model was trained to pool.
+    /// The pooling that a sentence-transformers model was trained with.
     Sentence,
 }
 
-/// Pools a note into one vector, and scores every label from that.
+/// Pools a note's hidden states into one vector, and computes every label's logit from it.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct PooledConfig {
-    /// How the positions become one vector.
+    /// How the hidden states are pooled into one vector.
     pooling: Pooling,
-    /// The widths of ReLU layers before the output.
+    /// The sizes of ReLU layers before the output layer.
     #[schemars(length(max = 16), inner(range(min = 1, max = 8192)))]
     hidden_layers: Vec<usize>,
-    /// The share of each hidden layer's output dropped in training.
+    /// The dropout probability for each hidden layer's output.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: f64,
 }

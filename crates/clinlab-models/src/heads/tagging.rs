@@ -18,11 +18,11 @@ impl Kind for dyn TaggingHead {
     const NAME: &'static str = "head";
 }
 
-/// A linear layer that tags each word by itself, as transformers' token classifiers do. It is for the `spans` task.
+/// A linear layer that tags each word independently, as transformers' token classifiers do. It is for the `spans` task.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct TokenClassifierConfig {
-    /// The share of the hidden states' values that training drops.
+    /// The dropout probability for the encoder's hidden states.
     #[default(0.1)]
     #[schemars(range(min = 0, max = 0.99))]
     dropout: f64,
@@ -51,8 +51,8 @@ impl TaggingHead for TokenClassifierConfig {
     }
 }
 
-/// A token classifier under a linear-chain conditional random field, which also learns which tag follows which. It is
-/// for the `spans` task.
+/// A token classifier with a linear-chain conditional random field (CRF). The CRF also learns the transitions between
+/// tags. This head is for the `spans` task.
 #[derive(Deserialize, JsonSchema)]
 pub struct CrfConfig {
     #[serde(flatten)]

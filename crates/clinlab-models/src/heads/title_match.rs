@@ -11,19 +11,20 @@ use crate::{
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum StateSelection {
-    /// The states are pooled by a softmax of their matches, and scored by the label's own weights.
+    /// The note's hidden states are pooled by a softmax of their match scores, and the label's own output weights give
+    /// the logit.
     #[default]
     Soft,
-    /// The best match is the logit.
+    /// The highest match score is the logit.
     Hard,
 }
 
-/// C-LSTM-Att's head: a second copy of the encoder, with weights of its own, reads each label's title, whose mean
-/// state is matched with the note's states.
+/// C-LSTM-Att's head, which matches the labels' titles with the note. A second copy of the encoder, with its own
+/// weights, reads each title. The mean of the title's hidden states is matched with each of the note's hidden states.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct TitleMatchConfig {
-    /// How the matches become a score.
+    /// How a title's match scores with the note's hidden states become the label's logit.
     selection: StateSelection,
 }
 

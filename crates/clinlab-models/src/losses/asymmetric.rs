@@ -11,7 +11,8 @@ use crate::{Logits, Loss, Truth, Weighting};
 /// The least probability whose logarithm is taken.
 const FLOOR: f32 = 1e-8;
 
-/// Binary cross-entropy in which the many false labels that are already unlikely count for little or nothing.
+/// Binary cross-entropy that down-weights easy negatives. The many false labels that already have a low predicted
+/// probability count for little or nothing.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Asymmetric {
@@ -25,14 +26,15 @@ pub struct Asymmetric {
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Focusing {
-    /// A true label's term is multiplied by (1 - p) to this power.
+    /// The loss of a true label is multiplied by (1 - p) to this power, where p is the label's predicted probability.
     #[schemars(range(min = 0, max = 100))]
     gamma_positive: f64,
-    /// A false label's term is multiplied by p to this power.
+    /// The loss of a false label is multiplied by p to this power, where p is the label's predicted probability less
+    /// `margin`.
     #[default(4.0)]
     #[schemars(range(min = 0, max = 100))]
     gamma_negative: f64,
-    /// A false label's p is first lowered by this much.
+    /// This margin is subtracted from a false label's predicted probability before its loss is computed.
     #[default(0.05)]
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     margin: f64,

@@ -11,10 +11,10 @@ use crate::{ClassWeights, Logits, Loss, Truth, Weighting};
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CrossEntropy {
-    /// The share of the target that is spread evenly over all classes.
+    /// Label smoothing: the fraction of the target probability that is spread evenly over all classes.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     label_smoothing: f64,
-    /// "balanced", or a table of weights by class, in which a class that is not named weighs 1.
+    /// The class weights: "balanced", or a table of weights by class name. A class that is not named has a weight of 1.
     class_weights: Option<ClassWeights>,
 }
 

@@ -8,15 +8,16 @@ use smart_default::SmartDefault;
 
 use crate::{Logits, Loss, Truth, Weighting};
 
-/// Cross-entropy in which answers that are already likely count for less.
+/// Focal loss: cross-entropy that down-weights easy examples.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Focal {
-    /// Each term is multiplied by (1 - p) to this power, where p is the right answer's probability.
+    /// Each term of the loss is multiplied by (1 - p) to this power, where p is the predicted probability of the
+    /// correct answer.
     #[default(2.0)]
     #[schemars(range(min = 0, max = 100))]
     gamma: f64,
-    /// The weight of a true label, with 1 - alpha for a false one. Without it, both weigh 1.
+    /// The weight of a true label. A false label has the weight 1 - alpha. If unset, both have a weight of 1.
     #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
     alpha: Option<f64>,
     #[serde(flatten)]

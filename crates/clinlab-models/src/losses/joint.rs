@@ -10,22 +10,22 @@ use crate::{Logits, Loss, Parents, Truth, Weighting};
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum LevelReduction {
-    /// The mean, with each level weighted by its number of labels, as in the authors' code.
+    /// The mean of the two losses, each weighted by its level's number of labels, as in the authors' code.
     #[default]
     ByLabelCount,
-    /// The plain sum, as in the paper.
+    /// The unweighted sum of the two losses, as in the paper.
     Sum,
 }
 
-/// Binary cross-entropy on the codes and on their categories.
+/// JointLAAT's loss: binary cross-entropy on the codes and on their categories.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Joint {
-    /// How the two levels' losses become one.
+    /// How the loss on the codes and the loss on the categories are combined.
     combine: LevelReduction,
     #[serde(flatten)]
     weighting: Weighting,
-    /// Makes each level's loss the asymmetric one, with these options.
+    /// If set, both levels use the `asymmetric` loss with these options, instead of binary cross-entropy.
     asymmetric: Option<Focusing>,
 }
 

@@ -14,7 +14,8 @@ use crate::Truth;
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum WeightRule {
-    /// Each class weighs the same in all, as do the true and the false examples of an independent label.
+    /// Every class gets the same total weight. In a binary or multilabel task, each label's positive examples get the
+    /// same total weight as its negative examples.
     Balanced,
 }
 
@@ -28,7 +29,7 @@ pub struct ClassWeight(#[schemars(range(min = 1e-6, max = 1e6))] f64);
 pub enum ClassWeights {
     /// A rule for all labels.
     Rule(WeightRule),
-    /// A weight for each named label. The others weigh 1.
+    /// A weight for each named label. Other labels have a weight of 1.
     ByLabel(BTreeMap<String, ClassWeight>),
 }
 
@@ -36,12 +37,12 @@ pub enum ClassWeights {
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Weighting {
-    /// How much more a true label weighs than a false one, in a binary or multilabel task.
+    /// The weight of a true label relative to a false label, in a binary or multilabel task.
     #[default(1.0)]
     #[schemars(extend("exclusiveMinimum" = 0))]
     pub positive_weight: f64,
-    /// "balanced", or a table of weights by label. A multiclass example has the weight of its class. In other tasks
-    /// the weight multiplies `positive_weight` for that label.
+    /// The class weights: "balanced", or a table of weights by label. In a multiclass task, an example has the weight
+    /// of its class. In other tasks, a label's weight multiplies `positive_weight` for that label.
     pub class_weights: Option<ClassWeights>,
 }
 

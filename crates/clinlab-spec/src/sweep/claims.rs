@@ -9,36 +9,37 @@ use serde_json::Value;
 use super::{Assignment, DEFAULT_VARIANT, FOLD, Variant};
 use crate::{Problem, Spec, keys::CLAIMS, suggestion};
 
-/// Published or expected results. They bear on no run.
+/// Published or expected results, which `report` and `verify` compare with the runs. Claims change no run.
 #[derive(Default, Deserialize, JsonSchema)]
 pub(super) struct Claims(Vec<ClaimConfig>);
 
-/// A statement about one point's mean over its seeds and folds.
+/// A statement about the mean of a metric, over seeds and folds, at one grid point of a sweep.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ClaimConfig {
     /// The variant that the claim is about, if the spec has variants.
     #[serde(default = "default_variant")]
     pub variant: String,
-    /// The value of each swept key there, under its dotted name in quotes.
+    /// The grid point that the claim is about: the value of each swept key, under the key's dotted name in quotes.
     #[serde(default)]
     pub point: BTreeMap<String, Value>,
-    /// A set and a metric, such as test.auroc.
+    /// The split or evaluation set and the metric that the claim is about, such as test.auroc.
     pub metric: String,
-    /// Another variant, whose mean at the same point is subtracted.
+    /// Another variant, which makes this a claim about a difference. That variant's mean at the same grid point is
+    /// subtracted.
     pub over: Option<String>,
-    /// What the mean is.
+    /// The claimed value of the mean.
     pub value: Option<f64>,
     /// How far the result may be from `value`.
     #[schemars(range(min = 0))]
     pub tolerance: Option<f64>,
-    /// A lower bound, in place of `value`.
+    /// A lower bound on the mean. Use this instead of `value`.
     pub at_least: Option<f64>,
-    /// An upper bound, in place of `value`.
+    /// An upper bound on the mean. Use this instead of `value`.
     pub at_most: Option<f64>,
     /// Where the claim was published.
     pub source: Option<String>,
-    /// Whether the claim is about simulated notes. If not, no run on those can reproduce it.
+    /// Whether the claim is about simulated notes. If false, a run on simulated notes cannot reproduce the claim.
     #[serde(default)]
     pub synthetic: bool,
 }

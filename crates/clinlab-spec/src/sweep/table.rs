@@ -25,29 +25,33 @@ impl Numbers {
     }
 }
 
-/// The runs that one spec stands for. All keys but `variants` may also stand inside a variant.
+/// Expands one spec into many runs. Every key except `variants` may also be set inside a variant.
 #[derive(Default, Deserialize, JsonSchema)]
 pub struct SweepConfig {
-    /// How many seeds each point runs with, counted from 0, or a list of them.
+    /// The seeds to run at each grid point: a list of seeds, or a number N for seeds 0 to N - 1.
     pub seeds: Option<Numbers>,
-    /// How many values `split.fold` takes, counted from 0, or a list of them.
+    /// The values of `split.fold` to run: a list of folds, or a number N for folds 0 to N - 1.
     pub folds: Option<Numbers>,
-    /// Named specs, each laid over this one.
+    /// Named variants of the experiment. Each variant is a table of spec keys that override this spec's keys.
     #[expect(dead_code, reason = "it is read from the layers, which know where each value was written")]
     pub variants: Option<BTreeMap<String, Keys>>,
-    /// A list of values for each key. Every combination runs.
+    /// A list of values for each spec key. Every combination of the values is run.
     #[expect(dead_code, reason = "it is read from the layers")]
     pub grid: Option<Keys>,
-    /// Tables of lists of one length, whose keys change together.
+    /// Keys whose values change together, instead of in every combination. Each table gives lists of equal length, and
+    /// is one axis of the grid.
     pub paired: Option<Vec<Keys>>,
-    /// Points to leave out, each named by `variant` and by a value, or a list of them, for swept keys.
+    /// Grid points to leave out. Each table matches points by `variant` and by swept keys, and may give one value or a
+    /// list of values for a key.
     #[expect(dead_code, reason = "it is read from the layers")]
     pub exclude: Option<Vec<Keys>>,
-    /// Chooses values on the validation split, at each point. The winner then runs with every seed.
+    /// A hyperparameter search on the validation split, which runs at each grid point. The best values then run with
+    /// every seed.
     pub search: Option<Search>,
-    /// True adds a row for the ensemble of each point's seeds.
+    /// If true, adds a row of results for the ensemble of each grid point's seeds.
     pub ensemble: Option<bool>,
-    /// The class of the site file that Slurm jobs ask for. Unset, it is gpu or cpu, as the model needs.
+    /// The resource class, from the Slurm site file, that the jobs ask for. Defaults to gpu or cpu, depending on the
+    /// model.
     pub resources: Option<String>,
 }
 
@@ -61,12 +65,12 @@ impl SweepConfig {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Method {
-    /// Near the best trials so far, with a tree-structured Parzen estimator.
+    /// A tree-structured Parzen estimator samples values near the best trials so far.
     #[default]
     Tpe,
-    /// At random.
+    /// Values are sampled at random.
     Random,
-    /// Every combination of the listed values, in a shuffled order.
+    /// Every combination of the listed values is tried, in a shuffled order.
     Grid,
 }
 
@@ -74,24 +78,27 @@ pub enum Method {
 #[derive(Clone, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Search {
-    /// How trials are chosen.
+    /// How the search chooses the values of each trial.
     #[serde(rename = "type")]
     pub method: Method,
-    /// The number of trials. A grid takes none.
+    /// The number of trials. Do not set it for a `grid` search, which tries every combination.
     #[schemars(range(min = 1, max = 10_000))]
     pub trials: Option<usize>,
-    /// For each key, a list of values, or a range: low and high, and optionally log = true or step.
+    /// The search space. For each spec key, give a list of values, or a range: a table with `low` and `high`, and
+    /// optionally `log = true` or `step`.
     #[serde(skip_serializing)]
     pub(crate) space: Keys,
-    /// One of eval.metrics, on the validation split. Unset, it is the one that chooses the epoch, or else the first.
+    /// The metric that ranks the trials on the validation split. It must be in `eval.metrics`. Defaults to the metric
+    /// that chooses the epoch, or else to the first of `eval.metrics`.
     pub metric: Option<String>,
-    /// The source of the search's own random draws.
+    /// The random seed with which the search samples its trials.
     pub seed: u64,
-    /// How many of TPE's first trials are drawn at random.
+    /// The number of trials that a `tpe` search samples at random before it starts to learn from the results.
     #[default(10)]
     #[schemars(range(min = 1))]
     pub random_trials: usize,
-    /// How many TPE trials can run at once: each learns from those at least this far before it.
+    /// The number of `tpe` trials that can run at once. Each trial learns only from the trials that are at least this
+    /// many places before it.
     #[default(2)]
     #[schemars(range(min = 1))]
     pub parallel: usize,
@@ -99,15 +106,16 @@ pub struct Search {
     pub prune: Option<Pruning>,
 }
 
-/// When trials are judged, and how many go on.
+/// When trials are compared for pruning, and how many of them continue.
 #[derive(Clone, Copy, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Pruning {
-    /// The epoch after which trials are first judged.
+    /// The epoch after which trials are first compared for pruning.
     #[default(1)]
     #[schemars(range(min = 1, max = 1_000_000))]
     pub first_epoch: usize,
-    /// One trial in this many goes on, to be judged again after this many times the epochs.
+    /// The reduction factor of successive halving. With 3, the best third of the trials continue, and are compared
+    /// again after 3 times as many epochs.
     #[default(3)]
     #[schemars(range(min = 2, max = 1000))]
     pub reduction: usize,
@@ -116,11 +124,11 @@ pub struct Pruning {
 /// The numbers that a search may give a key.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Range {
-    /// The least.
+    /// The lowest value.
     pub low: f64,
-    /// The greatest.
+    /// The highest value.
     pub high: f64,
-    /// Whether each power of ten is as likely as another.
+    /// Whether values are sampled on a log scale.
     #[serde(default)]
     pub log: bool,
     /// The distance between values, counted from `low`.

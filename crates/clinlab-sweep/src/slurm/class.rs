@@ -30,33 +30,33 @@ pub enum GpuRequest {
     Named(String),
 }
 
-/// What one job asks for.
+/// The resources that one Slurm job asks for.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Class {
     partition: Option<String>,
     account: Option<String>,
-    /// The time limit as Slurm writes it, such as 4:00:00.
+    /// The time limit in Slurm's format, such as 4:00:00.
     time: Option<String>,
-    /// Such as 32G.
+    /// The memory for one job, such as 32G.
     memory: Option<String>,
     #[schemars(range(min = 1, max = 65535))]
     cpus: Option<usize>,
-    /// True for one GPU of any type, or the name of a type.
+    /// True for one GPU of any type, or the name of a GPU type.
     pub(super) gpu: Option<GpuRequest>,
-    /// The most jobs at once.
+    /// The maximum number of jobs of this class at one time.
     #[schemars(range(min = 1, max = 10_000))]
     jobs: Option<usize>,
-    /// Shell lines that run first.
+    /// Shell commands that run at the start of each job.
     setup: Option<Vec<String>>,
-    /// Further arguments for sbatch.
+    /// Extra arguments for sbatch.
     options: Option<Vec<String>>,
-    /// How long before the time limit a job saves its run and requeues itself.
+    /// How many seconds before the time limit a job saves its run and requeues itself.
     #[schemars(range(min = 1, max = 65535))]
     warning_seconds: Option<u64>,
-    /// How long a job waits for other jobs' results before it returns to the queue.
+    /// How many seconds a job waits for other jobs' results before it returns to the queue.
     #[schemars(range(max = 1_000_000))]
     idle_seconds: Option<u64>,
-    /// How often a job may have been requeued and still requeue itself.
+    /// A job stops requeueing itself once it has been requeued this many times.
     #[schemars(range(max = 1_000_000))]
     requeues: Option<u32>,
 }

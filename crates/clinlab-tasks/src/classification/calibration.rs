@@ -10,23 +10,27 @@ use super::{calibration_map::CalibrationMap, labels::LabelSet};
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Method {
-    /// A slope and an intercept on the logit: Platt scaling.
+    /// Platt scaling, which fits a slope and an intercept on the logit.
     Logistic,
-    /// One divisor of the logits. It cannot correct for another prevalence, except that of a balanced training split.
+    /// Temperature scaling, which divides the logits by one fitted number. It cannot correct for a different
+    /// prevalence, except for the prevalence of a balanced training split.
     Temperature,
-    /// Any rising map. It needs about a thousand examples, and ties some scores.
+    /// Isotonic regression, which fits any increasing function. It needs about a thousand examples, and gives some
+    /// examples tied probabilities.
     Isotonic,
 }
 
-/// Fits a map from a classifier's scores to probabilities on the validation split. A change here trains nothing again.
+/// Calibrates a classifier's predicted probabilities on the validation split. Changing this table does not retrain the
+/// model.
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CalibrationConfig {
-    /// The kind of map. Unset, it is logistic, or temperature in a multiclass task, which can have no other.
+    /// The calibration method. Defaults to `logistic`, except in a multiclass task, where `temperature` is the only
+    /// choice.
     #[serde(rename = "type")]
     method: Option<Method>,
-    /// In a binary task, the share of positives where the model will be used. Unset, it is that of the validation split, or
-    /// that of the cohort if the split was balanced.
+    /// In a binary task, the fraction of positives in the population where the model will be used. Defaults to the
+    /// prevalence in the validation split, or in the cohort if that split was balanced.
     #[schemars(range(min = 1e-6, max = 0.999_999))]
     prevalence: Option<f64>,
 }

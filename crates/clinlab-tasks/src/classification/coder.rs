@@ -31,7 +31,8 @@ const UNFOUND_SHARE: f64 = 0.02;
 const MOST_NEW_LABELS: usize = 30;
 const LEAST_NEW_PROBABILITY: f32 = 0.003;
 
-/// Phrases for each label, from the labels, the spans and the titles. A label scores as its best phrase in the note.
+/// A list of phrases for each label, matched against the note. The phrases come from the labelled notes, the evidence
+/// spans and the labels' titles. A label's score is the score of its best phrase in the note.
 #[derive(Deserialize, JsonSchema)]
 pub struct PhrasesConfig {
     #[serde(flatten)]
@@ -42,8 +43,8 @@ impl Component for PhrasesConfig {
     const NAME: &'static str = "phrases";
 }
 
-/// Exact and fuzzy matches of phrases and titles, weighed with their context by boosted trees that are fitted on
-/// cross-validated predictions. It runs on the CPU.
+/// Boosted trees over exact and fuzzy matches of phrases and titles. The trees weigh each match with its context, and
+/// are fitted on cross-validated predictions. This learner runs on the CPU.
 #[derive(Deserialize, JsonSchema)]
 pub struct CoderConfig {
     #[serde(flatten)]

@@ -35,10 +35,11 @@ const CERTAIN: f32 = 30.0;
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct BagOfWords {
-    /// What a word contributes.
+    /// The feature value of each word in the bag of words.
     features: WordFeatures,
-    /// Whether each shorter code and chapter has a classifier too. Each then learns only from the notes that have its
-    /// parent, and a label scores as the weakest on its path.
+    /// Whether to train a classifier for every node of the code hierarchy, including shorter codes and chapters. Each
+    /// classifier then learns only from the notes that have its parent node, and a label's score is the lowest score on
+    /// its path.
     hierarchical: bool,
 }
 

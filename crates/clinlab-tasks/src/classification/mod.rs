@@ -42,12 +42,12 @@ use serde::Deserialize;
 
 use crate::{Members, Pipeline, Task, documents::GradientConfig};
 
-/// Yes or no for each note.
+/// Predicts yes or no for each note.
 #[derive(Deserialize, JsonSchema)]
 pub struct Binary {
-    /// The label that means yes. Unset, labels must be 1 and 0, true and false, or yes and no.
+    /// The label of the positive class. If unset, the labels must be 1 and 0, true and false, or yes and no.
     positive: Option<String>,
-    /// For notes with any number of labels: the answer is yes if this is among them.
+    /// Makes a binary task from notes with any number of labels. A note is positive if it has this label.
     has_label: Option<String>,
 }
 
@@ -84,7 +84,7 @@ impl Task for Binary {
     }
 }
 
-/// Exactly one class for each note.
+/// Predicts exactly one class for each note.
 #[derive(Deserialize, JsonSchema)]
 pub struct Multiclass {}
 
@@ -110,7 +110,7 @@ impl Task for Multiclass {
     }
 }
 
-/// Any number of labels for each note, as in ICD coding.
+/// Predicts any number of labels for each note, as in ICD coding.
 #[derive(Deserialize, JsonSchema)]
 pub struct Multilabel {}
 

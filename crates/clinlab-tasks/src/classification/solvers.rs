@@ -15,7 +15,7 @@ use super::{
 };
 use crate::class_weights;
 
-/// One L2-regularised logistic regression for each label on a bag of words, solved to convergence on the CPU.
+/// One L2-regularised logistic regression for each label, on a bag of words. It is solved to convergence on the CPU.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Logistic {
@@ -25,11 +25,11 @@ pub struct Logistic {
     #[default(1.0)]
     #[schemars(range(min = 1e-12, max = 1e12))]
     c: f64,
-    /// A label is solved when its gradient has shrunk by this factor.
+    /// The solver stops for a label when the gradient has shrunk by this factor.
     #[default(1e-7)]
     #[schemars(range(min = 1e-12, max = 1))]
     tolerance: f64,
-    /// The most Newton steps for one label.
+    /// The maximum number of Newton steps for each label.
     #[default(100)]
     #[schemars(range(min = 1, max = 100_000))]
     iterations: usize,
@@ -54,21 +54,23 @@ impl Learner for Logistic {
     }
 }
 
-/// One linear SVM with the hinge loss for each label on a bag of words, solved on the CPU. Its score is the sigmoid
-/// of the margin, which ranks but is no calibrated probability.
+/// One linear SVM for each label, on a bag of words. It uses the hinge loss, and is solved on the CPU. A label's score
+/// is the sigmoid of the margin, which is useful for ranking but is not a calibrated probability.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Svm {
     #[serde(flatten)]
     bag: BagOfWords,
-    /// The inverse strength of the regulariser. Unset, it is one over the mean squared length of a note's features.
+    /// The inverse strength of the regulariser. Defaults to 1 divided by the mean squared norm of the notes' feature
+    /// vectors.
     #[schemars(range(min = 1e-12, max = 1e12))]
     c: Option<f64>,
-    /// A label is solved when its objective is within this share of the least.
+    /// The solver stops for a label when the objective is within this fraction of its minimum.
     #[default(1e-3)]
     #[schemars(range(min = 1e-5, max = 1))]
     tolerance: f64,
-    /// The most rounds for one label, each of ten sweeps over the notes that are still unsettled.
+    /// The maximum number of solver rounds for each label. A round is ten passes over the notes that have not yet
+    /// converged.
     #[default(300)]
     #[schemars(range(min = 1, max = 100_000))]
     iterations: usize,

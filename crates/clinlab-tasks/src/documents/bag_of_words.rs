@@ -15,10 +15,10 @@ const IDF: &str = "idf";
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum WordFeatures {
-    /// How often each word occurs.
+    /// The number of times that the word occurs in the note.
     #[default]
     Counts,
-    /// Whether the word occurs.
+    /// Whether the word occurs in the note.
     Presence,
     /// (1 + ln count) × idf, scaled to unit length: scikit-learn's tf-idf with `sublinear_tf`.
     Tfidf,

@@ -8,32 +8,36 @@ use smart_default::SmartDefault;
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum ChunkPooling {
-    /// (max + mean · n/c) / (1 + n/c) for n chunks, as in Huang et al. 2019. Outputs that are no probabilities take the mean.
+    /// (max + mean · n/c) / (1 + n/c) of the probabilities of n chunks, as in Huang et al. 2019. Outputs that are not
+    /// probabilities, as in regression, are averaged instead.
     #[default]
     Clinicalbert,
-    /// The mean.
+    /// The mean of the chunks' predictions.
     Mean,
-    /// The largest.
+    /// The maximum of the chunks' predictions.
     Max,
 }
 
-/// Cuts each note into chunks. Each is trained on with the note's target, and their predictions are pooled.
+/// Splits each note into chunks. The model trains on each chunk with the whole note's target, and the chunks'
+/// predictions are pooled into one prediction for the note.
 #[derive(Clone, Copy, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Chunks {
-    /// The number of words, between spaces, in a chunk.
+    /// The number of space-separated words in a chunk.
     #[default(318)]
     #[schemars(range(min = 1))]
     words: usize,
-    /// A last chunk of fewer words is left out, unless it is the only one.
+    /// A note's last chunk is left out if it has fewer words than this, unless it is the note's only chunk.
     #[default(1)]
     #[schemars(range(min = 1))]
     min_words: usize,
-    /// Whether a blank line ends a chunk, as it does between rows that `repeated_ids` has joined.
+    /// Whether a blank line ends a chunk. Rows that `data.repeated_ids` has joined have blank lines between them, so
+    /// each row then starts a new chunk.
     break_at_blank_lines: bool,
-    /// How the chunks' predictions become the note's.
+    /// How the chunks' predictions are pooled into the note's prediction.
     pooling: ChunkPooling,
-    /// In "clinicalbert" pooling, the number of chunks at which the mean weighs as much as the largest.
+    /// The constant c of `clinicalbert` pooling: the number of chunks at which the mean has the same weight as the
+    /// maximum.
     #[default(2.0)]
     #[schemars(range(min = 1e-6, max = 1e6))]
     c: f64,

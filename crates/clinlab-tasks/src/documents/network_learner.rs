@@ -15,7 +15,8 @@ use serde::Deserialize;
 
 use super::TrainedNetwork;
 
-/// Trains [embedding], [encoder] and [head] on [loss], as [optimizer], [schedule] and [train] say.
+/// Trains a neural network by gradient descent. The network is [embedding], [encoder] and [head]. Its training is set
+/// by [loss], [optimizer], [schedule] and [train].
 #[derive(Deserialize, JsonSchema)]
 pub struct GradientConfig {
     #[serde(flatten)]

@@ -26,7 +26,7 @@ use serde::Deserialize;
 
 use crate::{Pipeline, Task};
 
-/// A text for each set of keywords and triples.
+/// Generates a text from each set of keywords and triples.
 #[derive(Deserialize, JsonSchema)]
 pub struct Generation {}
 
@@ -51,7 +51,7 @@ impl Task for Generation {
     }
 }
 
-/// A text for each note, such as its summary.
+/// Generates a text from each note, such as its summary.
 #[derive(Deserialize, JsonSchema)]
 pub struct TextToText {}
 

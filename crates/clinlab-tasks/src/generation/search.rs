@@ -33,26 +33,27 @@ pub trait OutputSymbols {
     fn input(&self) -> Vec<String>;
 }
 
-/// How a generator looks for its text. Nothing here bears on training.
+/// The beam search with which a model generates text. This table does not affect training.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct DecodeConfig {
-    /// How many texts are kept at each step. With 1 the search is greedy.
+    /// The beam size: the number of partial texts kept at each step. With 1, the search is greedy.
     #[default(4)]
     #[schemars(range(min = 1, max = 256), extend("x-evaluation-only" = true))]
     pub beam: usize,
-    /// Finished texts are ranked by their log-probability over their number of steps to this power.
+    /// The exponent of length normalisation. Finished texts are ranked by their log-probability divided by their number
+    /// of decoding steps to this power.
     #[default(1.0)]
     #[schemars(range(min = 0, max = 10), extend("x-evaluation-only" = true))]
     pub length_penalty: f64,
-    /// A text is ended once it has this many tokens. A name is never cut in two.
+    /// Generation stops once a text has this many tokens. A copied name is never truncated.
     #[default(512)]
     #[schemars(range(min = 1, max = 20_000), extend("x-evaluation-only" = true))]
     pub max_tokens: usize,
-    /// No run of this many tokens occurs twice in a text. Unset, any may.
+    /// No n-gram of this many tokens may occur twice in a generated text. If unset, n-grams may repeat.
     #[schemars(range(min = 1, max = 100), extend("x-evaluation-only" = true))]
     pub block_ngrams: Option<usize>,
-    /// Whether a number in digits is forbidden unless the input holds it.
+    /// Whether a generated text may contain a number in digits only if the input contains that number.
     #[schemars(extend("x-evaluation-only" = true))]
     pub only_input_numbers: bool,
 }

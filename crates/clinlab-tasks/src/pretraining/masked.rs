@@ -27,25 +27,27 @@ const MOST_DRAWS: u64 = 32;
 /// With more pairs than this, one answer alone is no chance.
 const FEW_PAIRS: usize = 64;
 
-/// Pretrains a transformer to fill in hidden tokens, and a `bert` also to tell whether one passage follows another.
+/// Pretrains a transformer by masked language modelling. A `bert` encoder also learns next-sentence prediction.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct MaskedLm {
-    /// The most tokens in a sequence, with its special tokens.
+    /// The maximum number of tokens in a sequence, including the special tokens.
     #[default(128)]
     #[schemars(range(min = 8, max = 8192))]
     length: usize,
-    /// Whether sequences are pairs, of which it must tell the unrelated. Unset, they are for `bert`.
+    /// Whether to train on next-sentence prediction too. Each sequence is then a pair of passages, and the model
+    /// predicts whether they are unrelated. Defaults to true for the `bert` encoder, and otherwise to false.
     next_sentence: Option<bool>,
-    /// The share of notes whose pairs aim at a shorter length, drawn evenly.
+    /// The fraction of notes whose next-sentence pairs have a shorter target length than `length`. The shorter length
+    /// is sampled uniformly.
     #[default(0.1)]
     #[schemars(range(min = 0, max = 1))]
     short_share: f64,
-    /// Whether a sentence that has no other to follow it is cut in two, to make a pair that may be related. In BERT's
-    /// own code it is not, so notes of one sentence give only unrelated pairs.
+    /// Whether a sentence with no sentence after it is split in two, so that it can form a related next-sentence pair.
+    /// BERT's own code does not do this, so there a note of one sentence gives only unrelated pairs.
     #[default(true)]
     split_lone_sentences: bool,
-    /// How often an epoch goes through the notes, each time with other pairs and masks.
+    /// The number of passes over the notes in one epoch. Each pass has different pairs and masks.
     #[default(1)]
     #[schemars(range(min = 1, max = 100))]
     duplicates: u64,

@@ -14,14 +14,15 @@ use super::{LmDataset, passages::Passage, tokenized_notes::TokenizedNotes};
 #[derive(Clone, Copy, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Masking {
-    /// The share of a sequence that is asked for. Of those tokens 80% are hidden, 10% replaced and 10% kept.
+    /// The fraction of a sequence's tokens that the model must predict. Of those tokens, 80% are masked, 10% are
+    /// replaced and 10% are left unchanged.
     #[default(0.15)]
     #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
     mask_share: f64,
-    /// The most tokens that are asked for in one sequence. Unset, there is no limit.
+    /// The maximum number of tokens that the model must predict in one sequence. If unset, there is no limit.
     #[schemars(range(min = 1))]
     max_masks: Option<usize>,
-    /// Whether a sequence hides the same tokens in every epoch, as in BERT's own code.
+    /// Whether a sequence has the same masks in every epoch, as in BERT's own code.
     fixed_masks: bool,
 }
 

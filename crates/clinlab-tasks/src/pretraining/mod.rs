@@ -31,15 +31,15 @@ use crate::{Detail, Language, unread::NoteWarnings};
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct SentenceOptions {
-    /// The share of the training notes, in whole patients, that chooses the epoch. The validation split does not,
-    /// since a later stage is validated on it.
+    /// The fraction of the training notes that is held out, by patient, to choose the epoch. The validation split is
+    /// not used for this, because a later stage is validated on it.
     #[default(0.02)]
     #[schemars(range(max = 0.5), extend("exclusiveMinimum" = 0))]
     holdout_share: f64,
-    /// A sentence of fewer characters joins the one before.
+    /// A sentence with fewer characters than this is joined to the previous sentence.
     #[default(20)]
     min_sentence_characters: usize,
-    /// Whether digits are removed first, as in the ClinicalBERT authors' code.
+    /// Whether digits are removed from the notes before pretraining, as in the ClinicalBERT authors' code.
     drop_digits: bool,
 }
 

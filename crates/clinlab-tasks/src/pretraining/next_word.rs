@@ -25,15 +25,16 @@ const UNKNOWN: u32 = 0;
 const START: u32 = 1;
 const END: u32 = 2;
 
-/// Pretrains an `elmo` encoder to predict each word from those before it, and from those after it.
+/// Pretrains an `elmo` encoder as a forward and a backward language model.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct NextWord {
-    /// The most words in a sequence, which holds whole sentences where it can.
+    /// The maximum number of words in a sequence. A sequence holds whole sentences where possible.
     #[default(64)]
     #[schemars(range(min = 1, max = 8192))]
     length: usize,
-    /// The model predicts this many of the commonest words, and all others as one. Pretrained `weights` keep their own.
+    /// The size of the output vocabulary. The model predicts this many of the most frequent words, and treats all other
+    /// words as one unknown word. Pretrained `weights` keep their own output vocabulary.
     #[default(20_000)]
     #[schemars(range(min = 1, max = 1_000_000))]
     max_vocabulary: usize,

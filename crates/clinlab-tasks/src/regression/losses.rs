@@ -27,7 +27,7 @@ impl Kind for dyn RegressionLoss {
     const NAME: &'static str = "loss";
 }
 
-/// The mean squared error of a regression, under which a model predicts the mean.
+/// The mean squared error, for regression. With this loss, a model learns to predict the mean.
 #[derive(Deserialize, JsonSchema)]
 pub struct SquaredError {}
 
@@ -49,7 +49,8 @@ impl RegressionLoss for SquaredError {
     }
 }
 
-/// The mean absolute error of a regression, under which a model predicts the median. Outliers count for less.
+/// The mean absolute error, for regression. With this loss, a model learns to predict the median, and outliers count
+/// for less than with `mse`.
 #[derive(Deserialize, JsonSchema)]
 pub struct AbsoluteError {}
 
@@ -63,10 +64,10 @@ impl RegressionLoss for AbsoluteError {
     }
 }
 
-/// For regression: half the squared error up to `delta`, and linear in the error beyond it.
+/// The Huber loss, for regression. It is half the squared error up to `delta`, and linear in the error beyond that.
 #[derive(Deserialize, JsonSchema)]
 pub struct Huber {
-    /// The error at which the loss becomes linear, in the target's unit. Unset, it is the standard deviation of the
+    /// The error at which the loss becomes linear, in the target's unit. Defaults to the standard deviation of the
     /// winsorized training targets.
     #[schemars(extend("exclusiveMinimum" = 0))]
     delta: Option<f64>,

@@ -61,18 +61,18 @@ regression_metric! {
 }
 
 regression_metric! {
-    /// The coefficient of determination: 1 for exact predictions, 0 for the evaluated set's own mean, and negative for
-    /// anything worse. It is undefined if the targets are constant.
+    /// The coefficient of determination of a regression. It is 1 for exact predictions, 0 for always predicting the
+    /// evaluated set's mean, and negative for anything worse. It is undefined if the targets are constant.
     R2 = "r2", higher_is_better, RSquared, |value, target| [value, target]
 }
 
 regression_metric! {
-    /// Pearson's correlation between a regression's predictions and targets, unless either is constant.
+    /// Pearson's correlation between a regression's predictions and targets. It is undefined if either is constant.
     Pearson = "pearson", higher_is_better, Pearson, |value, target| [value, target]
 }
 
 regression_metric! {
-    /// Spearman's correlation between a regression's predictions and targets, in which ties share their mean rank.
+    /// Spearman's correlation between a regression's predictions and targets. Tied values share their mean rank.
     Spearman = "spearman", higher_is_better, Spearman, |value, target| [value, target]
 }
 

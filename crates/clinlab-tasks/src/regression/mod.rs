@@ -22,7 +22,7 @@ use serde::Deserialize;
 
 use crate::{Members, Pipeline, Task, documents::GradientConfig};
 
-/// One number for each note, such as the length of a stay in days.
+/// Predicts one number for each note, such as the length of a stay in days.
 #[derive(Deserialize, JsonSchema)]
 struct Regression {}
 

@@ -32,17 +32,17 @@ const PATIENCE: usize = 3;
 #[derive(Clone, Copy, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Ridge {
-    /// What a word contributes.
+    /// The feature value of each word in the bag of words.
     features: WordFeatures,
-    /// The strength of the regulariser: scikit-learn's alpha. Unset, it is the one with the lowest validation rmse, of
-    /// two values for each power of ten from 1e7 down to 1e-3.
+    /// The strength of the regulariser: scikit-learn's alpha. If unset, two values for each power of ten are tried,
+    /// from 1e7 down to 1e-3, and the value with the lowest validation `rmse` is kept.
     #[schemars(range(min = 1e-12, max = 1e12))]
     alpha: Option<f64>,
-    /// The weights are solved when the gradient has shrunk by this factor.
+    /// The solver stops when the gradient has shrunk by this factor.
     #[default(1e-6)]
     #[schemars(range(min = 1e-12, max = 1))]
     tolerance: f64,
-    /// The most steps of conjugate gradients for one alpha.
+    /// The maximum number of conjugate gradient steps for each value of `alpha`.
     #[default(5000)]
     #[schemars(range(min = 1, max = 1_000_000))]
     iterations: usize,

@@ -25,13 +25,15 @@ use crate::{
     language::{LoadedBackbone, fit_vocabulary, tokenizer_for},
 };
 
-/// Correlates the cosine of two terms' vectors with their rating, for each file of pairs in [eval.sets]. The vectors
-/// are those of [encoder] if there is one, and otherwise of [embedding].
+/// Measures how well term vectors agree with people's similarity ratings. For each file of term pairs in [eval.sets],
+/// it correlates the cosine similarity of each pair's vectors with the pair's rating. The vectors come from [encoder]
+/// if there is one, and otherwise from [embedding].
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Similarity {
-    /// How many of an encoder's last layers are summed, or all if it has fewer. Unset, it is 4, but a
-    /// sentence-transformers model is pooled as it was trained.
+    /// The number of the encoder's last layers that are summed to make a term's vector. An encoder with fewer layers
+    /// uses them all. If unset, 4 layers are summed, except that a sentence-transformers model uses the pooling that it
+    /// was trained with.
     #[schemars(range(min = 1), extend("x-evaluation-only" = true))]
     last_layers: Option<usize>,
 }

@@ -110,17 +110,17 @@ macro_rules! span_metric {
 }
 
 span_metric! {
-    /// F1 over all spans. A span is right if its start, its end and its label are.
+    /// F1 over all spans. A predicted span is correct if its start, its end and its label all match a true span.
     SpanF1 = "span_f1", f64::midpoint
 }
 
 span_metric! {
-    /// The share of the predicted spans that are right.
+    /// The fraction of the predicted spans whose start, end and label match a true span.
     SpanPrecision = "span_precision", |predicted, _| predicted
 }
 
 span_metric! {
-    /// The share of the true spans that are predicted.
+    /// The fraction of the true spans that are predicted with the correct start, end and label.
     SpanRecall = "span_recall", |_, actual| actual
 }
 

@@ -23,7 +23,7 @@ use serde::Deserialize;
 
 use crate::{Members, Pipeline, Task};
 
-/// Any number of labelled spans in each note, as in named-entity recognition.
+/// Predicts any number of labelled spans in each note, as in named-entity recognition.
 #[derive(Deserialize, JsonSchema)]
 struct SpansTask {}
 

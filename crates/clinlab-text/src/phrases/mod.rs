@@ -26,17 +26,19 @@ const FILE: &str = "vocabulary.json";
 struct PhraseOptions {
     /// Whether case is ignored. Generated text is then in lower case.
     lowercase: bool,
-    /// A token that occurs in fewer examples than this is unknown. A generator can still copy it.
+    /// A token that occurs in fewer examples than this becomes the unknown token. A generation model can still copy it
+    /// from the input.
     #[default(1)]
     #[schemars(range(min = 1))]
     min_documents: usize,
-    /// Keeps only this many tokens, the commonest.
+    /// Keeps only this many of the most frequent tokens in the vocabulary.
     #[schemars(range(min = 1))]
     max_vocabulary: Option<usize>,
-    /// Reads, or learns to write, only this many tokens from the start of each text. Unset, it is all.
+    /// Truncates each text to this many tokens, both the texts that a model reads and the texts that it learns to
+    /// generate. If unset, texts are not truncated.
     #[schemars(range(min = 1))]
     max_tokens: Option<usize>,
-    /// The texts in which tokens are counted.
+    /// The splits whose texts the vocabulary is built from.
     #[default(vec![Split::Train])]
     #[schemars(length(min = 1))]
     fit_on: Vec<Split>,
@@ -223,31 +225,32 @@ macro_rules! tokenizer {
     };
 }
 
-/// Words, numbers and punctuation marks, and each Chinese character by itself.
+/// Splits text into words, numbers, punctuation marks and single Chinese characters.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Text {
     #[serde(flatten)]
     options: PhraseOptions,
 }
 
-/// As `text`, but a punctuation mark is the same token whatever spaces stand beside it, so no text can be rebuilt.
+/// Like the `text` tokenizer, but ignores the spaces around punctuation. A punctuation mark is always the same token,
+/// so a text cannot be rebuilt from its tokens.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Wordpunct {
     #[serde(flatten)]
     options: PhraseOptions,
 }
 
-/// Each character by itself, in any script. Only a number stays whole.
+/// Splits text into single characters, in any script. A number stays as one token.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Characters {
     #[serde(flatten)]
     options: PhraseOptions,
 }
 
-/// As `text`, but with Chinese in words, which the jieba segmenter finds.
+/// Like the `text` tokenizer, but splits Chinese into words with the jieba segmenter.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Jieba {
-    /// A file of further words, one on each line, each with an optional frequency. The model keeps a copy.
+    /// A file of extra words for jieba, with one word and an optional frequency on each line. The model keeps a copy.
     dictionary: Option<InputPath>,
     #[serde(flatten)]
     options: PhraseOptions,

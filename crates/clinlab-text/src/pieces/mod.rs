@@ -86,11 +86,10 @@ fn as_roberta(model: BPE) -> tokenizers::Result<Tokenizer> {
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Limits {
-    /// Reads only this many pieces from the start of each note or chunk. Unset, it reads them all.
+    /// Truncates each note or chunk to this many subword tokens. If unset, there is no limit.
     #[schemars(range(min = 1))]
     max_tokens: Option<usize>,
-    /// Reads only this many words, between spaces, from the start of each note, as in Edin et al. 2023. Unset, it reads
-    /// them all.
+    /// Truncates each note to this many space-separated words, as in Edin et al. 2023. If unset, there is no limit.
     #[schemars(range(min = 1))]
     max_words: Option<usize>,
 }

@@ -22,13 +22,14 @@ use crate::{SplitTexts, Tokenizer, Units, Vocabulary};
 const MERGES: &str = "merges.txt";
 const ADDED_TOKENS: &str = "added_tokens.json";
 
-/// The tokenizer of the encoder's `weights`: from tokenizer.json, vocab.txt, or vocab.json and merges.txt.
+/// The tokenizer that comes with the encoder's pretrained `weights`. It is read from tokenizer.json, from vocab.txt, or
+/// from vocab.json and merges.txt.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct PretrainedTokenizer {
-    /// Another model to take the tokenizer from, or one of its tokenizer files.
+    /// Another model to take the tokenizer from, or one of that model's tokenizer files.
     path: Option<ModelPath>,
-    /// Whether WordPiece ignores case and accents. Unset, it is as saved; a bare vocab.txt is cased if over
-    /// 1% of its pieces hold a capital.
+    /// Whether a WordPiece tokenizer ignores case and accents. Defaults to the tokenizer's saved setting. A vocab.txt
+    /// with no settings is treated as cased if over 1% of its tokens contain a capital letter.
     lowercase: Option<bool>,
     #[serde(flatten)]
     limits: Limits,

@@ -34,17 +34,18 @@ type WordCounts = ahash::AHashMap<CompactString, u64>;
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct TrainingOptions {
-    /// Merging stops at this many pieces. Every character and special token is kept, even past it.
+    /// Merging stops when the vocabulary has this many subword tokens. Every character and special token is kept, even
+    /// if that exceeds the limit.
     #[default(30_000)]
     #[schemars(range(min = 1, max = 1_000_000))]
     max_vocabulary: usize,
-    /// A pair that occurs fewer times than this is not merged.
+    /// A pair of subword tokens that occurs fewer times than this is not merged.
     #[default(2)]
     #[schemars(range(min = 1))]
     min_pair_count: u64,
     #[serde(flatten)]
     limits: Limits,
-    /// The texts to learn from.
+    /// The splits whose texts the tokenizer is trained on.
     #[default(vec![Split::Train])]
     #[schemars(length(min = 1))]
     fit_on: Vec<Split>,
@@ -139,7 +140,7 @@ fn merge(trainer: BpeTrainer, counts: WordCounts, observer: &dyn Observer) -> Re
     }
 }
 
-/// BERT's kind of tokenizer, trained on the data's own texts.
+/// A WordPiece tokenizer like BERT's, trained on the dataset's own texts.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Wordpiece {
@@ -196,7 +197,7 @@ impl Tokenizer for Wordpiece {
     }
 }
 
-/// RoBERTa's kind of tokenizer, trained on the data's own texts: cased byte-pair encoding over bytes.
+/// A cased, byte-level BPE tokenizer like RoBERTa's, trained on the dataset's own texts.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Bpe {
     #[serde(flatten)]

@@ -10,21 +10,21 @@ const FINAL_RATE: f32 = 1e-4;
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Updates {
-    /// In minibatches of words, on every thread.
+    /// Updates the vectors in minibatches of words, using every thread.
     #[default]
     Minibatch,
-    /// After each word, on one thread, as gensim does with one worker.
+    /// Updates the vectors after each word, on one thread, as gensim does with one worker.
     Sequential,
 }
 
-/// What is predicted from what.
+/// The word2vec training objective.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Algorithm {
-    /// A word from the mean of its neighbours.
+    /// Continuous bag of words: predicts a word from the mean of its neighbours' vectors.
     #[default]
     Cbow,
-    /// One word from another, for each pair of neighbours.
+    /// Predicts one word from another, for each pair of neighbouring words.
     SkipGram,
 }
 
@@ -32,33 +32,36 @@ pub enum Algorithm {
 #[derive(Clone, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Word2Vec {
-    /// The length of a vector.
+    /// The number of dimensions of each vector.
     #[default(100)]
     #[schemars(range(min = 1, max = 4096))]
     pub dimensions: usize,
-    /// What is predicted from what.
+    /// The word2vec training objective.
     pub algorithm: Algorithm,
-    /// Passes over the texts.
+    /// The number of passes over the texts.
     #[default(5)]
     #[schemars(range(min = 1, max = 100_000))]
     pub epochs: u64,
-    /// The farthest neighbour. Each word draws its own reach up to this.
+    /// The maximum distance between a word and its neighbours. Each word samples its own window size, up to this
+    /// maximum.
     #[default(5)]
     #[schemars(range(min = 1, max = 1000))]
     pub window: usize,
-    /// Noise words drawn for each true one.
+    /// The number of negative samples for each true word.
     #[default(5)]
     #[schemars(range(min = 1, max = 1000))]
     pub negatives: usize,
-    /// Words above this share of the text are skipped at random; 0 skips none.
+    /// The subsampling threshold. Words that make up more than this fraction of the text are skipped at random. With 0,
+    /// no word is skipped.
     #[default(1e-3)]
     #[schemars(range(min = 0, max = 1))]
     pub subsample: f64,
-    /// The first learning rate, which falls linearly to 0.0001.
+    /// The initial learning rate, which decays linearly to 0.0001.
     #[default(0.025)]
     #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
     pub lr: f64,
-    /// Chooses the vectors. It is apart from the run's seed, so that all seeds share them.
+    /// The random seed for training the vectors. It is separate from the run's `seed`, so runs with different seeds
+    /// share the same vectors.
     pub seed: u64,
 }
 

@@ -36,15 +36,15 @@ const FILE: &str = "tokenizer.json";
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Ranking {
-    /// The commonest.
+    /// Keeps the most frequent words.
     #[default]
     Count,
-    /// Those with the largest count × ln(notes / notes that hold it), as in Perotte et al. 2014.
+    /// Keeps the words with the largest count × ln(notes / notes that contain the word), as in Perotte et al. 2014.
     TfIdf,
 }
 
-/// Whole words. By default a word is a run of letters, digits and `_` that holds a letter, so `250mg`
-/// is kept and `500` is not.
+/// Splits text into whole words. By default a word is a run of letters, digits and `_` that contains a letter, so
+/// `250mg` is kept and `500` is dropped.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Words {
@@ -54,27 +54,26 @@ pub(crate) struct Words {
     /// Whether case is ignored.
     #[default(true)]
     lowercase: bool,
-    /// A word that occurs fewer times than this is unknown.
+    /// A word that occurs fewer times than this becomes the unknown token.
     #[default(1)]
     #[schemars(range(min = 1))]
     min_count: u64,
-    /// So is one that occurs in fewer notes than this.
+    /// A word that occurs in fewer notes than this becomes the unknown token.
     #[default(1)]
     #[schemars(range(min = 1))]
     min_documents: u64,
-    /// Keeps only this many words.
+    /// Keeps only this many words in the vocabulary. `rank_by` chooses them.
     #[schemars(range(min = 1))]
     max_vocabulary: Option<usize>,
-    /// Which words those are.
+    /// How words are ranked when `max_vocabulary` limits the vocabulary.
     rank_by: Ranking,
-    /// Reads only this many words from the start of each note. Unset, it reads them all.
+    /// Truncates each note to this many tokens, where a token is a match of `pattern`. If unset, there is no limit.
     #[schemars(range(min = 1))]
     max_tokens: Option<usize>,
-    /// Reads only this many words, between spaces, from the start of each note, as in Edin et al. 2023. Unset, it reads
-    /// them all.
+    /// Truncates each note to this many space-separated words, as in Edin et al. 2023. If unset, there is no limit.
     #[schemars(range(min = 1))]
     max_words: Option<usize>,
-    /// The texts in which words are counted.
+    /// The splits whose texts the vocabulary is built from.
     #[default(vec![Split::Train])]
     #[schemars(length(min = 1))]
     fit_on: Vec<Split>,

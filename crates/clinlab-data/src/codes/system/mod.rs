@@ -39,17 +39,17 @@ pub(super) fn chapter_in(chapters: &str, category: &str) -> Option<String> {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum CodeSystem {
-    /// ICD-9-CM diagnoses, with or without their dots, and procedures that have theirs.
+    /// ICD-9-CM diagnoses, with or without their dots, and ICD-9-CM procedures that are written with their dots.
     Icd9,
     /// ICD-9-CM procedures, with or without their dots.
     Icd9Procedures,
-    /// ICD-10-CM diagnoses, with or without their dots, and whole ICD-10-PCS procedures.
+    /// ICD-10-CM diagnoses, with or without their dots, and full-length ICD-10-PCS procedures.
     Icd10,
-    /// ICD-10-PCS procedures, whole or shortened.
+    /// ICD-10-PCS procedures, full-length or shortened.
     Icd10Procedures,
-    /// Any labels in which each dot begins a lower level.
+    /// Any labels in which each dot begins a lower level of the hierarchy.
     Dotted,
-    /// Any labels whose category is the part before the dot, or else the first three characters.
+    /// Any labels whose category is the part before the dot, or the first three characters if there is no dot.
     Prefix,
     /// Labels with no hierarchy.
     #[serde(rename = "none")]

@@ -34,20 +34,20 @@ const MIX: &str = "mix";
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct ElmoSizes {
-    /// From scratch: the number of filters over 1, 2, 3 and more letters. Unset, they are 32, 32, 64, 128, 256,
-    /// 512 and 1024.
+    /// The number of filters of each width (1, 2, 3 and more characters), when training from scratch. Defaults to 32,
+    /// 32, 64, 128, 256, 512 and 1024.
     #[schemars(length(min = 1, max = 16), inner(range(min = 1, max = 4096)))]
     filters: Option<Vec<usize>>,
-    /// From scratch: the number of highway layers after those. Unset, it is 2.
+    /// The number of highway layers after the character convolutions, when training from scratch. Defaults to 2.
     #[schemars(range(max = 16))]
     highways: Option<usize>,
-    /// From scratch: the number of LSTM cells in each direction. Unset, it is 2048.
+    /// The number of LSTM cells in each direction, when training from scratch. Defaults to 2048.
     #[schemars(range(min = 1, max = 2048))]
     hidden: Option<usize>,
-    /// From scratch: the width of a word's vector, and of each direction's output. Unset, it is 512.
+    /// The size of a word's vector and of each direction's output, when training from scratch. Defaults to 512.
     #[schemars(range(min = 1, max = 4096))]
     projection: Option<usize>,
-    /// From scratch: the number of LSTM layers. Unset, it is 2.
+    /// The number of LSTM layers, when training from scratch. Defaults to 2.
     #[schemars(range(min = 1, max = 16))]
     layers: Option<usize>,
 }
@@ -74,17 +74,18 @@ impl From<ElmoSizes> for ElmoShape {
     }
 }
 
-/// ELMo: a convolution over each word's letters, an LSTM language model in each direction, and a learnt mix of
-/// their layers.
+/// ELMo: contextual word vectors from LSTM language models. A convolution reads each word's characters, an LSTM
+/// language model runs in each direction, and the output is a learnt mix of their layers.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ElmoConfig {
-    /// The model folder of a `language-model` run, or the spec that makes it: { from = "pretrain.toml" }. Unset,
-    /// it starts from scratch.
+    /// The pretrained weights: the model folder of a `language-model` run, or the spec that trains it, as in
+    /// { from = "pretrain.toml" }. If unset, the encoder is trained from scratch.
     weights: Option<InputPath>,
-    /// Whether a classifier's training changes pretrained `weights`, as well as the mix.
+    /// Whether training a classifier also fine-tunes the pretrained `weights`. If false, they are frozen, and only the
+    /// mix of layers is learnt.
     trainable: bool,
-    /// The share of each LSTM's input dropped while it is trained, and of the mix.
+    /// The dropout probability for the mix of layers, and for each LSTM's input unless the LSTMs are frozen.
     #[default(0.1)]
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: f64,

@@ -18,25 +18,26 @@ use crate::{
     },
 };
 
-/// A pretrained model that generates text, of the family that its config.json names: T5, FLAN-T5, mT5 or BART. It
-/// brings its own decoder and tokenizer.
+/// A pretrained T5, FLAN-T5, mT5 or BART, which generates text. The family is read from the model's config.json. The
+/// model brings its own decoder and tokenizer.
 #[derive(Clone, Deserialize, JsonSchema)]
 pub struct EncoderDecoderConfig {
-    /// The model: its Hugging Face name (owner/name or owner/name@revision), its folder, or the spec that makes it:
-    /// { from = "first.toml" }.
+    /// The pretrained model: its Hugging Face name (owner/name or owner/name@revision), its folder, or the spec that
+    /// trains it, as in { from = "first.toml" }.
     pub weights: ModelPath,
-    /// What is written before every input, such as T5's "summarize: ".
+    /// Text that is put before every input, such as T5's "summarize: ".
     #[serde(default)]
     pub prefix: String,
-    /// An input is cut to this many tokens, with the prefix and the special tokens. Unset, it is as many as the model
-    /// was pretrained on.
+    /// Each input is truncated to this many tokens, including the prefix and the special tokens. Defaults to the length
+    /// that the model was pretrained on.
     #[schemars(range(min = 3, max = 65_536))]
     pub length: Option<usize>,
-    /// A reference is cut to this many tokens for the loss, with the special tokens. Unset, it is as many as the model
-    /// was pretrained on.
+    /// When the loss is computed, each reference text is truncated to this many tokens, including the special tokens.
+    /// Defaults to the length that the model was pretrained on.
     #[schemars(range(min = 3, max = 65_536))]
     pub reference_length: Option<usize>,
-    /// The share of hidden values and attention weights dropped in training. Unset, it is as saved.
+    /// The dropout probability for hidden states and attention weights. Defaults to the pretrained model's saved
+    /// setting.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: Option<f64>,
 }

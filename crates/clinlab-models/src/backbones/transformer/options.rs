@@ -36,19 +36,25 @@ pub fn check_family(encoder_type: &str, folder: &Path) -> Result<()> {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct SharedOptions {
-    /// Training leaves alone the embeddings and this many of the lowest layers. Unset, it changes them all.
+    /// Freezes the embeddings and this many of the lowest layers. If unset, nothing is frozen.
     frozen_layers: Option<usize>,
-    /// The share of hidden values and attention weights dropped in training. Unset, it is as saved, or 0.1.
+    /// The dropout probability for hidden states and attention weights. Defaults to the pretrained model's saved
+    /// setting, or else to 0.1.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     dropout: Option<f64>,
-    /// A longer text is read in separate windows of this many tokens, with the special tokens. Unset, it is all positions.
+    /// The window length in tokens, including the special tokens. A longer text is encoded in separate windows of this
+    /// length. Defaults to the model's maximum sequence length.
     #[schemars(range(min = 3))]
     length: Option<usize>,
-    /// Whether only the whole text has the start and end tokens, as in PLM-ICD, and not each window.
+    /// Whether to add the start and end special tokens only around the whole text, as PLM-ICD does, instead of around
+    /// each window.
     mark_ends_only: bool,
-    /// Whether a pooler or pretraining head that `weights` lack starts at random, instead of being an error.
+    /// Whether a pooler or pretraining head that is missing from `weights` is initialised at random. If false, a
+    /// missing head is an error.
     allow_new_heads: bool,
-    /// Whether `weights` may have more token vectors than the tokenizer has tokens, beyond the usual padding for its own.
+    /// Whether the embedding matrix in `weights` may have more rows than the tokenizer has tokens. Without this, spare
+    /// rows are accepted only with the model's own tokenizer, and only up to a tenth of the rows or 256, whichever is
+    /// more.
     allow_spare_tokens: bool,
 }
 
@@ -139,12 +145,12 @@ impl SharedOptions {
     }
 }
 
-/// A pretrained transformer encoder, of the family that its config.json names: BERT, RoBERTa, XLM-R, CamemBERT,
-/// DistilBERT, ModernBERT, Longformer or Megatron-BERT.
+/// A pretrained transformer encoder. The family is read from the model's config.json, and may be BERT, RoBERTa, XLM-R,
+/// CamemBERT, DistilBERT, ModernBERT, Longformer or Megatron-BERT.
 #[derive(Deserialize, JsonSchema)]
 pub struct TransformerConfig {
-    /// The model: its Hugging Face name (owner/name or owner/name@revision), its folder, or the spec that makes it:
-    /// { from = "pretrain.toml" }.
+    /// The pretrained model: its Hugging Face name (owner/name or owner/name@revision), its folder, or the spec that
+    /// trains it, as in { from = "pretrain.toml" }.
     weights: ModelPath,
     #[serde(flatten)]
     options: SharedOptions,
@@ -186,8 +192,8 @@ impl BackboneConfig for TransformerConfig {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct BertOptions {
-    /// A pretrained model: its Hugging Face name (owner/name or owner/name@revision), its folder, or the spec
-    /// that makes it: { from = "pretrain.toml" }. Unset, it starts from scratch.
+    /// The pretrained model: its Hugging Face name (owner/name or owner/name@revision), its folder, or the spec that
+    /// trains it, as in { from = "pretrain.toml" }. If unset, the encoder is trained from scratch.
     weights: Option<ModelPath>,
     #[serde(flatten)]
     shared: SharedOptions,

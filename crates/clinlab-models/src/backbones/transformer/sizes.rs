@@ -11,19 +11,19 @@ use crate::backbones::config_json::MOST_LAYERS;
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct BertSizes {
-    /// From scratch: the width of a state. Unset, it is 768.
+    /// The hidden size, when training from scratch. Defaults to 768.
     #[schemars(range(min = 1, max = 8192))]
     hidden: Option<usize>,
-    /// From scratch: the number of layers. Unset, it is 12.
+    /// The number of layers, when training from scratch. Defaults to 12.
     #[schemars(range(min = 1, max = MOST_LAYERS))]
     layers: Option<usize>,
-    /// From scratch: the number of attention heads. Unset, there is one for each 64 of `hidden`.
+    /// The number of attention heads, when training from scratch. Defaults to one head for every 64 units of `hidden`.
     #[schemars(range(min = 1, max = 1024))]
     heads: Option<usize>,
-    /// From scratch: the width inside the feed-forward network. Unset, it is four times `hidden`.
+    /// The inner size of the feed-forward network, when training from scratch. Defaults to four times `hidden`.
     #[schemars(range(min = 1, max = 65_536))]
     feed_forward: Option<usize>,
-    /// From scratch: the most tokens that it reads at once. Unset, it is 512.
+    /// The maximum sequence length in tokens, when training from scratch. Defaults to 512.
     #[schemars(range(min = 8, max = 8192))]
     positions: Option<usize>,
 }
