@@ -179,7 +179,7 @@ fn a_command_replaces_its_own_silent_worker() {
     let child = under_way(&project, "--replace-after 2");
     until(|| signal("STOP", &project.workers()));
     let (status, _, stderr) = ended(child);
-    assert!(status == Some(0) && stderr.contains("has been silent"), "{stderr}");
+    assert!(status == Some(0) && stderr.contains("has been unresponsive"), "{stderr}");
 }
 
 #[test]

@@ -37,14 +37,14 @@ metrics = ["micro_f1", "auroc", "p@0", "mapp"]
 fn parts_that_do_not_fit_are_refused() {
     let project = Project::new();
     for (flags, phrase) in [
-        ("--set head.type=pooled --set head.pooling=last", "needs final states"),
+        ("--set head.type=pooled --set head.pooling=last", "needs final hidden states"),
         ("--set loss.type=joint", "scores the labels' parents"),
         ("--set loss.type=bce --set task.type=multiclass", "exactly one class"),
         ("--set loss.type=cross-entropy", "independent labels"),
         ("--set train.select_by=auroc", "not defined for a multilabel"),
-        ("--set eval.sets.test.path=a.csv", "cannot name a test set"),
+        ("--set eval.sets.test.path=a.csv", "is not a valid name for an evaluation set"),
         ("--set eval.threshold=1.5", "threshold"),
-        ("--set data.type=codiesp --set data.root=. --set task.type=binary", "no answers"),
+        ("--set data.type=codiesp --set data.root=. --set task.type=binary", "no targets"),
     ] {
         project.clinlab(&format!("check small.toml {flags}")).says(2, &[phrase]);
     }

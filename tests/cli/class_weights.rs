@@ -76,7 +76,7 @@ fn a_weight_that_would_do_nothing_is_refused() {
             "a loss of its own",
         ),
         ("neural.toml --set task.type=binary --set loss.class_weights.1=3".into(), "no table of weights"),
-        ("pretrain.toml --set loss.positive_weight=3".into(), "no classes to weigh"),
+        ("pretrain.toml --set loss.positive_weight=3".into(), "no classes to weight"),
     ] {
         project.clinlab(&format!("run {arguments}")).says(2, &[phrase]);
     }

@@ -116,7 +116,7 @@ fn notes_that_are_named_as_a_spec_are_not_quoted() {
         ["run notes.txt", "check notes.toml", "data inspect notes.txt", "report notes.txt", "run child.toml"]
     {
         let done = project.clinlab(command);
-        done.says(2, &["is no spec"]);
+        done.says(2, &["is not a spec"]);
         assert!(!(done.stderr + &done.stdout).contains("Zqname"), "{command}");
     }
 }

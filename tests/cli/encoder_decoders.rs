@@ -118,7 +118,7 @@ fn a_table_of_summaries_is_recognised_and_inspected_without_its_models_tokenizer
     let spec = project.clinlab("init guessed --from table.csv").json()["spec"].as_str().unwrap().to_owned();
     assert!(project.read(&spec).contains("text-to-text") && project.read(&spec).contains("models/t5"));
     let inspected = project.clinlab("data inspect notes.toml");
-    inspected.says(0, &["only `run` counts what the model's own tokenizer cuts"]);
+    inspected.says(0, &["only `clinlab run` counts the truncated and unknown tokens"]);
     assert!(inspected.json()["sets"]["train"].get("truncated").is_none());
 }
 
@@ -165,14 +165,14 @@ fn mistakes_are_refused_with_their_remedy() {
     };
     refuses(
         "check notes.toml --set encoder.weights=modern",
-        &["`modernbert`, which is no supported encoder-decoder"],
+        &["`modernbert`, which is not a supported encoder-decoder"],
     );
     refuses(
         "check modern.toml --set encoder.weights=t5",
         &["`t5`, which generates text", "extend models/t5"],
     );
-    refuses("run t5.toml --set encoder.length=5 --set encoder.prefix=say:", &["leave no room"]);
-    refuses("check t5.toml --set task.type=binary", &["this encoder is a generator's"]);
+    refuses("run t5.toml --set encoder.length=5 --set encoder.prefix=say:", &["leaves no room"]);
+    refuses("check t5.toml --set task.type=binary", &["this encoder is only for text generation"]);
     refuses("check small.toml --set task.type=text-to-text", &["needs a pretrained encoder-decoder"]);
 
     project

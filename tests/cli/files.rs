@@ -71,7 +71,7 @@ fn a_fault_is_placed_without_quoting_the_note() {
         ("a.jsonl", b"{\"text\": \"secret\", \"labels\": [0, 1, 0]}", &["line 1", "ones and zeros"]),
         ("a.csv", b"id,note,labels\n1,secret,A\n", &["`text`"]),
         ("a.csv", b"id,text,labels\n1,secret,A\n1,secret,B\n", &["line 3", "repeats", "line 2"]),
-        ("a.csv", b"id,text,labels\n1,secret,\"A1,B2\"\n", &["line 2", "may or may not divide"]),
+        ("a.csv", b"id,text,labels\n1,secret,\"A1,B2\"\n", &["line 2", "may or may not be a separator"]),
         ("a.csv", b"id,text,labels\n1,secret, and more,A\n", &["line 2"]),
         ("a.csv", b"id,labels,text\n1,A,\"secret\n2,B,secret\n", &["line 2", "quote"]),
         ("a.csv", b"id,text,labels\n1,secret \xf1,A\n", &["line 2", "encoding"]),

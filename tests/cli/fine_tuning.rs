@@ -87,7 +87,7 @@ fn a_model_that_cannot_be_read_is_refused_with_its_cause() {
         project.read("modern/config.json"),
     );
     run("--set head.pooling=pooler").says(2, &["ModernBert has no pooler"]);
-    run("--set head.pooling=sentence").says(2, &["is no sentence-transformers model"]);
+    run("--set head.pooling=sentence").says(2, &["is not a sentence-transformers model"]);
     project
         .clinlab("check fine-tune.toml --set encoder.weights=modern")
         .says(2, &["encoder.type = \"transformer\""]);
@@ -95,7 +95,7 @@ fn a_model_that_cannot_be_read_is_refused_with_its_cause() {
     for (from, to, cause) in [
         ("\"modernbert\"", "\"deberta-v2\"", "`distilbert`, `modernbert`, `longformer` or `megatron-bert`"),
         ("\"local_attention\":8", "\"local_attention\":null", "`local_attention`: invalid type"),
-        ("\"num_attention_heads\":2", "\"num_attention_heads\":0", "does not divide the width"),
+        ("\"num_attention_heads\":2", "\"num_attention_heads\":0", "does not divide the hidden size"),
         ("\"local_attention\":8", "\"rope_scaling\":{\"rope_type\":\"yarn\"}", "scaled by `yarn`"),
     ] {
         project.write("modern/config.json", config.replace(from, to));
@@ -117,15 +117,18 @@ fn export_says_what_transformers_would_do_otherwise_and_overwrites_nothing() {
     let project = project();
     let run = project.run("modern.toml --set data.cleaning=caml --set chunks.words=20").1;
     let done = project.clinlab(&format!("export {run} --output out"));
-    done.says(0, &["over 48 tokens in windows", "each chunk", "from a score of", "\"caml\" cleaning"]);
+    done.says(
+        0,
+        &["over 48 tokens in windows", "each chunk", "when its score is above", "\"caml\" cleaning"],
+    );
     assert_eq!(done.json()["class"], "AutoModelForSequenceClassification");
     assert_eq!(project.read_json("out/config.json")["problem_type"], "multi_label_classification");
-    assert!(project.read("out/README.md").contains("from a score of"));
-    project.clinlab(&format!("export {run} --output out")).says(2, &["is no empty folder"]);
+    assert!(project.read("out/README.md").contains("when its score is above"));
+    project.clinlab(&format!("export {run} --output out")).says(2, &["is not an empty folder"]);
 
     fs::create_dir(project.path("encoder")).unwrap();
     let pooled = project.clinlab("run modern.toml --set head.pooling=max");
-    pooled.says(0, &["has a random head"]);
+    pooled.says(0, &["has a randomly initialised head"]);
     let done =
         project.clinlab(&format!("export {} --output encoder", pooled.json()["dir"].as_str().unwrap()));
     done.says(0, &["holds the encoder alone"]);

@@ -70,10 +70,10 @@ fn a_missing_validation_split_is_drawn_from_the_training_split_by_patient() {
     refuses(
         &project,
         &format!("{both}\ntype = 'ratio'"),
-        &["may only draw the validation split", "`data.path`"],
+        &["may only sample the validation split", "`data.path`"],
     );
     project.rewrite("train.jsonl", |row| row["patient"] = "p".into());
-    refuses(&project, both, &["too few patients", "48 examples are of 1"]);
+    refuses(&project, both, &["too few patients", "48 examples come from only 1"]);
 }
 
 #[test]
@@ -252,7 +252,9 @@ fn folders_of_notes_take_any_extension_and_a_label_file_for_each_split() {
         result["metrics"]["test"]
     );
     assert_eq!(project.clinlab(&format!("predict {run} test")).lines().len(), 12);
-    project.clinlab(&format!("evaluate {run} test --label-file train.tsv")).says(2, &["no label belongs"]);
+    project
+        .clinlab(&format!("evaluate {run} test --label-file train.tsv"))
+        .says(2, &["no label can be matched"]);
 
     for path in ["'classes'", "['classes/heart', 'classes/kidney', 'classes/lung']", "'classes/*/n*'"] {
         let found = examples(&project, &format!("path = {path}\nformat = 'txt'"));

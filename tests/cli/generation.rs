@@ -156,12 +156,12 @@ fn parts_that_cannot_generate_are_refused() {
     let project = project();
     for (flag, phrase) in [
         ("tokenizer.type=words", "cannot be rebuilt"),
-        ("encoder.topic.type=cnn", "needs final states"),
+        ("encoder.topic.type=cnn", "topic encoder must be recurrent"),
         ("encoder.graph.heads=5", "do not divide"),
         ("eval.metrics=['auroc']", "not defined for a generation task"),
         ("eval.metrics=['bleu1','bleu1']", "listed twice"),
         ("eval.threshold=0.5", "has no labels"),
-        ("task.type=binary --set encoder.type=named", "this encoder is a generator's"),
+        ("task.type=binary --set encoder.type=named", "this encoder is only for text generation"),
     ] {
         project.clinlab(&format!("run tiny.toml --set {flag}")).says(2, &[phrase]);
     }

@@ -59,5 +59,5 @@ fn texts_are_scored_only_by_their_own_metrics() {
     assert_eq!(fields(&done.lines(), "bleu1 rouge_l"), "0.5 0.5");
     done.says(0, &["bleu1: tokenize:zh"]);
     assert_eq!(project.piped("score - --metrics bleu1 --tokenize whitespace", line).json()["bleu1"], 0.0);
-    project.piped("score - --metrics bleu1,auroc", line).says(2, &["keep to one kind"]);
+    project.piped("score - --metrics bleu1,auroc", line).says(2, &["only the metrics and flags for labels"]);
 }

@@ -120,7 +120,7 @@ fn a_resaved_table_gives_the_same_cohort_or_names_the_ambiguity() {
         assert_eq!(project.export(&format!("own.toml --set data.{option}")), clean);
     }
     project.write("stays.csv", STAYS.replace("11:59", "11:59+01:00"));
-    project.clinlab("data inspect own.toml").says(2, &["line 4", "has a zone"]);
+    project.clinlab("data inspect own.toml").says(2, &["line 4", "has a time zone"]);
 }
 
 #[test]
@@ -170,7 +170,13 @@ fn what_would_change_the_cohort_unseen_is_reported() {
             0,
             "written after the readmission: 1",
         ),
-        ("stays.csv", "01-11 12:00,no", "01-11 12:00,2023-01-01", 0, "does not count as one in hospital"),
+        (
+            "stays.csv",
+            "01-11 12:00,no",
+            "01-11 12:00,2023-01-01",
+            0,
+            "is not counted as an in-hospital death",
+        ),
         ("stays.csv", "01-11 12:00,no", "01-11 12:00,1900-01-01", 2, "died before the admission in 1 row"),
         ("stays.csv", "2020-01-11", "2019-01-11", 0, "ends before it begins"),
         ("stays.csv", ",D,", ",1.23457E+11,", 2, "rounded a patient's id"),

@@ -44,7 +44,7 @@ fn a_name_is_pinned_fetched_once_and_then_needs_no_network() {
     project.clinlab("check fine-tune.toml --set encoder.weights=lab/tiny").json();
     project.clinlab(&run("tiny")).says(1, &["HF_HUB_OFFLINE is set"]);
     project.clinlab(&format!("{} --dry-run", run("tiny"))).says(2, &["has not been downloaded"]);
-    online("absent").says(2, &["`lab/absent` is no folder", "404"]);
+    online("absent").says(2, &["`lab/absent` is not a folder", "404"]);
     online("torn").says(1, &["cannot download lab/torn"]);
     assert!(!project.path(format!("models/lab--torn@{COMMIT}")).exists());
 

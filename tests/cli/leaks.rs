@@ -75,7 +75,7 @@ fn what_would_leak_leaves_training_and_is_counted() {
     assert_eq!((&manifest["counts"]["train_examples"], &manifest["leaks"]), (&json!(16), &json!([])));
     let excluded = manifest["flow"].as_array().unwrap().last().unwrap()["excluded"].as_array().unwrap();
     assert_eq!(fields(excluded, "count"), "2 | 1 | 1 | 1");
-    assert!(project.clinlab("report given.toml").stdout.contains("would leak held-out ones: 5"));
+    assert!(project.clinlab("report given.toml").stdout.contains("overlap held-out examples: 5"));
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn small_files_that_stand_for_huge_graphs_are_refused() {
             format!("<!DOCTYPE r [<!ENTITY e '<entry/>'>]><r>{entry}</entry>&e;</r>"),
             "XML entity",
         ),
-        ("webnlg", "a.xml", format!("<r>{entry}{entry}</entry></entry></r>"), "holds another"),
+        ("webnlg", "a.xml", format!("<r>{entry}{entry}</entry></entry></r>"), "nested inside another entry"),
         ("pubtator", "a.txt", format!("1|t|T\n1\t0\t1\tx\tDisease\t{}", "|".repeat(2000)), "over 1000"),
         ("agenda", "a.tsv", format!("T\t{}\t\t\t{}", "e".repeat(999), "<a_0> ".repeat(20_000)), "16 MiB"),
     ] {

@@ -62,7 +62,7 @@ fn faults_are_refused_with_counts_and_rows_until_an_option_treats_them() {
 fn rows_that_disagree_are_never_merged() {
     project("a,p,test,1,x\na,p,test,0,x")
         .clinlab("data inspect one.toml --set data.repeated_ids=merge")
-        .says(2, &["differs"]);
+        .says(2, &["have a different outcome"]);
     project("a,p,test,1,x\na,p,test,1,y")
         .clinlab("data inspect one.toml --set data.repeated_ids=merge")
         .says(2, &["two texts"]);
@@ -95,7 +95,7 @@ fn labels_may_have_a_row_each_in_the_same_file_or_another() {
     assert_eq!(exported(&project, &flags, "id patient labels text"), expected);
     project
         .clinlab(&format!("data inspect one.toml {flags}"))
-        .says(0, &["that of no note in 1 row", "line 7"]);
+        .says(0, &["id matches no note in 1 row", "line 7"]);
 }
 
 #[test]

@@ -72,7 +72,7 @@ fn a_pack_that_reaches_outside_its_folders_or_is_damaged_is_refused() {
         refused(sound.replace(path, other), "reads outside the data folder, at `data.train`");
     }
     refused(sound.replace("\"[task]", "\"extends = 'paper.toml'\\n[task]"), "has `extends`");
-    refused(sound.replace("svm.toml", "../../../../svm.toml"), "not that of a plain file");
+    refused(sound.replace("svm.toml", "../../../../svm.toml"), "not a plain file name");
     refused(sound.replace("\"plugins\":[]", "\"plugins\":[\"head/own\"]"), "needs the plug-in head/own");
     refused(sound.replacen("\"format\":1", "\"format\":2", 1), "has format 2");
     refused(sound[..sound.len() / 2].into(), "is damaged");

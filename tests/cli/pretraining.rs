@@ -130,7 +130,7 @@ fn settings_that_cannot_work_are_refused_before_any_stage_runs() {
     for (arguments, phrase) in [
         ("fine-tune.toml --set encoder.type=roberta", "in the stage that makes `encoder.weights`"),
         ("pretrain.toml --set tokenizer.max_tokens=3", "reads every note whole"),
-        ("pretrain.toml --set encoder.frozen_layers=1", "random weights"),
+        ("pretrain.toml --set encoder.frozen_layers=1", "randomly initialised weights"),
     ] {
         project.clinlab(&format!("run {arguments}")).says(2, &[phrase]);
     }
@@ -139,7 +139,9 @@ fn settings_that_cannot_work_are_refused_before_any_stage_runs() {
 #[test]
 fn inspect_counts_in_the_encoders_own_tokens_or_says_that_it_cannot() {
     let project = Project::new();
-    project.clinlab("data inspect fine-tune.toml").says(0, &["tokens are plain words", "only `run` audits"]);
+    project
+        .clinlab("data inspect fine-tune.toml")
+        .says(0, &["figures count plain words", "not audited here; only `clinlab run`"]);
     let (_, run) = project.run("pretrain.toml");
     let report =
         project.clinlab(&format!("data inspect fine-tune.toml --set encoder.weights={run}/model")).json();

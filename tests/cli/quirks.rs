@@ -47,9 +47,11 @@ fn padding_that_a_model_cannot_see_is_refused() {
     let last = "--set encoder.type=bigru --set head.type=pooled --set head.pooling=last";
     project
         .clinlab(&format!("run small.toml {last} --set learner.unmasked_padding=states"))
-        .says(2, &["final states"]);
+        .says(2, &["final hidden states"]);
     project.clinlab("run pretrain.toml --set task.type=multilabel --set head.type=laat --set learner.unmasked_padding=tokens").says(2, &["always masks"]);
-    project.clinlab("run small.toml --set learner.pad_in_evaluation=true").says(2, &["no padding to keep"]);
+    project
+        .clinlab("run small.toml --set learner.pad_in_evaluation=true")
+        .says(2, &["padding in evaluation would have no effect"]);
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn bands_and_levels_need_no_new_training_and_each_label_has_a_row() {
 #[test]
 fn bands_must_rise_and_need_a_multilabel_task() {
     let project = Project::new();
-    project.clinlab("run small.toml --set eval.bands=[5,5]").says(2, &["do not rise"]);
+    project.clinlab("run small.toml --set eval.bands=[5,5]").says(2, &["not in increasing order"]);
     project
         .clinlab("run small.toml --set eval.levels=['chapter'] --set task.type=binary")
         .says(2, &["only for a multilabel"]);

@@ -78,7 +78,7 @@ fn network_config(
     let network = NetworkConfig::assemble(&mut spec, Padding::default());
     let criterion = CriterionConfig::assemble(&mut spec, network.as_ref(), exclusive);
     let unfit = |error: clinlab_spec::Error| {
-        assert!(error.diagnostics().concat().contains("this head reads titles"), "{error}")
+        assert!(error.diagnostics().concat().contains("this head embeds the labels' titles"), "{error}")
     };
     spec.finish(network.zip(criterion)).map(|(configs, _)| configs).map_err(unfit).ok()
 }

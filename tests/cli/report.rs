@@ -71,7 +71,7 @@ fn a_table_has_the_runs_means_with_intervals_margins_and_published_figures() {
         ("paper.toml --baseline cmal", "`caml`"),
         ("paper.toml --metrics map", "the metric `map`"),
         ("paper.toml --on train", "the set `train`"),
-        ("paper.toml --output table.doc", "gives no format"),
+        ("paper.toml --output table.doc", "format cannot be inferred"),
         ("paper.toml --format csv --output paper.toml", "would replace"),
     ] {
         project.clinlab(&format!("report {arguments}")).says(2, &[phrase]);
@@ -97,7 +97,7 @@ fn missing_and_failed_runs_leaks_and_other_data_are_shown() {
     );
     let notes = report["notes"].to_string();
     for phrase in [
-        "B has another label set",
+        "B has a different label set",
         "as pending: seed 1. Rows: caml; wild",
         "as failed: seed 0 (",
         "tokenizer is fitted on test",
@@ -145,5 +145,5 @@ fn diff_names_the_settings_fingerprints_and_metrics_that_differ() {
     );
     let same = project.clinlab(&format!("diff {a} {a}")).json();
     assert_eq!((&same["differences"], &same["metrics"]), (&json!([]), &json!({})));
-    project.clinlab(&format!("diff {a} data")).says(2, &["data is no run's folder"]);
+    project.clinlab(&format!("diff {a} data")).says(2, &["data is not a run's folder"]);
 }

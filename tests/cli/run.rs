@@ -147,7 +147,7 @@ fn constant_predictions_draw_a_warning() {
 fn a_warm_up_that_never_ends_draws_a_warning() {
     Project::new()
         .clinlab("run small.toml --set schedule.warmup_steps=1000")
-        .says(0, &["outlasts all 57 steps"]);
+        .says(0, &["is longer than all 57 steps"]);
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn bad_lines_are_named() {
         (r#"{"labels": ["a"], "scores": {"a": "high"}}"#, "finite numbers"),
         (r#"{"labels": ["a"], "scores": {"a": 0.1, "a": 0.9}}"#, "twice"),
         (r#"{"label": 1, "score": 0.5}"#, "differ from the first"),
-        (r#"{"labels": ["a"]}"#, "make no prediction"),
+        (r#"{"labels": ["a"]}"#, "match no known format"),
     ] {
         project
             .piped("score - --metrics micro_f1", &format!("{PARTIAL}\n{line}"))

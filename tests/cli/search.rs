@@ -124,7 +124,7 @@ fn a_divergence_is_a_result_and_any_other_failure_holds_the_search() {
 fn mistakes_in_a_search_are_found_by_check() {
     let project = sweep(SEARCH);
     let cases: &[(&str, &str)] = &[
-        ("sweep.search.metric=test.micro_f1", "cannot choose on the test split"),
+        ("sweep.search.metric=test.micro_f1", "cannot select trials on the test split"),
         ("sweep.search.metric=recall", "not among `eval.metrics`"),
         ("sweep.search.metric=map", "train.select_by"),
         ("sweep.search.type=grid", "a grid search cannot take a range"),
@@ -134,7 +134,7 @@ fn mistakes_in_a_search_are_found_by_check() {
         ("sweep.search.space.embedding.dropout={low=0,high=1}", "and below 1"),
         ("sweep.search.space.encoder.filters.step=1.5", "takes whole numbers"),
         ("sweep.search.space.head.type=['caml','lat']", "did you mean `laat`?"),
-        ("learner.type=logistic", "no epochs"),
+        ("learner.type=logistic", "does not train in epochs"),
     ];
     for (flag, phrase) in cases.iter() {
         project.clinlab(&format!("check sweep.toml --set {flag}")).says(2, &[phrase])

@@ -150,7 +150,7 @@ fn a_dry_run_foresees_the_disk() {
         "embedding.dimensions = 64\n[sweep]\nseeds = 2\nvariants = { neural = {}, bow = { extends = 'models/bow-lr' } }",
     );
     let dry = project.clinlab("run sweep.toml --dry-run");
-    dry.says(0, &["4 runs: 4 pending", "They need about"]);
+    dry.says(0, &["4 runs: 4 pending", "The runs need about"]);
     for (foreseen, line) in dry.lines().iter().zip(project.clinlab("run sweep.toml").lines()) {
         let taken = clinlab_sweep::clean::bytes_in(line["dir"].as_str().unwrap().as_ref()) as f64;
         assert!((0.6..1.5).contains(&(number(&foreseen["bytes"]) / taken)), "{foreseen} {taken}");
@@ -195,7 +195,7 @@ fn each_mistake_is_told_once_with_its_place() {
         ("[sweep.grid]\nseed = [1, 2]", &["use `sweep.seeds`"]),
         ("sweep.seeds = [1, 1]", &["the seed 1 is listed twice"]),
         ("sweep.seed = 3", &["`seeds`"]),
-        ("sweep.paired = [{ train.epochs = [1, 2], optimizer.lr = [1] }]", &["lists of one length"]),
+        ("sweep.paired = [{ train.epochs = [1, 2], optimizer.lr = [1] }]", &["lists of the same length"]),
         ("sweep = { grid.train.epochs = [1], paired = [{ train.epochs = [2] }] }", &["swept twice"]),
         (
             "sweep = { grid.train.epochs = [1, 2], exclude = [{ train.epoch = 2 }] }",
@@ -203,8 +203,8 @@ fn each_mistake_is_told_once_with_its_place() {
         ),
         ("sweep = { grid.train.epochs = [1, 2], exclude = [{ train.epochs = 3 }] }", &["matches no point"]),
         ("sweep = { grid.train.epochs = [1], exclude = [{ train.epochs = 1 }] }", &["excludes every point"]),
-        ("sweep.folds = 3\nsplit.type = 'folds'", &["comes already divided"]),
-        ("sweep.folds = 3", &["comes already divided"]),
+        ("sweep.folds = 3\nsplit.type = 'folds'", &["comes with its own splits"]),
+        ("sweep.folds = 3", &["comes with its own splits"]),
         ("[sweep.search]\ntrials = 2\nspace.optimizer.lr = { min = 1, max = 2 }", &["`low`"]),
         ("[sweep.variants.a]\nextends = 'models/cam'", &["did you mean `models/caml`?"]),
         ("[sweep.variants.a.sweep.variants.b]", &["has variants of its own"]),
@@ -231,7 +231,7 @@ fn a_variant_adds_exclusions_and_hears_of_what_its_axes_overrule() {
         "#,
     );
     let done = project.clinlab("run sweep.toml --dry-run");
-    done.says(0, &["gives it never runs", "`b` does not use `optimizer.lr`"]);
+    done.says(0, &["gives it is never used", "`b` does not use `optimizer.lr`"]);
     assert_eq!(fields(&done.lines(), "variant action"), "a train | b train | b reuse");
 }
 

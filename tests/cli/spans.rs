@@ -81,7 +81,7 @@ fn every_encoder_of_words_learns_spans_under_both_heads() {
             let kind = format!("encoder.type={}", encoder.name);
             let arguments = [&["run tagger.toml", &kind, head], sizes].concat().join(" --set ");
             let done = project.clinlab(&arguments);
-            if !done.stderr.contains("gives a state for each sentence") {
+            if !done.stderr.contains("gives a hidden state for each sentence") {
                 assert!(test_f1(&done.json()) > 0.9, "{arguments}: {}", done.stdout);
             }
         }
@@ -167,7 +167,9 @@ fn a_span_that_does_not_match_its_quotation_is_refused_with_its_place() {
     let project = project();
     let wrong = json!({ "id": "x", "patient": "x", "text": "a\r\ngout here", "spans": [{ "start": 2, "end": 6, "label": "Disease", "text": "gout" }] });
     project.write("notes/valid.jsonl", format!("{}{wrong}\n", project.read("notes/valid.jsonl")));
-    project.clinlab("run tagger.toml").says(2, &["valid.jsonl, line 17", "span 1 quotes other text", "CRLF"]);
+    project
+        .clinlab("run tagger.toml")
+        .says(2, &["valid.jsonl, line 17", "span 1 quotes a text that differs", "CRLF"]);
 
     project.write("abstracts.pubtator", "7|t|Gout\n7|a|It hurts.\n7\t0\t4\tPain\tDisease\tD1\n");
     project.write(
@@ -176,7 +178,7 @@ fn a_span_that_does_not_match_its_quotation_is_refused_with_its_place() {
     );
     project
         .clinlab("data inspect pubtator.toml")
-        .says(2, &["abstracts.pubtator, line 3", "quotes other text"]);
+        .says(2, &["abstracts.pubtator, line 3", "quotes a text that differs"]);
 }
 
 #[test]
@@ -190,8 +192,8 @@ fn spans_that_tags_cannot_hold_are_counted() {
         0,
         &[
             "1 of 132 spans overlap a longer span",
-            "1 of 132 spans are split",
-            "1 of 132 spans start or end inside a word",
+            "1 of 132 spans are discontinuous",
+            "1 of 132 spans do not start and end at word boundaries",
             "train.jsonl, line 65",
         ],
     );

@@ -88,10 +88,10 @@ fn mistakes_in_stages_are_found_by_check() {
     let cases: &[(&str, &[&str])] = &[
         ("from=sweep.toml", &["needs its own output"]),
         ("from=missing.toml", &["cannot read", "missing.toml"]),
-        ("from=several.toml", &["a stage is one"]),
+        ("from=several.toml", &["a stage must be a single run"]),
         ("from=wrong.toml", &["wrong.toml:2", "did you mean `filters`?"]),
         ("inherit=['split.fol']", &["inherits `split.fol`"]),
-        ("file=../x", &["leads out of"]),
+        ("file=../x", &["points outside"]),
         ("form=x", &["did you mean `from`?"]),
     ];
     for (flag, phrases) in cases.iter() {

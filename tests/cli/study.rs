@@ -147,7 +147,9 @@ fn a_regressor_reads_features_and_lists_its_errors() {
     let (result, run) = project.run("days.toml");
     assert!(test_score(&result, "mae") < 0.1 && test_score(&result, "mae/weight=10+") < 0.1);
     assert!(number(&project.clinlab(&format!("errors {run}")).json()["mistakes"][0]["severity"]) < 0.5);
-    project.clinlab(&format!("calibrate {run} data/test.jsonl --output other")).says(2, &["no classifier"]);
+    project
+        .clinlab(&format!("calibrate {run} data/test.jsonl --output other"))
+        .says(2, &["not a classifier"]);
 }
 
 #[test]
@@ -192,7 +194,7 @@ fn a_calibrated_copy_stands_alone_and_remembers_its_notes() {
     again.says(0, &["validated on"]);
     assert_eq!(again.json(), done["after"]);
     project.clinlab("evaluate site data/train.jsonl").says(2, &["trained on"]);
-    project.clinlab("calibrate site data/valid.jsonl --output site").says(2, &["no empty folder"]);
+    project.clinlab("calibrate site data/valid.jsonl --output site").says(2, &["not an empty folder"]);
 }
 
 #[test]

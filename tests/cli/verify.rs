@@ -55,7 +55,7 @@ fn a_pack_is_identical_elsewhere_even_if_its_files_are_saved_otherwise() {
         (&found["counts"], &found["unchecked"], &found["dir"]),
         (&json!({ "identical": 8 }), &json!(2), &planned["dir"])
     );
-    project.clinlab("verify p --data notes --resume runs").says(2, &["no verification's folder"]);
+    project.clinlab("verify p --data notes --resume runs").says(2, &["not the folder of a verification"]);
     project.clinlab("verify p --data notes --seed 7").says(2, &["no run with the seed 7"]);
 }
 
@@ -203,5 +203,5 @@ fn a_chosen_seed_cannot_bear_out_a_claim_about_the_mean() {
         project.clinlab("pack paper.toml --seed 1 --variant svm --output p").json()["omitted_claims"],
         2
     );
-    project.clinlab("pack p --variant svm").says(2, &["listed or extracted whole"]);
+    project.clinlab("pack p --variant svm").says(2, &["listed or extracted as a whole"]);
 }

@@ -62,8 +62,12 @@ fn a_configuration_that_does_not_fit_is_refused() {
     let saved: Value = serde_json::from_str(&project.read("copy/config.json")).unwrap();
     for (key, value, phrase) in [
         ("vocab_size", json!(299), "the vocabulary has 300 tokens"),
-        ("vocab_size", json!(301), "word_embeddings.weight` as [300, 16]"),
-        ("intermediate_size", json!(65), "`bert.encoder.layer.0.intermediate.dense.weight` as [64, 16]"),
+        ("vocab_size", json!(301), "word_embeddings.weight` with shape [300, 16]"),
+        (
+            "intermediate_size",
+            json!(65),
+            "`bert.encoder.layer.0.intermediate.dense.weight` with shape [64, 16]",
+        ),
         ("num_hidden_layers", json!(1), "has `encoder.layer.1`"),
         ("num_hidden_layers", json!(1_000_000_000), "`num_hidden_layers` is not from"),
         ("num_attention_heads", json!(0), "does not divide"),
@@ -104,7 +108,7 @@ fn a_bare_vocabulary_has_its_case_reported_and_saved() {
     project.clinlab(RUN).json();
     project.write("other/vocab.txt", pieces[..290].join("\n"));
     let elsewhere = format!("{RUN} --set tokenizer.path=other");
-    project.clinlab(&elsewhere).says(2, &["the vocabulary has 290 tokens", "has vectors for 300"]);
+    project.clinlab(&elsewhere).says(2, &["the vocabulary has 290 tokens", "has embeddings for 300"]);
     project.clinlab(&format!("{elsewhere} --set encoder.allow_spare_tokens=true")).json();
     project.write("copy/vocab.txt", pieces[..40].join("\n"));
     project.clinlab(RUN).says(2, &["the vocabulary has 40 tokens"]);
@@ -132,12 +136,12 @@ fn parts_that_cannot_go_together_are_refused_by_check() {
     for (arguments, phrase) in [
         ("fine-tune.toml --set encoder.hidden=8", "`hidden` is decided by the pretrained `weights`"),
         ("fine-tune.toml --set tokenizer.type=words", "cannot read the tokens of `words`"),
-        ("fine-tune.toml --set tokenizer.type=wordpiece", "trained anew"),
-        ("fine-tune.toml --set head.pooling=last", "needs final states"),
+        ("fine-tune.toml --set tokenizer.type=wordpiece", "newly trained tokenizer"),
+        ("fine-tune.toml --set head.pooling=last", "needs final hidden states"),
         ("small.toml --set head.type=pooled --set head.pooling=cls", "needs a start token"),
         ("small.toml --set tokenizer.type=pretrained", "no pretrained `weights`"),
-        ("pretrain.toml --set encoder.heads=3", "3 heads cannot share a width of 16"),
-        ("pretrain.toml --set encoder.type=bilstm", "cannot fill in hidden tokens"),
+        ("pretrain.toml --set encoder.heads=3", "3 attention heads do not divide a hidden size of 16"),
+        ("pretrain.toml --set encoder.type=bilstm", "cannot predict masked tokens"),
         ("pretrain.toml --set encoder.type=roberta --set task.next_sentence=true", "no next-sentence head"),
         ("pretrain.toml --set task.type=language-model", "cannot predict the next word"),
         ("pretrain.toml --set train.select_by=auroc", "has metrics of its own"),

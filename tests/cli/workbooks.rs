@@ -65,7 +65,7 @@ fn what_excel_has_changed_is_refused_with_the_cause() {
     let changes: [(Change, &str); 4] = [
         (
             &|sheet| _ = sheet.write(6, 3, 38.9).unwrap(),
-            "into a number, in which the codes 038.90 and 38.9 are one",
+            "into a number, which cannot tell the codes 038.90 and 38.9 apart",
         ),
         (&|sheet| _ = sheet.write_with_format(6, 3, 43_832, &date).unwrap(), "into a date"),
         (&|sheet| _ = sheet.write(6, 1, 1.234_567_890_123_45e17).unwrap(), "keeps 15 digits"),
@@ -83,7 +83,7 @@ fn what_excel_has_changed_is_refused_with_the_cause() {
     project.write("old.xls", "");
     refuses(&project, "path = 'old.xls'", &["save it as .xlsx"]);
     project.write("book.xlsx", "text,label\n");
-    refuses(&project, "path = 'book.xlsx'", &["no .xlsx workbook"]);
+    refuses(&project, "path = 'book.xlsx'", &["not an .xlsx workbook"]);
 }
 
 #[test]

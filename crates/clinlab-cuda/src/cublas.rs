@@ -93,7 +93,7 @@ fn check(status: c_int) -> Result<(), String> {
         1 => "cuBLAS could not start".into(),
         3 => "cuBLAS is out of device memory".into(),
         8 | 15 => "cuBLAS has no routine for this precision on this card".into(),
-        13 => "cuBLAS could not run a product".into(),
+        13 => "cuBLAS could not run a matrix multiplication".into(),
         _ => format!("cuBLAS gave status {status}"),
     })
 }

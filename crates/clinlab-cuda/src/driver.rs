@@ -119,7 +119,7 @@ impl Driver {
                 "remove the `stubs` folder from `LD_LIBRARY_PATH`",
             ),
             OUT_OF_MEMORY | DEVICE_UNAVAILABLE => CudaError::new(
-                format!("the GPU is taken or full ({})", self.name_of(status)),
+                format!("the GPU is in use or its memory is full ({})", self.name_of(status)),
                 "`nvidia-smi` shows the processes that hold it; end them, or choose another with `--device cuda:N`",
             ),
             DRIVER_MISMATCH => CudaError::new(

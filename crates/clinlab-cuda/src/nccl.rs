@@ -57,8 +57,8 @@ pub struct Reduction {
 fn check(status: c_int) -> Result<(), String> {
     let cause = match status {
         0 => return Ok(()),
-        1 => "a call of CUDA failed",
-        2 => "a call of the system or the network failed",
+        1 => "a CUDA call failed",
+        2 => "a system or network call failed",
         5 => "it was used wrongly, as when two ranks have one GPU",
         6 => "another rank has ended",
         _ => "an internal error",

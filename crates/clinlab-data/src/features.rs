@@ -42,14 +42,14 @@ impl FeatureColumns {
                 ));
             }
             if answers.iter().any(|answer| answer.eq_ignore_ascii_case(name)) {
-                let message = format!("`{name}` gives the answer away, so it cannot be a feature");
+                let message = format!("`{name}` would leak the target, so it cannot be a feature");
                 problems.push(Problem::new("columns.features", message, "remove it from the list"));
             }
         }
         for name in self.categorical.iter().flatten().filter(|name| !self.names().contains(name)) {
             problems.push(Problem::new(
                 "columns.categorical",
-                format!("`{name}` is no feature"),
+                format!("`{name}` is not a feature"),
                 "list it in `columns.features` too",
             ));
         }
@@ -84,7 +84,7 @@ impl Encoding {
                 return Err(Error::input(format!(
                     "column `{column}` has over {MOST_CATEGORIES} categories, the limit for a feature"
                 ))
-                .help("merge the rare ones, or remove it from `data.columns.features`"));
+                .help("merge the rare categories, or remove the column from `data.columns.features`"));
             }
             return Ok(Self::Categories(values.into_iter().collect()));
         }

@@ -94,7 +94,7 @@ impl Grouping {
             if matches!(grouping, Self::Bands(Bands { bands, .. }) if !bands.is_sorted_by(|a, b| a < b)) {
                 problems.push(Problem::new(
                     format!("{key}.{index}"),
-                    "the bands do not rise",
+                    "the bands are not in increasing order",
                     "write them as [40, 65, 80]",
                 ));
             }

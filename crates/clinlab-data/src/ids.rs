@@ -94,7 +94,7 @@ impl IdInterner {
         }
         self.respelt.refuse(
             &format!("one {what} seems to be spelt two ways (by case, spaces or leading zeros)"),
-            "spell each one way, or set `data.id_spellings` to \"merge\" or \"distinct\"",
+            "use one spelling for each id, or set `data.id_spellings` to \"merge\" or \"distinct\"",
         )
     }
 }

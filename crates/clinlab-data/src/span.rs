@@ -101,9 +101,9 @@ impl<'a> SpanChecker<'a> {
     /// What else the offsets may have counted.
     fn remedy(&self) -> String {
         let cause = if self.text.contains("\r\n") {
-            "; its lines end in CRLF, which is two"
+            "; the note's lines end in CRLF, which counts as two characters"
         } else if self.text.chars().any(|letter| letter.len_utf16() > 1) {
-            "; an emoji is one, though two in UTF-16"
+            "; an emoji counts as one character, though it is two in UTF-16"
         } else if !self.text.is_ascii() {
             ", and not its bytes"
         } else {
@@ -140,7 +140,8 @@ impl<'a> SpanChecker<'a> {
             parts.iter().fold((length, 0), |(start, end), part| (start.min(part[0]), end.max(part[1])));
         let joined = parts.iter().copied().map(slice).collect::<Vec<_>>().join(" ");
         if quoted.is_some_and(|quoted| self.comparable(quoted) != self.comparable(&joined)) {
-            let cause = format!("{name} quotes other text than the note has from {start} to {end}");
+            let cause =
+                format!("{name} quotes a text that differs from the note's text from {start} to {end}");
             return Err(place.error(cause, self.remedy()));
         }
         let fragments = if parts.len() > 1 { parts } else { Vec::new() };

@@ -31,11 +31,16 @@ impl DataSpec {
         let encoder = spec.sets("encoder").then(|| spec.clone().component::<dyn Encoder>()).flatten();
         let model = encoder.as_ref().and_then(|encoder| encoder.backbone());
         let weights = model.and_then(BackboneConfig::weights);
-        let mut caveats: Vec<_> =
-            weights.map(|_| "only `run` audits what the encoder was trained on").into_iter().collect();
+        let mut caveats: Vec<_> = weights
+            .map(|_| "the encoder's training data is not audited here; only `clinlab run` does that")
+            .into_iter()
+            .collect();
         let has_other_tokens = spec.type_in("encoder") == EncoderDecoderConfig::NAME;
         if has_other_tokens {
-            caveats.push("only `run` counts what the model's own tokenizer cuts or lacks, and audits what it was trained on");
+            caveats.push(
+                "only `clinlab run` counts the truncated and unknown tokens of the model's own tokenizer, \
+                 and audits the model's training data",
+            );
         }
         let usual =
             if schema.is_some_and(|it| it.has_graph() || (it == ExampleSchema::SPANS && model.is_none())) {
@@ -48,7 +53,7 @@ impl DataSpec {
                 return own;
             }
             caveats.push(
-                "the encoder's tokenizer is not here yet, so tokens are plain words, and none is cut off",
+                "the encoder's tokenizer is not available yet, so these figures count plain words, with no truncation",
             );
             plain_words()
         });

@@ -69,7 +69,7 @@ impl Experiment {
             spec.report(Problem::new(
                 "data.columns.features",
                 "this model reads only the text",
-                "remove the features, or choose a linear or a neural learner of labels or numbers",
+                "remove the features, or choose a linear or neural learner for classification or regression",
             ));
         }
         let ((mut dataset, pipeline), mut resolved) = spec.finish(dataset.zip(pipeline))?;

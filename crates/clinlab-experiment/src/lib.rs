@@ -34,7 +34,7 @@ pub fn catalog() -> Catalog {
     catalog.table::<dyn Learner>("How the model is fitted.");
     catalog.key::<EnsembleConfig>("ensemble");
     catalog.table::<dyn Embedding>("Where token vectors come from.");
-    catalog.table::<dyn Encoder>("What gives each token its context.");
+    catalog.table::<dyn Encoder>("What turns token embeddings into contextual hidden states.");
     catalog.key::<LoraConfig>("lora");
     catalog.table::<dyn Head>("What scores the labels.");
     catalog.table::<dyn Decoder>("What writes a generator's text.");

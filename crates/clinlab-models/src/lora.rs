@@ -40,7 +40,7 @@ impl LoraConfig {
         let lora = spec.optional("lora")?;
         if !takes_adapters {
             let help = "choose a `transformer` encoder with `weights`, or write `unset = \"lora\"`";
-            spec.report(Problem::new("lora", "adapters need a pretrained transformer", help));
+            spec.report(Problem::new("lora", "LoRA adapters need a pretrained transformer", help));
         }
         Some(lora)
     }

@@ -41,8 +41,8 @@ impl NetworkConfig {
     pub fn assemble_under(head: Option<Box<dyn Head>>, spec: &mut Spec, padding: Padding) -> Option<Self> {
         let encoder = spec.component::<dyn Encoder>();
         if encoder.as_ref().is_some_and(|encoder| matches!(encoder.input(), EncoderInput::Several)) {
-            let help = "choose another, or set `task.type` to \"generation\" or \"text-to-text\"";
-            spec.report(Problem::new("encoder.type", "this encoder is a generator's", help));
+            let help = "choose another encoder, or set `task.type` to \"generation\" or \"text-to-text\"";
+            spec.report(Problem::new("encoder.type", "this encoder is only for text generation", help));
         }
         let has_own_vectors = encoder.as_ref().is_some_and(|encoder| encoder.backbone().is_some());
         let embedding =
@@ -57,8 +57,8 @@ impl NetworkConfig {
             spec.report(problem);
         }
         if has_own_vectors && head.as_ref().is_some_and(|head| head.reads_titles()) {
-            let message =
-                "this head reads titles with the vectors of [embedding], and this encoder has its own";
+            let message = "this head embeds the labels' titles with [embedding], but this encoder has its \
+                own embeddings";
             spec.report(Problem::new(
                 "head.type",
                 message,
@@ -67,7 +67,11 @@ impl NetworkConfig {
         }
         if padding.pad_in_evaluation && padding.unmasked_padding.is_none() {
             let help = "remove it, or set `learner.unmasked_padding`";
-            spec.report(Problem::new("learner.pad_in_evaluation", "there is no padding to keep", help));
+            spec.report(Problem::new(
+                "learner.pad_in_evaluation",
+                "padding is masked, so padding in evaluation would have no effect",
+                help,
+            ));
         }
         if has_own_vectors && padding.unmasked_padding == Some(Filled::Tokens) {
             let help = "remove it, or write \"states\"";
@@ -80,7 +84,7 @@ impl NetworkConfig {
         if padding.unmasked_padding == Some(Filled::States)
             && head.as_ref().is_some_and(|head| head.reads_final_states())
         {
-            let message = "padding after the encoder would make the final states zeros";
+            let message = "padding after the encoder would make the final hidden states zero";
             spec.report(Problem::new("learner.unmasked_padding", message, "remove it, or write \"tokens\""));
         }
 

@@ -123,10 +123,14 @@ impl Weights {
             let (name, shape) = (&weight.info.name, weight.info.shape);
             let array = stored.0.remove(name).ok_or_else(|| mismatch(format!("`{name}` is missing")))?;
             if array.shape != shape {
-                return Err(mismatch(format!("`{name}` is {:?}, not {shape:?}", array.shape)));
+                return Err(mismatch(format!("`{name}` has shape {:?}, not {shape:?}", array.shape)));
             }
             weight.value = matrix(array.values, shape, &self.device);
         }
-        stored.0.keys().next().map_or(Ok(()), |name| Err(mismatch(format!("`{name}` is left over"))))
+        stored
+            .0
+            .keys()
+            .next()
+            .map_or(Ok(()), |name| Err(mismatch(format!("`{name}` is not a parameter of the model"))))
     }
 }

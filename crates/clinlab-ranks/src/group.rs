@@ -127,8 +127,10 @@ impl ProcessGroup {
         let (mut all, parts) = (vec![0; total], end_to_end(lengths));
         mpi.all_gather(&own, &mut all, &parts);
         let read = |(rank, part): (usize, Range<usize>)| {
-            let out_of_step =
-                |_| Error::failure("the ranks are out of step").help("see that all nodes run one build");
+            let out_of_step = |_| {
+                Error::failure("the ranks are out of sync")
+                    .help("check that all nodes run the same build of clinlab")
+            };
             let value: Result<T> = rmp_serde::from_slice(&all[part]).map_err(out_of_step)?;
             value.map_err(|error| Self::error_of_rank(rank, &error))
         };

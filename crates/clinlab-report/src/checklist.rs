@@ -154,40 +154,92 @@ impl ResultsTable<'_> {
             "7" => self.settings(&["data.cleaning", "tokenizer.type"]),
             "8a" => self.settings(&["task.type", "data.readmission_days"]),
             "9b" => self.of_rows(|cohort| {
-                let text = cohort.settings.get("tokenizer.type").is_none_or(|it| it != "none").then(|| "the notes' text".into());
-                Some(format!("Predictors: {}.", text.into_iter().chain(features(cohort)).collect::<Vec<String>>().join(", ")))
+                let text = cohort
+                    .settings
+                    .get("tokenizer.type")
+                    .is_none_or(|it| it != "none")
+                    .then(|| "the notes' text".into());
+                Some(format!(
+                    "Predictors: {}.",
+                    text.into_iter().chain(features(cohort)).collect::<Vec<String>>().join(", ")
+                ))
             }),
             "10" | "21" => Some(self.sizes()),
             "11" => self.of_rows(|cohort| {
-                let imputed = features(cohort).map(|_| " A missing number took the training mean, with an indicator if any training value was missing, and a missing category was one of its own.");
-                Some(format!("Examples that were left out are counted in the flow.{}", imputed.unwrap_or_default()))
+                let imputed = features(cohort).map(|_| {
+                    " A missing number was replaced by the training mean, with an indicator if any training \
+                     value was missing. A missing category was treated as a category of its own."
+                });
+                Some(format!(
+                    "Examples that were left out are counted in the flow of the cohort.{}",
+                    imputed.unwrap_or_default()
+                ))
             }),
-            "12a" => Some(format!("{} {}", self.settings(&["split.type", "refit"]).unwrap_or("The data came divided.".into()), self.sizes())),
+            "12a" => Some(format!(
+                "{} {}",
+                self.settings(&["split.type", "refit"]).unwrap_or(
+                    "The data came with its own splits."
+                        .into()
+                ),
+                self.sizes()
+            )),
             "12b" => self.of_rows(|cohort| {
-                let scaled = features(cohort).map(|_| " Numbers were standardized and categories one-hot encoded, on the training split alone.");
-                Some(format!("The tokenizer is {}.{}", in_words(cohort.settings.get("tokenizer.type")?), scaled.unwrap_or_default()))
+                let scaled = features(cohort).map(|_| {
+                    " Numbers were standardised and categories one-hot encoded, using the training split alone."
+                });
+                Some(format!(
+                    "The tokenizer is {}.{}",
+                    in_words(cohort.settings.get("tokenizer.type")?),
+                    scaled.unwrap_or_default()
+                ))
             }),
-            "12c" => self.settings(&["learner.type", "encoder.type", "head.type", "loss.type", "train.select_by"]),
-            "12e" => Some(format!("{}.", self.metrics.iter().map(|metric| heading(metric)).collect::<Vec<_>>().join(", "))),
+            "12c" => {
+                self.settings(&["learner.type", "encoder.type", "head.type", "loss.type", "train.select_by"])
+            }
+            "12e" => Some(format!(
+                "{}.",
+                self.metrics.iter().map(|metric| heading(metric)).collect::<Vec<_>>().join(", ")
+            )),
             "12f" => self.of_rows(calibration),
             "12g" => Some("By the stored model, as `clinlab predict` computes them.".into()),
             "13" => self.of_rows(|cohort| {
-                let weights = cohort.settings.get("loss.class_weights").map(|_| "The classes were weighted in the loss. ");
+                let weights = cohort
+                    .settings
+                    .get("loss.class_weights")
+                    .map(|_| "The classes were weighted in the loss. ");
                 let balanced = cohort.was_balanced.then_some("The training split was balanced by sampling. ");
                 let done: String = balanced.into_iter().chain(weights).collect();
                 let done = if done.is_empty() { "Imbalance was not corrected. " } else { &done };
                 Some(format!("{done}{}", calibration(cohort).unwrap_or("Scores were not calibrated.".into())))
             }),
-            "14" => Some(format!("Each metric is given by {}, with a test of each gap.", subgroups?)),
+            "14" => Some(format!(
+                "Each metric is reported by {}, with a test of each gap between subgroups.",
+                subgroups?
+            )),
             "15" => self.of_rows(|cohort| {
-                let rule = serde_json::from_value::<clinlab_metrics::ThresholdRule>(cohort.settings.get("eval.threshold")?.clone()).ok()?;
-                Some(format!("A score from 0 to 1, with a threshold {rule} ({:.4} in the first run).", cohort.threshold?))
+                let rule = serde_json::from_value::<clinlab_metrics::ThresholdRule>(
+                    cohort.settings.get("eval.threshold")?.clone(),
+                )
+                .ok()?;
+                Some(format!(
+                    "A score from 0 to 1, with a threshold {rule} ({:.4} in the first run).",
+                    cohort.threshold?
+                ))
             }),
             "16" | "20b" | "20c" => Some("See the characteristics of each set.".into()),
-            "18f" => Some("`clinlab pack` writes the specs and the results into one file that others can verify.".into()),
+            "18f" => Some(
+                "`clinlab pack` writes the specs and the results into one file that others can verify."
+                    .into(),
+            ),
             "22" => Some("Each run's model folder holds all that prediction needs.".into()),
-            "23a" if self.resamples > 0 => Some(format!("See the tables, with 95% intervals from {}, and subgroups by {}.", self.resamples_in_words(), subgroups?)),
-            "12d" | "23b" => other_sets.then(|| "The test sets are scored apart, and shown side by side.".into()),
+            "23a" if self.resamples > 0 => Some(format!(
+                "See the tables, with 95% confidence intervals from {}, and subgroups by {}.",
+                self.resamples_in_words(),
+                subgroups?
+            )),
+            "12d" | "23b" => {
+                other_sets.then(|| "The test sets are scored separately, and shown side by side.".into())
+            }
             _ => None,
         }
     }
@@ -205,10 +257,18 @@ impl ResultsTable<'_> {
             plain([item.into(), asks.into(), status.into(), answer.unwrap_or_default()]).collect()
         };
         Grid {
-            caption: "The TRIPOD+AI checklist, in short (Collins et al., BMJ 2024;385:e078378). The authors must write or complete each item that is so marked.".into(),
+            caption: "The TRIPOD+AI checklist, abridged (Collins et al., BMJ 2024;385:e078378). The status \
+                shows which items the authors must still write or complete."
+                .into(),
             worded: 4,
-            header: ["item", "what it asks for", "status", "what the runs know"].map(String::from).into(),
-            rows: ITEMS.iter().filter(|_| matches!(task, Some("binary" | "multiclass" | "regression"))).map(row).collect(),
+            header: ["item", "what it asks for", "status", "information from the runs"]
+                .map(String::from)
+                .into(),
+            rows: ITEMS
+                .iter()
+                .filter(|_| matches!(task, Some("binary" | "multiclass" | "regression")))
+                .map(row)
+                .collect(),
         }
     }
 }

@@ -152,7 +152,12 @@ impl ResultsTable<'_> {
             ]))
         });
         let header = ["variant", "metric", "claimed", "found", "source", "verdict"].map(String::from).into();
-        Grid { caption: "The claims, against these runs.".into(), worded: 6, header, rows: rows.collect() }
+        Grid {
+            caption: "The claims, compared with these runs.".into(),
+            worded: 6,
+            header,
+            rows: rows.collect(),
+        }
     }
 
     /// A mean with its interval, if it has one.
@@ -182,7 +187,12 @@ impl ResultsTable<'_> {
             }
         }
         let header = ["variant", "metric"].into_iter().chain(sets).map(String::from).collect();
-        Grid { caption: "The test sets side by side, with 95% intervals.".into(), worded: 2, header, rows }
+        Grid {
+            caption: "The test sets side by side, with 95% confidence intervals.".into(),
+            worded: 2,
+            header,
+            rows,
+        }
     }
 
     /// A line for each row and subgroup for which `lead` gives the cell under `heading`. The metrics' `cell`s follow.
@@ -220,7 +230,10 @@ impl ResultsTable<'_> {
         match self.test {
             Test::Bootstrap => format!("a paired bootstrap over {}", self.resamples_in_words()),
             Test::Combined => {
-                format!("a test that adds the seeds' variance to that of {}", self.resamples_in_words())
+                format!(
+                    "a test that adds the variance between seeds to the variance over {}",
+                    self.resamples_in_words()
+                )
             }
             Test::T if self.record.rows.iter().any(has_folds) => {
                 "a paired t-test over folds, with Nadeau and Bengio's correction".into()
@@ -231,26 +244,29 @@ impl ResultsTable<'_> {
 
     /// The means, and then whichever of the intervals, the margins, the other sets, the subgroups and the claims it has.
     pub(crate) fn grids(&self) -> Vec<Grid> {
-        let intervals = self
-            .sparse(format!("95% intervals of the means, from {}.", self.resamples_in_words()), |it| {
-                Some(self.range(&it.metric, it.interval?))
-            });
+        let intervals = self.sparse(
+            format!("95% confidence intervals of the means, from {}.", self.resamples_in_words()),
+            |it| Some(self.range(&it.metric, it.interval?)),
+        );
         let caption = format!(
-            "Margins over {}, with 95% intervals, by {}. Each column's p-values have Holm's correction.",
+            "Margins over {}, with 95% confidence intervals, by {}. Each column's p-values have Holm's correction.",
             self.baseline.unwrap_or_default(),
             self.test_in_words()
         );
         let margins = self.sparse(caption, |score| self.tested(score));
         let subgroups = self.by_subgroup(
-            "Subgroups, with 95% intervals.",
+            "Subgroups, with 95% confidence intervals.",
             "examples",
             |group| Some(format!("{:.0}", group.examples)),
             |score| self.estimate(score),
         );
         let gaps = self.by_subgroup(
-            "Each subgroup's gap to the largest of its kind, by the bootstrap. The p-values have Holm's correction over a variant's groups.",
+            "Each subgroup's gap to the largest subgroup of the same column, tested by the bootstrap. The \
+             p-values have Holm's correction over a variant's groups.",
             "minus",
-            |group| group.reference.clone().filter(|_| group.scores.iter().any(|score| score.margin.is_some())),
+            |group| {
+                group.reference.clone().filter(|_| group.scores.iter().any(|score| score.margin.is_some()))
+            },
             |score| self.tested(score).unwrap_or(NOTHING.into()),
         );
         let all = [

@@ -58,7 +58,7 @@ impl Pack {
         }
         let pack = Self::from_json(text.trim_start_matches('\u{FEFF}'), path)
             .map_err(|error| error.help("get it again, or upgrade clinlab if a later version made it"))?;
-        pack.why_invalid().map_or(Ok(()), |flaw| Err(refusal(&format!("is no sound pack: {flaw}"))))?;
+        pack.why_invalid().map_or(Ok(()), |flaw| Err(refusal(&format!("is not a valid pack: {flaw}"))))?;
         Ok(Some(pack))
     }
 
@@ -77,13 +77,16 @@ impl Pack {
         let flaws = [
             (runs.max(claims.len()) > 100_000, "it has over 100,000 runs or claims"),
             (rows.len().saturating_mul(metrics) > 10_000_000, "its tables have over ten million cells"),
-            (!self.specs.keys().all(is_a_file), "a spec's name is not that of a plain file"),
+            (!self.specs.keys().all(is_a_file), "a spec's name is not a plain file name"),
             (
                 rows.iter().flat_map(|row| &row.runs).any(|run| !self.specs.contains_key(&run.spec)),
                 "a run has no spec",
             ),
-            (!rows.iter().all(|row| names.insert(&row.name)), "two rows have one name"),
-            (claims.iter().any(|it| it.statement(|_| String::new()).is_empty()), "a claim says nothing"),
+            (!rows.iter().all(|row| names.insert(&row.name)), "two rows have the same name"),
+            (
+                claims.iter().any(|it| it.statement(|_| String::new()).is_empty()),
+                "a claim has no expected value or bound",
+            ),
             (resampling.iter().any(|it| it.resamples > Resampling::MOST), "it has over a million resamples"),
         ];
         flaws.into_iter().find_map(|(holds, flaw)| holds.then_some(flaw))

@@ -74,8 +74,12 @@ fn score_curves(table: &ResultsTable) -> Vec<Chart> {
         });
         Chart { are_fractions: [true; 2], has_diagonal, ..chart(title, axes, series) }
     };
-    let mut calibration =
-        curve("Calibration", ["mean score", "share that is true"], Histogram::calibration, true);
+    let mut calibration = curve(
+        "Calibration",
+        ["mean predicted probability", "observed frequency"],
+        Histogram::calibration,
+        true,
+    );
     calibration.series = dotted(calibration.series);
     vec![
         curve("ROC", ["false positive rate", "true positive rate"], Histogram::roc, true),
@@ -120,9 +124,9 @@ fn risk_curves(table: &ResultsTable) -> Vec<Chart> {
         Chart {
             are_fractions: [true; 2],
             has_diagonal: true,
-            ..chart("Smooth calibration", ["predicted risk", "observed share"], observed)
+            ..chart("Smooth calibration", ["predicted risk", "observed frequency"], observed)
         },
-        chart("Decision curve", ["threshold of risk", "net benefit"], benefits),
+        chart("Decision curve", ["risk threshold", "net benefit"], benefits),
     ]
 }
 

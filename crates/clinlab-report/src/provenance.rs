@@ -170,7 +170,7 @@ impl RunFingerprints {
             if settings[1].staged_inputs.contains(&**name) && self.components != other.components {
                 add(
                     PreparationStep::SourceFiles,
-                    format!("{name} is made by a stage under other versions"),
+                    format!("{name} is made by a stage whose component versions differ"),
                     false,
                 );
                 continue;
@@ -178,7 +178,7 @@ impl RunFingerprints {
             // The later fingerprints show whether a file of examples says anything else.
             let is_seen_later = ["data.", "split.", "eval.sets."].iter().any(|table| name.starts_with(table));
             let what = match digests {
-                [Some(_), Some(_)] => "has other content",
+                [Some(_), Some(_)] => "has different content",
                 [Some(_), None] => "is no longer read",
                 _ => "is newly read",
             };

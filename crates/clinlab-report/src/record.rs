@@ -310,8 +310,10 @@ impl SweepRecord {
         self.row(name).ok_or_else(|| {
             let own = self.rows.iter().filter(|row| row.variant == name);
             let (message, names) = match own.map(|row| &row.name).collect::<Vec<_>>() {
-                names if names.is_empty() => ("is no row", self.rows.iter().map(|row| &row.name).collect()),
-                names => ("has several rows", names),
+                names if names.is_empty() => {
+                    ("is not a row", self.rows.iter().map(|row| &row.name).collect())
+                }
+                names => ("matches several rows", names),
             };
             Error::input(format!("`{name}` {message} of {}", self.name)).help(suggestion(name, names))
         })

@@ -41,7 +41,7 @@ fn validate(
 ) -> Result<Resolved> {
     let refusal = |cause: String| {
         Error::input(format!("the packed spec {name} {}", printable(&cause)))
-            .help("`clinlab pack` writes no such spec; get the pack again")
+            .help("`clinlab pack` never writes such a spec; get a new copy of the pack")
     };
     let (catalog, entries) = resolver.registry();
     let text = &pack.specs[name];
@@ -90,7 +90,9 @@ pub fn unpack(
             "the pack needs the plug-in {}, which this program lacks",
             printable(name)
         ))
-        .help("use a program that is built with it; `report` and `verify --recorded` need none"));
+        .help(
+            "use a program that is built with that plug-in; `report` and `verify --recorded` work without it",
+        ));
     }
     let validated = pack.specs.keys().map(|name| Ok((name, validate(name, pack, resolver, place)?)));
     let mut settings = BTreeMap::new();

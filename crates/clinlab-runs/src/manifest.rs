@@ -145,7 +145,7 @@ impl Manifest {
     pub fn note_another_build(&self, observer: &dyn Observer) {
         if !self.is_by_this_build() {
             observer.report(Report::Note(
-                "another build of clinlab worked on this run; pass `--force` to train it again with this one",
+                "another build of clinlab worked on this run; pass `--force` to train it again with this build",
             ));
         }
     }

@@ -26,7 +26,7 @@ pub fn check_memory(values: usize, what: &str) -> Result<()> {
         return Ok(());
     }
     Err(Error::input(format!(
-        "{what} would need {needed:.1} GiB of memory or more, and there are {present:.1}"
+        "{what} would need {needed:.1} GiB of memory or more, but there are only {present:.1} GiB"
     )))
 }
 

@@ -85,7 +85,8 @@ impl Layer {
         let mut layer = Self { rank, source: source.clone(), values: Value::Null, origins, whole };
         for error in errors {
             let location = layer.locate(error.span().unwrap_or(0..0));
-            let help = "a spec is TOML: strings take quotes, and a key or table is set once in a file";
+            let help =
+                "a spec is TOML: strings need quotes, and a key or table may be set only once in a file";
             diagnostics.push(Diagnostic::error(Some(location), error.message(), help));
         }
         layer.values = layer.read_table(table.get_ref(), &[], diagnostics);

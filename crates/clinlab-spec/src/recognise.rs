@@ -31,7 +31,7 @@ pub(crate) fn require_spec(source: &SourceFile, catalog: &Catalog) -> Result<()>
         return Ok(());
     }
     let example = keys().take(4).map(|key| format!("`{key}`")).collect::<Vec<_>>().join(", ");
-    let message = format!("{} is no spec: it is not TOML with any of the expected keys", source.name);
+    let message = format!("{} is not a spec: it is not TOML with any of the expected keys", source.name);
     Err(Error::input(message).help(format!(
         "name a TOML file with keys such as {example}. A file of notes is named inside a spec, under [data]"
     )))

@@ -188,7 +188,7 @@ impl ShapeValidator<'_> {
     fn stage(&mut self, key: &[String], value: &Value) -> Option<Value> {
         let stage = Stage::read(key, self.value(key, value, Stage::shape())?);
         if !stage.stays_in_model() {
-            let message = format!("`{}.file` leads out of the stage's model", key.join("."));
+            let message = format!("`{}.file` points outside the stage's model folder", key.join("."));
             return self.report(&child(key, "file"), message, "name a file in its `model` folder");
         }
         let path = stage.output().to_string_lossy().into();

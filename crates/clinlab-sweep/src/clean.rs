@@ -183,7 +183,9 @@ fn in_runs(
                 observer.report(Report::Notice(&notice));
                 continue;
             }
-            observer.report(Report::Notice(&format!("{damage}, so this model ranks below every sound one")));
+            observer.report(Report::Notice(&format!(
+                "{damage}, so this model ranks below every undamaged model"
+            )));
         }
         let Some(Manifest { status, monitored_metric, score, .. }) = manifest else { continue };
         // A trial that waits at a rung has the same status as one that was stopped there.

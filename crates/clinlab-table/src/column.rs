@@ -260,10 +260,15 @@ impl<'a> Column<'a> {
             if number <= headings.len() || !self.required {
                 return Ok((number <= headings.len()).then(|| number - 1));
             }
-            let lower =
-                self.how_to_set(&options.set_in, "N", "number from 1").unwrap_or("add the column".into());
-            let help =
-                options.set_in.or_set(lower, "if another character divides the cells", "delimiter", "\";\"");
+            let lower = self
+                .how_to_set(&options.set_in, "N", "number, counted from 1")
+                .unwrap_or("add the column".into());
+            let help = options.set_in.or_set(
+                lower,
+                "if another character separates the cells",
+                "delimiter",
+                "\";\"",
+            );
             return Err(place
                 .error(format!("there is no column {number}, since the row has {}", headings.len()), help));
         }
@@ -289,8 +294,9 @@ impl<'a> Column<'a> {
                 self.all_names()
             )),
             (None, _) if self.required && options.header == Some(false) => {
-                let help =
-                    self.how_to_set(&options.set_in, "N", "number from 1").unwrap_or("add a header".into());
+                let help = self
+                    .how_to_set(&options.set_in, "N", "number, counted from 1")
+                    .unwrap_or("add a header".into());
                 Err(place.error(
                     format!("no column is named {}, since there is no header", self.all_names()),
                     help,

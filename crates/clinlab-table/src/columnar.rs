@@ -189,15 +189,18 @@ pub(crate) fn read(
         if let Some(index) =
             index.filter(|&index| column.holds_codes && columns.value_type(index).is_floating())
         {
-            let cause =
-                format!("column `{}` holds floats, in which 038.90 and 38.9 are one", columns.heading(index));
+            let cause = format!(
+                "column `{}` holds floats, which cannot tell the codes 038.90 and 38.9 apart",
+                columns.heading(index)
+            );
             return Err(file.error(cause, "store the codes as strings"));
         }
     }
     let mut rows = 0;
     for batch in batches {
         // The library's message may quote a value.
-        let batch = batch.map_err(|_| file.at(rows + 1, 0).unreadable("the rows from here do not decode"))?;
+        let batch =
+            batch.map_err(|_| file.at(rows + 1, 0).unreadable("the rows from here on cannot be decoded"))?;
         for row in 0..batch.num_rows() {
             rows += 1;
             let (place, mut cells) = (file.at(rows, 0), Vec::with_capacity(request.columns.len()));

@@ -54,7 +54,7 @@ impl TableOptions {
         if self.delimiter.is_some() && self.delimiter_byte().is_none() {
             let help =
                 "write one ASCII character other than a quote or a line break, such as \";\" or \"\\t\"";
-            problems.push(Problem::new("delimiter", "`delimiter` cannot divide cells", help));
+            problems.push(Problem::new("delimiter", "`delimiter` is not a valid delimiter", help));
         }
         if has_numbered_columns && self.header.is_none() {
             let message = "columns are given by number, so the first row may be a header or an example";

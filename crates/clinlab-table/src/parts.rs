@@ -108,8 +108,12 @@ pub(crate) fn parts_of(folder: &Path, options: &TableOptions) -> Result<Vec<Part
                 let cause = format!("{} and {} are of different formats", first.display(), other.display());
                 return Err(place.error(cause, choose("name the table's own files")));
             }
-            Format::of_path(&first)
-                .ok_or_else(|| place.error("its files' names give no format", choose("add an extension")))?
+            Format::of_path(&first).ok_or_else(|| {
+                place.error(
+                    "the format cannot be inferred from the names of its files",
+                    choose("add an extension"),
+                )
+            })?
         }
     };
     let parts: Vec<_> = files.into_iter().map(|path| part(path, format)).collect();

@@ -97,7 +97,7 @@ impl Request<'_> {
         if !self.columns.iter().zip(&positions.columns).any(is_heading) {
             return Ok(());
         }
-        let help = self.options.set_in.or_set("remove the row", "if it is one", "header", true);
-        Err(place.error("the table is said to have no header, and this row looks like one", help))
+        let help = self.options.set_in.or_set("remove the row", "if it is a header", "header", true);
+        Err(place.error("`header` is false, but this row looks like a header", help))
     }
 }

@@ -122,7 +122,7 @@ impl Table {
                         || format!("end its name with {formats}"),
                         |how| format!("{how}, or whichever it is of {formats}, txt, conll and pubtator"),
                     );
-                    place.error("its extension names no format", help)
+                    place.error("the format cannot be inferred from its extension", help)
                 }
             }
         })
@@ -277,7 +277,12 @@ fn read_input(
         }
         Format::Text | Format::Brat | Format::Conll | Format::Pubtator => {
             let remedy = "give a table, such as a .jsonl, .csv or .xlsx file";
-            let help = request.options.set_in.or_set(remedy, "if this is one with tabs", "format", "\"tsv\"");
+            let help = request.options.set_in.or_set(
+                remedy,
+                "if this file is a tab-separated table",
+                "format",
+                "\"tsv\"",
+            );
             Err(request.file.error("a text file has no columns", help))
         }
     }

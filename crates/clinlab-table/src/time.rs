@@ -130,9 +130,10 @@ impl Clock {
     /// An error if some of the times had a zone and others had none.
     pub fn check(&self) -> Result<()> {
         let clash = |(zoned, local): (&Place, &Place)| {
-            let cause =
-                format!("the time has a zone, but that at {local} has none, so they cannot be compared");
-            Err(zoned.error(cause, "give every time its zone, or none"))
+            let cause = format!(
+                "the time has a time zone, but the time at {local} has none, so they cannot be compared"
+            );
+            Err(zoned.error(cause, "give a time zone for every time, or for none"))
         };
         self.zoned.as_ref().zip(self.local.as_ref()).map_or(Ok(()), clash)
     }

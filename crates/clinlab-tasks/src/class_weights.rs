@@ -9,7 +9,7 @@ const WEIGHT_KEYS: [&str; 3] = ["loss.positive_weight", "loss.class_weights", "l
 
 /// Reports any weight in the spec of a task that has no classes.
 pub fn refuse_any(spec: &mut Spec) {
-    refuse(&format!("the `{}` task has no classes to weigh", spec.type_in("task")), spec);
+    refuse(&format!("the `{}` task has no classes to weight", spec.type_in("task")), spec);
 }
 
 /// Reports any weight in the spec, with this `reason`.
@@ -24,7 +24,7 @@ pub fn refuse(reason: &str, spec: &mut Spec) {
 /// Reports weights that do not suit `target`.
 pub fn check_target(spec: &mut Spec, weighting: &Weighting, target: Target) {
     if target == Target::Binary && matches!(weighting.class_weights, Some(ClassWeights::ByLabel(_))) {
-        let help = "write the weight of yes against no as `loss.positive_weight`, or write \"balanced\"";
+        let help = "write the weight of the positive class as `loss.positive_weight`, or write \"balanced\"";
         spec.report(Problem::new("loss.class_weights", "a binary task takes no table of weights", help));
     }
 }

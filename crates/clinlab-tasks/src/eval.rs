@@ -176,7 +176,11 @@ impl EvalConfig {
         };
         let problem = |name: &String| {
             let help = format!("use up to 64 of a-z, 0-9, - and _, and none of {}", RESERVED.join(", "));
-            Problem::new(format!("eval.sets.{name}"), format!("`{name}` cannot name a test set"), help)
+            Problem::new(
+                format!("eval.sets.{name}"),
+                format!("`{name}` is not a valid name for an evaluation set"),
+                help,
+            )
         };
         let layouts = self.sets.iter().flat_map(|(name, set)| {
             set.layout.problems().into_iter().map(move |problem| problem.within(&format!("eval.sets.{name}")))

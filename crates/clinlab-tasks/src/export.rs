@@ -11,9 +11,10 @@ use clinlab_text::Vocabulary;
 use crate::Language;
 
 /// What a user must know of a folder that lacks the model's head.
-pub const NO_HEAD: &str = "transformers has no such head or pooling, so the folder holds the encoder alone, and a \
-                           classifier that is loaded from it there has a random head; `head.type = \"pooled\"` with \
-                           `head.pooling = \"auto\"` can be exported whole, as can `token-classifier` on any encoder but ModernBERT";
+pub const NO_HEAD: &str = "transformers has no such head or pooling, so the folder holds the encoder alone, \
+    and a classifier that transformers loads from it has a randomly initialised head; `head.type = \
+    \"pooled\"` with `head.pooling = \"auto\"` can be exported whole, as can `token-classifier` on any \
+    encoder but ModernBERT";
 
 /// What an export has written.
 #[non_exhaustive]
@@ -27,8 +28,10 @@ pub struct Exported {
 }
 
 pub fn not_a_transformer() -> Error {
-    Error::input("only a transformer can be exported, and this model has none")
-        .help("name a run whose encoder is `transformer`, `bert`, `roberta` or `encoder-decoder`; a copy of any run's `model` folder predicts with clinlab")
+    Error::input("only a transformer can be exported, and this model has none").help(
+        "name a run whose encoder is `transformer`, `bert`, `roberta` or `encoder-decoder`; to share any \
+         other model, copy its run's `model` folder, which clinlab can predict with",
+    )
 }
 
 impl Language<'_> {
@@ -37,7 +40,8 @@ impl Language<'_> {
         let form = self.backbone.saved_as(None).ok_or_else(not_a_transformer)?;
         self.vocabulary.save(folder)?;
         self.backbone.save(self.weights, None, folder)?;
-        let pooling = "the model pools its tokens' states into one vector, and transformers gives the states";
+        let pooling = "the model pools its tokens' hidden states into one vector, but transformers returns \
+            the hidden states";
         Ok(Exported {
             form,
             lacks_head: false,
@@ -63,7 +67,8 @@ pub fn export_network(
         format!("the model reads the first {kept} tokens of a note, so pass `truncation=True`")
     } else {
         format!(
-            "the model reads a note of over {length} tokens in windows, which transformers cannot; with `truncation=True` it reads the first"
+            "the model reads a note of over {length} tokens in windows, which transformers cannot do; with \
+             `truncation=True`, transformers reads only the first window"
         )
     };
     let words =

@@ -24,8 +24,8 @@ impl dyn Members {
     pub(crate) fn open_as<P: 'static>(&self, model: &Path, device: &Device) -> Result<Vec<(f64, P)>> {
         let cast = |(weight, member): (f64, Box<dyn AnyPredictor>)| {
             let other_task = |_| {
-                Error::input("a member of the ensemble is a model of another task")
-                    .help("combine models of one task")
+                Error::input("a member of the ensemble was trained for a different task")
+                    .help("combine only models of the same task")
             };
             Ok((weight, *member.into_any().downcast::<P>().map_err(other_task)?))
         };

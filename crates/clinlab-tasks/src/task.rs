@@ -26,7 +26,7 @@ pub trait Task: Send + Sync {
         spec.report(Problem::new(
             "ensemble",
             message,
-            "an ensemble is of classifiers, regressors or taggers",
+            "an ensemble can combine only classifiers, regressors or taggers",
         ));
         None
     }

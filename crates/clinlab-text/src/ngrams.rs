@@ -46,7 +46,8 @@ impl Component for Ngrams {
     const NAME: &'static str = "ngrams";
 
     fn problems(&self) -> Vec<Problem> {
-        let problem = Problem::new("characters", "the lengths do not rise", "write them as [3, 4, 5]");
+        let problem =
+            Problem::new("characters", "the lengths are not in increasing order", "write them as [3, 4, 5]");
         Vec::from_iter((!self.characters.is_sorted_by(|a, b| a < b)).then_some(problem))
     }
 }

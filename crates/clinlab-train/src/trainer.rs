@@ -34,7 +34,11 @@ impl Trainer {
         let config: TrainConfig = spec.settings("train");
         if config.clip_separately && config.clip_norm.is_none() {
             let help = "set `train.clip_norm`, or remove this";
-            spec.report(Problem::new("train.clip_separately", "there is no norm to clip to", help));
+            spec.report(Problem::new(
+                "train.clip_separately",
+                "`train.clip_separately` has no effect without a maximum gradient norm",
+                help,
+            ));
         }
         Some(Self { optimizer: optimizer?, schedule: schedule?, config })
     }
@@ -291,8 +295,9 @@ impl TrainingLoop<'_> {
     fn warn_of_settings(&self, observer: &dyn Observer) {
         let steps = self.length.steps as u64;
         if steps > 0 && self.step_after(steps).default_lr > self.step_after(steps - 1).default_lr {
-            let warning =
-                format!("the warm-up outlasts all {steps} steps, so `optimizer.lr` is never reached");
+            let warning = format!(
+                "the warm-up is longer than all {steps} steps of training, so `optimizer.lr` is never reached"
+            );
             observer.report(Report::Warning(&warning));
         }
         if self.trainer.config.accumulate > 1 && self.stepper.needs_whole_steps(&self.state.weights) {
@@ -304,12 +309,13 @@ impl TrainingLoop<'_> {
         let (ranks, config) = (ProcessGroup::current().map_or(1, ProcessGroup::size), &self.trainer.config);
         if ranks > 1 && self.stepper.needs_whole_steps(&self.state.weights) {
             observer.report(Report::Notice(
-                "this model's steps cannot be divided, so the ranks share only its evaluation",
+                "this model's training steps cannot be divided among ranks, so the ranks share only its evaluation",
             ));
         } else if config.batch_tokens.is_none() && config.accumulate % ranks != 0 {
             observer.report(Report::Notice(&format!(
-                "{ranks} ranks take a step's batches in turn, and `train.accumulate` is {}, so some will wait. To keep all \
-                 busy, make it a multiple of {ranks}, and lower `train.batch_size` to match",
+                "{ranks} ranks share the batches of each step, but `train.accumulate` is {}, so some ranks \
+                 will be idle. To keep all busy, make it a multiple of {ranks}, and lower \
+                 `train.batch_size` to match",
                 config.accumulate
             )));
         }

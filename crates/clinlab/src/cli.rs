@@ -10,9 +10,9 @@ use crate::{Registry, commands::*, console::Console, output::Output, terminal::T
 
 /// Declarative, reproducible experiments in clinical NLP.
 #[derive(Parser)]
-#[command(
-    after_help = "Exit status: 0 done, 1 a run failed or was stopped or a claim does not hold, 2 a bad spec, flag or input."
-)]
+#[command(after_help = "A spec is a TOML file that describes an experiment. `clinlab init DIR` writes some \
+    examples.\n\nExit status: 0 on success; 1 if a run failed or was stopped, or a claim does not hold; 2 \
+    for an invalid spec, flag or input.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -49,10 +49,10 @@ enum Command {
     Data(DataCommand),
     Doctor(DoctorCommand),
     Bench(BenchCommand),
-    /// Print the JSON Schema of specs, for an editor's completion
+    /// Print the JSON Schema of specs, which editors use for completion
     Schema,
     Reference(ReferenceCommand),
-    /// Print a script that completes commands and flags in a shell
+    /// Print a shell script for tab completion of commands and flags
     Completions {
         shell: clap_complete::Shell,
     },

@@ -8,7 +8,7 @@ use clinlab_spec::{Result, Selection};
 
 #[derive(Args)]
 pub(crate) struct RunsFlag {
-    /// The folder that holds all runs, and the cache
+    /// The runs folder, which holds all runs and the cache
     #[arg(long, value_name = "DIR", default_value = "runs")]
     runs: PathBuf,
 }
@@ -21,13 +21,15 @@ impl RunsFlag {
 
 #[derive(Args)]
 pub(crate) struct Choices {
-    /// Change one key of the spec, such as encoder.hidden=128. Setting a swept key pins its axis
+    /// Override one key of the spec, such as encoder.hidden=128; may be repeated.
+    ///
+    /// If the sweep varies that key, only the given value is used. With the prefix VARIANT:, only that variant changes.
     #[arg(long = "set", value_name = "[VARIANT:]KEY=VALUE")]
     flags: Vec<String>,
-    /// Take only this variant; may be repeated
+    /// Use only this variant of the sweep; may be repeated
     #[arg(long = "variant", value_name = "NAME")]
     variants: Vec<String>,
-    /// Use this seed instead of the spec's; may be repeated
+    /// Use this seed instead of the spec's seeds; may be repeated
     #[arg(long = "seed", value_name = "N", value_parser = clap::value_parser!(u64).range(..=i64::MAX as u64))]
     seeds: Vec<u64>,
 }
@@ -41,7 +43,7 @@ impl Choices {
 
 #[derive(Args)]
 pub(crate) struct Overrides {
-    /// Change one key of the spec, such as encoder.hidden=128
+    /// Override one key of the spec, such as encoder.hidden=128; may be repeated
     #[arg(long = "set", value_name = "KEY=VALUE")]
     pub flags: Vec<String>,
 }

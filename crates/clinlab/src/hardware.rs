@@ -33,10 +33,10 @@ impl FromStr for Device {
 
 #[derive(Args)]
 pub struct Hardware {
-    /// Where to compute: cpu, cuda or cuda:N [default: cpu]
+    /// The device to compute on: cpu, cuda or cuda:N [default: cpu]
     #[arg(long)]
     device: Option<Device>,
-    /// CPU threads, which change no result [default: one for each core]
+    /// The number of CPU threads, which does not affect the results [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroU16>,
 }

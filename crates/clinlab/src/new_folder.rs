@@ -16,7 +16,7 @@ pub fn write_folder<T>(target: &Path, write: impl FnOnce(&Path) -> Result<T>) ->
         return fs::rename(temporary.path(), &target).writing(&target).map(|()| written);
     }
     if fs::read_dir(target).map_or(true, |mut entries| entries.next().is_some()) {
-        return Err(Error::input(format!("{} exists, and is no empty folder", target.display()))
+        return Err(Error::input(format!("{} exists, and is not an empty folder", target.display()))
             .help("name a new folder, or remove this one"));
     }
     // The folder itself stays, since it may be a link, a mount or the working directory.

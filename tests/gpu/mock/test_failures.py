@@ -159,14 +159,14 @@ def test_a_sweep_gives_the_run_of_a_failed_gpu_to_a_new_worker(executing, comman
     write_spec(tmp_path, SPEC | {"sweep.seeds": 2})
     fault = launches_of_a_whole_run(command, tmp_path) // 3
     done = command(*RUN, MOCK_FAULT_AT=fault, MOCK_FAULT_MARKER=tmp_path / "marker")
-    assert done.returncode == 0 and "its run is given back" in done.stderr
+    assert done.returncode == 0 and "the run is queued again" in done.stderr
     assert models(tmp_path) == models(tmp_path, "sound") and len(models(tmp_path)) == 2
 
 
 def test_a_run_that_breaks_every_worker_fails_in_the_end(counting, command, tmp_path):
     write_spec(tmp_path, SPEC | {"sweep.seeds": 2})
     done = command(*RUN, MOCK_FAULT_AT=20)
-    assert done.returncode == 1 and done.stderr.count("its run is given back") == 4
+    assert done.returncode == 1 and done.stderr.count("the run is queued again") == 4
     assert "2 failed" in done.stderr and not models(tmp_path)
 
 
@@ -175,5 +175,5 @@ def test_a_sweep_goes_on_without_an_unfit_gpu_and_stops_without_any(counting, co
     none = command(*RUN, "--jobs=2", CUDA_VISIBLE_DEVICES="1", MOCK_BROKEN_CARD=1)
     assert none.returncode == 2 and none.stderr.count("wrong answer") == 1 and not manifests(tmp_path)
     done = command(*RUN, CUDA_VISIBLE_DEVICES="0,1", MOCK_BROKEN_CARD=1)
-    assert done.returncode == 0 and done.stderr.count("going on without worker 2") == 1
+    assert done.returncode == 0 and done.stderr.count("continuing without worker 2") == 1
     assert [manifest["status"] for manifest in manifests(tmp_path)] == ["finished"] * 3

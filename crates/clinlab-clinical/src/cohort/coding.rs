@@ -93,11 +93,13 @@ pub(super) fn assign(
             },
         )?;
         collisions.refuse(
-            "a procedure is written like a diagnosis",
-            "set `data.icd_version`, so that each gets its dot, or predict one kind with `data.codes`",
+            "a procedure code is spelt the same as a diagnosis code",
+            "set `data.icd_version`, so that each code gets its dot, or predict only one kind of code with \
+             `data.codes`",
         )?;
         truncated.refuse(
-            "a number is no code of this version of ICD, as when a spreadsheet has dropped its leading zeros,",
+            "a number is not a code of this version of ICD, perhaps because a spreadsheet has dropped its \
+             leading zeros,",
             "export the codes again as text, and see that `data.icd_version` is right",
         )?;
         malformed.warn("a code is malformed, and is kept as a label,", observer);

@@ -160,7 +160,10 @@ impl Hospital {
                 example.attributes.entry(name.clone()).or_insert(years.to_string());
             }
         }
-        unlisted.warn("the table of patients lacks the patient, whose columns are then missing,", observer);
+        unlisted.warn(
+            "the patient is not in the table of patients, so that table's columns are missing,",
+            observer,
+        );
         Ok(())
     }
 }

@@ -237,7 +237,7 @@ impl Stays {
             }
         }
         impossible.warn("a stay ends before it begins or lasts over ten years", observer);
-        after.warn("a death over a day after discharge does not count as one in hospital", observer);
+        after.warn("a death over a day after discharge is not counted as an in-hospital death", observer);
         before.refuse(
             "the patient died before the admission",
             "correct the date, or leave it blank for no death",

@@ -242,7 +242,7 @@ impl Study {
             (
                 !self.stay_days.is_sorted_by(|a, b| a < b),
                 "stay_days",
-                "`stay_days` must rise",
+                "`stay_days` must be in increasing order",
                 "write a list such as [3, 7, 14]",
             ),
         ];

@@ -253,7 +253,7 @@ impl Hospital {
         if study.target == CohortTarget::Codes && codes.peek().is_none() {
             let table = if study.codes == CodeKinds::Procedures { "procedures" } else { "diagnoses" };
             let help = format!("add [data.{table}] with its `path`, or set another `target`");
-            problems.push(Problem::new("target", "predicting codes needs a table of them", help));
+            problems.push(Problem::new("target", "predicting codes needs a table of codes", help));
         }
         if self.icd_version.is_none() && codes.any(|table| table.icd_version.is_some()) {
             let help = "set `icd_version` to 9 or 10";

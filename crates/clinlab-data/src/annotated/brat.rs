@@ -91,7 +91,7 @@ impl AnnFile {
         for (target, codes, is_note, place) in self.codes.into_iter().filter(|it| it.0.starts_with('T')) {
             let missing = || {
                 place.error(
-                    "the line is about a span that the file lacks",
+                    "the line refers to a span that is not in the file",
                     "restore the span, or remove the line",
                 )
             };
@@ -126,14 +126,15 @@ pub fn read(
         observer.check_interrupted()?;
         let lone = || {
             Place::file(ann.as_deref().unwrap_or(&stem).display())
-                .error("no .txt file has its name", "restore the note, or remove this file")
+                .error("there is no .txt file with the same name", "restore the note, or remove this file")
         };
         let file = text.ok_or_else(lone)?;
         let place = Place::file(file.display());
         let text = read_text(decoded(open_bytes(&file)?, encoding), &place)?;
         let mut lines = AnnFile::default();
         if needs_spans {
-            let help = "give it an empty one if it has no spans, or move it away if it is not annotated yet";
+            let help = "add an empty .ann file if the note has no spans, or move the note away if it is not \
+                annotated yet";
             let ann = ann.ok_or_else(|| place.error("the note has no .ann file", help))?;
             let checker = SpanChecker::new(&text, Quoting::Exact);
             for_each_line(
@@ -152,7 +153,7 @@ pub fn read(
     }
     if notes.is_empty() {
         return Err(Place::file(folder.display())
-            .error("it is no folder with .txt files", "name a folder of brat's .txt and .ann files"));
+            .error("it is not a folder with .txt files", "name a folder of brat's .txt and .ann files"));
     }
     unused.warn("an attribute, a relation or an event is not used", observer);
     Ok(notes)

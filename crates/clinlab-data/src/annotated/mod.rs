@@ -160,7 +160,9 @@ impl Annotations {
     ) -> Result<Vec<Example>> {
         if schema.has_target() && !schema.takes_spans() {
             let help = "choose the `spans` or the `multilabel` task, or give a table";
-            return Err(notes[0].place.error("annotated notes have spans, and this task has none", help));
+            return Err(notes[0]
+                .place
+                .error("annotated notes are labelled with spans, which this task does not use", help));
         }
         let has_codes =
             || notes.iter().flat_map(|note| &note.entities).any(|entity| !entity.codes.is_empty());

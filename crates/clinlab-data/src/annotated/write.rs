@@ -38,9 +38,13 @@ impl Unwritten {
         let kinds = [
             (
                 self.overlapping,
-                "spans are left out, since a token has one tag and they overlap a longer span or hold no token",
+                "spans are left out because they contain no token, or overlap a longer span (a token can \
+                 have only one tag)",
             ),
-            (self.split, "split spans are written from their first offset to their last"),
+            (
+                self.split,
+                "discontinuous spans are written as one span, from their first offset to their last",
+            ),
             (self.renamed.len(), "labels have `_` in place of their spaces"),
         ];
         for (count, what) in kinds.into_iter().filter(|&(count, _)| count > 0) {
@@ -71,7 +75,7 @@ pub fn write_brat(folder: &Path, example: &Example, spans: &[Span], unwritten: &
         ["txt", "ann"].map(|extension| folder.join(format!("{}.{extension}", example.id)));
     if example.id.is_empty() || !Path::new(&example.id).components().all(is_plain) || text_file.exists() {
         let help = "give each note an id of its own, with no part that starts with a dot or a slash";
-        return Err(example.place.error("the id cannot name a new file", help));
+        return Err(example.place.error("the id cannot be used as the name of a new file", help));
     }
     let text = example.given_text();
     let text = text.strip_prefix('\u{feff}').unwrap_or(&text);

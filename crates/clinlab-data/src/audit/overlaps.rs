@@ -215,7 +215,7 @@ impl Overlaps {
         if corpus.labelled().any(|example| example.patient.is_some()) {
             let all = corpus.labelled().chain(&corpus.unlabelled);
             BadRows::from_iter(all.filter(|one| one.patient.is_none()).map(|one| &one.place))
-                .warn("a leak of patients cannot be ruled out, since the patient is blank", observer);
+                .warn("patient leakage cannot be ruled out, since the patient is blank", observer);
         }
         let mut comparison = OverlapFinder::new(corpus, further);
         comparison.compare_patients(corpus);

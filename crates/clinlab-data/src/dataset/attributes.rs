@@ -69,7 +69,7 @@ impl Dataset {
             for column in self.by.iter().map(Grouping::column).filter(|column| !has_column(examples, column))
             {
                 observer.report(Report::Warning(&format!(
-                    "{name}: there is no column `{column}`, so it has no subgroups by that"
+                    "{name}: there is no column `{column}`, so those subgroups are not scored"
                 )));
             }
         }

@@ -42,7 +42,7 @@ impl Corpus {
         empty.map_or(Ok(()), |(name, _)| {
             let flow: String = self.flow.iter().map(|stage| format!("\n  {stage}")).collect();
             Err(Error::input(format!("no example is left in the `{name}` split:{flow}")).help(
-                "give more data, or change the option in [data], [split] or [labels] that leaves it out",
+                "give more data, or change the option in [data], [split] or [labels] that leaves the examples out",
             ))
         })
     }

@@ -87,8 +87,8 @@ impl Dataset {
             && splitter.is_some()
             && spec.type_of::<dyn Splitter>() != VALIDATION
         {
-            let message = "`data.train` is set, so [split] may only draw the validation split from it";
-            let help = "remove `split.type`; to divide the examples anew, name them as `data.path` instead";
+            let message = "`data.train` is set, so [split] may only sample the validation split from it";
+            let help = "remove `split.type`; to make a new split of all the examples, name them as `data.path` instead";
             problems.push(Problem::new("split.type", message, help));
         }
         let unlabelled = labels.read_as.map_or(ExampleSchema::TEXT, ReadAs::schema);
@@ -105,8 +105,10 @@ impl Dataset {
                 let fitting = ReadAs::ALL.into_iter().find(|(_, schema)| source.gives(*schema));
                 let help = fitting
                     .map_or("choose other data".into(), |(task, _)| format!("set `{key} = {}`", json!(task)));
-                let message =
-                    format!("this `{}` data has no answers for such a task", spec.type_of::<dyn Source>());
+                let message = format!(
+                    "this `{}` data has no targets for this type of task",
+                    spec.type_of::<dyn Source>()
+                );
                 problems.push(Problem::new(key, message, help));
             }
         }
@@ -203,13 +205,17 @@ impl Dataset {
                         "see `clinlab data fetch` with this spec, or set CLINLAB_DATA to where the data is",
                     ),
                     false if is_glob(path) => Error::input(format!("no file matches {}", path.display()))
-                        .help(format!("correct the glob in `{}`", name.trim_end_matches(|c: char| c == '.' || c.is_ascii_digit()))),
+                        .help(format!(
+                            "correct the glob in `{}`",
+                            name.trim_end_matches(|c: char| c == '.' || c.is_ascii_digit())
+                        )),
                     false if name == "encoder.weights" => {
                         error.help("name a folder, or a Hugging Face model as owner/name")
                     }
-                    false if name.starts_with("labels.titles.") => {
-                        error.help("this model reads the codes' titles: put a list of them there, or name another in `labels.titles`")
-                    }
+                    false if name.starts_with("labels.titles.") => error.help(
+                        "this model reads the codes' titles: put a list of titles at that path, or name \
+                         another file in `labels.titles`",
+                    ),
                     false => error,
                 }
             })

@@ -110,7 +110,7 @@ impl Dataset {
             let lacking = labels.iter().filter(|(label, _)| knowledge.title(label).is_none()).count();
             if lacking > 0 {
                 let warning = format!(
-                    "`labels.knowledge` has no text for {lacking} of {} labels, so their titles are read",
+                    "`labels.knowledge` has no text for {lacking} of {} labels, so their titles are used instead",
                     labels.len()
                 );
                 observer.report(Report::Warning(&warning));
@@ -218,8 +218,8 @@ impl Dataset {
         into_training.retain(|leak| leak.other == "train");
         let excluded = overlaps.exclude(corpus, stage);
         if corpus.train.is_empty() {
-            let help = "every training example would leak a held-out one, so none is left; hold out other patients \
-                        and texts, or set `audit.leaks = \"allow\"` if the overlap is intended";
+            let help = "every training example overlaps a held-out example, so none is left; hold out other \
+                patients and texts, or set `audit.leaks = \"allow\"` if the overlap is intended";
             Leak::refuse(&into_training, help)?;
         }
         Ok(excluded)
@@ -235,8 +235,9 @@ impl Dataset {
         }
         let ancestry = Provenance::audit_inputs(data, &resolved.inputs)?;
         if self.leak_policy != LeakPolicy::Allow {
-            let help = "start from a model that has not seen them: a stage with `inherit = [\"data\", \"split\"]` \
-                        (and \"eval.sets\") holds out the same examples. `audit.leaks = \"allow\"` accepts inflated scores";
+            let help = "start from a model that was not trained on these examples: a stage with `inherit = \
+                [\"data\", \"split\"]` (and \"eval.sets\") holds out the same examples. To accept inflated \
+                scores instead, set `audit.leaks = \"allow\"`";
             Leak::refuse(&ancestry.training_leaks, help)?;
         }
         if excluded.is_some() || !ancestry.records.is_empty() {

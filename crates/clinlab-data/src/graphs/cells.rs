@@ -66,7 +66,7 @@ pub(crate) fn printed_list(text: &str, place: &Place) -> Result<Option<Vec<Strin
         && text.trim().ends_with(']')
     {
         return Err(
-            place.error("a cell looks like a printed list, but is no list of strings", "write it as JSON")
+            place.error("a cell looks like a printed list, but is not a list of strings", "write it as JSON")
         );
     }
     Ok(list)
@@ -80,9 +80,12 @@ fn divide(text: &str, column: &str, place: &Place) -> Result<Vec<String>> {
         |&[before, mark, after]: &[char; 3]| " ,".contains(mark) && is_unspaced(before) && is_unspaced(after);
     let has_bare_comma = kind.is_none() && letters.contains(&',') && !letters.contains(&'\n');
     if has_bare_comma || (kind != Some(SEPARATORS[0]) && letters.array_windows().any(parts_chinese)) {
-        let help = "divide them with `;`, or set `keyword_separator` to the mark if it divides them and to \";\" if not";
-        return Err(place
-            .error(format!("the {column} hold a comma or a space, which may or may not divide them"), help));
+        let help = "separate them with `;`, or set `keyword_separator`: to that character if it is the \
+            separator, or to \";\" if it is not";
+        return Err(place.error(
+            format!("the {column} contain a comma or a space, which may or may not be a separator"),
+            help,
+        ));
     }
     Ok(text.lines().flat_map(|line| line.split(kind.unwrap_or_default())).map(String::from).collect())
 }
@@ -147,7 +150,7 @@ pub(crate) fn read_triples(cell: Cell, place: &Place) -> Result<Vec<Triple>> {
             .map(|parts| read_triple(parts.iter().map(|it| &it.1), place))
             .collect(),
         (_, Cell::Nested(_)) => {
-            Err(place.error("`triples` is no list of lists", "write it like [[\"a\", \"treats\", \"b\"]]"))
+            Err(place.error("`triples` is not a list of lists", "write it like [[\"a\", \"treats\", \"b\"]]"))
         }
         _ if is_missing(text) => Ok(Vec::new()),
         _ => text.split([';', '；', '\n']).filter(|triple| !triple.trim().is_empty()).map(barred).collect(),

@@ -24,7 +24,10 @@ impl Example {
         place: Place,
     ) -> Result<Self> {
         if facts.is_empty() {
-            return Err(place.error("it has no keyword and no triple", "give it some, or remove it"));
+            return Err(place.error(
+                "it has no keyword and no triple",
+                "give the example keywords or triples, or remove it",
+            ));
         }
         Self::of_any_facts(id, facts, references, place)
     }

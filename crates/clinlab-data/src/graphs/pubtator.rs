@@ -64,9 +64,10 @@ pub(crate) fn parse_line<'a>(line: &'a str, current: Option<&str>, place: &Place
             Ok(Line::Mention { offsets: [start, end], text, kind, concepts, names })
         }
         (_, &[label, first, second, ..]) if start.is_none() => Ok(Line::Relation([label, first, second])),
-        _ => {
-            Err(place.error("it is no mention and no relation", "give PubTator's text format, with its tabs"))
-        }
+        _ => Err(place.error(
+            "the line is neither a mention nor a relation",
+            "give PubTator's text format, with its tabs",
+        )),
     }
 }
 

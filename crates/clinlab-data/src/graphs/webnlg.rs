@@ -73,7 +73,7 @@ fn read_file(path: &Path, prefix: &str, entries: &mut Vec<(String, Example)>) ->
             entry.descendants().filter(move |node| node.has_tag_name(tag))
         });
         if inside("entry").nth(1).is_some() {
-            return Err(place.error("an entry holds another", help));
+            return Err(place.error("an entry is nested inside another entry", help));
         }
         let triple = |node: Node| {
             let [subject, predicate, object] =

@@ -138,7 +138,7 @@ impl<'a> Client<'a> {
                 None => return Ok(Some(response)),
             };
         }
-        Err(self.failure("it is redirected again and again"))
+        Err(self.failure("there are too many redirects"))
     }
 
     /// A successful response, or 416 if the file has no `first_byte`. A busy or unsteady server is asked again.
@@ -163,7 +163,7 @@ impl<'a> Client<'a> {
                 416 if first_byte > 0 => return Ok(response),
                 401 | 403 | 404 => {
                     return Err(Error::input(format!(
-                        "`{}` is no folder, and {cause} for {model}",
+                        "`{}` is not a folder, and {cause} for {model}",
                         model.name
                     ))
                     .help("correct the name or the path; a gated model needs HF_TOKEN, or `hf auth login`"));

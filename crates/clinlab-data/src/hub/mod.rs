@@ -25,7 +25,8 @@ pub fn pin_model(model: &HubModel, observer: &dyn Observer) -> Result<HubModel> 
         Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
         Err(error) => cache.commit().ok_or(error)?,
     };
-    let pinned = model.at_commit(&commit).ok_or_else(|| client.failure("the Hub names no commit"))?;
+    let pinned =
+        model.at_commit(&commit).ok_or_else(|| client.failure("the Hub did not return a commit hash"))?;
     cache.share_commit(&pinned.revision);
     write_atomically(&model.pin(), &pinned.revision).map(|()| pinned)
 }

@@ -141,7 +141,7 @@ impl LabelRules {
         if schema.target == TargetKind::Number && (self.selects() || self.reads_test() || self.drop_empty) {
             problems.push(Problem::new(
                 "labels",
-                "a target that is a number has no labels to choose among",
+                "a numeric target has no labels to choose among",
                 "remove [labels]",
             ));
         }
@@ -191,7 +191,8 @@ impl LabelRules {
                 if counts.len() < listed.len() {
                     let (absent, all) = (listed.len() - counts.len(), listed.len());
                     let warning = format!(
-                        "{absent} of the {all} labels that [labels] lists are on no example that it counts"
+                        "{absent} of the {all} labels that [labels] lists occur in none of the examples \
+                         that `labels.count_on` selects"
                     );
                     observer.report(Report::Warning(&warning));
                 }
@@ -242,7 +243,7 @@ impl LabelRules {
                     .help("name the labels' own code system, or remove the key"));
             }
             others => observer.report(Report::Warning(&format!(
-                "{others} of {} labels are not codes of `labels.code_system`, so nothing is above them",
+                "{others} of {} labels are not codes of `labels.code_system`, so they have no parents in the hierarchy",
                 labels.len()
             ))),
         }

@@ -86,7 +86,7 @@ fn read_table(
         }
         let lacking = || {
             place.error(
-                "the row has no columns of a subject, a relation and an object",
+                "the row has no subject, relation and object columns",
                 "name them in `data.graph_layout.columns`",
             )
         };

@@ -80,8 +80,8 @@ impl CandidateColumns {
         self.places[row].error(
             format!("columns `{first}` and `{second}` both seem to give the {key}, and they disagree"),
             format!(
-                "name the right one as `columns.{key}` in the spec's table for this file, such as \
-                 `data.columns.{key} = \"{first}\"`, or set that to false if neither is"
+                "name the right column as `columns.{key}` in the spec's table for this file, such as \
+                 `data.columns.{key} = \"{first}\"`, or set that key to false if neither is right"
             ),
         )
     }
@@ -94,7 +94,7 @@ impl CandidateColumns {
             if let Some(row) = groups(&values).zip(groups(&others)).position(|(ours, theirs)| ours != theirs)
             {
                 let error = self.disagreement("patient", [heading, other_heading], row);
-                let help = format!("{}; a command takes `--column patient=NAME`", error.remedy());
+                let help = format!("{}; on the command line, pass `--column patient=NAME`", error.remedy());
                 return Err(error.help(help));
             }
         }

@@ -66,8 +66,9 @@ impl<'a> Field<'a> {
             None if !parts.is_empty() => Ok(FieldCells::Parts(parts)),
             Some((missing, _)) if whole == Cell::Absent && self.is_required => {
                 let all = one_of(self.part_names.iter().map(ToString::to_string));
-                let cause =
-                    format!("there is no column `{missing}`, and the training data lacked none of {all}");
+                let cause = format!(
+                    "there is no column `{missing}`, but none of the columns {all} was missing from the training data"
+                );
                 Err(place.error(cause, "add the column, even if it is blank"))
             }
             _ => Ok(FieldCells::Whole(whole)),

@@ -101,7 +101,7 @@ impl Layout {
     ) -> Result<Vec<Example>> {
         if let Some(first) = others.first() {
             let warning = format!(
-                "files that are no notes are left out: {} in all, first {}",
+                "files that are not notes are left out: {} in all, first {}",
                 others.len(),
                 first.display()
             );

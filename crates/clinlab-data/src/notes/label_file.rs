@@ -130,9 +130,9 @@ impl Layout {
                 "columns.id",
                 "\"NAME\"",
             );
-            strays.refuse("no label belongs to any of the notes, since its id is that of no note,", &help)?;
+            strays.refuse("no label can be matched to a note, since the id matches no note", &help)?;
         }
-        strays.warn("the id of a label is that of no note", observer);
+        strays.warn("a label's id matches no note", observer);
         stage.exclude("no note has the id", strays.count());
         Ok(stage)
     }

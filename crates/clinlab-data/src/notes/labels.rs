@@ -86,7 +86,7 @@ impl Layout {
     ) -> Result<Option<Vec<String>>> {
         if !matches!(schema.target, TargetKind::Class | TargetKind::Labels) {
             let help = "name one column as `columns.labels`, with no list around it, or set `task.type = \"multilabel\"`";
-            return Err(place.error("the task takes one answer, and a list of columns is named for it", help));
+            return Err(place.error("the task takes one target, but a list of label columns is given", help));
         }
         let mut labels = Vec::new();
         for (name, cell) in flags {
@@ -120,11 +120,17 @@ impl Layout {
                 text.chars().find(|&c| matches!(c, ',' | '|' | '\n') || (spaced_codes && c.is_whitespace()));
             if let Some(other) = other {
                 let divides = format!("{:?}", other.to_string());
-                let help =
-                    self.or_set("divide them with `;`", "if it divides labels", "label_separator", divides);
-                let help = self.or_set(help, "if it is part of one", "label_separator", "\";\"");
-                return Err(place
-                    .error(format!("the labels hold a {other:?}, which may or may not divide them"), help));
+                let help = self.or_set(
+                    "separate the labels with `;`",
+                    "if that character separates labels",
+                    "label_separator",
+                    divides,
+                );
+                let help = self.or_set(help, "if it is part of a label", "label_separator", "\";\"");
+                return Err(place.error(
+                    format!("the labels contain a {other:?}, which may or may not be a separator"),
+                    help,
+                ));
             }
         }
         Ok(text.split(self.label_separator.as_deref().unwrap_or(";")).map(String::from).collect())

@@ -91,8 +91,10 @@ impl Layout {
             }
             rows.push(example)
         })?;
-        stray_evidence
-            .warn("a span is no evidence, since its label is not among its note's labels,", observer);
+        stray_evidence.warn(
+            "a span is not used as evidence, since its label is not among its note's labels,",
+            observer,
+        );
         Ok(rows)
     }
 

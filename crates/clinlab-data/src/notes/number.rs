@@ -31,12 +31,13 @@ pub fn read_number(cell: &Cell, place: &Place) -> Result<Option<f64>> {
             "correct it, or remove the row",
         )),
         Err(_) if text.contains(',') => Err(place.error(
-            "the label is not a number: its comma may be a decimal mark, or may divide thousands or values",
+            "the label is not a number: its comma may be a decimal mark, a thousands separator or a \
+             separator of values",
             "write one number with a decimal point and no other mark, such as 1234.5",
         )),
         Err(_) => Err(place.error(
             "the label is not a number",
-            "write one such as 3.5, with no unit, or choose a task that predicts classes",
+            "write a number such as 3.5, with no unit, or choose a task that predicts classes",
         )),
     }
 }

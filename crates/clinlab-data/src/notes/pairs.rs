@@ -58,7 +58,7 @@ impl Layout {
                 let paired_text = Some(term(second.text("term2", &place)?)?);
                 let written = rating.value("rating", &place)?.unwrap_or_default();
                 let Some(number) = written.parse().ok().filter(|number: &f64| number.is_finite()) else {
-                    return Err(place.error("the rating is not a number", "write one such as 2.5"));
+                    return Err(place.error("the rating is not a number", "write a number such as 2.5"));
                 };
                 let mut example = Example::new((pairs.len() + 1).to_string(), text, Vec::new(), place);
                 (example.paired_text, example.number) = (paired_text, Some(number));

@@ -55,7 +55,10 @@ fn read_written(cell: &Cell, place: &Place) -> Result<Vec<WrittenSpan>> {
         .map_err(|_| place.error("the spans are not a JSON list of objects", help))?;
     let read = |(number, span)| {
         written(span).ok_or_else(|| {
-            place.error(format!("span {number} lacks a label, or a whole start and end"), SHAPE)
+            place.error(
+                format!("span {number} lacks a label, or a start and an end that are whole numbers"),
+                SHAPE,
+            )
         })
     };
     (1..).zip(&items).map(read).collect()

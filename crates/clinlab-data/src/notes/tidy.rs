@@ -102,7 +102,7 @@ fn join(first: &mut Example, piece: &mut Example) {
     first.text += &piece.text;
 }
 
-const DISAGREEING: &str = "the outcome, graph, patient or split differs from that of a row to be merged with";
+const DISAGREEING: &str = "rows that would be merged have a different outcome, graph, patient or split";
 
 pub(super) fn refuse_repeated_ids(repeats: &BadRows, set_in: &SetIn) -> Result<()> {
     if repeats.count() == 0 {
@@ -114,8 +114,8 @@ pub(super) fn refuse_repeated_ids(repeats: &BadRows, set_in: &SetIn) -> Result<(
         "repeated_ids",
         "\"merge\"",
     );
-    let help = set_in.or_set(help, "if each piece of text has", "repeated_ids", "\"join\"");
-    let help = set_in.or_set(help, "to keep one", "repeated_ids", "\"first\"");
+    let help = set_in.or_set(help, "if each part of a text has a row", "repeated_ids", "\"join\"");
+    let help = set_in.or_set(help, "to keep only the first row", "repeated_ids", "\"first\"");
     repeats.refuse("the id repeats an earlier one", &help)
 }
 
@@ -162,8 +162,10 @@ fn merge_ids(
         "one id has two texts",
         &set_in.or_set("correct the ids", "to keep both", "repeated_ids", "\"join\""),
     )?;
-    clashes
-        .refuse(DISAGREEING, &set_in.or_set("correct the rows", "to keep one", "repeated_ids", "\"first\""))
+    clashes.refuse(
+        DISAGREEING,
+        &set_in.or_set("correct the rows", "to keep only the first row", "repeated_ids", "\"first\""),
+    )
 }
 
 /// `what` is the kind of cell that `is_blank` looks at, and `key` the option that sets the `rule`.

@@ -115,7 +115,7 @@ fn sort_stays_by_time(notes: &mut [Example]) -> Result<()> {
         }
     }
     undated.refuse(
-        "a note has no time, though others of its stay have,",
+        "a note has no time, though other notes of its stay do,",
         &format!("fill it in, or {CHOOSE_TIME}"),
     )
 }
@@ -143,8 +143,8 @@ pub fn arrange(notes: &mut [Example], observer: &dyn Observer) -> Result<()> {
     let mut patients = HashMap::default();
     for note in notes.iter().filter(|note| note.patient.is_some()) {
         if *patients.entry(&note.id).or_insert(&note.patient) != &note.patient {
-            let help = "give each stay an id of its own; `--column id=NAME` names their column";
-            return Err(note.place.error("its stay already has a note of another patient", help));
+            let help = "give each stay an id of its own; `--column id=NAME` names the column of stay ids";
+            return Err(note.place.error("this note's stay already has a note of another patient", help));
         }
     }
     if let count @ 2.. = notes.iter().filter(|note| note.id.is_empty()).count() {

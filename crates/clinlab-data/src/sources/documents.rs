@@ -60,7 +60,7 @@ fn read_csl(path: &Path) -> Result<Vec<Example>> {
             line.split('\t').collect::<Vec<_>>()[..]
         else {
             return Err(place.error(
-                "it is no line of CSL with keywords",
+                "it is not a line of the CSL dataset with keywords",
                 "give the whole set, or a file of `benchmark/kg`",
             ));
         };

@@ -151,7 +151,7 @@ fn refuse_shared_ids(splits: &[&mut Vec<Example>]) -> Result<()> {
         }
     }
     shared.refuse(
-        "`label_file` cannot tell apart notes of two splits that have one id",
+        "`label_file` cannot tell apart notes in different splits that share an id",
         "name a label file for each split, as `data.train_label_file`, `data.valid_label_file` and `data.test_label_file`",
     )
 }

@@ -52,7 +52,9 @@ impl Splitter for Auto {
                 "{}: the data has a split column, and [split] has options for a random split",
                 example.place
             ))
-            .help("set `split.type` to \"column\" and remove those options, or to \"ratio\" to draw a new split"));
+            .help(
+                "set `split.type` to \"column\" and remove those options, or to \"ratio\" to make a new random split",
+            ));
         }
         if !names_valid {
             draw_validation(&self.ratio, pool, &mut assignments)?;

@@ -107,7 +107,9 @@ impl Draw {
             .warn("the `split` column is not used, since `split.type` asks for a random split,", *observer);
         if self.group_by == GroupBy::Patient && examples.iter().all(|example| example.patient.is_none()) {
             observer.report(Report::Warning(
-                "no patients are named, so one may be in two splits; name their column as `data.columns.patient`, or set `split.group_by = \"text\"` if no patient has two examples",
+                "no patients are named, so one patient's notes may be in two splits; name the patient \
+                 column as `data.columns.patient`, or set `split.group_by = \"text\"` if no patient has two \
+                 examples",
             ));
         }
     }
@@ -170,7 +172,8 @@ impl Draw {
             return Err(match patients {
                 0 => Error::input(format!("{count} examples are too few to fill every split")).help("give more data"),
                 _ => Error::input(format!(
-                    "too few patients to fill every split: the {count} examples are of {patients}, and each patient stays within one split"
+                    "too few patients to fill every split: the {count} examples come from only {patients}, \
+                     and each patient stays within one split"
                 ))
                 .help("give the notes of more patients; if the column holds no patients' ids, set `data.columns.patient = false`"),
             });
@@ -211,8 +214,8 @@ impl Draw {
             _ if self.balance == Balance::None => return None,
             TargetKind::Labels => "a multilabel task has no classes to balance",
             TargetKind::Spans => "a task of spans has no classes to balance",
-            TargetKind::Number => "a target that is a number has no classes to balance",
-            TargetKind::Output => "a target that is a text has no classes to balance",
+            TargetKind::Number => "a numeric target has no classes to balance",
+            TargetKind::Output => "a text target has no classes to balance",
             _ => return None,
         };
         Some(Problem::new("balance", message, "remove `balance`"))

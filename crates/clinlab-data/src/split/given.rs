@@ -11,8 +11,8 @@ use crate::ids::plain;
 
 const UNNAMED: (&str, &str) = (
     "the split is not train, valid or test",
-    "write one of them (or training, validation, val, dev), or remove the row; if the column is no split, set \
-     `data.columns.split = false`",
+    "write one of those names (or training, validation, val, dev), or remove the row; if the column does \
+     not hold splits, set `data.columns.split = false`",
 );
 
 /// The split that a cell names, in any of its usual spellings.

@@ -48,14 +48,14 @@ impl EnsembleConfig {
             spec.report(Problem::new(
                 "ensemble.members",
                 message,
-                "name each, as in `members.first = { from = \"first.toml\" }`",
+                "name each member, as in `members.first = { from = \"first.toml\" }`",
             ));
         }
         for (name, weight) in &config.weights {
             if !(config.members.contains_key(name) && Self::WEIGHTS.contains(weight)) {
                 spec.report(Problem::new(
                     format!("ensemble.weights.{name}"),
-                    "a weight is a positive number, under the name of a member",
+                    "each weight must be a positive number, and its key must be the name of a member",
                     "correct it, or remove it",
                 ));
             }
@@ -87,7 +87,7 @@ impl EnsembleConfig {
             }
             if card.layout.cleaning.unwrap_or_default() != layout.cleaning.unwrap_or_default() {
                 return Err(Error::input(format!(
-                    "{} reads notes after another cleaning than the ensemble's data has",
+                    "{} was trained with a different text cleaning from the ensemble's data",
                     folder.display()
                 ))
                 .help("combine models with the same `data.cleaning`"));

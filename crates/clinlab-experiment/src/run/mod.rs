@@ -56,7 +56,7 @@ impl Experiment {
             let uses_device = self.profile().uses_device;
             if group.is_some() && !uses_device {
                 observer.report(Report::Notice(
-                    "only a neural model is shared among ranks, so rank 0 makes this run alone",
+                    "only a neural model can be trained over several ranks, so rank 0 trains this run alone",
                 ));
             }
             let group = group.filter(|_| uses_device);

@@ -53,7 +53,7 @@ pub(super) fn prepare(
     if let Some(manifest) = folder.manifest()? {
         let needs_model = request.needs_model || !request.plan.is_evaluated_in(&manifest);
         if is_finished(&manifest) && !manifest.has_model() && needs_model {
-            observer.report(Report::Note("its model was removed, so it is trained again"));
+            observer.report(Report::Note("this run's model was removed, so the run is trained again"));
             folder.start_afresh(&nonce())?;
         }
         return Ok(Start::AsRecorded);
@@ -104,7 +104,7 @@ pub(super) fn manifest_for(
             return Ok(manifest);
         }
         observer.report(Report::Notice(
-            "the held-out sets now exclude other examples from training, so this run is trained again",
+            "the held-out sets now exclude different examples from training, so this run is trained again",
         ));
         folder.start_afresh(&nonce())?;
     }

@@ -35,5 +35,5 @@ pub(crate) fn check(device: &Device) -> Result<(), &'static str> {
     let products =
         expected.chunks(SIZE).take(ROWS).flat_map(|left| expected.chunks(SIZE).map(|right| dot(left, right)));
     let found = Precision::F32.product(values.clone().narrow(0, 0, ROWS), values.transpose());
-    if to_values(&found).into_iter().eq(products) { Ok(()) } else { Err("a matrix product") }
+    if to_values(&found).into_iter().eq(products) { Ok(()) } else { Err("a matrix multiplication") }
 }

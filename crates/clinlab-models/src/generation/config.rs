@@ -53,7 +53,11 @@ impl Seq2SeqConfig {
         let encoder = spec.component_or::<dyn Encoder>(NamedEncoders::NAME)?;
         let Some(NamedEncoders { topic, graph }) = (&*encoder as &dyn Any).downcast_ref() else {
             let help = "write [encoder.topic], and [encoder.graph] if it reads triples, as models/medwriter does, or extend models/t5";
-            spec.report(Problem::new("encoder.type", "a generation task names its encoders", help));
+            spec.report(Problem::new(
+                "encoder.type",
+                "a generation task needs a topic encoder, or a pretrained encoder-decoder",
+                help,
+            ));
             return None;
         };
         let graph = graph.as_ref().map_or(Some(None), |graph| spec.choice("encoder.graph", graph).map(Some));
@@ -61,15 +65,15 @@ impl Seq2SeqConfig {
         let problem = match topic.final_states() {
             Some(width) if graph.is_some() && width % 2 == 1 => Some(Problem::new(
                 "encoder.topic.hidden",
-                "the graph encoder reads in two directions, so the topic encoder's width must be even",
-                "add one",
+                "the graph encoder is bidirectional, so the topic encoder's hidden size must be even",
+                "raise it by 1",
             )),
             Some(width) => {
                 graph.as_ref().and_then(|graph| graph.validate(width)).map(|it| it.within("encoder.graph"))
             }
             None => Some(Problem::new(
                 "encoder.topic.type",
-                "the topic encoder needs final states",
+                "the topic encoder must be recurrent, since its final hidden states are needed",
                 "choose `bigru` or `bilstm`",
             )),
         };

@@ -132,7 +132,10 @@ impl GraphEncoder for GraphTransformerConfig {
     }
 
     fn validate(&self, width: usize) -> Option<Problem> {
-        let message = format!("{} heads do not divide the topic encoder's width of {width}", self.heads);
+        let message = format!(
+            "{} attention heads do not divide the topic encoder's output size of {width}",
+            self.heads
+        );
         (!width.is_multiple_of(self.heads)).then(|| Problem::new("heads", message, "change one of the two"))
     }
 }

@@ -57,9 +57,9 @@ impl Head for PooledConfig {
         let (lack, kind) = match (self.pooling, encoder.input()) {
             (Pooling::Max | Pooling::Mean, _) => return None,
             (Pooling::Last, _) if encoder.final_states().is_some() => return None,
-            (Pooling::Last, _) => ("\"last\" pooling needs final states", "recurrent"),
+            (Pooling::Last, _) => ("\"last\" pooling needs final hidden states", "recurrent"),
             (_, EncoderInput::Tokens(model)) if model.tokenizer().0 == Units::Pieces => return None,
-            _ => ("this pooling needs a start token", "transformer"),
+            _ => ("this pooling needs a start token such as [CLS]", "transformer"),
         };
         let help = format!("pool with \"max\" or \"mean\", or choose a {kind} encoder");
         Some(Problem::new("head.pooling", format!("{lack}, and this encoder has none"), help))

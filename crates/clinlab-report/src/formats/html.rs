@@ -25,7 +25,8 @@ pub fn write(table: &ResultsTable) -> String {
         @for other in grids.iter().skip(1) { (grid(other)) }
         @if !forests.is_empty() {
             h2 { "Subgroups" }
-            p.caption { "Means with 95% intervals, for at most " (MOST_VARIANTS) " variants. A dashed line is the mean of all examples." }
+            p.caption { "Means with 95% confidence intervals, for at most " (MOST_VARIANTS) " variants. A dashed line \
+                is the mean of all examples." }
             div.charts { @for plot in forests { (plot) } }
         }
         @if left_out > 0 { p.notice { "The curves leave out " (left_out) " rows; choose others with --variant." } }

@@ -118,7 +118,8 @@ fn paper_table(table: &ResultsTable, place: &str) -> String {
     let has = |holds: fn(&Score) -> bool| table.rows.iter().flat_map(|line| &line.scores).any(holds);
     let key = [
         has(|it| it.sd.is_some()).then(|| r"Mean $\pm$ standard deviation over seeds and folds.".into()),
-        has(|it| it.interval.is_some()).then(|| format!("In brackets, 95\\% intervals from {}.", table.resamples_in_words())),
+        has(|it| it.interval.is_some()).then(|| format!("In brackets, 95\\% confidence intervals \
+            from {}.", table.resamples_in_words())),
         has(|it| it.best).then(|| "The best is in bold.".into()),
         has(|it| it.margin.is_some()).then(|| {
             let (baseline, test) = (escape(table.baseline.unwrap_or_default()), table.test_in_words());

@@ -158,9 +158,9 @@ fn resampled_interval(row: &Row, set: &str, metric: &str) -> Option<[f64; 2]> {
 fn resampling_flaw(row: &Row, set: &str, metric: &str) -> Option<&'static str> {
     let interval = resampled_interval(row, set, metric)?;
     if set == "valid" && has_folds(row) {
-        Some("the folds' validation splits overlap, and cannot be resampled apart")
+        Some("the folds' validation splits overlap, and cannot be resampled independently")
     } else if !contains(interval, mean(&row.scores(set, metric)?)) {
-        Some("the resamples miss the mean, as they do when they lose rare labels")
+        Some("the interval does not contain the mean, which happens when resamples lose rare labels")
     } else {
         None
     }
@@ -248,7 +248,9 @@ impl<'a> ResultsTable<'a> {
         }
         for (flaw, metrics) in omitted {
             let metrics = metrics.join(", ");
-            self.notes.push(format!("Intervals and bootstrap tests of {metrics} are left out where {flaw}."));
+            self.notes.push(format!(
+                "Confidence intervals and bootstrap tests of {metrics} are left out where {flaw}."
+            ));
         }
     }
 

@@ -87,10 +87,10 @@ impl Families {
             .partings
             .iter()
             .zip(1..)
-            .map(|(step, family)| format!("{} has another {step} than A", Self::name(family)));
+            .map(|(step, family)| format!("{} has a different {step} from A", Self::name(family)));
         let partings = list(Vec::from_iter(partings).iter().map(String::as_str));
         (!partings.is_empty()).then(|| {
-            format!("The rows are not all on the same data: {partings}. The best is marked within each.")
+            format!("The rows are not all on the same data: {partings}. The best row is marked within each dataset.")
         })
     }
 }
@@ -112,11 +112,11 @@ fn leak(LeakCount { kind, set, other, count }: &LeakCount) -> String {
 fn of_row(table: &ResultsTable, index: usize) -> BTreeSet<String> {
     let (row, line, mut said) = (&table.record.rows[index], &table.rows[index], BTreeSet::new());
     said.extend(
-        line.synthetic.then(|| "The notes are synthetic, so the scores say nothing of real ones".into()),
+        line.synthetic.then(|| "The notes are synthetic, so the scores say nothing about real notes".into()),
     );
     said.extend(
         row.is_partial
-            .then(|| "The seeds or folds were chosen by a flag, and may not be all the spec's".into()),
+            .then(|| "The seeds or folds were chosen by a flag, so some of the spec's may be missing".into()),
     );
     let mut unfinished = BTreeMap::<_, Vec<_>>::new();
     for run in row.runs.iter().filter(|run| run.outcome.is_none()) {
@@ -153,7 +153,7 @@ fn of_row(table: &ResultsTable, index: usize) -> BTreeSet<String> {
         }
         if outcome.excluded_leaks > 0 {
             said.insert(format!(
-                "Examples left out of training, as they would leak held-out ones: {}",
+                "Examples left out of training, because they overlap held-out examples: {}",
                 outcome.excluded_leaks
             ));
         }
@@ -170,7 +170,7 @@ fn of_row(table: &ResultsTable, index: usize) -> BTreeSet<String> {
         if outcome.source.is_none() {
             said.extend(outcome.counted_warnings.iter().map(warning));
             if outcome.warning_count > 0 {
-                said.insert("Runs drew warnings, which a pack does not hold".into());
+                said.insert("Runs gave warnings, whose text a pack does not store".into());
             }
         }
     }
@@ -178,10 +178,13 @@ fn of_row(table: &ResultsTable, index: usize) -> BTreeSet<String> {
     if table.baseline.is_some_and(|baseline| baseline != line.name) && is_untested {
         said.insert(match table.test {
             Test::Bootstrap | Test::Combined => {
-                "Not tested, for want of resamples of the baseline's examples".into()
+                "Not tested, because there are no resamples of this row on the same examples as the baseline"
+                    .into()
             }
             Test::T => {
-                "Not tested, for want of differing runs with the baseline's seeds, folds and examples".into()
+                "Not tested, because a t-test needs runs that vary, with the same seeds, folds and examples \
+                 as the baseline"
+                    .into()
             }
         });
     }
@@ -211,8 +214,8 @@ pub fn remarks(table: &ResultsTable, families: &Families) -> Vec<String> {
             .filter_map(|row| table.signature(row, metric))
             .map(String::as_str)
             .collect();
-        let caution = if all.len() > 1 { ", which do not compare" } else { "" };
-        notes.extend((!all.is_empty()).then(|| format!("{metric} is by {}{caution}.", list(all))));
+        let caution = if all.len() > 1 { ", which are not comparable" } else { "" };
+        notes.extend((!all.is_empty()).then(|| format!("{metric} is computed with {}{caution}.", list(all))));
     }
     notes
 }

@@ -14,8 +14,8 @@ use indicatif::HumanDuration;
 
 use crate::{Gathered, LoadedSweep, RunKey, Unpacked, unpack, unpacking::locate};
 
-const EDITED_SEARCH: &str =
-    "run its search first; one from before an edit of the spec or the data is verified by its pack";
+const EDITED_SEARCH: &str = "run the spec's search first; to verify a search that was run before the spec \
+    or the data was edited, use its pack";
 
 /// The results to verify.
 pub struct Recorded {
@@ -102,11 +102,11 @@ impl Recorded {
         let mut runs: Vec<_> = all.filter(|(_, run)| seeds.is_empty() || seeds.contains(&run.seed)).collect();
         if let Some(seed) = seeds.iter().find(|&&seed| runs.iter().all(|(_, run)| run.seed != seed)) {
             return Err(Error::input(format!("the pack has no run with the seed {seed}"))
-                .help("choose among those that it has"));
+                .help("choose among the seeds that the pack has"));
         }
         if runs.iter().all(|(_, run)| run.outcome.is_none()) {
             return Err(Error::input("the pack has no result for any of the chosen runs")
-                .help("choose others; `clinlab report PACK` names those that did not finish"));
+                .help("choose other runs; `clinlab report PACK` names the runs that did not finish"));
         }
         let claimed: BTreeSet<_> = pack.record.claims.iter().flat_map(Claim::rows).collect();
         runs.retain(|(row, run)| run.outcome.is_some() || claimed.contains(&row.name));
@@ -196,12 +196,12 @@ impl Recorded {
         let Ok(time) =
             Duration::try_from_secs_f64(seconds * all / outcomes.len() as f64 + self.stage_seconds)
         else {
-            return "No recorded run says how long they take.".into();
+            return "No recorded run shows how long the runs take.".into();
         };
         let devices: BTreeSet<_> = outcomes.iter().flat_map(|it| &it.provenance.devices).collect();
         let devices = printable(&devices.into_iter().cloned().collect::<Vec<_>>().join(" and "));
         let is_searched = !self.is_a_pack && self.record.rows.iter().any(|row| !row.trials.is_empty());
         let searches = if is_searched { ", without their searches" } else { "" };
-        format!("One after another they took {} as recorded ({devices}){searches}.", HumanDuration(time))
+        format!("The recorded runs took {} in total ({devices}){searches}.", HumanDuration(time))
     }
 }

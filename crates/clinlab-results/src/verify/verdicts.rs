@@ -40,7 +40,7 @@ impl Differences {
     pub fn lines(&self) -> Vec<String> {
         let Some(cause) = self.cause() else { return Vec::new() };
         let mut lines = vec![match self.0.iter().any(|it| it.difference.is_decisive) {
-            true => format!("The first fingerprint that makes it another experiment: {cause}"),
+            true => format!("The first fingerprint that makes this a different experiment: {cause}"),
             false => format!(
                 "The examples and the settings are the same. The first fingerprint that differs: {cause}"
             ),

@@ -37,7 +37,7 @@ pub struct Lease {
 pub(crate) fn replaced() -> Error {
     Error::new(
         ErrorKind::Replaced,
-        "this process was silent for so long that another has taken its work over",
+        "this process was unresponsive for so long that another process has taken over its work",
     )
     .help("repeat the command to see the result")
 }

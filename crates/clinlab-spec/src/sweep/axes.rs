@@ -128,7 +128,7 @@ fn axis(spec: &mut Spec, place: &[String], columns: &[Vec<Assignment>]) -> Optio
         let (a, b) = (&columns[0].first()?.key, &other.first()?.key);
         let message =
             format!("`{a}` has {length} values, and `{b}`, which is paired with it, has {}", other.len());
-        spec.report_at(place, message, "give paired keys lists of one length");
+        spec.report_at(place, message, "give paired keys lists of the same length");
         return None;
     }
     let mut rows: Axis =

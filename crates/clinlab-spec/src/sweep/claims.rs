@@ -73,7 +73,11 @@ impl ClaimConfig {
         }
         if !self.metric.contains('.') {
             let help = format!("write \"test.{}\"", self.metric);
-            problems.push(Problem::new("metric", "a claim's metric begins with its set", help));
+            problems.push(Problem::new(
+                "metric",
+                "a claim's metric must begin with the name of its split or evaluation set",
+                help,
+            ));
         }
         for (key, name) in [("variant", Some(&self.variant)), ("over", self.over.as_ref())] {
             let Some(name) = name else { continue };
@@ -84,7 +88,8 @@ impl ClaimConfig {
             };
             let count = self.points_in(variant);
             if count > 1 || (count == 0 && !self.point.keys().any(|key| spec.merged.is_pinned(key))) {
-                let message = format!("this claim fits {count} points of `{name}`, and must fit one");
+                let message =
+                    format!("this claim matches {count} points of `{name}`, but must match exactly one");
                 let help = "give each swept key's value, as in `point = { \"optimizer.lr\" = 1e-3 }`";
                 problems.push(Problem::new("point", message, help));
             }

@@ -83,7 +83,7 @@ fn read_range(
         (range.low >= range.high, "`low` is not below `high`", "swap them, or list the one value"),
         (!(range.high - range.low).is_finite(), "the range is too wide", "narrow it"),
         (range.log && range.low <= 0.0, "a `log` range must start above 0", "raise `low`"),
-        (range.log && range.step.is_some(), "a `log` range has no `step`", "remove one of them"),
+        (range.log && range.step.is_some(), "a `log` range cannot have a `step`", "remove one of them"),
         (
             range.step.is_some_and(|step| step > range.high - range.low),
             "`step` is wider than the range",

@@ -53,7 +53,7 @@ pub struct Variant<'a> {
 fn overridden_warning(spec: &Spec, own: &[String], key: &str) -> Option<Diagnostic> {
     let place =
         spec.merged.origin(&[own, &split_key(key)].concat()).filter(|_| !spec.merged.is_pinned(key))?;
-    let message = format!("`{key}` is swept, so the value that this variant gives it never runs");
+    let message = format!("`{key}` is swept, so the value that this variant gives it is never used");
     let help = "give the variant its own list for that axis, or `unset` the axis there";
     Some(Diagnostic::warning(Some(place.name.clone()), message, help))
 }
@@ -137,7 +137,7 @@ impl<'a> Variant<'a> {
                 rule.values.iter().find(|(key, _)| swept().all(|it| !is_within(key, it)))
             {
                 (
-                    format!("names `{key}`, which is on no axis"),
+                    format!("names `{key}`, which is not swept"),
                     suggestion(key, std::collections::BTreeSet::from_iter(swept())),
                 )
             } else if !covered().any(|variant| rule.matches(variant.assignments()))

@@ -220,11 +220,11 @@ fn unused_axes(variant: &Variant, point: &[&Assignment], resolved: &Resolved) ->
     let warning = |Assignment { key, .. }: &Assignment| match key.as_str() {
         FOLD => Err(variant.mistake(Problem::new(
             "sweep.folds",
-            "this data comes already divided, so it has no folds",
-            "give it in one piece, and set `split.type = \"folds\"`",
+            "this data comes with its own splits, so it has no folds",
+            "give all the examples as one unsplit dataset, and set `split.type = \"folds\"`",
         ))),
         _ => Ok(format!(
-            "the variant `{}` does not use `{key}`, so its points that differ only there are one run",
+            "the variant `{}` does not use `{key}`, so its points that differ only in that key share one run",
             variant.name
         )),
     };

@@ -83,14 +83,14 @@ impl Checker<'_> {
                     .map(|spec| spec.value(shared).map_or("unset".into(), ToString::to_string));
                 if here != there {
                     let message =
-                        format!("`{shared}` is {here}, and {there} in the stage that makes `{key}`");
+                        format!("`{shared}` is {here} here, but {there} in the stage that makes `{key}`");
                     return Err(variant.mistake(Problem::new(shared, message, "make them the same")));
                 }
             }
             resolved.warnings.extend_from_slice(&theirs.warnings);
             let has_the_fold = stage.is_bound() || inherit.iter().any(|key| key == FOLD || key == "split");
             if resolved.value(FOLD).is_some() && !has_the_fold {
-                let advice = "make sure that it reads no note of theirs";
+                let advice = "make sure that the stage reads none of the folds' notes";
                 resolved.warnings.push(format!(
                     "`{key}` does not inherit `{FOLD}`, so all folds share that stage; {advice}"
                 ));
@@ -127,8 +127,8 @@ impl Checker<'_> {
                 .help("break the cycle of stages"));
         }
         if place.chain.len() > DEEPEST_STAGE + 1 {
-            return Err(Error::input(format!("stages go more than {DEEPEST_STAGE} deep"))
-                .help("run the first ones by hand"));
+            return Err(Error::input(format!("stages are nested more than {DEEPEST_STAGE} deep"))
+                .help("run the earliest stages separately"));
         }
         let (catalog, entries) = self.resolver.registry();
         let selection = Selection { flags, ..Selection::default() };
@@ -143,7 +143,7 @@ impl Checker<'_> {
             || variant.search.is_some()
         {
             return Err(Error::input(format!(
-                "{} stands for several runs, and a stage is one",
+                "{} describes several runs, but a stage must be a single run",
                 path.display()
             ))
             .help("add the keys that it sweeps to `inherit` (`seed` for its seeds), or remove its [sweep]"));

@@ -111,7 +111,8 @@ impl Retries {
         memory_advice: impl FnOnce() -> String,
     ) -> Error {
         self.forget_if_advanced(request);
-        let retry = |what: String| Error::new(ErrorKind::Interrupted, format!("{what}, and is replaced"));
+        let retry =
+            |what: String| Error::new(ErrorKind::Interrupted, format!("{what}, so the worker is replaced"));
         match exit {
             WorkerExit::Stopped => Error::interrupted(),
             WorkerExit::OutOfMemory(evidence) => crate::memory::out_of_memory(&evidence, memory_advice()),
@@ -124,20 +125,20 @@ impl Retries {
                 if self.hangs < MOST_HANGS {
                     return retry(what);
                 }
-                Error::failure(format!("{what}, as did the one before it")).help(
+                Error::failure(format!("{what}, and the previous worker hung too")).help(
                     "check the device and the storage that it reads; if they are only slow, raise `--replace-after`",
                 )
             }
             WorkerExit::Silent(seconds) => {
                 self.deaths += 1;
-                let what = format!("its worker has been silent for {seconds} s");
+                let what = format!("its worker has been unresponsive for {seconds} s");
                 if self.deaths < MOST_DEATHS {
                     return retry(what);
                 }
                 Error::failure(format!(
-                    "{what}, and {MOST_DEATHS} workers were lost without a checkpoint between"
+                    "{what}, and {MOST_DEATHS} workers were lost without saving a new checkpoint"
                 ))
-                .help("check what suspends them; if the machine is only slow, raise `--replace-after`")
+                .help("check what is suspending the workers; if the machine is only slow, raise `--replace-after`")
             }
             WorkerExit::Quit(status) | WorkerExit::Killed(status) => {
                 self.deaths += 1;
@@ -145,7 +146,7 @@ impl Retries {
                     return retry(format!("its worker ended ({status})"));
                 }
                 Error::failure(format!(
-                    "its worker was killed {MOST_DEATHS} times without a checkpoint between ({status})"
+                    "its worker was killed {MOST_DEATHS} times without saving a new checkpoint ({status})"
                 ))
                 .help(format!("it may be out of memory: {}", memory_advice()))
             }

@@ -125,7 +125,11 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         if self.idle_since.is_none()
             && let Some(holder) = self.scheduler.holders().next()
         {
-            self.say(&format!("waiting for {}, which has {}", holder.process, holder.subject.display()));
+            self.say(&format!(
+                "waiting for {}, which is working on {}",
+                holder.process,
+                holder.subject.display()
+            ));
         }
         let idle = self.idle_since.get_or_insert_with(Instant::now).elapsed();
         self.pool.patience.is_some_and(|patience| idle >= patience).then_some(PoolEnding::Idle)
@@ -240,7 +244,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     fn warn_of_unfit_workers(&mut self) {
         for (place, error) in self.unfit.iter().filter(|_| self.has_fit_worker) {
             let warning =
-                format!("going on without worker {}: {}; {}", place + 1, error.message(), error.remedy());
+                format!("continuing without worker {}: {}; {}", place + 1, error.message(), error.remedy());
             if self.said.insert(warning.clone()) {
                 self.pool.monitor.report(Report::Warning(&warning));
             }
@@ -256,7 +260,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         if !self.retries.entry(job).or_default().allows_device_failure(self.scheduler.request(job)) {
             return self.conclude(assignment, Err(error));
         }
-        let given_back = format!("{}, so its run is given back", error.message());
+        let given_back = format!("{}, so the run is queued again", error.message());
         self.say(&format!("{}: {given_back}", self.scheduler.name(job)));
         self.conclude(assignment, Err(Error::new(ErrorKind::Interrupted, given_back)))
     }

@@ -214,7 +214,7 @@ impl<'a> ActiveSearch<'a> {
         let name = format!("the search of {}", title(&self.grid_point.variant, &self.grid_point.point));
         let error = match self.trials.iter().position(|trial| !Self::has_ended(trial, jobs)) {
             Some(trial) => Error::failure(format!("{name} waits for trial {trial}, which failed"))
-                .help("remove the cause and repeat the command; going on without it would change the search"),
+                .help("fix the cause and repeat the command; skipping the trial would change the search"),
             None => Error::failure(format!(
                 "{name} has no finished trial with a `{}`",
                 self.search_plan.monitored_metric.metric

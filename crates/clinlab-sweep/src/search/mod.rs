@@ -68,7 +68,7 @@ fn axis(dimension: &Dimension, checked: &CheckedSpec) -> Result<SearchAxis, Prob
         (None, _) => Domain::Choices(dimension.values.iter().map(|one| one.value.clone()).collect()),
         (Some(range), Some(Value::Number(number))) if !number.is_f64() => {
             if range.step.is_some_and(|step| step.fract() != 0.0) {
-                return problem(format!("`{key}` takes whole numbers"), "make `step` one");
+                return problem(format!("`{key}` takes whole numbers"), "make `step` a whole number");
             }
             Domain::Whole(range)
         }
@@ -89,7 +89,7 @@ fn monitored_metric(
     if prunes && selects_by.is_none() {
         return problem(
             "prune",
-            "this model has no epochs to be pruned after".into(),
+            "this model does not train in epochs, so its trials cannot be pruned".into(),
             "remove `prune`, or move it into other variants".into(),
         );
     }
@@ -98,7 +98,7 @@ fn monitored_metric(
     if let Some((set, metric)) = name.split_once('.').filter(|(set, _)| *set == "test") {
         return problem(
             "metric",
-            format!("a search cannot choose on the {set} split"),
+            format!("a search cannot select trials on the {set} split"),
             format!("write `{metric}`, which is measured on the validation split"),
         );
     }
@@ -106,21 +106,23 @@ fn monitored_metric(
         let reported = one_of(profile.metrics.iter().map(|it| &it.metric));
         return problem(
             "metric",
-            format!("the search goes by `{name}`, which is not among `eval.metrics`"),
-            format!("add it there, or go by {reported}"),
+            format!("the search optimises `{name}`, which is not among `eval.metrics`"),
+            format!("add it there, or optimise {reported}"),
         );
     };
     if !found.can_rank() {
         return problem(
             "metric",
-            format!("neither a higher nor a lower `{name}` is better"),
-            "go by another, such as log_loss".into(),
+            format!("`{name}` cannot rank trials, since neither a higher nor a lower value is better"),
+            "choose another metric, such as log_loss".into(),
         );
     }
     if let Some(other) = selects_by.filter(|&other| prunes && other != name) {
         return problem(
             "metric",
-            format!("pruning goes by `{other}`, which chooses the epoch, and the search by `{name}`"),
+            format!(
+                "pruning uses `{other}`, which selects the best epoch, but the search optimises `{name}`"
+            ),
             format!("set `train.select_by = \"{name}\"`"),
         );
     }

@@ -87,7 +87,10 @@ impl Class {
         }
         for count in cpus.as_deref().into_iter().chain(options.value("cpus-per-gpu")) {
             if count.parse::<NonZeroU16>().is_err() {
-                problems.push((format!("`{count}` is no number of CPUs"), "write a whole number above 0"));
+                problems.push((
+                    format!("`{count}` is not a valid number of CPUs"),
+                    "write a whole number above 0",
+                ));
             }
         }
         self.cpus = cpus.and_then(|cpus| cpus.parse().ok());
@@ -152,11 +155,13 @@ impl Class {
         let (options, mut problems) = (self.options(), Vec::new());
         if self.seconds().is_some_and(|limit| self.warning_seconds() >= limit) {
             let help = "raise `time`, or lower `warning_seconds`";
-            problems.push(("would be warned of their time limit as they start".into(), help));
+            problems.push(("would get their time-limit warning as soon as they start".into(), help));
         }
         if self.cpus.zip(self.cpus_per_gpu()).is_some_and(|(cpus, per_gpu)| cpus != per_gpu) {
-            problems
-                .push(("have `cpus`, and another number in `--cpus-per-gpu`".into(), "remove one of them"));
+            problems.push((
+                "have `cpus`, and a different number in `--cpus-per-gpu`".into(),
+                "remove one of them",
+            ));
         }
         if self.memory.is_some() && options.value("mem-per-gpu").is_some() {
             problems.push(("have both `memory` and `--mem-per-gpu`".into(), "remove one of them"));

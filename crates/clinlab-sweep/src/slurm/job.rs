@@ -77,7 +77,7 @@ pub fn work(dir: &Path, class: &str, resolver: &dyn SpecResolver, host: &dyn Job
             "every run that is left waits for another job"
         }
         PoolEnding::Idle => {
-            let error = Error::failure("the runs that are left wait for a class that has no job")
+            let error = Error::failure("the remaining runs need a resource class that has no job")
                 .help("repeat the command");
             submission.pause(&error);
             return Err(error);

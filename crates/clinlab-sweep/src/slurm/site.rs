@@ -30,7 +30,7 @@ impl Site {
         if base.gpu.is_some() {
             spec.report(Problem::new(
                 "slurm.gpu",
-                "every job would take a GPU, a CPU baseline too",
+                "every job would take a GPU, even a job for a CPU baseline",
                 "move it to [classes.gpu]",
             ));
         }

@@ -146,7 +146,7 @@ impl SubmitRequest {
                         return Err(advise(error));
                     }
                     return Err(error.help(format!(
-                        "the jobs {} are queued, and will work; repeat the command to add the rest",
+                        "the jobs {} are queued, and will run; repeat the command to add the rest",
                         ids.join(", ")
                     )));
                 }

@@ -33,7 +33,10 @@ fn too_large(file: &Place) -> Error {
 /// a refusal quicker.
 fn check_size(archive: &File, file: &Place) -> Result<()> {
     let mut archive = zip::ZipArchive::new(BufReader::new(archive)).map_err(|_| {
-        file.error("it is no .xlsx workbook, or has a password", "save it again as .xlsx, with no password")
+        file.error(
+            "it is not an .xlsx workbook, or it has a password",
+            "save it again as .xlsx, with no password",
+        )
     })?;
     if archive.decompressed_size().is_some_and(|size| size > LARGEST_FILE as u128) {
         return Err(too_large(file));

@@ -80,7 +80,7 @@ impl Value {
                 converted("a number, of which it keeps 15 digits")
             }
             Self::Number(number) if column.holds_labels && number.fract() != 0.0 => {
-                converted("a number, in which the codes 038.90 and 38.9 are one")
+                converted("a number, which cannot tell the codes 038.90 and 38.9 apart")
             }
             Self::Date(_) if column.holds_labels => converted("a date"),
             Self::Number(_) if column.holds_labels => Ok(Cell::Text(self.text()).into_numbers()),

@@ -37,7 +37,8 @@ impl CalibrationConfig {
         if target == Target::Multiclass && config.method.is_some_and(|method| method != Method::Temperature) {
             spec.report(Problem::new(
                 "calibration.type",
-                "this map is for one outcome at a time, and the classes' probabilities must sum to 1",
+                "this method calibrates one outcome at a time, but the probabilities of a multiclass task \
+                 must sum to 1",
                 "choose `temperature`",
             ));
         }
@@ -97,8 +98,8 @@ impl CalibrationConfig {
 }
 
 pub fn no_outcomes_to_calibrate() -> Error {
-    Error::input("the notes to calibrate on all have the same answer")
-        .help("give notes with and without each answer, or remove [calibration]")
+    Error::input("the calibration notes all have the same label")
+        .help("give both positive and negative notes, or remove [calibration]")
 }
 
 /// The share of the examples that each class has. A multilabel task has none.

@@ -54,8 +54,10 @@ impl NoteEstimator for Ensemble {
                 && (self.target == Target::Multilabel || member.decisions.set.labels == set.labels)
         };
         if !members.iter().all(|(_, member)| fits(member)) {
-            return Err(Error::input("a member of the ensemble predicts other classes than its data has")
-                .help("combine models of one task, with the same classes"));
+            return Err(Error::input(
+                "a member of the ensemble predicts different classes from those of the ensemble's data",
+            )
+            .help("combine only models of the same task, with the same classes"));
         }
         let StoredEnsemble { has_chosen_labels } = StoredEnsemble::load(&model.join(StoredEnsemble::FILE))?;
         Ok(Box::new(MeanClassifier { members, set: set.clone(), has_chosen_labels }))

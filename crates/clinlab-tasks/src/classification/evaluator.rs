@@ -38,10 +38,10 @@ fn check_threshold(spec: &mut Spec, key: &str, rule: ThresholdRule, target: Targ
     let (message, help) = match rule {
         ThresholdRule::Chosen(_) => return,
         _ if target == Target::Multiclass => {
-            ("a multiclass task predicts its best class, and has no threshold", "remove it")
+            ("a multiclass task predicts its highest-scoring class, and has no threshold", "remove it")
         }
         ThresholdRule::Target(wanted) if wanted.all().count() != 1 => {
-            ("a threshold can meet one target", "give one of sensitivity, specificity and ppv")
+            ("a threshold can meet only one target", "give one of sensitivity, specificity and ppv")
         }
         _ => return,
     };
@@ -94,7 +94,7 @@ impl Evaluator {
         if !eval.bands.is_sorted_by(|a, b| a < b) {
             spec.report(Problem::new(
                 "eval.bands",
-                "the bands' least counts do not rise",
+                "the bands' lower bounds are not in increasing order",
                 "write them as [0, 1, 6, 51]",
             ));
         }

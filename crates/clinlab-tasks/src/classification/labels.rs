@@ -94,8 +94,8 @@ impl LabelSet {
         {
             let place = train.first().map(|example| example.place.clone()).unwrap_or_default();
             return Err(place.error(
-                "every training note has the same answer as this one",
-                "give the task something to tell apart",
+                "every training note has the same label as this one",
+                "give training notes of at least two classes",
             ));
         }
         Ok(set)
@@ -218,7 +218,7 @@ pub fn warn_of_unlabelled(examples: &[Example], observer: &dyn Observer) {
     if let Some(first) = blank.next() {
         let (count, all, place) = (blank.count() + 1, examples.len(), &first.place);
         observer.report(Report::Warning(&format!(
-            "no label is given for {count} of {all} notes, first at {place}; none counts as true for them"
+            "no label is given for {count} of {all} notes, first at {place}; these notes count as having no true label"
         )));
     }
 }

@@ -64,8 +64,9 @@ impl NeuralEstimator {
         if let Some(name) =
             select_by.as_deref().map(monitored_metric).filter(|it| !it.can_rank()).map(|it| it.metric)
         {
-            let message = format!("neither a higher nor a lower `{name}` is better");
-            spec.report(Problem::new("train.select_by", message, "choose another, such as log_loss"));
+            let message =
+                format!("`{name}` cannot rank models, since neither a higher nor a lower value is better");
+            spec.report(Problem::new("train.select_by", message, "choose another metric, such as log_loss"));
         }
         Some(Self {
             learner: NetworkLearner { config: network_config?, trainer: trainer? },

@@ -151,10 +151,10 @@ impl Pipeline for ClassificationPipeline {
             }
         }
         Err(Error::input(format!(
-            "`{}` is undefined on the validation split, so it cannot choose an epoch",
+            "`{}` is undefined on the validation split, so it cannot select the best epoch",
             metric.name()
         ))
-        .help("give the split notes with and without each answer, or set `train.select_by`"))
+        .help("give the validation split both positive and negative notes, or set `train.select_by`"))
     }
 
     fn train(&self, corpus: &Corpus, model: &Path, context: &mut RunContext) -> Result<TrainOutput> {

@@ -152,13 +152,15 @@ impl ClassificationPredictor {
             let (unseen, total) = (own.unseen(), own.truth.iter().map(Vec::len).sum::<usize>());
             let fate = match self.evaluator.unseen {
                 Unseen::Exclude => "are left out",
-                Unseen::Miss if all.labels > own.labels => "count as misses unless their titles find them",
+                Unseen::Miss if all.labels > own.labels => {
+                    "count as misses unless the model predicts them from their titles"
+                }
                 Unseen::Miss => "count as misses",
             };
             warn(format!("{unseen} of {total} true labels are unseen in training, and {fate}"));
         }
         if all.decisions.len() > 1 && all.decisions.iter().all(|decided| *decided == all.decisions[0]) {
-            warn("the predictions are constant: every note gets the same answer".into());
+            warn("the predictions are constant: every note gets the same prediction".into());
         }
     }
 }
@@ -297,12 +299,12 @@ impl Predictor for ClassificationPredictor {
         if target != Target::Multiclass && !exported.lacks_head {
             let threshold = self.decisions.threshold;
             exported.differences.push(format!(
-                "the model predicts a label from a score of {threshold}, and transformers has no threshold"
+                "the model predicts a label when its score is above {threshold}, but transformers applies no threshold"
             ));
         }
         if self.decisions.calibration.is_some() && !exported.lacks_head {
             exported.differences.push(
-                "the model's scores are calibrated, and transformers gives them as they were before".into(),
+                "the model's scores are calibrated, but transformers gives the uncalibrated scores".into(),
             );
         }
         Ok(exported)

@@ -95,7 +95,7 @@ impl ScoreFile {
             [true, false, false, false] if predicted != Cell::Absent => (Target::Multilabel, labels),
             [false, true, true, false] => (Target::Multiclass, label),
             [false, true, false, true] => (Target::Binary, label),
-            _ => return Err(place.error("its fields make no prediction", SHAPES)),
+            _ => return Err(place.error("the line's fields match no known format of predictions", SHAPES)),
         };
         let (decides, is_ranked) =
             (predicted != Cell::Absent, scores == Cell::Absent && score == Cell::Absent);

@@ -82,7 +82,7 @@ impl FeaturizerConfig {
             features.save(&model.join(FeatureEncoder::FILE))?;
         } else if !vocabulary.reads_text() {
             return Err(Error::input("the `none` tokenizer reads no text, and there are no features")
-                .help("list some in `data.columns.features`, or choose another tokenizer"));
+                .help("list features in `data.columns.features`, or choose another tokenizer"));
         }
         Ok(self.with(vocabulary, features))
     }
@@ -141,11 +141,14 @@ impl Featurizer {
     ) -> Result<Exported> {
         let mut exported = export_network(network, weights, &*self.vocabulary, outputs, folder)?;
         if self.chunks.is_some() {
-            exported.differences.push("the model scores each chunk of a note and pools the scores, and transformers scores one text".into());
+            exported.differences.push(
+                "the model scores each chunk of a note and pools the scores, but transformers scores one text"
+                    .into(),
+            );
         }
         if self.features.width() > 0 {
             exported.differences.push(
-                "the model reads features beside the text, and transformers reads only the text".into(),
+                "the model reads features as well as the text, but transformers reads only the text".into(),
             );
         }
         Ok(exported)

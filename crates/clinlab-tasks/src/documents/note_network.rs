@@ -203,6 +203,6 @@ impl NoteNetwork {
 
 /// The error for a network whose output for `example` is not finite.
 pub fn not_finite(example: &Example) -> Error {
-    Error::failure(format!("{}: the model's score is not a number", example.place))
+    Error::failure(format!("{}: the model's score is not a number (NaN)", example.place))
         .help("train again with a lower `optimizer.lr`")
 }

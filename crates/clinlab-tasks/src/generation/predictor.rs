@@ -144,13 +144,16 @@ impl Predictor for GenerationPredictor {
     ) -> Result<Predicted<'a, Self::Prediction>> {
         if self.pipeline.reads_references() {
             observer.report(Report::Warning(
-                "this model learnt from triples in the order of the answer, which it now lacks",
+                "this model was trained on triples in the order of the reference text, and that order is \
+                 not available for new inputs",
             ));
         }
         if self.pipeline.config.graph.is_none()
             && examples.iter().any(|example| !example.facts.triples.is_empty())
         {
-            observer.report(Report::Note("this model reads only keywords, or else the entities' names"));
+            observer.report(Report::Note(
+                "this model has no graph encoder, so it reads only the keywords, or else the entities' names",
+            ));
         }
         Ok(Box::new(examples.iter().zip(self.write(None, examples, observer)?).map(prediction)))
     }

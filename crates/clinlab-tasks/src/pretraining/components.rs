@@ -61,7 +61,7 @@ impl PretrainingPipeline {
         let patients = corpus.for_pretraining().patients();
         if patients < 2 {
             return Err(Error::input(
-                "pretraining needs notes of two patients or more, of whom none is held out",
+                "pretraining needs notes from at least two patients who are not held out",
             )
             .help("give more training notes"));
         }
@@ -109,7 +109,7 @@ impl PretrainingPipeline {
         let (length, most) = (self.method.length(), built.backbone.max_length());
         if length > most {
             return Err(Error::input(format!(
-                "`task.length` is {length}, and the encoder reads {most} tokens at once"
+                "`task.length` is {length}, but the encoder reads at most {most} tokens at once"
             ))
             .help("lower it"));
         }

@@ -80,7 +80,7 @@ impl Task for MaskedLm {
             }
             _ => Err(Problem::new(
                 "encoder.type",
-                "this encoder cannot fill in hidden tokens",
+                "this encoder cannot predict masked tokens",
                 "choose `transformer`, `bert` or `roberta`",
             )),
         })

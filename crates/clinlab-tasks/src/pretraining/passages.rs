@@ -192,7 +192,7 @@ pub fn why_one_sided(passages: &[Passage]) -> Option<&'static str> {
     } else if !occurs(false) {
         Some("every pair is unrelated, as no note has a second passage to follow its first")
     } else if !occurs(true) {
-        Some("no pair is unrelated, as there are so few")
+        Some("no pair is unrelated, as there are too few pairs")
     } else {
         None
     }

@@ -137,12 +137,12 @@ impl Pipeline for PretrainingPipeline {
         ];
         let [train, holdout, sequences] = counts.map(|(_, count)| count);
         if sequences == 0 {
-            return Err(Error::input("the tokenizer finds nothing in the training notes")
+            return Err(Error::input("the tokenizer finds no tokens in the training notes")
                 .help("give notes with text"));
         }
         observer.report(Report::Note(&format!(
-            "notes: {train} training in {sequences} sequences, {holdout} to choose the epoch, {barred} left out for \
-             having no word, or a held-out patient or text"
+            "notes: {train} training in {sequences} sequences, {holdout} to select the best epoch, {barred} \
+             left out for having no word, or a held-out patient or text"
         )));
         self.method.reading().warn_of_unread_text("train", &notes.examples, &*objective.training, observer);
 

@@ -78,9 +78,9 @@ impl Pipeline for RegressionPipeline {
             Some(metric) if metric.statistics(&exact, &corpus.valid).value().is_none() => {
                 let name = metric.monitored().metric;
                 Err(Error::input(format!(
-                    "`{name}` is undefined on the validation split, so it cannot choose an epoch"
+                    "`{name}` is undefined on the validation split, so it cannot select the best epoch"
                 ))
-                .help("give the split notes with different numbers, or set `train.select_by` to `mae`"))
+                .help("give the validation split notes with different targets, or set `train.select_by` to `mae`"))
             }
             _ => Ok(()),
         }

@@ -74,7 +74,8 @@ impl Predictor for RegressionPredictor {
     ) -> Result<Evaluation<'a>> {
         let values = self.values(Some(name), examples, observer)?;
         if values.len() > 1 && values.iter().all(|&value| value == values[0]) {
-            let warning = format!("{name}: the predictions are constant: every note gets the same answer");
+            let warning =
+                format!("{name}: the predictions are constant: every note gets the same prediction");
             observer.report(Report::Warning(&warning));
         }
         let statistics: Vec<_> = self

@@ -62,7 +62,7 @@ impl RegressionLearner for Ridge {
             let help = "remove [loss], or choose the `gradient` learner";
             spec.report(Problem::new(
                 "loss.type",
-                "the `ridge` learner always lowers the squared error",
+                "the `ridge` learner always minimises the squared error",
                 help,
             ));
         }

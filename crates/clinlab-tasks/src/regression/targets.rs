@@ -60,10 +60,11 @@ impl TargetScale {
     pub fn fit(train: &[Example], scaling: Scaling) -> Result<Self> {
         let targets: Vec<f64> = train.iter().map(target).collect();
         let Some(plain) = moments(&targets) else {
-            let cause = "every training note has the same number as this one";
-            return Err(train[0]
-                .place
-                .error(cause, "give the task something to predict, or check the column"));
+            let cause = "every training note has the same target value as this one";
+            return Err(train[0].place.error(
+                cause,
+                "give training notes with different targets, or check that the right column is read",
+            ));
         };
         let (center, spread) = match scaling {
             Scaling::Plain => plain,

@@ -170,7 +170,11 @@ impl Tagger for NetworkTagger {
         let mut exported =
             export_network(network, weights, &*self.vocabulary, Some(Outputs::Tags(&names)), folder)?;
         if !exported.lacks_head {
-            exported.differences.push("the model tags a word by its first token and gives the best valid sequence of tags; `aggregation_strategy=\"first\"` comes nearest".into());
+            exported.differences.push(
+                "the model tags each word by its first subword token and decodes the best valid sequence of \
+                 tags; in transformers, `aggregation_strategy=\"first\"` comes nearest"
+                    .into(),
+            );
         }
         Ok(exported)
     }

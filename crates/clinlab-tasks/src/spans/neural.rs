@@ -58,7 +58,7 @@ impl NeuralTagging {
             NetworkConfig::assemble_under(head.map(|head| head as Box<dyn Head>), spec, Padding::default())?;
         if config.encoder.outline().is_some() {
             let message = format!(
-                "the `{}` encoder gives a state for each sentence, and a tagger needs one for each word",
+                "the `{}` encoder gives a hidden state for each sentence, but a tagger needs one for each word",
                 spec.type_of::<dyn Encoder>()
             );
             spec.report(Problem::new(

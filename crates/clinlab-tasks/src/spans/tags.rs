@@ -62,22 +62,26 @@ impl InexactSpans {
             (
                 &self.overlapping,
                 "overlap a longer span",
-                ["are not learnt from", "cannot be found beside it"],
+                ["are not used in training", "cannot be predicted together with it"],
             ),
             (
                 &self.split,
-                "are split",
+                "are discontinuous",
                 [
-                    "are learnt from their first offset to their last",
-                    "count from their first offset to their last",
+                    "are learnt as one span from their first offset to their last",
+                    "count as one span from their first offset to their last",
                 ],
             ),
             (
                 &self.inside_word,
-                "start or end inside a word, or where no word does",
-                ["are learnt as the words that they touch", "cannot be found exactly"],
+                "do not start and end at word boundaries",
+                ["are learnt as the words that they touch", "cannot be predicted exactly"],
             ),
-            (&self.unread, "hold no word that the model reads", ["are not learnt from", "cannot be found"]),
+            (
+                &self.unread,
+                "hold no word that the model reads",
+                ["are not used in training", "cannot be predicted"],
+            ),
         ];
         for (rows, what, fates) in kinds.into_iter().filter(|(rows, ..)| rows.count() > 0) {
             let (count, all, fate) = (rows.count(), self.all, fates[usize::from(!is_training)]);

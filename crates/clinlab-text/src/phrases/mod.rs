@@ -140,7 +140,7 @@ fn read_dictionary(path: &Path) -> Result<Vec<(String, Option<usize>)>> {
             "write one word on each line, with no space in it, and then a frequency and a tag if you like";
         words.push((
             cells[0].into(),
-            frequency.ok_or_else(|| place.error("it is no dictionary entry", help))?,
+            frequency.ok_or_else(|| place.error("the line is not a dictionary entry", help))?,
         ));
         Ok(())
     })?;

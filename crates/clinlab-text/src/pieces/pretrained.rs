@@ -160,7 +160,7 @@ impl Tokenizer for PretrainedTokenizer {
             .into_iter()
             .chain(self.path.as_deref().map(Path::to_owned));
         let file: PathBuf = files.find(|file| file.is_file()).ok_or_else(|| {
-            Error::input(format!("{} is no folder with a tokenizer.json, vocab.txt or vocab.json", path.display()))
+            Error::input(format!("{} is not a folder with a tokenizer.json, vocab.txt or vocab.json", path.display()))
                 .help("name a model's folder, such as a run's `model`; if it has no tokenizer, name one as `tokenizer.path`")
         })?;
         let mut settings = TokenizerConfigFile::beside(&file)?;
@@ -177,8 +177,10 @@ impl Tokenizer for PretrainedTokenizer {
             matches!(it.get_normalizer(), Some(NormalizerWrapper::BertNormalizer(_)))
         };
         if self.lowercase.is_some() && tokenizer.as_ref().is_ok_and(|it| !is_bert(it)) {
-            let message =
-                format!("the tokenizer in {} is not BERT's, so its case cannot be set", file.display());
+            let message = format!(
+                "the tokenizer in {} is not a BERT tokenizer, so its lowercasing cannot be changed",
+                file.display()
+            );
             return Err(Error::input(message).help("remove `tokenizer.lowercase`"));
         }
         let pieces =

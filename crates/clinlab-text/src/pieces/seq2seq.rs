@@ -47,8 +47,10 @@ impl Seq2SeqTokenizer {
             Err("there is no tokenizer.json and no vocab.json".into())
         };
         tokenizer.and_then(|tokenizer| Self::new(tokenizer, vocab_size, end)).map_err(|cause| {
-            Error::input(format!("cannot read the tokenizer in {}: {cause}", folder.display()))
-                .help("write the model's own there with transformers: AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)")
+            Error::input(format!("cannot read the tokenizer in {}: {cause}", folder.display())).help(
+                "save the model's tokenizer there with transformers: \
+                 AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)",
+            )
         })
     }
 
@@ -66,7 +68,7 @@ impl Seq2SeqTokenizer {
         let vocabulary = tokenizer.get_vocab(true).into_iter();
         let lacking = vocabulary.filter(|(token, id)| !is_known(id) && token != "<mask>").count();
         if lacking > 0 {
-            return Err(format!("the model has no vector for {lacking} of its tokens").into());
+            return Err(format!("the model has no embedding for {lacking} of the tokenizer's tokens").into());
         }
         let tokens = (0..vocab_size as u32).map(|id| tokenizer.id_to_token(id).unwrap_or_default()).collect();
         Ok(Self { tokenizer, tokens, opening, end, unknown })

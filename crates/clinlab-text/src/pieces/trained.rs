@@ -74,7 +74,8 @@ impl TrainingOptions {
 }
 
 fn wrong_tokenizer_problem(_weights: &Path) -> Problem {
-    let message = "a tokenizer that is trained anew gives ids that the encoder's `weights` do not know";
+    let message =
+        "a newly trained tokenizer gives token ids that do not match the encoder's pretrained `weights`";
     Problem::new("tokenizer.type", message, "write `tokenizer.type = \"pretrained\"`")
 }
 
@@ -123,7 +124,7 @@ fn count_words(
 
 /// The library cannot be interrupted while it merges, so it works on threads of its own, which a stop leaves behind.
 fn merge(trainer: BpeTrainer, counts: WordCounts, observer: &dyn Observer) -> Result<BPE> {
-    let phase = Phase::begin(observer, "merging word pieces", "vocabularies", 1);
+    let phase = Phase::begin(observer, "merging subword tokens", "vocabularies", 1);
     let threads = rayon::ThreadPoolBuilder::new().num_threads(rayon::current_num_threads());
     let (sender, receiver) = mpsc::channel();
     threads.build().map_err(cannot_train)?.spawn(move || {
@@ -266,7 +267,7 @@ mod tests {
 
     #[test]
     fn training_stops_on_request_in_either_phase() {
-        for work in ["counting words", "merging word pieces"] {
+        for work in ["counting words", "merging subword tokens"] {
             let (observer, texts) = (StopsIn(work, false.into()), ["fever and cough", "no fever"]);
             assert_eq!(
                 Wordpiece::default().learn(&texts, &observer).unwrap_err().kind(),

@@ -128,8 +128,10 @@ pub fn read_vectors(path: &Path, tokens: &[String], observer: &dyn Observer) -> 
         );
     }
     if collector.exact.iter().all(Option::is_none) {
-        return Err(file
-            .error("it has a vector for no word of the vocabulary", "give vectors for the notes' language"));
+        return Err(file.error(
+            "it has no vector for any word of the vocabulary",
+            "give vectors for the notes' language",
+        ));
     }
     Ok(collector.table)
 }
@@ -172,7 +174,7 @@ mod tests {
             ("fever 1 2\ncough 1.0 2.0 3.0\n", "line 2: expected a word and 2 numbers"),
             ("fever 1 nan\n", "line 1: the vector holds"),
             ("3 2\nfever 1 2\n", "header says 3"),
-            ("fiebre 1 2\n", "no word of the vocabulary"),
+            ("fiebre 1 2\n", "no vector for any word of the vocabulary"),
         ] {
             assert!(read("words.txt", text.as_bytes()).unwrap_err().message().contains(cause), "{text}");
         }

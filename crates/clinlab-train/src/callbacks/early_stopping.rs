@@ -16,7 +16,9 @@ impl Callback for EarlyStopping<'_> {
         if let Some(last) = context.last_epoch.filter(|&last| epochs >= last) {
             return Err(Error::new(
                 ErrorKind::Pruned,
-                format!("stopped after epoch {last}, for the search to judge"),
+                format!(
+                    "stopped after epoch {last}, so that the search can decide whether to prune this trial"
+                ),
             ));
         }
         Ok(false)

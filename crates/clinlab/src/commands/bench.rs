@@ -16,27 +16,29 @@ const MOST_TOKENS: usize = 1 << 21;
 enum WorkloadName {
     /// CAML: 4 notes of 2,500 tokens, 8,929 labels
     CamlFull,
-    /// LAAT of width 256: 8 notes of 1,500 tokens, 50 labels
+    /// LAAT with hidden size 256: 8 notes of 1,500 tokens, 50 labels
     #[value(name = "laat-50")]
     #[serde(rename = "laat-50")]
     Laat50,
-    /// LAAT of width 512: 2 notes of 2,000 tokens, 8,929 labels
+    /// LAAT with hidden size 512: 2 notes of 2,000 tokens, 8,929 labels
     LaatFull,
-    /// BERT with 6 layers of 384: 8 notes of 254 tokens and two special tokens, one label
+    /// BERT with 6 layers and hidden size 384: 8 notes of 254 tokens and two special tokens, one label
     BertSmall,
-    /// MedWriter at the paper's sizes: 8 texts of 100 tokens from 5 keywords and 8 triples, 50,000 words
+    /// MedWriter at the paper's sizes: 8 texts of 100 tokens from 5 keywords and 8 triples, a vocabulary of 50,000
+    /// words
     Medwriter,
-    /// LAAT of width 512: 8 ragged notes of up to 4,000 tokens, 8,929 labels
+    /// LAAT with hidden size 512: 8 notes of varying length, up to 4,000 tokens, 8,929 labels
     LaatLong,
-    /// CAML: 16 ragged notes of up to 2,500 tokens, 8,929 labels
+    /// CAML: 16 notes of varying length, up to 2,500 tokens, 8,929 labels
     CamlLong,
-    /// BERT-base: 32 ragged notes of up to 510 tokens and two special tokens, one label
+    /// BERT-base: 32 notes of varying length, up to 510 tokens and two special tokens, one label
     BertBase,
-    /// PLM-ICD on RoBERTa-base's sizes: 8 ragged notes of up to 3,070 tokens in windows of 128, 8,929 labels
+    /// PLM-ICD at RoBERTa-base's sizes: 8 notes of varying length, up to 3,070 tokens in windows of 128, 8,929 labels
     PlmIcd,
-    /// MedWriter: 32 ragged texts of up to 200 tokens
+    /// MedWriter: 32 texts of varying length, up to 200 tokens
     MedwriterLong,
-    /// models/fine-tune on the folder in `--set encoder.weights=DIR`: one note of 4,094 tokens and two special tokens
+    /// models/fine-tune with the encoder that `--set encoder.weights=DIR` names: one note of 4,094 tokens and two
+    /// special tokens
     FineTune,
 }
 
@@ -79,21 +81,21 @@ impl WorkloadName {
     }
 }
 
-/// Time the real training step, on random notes
+/// Time a model's training step on a batch of random notes
 #[derive(Args)]
 pub struct BenchCommand {
-    /// The model and the size of its batch
+    /// The workload to time: a model and a batch size
     workload: WorkloadName,
-    /// Change the number of notes
+    /// Override the number of notes in the batch
     #[arg(long = "batch-size", value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
     batch: Option<u32>,
-    /// Change the length of the longest note
+    /// Override the length of the longest note, in tokens
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     tokens: Option<u32>,
-    /// Report the median of this many steps, after one to warm up
+    /// Report the median time of this many steps, after one warm-up step
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
     steps: u32,
-    /// On a GPU, take one more step, and show the launches and the time of each kernel
+    /// On a GPU, run one extra step and show each kernel's number of launches and time
     #[arg(long)]
     profile: bool,
     #[command(flatten)]
@@ -152,7 +154,7 @@ impl BenchCommand {
         let (device, threads, peak) = (compute.choice().to_string(), compute.threads(), peak_mib());
         let memory: String = [(peak, "main"), (peak_device, "device")]
             .iter()
-            .filter_map(|(peak, place)| Some(format!(", {} MiB of {place} memory at most", (*peak)?)))
+            .filter_map(|(peak, place)| Some(format!(", peak {} MiB of {place} memory", (*peak)?)))
             .collect();
         let up_to = if workload.is_ragged { "up to " } else { "" };
         let kernel_json = |it: &KernelTime| json!({ "name": it.name, "launches": it.launches, "seconds": it.time.as_secs_f64() });
@@ -163,7 +165,8 @@ impl BenchCommand {
                 "lengths": workload.lengths(), "device": device, "threads": threads,
                 "kernels": kernels.iter().map(kernel_json).collect::<Vec<_>>(),
             }),
-            format!("{seconds:.4} s a step{memory} ({batch} notes of {up_to}{tokens} tokens, {parameters} parameters, {device}, {threads} threads){}", profile_table(&kernels)),
+            format!("{seconds:.4} s per step{memory} ({batch} notes of {up_to}{tokens} tokens, {parameters} \
+                parameters, {device}, {threads} threads){}", profile_table(&kernels)),
         )
     }
 }

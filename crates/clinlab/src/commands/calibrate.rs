@@ -15,21 +15,23 @@ use crate::{console::Console, hardware::Hardware, new_folder::write_folder, outp
 /// With fewer positives or negatives, a calibration's slope is mostly noise.
 const FEWEST_OUTCOMES: usize = 100;
 
-/// Copy a classifier, with its calibration and its threshold fitted on another site's labelled notes
+/// Recalibrate a classifier on another site's labelled notes.
+///
+/// Writes a copy of the model, whose calibration and decision threshold are fitted on those notes.
 #[derive(Args)]
 pub struct CalibrateCommand {
-    /// A run's folder, or a copy of its model/
+    /// The trained model: a run's folder, or a copy of its model/ subfolder
     run: PathBuf,
-    /// Files like those that it was trained on, which are read as one set; - is stdin
+    /// Labelled notes in the same form as the training data. All files are read as one set; `-` reads stdin
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// The folder to write, which must be new or empty
+    /// The output folder, which must be new or empty
     #[arg(long, short, value_name = "DIR")]
     output: PathBuf,
-    /// The kind of map [default: logistic, or temperature in a multiclass task]
+    /// The calibration method [default: logistic, or temperature for a multiclass task]
     #[arg(long, value_parser = ["logistic", "temperature", "isotonic"])]
     method: Option<String>,
-    /// The share of positives at the site, if the notes were sampled to have another
+    /// The true share of positive examples at the site, if the notes were sampled to have a different share
     #[arg(long, value_name = "SHARE")]
     prevalence: Option<f64>,
     #[command(flatten)]
@@ -45,7 +47,7 @@ impl CalibrateCommand {
         let original = Model::find(&self.run, &[], &registry.catalog)?;
         if original.decisions()?.is_none() {
             return Err(Error::input(format!(
-                "{} is no classifier, so it has no probabilities to calibrate",
+                "{} is not a classifier, so it has no probabilities to calibrate",
                 self.run.display()
             ))
             .help("name a run of a binary, multiclass or multilabel task"));
@@ -83,7 +85,8 @@ impl CalibrateCommand {
         output.either(
             json!({ "dir": self.output, "threshold": threshold, "before": before, "after": after }),
             format!(
-                "{}\n\nwrote {}; these scores are on the notes that it was fitted on, so check it on others with `clinlab evaluate`",
+                "{}\n\nwrote {}; these scores are on the notes that the calibration was fitted on, so check \
+                 it on other notes with `clinlab evaluate`",
                 score_table(&[("before", &before), ("after", &after)]),
                 self.output.display()
             ),

@@ -6,7 +6,9 @@ use serde_json::json;
 use super::status::Submitted;
 use crate::console::Console;
 
-/// Stop every submission of a spec. Its runs save their work, and `run` resumes them
+/// Stop a spec's local `clinlab run` commands and its Slurm jobs.
+///
+/// The runs save their work, and `clinlab run` resumes them.
 #[derive(Args)]
 pub struct CancelCommand {
     #[command(flatten)]
@@ -23,7 +25,7 @@ impl CancelCommand {
         let jobs =
             submissions.iter().map(|submission| queue.cancel(&submission.name())).sum::<Result<usize>>()?;
         let text = match (commands, jobs) {
-            (0, 0) => format!("nothing of {} is running or queued", self.submitted.spec.display()),
+            (0, 0) => format!("no run of {} is running or queued", self.submitted.spec.display()),
             _ => format!("cancelled; local commands: {commands}, Slurm jobs: {jobs}"),
         };
         output.either(json!({ "stopped_commands": commands, "cancelled_jobs": jobs }), text)

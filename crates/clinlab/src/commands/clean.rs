@@ -9,21 +9,24 @@ use serde_json::json;
 
 use crate::{console::Console, flags::RunsFlag, output::near};
 
-/// Free disk: temporaries, unused caches and the checkpoints of pruned runs. Scores and predictions stay
+/// Free disk space in the runs folder.
+///
+/// Removes temporary files, unused cache entries and the checkpoints of pruned runs. Scores and predictions are kept.
 #[derive(Args)]
 pub struct CleanCommand {
-    /// Look only at the runs of these specs [default: all, and what they share]
+    /// Clean only the runs of these specs [default: all runs, and the files that they share]
     #[arg(value_name = "SPEC")]
     specs: Vec<PathBuf>,
     #[command(flatten)]
     runs: RunsFlag,
-    /// Also remove the specs' models, but for the N of each submission with the best validation scores
+    /// Also remove the specs' trained models, except the N with the best validation scores in each submission (one
+    /// `clinlab run` command)
     #[arg(long, value_name = "N", requires = "specs")]
     keep_models: Option<usize>,
-    /// Remove the cache entries that have been unused for this long; 0 removes all
+    /// Remove the cache entries that have not been used for this many days; 0 removes all entries
     #[arg(long, value_name = "DAYS", default_value_t = 7, conflicts_with = "specs")]
     cache_days: u16,
-    /// Say what would be removed, and remove nothing
+    /// List what would be removed, without removing anything
     #[arg(long)]
     dry_run: bool,
 }

@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 use super::list::{Item, items};
 use crate::console::Console;
 
-/// Show the options of a component or a table, or the text of an entry
+/// Show the options of a component or a spec table, or the TOML of a registry entry
 #[derive(Args)]
 pub struct DescribeCommand {
-    /// A kind that `list` shows, or a table with no type, such as train or labels
+    /// A kind that `clinlab list` shows, such as encoder or models, or a spec table with no type, such as train or
+    /// labels
     kind: String,
-    /// Such as bilstm after encoder, or laat after models [default: all of the kind]
+    /// The component or registry entry, as in `encoder bilstm` or `models laat` [default: all of that kind]
     name: Option<String>,
 }
 

@@ -11,12 +11,14 @@ use serde_json::json;
 
 use crate::{Registry, console::Console, output::columns};
 
-/// Show what differs between two runs: settings, fingerprints and metrics
+/// Compare the settings, fingerprints and metrics of two runs.
+///
+/// A fingerprint is a hash of something that the results depend on, such as the split or the vocabulary.
 #[derive(Args)]
 pub struct DiffCommand {
-    /// A run's folder
+    /// The first run's folder
     first: PathBuf,
-    /// Another
+    /// The second run's folder
     second: PathBuf,
 }
 
@@ -26,7 +28,7 @@ fn read(run: &Path, registry: &Registry) -> Result<(RunFingerprints, Settings, R
             .help("name a folder that `clinlab run` has finished")
     };
     let manifest = if run.is_dir() { RunFolder::manifest_at(run)? } else { None };
-    let manifest = manifest.ok_or_else(|| unfit("is no run's folder"))?;
+    let manifest = manifest.ok_or_else(|| unfit("is not a run's folder"))?;
     if !manifest.files.contains_key(Results::FILE) {
         return Err(unfit("has no results"));
     }
@@ -57,7 +59,7 @@ impl DiffCommand {
             false => columns(differences.iter().map(|it| vec![it.step.to_string(), printable(&it.detail)])),
         }];
         let same_build = a.0.build == b.0.build;
-        parts.extend((!same_build).then(|| "Different builds of clinlab made them.".into()));
+        parts.extend((!same_build).then(|| "The runs were made by different builds of clinlab.".into()));
         let rows = changed.iter().map(|(name, values)| {
             [name.clone()]
                 .into_iter()

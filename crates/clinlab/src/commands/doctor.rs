@@ -13,13 +13,13 @@ use crate::{
     hardware::{launched, worker},
 };
 
-/// Say whether this machine can train, and what to install if not
+/// Check that this machine can train, and say what to install if it cannot
 #[derive(Args)]
 pub struct DoctorCommand {
     /// The device to check: cpu, cuda or cuda:N
     #[arg(long, default_value = "cpu")]
     device: DeviceChoice,
-    /// Also start this many ranks, and check that they can work together
+    /// Also start this many ranks (the processes of a distributed run), and check that they can communicate
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(2..))]
     ranks: Option<u16>,
 }
@@ -37,7 +37,7 @@ fn try_ranks(ranks: usize, device: DeviceChoice) -> Result<String> {
             ended.status,
             (printed + complaints).trim()
         ))
-        .help("correct what the launcher names, or give another launcher in `CLINLAB_MPIEXEC`"))
+        .help("fix the problem that the launcher reports, or name another launcher in `CLINLAB_MPIEXEC`"))
     })
 }
 
@@ -87,7 +87,10 @@ impl DoctorCommand {
         let (facts, device) = self.device.open();
         rows.extend(facts.into_iter().flat_map(findings));
         if device.is_ok() && self.device != DeviceChoice::Cpu {
-            rows.push(("known_answers", "a kernel and a matrix product are right".into()));
+            rows.push((
+                "known_answers",
+                "a test kernel and a matrix multiplication give correct results".into(),
+            ));
         }
         rows.extend(needs_of_ranks(self.device));
         let mut verdict = device.map(drop).map_err(|error| cannot_open(self.device, error));

@@ -11,13 +11,15 @@ use crate::{
     output::score_table, terminal::Terminal,
 };
 
-/// Combine trained models into one, with a threshold that is tuned again on the first one's validation split
+/// Combine trained models into an ensemble.
+///
+/// The decision threshold is tuned again, on the first run's validation split.
 #[derive(Args)]
 pub struct EnsembleCommand {
-    /// The runs' folders. All but the first may be copies of a model/
+    /// The runs' folders. After the first, a copy of a run's model/ subfolder is also accepted
     #[arg(value_name = "RUN", num_args = 2.., required = true)]
     runs: Vec<PathBuf>,
-    /// The folder to write, which must be new or empty
+    /// The output folder, which must be new or empty
     #[arg(long, short, value_name = "DIR")]
     output: PathBuf,
     /// A weight for each run, in order [default: all equal]
@@ -50,18 +52,19 @@ impl EnsembleCommand {
             let model = Model::find(run, &[], &registry.catalog)?;
             if model.training_record()?.is_none() {
                 terminal.warn(format_args!(
-                    "unknown provenance: {} has no record of its training data, so the held-out notes may be among it",
+                    "unknown provenance: {} has no record of its training data, so it may have been trained \
+                     on the held-out notes",
                     run.display()
                 ));
             }
             schemas.push(model.schema());
             if schemas[0] != schemas[number] {
                 return Err(Error::input(format!(
-                    "{} is a model of another task than {}",
+                    "{} was trained for a different task from {}",
                     run.display(),
                     self.runs[0].display()
                 ))
-                .help("combine models of one task"));
+                .help("combine only models of the same task"));
             }
             let folder = model.folder().canonicalize().reading(run)?;
             members.insert(format!("{number:03}"), escape_path(&folder.to_string_lossy()).into());
@@ -73,10 +76,10 @@ impl EnsembleCommand {
             first.parent().filter(|run| first.ends_with(RunFolder::MODEL) && run.join("spec.toml").exists())
         else {
             return Err(Error::input(format!(
-                "{} is a model without its run, so its validation split is unknown",
+                "{} is a model without its run's folder, so its validation split is unknown",
                 self.runs[0].display()
             ))
-            .help("name a run's own folder first"));
+            .help("give a whole run's folder as the first run"));
         };
         let mut tables = EnsembleConfig::tables(registry.resolver().resolve_stored(run)?.tables(), members);
         tables["ensemble"]["weights"] = weights.into();

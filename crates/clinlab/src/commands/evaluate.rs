@@ -19,24 +19,25 @@ use crate::{
     output::{Output, columns, score_table, shown, signature_lines},
 };
 
-/// Score a trained model on other labelled notes
+/// Evaluate a trained model on new labelled notes
 #[derive(Args)]
 pub struct EvaluateCommand {
-    /// A run's folder, or a copy of its model/
+    /// The trained model: a run's folder, or a copy of its model/ subfolder
     run: PathBuf,
-    /// Files like those that it was trained on, which are scored as one set; - is stdin
+    /// Labelled notes in the same form as the training data. All files are scored as one set; `-` reads stdin
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// Use these instead of the spec's
+    /// Compute these metrics instead of the spec's metrics
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     metrics: Vec<String>,
-    /// Score the subgroups of this column instead of the spec's, or its bands, as in age:40,65; may be repeated
+    /// Report the metrics for each value of this column, instead of for the spec's subgroups. For a numeric column, add
+    /// cut points, as in age:40,65; may be repeated
     #[arg(long, value_name = "COLUMN[:BANDS]", value_parser = grouping)]
     by: Vec<String>,
-    /// What becomes of true labels that the model does not know [default: as in the spec]
+    /// How to score true labels that the model does not know [default: as in the spec]
     #[arg(long)]
     unseen_labels: Option<UnseenFlag>,
-    /// Print a row for each label instead
+    /// Print the scores of each label instead of the overall metrics
     #[arg(long)]
     by_label: bool,
     #[command(flatten)]
@@ -83,7 +84,7 @@ impl EvaluateCommand {
             if !self.by.is_empty() {
                 return Err(Error::input(format!("{name} has no column `{column}`")).help("correct `--by`"));
             }
-            terminal.warn(format_args!("{name} has no column `{column}`, so it has no subgroups by that"));
+            terminal.warn(format_args!("{name} has no column `{column}`, so those subgroups are not scored"));
         }
         let compute = self.hardware.open()?;
         compute_on(&compute, || {

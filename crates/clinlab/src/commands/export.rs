@@ -14,12 +14,14 @@ use serde_json::json;
 
 use crate::{console::Console, new_folder::write_folder};
 
-/// Write a trained transformer, with its head, labels and tokenizer, as a folder that the transformers library opens
+/// Export a trained transformer for the Hugging Face transformers library.
+///
+/// Writes a folder with the model, its head, its labels and its tokenizer.
 #[derive(Args)]
 pub struct ExportCommand {
-    /// A run's folder, or a copy of its model/
+    /// The trained model: a run's folder, or a copy of its model/ subfolder
     run: PathBuf,
-    /// The folder to write, which must be new or empty
+    /// The output folder, which must be new or empty
     #[arg(long, short, value_name = "DIR")]
     output: PathBuf,
 }

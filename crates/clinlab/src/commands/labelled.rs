@@ -13,20 +13,20 @@ use crate::terminal::Terminal;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Leaks {
-    /// Examples that training saw are an error
+    /// Stop with an error
     Refuse,
-    /// Examples that training saw are left out, and counted
+    /// Leave these notes out, and report how many there were
     Exclude,
-    /// Examples that training saw are scored with the others, which inflates the scores
+    /// Score these notes with the others, which inflates the scores
     Allow,
 }
 
 #[derive(Args)]
 pub struct LabelledFlags {
-    /// A table of ids and labels, if the notes' own files hold none; may be repeated
+    /// A table of ids and labels, if the notes' files have no labels; may be repeated
     #[arg(long = "label-file", value_name = "FILE")]
     label_files: Vec<PathBuf>,
-    /// What becomes of notes whose patient or text the model was trained on
+    /// What to do about data leakage: notes whose patient or text the model was trained on
     #[arg(long, value_enum, default_value = "refuse")]
     leaks: Leaks,
     #[command(flatten)]
@@ -70,7 +70,8 @@ impl LabelledFlags {
     ) -> Result<()> {
         let Some(seen) = model.training_record()? else {
             terminal.warn(format_args!(
-                "unknown provenance: {run} has no record of its training data, so these notes may be among it"
+                "unknown provenance: {run} has no record of its training data, so it may have been trained \
+                 on these notes"
             ));
             return Ok(());
         };
@@ -89,7 +90,8 @@ impl LabelledFlags {
         }
         let leaks = seen.training_leaks(file, examples, run);
         if self.leaks == Leaks::Refuse {
-            let help = "pass `--leaks exclude` to score only the others, or `--leaks allow` to accept inflated scores";
+            let help = "pass `--leaks exclude` to score only the other examples, or `--leaks allow` to \
+                accept inflated scores";
             Leak::refuse(&leaks, help)?;
         }
         for leak in leaks.iter().chain(&seen.validation_leaks(file, examples, run)) {

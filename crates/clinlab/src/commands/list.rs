@@ -4,10 +4,10 @@ use serde_json::json;
 
 use crate::{console::Console, output::columns};
 
-/// List the components and the registry's entries
+/// List the available components and registry entries, such as recipes and data cards
 #[derive(Args)]
 pub struct ListCommand {
-    /// Only this kind, such as models, data, encoder or metric
+    /// List only this kind, such as models, data, encoder or metric
     kind: Option<String>,
 }
 

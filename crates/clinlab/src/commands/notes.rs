@@ -23,51 +23,57 @@ pub const STDIN_NAME: &str = "stdin";
 
 #[derive(Args, Clone)]
 pub struct ReadFlags {
-    /// Read as jsonl, json, csv, tsv, xlsx, parquet, arrow, txt, brat, conll or pubtator, whatever the extension
+    /// The input format, overriding the file's extension: jsonl, json, csv, tsv, xlsx, parquet, arrow, txt, brat, conll
+    /// or pubtator
     #[arg(long)]
     format: Option<Format>,
     /// Whether a CSV, TSV or Excel table has a header row; without one, columns are numbered from 1
     #[arg(long, value_name = "true|false")]
     header: Option<bool>,
-    /// The sheet of a workbook
+    /// The sheet to read from an Excel workbook
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
-    /// The character between the cells of a CSV or TSV file
+    /// The character that separates the cells of a CSV or TSV file
     #[arg(long, value_name = "CHARACTER")]
     delimiter: Option<String>,
-    /// The encoding of text that is not UTF-8, such as windows-1252
+    /// The encoding of the input if it is not UTF-8, such as windows-1252
     #[arg(long)]
     encoding: Option<String>,
-    /// What a double quote means in CSV or TSV: standard (it encloses a cell) or literal
+    /// How to read a double quote in CSV or TSV: standard (it encloses a cell) or literal (it is an ordinary character)
     #[arg(long, value_name = "RULE", value_parser = rule::<Quotes>)]
     quotes: Option<Quotes>,
-    /// How to read a timeline's dates, such as 03/04/2020: dmy or mdy
+    /// For `--timeline`, whether a date such as 03/04/2020 has the day first (dmy) or the month first (mdy)
     #[arg(long, value_name = "ORDER", value_parser = rule::<DateOrder>)]
     date_order: Option<DateOrder>,
-    /// What divides the labels in a cell
+    /// The separator between the labels in a cell
     #[arg(long, value_name = "TEXT")]
     label_separator: Option<String>,
-    /// What divides the keywords in a cell
+    /// The separator between the keywords in a cell
     #[arg(long, value_name = "TEXT")]
     keyword_separator: Option<String>,
-    /// Name the column of text, labels, target, spans, id, patient, time, keywords or triples, such as text=Note, or patient=false
-    /// or time=false for none; with `--header`, a number is a position; repeat a key for text, labels or triples that are
-    /// in several columns
+    /// Say which column holds a field, such as text=Note; may be repeated.
+    ///
+    /// KEY is text, labels, target, spans, id, patient, time, keywords or triples.
+    ///
+    /// Write patient=false or time=false if there is no such column. With `--header`, a number is a column's position.
+    ///
+    /// If the text, labels or triples are in several columns, repeat that key for each column.
     #[arg(long = "column", value_name = "KEY=NAME", value_parser = mapping)]
     columns: Vec<(String, String)>,
-    /// What becomes of rows with the same id: refuse, first, merge or join
+    /// What to do with rows that share an id: refuse (an error), first (keep the first), merge (each row gives a label)
+    /// or join (each row gives part of the text)
     #[arg(long, value_name = "RULE", value_parser = rule::<RepeatedIds>)]
     repeated_ids: Option<RepeatedIds>,
-    /// What becomes of rows with no label: refuse, drop or keep
+    /// What to do with rows that have no label: refuse (an error), drop or keep
     #[arg(long, value_name = "RULE", value_parser = rule::<Blanks>)]
     blank_labels: Option<Blanks>,
-    /// What becomes of rows with no text: refuse, drop or keep
+    /// What to do with rows that have no text: refuse (an error), drop or keep
     #[arg(long, value_name = "RULE", value_parser = rule::<Blanks>)]
     blank_texts: Option<Blanks>,
-    /// What becomes of rows with no keyword and no triple: refuse or drop
+    /// What to do with rows that have no keyword and no triple: refuse (an error) or drop
     #[arg(long, value_name = "RULE", value_parser = rule::<BlankKeywords>)]
     blank_keywords: Option<BlankKeywords>,
-    /// What becomes of rows with the same text: keep or merge
+    /// What to do with rows that have the same text: keep, or merge (into one example with all their labels)
     #[arg(long, value_name = "RULE", value_parser = rule::<RepeatedTexts>)]
     repeated_texts: Option<RepeatedTexts>,
     #[arg(skip)]
@@ -137,9 +143,8 @@ impl ReadFlags {
             set_in: SetIn::Flags,
         };
         if layout.table.delimiter.is_some() && layout.table.delimiter_byte().is_none() {
-            return Err(
-                Error::input("`--delimiter` cannot divide cells").help("give one ASCII character, or \\t")
-            );
+            return Err(Error::input("`--delimiter` is not a valid delimiter")
+                .help("give one ASCII character, or \\t"));
         }
         (layout.as_timeline, layout.cleaning, layout.date_order) =
             (self.as_timeline, self.cleaning, self.date_order);

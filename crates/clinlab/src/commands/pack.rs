@@ -23,16 +23,20 @@ const HOLDS: &str = "resolved specs, fingerprints, and each run's scores, learni
 const OMITS: &str = "note text, patient and admission ids, predictions, vocabulary, weights, warnings, errors, \
     host and user names, absolute paths";
 
-/// Write one file from which others can report and verify a sweep, or list or extract such a file
+/// Write a sweep's specs and results to one shareable file, called a pack.
+///
+/// Others can run `clinlab report` and `clinlab verify` on the pack.
+///
+/// Given a pack instead of a spec, this command lists the pack's contents, or extracts its specs with `--extract`.
 #[derive(Args)]
 pub struct PackCommand {
-    /// A spec that has been run, or a pack
+    /// A spec that has been run, or an existing pack to list or extract
     #[arg(value_name = "SPEC|PACK")]
     source: PathBuf,
-    /// The pack [default: the spec's name, with .pack.json]
+    /// The pack file to write [default: the spec's name, with .pack.json]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Write a pack's specs into this new folder, with a sweep.toml that runs them all
+    /// Extract a pack's specs into this new folder, with a sweep.toml that runs them all
     #[arg(long, value_name = "DIR", conflicts_with = "output")]
     extract: Option<PathBuf>,
     #[command(flatten)]
@@ -122,8 +126,10 @@ impl PackCommand {
         let chooses = self.bootstrap.is_given() || flags.len() + variants.len() + seeds.len() > 0;
         match (Packed::open(&self.source)?, &self.extract) {
             (Some(_), _) if chooses => {
-                return Err(Error::input(format!("{source} is a pack, which is listed or extracted whole"))
-                    .help("leave out the flags that choose runs and tests"));
+                return Err(Error::input(format!(
+                    "{source} is a pack, which can only be listed or extracted as a whole"
+                ))
+                .help("leave out the flags that choose runs and tests"));
             }
             (Some(pack), Some(folder)) => return extract(&pack, folder, console),
             (Some(pack), None) if self.output.is_none() => return list(&self.source, &pack, console),
@@ -131,7 +137,7 @@ impl PackCommand {
                 return Err(Error::input(format!("{source} is a pack already")).help("name a spec"));
             }
             (None, Some(_)) => {
-                return Err(Error::input(format!("{source} is no pack")).help("leave out `--extract`"));
+                return Err(Error::input(format!("{source} is not a pack")).help("leave out `--extract`"));
             }
             (None, None) => {}
         }
@@ -157,7 +163,7 @@ impl PackCommand {
         if let Some(flaw) =
             (text.len() > Packed::LARGEST).then_some("it is over 256 MiB").or(pack.why_invalid())
         {
-            return Err(Error::input(format!("the pack could not be opened, since {flaw}"))
+            return Err(Error::input(format!("the pack would be impossible to open, since {flaw}"))
                 .help("choose fewer runs, with `--variant`"));
         }
         write_atomically(&path, text)?;

@@ -10,12 +10,12 @@ use crate::{console::Console, hardware::Hardware, output::columns};
 /// List the phrases that a `phrases` or `coder` model has learnt for each label
 #[derive(Args)]
 pub struct PhrasesCommand {
-    /// A run's folder, or a copy of its model/
+    /// The trained model: a run's folder, or a copy of its model/ subfolder
     run: PathBuf,
-    /// List only this label's; may be repeated
+    /// List only this label's phrases; may be repeated
     #[arg(long = "label", value_name = "LABEL")]
     labels: Vec<String>,
-    /// Also list the faint guesses, and the titles that no training note holds
+    /// Also list the phrases that score below 0.1, and the label titles that occur in no training note
     #[arg(long)]
     all: bool,
     #[command(flatten)]
@@ -47,7 +47,7 @@ impl PhrasesCommand {
         phrases.retain(|it| self.all || (it.notes > 0 && it.score >= LEAST_SCORE));
         if phrases.len() < all {
             terminal.say(format_args!(
-                "{} faint guesses and unused titles are not listed; see `--all`",
+                "{} low-scoring phrases and unused titles are not listed; see `--all`",
                 all - phrases.len()
             ));
         }

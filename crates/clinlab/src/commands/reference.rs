@@ -5,7 +5,7 @@ use clinlab_spec::{Field, Registration, Result, Shape};
 use super::{describe::unfolded, list::items};
 use crate::console::Console;
 
-/// Print every table, component and entry with its options, as Markdown
+/// Print a Markdown reference of every spec table, component and registry entry
 #[derive(Args)]
 pub struct ReferenceCommand {}
 

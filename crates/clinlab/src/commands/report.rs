@@ -14,13 +14,13 @@ use crate::{
 
 #[derive(Args)]
 pub struct Bootstrap {
-    /// Test every other row against this one
+    /// Test whether each other row of the results table differs significantly from this row
     #[arg(long, value_name = "ROW")]
     baseline: Option<String>,
-    /// The number of resamples for intervals and tests; 0 gives none [default: 1000]
+    /// The number of bootstrap resamples for confidence intervals and tests; 0 turns resampling off [default: 1000]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=Resampling::MOST as i64))]
     resamples: Option<u32>,
-    /// Hide each subgroup of fewer people; 0 shows all [default: 11]
+    /// Hide the subgroups that have fewer than N people; 0 shows all subgroups [default: 11]
     #[arg(long, value_name = "N")]
     min_group_size: Option<usize>,
 }
@@ -43,44 +43,45 @@ impl Bootstrap {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum TestFlag {
-    /// A paired bootstrap over the patients, or the examples
+    /// A paired bootstrap over the patients, or over the examples if the data names no patients
     Bootstrap,
-    /// That bootstrap, with the variance between seeds added
+    /// The paired bootstrap, with the variance between seeds added
     Combined,
     /// A paired t-test over the seeds and folds
     T,
 }
 
-/// Print a sweep's table, with intervals, paired tests and the published figures
+/// Print a sweep's results table, with confidence intervals, paired tests and published figures
 #[derive(Args)]
 pub struct ReportCommand {
-    /// A spec that has been run, or a pack
+    /// A spec that has been run, or a pack (the file that `clinlab pack` writes)
     #[arg(value_name = "SPEC|PACK")]
     source: PathBuf,
-    /// text, markdown, latex, csv, json or html [default: as the output's extension says, or text]
+    /// The output format: text, markdown, latex, csv, json or html [default: from the extension of `--output`, or else
+    /// text]
     #[arg(long)]
     format: Option<ReportFormat>,
     /// Write to this file instead of stdout
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Make LaTeX a whole document, with every table of the report
+    /// Write a complete LaTeX document with every table of the report, instead of a single table
     #[arg(long)]
     standalone: bool,
-    /// The set whose scores are shown [default: test]
+    /// The split or evaluation set whose scores are shown [default: test]
     #[arg(long, value_name = "SET")]
     on: Option<String>,
-    /// Show only these
+    /// Show only these metrics
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     metrics: Vec<String>,
     #[command(flatten)]
     bootstrap: Bootstrap,
-    /// How rows are tested against the baseline [default: combined where there are seeds, or else bootstrap]
+    /// The significance test against the baseline [default: combined if there are several seeds, otherwise bootstrap]
     #[arg(long, value_enum, requires = "baseline")]
     test: Option<TestFlag>,
-    /// Write percentages
+    /// Show scores as percentages
     #[arg(long)]
     percent: bool,
-    /// Decimal places [default: 3, or 1 of a percentage]
+    /// The number of decimal places [default: 3, or 1 with `--percent`]
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..=17))]
     digits: Option<u8>,
     #[command(flatten)]
@@ -93,8 +94,10 @@ pub struct ReportCommand {
 pub fn refuse_changes(Selection { flags, seeds, .. }: &Selection) -> Result<()> {
     match flags.is_empty() && seeds.is_empty() {
         true => Ok(()),
-        false => Err(Error::input("a pack's results stand as they were recorded")
-            .help("leave out `--set` and `--seed`")),
+        false => Err(Error::input(
+            "a pack's results are already recorded, so their settings and seeds cannot be changed",
+        )
+        .help("leave out `--set` and `--seed`")),
     }
 }
 
@@ -114,7 +117,7 @@ impl ReportCommand {
     fn format(&self, is_json: bool) -> Result<ReportFormat> {
         let implied = |path: &PathBuf| {
             let unknown = |help| {
-                Error::input(format!("the name {} gives no format", path.display()))
+                Error::input(format!("the format cannot be inferred from the name {}", path.display()))
                     .help(format!("with `--format`, {help}"))
             };
             path.extension().unwrap_or_default().to_string_lossy().parse().map_err(unknown)
@@ -187,7 +190,7 @@ impl ReportCommand {
         };
         if record.outcomes().next().is_none() {
             terminal.warn(
-                "no run has finished; a spec that was run with `--set` or `--runs` needs the same here",
+                "no run has finished; if the spec was run with `--set` or `--runs`, pass the same flags here",
             );
         }
         let text = format.write(&ResultsTable::new(&record, &view)?);

@@ -17,7 +17,7 @@ const MOST_ROWS: usize = 20;
 
 #[derive(Args)]
 pub struct Submitted {
-    /// The spec, which may have been edited since
+    /// The spec that was run. It may have been edited since
     pub spec: PathBuf,
     #[command(flatten)]
     runs: RunsFlag,
@@ -40,7 +40,7 @@ impl Submitted {
     }
 }
 
-/// Show how a spec's runs stand, over all of its submissions
+/// Show the progress of a spec's runs, across every `clinlab run` of that spec
 #[derive(Args)]
 pub struct StatusCommand {
     #[command(flatten)]
@@ -130,7 +130,8 @@ fn to_text(sweep_status: &SweepStatus) -> String {
     parts.extend((!sweep_status.running.is_empty()).then(|| columns(running)));
     parts.extend((!sweep_status.failures.is_empty()).then(|| failures(&sweep_status.failures)));
     if !sweep_status.damaged.is_empty() {
-        let mut lines = vec![format!("{} damaged, which `clinlab run` repairs:", sweep_status.damaged.len())];
+        let mut lines =
+            vec![format!("Damaged runs, which `clinlab run` repairs: {}", sweep_status.damaged.len())];
         for damage in sweep_status.damaged.iter().take(MOST_ROWS) {
             lines.push(format!("  {}: {}", near(&damage.run.join(&damage.file)), damage.cause));
         }
@@ -140,10 +141,10 @@ fn to_text(sweep_status: &SweepStatus) -> String {
         let logs = last.dir.join("logs");
         parts.push(last.error.clone().unwrap_or_else(|| match logs.exists() {
             true => format!(
-                "Nothing is working on it. Repeat `clinlab run` to resume; the logs are in {}",
+                "No process is working on this spec. Repeat `clinlab run` to resume; the logs are in {}",
                 near(&logs)
             ),
-            false => "Nothing is working on it. Repeat `clinlab run` to resume".into(),
+            false => "No process is working on this spec. Repeat `clinlab run` to resume".into(),
         }));
     }
     parts.join("\n\n")

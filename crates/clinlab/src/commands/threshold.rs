@@ -6,8 +6,11 @@ use clinlab_spec::{Error, Result};
 
 #[derive(Args)]
 pub struct ThresholdFlag {
-    /// Predict a label above this score instead: a number, tuned, or a target for the validation split, such as
-    /// sensitivity=0.8, specificity=0.9 or ppv=0.5
+    /// Override the decision threshold: a number, tuned (for the best F1), or a target such as sensitivity=0.8,
+    /// specificity=0.9 or ppv=0.5.
+    ///
+    /// A tuned threshold or a target is chosen on the validation split; `clinlab calibrate` chooses it on the given
+    /// notes.
     #[arg(long, value_name = "RULE", value_parser = rule)]
     threshold: Option<String>,
 }
@@ -38,10 +41,12 @@ impl ThresholdFlag {
         let needs_validation = self.threshold.as_ref().is_some_and(|rule| rule.parse::<f64>().is_err());
         if needs_validation && model.decisions()?.is_some_and(|decisions| !decisions.has_operating_points()) {
             return Err(Error::input(
-                "this model is from release 0.1.0, which kept nothing to choose another threshold by",
+                "this model is from release 0.1.0, which did not store the validation results that are \
+                 needed to choose another threshold",
             )
             .help(
-                "give `--threshold` a number, or pass it to `clinlab calibrate` with the validation notes",
+                "give `--threshold` a number, or run `clinlab calibrate` on the validation notes with this \
+                 `--threshold`",
             ));
         }
         Ok(())

@@ -23,15 +23,15 @@ use crate::{
     terminal::Terminal,
 };
 
-/// Train the runs that `run` hands over on stdin
+/// Train the runs that `clinlab run` sends on stdin
 #[derive(Args)]
 pub struct WorkerCommand {
     #[command(flatten)]
     hardware: Hardware,
-    /// Be one of this many ranks, of which the first takes the runs
+    /// Run as one of this many ranks; rank 0 receives the runs
     #[arg(long)]
     ranks: Option<usize>,
-    /// Only check that the ranks can work together, and print what they found
+    /// Only check that the ranks can communicate, and print what they found
     #[arg(long, requires = "ranks")]
     check: bool,
 }
@@ -76,12 +76,12 @@ impl WorkerCommand {
     }
 }
 
-/// Be one Slurm job of a submitted sweep
+/// Run as one Slurm job of a submitted sweep
 #[derive(Args)]
 pub struct JobCommand {
     /// The submission's folder
     submission: PathBuf,
-    /// The job's class of resources
+    /// The job's resource class, from the site file
     class: String,
 }
 

@@ -13,7 +13,7 @@ use crate::terminal::Terminal;
 
 #[derive(Args)]
 pub struct DecodeFlags {
-    /// Change how a generator searches, such as decode.beam=1; may be repeated
+    /// For a text generator, override a decoding option, such as decode.beam=1; may be repeated
     #[arg(long = "set", value_name = "decode.KEY=VALUE", value_parser = of_decode)]
     pub flags: Vec<String>,
 }
@@ -38,10 +38,10 @@ impl DecodeFlags {
 
 #[derive(Args)]
 pub struct PromptFlags {
-    /// For a generator, write from these instead of from files, such as "aspirin; headache"
+    /// For a text generator, generate from these keywords instead of from files, such as "aspirin; headache"
     #[arg(long, value_name = "A;B", conflicts_with = "files", allow_hyphen_values = true)]
     keywords: Option<String>,
-    /// For a generator, a triple such as "aspirin | treats | headache"; may be repeated
+    /// For a text generator, generate from this triple, such as "aspirin | treats | headache"; may be repeated
     #[arg(long = "triple", value_name = "S|R|O", conflicts_with = "files", allow_hyphen_values = true)]
     triples: Vec<String>,
 }
@@ -52,8 +52,10 @@ impl PromptFlags {
         let are_given = self.keywords.is_some() || !self.triples.is_empty();
         for_generators("`--keywords` and `--triple`", are_given, model)?;
         if are_given && !model.schema().has_graph() {
-            return Err(Error::input("this model writes from a note, and not from keywords or triples")
-                .help("name a file, or pipe a note in"));
+            return Err(Error::input(
+                "this model generates text from a note, and not from keywords or triples",
+            )
+            .help("name a file, or pipe a note in"));
         }
         let line = json!({ "keywords": self.keywords, "triples": self.triples }).to_string();
         are_given

@@ -20,7 +20,8 @@ struct Open {
 pub(super) fn read(text: impl Read, file: &Place, book: &mut CodeBook) -> Result<()> {
     let mut reader = Reader::from_reader(BufReader::new(text.take(LARGEST)));
     let (mut buffer, mut content, mut open) = (Vec::new(), String::new(), Vec::<Open>::new());
-    let help = "name ICD-10-CM's tabular list, which is the only XML that is read for titles, or a table of codes and titles";
+    let help = "name ICD-10-CM's tabular list (the only XML file that titles are read from), or a table of \
+        codes and titles";
     loop {
         buffer.clear();
         let broken = format!(

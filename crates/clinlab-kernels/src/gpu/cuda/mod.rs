@@ -51,7 +51,9 @@ pub(crate) fn load_toolkit(index: usize, facts: &mut GpuFacts) -> Result<String,
         Some((cache.folder().into(), cache.check_writable().map_err(|cause| cause.to_string())));
 
     let remedy = if std::env::var_os("NVIDIA_TF32_OVERRIDE").is_some_and(|it| it != "0") {
-        "unset `NVIDIA_TF32_OVERRIDE`, which rounds f32 products; `train.precision = \"tf32\"` does so on request".into()
+        "unset `NVIDIA_TF32_OVERRIDE`, which lowers the precision of f32 matrix multiplications; to use \
+         TF32, set `train.precision = \"tf32\"`"
+            .into()
     } else if nvrtc.version > card.driver_cuda {
         let (found, supported) = (nvrtc.version, card.driver_cuda);
         format!(
@@ -59,7 +61,7 @@ pub(crate) fn load_toolkit(index: usize, facts: &mut GpuFacts) -> Result<String,
             card.install_advice()
         )
     } else {
-        "use another node, and tell this one's administrator".into()
+        "use another node, and tell the administrator about this node".into()
     };
     _ = TOOLKIT.set(Toolkit { nvrtc, cublas, cache });
     cubecl_llvm::set_compiler(compiler::compile);

@@ -26,8 +26,7 @@ thread_local! {
 }
 
 fn unusable(cause: String) -> DeviceError {
-    let remedy =
-        "give each rank a GPU of its own, and set `NCCL_DEBUG=INFO` to see NCCL's own account".into();
+    let remedy = "give each rank a GPU of its own, and set `NCCL_DEBUG=INFO` to see NCCL's own log".into();
     DeviceError::Unusable { cause, remedy }
 }
 

@@ -24,7 +24,7 @@ const FILES: [&str; 4] =
 pub fn first_file(folder: &Path, names: &[&str]) -> Result<PathBuf> {
     names.iter().map(|name| folder.join(name)).find(|path| path.is_file()).ok_or_else(|| {
         let whole: Vec<_> = names.iter().copied().filter(|name| !name.ends_with(".index.json")).collect();
-        Error::input(format!("{} is no folder with a {}", folder.display(), whole.join(" or a ")))
+        Error::input(format!("{} is not a folder with a {}", folder.display(), whole.join(" or a ")))
             .help("name the folder of a pretrained model as `encoder.weights`")
     })
 }

@@ -136,16 +136,16 @@ impl Checkpoint {
             return match self.heads.iter().find(|(start, _)| canonical.starts_with(start)) {
                 Some((_, IfMissing::StartAtRandom)) => Ok(false),
                 Some((_, IfMissing::Refuse)) => Err(lack.help(
-                    "name weights that have this head, or start it at random with `encoder.allow_new_heads`",
+                    "name weights that have this head, or initialise the head randomly with `encoder.allow_new_heads`",
                 )),
                 None => Err(lack),
             };
         };
         if tensor.shape() != expected {
             let found = tensor.shape();
-            return Err(
-                self.mismatch(format!("has `{name}` as {found:?}, and its configuration says {expected:?}"))
-            );
+            return Err(self.mismatch(format!(
+                "has `{name}` with shape {found:?}, but its configuration says {expected:?}"
+            )));
         }
         let start = values.len();
         let is_float = tensor.read_into(values).map_err(|cause| files::unreadable(&self.path, &cause))?;
@@ -153,7 +153,7 @@ impl Checkpoint {
         if !is_float || !values[start..].iter().fold(true, |all, value| all & value.is_finite()) {
             return Err(self
                 .mismatch(format!("has values in `{name}` that are not finite floating-point numbers"))
-                .help("name weights that are neither quantised nor diverged"));
+                .help("name weights that are not quantised, and whose training did not diverge"));
         }
         Ok(true)
     }

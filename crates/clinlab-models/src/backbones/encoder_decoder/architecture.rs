@@ -132,7 +132,10 @@ impl StackLayout {
                 "a size is 0, or over 16 million",
             ),
             (has_positions, "it has too few or too many positions"),
-            (rates.iter().all(|rate| (0.0..1.0).contains(rate)), "a dropout is not a share below 1"),
+            (
+                rates.iter().all(|rate| (0.0..1.0).contains(rate)),
+                "a dropout probability is not from 0 to below 1",
+            ),
         ];
         rules.into_iter().find(|(holds, _)| !holds).map(|(_, problem)| problem)
     }
@@ -156,7 +159,7 @@ impl Architecture {
             return Some("a size is 0, or over 16 million");
         }
         if [self.decoder_start, self.end].iter().any(|&token| token as usize >= self.vocab_size) {
-            return Some("the id of the decoder's start or end token is past the vocabulary");
+            return Some("the id of the decoder's start or end token is outside the vocabulary");
         }
         self.encoder.problem().or(self.decoder.problem())
     }

@@ -54,7 +54,7 @@ const CROSS_ATTENTION: AttentionNames =
 impl Config {
     fn block(&self, heads: usize, inner_width: usize) -> Result<BlockLayout, String> {
         if heads == 0 || !self.d_model.is_multiple_of(heads) {
-            return Err("the number of attention heads does not divide the width".into());
+            return Err("the number of attention heads does not divide the hidden size".into());
         }
         Ok(BlockLayout {
             norm: NormKind::LayerAfter,

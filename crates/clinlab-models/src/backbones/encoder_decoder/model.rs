@@ -46,10 +46,10 @@ impl EncoderDecoder {
         for stack in [&architecture.encoder, &architecture.decoder] {
             if !checkpoint.tie(shared, &format!("{}.embed_tokens.weight", stack.name)) {
                 return Err(Error::input(format!(
-                    "the model's `{}` has token vectors of its own",
+                    "the model's `{}` has token embeddings of its own",
                     stack.name
                 ))
-                .help("name a model whose encoder and decoder share theirs"));
+                .help("name a model whose encoder and decoder share their token embeddings"));
             }
         }
         let is_tied = checkpoint.tie(shared, HEAD);

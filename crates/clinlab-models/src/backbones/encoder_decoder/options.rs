@@ -64,7 +64,7 @@ fn read_config(folder: &Path) -> Result<(Map<String, Value>, Architecture)> {
         other => {
             return Err(refusal(
                 &path,
-                format!("the model is a `{other}`, which is no supported encoder-decoder"),
+                format!("the model is a `{other}`, which is not a supported encoder-decoder"),
             )
             .help("name a model whose `model_type` is `t5`, `mt5` or `bart`"));
         }

@@ -169,15 +169,18 @@ impl Architecture {
             (sizes.iter().all(|size| (1..1 << 24).contains(size)), "a size is 0, or over 16 million"),
             (
                 self.width.is_multiple_of(self.heads),
-                "the number of attention heads does not divide the width",
+                "the number of attention heads does not divide the hidden size",
             ),
             (self.max_length >= 3, "`max_position_embeddings` leaves no room for a token"),
             (self.max_length < 1 << 24, "`max_position_embeddings` is over 16 million"),
-            (self.dropout_rates().all(|rate| (0.0..1.0).contains(&rate)), "a dropout is not a share below 1"),
+            (
+                self.dropout_rates().all(|rate| (0.0..1.0).contains(&rate)),
+                "a dropout probability is not from 0 to below 1",
+            ),
             (bases().all(|base| base > 1.0), "a base of the rotary embeddings is not above 1"),
             (
                 bases().next().is_none() || self.width.is_multiple_of(self.heads.saturating_mul(2)),
-                "rotary embeddings need heads of an even width",
+                "rotary embeddings need an even head dimension",
             ),
             (
                 radii().all(|radius| (1..1 << 24).contains(&radius)),

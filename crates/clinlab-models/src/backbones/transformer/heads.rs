@@ -136,7 +136,7 @@ impl HeadPlan {
                 "`head.pooling` is \"pooler\", and {} has no pooler",
                 model.class
             ))
-            .help("write \"auto\", which is its own classifier in transformers"));
+            .help("write \"auto\", which pools as this model's classifier does in transformers"));
         }
         let is_stored =
             |name: Option<&str>| name.zip(checkpoint.as_deref()).is_some_and(|(name, it)| it.has(name));

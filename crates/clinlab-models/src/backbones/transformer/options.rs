@@ -127,11 +127,11 @@ impl SharedOptions {
             return Ok(());
         }
         let message = format!(
-            "the vocabulary has {tokens} tokens, and the model in {} has vectors for {rows}",
+            "the vocabulary has {tokens} tokens, but the model in {} has embeddings for {rows}",
             folder.display()
         );
         let other = if tokens < rows {
-            ", or set `encoder.allow_spare_tokens` if this is it"
+            ", or set `encoder.allow_spare_tokens` if this vocabulary is the right one"
         } else {
             ", or save the model again after `resize_token_embeddings` if tokens were added"
         };
@@ -202,7 +202,7 @@ impl BertOptions {
             None if self.shared.frozen_layers.is_some() => {
                 vec![Problem::new(
                     "frozen_layers",
-                    "it would freeze random weights",
+                    "this would freeze randomly initialised weights",
                     "remove it, or set `weights`",
                 )]
             }

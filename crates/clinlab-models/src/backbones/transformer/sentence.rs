@@ -51,7 +51,7 @@ impl TokenPooling {
             "choose another `head.pooling`, such as \"mean\"; in a `similarity` task, set `task.last_layers`";
         let Some(steps) = config.keys.get(SAVED_KEY) else {
             return Err(
-                Error::input(format!("{} is no sentence-transformers model", folder.display())).help(help)
+                Error::input(format!("{} is not a sentence-transformers model", folder.display())).help(help)
             );
         };
         <[Self; 1]>::deserialize(steps).map(|[pooling]| pooling).map_err(|_| {

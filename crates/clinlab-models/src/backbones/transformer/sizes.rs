@@ -39,7 +39,7 @@ impl BertSizes {
 
     pub fn problems(&self) -> Vec<Problem> {
         let (hidden, heads) = (self.hidden(), self.heads());
-        let message = format!("{heads} heads cannot share a width of {hidden}");
+        let message = format!("{heads} attention heads do not divide a hidden size of {hidden}");
         let problem = Problem::new("heads", message, "set `heads` to a divisor of `hidden`");
         Vec::from_iter((!hidden.is_multiple_of(heads)).then_some(problem))
     }

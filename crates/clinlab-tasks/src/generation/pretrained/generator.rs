@@ -101,7 +101,7 @@ impl Generator {
             [config.length, config.reference_length].map(|it| it.unwrap_or(model.usual_length()));
         if tokenizer.encode(&config.prefix, usize::MAX).ids.len() >= length {
             return Err(Error::input(format!(
-                "the {length} tokens of an input leave no room for it after `encoder.prefix`"
+                "the limit of {length} tokens leaves no room for the input after `encoder.prefix`"
             ))
             .help("raise `encoder.length`, or shorten the prefix"));
         }

@@ -42,7 +42,7 @@ fn check_language(samples: &[Sample]) -> Result<()> {
     Err(Error::input(format!(
         "{unknown} of the {tokens} training tokens are unknown to the model's tokenizer"
     ))
-    .help("name a model of the texts' language as `encoder.weights`, such as an mT5"))
+    .help("name a model that was pretrained on the texts' language as `encoder.weights`, such as an mT5"))
 }
 
 impl Pipeline for PretrainedPipeline {

@@ -14,24 +14,24 @@ use serde_json::json;
 use super::notes::{ReadFlags, STDIN};
 use crate::{console::Console, hardware::Hardware};
 
-/// Draw what one attention head of a transformer looks at in a note
+/// Plot the attention weights of one transformer head on a note
 #[derive(Args)]
 pub struct AttentionCommand {
-    /// A run's folder, or a copy of its model/
+    /// The trained model: a run's folder, or a copy of its model/ subfolder
     run: PathBuf,
-    /// A .txt note, a folder of them or a table; - is stdin
+    /// A .txt note, a folder of notes or a table of notes; `-` reads stdin
     #[arg(default_value = STDIN)]
     file: PathBuf,
-    /// Which note, if there are several
+    /// The id of the note to plot, if the input has several notes
     #[arg(long)]
     id: Option<String>,
-    /// Which head, counted from 0
+    /// The layer and the attention head to plot, both counted from 0
     #[arg(long, value_name = "LAYER:HEAD", default_value = "0:0", value_parser = layer_and_head)]
     head: [usize; 2],
-    /// Read this many tokens from the start of the note
+    /// Truncate the note to this many tokens
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u16).range(1..=512))]
     tokens: u16,
-    /// The picture, as SVG [default: attention.svg, or none with --json]
+    /// The SVG file to write [default: attention.svg, or no file with --json]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -61,8 +61,11 @@ impl AttentionCommand {
         if let Some(path) =
             path.as_ref().filter(|path| path.extension().is_none_or(|it| !it.eq_ignore_ascii_case("svg")))
         {
-            return Err(Error::input(format!("the picture is SVG, and {} is not", path.display()))
-                .help("end the name in .svg"));
+            return Err(Error::input(format!(
+                "the plot is written as SVG, but {} is not an .svg file",
+                path.display()
+            ))
+            .help("end the name in .svg"));
         }
         let model = Model::find(&self.run, &[], &registry.catalog)?;
         let note = self.choose(self.reading.read(
@@ -77,7 +80,7 @@ impl AttentionCommand {
             model.open(compute.device())?.attention(&note, layer, head, tokens.into())
         })?;
         if map.unread > 0 {
-            terminal.say(format_args!("the note's last {} tokens are not read; see `--tokens`", map.unread));
+            terminal.say(format_args!("the note's last {} tokens are truncated; see `--tokens`", map.unread));
         }
         let title = format!(
             "Layer {layer}, head {head}{}",

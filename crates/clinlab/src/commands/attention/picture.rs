@@ -5,7 +5,7 @@ use std::fmt::Write;
 use clinlab_tasks::AttentionMap;
 use quick_xml::escape::escape;
 
-pub const CAVEAT: &str = "Attention shows where a head looks. It is no evidence of what drove a prediction.";
+pub const CAVEAT: &str = "Attention shows where a head looks. It is not evidence of what drove a prediction.";
 
 const CELL: usize = 14;
 const LETTER: usize = 7;

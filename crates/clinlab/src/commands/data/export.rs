@@ -21,15 +21,15 @@ use crate::{console::Console, flags::RunsFlag, new_folder::write_folder};
 
 const SPEC: &str = "data.toml";
 
-/// Write a spec's prepared examples as JSON Lines, brat or CoNLL, with a spec that reads them
+/// Write a spec's prepared examples as JSON Lines, brat or CoNLL, along with a spec that reads them
 #[derive(Args)]
 pub struct ExportCommand {
     #[command(flatten)]
     subject: Subject,
-    /// A new or empty folder
+    /// The output folder, which must be new or empty
     #[arg(long, short, value_name = "DIR")]
     output: PathBuf,
-    /// The form of the files. brat and conll hold only the texts and their spans
+    /// The output format. brat and conll hold only the texts and their spans
     #[arg(long, value_enum, default_value = "jsonl")]
     format: ExportFormat,
     #[command(flatten)]
@@ -131,11 +131,17 @@ pub(super) fn export(spec: &DataSpec, dir: &Path, runs: &RunsFlag, console: &Con
         toml.extend(names.as_ref().map(|names| format!("columns.{key} = {}\n", json!(names))));
     }
     if let Some(cleaning) = spec.dataset.layout().cleaning.filter(|&cleaning| cleaning != Cleaning::None) {
-        toml += &format!("cleaning = {} # for the raw notes that are predicted on\n", json!(cleaning));
+        toml += &format!(
+            "cleaning = {} # applied to the raw notes that the trained model predicts on\n",
+            json!(cleaning)
+        );
     }
     if let Some(linker) = &linker {
         linker.save(&dir.join(Linker::FILE))?;
-        toml += &format!("linker = {} # for the keywords that are predicted on\n", json!(Linker::FILE));
+        toml += &format!(
+            "linker = {} # links the keywords that the trained model predicts on\n",
+            json!(Linker::FILE)
+        );
     }
     if spec.resolved.value("audit.leaks").is_some_and(|policy| policy == "allow") {
         toml += "\n[audit]\nleaks = \"allow\"\n";

@@ -8,12 +8,12 @@ use serde_json::json;
 use super::Subject;
 use crate::console::Console;
 
-/// Download a data card's open files, and say how to get the rest
+/// Download a dataset's public files, and explain how to obtain the others
 #[derive(Args)]
 pub struct FetchCommand {
     #[command(flatten)]
     subject: Subject,
-    /// The data folder [default: $CLINLAB_DATA, or else data]
+    /// The data folder to download into [default: $CLINLAB_DATA, or else ./data]
     #[arg(long, short, value_name = "DIR")]
     output: Option<PathBuf>,
 }
@@ -26,7 +26,7 @@ impl FetchCommand {
                 "{} does not say where its data is found",
                 self.subject.spec.display()
             ))
-            .help("name a card that `clinlab list data` shows, or add `card.downloads`"));
+            .help("name a data card that `clinlab list data` shows, or add `card.downloads`"));
         }
         // It comes first, so that a machine with no network shows it too.
         for access in access.iter().filter(|_| !output.json) {

@@ -6,12 +6,12 @@ use crate::output::columns;
 
 pub fn graph_table(graphs: &GraphSummary) -> String {
     let rows = [
-        ("in a mean example: references", format!("{:.2}", graphs.references)),
+        ("mean per example: references", format!("{:.2}", graphs.references)),
         ("  keywords", format!("{:.2}", graphs.keywords)),
         ("  entities", format!("{:.2}", graphs.entities)),
         ("  triples", format!("{:.2}", graphs.triples)),
-        ("most triples", graphs.most_triples.to_string()),
-        ("examples with none", graphs.without_triples.to_string()),
+        ("most triples in an example", graphs.most_triples.to_string()),
+        ("examples with no triple", graphs.without_triples.to_string()),
         ("distinct relations", graphs.relations.to_string()),
     ];
     columns(rows.map(|(name, value)| vec![name.into(), value]))

@@ -14,15 +14,15 @@ use super::{
 };
 use crate::{console::Console, flags::RunsFlag, output::columns};
 
-/// Count, measure and audit a spec's examples
+/// Show statistics of a spec's data, and audit it for data leakage
 #[derive(Args)]
 pub struct InspectCommand {
     #[command(flatten)]
     subject: Subject,
-    /// Show this many of the commonest labels; JSON has all
+    /// Show this many of the most frequent labels; `--json` gives all labels
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
-    /// Read codes' titles and hierarchy from this file; may be repeated
+    /// Read the codes' titles and hierarchy from this file; may be repeated
     #[arg(long, value_name = "FILE")]
     titles: Vec<PathBuf>,
     #[command(flatten)]
@@ -56,14 +56,14 @@ fn set_table(sets: &[SetSummary], has_cuts: bool, has_labels: bool) -> String {
         ("  most", |set| set.tokens.max.to_string()),
     ];
     let of_cuts: [Row; 3] = [
-        ("notes cut short", |set| set.truncated.to_string()),
-        ("tokens cut off", |set| percent(set.truncated_token_share)),
+        ("truncated notes", |set| set.truncated.to_string()),
+        ("truncated tokens", |set| percent(set.truncated_token_share)),
         ("unknown tokens", |set| percent(set.unknown_token_share)),
     ];
     let of_labels: [Row; 3] = [
         ("labels", |set| set.labels.to_string()),
         ("  unseen in training", |set| set.unseen_labels.to_string()),
-        ("  on one example", |set| format!("{:.2}", set.labels_per_example)),
+        ("  mean per example", |set| format!("{:.2}", set.labels_per_example)),
     ];
     let shown =
         rows.iter().chain(of_cuts.iter().filter(|_| has_cuts)).chain(of_labels.iter().filter(|_| has_labels));
@@ -118,11 +118,15 @@ fn label_table(DataSummary { sets, labels, hierarchy, .. }: &DataSummary, top: u
 
 fn verdict(data: &Prepared) -> String {
     let patients = data.corpus.labelled().any(|example| example.patient.is_some());
-    let caveat = if patients { "" } else { " No patients are named, so they could not be checked." };
+    let caveat = if patients {
+        ""
+    } else {
+        " The data names no patients, so it could not be checked for patients who are in two splits."
+    };
     let excluded: usize = data.corpus.flow.iter().map(FlowStep::excluded_leaks).sum();
     match data.leaks.len() {
         0 if excluded > 0 => {
-            format!("No leak remains. Examples that were left out for that: {excluded}.{caveat}")
+            format!("No leak remains. Examples left out to prevent leaks: {excluded}.{caveat}")
         }
         0 => format!("The audit found no leak.{caveat}"),
         1 => format!("The audit found 1 leak; see the warning.{caveat}"),

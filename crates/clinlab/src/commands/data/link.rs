@@ -11,24 +11,26 @@ use crate::{
     flags::{Overrides, RunsFlag},
 };
 
-/// Give keywords and abstracts the triples that a knowledge graph has between their keywords
+/// Link each document's keywords to a knowledge graph, and add the triples that connect them
 #[derive(Args)]
 pub struct LinkCommand {
-    /// A table with keywords and text
+    /// The documents: a table with keywords and text, such as abstracts
     file: PathBuf,
     /// The knowledge graph: a table of triples, CMeKG's JSON, or PubTator files
     #[arg(long, value_name = "FILE")]
     graph: PathBuf,
-    /// A new or empty folder
+    /// The output folder, which must be new or empty
     #[arg(long, short, value_name = "DIR")]
     output: PathBuf,
-    /// What FILE is: table, pubmedqa or csl [default: table]
+    /// The format of the documents: table, pubmedqa or csl [default: table]
     #[arg(long, value_name = "FORM")]
     documents: Option<String>,
-    /// The encoding of FILE if it is not UTF-8, such as gbk; the graph's is --set data.graph_encoding
+    /// The encoding of the documents if it is not UTF-8, such as gbk. For the graph, use `--set
+    /// data.graph_encoding=NAME`
     #[arg(long)]
     encoding: Option<String>,
-    /// Also make fuzzy links that score above this, such as 0.7 [default: 1, which makes none]
+    /// Also link keywords by fuzzy matches that score above this value, such as 0.7 [default: 1, which turns fuzzy
+    /// matching off]
     #[arg(long)]
     threshold: Option<f64>,
     #[command(flatten)]

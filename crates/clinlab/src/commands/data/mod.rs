@@ -21,7 +21,7 @@ use crate::{
     flags::{Overrides, RunsFlag},
 };
 
-/// Audit, write out, simulate, download or link data
+/// Inspect, export, simulate, download or link data
 #[derive(Subcommand)]
 pub enum DataCommand {
     Inspect(inspect::InspectCommand),
@@ -45,11 +45,11 @@ impl DataCommand {
 
 #[derive(Args)]
 struct Subject {
-    /// A spec, or a data card such as data/mimic3-50
+    /// A spec, or a data card (a registry entry for a dataset) such as data/mimic3-50
     spec: PathBuf,
     #[command(flatten)]
     overrides: Overrides,
-    /// Of a sweep, take this variant instead of the first
+    /// If the spec is a sweep, use this variant instead of the first
     #[arg(long, value_name = "NAME")]
     variant: Option<String>,
 }
@@ -68,7 +68,7 @@ impl Subject {
         if sweep.variants.len() > 1 || points.len() > 1 {
             let first = label(&variant.name, &point_of(&point));
             terminal.say(format_args!(
-                "this is the data of the sweep's point {first}; `--variant` and `--set` choose another"
+                "this is the data of the sweep's point {first}; choose another point with `--variant` and `--set`"
             ));
         }
         DataSpec::check(variant.spec(&point))

@@ -12,37 +12,39 @@ enum TableShape {
     Mimic2,
     Mimic3,
     Mimic4,
-    /// A hospital's own admissions, patients and notes
+    /// Generic hospital tables of admissions, patients and notes
     Hospital,
 }
 
-/// Invent tables in MIMIC's form, on which its data cards run without credentials, or in a hospital's own
+/// Generate synthetic tables in the format of MIMIC or of a generic hospital.
+///
+/// MIMIC's data cards run on these tables, so you can try them without credentials.
 #[derive(Args)]
 pub struct SynthCommand {
-    /// Which version's files
+    /// The format of the tables
     shape: TableShape,
-    /// The folder to use as CLINLAB_DATA afterwards
+    /// The output folder. Set CLINLAB_DATA to this folder to use the tables
     #[arg(long, short, value_name = "DIR")]
     output: PathBuf,
-    /// Hospital stays
+    /// The number of hospital stays
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..))]
     stays: u32,
-    /// The mean number of notes in a stay, beside its discharge summaries
+    /// The mean number of notes in a stay, not counting its discharge summaries
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = value_parser!(u32).range(..=1000))]
     notes_per_stay: u32,
-    /// The mean length of such a note; a summary is five times as long
+    /// The mean number of words in a note; a discharge summary is five times as long
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = value_parser!(u32).range(..=10_000))]
     words: u32,
-    /// Invented codes, beyond the 51 that the papers' top-50 lists have
+    /// The number of invented codes to add to the 51 codes of the papers' top-50 lists
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u32).range(..=12_000))]
     rare_codes: u32,
-    /// The chance that a note misstates each sign of an outcome
+    /// The probability that a note misstates each sign of an outcome
     #[arg(long, value_name = "P", default_value_t = 0.02, value_parser = probability)]
     noise: f64,
-    /// Write plain files instead of gzipped ones
+    /// Write uncompressed files instead of gzipped files
     #[arg(long)]
     plain: bool,
-    /// Chooses everything
+    /// The random seed
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
 }

@@ -26,15 +26,16 @@ const MOST_LABELS_IN_A_CELL: usize = 5;
 /// Show a model's confusion matrix, its most confused labels and its worst examples
 #[derive(Args)]
 pub struct ErrorsCommand {
-    /// A run's folder; with a file, a copy of its model/ will do
+    /// A run's folder. If you also give FILE, a copy of the run's model/ subfolder is enough
     run: PathBuf,
-    /// Labelled notes to score, instead of one of the run's own sets; - is stdin
+    /// Labelled notes to analyse, instead of one of the run's own evaluation sets; `-` reads stdin
     #[arg(id = "files", value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The run's own set. Changing a model after studying its test errors biases its test scores
+    /// The run's split or evaluation set to analyse. Changing a model after studying its test errors biases its test
+    /// scores
     #[arg(long, value_name = "SET", default_value = "valid", conflicts_with = "files")]
     on: String,
-    /// List this many labels, pairs and examples
+    /// List this many labels, pairs of confused labels and examples
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
     #[command(flatten)]
@@ -52,10 +53,10 @@ impl Analysis {
     pub fn of_run(run: &Path, set: &str, model: &Model) -> Result<Self> {
         let manifest = RunFolder::manifest_at(run)?.ok_or_else(|| {
             Error::input(format!(
-                "{} is a model without its run, so it has no sets of its own",
+                "{} is a model without its run's folder, so it has no stored predictions to analyse",
                 run.display()
             ))
-            .help("name a file of labelled notes after it")
+            .help("name a file of labelled notes after the model")
         })?;
         let file = format!("predictions/{set}.jsonl");
         let text = manifest.read(run, &file)?.ok_or_else(|| {
@@ -147,8 +148,10 @@ impl ErrorsCommand {
     pub(crate) fn execute(self, Console { registry, output, terminal }: &Console) -> Result<()> {
         let flags: Vec<_> = self.threshold.flags().collect();
         if !flags.is_empty() && self.files.is_empty() {
-            return Err(Error::input("a run's own predictions were made at its own threshold")
-                .help("name a file, or change `eval.threshold` and repeat `clinlab run`"));
+            return Err(Error::input(
+                "`--threshold` cannot change a run's stored predictions, which were made at the run's own threshold",
+            )
+            .help("name a file of labelled notes, or change `eval.threshold` and repeat `clinlab run`"));
         }
         let model = Model::find(&self.run, &flags, &registry.catalog)?;
         self.threshold.validate(&model)?;

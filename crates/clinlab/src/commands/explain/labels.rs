@@ -68,15 +68,16 @@ fn timeline(case: &Case, evidence: &[Evidence]) -> Chart {
 
 pub fn section(index: usize, case: &Case, method: AttributionMethod, evidence: &[Evidence]) -> Markup {
     let meaning = match method {
-        AttributionMethod::Attention => "gets more of its attention",
-        AttributionMethod::Weights => "has a larger weight for it",
-        AttributionMethod::Omission => "lowers its score more when it is left out",
-        AttributionMethod::Spans => "is a span of it with a higher score",
+        AttributionMethod::Attention => "gets more of the label's attention",
+        AttributionMethod::Weights => "has a larger weight for the label",
+        AttributionMethod::Omission => "lowers the label's score more when it is left out",
+        AttributionMethod::Spans => "is a higher-scoring span of the label",
     };
     let (text, has_titles) = (&case.note.text, case.titles.iter().any(Option::is_some));
     html! {
         div.wide { table {
-            thead { tr { th { "label" } @if has_titles { th { "title" } } th.number { "score" } th { "heaviest evidence" } } }
+            thead { tr { th { "label" } @if has_titles { th { "title" } } th.number { "score" } th { "strongest \
+                evidence" } } }
             tbody { @for (at, it) in evidence.iter().enumerate() { tr {
                 td { label {
                     input class={ "pick" (at) } type="radio" name={ "note" (index) } checked[at == 0];
@@ -92,7 +93,8 @@ pub fn section(index: usize, case: &Case, method: AttributionMethod, evidence: &
         div.charts {
             @if !case.timelines.is_empty() { (timeline(case, evidence)) }
             @for ([layer, head], map) in &case.maps {
-                figure { (PreEscaped(picture::draw(map, &format!("Layer {layer}, head {head}, from the heaviest evidence on")))) }
+                figure { (PreEscaped(picture::draw(map, &format!("Layer {layer}, head {head}, starting at \
+                    the strongest evidence")))) }
             }
         }
     }

@@ -27,40 +27,42 @@ use super::{
 };
 use crate::{console::Console, hardware::Hardware};
 
-const CAVEAT: &str = "Attention is not proof. A highlight shows what the model weighed, which need be neither what decided \
-    its answer nor a reason that a clinician would accept.";
+const CAVEAT: &str = "Attention is not proof. A highlight shows what the model gave weight to. That may not \
+    be what decided the prediction, or a reason that a clinician would accept.";
 const USUAL_NOTES: usize = 50;
 
-/// Write a page of the evidence behind each prediction
+/// Write an HTML page that highlights the evidence for each prediction
 #[derive(Args)]
 pub struct ExplainCommand {
-    /// A run's folder, or a copy of its model/
+    /// The trained model: a run's folder, or a copy of its model/ subfolder
     run: PathBuf,
-    /// A table, a .txt note or a folder of them; - is stdin
+    /// A table of notes, a .txt note or a folder of notes; `-` reads stdin
     #[arg(id = "files", value_name = "FILE", default_value = STDIN)]
     file: PathBuf,
-    /// The page [default: explanation.html, or none with --json]
+    /// The HTML file to write [default: explanation.html, or no file with --json]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Explain only this note or stay; may be repeated
+    /// Explain only the note or stay with this id; may be repeated
     #[arg(long = "id", value_name = "ID")]
     ids: Vec<String>,
-    /// Explain the notes that the model gets wrong, from the worst: those of a labelled file, or else of the run's own set
+    /// Explain the notes that the model gets wrong, worst first. The notes come from FILE, which must be labelled, or
+    /// else from the set that `--on` names
     #[arg(long, conflicts_with = "timeline")]
     errors: bool,
-    /// The run's own set, for `--errors` [default: valid]
+    /// The run's split or evaluation set that `--errors` reads [default: valid]
     #[arg(long, value_name = "SET", requires = "errors", conflicts_with = "files")]
     on: Option<String>,
-    /// Explain at most this many [default: 50 in a page, or else all]
+    /// Explain at most this many notes [default: 50 when writing a page, otherwise all]
     #[arg(long, value_name = "N")]
     notes: Option<usize>,
-    /// Explain this many of the best labels, and any others that are predicted [default: 1]
+    /// Explain the N highest-scoring labels, and any other predicted labels [default: 1]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
-    /// Take notes with one id as a stay's, in time order, and plot its scores after each
+    /// Treat the notes that share an id as one hospital stay, in time order, and plot the scores after each note
     #[arg(long, conflicts_with = "repeated_ids")]
     timeline: bool,
-    /// Draw this head of a transformer, counted from 0; may be repeated [default: the first of its first and last layers]
+    /// Plot this attention head of a transformer, counted from 0; may be repeated [default: head 0 of the first and
+    /// last layers]
     #[arg(long = "head", value_name = "LAYER:HEAD", value_parser = super::attention::layer_and_head)]
     heads: Vec<[usize; 2]>,
     #[command(flatten)]
@@ -153,20 +155,24 @@ impl ExplainCommand {
                 .is_some_and(|it| it.eq_ignore_ascii_case("html") || it.eq_ignore_ascii_case("htm"))
         };
         if let Some(path) = path.as_ref().filter(|path| !is_html(path)) {
-            return Err(Error::input(format!("the page is HTML, and {} is not", path.display()))
-                .help("end the name in .html"));
+            return Err(Error::input(format!(
+                "the page is written as HTML, but {} is not an .html file",
+                path.display()
+            ))
+            .help("end the name in .html"));
         }
         let model = Model::find(&self.run, &self.decoding.flags, &registry.catalog)?;
         self.decoding.validate(&model)?;
         let is_generator = model.schema().generates_text();
         self.reading.reads_any_references = is_generator;
         if is_generator && (self.top.is_some() || !self.heads.is_empty()) {
-            return Err(
-                Error::input("a generator has no labels and no heads").help("leave out `--top` and `--head`")
-            );
+            return Err(Error::input(
+                "a text generator has no labels to explain and no attention heads to plot",
+            )
+            .help("leave out `--top` and `--head`"));
         }
         if path.is_none() && !self.heads.is_empty() {
-            return Err(Error::input("attention maps are drawn only in a page")
+            return Err(Error::input("attention maps are plotted only in the HTML page")
                 .help("add `--output`, or leave out `--head`"));
         }
         if self.timeline {

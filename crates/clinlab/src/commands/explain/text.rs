@@ -10,8 +10,9 @@ use maud::{Markup, html};
 
 use super::case::Case;
 
-pub const CAVEAT: &str = "A generated text can state what its input does not. Numbers that the input lacks are marked in \
-    red, and words that it lacks in yellow. A text with no mark can still be wrong, as when a dose is given to another drug.";
+pub const CAVEAT: &str = "A generated text can state things that its input does not. Numbers that are not \
+    in the input are marked in red, and other words that are not in the input are marked in yellow. A text \
+    with no marks can still be wrong, for example by giving a dose to the wrong drug.";
 
 /// More entities than this on a ring cannot be read.
 const MOST_DRAWN: usize = 20;

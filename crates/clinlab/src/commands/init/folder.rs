@@ -58,7 +58,7 @@ fn guess_paths(path: &Path, draft: &mut Draft) -> [Vec<PathBuf>; 2] {
             draft,
             "path",
             &[path.into()],
-            "The splits are drawn from these, unless a column gives them.",
+            "These notes are split at random, unless a column gives the splits.",
         );
         return [vec![path.into()], Vec::new()];
     };
@@ -73,12 +73,17 @@ fn guess_paths(path: &Path, draft: &mut Draft) -> [Vec<PathBuf>; 2] {
             .cloned()
             .partition(|entry| all.len() > 1 && is_table(entry) && (has_folder || says_labels(entry)));
         set_paths(draft, key, &notes, "Its name suggests this split.");
-        set_paths(draft, &format!("{key}_label_file"), &labels, "A table beside that split's notes.");
+        set_paths(
+            draft,
+            &format!("{key}_label_file"),
+            &labels,
+            "This table lies beside that split's notes, so it is taken to hold their labels.",
+        );
         match key {
             "train" => training = [notes, labels],
-            "valid" if notes.is_empty() => {
-                draft.remark("Nothing is named after the validation split, so it is drawn from `train`.")
-            }
+            "valid" if notes.is_empty() => draft.remark(
+                "No file or folder is named after the validation split, so that split is sampled from `train`.",
+            ),
             _ => {}
         }
     }
@@ -111,7 +116,7 @@ fn guess_classes(folder: &Path, notes: &[PathBuf], draft: &mut Draft) -> Result<
         draft.set(
             "repeated_texts",
             "merge",
-            format!("{shared} notes are copies of one in another subfolder."),
+            format!("{shared} notes are copies of a note in another subfolder."),
         );
     } else if count == 2 && classes.iter().all(|class| outcome(class).is_some()) {
         draft.set_task(Task::Binary, "The two subfolders are named yes and no.");
@@ -140,7 +145,7 @@ pub fn guess(path: &Path, given: &TableOptions) -> Result<Draft> {
     draft.set("type", kind, reason);
     let [notes, mut label_files] = guess_paths(path, &mut draft);
     if let Some(encoding) = &given.encoding {
-        draft.set("encoding", encoding, "As `--encoding` said.");
+        draft.set("encoding", encoding, "This was given with `--encoding`.");
     }
     if annotated.is_some() {
         draft.set_task(Task::Spans, "The notes are annotated with entities. To predict their codes for whole notes, write \"multilabel\".");
@@ -164,7 +169,7 @@ pub fn guess(path: &Path, given: &TableOptions) -> Result<Draft> {
         return Ok(draft);
     }
     if others.iter().any(|file| Format::of_path(file) != Some(Format::Text)) {
-        draft.set("format", "txt", "Each file is taken for a note, whatever its extension.");
+        draft.set("format", "txt", "Each file is read as a note, whatever its extension.");
     }
     if label_files.is_empty() && tables.len() > 1 {
         let cause = format!("any of the {} tables among its notes may hold their labels", tables.len());

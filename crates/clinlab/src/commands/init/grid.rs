@@ -188,23 +188,31 @@ impl Grid {
     pub fn describe(&self, prefix: &str, draft: &mut Draft) {
         let TableOptions { format, header, sheet, delimiter, quotes, .. } = &self.options;
         let key = |name: &str| format!("{prefix}{name}");
-        format
-            .iter()
-            .for_each(|format| draft.set(&key("format"), format, "The name does not give the format."));
+        format.iter().for_each(|format| {
+            draft.set(&key("format"), format, "The file's extension does not give the format.")
+        });
         sheet.iter().for_each(|sheet| {
             draft.set(&key("sheet"), sheet, "The sheet with the most text, or the one that `--sheet` named.")
         });
         header.iter().for_each(|header| {
-            draft.set(&key("header"), header, "The first row looks like the others, so columns go by number.")
+            draft.set(
+                &key("header"),
+                header,
+                "The first row looks like data and not like a header, so columns are given by number.",
+            )
         });
-        delimiter
-            .iter()
-            .for_each(|mark| draft.set(&key("delimiter"), mark, "This divides the rows most evenly."));
+        delimiter.iter().for_each(|mark| {
+            draft.set(
+                &key("delimiter"),
+                mark,
+                "This delimiter gives the most consistent number of cells in each row.",
+            )
+        });
         quotes.iter().for_each(|quotes| {
             draft.set(
                 &key("quotes"),
                 quotes,
-                "The rows divide evenly only if quotes are ordinary characters.",
+                "The rows have a consistent number of cells only if quotes are read as ordinary characters.",
             )
         });
     }

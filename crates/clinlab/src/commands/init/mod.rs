@@ -24,21 +24,21 @@ const SCHEMA: &str = "registry/schema.json";
 const SAMPLE: &str =
     "data = { type = 'synthetic', train_notes = 300, valid_notes = 60, test_notes = 60, labels = 12 }";
 
-/// Start a project whose specs run as they are, on invented notes or on yours
+/// Create a project with ready-to-run specs, on synthetic notes or on your own
 #[derive(Args)]
 pub struct InitCommand {
-    /// The folder, which is created if need be
+    /// The project's folder, which is created if it does not exist
     dir: PathBuf,
-    /// Write a spec for the notes in this file or folder, with a comment on each guess
+    /// Guess a spec for the notes in this file or folder, with a comment that explains each guess
     #[arg(long, value_name = "PATH")]
     from: Option<PathBuf>,
-    /// The format of those notes, where their name does not give it
+    /// The format of the `--from` notes, if their extension does not give it
     #[arg(long, requires = "from")]
     format: Option<Format>,
-    /// Their encoding, if it is not UTF-8, such as windows-1252
+    /// The encoding of the `--from` notes if it is not UTF-8, such as windows-1252
     #[arg(long, requires = "from")]
     encoding: Option<String>,
-    /// Their sheet, in a workbook [default: the one with the most text]
+    /// The sheet to read, if `--from` is an Excel workbook [default: the sheet with the most text]
     #[arg(long, value_name = "NAME", requires = "from")]
     sheet: Option<String>,
 }
@@ -117,12 +117,19 @@ impl InitCommand {
         let (names, spec): (Vec<_>, _) =
             (files.iter().map(|(name, _)| *name).collect(), self.dir.join(files[0].0));
         if let Some((_, _, Some(error))) = &own {
-            let message =
-                format!("wrote {}, which does not read the notes yet: {}", spec.display(), error.message());
+            let message = format!(
+                "wrote {}, but that spec cannot read the notes yet: {}",
+                spec.display(),
+                error.message()
+            );
             return Err(Error::input(message).help(error.remedy()));
         }
         let dir = self.dir.display().to_string();
-        let next = if own.is_some() { "Check its guesses, then run there" } else { "Try there" };
+        let next = if own.is_some() {
+            "Check the spec's guesses, then run in that folder"
+        } else {
+            "Try this in that folder"
+        };
         let text = format!("Wrote, in {dir}:\n  {}\n{next}: clinlab run {}", names.join("\n  "), names[0]);
         output.either(json!({ "dir": dir, "files": names, "spec": spec }), text)
     }

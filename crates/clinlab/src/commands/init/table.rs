@@ -122,10 +122,14 @@ fn guess_task(labels: &GridColumn, is_repeated: bool, draft: &mut Draft) {
         };
         draft.set_task(multilabel_task(labels), reason);
         match separator.filter(|_| !is_list) {
-            Some(mark) => draft.set("label_separator", mark, format!("This divides the labels in `{name}`.")),
-            None if !is_list => {
-                draft.set("label_separator", ";", "No cell holds this, so each cell is one label.")
+            Some(mark) => {
+                draft.set("label_separator", mark, format!("This separates the labels in `{name}`."))
             }
+            None if !is_list => draft.set(
+                "label_separator",
+                ";",
+                "No cell contains this separator, so each cell is one label.",
+            ),
             None => {}
         }
         if labels.values.iter().all(|value| value.text.is_empty() || !is_missing(&value.text)) {
@@ -170,7 +174,7 @@ fn guess_labels<'a>(
         draft.set(
             &key,
             names,
-            "These say yes or no, so each is taken for a label. Remove any that is not one.",
+            "These columns say yes or no, so each is taken to be a label. Remove any column that is not a label.",
         );
         draft.set_task(Task::Multilabel, "Each label has a column of its own.");
         if flags.iter().any(|column| column.present().count() < column.values.len()) {
@@ -178,13 +182,16 @@ fn guess_labels<'a>(
         }
         return Ok(None);
     }
-    let reason =
-        if likelihood >= 5 { "Its heading suggests labels." } else { "Its values look most like labels." };
+    let reason = if likelihood >= 5 {
+        "This column's heading suggests labels."
+    } else {
+        "This column's values look most like labels."
+    };
     let alternatives = one_of(candidates.iter().rev().take(5).map(|(_, column)| column.name.to_string()));
     let reason = if alternatives.is_empty() {
         reason.into()
     } else {
-        format!("{reason} They might instead be in {alternatives}.")
+        format!("{reason} The labels might instead be in {alternatives}.")
     };
     draft.set(&key, &best.name, reason);
     Ok(Some(best))
@@ -196,7 +203,7 @@ fn guess_text<'a>(grid: &'a Grid, draft: &mut Draft) -> (&'a GridColumn, bool, V
     let longest = grid.columns.iter().max_by_key(|column| (column.heading() == "text", column.mean_length()));
     let text = longest.expect("a grid has columns");
     let reason = format!(
-        "The note: its cells have {} characters on average. A list of columns joins them.",
+        "The note's text: these cells have {} characters on average. To join several columns, give a list.",
         text.mean_length()
     );
     match text.values.iter().any(|value| value.is_list) {
@@ -210,7 +217,8 @@ fn guess_text<'a>(grid: &'a Grid, draft: &mut Draft) -> (&'a GridColumn, bool, V
     let patient =
         grid.columns.iter().find(|column| names_patient(&column.name.to_string()) && column.distinct() > 0);
     match patient {
-        Some(patient) => draft.set("columns.patient", &patient.name, "Its heading names the patient, whose notes then stay in one split."),
+        Some(patient) => draft.set("columns.patient", &patient.name, "This column's heading suggests a \
+            patient id. Each patient's notes then stay in one split."),
         None => draft.remark("No column seems to name the patient. If one does, set `columns.patient`, or scores may be inflated."),
     }
     (text, patient.is_some(), grid.columns.iter().filter(|column| column.name != text.name).collect())
@@ -222,23 +230,27 @@ pub fn guess_table(grid: &Grid, draft: &mut Draft) -> Result<()> {
     let own_id = others.iter().find(|column| column.heading() == "id");
     let id = own_id.or(others.iter().find(|column| column.is_named_as_id() && column.is_unique()));
     if let Some(id) = id {
-        draft.set("columns.id", &id.name, "Its heading names an id.");
+        draft.set("columns.id", &id.name, "This column's heading suggests an id.");
     }
     let repeated_id = id.filter(|id| !id.is_unique());
     if let Some(id) = repeated_id {
         match conflicts(id, text) {
-            0 => draft.set("repeated_ids", "merge", "Rows with one id have one text, so each gives a label."),
+            0 => draft.set(
+                "repeated_ids",
+                "merge",
+                "Rows that share an id have the same text, so each row is taken to give one of the note's labels.",
+            ),
             _ => draft.set(
                 "repeated_ids",
                 "join",
-                "Rows with one id have different texts, which are taken for pieces of one note.",
+                "Rows that share an id have different texts, which are taken to be parts of one note.",
             ),
         }
     }
     if others.iter().any(|column| column.heading() == "spans")
         && others.iter().all(|it| it.likelihood_of_labels() < 6)
     {
-        draft.set_task(Task::Spans, "There is a column of spans, and none of labels.");
+        draft.set_task(Task::Spans, "There is a column of spans, and no column of labels.");
         return Ok(());
     }
     let is_summary = |column: &&&GridColumn| {
@@ -248,10 +260,14 @@ pub fn guess_table(grid: &Grid, draft: &mut Draft) -> Result<()> {
         others.iter().find(is_summary).filter(|_| others.iter().all(|it| it.likelihood_of_labels() < 5))
     {
         draft.set_task(Task::TextToText, "There is a column of summaries, and no heading suggests labels.");
-        draft.set("columns.target", &summary.name, "The text to be written from the note.");
+        draft.set(
+            "columns.target",
+            &summary.name,
+            "The text that the model learns to generate from the note.",
+        );
         let blanks = summary.values.iter().filter(|value| value.text.trim().is_empty()).count();
         if blanks > 0 {
-            draft.set("blank_labels", "drop", format!("{blanks} rows have none, and are left out."));
+            draft.set("blank_labels", "drop", format!("{blanks} rows have no summary, and are left out."));
         }
         return Ok(());
     }
@@ -282,13 +298,17 @@ pub fn guess_label_file(notes: Option<&Grid>, labels: &Grid, draft: &mut Draft) 
     if let Some(notes) = notes {
         let (_, _, others) = guess_text(notes, draft);
         if let Some(id) = others.get(id_among(&others)) {
-            draft.set("columns.id", &id.name, "This joins the notes to their labels.");
+            draft.set("columns.id", &id.name, "This column matches the notes to their labels.");
         }
     }
     labels.describe(PREFIX, draft);
     let mut others: Vec<_> = labels.columns.iter().collect();
     let id = others.remove(id_among(&others));
-    draft.set(&format!("{PREFIX}columns.id"), &id.name, "This says which note a row is about.");
+    draft.set(
+        &format!("{PREFIX}columns.id"),
+        &id.name,
+        "This column says which note each row of labels belongs to.",
+    );
     if let Some(column) = guess_labels(labels, &others, PREFIX, draft)? {
         guess_task(column, conflicts(id, column) > 0, draft);
     }

@@ -16,13 +16,13 @@ pub type WriteRow<'a> = &'a mut dyn FnMut(&Example, Map<String, Value>) -> Resul
 pub enum OutputFormat {
     /// A JSON object for each note
     Jsonl,
-    /// A note's id, a tab and a label on each line, from the best label down, as shared tasks take it
+    /// Lines of a note's id, a tab and a label, highest score first, as shared tasks expect
     Ranking,
-    /// The same lines, for the predicted labels only
+    /// Lines of a note's id, a tab and a label, for the predicted labels only
     Labels,
     /// A token and its IOB2 tag on each line
     Conll,
-    /// A folder of .txt and .ann files, which `--output` names
+    /// brat's .txt and .ann files, in the folder that `--output` names
     Brat,
 }
 
@@ -33,7 +33,7 @@ fn spans_in(row: &Map<String, Value>) -> Result<Vec<Span>> {
         .or_else(|| row.get("evidence"))
         .and_then(|spans| serde_json::from_value(spans.clone()).ok());
     spans.ok_or_else(|| {
-        Error::input("this model finds no spans")
+        Error::input("this model does not predict spans")
             .help("name a tagger, or a model of `models/coder` or `models/phrases`")
     })
 }
@@ -41,8 +41,8 @@ fn spans_in(row: &Map<String, Value>) -> Result<Vec<Span>> {
 impl OutputFormat {
     pub fn validate(self, schema: ExampleSchema, folder: Option<&Path>) -> Result<()> {
         if (self == Self::Brat) != folder.is_some() {
-            return Err(Error::input("`--output-format brat` and `--output` go together")
-                .help("give both; any other format is printed"));
+            return Err(Error::input("`--output-format brat` and `--output` must be given together")
+                .help("give both flags, or leave out `--output`: every other format is printed to stdout"));
         }
         if matches!(self, Self::Ranking | Self::Labels)
             && !matches!(schema.target, TargetKind::Class | TargetKind::Labels)

@@ -32,10 +32,10 @@ use crate::{Registry, console::Console, hardware::Hardware};
 
 #[derive(Args)]
 pub struct Titles {
-    /// Add each scored code's title from this file; may be repeated
+    /// Read the codes' titles from this file, and show them beside the codes; may be repeated
     #[arg(long = "titles", value_name = "FILE")]
     title_files: Vec<PathBuf>,
-    /// The version of ICD to read from a table of titles that has both
+    /// The ICD version to read, if the table of titles has both ICD-9 and ICD-10
     #[arg(long, value_name = "9|10", value_parser = clap::value_parser!(u8).range(9..=10), requires = "title_files")]
     icd_version: Option<u8>,
 }
@@ -65,27 +65,29 @@ impl Titles {
     }
 }
 
-/// Predict for raw notes, or write from keywords and triples
+/// Run a trained model on new notes, or generate text from keywords and triples
 #[derive(Args)]
 pub struct PredictCommand {
-    /// A run's folder, or a copy of its model/
+    /// The trained model: a run's folder, or a copy of its model/ subfolder
     run: PathBuf,
-    /// Tables, .txt notes or folders of them; - is stdin, whose lines are answered as they come
+    /// Tables of notes, .txt notes or folders of them; `-` reads stdin, and answers each JSON line as it arrives
     #[arg(value_name = "FILE", default_value = STDIN)]
     files: Vec<PathBuf>,
-    /// Score this many of the best labels, and any others that are predicted [default: 10, or 1000 in a ranking]
+    /// Print the scores of the N highest-scoring labels, and of any other predicted labels [default: 10, or 1000 with
+    /// `--output-format ranking`]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
-    /// Score every label; for a masked language model, give its logits and states
+    /// Print the score of every label; for a masked language model, print its logits and hidden states
     #[arg(long, conflicts_with = "top")]
     all: bool,
-    /// Take notes with one id as a stay's, order them by time or by file name, and predict after each from all so far
+    /// Treat the notes that share an id as one hospital stay, ordered by time or by file name. After each note, predict
+    /// from all of the stay's notes so far
     #[arg(long, conflicts_with = "repeated_ids")]
     timeline: bool,
-    /// The form of the predictions
+    /// The format of the predictions
     #[arg(long, value_enum, value_name = "FORMAT", default_value = "jsonl", conflicts_with = "timeline")]
     output_format: OutputFormat,
-    /// The new or empty folder for `--output-format brat`
+    /// The output folder for `--output-format brat`, which must be new or empty
     #[arg(long, short, value_name = "DIR")]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -189,7 +191,10 @@ impl PredictCommand {
             answers_errors: is_stdin && self.output_format == OutputFormat::Jsonl,
         };
         let why_whole = if layout.combines_rows() {
-            Some("rows are merged as they were in training; `--repeated-ids refuse` answers each as it comes")
+            Some(
+                "rows are merged as they were in training; pass `--repeated-ids refuse` to answer each row \
+                 as it arrives",
+            )
         } else if model.depends_on_batch(&session.console.registry.catalog)? {
             Some("`learner.pad_in_evaluation` makes a prediction depend on the notes after it")
         } else {

@@ -91,7 +91,7 @@ impl Session<'_> {
                     "the first {} rows are all bad, so no more are read",
                     self.rows.bad - bad
                 ))
-                .help("correct the fault that is named above"));
+                .help("fix the error that is reported above"));
             }
         }
         Ok(())
@@ -140,7 +140,7 @@ impl Session<'_> {
     fn write_row(&mut self, note: &Example, mut row: Map<String, Value>, origin: Origin) -> Result<()> {
         if self.ids.as_mut().is_some_and(|ids| !ids.insert(note.id.to_string())) {
             return Err(note.place.error(
-                "the id is that of a note in another file",
+                "a note in another file has the same id",
                 "give each note an id of its own, or predict a file at a time",
             ));
         }

@@ -83,7 +83,7 @@ pub fn show(
     }
     let mut summary = vec![scheduler.counts().to_string()];
     if let unchosen @ 1.. = scheduler.unchosen() {
-        summary.push(format!("A search has still to choose {unchosen} of them."));
+        summary.push(format!("Of these runs, {unchosen} are trials that a search has yet to choose."));
     }
     summary.extend(room(&left, &sizes, scheduler, jobs, console));
     console.summarise(summary.join("\n"))
@@ -131,7 +131,7 @@ fn room(
         console.terminal.warn(format_args!("the runs will not fit in {}", near(root)));
     }
     Some(format!(
-        "They need about {} of disk, and {} more for checkpoints meanwhile{room}.",
+        "The runs need about {} of disk, and {} more for checkpoints during training{room}.",
         HumanBytes(kept),
         HumanBytes(passing)
     ))

@@ -18,7 +18,7 @@ impl RunCommand {
     ) -> Result<()> {
         let is_foreign = |line: &&RunInfo| line.manifest.is_some_and(|manifest| !manifest.is_by_this_build());
         if let count @ 1.. = scheduler.runs().iter().filter(is_foreign).count() {
-            let advice = "pass `--force` to train them again with this one";
+            let advice = "pass `--force` to train them again with this build";
             terminal.say(format_args!("another build of clinlab worked on {count} of these runs; {advice}"));
         }
         if Submission::is_needless(&self.spec, scheduler)? {
@@ -106,7 +106,7 @@ fn conclude(scheduler: &Scheduler, ending: PoolEnding, Console { terminal, .. }:
             |line: &RunInfo| line.role == Role::Trial && line.manifest.is_some_and(|it| it.diverged);
         errors.push(Error::failure(scheduler.counts()).help(match failed.iter().all(is_a_result) {
             true => {
-                "these trials diverged, so they rank last and are not tried again; the other results stand"
+                "these trials diverged, so they rank last and are not tried again; the other results are still valid"
             }
             false => "repeating the command tries the failed runs again",
         }));

@@ -26,16 +26,18 @@ use crate::{
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum LauncherFlag {
-    /// On this machine
+    /// Train on this machine
     Local,
-    /// As Slurm jobs; the command submits them and exits
+    /// Submit Slurm jobs, and exit without waiting for them
     Slurm,
 }
 
-/// Train and evaluate a spec, or a whole sweep. Repeating the command resumes it
+/// Train and evaluate the model, or the whole sweep, that a spec describes.
+///
+/// Repeating the command resumes the unfinished runs, and reuses the finished runs.
 #[derive(Args)]
 pub struct RunCommand {
-    /// The spec
+    /// The spec: a TOML file that describes the experiment
     spec: PathBuf,
     #[command(flatten)]
     choices: Choices,
@@ -43,31 +45,35 @@ pub struct RunCommand {
     runs: RunsFlag,
     #[command(flatten)]
     hardware: Hardware,
-    /// How many runs at once [default: one for each GPU, or else one; under Slurm, as the site file says]
+    /// The number of runs to train at once [default: one for each GPU, or 1 on the CPU; under Slurm, as the site file
+    /// says]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroU16>,
-    /// Train each run over this many processes, which share its `train.accumulate` batches. It needs MPI, and on GPUs NCCL
+    /// Train each run with data parallelism over this many processes (ranks).
+    ///
+    /// The ranks share the `train.accumulate` batches of each step. This needs MPI, and also NCCL on GPUs.
     #[arg(long, value_name = "N")]
     ranks: Option<NonZeroU16>,
-    /// Where the runs are trained
+    /// Where to train the runs
     #[arg(long, value_enum, default_value = "local")]
     launcher: LauncherFlag,
-    /// The cluster's site file [default: $CLINLAB_SITE, or ./site.toml, or ~/.config/clinlab/site.toml]
+    /// The site file, which describes the Slurm cluster [default: $CLINLAB_SITE, or ./site.toml, or
+    /// ~/.config/clinlab/site.toml]
     #[arg(long, value_name = "FILE")]
     site: Option<PathBuf>,
-    /// Train again from the start. The old result stays until the new one is complete
+    /// Train again from the start. The old result is kept until the new result is complete
     #[arg(long)]
     force: bool,
-    /// Keep the runs that an earlier version made of this spec, and resume its unfinished ones
+    /// Reuse the runs that an earlier version of clinlab made from this spec, and resume those that are unfinished
     #[arg(long, conflicts_with = "force")]
     reuse_earlier: bool,
-    /// Say what would be done, and write nothing
+    /// Show what would be done, without writing anything
     #[arg(long)]
     dry_run: bool,
-    /// Save a checkpoint this often, as well as after each epoch
+    /// Save a checkpoint at this interval, as well as after each epoch
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     checkpoint_every: u64,
-    /// Let others take over a run whose worker has been silent, or blocked, for this long
+    /// Let another worker process take over a run whose worker has been unresponsive or blocked for this long
     #[arg(long, value_name = "SECONDS", default_value_t = Leases::LEASE_SECONDS, value_parser = value_parser!(u64).range(2..))]
     replace_after: u64,
 }
@@ -168,7 +174,7 @@ impl RunCommand {
                 path.display(),
                 self.spec.display()
             ))
-            .help("restore the file, or pass `--force` to train on it is now"))
+            .help("restore the file, or pass `--force` to train on the file as it is now"))
         })
     }
 }

@@ -99,7 +99,9 @@ fn show(
     let mut text = String::new();
     if !table.is_empty() {
         let remarks = [
-            (!results.baseline.is_empty()).then_some("The baseline guesses from the training targets alone."),
+            (!results.baseline.is_empty()).then_some(
+                "The baseline predicts from the training targets alone, without reading the notes.",
+            ),
             manifest.synthetic.then_some("The notes are synthetic."),
         ];
         let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join(" ");

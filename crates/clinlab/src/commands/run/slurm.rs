@@ -68,7 +68,7 @@ impl RunCommand {
                 Ok(())
             } else {
                 console.summarise(format!(
-                    "The jobs, less any that are queued already, would be\n  {}",
+                    "These jobs would be submitted, apart from any that are queued already:\n  {}",
                     describe(&request)
                 ))
             };
@@ -84,7 +84,8 @@ impl RunCommand {
         let (queued, jobs, mut text) = (request.queued, describe(&request), scheduler.counts().to_string());
         if queued > 0 {
             text += &format!(
-                "\nJobs that Slurm has for them already: {queued}. To give those other resources, `clinlab cancel` first"
+                "\nJobs that Slurm already has for these runs: {queued}. To change their resources, run \
+                 `clinlab cancel` first"
             );
         }
         let mut json =
@@ -106,7 +107,7 @@ impl RunCommand {
         output.either(json, text)?;
         let command = if self.force { "this command without `--force`" } else { "this command" };
         terminal.say(format_args!(
-            "`clinlab status` follows the sweep, and once it is done, {command} prints its results"
+            "`clinlab status` shows the sweep's progress, and once the sweep is done, {command} prints its results"
         ));
         Ok(())
     }

@@ -29,39 +29,47 @@ const USUAL_THRESHOLD: f64 = 0.5;
 #[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum UnseenFlag {
-    /// Labels that no line scores count as misses
+    /// Count these labels as false negatives
     Miss,
-    /// Labels that no line scores are left out
+    /// Leave these labels out of the metrics
     Exclude,
 }
 
-/// Score anyone's predictions
+/// Compute metrics for a file of predictions from any system
 #[derive(Args)]
 pub struct ScoreCommand {
-    /// JSON Lines with labels and scores, label and scores, label and score, label and value, spans and true_spans, or references and prediction. With --truth, also lines of an id, a tab and a label, in ranked order; - is stdin
+    /// The predictions, as JSON Lines; `-` reads stdin.
+    ///
+    /// Each line has one of these pairs of fields: `labels` and `scores` (multilabel), `label` and `scores`
+    /// (multiclass), `label` and `score` (binary), `label` and `value` (regression), `spans` and `true_spans`, or
+    /// `references` and `prediction` (generation).
+    ///
+    /// With `--truth`, the file may instead have lines of an id, a tab and a label, in ranked order.
     file: PathBuf,
-    /// Take the true labels, numbers or spans from this file, by id: a table, lines of an id and a label, or annotated notes
+    /// Read the true labels, numbers or spans from this file, matched by id. It may be a table, lines of an id and a
+    /// label, or annotated notes
     #[arg(long, value_name = "FILE")]
     truth: Option<PathBuf>,
-    /// What becomes of the notes of --truth that have no prediction
+    /// How to score the notes in `--truth` that have no prediction
     #[arg(long, value_enum, default_value_t = Missing::Miss, requires = "truth")]
     missing: Missing,
-    /// The metrics, as `clinlab list metric` names them
+    /// The metrics to compute; `clinlab list metric` shows their names
     #[arg(long, value_name = "A,B", value_delimiter = ',', required = true)]
     metrics: Vec<String>,
-    /// Predict the labels that score above this [default: each line's `predicted`, or else 0.5]
+    /// The decision threshold for the scores [default: use each line's `predicted` field, or else 0.5]
     #[arg(long, allow_negative_numbers = true, value_parser = finite)]
     threshold: Option<f64>,
-    /// What becomes of true labels that no line scores
+    /// How to score true labels that have no score on any line
     #[arg(long, value_enum, default_value_t = UnseenFlag::Miss)]
     unseen_labels: UnseenFlag,
-    /// How BLEU and ROUGE split texts: 13a, zh, characters, whitespace or alphanumeric [default: by the references]
+    /// How BLEU and ROUGE tokenize texts: 13a, zh, characters, whitespace or alphanumeric [default: chosen to suit the
+    /// references]
     #[arg(long, value_name = "NAME")]
     tokenize: Option<String>,
     /// Make BLEU ignore case, as ROUGE always does
     #[arg(long)]
     lowercase: bool,
-    /// What divides the keywords in a string
+    /// The separator between keywords that are given as one string
     #[arg(long, value_name = "TEXT")]
     keyword_separator: Option<String>,
 }
@@ -118,9 +126,10 @@ impl ScoreCommand {
         {
             if self.threshold.is_some() || self.tokenize.is_some() || self.lowercase {
                 return Err(Error::input(
-                    "these metrics are for numbers or spans, and a flag is for labels or texts",
+                    "these metrics are for numbers or spans, but `--threshold`, `--tokenize` and \
+                     `--lowercase` are for labels or texts",
                 )
-                .help("give only `--metrics`"));
+                .help("leave out those flags"));
             }
             let scores = scores?;
             return console.output.either(json!(scores), score_table(&[("value", &scores)]));
@@ -147,7 +156,7 @@ impl ScoreCommand {
                     return Err(Error::input(
                         "some of these metrics and flags are for labels, and some for texts",
                     )
-                    .help("keep to one kind"));
+                    .help("use only the metrics and flags for labels, or only those for texts"));
                 }
             };
         console.output.either(json!(scores), score_table(&[("value", &scores)]))
@@ -173,7 +182,7 @@ impl ScoreCommand {
             }
             let fate =
                 if self.unseen_labels == UnseenFlag::Miss { "count as misses" } else { "are left out" };
-            terminal.warn(format_args!("{unseen} true labels have a score on no line, and {fate}"));
+            terminal.warn(format_args!("{unseen} true labels have no score on any line, and {fate}"));
         }
         let (threshold, given) =
             (self.threshold.unwrap_or(USUAL_THRESHOLD), self.threshold.is_none() && file.has_decisions());
@@ -185,7 +194,7 @@ impl ScoreCommand {
                     file.target,
                     self.file.display()
                 );
-                return Err(Error::input(message).help("`clinlab list metric` shows the others"));
+                return Err(Error::input(message).help("`clinlab list metric` shows the other metrics"));
             }
             if metric.reads_evidence() {
                 return Err(Error::input(format!("`{name}` needs a model's evidence"))
@@ -194,7 +203,7 @@ impl ScoreCommand {
             file.supply(&name, metric.need(), metric.counts_true_negatives())?;
             if let Some(place) = file.first_short_list().filter(|_| metric.need() == Need::Ranking) {
                 terminal.say(format_args!(
-                    "note: {place} scores only some labels; for `{name}`, the others are not retrieved"
+                    "note: {place} scores only some labels; for `{name}`, the other labels count as not retrieved"
                 ));
             }
         }

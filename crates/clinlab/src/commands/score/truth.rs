@@ -16,9 +16,9 @@ use crate::terminal::Terminal;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Missing {
-    /// Such a note's true labels or spans count as misses
+    /// Count the note's true labels or spans as false negatives
     Miss,
-    /// Such a note is left out, as CodiEsp's scorer does
+    /// Leave the note out, as CodiEsp's scorer does
     Exclude,
 }
 
@@ -47,9 +47,10 @@ fn read_pairs(text: impl Read, file: &Place, field: &str) -> Result<Vec<Row>> {
     let (mut rows, mut numbers) = (Vec::<Row>::new(), HashMap::new());
     read_lines(text, file, |place, line| {
         let [id, label] = line.trim().split('\t').map(str::trim).collect::<Vec<_>>()[..] else {
-            return Err(
-                place.error("the line is not an id, a tab and a label", "write every line as the first")
-            );
+            return Err(place.error(
+                "the line is not an id, a tab and a label",
+                "write every line in the same format as the first line",
+            ));
         };
         let number = *numbers.entry(id.to_owned()).or_insert_with(|| {
             rows.push(Row { id: id.into(), fields: Map::from_iter([(field.into(), json!([]))]), place });
@@ -202,12 +203,13 @@ pub fn join(predictions: Table, path: &Path, missing: Missing, terminal: &Termin
     if !takes_lists || unknown.count() == order.len() {
         unknown.refuse(&lacks_id, "give both files the same ids")?;
     }
-    unknown.warn(&format!("{lacks_id}, so nothing is true of the note,"), terminal);
+    unknown.warn(&format!("{lacks_id}, so the note is scored as having no true labels or spans,"), terminal);
     match missing {
         Missing::Exclude => unpredicted.warn("a note has no prediction, and is left out,", terminal),
-        Missing::Miss if !takes_lists => {
-            unpredicted.refuse("a note has no prediction", "predict for it, or pass `--missing exclude`")?
-        }
+        Missing::Miss if !takes_lists => unpredicted.refuse(
+            "a note has no prediction",
+            "add a prediction for each note, or pass `--missing exclude`",
+        )?,
         Missing::Miss => {
             unpredicted.warn(
                 "a note has no prediction, and counts as missed unless `--missing exclude` is passed,",

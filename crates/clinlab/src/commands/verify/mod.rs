@@ -30,31 +30,34 @@ use crate::{
 /// The file that tells a verification's folder from any other, whose runs would not be fresh.
 const MARK: &str = ".verification";
 
-/// Run a spec or a pack again from the start, and give a verdict on each claim
+/// Rerun a spec or a pack from scratch, and check that its results are reproduced.
+///
+/// Gives a verdict on each recorded score, and on each claim (an expected result that the spec states).
 #[derive(Args)]
 pub struct VerifyCommand {
-    /// A pack; or a spec, whose claims and finished runs are checked
+    /// A pack, or a spec whose claims and finished runs are to be checked
     #[arg(value_name = "SPEC|PACK")]
     source: PathBuf,
-    /// Where a pack's input files are [default: $CLINLAB_DATA, or ./data]
+    /// The folder that holds a pack's input files [default: $CLINLAB_DATA, or ./data]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// Check the claims against the recorded results, and run nothing
+    /// Check the claims against the recorded results, without running anything
     #[arg(long, conflicts_with_all = ["data", "dry_run", "anyway", "resume", "tolerance"])]
     recorded: bool,
-    /// Compare the data and estimate the cost, and train nothing
+    /// Compare the data with the recorded fingerprints and estimate the cost, without training
     #[arg(long)]
     dry_run: bool,
-    /// Train even if the data or the settings differ
+    /// Train even if the data or the settings differ from the recorded ones
     #[arg(long)]
     anyway: bool,
-    /// How far a recorded score may move [default: three standard deviations over the seeds, and at least 0.005]
+    /// How far a new score may be from the recorded score [default: three standard deviations over the seeds, and at
+    /// least 0.005]
     #[arg(long, value_name = "X", value_parser = tolerance)]
     tolerance: Option<f64>,
-    /// Go on with the verification in this folder
+    /// Resume the verification in this folder
     #[arg(long, value_name = "DIR")]
     resume: Option<PathBuf>,
-    /// Let a pack download the pretrained models that it names
+    /// Allow downloading the pretrained models that a pack names
     #[arg(long)]
     download: bool,
     #[command(flatten)]
@@ -63,13 +66,16 @@ pub struct VerifyCommand {
     runs: RunsFlag,
     #[command(flatten)]
     hardware: Hardware,
-    /// How many runs at once [default: one for each GPU, or else one]
+    /// The number of runs to train at once [default: one for each GPU, or 1 on the CPU]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroU16>,
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|value| (0.0..f64::INFINITY).contains(value)).ok_or("write a number from 0")
+    text.parse()
+        .ok()
+        .filter(|value| (0.0..f64::INFINITY).contains(value))
+        .ok_or("write a number that is 0 or more")
 }
 
 impl VerifyCommand {
@@ -102,8 +108,10 @@ impl VerifyCommand {
         match &self.resume {
             None => Ok(self.runs.open()?.root().join(name)),
             Some(folder) if folder.join(MARK).exists() => std::path::absolute(folder).reading(folder),
-            Some(folder) => Err(Error::input(format!("{} is no verification's folder", folder.display()))
-                .help("name the one that `clinlab verify` printed")),
+            Some(folder) => {
+                Err(Error::input(format!("{} is not the folder of a verification", folder.display()))
+                    .help("name the folder that `clinlab verify` printed"))
+            }
         }
     }
 
@@ -150,7 +158,7 @@ impl VerifyCommand {
         let is_hopeless = comparison.dry_run(&scheduler, terminal)?;
         if is_hopeless && !self.anyway {
             terminal.say(
-                "nothing is trained, since the results could not be compared; `--anyway` trains all the same",
+                "nothing is trained, since the results would not be comparable; pass `--anyway` to train regardless",
             );
             return show_verdicts(&comparison.verdicts(&scheduler, &folder)?, console);
         }
@@ -166,7 +174,7 @@ impl VerifyCommand {
         if let PoolEnding::Interrupted | PoolEnding::Cancelled =
             work_through(&earlier.spec, &mut scheduler, &self.hardware, jobs, terminal)?
         {
-            return Err(Error::interrupted().help(format!("go on with `--resume {}`", near(&folder))));
+            return Err(Error::interrupted().help(format!("continue with `--resume {}`", near(&folder))));
         }
         let (_, causes) = causes(&scheduler);
         if !causes.is_empty() {

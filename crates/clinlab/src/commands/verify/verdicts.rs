@@ -55,16 +55,14 @@ pub fn show_verdicts(verdicts: &Verdicts, Console { output, .. }: &Console) -> R
         && findings
             .iter()
             .any(|it| it.run.is_some() && it.found.is_some() && it.verdict != ClaimVerdict::Identical);
-    lines.extend(
-        is_unexplained.then(|| {
-            "No fingerprint differs: look to the build, or to how the results were recorded.".into()
-        }),
-    );
+    lines.extend(is_unexplained.then(|| {
+        "No fingerprint differs: check the build of clinlab, and how the results were recorded.".into()
+    }));
     lines.extend(
         findings
             .iter()
             .any(|it| it.claim.synthetic)
-            .then(|| "Claims about synthetic notes say nothing of real ones.".into()),
+            .then(|| "Claims about synthetic notes say nothing about real notes.".into()),
     );
     lines.extend(
         (*unchecked > 0).then(|| {
@@ -95,7 +93,7 @@ pub fn show_forecast(comparison: &Comparison, cost: &str, folder: &Path, console
         (lines.is_empty() && comparison.has_compared_runs())
             .then(|| "The data and the settings are as recorded.".into()),
     );
-    lines.extend([cost.trim_end().into(), format!("Go on with `--resume {}`.", near(folder))]);
+    lines.extend([cost.trim_end().into(), format!("Continue with `--resume {}`.", near(folder))]);
     let json = json!({ "dir": folder, "forecast": cost, "first_difference": differences.cause(), "differences": differences });
     console.output.either(json, lines.join("\n"))
 }

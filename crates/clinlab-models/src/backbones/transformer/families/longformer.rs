@@ -9,7 +9,7 @@ use super::{FamilyConfig, roberta};
 use crate::backbones::transformer::architecture::Architecture;
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "`attention_window` is no number, and no list of numbers")]
+#[serde(untagged, expecting = "`attention_window` is neither a number nor a list of numbers")]
 enum Windows {
     Shared(usize),
     ByLayer(Vec<usize>),
