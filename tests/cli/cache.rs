@@ -6,7 +6,7 @@ use walkdir::WalkDir;
 
 use crate::project::Project;
 
-const RUN: &str = "small.toml --set embedding.type=word2vec --set train.epochs=1";
+const RUN: &str = "small.toml --set embedding.type=word2vec --set embedding.seed=0 --set train.epochs=1";
 
 fn entries(project: &Project) -> BTreeMap<PathBuf, SystemTime> {
     let files = WalkDir::new(project.path("runs/.cache")).min_depth(2).into_iter().flatten();
@@ -43,7 +43,11 @@ fn a_damaged_entry_is_made_again_and_an_edited_file_is_read_again() {
     for path in entries(&project).keys() {
         let mut bytes = fs::read(path).unwrap();
         let middle = bytes.len() / 2;
-        bytes[middle] ^= 1;
+        // An array with nothing in it can only be damaged by growing.
+        match bytes.get_mut(middle) {
+            Some(byte) => *byte ^= 1,
+            None => bytes.push(0),
+        }
         fs::write(path, bytes).unwrap();
     }
     assert_eq!(project.run(&format!("{RUN} --force")).0["metrics"], first["metrics"]);

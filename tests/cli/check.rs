@@ -82,6 +82,7 @@ fn later_layers_win_and_each_value_knows_its_origin() {
     project.write("child.toml", child);
     let done = project.clinlab("check child.toml --show --set train.batch_size=4");
     done.says(0, &["`encoder.hidden` is dropped", "overrides 50"]);
+    assert_eq!(project.clinlab("check child.toml --set train.batch_size=4").stderr, "");
 
     let shown = done.json();
     assert_eq!(setting(&shown, "train.epochs"), Some((json!(9), "child.toml:3".into())));

@@ -69,6 +69,24 @@ fn readmission_skips_planned_stays_and_counts_fatal_and_overlapping_ones() {
 }
 
 #[test]
+fn a_split_column_is_followed_by_default() {
+    let project = hospital();
+    let split_of = |row: &str| match &row[..1] {
+        "V" => "split",
+        "a" => "test",
+        "b" => "valid",
+        _ => "train",
+    };
+    project
+        .write("stays.csv", String::from_iter(STAYS.lines().map(|row| format!("{row},{}\n", split_of(row)))));
+    project.write("own.toml", SPEC.replace("split = {", "# split = {"));
+    project.clinlab("data export own.toml --output out").json();
+    let ids =
+        ["train", "valid", "test"].map(|split| fields(&project.rows(format!("out/{split}.jsonl")), "id"));
+    assert_eq!(ids, ["d1", "b2 | b1", "a1 | a2"]);
+}
+
+#[test]
 fn an_early_window_has_only_what_was_written_before_the_cut_off() {
     let project = hospital();
     let rows = project.export("own.toml --set data.target=mortality --set data.window=24");

@@ -34,6 +34,7 @@ mod leaks;
 mod limits;
 mod link;
 mod manners;
+mod manual;
 mod messages;
 mod mimic;
 mod module_cycles;

@@ -21,7 +21,7 @@ fn pretraining_learns_and_a_second_stage_starts_where_the_first_ended() {
     );
     let (second, _) = project.run("next.toml --seed 3");
     assert_eq!(second["metrics"]["test"]["mlm_loss_before"], after);
-    project.clinlab("run next.toml --set task.length=65").says(2, &["reads 64 tokens at once"]);
+    project.clinlab("run next.toml --set task.length=65").says(2, &["reads at most 64 tokens at once"]);
 
     let filled = project.piped(&format!("predict {run} --top 3"), "Admitted with [MASK] today.").json();
     let mask = &filled["masks"][0];

@@ -4,12 +4,16 @@ use std::io::{BufRead, BufReader, Write};
 
 use serde_json::{Value, json};
 
-use crate::project::{Project, fields};
+use crate::project::{Done, Project, fields};
 
 fn trained() -> (Project, String) {
     let project = Project::new();
     let (_, run) = project.run("small.toml --set train.epochs=1 --set tokenizer.max_tokens=50");
     (project, run)
+}
+
+fn answered_ids(done: &Done) -> String {
+    fields(&Vec::from_iter(done.stdout.lines().map(|line| serde_json::from_str(line).unwrap())), "id")
 }
 
 #[test]
@@ -49,13 +53,13 @@ fn the_bad_rows_of_a_file_are_named_and_the_others_keep_their_numbers() {
     project.write("notes.jsonl", lines.join(&b'\n'));
     let done = project.clinlab(&format!("predict {run} notes.jsonl"));
     done.says(2, &["notes.jsonl, line 2", "line 4", "line 5", "3 of 6 rows"]);
-    assert_eq!(fields(&done.lines(), "id"), fields(&["1", "3", "6"].map(|id| json!({ "id": id })), "id"));
+    assert_eq!(answered_ids(&done), "1 | 3 | 6");
     assert!(!done.stderr.contains("SECRET"));
 
     project.write("notes.csv", "id,text\na,one\nb,two\na,three\nc,four\n");
     let done = project.clinlab(&format!("predict {run} notes.csv"));
     done.says(2, &["the id repeats", "line 4 and line 2"]);
-    assert_eq!(done.lines().len(), 3);
+    assert_eq!(answered_ids(&done), "a | b | c");
     project.clinlab(&format!("predict {run} notes.csv --repeated-ids first")).says(0, &["kept 3 of 4 rows"]);
 
     project.write("notes.jsonl", "{\"id\": \"2\", \"text\": \"a\"}\n{\"text\": \"b\"}\n");

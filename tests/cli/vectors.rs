@@ -43,12 +43,13 @@ fn glove_and_both_word2vec_formats_load() {
 }
 
 #[test]
-fn trained_vectors_are_repeatable_and_shared_between_seeds() {
+fn trained_vectors_are_repeatable_and_follow_the_seed_unless_they_have_their_own() {
     let project = project_with_fever();
     let trained = |flags: &str| vector(&project, &format!("--set embedding.type=word2vec {flags}"), "fever");
     let first = trained("--threads 1");
-    assert_eq!(trained("--seed 1"), first);
+    assert_eq!(trained("--seed 1 --set embedding.seed=0"), first);
     assert_eq!(std::fs::read_dir(project.path("runs/.cache/vectors")).unwrap().count(), 1);
     assert_eq!(trained("--threads 2 --runs elsewhere"), first);
+    assert_ne!(trained("--seed 1"), first);
     assert_ne!(trained("--set embedding.algorithm=skip-gram"), first);
 }

@@ -102,6 +102,8 @@ pub(crate) const UPGRADES: Upgrades = Upgrades {
         changed_after_0_1("data.detect_columns", Some("false"), None),
         changed_after_0_1("labels.code_system", Some("'prefix'"), None),
         changed_after_0_1("task.last_layers", Some("4"), None),
+        changed_after_0_1("embedding.seed", Some("0"), None),
+        changed_after_0_1("data.vectors.seed", Some("0"), None),
         changed_for_edin("data.cleaning", None, Some("'edin'")),
         changed_for_edin("data.cleaning", Some("'none'"), Some("'edin'")),
         changed_for_edin("encoder.first_bias", None, Some("false")),

@@ -70,6 +70,10 @@ macro_rules! impl_source {
                 layout
             }
 
+            fn default_split(&self) -> Option<&'static str> {
+                Some("auto")
+            }
+
             fn title_files(&self) -> Vec<std::path::PathBuf> {
                 Cohort::title_files(self)
             }

@@ -33,10 +33,11 @@ impl Trained {
     pub(super) fn cached<T: Serialize + DeserializeOwned>(
         &self,
         variant: impl Serialize,
-        EmbeddingContext { corpus, vocabulary, cache, observer, .. }: EmbeddingContext,
+        EmbeddingContext { corpus, vocabulary, cache, observer, seed }: EmbeddingContext,
         train: impl FnOnce((&Word2Vec, Updates), &Sequences, &dyn Observer) -> Result<T>,
     ) -> Result<T> {
-        let key = (variant, &self.settings, self.updates, vocabulary.digest(), corpus.digest(&self.fit_on));
+        let settings = Word2Vec { seed: self.settings.seed.or(Some(seed)), ..self.settings.clone() };
+        let key = (variant, &settings, self.updates, vocabulary.digest(), corpus.digest(&self.fit_on));
         cache.value("vectors", &key, observer, |observer| {
             let texts = corpus.texts(&self.fit_on);
             let known = |text: &&str| -> Vec<u32> {
@@ -46,7 +47,7 @@ impl Trained {
             let tokens = Sequences::write(|writer| {
                 map_in_blocks(&texts, |text| text.len(), phase, known, |ids| writer.push(ids))
             })?;
-            train((&self.settings, self.updates), &tokens, observer)
+            train((&settings, self.updates), &tokens, observer)
         })
     }
 }

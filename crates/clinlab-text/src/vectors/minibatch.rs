@@ -82,7 +82,7 @@ impl<'a, 'm> MinibatchTrainer<'a, 'm> {
                 tokens += text.len();
             }
             let subsample = |(text, number, rate)| {
-                let rng = &mut random(settings.seed, "subsample", number);
+                let rng = &mut random(settings.seed(), "subsample", number);
                 (self.model.subsample(text, rng), rate, rng.random::<u64>())
             };
             let kept: Vec<_> = group.into_par_iter().map(subsample).collect();

@@ -60,12 +60,16 @@ pub struct Word2Vec {
     #[default(0.025)]
     #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
     pub lr: f64,
-    /// The random seed for training the vectors. It is separate from the run's `seed`, so runs with different seeds
-    /// share the same vectors.
-    pub seed: u64,
+    /// The random seed for training the vectors. Unset, an embedding follows the run's `seed`, and linking uses 0.
+    /// Set it to train the vectors only once for all of a sweep's seeds.
+    pub seed: Option<u64>,
 }
 
 impl Word2Vec {
+    pub(super) fn seed(&self) -> u64 {
+        self.seed.unwrap_or_default()
+    }
+
     /// The learning rate after so many of all the words.
     pub(super) fn rate(&self, done: usize, total: usize) -> f32 {
         FINAL_RATE + (self.lr as f32 - FINAL_RATE) * (1.0 - done as f64 / total as f64) as f32

@@ -33,7 +33,7 @@ impl Word2Vec {
         parts: &Sequences,
         observer: &dyn Observer,
     ) -> Result<Array> {
-        let rng = &mut random(self.seed, "word2vec", 0);
+        let rng = &mut random(self.seed(), "word2vec", 0);
         let mut model = Word2VecModel::new(self, texts, parts, rng)?;
         let total = self.epochs as usize * texts.iter().map(<[u32]>::len).sum::<usize>();
         let phase = Phase::begin(observer, "word vectors", "words", total);

@@ -7,13 +7,14 @@ use serde_json::json;
 
 use crate::{console::Console, flags::Choices, output::columns};
 
-/// Report every mistake in specs, at every point of their sweeps, without reading their data
+/// Report every mistake in specs, at every grid point of their sweeps, without reading their data
 #[derive(Args)]
 pub struct CheckCommand {
     /// The specs
     #[arg(required = true, value_name = "SPEC")]
     specs: Vec<PathBuf>,
-    /// Print each value, and where it was set; of a sweep, those of each variant's first point
+    /// Also print every value with the place that set it, and the values that were overridden or dropped. For a
+    /// sweep, these are the values of each variant's first grid point
     #[arg(long)]
     show: bool,
     #[command(flatten)]
@@ -55,7 +56,7 @@ impl CheckCommand {
     ) -> Result<()> {
         let CheckedSweep { sweep_plan, is_sweep, remarks: Remarks { warnings, notes }, settings, .. } =
             checked;
-        for line in notes.iter().chain(warnings) {
+        for line in notes.iter().filter(|_| self.show).chain(warnings) {
             terminal.say(line);
         }
         let (points, runs) = (sweep_plan.points(), sweep_plan.runs());
