@@ -23,7 +23,9 @@ def main() -> None:
     parser.add_argument("model", choices=["laat", "caml"])
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--runs", type=Path, default="runs")
-    parser.add_argument("--vectors", nargs="+", choices=["own", "shared", "gensim"], default=["own", "gensim"])
+    parser.add_argument(
+        "--vectors", nargs="+", choices=["own", "shared", "gensim"], default=["own", "gensim"]
+    )
     arguments = parser.parse_args()
     runs, seeds = arguments.runs.resolve(), range(arguments.seeds)
     runs.mkdir(exist_ok=True)
@@ -42,7 +44,9 @@ def main() -> None:
         for split in ("valid", "test"):
             scores = [line["metrics"][split]["micro_f1"] for line in lines]
             each = " ".join(f"{score:.3f}" for score in scores)
-            print(f"{vectors} vectors, {split}: {mean(scores):.3f} ± {stdev(scores):.3f} ({each})", flush=True)
+            print(
+                f"{vectors} vectors, {split}: {mean(scores):.3f} ± {stdev(scores):.3f} ({each})", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -87,6 +87,16 @@ fn a_split_column_is_followed_by_default() {
 }
 
 #[test]
+fn a_column_that_the_cohort_depends_on_is_not_passed_over_in_silence() {
+    let project = hospital();
+    project.write("stays.csv", STAYS.replace("admission_type", "Priority"));
+    project.write("notes.csv", project.read("notes.csv").replacen("category", "Kind", 1));
+    let export = |flags: &str| project.clinlab(&format!("data export own.toml --output out {flags}"));
+    export("--set data.planned_types=['Elective']").says(2, &["`data.admissions.admission_type`"]);
+    export("").says(0, &["data.admissions.admission_type", "`data.notes.category`"]);
+}
+
+#[test]
 fn an_early_window_has_only_what_was_written_before_the_cut_off() {
     let project = hospital();
     let rows = project.export("own.toml --set data.target=mortality --set data.window=24");

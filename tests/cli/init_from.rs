@@ -89,3 +89,35 @@ fn folders_get_their_classes_their_label_file_or_their_spans() {
     );
     assert_eq!(guess_and_run(&project, "brat", &["type = \"brat\"", "type = \"spans\""])["span_f1"], 1.0);
 }
+
+#[test]
+fn the_first_row_of_ids_and_codes_is_not_taken_for_a_header() {
+    let project = Project::new();
+    let mut codes = String::new();
+    for number in 10..40 {
+        project.write(format!("raw/cases/case-{number}.txt"), format!("Fever on day {number}."));
+        codes += &format!("case-{number}\tr5{}.9\n", number % 3);
+    }
+    project.write("raw/diagnoses.tsv", &codes);
+    project.clinlab("init guessed --from raw").json();
+    let spec = project.read("guessed/experiments/raw.toml");
+    assert!(spec.contains("header = false") && !spec.contains("case-10"), "{spec}");
+
+    project.write("raw/diagnoses.tsv", format!("case-00\ticd-10\n{codes}"));
+    project.clinlab("init told --from raw --header true").json();
+    assert!(project.read("told/experiments/raw.toml").contains("\"icd-10\""));
+}
+
+#[test]
+fn a_hospitals_tables_are_pointed_to_their_own_source_and_a_lone_annotated_file_is_found() {
+    let project = Project::new();
+    assert_eq!(project.clinlab("data synth hospital --output raw --stays 20 --plain").status, 0);
+    project.clinlab("init guessed --from raw/hospital").says(2, &["different columns", "\"hospital\""]);
+
+    project.write(
+        "entities/abstracts.PubTator.txt",
+        "1|t|Aspirin\n1|a|It eases fever.\n1\t0\t7\tAspirin\tChemical\tD1\n",
+    );
+    project.clinlab("init guessed --from entities").json();
+    assert!(project.read("guessed/experiments/entities.toml").contains("type = \"pubtator\""));
+}

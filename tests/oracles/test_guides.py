@@ -12,7 +12,11 @@ from harness import program, run_spec
 
 @pytest.mark.parametrize(
     ("guide", "phrases"),
-    [("own-notes.md", ["Margins over tfidf-lr", '"predicted"']), ("tagging.md", ["span_f1", '"label":"Drug"']), ("checking.md", ["identical", "label set"])],
+    [
+        ("own-notes.md", ["Margins over tfidf-lr", '"predicted"']),
+        ("tagging.md", ["span_f1", '"label":"Drug"']),
+        ("checking.md", ["identical", "label set"]),
+    ],
 )
 def test_a_guide_works_in_an_empty_folder(guide, phrases, tmp_path, monkeypatch):
     monkeypatch.delenv("CLINLAB_DATA", raising=False)

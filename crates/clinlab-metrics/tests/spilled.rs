@@ -10,7 +10,7 @@ const LABELS: usize = 6100;
 const _: () = assert!(EXAMPLES * LABELS * size_of::<f64>() > clinlab_mapped::MOST_BYTES_IN_MEMORY);
 
 fn truth(example: usize) -> Vec<usize> {
-    (0..LABELS + 3).filter(|label| (example * 31 + label * label) % (5 + label) == 0).collect()
+    (0..LABELS + 3).filter(|label| (example * 31 + label * label).is_multiple_of(5 + label)).collect()
 }
 
 /// With many ties.

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use chrono::FixedOffset;
 use clinlab_data::{Example, headings::may_name_split};
 use clinlab_mapped::{MOST_BYTES_IN_MEMORY, Text};
-use clinlab_runs::{FlowStep, Observer};
+use clinlab_runs::{FlowStep, Observer, Report};
 use clinlab_spec::Result;
 use clinlab_table::{
     BadRows, Cell, ExtraCells, Place,
@@ -245,6 +245,13 @@ pub(super) fn collect(
             .warn("a note has no time, so it may have been written after the readmission,", observer);
     }
     collector.misplaced.warn("a note is left out because its stay is another patient's", observer);
+    let has_categories = table.sole_category.is_some() || !collector.categories.is_empty();
+    if !has_categories && !study.is_early() && collector.stays.list.iter().any(|stay| stay.notes.len() > 1) {
+        observer.report(Report::Warning(
+            "the notes have no column `category`, so all of a stay's notes are read, and not only its discharge \
+             summary; if another column holds the category, give its name as `data.notes.category`",
+        ));
+    }
     if table.sole_category.is_none() && !collector.categories.is_empty() {
         let occurs = |name: &str| collector.categories.keys().any(|category| is_listed(category, &[name]));
         warn_unmatched("summary_categories", &hospital.summary_categories, occurs, observer);

@@ -202,14 +202,22 @@ impl Stays {
         if !has_deaths && study.target == CohortTarget::Mortality {
             return Err(file.error("no column shows deaths", "give its name as `data.admissions.died`"));
         }
+        let lists_planned =
+            !study.planned_types.is_empty() && study.planned_types != Study::default().planned_types;
+        if !has_types && lists_planned && study.target == CohortTarget::Readmission {
+            return Err(file.error(
+                "`data.planned_types` is set, but no column shows the type of admission",
+                "give its name as `data.admissions.admission_type`, or remove `data.planned_types`",
+            ));
+        }
         let lacks = [
             (has_deaths, "died", "no stay is left out for a death"),
-            (has_types, "admission_type", "no admission counts as planned"),
+            (has_types, "admission_type", "no admission counts as planned, and no newborn is left out"),
         ];
         for (_, column, effect) in
             lacks.into_iter().filter(|(has, ..)| !has && study.target == CohortTarget::Readmission)
         {
-            observer.report(Report::Warning(&format!("{file} has no column `{column}`, so {effect}")));
+            observer.report(Report::Warning(&format!("{file} has no column `{column}`, so {effect}; if another column holds that, give its name as data.admissions.{column}")));
         }
         self.check_times(hospital, observer)?;
         if has_types {

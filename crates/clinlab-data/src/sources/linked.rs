@@ -52,7 +52,7 @@ pub(crate) struct Linked {
 impl Component for Linked {
     const NAME: &'static str = "linked";
     const SOURCE: &'static str = "Pan et al. 2020, MedWriter, COLING";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 
     fn problems(&self) -> Vec<Problem> {
         let blank = self

@@ -27,6 +27,7 @@ pub struct FastText {
 
 impl Component for FastText {
     const NAME: &'static str = "fasttext";
+    const VERSION: u32 = 2;
     const SOURCE: &'static str = "Bojanowski et al. 2017, arXiv:1607.04606";
 
     fn problems(&self) -> Vec<Problem> {

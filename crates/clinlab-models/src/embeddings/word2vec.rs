@@ -54,6 +54,7 @@ impl Trained {
 
 impl Component for Trained {
     const NAME: &'static str = "word2vec";
+    const VERSION: u32 = 2;
     const SOURCE: &'static str = "Mikolov et al. 2013, arXiv:1310.4546";
 }
 

@@ -20,8 +20,10 @@ pub struct Activity {
     pub elapsed: Duration,
     /// Whether the work has reported progress.
     pub has_reported: bool,
-    /// Whether the worker is saving a checkpoint to storage that may be slow, or waiting for its other ranks.
-    pub is_waiting: bool,
+    /// Whether the worker is saving a checkpoint, which may wait on slow storage.
+    pub is_saving: bool,
+    /// Whether it is waiting for its other ranks, which may be slow or hung.
+    pub awaits_ranks: bool,
     /// The process's total so far, where the system tells it.
     pub cpu_time: Option<Duration>,
 }
@@ -43,6 +45,8 @@ pub struct StallDetector {
     /// The time since the last report or use of the CPU, and the CPU time at that moment.
     idle: Duration,
     cpu_time: Duration,
+    /// How long it has waited for its other ranks without a break.
+    waited: Duration,
     /// Whether the present stretch of work has advanced.
     has_stepped: bool,
     is_told: bool,
@@ -63,13 +67,14 @@ impl StallDetector {
 
     pub fn observe(
         &mut self,
-        Activity { elapsed, has_reported, is_waiting, cpu_time }: Activity,
+        Activity { elapsed, has_reported, is_saving, awaits_ranks, cpu_time }: Activity,
     ) -> Option<Stall> {
         self.quiet += elapsed;
         self.idle += elapsed;
+        self.waited = if awaits_ranks && !has_reported { self.waited + elapsed } else { Duration::ZERO };
         let is_busy =
             cpu_time.is_none_or(|now| now.saturating_sub(self.cpu_time) > self.lease_duration / IDLE_SHARE);
-        if has_reported || is_waiting || is_busy {
+        if has_reported || is_saving || awaits_ranks || is_busy {
             (self.idle, self.cpu_time) = (Duration::ZERO, cpu_time.unwrap_or_default());
         }
         if has_reported {
@@ -80,7 +85,10 @@ impl StallDetector {
         if !self.has_stepped {
             limit = limit.max(FIRST_STEP);
         }
-        if self.idle > self.lease_duration || self.quiet > limit {
+        if self.idle > self.lease_duration
+            || self.quiet > limit
+            || self.waited > usual.saturating_mul(PATIENCE)
+        {
             return Some(Stall::Hung(self.quiet));
         }
         if self.quiet > usual.saturating_mul(2) && !self.is_told {
@@ -104,7 +112,8 @@ mod tests {
                 let activity = Activity {
                     elapsed: Duration::from_secs(1),
                     has_reported: second == length,
-                    is_waiting: false,
+                    is_saving: false,
+                    awaits_ranks: false,
                     cpu_time: Some(cpu_time),
                 };
                 if let Some(Stall::Hung(_)) = detector.observe(activity) {
@@ -120,6 +129,15 @@ mod tests {
     fn blocked_work_is_hung_after_the_lease() {
         assert_eq!(hung_at(&[5, 5, 100_000], 0.005), Some(61));
         assert_eq!(hung_at(&[59; 100], 0.005), None);
+    }
+
+    #[test]
+    fn a_worker_waits_twenty_leases_for_its_ranks() {
+        let mut detector = StallDetector::new(Duration::from_secs(60));
+        let (elapsed, cpu_time) = (Duration::from_secs(1), Some(Duration::ZERO));
+        let waiting =
+            Activity { elapsed, has_reported: false, is_saving: false, awaits_ranks: true, cpu_time };
+        assert_eq!((1..).find(|_| matches!(detector.observe(waiting), Some(Stall::Hung(_)))), Some(1201));
     }
 
     #[test]

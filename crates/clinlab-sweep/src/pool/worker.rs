@@ -156,7 +156,8 @@ impl Relay {
                 // Time in which this process was suspended is no stall.
                 elapsed: std::mem::replace(&mut last, Instant::now()).elapsed().min(4 * HEARTBEAT),
                 has_reported: self.is_active.swap(false, Relaxed),
-                is_waiting: Saving::is_under_way() || clinlab_ranks::is_waiting(),
+                is_saving: Saving::is_under_way(),
+                awaits_ranks: clinlab_ranks::is_waiting(),
                 cpu_time: Process::cpu_time(),
             };
             let mut state = self.state();

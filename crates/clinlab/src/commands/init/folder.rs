@@ -126,11 +126,39 @@ fn guess_classes(folder: &Path, notes: &[PathBuf], draft: &mut Draft) -> Result<
     Ok(())
 }
 
+/// Refuses a `folder` whose `tables` hold different things, and so are not the parts of one table.
+fn check_are_parts(folder: &Path, tables: &[PathBuf], given: &TableOptions) -> Result<()> {
+    let [first, .., last] = tables else { return Ok(()) };
+    let names = |table: &Path| -> Result<BTreeSet<String>> {
+        Ok(Grid::read(table, given)?
+            .columns
+            .iter()
+            .map(|column| column.name.to_string().to_lowercase())
+            .collect())
+    };
+    // A part that cannot be read alone is reported when they are read together.
+    let (Ok(first), Ok(last)) = (names(first), names(last)) else { return Ok(()) };
+    if 2 * first.intersection(&last).count() > first.len().min(last.len()) {
+        return Ok(());
+    }
+    let help = "name the one table that holds the notes and their labels. For a hospital's tables of admissions and \
+                notes, write a spec with `data.type = \"hospital\"`, as the manual's readmission guide does";
+    Err(Place::file(folder.display())
+        .error(format!("its {} tables have different columns", tables.len()), help))
+}
+
 /// A spec for the notes at `path`, of which `given` says what the user knows.
 pub fn guess(path: &Path, given: &TableOptions) -> Result<Draft> {
     let mut draft = Draft::default();
     let first = split_entries(path).map_or(path.into(), |[train, ..]| train[0].clone());
     let files = if first.is_dir() { visible_files(&first)? } else { vec![first.clone()] };
+    if let [only] = &files.iter().filter(|file| !is_documentation(file)).collect::<Vec<_>>()[..]
+        && first == path
+        && *only != path
+        && (is_pubtator(only) || Format::of_path(only) == Some(Format::Conll))
+    {
+        return guess(only, given);
+    }
     let annotated = match given.format.or(Format::of_path(&first)) {
         _ if first.is_dir() && files.iter().any(|file| extension(file) == "ann") => {
             Some(("brat", "The notes have .ann files beside them."))
@@ -160,6 +188,7 @@ pub fn guess(path: &Path, given: &TableOptions) -> Result<Draft> {
     let (tables, others): (Vec<_>, Vec<_>) =
         files.into_iter().filter(is_data).partition(|file| is_table(file));
     if others.len() <= tables.len() || given.format.is_some_and(Format::is_table) {
+        check_are_parts(first, &tables, given)?;
         let grid = Grid::read(first, given)?;
         if label_files.is_empty() {
             guess_table(&grid, &mut draft)?;

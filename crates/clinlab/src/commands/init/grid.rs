@@ -116,15 +116,32 @@ fn guess_dialect(path: &Path, given: &TableOptions, format: Format) -> Result<Ta
     Ok(options)
 }
 
+/// The pattern of a cell's letters and digits, which `r50.9` and `J18.1` share.
+fn shape(text: &str) -> impl Iterator<Item = char> {
+    text.chars().map(|it| {
+        if it.is_numeric() {
+            '9'
+        } else if it.is_alphabetic() {
+            'a'
+        } else {
+            it
+        }
+    })
+}
+
 /// Whether the first of `rows` names the columns of the others. A wrong yes would put a cell into the spec, so it must
 /// look like nothing else.
 fn is_header(rows: &[Row]) -> bool {
     let is_heading = |(column, (_, Value { text, .. })): (usize, &(String, Value))| {
-        let recurs =
-            rows[1..].iter().filter(|row| row.get(column).is_some_and(|(_, it)| it.text == *text)).count();
+        let below = || rows[1..].iter().filter_map(|row| Some(&row.get(column)?.1.text));
+        let recurs = below().filter(|cell| *cell == text).count();
+        // An id or a code is written like the others of its column.
+        let is_like_a_cell = text.contains(char::is_numeric)
+            && below().any(|cell| cell != text && shape(cell).eq(shape(text)));
         let is_name =
             text.chars().count() <= 64 && text.split_whitespace().count() <= 6 && !text.ends_with('.');
-        text.is_empty() || (is_name && text.parse::<f64>().is_err() && recurs <= rows.len() / 100)
+        text.is_empty()
+            || (is_name && !is_like_a_cell && text.parse::<f64>().is_err() && recurs <= rows.len() / 100)
     };
     let is_usual = |(_, value): &(String, Value)| {
         ["text", "label", "labels", "id"].contains(&value.text.to_lowercase().as_str())
@@ -155,7 +172,7 @@ impl Grid {
             let widest = rows.iter().take(40).map(filled).max().unwrap_or(0);
             let titles =
                 rows.iter().take(20).take_while(|row| filled(row) <= widest / 2).count().min(rows.len() - 1);
-            if is_header(&rows[titles..]) {
+            if given.header.unwrap_or_else(|| is_header(&rows[titles..])) {
                 let header = rows.drain(..=titles).next_back().unwrap_or_default();
                 names = header.into_iter().map(|(_, value)| ColumnName::Heading(value.text)).collect();
             } else {
@@ -195,11 +212,13 @@ impl Grid {
             draft.set(&key("sheet"), sheet, "The sheet with the most text, or the one that `--sheet` named.")
         });
         header.iter().for_each(|header| {
-            draft.set(
-                &key("header"),
-                header,
-                "The first row looks like data and not like a header, so columns are given by number.",
-            )
+            let reason = match header {
+                true => "This was given with `--header`.",
+                false => {
+                    "The first row is taken to be data and not a header, so columns are given by number."
+                }
+            };
+            draft.set(&key("header"), header, reason)
         });
         delimiter.iter().for_each(|mark| {
             draft.set(

@@ -38,6 +38,9 @@ pub struct InitCommand {
     /// The encoding of the `--from` notes if it is not UTF-8, such as windows-1252
     #[arg(long, requires = "from")]
     encoding: Option<String>,
+    /// Whether the first row of the `--from` table names its columns [default: guessed from that row]
+    #[arg(long, value_name = "true|false", requires = "from")]
+    header: Option<bool>,
     /// The sheet to read, if `--from` is an Excel workbook [default: the sheet with the most text]
     #[arg(long, value_name = "NAME", requires = "from")]
     sheet: Option<String>,
@@ -80,8 +83,14 @@ impl InitCommand {
     fn spec_for(&self, from: &Path, registry: &Registry) -> Result<(String, String, Option<Error>)> {
         let from = std::path::absolute(from).and_then(|path| path.metadata().map(|_| path)).reading(from)?;
         let (format, encoding, sheet) = (self.format, self.encoding.clone(), self.sheet.clone());
-        let options =
-            TableOptions { format, encoding, sheet, set_in: SetIn::Flags, ..TableOptions::default() };
+        let options = TableOptions {
+            format,
+            header: self.header,
+            encoding,
+            sheet,
+            set_in: SetIn::Flags,
+            ..TableOptions::default()
+        };
         let draft = folder::guess(&from, &options)?;
         let (text, stem) =
             (draft.to_toml(), plain_name(&from).file_stem().unwrap_or_default().to_string_lossy());
