@@ -1,10 +1,12 @@
 """Times word2vec and fastText beside gensim at two threads, on sentences of MTSamples."""
 
 import argparse
+import shutil
 import tempfile
 import time
 from itertools import islice
 from pathlib import Path
+from statistics import median
 
 from gensim.models import FastText, Word2Vec
 
@@ -12,11 +14,11 @@ import archive
 from harness import run_spec, write_lines
 from word_vectors import words
 
-MODELS = [("word2vec", "cbow"), ("word2vec", "skip-gram"), ("fasttext", "skip-gram")]
+MODELS = ["word2vec/cbow", "word2vec/skip-gram", "fasttext/skip-gram"]
 
 
 def our_seconds(folder: Path, kind: str, algorithm: str) -> float:
-    """The whole command, which also reads, audits and tokenizes the notes if they are not in the cache."""
+    """The whole command, which also reads, audits and tokenizes the notes."""
     settings = {
         "task.type": "similarity",
         "data.type": "files",
@@ -28,6 +30,7 @@ def our_seconds(folder: Path, kind: str, algorithm: str) -> float:
         "embedding.type": kind,
         "embedding.algorithm": algorithm,
     }
+    shutil.rmtree(folder / "runs", ignore_errors=True)
     started = time.perf_counter()
     run_spec(folder, settings)
     return time.perf_counter() - started
@@ -42,7 +45,10 @@ def gensim_seconds(texts: list[list[str]], kind: str, algorithm: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--notes", type=int, nargs="+", default=[1_200, 12_000])
-    for count in parser.parse_args().notes:
+    parser.add_argument("--models", choices=MODELS, nargs="+", default=MODELS)
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    for count in arguments.notes:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             notes = list(islice(archive.notes(folder, 20), count))
@@ -50,10 +56,16 @@ def main() -> None:
             (folder / "pairs.csv").write_text("term1,term2,rating\nleft,right,3\npain,fever,2\nskin,he,1\n")
             texts = [words(str(note["text"])) for note in notes]
             print(f"{sum(map(len, texts))} words")
-            for model in MODELS:
-                ours, theirs = our_seconds(folder, *model), gensim_seconds(texts, *model)
+            for model in arguments.models:
+                names = model.split("/")
+                rounds = [
+                    (our_seconds(folder, *names), gensim_seconds(texts, *names))
+                    for _ in range(arguments.rounds)
+                ]
+                ours, theirs = map(median, zip(*rounds, strict=True))
+                each = ", ".join(f"{own:.1f}/{peer:.1f}" for own, peer in rounds)
                 print(
-                    f"  {' '.join(model)}: {ours:.1f} s, gensim {theirs:.1f} s; ratio {ours / theirs:.2f}",
+                    f"  {model}: {ours:.1f} s, gensim {theirs:.1f} s; ratio {ours / theirs:.2f} ({each})",
                     flush=True,
                 )
 

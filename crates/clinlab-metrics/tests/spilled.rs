@@ -20,7 +20,7 @@ fn fill(example: usize, row: &mut [f64]) {
     }
     truth(example)
         .into_iter()
-        .filter(|&label| label < LABELS && example % 4 > 0)
+        .filter(|&label| label < LABELS && !example.is_multiple_of(4))
         .for_each(|label| row[label] += 0.25);
 }
 

@@ -18,6 +18,9 @@ type TextPlace = (usize, Range<usize>);
 /// Some examples, with the place of each text that was taken out of them.
 type Block<E> = (E, Vec<Option<TextPlace>>);
 
+/// Each further test set, with its name.
+type FurtherSets = Vec<(String, Vec<Example>)>;
+
 /// Where one set's examples lie in the array of rows.
 #[derive(Serialize, Deserialize)]
 struct StoredSet {
@@ -29,7 +32,7 @@ struct StoredSet {
 #[derive(Serialize, Deserialize)]
 pub(super) struct StoredCorpus {
     corpus: Corpus,
-    further: Vec<(String, Vec<Example>)>,
+    further: FurtherSets,
     sets: Vec<StoredSet>,
 }
 
@@ -37,7 +40,7 @@ impl StoredCorpus {
     /// Writes the examples into `rows`, and into `texts` those of their texts that no `earlier` array holds.
     pub fn write(
         corpus: Corpus,
-        further: Vec<(String, Vec<Example>)>,
+        further: FurtherSets,
         [texts, rows]: &mut [ArrayWriter; 2],
         earlier: &[&TextsInFile],
         observer: &dyn Observer,
@@ -80,11 +83,7 @@ impl StoredCorpus {
     }
 
     /// The corpus and the further test sets that were written. `texts` are the earlier arrays, and then its own.
-    pub fn read(
-        mut self,
-        rows: &[u8],
-        texts: &[&TextsInFile],
-    ) -> Result<(Corpus, Vec<(String, Vec<Example>)>)> {
+    pub fn read(mut self, rows: &[u8], texts: &[&TextsInFile]) -> Result<(Corpus, FurtherSets)> {
         let sets = std::mem::take(&mut self.sets);
         for (examples, set) in self.examples().zip(sets) {
             examples.reserve_exact(set.examples);

@@ -23,9 +23,11 @@ impl From<Vec<Example>> for FileRows {
     }
 }
 
+type RowSink<'a> = dyn FnMut(Result<Example>) -> Result<()> + 'a;
+
 /// Takes each row's example as soon as it is read, or the error of a bad row.
 pub(super) struct RowStream<'a> {
-    sink: RefCell<Box<dyn FnMut(Result<Example>) -> Result<()> + 'a>>,
+    sink: RefCell<Box<RowSink<'a>>>,
     /// Bad rows count, so that the numbers of rows without ids do not shift.
     rows: Counter<usize>,
 }
