@@ -2,6 +2,7 @@
 
 use std::{fs, path::PathBuf, sync::LazyLock};
 
+use clinlab_data::Source;
 use clinlab_report::{ReportFormat, ResultsTable, Settings, SweepRecord, TableOptions, Test};
 use clinlab_spec::{Catalog, Entries, Kind, Spec};
 
@@ -25,6 +26,17 @@ pub fn write(name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
     path
 }
 
+/// Splits one input into the contents of `N` files, at its form feeds.
+pub fn parts<const N: usize>(bytes: &[u8]) -> [&[u8]; N] {
+    let mut parts = bytes.splitn(N, |&byte| byte == 0x0c);
+    std::array::from_fn(|_| parts.next().unwrap_or_default())
+}
+
+/// The `[data]` table with these `options`.
+pub fn source(options: String) -> Box<dyn Source> {
+    spec(&format!("data = {{ {options} }}")).component().unwrap()
+}
+
 pub fn spec(text: &str) -> Spec<'static> {
     Spec::parse("fuzz", text, &[], &CATALOG, &Entries::default()).unwrap()
 }
@@ -38,7 +50,7 @@ pub fn finish<K: Kind + ?Sized>(mut spec: Spec) {
 /// Does to `record` all that `report` and `verify` do.
 pub fn review(record: &SweepRecord) {
     let Some(first) = record.rows.first() else { return };
-    for test in [Test::Bootstrap, Test::T] {
+    for test in [None, Some(Test::Bootstrap), Some(Test::T)] {
         let view =
             TableOptions { baseline: Some(first.name.clone()), test, digits: 3, ..TableOptions::default() };
         let Ok(table) = ResultsTable::new(record, &view) else { continue };

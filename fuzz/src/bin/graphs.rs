@@ -2,13 +2,9 @@
 
 #![no_main]
 
-use clinlab_data::{ExampleSchema, Source};
-use clinlab_fuzz::{SCRATCH, spec, write};
+use clinlab_data::ExampleSchema;
+use clinlab_fuzz::{SCRATCH, source, write};
 use clinlab_runs::{Runs, Silent};
-
-fn source(options: String) -> Box<dyn Source> {
-    spec(&format!("data = {{ {options} }}")).component().unwrap()
-}
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for (kind, name) in [
