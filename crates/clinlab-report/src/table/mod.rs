@@ -61,7 +61,10 @@ impl TableOptions {
         }
         let known = record.metrics(set);
         if let Some(metric) = self.metrics.iter().find(|metric| !known.contains(&metric.as_str())) {
-            return Err(lacks("metric", metric, &known));
+            let error = lacks("metric", metric, &known);
+            let help =
+                format!("{}; or add the metric to `eval.metrics`, and repeat `clinlab run`", error.remedy());
+            return Err(error.help(help));
         }
         self.baseline.as_deref().map(|name| record.baseline(name)).transpose()?;
         Ok(set.into())
