@@ -46,7 +46,7 @@ def pretraining(folder: Path, scale: float, arguments: argparse.Namespace) -> No
                 del note["patient"]
             written, count = written + file.write(json.dumps(note) + "\n"), count + 1
     print(f"pretraining on {written / 1e9:.1f} GB, in {count} notes")
-    settings = {
+    settings: dict[str, dict[str, object]] = {
         "task": {"type": "masked-lm", "holdout_share": 1e-4},
         "data": {"type": "files", "path": "notes.jsonl"},
         "split": {"valid_share": 1e-4, "test_share": 1e-4},
