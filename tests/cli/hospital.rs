@@ -97,6 +97,15 @@ fn a_column_that_the_cohort_depends_on_is_not_passed_over_in_silence() {
 }
 
 #[test]
+fn all_missing_columns_of_a_table_are_reported_together() {
+    let project = hospital();
+    project.write("stays.csv", STAYS.replace("In,Out", "Came,Left"));
+    project
+        .clinlab("data inspect own.toml")
+        .says(2, &["data.admissions.admitted", "data.admissions.discharged"]);
+}
+
+#[test]
 fn an_early_window_has_only_what_was_written_before_the_cut_off() {
     let project = hospital();
     let rows = project.export("own.toml --set data.target=mortality --set data.window=24");

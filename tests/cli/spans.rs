@@ -157,6 +157,8 @@ fn brat_gives_the_codes_of_normalisations_and_of_notes() {
     project
         .clinlab("data inspect brat.toml")
         .says(0, &["an entity has no code", "an attribute, a relation or an event is not used"]);
+    let inspected = project.clinlab("data inspect brat.toml").json();
+    assert_eq!(inspected["sets"]["train"]["spans"], json!({ "M10.9": 1, "N23": 1, "R52": 1 }));
     let rows = project.export("brat.toml");
     assert_eq!(rows[0]["labels"], json!(["M10.9", "N23", "R52"]));
     assert_eq!(rows[0]["spans"][1]["fragments"], json!([[9, 14], [19, 23]]));

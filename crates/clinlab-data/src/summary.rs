@@ -80,6 +80,9 @@ pub struct SetSummary {
     pub unseen_labels: usize,
     /// The mean number on one example.
     pub labels_per_example: f64,
+    /// The number of spans with each label.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub spans: BTreeMap<String, usize>,
     /// The examples' numbers, if the target is a number.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub targets: Option<Spread>,
@@ -133,8 +136,13 @@ fn summarise(name: &str, examples: &[Example], vocabulary: &dyn Vocabulary) -> S
     let [min, median, p95, max] =
         [0, 50, 95, 100].map(|percent| lengths[(count * percent).div_ceil(100).max(1) - 1]);
     let rate = |tokens: usize| tokens as f64 / total.max(1) as f64;
+    let mut spans = BTreeMap::new();
+    for span in examples.iter().flat_map(|example| &example.spans) {
+        *spans.entry(span.label.clone()).or_default() += 1;
+    }
     SetSummary {
         name: name.into(),
+        spans,
         examples: count,
         patients: patients(examples.iter()),
         tokens: Lengths { min, median, mean: total as f64 / count as f64, p95, max },

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{EnsembleConfig, versions};
 
-/// The random seed for the initial weights, the order of the examples and dropout.
+/// The random seed for the initial weights, the word vectors, the order of the examples and dropout.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Seed(u64);
 

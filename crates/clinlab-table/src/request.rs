@@ -62,9 +62,15 @@ impl Request<'_> {
 
     pub fn positions(&self, headings: &[impl AsRef<str>], place: &Place) -> Result<Positions> {
         let headings: Vec<&str> = headings.iter().map(AsRef::as_ref).collect();
-        let columns = self.columns.iter().map(|column| column.find(&headings, place, self.options));
+        let find = |column: &Column| column.find(&headings, place, self.options);
+        // An export with headings of its own fails on several columns, which are best corrected together.
+        let columns = self.columns.iter().map(find).collect::<Result<_>>().map_err(|first| {
+            let others = self.columns.iter().filter_map(|column| find(column).err()).skip(1);
+            let help = others.fold(first.remedy().to_owned(), |help, other| format!("{help}\n{other}"));
+            first.help(help)
+        })?;
         let extra = (0..headings.len()).filter(|&index| (self.is_extra)(headings[index]));
-        Ok(Positions { columns: columns.collect::<Result<_>>()?, extra: extra.collect() })
+        Ok(Positions { columns, extra: extra.collect() })
     }
 
     /// The sets of columns that make a row the header, from the most telling. A title may be spelt like one column,

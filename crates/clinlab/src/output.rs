@@ -51,12 +51,12 @@ impl Output {
 }
 
 /// A count, or a score to four places.
-pub fn shown(value: Option<&Value>) -> String {
-    let places = if value.is_some_and(Value::is_u64) { 0 } else { 4 };
-    value.and_then(Value::as_f64).map_or("undefined".into(), |value| format!("{value:.places$}"))
+pub fn shown(value: &Value) -> String {
+    let places = if value.is_u64() { 0 } else { 4 };
+    value.as_f64().map_or("undefined".into(), |value| format!("{value:.places$}"))
 }
 
-/// A row for each metric, and a column for each of `results`.
+/// A row for each metric, and a column for each of `results`. A metric that was not computed is blank.
 pub fn score_table(results: &[(&str, &Scores)]) -> String {
     let header =
         ["metric"].into_iter().chain(results.iter().map(|(name, _)| *name)).map(String::from).collect();
@@ -64,7 +64,7 @@ pub fn score_table(results: &[(&str, &Scores)]) -> String {
     let row = |metric: &String| {
         [metric.clone()]
             .into_iter()
-            .chain(results.iter().map(|(_, scores)| shown(scores.get(metric))))
+            .chain(results.iter().map(|(_, scores)| scores.get(metric).map(shown).unwrap_or_default()))
             .collect()
     };
     columns([header].into_iter().chain(metrics.map(row)))

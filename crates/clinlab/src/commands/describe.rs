@@ -1,3 +1,5 @@
+use std::slice;
+
 use clap::Args;
 use clinlab_spec::{Error, Field, Result, Shape, suggestion};
 use serde_json::{Value, json};
@@ -69,10 +71,15 @@ impl DescribeCommand {
             output.either(json, heading + &options.iter().map(option_text).collect::<String>() + "\n")
         };
         let catalog = &registry.catalog;
-        if let Some(Field { help, shape: Shape::Table(options), .. }) =
+        if let Some(key @ Field { help, shape, .. }) =
             catalog.keys().iter().find(|key| key.name == kind && name.is_none())
         {
-            return show(json!({ "kind": kind, "help": help }), format!("[{kind}]\n{help}"), options);
+            let json = json!({ "kind": kind, "help": help });
+            match shape {
+                Shape::Component(_) => {}
+                Shape::Table(options) => return show(json, format!("[{kind}]\n{help}"), options),
+                _ => return show(json, format!("{kind}, a key at the top of a spec"), slice::from_ref(key)),
+            }
         }
         let all = items(Some(kind), catalog, &registry.entries_here()?)?;
         let is_named = |item: &&Item| {

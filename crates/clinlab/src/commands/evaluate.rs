@@ -115,6 +115,6 @@ fn show_labels(rows: Vec<Scores>, output: &Output) -> Result<()> {
     if output.json {
         return rows.into_iter().try_for_each(|row| output.line(Value::Object(row)));
     }
-    let cell = |value: &Value| value.as_str().map_or_else(|| shown(Some(value)), String::from);
+    let cell = |value: &Value| value.as_str().map_or_else(|| shown(value), String::from);
     output.line(columns([header].into_iter().chain(rows.iter().map(|row| row.values().map(cell).collect()))))
 }

@@ -65,8 +65,12 @@ fn set_table(sets: &[SetSummary], has_cuts: bool, has_labels: bool) -> String {
         ("  unseen in training", |set| set.unseen_labels.to_string()),
         ("  mean per example", |set| format!("{:.2}", set.labels_per_example)),
     ];
-    let shown =
-        rows.iter().chain(of_cuts.iter().filter(|_| has_cuts)).chain(of_labels.iter().filter(|_| has_labels));
+    let of_spans: Row = ("spans", |set| set.spans.values().sum::<usize>().to_string());
+    let shown = rows
+        .iter()
+        .chain(of_cuts.iter().filter(|_| has_cuts))
+        .chain(of_labels.iter().filter(|_| has_labels))
+        .chain(sets.iter().any(|set| !set.spans.is_empty()).then_some(&of_spans));
     columns(shown.map(|&(name, cell)| [name.into()].into_iter().chain(sets.iter().map(cell)).collect()))
 }
 
@@ -86,7 +90,11 @@ fn label_table(DataSummary { sets, labels, hierarchy, .. }: &DataSummary, top: u
     let rows = labels.iter().take(top).map(|label| {
         let counts = sets.iter().map(|set| {
             let count = label.counts[&set.name];
-            format!("{count} ({:.1}%)", 100.0 * count as f64 / set.examples as f64)
+            let share = 100.0 * count as f64 / set.examples as f64;
+            match set.spans.get(&label.label) {
+                Some(spans) => format!("{count} ({share:.1}%), spans: {spans}"),
+                None => format!("{count} ({share:.1}%)"),
+            }
         });
         [label.label.escape_debug().to_string()]
             .into_iter()

@@ -62,8 +62,8 @@ pub struct ScoreCommand {
     /// How to score true labels that have no score on any line
     #[arg(long, value_enum, default_value_t = UnseenFlag::Miss)]
     unseen_labels: UnseenFlag,
-    /// How BLEU and ROUGE tokenize texts: 13a, zh, characters, whitespace or alphanumeric [default: chosen to suit the
-    /// references]
+    /// How BLEU and ROUGE tokenize texts: 13a, zh, characters, whitespace, alphanumeric or webnlg [default: chosen to
+    /// suit the references]
     #[arg(long, value_name = "NAME")]
     tokenize: Option<String>,
     /// Make BLEU ignore case, as ROUGE always does
