@@ -117,7 +117,7 @@ fn list_and_describe_cover_components_and_entries() {
     );
     assert!(project.clinlab("describe models laat").json()["spec"].as_str().unwrap().contains("[head]"));
     assert_eq!(project.clinlab("describe claims").json()["options"][1]["name"], "claims.variant");
-    assert_eq!(project.clinlab("describe refit").json()["options"][0]["default"], false);
+    assert_eq!(project.clinlab("describe refit").json()["options"][0]["accepts"], "true or false");
     project.clinlab("describe encoder bilsmt").says(2, &["`bilstm`"]);
     project.clinlab("init .").says(2, &["exists already"]);
 }
