@@ -1,4 +1,4 @@
-//! What each released format stored, in `tests/stored/`, still opens, resumes and predicts.
+//! What each release stored, in `tests/stored/`, still opens, resumes and predicts.
 
 use std::{fs, path::Path};
 
@@ -7,20 +7,9 @@ use walkdir::WalkDir;
 
 use crate::project::Project;
 
-const NAMES: [&str; 8] = [
-    "binary",
-    "multiclass",
-    "multilabel",
-    "linear",
-    "generation",
-    "masked-lm",
-    "language-model",
-    "similarity",
-];
-
-fn copy_of(format: u32) -> Project {
+fn copy_of(release: u32) -> Project {
     let (project, from) =
-        (Project::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/stored/{format}")));
+        (Project::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/stored/{release}")));
     for file in WalkDir::new(&from).into_iter().flatten().filter(|it| it.file_type().is_file()) {
         project.write(file.path().strip_prefix(&from).unwrap(), fs::read(file.path()).unwrap());
     }
@@ -44,16 +33,22 @@ fn assert_holds(found: &Value, stored: &Value) {
     }
 }
 
-#[test]
-fn the_runs_checkpoints_and_packs_of_format_1_open_whole() {
-    let project = copy_of(1);
-    for name in NAMES {
-        let predicts_as_it_did = |run: &str| {
-            let found = project.clinlab(&format!("predict {run} notes.jsonl")).lines();
-            assert_holds(&found.into(), &project.rows(format!("{name}.predictions.jsonl")).into());
+/// Opens the run, the pack and any checkpoint of each spec, and counts the specs and the checkpoints.
+fn open_all(release: u32) -> (usize, usize) {
+    let (project, mut specs, mut checkpoints) = (copy_of(release), 0, 0);
+    let files = fs::read_dir(project.path(".")).unwrap().map(|file| file.unwrap().file_name());
+    for file in files.collect::<Vec<_>>() {
+        let Some(name) = file.to_str().unwrap().strip_suffix(".pack.json") else { continue };
+        // A spec's own run comes after its stages.
+        let last_run = |flags: &str| {
+            project.clinlab(&format!("run {name}.toml --reuse-earlier {flags}")).lines().pop().unwrap()
         };
-        let (result, run) = project.run(&format!("{name}.toml --runs finished --reuse-earlier"));
-        assert_eq!(result["reused"], true, "{name}");
+        let predicts_as_it_did = |run: &Value| {
+            let found = project.clinlab(&format!("predict {} notes.jsonl", run["dir"].as_str().unwrap()));
+            assert_holds(&found.lines().into(), &project.rows(format!("{name}.predictions.jsonl")).into());
+        };
+        let run = last_run("--runs finished");
+        assert_eq!(run["reused"], true, "{name}");
         predicts_as_it_did(&run);
         let reports = [format!("{name}.toml --runs finished"), format!("{name}.pack.json")]
             .map(|source| project.clinlab(&format!("report {source}")).stdout)
@@ -61,14 +56,25 @@ fn the_runs_checkpoints_and_packs_of_format_1_open_whole() {
         assert_eq!(reports[0][0]["finished"], 1);
         assert_holds(&reports[0], &reports[1]);
         project.clinlab(&format!("verify {name}.pack.json --data . --tolerance 0.01")).json();
+        specs += 1;
 
-        // Word vectors are trained in one go.
-        if name != "similarity" {
-            let run = format!("run {name}.toml --runs stopped --reuse-earlier");
-            assert_eq!(project.clinlab(&format!("{run} --dry-run")).json()["action"], "resume", "{name}");
-            predicts_as_it_did(project.clinlab(&run).json()["dir"].as_str().unwrap());
+        if project.path(format!("stopped/{name}")).exists() {
+            assert_eq!(last_run("--runs stopped --dry-run")["action"], "resume", "{name}");
+            predicts_as_it_did(&last_run("--runs stopped"));
+            checkpoints += 1;
         }
     }
+    (specs, checkpoints)
+}
+
+#[test]
+fn the_runs_checkpoints_and_packs_of_the_first_release_open_whole() {
+    assert_eq!(open_all(1), (8, 7));
+}
+
+#[test]
+fn the_runs_checkpoints_and_packs_of_the_second_release_open_whole() {
+    assert_eq!(open_all(2), (18, 11));
 }
 
 #[test]

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from harness import beside_program, clinlab, write_lines
 
+WITHOUT_CHECKPOINTS = {"calibrated", "coder", "ensemble", "phrases", "ridge", "search", "similarity"}
+
 
 def stop_midway(spec: Path) -> None:
     """The run may finish before the signal reaches it, and then starts again."""
@@ -39,10 +41,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(shutil.copytree(folder, scratch, dirs_exist_ok=True))
         for spec in sorted(Path().glob("*.toml")):
-            [run] = clinlab("run", spec, "--runs=finished")
+            # A spec's own run comes after its stages.
+            *_, run = clinlab("run", spec, "--runs=finished")
             write_lines(Path(f"{spec.stem}.predictions.jsonl"), clinlab("predict", run["dir"], "notes.jsonl"))
             clinlab("pack", spec, "--runs=finished")
-            if spec.stem != "similarity":
+            if spec.stem not in WITHOUT_CHECKPOINTS:
                 stop_midway(spec)
         shutil.copytree(scratch, folder, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
 
