@@ -13,6 +13,7 @@ from pathlib import Path
 import archive
 from harness import program, run_spec, write_lines, write_spec
 from measure import Measured, measure
+from tables import as_mib, as_seconds, print_table
 
 TOKENIZER = "google-bert/bert-base-uncased"
 LABELS = 8929
@@ -30,13 +31,21 @@ notes.map(tokenize, batched=True, remove_columns=notes.column_names, num_proc=2)
 """
 
 
-def show(what: str, found: Measured, until: str = "") -> None:
-    first = f", {until} after {found.seconds_until:.2f} s" if until else ""
-    memory = f"{found.private_mib} MiB private, {found.resident_mib} MiB with mapped files"
-    print(f"  {what}: {found.seconds:.1f} s{first}; {memory}", flush=True)
+# A benchmark's figures at one size, by their titles.
+Column = dict[str, str]
 
 
-def pretraining(folder: Path, scale: float, arguments: argparse.Namespace) -> None:
+def time_and_memory(found: Measured) -> str:
+    return f"{as_seconds(found.seconds)}, {as_mib(found.private_mib)}"
+
+
+def until(found: Measured) -> str:
+    if found.seconds_until is None:
+        raise RuntimeError("the command ended before the awaited event was seen")
+    return as_seconds(found.seconds_until)
+
+
+def pretraining(folder: Path, scale: float, arguments: argparse.Namespace) -> Column:
     with (folder / "notes.jsonl").open("w") as file:
         written = count = 0
         for note in archive.notes(folder, 20):
@@ -45,7 +54,6 @@ def pretraining(folder: Path, scale: float, arguments: argparse.Namespace) -> No
             if arguments.no_patients:
                 del note["patient"]
             written, count = written + file.write(json.dumps(note) + "\n"), count + 1
-    print(f"pretraining on {written / 1e9:.1f} GB, in {count} notes")
     settings: dict[str, dict[str, object]] = {
         "task": {"type": "masked-lm", "holdout_share": 1e-4},
         "data": {"type": "files", "path": "notes.jsonl"},
@@ -63,13 +71,23 @@ def pretraining(folder: Path, scale: float, arguments: argparse.Namespace) -> No
         command = [program(), "run", spec, "--runs", folder / "runs", "--checkpoint-every", 0, *flags]
         return measure(command, folder / "out", lambda: any(folder.glob("runs/spec/**/checkpoint/*")))
 
-    show("empty cache", run(), "first step")
-    show("the same seed again", run("--set", "optimizer.lr=1e-4"), "first step")
-    show("another seed", run("--seed", 1), "first step")
+    cold, warm, new_seed = run(), run("--set", "optimizer.lr=1e-4"), run("--seed", 1)
+    peer = "Not measured"
     if scale <= arguments.peer_up_to:
         shutil.rmtree(folder / "runs")
         command = [sys.executable, "-c", DATASETS, folder / "notes.jsonl", folder / "datasets"]
-        show("datasets reads and tokenizes them", measure(command, folder / "out"))
+        peer = time_and_memory(measure(command, folder / "out"))
+    return {
+        "Notes for pretraining": f"{count:,}, or {written / 1e9:.1f} GB",
+        "Time to the first step, with an empty cache": until(cold),
+        "With a warm cache, as on resuming or with other settings": until(warm),
+        "With a warm cache and a new seed, for which the next-sentence pairs are sampled again": until(
+            new_seed
+        ),
+        "The whole command, of 20 steps, with a warm cache": as_seconds(warm.seconds),
+        "Peak private memory, with an empty cache": as_mib(cold.private_mib),
+        "Hugging Face `datasets` reads and tokenizes the file, on two processes": peer,
+    }
 
 
 def untrained_coder(folder: Path) -> str:
@@ -96,38 +114,40 @@ def untrained_coder(folder: Path) -> str:
     return str(run_spec(folder, settings)["dir"])
 
 
-def evaluation(folder: Path, scale: float, _: argparse.Namespace) -> None:
+def evaluation(folder: Path, scale: float, _: argparse.Namespace) -> Column:
     count, draw, model = round(100_000 * scale), random.Random(0), untrained_coder(folder)
     notes = islice(archive.notes(folder, 3), 600, 600 + count)
     labelled = [
         {**note, "labels": [f"c{int(LABELS * draw.random() ** 3)}" for _ in range(16)]} for note in notes
     ]
-    print(f"evaluating {count} notes of {LABELS} labels")
-    show(
-        "evaluate",
-        measure(
-            [program(), "evaluate", model, write_lines(folder / "notes.jsonl", labelled)], folder / "out"
-        ),
-    )
+    file = write_lines(folder / "notes.jsonl", labelled)
+    found = measure([program(), "evaluate", model, file], folder / "out")
+    return {
+        f"Notes for `evaluate`, with {LABELS:,} labels": f"{count:,}",
+        "`evaluate` with the default metrics, and its peak private memory": time_and_memory(found),
+    }
 
 
-def predict(folder: Path, scale: float, _: argparse.Namespace) -> None:
+def predict(folder: Path, scale: float, _: argparse.Namespace) -> Column:
     count = round(1_000_000 * scale)
     settings = {"extends": ["data/mtsamples", "models/bow-lr"]}
     model, output = run_spec(folder, settings)["dir"], folder / "out"
     with (folder / "notes.jsonl").open("w") as file:
         file.writelines(json.dumps(note) + "\n" for note in islice(archive.notes(folder, 20), count))
-    print(f"predicting on {count} notes")
     found = measure(
         [program(), "predict", model, folder / "notes.jsonl"], output, lambda: output.stat().st_size
     )
     with output.open("rb") as lines:
         if sum(1 for _ in lines) != count:
             raise RuntimeError("some notes have no prediction")
-    show("predict", found, "first line")
+    return {
+        "Notes for `predict`": f"{count:,}",
+        "`predict` with `bow-lr`, and its peak private memory": time_and_memory(found),
+        "The time until it prints its first line": until(found),
+    }
 
 
-BENCHMARKS: dict[str, Callable[[Path, float, argparse.Namespace], None]] = {
+BENCHMARKS: dict[str, Callable[[Path, float, argparse.Namespace], Column]] = {
     "pretraining": pretraining,
     "evaluation": evaluation,
     "predict": predict,
@@ -143,10 +163,19 @@ def main() -> None:
     )
     parser.add_argument("--no-patients", action="store_true", help="pretrain on notes that name no patient")
     arguments = parser.parse_args()
-    for name in arguments.only:
-        for scale in arguments.scales:
+
+    def column(scale: float) -> Column:
+        figures: Column = {}
+        for name in arguments.only:
             with tempfile.TemporaryDirectory() as folder:
-                BENCHMARKS[name](Path(folder), scale, arguments)
+                figures |= BENCHMARKS[name](Path(folder), scale, arguments)
+        return figures
+
+    columns = [column(scale) for scale in arguments.scales]
+    print_table(
+        ["", *(f"At {scale:.0%} of the size" for scale in arguments.scales)],
+        ([title, *(it[title] for it in columns)] for title in columns[0]),
+    )
 
 
 if __name__ == "__main__":

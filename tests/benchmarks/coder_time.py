@@ -5,11 +5,13 @@ import json
 import random
 import re
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from harness import clinlab, write_lines, write_spec
 from linear_time import SPEC, run
+from tables import Row, as_mib, as_seconds, print_table
 
 CODIESP = Path(__file__).parents[2] / "experiments/codiesp/coder.toml"
 
@@ -36,7 +38,7 @@ def mixed_notes(notes: list[Any], count: int) -> list[Any]:
     return mixed
 
 
-def coder(folder: Path, _: int) -> None:
+def coder(folder: Path) -> Iterator[Row]:
     clinlab("data", "export", "data/codiesp", "--output", folder / "notes", "--runs", folder / "runs")
     notes = [json.loads(line) for line in (folder / "notes/train.jsonl").open()]
     titles = re.findall(r'"(\$\{CLINLAB_DATA.*)"', CODIESP.read_text())
@@ -44,29 +46,29 @@ def coder(folder: Path, _: int) -> None:
     spec = write_spec(
         folder, {"extends": "models/coder", **data, "labels.code_system": "icd10", "labels.titles": titles}
     )
-    for own in [notes, *(mixed_notes(notes, times * len(notes)) for times in (1, 3, 10))]:
+    for own in [notes, *(mixed_notes(notes, times * len(notes)) for times in (3, 10))]:
         write_lines(folder / "train.jsonl", own)
         _run, seconds, peak = run(spec)
-        print(
-            f"{len(own)} {'real' if own is notes else 'mixed'} notes: {seconds:.0f} s, {peak} MiB", flush=True
-        )
+        title = f"CodiEsp's {len(own)}" if own is notes else f"{len(own):,} mixed"
+        yield ["`coder`", title, as_seconds(seconds), as_mib(peak)]
 
 
-def phrases(folder: Path, words: int) -> None:
+def phrases(folder: Path, words: int) -> Row:
     spec = folder / "phrases.toml"
     text = SPEC.format(recipe="phrases", valid=1631, test=3372, words=words)
     spec.write_text(re.sub(r"tokenizer = .*", "", text))
     _, seconds, peak = run(spec, "labels.count_on=all", "learner.sources=['labels']")
-    print(f"47,000 notes of {words} words, 8,929 labels: {seconds:.0f} s, {peak} MiB")
+    notes = f"47,000 invented ones of {words:,} words, with 8,929 labels"
+    return ["`phrases`, from labels alone", notes, as_seconds(seconds), as_mib(peak)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["coder", "phrases"])
     parser.add_argument("--words", type=int, default=1500, help="the mean length of an invented note")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        {"coder": coder, "phrases": phrases}[arguments.what](Path(folder), arguments.words)
+        rows = [*coder(Path(folder)), phrases(Path(folder), arguments.words)]
+    print_table(["Recipe", "Training notes", "Time", "Peak memory"], rows)
 
 
 if __name__ == "__main__":

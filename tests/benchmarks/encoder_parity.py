@@ -24,6 +24,7 @@ from encoders import (
     save_random_model,
 )
 from harness import Settings, clinlab, pretraining_gradients, run_spec, write_lines
+from tables import print_table
 
 PRETRAINED = [BERT, ROBERTA, XLM_ROBERTA, DISTILBERT, MODERNBERT]
 RANDOM = ["longformer", "megatron-bert"]
@@ -140,7 +141,8 @@ def main() -> int:
         "--tokens", type=int, help="compare on one text of this length, and not on a ragged batch"
     )
     parser.add_argument("--double", action="store_true", help="transformers computes in f64")
-    arguments, texts, failed = parser.parse_args(), mtsamples(200), False
+    parser.add_argument("--limit", type=float, default=1e-4, help="a larger difference gives exit status 1")
+    arguments, texts, failed, rows = parser.parse_args(), mtsamples(200), False, []
     for model in arguments.models:
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
@@ -151,13 +153,14 @@ def main() -> int:
                 [long_text(name, texts, arguments.tokens)] if arguments.tokens else ragged_texts(name, texts)
             )
             found = compare(run, name, masked, folder, torch.float64 if arguments.double else torch.float32)
-        print(
-            f"{model}: {equal} of {len(texts)} reports have the same ids; "
-            f"states differ by {found.states:.1e}, logits by {found.logits:.1e}, "
-            f"gradients by {found.gradient_norm:.1e} in norm and {found.gradients:.1e} in the worst tensor",
-            flush=True,
+        title = f"A small random `{model}`" if model in RANDOM else f"`{model.split('@')[0]}`"
+        differences = [found.states, found.logits, found.gradient_norm, found.gradients]
+        rows.append(
+            [title, f"{equal} of {len(texts)}", *(f"{it:.1e}".replace("e-0", "e-") for it in differences)]
         )
-        failed |= equal < len(texts) or max(found.states, found.logits, found.gradient_norm) > 1e-4
+        failed |= equal < len(texts) or max(found.states, found.logits, found.gradient_norm) > arguments.limit
+    header = ["Model", "Reports with the same token ids", "Last hidden states", "Logits"]
+    print_table([*header, "Gradients, in norm", "In the worst tensor"], rows)
     return int(failed)
 
 

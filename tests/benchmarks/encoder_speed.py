@@ -18,9 +18,11 @@ from transformers import AutoTokenizer
 from encoder_parity import mtsamples, notes_file
 from encoders import BERT, MINILM, MODERNBERT, load
 from harness import clinlab, run_spec, write_lines
+from tables import Row, as_mib, as_seconds, mean_and_sd, print_table, progress
 
 THREADS = "--threads=2"
 Figures = dict[str, Any]
+Rounds = list[tuple[Figures, Figures]]
 
 
 def peer(*arguments: object) -> Any:
@@ -36,34 +38,34 @@ def timed(work: Callable[..., Figures], *arguments: object) -> Figures:
     return {**work(*arguments), "seconds": time.perf_counter() - started}
 
 
-def alternate(
-    rounds: int, ours: Callable[[int], Figures], theirs: Callable[[int], Figures], fields: list[str]
-) -> Any:
-    """Prints the medians of `fields`, and gives each round's pair of figures."""
-    pairs = [(timed(ours, number), timed(theirs, number)) for number in range(rounds)]
-    for field in fields:
-        own, other = ([pair[side][field] for pair in pairs] for side in (0, 1))
-        medians = [statistics.median(values) for values in (own, other)]
-        each = "; ".join(" ".join(f"{value:.4g}" for value in values) for values in (own, other))
-        ratio = medians[0] / medians[1]
-        print(f"  {field}: {medians[0]:.4g} against {medians[1]:.4g}, ratio {ratio:.2f} ({each})", flush=True)
-    return pairs
+def alternate(rounds: int, ours: Callable[[int], Figures], theirs: Callable[[int], Figures]) -> Rounds:
+    return [(timed(ours, number), timed(theirs, number)) for number in range(rounds)]
 
 
-def step(arguments: argparse.Namespace, _: Path) -> None:
+def medians(rounds: Rounds, field: str, shown: Callable[[float], str] = as_seconds) -> list[str]:
+    """Ours, theirs and their ratio."""
+    own, other = (statistics.median(pair[side][field] for pair in rounds) for side in (0, 1))
+    return [shown(own), shown(other), f"{own / other:.2f}"]
+
+
+def step(arguments: argparse.Namespace, _: Path) -> list[Row]:
     """A training step of ModernBERT-base on 4,096 tokens, against transformers with SDPA"""
     name, revision = MODERNBERT.split("@")
     folder = snapshot_download(name, revision=revision, allow_patterns=["config.json", "model.safetensors"])
     flags = [f"--set=encoder.weights={json.dumps(folder)}", "--steps=1", THREADS]
-    alternate(
+    rounds = alternate(
         arguments.rounds,
         lambda _: clinlab("bench", "fine-tune", *flags)[0],
         lambda _: peer("step", folder, 4096),
-        ["step_seconds", "peak_mib"],
     )
+    beside = "transformers with SDPA"
+    return [
+        ["A training step of ModernBERT-base on 4,096 tokens", beside, *medians(rounds, "step_seconds")],
+        ["The peak memory of that step", beside, *medians(rounds, "peak_mib", as_mib)],
+    ]
 
 
-def fine_tune(arguments: argparse.Namespace, folder: Path) -> None:
+def fine_tune(arguments: argparse.Namespace, folder: Path) -> list[Row]:
     """A whole fine-tune of MiniLM on MTSamples' Surgery label, against the Trainer"""
     spec = {
         "extends": ["models/fine-tune", "data/mtsamples"],
@@ -85,7 +87,16 @@ def fine_tune(arguments: argparse.Namespace, folder: Path) -> None:
             peer("fine_tune", MINILM, folder / "data", "Surgery", arguments.tokens, arguments.epochs, seed)
         )
 
-    alternate(arguments.rounds, ours, theirs, ["seconds", "auroc"])
+    rounds, beside = alternate(arguments.rounds, ours, theirs), "transformers' Trainer"
+    return [
+        ["A whole fine-tune of MiniLM on MTSamples' Surgery label", beside, *medians(rounds, "seconds")],
+        [
+            "Its test AUROC",
+            beside,
+            *(mean_and_sd([it[side]["auroc"] for it in rounds]) for side in (0, 1)),
+            "",
+        ],
+    ]
 
 
 def ragged_notes(count: int, longest: int) -> list[str]:
@@ -99,7 +110,7 @@ def ragged_notes(count: int, longest: int) -> list[str]:
     return notes
 
 
-def predict(arguments: argparse.Namespace, folder: Path) -> None:
+def predict(arguments: argparse.Namespace, folder: Path) -> list[Row]:
     """Predicting ragged notes with BERT-base, against ONNX Runtime in f32 at its fastest"""
     texts = ragged_notes(arguments.notes, arguments.longest)
     notes, sample = notes_file(folder / "notes.jsonl", texts), notes_file(folder / "sample.jsonl", texts[:96])
@@ -110,23 +121,27 @@ def predict(arguments: argparse.Namespace, folder: Path) -> None:
     spec = {"extends": "models/fine-tune", "encoder.weights": BERT, "task.type": "binary", "train.steps": 0}
     run, exported = run_spec(folder, {**spec, **data})["dir"], folder / "exported"
     clinlab("export", run, "--output", exported)
-    print(
-        f"  fused operators: { {name: count for name, count in peer('to_onnx', exported).items() if count} }"
+    progress(
+        f"fused operators: { {name: count for name, count in peer('to_onnx', exported).items() if count} }"
     )
     choices = [(exported / graph, size) for graph in ("model.onnx", "fused.onnx") for size in (1, 4)]
     seconds = {choice: peer("predict", choice[0], sample, choice[1])["compute_seconds"] for choice in choices}
     graph, size = min(choices, key=seconds.__getitem__)
-    print(f"  ONNX Runtime takes {graph.name} in batches of {size}")
     pairs = alternate(
         arguments.rounds,
         lambda _: {"scores": [row["score"] for row in clinlab("predict", run, notes, THREADS)]},
         lambda _: peer("predict", graph, notes, size),
-        ["seconds"],
     )
     difference = max(
         abs(own - other) for own, other in zip(*(side["scores"] for side in pairs[0]), strict=True)
     )
-    print(f"  the scores differ by {difference:.1e} at most")
+    if difference > 1e-4:
+        raise RuntimeError(f"the two programs' scores differ by {difference:.1e}")
+    work = (
+        f"BERT-base predicting {len(texts):,} notes of 16 to {arguments.longest} tokens, as a whole process"
+    )
+    fused = "fused" if graph.stem == "fused" else "not fused"
+    return [[work, f"ONNX Runtime in f32, {fused}, on sorted batches of {size}", *medians(pairs, "seconds")]]
 
 
 def main() -> None:
@@ -139,10 +154,11 @@ def main() -> None:
     parser.add_argument("--notes", type=int, default=1000, help="predict")
     parser.add_argument("--longest", type=int, default=256, help="predict: the most tokens in a note")
     arguments = parser.parse_args()
+    rows = []
     for name in arguments.benchmarks:
-        print(f"{benchmarks[name].__doc__}:", flush=True)
         with tempfile.TemporaryDirectory() as folder:
-            benchmarks[name](arguments, Path(folder))
+            rows += benchmarks[name](arguments, Path(folder))
+    print_table(["Work", "Beside", "clinlab", "The other", "Ratio"], rows)
 
 
 if __name__ == "__main__":

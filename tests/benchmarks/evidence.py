@@ -7,7 +7,9 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import mean
 
+from experiments import Runner
 from harness import clinlab
+from tables import print_table
 
 WORD = re.compile(r"\w*[^\W\d_]\w*")
 
@@ -24,12 +26,14 @@ def coders_evidence(path: Path) -> dict[tuple[str, str], set[int]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", nargs="+", type=Path, help="folders of runs on data/codiesp-50")
+    parser.add_argument("specs", nargs="*", default=["laat", "caml"], help="names in experiments/codiesp")
+    arguments, flags = parser.parse_known_args()
     test = Path(os.environ.get("CLINLAB_DATA", "data"), "codiesp/final_dataset_v4_to_publish/test")
     marked = coders_evidence(test / "testX.tsv")
-    for run in parser.parse_args().runs:
-        rates = []
-        for case in clinlab("explain", run, test / "text_files"):
+    rows = []
+    for spec in arguments.specs:
+        [run], rates = Runner(flags).results(f"codiesp/{spec}.toml", "--seed=0"), []
+        for case in clinlab("explain", run["dir"], test / "text_files"):
             name = case["id"].removesuffix(".txt")
             text = (test / f"text_files/{name}.txt").read_bytes().decode()
             for label in (it for it in case["labels"] if it["predicted"] and (name, it["label"]) in marked):
@@ -42,8 +46,17 @@ def main() -> None:
                     for it in WORD.finditer(text, top["start"], top["end"])
                 ]
                 rates.append((window[len(window) // 2], mean(inside), any(window)))
-        ours, chance, windows = (mean(column) for column in zip(*rates, strict=True))
-        print(f"{run}: {len(rates)} codes; top word {ours:.3f}, any word {chance:.3f}, window {windows:.3f}")
+        rows.append(
+            [f"`{spec}`", len(rates), *(f"{mean(column):.3f}" for column in zip(*rates, strict=True))]
+        )
+    header = [
+        "Model",
+        "Codes",
+        "The top word is in a span",
+        "A random word is",
+        "The top window touches a span",
+    ]
+    print_table(header, rows)
 
 
 if __name__ == "__main__":

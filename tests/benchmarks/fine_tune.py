@@ -3,7 +3,6 @@
 import argparse
 import json
 import tempfile
-import time
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,10 @@ from sklearn.metrics import roc_auc_score
 from transformers import AutoTokenizer, BertForSequenceClassification, get_linear_schedule_with_warmup
 
 from encoders import load
+from experiments import Runner, scores, seeds
 from harness import clinlab
+from tables import mean_and_sd, print_table
 
-SPEC = Path(__file__).parents[2] / "experiments/mtsamples/surgery.toml"
 # Each chunk with the number of its note, and each note's label.
 Split = tuple[list[tuple[int, str]], list[int]]
 
@@ -75,28 +75,21 @@ def fine_tune(spec: Any, splits: dict[str, Split]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", default="runs")
     parser.add_argument("--seeds", type=int, default=3)
-    arguments = parser.parse_args()
-    flags = ["--runs", arguments.runs, *(f"--seed={seed}" for seed in range(arguments.seeds))]
+    parser.add_argument("--variants", nargs="+", default=["clinicalbert", "bert"])
+    arguments, flags = parser.parse_known_args()
+    chosen = [f"--variant={name}" for name in arguments.variants]
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
-        clinlab("data", "export", "data/mtsamples", "--output", folder, "--runs", arguments.runs)
-        print("variant       seed  clinlab  transformers  its seconds")
-        for result in clinlab("run", SPEC, "--variant=clinicalbert", "--variant=bert", *flags):
-            if result["role"] == "result":
-                spec, started = (
-                    tomllib.loads(Path(result["dir"], "spec.toml").read_text()),
-                    time.perf_counter(),
-                )
-                splits = {
-                    name: read(Path(folder, f"{name}.jsonl"), spec) for name in ("train", "valid", "test")
-                }
-                theirs, ours = fine_tune(spec, splits), result["metrics"]["test"]["auroc"]
-                seconds = time.perf_counter() - started
-                print(
-                    f"{result['variant']:13} {result['seed']:4} {ours:8.4f} {theirs:13.4f} {seconds:12.0f}",
-                    flush=True,
-                )
+        clinlab("data", "export", "data/mtsamples", "--output", folder)
+        for name, runs in (
+            Runner(flags).by_variant("mtsamples/surgery.toml", *chosen, *seeds(arguments.seeds)).items()
+        ):
+            specs = [tomllib.loads(Path(run["dir"], "spec.toml").read_text()) for run in runs]
+            splits = {it: read(Path(folder, f"{it}.jsonl"), specs[0]) for it in ("train", "valid", "test")}
+            theirs = mean_and_sd([fine_tune(spec, splits) for spec in specs])
+            rows.append([f"`{name}`", *scores(runs, "auroc"), theirs])
+    print_table(["Variant", "Our test AUROC", "transformers'"], rows)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,9 @@ import transformers as hf
 
 from encoder_decoders import T5, generate
 from encoders import load
+from experiments import Runner
 from harness import clinlab, run_spec, write_lines
+from tables import Row, print_table, time_and_ratio
 
 THREADS, BATCH, BEAM, INPUTS = 2, 16, 4, 200
 Rows = list[dict[str, Any]]
@@ -73,38 +75,39 @@ def their_step(rows: Rows) -> float:
     return statistics.mean(seconds(partial(step, rows[at : at + BATCH])) for at in range(0, len(rows), BATCH))
 
 
-def compare(name: str, rounds: int, ours: Callable[[], float], theirs: Callable[[], float]) -> None:
+def compare(name: str, rounds: int, ours: Callable[[], float], theirs: Callable[[], float]) -> Row:
     pairs = [(ours(), theirs()) for _ in range(rounds)]
     own, other = (statistics.median(side) for side in zip(*pairs, strict=True))
-    print(f"{name}: {own:.2f} s against {other:.2f} s, ratio {own / other:.2f}", flush=True)
+    return [name, *time_and_ratio(own, other)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path, help="the t5 run of experiments/medwriter/webnlg.toml")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=10)
-    arguments = parser.parse_args()
+    arguments, flags = parser.parse_known_args()
+    run = Path(Runner(flags).results("medwriter/webnlg.toml", "--variant=t5")[0]["dir"])
     torch.set_num_threads(THREADS)
-    rows = [json.loads(line) for line in (arguments.run / "predictions/valid.jsonl").open()]
+    rows = [json.loads(line) for line in (run / "predictions/valid.jsonl").open()]
     random.Random(0).shuffle(rows)
-    model, tokenizer = (
-        load(it, str(arguments.run / "model")) for it in (hf.AutoModelForSeq2SeqLM, hf.AutoTokenizer)
-    )
+    model, tokenizer = (load(it, str(run / "model")) for it in (hf.AutoModelForSeq2SeqLM, hf.AutoTokenizer))
 
     with tempfile.TemporaryDirectory() as name:
         folder, trained_on = Path(name), rows[: BATCH * arguments.steps]
-        compare(
-            "step", arguments.rounds, partial(our_step, trained_on, folder), partial(their_step, trained_on)
+        step = compare(
+            f"A training step on {BATCH} inputs in random order",
+            arguments.rounds,
+            partial(our_step, trained_on, folder),
+            partial(their_step, trained_on),
         )
 
         inputs = write_lines(folder / "inputs.jsonl", [{"triples": it["triples"]} for it in rows[:INPUTS]])
-        ours = partial(
-            clinlab, "predict", arguments.run, inputs, f"--set=decode.beam={BEAM}", f"--threads={THREADS}"
-        )
+        ours = partial(clinlab, "predict", run, inputs, f"--set=decode.beam={BEAM}", f"--threads={THREADS}")
         texts = [linearized(it) for it in rows[:INPUTS]]
         theirs = partial(generate, model, tokenizer, texts, 16, num_beams=BEAM, early_stopping=True)
-        compare("beam", arguments.rounds, partial(seconds, ours), partial(seconds, theirs))
+        title = f"A beam of {BEAM} over {INPUTS} inputs"
+        beam = compare(title, arguments.rounds, partial(seconds, ours), partial(seconds, theirs))
+    print_table(["", "clinlab", "transformers", "Ratio"], [step, beam])
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from gensim.models import Word2Vec
 from torch import Tensor, nn
 
 from harness import clinlab
+from tables import mean_and_sd, print_table, time_and_ratio
 from torch_step import laat
 
 SPEC = Path(__file__).parents[2] / "experiments/codiesp/laat.toml"
@@ -89,19 +90,23 @@ def own(seed: int, runs: Path) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--runs", type=Path, help="a new folder in which to keep clinlab's runs")
     arguments = parser.parse_args()
     torch.set_flush_denormal(True)
     seconds: dict[str, list[float]] = {"clinlab": [], "PyTorch": []}
+    scores: dict[str, list[float]] = {"clinlab": [], "PyTorch": []}
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(arguments.rounds):
             for name, times in seconds.items():
                 started = time.perf_counter()
-                score = peer(seed) if name == "PyTorch" else own(seed, arguments.runs or Path(folder))
+                scores[name].append(peer(seed) if name == "PyTorch" else own(seed, Path(folder)))
                 times.append(time.perf_counter() - started)
-                print(f"{name}, seed {seed}: {times[-1]:.1f} s, test micro-F1 {score:.3f}", flush=True)
-    ours, theirs = map(statistics.median, seconds.values())
-    print(f"medians: {ours:.1f} s against {theirs:.1f} s, a ratio of {ours / theirs:.2f}")
+    print_table(
+        ["", *seconds, "Ratio"],
+        [
+            ["Time", *time_and_ratio(*map(statistics.median, seconds.values()))],
+            ["Test micro-F1", *map(mean_and_sd, scores.values()), ""],
+        ],
+    )
 
 
 if __name__ == "__main__":

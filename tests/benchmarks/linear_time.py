@@ -2,8 +2,6 @@
 
 import argparse
 import json
-import os
-import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -15,7 +13,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 from sklearn.utils.parallel import Parallel, delayed
 
-from harness import clinlab, weights
+from harness import clinlab, program, weights
+from measure import timed
+from tables import Row, as_mib, print_table, time_and_ratio
 
 SPEC = """
 extends = "models/{recipe}"
@@ -34,19 +34,9 @@ filler_words = {words}
 
 def run(spec: Path, *settings: str) -> tuple[Path, float, int]:
     """The run's folder, its seconds and its peak MiB."""
-    flags = ["--runs", str(spec.parent / "runs"), "--json", *(f"--set={it}" for it in settings)]
-    # A child's peak memory starts from its parent's, so `time` stands between them.
-    command = [
-        "/usr/bin/time",
-        "--format=%e %M",
-        os.environ.get("CLINLAB", "clinlab"),
-        "run",
-        str(spec),
-        *flags,
-    ]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    seconds, kib = done.stderr.split()[-2:]
-    return Path(json.loads(done.stdout)["dir"]), float(seconds), int(kib) // 1024
+    flags = ["--runs", spec.parent / "runs", "--json", *(f"--set={it}" for it in settings)]
+    done = timed(program(), "run", spec, *flags)
+    return Path(json.loads(done.stdout)["dir"]), done.seconds, done.peak_mib
 
 
 def objective(recipe: str, c: float, counts: Any, signs: Any, w: Any, b: float) -> float:
@@ -55,7 +45,7 @@ def objective(recipe: str, c: float, counts: Any, signs: Any, w: Any, b: float) 
     return float(w @ w / 2 + c * data)
 
 
-def race(recipe: str, spec: Path, labels: int, tolerance: float) -> None:
+def race(recipe: str, spec: Path, labels: int, tolerance: float) -> list[str]:
     """Ours is the whole command. Theirs is only the fitting, on two processes."""
     clinlab("data", "export", spec, "--output", spec.parent / "notes", "--runs", spec.parent / "export")
     notes = [json.loads(line) for line in (spec.parent / "notes/train.jsonl").open()]
@@ -81,32 +71,33 @@ def race(recipe: str, spec: Path, labels: int, tolerance: float) -> None:
         / objective(recipe, c, counts, own, w[:-1], w[-1])
         for own, it, w in zip(signs, fitted, weights(folder)["weights"].T, strict=True)
     ]
-    print(
-        f"{recipe}, {labels} labels: {ours:.1f} s; scikit-learn {theirs:.1f} s,",
-        f"with {min(ratios):.4f} to {max(ratios):.4f} of our objective",
-        flush=True,
-    )
+    return [*time_and_ratio(ours, theirs), f"{min(ratios):.3f} to {max(ratios):.3f}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["memory", "speed"])
     parser.add_argument("--words", type=int, default=300, help="the mean length of a note")
     parser.add_argument("--labels", type=int, default=128, help="how many labels are raced on")
     arguments = parser.parse_args()
-    # At these tolerances scikit-learn's objective is no lower than ours.
-    for recipe, tolerance in [("bow-lr", 1e-6), ("svm", 1e-2)]:
+
+    def row(recipe: str, tolerance: float) -> Row:
         with tempfile.TemporaryDirectory() as folder:
-            spec, (valid, test) = (
-                Path(folder, "linear.toml"),
-                (1631, 3372) if arguments.what == "memory" else (200, 0),
-            )
-            spec.write_text(SPEC.format(recipe=recipe, valid=valid, test=test, words=arguments.words))
-            if arguments.what == "speed":
-                race(recipe, spec, arguments.labels, tolerance)
-            else:
-                _, seconds, peak = run(spec, "labels.count_on=all", "learner.iterations=1")
-                print(f"{recipe}, one iteration of all labels: {seconds:.0f} s, {peak} MiB", flush=True)
+            spec = Path(folder, "linear.toml")
+            spec.write_text(SPEC.format(recipe=recipe, valid=200, test=0, words=arguments.words))
+            speed = race(recipe, spec, arguments.labels, tolerance)
+            spec.write_text(SPEC.format(recipe=recipe, valid=1631, test=3372, words=arguments.words))
+            _, _, peak = run(spec, "labels.count_on=all", "learner.iterations=1")
+        return [f"`{recipe}`", *speed, as_mib(peak)]
+
+    header = [
+        "Recipe",
+        f"{arguments.labels} labels",
+        "scikit-learn",
+        "Ratio",
+        "Its objective over ours, by label",
+    ]
+    # At these tolerances scikit-learn's objective is no lower than ours.
+    print_table([*header, "Our peak memory with all labels"], [row("bow-lr", 1e-6), row("svm", 1e-2)])
 
 
 if __name__ == "__main__":

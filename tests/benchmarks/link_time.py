@@ -3,12 +3,13 @@
 import argparse
 import itertools
 import json
-import os
 import random
-import subprocess
 import tempfile
-import time
 from pathlib import Path
+
+from harness import program
+from measure import timed
+from tables import Row, as_mib, as_seconds, print_table
 
 SYLLABLES = [
     first + second for first in "bcdfghlmnprstvz" for second in ["a", "e", "i", "o", "u", "in", "ol"]
@@ -42,32 +43,21 @@ def main() -> None:
     parser.add_argument("--documents", type=int, default=50_000)
     parser.add_argument("--triples", type=int, default=1_000_000)
     arguments = parser.parse_args()
-    program = os.environ.get("CLINLAB", "clinlab")
-    for script in SCRIPTS:
+
+    def row(script: str) -> Row:
         with tempfile.TemporaryDirectory() as name:
             invent(folder := Path(name), script, arguments.documents, arguments.triples)
-            flags = [
-                f"--{flag}={folder / path}"
-                for flag, path in [("graph", "triples.tsv"), ("output", "out"), ("runs", "runs")]
-            ]
-            # A child's peak memory starts from its parent's, so `time` stands between them.
-            command = [
-                "/usr/bin/time",
-                "--format=%M",
-                program,
-                "data",
-                "link",
-                f"{folder}/abstracts.jsonl",
-                *flags,
-                "--json",
-            ]
-            started = time.perf_counter()
-            done = subprocess.run(command, capture_output=True, text=True, check=True)
-            seconds, links = time.perf_counter() - started, json.loads(done.stdout)["links"]
-            counts = ", ".join(f"{links[key]} {key}" for key in ("keywords", "exact", "fuzzy"))
-            print(
-                f"{script}: {seconds:.1f} s, {int(done.stderr.split()[-1]) // 1024} MiB; {counts}", flush=True
+            flags = ["--graph", folder / "triples.tsv", "--output", folder / "out", "--runs", folder / "runs"]
+            done = timed(
+                program(), "data", "link", folder / "abstracts.jsonl", *flags, "--threshold=0.7", "--json"
             )
+        links = json.loads(done.stdout)["links"]
+        counts = [f"{links[key]:,}" for key in ("keywords", "exact", "fuzzy")]
+        return [script, *counts, as_seconds(done.seconds), as_mib(done.peak_mib)]
+
+    print_table(
+        ["Letters", "Keywords", "Linked exactly", "Fuzzily", "Time", "Peak memory"], map(row, SCRIPTS)
+    )
 
 
 if __name__ == "__main__":

@@ -1,14 +1,13 @@
 """Times `predict` with LAAT at its published size, from the start of the process, and measures its memory."""
 
-import os
 import random
 import statistics
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
-from harness import run_spec, write_lines
+from harness import program, run_spec, write_lines
+from measure import timed
+from tables import Row, as_mib, as_seconds, print_table
 
 LABELS, WORDS, NOTES = 8929, 50_000, 500
 SETTINGS = {
@@ -36,25 +35,22 @@ def untrained_model(folder: Path) -> str:
     return str(run_spec(folder, SETTINGS)["dir"])
 
 
-def predict(model: str, folder: Path, notes: int, words: int) -> tuple[float, int]:
-    """The seconds and the MiB."""
+def predict(model: str, folder: Path, notes: int, words: int, rounds: int) -> Row:
     draw = random.Random(0)
     texts = [" ".join(f"w{draw.randrange(WORDS)}" for _ in range(words)) for _ in range(notes)]
     file = write_lines(folder / "notes.jsonl", [{"text": text} for text in texts])
-    command = ["/usr/bin/time", "-f", "%M", os.environ.get("CLINLAB", "clinlab"), "predict", model, str(file)]
-    started = time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    return time.perf_counter() - started, int(done.stderr.split()[-1]) // 1024
+    done = [timed(program(), "predict", model, file) for _ in range(rounds)]
+    seconds = statistics.median(it.seconds for it in done)
+    return [notes, f"{words:,}", as_seconds(seconds), as_mib(max(it.peak_mib for it in done))]
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         model = untrained_model(Path(name))
-        seconds = statistics.median(predict(model, Path(name), 1, 200)[0] for _ in range(5))
-        print(f"1 note of 200 words: {seconds:.3f} s")
-        for notes in (16, 64):
-            seconds, mib = predict(model, Path(name), notes, 1000)
-            print(f"{notes} notes of 1,000 words: {seconds:.1f} s, {mib} MiB")
+        print_table(
+            ["Notes", "Words in each", "Time", "Peak memory"],
+            (predict(model, Path(name), *size) for size in [(1, 200, 5), (16, 1000, 1), (64, 1000, 1)]),
+        )
 
 
 if __name__ == "__main__":

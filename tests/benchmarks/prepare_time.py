@@ -8,9 +8,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
-from harness import clinlab
+from harness import clinlab, program
+from tables import as_mib, as_seconds, print_table, progress
 
 PANDAS = """
 import sys, pandas
@@ -21,8 +23,8 @@ notes = notes[notes.CATEGORY == "Discharge summary"]
 SPEC = 'extends = ["models/caml", "data/mimic3-full"]\nembedding.type = "random"\n'
 
 
-def measure(name: str, command: list[object], until: str = "") -> float:
-    """Prints the seconds and the peak memory. It stops at a line that starts with `until`."""
+def measure(command: list[object], until: str = "") -> tuple[float, int]:
+    """The seconds and the peak MiB. The command is stopped at a line that starts with `until`."""
     started = time.perf_counter()
     child = subprocess.Popen(
         list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
@@ -34,50 +36,64 @@ def measure(name: str, command: list[object], until: str = "") -> float:
         if until and line.startswith(until):
             break
     seconds = time.perf_counter() - started
+    if until and not (said and said[-1].startswith(until)):
+        raise RuntimeError(f"no line started with `{until}`:\n{''.join(said)}")
     if until:
         child.send_signal(signal.SIGKILL)
     _, status, usage = os.wait4(child.pid, 0)
     if status not in (0, signal.SIGKILL):
         raise RuntimeError("".join(said))
-    print(f"{name:50} {seconds:7.1f} s {usage.ru_maxrss >> 10:7} MiB", flush=True)
-    return seconds
+    return seconds, usage.ru_maxrss >> 10
 
 
-def compare(folder: Path, stays: int, plain: bool) -> None:
+def compare(folder: Path, stays: int, plain: bool) -> dict[str, tuple[float, int]]:
     sizes = ["--stays", stays, "--notes-per-stay", 33, "--words", 295, "--rare-codes", 8900]
     clinlab("data", "synth", "mimic3", "--output", folder, *sizes, *["--plain"] * plain)
     os.sync()
     os.environ["CLINLAB_DATA"] = str(folder)
     [notes] = folder.glob("mimic-iii/NOTEEVENTS.*")
-    print(f"{stays} stays; {notes.name} has {notes.stat().st_size / 1e9:.2f} GB", flush=True)
-    program, spec, runs = os.environ.get("CLINLAB", "clinlab"), folder / "spec.toml", folder / "runs"
+    progress(f"{stays} stays; {notes.name} has {notes.stat().st_size / 1e9:.2f} GB")
+    spec, runs = folder / "spec.toml", folder / "runs"
     spec.write_text(SPEC)
-    measure("pandas: read and filter", [sys.executable, "-c", PANDAS, notes])
-    measure(
-        "run, until the examples are prepared and audited", [program, "run", spec, "--runs", runs], "kept"
-    )
-    shutil.rmtree(runs)
-    export: list[object] = ["export", "--output", runs / "export"]
-    jobs: list[tuple[str, list[object]]] = [
-        ("mimic3-full", export),
-        ("mimic3-full", ["inspect"]),
-        ("mimic3-mortality", export),
+    found = {"pandas reads the notes and keeps the summaries": measure([sys.executable, "-c", PANDAS, notes])}
+    run, export = [program(), "run", spec], [program(), "data", "export", "--output", runs / "export"]
+    jobs: list[tuple[str, Sequence[object], str]] = [
+        ("`run`, until the examples are fingerprinted, prepared, cached and audited", run, "kept"),
+        ("`data export`, which also writes them", [*export, "data/mimic3-full"], ""),
+        ("`data inspect`, which also tokenizes them", [program(), "data", "inspect", "data/mimic3-full"], ""),
+        (
+            "`data export data/mimic3-mortality`, which keeps every category of early note",
+            [*export, "data/mimic3-mortality"],
+            "",
+        ),
+        ("A first `run`, until it trains", run, "parameters"),
     ]
-    for card, command in jobs:
-        measure(f"data {command[0]} data/{card}", [program, "data", *command, f"data/{card}", "--runs", runs])
-        shutil.rmtree(runs)
-    for seed, name in enumerate(("first", "second")):
-        measure(
-            f"{name} run, until it trains",
-            [program, "run", spec, "--seed", seed, "--runs", runs],
-            "parameters",
-        )
+    for title, command, until in jobs:
+        shutil.rmtree(runs, ignore_errors=True)
+        found[title] = measure([*command, "--runs", runs], until)
+    found["A second `run`, until it trains"] = measure([*run, "--seed=1", "--runs", runs], "parameters")
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--stays", type=int, default=59_000, help="the default gives 2 million notes")
+    arguments, columns = parser.parse_args(), []
+    for plain in (False, True):
+        with tempfile.TemporaryDirectory() as scratch:
+            columns.append(compare(Path(scratch), arguments.stays, plain))
+    print_table(
+        ["Work", "Gzipped", "Plain", "Peak memory"],
+        (
+            [
+                title,
+                *(as_seconds(it[title][0]) for it in columns),
+                as_mib(max(it[title][1] for it in columns)),
+            ]
+            for title in columns[0]
+        ),
+    )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--stays", type=int, default=59_000, help="the default gives 2 million notes")
-    parser.add_argument("--plain", action="store_true", help="leave the tables unzipped")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        compare(Path(scratch), arguments.stays, arguments.plain)
+    main()

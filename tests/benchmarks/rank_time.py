@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from harness import clinlab, write_spec
+from tables import print_table, time_and_ratio
 
 FEW_STEPS, MANY_STEPS = 1, 6
 SIZES = {
@@ -52,8 +53,8 @@ def main() -> None:
         run_seconds(spec, 1, 0)
         rounds = [(step_seconds(spec, 1), step_seconds(spec, 2)) for _ in range(arguments.rounds)]
     one, two = map(median, zip(*rounds, strict=True))
-    print(
-        f"a step of BERT-{arguments.size}: {one:.2f} s on one rank, {two:.2f} s on two; ratio {two / one:.2f}"
+    print_table(
+        ["Model", "Two ranks", "One rank", "Ratio"], [[f"BERT-{arguments.size}", *time_and_ratio(two, one)]]
     )
 
 

@@ -4,11 +4,12 @@ import json
 import os
 import random
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import clinlab, write_lines
+from harness import clinlab, program, write_lines
+from measure import timed
+from tables import as_mib, as_seconds, print_table
 
 LABELS, LABELS_PER_NOTE = 8929, 18
 SPEC = """
@@ -63,27 +64,20 @@ def main() -> None:
                 # The file is a link to the original's.
                 path.unlink()
                 path.write_text(json.dumps(manifest))
-        for command in ("report", "pack"):
-            output = folder / f"{command}.json"
-            program = [
-                os.environ.get("CLINLAB", "clinlab"),
-                command,
-                *where,
-                "--baseline=c=1",
-                f"--output={output}",
-            ]
-            done = subprocess.run(
-                ["/usr/bin/time", "--format=%e %M", *program], capture_output=True, text=True, check=True
-            )
-            seconds, kib = done.stderr.split()[-2:]
-            print(
-                f"{command}: {seconds} s, {int(kib) // 1024} MiB; wrote {output.stat().st_size // 1024} KiB"
-            )
+        done = {
+            command: timed(program(), command, *where, "--baseline=c=1", f"--output={folder / command}.json")
+            for command in ("report", "pack")
+        }
         rows = json.loads((folder / "report.json").read_text())["rows"]
-        with_intervals = [it["metric"] for it in rows[-1]["scores"] if it["interval"] and it["margin"]]
-        print(
-            f"{sum(row['finished'] for row in rows)} runs; intervals and tests of {', '.join(with_intervals)}"
-        )
+    runs = sum(row["finished"] for row in rows)
+    tested = sum(bool(it["interval"] and it["margin"]) for it in rows[-1]["scores"])
+    print_table(
+        ["Command", "Runs", "Metrics with intervals and paired tests", "Time", "Peak memory"],
+        (
+            [f"`{name}`", runs, tested, as_seconds(it.seconds), as_mib(it.peak_mib)]
+            for name, it in done.items()
+        ),
+    )
 
 
 if __name__ == "__main__":

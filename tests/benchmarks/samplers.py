@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import optuna
 
 from harness import example
+from tables import Row, print_table
 
 SEEDS, TRIALS = range(20), 100
 
@@ -99,9 +100,13 @@ def optunas(function: Function, space: Space) -> list[float]:
     return [study.best_value for study in studies]
 
 
+def row(name: str) -> Row:
+    function, space = FUNCTIONS[name]
+    searches: list[dict[str, object]] = [{"type": "random"}, {}, {"parallel": 1}, {"parallel": 8}]
+    found = [*(ours(function, space, **search) for search in searches), optunas(function, space)]
+    return [name, len(space), *(f"{float(f'{statistics.median(least):.3g}'):,g}" for least in found)]
+
+
 if __name__ == "__main__":
-    print("| Function | Keys | Random | TPE | TPE, `parallel = 1` | `parallel = 8` | Optuna's TPE |")
-    for name, (function, space) in FUNCTIONS.items():
-        searches: list[dict[str, object]] = [{"type": "random"}, {}, {"parallel": 1}, {"parallel": 8}]
-        found = [*(ours(function, space, **search) for search in searches), optunas(function, space)]
-        print(f"| {name} | {len(space)} |", *(f"{statistics.median(least):.3g} |" for least in found))
+    samplers = ["Random", "TPE", "TPE, `parallel = 1`", "TPE, `parallel = 8`", "Optuna's TPE"]
+    print_table(["Function", "Keys", *samplers], map(row, FUNCTIONS))

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from harness import clinlab
+from tables import Row, as_mib, as_seconds, print_table, time_and_ratio
 from torch_step import SHAPES
 from torch_writer import KEYWORD_TOKENS, NAMES, VERTICES
 
@@ -62,10 +63,8 @@ def median(rounds: list[Any], field: str) -> float:
 
 def compare(workloads: list[str], device: str, steps: int, rounds: int) -> None:
     rate, flags = product_rate(device), (f"--device={device}", f"--steps={steps}")
-    print(f"PyTorch {torch.__version__}, {device}, {torch.get_num_threads()} threads")
-    print(f"a large matrix product: {2e-9 * rate:.0f} GFLOP/s")
-    print("workload    clinlab s  PyTorch s  ratio  limit s  clinlab MiB  PyTorch MiB")
-    for workload in workloads:
+
+    def row(workload: str) -> Row:
         ours, theirs = [], []
         for _ in range(rounds):
             ours += clinlab("bench", workload, *flags)
@@ -73,12 +72,26 @@ def compare(workloads: list[str], device: str, steps: int, rounds: int) -> None:
         if abs(ours[0]["parameters"] / theirs[0]["parameters"] - 1) > 0.01:
             raise RuntimeError(f"the two models differ: {ours[0]} and {theirs[0]}")
         own, other = median(ours, "step_seconds"), median(theirs, "step_seconds")
-        print(
-            f"{workload:10} {own:10.3f} {other:10.3f} {own / other:6.2f}",
-            f"{multiplications(workload) / rate:8.3f}",
-            f"{median(ours, 'peak_mib'):12.0f} {median(theirs, 'peak_mib'):12.0f}",
-            flush=True,
-        )
+        return [
+            f"`{workload}`",
+            ", ".join(f"{size:,}" for size in SHAPES[workload][:3])
+            if workload != "medwriter"
+            else "The paper's sizes",
+            *time_and_ratio(own, other),
+            as_seconds(multiplications(workload) / rate),
+            *(as_mib(median(side, "peak_mib")) for side in (ours, theirs)),
+        ]
+
+    times = [
+        "clinlab",
+        f"PyTorch {torch.__version__.split('+')[0]}",
+        "Ratio",
+        f"Matmuls at {2e-9 * rate:.0f} GFLOP/s",
+    ]
+    print_table(
+        ["Workload", "Notes, tokens, labels", *times, "clinlab's peak memory", "PyTorch's"],
+        map(row, workloads),
+    )
 
 
 if __name__ == "__main__":

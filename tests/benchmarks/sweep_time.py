@@ -9,6 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from tables import as_seconds, print_table
+
 CLINLAB = os.environ.get("CLINLAB", "clinlab")
 POINTS, DISPATCHED = 10_000, 500
 
@@ -62,17 +64,23 @@ def main() -> None:
         folder = Path(name)
         (folder / "grid.toml").write_text(GRID)
         (folder / "trivial.toml").write_text(TRIVIAL)
-        print(f"check of {POINTS} points: {median_seconds(folder, CLINLAB, 'check', 'grid.toml'):.2f} s")
+        check = median_seconds(folder, CLINLAB, "check", "grid.toml")
         few = seconds(folder, CLINLAB, "run", "trivial.toml", f"--set=sweep.seeds={DISPATCHED}", "--runs=few")
-        print(f"a run, of {DISPATCHED}, with one worker: {few / DISPATCHED * 1000:.1f} ms")
-        print(
-            f"a run of Hydra's, of {DISPATCHED}: {hydra_milliseconds(folder, DISPATCHED):.1f} ms", flush=True
-        )
-
+        hydra = hydra_milliseconds(folder, DISPATCHED)
         whole = [CLINLAB, "run", "trivial.toml", f"--set=sweep.seeds={POINTS}", "--jobs=2"]
-        print(f"a run, of {POINTS}, with two workers: {seconds(folder, *whole) / POINTS * 1000:.1f} ms")
-        print(f"status of {POINTS} runs: {median_seconds(folder, CLINLAB, 'status', 'trivial.toml'):.2f} s")
-        print(f"repeating the finished command: {seconds(folder, *whole):.1f} s")
+        many = seconds(folder, *whole)
+        status, repeated = median_seconds(folder, CLINLAB, "status", "trivial.toml"), seconds(folder, *whole)
+    print_table(
+        ["Work", "Time"],
+        [
+            [f"`check` of a grid of {POINTS:,} points", as_seconds(check)],
+            [f"`status` of {POINTS:,} finished runs", as_seconds(status)],
+            [f"`run` on {POINTS:,} finished runs", as_seconds(repeated)],
+            [f"A run, of {DISPATCHED} with one worker", f"{few / DISPATCHED * 1000:.0f} ms"],
+            [f"A run, of {POINTS:,} with two workers", f"{many / POINTS * 1000:.0f} ms"],
+            [f"A run of Hydra's multirun, of {DISPATCHED}", f"{hydra:.0f} ms"],
+        ],
+    )
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from seqeval.metrics.sequence_labeling import get_entities
 
 from encoders import MINILM, load
 from harness import clinlab, run_spec
+from tables import as_seconds, mean_and_sd, print_table
 
 TAGS = ["O", "B-Chemical", "I-Chemical", "B-Disease", "I-Disease"]
 IGNORED = -100
@@ -128,7 +129,13 @@ def main() -> None:
         "optimizer.lr": arguments.lr,
         "train.epochs": arguments.epochs,
     }
-    scores: dict[str, list[Any]] = {"clinlab": [], "clinlab, decoded as transformers": [], "transformers": []}
+    ours, decoded, peer = (
+        "Our model, with the best valid sequence of tags",
+        "Our model, in transformers, with each word's best tag",
+        "transformers, with each word's best tag",
+    )
+    scores: dict[str, list[Any]] = {ours: [], decoded: [], peer: []}
+    seconds: dict[str, list[float]] = {ours: [], peer: []}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         flags = ["--set=task.type=spans", "--output", folder / "notes", "--runs", folder / "runs"]
@@ -138,15 +145,22 @@ def main() -> None:
             run = run_spec(folder, {**spec, "seed": seed}, "--threads=2")
             between = time.perf_counter()
             theirs = in_transformers(arguments.weights, folder / "notes", arguments, seed)
-            print(f"seed {seed}: {between - started:.0f} s against {time.perf_counter() - between:.0f} s")
+            seconds[ours].append(between - started)
+            seconds[peer].append(time.perf_counter() - between)
             exported = in_transformers(f"{run['dir']}/model", folder / "notes", arguments, None)
             for own, found in zip(scores.values(), [run["metrics"]["test"], exported, theirs], strict=True):
                 own.append(found)
-    for name, runs in scores.items():
-        for metric in scores["transformers"][0]:
-            values = [run[metric] for run in runs]
-            each = ", ".join(f"{value:.3f}" for value in values)
-            print(f"{name}: {metric} {statistics.mean(values):.3f} ({each})")
+    print_table(
+        ["", "All", "Chemicals", "Diseases", "A run"],
+        (
+            [
+                name,
+                *(mean_and_sd([run[metric] for run in runs]) for metric in scores[peer][0]),
+                as_seconds(statistics.median(seconds[name])) if name in seconds else "",
+            ]
+            for name, runs in scores.items()
+        ),
+    )
 
 
 if __name__ == "__main__":

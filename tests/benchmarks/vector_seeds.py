@@ -2,14 +2,12 @@
 
 import argparse
 from pathlib import Path
-from statistics import mean, stdev
 
 from gensim.models import Word2Vec
 
-from harness import clinlab
+from experiments import EXPERIMENTS, Runner, scores, seeds
 from laat_time import read
-
-SPECS = Path(__file__).parents[2] / "experiments/codiesp"
+from tables import print_table
 
 
 def write_gensim_vectors(path: Path, seed: int) -> None:
@@ -18,35 +16,44 @@ def write_gensim_vectors(path: Path, seed: int) -> None:
     Word2Vec(texts, vector_size=100, min_count=3, epochs=20, seed=seed).wv.save_word2vec_format(path)
 
 
+def with_gensim_vectors(model: str, count: int) -> Path:
+    """A spec with a variant for each seed, which reads that seed's vectors from a file."""
+    folder = Path("runs/gensim-vectors").absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    spec = f'extends = "{EXPERIMENTS}/codiesp/{model}.toml"\n'
+    for seed in range(count):
+        if not (path := folder / f"{seed}.txt").exists():
+            write_gensim_vectors(path.with_suffix(".part"), seed)
+            path.with_suffix(".part").rename(path)
+        spec += f"[sweep.variants.gensim-{seed}]\nseed = {seed}\n"
+        spec += f'embedding = {{ type = "file", path = "{path}" }}\n'
+    (path := folder / f"{model}-gensim.toml").write_text(spec)
+    return path
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", choices=["laat", "caml"])
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--runs", type=Path, default="runs")
-    parser.add_argument(
-        "--vectors", nargs="+", choices=["own", "shared", "gensim"], default=["own", "gensim"]
+    arguments, flags = parser.parse_known_args()
+    runner, chosen, models = Runner(flags), seeds(arguments.seeds), ["caml", "laat"]
+    own = [runner.results(f"codiesp/{model}.toml", *chosen) for model in models]
+    gensim = [runner.results(with_gensim_vectors(model, arguments.seeds)) for model in models]
+    shared = runner.results("codiesp/caml.toml", *chosen, "--set=embedding.seed=0")
+    print_table(
+        ["Word vectors", "`caml`", "`laat`"],
+        [
+            [
+                "Ours, trained anew for each seed (the default)",
+                *(scores(runs, "micro_f1")[0] for runs in own),
+            ],
+            ["gensim's, trained anew for each seed", *(scores(runs, "micro_f1")[0] for runs in gensim)],
+            [
+                "Ours, with all seeds sharing the vectors of seed 0",
+                *scores(shared, "micro_f1"),
+                "Not measured",
+            ],
+        ],
     )
-    arguments = parser.parse_args()
-    runs, seeds = arguments.runs.resolve(), range(arguments.seeds)
-    runs.mkdir(exist_ok=True)
-    for vectors in arguments.vectors:
-        spec = f'extends = "{SPECS / arguments.model}.toml"\n'
-        for seed in seeds:
-            spec += f"[sweep.variants.{vectors}-{seed}]\nseed = {seed}\n"
-            if vectors == "shared":
-                spec += "embedding.seed = 0\n"
-            if vectors == "gensim":
-                if not (path := runs / f"gensim-{seed}.txt").exists():
-                    write_gensim_vectors(path, seed)
-                spec += f'embedding.type = "file"\nembedding.path = "{path}"\n'
-        (path := runs / f"{arguments.model}.toml").write_text(spec)
-        lines = clinlab("run", path, "--runs", runs, "--jobs=2")
-        for split in ("valid", "test"):
-            scores = [line["metrics"][split]["micro_f1"] for line in lines]
-            each = " ".join(f"{score:.3f}" for score in scores)
-            print(
-                f"{vectors} vectors, {split}: {mean(scores):.3f} ± {stdev(scores):.3f} ({each})", flush=True
-            )
 
 
 if __name__ == "__main__":

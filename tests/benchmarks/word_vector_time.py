@@ -12,6 +12,7 @@ from gensim.models import FastText, Word2Vec
 
 import archive
 from harness import run_spec, write_lines
+from tables import print_table, time_and_ratio
 from word_vectors import words
 
 MODELS = ["word2vec/cbow", "word2vec/skip-gram", "fasttext/skip-gram"]
@@ -47,7 +48,7 @@ def main() -> None:
     parser.add_argument("--notes", type=int, nargs="+", default=[1_200, 12_000])
     parser.add_argument("--models", choices=MODELS, nargs="+", default=MODELS)
     parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
+    arguments, rows = parser.parse_args(), []
     for count in arguments.notes:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
@@ -55,7 +56,6 @@ def main() -> None:
             write_lines(folder / "notes.jsonl", notes)
             (folder / "pairs.csv").write_text("term1,term2,rating\nleft,right,3\npain,fever,2\nskin,he,1\n")
             texts = [words(str(note["text"])) for note in notes]
-            print(f"{sum(map(len, texts))} words")
             for model in arguments.models:
                 names = model.split("/")
                 rounds = [
@@ -63,11 +63,8 @@ def main() -> None:
                     for _ in range(arguments.rounds)
                 ]
                 ours, theirs = map(median, zip(*rounds, strict=True))
-                each = ", ".join(f"{own:.1f}/{peer:.1f}" for own, peer in rounds)
-                print(
-                    f"  {model}: {ours:.1f} s, gensim {theirs:.1f} s; ratio {ours / theirs:.2f} ({each})",
-                    flush=True,
-                )
+                rows.append([", ".join(names), f"{sum(map(len, texts)):,}", *time_and_ratio(ours, theirs)])
+    print_table(["Model", "Words", "clinlab", "gensim", "Ratio"], rows)
 
 
 if __name__ == "__main__":

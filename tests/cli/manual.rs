@@ -43,6 +43,7 @@ fn parse(path: &Path) -> Page {
             Event::Start(Tag::Heading { .. }) => heading.clear(),
             Event::Text(text) | Event::Code(text) => heading += &text,
             Event::End(TagEnd::Heading(_)) => _ = page.anchors.insert(anchor(&heading)),
+            Event::Html(line) if line.starts_with("<!-- ") && line.ends_with(" -->\n") => {}
             Event::Html(html) | Event::InlineHtml(html) => panic!("{} would not show {html}", path.display()),
             _ => {}
         }

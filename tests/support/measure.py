@@ -71,3 +71,20 @@ def measure(
             raise RuntimeError(f"{command} gave {process.returncode}:\n{log.read().decode()}")
     found.seconds = time.perf_counter() - started
     return found
+
+
+@dataclass
+class Timed:
+    stdout: str
+    seconds: float
+    peak_mib: int
+
+
+def timed(*command: object) -> Timed:
+    """Runs one process. Its peak memory would start from this one's, so GNU time stands between them."""
+    started = time.perf_counter()
+    line = ["/usr/bin/time", "--format=%M", *map(str, command)]
+    done = subprocess.run(line, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise RuntimeError(f"{command} gave {done.returncode}:\n{done.stderr}")
+    return Timed(done.stdout, time.perf_counter() - started, int(done.stderr.split()[-1]) // 1024)
