@@ -69,7 +69,7 @@ def pretraining(folder: Path, scale: float, arguments: argparse.Namespace) -> Co
     def run(*flags: object) -> Measured:
         # With these flags, a checkpoint is saved as each step begins.
         command = [program(), "run", spec, "--runs", folder / "runs", "--checkpoint-every", 0, *flags]
-        return measure(command, folder / "out", lambda: any(folder.glob("runs/spec/**/checkpoint/*")))
+        return measure(command, folder / "out", lambda: any(folder.glob("runs/spec/default/*/checkpoint/*")))
 
     cold, warm, new_seed = run(), run("--set", "optimizer.lr=1e-4"), run("--seed", 1)
     peer = "Not measured"
