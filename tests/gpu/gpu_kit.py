@@ -16,7 +16,15 @@ from gpu_cases import CASES
 from gpu_checks import reference
 
 TESTS = Path(__file__).absolute().parents[1]
-SCRIPTS = ["gpu", "gpu_cases", "gpu_checks", "harness", "invented_encoders", "mock_cuda"]
+SCRIPTS = [
+    "gpu",
+    "gpu_cases",
+    "gpu_checks",
+    "harness",
+    "invented_encoders",
+    "invented_generators",
+    "mock_cuda",
+]
 PEERS = ["step_time", "tables", "torch_models", "torch_step", "torch_writer"]
 MOST_MIB = 55
 
