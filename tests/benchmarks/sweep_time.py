@@ -1,7 +1,6 @@
 """Times what a sweep costs beyond its runs: check, status and dispatch, beside Hydra's multirun."""
 
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -9,9 +8,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from harness import program
 from tables import as_seconds, print_table
 
-CLINLAB = os.environ.get("CLINLAB", "clinlab")
+CLINLAB = program()
 POINTS, DISPATCHED = 10_000, 500
 
 TEN = list(range(1, 11))
