@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from experiments import EXPERIMENTS
 from harness import clinlab, write_lines, write_spec
 from linear_time import SPEC, run
 from tables import Row, as_mib, as_seconds, print_table
 
-CODIESP = Path(__file__).parents[2] / "experiments/codiesp/coder.toml"
+CODIESP = EXPERIMENTS / "codiesp/coder.toml"
 
 
 def mixed_notes(notes: list[Any], count: int) -> list[Any]:

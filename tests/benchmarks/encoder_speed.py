@@ -33,13 +33,13 @@ def peer(*arguments: object) -> Any:
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def timed(work: Callable[..., Figures], *arguments: object) -> Figures:
+def with_seconds(work: Callable[..., Figures], *arguments: object) -> Figures:
     started = time.perf_counter()
     return {**work(*arguments), "seconds": time.perf_counter() - started}
 
 
 def alternate(rounds: int, ours: Callable[[int], Figures], theirs: Callable[[int], Figures]) -> Rounds:
-    return [(timed(ours, number), timed(theirs, number)) for number in range(rounds)]
+    return [(with_seconds(ours, number), with_seconds(theirs, number)) for number in range(rounds)]
 
 
 def medians(rounds: Rounds, field: str, shown: Callable[[float], str] = as_seconds) -> list[str]:

@@ -13,11 +13,12 @@ import torch
 from gensim.models import Word2Vec
 from torch import Tensor, nn
 
+from experiments import EXPERIMENTS
 from harness import clinlab
 from tables import mean_and_sd, print_table, time_and_ratio
 from torch_step import laat
 
-SPEC = Path(__file__).parents[2] / "experiments/codiesp/laat.toml"
+SPEC = EXPERIMENTS / "codiesp/laat.toml"
 ROOT = Path(os.environ.get("CLINLAB_DATA", "data"), "codiesp/final_dataset_v4_to_publish")
 WORD = re.compile(r"\w*[^\W\d_]\w*")
 THRESHOLDS = torch.linspace(0, 1, 100)[:, None, None]

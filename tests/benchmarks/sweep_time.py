@@ -25,7 +25,7 @@ train.batch_size = {TEN}
 optimizer.lr = {[value / 1000 for value in TEN]}
 """
 
-# Its training takes microseconds, so all of a run's time is overhead: the claim, the checks of its data,
+# Its training takes microseconds, so all of a run's time is overhead: the lease, the checks of its data,
 # and the synced files of a whole run folder.
 TRIVIAL = """
 extends = "models/bow-lr"
@@ -41,6 +41,11 @@ def main(config):
 
 main()
 """
+
+
+def trivial_sweep(runs: int) -> str:
+    """A linear model is trained only once for all seeds, so the runs differ in a setting."""
+    return f'{TRIVIAL}sweep.grid."learner.c" = {list(range(1, runs + 1))}\n'
 
 
 def seconds(folder: Path, *command: object) -> float:
@@ -63,13 +68,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "grid.toml").write_text(GRID)
-        (folder / "trivial.toml").write_text(TRIVIAL)
+        (folder / "few.toml").write_text(trivial_sweep(DISPATCHED))
+        (folder / "many.toml").write_text(trivial_sweep(POINTS))
         check = median_seconds(folder, CLINLAB, "check", "grid.toml")
-        few = seconds(folder, CLINLAB, "run", "trivial.toml", f"--set=sweep.seeds={DISPATCHED}", "--runs=few")
+        few = seconds(folder, CLINLAB, "run", "few.toml")
         hydra = hydra_milliseconds(folder, DISPATCHED)
-        whole = [CLINLAB, "run", "trivial.toml", f"--set=sweep.seeds={POINTS}", "--jobs=2"]
+        whole = [CLINLAB, "run", "many.toml", "--jobs=2"]
         many = seconds(folder, *whole)
-        status, repeated = median_seconds(folder, CLINLAB, "status", "trivial.toml"), seconds(folder, *whole)
+        status, repeated = median_seconds(folder, CLINLAB, "status", "many.toml"), seconds(folder, *whole)
     print_table(
         ["Work", "Time"],
         [

@@ -11,10 +11,10 @@ import pytest
 
 import guides
 from cluster import CPUS, LARGEST_ARRAY, started, until
-from harness import beside_program, clinlab
+from harness import beside_program, clinlab, program
 from ranks import rank_pids, result_files
 
-PROGRAM = shutil.which(os.environ.get("CLINLAB", "clinlab"))
+PROGRAM = shutil.which(program())
 ODD = """a "b" 'c' $(touch ran) `touch ran` %j \\ ;"""
 
 TINY = """
@@ -110,8 +110,8 @@ def job_logs(folder):
 
 def test_requeued_and_preempted_jobs_end_as_an_undisturbed_run(cluster, folder, ask):
     expected = results(ask("run", "sweep.toml", "--runs", "local", "--jobs", 2))
-    program = shutil.copy(PROGRAM, folder / "program")
-    [submitted] = ask("run", "sweep.toml", "--launcher", "slurm", program=program)
+    copy = shutil.copy(PROGRAM, folder / "program")
+    [submitted] = ask("run", "sweep.toml", "--launcher", "slurm", program=copy)
     # Three jobs of one class need two arrays, and the other class a third.
     assert LARGEST_ARRAY == 2 and len(submitted["jobs"]) == 3 and len(cluster.jobs()) == 4
     assert ask("run", "sweep.toml", "--launcher", "slurm")[0]["jobs"] == []

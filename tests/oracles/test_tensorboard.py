@@ -1,7 +1,6 @@
 """A run, killed and resumed, and a sweep, as the real TensorBoard server shows it."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -15,7 +14,7 @@ import pytest
 import torch
 
 from cluster import until
-from harness import clinlab
+from harness import clinlab, program
 
 EPOCHS, STEPS_PER_EPOCH = 14, 125
 PLATEAU = {"factor": 0.5, "patience": 1, "min_lr": 0.002}
@@ -27,7 +26,7 @@ def result(project, tmp_path_factory):
     flags = [f"--set=schedule.{key}={value}" for key, value in PLATEAU.items()]
     flags += [f"--set=train.epochs={EPOCHS}", f"--set=train.patience={EPOCHS}"]
     command = ["run", project / "experiments/quickstart.toml", "--runs", runs, *flags]
-    with subprocess.Popen([os.environ.get("CLINLAB", "clinlab"), *command], stderr=subprocess.PIPE) as first:
+    with subprocess.Popen([program(), *command], stderr=subprocess.PIPE) as first:
         next(line for line in first.stderr if line.startswith(b"epoch 2"))
         [events] = runs.rglob("events.*")
         size = events.stat().st_size
