@@ -2,8 +2,8 @@
 
 import argparse
 import os
+import re
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness import clinlab, program
+from measure import descendants
 from tables import as_mib, as_seconds, print_table, progress
 
 PANDAS = """
@@ -21,6 +22,12 @@ notes = notes[notes.CATEGORY == "Discharge summary"]
 """
 # Word vectors are left out, since they are training and not preparation.
 SPEC = 'extends = ["models/caml", "data/mimic3-full"]\nembedding.type = "random"\n'
+
+
+def peak_mib(pid: int) -> int:
+    """The peaks so far of a running process and its workers, added up."""
+    statuses = "".join(Path(f"/proc/{it}/status").read_text() for it in descendants(pid))
+    return sum(map(int, re.findall(r"VmHWM:\s*(\d+)", statuses))) >> 10
 
 
 def measure(command: list[object], until: str = "") -> tuple[float, int]:
@@ -39,9 +46,13 @@ def measure(command: list[object], until: str = "") -> tuple[float, int]:
     if until and not (said and said[-1].startswith(until)):
         raise RuntimeError(f"no line started with `{until}`:\n{''.join(said)}")
     if until:
-        child.send_signal(signal.SIGKILL)
+        # The usage of a killed process leaves out its workers.
+        peak = peak_mib(child.pid)
+        child.kill()
+        child.wait()
+        return seconds, peak
     _, status, usage = os.wait4(child.pid, 0)
-    if status not in (0, signal.SIGKILL):
+    if status != 0:
         raise RuntimeError("".join(said))
     return seconds, usage.ru_maxrss >> 10
 
