@@ -1,7 +1,7 @@
 //! From a template to a run: its id, its stages and its folder.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
 };
@@ -115,18 +115,18 @@ impl<'a> Planner<'a> {
 pub struct RunIndex {
     /// By spec, and then by id.
     known: BTreeMap<String, BTreeMap<String, Vec<PathBuf>>>,
+    /// The folders that runs of this sweep have been given.
+    taken: BTreeSet<PathBuf>,
 }
 
 impl RunIndex {
     /// The folder for a run, and that of a finished twin: one with the same id, evaluated in another way.
-    /// Folders that are `taken` belong to other runs of this sweep.
     pub fn place(
         &mut self,
         runs: &Runs,
         planned: &Planned,
         variant: &str,
         point: &Point,
-        taken: &[&Path],
     ) -> (PathBuf, Option<PathBuf>) {
         let (Template { name, label: own_label, .. }, plan) = (&*planned.template, &planned.plan);
         let label = own_label
@@ -134,7 +134,7 @@ impl RunIndex {
             .filter(|_| variant == DEFAULT_VARIANT && point.is_empty())
             .unwrap_or_else(|| label(variant, point));
         let mut own = runs.path_of(name, &label, plan.seed, &plan.id);
-        if taken.contains(&&*own) {
+        if self.taken.contains(&own) {
             own = runs.path_of(name, &format!("{label}+{}", plan.evaluation.short()), plan.seed, &plan.id);
         }
         let by_id = self.known.entry(name.clone()).or_insert_with(|| {
@@ -144,9 +144,9 @@ impl RunIndex {
             }
             by_id
         });
-        let others = by_id.get(&plan.id).into_iter().flatten().filter(|run| !taken.contains(&run.as_path()));
+        let others = by_id.get(&plan.id).filter(|_| !own.exists());
         let mut twin = None;
-        for run in others.filter(|_| !own.exists()) {
+        for run in others.into_iter().flatten().filter(|&run| !self.taken.contains(run)) {
             match RunFolder::manifest_at(run) {
                 Ok(Some(manifest))
                     if manifest.status == Status::Finished && !plan.is_evaluated_in(&manifest) =>
@@ -155,10 +155,14 @@ impl RunIndex {
                 }
                 // A model that draws nothing at random has one id for all seeds.
                 Ok(Some(manifest)) if manifest.seed != plan.seed => {}
-                Ok(_) => return (run.clone(), None),
+                Ok(_) => {
+                    (own, twin) = (run.clone(), None);
+                    break;
+                }
                 Err(_) => {}
             }
         }
+        self.taken.insert(own.clone());
         (own, twin)
     }
 }

@@ -99,8 +99,7 @@ impl<'a> Jobs<'a> {
             planned.plan.inputs = self.planner.fingerprint(&resolved)?.inputs;
         }
         let SchedulerOptions { runs, checkpoint_every, .. } = self.options.clone();
-        let taken: Vec<_> = alike.iter().map(|&job| self.all[job].request.dir.as_path()).collect();
-        let (dir, old_twin) = self.run_index.place(&runs, &planned, variant, point, &taken);
+        let (dir, old_twin) = self.run_index.place(&runs, &planned, variant, point);
         let twin = alike.first().copied();
         let request = RunRequest {
             plan: planned.plan,
