@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::project::{Project, fields};
+use crate::project::{Done, Project, fields};
 
 #[test]
 fn the_figures_of_a_tiny_set_are_those_counted_on_paper() {
@@ -27,6 +27,16 @@ fn the_figures_of_a_tiny_set_are_those_counted_on_paper() {
         project.clinlab("data inspect tiny.toml --set labels.top=1 --set labels.drop_empty=true").json();
     assert_eq!(fields(top["labels"].as_array().unwrap(), "label"), "X");
     assert_eq!(top["flow"][3]["excluded"], json!([{ "reason": "has none of the labels", "count": 1 }]));
+}
+
+#[test]
+fn counts_of_ngrams_are_not_called_tokens() {
+    let project = Project::new();
+    let table = |flags: &str| {
+        Done::of(&mut project.plain_command(&format!("data inspect small.toml {flags}")), "").stdout
+    };
+    assert!(table("").contains("tokens: fewest"));
+    assert!(table("--set tokenizer.type=ngrams").contains("n-grams: fewest"));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 const MOST_PLACES_SHOWN: usize = 3;
 
 /// A row of a file.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Place {
     /// A thin pointer, since every example has a place.
     file: Arc<String>,
@@ -101,14 +101,21 @@ pub struct BadRows {
     count: usize,
     /// Each with the row that it clashes with, if any.
     first: Vec<(Place, Option<Place>)>,
+    has_more_places: bool,
 }
 
 impl BadRows {
     /// Records a row, with the row that it clashes with if there is one.
     pub fn add(&mut self, place: &Place, clash: Option<&Place>) {
         self.count += 1;
+        // Several spans or labels of one row may have the same fault.
+        if self.first.iter().any(|(shown, other)| (shown, other.as_ref()) == (place, clash)) {
+            return;
+        }
         if self.first.len() < MOST_PLACES_SHOWN {
             self.first.push((place.clone(), clash.cloned()));
+        } else {
+            self.has_more_places = true;
         }
     }
 
@@ -125,7 +132,7 @@ impl BadRows {
             shown.push(place.after(last) + &other.unwrap_or_default());
             last = clash.as_ref().unwrap_or(place);
         }
-        shown.join("; ") + if self.count > self.first.len() { "; ..." } else { "" }
+        shown.join("; ") + if self.has_more_places { "; ..." } else { "" }
     }
 
     fn message(&self, cause: &str) -> Option<String> {
@@ -151,5 +158,20 @@ impl<'a> FromIterator<&'a Place> for BadRows {
             tally.add(place, None);
         }
         tally
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_with_several_faults_is_shown_once() {
+        let places = |lines: &[usize]| {
+            let rows: Vec<_> = lines.iter().map(|&line| Place::file("a.csv").at(line, line)).collect();
+            BadRows::from_iter(&rows).places()
+        };
+        assert_eq!(places(&[2, 2, 2, 5, 7, 7]), "a.csv, line 2; line 5; line 7");
+        assert_eq!(places(&[2, 2, 5, 7, 9]), "a.csv, line 2; line 5; line 7; ...");
     }
 }

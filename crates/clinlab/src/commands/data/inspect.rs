@@ -41,24 +41,27 @@ fn flow_table(flow: &[FlowStep]) -> String {
     columns(rows)
 }
 
-fn set_table(sets: &[SetSummary], has_cuts: bool, has_labels: bool) -> String {
+fn set_table(sets: &[SetSummary], units: Units, has_cuts: bool, has_labels: bool) -> String {
     fn percent(rate: f64) -> String {
         format!("{:.2}%", 100.0 * rate)
     }
-    type Row = (&'static str, fn(&SetSummary) -> String);
+    type Row<'a> = (&'a str, fn(&SetSummary) -> String);
+    let tokens = if units == Units::Ngrams { "n-grams" } else { "tokens" };
+    let [fewest, truncated, unknown] =
+        [format!("{tokens}: fewest"), format!("truncated {tokens}"), format!("unknown {tokens}")];
     let rows: [Row; 7] = [
         ("", |set| set.name.clone()),
         ("examples", |set| set.examples.to_string()),
         ("patients", |set| if set.patients == 0 { "unknown".into() } else { set.patients.to_string() }),
-        ("tokens: fewest", |set| set.tokens.min.to_string()),
+        (&fewest, |set| set.tokens.min.to_string()),
         ("  median", |set| set.tokens.median.to_string()),
         ("  95th percentile", |set| set.tokens.p95.to_string()),
         ("  most", |set| set.tokens.max.to_string()),
     ];
     let of_cuts: [Row; 3] = [
         ("truncated notes", |set| set.truncated.to_string()),
-        ("truncated tokens", |set| percent(set.truncated_token_share)),
-        ("unknown tokens", |set| percent(set.unknown_token_share)),
+        (&truncated, |set| percent(set.truncated_token_share)),
+        (&unknown, |set| percent(set.unknown_token_share)),
     ];
     let of_labels: [Row; 3] = [
         ("labels", |set| set.labels.to_string()),
@@ -207,6 +210,7 @@ impl InspectCommand {
             flow_table(&corpus.flow),
             set_table(
                 &summary.sets,
+                spec.tokenizer.units(),
                 !spec.has_other_tokens,
                 !spec.dataset.schema.generates_text() && !has_numbers,
             ),
