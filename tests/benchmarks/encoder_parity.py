@@ -29,6 +29,8 @@ from tables import print_table
 PRETRAINED = [BERT, ROBERTA, XLM_ROBERTA, DISTILBERT, MODERNBERT]
 RANDOM = ["longformer", "megatron-bert"]
 WORDS = [3, 250, 17, 90, 41, 160, 8, 64]
+# A larger difference gives exit status 1.
+LIMIT = 1e-4
 
 
 def mtsamples(count: int) -> list[str]:
@@ -134,6 +136,18 @@ def compare(run: Path, name: str, masked: list[str], folder: Path, dtype: Any = 
     )
 
 
+@torch.no_grad()
+def rounding_error(name: str, masked: list[str]) -> float:
+    """How far transformers' own last hidden states in f32 are from its states in f64."""
+    batch = load(AutoTokenizer, name)(masked, padding=True, return_tensors="pt")
+    encoder = load(AutoModelForMaskedLM, name).eval().base_model
+    single, double = (
+        encoder.to(dtype)(input_ids=batch.input_ids, attention_mask=batch.attention_mask)[0]
+        for dtype in (torch.float32, torch.float64)
+    )
+    return relative(single[batch.attention_mask == 1], double[batch.attention_mask == 1])
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=[*PRETRAINED, *RANDOM])
@@ -141,7 +155,6 @@ def main() -> int:
         "--tokens", type=int, help="compare on one text of this length, and not on a ragged batch"
     )
     parser.add_argument("--double", action="store_true", help="transformers computes in f64")
-    parser.add_argument("--limit", type=float, default=1e-4, help="a larger difference gives exit status 1")
     arguments, texts, failed, rows = parser.parse_args(), mtsamples(200), False, []
     for model in arguments.models:
         with tempfile.TemporaryDirectory() as temporary:
@@ -153,14 +166,17 @@ def main() -> int:
                 [long_text(name, texts, arguments.tokens)] if arguments.tokens else ragged_texts(name, texts)
             )
             found = compare(run, name, masked, folder, torch.float64 if arguments.double else torch.float32)
+            rounding = rounding_error(name, masked)
         title = f"A small random `{model}`" if model in RANDOM else f"`{model.split('@')[0]}`"
-        differences = [found.states, found.logits, found.gradient_norm, found.gradients]
+        differences = [found.states, found.logits, found.gradient_norm, found.gradients, rounding]
         rows.append(
             [title, f"{equal} of {len(texts)}", *(f"{it:.1e}".replace("e-0", "e-") for it in differences)]
         )
-        failed |= equal < len(texts) or max(found.states, found.logits, found.gradient_norm) > arguments.limit
+        failed |= equal < len(texts) or max(found.logits, found.gradient_norm) > LIMIT
+        # Both programs round, and their errors can add up.
+        failed |= found.states > max(LIMIT, 2 * rounding)
     header = ["Model", "Reports with the same token ids", "Last hidden states", "Logits"]
-    print_table([*header, "Gradients, in norm", "In the worst tensor"], rows)
+    print_table([*header, "Gradients, in norm", "In the worst tensor", "transformers' own rounding"], rows)
     return int(failed)
 
 
