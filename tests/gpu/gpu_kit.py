@@ -63,9 +63,10 @@ def main() -> int:
         fill(Path(folder, "clinlab-gpu-kit"), build(arguments.profile, arguments.features))
         subprocess.run(["tar", "-C", folder, "-I", "xz -T0", "-cf", archive, "clinlab-gpu-kit"], check=True)
     size = archive.stat().st_size / 2**20
-    print(f"{size:.1f} MiB, of at most {MOST_MIB}", file=sys.stderr)
+    print(f"{size:.1f} MiB, where a release build's kit may have {MOST_MIB}", file=sys.stderr)
     print(archive)
-    return int(size > MOST_MIB)
+    # A kit of another profile is only for rehearsing, and is never copied to a node.
+    return int(arguments.profile == "release" and size > MOST_MIB)
 
 
 if __name__ == "__main__":
