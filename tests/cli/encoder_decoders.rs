@@ -33,7 +33,7 @@ fn texts(rows: &[Value]) -> Vec<&str> {
 #[test]
 fn summaries_are_learnt_scored_guarded_and_explained() {
     let project = project();
-    let (result, run) = project.run("notes.toml --set train.steps=150 --set encoder.dropout=0");
+    let (result, run) = project.run("notes.toml --set train.steps=300 --set encoder.dropout=0");
     let metrics = &result["metrics"]["valid"];
     assert_eq!(
         ["rouge_1", "chrf++", "unsupported_numbers"].map(|name| number(&metrics[name])),
