@@ -46,6 +46,12 @@ fn groups_thresholds_calibration_and_seeds_train_nothing_again() {
 }
 
 #[test]
+fn inspecting_a_spec_of_features_alone_says_that_it_reads_no_text() {
+    let flags = "--set tokenizer.type=none --set data.columns.features=['age']";
+    study().clinlab(&format!("data inspect study.toml {flags}")).says(0, &["reads no text"]);
+}
+
+#[test]
 fn a_stored_model_takes_another_threshold() {
     let project = study();
     let (_, run) = project.run("study.toml --set eval.threshold.specificity=0.95");
@@ -175,6 +181,26 @@ fn calibration_undoes_a_balanced_training_split() {
         let risk = mean_risk(&format!("--set calibration.type={method}"));
         assert!((0.075..0.125).contains(&risk), "{method}: {risk}");
     }
+}
+
+#[test]
+fn a_validation_split_that_disagrees_with_the_model_does_not_reverse_its_ranking() {
+    let project = study();
+    let valid = project.rows("data/valid.jsonl").into_iter().map(|mut row| {
+        row["label"] = u8::from(row["label"] == 0).into();
+        format!("{row}\n")
+    });
+    project.write("data/valid.jsonl", valid.collect::<String>());
+    let auroc = test_score(&project.run("study.toml").0, "auroc");
+    assert!(auroc > 0.55, "{auroc}");
+    for method in ["logistic", "isotonic"] {
+        let done = project.clinlab(&format!("run study.toml --set calibration.type={method}"));
+        done.says(0, &["only an intercept is fitted"]);
+        assert_eq!(test_score(&done.json(), "auroc"), auroc, "{method}");
+        assert!(number(&done.json()["metrics"]["valid"]["calibration_intercept"]).abs() < 1e-6, "{method}");
+    }
+    let scaled = project.run("study.toml --set calibration.type=temperature").0;
+    assert_eq!(test_score(&scaled, "auroc"), auroc);
 }
 
 #[test]

@@ -42,12 +42,11 @@ impl DataSpec {
                  and audits the model's training data",
             );
         }
-        let usual =
-            if schema.is_some_and(|it| it.has_graph() || (it == ExampleSchema::SPANS && model.is_none())) {
-                "text"
-            } else {
-                usual_tokenizer(model)
-            };
+        let usual = match schema {
+            Some(schema) if schema.has_graph() => "text",
+            Some(ExampleSchema::SPANS) if model.is_none() => "wordpunct",
+            _ => usual_tokenizer(model),
+        };
         let tokenizer = spec.component_or::<dyn Tokenizer>(usual).map(|mut own| {
             if own.follow(weights.filter(|folder| folder.exists())).is_none() {
                 return own;
@@ -57,6 +56,11 @@ impl DataSpec {
             );
             plain_words()
         });
+        if spec.type_in("tokenizer") == "none" {
+            caveats.push(
+                "this spec reads no text, since `tokenizer.type` is \"none\", so its notes have 0 tokens",
+            );
+        }
         let ((mut dataset, tokenizer), mut resolved) = spec.finish(dataset.zip(tokenizer))?;
         dataset.settle_titles(&mut resolved);
         dataset.settle_attributes(&mut resolved);

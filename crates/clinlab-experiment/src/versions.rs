@@ -31,7 +31,7 @@ const TABLES: [(&str, u32, Affects); 10] = [
     ("negatives", 2, Affects::Training),
     ("train", 1, Affects::Training),
     ("eval", 1, Affects::Training),
-    ("calibration", 1, Affects::Evaluation),
+    ("calibration", 2, Affects::Evaluation),
     ("decode", 1, Affects::Evaluation),
 ];
 

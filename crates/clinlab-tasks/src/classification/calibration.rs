@@ -1,6 +1,7 @@
 //! The `[calibration]` table.
 
 use clinlab_metrics::{Coefficients, Predictions, Target, logit};
+use clinlab_runs::{Observer, Report};
 use clinlab_spec::{Error, Problem, Spec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -64,6 +65,7 @@ impl CalibrationConfig {
         shares: Option<Vec<f64>>,
         training: &LabelSet,
         was_balanced: bool,
+        observer: &dyn Observer,
     ) -> Option<CalibrationMap> {
         if !scores.pairs().any(|pair| pair.1) || scores.pairs().all(|pair| pair.1) {
             return None;
@@ -89,15 +91,28 @@ impl CalibrationConfig {
         let pairs = scores
             .pairs()
             .map(|(score, outcome)| (score, outcome, if is_binary { weight(outcome.into()) } else { 1.0 }));
-        match self.method.unwrap_or(Method::Logistic) {
-            Method::Logistic => CalibrationMap::logistic(Coefficients::Both, 0.0, pairs),
-            Method::Isotonic => Some(CalibrationMap::isotonic(pairs)),
+        let logistic = || CalibrationMap::logistic(Coefficients::Both, 0.0, pairs.clone());
+        let fitted = match self.method.unwrap_or(Method::Logistic) {
+            Method::Logistic => logistic(),
+            // An isotonic fit to a falling trend is flat, except for a few examples at its ends.
+            Method::Isotonic => logistic()
+                .filter(CalibrationMap::is_increasing)
+                .map(|_| CalibrationMap::isotonic(pairs.clone())),
             Method::Temperature => {
                 let is_shifted = is_binary && (was_balanced || self.prevalence.is_some());
                 let offset = if is_shifted { logit(wanted[1]) - logit(trained(0)) } else { 0.0 };
-                CalibrationMap::logistic(Coefficients::Slope, offset, pairs)
+                CalibrationMap::logistic(Coefficients::Slope, offset, pairs.clone())
             }
-        }
+        };
+        fitted.filter(CalibrationMap::is_increasing).or_else(|| {
+            observer.report(Report::Warning(&format!(
+                "among the {} examples that the calibration is fitted on, higher scores are no more often positive, so \
+                 only an intercept is fitted and the model's ranking is kept; calibrate on more examples, or check \
+                 their labels",
+                scores.truth.len()
+            )));
+            CalibrationMap::intercept_only(pairs)
+        })
     }
 }
 

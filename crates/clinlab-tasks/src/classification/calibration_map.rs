@@ -48,11 +48,29 @@ impl CalibrationMap {
             let count = |class: bool| pairs.clone().filter(|pair| pair.1 == class).count() as f64;
             fit(coefficients, [1.0 / (count(false) + 2.0), 1.0 - 1.0 / (count(true) + 2.0)])
         };
-        // Constant scores have no slope at all.
-        let [intercept, slope] = fit(coefficients, [0.0, 1.0])
-            .or_else(smoothed)
-            .or_else(|| fit(Coefficients::Intercept, [0.0, 1.0]))?;
+        let [intercept, slope] = fit(coefficients, [0.0, 1.0]).or_else(smoothed)?;
         Some(Self::Logistic { intercept: intercept + offset, slope })
+    }
+
+    /// Adds one number to every logit, so that the mean probability is the prevalence.
+    pub fn intercept_only(pairs: impl Iterator<Item = WeightedScore> + Clone) -> Option<Self> {
+        let points = pairs.map(|(score, outcome, weight)| LogisticPoint {
+            x: 0.0,
+            offset: logit(score),
+            outcome: outcome.into(),
+            weight,
+        });
+        let [intercept, _] = Coefficients::Intercept.fit(points)?;
+        Some(Self::Logistic { intercept, slope: 1.0 })
+    }
+
+    /// Whether higher scores get higher probabilities. If not, the map reverses or erases the model's ranking.
+    pub fn is_increasing(&self) -> bool {
+        match self {
+            Self::Logistic { slope, .. } => *slope > 0.0,
+            Self::Isotonic(knots) => knots.windows(2).any(|pair| pair[0][1] < pair[1][1]),
+            Self::Softmax { .. } => true,
+        }
     }
 
     /// Pools adjacent violators, in memory that grows with the positives alone.

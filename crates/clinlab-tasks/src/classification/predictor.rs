@@ -264,7 +264,7 @@ impl Predictor for ClassificationPredictor {
                     .map(|it| self.shares_before(it))
                     .transpose()?;
                 let map = config
-                    .fit(&scores, shares, &set, self.decisions.was_balanced)
+                    .fit(&scores, shares, &set, self.decisions.was_balanced, observer)
                     .ok_or_else(no_outcomes_to_calibrate)?;
                 let operating_points = raw.calibrated(&map)?.operating_points(&evaluator, &set, examples)?;
                 self.decisions.calibration = Some(Calibration { map, operating_points });
