@@ -91,6 +91,17 @@ fn folders_get_their_classes_their_label_file_or_their_spans() {
 }
 
 #[test]
+fn the_guessed_tagger_finds_entities_that_are_numbers() {
+    let project = Project::new();
+    for (note, [id, text, _]) in notes().into_iter().enumerate() {
+        let dose = [20, 40, 80][note % 3];
+        project.write(format!("brat/{id}.txt"), format!("Took {dose} mg. {text}"));
+        project.write(format!("brat/{id}.ann"), format!("T1\tDose 5 10\t{dose} mg\n"));
+    }
+    assert_eq!(guess_and_run(&project, "brat", &["type = \"spans\""])["span_f1"], 1.0);
+}
+
+#[test]
 fn the_first_row_of_ids_and_codes_is_not_taken_for_a_header() {
     let project = Project::new();
     let mut codes = String::new();

@@ -195,7 +195,7 @@ fn spans_that_tags_cannot_hold_are_counted() {
         &[
             "1 of 132 spans overlap a longer span",
             "1 of 132 spans are discontinuous",
-            "1 of 132 spans do not start and end at word boundaries",
+            "1 of 132 spans do not start and end where the tokenizer's words do",
             "train.jsonl, line 65",
         ],
     );

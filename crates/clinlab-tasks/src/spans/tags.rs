@@ -74,7 +74,7 @@ impl InexactSpans {
             ),
             (
                 &self.inside_word,
-                "do not start and end at word boundaries",
+                "do not start and end where the tokenizer's words do",
                 ["are learnt as the words that they touch", "cannot be predicted exactly"],
             ),
             (

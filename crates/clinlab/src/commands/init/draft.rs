@@ -10,7 +10,7 @@ const SMALL_TAGGER: &str = r#"
 # The tables below make a BiLSTM with a CRF, which learns from these notes alone. A pretrained encoder is much better: to
 # use one, remove them, extend "models/tagger", and set `encoder.weights`, for example to "google-bert/bert-base-cased".
 [tokenizer]
-type = "words"
+type = "wordpunct"
 min_documents = 2
 
 [embedding]
