@@ -215,6 +215,7 @@ fn what_would_change_the_cohort_unseen_is_reported() {
             "is not counted as an in-hospital death",
         ),
         ("stays.csv", "01-11 12:00,no", "01-11 12:00,1900-01-01", 2, "died before the admission in 1 row"),
+        ("stays.csv", "01-11 12:00,no", "01-11 12:00,Home", 2, "neither a time of death nor yes or no"),
         ("stays.csv", "2020-01-11", "2019-01-11", 0, "ends before it begins"),
         ("stays.csv", ",D,", ",1.23457E+11,", 2, "rounded a patient's id"),
     ];

@@ -153,6 +153,7 @@ impl Stays {
         let (mut stage, mut repeats, mut blanks) =
             (FlowStep::of_rows(&table.file.path.name(), 0), BadRows::default(), BadRows::default());
         let (mut has_deaths, mut has_types) = (false, false);
+        let died_column = table.died.as_ref().map_or("died".into(), ToString::to_string);
         let (rows, mut splits) = (hospital.open("admissions", &table.file)?, SplitRows::default());
         rows.read_with_extra(table.columns(), &may_name_split, observer, |place, cells, extra| {
             let [id, patient, admitted, discharged, died, admission_type, expired] = cells;
@@ -178,8 +179,15 @@ impl Stays {
             };
             (stay.zone, stay.admitted) = (zone, admitted.map(|time| time.local));
             stay.discharged = read_time(&discharged, "discharged")?;
-            let died_flag = died.value("died", &place)?.and_then(flag);
-            stay.died_at = if died_flag.is_some() { None } else { read_time(&died, "died")? };
+            let died_text = died.value(&died_column, &place)?;
+            let died_flag = died_text.and_then(flag);
+            if died_flag.is_none() && died_text.is_some_and(|text| !text.contains(char::is_numeric)) {
+                return Err(place.error(
+                    format!("column `{died_column}` is neither a time of death nor yes or no"),
+                    "write a time, yes or no, or 1 or 0; a column of discharge dispositions must be recoded as one of these",
+                ));
+            }
+            stay.died_at = if died_flag.is_some() { None } else { read_time(&died, &died_column)? };
             // Some of MIMIC-IV's deaths have the flag and no time.
             let expired = expired.value("hospital_expire_flag", &place)?.and_then(flag);
             stay.died = died_flag == Some(true) || expired == Some(true) || stay.died_at.is_some();

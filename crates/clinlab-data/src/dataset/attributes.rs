@@ -52,7 +52,7 @@ impl Dataset {
                 "eval.by"
             };
             return Err(Error::input(format!("the data has no column `{lacking}`"))
-                .help(format!("correct its name in `{key}`")));
+                .help(format!("in `{key}`, write the heading that the column has in your own table")));
         }
         if data.corpus.train.is_empty() {
             return Ok(());

@@ -108,9 +108,9 @@ impl Draw {
             .warn("the `split` column is not used, since `split.type` asks for a random split,", *observer);
         if self.group_by == GroupBy::Patient && examples.iter().all(|example| example.patient.is_none()) {
             observer.report(Report::Warning(
-                "no patients are named, so one patient's notes may be in two splits; name the patient \
-                 column as `data.columns.patient`, or set `split.group_by = \"text\"` if no patient has two \
-                 examples",
+                "no patients are named, so one patient's notes may be in two splits; name a table's patient \
+                 column as `data.columns.patient`, or divide the notes by patient into `data.train`, `data.valid` \
+                 and `data.test`. If no patient has two examples, set `split.group_by = \"text\"`",
             ));
         }
     }
