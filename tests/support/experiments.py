@@ -22,7 +22,11 @@ class Runner:
     def run(self, spec: str | Path, *flags: object) -> list[Any]:
         """A line for each run, stages and trials included. Finished runs are reused."""
         command = ["run", EXPERIMENTS / spec, *flags, *self.flags]
-        to_do = sum(line["action"] != "reuse" for line in clinlab(*command, "--dry-run"))
+        try:
+            to_do = sum(line["action"] != "reuse" for line in clinlab(*command, "--dry-run"))
+        except RuntimeError:
+            # A dry run downloads no model, and cannot count its runs. Any other error happens again here.
+            return clinlab(*command)
         progress(f"{spec}: runs to train: {to_do}")
         return clinlab(*command, f"--jobs={max(1, min(to_do, len(os.sched_getaffinity(0))))}")
 
